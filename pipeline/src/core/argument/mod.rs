@@ -1,0 +1,30 @@
+//! How a component gets its arguments.
+
+mod call;
+pub mod fetch;
+mod from_run;
+pub mod types;
+
+use std::sync::Arc;
+
+pub use call::Call;
+pub use from_run::FromRun;
+
+use super::results::AnyValue;
+
+/// A `fn(&Frame) -> Option<&T>` that borrows the input as some `T`.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Lens(Arc<AnyValue>);
+
+/// Where `build()` found that an argument will be.
+pub(crate) enum Binding {
+    Input(Lens),
+    /// Most likely in this cell of the run's row; if that is empty, search.
+    RunCell(usize),
+    /// Likewise, in the row of the call's object.
+    ObjectCell(usize),
+    State(Arc<AnyValue>),
+    /// Looked up on each call.
+    Dynamic,
+}

@@ -1,0 +1,79 @@
+//! A component's parameters as types: a list `(First, (Second, ()))`, on which traits can make demands.
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Lens;
+use crate::core::results::Frame;
+
+/// `#[input] &T`
+#[derive(Debug)]
+pub struct Input<T: ?Sized>(PhantomData<T>);
+
+/// A result, payload, object or context entry, in the [shape](crate::types::shape) `S`.
+#[derive(Debug)]
+pub struct Fetched<S>(PhantomData<S>);
+
+/// `#[state] &T`
+#[derive(Debug)]
+pub struct State<T: ?Sized>(PhantomData<T>);
+
+/// A [`FromRun`](crate::FromRun) type, in the [shape](crate::types::shape) `S`.
+#[derive(Debug)]
+pub struct Supplied<S>(PhantomData<S>);
+
+/// Holds for a list of parameters that a pipeline with input `I` can serve.
+pub trait Accepts<I> {
+    #[doc(hidden)]
+    fn lenses(lenses: &mut Vec<Lens>);
+}
+
+impl<I> Accepts<I> for () {
+    fn lenses(_: &mut Vec<Lens>) {}
+}
+
+impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for (Input<T>, Rest) {
+    fn lenses(lenses: &mut Vec<Lens>) {
+        let lens: fn(&Frame) -> Option<&T> = |frame| frame.input::<I>().map(I::lend);
+        lenses.push(Lens(Arc::new(lens)));
+        Rest::lenses(lenses);
+    }
+}
+
+impl<I, S, Rest: Accepts<I>> Accepts<I> for (Fetched<S>, Rest) {
+    fn lenses(lenses: &mut Vec<Lens>) {
+        Rest::lenses(lenses);
+    }
+}
+
+impl<I, T: ?Sized, Rest: Accepts<I>> Accepts<I> for (State<T>, Rest) {
+    fn lenses(lenses: &mut Vec<Lens>) {
+        Rest::lenses(lenses);
+    }
+}
+
+impl<I, S, Rest: Accepts<I>> Accepts<I> for (Supplied<S>, Rest) {
+    fn lenses(lenses: &mut Vec<Lens>) {
+        Rest::lenses(lenses);
+    }
+}
+
+/// [`Borrow`], with a message for a component that asks for the wrong input.
+#[diagnostic::on_unimplemented(
+    message = "this component takes `#[input] &{T}`, but the pipeline's input is `{Self}`",
+    label = "needs another input",
+    note = "the pipeline's input must be that type, or `Borrow` as it"
+)]
+pub trait InputAs<T: ?Sized> {
+    /// The input as a `T`.
+    fn lend(&self) -> &T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<I: Borrow<T>, T: ?Sized> InputAs<T> for I {
+    fn lend(&self) -> &T {
+        self.borrow()
+    }
+}

@@ -1,0 +1,187 @@
+//! Turns a draft into a plan.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::builder::Draft;
+use super::roster::{self, Entrant};
+use super::wiring::Wiring;
+use super::{BuildError, Dispatch, Mistake, Node, Plan, Problem, Stage, checks};
+use crate::core::argument::Binding;
+use crate::core::component::Origin;
+use crate::core::results::{AnyValue, Layout, Place};
+use crate::core::run::Shutdown;
+use crate::core::sinks::{Background, Turns};
+use crate::{Family, Source, Type};
+
+impl Draft {
+    pub fn assemble(mut self) -> Result<Plan, BuildError> {
+        let mut mistakes = Vec::new();
+        let mut entrants =
+            roster::settle(mem::take(&mut self.entrants), mem::take(&mut self.replacements), &mut mistakes);
+        entrants.iter_mut().for_each(name_products);
+        let states = Vec::from_iter(self.states.iter().map(|(ty, state, _)| (*ty, state.clone())));
+        let (layout, bindings) = self.lay_out(&entrants, &states, &mut mistakes);
+        mistakes.extend(self.wrong_settings(&layout));
+        if !mistakes.is_empty() {
+            mistakes.sort_by_key(|mistake| mistake.location);
+            return Err(BuildError { pipeline: self.name.to_string(), mistakes });
+        }
+
+        let mut nodes = Vec::with_capacity(entrants.len());
+        for (entrant, bindings) in entrants.into_iter().zip(bindings) {
+            nodes.push(self.node(entrant, bindings, &nodes, &layout));
+        }
+        let first_sink = nodes.partition_point(|node| node.spec.signature.family != Family::Sink);
+        let sinks_are_immediate = nodes[first_sink..].iter().all(Node::is_immediate);
+        let has_detached_steps = nodes.iter().any(|node| node.blocks() || node.spec.origin == Origin::Pipeline);
+        #[cfg(feature = "metrics")]
+        self.hooks.observers.push(Box::new(crate::core::observe::Metrics::default()));
+
+        Ok(Plan {
+            stages: stages(&nodes[..first_sink], !self.indexers.is_empty()),
+            can_outlast_run: !sinks_are_immediate || has_detached_steps || !self.hooks.recoveries.is_empty(),
+            layout: Arc::new(layout),
+            location: self.location,
+            nodes,
+            first_sink,
+            sinks_are_immediate,
+            indexers: self.indexers,
+            states,
+            hooks: self.hooks,
+            deadline: self.deadline,
+            background: Background::new(self.executor, self.background_capacity),
+            shutdown: Shutdown::new(self.close_timeout, self.on_close),
+        })
+    }
+
+    fn lay_out(
+        &self,
+        entrants: &[Entrant],
+        states: &[(Type, Arc<AnyValue>)],
+        mistakes: &mut Vec<Mistake>,
+    ) -> (Layout, Vec<Vec<Binding>>) {
+        let mut kinds = Vec::new();
+        for indexer in &self.indexers {
+            if !kinds.contains(&indexer.object) {
+                kinds.push(indexer.object);
+            }
+        }
+        let mut cells_in_row = vec![0; kinds.len() + 1];
+        let mut layout = Layout::new(self.name.clone(), self.uids.clone(), self.input, self.new_input, kinds);
+        let mut all_bindings = Vec::new();
+        for (position, entrant) in entrants.iter().enumerate() {
+            let (earlier, later) = (&entrants[..position], &entrants[position + 1..]);
+            let mut wiring = Wiring { layout: &layout, states, earlier, entrant, later, problems: Vec::new() };
+            let (kind, bindings) = wiring.wire();
+            let problems = wiring.problems.into_iter().chain(checks::misfits(&entrant.spec, kind.is_some()));
+            mistakes.extend(problems.map(|problem| entrant.mistake(problem)));
+            all_bindings.push(bindings);
+
+            let cells = &mut cells_in_row[kind.map_or(0, |kind| kind + 1)];
+            layout.push(Place {
+                id: entrant.id.as_str().into(),
+                family: entrant.spec.signature.family,
+                kind,
+                cell: mem::replace(cells, *cells + 1),
+                new_slot: entrant.spec.new_slot,
+                products: entrant.spec.signature.products.clone(),
+                nested: entrant.spec.origin == Origin::Pipeline,
+            });
+        }
+        (layout, all_bindings)
+    }
+
+    fn wrong_settings(&self, layout: &Layout) -> Vec<Mistake> {
+        let mut mistakes = Vec::new();
+        let payload = layout.payload_type();
+        for indexer in
+            self.indexers.iter().filter(|indexer| indexer.from != self.input && Some(indexer.from) != payload)
+        {
+            mistakes.push(Mistake::in_setting(indexer.location, Problem::NothingToIndex { from: indexer.from }));
+        }
+        for (index, &(ty, _, location)) in self.states.iter().enumerate() {
+            if self.states[..index].iter().any(|(earlier, ..)| *earlier == ty) {
+                mistakes.push(Mistake::in_setting(location, Problem::DuplicateState { ty }));
+            }
+        }
+        for (setting, value) in [("background_capacity", self.background_capacity), ("side_by_side", self.side_by_side)]
+        {
+            if value == 0 {
+                mistakes.push(Mistake::in_setting(self.location, Problem::Zero { setting }));
+            }
+        }
+        mistakes
+    }
+
+    fn node(&self, entrant: Entrant, bindings: Vec<Binding>, earlier: &[Node], layout: &Layout) -> Node {
+        let Entrant { mut spec, group, .. } = entrant;
+        let &Place { kind, cell, family, .. } = &layout.places[earlier.len()];
+        let options = &mut spec.options;
+        if options.handlers.is_empty() {
+            match family {
+                Family::Initializer => {}
+                Family::Step => options.handlers.clone_from(&self.step_handlers),
+                Family::Sink => options.handlers.clone_from(&self.sink_handlers),
+            }
+        }
+        options.discard_on_error |= self.discard_on_error && kind.is_some() && family == Family::Step;
+        let dispatch = match options.background {
+            Some(true) if options.in_order => Dispatch::InOrder(Turns::default()),
+            Some(true) => Dispatch::Background,
+            _ => Dispatch::Foreground,
+        };
+        let is_direct = options.wrappers.is_empty() && !options.blocking && matches!(dispatch, Dispatch::Foreground);
+        let mut node = Node {
+            position: earlier.len(),
+            kind,
+            cell,
+            bindings,
+            dispatch,
+            group,
+            waits_for: Vec::new(),
+            side_by_side: options.side_by_side.unwrap_or(self.side_by_side),
+            pinned: options.pinned == Some(true),
+            is_bare: is_direct && kind.is_none(),
+            stores_directly: is_direct && options.evaluator.is_none(),
+            spec,
+        };
+        let peers = earlier.iter().rev().take_while(|peer| group.is_some() && peer.group == group).count();
+        let peers = earlier[earlier.len() - peers..].iter().enumerate();
+        node.waits_for = peers.filter(|(_, peer)| node.depends_on(peer)).map(|(index, _)| index).collect();
+        node
+    }
+}
+
+impl Node {
+    fn depends_on(&self, earlier: &Node) -> bool {
+        earlier.steers()
+            || self.spec.reads().any(|parameter| match parameter.search() {
+                Some((_, key)) => earlier.spec.signature.products.iter().any(|product| key.matches(product)),
+                None => parameter.source == Source::Run { reads_results: true },
+            })
+    }
+
+    fn is_immediate(&self) -> bool {
+        self.is_bare && !self.spec.signature.is_async
+    }
+}
+
+fn name_products(Entrant { spec, .. }: &mut Entrant) {
+    if spec.origin != Origin::Pipeline {
+        spec.signature.products.iter_mut().for_each(|product| product.name.clone_from(&spec.options.name));
+    }
+}
+
+fn stages(nodes: &[Node], has_objects: bool) -> Vec<Stage> {
+    let together = nodes.chunk_by(|a, b| a.group.is_some() && a.group == b.group);
+    let mut stages = Vec::from_iter(together.map(|nodes| match nodes {
+        [first, .., last] => Stage::Group(first.position..last.position + 1),
+        _ => Stage::Single(nodes[0].position),
+    }));
+    if has_objects {
+        let initializers = nodes.iter().filter(|node| node.spec.signature.family == Family::Initializer).count();
+        stages.insert(initializers, Stage::Index);
+    }
+    stages
+}

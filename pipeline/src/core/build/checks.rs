@@ -1,0 +1,51 @@
+//! Finds options that do not fit their component.
+
+use super::Problem;
+use crate::core::component::{Origin, Spec};
+use crate::{Many, Type};
+
+pub(super) fn misfits(spec: &Spec, per_object: bool) -> Vec<Problem> {
+    let Spec { signature, options, origin, .. } = spec;
+    let mut problems = Vec::new();
+
+    let is_inline = !signature.is_async && !options.blocking && options.background != Some(true);
+    for wrapper in &options.wrappers {
+        if is_inline && wrapper.interrupts() {
+            problems.push(Problem::CannotInterrupt { wrapper: wrapper.name() });
+        }
+        if let Err(reason) = wrapper.check() {
+            problems.push(Problem::InvalidWrapper { wrapper: wrapper.name(), reason: reason.to_string() });
+        }
+    }
+    if options.blocking && signature.is_async {
+        problems.push(Problem::BlockingAsync);
+    }
+    if let Some(name) = &options.name
+        && (signature.products.is_empty() || *origin == Origin::Pipeline)
+    {
+        problems.push(Problem::NothingToName { name: name.to_string() });
+    }
+    if options.side_by_side == Some(0) {
+        problems.push(Problem::Zero { setting: "side_by_side" });
+    }
+    for (option, is_set) in
+        [("side_by_side", options.side_by_side.is_some()), ("discard_on_error", options.discard_on_error)]
+    {
+        if is_set && !per_object {
+            problems.push(Problem::NotPerObject { option });
+        }
+    }
+    if *origin == Origin::Closure {
+        problems.extend(signature.products.iter().filter_map(|product| wrapped(product.ty)));
+    }
+    problems
+}
+
+/// A closure's return type cannot be probed as a function's is, so its name has to tell.
+fn wrapped(ty: Type) -> Option<Problem> {
+    let is_like = |other: Type| ty.full_name().split('<').next() == other.full_name().split('<').next();
+    if is_like(Type::of::<Result<(), ()>>()) {
+        return Some(Problem::NestedResult { ty });
+    }
+    (is_like(Type::of::<Option<()>>()) || is_like(Type::of::<Many<()>>())).then_some(Problem::Unflattened { ty })
+}

@@ -1,0 +1,135 @@
+use std::fmt;
+
+use crate::{Location, Type};
+
+/// Everything that `build()` found wrong.
+#[derive(Clone)]
+pub struct BuildError {
+    pub(super) pipeline: String,
+    pub(super) mistakes: Vec<Mistake>,
+}
+
+impl BuildError {
+    /// The mistakes; there is at least one.
+    pub fn mistakes(&self) -> &[Mistake] {
+        &self.mistakes
+    }
+}
+
+/// One mistake in the wiring of a pipeline.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Mistake {
+    /// The id of the component at fault, unless it is a setting of the pipeline.
+    pub component: Option<String>,
+    /// The call on the builder.
+    pub location: Location,
+    /// The component's function.
+    pub defined_at: Option<Location>,
+    /// What is wrong.
+    pub problem: Problem,
+}
+
+impl Mistake {
+    pub(super) fn in_setting(location: Location, problem: Problem) -> Self {
+        Self { component: None, location, defined_at: None, problem }
+    }
+}
+
+/// What is wrong with the wiring. A `hint` is empty, or starts with its own separator.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Problem {
+    #[error("needs `{parameter}`, but no earlier step makes that{hint}")]
+    NoProducer { parameter: String, hint: String },
+    #[error("needs `{parameter}`, but `{producer}` gives that name to a `{found:#}`")]
+    NameHasOtherType { parameter: String, producer: String, found: Type },
+    #[error("takes a single `{parameter}`, but `{producer}` makes many; take `All<'_, {ty}>`")]
+    SingleOfMany { parameter: String, producer: String, ty: Type },
+    #[error("needs `{parameter}`, but no `.state(..)` has that type{hint}")]
+    NoState { parameter: String, hint: String },
+    #[error("needs `{parameter}`, but {reason}")]
+    NoPayload { parameter: String, reason: String },
+    #[error("needs `{parameter}`, but no indexer picks such objects before it{hint}")]
+    NoObjects { parameter: String, hint: String },
+    #[error("mixes what belongs to each `{first}` with what belongs to each `{second}`; a call has one object")]
+    MixedObjects { first: Type, second: Type },
+    #[error("has the id of the component at {first}; give one of them another with `.with_id(..)`")]
+    DuplicateId { first: Location },
+    #[error("is sync, so its `{wrapper}` cannot interrupt it; make it `.blocking()` or async")]
+    CannotInterrupt { wrapper: String },
+    #[error("is async, and `.blocking()` is for sync functions")]
+    BlockingAsync,
+    #[error("has a wrong `{wrapper}`: {reason}")]
+    InvalidWrapper { wrapper: String, reason: String },
+    #[error("has the name {name:?}, but no result of its own to give it to")]
+    NothingToName { name: String },
+    #[error("has `{option}`, but does not run per object")]
+    NotPerObject { option: &'static str },
+    #[error("is a closure that returns `{ty}`; add `.flatten()` to register what is inside")]
+    Unflattened { ty: Type },
+    #[error("is a closure that returns `Ok({ty})`; use `?`, so that the error is not taken for a result")]
+    NestedResult { ty: Type },
+    #[error("is a second initializer; the first is at {first}")]
+    SecondInitializer { first: Location },
+    #[error("an indexer takes `&{from}`, which is neither the payload nor the input")]
+    NothingToIndex { from: Type },
+    #[error("state of type `{ty}` is given twice; wrap one in a type of its own")]
+    DuplicateState { ty: Type },
+    #[error("`{setting}` must be at least 1")]
+    Zero { setting: &'static str },
+    #[error("there is no component `{id}` to replace{hint}")]
+    NothingToReplace { id: String, hint: String },
+    #[error("`{replacement}` cannot replace `{original}`: it must be of the same family and return the same")]
+    UnlikeReplacement { original: String, replacement: String },
+}
+
+/// `"; did you mean ..?"`, if a candidate differs from `wanted` in case or by a slip of the hand.
+pub(super) fn did_you_mean<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let scored = candidates.into_iter().map(|candidate| (edit_distance(wanted, candidate), candidate));
+    let (_, nearest) = scored.filter(|&(distance, _)| distance <= wanted.len().div_ceil(3).max(2)).min()?;
+    Some(format!("; did you mean {nearest:?}?"))
+}
+
+fn edit_distance(a: &str, b: &str) -> usize {
+    let b: Vec<char> = b.to_lowercase().chars().collect();
+    let mut row: Vec<usize> = (0..=b.len()).collect();
+    for (i, x) in a.to_lowercase().chars().enumerate() {
+        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
+        for (j, &y) in b.iter().enumerate() {
+            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
+            diagonal = std::mem::replace(&mut row[j + 1], best);
+        }
+    }
+    row[b.len()]
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: ", self.location)?;
+        if let Some(id) = &self.component {
+            write!(f, "`{id}` ")?;
+        }
+        if let Some(definition) = self.defined_at.filter(|&definition| definition != self.location) {
+            write!(f, "({definition}) ")?;
+        }
+        self.problem.fmt(f)
+    }
+}
+
+impl fmt::Display for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pipeline `{}` cannot be built:", self.pipeline)?;
+        self.mistakes.iter().try_for_each(|mistake| write!(f, "\n  {mistake}"))
+    }
+}
+
+/// Like `Display`, because `main` and `unwrap` print this.
+impl fmt::Debug for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for BuildError {}

@@ -1,0 +1,143 @@
+//! A built pipeline: all that a run needs, resolved.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::index::Indexer;
+use crate::core::argument::Binding;
+use crate::core::component::Spec;
+use crate::core::results::{AnyValue, Frame, Layout};
+use crate::core::run::Shutdown;
+use crate::core::sinks::{Background, Turns};
+use crate::{
+    Context, Error, Family, Location, Observer, Output, Pipeline, Product, Quantity, RunError, Source, Tags, Type,
+};
+
+pub(crate) struct Plan {
+    pub layout: Arc<Layout>,
+    pub location: Location,
+    /// By position.
+    pub nodes: Vec<Node>,
+    /// All that comes before the sinks.
+    pub stages: Vec<Stage>,
+    pub first_sink: usize,
+    /// Whether no sink can wait, so that a caller has no chance to leave between them.
+    pub sinks_are_immediate: bool,
+    /// Whether anything can go on after `run` has returned.
+    pub can_outlast_run: bool,
+    pub indexers: Vec<Indexer>,
+    pub states: Vec<(Type, Arc<AnyValue>)>,
+    pub hooks: Hooks,
+    pub deadline: Option<Duration>,
+    pub background: Background,
+    pub shutdown: Shutdown,
+}
+
+pub(crate) enum Stage {
+    /// The initializer or one step, by position.
+    Single(usize),
+    Index,
+    Group(Range<usize>),
+}
+
+/// A component in its pipeline.
+pub(crate) struct Node {
+    pub spec: Spec,
+    pub position: usize,
+    /// Copies of its place's, which each call needs.
+    pub kind: Option<usize>,
+    pub cell: usize,
+    pub bindings: Vec<Binding>,
+    pub dispatch: Dispatch,
+    pub group: Option<usize>,
+    /// The steps of its group that must end before it starts, counted from the group's first.
+    pub waits_for: Vec<usize>,
+    pub side_by_side: usize,
+    pub pinned: bool,
+    /// Whether a call is just its function: once per run, on this thread, with no wrapper.
+    pub is_bare: bool,
+    /// Whether nothing stands between the function's value and its slot.
+    pub stores_directly: bool,
+}
+
+pub(crate) enum Dispatch {
+    Foreground,
+    Background,
+    InOrder(Turns),
+}
+
+type Resolver<T> = Box<dyn Fn(&Frame, &Context) -> Option<T> + Send + Sync>;
+type OutputHook = Box<dyn Fn(&mut Output) + Send + Sync>;
+type RunHandler = Box<dyn Fn(&RunError) -> Result<(), Error> + Send + Sync>;
+
+/// The user's callbacks for a run as a whole.
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub author: Option<Resolver<String>>,
+    pub tags: Vec<Resolver<Tags>>,
+    pub observers: Vec<Box<dyn Observer>>,
+    pub on_output: Vec<OutputHook>,
+    pub recoveries: Vec<Recovery>,
+}
+
+pub(crate) enum Recovery {
+    Handler(RunHandler),
+    Pipeline(Pipeline<RunError>),
+}
+
+impl Plan {
+    #[inline]
+    pub fn sinks(&self) -> &[Node] {
+        &self.nodes[self.first_sink..]
+    }
+
+    /// What a pipeline that has this one as a step gets from it.
+    pub fn products(&self) -> Vec<Product> {
+        let steps = self.layout.places.iter().filter(|place| place.family == Family::Step);
+        let own = steps.flat_map(|place| {
+            place.products.iter().map(|product| {
+                let quantity = if place.kind.is_some() { Quantity::Many } else { product.quantity };
+                Product { quantity, ..product.clone() }
+            })
+        });
+        self.recovery_pipelines().flat_map(|recovery| recovery.plan().products()).chain(own).collect()
+    }
+
+    /// Whether it may look at the results of a pipeline around it.
+    pub fn reads_inherited(&self) -> bool {
+        !self.hooks.recoveries.is_empty()
+            || !self.hooks.on_output.is_empty()
+            || self.nodes.iter().any(|node| {
+                let inherits = |source| matches!(source, Source::Latest(_) | Source::Run { reads_results: true });
+                node.sees_run_on_error() || node.spec.reads().any(|parameter| inherits(parameter.source))
+            })
+    }
+
+    pub fn recovery_pipelines(&self) -> impl Iterator<Item = &Pipeline<RunError>> {
+        self.hooks.recoveries.iter().filter_map(|recovery| match recovery {
+            Recovery::Pipeline(pipeline) => Some(pipeline),
+            Recovery::Handler(_) => None,
+        })
+    }
+}
+
+impl Node {
+    pub fn is_background(&self) -> bool {
+        !matches!(self.dispatch, Dispatch::Foreground)
+    }
+
+    /// Whether it is a sync function that runs on a blocking thread.
+    pub fn blocks(&self) -> bool {
+        self.spec.options.blocking || self.is_background() && !self.spec.signature.is_async
+    }
+
+    /// Whether it can change what later steps run for.
+    pub fn steers(&self) -> bool {
+        self.spec.options.evaluator.is_some() || self.spec.options.discard_on_error
+    }
+
+    pub fn sees_run_on_error(&self) -> bool {
+        self.spec.options.handlers.iter().any(|handler| handler.sees_run)
+    }
+}

@@ -1,0 +1,164 @@
+//! Connects each parameter of a component to what serves it.
+
+use std::sync::Arc;
+
+use super::Problem;
+use super::mistake::did_you_mean;
+use super::roster::Entrant;
+use crate::core::argument::Binding;
+use crate::core::listed;
+use crate::core::results::{AnyValue, Key, Layout, Place};
+use crate::{Family, Parameter, Quantity, Source, Type};
+
+/// Wires one component, given the layout of all those before it.
+pub(super) struct Wiring<'a> {
+    pub layout: &'a Layout,
+    pub states: &'a [(Type, Arc<AnyValue>)],
+    pub earlier: &'a [Entrant],
+    pub entrant: &'a Entrant,
+    pub later: &'a [Entrant],
+    pub problems: Vec<Problem>,
+}
+
+impl<'a> Wiring<'a> {
+    /// The kind of object that the component runs for, and the binding of each parameter.
+    pub fn wire(&mut self) -> (Option<usize>, Vec<Binding>) {
+        let spec = &self.entrant.spec;
+        let kind = self.kind();
+        let mut lenses = spec.lenses.iter().cloned();
+        let mut bindings = Vec::from_iter(spec.reads().map(|parameter| {
+            let bound = match parameter.source {
+                Source::Input => Ok(lenses.next().map_or(Binding::Dynamic, Binding::Input)),
+                Source::Current(_) | Source::Latest(_) => self.results(parameter),
+                Source::State => self.state(parameter),
+                Source::Payload => self.payload(parameter),
+                Source::Object => self.object(parameter).map(|_| Binding::Dynamic),
+                Source::Context(_) | Source::Run { .. } => Ok(Binding::Dynamic),
+            };
+            bound.unwrap_or_else(|problem| {
+                self.problems.push(problem);
+                Binding::Dynamic
+            })
+        }));
+        bindings.truncate(spec.signature.parameters.len());
+        (kind, bindings)
+    }
+
+    /// It runs per object if it takes an object, or a single result that is made per object.
+    fn kind(&mut self) -> Option<usize> {
+        let mut kinds = Vec::new();
+        let mut kinds_of_all = Vec::new();
+        for parameter in self.entrant.spec.reads() {
+            let made_for =
+                self.layout.feeders(parameter, self.earlier.len(), |at| self.earlier[at].spec.always_yields());
+            let made_for = made_for.iter().filter_map(|&at| self.layout.places[at].kind);
+            match (parameter.source, parameter.quantity) {
+                (Source::Object, _) => kinds.extend(self.object(parameter).ok()),
+                (_, Quantity::Many) => kinds_of_all.extend(made_for),
+                _ => kinds.extend(made_for),
+            }
+        }
+        let kind = *kinds.first()?;
+        if let Some(&other) = kinds.iter().chain(&kinds_of_all).find(|&&other| other != kind) {
+            self.problems
+                .push(Problem::MixedObjects { first: self.layout.kinds[kind], second: self.layout.kinds[other] });
+        }
+        Some(kind)
+    }
+
+    fn results(&self, parameter: &Parameter) -> Result<Binding, Problem> {
+        let Some((_, key)) = parameter.search() else { return Ok(Binding::Dynamic) };
+        let producers = self.layout.producers(key, self.earlier.len());
+        let products = |at: usize| self.layout.places[at].products.iter().filter(move |product| key.matches(product));
+        let id = |at: usize| self.earlier[at].id.clone();
+
+        if let Key::Name(_) = key {
+            for &at in producers {
+                if let Some(found) = products(at).map(|product| product.ty).find(|&ty| ty != parameter.ty) {
+                    return Err(Problem::NameHasOtherType {
+                        parameter: parameter.to_string(),
+                        producer: id(at),
+                        found,
+                    });
+                }
+            }
+        }
+        if parameter.quantity == Quantity::Many {
+            return Ok(Binding::Dynamic);
+        }
+        for &at in self.layout.feeders(parameter, self.earlier.len(), |at| self.earlier[at].spec.always_yields()) {
+            if products(at).next_back().is_some_and(|product| product.quantity == Quantity::Many) {
+                return Err(Problem::SingleOfMany {
+                    parameter: parameter.to_string(),
+                    producer: id(at),
+                    ty: parameter.ty,
+                });
+            }
+        }
+        match producers.last().map(|&at| &self.layout.places[at]) {
+            Some(Place { nested: true, .. }) => Ok(Binding::Dynamic),
+            Some(Place { kind: None, cell, .. }) => Ok(Binding::RunCell(*cell)),
+            Some(Place { cell, .. }) => Ok(Binding::ObjectCell(*cell)),
+            None if matches!((parameter.source, parameter.quantity), (Source::Current(_), Quantity::One)) => {
+                let hint = self.producer_hint(parameter, key).unwrap_or_default();
+                Err(Problem::NoProducer { parameter: parameter.to_string(), hint })
+            }
+            None => Ok(Binding::Dynamic),
+        }
+    }
+
+    fn producer_hint(&self, parameter: &Parameter, key: Key<'_>) -> Option<String> {
+        let made_by = |entrants: &'a [Entrant]| {
+            let steps = entrants.iter().filter(|entrant| entrant.spec.signature.family == Family::Step);
+            steps.flat_map(|step| step.spec.signature.products.iter().map(move |product| (step, product)))
+        };
+        if let Some((step, _)) = made_by(self.later).find(|(_, product)| key.matches(product)) {
+            return Some(format!("; `{}` does, but comes later ({})", step.id, step.added_at));
+        }
+        if let Key::Name(name) = key {
+            let products = made_by(self.earlier).chain(made_by(self.later));
+            return did_you_mean(name, products.filter_map(|(_, product)| product.name.as_deref()));
+        }
+        let source = match parameter.ty {
+            ty if ty == self.layout.input => Some("#[input]"),
+            ty if Some(ty) == self.layout.payload_type() => Some("#[payload]"),
+            ty if self.layout.kinds.contains(&ty) => Some("#[object]"),
+            ty if self.states.iter().any(|(state, _)| *state == ty) => Some("#[state]"),
+            _ => None,
+        };
+        source.map(|source| format!("; did you mean `{source}`?")).or_else(|| {
+            let wanted = parameter.ty.to_string();
+            let (step, like) = made_by(self.earlier).find(|(_, product)| product.ty.to_string().contains(&wanted))?;
+            Some(format!("; `{}` makes `{:#}`", step.id, like.ty))
+        })
+    }
+
+    fn state(&self, parameter: &Parameter) -> Result<Binding, Problem> {
+        let state = self.states.iter().find(|(ty, _)| *ty == parameter.ty);
+        state.map(|(_, state)| Binding::State(state.clone())).ok_or_else(|| Problem::NoState {
+            parameter: parameter.to_string(),
+            hint: there_are(self.states.iter().map(|(ty, _)| ty)),
+        })
+    }
+
+    fn payload(&self, parameter: &Parameter) -> Result<Binding, Problem> {
+        let reason = match (self.layout.initializer(), self.layout.payload_type()) {
+            (Some(place), Some(ty)) if ty == parameter.ty => return Ok(Binding::RunCell(place.cell)),
+            (Some(place), Some(ty)) => format!("`{}` makes a `{ty:#}`", place.id),
+            _ => "no initializer runs before it".to_owned(),
+        };
+        Err(Problem::NoPayload { parameter: parameter.to_string(), reason })
+    }
+
+    fn object(&self, parameter: &Parameter) -> Result<usize, Problem> {
+        let is_indexed = self.entrant.spec.signature.family != Family::Initializer;
+        let kinds = if is_indexed { &self.layout.kinds[..] } else { &[] };
+        let kind = kinds.iter().position(|&ty| ty == parameter.ty);
+        kind.ok_or_else(|| Problem::NoObjects { parameter: parameter.to_string(), hint: there_are(kinds) })
+    }
+}
+
+fn there_are<'a>(types: impl IntoIterator<Item = &'a Type>) -> String {
+    let types = listed(types.into_iter().map(|ty| format!("`{ty}`")));
+    if types.is_empty() { types } else { format!("; the pipeline has {types}") }
+}

@@ -1,0 +1,76 @@
+//! A component's function with its types erased.
+
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::Strategy;
+use crate::core::results::AnyValue;
+use crate::{Call, Error};
+
+#[doc(hidden)]
+#[derive(Clone)]
+pub enum Body {
+    Sync(Arc<dyn SyncBody>),
+    Async(Arc<dyn AsyncBody>),
+}
+
+#[doc(hidden)]
+pub trait SyncBody: Send + Sync + 'static {
+    fn invoke(&self, call: &Call<'_>) -> Result<Outcome, Error>;
+}
+
+#[doc(hidden)]
+pub trait AsyncBody: Send + Sync + 'static {
+    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Outcome, Error>>;
+
+    /// Closes a pipeline inside that nobody else can close.
+    fn close(&self) -> Option<BoxFuture<'_, Result<(), crate::CloseError>>> {
+        None
+    }
+}
+
+/// What a call returned, on its way out through the wrappers.
+///
+/// It holds the function's value without the `Result` around it: a `T`, an `Option<T>` or a `Many<T>`.
+#[derive(Default)]
+pub struct Outcome(pub(crate) Option<Box<AnyValue>>);
+
+impl Outcome {
+    /// An outcome in place of the component's own, as a cache or a fallback gives. `value` must have the type that
+    /// the component returns.
+    pub fn new<T: Any + Send + Sync>(value: T) -> Self {
+        if TypeId::of::<T>() == TypeId::of::<()>() { Self::empty() } else { Self(Some(Box::new(value))) }
+    }
+
+    /// An outcome that registers nothing, like a sink's.
+    #[inline]
+    pub fn empty() -> Self {
+        Self(None)
+    }
+
+    /// The value, if it is a `T`.
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.0.as_ref()?.downcast_ref()
+    }
+
+    /// The value to change, if it is a `T`.
+    pub fn get_mut<T: Any>(&mut self) -> Option<&mut T> {
+        self.0.as_mut()?.downcast_mut()
+    }
+
+    pub(crate) fn cleared_by(&mut self, strategy: Strategy) -> Strategy {
+        if strategy == Strategy::Skip {
+            self.0 = None;
+        }
+        strategy
+    }
+}
+
+impl fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outcome").field("is_empty", &self.0.is_none()).finish()
+    }
+}

@@ -1,0 +1,110 @@
+use crate::core::build::{Node, Plan};
+use crate::{Parameter, Signature, Source, Type};
+
+/// A pipeline as data, from [`Pipeline::describe`](crate::Pipeline::describe).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Description {
+    /// The pipeline's name.
+    pub name: String,
+    /// The type of its input.
+    pub input: Type,
+    /// Its components, in written order.
+    pub components: Vec<ComponentDescription>,
+    /// The data that flows into them.
+    pub flows: Vec<Flow>,
+}
+
+/// One component of a [`Description`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ComponentDescription {
+    /// Its id in this pipeline.
+    pub id: String,
+    /// Its function.
+    pub signature: Signature,
+    /// The names of its wrappers, innermost first.
+    pub wrappers: Vec<String>,
+    /// The type of object that it runs for.
+    pub per_object: Option<Type>,
+    /// The number of its `concurrently` group.
+    pub group: Option<usize>,
+    /// Whether it has a condition.
+    pub is_conditional: bool,
+    /// Whether it is a pinned step.
+    pub is_pinned: bool,
+    /// Whether it is a background sink.
+    pub is_background: bool,
+}
+
+/// Data that can reach a parameter or a condition.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Flow {
+    /// Where it comes from.
+    pub from: Origin,
+    /// The index of the component that takes it.
+    pub to: usize,
+    /// What takes it.
+    pub parameter: Parameter,
+}
+
+/// The start of a [`Flow`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// The run's input, or objects in it.
+    Input,
+    /// The component with that index.
+    Component(usize),
+    /// The runs that this one inherits from.
+    Inherited,
+}
+
+impl Description {
+    pub(crate) fn of(plan: &Plan) -> Self {
+        let layout = &plan.layout;
+        let component = |node: &Node| ComponentDescription {
+            id: layout.places[node.position].id.to_string(),
+            signature: node.spec.signature.clone(),
+            wrappers: node.spec.options.wrappers.iter().map(|wrapper| wrapper.name()).collect(),
+            per_object: node.kind.map(|kind| layout.kinds[kind]),
+            group: node.group,
+            is_conditional: !node.spec.options.conditions.is_empty(),
+            is_pinned: node.pinned,
+            is_background: node.is_background(),
+        };
+        let flows = plan.nodes.iter().flat_map(|node| {
+            node.spec.reads().flat_map(move |&parameter| {
+                origins(plan, node, &parameter).into_iter().map(move |from| Flow { from, to: node.position, parameter })
+            })
+        });
+        let components = plan.nodes.iter().map(component).collect();
+        Self { name: layout.name.to_string(), input: layout.input, components, flows: flows.collect() }
+    }
+}
+
+fn origins(plan: &Plan, node: &Node, parameter: &Parameter) -> Vec<Origin> {
+    let always_yields = |at: usize| plan.nodes[at].spec.always_yields();
+    let feeders = plan.layout.feeders(parameter, node.position, always_yields);
+    let mut origins = Vec::from_iter(feeders.iter().copied().map(Origin::Component));
+    match parameter.source {
+        Source::Input => origins.push(Origin::Input),
+        Source::Payload => origins.push(Origin::Component(0)),
+        Source::Object => {
+            let payload = plan.layout.payload_type();
+            let indexers = plan.indexers.iter().filter(|indexer| indexer.object == parameter.ty);
+            origins.extend(
+                indexers
+                    .map(|indexer| if Some(indexer.from) == payload { Origin::Component(0) } else { Origin::Input }),
+            );
+            origins.dedup();
+        }
+        Source::Latest(_)
+            if parameter.quantity == crate::Quantity::Many || !feeders.iter().copied().any(always_yields) =>
+        {
+            origins.push(Origin::Inherited);
+        }
+        _ => {}
+    }
+    origins
+}

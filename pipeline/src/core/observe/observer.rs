@@ -1,0 +1,81 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::core::listed;
+use crate::{Call, Error, Output, Status};
+
+/// Watches the runs of a pipeline. A pipeline without observers or a `tracing` subscriber pays nothing for this.
+pub trait Observer: Send + Sync + 'static {
+    /// A run has started, and has no results yet. Whatever is returned hears how it goes.
+    fn run_started(&self, run: &Output, tags: &Tags) -> Option<Arc<dyn RunObserver>>;
+}
+
+/// Watches one run. Its methods are called inline, so they should be quick.
+pub trait RunObserver: Send + Sync + 'static {
+    /// A call that met its conditions has ended. A background sink's may end after the run.
+    fn call_ended(&self, call: &Call<'_>, completion: &Completion<'_>);
+
+    /// `run` has returned, or its caller has left.
+    fn run_ended(&self, completion: &Completion<'_>);
+}
+
+/// How a call or a run ended.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Completion<'a> {
+    /// `Done`, `Recovered`, `Failed` or `Cancelled`.
+    pub status: Status,
+    /// How long it took, with all its attempts.
+    pub elapsed: Duration,
+    /// Its error, also if that was recovered.
+    pub error: Option<&'a Error>,
+}
+
+/// What a [tag resolver](crate::Builder::tags) says about a run.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Tags {
+    pub(super) labels: BTreeMap<Cow<'static, str>, String>,
+    fields: BTreeMap<Cow<'static, str>, String>,
+}
+
+impl Tags {
+    /// No tags.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A tag for the span and the metrics. It should have few values, since each makes new time series.
+    #[must_use]
+    pub fn label(mut self, key: impl Into<Cow<'static, str>>, value: impl ToString) -> Self {
+        self.labels.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// A tag for the span alone, such as a user's id.
+    #[must_use]
+    pub fn field(mut self, key: impl Into<Cow<'static, str>>, value: impl ToString) -> Self {
+        self.fields.insert(key.into(), value.to_string());
+        self
+    }
+
+    /// The labels and then the fields, each sorted by key.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().chain(&self.fields).map(|(key, value)| (key.as_ref(), value.as_str()))
+    }
+
+    pub(super) fn merge(mut self, later: Self) -> Self {
+        self.labels.extend(later.labels);
+        self.fields.extend(later.fields);
+        self
+    }
+}
+
+/// Values are quoted and escaped, so that none can pose as another tag or a new log line.
+impl fmt::Display for Tags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&listed(self.iter().map(|(key, value)| format!("{}={value:?}", key.escape_debug()))))
+    }
+}

@@ -1,0 +1,199 @@
+//! One run from start to end: steps, output hooks, sinks, and recovery.
+
+use std::mem;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::gate::Ticket;
+use super::{Failure, RunError, steps};
+use crate::core::build::{Node, Plan, Recovery};
+use crate::core::error::catch;
+use crate::core::observe::Watch;
+use crate::core::results::{SharedFrame, View};
+use crate::core::sinks::{self, Pending};
+use crate::{Call, Context, Ending, Fault, Output, Results, Status};
+
+pub(crate) struct Run {
+    pub output: Output,
+    pub deadline: Option<Instant>,
+    pub watch: Option<Arc<Watch>>,
+    /// Last, so that `close` also waits for the results to be dropped.
+    pub ticket: Ticket,
+}
+
+/// A handle on a run for work that may outlast its caller.
+pub(crate) struct Fork {
+    run: Run,
+    /// Last, so that whoever waits for the work finds the results unshared.
+    _pending: Option<Pending>,
+}
+
+impl Deref for Fork {
+    type Target = Run;
+
+    fn deref(&self) -> &Run {
+        &self.run
+    }
+}
+
+impl Run {
+    #[inline]
+    pub fn start(ticket: Ticket, frame: SharedFrame, mut context: Context) -> Self {
+        let plan = ticket.plan();
+        let deadline = match plan.deadline.and_then(|limit| Instant::now().checked_add(limit)) {
+            Some(own) => Some(context.deadline.take().map_or(own, |callers| callers.min(own))),
+            None => context.deadline.take(),
+        };
+        let results = Results { frame, ancestry: mem::take(&mut context.ancestry), view: View::WHOLE };
+        let ledger = plan.can_outlast_run.then(Arc::default);
+        let output = Output { results, context, ending: Ending::Completed, error: None, ledger };
+        Self { output, deadline, watch: None, ticket }
+    }
+
+    pub async fn finish(mut self) -> Result<Output, RunError> {
+        if self.plan().shutdown.has_begun() {
+            return Err(RunError::new(*Failure::of_run(Fault::Closed), self.output));
+        }
+        if self.deadline.is_some() || self.plan().hooks.author.is_some() || Watch::is_wanted(self.plan()) {
+            return Box::pin(self.supervise()).await;
+        }
+        match self.phases().await {
+            Ok(()) => Ok(self.output),
+            Err(failure) => Box::pin(self.recover(failure)).await,
+        }
+    }
+
+    /// [`finish`](Self::finish) with all that costs time when it is not wanted.
+    async fn supervise(mut self) -> Result<Output, RunError> {
+        let prepared = catch(|| {
+            let (frame, context) = (self.output.frame(), &self.output.context);
+            frame.tag_by(self.plan().hooks.author.as_ref().and_then(|author| author(frame, context)));
+            Ok(Watch::begin(self.plan(), &self.output))
+        });
+        self.watch = prepared.clone().ok().flatten();
+        let watch = self.watch.clone();
+        let run = async {
+            let result = match (prepared, self.deadline) {
+                (Err(error), _) => Err(Failure::of_run(error)),
+                (Ok(_), None) => self.phases().await,
+                (Ok(_), Some(deadline)) => {
+                    tokio::time::timeout_at(deadline, self.phases()).await.unwrap_or_else(|_| Err(self.cut_short()))
+                }
+            };
+            match result {
+                Ok(()) => Ok(self.output),
+                Err(failure) => self.recover(failure).await,
+            }
+        };
+        match watch {
+            Some(watch) => watch.run(run).await,
+            None => run.await,
+        }
+    }
+
+    async fn phases(&mut self) -> Result<(), Box<Failure>> {
+        self.output.ending = steps::run(self).await?;
+        for hook in &self.ticket.plan().hooks.on_output {
+            catch(|| {
+                hook(&mut self.output);
+                Ok(())
+            })
+            .map_err(Failure::of_run)?;
+        }
+        if self.output.ending == Ending::Exited {
+            return Ok(());
+        }
+        self.check_deadline()?;
+        if self.plan().sinks_are_immediate && self.watch.is_none() {
+            sinks::run_immediate(self)
+        } else {
+            sinks::run(self).await
+        }
+    }
+
+    /// Sync steps never yield to the timer, so they ask.
+    #[inline]
+    pub fn check_deadline(&self) -> Result<(), Box<Failure>> {
+        match self.deadline {
+            Some(deadline) if Instant::now() >= deadline => Err(Failure::of_run(Fault::DeadlineExceeded)),
+            _ => Ok(()),
+        }
+    }
+
+    /// The failure for a passed deadline, which names the first call that was running.
+    fn cut_short(&self) -> Box<Failure> {
+        let foreground = self.plan().nodes.iter().filter(|node| !node.is_background());
+        let mut running =
+            foreground.flat_map(|node| self.calls(node)).filter(|call| call.cell().status() == Status::Running);
+        match running.next() {
+            Some(call) => Failure::of(&call, Fault::DeadlineExceeded.into()),
+            None => Failure::of_run(Fault::DeadlineExceeded),
+        }
+    }
+
+    async fn recover(self, failure: Box<Failure>) -> Result<Output, RunError> {
+        let plan = self.plan();
+        for call in plan.nodes[..plan.first_sink].iter().flat_map(|node| self.calls(node)) {
+            if call.cell().status() == Status::Running {
+                call.cell().set_status(Status::Cancelled);
+            }
+        }
+        let mut error = RunError::new(*failure, self.output.share());
+        for recovery in &plan.hooks.recoveries {
+            let recovered = match recovery {
+                Recovery::Handler(handler) => catch(|| handler(&error)).map(|()| self.output.share()),
+                Recovery::Pipeline(pipeline) => {
+                    let context = self.output.context.clone().inherit(&self.output);
+                    let recovering = pipeline.run_within(error.share().disowned(), context, &self, None);
+                    recovering.await.map_err(|error| error.disowned().into())
+                }
+            };
+            match recovered {
+                Ok(output) => {
+                    return Ok(Output { ending: Ending::Recovered, error: Some(error.error().clone()), ..output });
+                }
+                Err(cause) => error = error.caused_by(cause),
+            }
+        }
+        Err(error)
+    }
+
+    #[inline]
+    pub fn plan(&self) -> &Plan {
+        self.ticket.plan()
+    }
+
+    /// The call of `node` for row number `index` of its kind.
+    #[inline]
+    pub fn call<'a>(&'a self, node: &'a Node, index: usize) -> Call<'a> {
+        Call { run: self, node, row: &self.output.frame().rows(node.kind)[index], index, earlier: &[] }
+    }
+
+    /// How many calls `node` has in this run, live or not.
+    pub fn row_count(&self, node: &Node) -> usize {
+        self.output.frame().rows(node.kind).len()
+    }
+
+    pub fn calls<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = Call<'a>> {
+        (0..self.row_count(node)).map(move |index| self.call(node, index))
+    }
+
+    /// `position` is the component that the fork is for, if it is for one call.
+    pub fn fork(&self, position: Option<usize>) -> Fork {
+        let (output, watch) = (self.output.share(), self.watch.clone());
+        let pending = output.ledger.as_ref().map(Pending::new);
+        Fork {
+            run: Self { output, deadline: self.deadline, watch, ticket: self.ticket.fork(position) },
+            _pending: pending,
+        }
+    }
+
+    /// The context of a nested pipeline's run, which inherits `results`.
+    pub fn context_for_inner(&self, results: Results) -> Context {
+        let mut context = self.output.context.clone();
+        (context.ancestry, context.deadline) = (results.with_itself(), self.deadline);
+        context
+    }
+}

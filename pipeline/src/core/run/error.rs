@@ -1,0 +1,114 @@
+use std::error::Error as StdError;
+use std::fmt;
+
+use crate::{Call, ComponentTag, Ending, Error, Fault, Output};
+
+/// A run that failed: where, why, and what it had made until then.
+pub struct RunError(Box<Details>);
+
+struct Details {
+    failure: Failure,
+    output: Output,
+}
+
+/// An error on its way out of a run.
+#[derive(Clone)]
+pub(crate) struct Failure {
+    pub component: Option<ComponentTag>,
+    pub object_index: Option<usize>,
+    pub error: Error,
+}
+
+impl Failure {
+    #[cold]
+    pub fn of(call: &Call<'_>, error: Error) -> Box<Self> {
+        Box::new(Self { component: Some(call.tag().clone()), object_index: call.node.kind.map(|_| call.index), error })
+    }
+
+    #[cold]
+    pub fn of_run(error: impl Into<Error>) -> Box<Self> {
+        Box::new(Self { component: None, object_index: None, error: error.into() })
+    }
+}
+
+impl RunError {
+    pub(crate) fn new(failure: Failure, mut output: Output) -> Self {
+        output.ending = Ending::Failed;
+        output.error = Some(failure.error.clone());
+        Self(Box::new(Details { failure, output }))
+    }
+
+    /// The call that failed. There is none if the pipeline was closed, or one of its own hooks failed.
+    pub fn component(&self) -> Option<&ComponentTag> {
+        self.0.failure.component.as_ref()
+    }
+
+    /// Which of the objects of its type that call was for, from 0.
+    pub fn object_index(&self) -> Option<usize> {
+        self.0.failure.object_index
+    }
+
+    /// The cause.
+    pub fn error(&self) -> &Error {
+        &self.0.failure.error
+    }
+
+    /// Your own error, through any wrappers, nested pipelines and `anyhow` contexts.
+    pub fn downcast_ref<E: StdError + Send + Sync + 'static>(&self) -> Option<&E> {
+        self.error().downcast_ref()
+    }
+
+    /// The runtime's own reason, if it raised the error.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.error().fault()
+    }
+
+    /// The partial output.
+    pub fn output(&self) -> &Output {
+        &self.0.output
+    }
+
+    /// The partial output, to keep.
+    pub fn into_output(self) -> Output {
+        self.0.output
+    }
+
+    pub(super) fn caused_by(self, error: Error) -> Self {
+        Self::new(Failure { error, ..self.0.failure }, self.0.output)
+    }
+
+    pub(super) fn share(&self) -> Self {
+        Self::new(self.0.failure.clone(), self.output().share())
+    }
+
+    pub(crate) fn disowned(mut self) -> Self {
+        self.0.output.disown();
+        self
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(component) = self.component() {
+            write!(f, "{} `{}` of ", component.family(), component.id())?;
+        }
+        write!(f, "pipeline `{}` failed", self.output().tag().pipeline())?;
+        if let Some(index) = self.object_index() {
+            write!(f, " for object {index}")?;
+        }
+        write!(f, ": {}", self.error())
+    }
+}
+
+/// Like `Display`, because `main` and `unwrap` print this.
+impl fmt::Debug for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl StdError for RunError {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.error().as_std())
+    }
+}

@@ -1,0 +1,60 @@
+//! One pipeline over many inputs.
+
+use std::any::Any;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{self, Poll};
+
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+
+use super::{Pipeline, RunError};
+use crate::Output;
+
+impl<I: Any + Send + Sync> Pipeline<I> {
+    /// Runs it on each input, up to `limit` at a time (0 counts as 1), and yields the results in the inputs' order.
+    ///
+    /// ```
+    /// # use pipeline::prelude::*;
+    /// # tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+    /// # let pipeline = Pipeline::<u32>::builder("demo").build().unwrap();
+    /// let mut runs = pipeline.run_all(1..=100, 8);
+    /// while let Some(result) = runs.next().await {
+    ///     println!("{:?}", result.map(|output| output.ending()));
+    /// }
+    /// # });
+    /// ```
+    pub fn run_all<'a>(&'a self, inputs: impl IntoIterator<Item = I, IntoIter: Send + 'a>, limit: usize) -> Runs<'a> {
+        self.run_stream(stream::iter(inputs), limit)
+    }
+
+    /// [`run_all`](Self::run_all) for a `Stream` of inputs.
+    pub fn run_stream<'a>(&'a self, inputs: impl Stream<Item = I> + Send + 'a, limit: usize) -> Runs<'a> {
+        Runs(inputs.map(|input| self.run(input)).buffered(limit.max(1)).boxed())
+    }
+}
+
+/// The results of [`Pipeline::run_all`], as a `Stream`. The runs advance only while it is polled, and dropping it drops
+/// them.
+#[must_use = "nothing runs until the results are asked for"]
+pub struct Runs<'a>(BoxStream<'a, Result<Output, RunError>>);
+
+impl Runs<'_> {
+    /// The next result, or `None` after the last. A failed run does not end the others.
+    pub async fn next(&mut self) -> Option<Result<Output, RunError>> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Runs<'_> {
+    type Item = Result<Output, RunError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(context)
+    }
+}
+
+impl fmt::Debug for Runs<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runs").finish_non_exhaustive()
+    }
+}

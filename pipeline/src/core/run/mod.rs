@@ -1,0 +1,23 @@
+//! Running a pipeline, and closing it.
+
+mod blocking;
+mod course;
+mod error;
+mod gate;
+mod many;
+mod overlap;
+mod perform;
+mod pipeline;
+#[cfg(feature = "tower")]
+mod service;
+mod shutdown;
+mod steps;
+
+pub(crate) use blocking::{Thread, runtime};
+pub(crate) use course::{Fork, Run};
+pub(crate) use error::Failure;
+pub use error::RunError;
+pub use many::Runs;
+pub use pipeline::Pipeline;
+pub(crate) use shutdown::Shutdown;
+pub use shutdown::{CloseError, FailedSink, Unfinished};

@@ -1,0 +1,96 @@
+//! One call of a component: conditions, wrappers, the function, handlers, evaluator.
+
+use super::Thread;
+use crate::core::component::Body;
+use crate::core::error::{catch, catch_async};
+use crate::{Call, Error, Family, Fault, Next, Outcome, Status, Strategy, Type};
+
+impl Call<'_> {
+    pub(crate) async fn perform(&self) -> Result<Strategy, Error> {
+        match self.admit() {
+            Ok(false) => Ok(Strategy::Continue),
+            admitted => self.carry_out(admitted.err(), &Thread::default()).await,
+        }
+    }
+
+    /// Tests the conditions. If one panics, that is the call's error.
+    #[inline]
+    pub(crate) fn admit(&self) -> Result<bool, Error> {
+        let conditions = &self.node.spec.options.conditions;
+        let is_due = conditions.is_empty() || catch(|| Ok(conditions.iter().all(|condition| (condition.test)(self))))?;
+        self.cell().set_status(if is_due { Status::Running } else { Status::Skipped });
+        Ok(is_due)
+    }
+
+    /// All that follows [`admit`](Self::admit), which may have failed with `refusal`.
+    pub(crate) async fn carry_out(&self, refusal: Option<Error>, thread: &Thread) -> Result<Strategy, Error> {
+        let watched = self.run.watch.as_ref().map(|watch| watch.call(self));
+        let attempt = async {
+            match refusal {
+                Some(error) => Err(error),
+                None if self.node.spec.options.wrappers.is_empty() => self.invoke(thread).await,
+                None => Next::outermost(self, thread).run().await,
+            }
+        };
+        let result = match &watched {
+            Some(watched) => watched.around(attempt).await,
+            None => attempt.await,
+        };
+        if result.is_err() && self.node.sees_run_on_error() {
+            self.earlier_steps().await;
+        }
+        match watched {
+            Some(watched) => watched.conclude(self, result),
+            None => self.conclude(result),
+        }
+    }
+
+    /// One attempt: fetches the arguments and calls the function.
+    pub(crate) async fn invoke(&self, thread: &Thread) -> Result<Outcome, Error> {
+        match &self.node.spec.body {
+            Body::Async(body) => catch_async(body.invoke(self)).await,
+            Body::Sync(body) if self.node.blocks() => Box::pin(thread.invoke(self, body.clone())).await,
+            Body::Sync(body) => catch(|| body.invoke(self)),
+        }
+    }
+
+    /// Handles an error, evaluates and stores the value, and records the status.
+    #[inline]
+    pub(crate) fn conclude(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
+        if matches!(result, Ok(Outcome(None))) && self.node.stores_directly {
+            self.cell().set_status(Status::Done);
+            return Ok(Strategy::Continue);
+        }
+        self.conclude_in_full(result)
+    }
+
+    fn conclude_in_full(&self, mut result: Result<Outcome, Error>) -> Result<Strategy, Error> {
+        let options = &self.node.spec.options;
+        let original = result.as_ref().err().cloned();
+        for handler in &options.handlers {
+            result = result.or_else(|error| catch(|| (handler.recover)(error, self)));
+        }
+        let stored = result.and_then(|outcome| catch(|| self.store(outcome)));
+        let (status, error) = match &stored {
+            Ok(_) if original.is_none() => (Status::Done, None),
+            Ok(_) => (Status::Recovered, original),
+            Err(error) => (Status::Failed, Some(error.clone())),
+        };
+        // A sink's error may hold this very run, which must not own it in turn.
+        if let Some(error) = error.filter(|_| self.node.spec.signature.family != Family::Sink) {
+            self.cell().error.get_or_init(|| error);
+        }
+        self.cell().set_status(status);
+        stored.or_else(|error| if options.discard_on_error { Ok(Strategy::Discard) } else { Err(error) })
+    }
+
+    fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
+        let evaluator = self.node.spec.options.evaluator.as_ref();
+        let strategy = evaluator.map_or(Strategy::Continue, |evaluator| evaluator(&mut outcome));
+        if outcome.0.is_some_and(|value| !self.cell().slot.adopt(value)) {
+            let expected = self.node.spec.signature.products.first().map_or(Type::of::<()>(), |product| product.ty);
+            return Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into());
+        }
+        Ok(strategy)
+    }
+}

@@ -1,0 +1,130 @@
+use std::any::Any;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::gate::Gate;
+use super::{CloseError, Run, RunError, runtime};
+use crate::core::build::Plan;
+use crate::core::results::SharedFrame;
+use crate::{Builder, Context, Description, Output};
+
+/// Steps and sinks, checked and ready to run on inputs of type `I`.
+///
+/// Clones are cheap and share everything, so give one to each task.
+pub struct Pipeline<I> {
+    gate: Arc<Gate>,
+    input: PhantomData<fn(I)>,
+}
+
+impl<I: Any + Send + Sync> Pipeline<I> {
+    /// Starts a pipeline of that name.
+    #[track_caller]
+    pub fn builder(name: impl Into<String>) -> Builder<I> {
+        Builder::new(name.into())
+    }
+
+    pub(crate) fn new(plan: Plan) -> Self {
+        Self { gate: Arc::new(Gate::new(plan)), input: PhantomData }
+    }
+
+    /// Runs the steps and then the sinks. It does not wait for background sinks.
+    ///
+    /// Dropping the future cancels the steps. Once the first sink has started, all sinks go on to their end.
+    #[inline]
+    pub fn run(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<'_, I> {
+        self.run_with(input, Context::new())
+    }
+
+    /// [`run`](Self::run) with a context.
+    pub async fn run_with(&self, input: I, context: Context) -> Result<Output, RunError> {
+        Run::start(self.gate.enter(), SharedFrame::start(&self.plan().layout, input), context).finish().await
+    }
+
+    /// [`run`](Self::run) for code that is not async. Where there is no tokio runtime, one is started on a thread of
+    /// its own, so that background sinks go on between calls.
+    ///
+    /// # Panics
+    ///
+    /// In an async task, where it would block the runtime.
+    pub fn run_blocking(&self, input: I) -> Result<Output, RunError> {
+        self.run_blocking_with(input, Context::new())
+    }
+
+    /// [`run_blocking`](Self::run_blocking) with a context.
+    pub fn run_blocking_with(&self, input: I, context: Context) -> Result<Output, RunError> {
+        runtime().block_on(self.run_with(input, context))
+    }
+
+    /// Runs on behalf of `outer`, whose `close` and `background` then cover this run's sinks too.
+    pub(crate) fn run_within(
+        &self,
+        input: I,
+        context: Context,
+        outer: &Run,
+        position: Option<usize>,
+    ) -> BoxFuture<'static, Result<Output, RunError>> {
+        let ticket = self.gate.enter().within(outer.ticket.fork(position));
+        let mut run = Run::start(ticket, SharedFrame::start(&self.plan().layout, input), context);
+        run.output.ledger.clone_from(&outer.output.ledger);
+        Box::pin(run.finish())
+    }
+}
+
+impl<I> Pipeline<I> {
+    /// The name that it was built with.
+    pub fn name(&self) -> &str {
+        &self.plan().layout.name
+    }
+
+    /// Its components, their wrappers and the data flow between them.
+    pub fn describe(&self) -> Description {
+        Description::of(self.plan())
+    }
+
+    /// Refuses new runs, waits for runs and background sinks, and then calls the on-close handlers.
+    ///
+    /// It fails if that takes longer than the [timeout](Builder::close_timeout), and can then be called again. It also
+    /// fails if any background sink ever failed beyond its handlers.
+    pub async fn close(&self) -> Result<(), CloseError> {
+        self.plan().shutdown.close(&self.gate).await
+    }
+
+    /// [`close`](Self::close) for code that is not async.
+    ///
+    /// # Panics
+    ///
+    /// In an async task, where it would block the runtime.
+    pub fn close_blocking(&self) -> Result<(), CloseError> {
+        runtime().block_on(self.close())
+    }
+
+    /// Whether [`close`](Self::close) has been called.
+    pub fn is_closed(&self) -> bool {
+        self.plan().shutdown.has_begun()
+    }
+
+    /// A pipeline inside another is closed with it, unless someone else still holds it.
+    pub(crate) fn close_if_unshared(&self) -> Option<BoxFuture<'_, Result<(), CloseError>>> {
+        (Arc::strong_count(&self.gate) == 1).then(|| Box::pin(self.plan().shutdown.close(&self.gate)) as _)
+    }
+
+    #[inline]
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.gate.plan
+    }
+}
+
+impl<I> Clone for Pipeline<I> {
+    fn clone(&self) -> Self {
+        Self { gate: self.gate.clone(), input: PhantomData }
+    }
+}
+
+impl<I> fmt::Debug for Pipeline<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipeline").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,13 @@
+//! The sinks of a run: in the foreground, in the background, and after the caller has left.
+
+mod background;
+mod executor;
+mod ledger;
+mod sequence;
+
+pub(crate) use background::{Background, Turns};
+pub(crate) use executor::Executor;
+pub use executor::{SinkExecutor, Task};
+pub use ledger::SinkOutcome;
+pub(crate) use ledger::{Ledger, Pending};
+pub(crate) use sequence::{run, run_immediate};

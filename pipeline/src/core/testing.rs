@@ -1,0 +1,138 @@
+//! Runs one component among made-up surroundings.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Mutex;
+
+use super::argument::types::Accepts;
+use super::component::family::{Initializer, IsInitializer, IsSink, IsStep};
+use super::component::shape::One;
+use super::lock;
+use crate::{Builder, Component, Context, Error, Family, IntoComponent, Output, Pipeline, RunError, step_fn};
+
+/// Runs one component, with its options and wrappers, on made-up results.
+///
+/// ```
+/// # use pipeline::{Trial, prelude::*};
+/// struct Price(u32);
+/// struct Total(u32);
+///
+/// #[step]
+/// fn total(#[current] prices: All<'_, Price>, #[context("tax")] tax: &u32) -> Total {
+///     Total(prices.map(|price| price.0).sum::<u32>() + tax)
+/// }
+///
+/// # tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+/// let trial = Trial::new(()).current(Price(3)).current(Price(4)).context("tax", 1_u32);
+/// let output = trial.step(total).await.unwrap();
+/// assert_eq!(output.results().current::<Total>().unwrap().0, 8);
+/// # });
+/// ```
+///
+/// The methods that run it panic, as a test should, if the component needs something that was not made up, or if a
+/// background sink fails beyond its handlers.
+#[must_use = "a trial does nothing until it is given a component"]
+#[derive(Debug)]
+pub struct Trial<I> {
+    input: I,
+    context: Context,
+    this_run: Builder<I>,
+    earlier_run: Builder<()>,
+    made_up: usize,
+}
+
+impl<I: Any + Send + Sync> Trial<I> {
+    /// A run with this input.
+    #[track_caller]
+    pub fn new(input: I) -> Self {
+        let (this_run, earlier_run) = (Pipeline::builder("trial"), Pipeline::builder("earlier trial"));
+        Self { input, context: Context::new(), this_run, earlier_run, made_up: 0 }
+    }
+
+    /// Adds a result of this run.
+    pub fn current(mut self, result: impl Any + Send + Sync) -> Self {
+        let step = self.making(result);
+        Self { this_run: self.this_run.step(step), ..self }
+    }
+
+    /// Adds a named result of this run.
+    pub fn current_named(mut self, name: &'static str, result: impl Any + Send + Sync) -> Self {
+        let step = self.making(result).named(name);
+        Self { this_run: self.this_run.step(step), ..self }
+    }
+
+    /// Adds a result of an earlier run.
+    pub fn inherited(mut self, result: impl Any + Send + Sync) -> Self {
+        let step = self.making(result);
+        Self { earlier_run: self.earlier_run.step(step), ..self }
+    }
+
+    /// Adds a named result of an earlier run.
+    pub fn inherited_named(mut self, name: &'static str, result: impl Any + Send + Sync) -> Self {
+        let step = self.making(result).named(name);
+        Self { earlier_run: self.earlier_run.step(step), ..self }
+    }
+
+    /// Adds a context entry.
+    pub fn context(self, key: impl Into<Cow<'static, str>>, value: impl Any + Send + Sync) -> Self {
+        Self { context: self.context.with(key, value), ..self }
+    }
+
+    /// Adds a value for `#[state]`.
+    pub fn state(self, value: impl Any + Send + Sync) -> Self {
+        Self { this_run: self.this_run.state(value), ..self }
+    }
+
+    /// Sets the payload.
+    pub fn payload<P: Any + Send + Sync>(mut self, payload: P) -> Self {
+        let mut spec = self.making(payload).spec;
+        spec.signature.family = Family::Initializer;
+        Self { this_run: self.this_run.initializer(Component::<Initializer, One<P>, ()>::from_spec(spec)), ..self }
+    }
+
+    /// Adds an object.
+    pub fn object(self, object: impl Any + Send + Sync) -> Self {
+        let object = Mutex::new(Some(object));
+        Self { this_run: self.this_run.index_with(move |_: &I| Vec::from_iter(lock(&object).take())), ..self }
+    }
+
+    /// Runs an initializer.
+    pub async fn initializer<M, C>(self, initializer: C) -> Result<Output, RunError>
+    where
+        C: IntoComponent<M, Family: IsInitializer, Arguments: Accepts<I>>,
+    {
+        Self { this_run: self.this_run.initializer(initializer), ..self }.run().await
+    }
+
+    /// Runs a step.
+    pub async fn step<M, C>(self, step: C) -> Result<Output, RunError>
+    where
+        C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>,
+    {
+        Self { this_run: self.this_run.step(step), ..self }.run().await
+    }
+
+    /// Runs a sink, and waits for it even if it is a background one.
+    pub async fn sink<M, C>(self, sink: C) -> Result<Output, RunError>
+    where
+        C: IntoComponent<M, Family: IsSink, Arguments: Accepts<I>>,
+    {
+        Self { this_run: self.this_run.sink(sink), ..self }.run().await
+    }
+
+    async fn run(self) -> Result<Output, RunError> {
+        let earlier = self.earlier_run.build().expect("made-up results need nothing").run(()).await?;
+        let pipeline = self.this_run.build().expect("the trial makes up all that the component needs");
+        let result = pipeline.run_with(self.input, self.context.inherit(&earlier)).await;
+        pipeline.close().await.expect("no background sink fails");
+        result
+    }
+
+    fn making<T: Any + Send + Sync>(&mut self, value: T) -> Component<super::component::family::Step, One<T>, ()> {
+        let value = Mutex::new(Some(value));
+        self.made_up += 1;
+        step_fn(format!("made-up-{}", self.made_up), move |_| {
+            lock(&value).take().ok_or_else(|| Error::from("a trial runs once"))
+        })
+    }
+}

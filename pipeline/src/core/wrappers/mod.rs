@@ -1,0 +1,20 @@
+//! Policies around a call. Those that decide by the clock are state machines that are handed the time.
+
+mod backoff;
+mod breaker;
+mod concurrency;
+mod rate;
+mod retry;
+mod timeout;
+mod wrapper;
+
+pub use backoff::Backoff;
+pub use breaker::{CircuitBreaker, CircuitState};
+pub use concurrency::ConcurrencyLimit;
+pub use rate::RateLimit;
+pub use retry::Retry;
+pub use timeout::Timeout;
+pub(crate) use wrapper::DynWrapper;
+pub use wrapper::{Next, Wrapper};
+
+type ErrorFilter = std::sync::Arc<dyn Fn(&crate::Error) -> bool + Send + Sync>;
