@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::error::Error as StdError;
 use std::fmt;
+use std::future::poll_fn;
 use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
-
-use futures_util::FutureExt;
 
 use super::component::Type;
 
@@ -174,8 +175,13 @@ pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Err
 
 /// [`catch`] for a future.
 #[inline]
-pub(crate) fn catch_async<T>(code: impl Future<Output = Result<T, Error>>) -> impl Future<Output = Result<T, Error>> {
-    AssertUnwindSafe(code).catch_unwind().map(|result| result.unwrap_or_else(panicked))
+pub(crate) fn catch_async<T>(
+    mut code: impl Future<Output = Result<T, Error>> + Unpin,
+) -> impl Future<Output = Result<T, Error>> {
+    poll_fn(move |context| {
+        let poll = catch_unwind(AssertUnwindSafe(|| Pin::new(&mut code).poll(context)));
+        poll.unwrap_or_else(|payload| Poll::Ready(panicked(payload)))
+    })
 }
 
 #[cold]

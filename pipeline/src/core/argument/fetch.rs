@@ -9,7 +9,7 @@ use std::any::Any;
 use super::{Binding, Call};
 use crate::core::component::probe::ComponentError;
 use crate::core::component::shape::Shape;
-use crate::core::results::{AnyValue, Frame, Key, Reach};
+use crate::core::results::{AnyValue, Cell, Frame, Key, Reach};
 use crate::{All, ContextValue, Error, Outcome, Parameter, Source};
 
 #[inline]
@@ -76,22 +76,25 @@ pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S:
 
 #[inline]
 fn resolve<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
-    let bound = match &call.node.bindings[index] {
-        Binding::RunCell(cell) => call.frame().root.cells[*cell].newest(),
-        Binding::ObjectCell(cell) => call.row.cells[*cell].newest(),
-        Binding::State(state) => Some(&**state),
-        Binding::Input(_) | Binding::Dynamic => None,
-    };
-    bound.or_else(|| look_up(call, index))
+    if let Some(&Binding::OwnCell(cell)) = call.node.bindings.get(index)
+        && let Some(value) = call.row.cells.get(cell).and_then(Cell::newest)
+    {
+        return Some(value);
+    }
+    look_up(call, index)
 }
 
 fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
-    let parameter = parameter(call, index);
-    if parameter.source == Source::Object {
-        return call.row.object(call.frame());
-    }
-    let (reach, key) = parameter.search()?;
-    Some(call.newest(reach, key)?.value)
+    let bound = match &call.node.bindings[index] {
+        Binding::RunCell(cell) => call.frame().root.cells[*cell].newest(),
+        Binding::State(state) => Some(&**state),
+        Binding::Object => call.row.object(call.frame()),
+        Binding::OwnCell(_) | Binding::Input(_) | Binding::Dynamic => None,
+    };
+    bound.or_else(|| {
+        let (reach, key) = parameter(call, index).search()?;
+        Some(call.newest(reach, key)?.value)
+    })
 }
 
 #[cold]

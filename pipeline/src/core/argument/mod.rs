@@ -20,10 +20,11 @@ pub struct Lens(Arc<AnyValue>);
 /// Where `build()` found that an argument will be.
 pub(crate) enum Binding {
     Input(Lens),
-    /// Most likely in this cell of the run's row; if that is empty, search.
+    /// Most likely in this cell of the call's own row; if that is empty, search.
+    OwnCell(usize),
+    /// Likewise in the run's row, for a call that has an object.
     RunCell(usize),
-    /// Likewise, in the row of the call's object.
-    ObjectCell(usize),
+    Object,
     State(Arc<AnyValue>),
     /// Looked up on each call.
     Dynamic,

@@ -142,7 +142,6 @@ impl Draft {
             waits_for: Vec::new(),
             side_by_side: options.side_by_side.unwrap_or(self.side_by_side),
             pinned: options.pinned == Some(true),
-            is_bare: is_direct && kind.is_none(),
             stores_directly: is_direct && options.evaluator.is_none(),
             spec,
         };
@@ -163,7 +162,7 @@ impl Node {
     }
 
     fn is_immediate(&self) -> bool {
-        self.is_bare && !self.spec.signature.is_async
+        self.is_plain() && !self.spec.signature.is_async
     }
 }
 
@@ -174,14 +173,20 @@ fn name_products(Entrant { spec, .. }: &mut Entrant) {
 }
 
 fn stages(nodes: &[Node], has_objects: bool) -> Vec<Stage> {
-    let together = nodes.chunk_by(|a, b| a.group.is_some() && a.group == b.group);
-    let mut stages = Vec::from_iter(together.map(|nodes| match nodes {
-        [first, .., last] => Stage::Group(first.position..last.position + 1),
-        _ => Stage::Single(nodes[0].position),
-    }));
-    if has_objects {
-        let initializers = nodes.iter().filter(|node| node.spec.signature.family == Family::Initializer).count();
-        stages.insert(initializers, Stage::Index);
+    let of = |nodes: &[Node]| {
+        let together = nodes.chunk_by(|a, b| a.group == b.group && (a.group.is_some() || a.is_plain() == b.is_plain()));
+        Vec::from_iter(together.map(|nodes| {
+            let positions = nodes[0].position..nodes[0].position + nodes.len();
+            match nodes[0].group {
+                Some(_) => Stage::Group(positions),
+                None if nodes[0].is_plain() => Stage::Plain(positions),
+                None => Stage::Sequence(positions),
+            }
+        }))
+    };
+    if !has_objects {
+        return of(nodes);
     }
-    stages
+    let (initializer, steps) = nodes.split_at(nodes.partition_point(|node| node.spec.signature.family != Family::Step));
+    of(initializer).into_iter().chain([Stage::Index]).chain(of(steps)).collect()
 }

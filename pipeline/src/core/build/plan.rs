@@ -22,7 +22,7 @@ pub(crate) struct Plan {
     /// All that comes before the sinks.
     pub stages: Vec<Stage>,
     pub first_sink: usize,
-    /// Whether no sink can wait, so that a caller has no chance to leave between them.
+    /// Whether all sinks are plain and sync, so that a caller has no chance to leave between them.
     pub sinks_are_immediate: bool,
     /// Whether anything can go on after `run` has returned.
     pub can_outlast_run: bool,
@@ -35,8 +35,9 @@ pub(crate) struct Plan {
 }
 
 pub(crate) enum Stage {
-    /// The initializer or one step, by position.
-    Single(usize),
+    /// Components that are [plain](Node::is_plain), by position.
+    Plain(Range<usize>),
+    Sequence(Range<usize>),
     Index,
     Group(Range<usize>),
 }
@@ -55,8 +56,6 @@ pub(crate) struct Node {
     pub waits_for: Vec<usize>,
     pub side_by_side: usize,
     pub pinned: bool,
-    /// Whether a call is just its function: once per run, on this thread, with no wrapper.
-    pub is_bare: bool,
     /// Whether nothing stands between the function's value and its slot.
     pub stores_directly: bool,
 }
@@ -123,6 +122,11 @@ impl Plan {
 }
 
 impl Node {
+    /// Whether a call is just its function: once per run, always, on this thread, with no wrapper or evaluator.
+    pub fn is_plain(&self) -> bool {
+        self.stores_directly && self.kind.is_none() && self.spec.options.conditions.is_empty()
+    }
+
     pub fn is_background(&self) -> bool {
         !matches!(self.dispatch, Dispatch::Foreground)
     }

@@ -29,10 +29,10 @@ impl<'a> Wiring<'a> {
         let mut bindings = Vec::from_iter(spec.reads().map(|parameter| {
             let bound = match parameter.source {
                 Source::Input => Ok(lenses.next().map_or(Binding::Dynamic, Binding::Input)),
-                Source::Current(_) | Source::Latest(_) => self.results(parameter),
+                Source::Current(_) | Source::Latest(_) => self.results(parameter, kind),
                 Source::State => self.state(parameter),
                 Source::Payload => self.payload(parameter),
-                Source::Object => self.object(parameter).map(|_| Binding::Dynamic),
+                Source::Object => self.object(parameter).map(|_| Binding::Object),
                 Source::Context(_) | Source::Run { .. } => Ok(Binding::Dynamic),
             };
             bound.unwrap_or_else(|problem| {
@@ -66,7 +66,7 @@ impl<'a> Wiring<'a> {
         Some(kind)
     }
 
-    fn results(&self, parameter: &Parameter) -> Result<Binding, Problem> {
+    fn results(&self, parameter: &Parameter, kind: Option<usize>) -> Result<Binding, Problem> {
         let Some((_, key)) = parameter.search() else { return Ok(Binding::Dynamic) };
         let producers = self.layout.producers(key, self.earlier.len());
         let products = |at: usize| self.layout.places[at].products.iter().filter(move |product| key.matches(product));
@@ -97,8 +97,8 @@ impl<'a> Wiring<'a> {
         }
         match producers.last().map(|&at| &self.layout.places[at]) {
             Some(Place { nested: true, .. }) => Ok(Binding::Dynamic),
-            Some(Place { kind: None, cell, .. }) => Ok(Binding::RunCell(*cell)),
-            Some(Place { cell, .. }) => Ok(Binding::ObjectCell(*cell)),
+            Some(place) if place.kind == kind => Ok(Binding::OwnCell(place.cell)),
+            Some(place) => Ok(Binding::RunCell(place.cell)),
             None if matches!((parameter.source, parameter.quantity), (Source::Current(_), Quantity::One)) => {
                 let hint = self.producer_hint(parameter, key).unwrap_or_default();
                 Err(Problem::NoProducer { parameter: parameter.to_string(), hint })

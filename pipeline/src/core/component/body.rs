@@ -36,13 +36,20 @@ pub trait AsyncBody: Send + Sync + 'static {
 ///
 /// It holds the function's value without the `Result` around it: a `T`, an `Option<T>` or a `Many<T>`.
 #[derive(Default)]
-pub struct Outcome(pub(crate) Option<Box<AnyValue>>);
+pub struct Outcome(pub(crate) Option<Box<Returned>>);
+
+/// Boxed again to be one word, so that a `Result<Outcome, Error>` is returned in registers.
+pub(crate) struct Returned(pub Box<AnyValue>);
 
 impl Outcome {
     /// An outcome in place of the component's own, as a cache or a fallback gives. `value` must have the type that
     /// the component returns.
     pub fn new<T: Any + Send + Sync>(value: T) -> Self {
-        if TypeId::of::<T>() == TypeId::of::<()>() { Self::empty() } else { Self(Some(Box::new(value))) }
+        if TypeId::of::<T>() == TypeId::of::<()>() { Self::empty() } else { Self::boxed(Box::new(value)) }
+    }
+
+    fn boxed(value: Box<AnyValue>) -> Self {
+        Self(Some(Box::new(Returned(value))))
     }
 
     /// An outcome that registers nothing, like a sink's.
@@ -53,12 +60,12 @@ impl Outcome {
 
     /// The value, if it is a `T`.
     pub fn get<T: Any>(&self) -> Option<&T> {
-        self.0.as_ref()?.downcast_ref()
+        self.0.as_ref()?.0.downcast_ref()
     }
 
     /// The value to change, if it is a `T`.
     pub fn get_mut<T: Any>(&mut self) -> Option<&mut T> {
-        self.0.as_mut()?.downcast_mut()
+        self.0.as_mut()?.0.downcast_mut()
     }
 
     pub(crate) fn cleared_by(&mut self, strategy: Strategy) -> Strategy {

@@ -33,9 +33,15 @@ pub(crate) struct Row {
 /// One call of one component.
 pub(crate) struct Cell {
     pub slot: Box<dyn Slot>,
-    pub error: OnceLock<Error>,
     status: AtomicU8,
+    details: OnceLock<Box<Details>>,
+}
+
+/// What few calls have.
+#[derive(Default)]
+struct Details {
     tag: OnceLock<ComponentTag>,
+    error: OnceLock<Error>,
 }
 
 /// An object, or the way to find it in the payload or the input.
@@ -63,8 +69,7 @@ impl Frame {
         *self.root.retired_at.get_mut() = usize::MAX;
         for cell in &mut self.root.cells {
             cell.slot.clear();
-            cell.error.take();
-            cell.tag.take();
+            cell.details.take();
             *cell.status.get_mut() = Status::NotRun as u8;
         }
     }
@@ -104,7 +109,8 @@ impl Frame {
     }
 
     pub fn tag_of<'a>(&self, place: &Place, row: &'a Row) -> &'a ComponentTag {
-        row.cells[place.cell].tag.get_or_init(|| ComponentTag::new(place.id.clone(), place.family, self.tag().clone()))
+        let details = row.cells[place.cell].details.get_or_init(Box::default);
+        details.tag.get_or_init(|| ComponentTag::new(place.id.clone(), place.family, self.tag().clone()))
     }
 }
 
@@ -112,9 +118,8 @@ impl Row {
     pub fn new<'a>(places: impl Iterator<Item = &'a Place>, object: Option<Box<dyn Object>>) -> Self {
         let cell = |place: &Place| Cell {
             slot: (place.new_slot)(),
-            error: OnceLock::new(),
             status: AtomicU8::new(Status::NotRun as u8),
-            tag: OnceLock::new(),
+            details: OnceLock::new(),
         };
         Self { cells: places.map(cell).collect(), object, retired_at: AtomicUsize::new(usize::MAX) }
     }
@@ -152,6 +157,14 @@ impl Cell {
     #[inline]
     pub fn set_status(&self, status: Status) {
         self.status.store(status as u8, Relaxed);
+    }
+
+    pub fn error(&self) -> Option<&Error> {
+        self.details.get()?.error.get()
+    }
+
+    pub fn set_error(&self, error: Error) {
+        self.details.get_or_init(Box::default).error.get_or_init(|| error);
     }
 
     /// The slot, if the call ended well and stands.

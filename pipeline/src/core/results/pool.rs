@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -13,7 +12,7 @@ use crate::core::component::shape::One;
 const SPARES_PER_THREAD: usize = 32;
 
 thread_local! {
-    static SPARES: RefCell<VecDeque<Arc<Frame>>> = const { RefCell::new(VecDeque::new()) };
+    static SPARES: RefCell<Vec<Arc<Frame>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A counted reference to a frame. The last one empties it and puts it by.
@@ -21,27 +20,28 @@ thread_local! {
 pub(crate) struct SharedFrame(Option<Arc<Frame>>);
 
 impl SharedFrame {
+    #[inline]
     pub fn start<I: Any + Send + Sync>(layout: &Arc<Layout>, input: I) -> Self {
-        let frame = Self::empty(layout);
-        let _ = frame.input.fill::<One<I>>(input);
-        frame
-    }
-
-    fn empty(layout: &Arc<Layout>) -> Self {
-        let spare = SPARES.try_with(|spares| {
-            let mut spares = spares.borrow_mut();
-            let index = spares.iter().rposition(|frame| Arc::ptr_eq(&frame.layout, layout))?;
-            spares.swap_remove_back(index)
-        });
-        let mut frame = spare.ok().flatten().unwrap_or_else(|| Arc::new(Frame::new(layout.clone())));
-        Arc::get_mut(&mut frame).expect("a spare frame has one owner").started_at = SystemTime::now();
-        Self(Some(frame))
+        let mut shared = spare(layout).unwrap_or_else(|| Arc::new(Frame::new(layout.clone())));
+        let frame = Arc::get_mut(&mut shared).expect("a spare frame has one owner");
+        frame.started_at = SystemTime::now();
+        frame.input.put::<One<I>>(input);
+        Self(Some(shared))
     }
 
     /// The frame to change, if nobody else holds it.
     pub fn get_mut(&mut self) -> Option<&mut Frame> {
         Arc::get_mut(self.0.as_mut()?)
     }
+}
+
+fn spare(layout: &Arc<Layout>) -> Option<Arc<Frame>> {
+    let spare = SPARES.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        let index = spares.iter().rposition(|frame| Arc::ptr_eq(&frame.layout, layout))?;
+        Some(spares.swap_remove(index))
+    });
+    spare.ok()?
 }
 
 impl Deref for SharedFrame {
@@ -60,8 +60,8 @@ impl Drop for SharedFrame {
         // What is pushed out is dropped after the borrow has ended, as it may own the user's uid generator.
         let _oldest = SPARES.try_with(|spares| {
             let mut spares = spares.borrow_mut();
-            spares.extend(self.0.take());
-            (spares.len() > SPARES_PER_THREAD).then(|| spares.pop_front())
+            spares.push(self.0.take()?);
+            (spares.len() > SPARES_PER_THREAD).then(|| spares.remove(0))
         });
     }
 }

@@ -68,7 +68,7 @@ impl<'a> CallReport<'a> {
     /// The error of an initializer or step that failed or was recovered. A sink's error is in the
     /// [`RunError`](crate::RunError) or its [`SinkOutcome`](crate::SinkOutcome).
     pub fn error(&self) -> Option<&'a Error> {
-        self.cell().error.get().filter(|_| self.status() != Status::Cancelled)
+        self.cell().error().filter(|_| self.status() != Status::Cancelled)
     }
 
     fn row(&self) -> &'a Row {
@@ -113,7 +113,7 @@ impl<'a, T: Any> ObjectReport<'a, T> {
             object: row.object(output.frame())?.downcast_ref()?,
             results: output.results.through(View { scope: Scope::Object { kind, index }, ..View::WHOLE }),
             is_discarded: !row.is_live_at(usize::MAX),
-            error: failed.and_then(|cell| cell.error.get()),
+            error: failed.and_then(|cell| cell.error()),
         })
     }
 }

@@ -4,7 +4,8 @@
 //! finish. It is emptied and used again by a later run, so a result needs no allocation of its own.
 
 use std::any::Any;
-use std::sync::OnceLock;
+
+use spin::Once;
 
 use crate::core::component::shape::Shape;
 
@@ -20,10 +21,11 @@ pub(crate) trait Slot: Any + Send + Sync {
     fn clear(&mut self);
 }
 
-struct Typed<S: Shape>(OnceLock<S::Value>);
+/// Only one call ever writes to a slot, so nothing spins. Writing to a `OnceLock` was the largest cost of a step.
+struct Typed<S: Shape>(Once<S::Value>);
 
 pub(crate) fn new_slot<S: Shape>() -> Box<dyn Slot> {
-    Box::new(Typed::<S>(OnceLock::new()))
+    Box::new(Typed::<S>(Once::new()))
 }
 
 impl dyn Slot {
@@ -31,8 +33,17 @@ impl dyn Slot {
     #[inline]
     pub fn fill<S: Shape>(&self, value: S::Value) -> Result<(), S::Value> {
         match (self as &dyn Any).downcast_ref::<Typed<S>>() {
-            Some(slot) => slot.0.set(value),
-            None => Err(value),
+            Some(slot) => slot.0.call_once(|| value),
+            None => return Err(value),
+        };
+        Ok(())
+    }
+
+    /// [`fill`](Self::fill) for a slot that is not shared yet.
+    #[inline]
+    pub fn put<S: Shape>(&mut self, value: S::Value) {
+        if let Some(slot) = (self as &mut dyn Any).downcast_mut::<Typed<S>>() {
+            slot.0 = Once::initialized(value);
         }
     }
 
@@ -49,20 +60,21 @@ impl<S: Shape> Slot for Typed<S> {
 
     fn adopt(&self, value: Box<AnyValue>) -> bool {
         match value.downcast() {
-            Ok(value) => self.0.set(*value).is_ok(),
-            Err(_) => false,
-        }
+            Ok(value) => self.0.call_once(|| *value),
+            Err(_) => return false,
+        };
+        true
     }
 
     fn pop(&mut self) -> Option<Box<AnyValue>> {
-        let (item, rest) = S::split_last(self.0.take()?);
+        let (item, rest) = S::split_last(std::mem::take(&mut self.0).try_into_inner()?);
         if let Some(rest) = rest {
-            let _ = self.0.set(rest);
+            self.0 = Once::initialized(rest);
         }
         Some(Box::new(item?))
     }
 
     fn clear(&mut self) {
-        self.0 = OnceLock::new();
+        self.0 = Once::new();
     }
 }

@@ -107,10 +107,16 @@ impl Run {
         }
         self.check_deadline()?;
         if self.plan().sinks_are_immediate && self.watch.is_none() {
-            sinks::run_immediate(self)
+            self.call_while_sync(self.plan().sinks()).map(drop)
         } else {
             sinks::run(self).await
         }
+    }
+
+    /// Whether nothing needs to know when each call starts.
+    #[inline]
+    pub fn is_unsupervised(&self) -> bool {
+        self.watch.is_none() && self.deadline.is_none()
     }
 
     /// Sync steps never yield to the timer, so they ask.

@@ -1,9 +1,26 @@
 //! One call of a component: conditions, wrappers, the function, handlers, evaluator.
 
-use super::Thread;
+use super::{Failure, Run, Thread};
+use crate::core::build::Node;
 use crate::core::component::Body;
 use crate::core::error::{catch, catch_async};
 use crate::{Call, Error, Family, Fault, Next, Outcome, Status, Strategy, Type};
+
+impl Run {
+    /// Calls [plain](Node::is_plain) components up to the first async one, and returns those that are left.
+    #[inline]
+    pub fn call_while_sync<'a>(&self, mut nodes: &'a [Node]) -> Result<&'a [Node], Box<Failure>> {
+        let row = &self.output.frame().root;
+        while let [node, rest @ ..] = nodes
+            && let Body::Sync(body) = &node.spec.body
+        {
+            let call = Call { run: self, node, row, index: 0, earlier: &[] };
+            call.conclude(catch(|| body.invoke(&call))).map_err(|error| Failure::of(&call, error))?;
+            nodes = rest;
+        }
+        Ok(nodes)
+    }
+}
 
 impl Call<'_> {
     pub(crate) async fn perform(&self) -> Result<Strategy, Error> {
@@ -55,13 +72,15 @@ impl Call<'_> {
     }
 
     /// Handles an error, evaluates and stores the value, and records the status.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn conclude(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
-        if matches!(result, Ok(Outcome(None))) && self.node.stores_directly {
-            self.cell().set_status(Status::Done);
-            return Ok(Strategy::Continue);
+        match result {
+            Ok(outcome) if outcome.0.is_none() && self.node.stores_directly => {
+                self.cell().set_status(Status::Done);
+                Ok(Strategy::Continue)
+            }
+            result => self.conclude_in_full(result),
         }
-        self.conclude_in_full(result)
     }
 
     fn conclude_in_full(&self, mut result: Result<Outcome, Error>) -> Result<Strategy, Error> {
@@ -78,7 +97,7 @@ impl Call<'_> {
         };
         // A sink's error may hold this very run, which must not own it in turn.
         if let Some(error) = error.filter(|_| self.node.spec.signature.family != Family::Sink) {
-            self.cell().error.get_or_init(|| error);
+            self.cell().set_error(error);
         }
         self.cell().set_status(status);
         stored.or_else(|error| if options.discard_on_error { Ok(Strategy::Discard) } else { Err(error) })
@@ -87,7 +106,7 @@ impl Call<'_> {
     fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
         let evaluator = self.node.spec.options.evaluator.as_ref();
         let strategy = evaluator.map_or(Strategy::Continue, |evaluator| evaluator(&mut outcome));
-        if outcome.0.is_some_and(|value| !self.cell().slot.adopt(value)) {
+        if outcome.0.is_some_and(|returned| !self.cell().slot.adopt(returned.0)) {
             let expected = self.node.spec.signature.products.first().map_or(Type::of::<()>(), |product| product.ty);
             return Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into());
         }

@@ -28,25 +28,14 @@ impl From<Box<Failure>> for Halt {
 pub(super) async fn run(run: &Run) -> Result<Ending, Box<Failure>> {
     let plan = run.plan();
     let root = &run.output.frame().root;
-    let is_supervised = run.watch.is_some() || run.deadline.is_some();
     for stage in &plan.stages {
         let result = match stage {
-            // The common case, spelt out so that it costs no future of its own.
-            &Stage::Single(position) if plan.nodes[position].is_bare && !is_supervised => {
-                let node = &plan.nodes[position];
-                if !node.pinned && !root.is_live_at(position) {
-                    continue;
-                }
-                let call = Call { run, node, row: root, index: 0, earlier: &[] };
-                let result = match (call.admit(), &node.spec.body) {
-                    (Ok(false), _) => continue,
-                    (Ok(true), Body::Sync(body)) => catch(|| body.invoke(&call)),
-                    (Ok(true), Body::Async(body)) => catch_async(body.invoke(&call)).await,
-                    (Err(error), _) => Err(error),
-                };
-                steer(&call, call.conclude(result))
+            Stage::Plain(positions) if run.is_unsupervised() && root.is_live_at(positions.start) => {
+                plain(run, &plan.nodes[positions.clone()]).await.map_err(Halt::Failed)
             }
-            &Stage::Single(position) => Box::pin(step(run, &plan.nodes[position], &[])).await,
+            Stage::Plain(positions) | Stage::Sequence(positions) => {
+                Box::pin(sequence(run, &plan.nodes[positions.clone()])).await
+            }
             Stage::Group(positions) => Box::pin(group(run, &plan.nodes[positions.clone()])).await,
             Stage::Index => index(run).map_err(|error| Failure::of_run(error).into()),
         };
@@ -58,6 +47,29 @@ pub(super) async fn run(run: &Run) -> Result<Ending, Box<Failure>> {
         }
     }
     Ok(if root.is_live_at(usize::MAX) { Ending::Completed } else { Ending::Stopped })
+}
+
+/// What [`sequence`] does, for steps that are just their function. This loop sets the cost of a step.
+async fn plain(run: &Run, mut nodes: &[Node]) -> Result<(), Box<Failure>> {
+    let row = &run.output.frame().root;
+    while let [node, rest @ ..] = nodes {
+        let Body::Async(body) = &node.spec.body else {
+            nodes = run.call_while_sync(nodes)?;
+            continue;
+        };
+        let call = Call { run, node, row, index: 0, earlier: &[] };
+        let result = catch_async(body.invoke(&call)).await;
+        call.conclude(result).map_err(|error| Failure::of(&call, error))?;
+        nodes = rest;
+    }
+    Ok(())
+}
+
+async fn sequence(run: &Run, nodes: &[Node]) -> Result<(), Halt> {
+    for node in nodes {
+        step(run, node, &[]).await?;
+    }
+    Ok(())
 }
 
 fn index(run: &Run) -> Result<(), Error> {
@@ -111,7 +123,6 @@ async fn step(run: &Run, node: &Node, earlier: &[SetOnce<()>]) -> Result<(), Hal
     }
 }
 
-#[inline]
 fn steer(call: &Call<'_>, result: Result<Strategy, Error>) -> Result<(), Halt> {
     match result {
         Ok(Strategy::Continue | Strategy::Skip) => {}

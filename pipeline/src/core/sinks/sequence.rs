@@ -3,25 +3,8 @@
 use futures_util::future::BoxFuture;
 
 use super::background;
-use crate::core::component::Body;
-use crate::core::error::catch;
 use crate::core::run::{Failure, Run};
 use crate::{Call, Status};
-
-/// For a plan whose sinks are all bare sync functions.
-#[inline]
-pub(crate) fn run_immediate(run: &Run) -> Result<(), Box<Failure>> {
-    for node in run.plan().sinks() {
-        let call = run.call(node, 0);
-        let result = match (call.admit(), &node.spec.body) {
-            (Ok(true), Body::Sync(body)) => catch(|| body.invoke(&call)),
-            (Ok(_), _) => continue,
-            (Err(error), _) => Err(error),
-        };
-        call.conclude(result).map_err(|error| Failure::of(&call, error))?;
-    }
-    Ok(())
-}
 
 pub(crate) async fn run(run: &Run) -> Result<(), Box<Failure>> {
     Box::pin(run.plan().background.room_for_sinks()).await;
