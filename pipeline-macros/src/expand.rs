@@ -82,7 +82,7 @@ fn constructor(component: &Component, function: &Function) -> (TokenStream, Toke
         impl #impl_generics #hidden #type_generics #where_clause {
             /// Calls the function with plain arguments.
             #[inline]
-            #visibility #asyncness fn call<#(#lifetimes),*>(&self, #(#arguments: #types),*) #output {
+            #visibility #asyncness fn call<#(#lifetimes),*>(self, #(#arguments: #types),*) #output {
                 #original
                 #name #turbofish (#(#arguments),*) #wait
             }
@@ -121,7 +121,11 @@ fn declaration(component: &Component, parameters: &[Parameter], ty: &TokenStream
     });
     let types = quote!(::pipeline::types::family::#family, #shape, #arguments);
 
-    let (id, span) = component.default_id();
+    let (default_id, span) = component.default_id();
+    let text = |key| component.setting(key).map(|text| quote_spanned!(text.span()=> ::std::borrow::Cow::from(#text)));
+    let id = text("id").unwrap_or_else(|| quote!(::std::borrow::Cow::Borrowed(#default_id)));
+    let name =
+        text("name").map_or(quote!(::core::option::Option::None), |name| quote!(::core::option::Option::Some(#name)));
     let location = quote_spanned!(span=> ::pipeline::Location { file: ::core::file!(), line: ::core::line!() });
     let descriptions = parameters.iter().map(description);
     let is_async = is_async(component);
@@ -140,11 +144,11 @@ fn declaration(component: &Component, parameters: &[Parameter], ty: &TokenStream
             fn signature() -> ::pipeline::Signature {
                 #checks
                 ::pipeline::Signature {
-                    id: ::std::borrow::Cow::Borrowed(#id),
+                    id: #id,
                     family: ::pipeline::Family::#family,
                     is_async: #is_async,
                     parameters: <[::pipeline::Parameter]>::to_vec(&[#(#descriptions),*]),
-                    products: ::pipeline::Product::of::<#shape>(),
+                    products: ::pipeline::Product::of::<#shape>(#name),
                     location: #location,
                 }
             }
@@ -177,12 +181,16 @@ fn body(component: &Component, callee: Option<&Ident>, ty: &TokenStream, returns
                 _ => quote!(#name),
             }
         });
+        let receiver = match component.item {
+            Item::Function(_) => quote!(Self(::core::marker::PhantomData)),
+            Item::Block(_) => quote!(self),
+        };
         let output = component.function().map_or(span, |function| function.signature.output.span());
         let returned = Ident::new("returned", Span::mixed_site().located_at(output));
         let delivered = quote_spanned!(output=> __p::deliver::<#shape, _>(#call, #splitter::split(#returned)));
         quote! {
             #(let #names = #fetched;)*
-            let #returned = Self::#callee(self, #(#passed),*) #wait;
+            let #returned = Self::#callee(#receiver, #(#passed),*) #wait;
             #delivered
         }
     });

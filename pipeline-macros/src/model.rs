@@ -126,6 +126,11 @@ impl Component {
         Self { family, settings, item, parameters }
     }
 
+    /// The value of the attribute's option `key`.
+    pub fn setting(&self, key: &str) -> Option<&syn::Expr> {
+        self.settings.iter().find(|(known, _)| known.key == key)?.1.value.as_ref()
+    }
+
     /// Absent only in a block that has no method.
     pub fn function(&self) -> Option<&Function> {
         match &self.item {

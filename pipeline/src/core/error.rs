@@ -173,6 +173,11 @@ pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Err
     catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(panicked)
 }
 
+/// Runs code whose panic has nobody to go to, and must not spread. The panic hook still tells of it.
+pub(crate) fn contain(code: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(code));
+}
+
 /// [`catch`] for a future.
 #[inline]
 pub(crate) fn catch_async<T>(

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::Mutex;
 
 use super::argument::types::Accepts;
-use super::component::family::{Initializer, IsInitializer, IsSink, IsStep};
+use super::component::family::{Initializer, IsInitializer, IsSink, IsStep, Step};
 use super::component::shape::One;
 use super::lock;
 use crate::{Builder, Component, Context, Error, Family, IntoComponent, Output, Pipeline, RunError, step_fn};
@@ -29,8 +29,7 @@ use crate::{Builder, Component, Context, Error, Family, IntoComponent, Output, P
 /// # });
 /// ```
 ///
-/// The methods that run it panic, as a test should, if the component needs something that was not made up, or if a
-/// background sink fails beyond its handlers.
+/// The methods that run it panic, as a test should, if the component needs something that was not made up.
 #[must_use = "a trial does nothing until it is given a component"]
 #[derive(Debug)]
 pub struct Trial<I> {
@@ -112,27 +111,27 @@ impl<I: Any + Send + Sync> Trial<I> {
         Self { this_run: self.this_run.step(step), ..self }.run().await
     }
 
-    /// Runs a sink, and waits for it even if it is a background one.
+    /// Runs a sink in the foreground, even if it is a background one.
     pub async fn sink<M, C>(self, sink: C) -> Result<Output, RunError>
     where
         C: IntoComponent<M, Family: IsSink, Arguments: Accepts<I>>,
     {
-        Self { this_run: self.this_run.sink(sink), ..self }.run().await
+        let sink = sink.into_component();
+        let sink = if sink.spec.signature.is_async { sink } else { sink.blocking() };
+        Self { this_run: self.this_run.sink(sink.foreground()), ..self }.run().await
     }
 
     async fn run(self) -> Result<Output, RunError> {
         let earlier = self.earlier_run.build().expect("made-up results need nothing").run(()).await?;
         let pipeline = self.this_run.build().expect("the trial makes up all that the component needs");
-        let result = pipeline.run_with(self.input, self.context.inherit(&earlier)).await;
-        pipeline.close().await.expect("no background sink fails");
-        result
+        pipeline.run_with(self.input, self.context.inherit(&earlier)).await
     }
 
-    fn making<T: Any + Send + Sync>(&mut self, value: T) -> Component<super::component::family::Step, One<T>, ()> {
+    fn making<T: Any + Send + Sync>(&mut self, value: T) -> Component<Step, One<T>, ()> {
         let value = Mutex::new(Some(value));
         self.made_up += 1;
         step_fn(format!("made-up-{}", self.made_up), move |_| {
-            lock(&value).take().ok_or_else(|| Error::from("a trial runs once"))
+            lock(&value).take().ok_or(Error::from("a trial runs once"))
         })
     }
 }

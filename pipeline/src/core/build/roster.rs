@@ -26,13 +26,12 @@ impl Entrant {
         Mistake { component: Some(self.id.clone()), location: self.added_at, defined_at, problem }
     }
 
-    fn replace_with(&mut self, mut replacement: Entrant) -> Result<(), Mistake> {
+    fn replace_with(&mut self, mut replacement: Entrant) -> Result<(), Problem> {
         let (old, new) = (&self.spec.signature, &replacement.spec.signature);
         let returned =
             |spec: &Spec| Vec::from_iter(spec.signature.products.iter().map(|made| (made.ty, made.quantity)));
         if old.family != new.family || returned(&self.spec) != returned(&replacement.spec) {
-            let problem = Problem::UnlikeReplacement { original: old.to_string(), replacement: new.to_string() };
-            return Err(Mistake::in_setting(replacement.added_at, problem));
+            return Err(Problem::UnlikeReplacement { original: old.to_string(), replacement: new.to_string() });
         }
         let mut kept = mem::take(&mut self.spec.options);
         kept.blocking = (kept.blocking || old.is_async && kept.wrappers.iter().any(|wrapper| wrapper.interrupts()))
@@ -55,12 +54,15 @@ pub(super) fn settle(
     }
     assign_ids(&mut entrants, mistakes);
     for (id, replacement) in replacements {
-        if let Some(original) = entrants.iter_mut().find(|entrant| entrant.id == id) {
-            mistakes.extend(original.replace_with(replacement).err());
-        } else {
-            let hint = did_you_mean(&id, entrants.iter().map(|entrant| &*entrant.id)).unwrap_or_default();
-            mistakes.push(Mistake::in_setting(replacement.added_at, Problem::NothingToReplace { id, hint }));
-        }
+        let location = replacement.added_at;
+        let replaced = match entrants.iter_mut().find(|entrant| entrant.id == id) {
+            Some(original) => original.replace_with(replacement),
+            None => {
+                let hint = did_you_mean(&id, entrants.iter().map(|entrant| &*entrant.id)).unwrap_or_default();
+                Err(Problem::NothingToReplace { id, hint })
+            }
+        };
+        mistakes.extend(replaced.err().map(|problem| Mistake::in_setting(location, problem)));
     }
     for second in entrants.iter().skip(1).filter(|entrant| entrant.spec.signature.family == Family::Initializer) {
         mistakes.push(second.mistake(Problem::SecondInitializer { first: entrants[0].added_at }));

@@ -70,24 +70,12 @@ fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: Body) -> 
         family,
         is_async: matches!(body, Body::Async(_)),
         parameters: vec![call],
-        products: Product::of::<S>(),
+        products: Product::of::<S>(None),
         location: Location::caller(),
     };
     let mut spec = Spec::new(signature, body, new_slot::<S>, Origin::Closure);
     spec.defaults.id = Some(id);
     Component::from_spec(spec)
-}
-
-impl Product {
-    #[doc(hidden)]
-    pub fn of<S: Shape>() -> Vec<Self> {
-        Self::unless_unit(Type::of::<S::Item>(), S::QUANTITY)
-    }
-
-    fn unless_unit(ty: Type, quantity: Option<Quantity>) -> Vec<Self> {
-        let quantity = quantity.filter(|_| ty != Type::of::<()>());
-        Vec::from_iter(quantity.map(|quantity| Self { ty, quantity, name: None }))
-    }
 }
 
 impl<T: Any + Send + Sync> Component<Step, One<Option<T>>, ()> {
@@ -105,7 +93,7 @@ impl<T: Any + Send + Sync> Component<Step, One<Many<T>>, ()> {
 }
 
 fn reshaped<S: Shape>(mut spec: Spec) -> Component<Step, S, ()> {
-    spec.signature.products = Product::of::<S>();
+    spec.signature.products = Product::of::<S>(None);
     spec.new_slot = new_slot::<S>;
     Component::from_spec(spec)
 }

@@ -4,6 +4,8 @@ use std::any::{TypeId, type_name};
 use std::borrow::Cow;
 use std::fmt;
 
+use super::shape::Shape;
+
 /// A component's function, as the builder checks it and [`components`](crate::components) lists it.
 #[derive(Debug, Clone)]
 pub struct Signature {
@@ -90,6 +92,18 @@ pub struct Product {
     pub quantity: Quantity,
     /// The results' name.
     pub name: Option<Cow<'static, str>>,
+}
+
+impl Product {
+    #[doc(hidden)]
+    pub fn of<S: Shape>(name: Option<Cow<'static, str>>) -> Vec<Self> {
+        Self::unless_unit(Type::of::<S::Item>(), S::QUANTITY, name)
+    }
+
+    fn unless_unit(ty: Type, quantity: Option<Quantity>, name: Option<Cow<'static, str>>) -> Vec<Self> {
+        let quantity = quantity.filter(|_| ty != Type::of::<()>());
+        Vec::from_iter(quantity.map(|quantity| Self { ty, quantity, name }))
+    }
 }
 
 /// A place in the user's source.

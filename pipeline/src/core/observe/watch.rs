@@ -8,7 +8,7 @@ use tracing::{Instrument, Level, Span};
 
 use super::{Completion, RunObserver, Tags};
 use crate::core::build::Plan;
-use crate::core::error::catch;
+use crate::core::error::contain;
 use crate::{Call, Ending, Error, Family, Outcome, Output, RunError, Status, Strategy};
 
 pub(crate) struct Watch {
@@ -116,13 +116,9 @@ impl Drop for Watched<'_> {
             self.span.record("error", self.error.as_ref().map(ToString::to_string));
         }
         for observer in &self.watch.observers {
-            // The work is done, and a broken observer must not undo it. The panic hook has told of it.
-            let _ = catch(|| {
-                match self.call {
-                    Some(call) => observer.call_ended(call, &completion),
-                    None => observer.run_ended(&completion),
-                }
-                Ok(())
+            contain(|| match self.call {
+                Some(call) => observer.call_ended(call, &completion),
+                None => observer.run_ended(&completion),
             });
         }
     }

@@ -13,7 +13,7 @@ use tracing::instrument::WithSubscriber;
 use super::ledger::record;
 use super::{Executor, SinkOutcome};
 use crate::core::build::Dispatch;
-use crate::core::error::catch;
+use crate::core::error::contain;
 use crate::core::lock;
 use crate::core::run::{Failure, Fork, Run, Thread, runtime};
 use crate::{Call, Error, Fault, Status};
@@ -58,18 +58,12 @@ impl Background {
             })
             .await;
         });
-        let _ = catch(|| {
-            executor.spawn(task);
-            Ok(())
-        });
+        contain(|| executor.spawn(task));
     }
 
     pub fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
         let Some(executor) = &self.executor else { return drop(runtime().spawn_blocking(job)) };
-        let _ = catch(|| {
-            executor.spawn_blocking(job);
-            Ok(())
-        });
+        contain(|| executor.spawn_blocking(job));
     }
 }
 

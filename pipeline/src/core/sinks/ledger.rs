@@ -6,6 +6,7 @@ use tokio::sync::Notify;
 use tracing::dispatcher;
 use tracing::subscriber::NoSubscriber;
 
+use crate::core::error::contain;
 use crate::core::lock;
 use crate::core::run::Run;
 use crate::{ComponentTag, Error};
@@ -80,10 +81,9 @@ pub(super) fn record(run: &Run, outcome: SinkOutcome) {
 fn log(tag: &ComponentTag, error: &Error) {
     let (sink, pipeline) = (tag.id(), tag.pipeline_tag().pipeline());
     if dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>()) {
-        use std::io::Write;
-        let _ = writeln!(std::io::stderr(), "background sink `{sink}` of pipeline `{pipeline}` failed: {error}");
+        contain(|| eprintln!("background sink `{sink}` of pipeline `{pipeline}` failed: {error}"));
     } else {
         let run = tag.pipeline_tag().uid();
-        tracing::error!(target: "pipeline", pipeline, sink, run, %error, "a background sink failed");
+        tracing::error!(target: "pipeline", pipeline, sink, run, error = error.to_string(), "a background sink failed");
     }
 }

@@ -45,7 +45,7 @@ impl Wrapper for Retry {
             match next.run().await {
                 Err(error) if self.is_worth_retrying(&error) => {
                     let delay = self.backoff.delay_after(attempt);
-                    tracing::debug!(target: "pipeline", attempt, ?delay, %error, "retrying");
+                    tracing::debug!(target: "pipeline", attempt, ?delay, error = error.to_string(), "retrying");
                     if delay.is_zero() { tokio::task::yield_now().await } else { tokio::time::sleep(delay).await }
                 }
                 result => return result,
