@@ -1,0 +1,111 @@
+//! Components and helpers that many tests share.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pipeline::prelude::*;
+use pipeline::types::{family, shape};
+use pipeline::{Builder, Component};
+use proptest::test_runner::{Config, RngSeed};
+
+/// What happened, in order. Clones share it.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    pub fn push(&self, line: impl ToString) {
+        self.0.lock().unwrap().push(line.to_string());
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+}
+
+/// A builder that has a [`Log`] as state.
+#[track_caller]
+pub fn logged<I: Send + Sync + 'static>() -> (Builder<I>, Log) {
+    let log = Log::default();
+    (Pipeline::builder("test").state(log.clone()), log)
+}
+
+#[track_caller]
+pub fn builder<I: Send + Sync + 'static>() -> Builder<I> {
+    Pipeline::builder("test")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Score(pub u32);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("boom {0}")]
+pub struct Boom(pub u32);
+
+/// A step that makes that score.
+pub fn score(value: u32) -> Component<family::Step, shape::One<Score>, ()> {
+    step_fn(format!("score{value}"), move |_| Ok(Score(value)))
+}
+
+#[step]
+pub fn fail() -> Result<Score, Boom> {
+    Err(Boom(1))
+}
+
+#[step]
+pub fn mark(#[state] log: &Log, me: &ComponentTag) {
+    log.push(me.id());
+}
+
+#[sink]
+pub fn note(#[state] log: &Log, me: &ComponentTag) {
+    log.push(me.id());
+}
+
+#[sink]
+pub async fn slow_note(#[state] log: &Log, me: &ComponentTag) {
+    log.push(format!("{} starts", me.id()));
+    pause(100).await;
+    log.push(format!("{} ends", me.id()));
+}
+
+#[sink]
+pub async fn failing_sink() -> Result<(), Boom> {
+    pause(10).await;
+    Err(Boom(2))
+}
+
+pub fn scores(output: &Output) -> Vec<u32> {
+    output.results().all::<Score>().map(|score| score.0).collect()
+}
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub async fn pause(millis: u64) {
+    tokio::time::sleep(ms(millis)).await;
+}
+
+/// The output of a future, and how long it took on tokio's clock.
+pub async fn timed<T>(future: impl Future<Output = T>) -> (T, Duration) {
+    let started = tokio::time::Instant::now();
+    (future.await, started.elapsed())
+}
+
+/// Polls a future for that long and then drops it, as a client that hangs up does.
+pub async fn hang_up_after(millis: u64, future: impl Future) {
+    assert!(tokio::time::timeout(ms(millis), future).await.is_err(), "it ended before the caller left");
+}
+
+pub fn paused_runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+/// Panics without the panic hook, which would print.
+pub fn panic_quietly(message: &'static str) -> ! {
+    std::panic::resume_unwind(Box::new(message))
+}

@@ -1,0 +1,180 @@
+//! What `build()` refuses.
+
+use pipeline::prelude::*;
+use pipeline::{Builder, Problem};
+
+use crate::support::*;
+
+/// Each mistake as `component: message`.
+fn mistakes<I: Send + Sync + 'static>(builder: Builder<I>) -> Vec<String> {
+    let error = builder.build().unwrap_err();
+    let line =
+        |mistake: &pipeline::Mistake| format!("{}: {}", mistake.component.as_deref().unwrap_or("-"), mistake.problem);
+    error.mistakes().iter().map(line).collect()
+}
+
+const NEEDY_LINE: u32 = line!() + 3;
+
+#[step]
+fn needy(#[current] _score: &Score) {}
+
+#[step]
+fn many() -> Many<Score> {
+    Many(vec![Score(1)])
+}
+
+#[test]
+fn all_mistakes_come_together_each_with_its_file_and_line() {
+    let line = line!();
+    let builder = builder::<()>().step(needy);
+    let builder = builder.step(score(1));
+    let error = builder.sink(note).build().unwrap_err();
+    let file = file!();
+    let text = error.to_string();
+    let lines = Vec::from_iter(text.lines());
+    assert_eq!(lines.len(), 3);
+    assert_eq!(lines[0], "pipeline `test` cannot be built:");
+    assert_eq!(
+        lines[1],
+        format!(
+            "  {file}:{}: `needy` ({file}:{NEEDY_LINE}) needs `#[current] _score: &Score`, but no earlier step makes that; \
+             `score1` does, but comes later ({file}:{})",
+            line + 1,
+            line + 2
+        )
+    );
+    assert!(lines[2].starts_with(&format!("  {file}:{}: `note`", line + 3)));
+    assert!(matches!(error.mistakes()[1].problem, Problem::NoState { .. }));
+}
+
+#[test]
+fn a_missing_producer_comes_with_a_hint() {
+    #[sink]
+    fn named(#[current(name = "fast")] _score: &Score) {}
+    #[step]
+    fn vector() -> Vec<Score> {
+        Vec::new()
+    }
+    let hint = |mistakes: Vec<String>| mistakes[0].split_once("makes that").unwrap().1.to_owned();
+    assert_eq!(hint(mistakes(builder::<()>().step(needy))), "");
+    assert_eq!(hint(mistakes(builder::<Score>().step(needy))), "; did you mean `#[input]`?");
+    assert_eq!(hint(mistakes(builder::<()>().step(score(1).named("Fats")).sink(named))), r#"; did you mean "Fats"?"#);
+    assert_eq!(hint(mistakes(builder::<()>().step(score(1).named("thorough")).sink(named))), "");
+    assert!(hint(mistakes(builder::<()>().step(vector).step(needy))).starts_with("; `vector` makes `alloc::vec::Vec<"));
+    assert_eq!(mistakes(builder::<()>().sink(note.when_result(|_: &Score| true)).state(Log::default())).len(), 1);
+}
+
+#[test]
+fn a_name_state_or_payload_that_is_absent_or_of_another_type() {
+    #[sink]
+    fn text(#[latest(name = "a")] _text: Option<&String>) {}
+    #[step]
+    fn load(#[payload] _score: &Score, #[state] _limit: &u32) {}
+    #[initializer]
+    fn init() -> u8 {
+        0
+    }
+    assert!(
+        mistakes(builder::<()>().step(score(1).named("a")).sink(text))[0].contains("`score1` gives that name to a")
+    );
+    assert_eq!(
+        mistakes(builder::<()>().step(load)),
+        [
+            "load: needs `#[payload] _score: &Score`, but no initializer runs before it",
+            "load: needs `#[state] _limit: &u32`, but no `.state(..)` has that type"
+        ]
+    );
+    assert_eq!(
+        mistakes(builder::<()>().initializer(init).state(1_i32).step(load)),
+        [
+            "load: needs `#[payload] _score: &Score`, but `init` makes a `u8`",
+            "load: needs `#[state] _limit: &u32`, but no `.state(..)` has that type; the pipeline has `i32`"
+        ]
+    );
+    assert!(
+        mistakes(builder::<()>().initializer(init).initializer(init))[0].starts_with("init-2: is a second initializer")
+    );
+    assert!(mistakes(builder::<()>().state(1).state(2))[0].contains("`i32` is given twice"));
+}
+
+#[test]
+fn a_single_result_from_a_step_that_makes_many() {
+    assert_eq!(
+        mistakes(builder::<()>().step(many).step(needy)),
+        ["needy: takes a single `#[current] _score: &Score`, but `many` makes many; take `All<'_, Score>`"]
+    );
+    assert_eq!(mistakes(builder::<()>().step(many).step(score(2).when(|_| false)).step(needy)).len(), 1);
+    builder::<()>().step(many).step(score(2)).step(needy).build().unwrap();
+}
+
+#[tokio::test]
+async fn explicit_ids_are_unique_and_default_ones_get_a_suffix() {
+    let twice = builder::<()>().step(many.with_id("x")).step(many.with_id("x"));
+    assert!(mistakes(twice)[0].starts_with("x: has the id of the component at "));
+
+    let (builder, log) = logged();
+    builder.step(mark).step(mark).step(mark).sink(note.with_id("mark-2")).build().unwrap().run(()).await.unwrap();
+    assert_eq!(log.lines(), ["mark", "mark-3", "mark-4", "mark-2"]);
+}
+
+#[test]
+fn a_timeout_needs_a_call_that_leaves_the_thread_free() {
+    let timeout = Timeout::after(ms(5));
+    assert_eq!(
+        mistakes(builder::<()>().step(many.wrap(timeout).wrap(Retry::attempts(2)))),
+        ["many: is sync, so its `Timeout(5ms)` cannot interrupt it; make it `.blocking()` or async"]
+    );
+    logged::<()>().0.step(many.wrap(timeout).blocking()).sink(note.wrap(timeout).background()).build().unwrap();
+}
+
+#[test]
+fn options_and_settings_that_cannot_work() {
+    let wrong = logged::<()>()
+        .0
+        .step(mark.named("x").discard_on_error())
+        .step(many.wrap(Retry::attempts(0)).wrap(CircuitBreaker::new().failure_rate(50.0)))
+        .step(fail.wrap(RateLimit::per_second(0)).wrap(ConcurrencyLimit::new(0)))
+        .step(step_fn("option", |_| Ok(Some(1))))
+        .step(step_fn("result", |_| Ok("x".parse::<u8>())))
+        .sink(slow_note.blocking())
+        .background_capacity(0);
+    assert_eq!(
+        mistakes(wrong),
+        [
+            "-: `background_capacity` must be at least 1",
+            "mark: has the name \"x\", but no result of its own to give it to",
+            "mark: has `discard_on_error`, but does not run per object",
+            "many: has a wrong `Retry(0)`: attempts count calls, so there must be at least 1",
+            "many: has a wrong `CircuitBreaker`: a rate must be above 0 and at most 1, not 50",
+            "fail: has a wrong `RateLimit(0 per 1s)`: calls and period must be above zero",
+            "fail: has a wrong `ConcurrencyLimit(0)`: the limit must be at least 1",
+            "option: is a closure that returns `Option<i32>`; add `.flatten()` to register what is inside",
+            "result: is a closure that returns `Ok(Result<u8, ParseIntError>)`; use `?`, so that the error is not taken for a result",
+            "slow_note: is async, and `.blocking()` is for sync functions",
+        ]
+    );
+}
+
+#[test]
+fn objects_that_are_absent_or_mixed() {
+    #[step]
+    fn of_number(#[object] number: &u32) -> Score {
+        Score(*number)
+    }
+    #[step]
+    fn of_letter(#[object] _letter: &char, #[current] _score: &Score) {}
+
+    let letters = builder::<()>().index_with(|_: &String| vec!['a']);
+    assert_eq!(
+        mistakes(letters.step(of_number)),
+        [
+            "-: an indexer takes `&String`, which is neither the payload nor the input",
+            "of_number: needs `#[object] number: &u32`, but no indexer picks such objects before it; the pipeline has `char`"
+        ]
+    );
+    let both = builder::<()>().index_with(|(): &()| vec!['a']).index_with(|(): &()| vec![1_u32]);
+    assert_eq!(
+        mistakes(both.step(of_number).step(of_letter)),
+        ["of_letter: mixes what belongs to each `char` with what belongs to each `u32`; a call has one object"]
+    );
+}

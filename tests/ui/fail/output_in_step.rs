@@ -1,0 +1,6 @@
+use pipeline::prelude::*;
+
+#[step]
+fn early(_output: &Output) {}
+
+fn main() {}

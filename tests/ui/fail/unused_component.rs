@@ -1,0 +1,8 @@
+#![deny(dead_code)]
+
+use pipeline::prelude::*;
+
+#[step]
+fn forgotten() {}
+
+fn main() {}
