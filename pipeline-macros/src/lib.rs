@@ -12,6 +12,7 @@ mod validate;
 use proc_macro::TokenStream;
 
 use model::Family;
+use returns::Returns;
 
 /// Makes a step of a function, or of an `impl` block with one `&self` method.
 ///
@@ -65,7 +66,8 @@ fn compile(family: Family, options: TokenStream, item: TokenStream) -> TokenStre
         Ok(item) => {
             let component = model::Component::new(family, options.into(), item, &mut errors);
             validate::check(&component, &mut errors);
-            expand::component(&component, errors.is_empty())
+            let returns = Returns::of(&component).map_err(|error| errors.push(error));
+            expand::component(&component, returns.unwrap_or_else(|()| Returns::nothing()), errors.is_empty())
         }
         Err(error) => {
             errors.push(error);

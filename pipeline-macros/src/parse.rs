@@ -40,10 +40,11 @@ impl Parse for Item {
         ahead.call(Attribute::parse_outer)?;
         if ahead.peek(Token![impl]) {
             input.parse().map(Self::Block)
-        } else if input.fork().parse::<Function>().is_ok() {
-            input.parse().map(Self::Function)
         } else {
-            Err(ahead.error("expected a function, or an `impl` block with one `&self` method"))
+            input
+                .parse()
+                .map(Self::Function)
+                .map_err(|_| ahead.error("expected a function, or an `impl` block with one `&self` method"))
         }
     }
 }

@@ -55,23 +55,15 @@ impl Returns {
 
     fn probed(family: Family, ty: &Type) -> Self {
         let (fits, message) = match family {
-            Family::Step => (
-                quote!(
-                    !__p::Probe::<__Item>::FALLIBLE && matches!(__p::Probe::<__Item>::SHAPE, __p::ONE | __p::NOTHING)
-                ),
-                NESTED,
-            ),
-            Family::Sink => (quote!(__p::Probe::<__Value>::SHAPE == __p::NOTHING), SINK_VALUE),
-            Family::Initializer => {
-                (quote!(!__p::Probe::<__Value>::FALLIBLE && __p::Probe::<__Value>::SHAPE == __p::ONE), NO_PAYLOAD)
-            }
+            Family::Step => (quote!(__p::Probe::<<__Value as __p::Shaped<__SHAPE>>::Item>::IS_PLAIN), NESTED),
+            Family::Sink => (quote!(__SHAPE == __p::NOTHING), SINK_VALUE),
+            Family::Initializer => (quote!(__p::Probe::<__Value>::IS_PLAIN && __SHAPE == __p::ONE), NO_PAYLOAD),
         };
         let check = assertion(ty, fits, message);
         let items = quote! {
             const __FALLIBLE: bool = __p::Probe::<#ty>::FALLIBLE;
             type __Value = <#ty as __p::Returned<__FALLIBLE>>::Value;
             const __SHAPE: u8 = __p::Probe::<__Value>::SHAPE;
-            type __Item = <__Value as __p::Shaped<__SHAPE>>::Item;
             const _: () = #check;
         };
         let shape = quote_spanned!(ty.span()=> <__Value as __p::Shaped<__SHAPE>>::Shape);
@@ -104,14 +96,12 @@ impl Returns {
             _ => {}
         }
         let shape = Ident::new(shape, ty.span());
-        let is_plain =
-            quote!(!__p::Probe::<#item>::FALLIBLE && matches!(__p::Probe::<#item>::SHAPE, __p::ONE | __p::NOTHING));
-        let check = assertion(ty, is_plain, ALIASED);
+        let check = assertion(ty, quote!(__p::Probe::<#item>::IS_PLAIN), ALIASED);
         Ok(Self {
             items: TokenStream::new(),
             splitter: quote!(<#ty as __p::Returned<#fallible>>),
             shape: quote!(<#value as __p::Shaped<{ __p::#shape }>>::Shape),
-            checks: quote!(const { #check };),
+            checks: quote!(#check;),
         })
     }
 }

@@ -5,7 +5,6 @@ use syn::{Error, ReceiverKind, Safety};
 
 use crate::model::{Component, Family, Form, Known, OPTIONS, Parameter, Source};
 use crate::parse::{Block, Item, Setting};
-use crate::returns::Returns;
 
 pub fn setting(family: Family, setting: &Setting, earlier: &[(&Known, Setting)]) -> syn::Result<&'static Known> {
     let Setting { key, value } = setting;
@@ -23,7 +22,7 @@ pub fn setting(family: Family, setting: &Setting, earlier: &[(&Known, Setting)])
 
 pub fn check(component: &Component, errors: &mut Vec<Error>) {
     errors.extend(component.parameters.iter().filter_map(|parameter| form(parameter).err()));
-    errors.extend(Returns::of(component).err());
+
     if let Item::Block(block) = &component.item {
         errors.extend(methods(block).err());
     }

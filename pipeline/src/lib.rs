@@ -70,10 +70,13 @@ pub mod types {
 /// For generated code only.
 #[doc(hidden)]
 pub mod __private {
-    pub use futures_util::future::BoxFuture;
+
     pub use inventory;
 
     pub use crate::core::argument::fetch::*;
     pub use crate::core::component::probe::*;
-    pub use crate::core::component::{AsyncBody, Body, Declare, Registration, SyncBody};
+    pub use crate::core::component::{
+        AsyncBody, Body, Declaration, Declare, DeclareShared, Invocation, Invoke, InvokeAsync, Registration, Returns,
+        SyncBody,
+    };
 }

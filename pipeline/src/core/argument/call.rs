@@ -42,7 +42,7 @@ impl<'a> Call<'a> {
 
     /// Every `T` of this run, oldest first.
     pub fn all_current<T: Any>(&self) -> All<'a, T> {
-        self.every(Reach::Current, Key::Type(TypeId::of::<T>())).iter().filter_map(Entry::get).collect()
+        self.every(Reach::Current, Key::Type(TypeId::of::<T>()), |entry| entry.get())
     }
 
     /// The initializer's value.
@@ -103,8 +103,19 @@ impl<'a> Call<'a> {
         self.view(Scope::LiveObjects).newest(self.frame(), &self.run.output.results.ancestry, reach, key)
     }
 
-    pub(crate) fn every(&self, reach: Reach, key: Key<'_>) -> Vec<Entry<'a>> {
-        self.view(Scope::LiveObjects).all(self.frame(), &self.run.output.results.ancestry, reach, key)
+    pub(crate) fn every<T>(
+        &self,
+        reach: Reach,
+        key: Key<'_>,
+        pick: impl FnMut(Entry<'a>) -> Option<&'a T>,
+    ) -> All<'a, T> {
+        All::from_iter(self.view(Scope::LiveObjects).all(
+            self.frame(),
+            &self.run.output.results.ancestry,
+            reach,
+            key,
+            pick,
+        ))
     }
 
     fn view(&self, without_object: Scope) -> View {

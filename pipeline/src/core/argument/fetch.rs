@@ -41,11 +41,13 @@ pub fn optional<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<Option<&'a 
 
 pub fn all<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<All<'a, T>, Error> {
     let parameter = parameter(call, index);
-    let entries = parameter.search().map_or_else(Vec::new, |(reach, key)| call.every(reach, key));
-    entries
-        .iter()
-        .map(|entry| entry.get().ok_or_else(|| call.fault(parameter, parameter.ty, Some(entry.ty()))))
-        .collect()
+    let (reach, key) = parameter.search().ok_or_else(|| unavailable(call, index))?;
+    let mut other_type = None;
+    let all = call.every(reach, key, |entry| {
+        other_type = other_type.or(Some(entry.ty()).filter(|&ty| ty != parameter.ty));
+        entry.get()
+    });
+    if other_type.is_some() { Err(call.fault(parameter, parameter.ty, other_type)) } else { Ok(all) }
 }
 
 pub fn context<'a, T: ContextValue + ?Sized>(call: &Call<'a>, index: usize, key: &str) -> Result<Option<&'a T>, Error> {
@@ -62,16 +64,13 @@ pub fn present<T>(call: &Call<'_>, index: usize, value: Option<T>) -> Result<T, 
 /// Stores the value at once if no wrapper or evaluator has to see it first.
 #[inline]
 pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S::Value, E>) -> Result<Outcome, Error> {
-    let unstored = match returned {
+    match returned {
         Err(error) => return Err(error.into_error()),
-        Ok(_) if S::QUANTITY.is_none() => return Ok(Outcome::empty()),
+        Ok(_) if const { S::QUANTITY.is_none() } => {}
         Ok(value) if call.node.stores_directly => call.cell().slot.fill::<S>(value),
-        Ok(value) => Err(value),
-    };
-    Ok(match unstored {
-        Ok(()) => Outcome::empty(),
-        Err(value) => Outcome::new(value),
-    })
+        Ok(value) => return Ok(Outcome::boxed(Box::new(Some(value)))),
+    }
+    Ok(Outcome::empty())
 }
 
 #[inline]

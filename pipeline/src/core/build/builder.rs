@@ -10,6 +10,7 @@ use super::index::Indexer;
 use super::plan::Hooks;
 use super::roster::Entrant;
 use super::{BuildError, Recovery};
+use crate::core::argument::Lens;
 use crate::core::argument::types::Accepts;
 use crate::core::component::family::{IsInitializer, IsSink, IsStep};
 use crate::core::component::shape::One;
@@ -24,7 +25,7 @@ use crate::{
 /// Collects the components and settings of a [`Pipeline`] whose input is an `I`.
 #[must_use = "a builder does nothing until `build()`"]
 pub struct Builder<I> {
-    draft: Draft,
+    draft: Box<Draft>,
     input: PhantomData<fn(I)>,
 }
 
@@ -79,18 +80,14 @@ impl Draft {
     }
 }
 
-#[track_caller]
-fn entrant<I, M, C: IntoComponent<M, Arguments: Accepts<I>>>(component: C) -> Entrant {
-    let mut spec: Spec = component.into_component().spec;
-    C::Arguments::lenses(&mut spec.lenses);
-    Entrant::new(spec, Location::caller())
-}
-
 /// # Components
 impl<I: Any + Send + Sync> Builder<I> {
     #[track_caller]
     pub(crate) fn new(name: String) -> Self {
-        Self { draft: Draft::new(name, Location::caller(), Type::of::<I>(), new_slot::<One<I>>), input: PhantomData }
+        Self {
+            draft: Box::new(Draft::new(name, Location::caller(), Type::of::<I>(), new_slot::<One<I>>)),
+            input: PhantomData,
+        }
     }
 
     /// Sets the component that makes the payload, before anything else runs.
@@ -99,13 +96,13 @@ impl<I: Any + Send + Sync> Builder<I> {
     where
         C: IntoComponent<M, Family: IsInitializer, Arguments: Accepts<I>>,
     {
-        self.with_component(entrant::<I, M, C>(initializer))
+        self.with_component(initializer.into_component().spec, C::Arguments::lenses)
     }
 
     /// Adds a step. Steps run in the order written.
     #[track_caller]
     pub fn step<M, C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>>(self, step: C) -> Self {
-        self.with_component(entrant::<I, M, C>(step))
+        self.with_component(step.into_component().spec, C::Arguments::lenses)
     }
 
     /// Adds steps that overlap as far as their signatures allow. Results and errors come out as in written order.
@@ -120,7 +117,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// Adds a sink. Sinks run after all steps, in the order written.
     #[track_caller]
     pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<I>>>(self, sink: C) -> Self {
-        self.with_component(entrant::<I, M, C>(sink))
+        self.with_component(sink.into_component().spec, C::Arguments::lenses)
     }
 
     /// Swaps the function of the component with that id, as a test does with a fake.
@@ -129,7 +126,9 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// options that were set on it here.
     #[track_caller]
     pub fn replace<M, C: IntoComponent<M, Arguments: Accepts<I>>>(mut self, id: &str, replacement: C) -> Self {
-        self.draft.replacements.push((id.to_owned(), entrant::<I, M, C>(replacement)));
+        self.draft
+            .replacements
+            .push((id.to_owned(), Entrant::new(replacement.into_component().spec, C::Arguments::lenses)));
         self
     }
 
@@ -164,8 +163,9 @@ impl<I: Any + Send + Sync> Builder<I> {
         self.draft.assemble().map(Pipeline::new)
     }
 
-    fn with_component(mut self, entrant: Entrant) -> Self {
-        self.draft.entrants.push(entrant);
+    #[track_caller]
+    fn with_component(mut self, spec: Box<Spec>, lenses: fn(&mut Vec<Lens>)) -> Self {
+        self.draft.entrants.push(Entrant::new(spec, lenses));
         self
     }
 
@@ -304,7 +304,7 @@ impl<I> Group<I> {
     /// Adds a step.
     #[track_caller]
     pub fn step<M, C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>>(mut self, step: C) -> Self {
-        self.entrants.push(entrant::<I, M, C>(step));
+        self.entrants.push(Entrant::new(step.into_component().spec, C::Arguments::lenses));
         self
     }
 }

@@ -5,6 +5,7 @@ use std::mem;
 
 use super::mistake::did_you_mean;
 use super::{Mistake, Problem};
+use crate::core::argument::Lens;
 use crate::core::component::Spec;
 use crate::{Family, Location};
 
@@ -17,8 +18,10 @@ pub(super) struct Entrant {
 }
 
 impl Entrant {
-    pub fn new(spec: Spec, added_at: Location) -> Self {
-        Self { id: spec.signature.id.to_string(), spec, added_at, group: None }
+    #[track_caller]
+    pub fn new(mut spec: Box<Spec>, lenses: fn(&mut Vec<Lens>)) -> Self {
+        lenses(&mut spec.lenses);
+        Self { id: spec.signature.id.to_string(), spec: *spec, added_at: Location::caller(), group: None }
     }
 
     pub fn mistake(&self, problem: Problem) -> Mistake {

@@ -13,22 +13,60 @@ use crate::{Call, Error};
 #[doc(hidden)]
 #[derive(Clone)]
 pub enum Body {
-    Sync(Arc<dyn SyncBody>),
-    Async(Arc<dyn AsyncBody>),
+    Sync(SyncBody),
+    Async(AsyncBody),
+}
+
+/// A function is a plain pointer, which is less for the compiler to generate than an object.
+#[doc(hidden)]
+#[derive(Clone)]
+pub enum SyncBody {
+    Function(fn(&Call<'_>) -> Result<Outcome, Error>),
+    Object(Arc<dyn Invoke>),
 }
 
 #[doc(hidden)]
-pub trait SyncBody: Send + Sync + 'static {
+#[derive(Clone)]
+pub enum AsyncBody {
+    Function(for<'a> fn(&'a Call<'a>) -> Invocation<'a>),
+    Object(Arc<dyn InvokeAsync>),
+}
+
+#[doc(hidden)]
+pub type Invocation<'a> = BoxFuture<'a, Result<Outcome, Error>>;
+
+#[doc(hidden)]
+pub trait Invoke: Send + Sync + 'static {
     fn invoke(&self, call: &Call<'_>) -> Result<Outcome, Error>;
 }
 
 #[doc(hidden)]
-pub trait AsyncBody: Send + Sync + 'static {
-    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Outcome, Error>>;
+pub trait InvokeAsync: Send + Sync + 'static {
+    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a>;
 
     /// Closes a pipeline inside that nobody else can close.
     fn close(&self) -> Option<BoxFuture<'_, Result<(), crate::CloseError>>> {
         None
+    }
+}
+
+impl SyncBody {
+    #[inline]
+    pub(crate) fn invoke(&self, call: &Call<'_>) -> Result<Outcome, Error> {
+        match self {
+            Self::Function(function) => function(call),
+            Self::Object(object) => object.invoke(call),
+        }
+    }
+}
+
+impl AsyncBody {
+    #[inline]
+    pub(crate) fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
+        match self {
+            Self::Function(function) => function(call),
+            Self::Object(object) => object.invoke(call),
+        }
     }
 }
 
@@ -38,17 +76,18 @@ pub trait AsyncBody: Send + Sync + 'static {
 #[derive(Default)]
 pub struct Outcome(pub(crate) Option<Box<Returned>>);
 
-/// Boxed again to be one word, so that a `Result<Outcome, Error>` is returned in registers.
+/// An `Option` of the value, for a slot to move it out of. It is boxed again to be one word, so that a
+/// `Result<Outcome, Error>` is returned in registers.
 pub(crate) struct Returned(pub Box<AnyValue>);
 
 impl Outcome {
     /// An outcome in place of the component's own, as a cache or a fallback gives. `value` must have the type that
     /// the component returns.
     pub fn new<T: Any + Send + Sync>(value: T) -> Self {
-        if TypeId::of::<T>() == TypeId::of::<()>() { Self::empty() } else { Self::boxed(Box::new(value)) }
+        if TypeId::of::<T>() == TypeId::of::<()>() { Self::empty() } else { Self::boxed(Box::new(Some(value))) }
     }
 
-    fn boxed(value: Box<AnyValue>) -> Self {
+    pub(crate) fn boxed(value: Box<AnyValue>) -> Self {
         Self(Some(Box::new(Returned(value))))
     }
 
@@ -60,12 +99,12 @@ impl Outcome {
 
     /// The value, if it is a `T`.
     pub fn get<T: Any>(&self) -> Option<&T> {
-        self.0.as_ref()?.0.downcast_ref()
+        self.0.as_ref()?.0.downcast_ref::<Option<T>>()?.as_ref()
     }
 
     /// The value to change, if it is a `T`.
     pub fn get_mut<T: Any>(&mut self) -> Option<&mut T> {
-        self.0.as_mut()?.0.downcast_mut()
+        self.0.as_mut()?.0.downcast_mut::<Option<T>>()?.as_mut()
     }
 
     pub(crate) fn cleared_by(&mut self, strategy: Strategy) -> Strategy {

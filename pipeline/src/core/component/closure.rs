@@ -4,11 +4,11 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
 use super::family::{Sink, Step};
 use super::shape::{Maybe, Nothing, One, Several, Shape};
-use super::{AsyncBody, Body, Component, Family, Location, Many, Origin, Outcome, SyncBody};
+use super::{
+    AsyncBody, Body, Component, Family, Invocation, Invoke, InvokeAsync, Location, Many, Origin, Outcome, SyncBody,
+};
 use super::{Parameter, Product, Quantity, Signature, Source, Spec, Type};
 use crate::core::results::new_slot;
 use crate::{Call, Error};
@@ -27,7 +27,7 @@ pub fn step_fn<T: Any + Send + Sync>(
     id: impl Into<Cow<'static, str>>,
     step: impl Fn(&Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
 ) -> Component<Step, One<T>, ()> {
-    component(id.into(), Family::Step, Body::Sync(Arc::new(Closure(step))))
+    component(id.into(), Family::Step, Body::Sync(SyncBody::Object(Arc::new(Closure(step)))))
 }
 
 /// [`step_fn`] for a closure that reads what it needs and then returns a future, which owns its data.
@@ -36,7 +36,7 @@ pub fn step_fn_async<T: Any + Send + Sync, F: Future<Output = Result<T, Error>> 
     id: impl Into<Cow<'static, str>>,
     step: impl Fn(&Call<'_>) -> F + Send + Sync + 'static,
 ) -> Component<Step, One<T>, ()> {
-    component(id.into(), Family::Step, Body::Async(Arc::new(Closure(step))))
+    component(id.into(), Family::Step, Body::Async(AsyncBody::Object(Arc::new(Closure(step)))))
 }
 
 /// A sink from a closure, which reads the run through its [`Call`].
@@ -45,7 +45,7 @@ pub fn sink_fn(
     id: impl Into<Cow<'static, str>>,
     sink: impl Fn(&Call<'_>) -> Result<(), Error> + Send + Sync + 'static,
 ) -> Component<Sink, Nothing, ()> {
-    component(id.into(), Family::Sink, Body::Sync(Arc::new(Closure(sink))))
+    component(id.into(), Family::Sink, Body::Sync(SyncBody::Object(Arc::new(Closure(sink)))))
 }
 
 /// [`sink_fn`] for a closure that reads what it needs and then returns a future, which owns its data.
@@ -54,7 +54,7 @@ pub fn sink_fn_async<F: Future<Output = Result<(), Error>> + Send + 'static>(
     id: impl Into<Cow<'static, str>>,
     sink: impl Fn(&Call<'_>) -> F + Send + Sync + 'static,
 ) -> Component<Sink, Nothing, ()> {
-    component(id.into(), Family::Sink, Body::Async(Arc::new(Closure(sink))))
+    component(id.into(), Family::Sink, Body::Async(AsyncBody::Object(Arc::new(Closure(sink)))))
 }
 
 #[track_caller]
@@ -70,7 +70,7 @@ fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: Body) -> 
         family,
         is_async: matches!(body, Body::Async(_)),
         parameters: vec![call],
-        products: Product::of::<S>(None),
+        products: Product::of::<S>(),
         location: Location::caller(),
     };
     let mut spec = Spec::new(signature, body, new_slot::<S>, Origin::Closure);
@@ -92,15 +92,15 @@ impl<T: Any + Send + Sync> Component<Step, One<Many<T>>, ()> {
     }
 }
 
-fn reshaped<S: Shape>(mut spec: Spec) -> Component<Step, S, ()> {
-    spec.signature.products = Product::of::<S>(None);
+fn reshaped<S: Shape>(mut spec: Box<Spec>) -> Component<Step, S, ()> {
+    spec.signature.products = Product::of::<S>();
     spec.new_slot = new_slot::<S>;
     Component::from_spec(spec)
 }
 
 struct Closure<C>(C);
 
-impl<T, C> SyncBody for Closure<C>
+impl<T, C> Invoke for Closure<C>
 where
     T: Any + Send + Sync,
     C: Fn(&Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
@@ -110,13 +110,13 @@ where
     }
 }
 
-impl<T, F, C> AsyncBody for Closure<C>
+impl<T, F, C> InvokeAsync for Closure<C>
 where
     T: Any + Send + Sync,
     F: Future<Output = Result<T, Error>> + Send + 'static,
     C: Fn(&Call<'_>) -> F + Send + Sync + 'static,
 {
-    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Outcome, Error>> {
+    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
         Box::pin(async move { self.0(call).await.map(Outcome::new) })
     }
 }

@@ -10,8 +10,10 @@ use std::sync::Arc;
 use super::family::{IsSink, IsStep};
 use super::options::Condition;
 use super::shape::Shape;
-use super::{Body, Handler, Options, Origin, Parameter, Quantity, Signature, Source, Spec, Strategy, Type};
-use crate::core::results::new_slot;
+use super::{
+    Body, Declaration, Declare, DeclareShared, Handler, Options, Parameter, Quantity, Source, Spec, Strategy, Type,
+};
+
 use crate::{Call, Context, Error, Wrapper};
 
 /// An initializer, step or sink with its options.
@@ -20,21 +22,18 @@ use crate::{Call, Context, Error, Wrapper};
 /// and its [arguments](crate::types::argument). They are always inferred.
 #[must_use = "a component does nothing until it is added to a pipeline"]
 pub struct Component<F, S, A> {
-    pub(crate) spec: Spec,
+    pub(crate) spec: Box<Spec>,
     types: PhantomData<fn(F, S, A)>,
 }
 
 impl<F, S, A> Component<F, S, A> {
-    pub(crate) fn from_spec(spec: Spec) -> Self {
+    pub(crate) fn from_spec(spec: Box<Spec>) -> Self {
         Self { spec, types: PhantomData }
     }
 
     #[doc(hidden)]
-    pub fn annotated(signature: Signature, body: Body) -> Self
-    where
-        S: Shape,
-    {
-        Self::from_spec(Spec::new(signature, body, new_slot::<S>, Origin::Attribute))
+    pub fn annotated(declaration: &Declaration, body: Body) -> Self {
+        Self { spec: declaration.spec(body), types: PhantomData }
     }
 
     /// Marks the options so far as the attribute's, which later ones beat.
@@ -64,14 +63,6 @@ impl<F, S, A> fmt::Debug for Component<F, S, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Component({})", self.spec.signature)
     }
-}
-
-/// What the attributes implement. The types are parameters, because a public type cannot have a private associated
-/// type.
-#[doc(hidden)]
-pub trait Declare<F, S, A> {
-    fn signature() -> Signature;
-    fn declare(this: Arc<Self>) -> Component<F, S, A>;
 }
 
 type Configured<C, M> =
@@ -260,12 +251,12 @@ impl<T: Declare<F, S, A>, F, S: Shape, A> IntoComponent<via::Value<F, S, A>> for
     type Arguments = A;
 
     fn into_component(self) -> Component<F, S, A> {
-        T::declare(Arc::new(self))
+        self.declare()
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Declare<F, S, A>, F, S: Shape, A> IntoComponent<via::Shared<F, S, A>> for Arc<T> {
+impl<T: DeclareShared<F, S, A>, F, S: Shape, A> IntoComponent<via::Shared<F, S, A>> for Arc<T> {
     type Family = F;
     type Shape = S;
     type Arguments = A;
@@ -282,6 +273,6 @@ impl<G: FnOnce() -> T, T: Declare<F, S, A>, F, S: Shape, A> IntoComponent<via::F
     type Arguments = A;
 
     fn into_component(self) -> Component<F, S, A> {
-        T::declare(Arc::new(self()))
+        self().declare()
     }
 }

@@ -3,19 +3,19 @@
 mod body;
 mod closure;
 mod configure;
+mod declaration;
 pub mod family;
 mod nested;
 mod options;
 pub(crate) mod probe;
-mod registry;
 pub mod shape;
 mod signature;
 
-pub use body::{AsyncBody, Body, Outcome, SyncBody};
+pub use body::{AsyncBody, Body, Invocation, Invoke, InvokeAsync, Outcome, SyncBody};
 pub use closure::{sink_fn, sink_fn_async, step_fn, step_fn_async};
-pub use configure::{Component, Declare, IntoComponent};
+pub use configure::{Component, IntoComponent};
+pub use declaration::{Declaration, Declare, DeclareShared, Registration, Returns, components};
 pub use options::Strategy;
 pub(crate) use options::{Handler, Options, Origin, Spec};
-pub use registry::{Registration, components};
 pub use shape::Many;
 pub use signature::{Family, Location, Parameter, Product, Quantity, Signature, Source, Type};

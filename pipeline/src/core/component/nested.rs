@@ -8,11 +8,11 @@ use futures_util::future::BoxFuture;
 use super::configure::via;
 use super::family::Step;
 use super::shape::{Nothing, One};
-use super::{AsyncBody, Body, Component, Family, IntoComponent, Origin, Outcome};
+use super::{AsyncBody, Body, Component, Family, IntoComponent, Invocation, InvokeAsync, Origin, Outcome};
 use super::{Parameter, Quantity, Signature, Source, Spec, Type};
 use crate::core::argument::{fetch, types};
 use crate::core::results::{SharedFrame, new_slot};
-use crate::{Call, CloseError, Error, Pipeline, Results};
+use crate::{Call, CloseError, Pipeline, Results};
 
 /// The inner pipeline gets a clone of the outer one's input and its context, and sees its results as `#[latest]`.
 /// The inner results become the outer run's own.
@@ -55,7 +55,7 @@ impl<I: Any + Clone + Send + Sync> Pipeline<I> {
             products: plan.products(),
             location: plan.location,
         };
-        let body = Body::Async(Arc::new(Nested { pipeline: self, source }));
+        let body = Body::Async(AsyncBody::Object(Arc::new(Nested { pipeline: self, source })));
         Component::from_spec(Spec::new(signature, body, new_slot::<One<SharedFrame>>, Origin::Pipeline))
     }
 }
@@ -65,8 +65,8 @@ struct Nested<I> {
     source: Source,
 }
 
-impl<I: Any + Clone + Send + Sync> AsyncBody for Nested<I> {
-    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> BoxFuture<'a, Result<Outcome, Error>> {
+impl<I: Any + Clone + Send + Sync> InvokeAsync for Nested<I> {
+    fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
         Box::pin(async move {
             let input: &I = match self.source {
                 Source::Input => fetch::input(call, 0)?,

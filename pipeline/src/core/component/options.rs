@@ -51,9 +51,9 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    pub fn new(signature: Signature, body: Body, new_slot: NewSlot, origin: Origin) -> Self {
+    pub fn new(signature: Signature, body: Body, new_slot: NewSlot, origin: Origin) -> Box<Self> {
         let (defaults, options) = Default::default();
-        Self { signature, body, new_slot, origin, lenses: Vec::new(), defaults, options }
+        Box::new(Self { signature, body, new_slot, origin, lenses: Vec::new(), defaults, options })
     }
 
     /// Its parameters, and then what its conditions look at.

@@ -20,6 +20,8 @@ pub struct Probe<T: ?Sized>(PhantomData<T>);
 pub trait ProbeDefaults {
     const FALLIBLE: bool = false;
     const SHAPE: u8 = ONE;
+    /// Whether it can be a result as it is.
+    const IS_PLAIN: bool = true;
     const IS_OUTPUT: bool = false;
 }
 
@@ -27,14 +29,17 @@ impl<T: ?Sized> ProbeDefaults for Probe<T> {}
 
 impl<T, E> Probe<Result<T, E>> {
     pub const FALLIBLE: bool = true;
+    pub const IS_PLAIN: bool = false;
 }
 
 impl<T> Probe<Option<T>> {
     pub const SHAPE: u8 = MAYBE;
+    pub const IS_PLAIN: bool = false;
 }
 
 impl<T> Probe<Many<T>> {
     pub const SHAPE: u8 = SEVERAL;
+    pub const IS_PLAIN: bool = false;
 }
 
 impl Probe<()> {

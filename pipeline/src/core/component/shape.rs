@@ -1,8 +1,9 @@
 //! What a component returns once any `Result` is peeled off: one value, an `Option`, [`Many`] or `()`.
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::{slice, vec};
+use std::vec;
 
 use super::{Outcome, Quantity, Strategy};
 
@@ -60,17 +61,14 @@ pub trait Shape: 'static {
     /// How many results a call makes; `None` for `()`.
     const QUANTITY: Option<Quantity>;
 
+    /// The item that is `age` places before the last.
     #[doc(hidden)]
-    fn items(value: &Self::Value) -> &[Self::Item];
-
-    /// Takes the newest item out, and returns the rest.
-    #[doc(hidden)]
-    fn split_last(value: Self::Value) -> (Option<Self::Item>, Option<Self::Value>);
+    fn item(value: &Self::Value, age: usize) -> Option<&(dyn Any + Send + Sync)>;
 
     /// Drops the items that `evaluator` skips, and returns its gravest strategy.
     #[doc(hidden)]
     fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&Self::Item) -> Strategy) -> Strategy {
-        let item = outcome.get().and_then(|value| Self::items(value).first());
+        let item = outcome.get().and_then(|value| Self::item(value, 0)?.downcast_ref());
         outcome.cleared_by(item.map_or(Strategy::Continue, evaluator))
     }
 }
@@ -96,12 +94,8 @@ impl<T: Send + Sync + 'static> Shape for One<T> {
     type Item = T;
     const QUANTITY: Option<Quantity> = Some(Quantity::One);
 
-    fn items(value: &T) -> &[T] {
-        slice::from_ref(value)
-    }
-
-    fn split_last(value: T) -> (Option<T>, Option<T>) {
-        (Some(value), None)
+    fn item(value: &T, age: usize) -> Option<&(dyn Any + Send + Sync)> {
+        if age == 0 { Some(value) } else { None }
     }
 }
 
@@ -110,12 +104,8 @@ impl<T: Send + Sync + 'static> Shape for Maybe<T> {
     type Item = T;
     const QUANTITY: Option<Quantity> = Some(Quantity::Optional);
 
-    fn items(value: &Option<T>) -> &[T] {
-        value.as_slice()
-    }
-
-    fn split_last(value: Option<T>) -> (Option<T>, Option<Option<T>>) {
-        (value, None)
+    fn item(value: &Option<T>, age: usize) -> Option<&(dyn Any + Send + Sync)> {
+        One::item(value.as_ref()?, age)
     }
 }
 
@@ -124,12 +114,8 @@ impl<T: Send + Sync + 'static> Shape for Several<T> {
     type Item = T;
     const QUANTITY: Option<Quantity> = Some(Quantity::Many);
 
-    fn items(value: &Many<T>) -> &[T] {
-        value
-    }
-
-    fn split_last(mut value: Many<T>) -> (Option<T>, Option<Many<T>>) {
-        (value.pop(), Some(value))
+    fn item(value: &Many<T>, age: usize) -> Option<&(dyn Any + Send + Sync)> {
+        Some(&value[value.len().checked_sub(age + 1)?])
     }
 
     fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&T) -> Strategy) -> Strategy {
@@ -150,12 +136,8 @@ impl Shape for Nothing {
     type Item = ();
     const QUANTITY: Option<Quantity> = None;
 
-    fn items((): &()) -> &[()] {
-        &[]
-    }
-
-    fn split_last((): ()) -> (Option<()>, Option<()>) {
-        (None, None)
+    fn item((): &(), _: usize) -> Option<&(dyn Any + Send + Sync)> {
+        None
     }
 
     fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&()) -> Strategy) -> Strategy {

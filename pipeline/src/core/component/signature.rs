@@ -95,12 +95,11 @@ pub struct Product {
 }
 
 impl Product {
-    #[doc(hidden)]
-    pub fn of<S: Shape>(name: Option<Cow<'static, str>>) -> Vec<Self> {
-        Self::unless_unit(Type::of::<S::Item>(), S::QUANTITY, name)
+    pub(super) fn of<S: Shape>() -> Vec<Self> {
+        Self::unless_unit(Type::of::<S::Item>(), S::QUANTITY, None)
     }
 
-    fn unless_unit(ty: Type, quantity: Option<Quantity>, name: Option<Cow<'static, str>>) -> Vec<Self> {
+    pub(super) fn unless_unit(ty: Type, quantity: Option<Quantity>, name: Option<Cow<'static, str>>) -> Vec<Self> {
         let quantity = quantity.filter(|_| ty != Type::of::<()>());
         Vec::from_iter(quantity.map(|quantity| Self { ty, quantity, name }))
     }
@@ -127,18 +126,18 @@ impl Location {
 #[derive(Clone, Copy)]
 pub struct Type {
     pub(crate) id: TypeId,
-    name: &'static str,
+    name: fn() -> &'static str,
 }
 
 impl Type {
     /// The type `T`.
-    pub fn of<T: ?Sized + 'static>() -> Self {
-        Self { id: TypeId::of::<T>(), name: type_name::<T>() }
+    pub const fn of<T: ?Sized + 'static>() -> Self {
+        Self { id: TypeId::of::<T>(), name: type_name::<T> }
     }
 
     /// Its name with all module paths.
     pub fn full_name(&self) -> &'static str {
-        self.name
+        (self.name)()
     }
 }
 
@@ -153,16 +152,16 @@ impl Eq for Type {}
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if f.alternate() {
-            return f.write_str(self.name);
+            return f.write_str(self.full_name());
         }
-        let mut paths = self.name.split_inclusive(['<', '(', '[', '&', ',', ' ']);
+        let mut paths = self.full_name().split_inclusive(['<', '(', '[', '&', ',', ' ']);
         paths.try_for_each(|path| f.write_str(path.rsplit("::").next().unwrap_or(path)))
     }
 }
 
 impl fmt::Debug for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
+        f.write_str(self.full_name())
     }
 }
 

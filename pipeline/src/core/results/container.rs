@@ -54,19 +54,16 @@ impl Results {
 
     /// Every result with its name and the tag that made it, inherited ones included, oldest first.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator {
-        self.view.all(&self.frame, &self.ancestry, Reach::Inherited, Key::Any).into_iter()
+        self.view.all(&self.frame, &self.ancestry, Reach::Inherited, Key::Any, Some).into_iter()
     }
 
-    fn newest<T: Any>(&self, reach: Reach, key: Key<'_>) -> Option<&T> {
-        let found = self.view.search(&self.frame, &self.ancestry, reach, key, |entry| match entry.get() {
-            Some(value) => Break(value),
-            None => Continue(()),
-        });
-        found.break_value()
+    fn newest<'a, T: Any>(&'a self, reach: Reach, key: Key<'_>) -> Option<&'a T> {
+        let mut of_type = |entry: Entry<'a>| if entry.value.is::<T>() { Break(entry) } else { Continue(()) };
+        self.view.search(&self.frame, &self.ancestry, reach, key, &mut of_type).break_value()?.get()
     }
 
     fn every<T: Any>(&self, reach: Reach, key: Key<'_>) -> All<'_, T> {
-        self.view.all(&self.frame, &self.ancestry, reach, key).iter().filter_map(Entry::get).collect()
+        All::from_iter(self.view.all(&self.frame, &self.ancestry, reach, key, |entry| entry.get()))
     }
 
     pub(crate) fn through(&self, view: View) -> Self {

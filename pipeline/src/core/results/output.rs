@@ -1,4 +1,4 @@
-use std::any::{Any, TypeId};
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -121,15 +121,14 @@ impl Output {
     /// Moves this run's newest `T` out, once the background sinks that might read it have ended.
     ///
     /// To answer without waiting for them, clone the result instead.
-    pub async fn take<T: Any>(&mut self) -> Result<T, TakeError> {
+    pub async fn take<T: Any + Send + Sync>(&mut self) -> Result<T, TakeError> {
         self.background().await;
         self.try_take()
     }
 
     /// [`take`](Self::take) without the wait: it fails while a background sink is running.
-    pub fn try_take<T: Any>(&mut self) -> Result<T, TakeError> {
-        let value = self.results.frame.take(TypeId::of::<T>())?.and_then(|value| value.downcast().ok());
-        value.map(|value| *value).ok_or(TakeError::Missing(Type::of::<T>()))
+    pub fn try_take<T: Any + Send + Sync>(&mut self) -> Result<T, TakeError> {
+        self.results.frame.take()?.ok_or(TakeError::Missing(Type::of::<T>()))
     }
 
     #[inline]

@@ -33,19 +33,22 @@ pub(crate) enum Reach {
     Inherited,
 }
 
+/// Sees each match, and breaks with the one that it wants.
+type Visitor<'a, 'v> = dyn FnMut(Entry<'a>) -> ControlFlow<Entry<'a>> + 'v;
+
 impl View {
     pub const WHOLE: Self = Self { before: usize::MAX, scope: Scope::EveryObject };
 
     /// Visits what this view sees of a run and its ancestors, newest first.
-    pub fn search<'a, B>(
+    pub fn search<'a>(
         self,
         frame: &'a Frame,
         ancestry: &'a Ancestry,
         reach: Reach,
         key: Key<'_>,
-        mut visit: impl FnMut(Entry<'a>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
-        self.search_frame(frame, key, &mut visit)?;
+        visit: &mut Visitor<'a, '_>,
+    ) -> ControlFlow<Entry<'a>> {
+        self.search_frame(frame, key, visit)?;
         ancestry.iter().take_while(|_| reach == Reach::Inherited).try_for_each(|ancestor| {
             let scope = match (self.scope, ancestor.view.scope) {
                 // The object for which an outer pipeline started this run.
@@ -59,12 +62,7 @@ impl View {
         })
     }
 
-    fn search_frame<'a, B>(
-        self,
-        frame: &'a Frame,
-        key: Key<'_>,
-        visit: &mut dyn FnMut(Entry<'a>) -> ControlFlow<B>,
-    ) -> ControlFlow<B> {
+    fn search_frame<'a>(self, frame: &'a Frame, key: Key<'_>, visit: &mut Visitor<'a, '_>) -> ControlFlow<Entry<'a>> {
         for &position in frame.layout.producers(key, self.before).iter().rev() {
             let place = &frame.layout.places[position];
             for row in self.rows(frame, place).rev() {
@@ -96,38 +94,46 @@ impl View {
 
     /// The newest match.
     pub fn newest<'a>(self, frame: &'a Frame, ancestry: &'a Ancestry, reach: Reach, key: Key<'_>) -> Option<Entry<'a>> {
-        self.search(frame, ancestry, reach, key, Break).break_value()
+        self.search(frame, ancestry, reach, key, &mut Break).break_value()
     }
 
-    /// Every match, oldest first.
-    pub fn all<'a>(self, frame: &'a Frame, ancestry: &'a Ancestry, reach: Reach, key: Key<'_>) -> Vec<Entry<'a>> {
-        let mut entries = Vec::new();
-        let _ = self.search::<()>(frame, ancestry, reach, key, |entry| {
-            entries.push(entry);
+    /// What `pick` takes from each match, oldest first.
+    pub fn all<'a, T>(
+        self,
+        frame: &'a Frame,
+        ancestry: &'a Ancestry,
+        reach: Reach,
+        key: Key<'_>,
+        mut pick: impl FnMut(Entry<'a>) -> Option<T>,
+    ) -> Vec<T> {
+        let mut picked = Vec::new();
+        let _ = self.search(frame, ancestry, reach, key, &mut |entry| {
+            picked.extend(pick(entry));
             Continue(())
         });
-        entries.reverse();
-        entries
+        picked.reverse();
+        picked
     }
 }
 
 impl SharedFrame {
     /// Moves the newest result of that type out.
-    pub fn take(&mut self, ty: TypeId) -> Result<Option<Box<AnyValue>>, TakeError> {
-        if View::WHOLE.search_frame(self, Key::Type(ty), &mut |_| Break(())).is_continue() {
+    pub fn take<T: Any + Send + Sync>(&mut self) -> Result<Option<T>, TakeError> {
+        let key = Key::Type(TypeId::of::<T>());
+        if View::WHOLE.search_frame(self, key, &mut Break).is_continue() {
             return Ok(None);
         }
         let layout = self.layout.clone();
         let frame = self.get_mut().ok_or(TakeError::Shared)?;
-        for place in layout.producers(Key::Type(ty), usize::MAX).iter().rev().map(|&at| &layout.places[at]) {
+        for place in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.places[at]) {
             let cells = frame.rows_mut(place.kind).iter_mut().rev().map(|row| &mut row.cells[place.cell]);
             for cell in cells.filter(|cell| cell.kept().is_some()) {
-                let Some(mut value) = cell.slot.pop() else { continue };
-                let Some(inner) = value.downcast_mut::<SharedFrame>() else { return Ok(Some(value)) };
-                let taken = inner.take(ty);
-                cell.slot.adopt(value);
-                if let Some(value) = taken? {
-                    return Ok(Some(value));
+                let taken = match cell.slot.get_mut::<SharedFrame>() {
+                    Some(inner) => inner.take()?,
+                    None => cell.slot.pop(),
+                };
+                if taken.is_some() {
+                    return Ok(taken);
                 }
             }
         }

@@ -9,7 +9,7 @@ use tracing::{Dispatch, Span, dispatcher};
 
 use crate::core::component::SyncBody;
 use crate::core::error::catch;
-use crate::{Call, Error, Fault, Outcome};
+use crate::{Call, Error, Fault, Outcome, SinkExecutor};
 
 /// The caller's runtime, or else one that all pipelines share.
 pub(crate) fn runtime() -> Handle {
@@ -30,14 +30,14 @@ pub(crate) fn runtime() -> Handle {
 pub(crate) struct Thread(OnceLock<Arc<Mutex<()>>>);
 
 impl Thread {
-    pub async fn invoke(&self, call: &Call<'_>, body: Arc<dyn SyncBody>) -> Result<Outcome, Error> {
+    pub async fn invoke(&self, call: &Call<'_>, body: SyncBody) -> Result<Outcome, Error> {
         let occupied = self.0.get_or_init(Arc::default).clone().lock_owned().await;
         let (position, index) = (call.node.position, call.index);
         // A background call is already counted under its sink.
         let fork = call.run.fork((!call.node.is_background()).then_some(position));
         let (span, dispatch) = (Span::current(), dispatcher::get_default(Dispatch::clone));
         let (sender, receiver) = oneshot::channel();
-        let job = Box::new(move || {
+        let job: Box<dyn FnOnce() + Send> = Box::new(move || {
             if sender.is_closed() {
                 return;
             }
@@ -64,10 +64,13 @@ impl Thread {
     /// Drops `permit` once no attempt is on the thread.
     pub fn release_when_vacated(&self, permit: impl Send + 'static) {
         if let Some(occupied) = self.0.get().filter(|occupied| occupied.try_lock().is_err()).cloned() {
-            runtime().spawn(async move {
-                drop(occupied.lock().await);
-                drop(permit);
-            });
+            SinkExecutor::spawn(
+                &runtime(),
+                Box::pin(async move {
+                    drop(occupied.lock().await);
+                    drop(permit);
+                }),
+            );
         }
     }
 }

@@ -4,6 +4,7 @@ use std::mem;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::gate::Ticket;
@@ -52,21 +53,33 @@ impl Run {
         Self { output, deadline, watch: None, ticket }
     }
 
+    /// An `async fn` is compiled into each crate that awaits it. So this one holds only the plain course, and gets the
+    /// rest as boxed futures from functions that are compiled once.
     pub async fn finish(mut self) -> Result<Output, RunError> {
-        if self.plan().shutdown.has_begun() {
-            return Err(RunError::new(*Failure::of_run(Fault::Closed), self.output));
-        }
-        if self.deadline.is_some() || self.plan().hooks.author.is_some() || Watch::is_wanted(self.plan()) {
-            return Box::pin(self.supervise()).await;
+        let plan = self.plan();
+        if plan.shutdown.has_begun() || self.deadline.is_some() || plan.hooks.author.is_some() || Watch::is_wanted(plan)
+        {
+            return self.finish_supervised().await;
         }
         match self.phases().await {
             Ok(()) => Ok(self.output),
-            Err(failure) => Box::pin(self.recover(failure)).await,
+            Err(failure) => self.finish_failed(failure).await,
         }
+    }
+
+    fn finish_supervised(self) -> BoxFuture<'static, Result<Output, RunError>> {
+        Box::pin(self.supervise())
+    }
+
+    fn finish_failed(self, failure: Box<Failure>) -> BoxFuture<'static, Result<Output, RunError>> {
+        Box::pin(self.recover(failure))
     }
 
     /// [`finish`](Self::finish) with all that costs time when it is not wanted.
     async fn supervise(mut self) -> Result<Output, RunError> {
+        if self.plan().shutdown.has_begun() {
+            return Err(RunError::new(*Failure::of_run(Fault::Closed), self.output));
+        }
         let prepared = catch(|| {
             let (frame, context) = (self.output.frame(), &self.output.context);
             frame.tag_by(self.plan().hooks.author.as_ref().and_then(|author| author(frame, context)));

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::Unfinished;
+use futures_util::future::BoxFuture;
+
+use super::{CloseError, Unfinished};
 use crate::core::build::Plan;
 
 const LANES: usize = 32;
@@ -54,6 +56,10 @@ impl Gate {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static LANE: usize = THREADS.fetch_add(1, Relaxed) % LANES);
         Ticket::new(&self.lanes[LANE.with(|lane| *lane)], RUN, None, None)
+    }
+
+    pub fn close(&self) -> BoxFuture<'_, Result<(), CloseError>> {
+        Box::pin(self.plan.shutdown.close(self))
     }
 
     pub fn is_idle(&self) -> bool {

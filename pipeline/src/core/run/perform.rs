@@ -106,7 +106,7 @@ impl Call<'_> {
     fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
         let evaluator = self.node.spec.options.evaluator.as_ref();
         let strategy = evaluator.map_or(Strategy::Continue, |evaluator| evaluator(&mut outcome));
-        if outcome.0.is_some_and(|returned| !self.cell().slot.adopt(returned.0)) {
+        if outcome.0.is_some_and(|mut returned| !self.cell().slot.adopt(&mut *returned.0)) {
             let expected = self.node.spec.signature.products.first().map_or(Type::of::<()>(), |product| product.ty);
             return Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into());
         }

@@ -89,7 +89,7 @@ impl<I> Pipeline<I> {
     /// It fails if that takes longer than the [timeout](Builder::close_timeout), and can then be called again. It also
     /// fails if any background sink ever failed beyond its handlers.
     pub async fn close(&self) -> Result<(), CloseError> {
-        self.plan().shutdown.close(&self.gate).await
+        self.gate.close().await
     }
 
     /// [`close`](Self::close) for code that is not async.
@@ -108,7 +108,7 @@ impl<I> Pipeline<I> {
 
     /// A pipeline inside another is closed with it, unless someone else still holds it.
     pub(crate) fn close_if_unshared(&self) -> Option<BoxFuture<'_, Result<(), CloseError>>> {
-        (Arc::strong_count(&self.gate) == 1).then(|| Box::pin(self.plan().shutdown.close(&self.gate)) as _)
+        (Arc::strong_count(&self.gate) == 1).then(|| self.gate.close())
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::gate::Gate;
 use crate::core::build::Plan;
-use crate::core::component::Body;
+use crate::core::component::{AsyncBody, Body};
 use crate::core::error::catch_async;
 use crate::core::{listed, lock};
 use crate::{ComponentTag, Error};
@@ -154,7 +154,7 @@ impl Shutdown {
 
 async fn close_inner_pipelines(plan: &Plan) -> Vec<Error> {
     let nested = plan.nodes.iter().filter_map(|node| match &node.spec.body {
-        Body::Async(body) if Arc::strong_count(body) == 1 => body.close(),
+        Body::Async(AsyncBody::Object(body)) if Arc::strong_count(body) == 1 => body.close(),
         _ => None,
     });
     let recoveries = plan.recovery_pipelines().filter_map(|recovery| recovery.close_if_unshared());

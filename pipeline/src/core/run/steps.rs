@@ -1,5 +1,6 @@
 //! The initializer, the indexers and the steps of a run, in order.
 
+use futures_util::future::BoxFuture;
 use tokio::sync::SetOnce;
 
 use super::overlap::overlap;
@@ -33,11 +34,7 @@ pub(super) async fn run(run: &Run) -> Result<Ending, Box<Failure>> {
             Stage::Plain(positions) if run.is_unsupervised() && root.is_live_at(positions.start) => {
                 plain(run, &plan.nodes[positions.clone()]).await.map_err(Halt::Failed)
             }
-            Stage::Plain(positions) | Stage::Sequence(positions) => {
-                Box::pin(sequence(run, &plan.nodes[positions.clone()])).await
-            }
-            Stage::Group(positions) => Box::pin(group(run, &plan.nodes[positions.clone()])).await,
-            Stage::Index => index(run).map_err(|error| Failure::of_run(error).into()),
+            stage => in_full(run, stage).await,
         };
         match result {
             Ok(()) | Err(Halt::Stop) => {}
@@ -63,6 +60,15 @@ async fn plain(run: &Run, mut nodes: &[Node]) -> Result<(), Box<Failure>> {
         nodes = rest;
     }
     Ok(())
+}
+
+fn in_full<'a>(run: &'a Run, stage: &Stage) -> BoxFuture<'a, Result<(), Halt>> {
+    let nodes = &run.plan().nodes;
+    match stage {
+        Stage::Plain(positions) | Stage::Sequence(positions) => Box::pin(sequence(run, &nodes[positions.clone()])),
+        Stage::Group(positions) => Box::pin(group(run, &nodes[positions.clone()])),
+        Stage::Index => Box::pin(async { index(run).map_err(|error| Failure::of_run(error).into()) }),
+    }
 }
 
 async fn sequence(run: &Run, nodes: &[Node]) -> Result<(), Halt> {

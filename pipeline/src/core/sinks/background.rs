@@ -1,17 +1,18 @@
 //! Hands calls to the sink executor, within its capacity.
 
 use std::future::poll_fn;
-use std::pin::pin;
+
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, oneshot};
 use tracing::instrument::WithSubscriber;
 
 use super::ledger::record;
-use super::{Executor, SinkOutcome};
+use super::{Executor, SinkExecutor, SinkOutcome, Task};
 use crate::core::build::Dispatch;
 use crate::core::error::contain;
 use crate::core::lock;
@@ -46,18 +47,14 @@ impl Background {
     }
 
     /// If the executor panics, the task is dropped, and that reports it.
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let (task, callers) = (task.with_current_subscriber(), runtime());
-        let Some(executor) = &self.executor else { return drop(callers.spawn(task)) };
+    fn spawn(&self, task: Task) {
+        let (mut task, callers) = (task.with_current_subscriber(), runtime());
+        let Some(executor) = &self.executor else { return SinkExecutor::spawn(&callers, Box::pin(task)) };
         // The wrappers need tokio's timers, also on an executor that is not tokio.
-        let task = Box::pin(async move {
-            let mut task = pin!(task);
-            poll_fn(|context| {
-                let _entered = Handle::try_current().is_err().then(|| callers.enter());
-                task.as_mut().poll(context)
-            })
-            .await;
-        });
+        let task = Box::pin(poll_fn(move |context| {
+            let _entered = Handle::try_current().is_err().then(|| callers.enter());
+            task.poll_unpin(context)
+        }));
         contain(|| executor.spawn(task));
     }
 
@@ -97,7 +94,7 @@ pub(super) async fn dispatch(call: &Call<'_>) {
         Dispatch::InOrder(turns) => Some(turns.next()).unzip(),
         _ => (None, None),
     };
-    background.spawn(async move {
+    background.spawn(Box::pin(async move {
         if let Some(before) = before.flatten() {
             let _ = before.await;
         }
@@ -108,7 +105,7 @@ pub(super) async fn dispatch(call: &Call<'_>) {
         work.is_recorded = true;
         thread.vacated().await;
         drop((turn, work));
-    });
+    }));
 }
 
 /// Moves the rest of a run's sinks to the executor.
@@ -116,7 +113,7 @@ pub(super) fn adopt(run: &Run, rest: impl Future<Output = Result<(), Box<Failure
     let background = &run.plan().background;
     background.orphans.fetch_add(1, SeqCst);
     let mut work = Work { run: run.fork(None), what: Claim::Orphan, is_recorded: false };
-    background.spawn(async move {
+    background.spawn(Box::pin(async move {
         if let Err(failure) = rest.await
             && let Some(tag) = failure.component
         {
@@ -124,7 +121,7 @@ pub(super) fn adopt(run: &Run, rest: impl Future<Output = Result<(), Box<Failure
         }
         work.is_recorded = true;
         drop(work);
-    });
+    }));
 }
 
 /// Work on the executor. However it ends, it is accounted for and its claim on the capacity is given back.

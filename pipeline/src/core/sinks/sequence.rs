@@ -6,13 +6,15 @@ use super::background;
 use crate::core::run::{Failure, Run};
 use crate::{Call, Status};
 
-pub(crate) async fn run(run: &Run) -> Result<(), Box<Failure>> {
-    Box::pin(run.plan().background.room_for_sinks()).await;
-    let fork = run.fork(None);
-    let mut sinks = SeenThrough { run, rest: None };
-    let result = sinks.rest.insert(Box::pin(async move { in_order(&fork).await })).await;
-    sinks.rest = None;
-    result
+pub(crate) fn run(run: &Run) -> BoxFuture<'_, Result<(), Box<Failure>>> {
+    Box::pin(async move {
+        run.plan().background.room_for_sinks().await;
+        let fork = run.fork(None);
+        let mut sinks = SeenThrough { run, rest: None };
+        let result = sinks.rest.insert(Box::pin(async move { in_order(&fork).await })).await;
+        sinks.rest = None;
+        result
+    })
 }
 
 async fn in_order(run: &Run) -> Result<(), Box<Failure>> {

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::time::Instant;
 
 const STEPS: usize = 100;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 
 fn each(line: impl Fn(usize, usize) -> String) -> String {
     (1..=STEPS).map(|step| line(step - 1, step) + "\n").collect()
