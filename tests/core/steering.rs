@@ -65,3 +65,20 @@ async fn conditions_on_the_context_and_on_a_result() {
     pipeline.run_with(9, on()).await.unwrap();
     assert_eq!(log.lines(), ["high", "both", "high"]);
 }
+
+#[tokio::test]
+async fn the_pipelines_evaluator_serves_steps_of_its_type_that_have_none() {
+    let own =
+        score(3).evaluate_with(
+            |score, call| if call.input().ok() == Some(&score.0) { Strategy::Continue } else { Strategy::Exit },
+        );
+    let builder = builder::<u32>().step(score(1)).step(score(2)).step(own);
+    let builder = builder.step(step_fn("maybe", |_| Ok(Some(Score(5)))).flatten());
+    let builder = builder.step(step_fn("many", |_| Ok(Many(vec![Score(7), Score(8)]))).flatten());
+    let pipeline = builder
+        .evaluate(|score: &Score| if score.0 % 2 == 1 { Strategy::Skip } else { Strategy::Continue })
+        .build()
+        .unwrap();
+    assert_eq!(scores(&pipeline.run(3).await.unwrap()), [2, 3, 8]);
+    assert_eq!(pipeline.run(0).await.unwrap().ending(), Ending::Exited);
+}

@@ -8,7 +8,7 @@ use super::roster::{self, Entrant};
 use super::wiring::Wiring;
 use super::{BuildError, Dispatch, Mistake, Node, Plan, Problem, Stage, checks};
 use crate::core::argument::Binding;
-use crate::core::component::Origin;
+use crate::core::component::{Origin, Spec};
 use crate::core::results::{AnyValue, Layout, Place};
 use crate::core::run::Shutdown;
 use crate::core::sinks::{Background, Turns};
@@ -19,7 +19,9 @@ impl Draft {
         let mut mistakes = Vec::new();
         let mut entrants =
             roster::settle(mem::take(&mut self.entrants), mem::take(&mut self.replacements), &mut mistakes);
-        entrants.iter_mut().for_each(name_products);
+        for entrant in &mut entrants {
+            self.complete(&mut entrant.spec);
+        }
         let states = Vec::from_iter(self.states.iter().map(|(ty, state, _)| (*ty, state.clone())));
         let (layout, bindings) = self.lay_out(&entrants, &states, &mut mistakes);
         mistakes.extend(self.wrong_settings(&layout));
@@ -53,6 +55,25 @@ impl Draft {
             background: Background::new(self.executor, self.background_capacity),
             shutdown: Shutdown::new(self.close_timeout, self.on_close),
         })
+    }
+
+    /// Gives the component's results their name, and the component the pipeline's defaults.
+    fn complete(&self, Spec { signature, options, origin, .. }: &mut Spec) {
+        if options.handlers.is_empty() {
+            match signature.family {
+                Family::Initializer => {}
+                Family::Step => options.handlers.clone_from(&self.step_handlers),
+                Family::Sink => options.handlers.clone_from(&self.sink_handlers),
+            }
+        }
+        if let ([product], Family::Step) = (&mut signature.products[..], signature.family)
+            && *origin != Origin::Pipeline
+        {
+            product.name.clone_from(&options.name);
+            let default =
+                self.evaluators.iter().rfind(|(ty, quantity, _)| (*ty, *quantity) == (product.ty, product.quantity));
+            options.evaluator = options.evaluator.take().or(default.map(|(.., evaluator)| evaluator.clone()));
+        }
     }
 
     fn lay_out(
@@ -118,13 +139,6 @@ impl Draft {
         let Entrant { mut spec, group, .. } = entrant;
         let &Place { kind, cell, family, .. } = &layout.places[earlier.len()];
         let options = &mut spec.options;
-        if options.handlers.is_empty() {
-            match family {
-                Family::Initializer => {}
-                Family::Step => options.handlers.clone_from(&self.step_handlers),
-                Family::Sink => options.handlers.clone_from(&self.sink_handlers),
-            }
-        }
         options.discard_on_error |= self.discard_on_error && kind.is_some() && family == Family::Step;
         let dispatch = match options.background {
             Some(true) if options.in_order => Dispatch::InOrder(Turns::default()),
@@ -163,12 +177,6 @@ impl Node {
 
     fn is_immediate(&self) -> bool {
         self.is_plain() && !self.spec.signature.is_async
-    }
-}
-
-fn name_products(Entrant { spec, .. }: &mut Entrant) {
-    if spec.origin != Origin::Pipeline {
-        spec.signature.products.iter_mut().for_each(|product| product.name.clone_from(&spec.options.name));
     }
 }
 

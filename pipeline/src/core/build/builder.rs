@@ -13,13 +13,13 @@ use super::{BuildError, Recovery};
 use crate::core::argument::Lens;
 use crate::core::argument::types::Accepts;
 use crate::core::component::family::{IsInitializer, IsSink, IsStep};
-use crate::core::component::shape::One;
-use crate::core::component::{Handler, Spec};
+use crate::core::component::shape::{Maybe, One, Several};
+use crate::core::component::{Evaluator, Handler, Spec};
 use crate::core::results::{AnyValue, Frame, NewSlot, new_slot};
 use crate::core::sinks::Executor;
 use crate::{
-    Call, Context, Error, IntoComponent, Location, Observer, Output, Pipeline, RunError, SinkExecutor, Tags, Type,
-    UidGenerator,
+    Call, Context, Error, IntoComponent, Location, Observer, Output, Pipeline, Quantity, RunError, SinkExecutor,
+    Strategy, Tags, Type, UidGenerator,
 };
 
 /// Collects the components and settings of a [`Pipeline`] whose input is an `I`.
@@ -42,6 +42,8 @@ pub(super) struct Draft {
     pub states: Vec<(Type, Arc<AnyValue>, Location)>,
     pub step_handlers: Vec<Handler>,
     pub sink_handlers: Vec<Handler>,
+    /// For steps that make results of that type in that quantity.
+    pub evaluators: Vec<(Type, Quantity, Evaluator)>,
     pub side_by_side: usize,
     pub discard_on_error: bool,
     pub uids: UidGenerator,
@@ -67,6 +69,7 @@ impl Draft {
             states: Vec::new(),
             step_handlers: Vec::new(),
             sink_handlers: Vec::new(),
+            evaluators: Vec::new(),
             side_by_side: 1,
             discard_on_error: false,
             uids: UidGenerator::default(),
@@ -224,6 +227,20 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// Calls each step for up to `limit` objects at a time, unless the step says otherwise. The default is 1.
     pub fn side_by_side(self, limit: usize) -> Self {
         self.set(|draft| draft.side_by_side = limit)
+    }
+
+    /// Puts this [evaluator](IntoComponent::evaluate) on every step that makes a `T` and has none of its own.
+    pub fn evaluate<T: Any + Send + Sync>(
+        self,
+        evaluator: impl Fn(&T) -> Strategy + Clone + Send + Sync + 'static,
+    ) -> Self {
+        let judge = move |item: &T, _: &Call<'_>| evaluator(item);
+        let shapes = [
+            (Quantity::One, Evaluator::new::<One<T>>(false, judge.clone())),
+            (Quantity::Optional, Evaluator::new::<Maybe<T>>(false, judge.clone())),
+            (Quantity::Many, Evaluator::new::<Several<T>>(false, judge)),
+        ];
+        self.set(|draft| draft.evaluators.extend(shapes.map(|(quantity, it)| (Type::of::<T>(), quantity, it))))
     }
 
     /// Shapes the output after the steps, before the sinks and the caller see it.

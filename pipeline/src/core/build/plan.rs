@@ -109,7 +109,9 @@ impl Plan {
             || !self.hooks.on_output.is_empty()
             || self.nodes.iter().any(|node| {
                 let inherits = |source| matches!(source, Source::Latest(_) | Source::Run { reads_results: true });
-                node.sees_run_on_error() || node.spec.reads().any(|parameter| inherits(parameter.source))
+                node.sees_run_on_error()
+                    || node.evaluates_with_run()
+                    || node.spec.reads().any(|parameter| inherits(parameter.source))
             })
     }
 
@@ -139,6 +141,10 @@ impl Node {
     /// Whether it can change what later steps run for.
     pub fn steers(&self) -> bool {
         self.spec.options.evaluator.is_some() || self.spec.options.discard_on_error
+    }
+
+    pub fn evaluates_with_run(&self) -> bool {
+        self.spec.options.evaluator.as_ref().is_some_and(|evaluator| evaluator.sees_run)
     }
 
     pub fn sees_run_on_error(&self) -> bool {

@@ -11,7 +11,8 @@ use super::family::{IsSink, IsStep};
 use super::options::Condition;
 use super::shape::Shape;
 use super::{
-    Body, Declaration, Declare, DeclareShared, Handler, Options, Parameter, Quantity, Source, Spec, Strategy, Type,
+    Body, Declaration, Declare, DeclareShared, Evaluator, Handler, Options, Parameter, Quantity, Source, Spec,
+    Strategy, Type,
 };
 
 use crate::{Call, Context, Error, Wrapper};
@@ -161,8 +162,19 @@ pub trait IntoComponent<M>: Sized {
     where
         Self::Family: IsStep,
     {
-        let evaluator = Arc::new(move |outcome: &mut _| Self::Shape::evaluate(outcome, &evaluator));
+        let evaluator = Evaluator::new::<Self::Shape>(false, move |item, _| evaluator(item));
         self.into_component().set(|options| options.evaluator = Some(evaluator))
+    }
+
+    /// [`evaluate`](Self::evaluate) for an evaluator that looks at the run.
+    fn evaluate_with(
+        self,
+        evaluator: impl Fn(&Item<Self, M>, &Call<'_>) -> Strategy + Send + Sync + 'static,
+    ) -> Configured<Self, M>
+    where
+        Self::Family: IsStep,
+    {
+        self.into_component().set(|options| options.evaluator = Some(Evaluator::new::<Self::Shape>(true, evaluator)))
     }
 
     /// Runs the step even after [`Strategy::Stop`], and for discarded objects.

@@ -16,6 +16,6 @@ pub use closure::{sink_fn, sink_fn_async, step_fn, step_fn_async};
 pub use configure::{Component, IntoComponent};
 pub use declaration::{Declaration, Declare, DeclareShared, Registration, Returns, components};
 pub use options::Strategy;
-pub(crate) use options::{Handler, Options, Origin, Spec};
+pub(crate) use options::{Evaluator, Handler, Options, Origin, Spec};
 pub use shape::Many;
 pub use signature::{Family, Location, Parameter, Product, Quantity, Signature, Source, Type};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::shape::Shape;
 use super::{Body, Outcome, Parameter, Quantity, Signature};
 use crate::core::argument::Lens;
 use crate::core::results::NewSlot;
@@ -84,7 +85,7 @@ pub(crate) struct Options {
     /// Innermost first.
     pub wrappers: Vec<Arc<dyn DynWrapper>>,
     pub handlers: Vec<Handler>,
-    pub evaluator: Option<Arc<Evaluator>>,
+    pub evaluator: Option<Evaluator>,
     pub pinned: Option<bool>,
     pub background: Option<bool>,
     pub side_by_side: Option<usize>,
@@ -93,7 +94,7 @@ pub(crate) struct Options {
     pub discard_on_error: bool,
 }
 
-pub(crate) type Evaluator = dyn Fn(&mut Outcome) -> Strategy + Send + Sync;
+type Judge = dyn Fn(&mut Outcome, &Call<'_>) -> Strategy + Send + Sync;
 type Test = dyn Fn(&Call<'_>) -> bool + Send + Sync;
 type Recover = dyn Fn(Error, &Call<'_>) -> Result<Outcome, Error> + Send + Sync;
 
@@ -108,6 +109,21 @@ pub(crate) struct Condition {
 pub(crate) struct Handler {
     pub sees_run: bool,
     pub recover: Arc<Recover>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Evaluator {
+    pub sees_run: bool,
+    pub judge: Arc<Judge>,
+}
+
+impl Evaluator {
+    pub fn new<S: Shape>(
+        sees_run: bool,
+        judge: impl Fn(&S::Item, &Call<'_>) -> Strategy + Send + Sync + 'static,
+    ) -> Self {
+        Self { sees_run, judge: Arc::new(move |outcome, call| S::evaluate(outcome, |item| judge(item, call))) }
+    }
 }
 
 impl Handler {

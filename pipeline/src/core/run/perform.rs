@@ -53,7 +53,7 @@ impl Call<'_> {
             Some(watched) => watched.around(attempt).await,
             None => attempt.await,
         };
-        if result.is_err() && self.node.sees_run_on_error() {
+        if self.node.evaluates_with_run() || result.is_err() && self.node.sees_run_on_error() {
             self.earlier_steps().await;
         }
         match watched {
@@ -105,7 +105,7 @@ impl Call<'_> {
 
     fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
         let evaluator = self.node.spec.options.evaluator.as_ref();
-        let strategy = evaluator.map_or(Strategy::Continue, |evaluator| evaluator(&mut outcome));
+        let strategy = evaluator.map_or(Strategy::Continue, |evaluator| (evaluator.judge)(&mut outcome, self));
         if outcome.0.is_some_and(|mut returned| !self.cell().slot.adopt(&mut *returned.0)) {
             let expected = self.node.spec.signature.products.first().map_or(Type::of::<()>(), |product| product.ty);
             return Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into());
