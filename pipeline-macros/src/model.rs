@@ -7,7 +7,7 @@ use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Error, FnArg, GenericArgument, Generics, Ident, LitStr, Meta, Pat, PatType, PathArguments, Token, Type,
+    Attribute, Error, Expr, FnArg, GenericArgument, Generics, Ident, Meta, Pat, PatType, PathArguments, Token, Type,
 };
 
 use crate::parse::{Function, Item, Setting};
@@ -80,12 +80,12 @@ pub struct Parameter {
 
 pub enum Source {
     Input,
-    Current(Option<LitStr>),
-    Latest(Option<LitStr>),
+    Current(Option<Expr>),
+    Latest(Option<Expr>),
     State,
     Payload,
     Object,
-    Context(LitStr),
+    Context(Expr),
     Run,
 }
 
@@ -127,7 +127,7 @@ impl Component {
     }
 
     /// The value of the attribute's option `key`.
-    pub fn setting(&self, key: &str) -> Option<&syn::Expr> {
+    pub fn setting(&self, key: &str) -> Option<&Expr> {
         self.settings.iter().find(|(known, _)| known.key == key)?.1.value.as_ref()
     }
 
@@ -180,6 +180,9 @@ fn is_source(attribute: &Attribute) -> bool {
 
 impl Parameter {
     fn new(argument: &PatType, attributes: &[Attribute]) -> syn::Result<Self> {
+        if let Some(cfg) = argument.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+            return Err(Error::new_spanned(cfg, "put `#[cfg]` on the whole component, not on a parameter"));
+        }
         let source = match attributes {
             [] => Source::Run,
             [attribute] => Source::new(attribute)?,
@@ -222,14 +225,12 @@ impl Source {
     }
 }
 
-fn result_name(attribute: &Attribute, source: &str) -> syn::Result<Option<LitStr>> {
+fn result_name(attribute: &Attribute, source: &str) -> syn::Result<Option<Expr>> {
     if let Meta::Path(_) = attribute.meta {
         return Ok(None);
     }
     match attribute.parse_args() {
-        Ok(Setting { key, value: Some(syn::Expr::Lit(name)) }) if key == "name" => {
-            syn::parse2(name.into_token_stream()).map(Some)
-        }
+        Ok(Setting { key, value: name @ Some(_) }) if key == "name" => Ok(name),
         _ => Err(Error::new_spanned(attribute, format!("expected `#[{source}]` or `#[{source}(name = \"..\")]`"))),
     }
 }

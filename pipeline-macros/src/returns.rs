@@ -144,7 +144,7 @@ fn any_token(tokens: TokenStream, test: &dyn Fn(&TokenTree) -> bool) -> bool {
 }
 
 /// Whether the type has a reference or lifetime that is not `'static`, outside a function type.
-fn borrows(tokens: TokenStream) -> bool {
+pub fn borrows(tokens: TokenStream) -> bool {
     let text = tokens.to_string().replace(' ', "");
     let is_function = ["fn(", "Fn(", "FnMut(", "FnOnce("].iter().any(|start| text.contains(start));
     !is_function && text.replace("&'static", "").replace("'static", "").contains(['&', '\''])

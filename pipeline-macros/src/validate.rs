@@ -1,10 +1,11 @@
 //! Refuses what can be seen to be wrong from the tokens alone. What takes types to tell is checked by generated code.
 
 use quote::ToTokens;
-use syn::{Error, ReceiverKind, Safety};
+use syn::{Error, ReceiverKind, Safety, Type};
 
-use crate::model::{Component, Family, Form, Known, OPTIONS, Parameter, Source};
+use crate::model::{Component, Family, Form, Known, OPTIONS, Parameter, Source, bare};
 use crate::parse::{Block, Item, Setting};
+use crate::returns::borrows;
 
 pub fn setting(family: Family, setting: &Setting, earlier: &[(&Known, Setting)]) -> syn::Result<&'static Known> {
     let Setting { key, value } = setting;
@@ -21,7 +22,9 @@ pub fn setting(family: Family, setting: &Setting, earlier: &[(&Known, Setting)])
 }
 
 pub fn check(component: &Component, errors: &mut Vec<Error>) {
-    errors.extend(component.parameters.iter().filter_map(|parameter| form(parameter).err()));
+    errors.extend(
+        component.parameters.iter().filter_map(|parameter| form(parameter).and_then(|()| findable(parameter)).err()),
+    );
 
     if let Item::Block(block) = &component.item {
         errors.extend(methods(block).err());
@@ -43,6 +46,25 @@ fn form(parameter: &Parameter) -> syn::Result<()> {
         (Source::Context(_) | Source::Run, Form::Optional) => Ok(()),
         (_, Form::All) => refuse(&parameter.written, "`All` is for results; mark it `#[current]` or `#[latest]`"),
         (_, Form::Optional) => refuse(&parameter.written, "this argument is always there; write `&T`"),
+    }
+}
+
+/// Values are found by their type, so that must be one that a run can own.
+fn findable(Parameter { source, ty, .. }: &Parameter) -> syn::Result<()> {
+    let lends = matches!(source, Source::Input | Source::Context(_));
+    match bare(ty) {
+        Type::ImplTrait(_) => refuse(ty, "arguments are found by their type, so name it"),
+        Type::Path(path) if !lends && path.path.is_ident("str") => {
+            refuse(ty, "only the input and the context lend a `str`; take `&String`")
+        }
+        Type::Slice(_) if !lends => refuse(ty, "only the input lends a slice; take `&Vec<..>`"),
+        Type::TraitObject(_) if !lends => {
+            refuse(ty, "this is found by its own type; take `&Arc<dyn ..>` or `&Box<dyn ..>`")
+        }
+        _ if borrows(ty.to_token_stream()) => {
+            refuse(ty, "the run owns its arguments, so this lifetime must be `'static`")
+        }
+        _ => Ok(()),
     }
 }
 

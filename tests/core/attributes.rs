@@ -212,3 +212,28 @@ fn an_application_lists_its_components() {
     assert!(all.iter().any(|signature| signature.to_string() == r#"step attribute() -> Score named "attribute""#));
     assert!(all.iter().any(|signature| signature.id == "http_counter"));
 }
+
+#[tokio::test]
+async fn a_builders_condition_replaces_only_one_on_the_same_thing() {
+    #[sink(when_result = |score: &Score| score.0 > 100)]
+    fn alarm() {}
+
+    for (sink, status) in [(alarm.when(|_| true), Status::Skipped), (alarm.when_result(|_: &Score| true), Status::Done)]
+    {
+        assert_eq!(
+            builder().step(score(1)).sink(sink).build().unwrap().run(()).await.unwrap().status("alarm"),
+            Some(status)
+        );
+    }
+}
+
+#[tokio::test]
+async fn names_and_keys_can_be_constants() {
+    const KEY: &str = "k";
+    #[step]
+    fn add<T: Copy + Into<u32>>(#[current(name = KEY)] score: &Score, #[context(KEY)] more: &T) -> Score {
+        Score(score.0 + (*more).into())
+    }
+    let pipeline = builder().step(score(1).named(KEY)).step(add::<u8>).build().unwrap();
+    assert_eq!(scores(&pipeline.run_with((), Context::new().with(KEY, 2_u8)).await.unwrap()), [1, 3]);
+}

@@ -203,3 +203,12 @@ fn a_run_can_be_dropped_outside_the_runtime() {
     runtime.block_on(pipeline.close()).unwrap();
     assert_eq!(log.lines().len(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sink_does_not_wait_for_itself() {
+    #[sink]
+    async fn curious(output: &Output) {
+        assert!(output.background().await.is_empty());
+    }
+    logged().0.sink(wait).sink(curious).build().unwrap().run(1_u64).await.unwrap().background().await;
+}

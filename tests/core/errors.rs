@@ -144,3 +144,12 @@ async fn a_panic_anywhere_is_an_error_like_any_other() {
     let recovering = builder().step(sync.on_error(|_| panic_quietly("again")).on_error(|_| Ok(Score(1))));
     assert_eq!(scores(&recovering.build().unwrap().run(()).await.unwrap()), [1]);
 }
+
+#[test]
+fn the_error_passes_through_anyhow_and_boxes() {
+    let passed = anyhow::Error::from(Error::permanent(Boom(1)));
+    assert!(passed.root_cause().is::<Boom>());
+    let back = Error::from(passed);
+    assert!(back.is::<Boom>() && back.is_permanent());
+    assert_eq!(Box::<dyn std::error::Error>::from(back).to_string(), "boom 1");
+}

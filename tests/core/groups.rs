@@ -80,7 +80,11 @@ async fn a_handler_or_wrapper_that_looks_at_results_sees_all_earlier_ones() {
     struct Peek;
     impl Wrapper for Peek {
         async fn around(&self, next: Next<'_>) -> Result<Outcome, pipeline::Error> {
-            Ok(Outcome::new(Score(next.results().await.entries().len() as u32)))
+            Ok(Outcome::new(Score(next.results()?.entries().len() as u32)))
+        }
+
+        fn reads_results(&self) -> bool {
+            true
         }
     }
     let handled = fail.on_error_with(|_, call| call.current::<User>().map(|_| Score(9)));
@@ -205,4 +209,10 @@ proptest! {
         let overlapped = builder().concurrently(|group| scripts.iter().fold(group, add)).side_by_side(limit);
         prop_assert_eq!(observed(overlapped), observed(one_by_one));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_keeps_only_what_written_order_would_have_made() {
+    let pipeline = logged().0.concurrently(|group| group.step(user).step(stock)).deadline(ms(50)).build().unwrap();
+    assert_eq!(pipeline.run(()).await.unwrap_err().output().results().entries().len(), 0);
 }

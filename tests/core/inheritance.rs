@@ -53,3 +53,14 @@ async fn a_long_line_of_runs_is_dropped_without_recursion() {
     }
     assert_eq!(last.results().all::<Score>().len(), 100_000);
 }
+
+#[tokio::test]
+async fn an_ancestor_of_two_parents_counts_once() {
+    let pipeline = builder().step(count).build().unwrap();
+    let first = pipeline.run(()).await.unwrap();
+    let second = pipeline.run_with((), Context::new().inherit(&first)).await.unwrap();
+    assert_eq!(
+        scores(&pipeline.run_with((), Context::new().inherit(&first).inherit(&second)).await.unwrap()),
+        [1, 2, 3]
+    );
+}

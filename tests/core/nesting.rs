@@ -90,11 +90,55 @@ async fn a_recovery_pipeline_gets_the_error_and_the_partial_results() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_recovery_keeps_the_first_failure_in_the_output() {
+async fn a_failed_recovery_tells_of_both_failures() {
     let recovery = inner(&Log::default()).sink(failing_sink).build().unwrap();
     let error = builder().step(fail).recover_with(recovery).build().unwrap().run(()).await.unwrap_err();
-    assert_eq!((error.component().unwrap().id(), error.downcast_ref()), ("fail", Some(&Boom(2))));
-    assert_eq!(error.output().calls().next().unwrap().error().unwrap().downcast_ref(), Some(&Boom(1)));
+    assert_eq!(
+        (error.downcast_ref(), error.recovery_error().unwrap().downcast_ref()),
+        (Some(&Boom(1)), Some(&Boom(2)))
+    );
+    assert_eq!(
+        error.to_string(),
+        "step `fail` of pipeline `test` failed: boom 1; and then sink `failing_sink` of pipeline `inner` failed: boom 2"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn sinks_that_outlast_a_deadline_are_neither_retried_nor_made_up_for() {
+    let log = Log::default();
+    let charge = || inner::<()>(&log).sink(slow_note);
+    let recovery = inner(&log).sink(note).build().unwrap();
+    let hasty = charge().deadline(ms(10)).recover_with(recovery).build().unwrap();
+    assert!(hasty.run(()).await.unwrap_err().sinks_go_on());
+    let error = builder().step(hasty.clone().wrap(Retry::attempts(3))).build().unwrap().run(()).await.unwrap_err();
+    error.output().background().await;
+    assert_eq!(log.lines(), ["slow_note starts", "slow_note starts", "slow_note ends", "slow_note ends"]);
+
+    for inner in [charge(), inner(&log).step(mark)] {
+        let error = builder::<()>().step(inner.build().unwrap().wrap(Timeout::after(ms(10)))).build().unwrap_err();
+        assert!(error.to_string().ends_with("give it a `.deadline(..)`"), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_outer_deadline_is_not_for_a_nested_steps_handler() {
+    let never = inner::<()>(&Log::default()).step(step_fn_async("never", |_| std::future::pending::<Result<(), _>>()));
+    let step = never.build().unwrap().on_error(|_| unreachable!());
+    let error = builder().step(step).deadline(ms(10)).build().unwrap().run(()).await.unwrap_err();
+    assert_eq!(error.fault(), Some(&Fault::DeadlineExceeded));
+}
+
+#[tokio::test]
+async fn an_inner_pipeline_is_closed_with_the_last_that_holds_it() {
+    let log = Log::default();
+    let step = inner::<()>(&log).build().unwrap().pinned();
+    let twice = builder::<()>().step(step.clone()).step(step.clone()).build().unwrap();
+    let once = builder::<()>().step(step).build().unwrap();
+    twice.close().await.unwrap();
+    once.run(()).await.unwrap();
+    assert!(log.lines().is_empty());
+    once.close().await.unwrap();
+    assert_eq!(log.lines(), ["inner closed"]);
 }
 
 #[tokio::test]

@@ -189,3 +189,19 @@ async fn a_pipeline_can_run_for_each_object() {
     assert_eq!(totalled(&pipeline.run(vec![1, 2]).await.unwrap()), [2, 4]);
     assert_eq!(log.lines(), ["ship 2", "ship 4"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_argument_fails_the_run_rather_than_discarding_every_object() {
+    #[step]
+    fn taxed(#[object] _line: &Line, #[context("rate")] _rate: &u32) {}
+
+    let error = orders().0.step(taxed.discard_on_error()).build().unwrap().run(vec![1]).await.unwrap_err();
+    assert!(matches!(error.fault(), Some(Fault::MissingArgument { .. })));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_results_of_all_objects_can_be_taken_at_once() {
+    let mut output = orders().0.step(price).build().unwrap().run(vec![3, 1, 2]).await.unwrap();
+    assert_eq!(output.take_all().await, Ok(vec![Score(3), Score(1), Score(2)]));
+    assert!(scores(&output).is_empty());
+}

@@ -101,3 +101,15 @@ fn code_without_a_runtime_runs_timers_and_background_sinks() {
     assert_eq!(receiver.recv(), Ok(Score(2)));
     pipeline.close_blocking().unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn runs_go_on_while_the_caller_waits_for_something_else() {
+    let limit = ConcurrencyLimit::new(2);
+    let pipeline =
+        logged::<u32>().0.step(wait.wrap(limit.clone())).sink(slow_note.background().wrap(limit)).build().unwrap();
+    let (mut runs, mut taken) = (pipeline.run_all(1..=8, 4), Vec::new());
+    while let Some(output) = runs.next().await {
+        taken.push(output.unwrap().take::<Score>().await.unwrap().0);
+    }
+    assert_eq!(taken, Vec::from_iter(1..=8));
+}

@@ -82,3 +82,9 @@ async fn the_pipelines_evaluator_serves_steps_of_its_type_that_have_none() {
     assert_eq!(scores(&pipeline.run(3).await.unwrap()), [2, 3, 8]);
     assert_eq!(pipeline.run(0).await.unwrap().ending(), Ending::Exited);
 }
+
+#[tokio::test]
+async fn a_closure_can_be_a_guard() {
+    let guard = step_fn("guard", |_| Ok(())).evaluate(|()| Strategy::Stop);
+    assert_eq!(builder().step(guard).build().unwrap().run(()).await.unwrap().ending(), Ending::Stopped);
+}

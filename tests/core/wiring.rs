@@ -178,3 +178,14 @@ fn objects_that_are_absent_or_mixed() {
         ["of_letter: mixes what belongs to each `char` with what belongs to each `u32`; a call has one object"]
     );
 }
+
+#[test]
+fn an_optional_name_needs_no_producer_unless_it_looks_misspelt() {
+    #[sink]
+    fn optional(#[current(name = "fsat")] _score: Option<&Score>) {}
+
+    assert!(
+        mistakes(builder::<()>().step(score(1).named("fast")).sink(optional))[0].ends_with(r#"did you mean "fast"?"#)
+    );
+    builder::<()>().step(score(1).named("thorough")).sink(optional).build().unwrap();
+}

@@ -30,6 +30,7 @@ pub fn component(component: &Component, returns: Returns, is_valid: bool) -> Tok
     quote! {
         #outer
 
+        #[allow(clippy::multiple_bound_locations)]
         const _: () = {
             use ::pipeline::__private::{self as __p, ProbeDefaults as _};
             #inner

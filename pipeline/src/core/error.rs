@@ -73,14 +73,22 @@ impl Error {
         }
     }
 
+    /// The error as an owned standard one, whose source is the original.
+    pub fn into_std(self) -> impl StdError + Send + Sync + 'static {
+        Passed(self)
+    }
+
     fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         let first: &(dyn StdError + 'static) = self.as_std();
         iter::successors(Some(first), |&error| error.source())
     }
 
-    /// The error of another pipeline's run, if that is what this one passes on.
+    /// The error that this one passes on, as that of another pipeline's run.
     fn inner(&self) -> Option<&Error> {
-        self.chain().find_map(|error| Some(error.downcast_ref::<crate::RunError>()?.error()))
+        self.chain().find_map(|error| match error.downcast_ref::<Passed>() {
+            Some(Passed(passed)) => Some(passed),
+            None => Some(error.downcast_ref::<crate::RunError>()?.error()),
+        })
     }
 }
 
@@ -92,6 +100,33 @@ impl<E: Into<BoxError> + 'static> From<E> for Error {
             Some(anyhow) => Cause::Anyhow(anyhow),
             None => Cause::Standard(error.expect("only an anyhow error is taken").into()),
         }))
+    }
+}
+
+#[derive(Debug)]
+struct Passed(Error);
+
+impl fmt::Display for Passed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl StdError for Passed {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.as_std())
+    }
+}
+
+impl From<Error> for anyhow::Error {
+    fn from(error: Error) -> Self {
+        error.into_std().into()
+    }
+}
+
+impl From<Error> for Box<dyn StdError> {
+    fn from(error: Error) -> Self {
+        Box::new(error.into_std())
     }
 }
 
@@ -130,7 +165,7 @@ pub enum Fault {
     WrongArgumentType { component: String, parameter: String, expected: Type, found: Type },
     /// A wrapper returned an [`Outcome`](crate::Outcome) that its component does not return.
     #[error("a wrapper gave `{component}` an outcome that is not its `{expected}`")]
-    WrongOutcomeType { component: String, expected: Type },
+    WrongOutcomeType { component: String, expected: String },
     /// A [`Timeout`](crate::Timeout) ran out.
     #[error("timed out after {after:?}")]
     TimedOut { after: Duration },
@@ -155,15 +190,12 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub(crate) fn is_wiring(&self) -> bool {
+        matches!(self, Self::MissingArgument { .. } | Self::WrongArgumentType { .. } | Self::WrongOutcomeType { .. })
+    }
+
     fn is_permanent(&self) -> bool {
-        matches!(
-            self,
-            Self::Panicked { .. }
-                | Self::MissingArgument { .. }
-                | Self::WrongArgumentType { .. }
-                | Self::WrongOutcomeType { .. }
-                | Self::Closed
-        )
+        self.is_wiring() || matches!(self, Self::Panicked { .. } | Self::Closed)
     }
 }
 

@@ -48,7 +48,8 @@ macro_rules! supply {
 
 supply!(Results, reads_results: true, |call| Some(call.results()));
 supply!(Output, reads_results: true, |call| call.output().map(|output| {
-    Output { results: call.results(), ..output.share() }
+    // Without the ledger, or a sink that awaited `background` would wait for itself.
+    Output { results: call.results(), ledger: None, ..output.share() }
 }));
 supply!(Context, reads_results: false, |call| Some(call.context().clone()));
 supply!(PipelineTag, reads_results: false, |call| Some(call.pipeline_tag().clone()));

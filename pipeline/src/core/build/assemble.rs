@@ -10,7 +10,7 @@ use super::{BuildError, Dispatch, Mistake, Node, Plan, Problem, Stage, checks};
 use crate::core::argument::Binding;
 use crate::core::component::{Origin, Spec};
 use crate::core::results::{AnyValue, Layout, Place};
-use crate::core::run::Shutdown;
+use crate::core::run::{Inner, Owned, Shutdown};
 use crate::core::sinks::{Background, Turns};
 use crate::{Family, Source, Type};
 
@@ -40,7 +40,11 @@ impl Draft {
         #[cfg(feature = "metrics")]
         self.hooks.observers.push(Box::new(crate::core::observe::Metrics::default()));
 
+        let nested = nodes.iter().filter_map(|node| node.spec.inner());
+        let inner_pipelines =
+            nested.chain(self.hooks.recovery_pipelines().map(Owned::inner)).map(Inner::claim).collect();
         Ok(Plan {
+            inner_pipelines,
             stages: stages(&nodes[..first_sink], !self.indexers.is_empty()),
             can_outlast_run: !sinks_are_immediate || has_detached_steps || !self.hooks.recoveries.is_empty(),
             layout: Arc::new(layout),
@@ -169,6 +173,7 @@ impl Draft {
 impl Node {
     fn depends_on(&self, earlier: &Node) -> bool {
         earlier.steers()
+            || self.has_reading_wrapper()
             || self.spec.reads().any(|parameter| match parameter.search() {
                 Some((_, key)) => earlier.spec.signature.products.iter().any(|product| key.matches(product)),
                 None => parameter.source == Source::Run { reads_results: true },

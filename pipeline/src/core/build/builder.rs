@@ -213,7 +213,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// Its input is the error, it has the run's context, and it sees the partial results as `#[latest]`. It takes its
     /// turn among the [`on_error`](Self::on_error) handlers.
     pub fn recover_with(self, recovery: Pipeline<RunError>) -> Self {
-        self.set(|draft| draft.hooks.recoveries.push(Recovery::Pipeline(recovery)))
+        self.set(|draft| draft.hooks.recoveries.push(Recovery::Pipeline(recovery.into_owned())))
     }
 
     /// Fails a run that takes longer. Its steps are cancelled; if its sinks have started, they go on in the background.

@@ -13,6 +13,9 @@ pub(super) fn misfits(spec: &Spec, per_object: bool) -> Vec<Problem> {
         if is_inline && wrapper.interrupts() {
             problems.push(Problem::CannotInterrupt { wrapper: wrapper.name() });
         }
+        if wrapper.interrupts() && spec.inner().is_some_and(|inner| !inner.plan().can_be_cut_short()) {
+            problems.push(Problem::CannotInterruptPipeline { wrapper: wrapper.name() });
+        }
         if let Err(reason) = wrapper.check() {
             problems.push(Problem::InvalidWrapper { wrapper: wrapper.name(), reason: reason.to_string() });
         }

@@ -59,6 +59,8 @@ pub enum Problem {
     DuplicateId { first: Location },
     #[error("is sync, so its `{wrapper}` cannot interrupt it; make it `.blocking()` or async")]
     CannotInterrupt { wrapper: String },
+    #[error("is a pipeline with sinks or only sync steps, so its `{wrapper}` cannot end it; give it a `.deadline(..)`")]
+    CannotInterruptPipeline { wrapper: String },
     #[error("is async, and `.blocking()` is for sync functions")]
     BlockingAsync,
     #[error("has a wrong `{wrapper}`: {reason}")]

@@ -8,11 +8,9 @@ use super::index::Indexer;
 use crate::core::argument::Binding;
 use crate::core::component::Spec;
 use crate::core::results::{AnyValue, Frame, Layout};
-use crate::core::run::Shutdown;
+use crate::core::run::{Owned, Ownership, Shutdown};
 use crate::core::sinks::{Background, Turns};
-use crate::{
-    Context, Error, Family, Location, Observer, Output, Pipeline, Product, Quantity, RunError, Source, Tags, Type,
-};
+use crate::{Context, Error, Family, Location, Observer, Output, Product, Quantity, RunError, Source, Tags, Type};
 
 pub(crate) struct Plan {
     pub layout: Arc<Layout>,
@@ -32,6 +30,7 @@ pub(crate) struct Plan {
     pub deadline: Option<Duration>,
     pub background: Background,
     pub shutdown: Shutdown,
+    pub inner_pipelines: Vec<Ownership>,
 }
 
 pub(crate) enum Stage {
@@ -82,13 +81,21 @@ pub(crate) struct Hooks {
 
 pub(crate) enum Recovery {
     Handler(RunHandler),
-    Pipeline(Pipeline<RunError>),
+    Pipeline(Owned<RunError>),
 }
 
 impl Plan {
     #[inline]
     pub fn sinks(&self) -> &[Node] {
         &self.nodes[self.first_sink..]
+    }
+
+    /// Whether dropping a run ends it. Sinks would go on, and sync steps never give the chance.
+    pub fn can_be_cut_short(&self) -> bool {
+        let inner = |node: &Node| node.spec.inner().map(|inner| inner.plan().can_be_cut_short());
+        self.sinks().is_empty()
+            && self.nodes.iter().all(|node| inner(node) != Some(false))
+            && self.nodes.iter().any(|node| node.spec.signature.is_async || node.blocks())
     }
 
     /// What a pipeline that has this one as a step gets from it.
@@ -100,7 +107,7 @@ impl Plan {
                 Product { quantity, ..product.clone() }
             })
         });
-        self.recovery_pipelines().flat_map(|recovery| recovery.plan().products()).chain(own).collect()
+        self.hooks.recovery_pipelines().flat_map(|recovery| recovery.plan().products()).chain(own).collect()
     }
 
     /// Whether it may look at the results of a pipeline around it.
@@ -110,13 +117,16 @@ impl Plan {
             || self.nodes.iter().any(|node| {
                 let inherits = |source| matches!(source, Source::Latest(_) | Source::Run { reads_results: true });
                 node.sees_run_on_error()
+                    || node.has_reading_wrapper()
                     || node.evaluates_with_run()
                     || node.spec.reads().any(|parameter| inherits(parameter.source))
             })
     }
+}
 
-    pub fn recovery_pipelines(&self) -> impl Iterator<Item = &Pipeline<RunError>> {
-        self.hooks.recoveries.iter().filter_map(|recovery| match recovery {
+impl Hooks {
+    pub fn recovery_pipelines(&self) -> impl Iterator<Item = &Owned<RunError>> {
+        self.recoveries.iter().filter_map(|recovery| match recovery {
             Recovery::Pipeline(pipeline) => Some(pipeline),
             Recovery::Handler(_) => None,
         })
@@ -141,6 +151,10 @@ impl Node {
     /// Whether it can change what later steps run for.
     pub fn steers(&self) -> bool {
         self.spec.options.evaluator.is_some() || self.spec.options.discard_on_error
+    }
+
+    pub fn has_reading_wrapper(&self) -> bool {
+        self.spec.options.wrappers.iter().any(|wrapper| wrapper.reads_results())
     }
 
     pub fn evaluates_with_run(&self) -> bool {

@@ -83,6 +83,11 @@ impl<'a> Wiring<'a> {
                 }
             }
         }
+        if producers.is_empty()
+            && let Some(hint) = self.misspelt(parameter)
+        {
+            return Err(Problem::NoProducer { parameter: parameter.to_string(), hint });
+        }
         if parameter.quantity == Quantity::Many {
             return Ok(Binding::Dynamic);
         }
@@ -105,6 +110,15 @@ impl<'a> Wiring<'a> {
             }
             None => Ok(Binding::Dynamic),
         }
+    }
+
+    /// An optional argument needs no producer, so that a component can serve several pipelines. But a name that is
+    /// nearly that of a result of its type is a slip.
+    fn misspelt(&self, parameter: &Parameter) -> Option<String> {
+        let Source::Current(Some(name)) = parameter.source else { return None };
+        let products = self.earlier.iter().flat_map(|step| &step.spec.signature.products);
+        let names = products.filter(|product| product.ty == parameter.ty).filter_map(|product| product.name.as_deref());
+        did_you_mean(name, names.filter(|_| name.len() > 3))
     }
 
     fn producer_hint(&self, parameter: &Parameter, key: Key<'_>) -> Option<String> {

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 
 use super::Strategy;
 use crate::core::results::AnyValue;
+use crate::core::run::Inner;
 use crate::{Call, Error};
 
 #[doc(hidden)]
@@ -44,8 +45,8 @@ pub trait Invoke: Send + Sync + 'static {
 pub trait InvokeAsync: Send + Sync + 'static {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a>;
 
-    /// Closes a pipeline inside that nobody else can close.
-    fn close(&self) -> Option<BoxFuture<'_, Result<(), crate::CloseError>>> {
+    /// The pipeline inside, if it is one.
+    fn inner(&self) -> Option<Inner> {
         None
     }
 }

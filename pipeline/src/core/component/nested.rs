@@ -3,8 +3,6 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
 use super::configure::via;
 use super::family::Step;
 use super::shape::{Nothing, One};
@@ -12,7 +10,8 @@ use super::{AsyncBody, Body, Component, Family, IntoComponent, Invocation, Invok
 use super::{Parameter, Quantity, Signature, Source, Spec, Type};
 use crate::core::argument::{fetch, types};
 use crate::core::results::{SharedFrame, new_slot};
-use crate::{Call, CloseError, Pipeline, Results};
+use crate::core::run::{Inner, Owned};
+use crate::{Call, Pipeline, Results};
 
 /// The inner pipeline gets a clone of the outer one's input and its context, and sees its results as `#[latest]`.
 /// The inner results become the outer run's own.
@@ -55,13 +54,13 @@ impl<I: Any + Clone + Send + Sync> Pipeline<I> {
             products: plan.products(),
             location: plan.location,
         };
-        let body = Body::Async(AsyncBody::Object(Arc::new(Nested { pipeline: self, source })));
+        let body = Body::Async(AsyncBody::Object(Arc::new(Nested { pipeline: self.into_owned(), source })));
         Component::from_spec(Spec::new(signature, body, new_slot::<One<SharedFrame>>, Origin::Pipeline))
     }
 }
 
 struct Nested<I> {
-    pipeline: Pipeline<I>,
+    pipeline: Owned<I>,
     source: Source,
 }
 
@@ -81,7 +80,7 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for Nested<I> {
         })
     }
 
-    fn close(&self) -> Option<BoxFuture<'_, Result<(), CloseError>>> {
-        self.pipeline.close_if_unshared()
+    fn inner(&self) -> Option<Inner> {
+        Some(self.pipeline.inner())
     }
 }

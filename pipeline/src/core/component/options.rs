@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::shape::Shape;
-use super::{Body, Outcome, Parameter, Quantity, Signature};
+use super::{AsyncBody, Body, Outcome, Parameter, Quantity, Signature};
 use crate::core::argument::Lens;
 use crate::core::results::NewSlot;
+use crate::core::run::Inner;
 use crate::core::wrappers::DynWrapper;
 use crate::{Call, Error};
 
@@ -55,6 +56,14 @@ impl Spec {
     pub fn new(signature: Signature, body: Body, new_slot: NewSlot, origin: Origin) -> Box<Self> {
         let (defaults, options) = Default::default();
         Box::new(Self { signature, body, new_slot, origin, lenses: Vec::new(), defaults, options })
+    }
+
+    /// The pipeline that it is, if it is one.
+    pub fn inner(&self) -> Option<Inner> {
+        match &self.body {
+            Body::Async(AsyncBody::Object(object)) => object.inner(),
+            _ => None,
+        }
     }
 
     /// Its parameters, and then what its conditions look at.
@@ -141,10 +150,14 @@ impl Options {
         fn either<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
             if first.is_empty() { second } else { first }
         }
+        // A condition replaces only one that tests the same thing.
+        let subject = |condition: &Condition| condition.reads.map(|reads| (reads.source, reads.ty));
+        let mut kept = weaker.conditions;
+        kept.retain(|weaker| self.conditions.iter().all(|own| subject(own) != subject(weaker)));
         Self {
             id: self.id.or(weaker.id),
             name: self.name.or(weaker.name),
-            conditions: either(self.conditions, weaker.conditions),
+            conditions: kept.into_iter().chain(self.conditions).collect(),
             wrappers: either(self.wrappers, weaker.wrappers),
             handlers: either(self.handlers, weaker.handlers),
             evaluator: self.evaluator.or(weaker.evaluator),

@@ -69,6 +69,8 @@ pub trait Shape: 'static {
     #[doc(hidden)]
     fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&Self::Item) -> Strategy) -> Strategy {
         let item = outcome.get().and_then(|value| Self::item(value, 0)?.downcast_ref());
+        // A closure's `()` is not kept, and is still evaluated.
+        let item = item.or((&() as &dyn Any).downcast_ref().filter(|_| Self::QUANTITY == Some(Quantity::One)));
         outcome.cleared_by(item.map_or(Strategy::Continue, evaluator))
     }
 }

@@ -1,7 +1,8 @@
-use std::iter;
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::{iter, ptr};
 
-use super::{SharedFrame, View};
+use super::{Frame, SharedFrame, View};
 
 /// The runs that a run inherits from, newest first. Later runs share the tail.
 #[derive(Clone, Default)]
@@ -24,8 +25,11 @@ impl Ancestry {
         if self.0.is_none() && newer.depth() <= depth {
             return newer;
         }
-        let kept: Vec<_> = newer.iter().take(depth).collect();
-        kept.into_iter().rfold(self, |older, run| older.with_newest(run.frame.clone(), run.view))
+        // Two parents can share ancestors, whose results must still count once.
+        let mut seen = HashSet::new();
+        let runs = newer.iter().take(depth).chain(self.iter());
+        let runs = Vec::from_iter(runs.filter(|run| seen.insert(ptr::from_ref::<Frame>(&run.frame))));
+        runs.into_iter().rfold(Self::default(), |older, run| older.with_newest(run.frame.clone(), run.view))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Ancestor> {

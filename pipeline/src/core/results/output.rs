@@ -111,6 +111,8 @@ impl Output {
     }
 
     /// Waits for this run's background sinks, and returns their outcomes in the order in which they ended.
+    ///
+    /// The `&Output` of a sink has none to wait for.
     pub async fn background(&self) -> Vec<SinkOutcome> {
         match &self.ledger {
             Some(ledger) => ledger.settled().await,
@@ -128,7 +130,18 @@ impl Output {
 
     /// [`take`](Self::take) without the wait: it fails while a background sink is running.
     pub fn try_take<T: Any + Send + Sync>(&mut self) -> Result<T, TakeError> {
-        self.results.frame.take()?.ok_or(TakeError::Missing(Type::of::<T>()))
+        let mut taken = Vec::new();
+        self.results.frame.take(1, &mut taken)?;
+        taken.pop().ok_or(TakeError::Missing(Type::of::<T>()))
+    }
+
+    /// [`take`](Self::take) for every `T` of this run, oldest first.
+    pub async fn take_all<T: Any + Send + Sync>(&mut self) -> Result<Vec<T>, TakeError> {
+        self.background().await;
+        let mut taken = Vec::new();
+        self.results.frame.take(usize::MAX, &mut taken)?;
+        taken.reverse();
+        Ok(taken)
     }
 
     #[inline]

@@ -2,8 +2,8 @@
 //! overlapped in time.
 
 use std::any::{Any, TypeId};
-use std::fmt;
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::{fmt, iter};
 
 use super::{Ancestry, AnyValue, Frame, Key, Place, Row, SharedFrame, TakeError};
 use crate::core::component::Type;
@@ -117,27 +117,27 @@ impl View {
 }
 
 impl SharedFrame {
-    /// Moves the newest result of that type out.
-    pub fn take<T: Any + Send + Sync>(&mut self) -> Result<Option<T>, TakeError> {
+    /// Moves results of type `T` out, newest first, until `taken` has `limit`.
+    pub fn take<T: Any + Send + Sync>(&mut self, limit: usize, taken: &mut Vec<T>) -> Result<(), TakeError> {
         let key = Key::Type(TypeId::of::<T>());
         if View::WHOLE.search_frame(self, key, &mut Break).is_continue() {
-            return Ok(None);
+            return Ok(());
         }
         let layout = self.layout.clone();
         let frame = self.get_mut().ok_or(TakeError::Shared)?;
         for place in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.places[at]) {
             let cells = frame.rows_mut(place.kind).iter_mut().rev().map(|row| &mut row.cells[place.cell]);
             for cell in cells.filter(|cell| cell.kept().is_some()) {
-                let taken = match cell.slot.get_mut::<SharedFrame>() {
-                    Some(inner) => inner.take()?,
-                    None => cell.slot.pop(),
-                };
-                if taken.is_some() {
-                    return Ok(taken);
+                match cell.slot.get_mut::<SharedFrame>() {
+                    Some(inner) => inner.take(limit, taken)?,
+                    None => taken.extend(iter::from_fn(|| cell.slot.pop()).take(limit - taken.len())),
+                }
+                if taken.len() == limit {
+                    return Ok(());
                 }
             }
         }
-        Ok(None)
+        Ok(())
     }
 }
 

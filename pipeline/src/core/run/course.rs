@@ -14,7 +14,7 @@ use crate::core::error::catch;
 use crate::core::observe::Watch;
 use crate::core::results::{SharedFrame, View};
 use crate::core::sinks::{self, Pending};
-use crate::{Call, Context, Ending, Fault, Output, Results, Status};
+use crate::{Call, Context, Ending, Error, Fault, Output, Results, Status};
 
 pub(crate) struct Run {
     pub output: Output,
@@ -135,10 +135,12 @@ impl Run {
     /// Sync steps never yield to the timer, so they ask.
     #[inline]
     pub fn check_deadline(&self) -> Result<(), Box<Failure>> {
-        match self.deadline {
-            Some(deadline) if Instant::now() >= deadline => Err(Failure::of_run(Fault::DeadlineExceeded)),
-            _ => Ok(()),
-        }
+        if self.is_overdue() { Err(Failure::of_run(Fault::DeadlineExceeded)) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// The failure for a passed deadline, which names the first call that was running.
@@ -146,35 +148,39 @@ impl Run {
         let foreground = self.plan().nodes.iter().filter(|node| !node.is_background());
         let mut running =
             foreground.flat_map(|node| self.calls(node)).filter(|call| call.cell().status() == Status::Running);
-        match running.next() {
-            Some(call) => Failure::of(&call, Fault::DeadlineExceeded.into()),
-            None => Failure::of_run(Fault::DeadlineExceeded),
-        }
+        let sinks_go_on = sinks::have_begun(self);
+        // Another attempt would run beside them.
+        let error =
+            if sinks_go_on { Error::permanent(Fault::DeadlineExceeded) } else { Fault::DeadlineExceeded.into() };
+        let failure =
+            running.next().map_or_else(|| Failure::of_run(error.clone()), |call| Failure::of(&call, error.clone()));
+        Box::new(Failure { sinks_go_on, ..*failure })
     }
 
     async fn recover(self, failure: Box<Failure>) -> Result<Output, RunError> {
         let plan = self.plan();
-        for call in plan.nodes[..plan.first_sink].iter().flat_map(|node| self.calls(node)) {
-            if call.cell().status() == Status::Running {
-                call.cell().set_status(Status::Cancelled);
-            }
-        }
+        let steps = plan.nodes[..plan.first_sink].iter().flat_map(|node| self.calls(node));
+        steps.skip_while(|call| call.cell().status() != Status::Running).for_each(steps::retract);
+
         let mut error = RunError::new(*failure, self.output.share());
-        for recovery in &plan.hooks.recoveries {
-            let recovered = match recovery {
-                Recovery::Handler(handler) => catch(|| handler(&error)).map(|()| self.output.share()),
+        // Making up for work that may yet succeed would do it twice.
+        let recoveries = if error.sinks_go_on() { &[] } else { &plan.hooks.recoveries[..] };
+        for recovery in recoveries {
+            let cause = Some(error.error().clone());
+            let recovered = |output| Ok(Output { ending: Ending::Recovered, error: cause, ..output });
+            error = match recovery {
+                Recovery::Handler(handler) => match catch(|| handler(&error)) {
+                    Ok(()) => return recovered(error.into_output()),
+                    Err(replacement) => error.caused_by(replacement),
+                },
                 Recovery::Pipeline(pipeline) => {
                     let context = self.output.context.clone().inherit(&self.output);
-                    let recovering = pipeline.run_within(error.share().disowned(), context, &self, None);
-                    recovering.await.map_err(|error| error.disowned().into())
+                    match pipeline.run_within(error.share().disowned(), context, &self, None).await {
+                        Ok(output) => return recovered(output),
+                        Err(second) => error.unrecovered(second.disowned().into()),
+                    }
                 }
             };
-            match recovered {
-                Ok(output) => {
-                    return Ok(Output { ending: Ending::Recovered, error: Some(error.error().clone()), ..output });
-                }
-                Err(cause) => error = error.caused_by(cause),
-            }
         }
         Err(error)
     }

@@ -9,6 +9,7 @@ pub struct RunError(Box<Details>);
 struct Details {
     failure: Failure,
     output: Output,
+    recovery_error: Option<Error>,
 }
 
 /// An error on its way out of a run.
@@ -17,17 +18,24 @@ pub(crate) struct Failure {
     pub component: Option<ComponentTag>,
     pub object_index: Option<usize>,
     pub error: Error,
+    /// Whether the sinks go on without the caller, so that the run may yet have its effect.
+    pub sinks_go_on: bool,
 }
 
 impl Failure {
     #[cold]
     pub fn of(call: &Call<'_>, error: Error) -> Box<Self> {
-        Box::new(Self { component: Some(call.tag().clone()), object_index: call.node.kind.map(|_| call.index), error })
+        Box::new(Self {
+            component: Some(call.tag().clone()),
+            object_index: call.node.kind.map(|_| call.index),
+            error,
+            sinks_go_on: false,
+        })
     }
 
     #[cold]
     pub fn of_run(error: impl Into<Error>) -> Box<Self> {
-        Box::new(Self { component: None, object_index: None, error: error.into() })
+        Box::new(Self { component: None, object_index: None, error: error.into(), sinks_go_on: false })
     }
 }
 
@@ -35,7 +43,7 @@ impl RunError {
     pub(crate) fn new(failure: Failure, mut output: Output) -> Self {
         output.ending = Ending::Failed;
         output.error = Some(failure.error.clone());
-        Self(Box::new(Details { failure, output }))
+        Self(Box::new(Details { failure, output, recovery_error: None }))
     }
 
     /// The call that failed. There is none if the pipeline was closed, or one of its own hooks failed.
@@ -55,12 +63,23 @@ impl RunError {
 
     /// Your own error, through any wrappers, nested pipelines and `anyhow` contexts.
     pub fn downcast_ref<E: StdError + Send + Sync + 'static>(&self) -> Option<&E> {
-        self.error().downcast_ref()
+        self.error().downcast_ref().or_else(|| self.recovery_error()?.downcast_ref())
     }
 
     /// The runtime's own reason, if it raised the error.
     pub fn fault(&self) -> Option<&Fault> {
         self.error().fault()
+    }
+
+    /// Why the [recovery pipeline](crate::Builder::recover_with) failed too.
+    pub fn recovery_error(&self) -> Option<&Error> {
+        self.0.recovery_error.as_ref()
+    }
+
+    /// Whether the deadline passed after the sinks had begun. They go on, so the run may yet have its effect, and
+    /// [`Output::background`] tells of a failure.
+    pub fn sinks_go_on(&self) -> bool {
+        self.0.failure.sinks_go_on
     }
 
     /// The partial output.
@@ -75,6 +94,11 @@ impl RunError {
 
     pub(super) fn caused_by(self, error: Error) -> Self {
         Self::new(Failure { error, ..self.0.failure }, self.0.output)
+    }
+
+    pub(super) fn unrecovered(mut self, recovery_error: Error) -> Self {
+        self.0.recovery_error = Some(recovery_error);
+        self
     }
 
     pub(super) fn share(&self) -> Self {
@@ -96,7 +120,8 @@ impl fmt::Display for RunError {
         if let Some(index) = self.object_index() {
             write!(f, " for object {index}")?;
         }
-        write!(f, ": {}", self.error())
+        write!(f, ": {}", self.error())?;
+        self.recovery_error().iter().try_for_each(|error| write!(f, "; and then {error}"))
     }
 }
 

@@ -20,6 +20,8 @@ const FORK: u64 = 1 << 32;
 
 pub(crate) struct Gate {
     pub plan: Arc<Plan>,
+    /// How many claims keep it open.
+    pub owners: AtomicUsize,
     lanes: [Arc<Lane>; LANES],
 }
 
@@ -47,7 +49,7 @@ impl Gate {
             let calls = plan.nodes.iter().map(|_| AtomicUsize::new(0)).collect();
             Arc::new(Lane { plan: plan.clone(), tickets: AtomicU64::new(0), calls })
         };
-        Self { lanes: std::array::from_fn(lane), plan }
+        Self { lanes: std::array::from_fn(lane), owners: AtomicUsize::new(0), plan }
     }
 
     /// The holder checks afterwards whether the pipeline is closed: then either it sees that, or `close` sees it.
@@ -90,9 +92,8 @@ impl Ticket {
         Self::new(&self.lane, FORK, position, self.outer.clone())
     }
 
-    pub fn within(mut self, outer: Ticket) -> Self {
+    pub fn place_within(&mut self, outer: Ticket) {
         self.outer = Some(Arc::new(outer));
-        self
     }
 
     #[inline]

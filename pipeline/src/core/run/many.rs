@@ -6,8 +6,11 @@ use std::pin::Pin;
 use std::task::{self, Poll};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+use tracing::instrument::WithSubscriber;
 
-use super::{Pipeline, RunError};
+use super::{Pipeline, RunError, runtime};
 use crate::Output;
 
 impl<I: Any + Send + Sync> Pipeline<I> {
@@ -29,12 +32,20 @@ impl<I: Any + Send + Sync> Pipeline<I> {
 
     /// [`run_all`](Self::run_all) for a `Stream` of inputs.
     pub fn run_stream<'a>(&'a self, inputs: impl Stream<Item = I> + Send + 'a, limit: usize) -> Runs<'a> {
-        Runs(inputs.map(|input| self.run(input)).buffered(limit.max(1)).boxed())
+        Runs(inputs.map(|input| self.spawn(input)).buffered(limit.max(1)).boxed())
+    }
+
+    /// A run that stood still until the caller asked for it could hold a permit that the caller is waiting for.
+    fn spawn(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + use<I> {
+        let (pipeline, mut task) = (self.clone(), JoinSet::new());
+        task.spawn_on(async move { pipeline.run(input).await }.in_current_span().with_current_subscriber(), &runtime());
+        async move {
+            task.join_next().await.and_then(Result::ok).expect("the runtime outlives the stream that is polled on it")
+        }
     }
 }
 
-/// The results of [`Pipeline::run_all`], as a `Stream`. The runs advance only while it is polled, and dropping it drops
-/// them.
+/// The results of [`Pipeline::run_all`], as a `Stream`. Each run is a task, and dropping the stream drops them.
 #[must_use = "nothing runs until the results are asked for"]
 pub struct Runs<'a>(BoxStream<'a, Result<Output, RunError>>);
 

@@ -4,7 +4,7 @@ use super::{Failure, Run, Thread};
 use crate::core::build::Node;
 use crate::core::component::Body;
 use crate::core::error::{catch, catch_async};
-use crate::{Call, Error, Family, Fault, Next, Outcome, Status, Strategy, Type};
+use crate::{Call, Error, Family, Fault, Next, Outcome, Product, Status, Strategy};
 
 impl Run {
     /// Calls [plain](Node::is_plain) components up to the first async one, and returns those that are left.
@@ -86,7 +86,10 @@ impl Call<'_> {
     fn conclude_in_full(&self, mut result: Result<Outcome, Error>) -> Result<Strategy, Error> {
         let options = &self.node.spec.options;
         let original = result.as_ref().err().cloned();
-        for handler in &options.handlers {
+        // A nested pipeline can notice the deadline first. That is still the end of this run, not the step's failure.
+        let is_overdue =
+            original.as_ref().and_then(Error::fault) == Some(&Fault::DeadlineExceeded) && self.run.is_overdue();
+        for handler in options.handlers.iter().filter(|_| !is_overdue) {
             result = result.or_else(|error| catch(|| (handler.recover)(error, self)));
         }
         let stored = result.and_then(|outcome| catch(|| self.store(outcome)));
@@ -100,14 +103,23 @@ impl Call<'_> {
             self.cell().set_error(error);
         }
         self.cell().set_status(status);
-        stored.or_else(|error| if options.discard_on_error { Ok(Strategy::Discard) } else { Err(error) })
+        // Wrong wiring would discard every object, and pass for a run without any.
+        let discards =
+            |error: &Error| options.discard_on_error && !is_overdue && !error.fault().is_some_and(Fault::is_wiring);
+        stored.or_else(|error| if discards(&error) { Ok(Strategy::Discard) } else { Err(error) })
     }
 
     fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
         let evaluator = self.node.spec.options.evaluator.as_ref();
         let strategy = evaluator.map_or(Strategy::Continue, |evaluator| (evaluator.judge)(&mut outcome, self));
         if outcome.0.is_some_and(|mut returned| !self.cell().slot.adopt(&mut *returned.0)) {
-            let expected = self.node.spec.signature.products.first().map_or(Type::of::<()>(), |product| product.ty);
+            let expected = self
+                .node
+                .spec
+                .signature
+                .products
+                .first()
+                .map_or("()".to_owned(), |product| Product { name: None, ..product.clone() }.to_string());
             return Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into());
         }
         Ok(strategy)

@@ -3,10 +3,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-
-use super::gate::Gate;
-use super::{CloseError, Run, RunError, runtime};
+use super::{CloseError, Inner, Ownership, Run, RunError, runtime};
 use crate::core::build::Plan;
 use crate::core::results::SharedFrame;
 use crate::{Builder, Context, Description, Output};
@@ -15,7 +12,7 @@ use crate::{Builder, Context, Description, Output};
 ///
 /// Clones are cheap and share everything, so give one to each task.
 pub struct Pipeline<I> {
-    gate: Arc<Gate>,
+    pub(super) handle: Arc<Ownership>,
     input: PhantomData<fn(I)>,
 }
 
@@ -27,7 +24,7 @@ impl<I: Any + Send + Sync> Pipeline<I> {
     }
 
     pub(crate) fn new(plan: Plan) -> Self {
-        Self { gate: Arc::new(Gate::new(plan)), input: PhantomData }
+        Self { handle: Arc::new(Inner::new(plan).claim()), input: PhantomData }
     }
 
     /// Runs the steps and then the sinks. It does not wait for background sinks.
@@ -40,7 +37,7 @@ impl<I: Any + Send + Sync> Pipeline<I> {
 
     /// [`run`](Self::run) with a context.
     pub async fn run_with(&self, input: I, context: Context) -> Result<Output, RunError> {
-        Run::start(self.gate.enter(), SharedFrame::start(&self.plan().layout, input), context).finish().await
+        Run::start(self.handle.gate.enter(), SharedFrame::start(&self.plan().layout, input), context).finish().await
     }
 
     /// [`run`](Self::run) for code that is not async. Where there is no tokio runtime, one is started on a thread of
@@ -56,20 +53,6 @@ impl<I: Any + Send + Sync> Pipeline<I> {
     /// [`run_blocking`](Self::run_blocking) with a context.
     pub fn run_blocking_with(&self, input: I, context: Context) -> Result<Output, RunError> {
         runtime().block_on(self.run_with(input, context))
-    }
-
-    /// Runs on behalf of `outer`, whose `close` and `background` then cover this run's sinks too.
-    pub(crate) fn run_within(
-        &self,
-        input: I,
-        context: Context,
-        outer: &Run,
-        position: Option<usize>,
-    ) -> BoxFuture<'static, Result<Output, RunError>> {
-        let ticket = self.gate.enter().within(outer.ticket.fork(position));
-        let mut run = Run::start(ticket, SharedFrame::start(&self.plan().layout, input), context);
-        run.output.ledger.clone_from(&outer.output.ledger);
-        Box::pin(run.finish())
     }
 }
 
@@ -89,7 +72,7 @@ impl<I> Pipeline<I> {
     /// It fails if that takes longer than the [timeout](Builder::close_timeout), and can then be called again. It also
     /// fails if any background sink ever failed beyond its handlers.
     pub async fn close(&self) -> Result<(), CloseError> {
-        self.gate.close().await
+        self.handle.gate.close().await
     }
 
     /// [`close`](Self::close) for code that is not async.
@@ -106,20 +89,15 @@ impl<I> Pipeline<I> {
         self.plan().shutdown.has_begun()
     }
 
-    /// A pipeline inside another is closed with it, unless someone else still holds it.
-    pub(crate) fn close_if_unshared(&self) -> Option<BoxFuture<'_, Result<(), CloseError>>> {
-        (Arc::strong_count(&self.gate) == 1).then(|| self.gate.close())
-    }
-
     #[inline]
     pub(crate) fn plan(&self) -> &Plan {
-        &self.gate.plan
+        &self.handle.gate.plan
     }
 }
 
 impl<I> Clone for Pipeline<I> {
     fn clone(&self) -> Self {
-        Self { gate: self.gate.clone(), input: PhantomData }
+        Self { handle: self.handle.clone(), input: PhantomData }
     }
 }
 

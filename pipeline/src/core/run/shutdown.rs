@@ -1,8 +1,8 @@
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::gate::Gate;
 use crate::core::build::Plan;
-use crate::core::component::{AsyncBody, Body};
+
 use crate::core::error::catch_async;
 use crate::core::{listed, lock};
 use crate::{ComponentTag, Error};
@@ -153,14 +153,9 @@ impl Shutdown {
 }
 
 async fn close_inner_pipelines(plan: &Plan) -> Vec<Error> {
-    let nested = plan.nodes.iter().filter_map(|node| match &node.spec.body {
-        Body::Async(AsyncBody::Object(body)) if Arc::strong_count(body) == 1 => body.close(),
-        _ => None,
-    });
-    let recoveries = plan.recovery_pipelines().filter_map(|recovery| recovery.close_if_unshared());
     let mut errors = Vec::new();
-    for closing in Vec::from_iter(nested.chain(recoveries)) {
-        match closing.await {
+    for inner in &plan.inner_pipelines {
+        match inner.close().await {
             Ok(()) => {}
             // Their sinks' failures were noted here as they happened.
             Err(CloseError::Failed { handlers, .. }) => errors.extend(handlers),

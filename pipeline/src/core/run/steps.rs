@@ -146,6 +146,6 @@ fn steer(call: &Call<'_>, result: Result<Strategy, Error>) -> Result<(), Halt> {
     Ok(())
 }
 
-fn retract(call: Call<'_>) {
+pub(super) fn retract(call: Call<'_>) {
     call.row.retract(call.node.position, call.node.cell);
 }

@@ -10,4 +10,4 @@ pub(crate) use executor::Executor;
 pub use executor::{SinkExecutor, Task};
 pub use ledger::SinkOutcome;
 pub(crate) use ledger::{Ledger, Pending};
-pub(crate) use sequence::run;
+pub(crate) use sequence::{have_begun, run};

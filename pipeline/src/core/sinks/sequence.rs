@@ -50,10 +50,14 @@ struct SeenThrough<'a> {
 
 impl Drop for SeenThrough<'_> {
     fn drop(&mut self) {
-        let Some(rest) = self.rest.take() else { return };
-        let mut calls = self.run.plan().sinks().iter().flat_map(|node| self.run.calls(node));
-        if calls.any(|call| !matches!(call.cell().status(), Status::NotRun | Status::Skipped)) {
+        if let Some(rest) = self.rest.take().filter(|_| have_begun(self.run)) {
             background::adopt(self.run, rest);
         }
     }
+}
+
+/// From then on, they are seen through.
+pub(crate) fn have_begun(run: &Run) -> bool {
+    let mut calls = run.plan().sinks().iter().flat_map(|node| run.calls(node));
+    calls.any(|call| !matches!(call.cell().status(), Status::NotRun | Status::Skipped))
 }

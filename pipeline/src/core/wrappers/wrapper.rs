@@ -36,6 +36,11 @@ pub trait Wrapper: Send + Sync + 'static {
         false
     }
 
+    /// Whether it calls [`Next::results`]. In a `concurrently` group, its step then waits for all earlier ones.
+    fn reads_results(&self) -> bool {
+        false
+    }
+
     /// Lets `build()` refuse wrong settings.
     fn check(&self) -> Result<(), Error> {
         Ok(())
@@ -55,6 +60,10 @@ impl<W: Wrapper> Wrapper for Arc<W> {
         W::interrupts(self)
     }
 
+    fn reads_results(&self) -> bool {
+        W::reads_results(self)
+    }
+
     fn check(&self) -> Result<(), Error> {
         W::check(self)
     }
@@ -64,6 +73,7 @@ pub(crate) trait DynWrapper: Send + Sync {
     fn around<'a>(&'a self, next: Next<'a>) -> BoxFuture<'a, Result<Outcome, Error>>;
     fn name(&self) -> String;
     fn interrupts(&self) -> bool;
+    fn reads_results(&self) -> bool;
     fn check(&self) -> Result<(), Error>;
 }
 
@@ -78,6 +88,10 @@ impl<W: Wrapper> DynWrapper for W {
 
     fn interrupts(&self) -> bool {
         Wrapper::interrupts(self)
+    }
+
+    fn reads_results(&self) -> bool {
+        Wrapper::reads_results(self)
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -130,10 +144,12 @@ impl<'a> Next<'a> {
         self.call.object()
     }
 
-    /// The results so far. In a `concurrently` group, this waits for all earlier steps.
-    pub async fn results(self) -> Results {
-        self.call.earlier_steps().await;
-        self.call.results()
+    /// The results so far. It is an error unless the wrapper says that it [reads them](Wrapper::reads_results).
+    pub fn results(self) -> Result<Results, Error> {
+        if !self.call.node.has_reading_wrapper() {
+            return Err(Error::permanent("a wrapper that reads results must return true from `reads_results`"));
+        }
+        Ok(self.call.results())
     }
 }
 
