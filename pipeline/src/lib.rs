@@ -26,7 +26,13 @@
 //! leaves behind.
 #![warn(missing_docs)]
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod core;
+#[cfg(feature = "jobs")]
+pub mod jobs;
+#[cfg(feature = "jobs")]
+mod store;
 
 pub use pipeline_macros::{initializer, sink, step};
 

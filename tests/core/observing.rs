@@ -69,10 +69,10 @@ async fn spans_tell_how_they_ended_and_a_background_failure_is_logged_at_once() 
     let lines = log.lines();
     assert!(lines[0].contains(r#"step{id="fail" status=Recovered error="boom 1"}"#), "{lines:#?}");
     assert!(
-        lines[2].starts_with(r#"ERROR a background sink failed pipeline="test" sink="failing_sink""#),
+        lines[2].starts_with("ERROR background sink `failing_sink` of pipeline `test` failed in run "),
         "{lines:#?}"
     );
-    assert!(lines[2].ends_with(r#"error="boom 2""#), "{lines:#?}");
+    assert!(lines[2].ends_with(r#": "boom 2""#), "{lines:#?}");
 }
 
 impl Observer for Log {

@@ -65,6 +65,7 @@ pub fn argument_type(Parameter { source, form, ty, .. }: &Parameter) -> TokenStr
     match source {
         Source::Input => quote!(::pipeline::types::argument::Input<#ty>),
         Source::State => quote!(::pipeline::types::argument::State<#ty>),
+        Source::Context(_) => quote!(::pipeline::types::argument::ContextEntry<#ty>),
         Source::Run => quote!(::pipeline::types::argument::Supplied<#shape>),
         _ => quote!(::pipeline::types::argument::Fetched<#shape>),
     }

@@ -39,9 +39,11 @@ impl Error {
     /// Whether another attempt is pointless: the error was marked [`permanent`](Self::permanent), or it is a
     /// panic or an argument that could not be fetched.
     pub fn is_permanent(&self) -> bool {
-        matches!(*self.0, Cause::Permanent(_))
-            || self.fault().is_some_and(Fault::is_permanent)
-            || self.inner().is_some_and(Self::is_permanent)
+        self.is_marked_permanent() || self.fault().is_some_and(Fault::is_permanent)
+    }
+
+    pub(crate) fn is_marked_permanent(&self) -> bool {
+        matches!(*self.0, Cause::Permanent(_)) || self.inner().is_some_and(Self::is_marked_permanent)
     }
 
     /// The first `E` in this error or the chain of its sources.

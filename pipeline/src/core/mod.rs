@@ -13,19 +13,31 @@ pub mod sinks;
 pub mod testing;
 pub mod wrappers;
 
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tracing::subscriber::NoSubscriber;
 
 /// No invariant of ours spans a panic, so a poisoned lock is still sound.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Tells of a failure that has no caller to return to. It must not vanish for want of a `tracing` subscriber.
+pub(crate) fn report(failure: fmt::Arguments<'_>) {
+    if tracing::dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>()) {
+        error::contain(|| eprintln!("{failure}"));
+    } else {
+        tracing::error!(target: "pipeline", "{failure}");
+    }
+}
+
 pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// Good enough for jitter, and saves a dependency.
+/// Keyed by the system's randomness, so unlike that of any other process. It is not for secrets.
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(())
 }

@@ -7,6 +7,7 @@
 use std::any::Any;
 
 use super::{Binding, Call};
+use crate::core::build::Given;
 use crate::core::component::probe::ComponentError;
 use crate::core::component::shape::Shape;
 use crate::core::results::{AnyValue, Cell, Frame, Key, Reach};
@@ -41,6 +42,9 @@ pub fn optional<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<Option<&'a 
 
 pub fn all<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<All<'a, T>, Error> {
     let parameter = parameter(call, index);
+    if let Binding::Given = call.node.bindings[index] {
+        return Ok(given(call, index).filter_map(|value| value.downcast_ref()).collect());
+    }
     let (reach, key) = parameter.search().ok_or_else(|| unavailable(call, index))?;
     let mut other_type = None;
     let all = call.every(reach, key, |entry| {
@@ -87,6 +91,7 @@ fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
     let bound = match &call.node.bindings[index] {
         Binding::RunCell(cell) => call.frame().root.cells[*cell].newest(),
         Binding::State(state) => Some(&**state),
+        Binding::Given => given(call, index).last(),
         Binding::Object => call.row.object(call.frame()),
         Binding::OwnCell(_) | Binding::Input(_) | Binding::Dynamic => None,
     };
@@ -94,6 +99,10 @@ fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
         let (reach, key) = parameter(call, index).search()?;
         Some(call.newest(reach, key)?.value)
     })
+}
+
+fn given<'a>(call: &Call<'a>, index: usize) -> impl Iterator<Item = &'a AnyValue> {
+    call.frame().input::<Given>().into_iter().flat_map(move |given| &given.values[index]).map(AsRef::as_ref)
 }
 
 #[cold]

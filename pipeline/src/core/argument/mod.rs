@@ -10,12 +10,18 @@ use std::sync::Arc;
 pub use call::Call;
 pub use from_run::FromRun;
 
-use super::results::AnyValue;
+use super::results::{AnyValue, Frame};
 
 /// A `fn(&Frame) -> Option<&T>` that borrows the input as some `T`.
 #[doc(hidden)]
 #[derive(Clone)]
 pub struct Lens(Arc<AnyValue>);
+
+impl Lens {
+    pub(crate) fn new<T: ?Sized + 'static>(lens: fn(&Frame) -> Option<&T>) -> Self {
+        Self(Arc::new(lens))
+    }
+}
 
 /// Where `build()` found that an argument will be.
 pub(crate) enum Binding {
@@ -26,6 +32,8 @@ pub(crate) enum Binding {
     RunCell(usize),
     Object,
     State(Arc<AnyValue>),
+    /// In the run's input, which is a [`Given`](super::build::Given).
+    Given,
     /// Looked up on each call.
     Dynamic,
 }

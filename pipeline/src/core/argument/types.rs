@@ -3,18 +3,20 @@
 use std::any::Any;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use super::Lens;
-use crate::core::results::Frame;
 
 /// `#[input] &T`
 #[derive(Debug)]
 pub struct Input<T: ?Sized>(PhantomData<T>);
 
-/// A result, payload, object or context entry, in the [shape](crate::types::shape) `S`.
+/// A result, payload or object, in the [shape](crate::types::shape) `S`.
 #[derive(Debug)]
 pub struct Fetched<S>(PhantomData<S>);
+
+/// `#[context] &T`, or an `Option` of that
+#[derive(Debug)]
+pub struct ContextEntry<T: ?Sized>(PhantomData<T>);
 
 /// `#[state] &T`
 #[derive(Debug)]
@@ -36,29 +38,22 @@ impl<I> Accepts<I> for () {
 
 impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for (Input<T>, Rest) {
     fn lenses(lenses: &mut Vec<Lens>) {
-        let lens: fn(&Frame) -> Option<&T> = |frame| frame.input::<I>().map(I::lend);
-        lenses.push(Lens(Arc::new(lens)));
+        lenses.push(Lens::new::<T>(|frame| frame.input::<I>().map(I::lend)));
         Rest::lenses(lenses);
     }
 }
 
-impl<I, S, Rest: Accepts<I>> Accepts<I> for (Fetched<S>, Rest) {
-    fn lenses(lenses: &mut Vec<Lens>) {
-        Rest::lenses(lenses);
-    }
+macro_rules! accepted_with_any_input {
+    ($($argument:ident<T $(: ?$sized:ident)?>),*) => {$(
+        impl<I, T $(: ?$sized)?, Rest: Accepts<I>> Accepts<I> for ($argument<T>, Rest) {
+            fn lenses(lenses: &mut Vec<Lens>) {
+                Rest::lenses(lenses);
+            }
+        }
+    )*};
 }
 
-impl<I, T: ?Sized, Rest: Accepts<I>> Accepts<I> for (State<T>, Rest) {
-    fn lenses(lenses: &mut Vec<Lens>) {
-        Rest::lenses(lenses);
-    }
-}
-
-impl<I, S, Rest: Accepts<I>> Accepts<I> for (Supplied<S>, Rest) {
-    fn lenses(lenses: &mut Vec<Lens>) {
-        Rest::lenses(lenses);
-    }
-}
+accepted_with_any_input!(Fetched<T>, Supplied<T>, ContextEntry<T: ?Sized>, State<T: ?Sized>);
 
 /// [`Borrow`], with a message for a component that asks for the wrong input.
 #[diagnostic::on_unimplemented(

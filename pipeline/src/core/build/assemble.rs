@@ -25,6 +25,12 @@ impl Draft {
         let states = Vec::from_iter(self.states.iter().map(|(ty, state, _)| (*ty, state.clone())));
         let (layout, bindings) = self.lay_out(&entrants, &states, &mut mistakes);
         mistakes.extend(self.wrong_settings(&layout));
+        for entrant in &mut entrants {
+            // This starts workers, which only a sound pipeline may do.
+            if mistakes.is_empty() {
+                mistakes.extend(self.hand_off(entrant).err().map(|mistake| *mistake));
+            }
+        }
         if !mistakes.is_empty() {
             mistakes.sort_by_key(|mistake| mistake.location);
             return Err(BuildError { pipeline: self.name.to_string(), mistakes });
@@ -99,7 +105,7 @@ impl Draft {
             let (earlier, later) = (&entrants[..position], &entrants[position + 1..]);
             let mut wiring = Wiring { layout: &layout, states, earlier, entrant, later, problems: Vec::new() };
             let (kind, bindings) = wiring.wire();
-            let problems = wiring.problems.into_iter().chain(checks::misfits(&entrant.spec, kind.is_some()));
+            let problems = wiring.problems.into_iter().chain(checks::misfits(entrant, kind.is_some()));
             mistakes.extend(problems.map(|problem| entrant.mistake(problem)));
             all_bindings.push(bindings);
 

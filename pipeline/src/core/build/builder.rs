@@ -56,7 +56,7 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    fn new(name: String, location: Location, input: Type, new_input: NewSlot) -> Self {
+    pub fn new(name: String, location: Location, input: Type, new_input: NewSlot) -> Self {
         Self {
             name: name.into(),
             location,

@@ -1,14 +1,16 @@
 //! Finds options that do not fit their component.
 
 use super::Problem;
+use super::roster::Entrant;
 use crate::core::component::{Origin, Spec};
 use crate::{Many, Type};
 
-pub(super) fn misfits(spec: &Spec, per_object: bool) -> Vec<Problem> {
+pub(super) fn misfits(Entrant { spec, id, .. }: &Entrant, per_object: bool) -> Vec<Problem> {
     let Spec { signature, options, origin, .. } = spec;
     let mut problems = Vec::new();
 
-    let is_inline = !signature.is_async && !options.blocking && options.background != Some(true);
+    let is_inline =
+        !signature.is_async && !options.blocking && options.background != Some(true) && options.handoff.is_none();
     for wrapper in &options.wrappers {
         if is_inline && wrapper.interrupts() {
             problems.push(Problem::CannotInterrupt { wrapper: wrapper.name() });
@@ -37,6 +39,18 @@ pub(super) fn misfits(spec: &Spec, per_object: bool) -> Vec<Problem> {
         if is_set && !per_object {
             problems.push(Problem::NotPerObject { option });
         }
+    }
+    if options.handoff.is_some() {
+        let obstacles = [
+            (
+                options.id.is_none() && *id != signature.id,
+                "its id names its stored calls, so it must not depend on its place; give it one with `.with_id(..)`",
+            ),
+            (options.in_order, "stored calls are retried one by one, so they cannot be `in_order`"),
+            (*origin == Origin::Closure, "what a closure reads cannot be stored; write a `#[sink]` function"),
+        ];
+        let reasons = obstacles.into_iter().filter(|(applies, _)| *applies);
+        problems.extend(reasons.map(|(_, reason)| Problem::NotDurable { reason: reason.to_owned() }));
     }
     if *origin == Origin::Closure {
         problems.extend(signature.products.iter().filter_map(|product| wrapped(product.ty)));

@@ -73,6 +73,8 @@ pub enum Problem {
     Unflattened { ty: Type },
     #[error("is a closure that returns `Ok({ty})`; use `?`, so that the error is not taken for a result")]
     NestedResult { ty: Type },
+    #[error("cannot be durable: {reason}")]
+    NotDurable { reason: String },
     #[error("is a second initializer; the first is at {first}")]
     SecondInitializer { first: Location },
     #[error("an indexer takes `&{from}`, which is neither the payload nor the input")]

@@ -37,7 +37,10 @@ impl Entrant {
             return Err(Problem::UnlikeReplacement { original: old.to_string(), replacement: new.to_string() });
         }
         let mut kept = mem::take(&mut self.spec.options);
-        kept.blocking = (kept.blocking || old.is_async && kept.wrappers.iter().any(|wrapper| wrapper.interrupts()))
+        // It was made for the arguments of the original.
+        let was_handed_off = kept.handoff.take().is_some();
+        kept.blocking = (kept.blocking
+            || (old.is_async || was_handed_off) && kept.wrappers.iter().any(|wrapper| wrapper.interrupts()))
             && !new.is_async;
         replacement.spec.options = replacement.spec.options.over(kept);
         (self.spec, self.added_at) = (replacement.spec, replacement.added_at);

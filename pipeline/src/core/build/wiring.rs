@@ -6,6 +6,7 @@ use super::Problem;
 use super::mistake::did_you_mean;
 use super::roster::Entrant;
 use crate::core::argument::Binding;
+use crate::core::component::Origin;
 use crate::core::listed;
 use crate::core::results::{AnyValue, Key, Layout, Place};
 use crate::{Family, Parameter, Quantity, Source, Type};
@@ -29,6 +30,11 @@ impl<'a> Wiring<'a> {
         let mut bindings = Vec::from_iter(spec.reads().map(|parameter| {
             let bound = match parameter.source {
                 Source::Input => Ok(lenses.next().map_or(Binding::Dynamic, Binding::Input)),
+                Source::Current(_) | Source::Latest(_) | Source::Payload | Source::Object
+                    if spec.origin == Origin::HandedOff =>
+                {
+                    Ok(Binding::Given)
+                }
                 Source::Current(_) | Source::Latest(_) => self.results(parameter, kind),
                 Source::State => self.state(parameter),
                 Source::Payload => self.payload(parameter),

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::shape::Shape;
 use super::{AsyncBody, Body, Outcome, Parameter, Quantity, Signature};
 use crate::core::argument::Lens;
+use crate::core::build::Handoff;
+use crate::core::error::catch;
 use crate::core::results::NewSlot;
 use crate::core::run::Inner;
 use crate::core::wrappers::DynWrapper;
@@ -84,6 +86,8 @@ pub(crate) enum Origin {
     Attribute,
     Closure,
     Pipeline,
+    /// Its arguments are [given](crate::core::build::Given).
+    HandedOff,
 }
 
 #[derive(Clone, Default)]
@@ -95,6 +99,7 @@ pub(crate) struct Options {
     pub wrappers: Vec<Arc<dyn DynWrapper>>,
     pub handlers: Vec<Handler>,
     pub evaluator: Option<Evaluator>,
+    pub handoff: Option<Arc<dyn Handoff>>,
     pub pinned: Option<bool>,
     pub background: Option<bool>,
     pub side_by_side: Option<usize>,
@@ -136,6 +141,17 @@ impl Evaluator {
 }
 
 impl Handler {
+    /// Passes the error from one handler to the next, until one recovers.
+    pub fn chain(handlers: &[Self], mut error: Error, call: &Call<'_>) -> Result<Outcome, Error> {
+        for handler in handlers {
+            match catch(|| (handler.recover)(error, call)) {
+                Ok(outcome) => return Ok(outcome),
+                Err(next) => error = next,
+            }
+        }
+        Err(error)
+    }
+
     pub fn new<T: Send + Sync + 'static>(
         sees_run: bool,
         recover: impl Fn(Error, &Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
@@ -161,6 +177,7 @@ impl Options {
             wrappers: either(self.wrappers, weaker.wrappers),
             handlers: either(self.handlers, weaker.handlers),
             evaluator: self.evaluator.or(weaker.evaluator),
+            handoff: self.handoff.or(weaker.handoff),
             pinned: self.pinned.or(weaker.pinned),
             background: self.background.or(weaker.background),
             side_by_side: self.side_by_side.or(weaker.side_by_side),

@@ -44,6 +44,11 @@ impl PipelineTag {
         self.0.started_at
     }
 
+    #[cfg(feature = "jobs")]
+    pub(crate) fn preset_uid(&self, uid: String) {
+        self.0.uid.get_or_init(|| uid);
+    }
+
     fn new_uid(&self) -> String {
         self.0.uids.generate_at(self.0.started_at)
     }
@@ -68,6 +73,11 @@ impl ComponentTag {
     /// The call's unique id. It is made when first read, and carries the run's start time.
     pub fn uid(&self) -> &str {
         self.0.uid.get_or_init(|| self.0.pipeline.new_uid())
+    }
+
+    #[cfg(feature = "jobs")]
+    pub(crate) fn preset_uid(&self, uid: String) {
+        self.0.uid.get_or_init(|| uid);
     }
 
     /// The component's id in its pipeline.

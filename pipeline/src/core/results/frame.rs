@@ -108,6 +108,12 @@ impl Frame {
         self.tag.get_or_init(|| PipelineTag::new(name.clone(), author, self.started_at, uids.clone()))
     }
 
+    /// For a run that goes on with the work of an earlier one.
+    #[cfg(feature = "jobs")]
+    pub fn preset_tag(&self, tag: PipelineTag) {
+        self.tag.get_or_init(|| tag);
+    }
+
     pub fn tag_of<'a>(&self, place: &Place, row: &'a Row) -> &'a ComponentTag {
         let details = row.cells[place.cell].details.get_or_init(Box::default);
         details.tag.get_or_init(|| ComponentTag::new(place.id.clone(), place.family, self.tag().clone()))

@@ -2,7 +2,7 @@
 
 use super::{Failure, Run, Thread};
 use crate::core::build::Node;
-use crate::core::component::Body;
+use crate::core::component::{Body, Handler};
 use crate::core::error::{catch, catch_async};
 use crate::{Call, Error, Family, Fault, Next, Outcome, Product, Status, Strategy};
 
@@ -83,15 +83,14 @@ impl Call<'_> {
         }
     }
 
-    fn conclude_in_full(&self, mut result: Result<Outcome, Error>) -> Result<Strategy, Error> {
+    fn conclude_in_full(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
         let options = &self.node.spec.options;
         let original = result.as_ref().err().cloned();
         // A nested pipeline can notice the deadline first. That is still the end of this run, not the step's failure.
         let is_overdue =
             original.as_ref().and_then(Error::fault) == Some(&Fault::DeadlineExceeded) && self.run.is_overdue();
-        for handler in options.handlers.iter().filter(|_| !is_overdue) {
-            result = result.or_else(|error| catch(|| (handler.recover)(error, self)));
-        }
+        let result = result
+            .or_else(|error| if is_overdue { Err(error) } else { Handler::chain(&options.handlers, error, self) });
         let stored = result.and_then(|outcome| catch(|| self.store(outcome)));
         let (status, error) = match &stored {
             Ok(_) if original.is_none() => (Status::Done, None),

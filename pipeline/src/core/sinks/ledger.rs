@@ -3,12 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
-use tracing::dispatcher;
-use tracing::subscriber::NoSubscriber;
 
-use crate::core::error::contain;
-use crate::core::lock;
 use crate::core::run::Run;
+use crate::core::{lock, report};
 use crate::{ComponentTag, Error};
 
 /// How one background call ended, from [`Output::background`](crate::Output::background).
@@ -70,20 +67,13 @@ impl Drop for Pending {
 pub(super) fn record(run: &Run, outcome: SinkOutcome) {
     if let SinkOutcome { tag, result: Err(error) } = &outcome {
         run.ticket.plans().for_each(|plan| plan.shutdown.note_failure(tag, error));
-        log(tag, error);
+        let (sink, pipeline, uid) = (tag.id(), tag.pipeline_tag().pipeline(), tag.pipeline_tag().uid());
+        report(format_args!(
+            "background sink `{sink}` of pipeline `{pipeline}` failed in run {uid}: {:?}",
+            error.to_string()
+        ));
     }
     if let Some(ledger) = &run.output.ledger {
         lock(&ledger.entries).outcomes.push(outcome);
-    }
-}
-
-/// Nobody else will tell of this failure before `close`, so it must not vanish for want of a subscriber.
-fn log(tag: &ComponentTag, error: &Error) {
-    let (sink, pipeline) = (tag.id(), tag.pipeline_tag().pipeline());
-    if dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>()) {
-        contain(|| eprintln!("background sink `{sink}` of pipeline `{pipeline}` failed: {error}"));
-    } else {
-        let run = tag.pipeline_tag().uid();
-        tracing::error!(target: "pipeline", pipeline, sink, run, error = error.to_string(), "a background sink failed");
     }
 }

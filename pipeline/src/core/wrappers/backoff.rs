@@ -3,38 +3,38 @@ use std::time::Duration;
 /// How long to wait after a failure. It depends only on the number of failures, so it needs no state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Backoff {
-    growth: Growth,
-    delay: Duration,
-    cap: Duration,
-    jitter: bool,
+    pub(crate) growth: Growth,
+    pub(crate) delay: Option<Duration>,
+    pub(crate) cap: Option<Duration>,
+    pub(crate) jitter: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Growth {
+pub(crate) enum Growth {
     Fixed,
     Exponential,
 }
 
 impl Backoff {
     /// No wait.
-    pub const fn none() -> Self {
+    pub fn none() -> Self {
         Self::fixed(Duration::ZERO)
     }
 
-    /// The same wait each time.
-    pub const fn fixed(delay: Duration) -> Self {
-        Self { growth: Growth::Fixed, delay, cap: Duration::MAX, jitter: false }
+    /// The same wait each time. For a job, `None` stands for the job's own delay; elsewhere it is no wait.
+    pub fn fixed(delay: impl Into<Option<Duration>>) -> Self {
+        Self { growth: Growth::Fixed, delay: delay.into(), cap: None, jitter: false }
     }
 
     /// `delay * (2^n - 1) / 2` after `n` failures: 0.5, 1.5, 3.5, 7.5 times `delay`, and so on.
-    pub const fn exponential(delay: Duration) -> Self {
+    pub fn exponential(delay: impl Into<Option<Duration>>) -> Self {
         Self { growth: Growth::Exponential, ..Self::fixed(delay) }
     }
 
     /// Never waits longer than `cap`.
     #[must_use]
     pub const fn capped(self, cap: Duration) -> Self {
-        Self { cap, ..self }
+        Self { cap: Some(cap), ..self }
     }
 
     /// Adds up to half as much again at random, so that calls that failed together do not return together.
@@ -45,14 +45,14 @@ impl Backoff {
 
     /// The wait after that many failures. It saturates rather than wrapping.
     pub fn delay_after(&self, failures: u32) -> Duration {
-        let mut nanos = self.delay.as_nanos();
+        let mut nanos = self.delay.unwrap_or_default().as_nanos();
         if self.growth == Growth::Exponential {
             nanos = nanos.saturating_mul(2_u128.saturating_pow(failures) - 1).div_ceil(2);
         }
         if self.jitter {
             nanos = nanos.saturating_add(nanos / 2048 * u128::from(crate::core::random() % 1024));
         }
-        let nanos = nanos.min(self.cap.as_nanos());
+        let nanos = nanos.min(self.cap.unwrap_or(Duration::MAX).as_nanos());
         Duration::new((nanos / 1_000_000_000) as u64, (nanos % 1_000_000_000) as u32)
     }
 }

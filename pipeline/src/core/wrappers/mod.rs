@@ -9,6 +9,8 @@ mod timeout;
 mod wrapper;
 
 pub use backoff::Backoff;
+#[cfg(feature = "jobs")]
+pub(crate) use backoff::Growth;
 pub use breaker::{CircuitBreaker, CircuitState};
 pub use concurrency::ConcurrencyLimit;
 pub use rate::RateLimit;

@@ -1,0 +1,5 @@
+//! The `pipeline` command.
+
+fn main() {
+    pipeline::cli::main()
+}

@@ -1,0 +1,132 @@
+//! `pipeline jobs work`.
+
+use std::ffi::OsString;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+use futures_util::future::join3;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+
+use super::one_line;
+use crate::Error;
+use crate::cli::{duration, stop_signal};
+use crate::jobs::{Job, Queue, limits};
+
+pub(super) const EXAMPLES: &str = "\
+The command is started without a shell. It gets the job's data as one JSON line on stdin, and PIPELINE_JOB_ID and
+PIPELINE_JOB_ATTEMPT in its environment. Exit status 0 completes the job, with stdout as its result: as JSON if it is
+that, and otherwise as text. Each line of stderr goes to the job's log.
+
+Examples:
+  pipeline jobs work email --concurrency 4 -- ./send-email --verbose
+  pipeline jobs work shout -- sh -c 'tr a-z A-Z'";
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    #[arg(value_name = "TYPE")]
+    job_type: String,
+    /// How many jobs to run at a time
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    concurrency: usize,
+    /// How long after this worker dies its jobs go to another
+    #[arg(long, value_parser = duration, default_value = "30s", value_name = "DURATION")]
+    lease: Duration,
+    /// How long to wait for running jobs when interrupted; the rest go back to the queue
+    #[arg(long, value_parser = duration, default_value = "15s", value_name = "DURATION")]
+    close_timeout: Duration,
+    /// The command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub(super) async fn run(
+    queue: &Queue,
+    Arguments { job_type, concurrency, lease, close_timeout, command }: Arguments,
+) -> Result<(), Error> {
+    // Otherwise a slip of the hand would fail every job in the queue.
+    which::which(&command[0]).map_err(|_| format!("there is no program {:?} to run", command[0]))?;
+    let (stop, command) = (stop_signal()?, Arc::<[OsString]>::from(command));
+    let worker = queue.process_fn(job_type, concurrency, move |data, job| execute(command.clone(), data, job));
+    let worker = worker.lease(lease).close_timeout(close_timeout).await?;
+    stop.await;
+    Ok(worker.close().await?)
+}
+
+async fn execute(command: Arc<[OsString]>, data: Box<RawValue>, job: Job) -> Result<Option<Box<RawValue>>, Error> {
+    let mut process = Command::new(&command[0]);
+    process.args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    process.env("PIPELINE_JOB_ID", job.id().to_string()).env("PIPELINE_JOB_ATTEMPT", job.attempt().to_string());
+    // So that Ctrl-C reaches only the worker, which lets the command finish.
+    #[cfg(unix)]
+    process.process_group(0);
+    let mut child =
+        Running(process.kill_on_drop(true).spawn().map_err(|error| format!("cannot start {:?}: {error}", command[0]))?);
+
+    let (Some(mut stdin), Some(stdout), Some(stderr)) =
+        (child.0.stdin.take(), child.0.stdout.take(), child.0.stderr.take())
+    else {
+        return Err("the command has no pipes".into());
+    };
+    // A command need not read its input.
+    let feed = async move { drop(stdin.write_all((one_line(data.get()) + "\n").as_bytes()).await) };
+    let ((), output, last_line) = join3(feed, read_result(stdout), log_lines(stderr, &job)).await;
+    let status = child.0.wait().await?;
+    if !status.success() {
+        return Err(format!(
+            "the command ended with {status}{}",
+            last_line?.map_or(String::new(), |line| format!(": {line}"))
+        )
+        .into());
+    }
+    let output = output?;
+    if output.len() > limits::DATA_BYTES {
+        return Err(Error::permanent(format!(
+            "the command succeeded, but its output is over the limit of {} bytes",
+            limits::DATA_BYTES
+        )));
+    }
+    let text = String::from_utf8_lossy(&output);
+    let text = text.trim_end_matches(['\n', '\r']);
+    Ok((!text.is_empty()).then(|| serde_json::from_str(text).or_else(|_| to_raw_value(text))).transpose()?)
+}
+
+/// One byte past the limit at most. The rest is read too, so that the command can end.
+async fn read_result(mut stdout: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
+    let mut output = Vec::new();
+    (&mut stdout).take(limits::DATA_BYTES as u64 + 1).read_to_end(&mut output).await?;
+    io::copy(&mut stdout, &mut io::sink()).await?;
+    Ok(output)
+}
+
+/// Returns the last line, which most often says what went wrong.
+async fn log_lines(stderr: impl AsyncRead + Unpin, job: &Job) -> io::Result<Option<String>> {
+    let (mut stderr, mut last) = (BufReader::new(stderr), None);
+    loop {
+        let mut line = Vec::new();
+        if (&mut stderr).take(limits::LINE_BYTES as u64).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(last);
+        }
+        let written = job.log(last.insert(String::from_utf8_lossy(&line).trim_end().to_owned()));
+        // Waiting now and then keeps a talkative command from running ahead of the store.
+        if stderr.buffer().is_empty() {
+            let _ = written.await;
+        }
+    }
+}
+
+/// A job that is cancelled takes all that its command has started with it.
+struct Running(Child);
+
+#[cfg(unix)]
+impl Drop for Running {
+    fn drop(&mut self) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}

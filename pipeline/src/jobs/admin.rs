@@ -1,0 +1,188 @@
+//! What an operator asks of a queue, and does to it.
+
+use super::storage::{Attempts, Change, Filter, Guard, Page, Settle, Store};
+use super::{Counts, JobError, JobRecord, JobType, Priority, Queue, State, limits};
+
+/// Which jobs to list. They are ranked by id.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Listing {
+    job_type: Option<String>,
+    state: Option<State>,
+    page: Page,
+}
+
+impl Listing {
+    /// The first 100 jobs.
+    pub fn all() -> Self {
+        Self { job_type: None, state: None, page: Page { skip: 0, take: 100, newest_first: false } }
+    }
+
+    /// Only those in that state.
+    pub fn in_state(self, state: State) -> Self {
+        Self { state: Some(state), ..self }
+    }
+
+    /// Only those of that type.
+    pub fn of_type(self, job_type: impl Into<String>) -> Self {
+        Self { job_type: Some(job_type.into()), ..self }
+    }
+
+    /// Starts from the highest id.
+    pub fn newest_first(self) -> Self {
+        Self { page: Page { newest_first: true, ..self.page }, ..self }
+    }
+
+    /// Leaves out the first so many.
+    pub fn skip(self, jobs: u64) -> Self {
+        Self { page: Page { skip: jobs.min(1 << 48), ..self.page }, ..self }
+    }
+
+    /// At most so many, up to [`limits::BATCH`].
+    pub fn take(self, jobs: usize) -> Self {
+        Self { page: Page { take: jobs, ..self.page }, ..self }
+    }
+}
+
+/// # Asking
+impl Queue {
+    /// The job as it stands now.
+    pub async fn record(&self, id: u64) -> Result<JobRecord, JobError> {
+        self.records(&[id]).await?.pop().ok_or(JobError::NotFound(id))
+    }
+
+    /// A job's log, oldest first. It is empty if there is no such job.
+    pub async fn log(&self, id: u64) -> Result<Vec<String>, JobError> {
+        self.read(|store| store.log(id.min(MAX_ID))).await
+    }
+
+    /// How many jobs are in each state.
+    pub async fn counts(&self) -> Result<Counts, JobError> {
+        self.read(|store| store.counts(None)).await
+    }
+
+    /// How many jobs of one type are in each state.
+    pub async fn counts_of(&self, job_type: &str) -> Result<Counts, JobError> {
+        self.read(|store| store.counts(Some(job_type.to_owned()))).await
+    }
+
+    /// The types that have jobs or are paused, by name.
+    pub async fn types(&self) -> Result<Vec<JobType>, JobError> {
+        let mut types = self.read(Store::types).await?;
+        types.sort_by(|a, b| a.name.cmp(&b.name).then(b.is_paused.cmp(&a.is_paused)));
+        types.dedup_by(|later, earlier| later.name == earlier.name);
+        Ok(types)
+    }
+
+    /// The ids of some jobs.
+    pub async fn ids(&self, Listing { job_type, state, page }: Listing) -> Result<Vec<u64>, JobError> {
+        if page.take > limits::BATCH {
+            return Err(JobError::Invalid(format!("a listing has at most {} jobs, not {}", limits::BATCH, page.take)));
+        }
+        let filter = match (job_type, state) {
+            (None, None) => Filter::All,
+            (None, Some(state)) => Filter::State(state),
+            (Some(job_type), Some(state)) => Filter::TypeAndState(job_type, state),
+            (Some(job_type), None) => return self.ids_in_any_state(&job_type, page).await,
+        };
+        self.read(|store| store.ids(filter.clone(), page)).await
+    }
+
+    /// Some jobs. One that is removed meanwhile is left out.
+    pub async fn list(&self, listing: Listing) -> Result<Vec<JobRecord>, JobError> {
+        self.records(&self.ids(listing).await?).await
+    }
+
+    /// Stores index a type's jobs by state, so this merges five lists.
+    async fn ids_in_any_state(&self, job_type: &str, page: Page) -> Result<Vec<u64>, JobError> {
+        let (mut ids, end) = (Vec::new(), page.skip + page.take as u64);
+        for state in State::ALL {
+            for skip in (0..end).step_by(limits::BATCH) {
+                let part = Page { skip, take: (end - skip).min(limits::BATCH as u64) as usize, ..page };
+                let found =
+                    self.read(|store| store.ids(Filter::TypeAndState(job_type.to_owned(), state), part)).await?;
+                ids.extend_from_slice(&found);
+                if found.len() < part.take {
+                    break;
+                }
+            }
+        }
+        ids.sort_unstable_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
+        ids.dedup();
+        Ok(ids.into_iter().skip(page.skip as usize).take(page.take).collect())
+    }
+
+    async fn records(&self, ids: &[u64]) -> Result<Vec<JobRecord>, JobError> {
+        let mut records = Vec::new();
+        // Few at a time, since each may have megabytes of data.
+        for ids in ids.chunks(25) {
+            let stored = self.read(|store| store.jobs(ids.iter().map(|&id| id.min(MAX_ID)).collect())).await?;
+            records.extend(stored.into_iter().map(JobRecord::new));
+        }
+        records.into_iter().collect()
+    }
+}
+
+/// Above any real id, and within what both stores can count.
+const MAX_ID: u64 = 1 << 53;
+
+/// # Steering
+///
+/// A worker whose job is moved or removed is told to stop, and its outcome is not recorded.
+impl Queue {
+    /// Queues a job that is not active again, with all its attempts.
+    pub async fn retry(&self, id: u64) -> Result<(), JobError> {
+        let from = Guard::States(vec![State::Inactive, State::Delayed, State::Complete, State::Failed]);
+        self.steer(id, |id| {
+            Change::Settle(Settle { attempts: Attempts::Reset, ..Settle::new(id, from, State::Inactive) })
+        })
+        .await
+    }
+
+    /// Fails a job that has not ended, with the error `cancelled`.
+    pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
+        let from = Guard::States(vec![State::Inactive, State::Delayed, State::Active]);
+        self.steer(id, |id| Change::Settle(Settle::new(id, from, State::Failed).with_error("cancelled"))).await
+    }
+
+    /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.
+    pub async fn set_state(&self, id: u64, state: State) -> Result<(), JobError> {
+        let wait = match state {
+            State::Active => return Err(JobError::Invalid("only a worker can make a job active".into())),
+            State::Delayed => Some(self.record(id).await?.delay),
+            State::Complete => self.0.settings.keep_complete,
+            State::Inactive | State::Failed => None,
+        };
+        self.steer(id, |id| Change::Settle(Settle { wait, ..Settle::new(id, Guard::States(State::ALL.into()), state) }))
+            .await
+    }
+
+    /// Changes a job's priority.
+    pub async fn set_priority(&self, id: u64, priority: Priority) -> Result<(), JobError> {
+        self.steer(id, |id| Change::Prioritize { id, priority }).await
+    }
+
+    /// Removes a job with its data, log, result and idempotency key.
+    pub async fn remove(&self, id: u64) -> Result<(), JobError> {
+        self.steer(id, |id| Change::Remove { id }).await
+    }
+
+    /// Keeps all workers from taking jobs of that type. Running ones go on, and new ones can be saved.
+    pub async fn pause(&self, job_type: &str) -> Result<(), JobError> {
+        self.set_paused(job_type, true).await
+    }
+
+    /// Undoes [`pause`](Self::pause).
+    pub async fn resume(&self, job_type: &str) -> Result<(), JobError> {
+        self.set_paused(job_type, false).await
+    }
+
+    async fn set_paused(&self, job_type: &str, paused: bool) -> Result<(), JobError> {
+        limits::check_name("a job's type", job_type)?;
+        self.write_one(Change::Pause { job_type: job_type.to_owned(), paused }).await.map(drop)
+    }
+
+    async fn steer(&self, id: u64, change: impl FnOnce(u64) -> Change) -> Result<(), JobError> {
+        self.write_one(change(id.min(MAX_ID))).await?.applied(id)
+    }
+}

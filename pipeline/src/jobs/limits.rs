@@ -1,0 +1,43 @@
+//! How much a queue takes and keeps.
+
+use super::JobError;
+
+/// The most bytes of a job's data as JSON, and of its result.
+pub const DATA_BYTES: usize = 8 << 20;
+/// The most bytes of a job's type, an idempotency key or a schedule's name.
+pub const NAME_BYTES: usize = 1024;
+/// A log line or an error is cut to this many bytes.
+pub const LINE_BYTES: usize = 8192;
+/// A job's log keeps this many of its newest lines.
+pub const LOG_LINES: u64 = 1000;
+/// The event log keeps at least this many of the newest events.
+pub const EVENTS: u64 = 100_000;
+/// An event's copy of an error is cut to this many bytes.
+pub const EVENT_TEXT_BYTES: usize = 256;
+/// A job fails when it has lost its lease this often.
+pub const LOST_LEASES: u32 = 3;
+/// The most jobs in one listing, and in one transaction of the store.
+pub const BATCH: usize = 1000;
+/// The most writes of one [`Queue`](super::Queue) that can be waiting for the store.
+pub const WAITING_WRITES: usize = 100_000;
+
+pub(super) fn check_size(what: &'static str, bytes: usize, limit: usize) -> Result<(), JobError> {
+    if bytes > limit { Err(JobError::TooLarge { what, bytes, limit }) } else { Ok(()) }
+}
+
+pub(super) fn check_name(what: &'static str, name: &str) -> Result<(), JobError> {
+    check_size(what, name.len(), NAME_BYTES)?;
+    if name.is_empty() || name.contains(char::is_control) {
+        return Err(JobError::Invalid(format!("{what} must be text without control characters, not {name:?}")));
+    }
+    Ok(())
+}
+
+/// The text, cut to at most `limit` bytes and marked if it was longer.
+pub(super) fn cut(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit - '…'.len_utf8())])
+    }
+}

@@ -1,0 +1,215 @@
+//! Jobs on Redis. `keys.lua` has the layout.
+
+use std::sync::{Arc, LazyLock};
+
+use futures_util::future::BoxFuture;
+use redis::{Cmd, FromRedisValue, Script, ScriptInvocation, ToRedisArgs, cmd};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{
+    Answer, Change, Claimed, ENTRIES_PER_READ, Entry, Filter, Page, Reply, Request, Store, Stored, StoredSchedule,
+};
+use crate::jobs::{Counts, JobType, StoreError, limits};
+use crate::store::redis::{Address, Link};
+
+const VERSION: u32 = 1;
+const KEYS: [&str; 15] = [
+    "meta",
+    "jobs",
+    "ready",
+    "by-type",
+    "due",
+    "all",
+    "schedules",
+    "senders",
+    "events",
+    "inactive",
+    "delayed",
+    "active",
+    "complete",
+    "failed",
+    "paused",
+];
+const META: usize = 0;
+const EVENTS: usize = 8;
+const PAUSED: usize = 14;
+
+static READ: LazyLock<Script> = LazyLock::new(|| script(include_str!("read.lua")));
+static WRITE: LazyLock<Script> = LazyLock::new(|| script(include_str!("write.lua")));
+
+fn script(body: &str) -> Script {
+    let (layout, lines, events) = (include_str!("keys.lua"), limits::LOG_LINES, limits::EVENTS);
+    Script::new(&format!("local VERSION, LOG_LINES, KEPT_EVENTS = '{VERSION}', {lines}, {events}\n{layout}{body}"))
+}
+
+pub(in crate::jobs) struct Redis {
+    link: Link,
+    keys: [String; KEYS.len()],
+}
+
+impl Redis {
+    pub async fn open(address: Address) -> Result<Self, StoreError> {
+        let link = Link::new(address);
+        let store = Self { keys: KEYS.map(|name| link.key(&format!("jobs:{name}"))), link };
+        match store.read("version", None::<u8>).await? {
+            Some(found) if found > VERSION => {
+                Err(StoreError::Newer { store: store.link.name(), found, supported: VERSION })
+            }
+            _ => Ok(store),
+        }
+    }
+
+    fn invocation(&self, script: &'static Script) -> ScriptInvocation<'static> {
+        script.key(&self.keys[..])
+    }
+
+    fn read<T: FromRedisValue + Send>(&self, name: &str, arguments: impl ToRedisArgs) -> Answer<'_, T> {
+        let mut invocation = self.invocation(&READ);
+        invocation.arg(name).arg(arguments);
+        Box::pin(async move { self.link.invoke(&invocation).await })
+    }
+
+    fn entries(&self, mut xread: Cmd, after: u64) -> Answer<'_, Vec<Entry>> {
+        type Streams = Option<Vec<(String, Vec<(String, (String, Vec<u8>))>)>>;
+        xread.arg(("COUNT", ENTRIES_PER_READ, "STREAMS", &self.keys[EVENTS], after));
+        Box::pin(async move {
+            let streams: Streams = self.link.query(&xread).await?;
+            let entries = streams.into_iter().flatten().flat_map(|(_, entries)| entries);
+            entries.map(|(_, (_, packed))| self.unpack(&packed)).collect()
+        })
+    }
+
+    fn unpack<T: DeserializeOwned>(&self, packed: &[u8]) -> Result<T, StoreError> {
+        rmp_serde::from_slice(packed).map_err(|error| self.damaged(error))
+    }
+
+    fn damaged(&self, reason: impl ToString) -> StoreError {
+        StoreError::Failed { store: self.link.name(), reason: format!("it holds damaged data: {}", reason.to_string()) }
+    }
+}
+
+impl Store for Redis {
+    fn write(&self, request: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>> {
+        Box::pin(async move {
+            let packed = rmp_serde::to_vec_named(&*changes).expect("changes hold only numbers and text");
+            let mut invocation = self.invocation(&WRITE);
+            invocation.arg(request.sender).arg(request.number).arg(packed);
+            let (last_event, replies, definitions): (u64, Vec<u8>, Vec<Option<String>>) =
+                self.link.invoke(&invocation).await?;
+            let mut definitions = definitions.into_iter();
+            let replies = self.unpack::<Vec<RawReply>>(&replies)?.into_iter();
+            replies
+                .map(|reply| reply.typed(last_event, &mut definitions).ok_or_else(|| self.damaged("an unknown reply")))
+                .collect()
+        })
+    }
+
+    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Stored>> {
+        type Fields = (u64, Vec<u8>, String, Option<String>, Option<String>);
+        Box::pin(async move {
+            let stored = |(id, status, definition, result, error): Fields| {
+                Ok(Stored { id, status: self.unpack(&status)?, definition, result, error })
+            };
+            self.read::<Vec<Fields>>("jobs", ids).await?.into_iter().map(stored).collect()
+        })
+    }
+
+    fn ids(&self, filter: Filter, Page { skip, take, newest_first }: Page) -> Answer<'_, Vec<u64>> {
+        let (state, job_type) = match filter {
+            Filter::All => ("", None),
+            Filter::State(state) => (state.as_str(), None),
+            Filter::TypeAndState(job_type, state) => (state.as_str(), Some(job_type)),
+        };
+        Box::pin(async move {
+            let mut ids: Vec<u64> = self.read("ids", (skip, take, newest_first, state, job_type)).await?;
+            if newest_first {
+                ids.reverse();
+            }
+            Ok(ids)
+        })
+    }
+
+    fn log(&self, id: u64) -> Answer<'_, Vec<String>> {
+        self.read("log", id)
+    }
+
+    fn counts(&self, job_type: Option<String>) -> Answer<'_, Counts> {
+        Box::pin(async {
+            self.read("counts", job_type).await.map(|(by_state, work_time)| Counts::new(by_state, work_time))
+        })
+    }
+
+    fn types(&self) -> Answer<'_, Vec<JobType>> {
+        Box::pin(async {
+            let mut types = Vec::new();
+            loop {
+                let after = types.last().map_or("", |last: &JobType| &last.name);
+                let names: Vec<String> = self.read("types", (after, limits::BATCH)).await?;
+                let is_last = names.len() < limits::BATCH;
+                types.extend(names.into_iter().map(|name| JobType { name, is_paused: false }));
+                if is_last {
+                    break;
+                }
+            }
+            let paused: Vec<String> = self.link.query(cmd("ZRANGE").arg((&self.keys[PAUSED], 0, -1))).await?;
+            types.extend(paused.into_iter().map(|name| JobType { name, is_paused: true }));
+            Ok(types)
+        })
+    }
+
+    fn schedules(&self) -> Answer<'_, Vec<StoredSchedule>> {
+        Box::pin(async {
+            let schedules: Vec<(String, u64, String)> = self.read("schedules", None::<u8>).await?;
+            Ok(schedules
+                .into_iter()
+                .map(|(name, next_at, definition)| StoredSchedule { name, next_at, definition })
+                .collect())
+        })
+    }
+
+    fn last_event(&self) -> Answer<'_, u64> {
+        Box::pin(async {
+            Ok(self.link.query::<Option<u64>>(cmd("HGET").arg(&self.keys[META]).arg("event")).await?.unwrap_or(0))
+        })
+    }
+
+    fn events(&self, after: u64) -> Answer<'_, Vec<Entry>> {
+        self.entries(cmd("XREAD"), after)
+    }
+
+    fn await_events(&self, after: u64) -> Answer<'_, Vec<Entry>> {
+        self.entries(cmd("XREAD").arg("BLOCK").arg(1000).take(), after)
+    }
+
+    fn sibling(&self) -> BoxFuture<'_, Arc<dyn Store>> {
+        Box::pin(async { Arc::new(Self { link: self.link.sibling().await, keys: self.keys.clone() }) as _ })
+    }
+}
+
+/// A reply as the script gives it: its name, and some numbers.
+#[derive(Deserialize)]
+struct RawReply(String, Vec<u64>);
+
+impl RawReply {
+    fn typed(self, last_event: u64, definitions: &mut impl Iterator<Item = Option<String>>) -> Option<Reply> {
+        Some(match (self.0.as_str(), &self.1[..]) {
+            ("done", []) => Reply::Done,
+            ("not_found", []) => Reply::NotFound,
+            ("stale", []) => Reply::Stale,
+            ("saved", &[id]) => Reply::Saved { id, last_event },
+            ("claimed", numbers) => {
+                // A job of a resent claim has no definition if it was removed in between.
+                let jobs = numbers.chunks_exact(2).zip(definitions).filter_map(|(job, definition)| {
+                    Some(Claimed { id: job[0], attempts: job[1] as u32, definition: definition? })
+                });
+                Reply::Claimed { jobs: jobs.collect(), last_event }
+            }
+            ("renewed", lost) => Reply::Renewed { lost: lost.iter().map(|&index| index as usize).collect() },
+            ("swept", &[now, next_due, schedule]) => {
+                Reply::Swept { now, next_due: (next_due > 0).then_some(next_due), has_due_schedule: schedule > 0 }
+            }
+            (state, _) => Reply::WrongState(state.parse().ok()?),
+        })
+    }
+}

@@ -1,0 +1,402 @@
+-- Each `Change` on Redis. `sqlite/write.rs` does the same in SQL, function for function.
+--
+-- A script does not roll back, so this one only reads until it knows all that it will write. Gathering the writes also
+-- lets one command serve a whole batch of jobs.
+--
+-- ARGV: the sender, the request's number, and the changes as MessagePack. It returns the last event before the write,
+-- the replies as MessagePack, and the definitions of the jobs that were claimed.
+
+local SENDER_MEMORY = 7 * 86400000
+local sender, request, changes = 'sender:' .. ARGV[1], tonumber(ARGV[2]), unpack_value(ARGV[3])
+
+local meta = call('HMGET', META, 'version', 'id', 'event', 'work_time', sender)
+if meta[1] and meta[1] ~= VERSION then return redis.error_reply('ERR the store now has format ' .. meta[1]) end
+local last_id, last_event, work_time = tonumber(meta[2]) or 0, tonumber(meta[3]) or 0, tonumber(meta[4]) or 0
+
+-- A command with any number of arguments; Lua's stack takes only some thousands.
+local function call_in_parts(command, key, arguments, replies)
+  for first = 1, #arguments, 4000 do
+    local reply = call(command, key, unpack(arguments, first, math.min(first + 3999, #arguments)))
+    for i = 1, replies and #reply or 0 do replies[first + i - 1] = reply[i] end
+  end
+  return replies
+end
+
+-- Definitions are not part of the replies, which are kept for a resend.
+local function answer(event, replies, packed)
+  local fields = {}
+  for _, reply in ipairs(replies) do
+    for i = 1, reply[1] == 'claimed' and #reply[2] or 0, 2 do fields[#fields + 1] = text(reply[2][i]) .. ':d' end
+  end
+  return {event, packed, call_in_parts('HMGET', JOBS, fields, {})}
+end
+
+if meta[5] then
+  local number, _, event, packed = unpack_value(meta[5])
+  if number == request then return answer(event, unpack_value(packed), packed) end
+  if number > request then return redis.error_reply('ERR this request was overtaken') end
+end
+
+local time = call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- Gathered writes ----------------------------------------------------------------------------------------------------
+
+-- By field: its new value, or false to delete it.
+local meta_fields, job_fields = {}, {}
+-- By key: the arguments of ZADD and ZREM.
+local added, removed = {}, {}
+-- By member of PAUSED and SCHEDULES: its new score, or false to remove it.
+local pauses, schedule_times = {}, {}
+local events, hints = {}, {}
+-- By id: a status as it was read, as it is now, and whether it must be written. False stands for no job.
+local stored, jobs, changed = {}, {}, {}
+
+local function add(key, score, member)
+  local list = added[key] or {}
+  added[key] = list
+  local length = #list
+  list[length + 1], list[length + 2] = score, member
+end
+
+local function drop(key, member)
+  local list = removed[key] or {}
+  removed[key] = list
+  list[#list + 1] = member
+end
+
+local function get(key, pending, field)
+  if pending[field] ~= nil then return pending[field] end
+  return call('HGET', key, field)
+end
+
+local function emit(happening, id, job_type, detail)
+  events[#events + 1] = {happening, tonumber(id), job_type, detail or ''}
+end
+
+local function hint(job_type, state)
+  local happening = state == 'inactive' and 'ready' or state == 'delayed' and 'delayed'
+  if happening and not hints[happening .. job_type] then
+    hints[happening .. job_type] = true
+    emit(happening, 0, job_type)
+  end
+end
+
+local function load(ids)
+  for i, packed in ipairs(call_in_parts('HMGET', JOBS, ids, {})) do
+    local id = ids[i]
+    if jobs[id] == nil then
+      local job = packed and unpack_value(packed)
+      jobs[id], stored[id] = job, job and {job[TYPE], job[STATE], job[PRIORITY], job[DUE_AT]}
+    end
+  end
+end
+
+-- Parts of changes ---------------------------------------------------------------------------------------------------
+
+local function enter(id, job, state, wait)
+  job[STATE], job[TOKEN], job[DUE_AT], changed[id] = state, 0, wait and now + wait or 0, true
+  if state == 'delayed' then job[PROMOTE_AT] = job[DUE_AT] end
+  hint(job[TYPE], state)
+end
+
+local function append(id, job, line)
+  job[LINES], changed[id] = job[LINES] + 1, true
+  job_fields[id .. ':' .. text(job[LINES])] = line
+  if job[LINES] > LOG_LINES then job_fields[id .. ':' .. text(job[LINES] - LOG_LINES)] = false end
+end
+
+local function fail(id, job, message)
+  job[FAILED_AT], job_fields[id .. ':r'], job_fields[id .. ':e'] = now, false, message
+  append(id, job, 'error | ' .. message)
+end
+
+local function remove(id, job)
+  local key = get(JOBS, job_fields, id .. ':k')
+  if key then job_fields[key] = false end
+  for _, suffix in ipairs({':d', ':r', ':e', ':k'}) do job_fields[id .. suffix] = false end
+  for number = math.max(1, job[LINES] - LOG_LINES + 1), job[LINES] do job_fields[id .. ':' .. text(number)] = false end
+  jobs[id], changed[id] = false, true
+  emit('remove', id, job[TYPE])
+end
+
+local function lose_lease(id, job, max_lost)
+  job[LOST] = job[LOST] + 1
+  if job[LOST] < max_lost then
+    enter(id, job, 'inactive')
+    return append(id, job, 'lease lost | its worker died or stalled')
+  end
+  local message = 'its lease was lost ' .. max_lost .. ' times; each time its worker died or stalled'
+  enter(id, job, 'failed')
+  emit('failed', id, job[TYPE], message)
+  fail(id, job, message)
+end
+
+-- Changes. A reply is its name and some numbers. ---------------------------------------------------------------------
+
+local DONE = {'done', {}}
+local of_queue, of_job = {}, {}
+
+function of_queue.save(new)
+  local key = new.key and 'key:' .. new.job_type .. '\0' .. new.key
+  local first = key and get(JOBS, job_fields, key)
+  if first then return {'saved', {tonumber(first)}} end
+  last_id = last_id + 1
+  local id = text(last_id)
+  local job = {new.job_type, false, new.priority, 0, 0, 0, 0, 0, 0, 0, now, now, 0, now, 0}
+  jobs[id], job_fields[id .. ':d'] = job, new.definition
+  if key then job_fields[key], job_fields[id .. ':k'] = id, key end
+  enter(id, job, new.delay > 0 and 'delayed' or 'inactive', new.delay > 0 and new.delay)
+  return {'saved', {last_id}}
+end
+
+-- By type, how far claims have come through READY, which this script has not changed yet.
+local taken = {}
+
+function of_queue.claim(claim)
+  local job_type, claimed = claim.job_type, {}
+  if pauses[job_type] or call('ZSCORE', PAUSED, job_type) then return {'claimed', claimed} end
+  local skip = taken[job_type] or 0
+  local ids = call('ZRANGEBYLEX', READY, '[' .. job_type .. '\0', '(' .. job_type .. '\1', 'LIMIT', skip, claim.limit)
+  taken[job_type] = skip + #ids
+  for i = 1, #ids do ids[i] = ids[i]:sub(#job_type + 4) end
+  load(ids)
+  for _, id in ipairs(ids) do
+    local job = jobs[id]
+    if job and job[STATE] == 'inactive' then
+      enter(id, job, 'active', claim.lease)
+      job[TOKEN], job[STARTED_AT], job[PROGRESS] = claim.token, now, 0
+      emit('start', id, job_type)
+      local length = #claimed
+      claimed[length + 1], claimed[length + 2] = tonumber(id), job[ATTEMPTS]
+    end
+  end
+  return {'claimed', claimed}
+end
+
+function of_queue.renew(renew)
+  local ids, lost = {}, {}
+  for i, claim in ipairs(renew.claims) do ids[i] = text(claim[1]) end
+  load(ids)
+  for i, id in ipairs(ids) do
+    local job = jobs[id]
+    if job and job[TOKEN] == renew.claims[i][2] then
+      job[DUE_AT], changed[id] = now + renew.lease, changed[id] or 'lease'
+    else
+      lost[#lost + 1] = i - 1
+    end
+  end
+  return {'renewed', lost}
+end
+
+function of_job.settle(id, job, settle)
+  local to, failure = settle.to, settle.error
+  if job[STATE] == 'active' then
+    job[DURATION] = math.max(0, now - job[STARTED_AT])
+    if to == 'complete' then work_time = work_time + job[DURATION] end
+  end
+  if settle.attempts == 'add' then job[ATTEMPTS] = job[ATTEMPTS] + 1 end
+  if settle.attempts == 'reset' then job[ATTEMPTS], job[LOST], job[PROGRESS] = 0, 0, 0 end
+  enter(id, job, to, settle.wait)
+  if to == 'complete' then
+    job[PROGRESS] = 100
+    emit('complete', id, job[TYPE])
+  elseif to == 'failed' or settle.attempts == 'add' then
+    emit(to == 'failed' and 'failed' or 'failed_attempt', id, job[TYPE], failure and failure[2])
+  end
+  if to == 'complete' and settle.wait == 0 then return remove(id, job) end
+  if failure then return fail(id, job, failure[1]) end
+  if to == 'complete' or settle.attempts == 'reset' then
+    job_fields[id .. ':r'] = settle.result or false
+    if job[FAILED_AT] > 0 then job_fields[id .. ':e'] = false end
+  end
+end
+
+function of_job.progress(id, job, progress)
+  job[PROGRESS], changed[id] = progress.percent, true
+  emit('progress', id, job[TYPE], text(progress.percent))
+end
+
+function of_job.log(id, job, log)
+  append(id, job, log.line)
+end
+
+function of_job.prioritize(id, job, change)
+  job[PRIORITY], changed[id] = change.priority, true
+end
+
+of_job.remove = remove
+
+function of_queue.pause(pause)
+  pauses[pause.job_type] = pause.paused and 0
+  if not pause.paused then hint(pause.job_type, 'inactive') end
+  return DONE
+end
+
+local function forget_senders()
+  for _, name in ipairs(call('ZRANGEBYSCORE', SENDERS, '-inf', text(now), 'LIMIT', 0, 100)) do
+    local _, seen = unpack_value(call('HGET', META, name) or pack(0, 0))
+    if name ~= sender and seen + SENDER_MEMORY <= now then
+      meta_fields[name] = false
+      drop(SENDERS, name)
+    else
+      add(SENDERS, text(now + SENDER_MEMORY), name)
+    end
+  end
+end
+
+local function soonest(key)
+  return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+end
+
+function of_queue.sweep(sweep)
+  local ids, lines = call('ZRANGEBYSCORE', DUE, '-inf', text(now), 'LIMIT', 0, sweep.limit), 0
+  load(ids)
+  for _, id in ipairs(ids) do
+    local job = jobs[id]
+    if job and job[DUE_AT] > 0 and job[DUE_AT] <= now and lines < 10 * sweep.limit then
+      if job[STATE] == 'complete' then
+        lines = lines + math.min(job[LINES], LOG_LINES)
+        remove(id, job)
+      elseif job[STATE] == 'active' then
+        lose_lease(id, job, sweep.max_lost)
+      else
+        enter(id, job, 'inactive')
+        emit('promotion', id, job[TYPE])
+      end
+    end
+  end
+  forget_senders()
+  local next_due, next_schedule = soonest(DUE), soonest(SCHEDULES)
+  if next_schedule and next_schedule > now then next_due = math.min(next_due or next_schedule, next_schedule) end
+  return {'swept', {now, next_due or 0, next_schedule and next_schedule <= now and 1 or 0}}
+end
+
+function of_queue.schedule(schedule)
+  local field = 'schedule:' .. schedule.name
+  if get(META, meta_fields, field) ~= schedule.definition then
+    meta_fields[field], schedule_times[schedule.name] = schedule.definition, schedule.next_at
+  end
+  return DONE
+end
+
+function of_queue.unschedule(schedule)
+  meta_fields['schedule:' .. schedule.name], schedule_times[schedule.name] = false, false
+  return DONE
+end
+
+function of_queue.fire(fire)
+  if schedule_times[fire.name] ~= nil or tonumber(call('ZSCORE', SCHEDULES, fire.name)) ~= fire.at then return {'stale', {}} end
+  schedule_times[fire.name] = fire.next_at
+  return of_queue.save(fire.job)
+end
+
+function of_queue.fault(fault)
+  emit('error', 0, fault.job_type, fault.message)
+  return DONE
+end
+
+-- Changes the job if it exists and passes the guard: a token, or a list of states.
+local function with_job(change)
+  local job, guard = jobs[change.id], change.guard or change.token
+  if not job then return {'not_found', {}} end
+  if type(guard) == 'number' and guard ~= job[TOKEN] then return {'stale', {}} end
+  if type(guard) == 'table' and not table.concat(guard, ' '):find('%f[%a]' .. job[STATE]) then return {job[STATE], {}} end
+  of_job[change.op](change.id, job, change)
+  return DONE
+end
+
+-- Decide -------------------------------------------------------------------------------------------------------------
+
+local ids, replies = {}, {}
+for _, change in ipairs(changes) do
+  if change.id then
+    change.id = text(change.id)
+    ids[#ids + 1] = change.id
+  end
+end
+load(ids)
+for i, change in ipairs(changes) do
+  replies[i] = change.id and with_job(change) or of_queue[change.op](change)
+end
+
+local function ready_member(id, job_type, priority)
+  return job_type .. '\0' .. string.char(80 + priority) .. sortable(id)
+end
+
+-- All jobs that fall due at once share the text of that time.
+local times = {}
+
+for id, how in pairs(changed) do
+  local job, old = jobs[id], stored[id]
+  local old_type, old_state, old_priority, old_due = unpack(old or {})
+  local state, priority, due = job and job[STATE], job and job[PRIORITY], job and job[DUE_AT] or 0
+  if job and how ~= 'lease' then job[UPDATED_AT] = now end
+  job_fields[id] = job and pack(job)
+  if state ~= old_state and (job or old) then
+    if old then
+      drop(BY_STATE[old_state], id)
+      drop(BY_TYPE, type_prefix(old_type, old_state) .. sortable(id))
+    end
+    if job then
+      add(BY_STATE[state], id, id)
+      add(BY_TYPE, '0', type_prefix(job[TYPE], state) .. sortable(id))
+    end
+    if not job then drop(ALL, id) elseif not old then add(ALL, id, id) end
+  end
+  if state ~= old_state or priority ~= old_priority then
+    if old_state == 'inactive' then drop(READY, ready_member(id, old_type, old_priority)) end
+    if state == 'inactive' then add(READY, '0', ready_member(id, job[TYPE], priority)) end
+  end
+  if due > 0 and due ~= old_due then
+    times[due] = times[due] or text(due)
+    add(DUE, times[due], id)
+  elseif due == 0 and old and old_due > 0 then
+    drop(DUE, id)
+  end
+end
+for key, scores in pairs({[PAUSED] = pauses, [SCHEDULES] = schedule_times}) do
+  for member, score in pairs(scores) do
+    if score then add(key, text(score), member) else drop(key, member) end
+  end
+end
+
+local packed = pack(replies)
+if not (next(changed) or next(meta_fields) or next(added) or events[1]) then return answer(last_event, replies, packed) end
+
+-- Write --------------------------------------------------------------------------------------------------------------
+
+local function write_fields(key, fields)
+  local set, deleted, length = {}, {}, 0
+  for field, value in pairs(fields) do
+    if value then
+      set[length + 1], set[length + 2], length = field, value, length + 2
+    else
+      deleted[#deleted + 1] = field
+    end
+  end
+  call_in_parts('HSET', key, set)
+  call_in_parts('HDEL', key, deleted)
+end
+
+-- A full server refuses a script only at its first write, and only if that may take memory. So new jobs are refused
+-- whole, while all else goes through and can make room.
+local adds_jobs = last_id > (tonumber(meta[2]) or 0)
+if adds_jobs then meta_fields.id = text(last_id) else call('HDEL', META, '') end
+
+if not meta[1] then meta_fields.version = VERSION end
+if not meta[5] then add(SENDERS, text(now + SENDER_MEMORY), sender) end
+if work_time > (tonumber(meta[4]) or 0) then meta_fields.work_time = text(work_time) end
+meta_fields.event = text(last_event + #events)
+meta_fields[sender] = pack(request, now, last_event, packed)
+write_fields(META, meta_fields)
+write_fields(JOBS, job_fields)
+for key, members in pairs(removed) do call_in_parts('ZREM', key, members) end
+for key, members in pairs(added) do call_in_parts('ZADD', key, members) end
+if events[1] then
+  local last = last_event + #events
+  local oldest = text(math.max(0, last - KEPT_EVENTS))
+  call('XADD', EVENTS, 'MINID', oldest, meta_fields.event, 'entry', pack({last, now, events}))
+end
+
+return answer(last_event, replies, packed)

@@ -1,0 +1,233 @@
+//! Jobs in a SQLite file.
+
+mod books;
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{self, BoxFuture};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params};
+use tokio::sync::Notify;
+
+use super::{
+    Answer, Change, ENTRIES_PER_READ, Entry, Filter, Page, Reply, Request, Status, Store, Stored, StoredSchedule,
+};
+use crate::jobs::{Counts, JobType, Priority, State, StoreError};
+use crate::store::sqlite::{Database, Format, Settings};
+
+const FORMAT: Format = Format { application_id: i32::from_be_bytes(*b"plJQ"), migrations: &[include_str!("v1.sql")] };
+
+/// How often `data_version` is asked whether another process has written.
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+const STATUS: &str = "type, state, priority, attempts, lost_leases, progress, token, due_at, lines, duration, \
+                      created_at, promote_at, started_at, updated_at, failed_at";
+
+#[derive(Clone)]
+pub(in crate::jobs) struct Sqlite {
+    writer: Database,
+    /// Reads have their own connection, so that a long one delays no lease.
+    reader: Database,
+    written: Arc<Notify>,
+}
+
+impl Sqlite {
+    pub async fn open(path: PathBuf, settings: Settings) -> Result<Self, StoreError> {
+        let writer = Database::open(path.clone(), &FORMAT, settings).await?;
+        Ok(Self { writer, reader: Database::open(path, &FORMAT, settings).await?, written: Arc::default() })
+    }
+
+    /// Reads from one snapshot.
+    fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Answer<'_, T> {
+        Box::pin(self.reader.call(|connection| read(&*connection.transaction()?)))
+    }
+}
+
+impl Store for Sqlite {
+    fn write(&self, _: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>> {
+        let written = self.written.clone();
+        Box::pin(self.writer.call(move |connection| {
+            let (replies, has_events) = write::apply(connection, &changes)?;
+            if has_events {
+                written.notify_one();
+            }
+            Ok(replies)
+        }))
+    }
+
+    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Stored>> {
+        let sql = format!(
+            "SELECT {STATUS}, json, result, error FROM jobs JOIN definitions USING (id) LEFT JOIN outcomes USING (id) WHERE id = ?"
+        );
+        self.read(move |db| {
+            let job = |id| {
+                let stored = |row: &Row<'_>| {
+                    Ok(Stored {
+                        id,
+                        status: status(row)?,
+                        definition: row.get("json")?,
+                        result: row.get("result")?,
+                        error: row.get("error")?,
+                    })
+                };
+                first(db, &sql, [id], stored).transpose()
+            };
+            ids.into_iter().filter_map(job).collect()
+        })
+    }
+
+    fn ids(&self, filter: Filter, Page { skip, take, newest_first }: Page) -> Answer<'_, Vec<u64>> {
+        let order = if newest_first { "DESC" } else { "ASC" };
+        let sql = move |condition| format!("SELECT id FROM jobs {condition} ORDER BY id {order} LIMIT ?1 OFFSET ?2");
+        self.read(move |db| match filter {
+            Filter::All => every(db, &sql(""), params![take, skip], only),
+            Filter::State(state) => every(db, &sql("WHERE state = ?3"), params![take, skip, state], only),
+            Filter::TypeAndState(job_type, state) => every(
+                db,
+                &sql("INDEXED BY jobs_by_type WHERE type = ?3 AND state = ?4"),
+                params![take, skip, job_type, state],
+                only,
+            ),
+        })
+    }
+
+    fn log(&self, id: u64) -> Answer<'_, Vec<String>> {
+        self.read(move |db| every(db, "SELECT line FROM logs WHERE id = ? ORDER BY number", [id], only))
+    }
+
+    fn counts(&self, job_type: Option<String>) -> Answer<'_, Counts> {
+        self.read(move |db| {
+            let mut by_state = [0; 5];
+            let sql = "SELECT state, sum(count) FROM counts WHERE ?1 IS NULL OR type = ?1 GROUP BY state";
+            for (state, count) in every(db, sql, [job_type], |row| <(State, u64)>::try_from(row))? {
+                by_state[state as usize] = count;
+            }
+            Ok(Counts::new(by_state, db.query_row("SELECT work_time FROM totals", [], only)?))
+        })
+    }
+
+    fn types(&self) -> Answer<'_, Vec<JobType>> {
+        let sql = "SELECT type, false FROM counts WHERE count > 0 UNION SELECT type, true FROM paused";
+        self.read(|db| every(db, sql, [], |row| Ok(JobType { name: row.get(0)?, is_paused: row.get(1)? })))
+    }
+
+    fn schedules(&self) -> Answer<'_, Vec<StoredSchedule>> {
+        let schedule =
+            |row: &Row<'_>| Ok(StoredSchedule { name: row.get(0)?, next_at: row.get(1)?, definition: row.get(2)? });
+        self.read(move |db| every(db, "SELECT name, next_at, json FROM schedules ORDER BY next_at, name", [], schedule))
+    }
+
+    fn last_event(&self) -> Answer<'_, u64> {
+        self.read(last_event)
+    }
+
+    fn events(&self, after: u64) -> Answer<'_, Vec<Entry>> {
+        self.read(move |db| entries(db, after))
+    }
+
+    fn await_events(&self, after: u64) -> Answer<'_, Vec<Entry>> {
+        Box::pin(async move {
+            let mut seen = None;
+            loop {
+                let look = move |db: &mut Connection| {
+                    let version: Option<u64> = first(db, "PRAGMA data_version", [], only)?;
+                    Ok((version, if version == seen { Vec::new() } else { entries(db, after)? }))
+                };
+                let (version, entries) = self.reader.call(look).await?;
+                if !entries.is_empty() {
+                    return Ok(entries);
+                }
+                seen = version;
+                let _ = tokio::time::timeout(WATCH_INTERVAL, self.written.notified()).await;
+            }
+        })
+    }
+
+    fn sibling(&self) -> BoxFuture<'_, Arc<dyn Store>> {
+        Box::pin(future::ready(Arc::new(self.clone()) as _))
+    }
+}
+
+fn entries(db: &Connection, after: u64) -> rusqlite::Result<Vec<Entry>> {
+    every(
+        db,
+        "SELECT last, at, json FROM events WHERE last > ? ORDER BY last LIMIT ?",
+        params![after, ENTRIES_PER_READ],
+        |row| {
+            let events =
+                serde_json::from_str(row.get_ref(2)?.as_str()?).map_err(|error| FromSqlError::Other(error.into()))?;
+            Ok(Entry { last: row.get(0)?, at: row.get(1)?, events })
+        },
+    )
+}
+
+fn last_event(db: &Connection) -> rusqlite::Result<u64> {
+    Ok(first(db, "SELECT last FROM events ORDER BY last DESC LIMIT 1", [], only)?.unwrap_or(0))
+}
+
+/// From a row that starts with [`STATUS`].
+fn status(row: &Row<'_>) -> rusqlite::Result<Status> {
+    Ok(Status {
+        job_type: row.get(0)?,
+        state: row.get(1)?,
+        priority: row.get(2)?,
+        attempts: row.get(3)?,
+        lost_leases: row.get(4)?,
+        progress: row.get(5)?,
+        token: row.get(6)?,
+        due_at: row.get(7)?,
+        lines: row.get(8)?,
+        duration: row.get(9)?,
+        created_at: row.get(10)?,
+        promote_at: row.get(11)?,
+        started_at: row.get(12)?,
+        updated_at: row.get(13)?,
+        failed_at: row.get(14)?,
+    })
+}
+
+fn only<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
+    row.get(0)
+}
+
+fn first<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnOnce(&Row<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Option<T>> {
+    db.prepare_cached(sql)?.query_row(params, read).optional()
+}
+
+fn every<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Vec<T>> {
+    db.prepare_cached(sql)?.query_map(params, read)?.collect()
+}
+
+impl ToSql for State {
+    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
+        (*self as u8).to_sql(assign)
+    }
+}
+
+impl FromSql for State {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::ALL.get(usize::column_result(value)?).copied().ok_or(FromSqlError::InvalidType)
+    }
+}
+
+impl FromSql for Priority {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        i8::column_result(value)?.try_into().map_err(|_| FromSqlError::InvalidType)
+    }
+}

@@ -1,0 +1,294 @@
+//! Each [`Change`] in SQL. `write.lua` does the same for Redis, function for function.
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use rusqlite::{Connection, Params, Result, Row, TransactionBehavior, params};
+
+use super::books::Books;
+use super::{STATUS, every, first, last_event, only, status};
+use crate::jobs::storage::{Attempts, Change, Claimed, Guard, Happening, Reply, Save, Settle, Status, StoredSchedule};
+use crate::jobs::{State, limits};
+
+/// The replies, and whether there were events.
+pub(super) fn apply(connection: &mut Connection, changes: &[Change]) -> Result<(Vec<Reply>, bool)> {
+    let db = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let now = Timestamp::now().as_millisecond().unsigned_abs();
+    let mut write = Write { db: &db, now, last_event: last_event(&db)?, books: Books::default() };
+    let replies = changes.iter().map(|change| write.change(change)).collect::<Result<_>>()?;
+    let has_events = write.books.close(&db, write.last_event, now)?;
+    db.commit()?;
+    Ok((replies, has_events))
+}
+
+struct Write<'a> {
+    db: &'a Connection,
+    now: u64,
+    last_event: u64,
+    books: Books,
+}
+
+struct Job {
+    id: u64,
+    /// The state in the file.
+    was: State,
+    status: Status,
+}
+
+fn select(condition: &str) -> String {
+    format!("SELECT {STATUS}, id FROM jobs {condition}")
+}
+
+fn job(row: &Row<'_>) -> Result<Job> {
+    let status = status(row)?;
+    Ok(Job { id: row.get(15)?, was: status.state, status })
+}
+
+impl Write<'_> {
+    fn change(&mut self, change: &Change) -> Result<Reply> {
+        match change {
+            Change::Save(job) => self.save(job),
+            Change::Claim { job_type, limit, token, lease } => self.claim(job_type, *limit, *token, *lease),
+            Change::Renew { claims, lease } => self.renew(claims, *lease),
+            Change::Settle(settle) => self.with_job(settle.id, Some(&settle.guard), |write, job| write.settle(job, settle)),
+            Change::Progress { id, token, percent } => self.with_job(*id, token.map(Guard::Token).as_ref(), |write, mut job| {
+                job.status.progress = *percent;
+                write.emit(Happening::Progress, &job, &percent.to_string());
+                write.put(job)
+            }),
+            Change::Log { id, token, line } => self.with_job(*id, token.map(Guard::Token).as_ref(), |write, mut job| {
+                write.append(&mut job, line)?;
+                write.put(job)
+            }),
+            Change::Prioritize { id, priority } => self.with_job(*id, None, |write, _| {
+                write.run("UPDATE jobs SET priority = ?, updated_at = ? WHERE id = ?", params![*priority as i8, write.now, id])
+            }),
+            Change::Remove { id } => self.with_job(*id, None, Self::remove),
+            Change::Pause { job_type, paused: true } => self.done("INSERT OR IGNORE INTO paused VALUES (?)", [job_type]),
+            Change::Pause { job_type, paused: false } => {
+                self.books.hint(job_type, State::Inactive);
+                self.done("DELETE FROM paused WHERE type = ?", [job_type])
+            }
+            Change::Sweep { limit, max_lost } => self.sweep(*limit, *max_lost),
+            Change::Schedule(StoredSchedule { name, next_at, definition }) => self.done(
+                "INSERT INTO schedules VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET next_at = ?2, json = ?3 WHERE json != ?3",
+                params![name, next_at, definition],
+            ),
+            Change::Unschedule { name } => self.done("DELETE FROM schedules WHERE name = ?", [name]),
+            Change::Fire { name, at, next_at, job } => {
+                let sql = "UPDATE schedules SET next_at = ? WHERE name = ? AND next_at = ?";
+                if self.db.execute(sql, params![next_at, name, at])? == 0 { Ok(Reply::Stale) } else { self.save(job) }
+            }
+            Change::Fault { job_type, message } => {
+                self.books.emit(Happening::Error, 0, job_type, message);
+                Ok(Reply::Done)
+            }
+        }
+    }
+
+    fn save(&mut self, Save { job_type, priority, key, delay, definition }: &Save) -> Result<Reply> {
+        if let Some(key) = key
+            && let Some(id) = first(self.db, "SELECT id FROM jobs WHERE type = ? AND key = ?", [job_type, key], only)?
+        {
+            return Ok(Reply::Saved { id, last_event: self.last_event });
+        }
+        let (state, due_at) = if *delay > 0 { (State::Delayed, self.now + delay) } else { (State::Inactive, 0) };
+        self.run(
+            "INSERT INTO jobs (type, state, priority, key, due_at, created_at, updated_at, promote_at)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7)",
+            params![job_type, state, *priority as i8, key, due_at, self.now, self.now + delay],
+        )?;
+        let id = self.db.last_insert_rowid().unsigned_abs();
+        self.run("INSERT INTO definitions VALUES (?, ?)", params![id, definition])?;
+        self.books.count(job_type, state, 1);
+        self.books.hint(job_type, state);
+        Ok(Reply::Saved { id, last_event: self.last_event })
+    }
+
+    fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: u64) -> Result<Reply> {
+        // The index is named, because the planner's choice would otherwise change with the table's history.
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            select("INDEXED BY jobs_ready WHERE state = 0 AND type = ? ORDER BY priority, id LIMIT ?")
+        });
+        let is_paused = first(self.db, "SELECT 1 FROM paused WHERE type = ?", [job_type], |_| Ok(()))?.is_some();
+        let mut jobs = Vec::new();
+        for mut job in if is_paused { Vec::new() } else { every(self.db, &SQL, params![job_type, limit], job)? } {
+            let definition =
+                self.db.prepare_cached("SELECT json FROM definitions WHERE id = ?")?.query_row([job.id], only)?;
+            jobs.push(Claimed { id: job.id, attempts: job.status.attempts, definition });
+            self.enter(&mut job, State::Active, Some(lease));
+            (job.status.token, job.status.started_at, job.status.progress) = (token, self.now, 0);
+            self.emit(Happening::Start, &job, "");
+            self.put(job)?;
+        }
+        Ok(Reply::Claimed { jobs, last_event: self.last_event })
+    }
+
+    fn renew(&self, claims: &[(u64, u64)], lease: u64) -> Result<Reply> {
+        let mut update = self.db.prepare_cached("UPDATE jobs SET due_at = ? WHERE id = ? AND token = ?")?;
+        let mut lost = Vec::new();
+        for (index, &(id, token)) in claims.iter().enumerate() {
+            if update.execute([self.now + lease, id, token])? == 0 {
+                lost.push(index);
+            }
+        }
+        Ok(Reply::Renewed { lost })
+    }
+
+    fn settle(&mut self, mut job: Job, Settle { to, wait, attempts, result, error, .. }: &Settle) -> Result<()> {
+        if job.was == State::Active {
+            job.status.duration = self.now.saturating_sub(job.status.started_at);
+            self.books.work_time += if *to == State::Complete { job.status.duration } else { 0 };
+        }
+        match attempts {
+            Attempts::Keep => {}
+            Attempts::Add => job.status.attempts += 1,
+            Attempts::Reset => (job.status.attempts, job.status.lost_leases, job.status.progress) = (0, 0, 0),
+        }
+        self.enter(&mut job, *to, *wait);
+        let brief = error.as_ref().map_or("", |(_, brief)| brief);
+        match to {
+            State::Complete => {
+                job.status.progress = 100;
+                self.emit(Happening::Complete, &job, "");
+            }
+            State::Failed => self.emit(Happening::Failed, &job, brief),
+            _ if *attempts == Attempts::Add => self.emit(Happening::FailedAttempt, &job, brief),
+            _ => {}
+        }
+        if (*to, *wait) == (State::Complete, Some(0)) {
+            return self.remove(job);
+        }
+        if let Some((error, _)) = error {
+            self.fail(&mut job, error)?;
+        } else if result.is_some() {
+            self.run("REPLACE INTO outcomes VALUES (?, ?, NULL)", params![job.id, result])?;
+        } else if *to == State::Complete || *attempts == Attempts::Reset {
+            self.run("DELETE FROM outcomes WHERE id = ?", [job.id])?;
+        }
+        self.put(job)
+    }
+
+    fn sweep(&mut self, limit: usize, max_lost: u32) -> Result<Reply> {
+        static SQL: LazyLock<String> =
+            LazyLock::new(|| select("INDEXED BY jobs_due WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?"));
+        for mut job in every(self.db, &SQL, params![self.now, limit], job)? {
+            match job.was {
+                State::Complete => {
+                    self.remove(job)?;
+                    continue;
+                }
+                State::Active => self.lose_lease(&mut job, max_lost)?,
+                _ => {
+                    self.enter(&mut job, State::Inactive, None);
+                    self.emit(Happening::Promotion, &job, "");
+                }
+            }
+            self.put(job)?;
+        }
+        let next_job = first(self.db, "SELECT due_at FROM jobs WHERE due_at > 0 ORDER BY due_at LIMIT 1", [], only)?;
+        let next_schedule: Option<u64> = first(self.db, "SELECT min(next_at) FROM schedules", [], only)?.flatten();
+        let has_due_schedule = next_schedule.is_some_and(|at| at <= self.now);
+        let next_due = next_job.into_iter().chain(next_schedule.filter(|_| !has_due_schedule)).min();
+        Ok(Reply::Swept { now: self.now, next_due, has_due_schedule })
+    }
+
+    fn lose_lease(&mut self, job: &mut Job, max_lost: u32) -> Result<()> {
+        job.status.lost_leases += 1;
+        if job.status.lost_leases < max_lost {
+            self.enter(job, State::Inactive, None);
+            return self.append(job, "lease lost | its worker died or stalled");
+        }
+        let error = format!("its lease was lost {max_lost} times; each time its worker died or stalled");
+        self.enter(job, State::Failed, None);
+        self.emit(Happening::Failed, job, &error);
+        self.fail(job, &error)
+    }
+
+    fn remove(&mut self, job: Job) -> Result<()> {
+        self.run("DELETE FROM jobs WHERE id = ?", [job.id])?;
+        self.run("DELETE FROM definitions WHERE id = ?", [job.id])?;
+        self.run("DELETE FROM outcomes WHERE id = ?", [job.id])?;
+        self.run("DELETE FROM logs WHERE id = ?", [job.id])?;
+        self.books.count(&job.status.job_type, job.was, -1);
+        self.emit(Happening::Remove, &job, "");
+        Ok(())
+    }
+
+    /// Changes the job if it exists and passes the guard.
+    fn with_job(
+        &mut self,
+        id: u64,
+        guard: Option<&Guard>,
+        change: impl FnOnce(&mut Self, Job) -> Result<()>,
+    ) -> Result<Reply> {
+        static SQL: LazyLock<String> = LazyLock::new(|| select("WHERE id = ?"));
+        let Some(job) = first(self.db, &SQL, [id], job)? else { return Ok(Reply::NotFound) };
+        match guard {
+            Some(Guard::Token(token)) if *token != job.status.token => Ok(Reply::Stale),
+            Some(Guard::States(states)) if !states.contains(&job.was) => Ok(Reply::WrongState(job.was)),
+            _ => change(self, job).map(|()| Reply::Done),
+        }
+    }
+
+    fn enter(&mut self, Job { status, .. }: &mut Job, state: State, wait: Option<u64>) {
+        (status.state, status.token, status.due_at) = (state, 0, wait.map_or(0, |wait| self.now + wait));
+        if state == State::Delayed {
+            status.promote_at = status.due_at;
+        }
+        self.books.hint(&status.job_type, state);
+    }
+
+    fn fail(&self, job: &mut Job, error: &str) -> Result<()> {
+        job.status.failed_at = self.now;
+        self.run("REPLACE INTO outcomes VALUES (?, NULL, ?)", params![job.id, error])?;
+        self.append(job, &format!("error | {error}"))
+    }
+
+    fn append(&self, Job { id, status, .. }: &mut Job, line: &str) -> Result<()> {
+        status.lines += 1;
+        self.run(
+            "DELETE FROM logs WHERE id = ? AND number = ?",
+            [*id, status.lines.saturating_sub(limits::LOG_LINES)],
+        )?;
+        self.run("INSERT INTO logs VALUES (?, ?, ?)", params![*id, status.lines, line])
+    }
+
+    fn put(&mut self, Job { id, was, status }: Job) -> Result<()> {
+        self.books.count(&status.job_type, was, -1);
+        self.books.count(&status.job_type, status.state, 1);
+        let Status { state, attempts, lost_leases, progress, token, due_at, lines, duration, .. } = status;
+        let Status { promote_at, started_at, failed_at, .. } = status;
+        self.run(
+            "UPDATE jobs SET state = ?, attempts = ?, lost_leases = ?, progress = ?, token = ?, due_at = ?, lines = ?,
+             duration = ?, promote_at = ?, started_at = ?, failed_at = ?, updated_at = ? WHERE id = ?",
+            params![
+                state,
+                attempts,
+                lost_leases,
+                progress,
+                token,
+                due_at,
+                lines,
+                duration,
+                promote_at,
+                started_at,
+                failed_at,
+                self.now,
+                id
+            ],
+        )
+    }
+
+    fn emit(&mut self, happening: Happening, job: &Job, detail: &str) {
+        self.books.emit(happening, job.id, &job.status.job_type, detail);
+    }
+
+    fn run(&self, sql: &str, params: impl Params) -> Result<()> {
+        self.db.prepare_cached(sql)?.execute(params).map(drop)
+    }
+
+    fn done(&self, sql: &str, params: impl Params) -> Result<Reply> {
+        self.run(sql, params).map(|()| Reply::Done)
+    }
+}

@@ -1,0 +1,188 @@
+//! A worker's loop. Each round records the attempts that have ended and claims jobs for their slots, in one write.
+
+use std::collections::{HashSet, VecDeque};
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
+
+use futures_util::FutureExt;
+use tokio::sync::{broadcast, oneshot};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::StartWorker;
+use super::attempt::{Assignment, Verdict};
+use super::keeper::Keeper;
+use crate::core::{lock, random, report};
+use crate::jobs::definition::millis;
+use crate::jobs::events::Hint;
+use crate::jobs::queue::POLL;
+use crate::jobs::storage::{Change, Happening, Reply};
+use crate::jobs::writer::batch_of;
+use crate::jobs::{Job, JobError, limits};
+
+pub(super) struct Crew {
+    settings: StartWorker,
+    keeper: Keeper,
+    running: JoinSet<Verdict>,
+    /// Ended, and not recorded yet.
+    verdicts: VecDeque<Verdict>,
+    hints: broadcast::Receiver<Hint>,
+    /// Whether a claim could find jobs. After one came up short, it takes a hint or the next poll.
+    is_hopeful: bool,
+    next_poll: Instant,
+    /// Once it is closing, when it stops waiting for its jobs.
+    closes_at: Option<Instant>,
+    /// What is still to go in the event log.
+    fault: Option<String>,
+}
+
+impl Crew {
+    pub async fn run(settings: StartWorker, mut stopped: oneshot::Receiver<()>) {
+        let mut crew = Self {
+            hints: settings.queue.hints(),
+            keeper: Keeper::start(settings.queue.0.store.sibling().await, settings.lease),
+            settings,
+            running: JoinSet::new(),
+            verdicts: VecDeque::new(),
+            is_hopeful: true,
+            next_poll: Instant::now(),
+            closes_at: None,
+            fault: None,
+        };
+        loop {
+            crew.gather(&mut stopped);
+            if crew.closes_at.is_some() && crew.running.is_empty() && crew.verdicts.is_empty() {
+                return;
+            }
+            if crew.verdicts.is_empty() && crew.wanted() == 0 {
+                crew.idle(&mut stopped).await;
+            } else if let Err(error) = crew.round().await {
+                crew.note_fault(format!("cannot write to its store, and keeps trying: {error}"));
+                sleep(POLL).await;
+            }
+        }
+    }
+
+    /// Takes in all that has happened, without waiting.
+    fn gather(&mut self, stopped: &mut oneshot::Receiver<()>) {
+        while let Some(ended) = self.running.try_join_next() {
+            self.verdicts.extend(ended.ok());
+        }
+        loop {
+            match self.hints.try_recv() {
+                Err(broadcast::error::TryRecvError::Empty | broadcast::error::TryRecvError::Closed) => break,
+                hint => self.heed(hint.ok().flatten()),
+            }
+        }
+        let now = Instant::now();
+        self.is_hopeful |= now >= self.next_poll;
+        let was_refused = self.verdicts.iter().any(|verdict| verdict.was_refused);
+        match self.closes_at {
+            None if was_refused || stopped.try_recv() != Err(oneshot::error::TryRecvError::Empty) => {
+                self.closes_at = Some(now + self.settings.close_timeout);
+                if was_refused {
+                    self.note_fault("stops, because its pipeline is closed".to_owned());
+                }
+            }
+            Some(closes_at) if now >= closes_at && !self.running.is_empty() => self.give_up(),
+            _ => {}
+        }
+    }
+
+    fn heed(&mut self, hint: Hint) {
+        let Some(events) = hint else {
+            self.is_hopeful = true;
+            return self.keeper.nudge();
+        };
+        let ours = events.iter().filter(|event| event.job_type == self.settings.job_type);
+        self.is_hopeful |= ours.clone().any(|event| event.happening == Happening::Ready);
+        let ended = ours.filter(|event| matches!(event.happening, Happening::Failed | Happening::Remove));
+        let ended: HashSet<u64> = ended.map(|event| event.id).collect();
+        if !ended.is_empty() && lock(&self.keeper.held).keys().any(|(id, _)| ended.contains(id)) {
+            self.keeper.nudge();
+        }
+    }
+
+    /// Cancels the running jobs, and gives them back.
+    fn give_up(&mut self) {
+        let held = lock(&self.keeper.held);
+        held.values().for_each(Job::cancel_attempt);
+        self.running = JoinSet::new();
+        let unsettled = held.keys().filter(|&&claim| self.verdicts.iter().all(|verdict| verdict.claim != claim));
+        let releases = Vec::from_iter(unsettled.copied().map(Verdict::release));
+        self.verdicts.extend(releases);
+    }
+
+    /// How many jobs to claim once the verdicts are recorded.
+    fn wanted(&self) -> usize {
+        let is_claiming = self.is_hopeful && self.closes_at.is_none();
+        if is_claiming { (self.settings.concurrency - self.running.len()).min(limits::BATCH) } else { 0 }
+    }
+
+    async fn idle(&mut self, stopped: &mut oneshot::Receiver<()>) {
+        // A worker that is hopeful and idle has no free slot, so it has nothing to poll for.
+        let wake_at = self.closes_at.unwrap_or(if self.is_hopeful { Instant::now() + POLL } else { self.next_poll });
+        let (mut timer, is_closing) = (pin!(sleep_until(wake_at)), self.closes_at.is_some());
+        let mut hinted = None;
+        {
+            let mut hint = pin!(self.hints.recv());
+            poll_fn(|context| {
+                if let Poll::Ready(Some(ended)) = self.running.poll_join_next(context) {
+                    self.verdicts.extend(ended.ok());
+                } else if let Poll::Ready(hint) = hint.poll_unpin(context) {
+                    hinted = Some(hint.ok().flatten());
+                } else if timer.poll_unpin(context).is_pending()
+                    && (is_closing || stopped.poll_unpin(context).is_pending())
+                {
+                    return Poll::Pending;
+                }
+                Poll::Ready(())
+            })
+            .await;
+        }
+        hinted.into_iter().for_each(|hint| self.heed(hint));
+    }
+
+    async fn round(&mut self) -> Result<(), JobError> {
+        let StartWorker { queue, job_type, lease, .. } = &self.settings;
+        let mut changes =
+            batch_of(&mut self.verdicts.iter().map(|verdict| Change::Settle(verdict.settle.clone())).peekable());
+        let settled = changes.len();
+        if let Some(message) = &self.fault {
+            changes.push(Change::Fault {
+                job_type: job_type.clone(),
+                message: limits::cut(message, limits::EVENT_TEXT_BYTES),
+            });
+        }
+        // Random, because a failover can undo claims and hand out ids again. A script counts exactly up to 2^53.
+        let token = (random() >> 12) + 1;
+        let limit = if settled == self.verdicts.len() { self.wanted() } else { 0 };
+        if limit > 0 {
+            changes.push(Change::Claim { job_type: job_type.clone(), limit, token, lease: millis(*lease) });
+        }
+
+        let claimed = queue.write(changes).await?.pop();
+        self.fault = None;
+        let mut held = lock(&self.keeper.held);
+        self.verdicts.drain(..settled).for_each(|verdict| drop(held.remove(&verdict.claim)));
+        if let Some(Reply::Claimed { jobs, last_event }) = claimed {
+            (self.is_hopeful, self.next_poll) = (jobs.len() == limit, Instant::now() + POLL);
+            for job in jobs {
+                let assignment = Assignment::new(queue, job, token, last_event);
+                held.insert((assignment.job.id(), token), assignment.job.clone());
+                self.running.spawn(assignment.run(self.settings.work.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the first of a series is told, and it goes in the event log when the store takes writes again.
+    fn note_fault(&mut self, what: String) {
+        if self.fault.is_none() {
+            let message = format!("the worker for `{}` {what}", self.settings.job_type);
+            report(format_args!("{message}"));
+            self.fault = Some(message);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Renews a worker's leases from a thread and a connection of its own, so that no handler can hold that up.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use crate::core::{lock, report};
+use crate::jobs::definition::millis;
+use crate::jobs::storage::{Change, Reply, Request, Store};
+use crate::jobs::{Job, limits};
+
+/// The jobs that a worker holds, by id and token.
+pub(super) type Held = Mutex<HashMap<(u64, u64), Job>>;
+
+/// Its thread ends when it is dropped.
+pub(super) struct Keeper {
+    pub held: Arc<Held>,
+    nudges: mpsc::Sender<()>,
+}
+
+impl Keeper {
+    pub fn start(store: Arc<dyn Store>, lease: Duration) -> Self {
+        let (held, (nudges, nudged)) = (Arc::default(), mpsc::channel(1));
+        let keeping = keep(store, Arc::downgrade(&held), lease, nudged);
+        thread::spawn(move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => runtime.block_on(keeping),
+            Err(error) => report(format_args!("a worker cannot renew its leases: {error}")),
+        });
+        Self { held, nudges }
+    }
+
+    /// Has it look at once whether any job was taken away.
+    pub fn nudge(&self) {
+        let _ = self.nudges.try_send(());
+    }
+}
+
+async fn keep(store: Arc<dyn Store>, held: Weak<Held>, lease: Duration, mut nudged: mpsc::Receiver<()>) {
+    let mut request = Request::first();
+    let mut wait = lease / 3;
+    while tokio::time::timeout(wait, nudged.recv()).await != Ok(None)
+        && let Some(held) = held.upgrade()
+    {
+        wait = lease / 3;
+        let claims = Vec::from_iter(lock(&held).keys().copied());
+        for claims in claims.chunks(limits::BATCH) {
+            request = request.next();
+            let renew = Change::Renew { claims: claims.to_vec(), lease: millis(lease) };
+            match store.write(request, Arc::new([renew])).await.as_deref() {
+                Ok([Reply::Renewed { lost }]) => {
+                    let held = lock(&held);
+                    lost.iter().filter_map(|&index| held.get(&claims[index])).for_each(Job::cancel_attempt);
+                }
+                // The worker reports the outage when it next writes.
+                _ => wait = wait.min(Duration::from_millis(100)),
+            }
+        }
+    }
+}

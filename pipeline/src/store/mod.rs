@@ -1,0 +1,56 @@
+//! Connections to SQLite and Redis, and what all stored formats have in common.
+
+mod error;
+#[cfg(feature = "redis")]
+pub mod redis;
+pub mod sqlite;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use error::StoreError;
+
+use crate::Backoff;
+
+/// What a user's path or URL stands for.
+pub(crate) enum Address {
+    Sqlite(PathBuf),
+    #[cfg(feature = "redis")]
+    Redis(Box<redis::Address>),
+}
+
+impl Address {
+    /// Its errors repeat nothing of a URL but the scheme, since the rest may hold a password.
+    pub fn parse(address: PathBuf) -> Result<Self, StoreError> {
+        let text = address.to_string_lossy();
+        let scheme = text.trim().split_once(':').map(|(scheme, _)| scheme.to_lowercase()).unwrap_or_default();
+        let problem = match scheme.as_str() {
+            #[cfg(feature = "redis")]
+            "redis" | "rediss" => return redis::Address::parse(text.trim()).map(Box::new).map(Self::Redis),
+            #[cfg(not(feature = "redis"))]
+            "redis" | "rediss" => "Redis needs the feature `redis` of `annotated-pipeline`".to_owned(),
+            _ if text.contains("://") => format!("`{scheme}://` is not supported; give a file's path, or `redis://`"),
+            _ if text.is_empty() || text == ":memory:" => "a store is a file, so that it survives a crash".to_owned(),
+            _ => return Ok(Self::Sqlite(address)),
+        };
+        Err(StoreError::Address(problem))
+    }
+}
+
+/// Tries until the store is available, or `until` has passed.
+pub(crate) async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
+    until: Instant,
+    mut attempt: impl FnMut() -> F,
+) -> Result<T, StoreError> {
+    let backoff = Backoff::exponential(Duration::from_millis(10)).jittered().capped(Duration::from_millis(250));
+    let mut failures = 0_u32;
+    loop {
+        match attempt().await {
+            Err(StoreError::Unavailable { .. }) if Instant::now() < until => failures = failures.saturating_add(1),
+            result => return result,
+        }
+        tokio::time::sleep(backoff.delay_after(failures)).await;
+    }
+}

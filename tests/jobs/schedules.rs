@@ -1,0 +1,60 @@
+//! Cron schedules.
+
+use pipeline::jobs::{Cron, Priority};
+
+use crate::support::*;
+
+on_every_store! {
+    a_schedule_fires_once_across_all_processes,
+    missed_times_fire_as_one_and_a_restart_does_not_skip_them,
+}
+
+async fn a_schedule_fires_once_across_all_processes(store: &Store) {
+    let mut queues = Vec::new();
+    for _ in 0..4 {
+        let queue = store.open().await;
+        queue.schedule("tick", "* * * * * *", queue.job("work", "tock").priority(Priority::High)).await.unwrap();
+        queues.push(queue);
+    }
+    let queue = &queues[0];
+    assert_eq!(queue.schedules().await.unwrap()[0].job_type, "work");
+    until(async || queue.counts().await.unwrap().inactive >= 3).await;
+    queue.unschedule("tick").await.unwrap();
+
+    let jobs = recount(queue).await;
+    assert!(jobs.windows(2).all(|pair| pair[0].created_at / 1000 < pair[1].created_at / 1000), "{jobs:#?}");
+    assert!(
+        jobs[0].address_id != jobs[1].address_id
+            && jobs[0].priority == Priority::High
+            && jobs[0].data.get() == "\"tock\""
+    );
+    pause(1100).await;
+    assert_eq!((recount(queue).await.len(), queue.schedules().await.unwrap().len()), (jobs.len(), 0));
+}
+
+async fn missed_times_fire_as_one_and_a_restart_does_not_skip_them(store: &Store) {
+    let set = async || {
+        let queue = store.open().await;
+        queue.schedule("tick", "*/3 * * * * *", queue.job("work", &0)).await.unwrap();
+        queue
+    };
+    let before = set().await.counts().await.unwrap().inactive;
+    pause(6100).await;
+    let queue = set().await;
+    until(async || queue.counts().await.unwrap().inactive > before).await;
+    let jobs = recount(&queue).await;
+    assert!(jobs.windows(2).all(|pair| pair[0].created_at / 3000 < pair[1].created_at / 3000), "{jobs:#?}");
+}
+
+#[test]
+fn an_expression_is_read_in_its_time_zone() {
+    // Midnight UTC before the clocks went forward in Paris, on 29 March 2026.
+    let (saturday, hour) = (1_774_656_000_000, 3_600_000);
+    let (utc, paris) = (Cron::new("0 9 * * *"), Cron::new("0 9 * * *").in_zone("Europe/Paris"));
+    assert_eq!(utc.next_after(saturday), Ok(saturday + 9 * hour));
+    assert_eq!(paris.next_after(saturday), Ok(saturday + 8 * hour));
+    assert_eq!(paris.next_after(saturday + 8 * hour), Ok(saturday + 31 * hour));
+    for wrong in [Cron::new("often"), Cron::new("0 0 30 2 *"), utc.in_zone("Nowhere/Land")] {
+        assert!(wrong.next_after(saturday).is_err(), "{wrong:?}");
+    }
+}

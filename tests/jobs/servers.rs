@@ -1,0 +1,124 @@
+//! Redis servers on free loopback ports, and a relay that can cut connections to one.
+
+use std::fs;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::support::ms;
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub struct Redis {
+    pub port: u16,
+    folder: TempDir,
+    server: Mutex<Option<Child>>,
+    is_sentinel: bool,
+}
+
+impl Redis {
+    /// `settings` are lines of its configuration file.
+    pub fn start(settings: &[&str]) -> Self {
+        let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
+        let configuration = format!("bind 127.0.0.1\nport {port}\nsave \"\"\n{}\n", settings.join("\n"));
+        fs::write(folder.path().join("redis.conf"), configuration).unwrap();
+        let is_sentinel = settings.iter().any(|line| line.starts_with("sentinel"));
+        let redis = Self { port, folder, server: Mutex::default(), is_sentinel };
+        redis.revive();
+        redis
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    /// Sends a command, and returns the reply as text.
+    pub fn ask(&self, command: &str) -> String {
+        let output =
+            Command::new("redis-cli").args(["-p", &self.port.to_string()]).args(command.split(' ')).output().unwrap();
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    pub fn kill(&self) {
+        if let Some(mut server) = self.server.lock().unwrap().take() {
+            server.kill().and_then(|()| server.wait()).unwrap();
+        }
+    }
+
+    /// Starts it on the files that it left.
+    pub fn revive(&self) {
+        let mut command = Command::new("redis-server");
+        command.arg("./redis.conf").args(self.is_sentinel.then_some("--sentinel")).current_dir(&self.folder);
+        let mut server = self.server.lock().unwrap();
+        let server = server.insert(command.stdout(Stdio::null()).spawn().expect("redis-server is installed"));
+        while TcpStream::connect(("127.0.0.1", self.port)).is_err() || self.ask("PING").starts_with("LOADING") {
+            assert!(server.try_wait().unwrap().is_none(), "redis-server did not start");
+            sleep(ms(10));
+        }
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// Passes connections on to a server. When told to, it lets the next request that has `marker` in it through, and cuts
+/// the connection instead of passing the reply back.
+pub struct Relay {
+    pub url: String,
+    marker: Arc<Mutex<Option<&'static str>>>,
+}
+
+impl Relay {
+    pub async fn to(redis: &Redis) -> Self {
+        let (listener, port) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), redis.port);
+        let relay = Self { url: format!("redis://{}", listener.local_addr().unwrap()), marker: Arc::default() };
+        let marker = relay.marker.clone();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(pass(client, port, marker.clone()));
+            }
+        });
+        relay
+    }
+
+    pub fn lose_reply_to(&self, marker: &'static str) {
+        *self.marker.lock().unwrap() = Some(marker);
+    }
+
+    pub fn has_cut(&self) -> bool {
+        self.marker.lock().unwrap().is_none()
+    }
+}
+
+async fn pass(mut client: tokio::net::TcpStream, port: u16, marker: Arc<Mutex<Option<&str>>>) -> std::io::Result<()> {
+    let mut server = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+    let (mut request, mut reply, mut is_doomed) = (vec![0; 65536], vec![0; 65536], false);
+    loop {
+        tokio::select! {
+            length = client.read(&mut request) => {
+                let request = &request[..length?];
+                if request.is_empty() {
+                    return Ok(());
+                }
+                let hit = marker.lock().unwrap().take_if(|marker| String::from_utf8_lossy(request).contains(*marker));
+                is_doomed |= hit.is_some();
+                server.write_all(request).await?;
+            }
+            length = server.read(&mut reply) => match length? {
+                0 => return Ok(()),
+                _ if is_doomed => return Ok(()),
+                length => client.write_all(&reply[..length]).await?,
+            }
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! A user's binary with the commands of `pipeline`.
+
+fn main() {
+    pipeline::cli::main()
+}

@@ -1,0 +1,56 @@
+//! Producers and workers for tests to kill: `rig ROLE STORE`. Each prints a line for what it has done.
+
+use std::env;
+use std::future::pending;
+use std::time::Duration;
+
+use pipeline::jobs::{Backoff, Durable, DurableOptions, Job, Queue};
+use pipeline::prelude::*;
+
+const LEASE: Duration = Duration::from_millis(500);
+
+#[sink]
+async fn deliver(#[input] order: &str, me: &ComponentTag) {
+    println!("{order} {}", me.uid());
+    pending().await
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), pipeline::Error> {
+    let [role, store] = &Vec::from_iter(env::args().skip(1))[..] else { return Err("usage: rig ROLE STORE".into()) };
+    let queue = Queue::open(store).await?;
+    let handler = match role.as_str() {
+        "produce" => {
+            for number in 0_u32.. {
+                let job = queue.job("work", &number).attempts(2).backoff(Backoff::fixed(Duration::from_millis(5)));
+                println!("{}", job.save().await?.id());
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+            return Ok(());
+        }
+        "deliver" => {
+            let sink = deliver.durable_with(&queue, DurableOptions::new().lease(LEASE));
+            let pipeline = Pipeline::<String>::builder("orders").sink(sink).build()?;
+            pipeline.run("order-1".into()).await?;
+            pending().await
+        }
+        role => role.to_owned(),
+    };
+    let handle = move |number: u32, job: Job| {
+        let role = handler.clone();
+        async move {
+            println!("{} {}", job.id(), job.attempt());
+            match role.as_str() {
+                "work" => tokio::time::sleep(Duration::from_millis((number % 8).into())).await,
+                "fail" => return Err("it always fails".into()),
+                // Deaf to cancellation, as a process that was paused is.
+                "block" => std::thread::sleep(Duration::from_millis(number.into())),
+                _ => pending().await,
+            }
+            job.log("finished");
+            if role == "work" && number.is_multiple_of(5) { Err("unlucky".into()) } else { Ok(role) }
+        }
+    };
+    let _worker = queue.process_fn("work", 4, handle).lease(LEASE).await?;
+    pending().await
+}
