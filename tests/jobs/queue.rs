@@ -78,13 +78,18 @@ async fn an_idempotency_key_returns_the_first_job(store: &Store) {
 async fn listings_are_ranked_by_id(store: &Store) {
     let queue = store.open().await;
     queue.save_all((1..=120).map(|id| queue.job(["a", "ab"][id % 2], &id))).await.unwrap();
+    for number in 0..12 {
+        queue.job(format!("other {number}"), &0).delay(ms(600_000)).save().await.unwrap();
+    }
+    queue.set_priority(12, Priority::High).await.unwrap();
     for id in [9, 10, 100, 101] {
         queue.cancel(id).await.unwrap();
     }
     let all = Listing::all;
     for (listing, expected) in [
         (all().skip(7).take(4), &[8, 9, 10, 11][..]),
-        (all().newest_first().skip(118), &[2, 1]),
+        (all().newest_first().skip(130), &[2, 1]),
+        (all().newest_first().skip(11).take(3), &[121, 120, 119]),
         (all().in_state(State::Failed), &[9, 10, 100, 101]),
         (all().in_state(State::Failed).of_type("ab").newest_first(), &[101, 9]),
         (all().in_state(State::Inactive).of_type("a").skip(3).take(2), &[8, 12]),

@@ -207,5 +207,5 @@ async fn work_goes_on_after_a_sentinel_failover() {
         master.kill();
     })
     .await;
-    assert_eq!(replica.ask("ZCARD {pipeline}:jobs:complete"), "400");
+    assert_eq!(replica.ask("ZCARD {pipeline}:jobs:index"), "400");
 }

@@ -16,3 +16,8 @@ pages! {
     observation: "docs/observation.md",
     testing: "docs/testing.md",
 }
+
+#[cfg(feature = "integrations")]
+pages! {
+    jobs: "docs/jobs.md",
+}

@@ -121,7 +121,11 @@ impl NewJob<'_> {
 
     /// Returns once the store has it.
     pub async fn save(self) -> Result<Job, JobError> {
-        Ok(self.queue.save_drafts(vec![self.draft?]).await?.remove(0))
+        let draft = self.draft?;
+        let job_type = draft.job_type.clone();
+        let job = self.queue.save_drafts(vec![draft]).await?.remove(0);
+        self.queue.wake_workers(job_type);
+        Ok(job)
     }
 
     fn provided(self, checked: Result<(), JobError>) -> Self {

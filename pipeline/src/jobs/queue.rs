@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::definition::millis;
 use super::events::Hint;
-use super::storage::{self, Change, Reply, Store};
+use super::storage::{self, Change, Happening, Logged, Reply, Store};
 use super::writer::Writer;
 use super::{JobError, StoreError, Synchronous, upkeep};
 use crate::core::lock;
@@ -82,6 +82,15 @@ impl Queue {
             tasks.spawn_on(super::events::watch(self.0.store.clone(), self.0.hints.clone()), &self.0.runtime);
         }
         hints
+    }
+
+    /// Tells this process's workers of a new job sooner than the event log would.
+    pub(super) fn wake_workers(&self, job_type: String) {
+        // One of the receivers is the upkeep.
+        if self.0.hints.receiver_count() > 1 && self.0.settings.wake_ups {
+            let ready = Logged { happening: Happening::Ready, id: 0, job_type, detail: String::new() };
+            let _ = self.0.hints.send(Some(Arc::new([ready])));
+        }
     }
 
     pub(super) fn upgrade(queue: &Weak<Shared>) -> Option<Self> {

@@ -100,6 +100,6 @@ async fn serve(store: Arc<dyn Store>, patience: Duration, mut writes: mpsc::Rece
 
 impl Write {
     fn adds_jobs(&self) -> bool {
-        self.changes.iter().any(Change::adds_jobs)
+        self.changes.iter().any(|change| change.added().is_some())
     }
 }

@@ -27,6 +27,15 @@ pub enum Synchronous {
     Normal,
 }
 
+impl Synchronous {
+    pub(crate) fn pragma(self) -> &'static str {
+        match self {
+            Self::Full => "PRAGMA synchronous = FULL",
+            Self::Normal => "PRAGMA synchronous = NORMAL",
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Settings {
     pub synchronous: Synchronous,
@@ -81,8 +90,7 @@ fn connect(path: &Path, format: &Format, settings: Settings) -> Result<Connectio
 
     // Before anything is written, so that someone else's file stays as it is.
     let is_current = version(path, &connection, format)? == format.migrations.len();
-    let synchronous = if settings.synchronous == Synchronous::Full { "FULL" } else { "NORMAL" };
-    let pragmas = format!("PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous}; PRAGMA fullfsync = ON;");
+    let pragmas = format!("PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON; {}", settings.synchronous.pragma());
     connection.execute_batch(&pragmas).map_err(failed)?;
     if !is_current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;

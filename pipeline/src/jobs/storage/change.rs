@@ -177,8 +177,12 @@ impl Settle {
 }
 
 impl Change {
-    pub fn adds_jobs(&self) -> bool {
-        matches!(self, Self::Save(_) | Self::Fire { .. })
+    /// The job that it adds.
+    pub fn added(&self) -> Option<&Save> {
+        match self {
+            Self::Save(job) | Self::Fire { job, .. } => Some(job),
+            _ => None,
+        }
     }
 
     /// About how many jobs it touches.

@@ -22,7 +22,7 @@ type Answer<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 pub(super) trait Store: Send + Sync {
     /// Applies the changes with their events in one transaction, and replies to each. Sending the same request again
-    /// gives the same replies, and has no second effect.
+    /// gives the same replies, and has no second effect. Either all of the changes add jobs, or none does.
     fn write(&self, request: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>>;
 
     /// Those of the jobs that exist, in that order.
@@ -30,7 +30,7 @@ pub(super) trait Store: Send + Sync {
     fn ids(&self, filter: Filter, page: Page) -> Answer<'_, Vec<u64>>;
     fn log(&self, id: u64) -> Answer<'_, Vec<String>>;
     fn counts(&self, job_type: Option<String>) -> Answer<'_, Counts>;
-    /// In any order; one that has jobs and is paused may come twice.
+    /// In any order; one may come several times.
     fn types(&self) -> Answer<'_, Vec<JobType>>;
     /// The next to fire first.
     fn schedules(&self) -> Answer<'_, Vec<StoredSchedule>>;

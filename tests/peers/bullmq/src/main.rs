@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 const JOBS: u64 = 50_000;
 const CONCURRENCY: usize = 100;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 type Figures = Map<String, Value>;
 
@@ -64,10 +64,15 @@ fn print(names: &[&str], rounds: &[Vec<Figures>]) {
     for figure in rounds[0][1].keys() {
         println!("{figure}");
         for (column, name) in names.iter().enumerate().filter(|&(column, _)| rounds[0][column].contains_key(figure)) {
-            let of = |round: &Vec<Figures>, column: usize| round[column].get(figure).and_then(Value::as_f64).unwrap_or(f64::NAN);
+            let of = |round: &Vec<Figures>, column: usize| {
+                round[column].get(figure).and_then(Value::as_f64).unwrap_or(f64::NAN)
+            };
             let value = median(rounds.iter().map(|round| of(round, column)).collect());
             let ratio = median(rounds.iter().map(|round| of(round, column) / of(round, 0)).collect());
-            println!("  {name:<10}{value:>12.2}{}", if ratio.is_nan() { String::new() } else { format!("{ratio:>8.2} x") });
+            println!(
+                "  {name:<10}{value:>12.2}{}",
+                if ratio.is_nan() { String::new() } else { format!("{ratio:>8.2} x") }
+            );
         }
     }
 }
@@ -81,7 +86,13 @@ fn sqlite() -> (tempfile::TempDir, String) {
 
 fn beside_bullmq() {
     let mut npm = Command::new("npm");
-    assert!(npm.args(["install", "--silent", "--no-package-lock"]).current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
+    assert!(
+        npm.args(["install", "--silent", "--no-package-lock"])
+            .current_dir(env!("CARGO_MANIFEST_DIR"))
+            .status()
+            .unwrap()
+            .success()
+    );
     let all = ["single", "bulk", "drain", "latency"];
     let rounds = Vec::from_iter((0..ROUNDS).map(|round| {
         let (redis, (_folder, file)) = (Redis::start(), sqlite());

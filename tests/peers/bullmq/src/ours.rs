@@ -64,7 +64,8 @@ async fn drain(queue: &Queue, name: &str) -> Value {
     let rate = rate(started);
     assert_eq!(queue.counts_of(name).await.unwrap().complete, JOBS);
     let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
     json!({ "drain_per_s": rate, "worker_mib": peak.unwrap() / 1024.0 })
 }
 

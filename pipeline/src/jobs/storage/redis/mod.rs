@@ -1,5 +1,6 @@
 //! Jobs on Redis. `keys.lua` has the layout.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::future::BoxFuture;
@@ -14,33 +15,20 @@ use crate::jobs::{Counts, JobType, StoreError, limits};
 use crate::store::redis::{Address, Link};
 
 const VERSION: u32 = 1;
-const KEYS: [&str; 15] = [
-    "meta",
-    "jobs",
-    "ready",
-    "by-type",
-    "due",
-    "all",
-    "schedules",
-    "senders",
-    "events",
-    "inactive",
-    "delayed",
-    "active",
-    "complete",
-    "failed",
-    "paused",
-];
+const KEYS: [&str; 8] = ["meta", "jobs", "index", "due", "schedules", "senders", "paused", "events"];
 const META: usize = 0;
-const EVENTS: usize = 8;
-const PAUSED: usize = 14;
+const EVENTS: usize = 7;
 
-static READ: LazyLock<Script> = LazyLock::new(|| script(include_str!("read.lua")));
-static WRITE: LazyLock<Script> = LazyLock::new(|| script(include_str!("write.lua")));
+static READ: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("read.lua")]));
+static ADD: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("request.lua"), include_str!("add.lua")]));
+static WRITE: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("request.lua"), include_str!("write.lua")]));
 
-fn script(body: &str) -> Script {
+fn script(parts: &[&str]) -> Script {
     let (layout, lines, events) = (include_str!("keys.lua"), limits::LOG_LINES, limits::EVENTS);
-    Script::new(&format!("local VERSION, LOG_LINES, KEPT_EVENTS = '{VERSION}', {lines}, {events}\n{layout}{body}"))
+    Script::new(&format!(
+        "local VERSION, LOG_LINES, KEPT_EVENTS = '{VERSION}', {lines}, {events}\n{layout}{}",
+        parts.concat()
+    ))
 }
 
 pub(in crate::jobs) struct Redis {
@@ -93,8 +81,12 @@ impl Store for Redis {
     fn write(&self, request: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>> {
         Box::pin(async move {
             let packed = rmp_serde::to_vec_named(&*changes).expect("changes hold only numbers and text");
-            let mut invocation = self.invocation(&WRITE);
+            let added = BTreeSet::from_iter(changes.iter().filter_map(Change::added).map(|job| &job.job_type));
+            let mut invocation = self.invocation(if added.is_empty() { &WRITE } else { &ADD });
             invocation.arg(request.sender).arg(request.number).arg(packed);
+            for job_type in added {
+                invocation.arg(format!("hungry:{job_type}"));
+            }
             let (last_event, replies, definitions): (u64, Vec<u8>, Vec<Option<String>>) =
                 self.link.invoke(&invocation).await?;
             let mut definitions = definitions.into_iter();
@@ -121,13 +113,7 @@ impl Store for Redis {
             Filter::State(state) => (state.as_str(), None),
             Filter::TypeAndState(job_type, state) => (state.as_str(), Some(job_type)),
         };
-        Box::pin(async move {
-            let mut ids: Vec<u64> = self.read("ids", (skip, take, newest_first, state, job_type)).await?;
-            if newest_first {
-                ids.reverse();
-            }
-            Ok(ids)
-        })
+        self.read("ids", (skip, take, newest_first, state, job_type))
     }
 
     fn log(&self, id: u64) -> Answer<'_, Vec<String>> {
@@ -142,19 +128,8 @@ impl Store for Redis {
 
     fn types(&self) -> Answer<'_, Vec<JobType>> {
         Box::pin(async {
-            let mut types = Vec::new();
-            loop {
-                let after = types.last().map_or("", |last: &JobType| &last.name);
-                let names: Vec<String> = self.read("types", (after, limits::BATCH)).await?;
-                let is_last = names.len() < limits::BATCH;
-                types.extend(names.into_iter().map(|name| JobType { name, is_paused: false }));
-                if is_last {
-                    break;
-                }
-            }
-            let paused: Vec<String> = self.link.query(cmd("ZRANGE").arg((&self.keys[PAUSED], 0, -1))).await?;
-            types.extend(paused.into_iter().map(|name| JobType { name, is_paused: true }));
-            Ok(types)
+            let types: Vec<(String, bool)> = self.read("types", None::<u8>).await?;
+            Ok(types.into_iter().map(|(name, is_paused)| JobType { name, is_paused }).collect())
         })
     }
 

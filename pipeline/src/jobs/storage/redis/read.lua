@@ -15,49 +15,76 @@ function read.log(id)
   local status = call('HGET', JOBS, id)
   local lines = status and unpack_value(status)[LINES] or 0
   local fields = {}
-  for number = math.max(1, lines - LOG_LINES + 1), lines do fields[#fields + 1] = id .. ':' .. text(number) end
+  for number = math.max(1, lines - LOG_LINES + 1), lines do fields[#fields + 1] = format('%s:%d', id, number) end
   return lines > 0 and call('HMGET', JOBS, unpack(fields)) or {}
 end
 
-local function count_of(job_type, state)
-  local prefix = type_prefix(job_type, state)
-  return call('ZLEXCOUNT', BY_TYPE, '[' .. prefix, '(' .. prefix .. '\255')
+-- The lanes that have jobs, of one type or of all, and the state of each. It skips through the index.
+local function lanes_of(job_type)
+  local states = {d = 'delayed', a = 'active', c = 'complete', f = 'failed'}
+  local from, to, lanes = job_type and '[' .. job_type .. '\0' or '-', job_type and '(' .. job_type .. '\1' or '+', {}
+  while true do
+    local found = call('ZRANGEBYLEX', INDEX, from, to, 'LIMIT', 0, 1)[1]
+    if not found then return lanes end
+    local prefix = found:sub(1, found:find('\0', 1, true) + 1)
+    lanes[#lanes + 1], from = {prefix = prefix, state = states[prefix:sub(-1)] or 'inactive'}, '(' .. prefix .. '~'
+  end
 end
 
--- By rank rather than by offset, so that a late page is as quick as the first.
+-- A bound for the ids of a lane.
+local function bound(lane, id)
+  id = format('%d', id)
+  return '[' .. lane.prefix .. char(96 + #id) .. id
+end
+
+-- Merges the lanes. It finds the ends of the page by bisection, so that a late page is about as quick as the first.
 function read.ids(skip, take, newest_first, state, job_type)
-  local key, before, count = BY_STATE[state] or ALL, 0
-  if job_type then
-    key, count = BY_TYPE, count_of(job_type, state)
-    before = call('ZLEXCOUNT', key, '-', '(' .. type_prefix(job_type, state))
-  else
-    count = call('ZCARD', key)
+  local lanes, last_id = {}, tonumber(call('HGET', META, 'id')) or 0
+  for _, lane in ipairs(lanes_of(job_type)) do
+    if state == '' or lane.state == state then lanes[#lanes + 1] = lane end
   end
-  skip, take = tonumber(skip), math.min(tonumber(take), count - tonumber(skip))
-  if take <= 0 then return {} end
-  local first = before + (newest_first == '1' and count - skip - take or skip)
-  local ids = call('ZRANGE', key, text(first), text(first + take - 1))
-  for i = 1, job_type and #ids or 0 do ids[i] = ids[i]:sub(#job_type + 4) end
-  return ids
+  skip, take, newest_first = tonumber(skip), tonumber(take), newest_first == '1'
+
+  -- The ids from the `first` to the `last` possible one in the listing's direction, as bounds.
+  local function span(lane, first, last)
+    if newest_first then return bound(lane, last_id + 1 - last), bound(lane, last_id + 1 - first) end
+    return bound(lane, first), bound(lane, last)
+  end
+  -- How many of the possible ids it takes to have that many jobs.
+  local function reach(jobs)
+    local low, high = math.min(jobs, last_id), last_id
+    while jobs > 0 and low < high do
+      local middle, count = math.floor((low + high) / 2), 0
+      for _, lane in ipairs(lanes) do count = count + call('ZLEXCOUNT', INDEX, span(lane, 1, middle)) end
+      if count >= jobs then high = middle else low = middle + 1 end
+    end
+    return low
+  end
+
+  local first, last, ids = reach(skip) + 1, #lanes > 10 and reach(skip + take) or last_id, {}
+  for _, lane in ipairs(first <= last and lanes or {}) do
+    local low, high = span(lane, first, last)
+    local found = newest_first and call('ZREVRANGEBYLEX', INDEX, high, low, 'LIMIT', 0, take)
+      or call('ZRANGEBYLEX', INDEX, low, high, 'LIMIT', 0, take)
+    for _, job in ipairs(found) do ids[#ids + 1] = tonumber(job:sub(#lane.prefix + 2)) end
+  end
+  table.sort(ids, newest_first and function(a, b) return a > b end or nil)
+  return {unpack(ids, 1, math.min(take, #ids))}
 end
 
 function read.counts(job_type)
-  local counts = {}
-  for i, state in ipairs({'inactive', 'delayed', 'active', 'complete', 'failed'}) do
-    counts[i] = job_type and count_of(job_type, state) or call('ZCARD', BY_STATE[state])
+  local counts = {inactive = 0, delayed = 0, active = 0, complete = 0, failed = 0}
+  for _, lane in ipairs(lanes_of(job_type)) do
+    counts[lane.state] = counts[lane.state] + call('ZLEXCOUNT', INDEX, '[' .. lane.prefix, '(' .. lane.prefix .. '~')
   end
-  return {counts, call('HGET', META, 'work_time') or 0}
+  local by_state = {counts.inactive, counts.delayed, counts.active, counts.complete, counts.failed}
+  return {by_state, call('HGET', META, 'work_time') or 0}
 end
 
--- The next so many types after one, by skipping through the index.
-function read.types(after, limit)
+function read.types()
   local types = {}
-  while #types < tonumber(limit) do
-    local member = call('ZRANGEBYLEX', BY_TYPE, '[' .. after .. '\1', '+', 'LIMIT', 0, 1)[1]
-    if not member then break end
-    after = member:sub(1, member:find('\0', 1, true) - 1)
-    types[#types + 1] = after
-  end
+  for i, lane in ipairs(lanes_of()) do types[i] = {lane.prefix:sub(1, -3), 0} end
+  for _, paused in ipairs(call('ZRANGE', PAUSED, 0, -1)) do types[#types + 1] = {paused, 1} end
   return types
 end
 

@@ -1,44 +1,12 @@
--- Each `Change` on Redis. `sqlite/write.rs` does the same in SQL, function for function.
---
--- A script does not roll back, so this one only reads until it knows all that it will write. Gathering the writes also
--- lets one command serve a whole batch of jobs.
---
--- ARGV: the sender, the request's number, and the changes as MessagePack. It returns the last event before the write,
--- the replies as MessagePack, and the definitions of the jobs that were claimed.
+-- The changes that add no job. `sqlite/write.rs` does the same in SQL, function for function. Their writes are gathered,
+-- so that one command serves a whole batch of jobs.
 
-local SENDER_MEMORY = 7 * 86400000
-local sender, request, changes = 'sender:' .. ARGV[1], tonumber(ARGV[2]), unpack_value(ARGV[3])
+local work_time = tonumber(meta[4]) or 0
 
-local meta = call('HMGET', META, 'version', 'id', 'event', 'work_time', sender)
-if meta[1] and meta[1] ~= VERSION then return redis.error_reply('ERR the store now has format ' .. meta[1]) end
-local last_id, last_event, work_time = tonumber(meta[2]) or 0, tonumber(meta[3]) or 0, tonumber(meta[4]) or 0
-
--- A command with any number of arguments; Lua's stack takes only some thousands.
-local function call_in_parts(command, key, arguments, replies)
-  for first = 1, #arguments, 4000 do
-    local reply = call(command, key, unpack(arguments, first, math.min(first + 3999, #arguments)))
-    for i = 1, replies and #reply or 0 do replies[first + i - 1] = reply[i] end
-  end
-  return replies
+-- Lua's own conversion of a number is slow, and loses digits.
+local function text(number)
+  return format('%d', number)
 end
-
--- Definitions are not part of the replies, which are kept for a resend.
-local function answer(event, replies, packed)
-  local fields = {}
-  for _, reply in ipairs(replies) do
-    for i = 1, reply[1] == 'claimed' and #reply[2] or 0, 2 do fields[#fields + 1] = text(reply[2][i]) .. ':d' end
-  end
-  return {event, packed, call_in_parts('HMGET', JOBS, fields, {})}
-end
-
-if meta[5] then
-  local number, _, event, packed = unpack_value(meta[5])
-  if number == request then return answer(event, unpack_value(packed), packed) end
-  if number > request then return redis.error_reply('ERR this request was overtaken') end
-end
-
-local time = call('TIME')
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
 -- Gathered writes ----------------------------------------------------------------------------------------------------
 
@@ -48,9 +16,9 @@ local meta_fields, job_fields = {}, {}
 local added, removed = {}, {}
 -- By member of PAUSED and SCHEDULES: its new score, or false to remove it.
 local pauses, schedule_times = {}, {}
-local events, hints = {}, {}
--- By id: a status as it was read, as it is now, and whether it must be written. False stands for no job.
-local stored, jobs, changed = {}, {}, {}
+local hints, definitions = {}, {}
+-- By id: a status as it is now, or false for no job; its member and due_at as they were read; and whether to write it.
+local jobs, old_members, old_dues, changed = {}, {}, {}, {}
 
 local function add(key, score, member)
   local list = added[key] or {}
@@ -71,7 +39,7 @@ local function get(key, pending, field)
 end
 
 local function emit(happening, id, job_type, detail)
-  events[#events + 1] = {happening, tonumber(id), job_type, detail or ''}
+  events[#events + 1] = {happening, id + 0, job_type, detail or ''}
 end
 
 local function hint(job_type, state)
@@ -82,12 +50,14 @@ local function hint(job_type, state)
   end
 end
 
-local function load(ids)
+-- `members` are those of the ids, if they are at hand.
+local function load(ids, members)
   for i, packed in ipairs(call_in_parts('HMGET', JOBS, ids, {})) do
     local id = ids[i]
     if jobs[id] == nil then
       local job = packed and unpack_value(packed)
-      jobs[id], stored[id] = job, job and {job[TYPE], job[STATE], job[PRIORITY], job[DUE_AT]}
+      jobs[id] = job
+      if job then old_members[id], old_dues[id] = members and members[i] or member(id, job), job[DUE_AT] end
     end
   end
 end
@@ -107,7 +77,7 @@ local function append(id, job, line)
 end
 
 local function fail(id, job, message)
-  job[FAILED_AT], job_fields[id .. ':r'], job_fields[id .. ':e'] = now, false, message
+  job[FAILED_AT], job_fields[id .. ':e'] = now, message
   append(id, job, 'error | ' .. message)
 end
 
@@ -137,30 +107,20 @@ end
 local DONE = {'done', {}}
 local of_queue, of_job = {}, {}
 
-function of_queue.save(new)
-  local key = new.key and 'key:' .. new.job_type .. '\0' .. new.key
-  local first = key and get(JOBS, job_fields, key)
-  if first then return {'saved', {tonumber(first)}} end
-  last_id = last_id + 1
-  local id = text(last_id)
-  local job = {new.job_type, false, new.priority, 0, 0, 0, 0, 0, 0, 0, now, now, 0, now, 0}
-  jobs[id], job_fields[id .. ':d'] = job, new.definition
-  if key then job_fields[key], job_fields[id .. ':k'] = id, key end
-  enter(id, job, new.delay > 0 and 'delayed' or 'inactive', new.delay > 0 and new.delay)
-  return {'saved', {last_id}}
-end
-
--- By type, how far claims have come through READY, which this script has not changed yet.
+-- By type, how far claims have come through INDEX, which this script has not changed yet.
 local taken = {}
 
 function of_queue.claim(claim)
   local job_type, claimed = claim.job_type, {}
   if pauses[job_type] or call('ZSCORE', PAUSED, job_type) then return {'claimed', claimed} end
-  local skip = taken[job_type] or 0
-  local ids = call('ZRANGEBYLEX', READY, '[' .. job_type .. '\0', '(' .. job_type .. '\1', 'LIMIT', skip, claim.limit)
-  taken[job_type] = skip + #ids
-  for i = 1, #ids do ids[i] = ids[i]:sub(#job_type + 4) end
-  load(ids)
+  local skip, lanes, ids = taken[job_type] or 0, job_type .. '\0', {}
+  local members = call('ZRANGEBYLEX', INDEX, '[' .. lanes .. 'A', '(' .. lanes .. 'a', 'LIMIT', skip, claim.limit)
+  taken[job_type] = skip + #members
+  for i = 1, #members do ids[i] = members[i]:sub(#lanes + 3) end
+  load(ids, members)
+  if #members < claim.limit and not get(META, meta_fields, 'hungry:' .. job_type) then
+    meta_fields['hungry:' .. job_type] = '1'
+  end
   for _, id in ipairs(ids) do
     local job = jobs[id]
     if job and job[STATE] == 'inactive' then
@@ -168,7 +128,7 @@ function of_queue.claim(claim)
       job[TOKEN], job[STARTED_AT], job[PROGRESS] = claim.token, now, 0
       emit('start', id, job_type)
       local length = #claimed
-      claimed[length + 1], claimed[length + 2] = tonumber(id), job[ATTEMPTS]
+      claimed[length + 1], claimed[length + 2], definitions[#definitions + 1] = id + 0, job[ATTEMPTS], id .. ':d'
     end
   end
   return {'claimed', claimed}
@@ -191,6 +151,7 @@ end
 
 function of_job.settle(id, job, settle)
   local to, failure = settle.to, settle.error
+  if job[STATE] == 'complete' and to ~= 'complete' then job_fields[id .. ':r'] = false end
   if job[STATE] == 'active' then
     job[DURATION] = math.max(0, now - job[STARTED_AT])
     if to == 'complete' then work_time = work_time + job[DURATION] end
@@ -206,10 +167,8 @@ function of_job.settle(id, job, settle)
   end
   if to == 'complete' and settle.wait == 0 then return remove(id, job) end
   if failure then return fail(id, job, failure[1]) end
-  if to == 'complete' or settle.attempts == 'reset' then
-    job_fields[id .. ':r'] = settle.result or false
-    if job[FAILED_AT] > 0 then job_fields[id .. ':e'] = false end
-  end
+  if settle.result then job_fields[id .. ':r'] = settle.result end
+  if job[FAILED_AT] > 0 and (to == 'complete' or settle.attempts == 'reset') then job_fields[id .. ':e'] = false end
 end
 
 function of_job.progress(id, job, progress)
@@ -285,12 +244,6 @@ function of_queue.unschedule(schedule)
   return DONE
 end
 
-function of_queue.fire(fire)
-  if schedule_times[fire.name] ~= nil or tonumber(call('ZSCORE', SCHEDULES, fire.name)) ~= fire.at then return {'stale', {}} end
-  schedule_times[fire.name] = fire.next_at
-  return of_queue.save(fire.job)
-end
-
 function of_queue.fault(fault)
   emit('error', 0, fault.job_type, fault.message)
   return DONE
@@ -308,7 +261,7 @@ end
 
 -- Decide -------------------------------------------------------------------------------------------------------------
 
-local ids, replies = {}, {}
+local ids = {}
 for _, change in ipairs(changes) do
   if change.id then
     change.id = text(change.id)
@@ -320,53 +273,41 @@ for i, change in ipairs(changes) do
   replies[i] = change.id and with_job(change) or of_queue[change.op](change)
 end
 
-local function ready_member(id, job_type, priority)
-  return job_type .. '\0' .. string.char(80 + priority) .. sortable(id)
-end
-
 -- All jobs that fall due at once share the text of that time.
 local times = {}
 
 for id, how in pairs(changed) do
-  local job, old = jobs[id], stored[id]
-  local old_type, old_state, old_priority, old_due = unpack(old or {})
-  local state, priority, due = job and job[STATE], job and job[PRIORITY], job and job[DUE_AT] or 0
+  local job = jobs[id]
+  local new_member, due = job and member(id, job), job and job[DUE_AT] or 0
   if job and how ~= 'lease' then job[UPDATED_AT] = now end
   job_fields[id] = job and pack(job)
-  if state ~= old_state and (job or old) then
-    if old then
-      drop(BY_STATE[old_state], id)
-      drop(BY_TYPE, type_prefix(old_type, old_state) .. sortable(id))
-    end
-    if job then
-      add(BY_STATE[state], id, id)
-      add(BY_TYPE, '0', type_prefix(job[TYPE], state) .. sortable(id))
-    end
-    if not job then drop(ALL, id) elseif not old then add(ALL, id, id) end
+  if new_member ~= old_members[id] then
+    drop(INDEX, old_members[id])
+    if job then add(INDEX, '0', new_member) end
   end
-  if state ~= old_state or priority ~= old_priority then
-    if old_state == 'inactive' then drop(READY, ready_member(id, old_type, old_priority)) end
-    if state == 'inactive' then add(READY, '0', ready_member(id, job[TYPE], priority)) end
-  end
-  if due > 0 and due ~= old_due then
+  if due > 0 and due ~= old_dues[id] then
     times[due] = times[due] or text(due)
     add(DUE, times[due], id)
-  elseif due == 0 and old and old_due > 0 then
+  elseif due == 0 and old_dues[id] > 0 then
     drop(DUE, id)
   end
 end
 for key, scores in pairs({[PAUSED] = pauses, [SCHEDULES] = schedule_times}) do
-  for member, score in pairs(scores) do
-    if score then add(key, text(score), member) else drop(key, member) end
+  for name, score in pairs(scores) do
+    if score then add(key, text(score), name) else drop(key, name) end
   end
 end
+if work_time > (tonumber(meta[4]) or 0) then meta_fields.work_time = text(work_time) end
 
-local packed = pack(replies)
-if not (next(changed) or next(meta_fields) or next(added) or events[1]) then return answer(last_event, replies, packed) end
+definitions = call_in_parts('HMGET', JOBS, definitions, {})
+if not (next(changed) or next(meta_fields) or next(added) or next(removed) or events[1]) then
+  return {last_event, pack(replies), definitions}
+end
 
 -- Write --------------------------------------------------------------------------------------------------------------
 
-local function write_fields(key, fields)
+-- Deletes the fields that are false, and returns the others with their values.
+local function after_deleting(key, fields)
   local set, deleted, length = {}, {}, 0
   for field, value in pairs(fields) do
     if value then
@@ -375,28 +316,15 @@ local function write_fields(key, fields)
       deleted[#deleted + 1] = field
     end
   end
-  call_in_parts('HSET', key, set)
   call_in_parts('HDEL', key, deleted)
+  return set
 end
 
--- A full server refuses a script only at its first write, and only if that may take memory. So new jobs are refused
--- whole, while all else goes through and can make room.
-local adds_jobs = last_id > (tonumber(meta[2]) or 0)
-if adds_jobs then meta_fields.id = text(last_id) else call('HDEL', META, '') end
-
-if not meta[1] then meta_fields.version = VERSION end
-if not meta[5] then add(SENDERS, text(now + SENDER_MEMORY), sender) end
-if work_time > (tonumber(meta[4]) or 0) then meta_fields.work_time = text(work_time) end
-meta_fields.event = text(last_event + #events)
-meta_fields[sender] = pack(request, now, last_event, packed)
-write_fields(META, meta_fields)
-write_fields(JOBS, job_fields)
+-- A full server refuses a script only at its first write, and only if that may take memory. With a deletion first,
+-- these go through, and can make room.
+meta_fields[''] = false
+local packed = record(after_deleting(META, meta_fields))
+call_in_parts('HSET', JOBS, after_deleting(JOBS, job_fields))
 for key, members in pairs(removed) do call_in_parts('ZREM', key, members) end
 for key, members in pairs(added) do call_in_parts('ZADD', key, members) end
-if events[1] then
-  local last = last_event + #events
-  local oldest = text(math.max(0, last - KEPT_EVENTS))
-  call('XADD', EVENTS, 'MINID', oldest, meta_fields.event, 'entry', pack({last, now, events}))
-end
-
-return answer(last_event, replies, packed)
+return {last_event, packed, definitions}

@@ -16,7 +16,7 @@ use super::{
     Answer, Change, ENTRIES_PER_READ, Entry, Filter, Page, Reply, Request, Status, Store, Stored, StoredSchedule,
 };
 use crate::jobs::{Counts, JobType, Priority, State, StoreError};
-use crate::store::sqlite::{Database, Format, Settings};
+use crate::store::sqlite::{Database, Format, Settings, Synchronous};
 
 const FORMAT: Format = Format { application_id: i32::from_be_bytes(*b"plJQ"), migrations: &[include_str!("v1.sql")] };
 
@@ -31,13 +31,19 @@ pub(in crate::jobs) struct Sqlite {
     writer: Database,
     /// Reads have their own connection, so that a long one delays no lease.
     reader: Database,
+    synchronous: Synchronous,
     written: Arc<Notify>,
 }
 
 impl Sqlite {
     pub async fn open(path: PathBuf, settings: Settings) -> Result<Self, StoreError> {
         let writer = Database::open(path.clone(), &FORMAT, settings).await?;
-        Ok(Self { writer, reader: Database::open(path, &FORMAT, settings).await?, written: Arc::default() })
+        Ok(Self {
+            writer,
+            reader: Database::open(path, &FORMAT, settings).await?,
+            synchronous: settings.synchronous,
+            written: Arc::default(),
+        })
     }
 
     /// Reads from one snapshot.
@@ -52,7 +58,11 @@ impl Sqlite {
 impl Store for Sqlite {
     fn write(&self, _: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>> {
         let written = self.written.clone();
+        // A power cut that undoes a claim only puts the job back, so it need not wait for the disk before it starts.
+        let only_claims = changes.iter().all(|change| matches!(change, Change::Claim { .. }));
+        let synchronous = if only_claims { Synchronous::Normal } else { self.synchronous };
         Box::pin(self.writer.call(move |connection| {
+            connection.execute_batch(synchronous.pragma())?;
             let (replies, has_events) = write::apply(connection, &changes)?;
             if has_events {
                 written.notify_one();

@@ -1,4 +1,4 @@
-//! Each [`Change`] in SQL. `write.lua` does the same for Redis, function for function.
+//! Each [`Change`] in SQL. `add.lua` and `write.lua` do the same for Redis, function for function.
 
 use std::sync::LazyLock;
 
@@ -163,7 +163,7 @@ impl Write<'_> {
             self.fail(&mut job, error)?;
         } else if result.is_some() {
             self.run("REPLACE INTO outcomes VALUES (?, ?, NULL)", params![job.id, result])?;
-        } else if *to == State::Complete || *attempts == Attempts::Reset {
+        } else if (*to == State::Complete) != (job.was == State::Complete) || *attempts == Attempts::Reset {
             self.run("DELETE FROM outcomes WHERE id = ?", [job.id])?;
         }
         self.put(job)

@@ -1,0 +1,55 @@
+-- How both scripts that write begin and end. A script does not roll back, so they only read until they know all that
+-- they will write.
+--
+-- ARGV: the sender, the request's number, the changes as MessagePack, and further fields of META that they will need.
+-- They return the last event before the write, the replies as MessagePack, and the definitions of claimed jobs.
+-- A reply is its name and some numbers.
+
+local SENDER_MEMORY = 7 * 86400000
+local sender, request = 'sender:' .. ARGV[1], tonumber(ARGV[2])
+
+local meta = call('HMGET', META, 'version', 'id', 'event', 'work_time', sender, unpack(ARGV, 4))
+if meta[1] and meta[1] ~= VERSION then return redis.error_reply('ERR the store now has format ' .. meta[1]) end
+local last_event = tonumber(meta[3]) or 0
+
+-- A command with any number of arguments; Lua's stack takes only some thousands.
+local function call_in_parts(command, key, arguments, replies)
+  for first = 1, #arguments, 4000 do
+    local reply = call(command, key, unpack(arguments, first, math.min(first + 3999, #arguments)))
+    for i = 1, replies and #reply or 0 do replies[first + i - 1] = reply[i] end
+  end
+  return replies
+end
+
+if meta[5] then
+  local number, _, event, replies = unpack_value(meta[5])
+  if number > request then return redis.error_reply('ERR this request was overtaken') end
+  if number == request then
+    local fields = {}
+    for _, reply in ipairs(unpack_value(replies)) do
+      for i = 1, reply[1] == 'claimed' and #reply[2] or 0, 2 do fields[#fields + 1] = format('%d:d', reply[2][i]) end
+    end
+    return {event, replies, call_in_parts('HMGET', JOBS, fields, {})}
+  end
+end
+
+local time = call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local changes, replies, events = unpack_value(ARGV[3]), {}, {}
+
+-- Writes these fields of META, keeps the replies for a resend, and logs the events. It returns the packed replies.
+local function record(fields)
+  local packed, last = pack(replies), last_event + #events
+  local count = #fields
+  fields[count + 1], fields[count + 2] = sender, pack(request, now, last_event, packed)
+  if events[1] then fields[count + 3], fields[count + 4] = 'event', format('%d', last) end
+  call_in_parts('HSET', META, fields)
+  if not meta[1] then call('HSET', META, 'version', VERSION) end
+  if not meta[5] then call('ZADD', SENDERS, format('%d', now + SENDER_MEMORY), sender) end
+  if events[1] then
+    local oldest = format('%d', math.max(0, last - KEPT_EVENTS))
+    call('XADD', EVENTS, 'MINID', oldest, format('%d', last), 'entry', pack({last, now, events}))
+  end
+  return packed
+end
+
