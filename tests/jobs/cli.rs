@@ -117,3 +117,24 @@ fn mistakes_on_the_command_line_are_named_and_help_shows_no_password() {
     let help = run(&store, &["add", "--help"], b"").unwrap();
     assert!(help.contains("Examples:") && !help.contains("secret"));
 }
+
+#[tokio::test]
+async fn a_command_that_cannot_start_or_leaves_a_process_behind_fails_no_job() {
+    let store = Store::sqlite();
+    let queue = store.open().await;
+    save(&queue, 12).await;
+    let mut cramped = Command::new("sh");
+    cramped.args([
+        "-c",
+        r#"ulimit -n 48; exec "$@""#,
+        "sh",
+        env!("CARGO_BIN_EXE_own-cli"),
+        "jobs",
+        "--store",
+        &store.address,
+    ]);
+    cramped.args(["work", "work", "--concurrency", "12", "--", "sh", "-c", "sleep 20 & echo 1"]);
+    let _worker = Process::start(cramped.stderr(Stdio::null()));
+    within_time(drained(&queue)).await;
+    assert!(recount(&queue).await.iter().all(|job| job.state == State::Complete && job.duration < 20_000));
+}

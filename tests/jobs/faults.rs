@@ -13,6 +13,8 @@ on_every_store! {
     a_worker_paused_past_its_lease_changes_nothing,
     a_failing_handler_runs_exactly_its_attempts_across_restarts,
     work_resumes_after_an_outage,
+    an_outage_longer_than_the_lease_reruns_nothing,
+    a_claim_that_waited_behind_a_blocking_handler_does_not_run_twice,
 }
 
 async fn producers_and_workers_are_killed_at_random(store: &Store) {
@@ -133,4 +135,29 @@ async fn work_resumes_after_an_outage(store: &Store) {
         async || matches!(events.next().await.unwrap().kind, EventKind::Error(error) if error.contains("unavailable")),
     )
     .await;
+}
+
+async fn an_outage_longer_than_the_lease_reruns_nothing(store: &Store) {
+    let queue = store.open().await;
+    let worker = queue.process_fn("work", 1, hang).lease(ms(1000)).close_timeout(ms(0)).await.unwrap();
+    let job = save(&queue, 1).await.remove(0);
+    when(&job, State::Active).await;
+    let outage = store.outage();
+    pause(4000).await;
+    drop(outage);
+    pause(2500).await;
+    worker.close().await.unwrap();
+    assert_eq!(job.record().await.unwrap().lost_leases, 0);
+}
+
+async fn a_claim_that_waited_behind_a_blocking_handler_does_not_run_twice(store: &Store) {
+    let queue = store.open().await;
+    let worker = store.rig("block");
+    for millis in [0, 1200, 0, 0, 0, 1200, 0, 0, 0, 0] {
+        queue.job("work", &millis).save().await.unwrap();
+    }
+    drained(&queue).await;
+    let mut runs = worker.lines.reaches(10).await;
+    runs.sort();
+    assert!(runs.windows(2).all(|pair| pair[0] != pair[1]), "{runs:?}");
 }

@@ -43,6 +43,8 @@ async fn an_address_that_is_no_store_is_refused_without_its_password() {
         "postgres://me:secret@127.0.0.1/db",
         "redis://me:secret/x@127.0.0.1",
         "redis:secret",
+        "redis//:secret@127.0.0.1",
+        "127.0.0.1:6379",
         "redis://127.0.0.1?secret=1",
     ] {
         let error = refusal(address).await;
@@ -71,7 +73,7 @@ async fn a_full_file_refuses_jobs_and_keeps_those_that_it_has() {
     assert!(matches!(*cause, JobError::Store(StoreError::Full { .. })), "{cause}");
     assert_eq!(Vec::from_iter(recount(&queue).await.iter().map(|job| job.id)), saved);
 
-    let _worker = echo(&store.open().await, 50).await;
+    let _worker = echo(&queue, 50).await;
     within_time(drained(&queue)).await;
     assert_eq!(queue.counts().await.unwrap().complete, saved.len() as u64);
 }

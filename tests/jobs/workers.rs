@@ -198,8 +198,12 @@ async fn another_process_cancels_a_running_job(store: &Store) {
     let worker = queue.process_fn("work", 1, handler).lease(ms(3_600_000)).await.unwrap();
     let job = queue.job("work", &0).attempts(3).save().await.unwrap();
     when(&job, State::Active).await;
-    store.open().await.cancel(1).await.unwrap();
-    assert_eq!(log.reaches(1).await, ["true"]);
+    let operator = store.open().await;
+    operator.set_state(1, State::Inactive).await.unwrap();
+    log.reaches(1).await;
+    when(&job, State::Active).await;
+    operator.cancel(1).await.unwrap();
+    assert_eq!(log.reaches(2).await, ["true", "true"]);
     worker.close().await.unwrap();
     assert_eq!(job.result::<String>().await, Err(JobError::Failed { id: 1, error: "cancelled".into() }));
 }

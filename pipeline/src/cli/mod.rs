@@ -58,14 +58,15 @@ fn duration(text: &str) -> Result<Duration, String> {
         .map_err(|_| "expected a number with a unit, such as 500ms, 30s, 5m, 1h or 7d".to_owned())
 }
 
-/// Waits for Ctrl-C, or for the signal with which a service manager stops a program.
+/// Waits for Ctrl-C, a closed terminal, or the signal with which a service manager stops a program.
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     {
-        use futures_util::future::select;
+        use futures_util::future::select_all;
         use tokio::signal::unix::{SignalKind, signal};
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        Ok(async move { drop(select(Box::pin(interrupt.recv()), Box::pin(terminate.recv())).await) })
+        let mut signals =
+            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
+        Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
     }
     #[cfg(not(unix))]
     Ok(async { drop(tokio::signal::ctrl_c().await) })

@@ -83,7 +83,7 @@ impl Queue {
             (None, None) => Filter::All,
             (None, Some(state)) => Filter::State(state),
             (Some(job_type), Some(state)) => Filter::TypeAndState(job_type, state),
-            (Some(job_type), None) => return self.ids_in_any_state(&job_type, page).await,
+            (Some(job_type), None) => Filter::Type(job_type),
         };
         self.read(|store| store.ids(filter.clone(), page)).await
     }
@@ -91,25 +91,6 @@ impl Queue {
     /// Some jobs. One that is removed meanwhile is left out.
     pub async fn list(&self, listing: Listing) -> Result<Vec<JobRecord>, JobError> {
         self.records(&self.ids(listing).await?).await
-    }
-
-    /// Stores index a type's jobs by state, so this merges five lists.
-    async fn ids_in_any_state(&self, job_type: &str, page: Page) -> Result<Vec<u64>, JobError> {
-        let (mut ids, end) = (Vec::new(), page.skip + page.take as u64);
-        for state in State::ALL {
-            for skip in (0..end).step_by(limits::BATCH) {
-                let part = Page { skip, take: (end - skip).min(limits::BATCH as u64) as usize, ..page };
-                let found =
-                    self.read(|store| store.ids(Filter::TypeAndState(job_type.to_owned(), state), part)).await?;
-                ids.extend_from_slice(&found);
-                if found.len() < part.take {
-                    break;
-                }
-            }
-        }
-        ids.sort_unstable_by(|a, b| if page.newest_first { b.cmp(a) } else { a.cmp(b) });
-        ids.dedup();
-        Ok(ids.into_iter().skip(page.skip as usize).take(page.take).collect())
     }
 
     async fn records(&self, ids: &[u64]) -> Result<Vec<JobRecord>, JobError> {

@@ -74,7 +74,7 @@ impl fmt::Display for Event {
 impl Event {
     fn new(Logged { happening, id, job_type, detail }: Logged, at: u64) -> Option<Self> {
         let kind = match happening {
-            Happening::Ready | Happening::Delayed => return None,
+            Happening::Ready | Happening::Taken | Happening::Delayed => return None,
             Happening::Start => EventKind::Start,
             Happening::Promotion => EventKind::Promotion,
             Happening::Progress => EventKind::Progress(detail.parse().ok()?),

@@ -147,6 +147,9 @@ impl Job {
     }
 
     fn write(&self, change: Change) -> Written {
+        if self.queue.0.writer.is_crowded() {
+            return Written(Box::pin(future::err(JobError::Backlog)));
+        }
         let (id, reply) = (self.id, self.queue.write_one(change));
         Written(Box::pin(async move { reply.await?.applied(id) }))
     }

@@ -30,7 +30,7 @@ pub(super) struct Shared {
     pub store: Arc<dyn Store>,
     pub settings: Settings,
     pub hints: broadcast::Sender<Hint>,
-    writer: Writer,
+    pub writer: Writer,
     runtime: tokio::runtime::Handle,
     /// Upkeep, and then the watcher once something waits for hints. They end with the queue.
     tasks: Mutex<JoinSet<()>>,
@@ -123,7 +123,7 @@ impl OpenQueue {
         self
     }
 
-    /// For SQLite: this process lets the file grow no larger, and reports [`StoreError::Full`] instead.
+    /// For SQLite: refuses jobs that would make the file larger, with [`StoreError::Full`].
     pub fn max_bytes(mut self, bytes: u64) -> Self {
         self.settings.sqlite.max_bytes = Some(bytes);
         self

@@ -110,9 +110,10 @@ impl Queue {
             if at > now {
                 break;
             }
-            let Plan { cron, job } = decode("the schedule", &definition)?;
-            match cron.next_after(now) {
-                Ok(next_at) => drop(self.write_one(Change::Fire { name, at, next_at, job: job.into_save() }).await?),
+            match decode("the schedule", &definition).and_then(|Plan { cron, job }| Ok((cron.next_after(now)?, job))) {
+                Ok((next_at, job)) => {
+                    drop(self.write_one(Change::Fire { name, at, next_at, job: job.into_save() }).await?)
+                }
                 // Another machine may know its time zone, and the other schedules must not wait for it.
                 Err(error) => result = Err(error),
             }

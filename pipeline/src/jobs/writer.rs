@@ -57,6 +57,11 @@ impl Writer {
         Self(sender)
     }
 
+    /// Whether half of the line is taken. The rest is kept for writes that must not be lost.
+    pub fn is_crowded(&self) -> bool {
+        self.0.capacity() < limits::WAITING_WRITES / 2
+    }
+
     /// The changes take their place in line at once, and are written even if the future is dropped.
     pub fn write(&self, changes: Vec<Change>) -> impl Future<Output = Result<Vec<Reply>, JobError>> + use<> {
         let (done, replies) = oneshot::channel();
@@ -76,10 +81,11 @@ async fn serve(store: Arc<dyn Store>, patience: Duration, mut writes: mpsc::Rece
     let mut next = writes.recv().await;
     while let Some(first) = &next {
         // A full store refuses new jobs. That must not fail the writes that would make room.
-        let (adds_jobs, until) = (first.adds_jobs(), first.since + patience);
+        let (adds_jobs, mut until) = (first.adds_jobs(), first.since);
         let (mut changes, mut waiting, mut load) = (Vec::new(), Vec::new(), Load::default());
         while let Some(write) = next.take_if(|write| load.has_room() && write.adds_jobs() == adds_jobs) {
             write.changes.iter().for_each(|change| load.add(change));
+            until = write.since + patience;
             waiting.push((write.changes.len(), write.done));
             changes.extend(write.changes);
             next = writes.try_recv().ok();

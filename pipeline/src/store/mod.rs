@@ -33,6 +33,10 @@ impl Address {
             "redis" | "rediss" => "Redis needs the feature `redis` of `annotated-pipeline`".to_owned(),
             _ if text.contains("://") => format!("`{scheme}://` is not supported; give a file's path, or `redis://`"),
             _ if text.is_empty() || text == ":memory:" => "a store is a file, so that it survives a crash".to_owned(),
+            // Taking `HOST:PORT` for a file would acknowledge jobs that no worker ever sees.
+            _ if text.contains(':') && address.is_relative() && !address.starts_with(".") => {
+                "it is neither a `redis://` URL nor a plain path; start a path that has a colon with `./`".to_owned()
+            }
             _ => return Ok(Self::Sqlite(address)),
         };
         Err(StoreError::Address(problem))

@@ -27,19 +27,24 @@ pub enum Synchronous {
     Normal,
 }
 
-impl Synchronous {
-    pub(crate) fn pragma(self) -> &'static str {
-        match self {
-            Self::Full => "PRAGMA synchronous = FULL",
-            Self::Normal => "PRAGMA synchronous = NORMAL",
-        }
-    }
-}
-
+/// What holds for a transaction.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Settings {
     pub synchronous: Synchronous,
     pub max_bytes: Option<u64>,
+}
+
+impl Settings {
+    pub fn apply(self, connection: &Connection) -> rusqlite::Result<()> {
+        let synchronous = if self.synchronous == Synchronous::Full { "FULL" } else { "NORMAL" };
+        let pages = match self.max_bytes {
+            Some(bytes) => bytes / connection.pragma_query_value(None, "page_size", |row| row.get::<_, u64>(0))?,
+            None => u64::MAX,
+        };
+        let pages = pages.clamp(1, u64::from(u32::MAX - 1));
+        connection.pragma_update(None, "synchronous", synchronous)?;
+        connection.pragma_update(None, "max_page_count", pages)
+    }
 }
 
 type Work = Box<dyn FnOnce(&mut Connection) + Send>;
@@ -51,11 +56,11 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub async fn open(path: PathBuf, format: &'static Format, settings: Settings) -> Result<Self, StoreError> {
+    pub async fn open(path: PathBuf, format: &'static Format) -> Result<Self, StoreError> {
         let (work, queue) = mpsc::channel::<Work>();
         let (opened, is_open) = oneshot::channel();
         let database = Self { path: path.as_path().into(), work };
-        thread::spawn(move || match connect(&path, format, settings) {
+        thread::spawn(move || match connect(&path, format) {
             Ok(mut connection) => {
                 let _ = opened.send(Ok(()));
                 queue.into_iter().for_each(|work| work(&mut connection));
@@ -81,7 +86,7 @@ impl Database {
     }
 }
 
-fn connect(path: &Path, format: &Format, settings: Settings) -> Result<Connection, StoreError> {
+fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
     let failed = |error| classify(path, &error);
     let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
     let mut connection = Connection::open_with_flags(path, flags).map_err(failed)?;
@@ -90,18 +95,15 @@ fn connect(path: &Path, format: &Format, settings: Settings) -> Result<Connectio
 
     // Before anything is written, so that someone else's file stays as it is.
     let is_current = version(path, &connection, format)? == format.migrations.len();
-    let pragmas = format!("PRAGMA journal_mode = WAL; PRAGMA fullfsync = ON; {}", settings.synchronous.pragma());
-    connection.execute_batch(&pragmas).map_err(failed)?;
+    let pragmas =
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY";
+    connection.execute_batch(pragmas).map_err(failed)?;
     if !is_current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
         let Format { application_id, migrations } = format;
         let steps = migrations[version(path, &transaction, format)?..].concat();
         let stamp = format!("PRAGMA application_id = {application_id}; PRAGMA user_version = {};", migrations.len());
         transaction.execute_batch(&(steps + &stamp)).and_then(|()| transaction.commit()).map_err(failed)?;
-    }
-    if let Some(max_bytes) = settings.max_bytes {
-        let page: u64 = connection.pragma_query_value(None, "page_size", |row| row.get(0)).map_err(failed)?;
-        connection.pragma_update(None, "max_page_count", (max_bytes / page).max(1)).map_err(failed)?;
     }
     Ok(connection)
 }

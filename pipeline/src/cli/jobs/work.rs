@@ -1,19 +1,23 @@
 //! `pipeline jobs work`.
 
 use std::ffi::OsString;
+use std::mem;
+use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use futures_util::future::join3;
+use futures_util::future::{Either, join3, select};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
+use tokio::time::{sleep, timeout};
 
 use super::one_line;
 use crate::Error;
 use crate::cli::{duration, stop_signal};
+use crate::core::report;
 use crate::jobs::{Job, Queue, limits};
 
 pub(super) const EXAMPLES: &str = "\
@@ -24,6 +28,9 @@ that, and otherwise as text. Each line of stderr goes to the job's log.
 Examples:
   pipeline jobs work email --concurrency 4 -- ./send-email --verbose
   pipeline jobs work shout -- sh -c 'tr a-z A-Z'";
+
+/// How long the pipes of a command that has ended are still read.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -63,26 +70,34 @@ async fn execute(command: Arc<[OsString]>, data: Box<RawValue>, job: Job) -> Res
     // So that Ctrl-C reaches only the worker, which lets the command finish.
     #[cfg(unix)]
     process.process_group(0);
-    let mut child =
-        Running(process.kill_on_drop(true).spawn().map_err(|error| format!("cannot start {:?}: {error}", command[0]))?);
+    let mut child = start(process.kill_on_drop(true), &job).await;
 
     let (Some(mut stdin), Some(stdout), Some(stderr)) =
         (child.0.stdin.take(), child.0.stdout.take(), child.0.stderr.take())
     else {
         return Err("the command has no pipes".into());
     };
-    // A command need not read its input.
-    let feed = async move { drop(stdin.write_all((one_line(data.get()) + "\n").as_bytes()).await) };
-    let ((), output, last_line) = join3(feed, read_result(stdout), log_lines(stderr, &job)).await;
-    let status = child.0.wait().await?;
+    let (mut output, mut last_line) = (Vec::new(), None);
+    let status = {
+        // A command need not read its input.
+        let feed = async move { drop(stdin.write_all((one_line(data.get()) + "\n").as_bytes()).await) };
+        let pipes = pin!(join3(feed, read_result(stdout, &mut output), log_lines(stderr, &job, &mut last_line)));
+        match select(pipes, pin!(child.0.wait())).await {
+            Either::Left((((), read, logged), exit)) => read.and(logged).and(exit.await),
+            // Something that it left running may hold the pipes open for good.
+            Either::Right((status, pipes)) => {
+                timeout(LAST_OUTPUT, pipes).await.map_or(Ok(()), |((), read, _)| read).and(status)
+            }
+        }?
+    };
     if !status.success() {
         return Err(format!(
             "the command ended with {status}{}",
-            last_line?.map_or(String::new(), |line| format!(": {line}"))
+            last_line.map_or(String::new(), |line| format!(": {line}"))
         )
         .into());
     }
-    let output = output?;
+
     if output.len() > limits::DATA_BYTES {
         return Err(Error::permanent(format!(
             "the command succeeded, but its output is over the limit of {} bytes",
@@ -94,21 +109,34 @@ async fn execute(command: Arc<[OsString]>, data: Box<RawValue>, job: Job) -> Res
     Ok((!text.is_empty()).then(|| serde_json::from_str(text).or_else(|_| to_raw_value(text))).transpose()?)
 }
 
-/// One byte past the limit at most. The rest is read too, so that the command can end.
-async fn read_result(mut stdout: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
-    let mut output = Vec::new();
-    (&mut stdout).take(limits::DATA_BYTES as u64 + 1).read_to_end(&mut output).await?;
-    io::copy(&mut stdout, &mut io::sink()).await?;
-    Ok(output)
+/// It is the worker's trouble if the system has no room for a process, so the job waits and uses no attempt.
+async fn start(command: &mut Command, job: &Job) -> Running {
+    let mut is_told = false;
+    loop {
+        match command.spawn() {
+            Ok(child) => return Running(child),
+            Err(error) if !mem::replace(&mut is_told, true) => {
+                report(format_args!("cannot start the command for job {}, and will keep trying: {error}", job.id()));
+            }
+            Err(_) => {}
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
 }
 
-/// Returns the last line, which most often says what went wrong.
-async fn log_lines(stderr: impl AsyncRead + Unpin, job: &Job) -> io::Result<Option<String>> {
-    let (mut stderr, mut last) = (BufReader::new(stderr), None);
+/// One byte past the limit at most. The rest is read too, so that the command can end.
+async fn read_result(mut stdout: impl AsyncRead + Unpin, output: &mut Vec<u8>) -> io::Result<()> {
+    (&mut stdout).take(limits::DATA_BYTES as u64 + 1).read_to_end(output).await?;
+    io::copy(&mut stdout, &mut io::sink()).await.map(drop)
+}
+
+/// Keeps the last line, which most often says what went wrong.
+async fn log_lines(stderr: impl AsyncRead + Unpin, job: &Job, last: &mut Option<String>) -> io::Result<()> {
+    let mut stderr = BufReader::new(stderr);
     loop {
         let mut line = Vec::new();
         if (&mut stderr).take(limits::LINE_BYTES as u64).read_until(b'\n', &mut line).await? == 0 {
-            return Ok(last);
+            return Ok(());
         }
         let written = job.log(last.insert(String::from_utf8_lossy(&line).trim_end().to_owned()));
         // Waiting now and then keeps a talkative command from running ahead of the store.

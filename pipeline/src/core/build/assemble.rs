@@ -44,7 +44,7 @@ impl Draft {
         let sinks_are_immediate = nodes[first_sink..].iter().all(Node::is_immediate);
         let has_detached_steps = nodes.iter().any(|node| node.blocks() || node.spec.origin == Origin::Pipeline);
         #[cfg(feature = "metrics")]
-        self.hooks.observers.push(Box::new(crate::core::observe::Metrics::default()));
+        self.hooks.observers.push(Arc::new(crate::core::observe::Metrics::default()));
 
         let nested = nodes.iter().filter_map(|node| node.spec.inner());
         let inner_pipelines =

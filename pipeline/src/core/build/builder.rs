@@ -296,7 +296,7 @@ impl<I: Any + Send + Sync> Builder<I> {
 
     /// Tells `observer` of every run.
     pub fn observer(self, observer: impl Observer) -> Self {
-        self.set(|draft| draft.hooks.observers.push(Box::new(observer)))
+        self.set(|draft| draft.hooks.observers.push(Arc::new(observer)))
     }
 }
 

@@ -62,6 +62,7 @@ impl Draft {
         let mut draft = Self::new(name.clone(), self.location, Type::of::<Given>(), new_slot::<One<Given>>);
         draft.entrants.push(Entrant::new(Box::new(spec), |_| {}));
         (draft.states, draft.uids) = (self.states.clone(), self.uids.clone());
+        draft.hooks.observers.clone_from(&self.hooks.observers);
         let engaged = draft
             .assemble()
             .map_err(Error::from)

@@ -74,7 +74,7 @@ type RunHandler = Box<dyn Fn(&RunError) -> Result<(), Error> + Send + Sync>;
 pub(crate) struct Hooks {
     pub author: Option<Resolver<String>>,
     pub tags: Vec<Resolver<Tags>>,
-    pub observers: Vec<Box<dyn Observer>>,
+    pub observers: Vec<Arc<dyn Observer>>,
     pub on_output: Vec<OutputHook>,
     pub recoveries: Vec<Recovery>,
 }

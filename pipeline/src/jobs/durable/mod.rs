@@ -112,6 +112,12 @@ impl Default for DurableOptions {
 
 const FORMAT: u32 = 1;
 
+/// What a call of any format has.
+#[derive(Deserialize)]
+struct Format {
+    format: u32,
+}
+
 /// The data of a durable sink's job.
 #[derive(Serialize, Deserialize)]
 struct StoredCall {
@@ -213,16 +219,18 @@ struct Caller<A> {
 impl<A: StorableArguments> Work for Caller<A> {
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, Handled> {
         Box::pin(async move {
-            let restored = decode::<StoredCall>("the stored call", data.get())
-                .and_then(|call| Ok((self.durable.restore(&call)?, call)));
-            let (Restored { given, context }, call) = match restored {
-                // A later release is being rolled out, and one of its processes can make the call.
-                Ok((_, call)) if call.format > FORMAT => {
-                    return Handled::Failed(format!("the call has the newer format {}", call.format).into());
-                }
-                Ok(restored) => restored,
-                Err(error) => return Handled::Failed(Error::permanent(error)),
-            };
+            // A later release is being rolled out, and one of its processes can make the call.
+            if let Ok(Format { format }) = decode("the stored call", data.get())
+                && format > FORMAT
+            {
+                return Handled::Failed(format!("the call has the newer format {format}").into());
+            }
+            let call = decode::<StoredCall>("the stored call", data.get());
+            let (Restored { given, context }, call) =
+                match call.and_then(|call| Ok((self.durable.restore(&call)?, call))) {
+                    Ok(restored) => restored,
+                    Err(error) => return Handled::Failed(Error::permanent(error)),
+                };
             let result = run_pipeline(&self.sink, given, context, |frame| restore_tags(frame, call), job, ttl).await;
             result.map_or_else(|handled| handled, |_| Handled::Done(None))
         })

@@ -85,6 +85,7 @@ pub(super) struct Status {
 pub(super) enum Filter {
     All,
     State(State),
+    Type(String),
     TypeAndState(String, State),
 }
 
@@ -134,6 +135,8 @@ pub(super) enum Happening {
     Error,
     /// Only a hint: jobs of this type can be claimed.
     Ready,
+    /// Only a hint: an operator has moved this active job.
+    Taken,
     /// Only a hint: a job may fall due sooner than any before.
     Delayed,
 }

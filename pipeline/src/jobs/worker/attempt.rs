@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Handled, Work};
 use crate::Error;
-use crate::core::error::catch_async;
+use crate::core::error::{catch, catch_async};
 use crate::jobs::definition::Definition;
 use crate::jobs::job::Attempt;
 use crate::jobs::storage::{Attempts, Claimed, Guard, Settle};
@@ -42,6 +42,7 @@ impl Assignment {
     pub async fn run(self, work: Arc<dyn Work>) -> Verdict {
         let Self { job, token, definition } = &self;
         let handled = match definition {
+            _ if job.is_cancelled() => Handled::Cancelled,
             Ok(Definition { data, ttl, .. }) => {
                 let ttl = (*ttl > 0).then(|| Duration::from_millis(*ttl));
                 let handling = std::pin::pin!(async { Ok(work.handle(data, job, ttl).await) });
@@ -68,7 +69,9 @@ impl Assignment {
                     wait => (State::Delayed, Some(wait)),
                 };
                 settle.attempts = Attempts::Add;
-                verdict.settle = verdict.settle.with_error(&error.to_string());
+                verdict.settle = verdict
+                    .settle
+                    .with_error(&catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string()));
             }
         }
         verdict

@@ -97,7 +97,7 @@ impl Crew {
         };
         let ours = events.iter().filter(|event| event.job_type == self.settings.job_type);
         self.is_hopeful |= ours.clone().any(|event| event.happening == Happening::Ready);
-        let ended = ours.filter(|event| matches!(event.happening, Happening::Failed | Happening::Remove));
+        let ended = ours.filter(|event| matches!(event.happening, Happening::Taken | Happening::Remove));
         let ended: HashSet<u64> = ended.map(|event| event.id).collect();
         if !ended.is_empty() && lock(&self.keeper.held).keys().any(|(id, _)| ended.contains(id)) {
             self.keeper.nudge();
@@ -162,17 +162,28 @@ impl Crew {
             changes.push(Change::Claim { job_type: job_type.clone(), limit, token, lease: millis(*lease) });
         }
 
+        let sent = Instant::now();
         let claimed = queue.write(changes).await?.pop();
         self.fault = None;
-        let mut held = lock(&self.keeper.held);
-        self.verdicts.drain(..settled).for_each(|verdict| drop(held.remove(&verdict.claim)));
-        if let Some(Reply::Claimed { jobs, last_event }) = claimed {
-            (self.is_hopeful, self.next_poll) = (jobs.len() == limit, Instant::now() + POLL);
-            for job in jobs {
-                let assignment = Assignment::new(queue, job, token, last_event);
-                held.insert((assignment.job.id(), token), assignment.job.clone());
-                self.running.spawn(assignment.run(self.settings.work.clone()));
+        for verdict in self.verdicts.drain(..settled) {
+            lock(&self.keeper.held).remove(&verdict.claim);
+        }
+        let Some(Reply::Claimed { jobs, last_event }) = claimed else { return Ok(()) };
+        (self.is_hopeful, self.next_poll) = (jobs.len() == limit, Instant::now() + POLL);
+        let assignments = Vec::from_iter(jobs.into_iter().map(|job| Assignment::new(queue, job, token, last_event)));
+        let claims = Vec::from_iter(assignments.iter().map(|assignment| (assignment.job.id(), token)));
+        lock(&self.keeper.held)
+            .extend(claims.iter().zip(&assignments).map(|(claim, assignment)| (*claim, assignment.job.clone())));
+
+        // The keeper could not know of these claims while the reply was held up, so others may have the jobs by now.
+        if !claims.is_empty() && sent.elapsed() > *lease / 3 {
+            match queue.write_one(Change::Renew { claims, lease: millis(*lease) }).await {
+                Ok(Reply::Renewed { lost }) => lost.iter().for_each(|&index| assignments[index].job.cancel_attempt()),
+                _ => assignments.iter().for_each(|assignment| assignment.job.cancel_attempt()),
             }
+        }
+        for assignment in assignments {
+            self.running.spawn(assignment.run(self.settings.work.clone()));
         }
         Ok(())
     }

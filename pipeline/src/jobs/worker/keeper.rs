@@ -1,4 +1,4 @@
-//! Renews a worker's leases from a thread and a connection of its own, so that no handler can hold that up.
+//! Renews a worker's leases from a thread of its own, through nothing that a handler could hold up.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};

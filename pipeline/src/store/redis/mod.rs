@@ -8,6 +8,7 @@ mod address;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::select_ok;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, ErrorKind, FromRedisValue, InfoDict, RedisError, ScriptInvocation, cmd};
 use tokio::sync::Mutex;
@@ -84,9 +85,9 @@ impl Link {
         if let (Some(name), Some(current)) = (&self.address.sentinel, &mut state.current)
             && current.confirmed_at.elapsed() > TRUST_SENTINELS_FOR
         {
-            let master = self.ask_sentinels(name).await;
+            let master = tokio::time::timeout(TRUST_SENTINELS_FOR / 5, self.ask_sentinels(name)).await;
             current.confirmed_at = Instant::now();
-            state.current.take_if(|current| master.is_ok_and(|master| master != current.node));
+            state.current.take_if(|current| matches!(master, Ok(Ok(master)) if master != current.node));
         }
         let current = match state.current.take() {
             Some(current) => current,
@@ -108,20 +109,19 @@ impl Link {
         result
     }
 
+    /// All at once, so that one that hangs holds nothing up.
     async fn ask_sentinels(&self, name: &str) -> Result<Node, StoreError> {
-        let mut error = StoreError::Address(format!("no sentinel knows a master called `{name}`"));
-        for sentinel in &self.address.nodes {
-            let asked = async {
-                let mut connection = self.connect(sentinel.clone(), Role::Sentinel).await?;
-                cmd("SENTINEL").arg("get-master-addr-by-name").arg(name).query_async(&mut connection).await
-            };
-            match asked.await {
-                Ok(Some(master)) => return Ok(master),
-                Ok(None) => {}
-                Err(failure) => error = self.classify(&failure),
-            }
-        }
-        Err(error)
+        let ask = |sentinel: &Node| {
+            let connecting = self.connect(sentinel.clone(), Role::Sentinel);
+            Box::pin(async move {
+                let mut connection = connecting.await.map_err(|error| self.classify(&error))?;
+                let master =
+                    cmd("SENTINEL").arg("get-master-addr-by-name").arg(name).query_async(&mut connection).await;
+                let master: Option<Node> = master.map_err(|error| self.classify(&error))?;
+                master.ok_or_else(|| StoreError::Address(format!("no sentinel knows a master called `{name}`")))
+            })
+        };
+        Ok(select_ok(Vec::from_iter(self.address.nodes.iter().map(ask))).await?.0)
     }
 
     /// Connects to `node`, or to where its cluster sends us for our keys.

@@ -111,6 +111,7 @@ impl Store for Redis {
         let (state, job_type) = match filter {
             Filter::All => ("", None),
             Filter::State(state) => (state.as_str(), None),
+            Filter::Type(job_type) => ("", Some(job_type)),
             Filter::TypeAndState(job_type, state) => (state.as_str(), Some(job_type)),
         };
         self.read("ids", (skip, take, newest_first, state, job_type))

@@ -153,6 +153,7 @@ function of_job.settle(id, job, settle)
   local to, failure = settle.to, settle.error
   if job[STATE] == 'complete' and to ~= 'complete' then job_fields[id .. ':r'] = false end
   if job[STATE] == 'active' then
+    if type(settle.guard) == 'table' then emit('taken', id, job[TYPE]) end
     job[DURATION] = math.max(0, now - job[STARTED_AT])
     if to == 'complete' then work_time = work_time + job[DURATION] end
   end

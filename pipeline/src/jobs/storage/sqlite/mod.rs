@@ -31,19 +31,14 @@ pub(in crate::jobs) struct Sqlite {
     writer: Database,
     /// Reads have their own connection, so that a long one delays no lease.
     reader: Database,
-    synchronous: Synchronous,
+    settings: Settings,
     written: Arc<Notify>,
 }
 
 impl Sqlite {
     pub async fn open(path: PathBuf, settings: Settings) -> Result<Self, StoreError> {
-        let writer = Database::open(path.clone(), &FORMAT, settings).await?;
-        Ok(Self {
-            writer,
-            reader: Database::open(path, &FORMAT, settings).await?,
-            synchronous: settings.synchronous,
-            written: Arc::default(),
-        })
+        let writer = Database::open(path.clone(), &FORMAT).await?;
+        Ok(Self { writer, reader: Database::open(path, &FORMAT).await?, settings, written: Arc::default() })
     }
 
     /// Reads from one snapshot.
@@ -60,9 +55,11 @@ impl Store for Sqlite {
         let written = self.written.clone();
         // A power cut that undoes a claim only puts the job back, so it need not wait for the disk before it starts.
         let only_claims = changes.iter().all(|change| matches!(change, Change::Claim { .. }));
-        let synchronous = if only_claims { Synchronous::Normal } else { self.synchronous };
+        let synchronous = if only_claims { Synchronous::Normal } else { self.settings.synchronous };
+        // A full file refuses new jobs, and must still let those that it has be worked off.
+        let max_bytes = self.settings.max_bytes.filter(|_| changes.iter().any(|change| change.added().is_some()));
         Box::pin(self.writer.call(move |connection| {
-            connection.execute_batch(synchronous.pragma())?;
+            Settings { synchronous, max_bytes }.apply(connection)?;
             let (replies, has_events) = write::apply(connection, &changes)?;
             if has_events {
                 written.notify_one();
@@ -97,7 +94,25 @@ impl Store for Sqlite {
         let sql = move |condition| format!("SELECT id FROM jobs {condition} ORDER BY id {order} LIMIT ?1 OFFSET ?2");
         self.read(move |db| match filter {
             Filter::All => every(db, &sql(""), params![take, skip], only),
-            Filter::State(state) => every(db, &sql("WHERE state = ?3"), params![take, skip, state], only),
+            Filter::State(State::Active) => {
+                let condition =
+                    "INDEXED BY jobs_by_type WHERE state = 2 AND type IN (SELECT type FROM counts WHERE state = 2)";
+                every(db, &sql(condition), params![take, skip], only)
+            }
+            Filter::State(state) => every(
+                db,
+                &sql("INDEXED BY jobs_by_state WHERE state != 2 AND state = ?3"),
+                params![take, skip, state],
+                only,
+            ),
+            Filter::Type(job_type) => {
+                // The index has a type's jobs by state, and SQLite merges these in order.
+                let of = |state: State| {
+                    format!("SELECT id FROM jobs INDEXED BY jobs_by_type WHERE type = ?3 AND state = {}", state as u8)
+                };
+                let sql = format!("{} ORDER BY id {order} LIMIT ?1 OFFSET ?2", State::ALL.map(of).join(" UNION ALL "));
+                every(db, &sql, params![take, skip, job_type], only)
+            }
             Filter::TypeAndState(job_type, state) => every(
                 db,
                 &sql("INDEXED BY jobs_by_type WHERE type = ?3 AND state = ?4"),

@@ -20,7 +20,8 @@ CREATE TABLE jobs (
 ) STRICT;
 CREATE INDEX jobs_ready ON jobs (type, priority) WHERE state = 0;
 CREATE INDEX jobs_due ON jobs (due_at) WHERE due_at > 0;
-CREATE INDEX jobs_by_state ON jobs (state);
+-- Jobs are active only briefly, and few at a time. They are listed through jobs_by_type, which saves two writes a job.
+CREATE INDEX jobs_by_state ON jobs (state) WHERE state != 2;
 CREATE INDEX jobs_by_type ON jobs (type, state);
 CREATE UNIQUE INDEX jobs_by_key ON jobs (type, key) WHERE key IS NOT NULL;
 

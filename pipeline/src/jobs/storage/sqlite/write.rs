@@ -107,20 +107,22 @@ impl Write<'_> {
 
     fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: u64) -> Result<Reply> {
         // The index is named, because the planner's choice would otherwise change with the table's history.
-        static SQL: LazyLock<String> = LazyLock::new(|| {
-            select("INDEXED BY jobs_ready WHERE state = 0 AND type = ? ORDER BY priority, id LIMIT ?")
-        });
+        const READY: &str =
+            "SELECT id, attempts, json FROM jobs INDEXED BY jobs_ready CROSS JOIN definitions USING (id)
+                             WHERE state = 0 AND type = ? ORDER BY priority, id LIMIT ?";
+        const START: &str =
+            "UPDATE jobs SET state = 2, progress = 0, token = ?1, due_at = ?2, started_at = ?3, updated_at = ?3
+                             WHERE id = ?4";
+        let claimed = |row: &Row<'_>| Ok(Claimed { id: row.get(0)?, attempts: row.get(1)?, definition: row.get(2)? });
         let is_paused = first(self.db, "SELECT 1 FROM paused WHERE type = ?", [job_type], |_| Ok(()))?.is_some();
-        let mut jobs = Vec::new();
-        for mut job in if is_paused { Vec::new() } else { every(self.db, &SQL, params![job_type, limit], job)? } {
-            let definition =
-                self.db.prepare_cached("SELECT json FROM definitions WHERE id = ?")?.query_row([job.id], only)?;
-            jobs.push(Claimed { id: job.id, attempts: job.status.attempts, definition });
-            self.enter(&mut job, State::Active, Some(lease));
-            (job.status.token, job.status.started_at, job.status.progress) = (token, self.now, 0);
-            self.emit(Happening::Start, &job, "");
-            self.put(job)?;
+        let jobs = if is_paused { Vec::new() } else { every(self.db, READY, params![job_type, limit], claimed)? };
+        let mut start = self.db.prepare_cached(START)?;
+        for job in &jobs {
+            start.execute([token, self.now + lease, self.now, job.id])?;
+            self.books.emit(Happening::Start, job.id, job_type, "");
         }
+        self.books.count(job_type, State::Inactive, -(jobs.len() as i64));
+        self.books.count(job_type, State::Active, jobs.len() as i64);
         Ok(Reply::Claimed { jobs, last_event: self.last_event })
     }
 
@@ -135,8 +137,11 @@ impl Write<'_> {
         Ok(Reply::Renewed { lost })
     }
 
-    fn settle(&mut self, mut job: Job, Settle { to, wait, attempts, result, error, .. }: &Settle) -> Result<()> {
+    fn settle(&mut self, mut job: Job, Settle { guard, to, wait, attempts, result, error, .. }: &Settle) -> Result<()> {
         if job.was == State::Active {
+            if let Guard::States(_) = guard {
+                self.emit(Happening::Taken, &job, "");
+            }
             job.status.duration = self.now.saturating_sub(job.status.started_at);
             self.books.work_time += if *to == State::Complete { job.status.duration } else { 0 };
         }
@@ -159,11 +164,15 @@ impl Write<'_> {
         if (*to, *wait) == (State::Complete, Some(0)) {
             return self.remove(job);
         }
+        let forgets_result = job.was == State::Complete && *to != State::Complete;
+        let forgets_error = job.was != State::Complete
+            && job.status.failed_at > 0
+            && (*to == State::Complete || *attempts == Attempts::Reset);
         if let Some((error, _)) = error {
             self.fail(&mut job, error)?;
         } else if result.is_some() {
             self.run("REPLACE INTO outcomes VALUES (?, ?, NULL)", params![job.id, result])?;
-        } else if (*to == State::Complete) != (job.was == State::Complete) || *attempts == Attempts::Reset {
+        } else if forgets_result || forgets_error {
             self.run("DELETE FROM outcomes WHERE id = ?", [job.id])?;
         }
         self.put(job)
