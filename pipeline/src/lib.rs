@@ -23,7 +23,7 @@
 //! ```
 //!
 //! Start at [`Builder`] for a pipeline's settings, [`IntoComponent`] for a component's, and [`Output`] for what a run
-//! leaves behind.
+//! leaves behind. The feature `jobs` adds the module of that name.
 #![warn(missing_docs)]
 
 #[cfg(feature = "cli")]

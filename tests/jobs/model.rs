@@ -44,15 +44,18 @@ async fn random_operations_agree_with_a_model(store: &Store) {
             Operation::Prioritize(priority) => queue.set_priority(id, priority).await,
         }));
         for ((id, operation), result) in burst.iter().zip(results.await) {
-            let applies = match (model.get_mut(id), *operation) {
-                (None, _) | (Some((State::Complete | State::Failed, _)), Operation::Cancel) => None,
-                (Some(job), Operation::Cancel) => Some(job.0 = State::Failed),
-                (Some(job), Operation::Retry) => Some(job.0 = State::Inactive),
-                (Some(job), Operation::Move(state)) => Some(job.0 = state),
-                (Some(job), Operation::Prioritize(priority)) => Some(job.1 = priority),
-                (Some(_), Operation::Remove) => model.remove(id).map(drop),
+            let before = model.get(id).copied();
+            let (applies, after) = match (before, *operation) {
+                (None, _) | (Some((State::Complete | State::Failed, _)), Operation::Cancel) => (false, before),
+                (Some((_, priority)), Operation::Cancel) => (true, Some((State::Failed, priority))),
+                (Some((_, priority)), Operation::Retry) => (true, Some((State::Inactive, priority))),
+                (Some((_, priority)), Operation::Move(state)) => (true, Some((state, priority))),
+                (Some((state, _)), Operation::Prioritize(priority)) => (true, Some((state, priority))),
+                (Some(_), Operation::Remove) => (true, None),
             };
-            assert_eq!(result.ok(), applies, "{operation:?} on {id}");
+            model.remove(id);
+            model.extend(after.map(|job| (*id, job)));
+            assert_eq!(result.is_ok(), applies, "{operation:?} on {id}");
         }
     }
     assert_eq!(BTreeMap::from_iter(recount(&queue).await.iter().map(|job| (job.id, (job.state, job.priority)))), model);

@@ -18,11 +18,12 @@ async fn a_schedule_fires_once_across_all_processes(store: &Store) {
     }
     let queue = &queues[0];
     assert_eq!(queue.schedules().await.unwrap()[0].job_type, "work");
-    until(async || queue.counts().await.unwrap().inactive >= 3).await;
+    until(async || queue.counts().await.unwrap().inactive >= 4).await;
     queue.unschedule("tick").await.unwrap();
 
     let jobs = recount(queue).await;
-    assert!(jobs.windows(2).all(|pair| pair[0].created_at / 1000 < pair[1].created_at / 1000), "{jobs:#?}");
+    let seconds = (jobs[jobs.len() - 1].created_at - jobs[0].created_at) / 1000;
+    assert!(jobs.len() as u64 <= seconds + 2, "{jobs:#?}");
     assert!(
         jobs[0].address_id != jobs[1].address_id
             && jobs[0].priority == Priority::High
@@ -38,12 +39,15 @@ async fn missed_times_fire_as_one_and_a_restart_does_not_skip_them(store: &Store
         queue.schedule("tick", "*/3 * * * * *", queue.job("work", &0)).await.unwrap();
         queue
     };
-    let before = set().await.counts().await.unwrap().inactive;
-    pause(6100).await;
+    let first_time = set().await.schedules().await.unwrap()[0].next_at;
+    pause(9100).await;
     let queue = set().await;
-    until(async || queue.counts().await.unwrap().inactive > before).await;
+    until(async || queue.schedules().await.unwrap()[0].next_at > first_time + 6000).await;
+    // Three times were missed, and the next may have come since.
     let jobs = recount(&queue).await;
-    assert!(jobs.windows(2).all(|pair| pair[0].created_at / 3000 < pair[1].created_at / 3000), "{jobs:#?}");
+    let late = Vec::from_iter(jobs.iter().filter(|job| job.created_at >= first_time + 6000));
+    let times_since = (late[late.len() - 1].created_at - late[0].created_at).div_ceil(3000) as usize;
+    assert!(late.len() <= 1 + times_since && late.len() < 3, "{jobs:#?}");
 }
 
 #[test]

@@ -46,7 +46,10 @@ async fn a_pipeline_handles_jobs_with_progress_logs_and_a_result(store: &Store) 
     let email = || Email { to: Address { domain: "example.com".into() } };
     let (queue, closed) = (store.open().await, Log::default());
     let on_close = closed.clone();
-    let builder = Pipeline::<Email>::builder("email").step(send).on_close(async move || Ok(on_close.push("closed")));
+    let builder = Pipeline::<Email>::builder("email").step(send).on_close(async move || {
+        on_close.push("closed");
+        Ok(())
+    });
     let pipeline = builder.build().unwrap();
     pipeline.run(email()).await.unwrap();
 
@@ -211,7 +214,10 @@ async fn another_process_cancels_a_running_job(store: &Store) {
 async fn closing_waits_to_a_deadline_and_releases_the_rest(store: &Store) {
     let queue = store.open().await;
     let jobs = queue.save_all([1500_u64, 600_000, 0].map(|millis| queue.job("work", &millis))).await.unwrap();
-    let handler = async |millis: u64, _| Ok(pause(millis).await);
+    let handler = async |millis: u64, _| {
+        pause(millis).await;
+        Ok(())
+    };
     let worker = queue.process_fn("work", 2, handler).lease(ms(1000)).close_timeout(ms(2500)).await.unwrap();
     when(&jobs[1], State::Active).await;
     worker.close().await.unwrap();
