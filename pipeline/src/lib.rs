@@ -23,7 +23,7 @@
 //! ```
 //!
 //! Start at [`Builder`] for a pipeline's settings, [`IntoComponent`] for a component's, and [`Output`] for what a run
-//! leaves behind. The feature `jobs` adds the module of that name.
+//! leaves behind. The features `jobs` and `query` add the modules of those names.
 #![warn(missing_docs)]
 
 #[cfg(feature = "cli")]
@@ -31,6 +31,10 @@ pub mod cli;
 mod core;
 #[cfg(feature = "jobs")]
 pub mod jobs;
+#[cfg(feature = "query")]
+pub mod query;
+#[cfg(feature = "query")]
+pub mod records;
 #[cfg(feature = "jobs")]
 mod store;
 

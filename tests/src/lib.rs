@@ -20,4 +20,5 @@ pages! {
 #[cfg(feature = "integrations")]
 pages! {
     jobs: "docs/jobs.md",
+    queries: "docs/queries.md",
 }

@@ -10,6 +10,7 @@ pub mod observe;
 pub mod results;
 pub mod run;
 pub mod sinks;
+pub mod spelling;
 pub mod testing;
 pub mod wrappers;
 

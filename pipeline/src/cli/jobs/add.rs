@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use crate::Error;
-use crate::cli::duration;
 use crate::jobs::{Backoff, Job, JobError, NewJob, Priority, Queue, limits};
+use crate::records::parse_duration;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -29,7 +29,7 @@ pub(super) struct Arguments {
     #[arg(long, default_value_t)]
     priority: Priority,
     /// Run it no sooner than this
-    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     delay: Option<Duration>,
     /// How many runs it gets in all
     #[arg(long, default_value_t = 1, value_name = "N")]
@@ -38,10 +38,10 @@ pub(super) struct Arguments {
     #[arg(long)]
     backoff: Option<Growth>,
     /// The wait that the backoff starts from [default: the delay]
-    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     backoff_delay: Option<Duration>,
     /// Fail a run that takes longer
-    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     ttl: Option<Duration>,
     /// If the type has a job with this key, print that job's id instead
     #[arg(long, requires = "json")]

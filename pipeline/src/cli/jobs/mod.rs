@@ -13,6 +13,12 @@ use crate::Error;
 use crate::jobs::{JobRecord, Listing, Queue, State, limits};
 use crate::store::Address;
 
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  pipeline jobs add email '{\"to\": \"a@example.com\"}'
+  pipeline jobs work email --concurrency 4 -- ./send-email
+  pipeline jobs stats --store redis://127.0.0.1:6379";
+
 #[derive(Args)]
 pub(super) struct Arguments {
     /// A SQLite file, or a redis:// URL

@@ -16,9 +16,10 @@ use tokio::time::{sleep, timeout};
 
 use super::one_line;
 use crate::Error;
-use crate::cli::{duration, stop_signal};
+use crate::cli::stop_signal;
 use crate::core::report;
 use crate::jobs::{Job, Queue, limits};
+use crate::records::parse_duration;
 
 pub(super) const EXAMPLES: &str = "\
 The command is started without a shell. It gets the job's data as one JSON line on stdin, and PIPELINE_JOB_ID and
@@ -40,10 +41,10 @@ pub(super) struct Arguments {
     #[arg(long, default_value_t = 1, value_name = "N")]
     concurrency: usize,
     /// How long after this worker dies its jobs go to another
-    #[arg(long, value_parser = duration, default_value = "30s", value_name = "DURATION")]
+    #[arg(long, value_parser = parse_duration, default_value = "30s", value_name = "DURATION")]
     lease: Duration,
     /// How long to wait for running jobs when interrupted; the rest go back to the queue
-    #[arg(long, value_parser = duration, default_value = "15s", value_name = "DURATION")]
+    #[arg(long, value_parser = parse_duration, default_value = "15s", value_name = "DURATION")]
     close_timeout: Duration,
     /// The command and its arguments
     #[arg(last = true, required = true)]

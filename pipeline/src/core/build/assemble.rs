@@ -21,6 +21,15 @@ impl Draft {
             roster::settle(mem::take(&mut self.entrants), mem::take(&mut self.replacements), &mut mistakes);
         for entrant in &mut entrants {
             self.complete(&mut entrant.spec);
+            if let Some(handler) = entrant.spec.options.on_close.take() {
+                self.on_close.insert(
+                    0,
+                    Box::pin(async move {
+                        handler();
+                        Ok(())
+                    }),
+                );
+            }
         }
         let states = Vec::from_iter(self.states.iter().map(|(ty, state, _)| (*ty, state.clone())));
         let (layout, bindings) = self.lay_out(&entrants, &states, &mut mistakes);

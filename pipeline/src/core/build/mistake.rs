@@ -1,5 +1,6 @@
 use std::fmt;
 
+use crate::core::spelling::misspelt;
 use crate::{Location, Type};
 
 /// Everything that `build()` found wrong.
@@ -91,22 +92,7 @@ pub enum Problem {
 
 /// `"; did you mean ..?"`, if a candidate differs from `wanted` in case or by a slip of the hand.
 pub(super) fn did_you_mean<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let scored = candidates.into_iter().map(|candidate| (edit_distance(wanted, candidate), candidate));
-    let (_, nearest) = scored.filter(|&(distance, _)| distance <= wanted.len().div_ceil(3).max(2)).min()?;
-    Some(format!("; did you mean {nearest:?}?"))
-}
-
-fn edit_distance(a: &str, b: &str) -> usize {
-    let b: Vec<char> = b.to_lowercase().chars().collect();
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    for (i, x) in a.to_lowercase().chars().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
-        for (j, &y) in b.iter().enumerate() {
-            let best = (diagonal + usize::from(x != y)).min(row[j] + 1).min(row[j + 1] + 1);
-            diagonal = std::mem::replace(&mut row[j + 1], best);
-        }
-    }
-    row[b.len()]
+    misspelt(wanted, candidates).map(|nearest| format!("; did you mean {nearest:?}?"))
 }
 
 impl fmt::Display for Mistake {

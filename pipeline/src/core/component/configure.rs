@@ -44,6 +44,11 @@ impl<F, S, A> Component<F, S, A> {
         self
     }
 
+    #[cfg(feature = "query")]
+    pub(crate) fn on_pipeline_close(self, handler: impl Fn() + Send + Sync + 'static) -> Self {
+        self.set(|options| options.on_close = Some(Arc::new(handler)))
+    }
+
     fn set(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.spec.options);
         self

@@ -100,6 +100,8 @@ pub(crate) struct Options {
     pub handlers: Vec<Handler>,
     pub evaluator: Option<Evaluator>,
     pub handoff: Option<Arc<dyn Handoff>>,
+    /// Called when its pipeline has closed, before the on-close handlers.
+    pub on_close: Option<Arc<dyn Fn() + Send + Sync>>,
     pub pinned: Option<bool>,
     pub background: Option<bool>,
     pub side_by_side: Option<usize>,
@@ -178,6 +180,7 @@ impl Options {
             handlers: either(self.handlers, weaker.handlers),
             evaluator: self.evaluator.or(weaker.evaluator),
             handoff: self.handoff.or(weaker.handoff),
+            on_close: self.on_close.or(weaker.on_close),
             pinned: self.pinned.or(weaker.pinned),
             background: self.background.or(weaker.background),
             side_by_side: self.side_by_side.or(weaker.side_by_side),

@@ -1,0 +1,123 @@
+//! Carries records to the query, and its answers to the printer.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::messages::Messages;
+use super::print::Printer;
+use crate::Error;
+use crate::cli::{note, warn};
+use crate::query::{Evaluation, Invalid, Query, WallClock};
+use crate::records::{Reader, Record, RecordError};
+
+pub(super) struct Answering {
+    messages: Messages,
+    evaluation: Evaluation,
+    printer: Printer,
+    clock: Option<WallClock>,
+    /// A message's number is its line, counted on through the files. Each has the number before its first line.
+    files: Vec<(u64, String)>,
+    last_number: u64,
+    /// Whether the wall clock sets the periods, until the user has been told that a file's times do not.
+    has_wall_timers: bool,
+    skips_invalid: bool,
+    /// How many were invalid, and the first.
+    skipped: Option<(u64, String)>,
+}
+
+impl Answering {
+    pub fn new(query: &Query, messages: Messages, printer: Printer, on_wall_clock: bool, skips_invalid: bool) -> Self {
+        let (mut evaluation, clock) = (query.start(), on_wall_clock.then(WallClock::start));
+        clock.inspect(|clock| evaluation.advance(clock.now()));
+        let has_wall_timers = on_wall_clock && query.has_timers();
+        let (files, last_number, skipped) = (Vec::new(), 0, None);
+        Self { messages, evaluation, printer, clock, files, last_number, has_wall_timers, skips_invalid, skipped }
+    }
+
+    pub fn begin_file(&mut self, name: String, is_stored: bool) {
+        self.files.push((self.last_number, name));
+        if is_stored && std::mem::take(&mut self.has_wall_timers) {
+            note("periods and windows follow the wall clock; for the records' own times, give --time FIELD");
+        }
+    }
+
+    /// Takes the records that the reader has ready.
+    pub fn take_from(&mut self, reader: &mut Reader) -> Result<(), Error> {
+        self.tick()?;
+        if self.messages.need_only_named_fields() {
+            reader.narrow();
+        }
+        let (before, name) = self.files.last().cloned().unwrap_or_default();
+        while let Some(record) = reader.next_ready() {
+            match record {
+                Ok(Record { value, line }) => match self.messages.of(value) {
+                    Ok(message) => {
+                        self.last_number = before + line;
+                        self.evaluation.push(message.numbered(self.last_number));
+                        self.print_answers()?;
+                    }
+                    Err(reason) => self.invalid(|_| format!("{name}: line {line}: {reason}"))?,
+                },
+                Err(error @ RecordError::Invalid { .. }) => self.invalid(|_| format!("{name}: {error}"))?,
+                Err(error) => return Err(format!("{name}: {error}").into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the clock to now, if it is the wall clock.
+    pub fn tick(&mut self) -> Result<(), Error> {
+        self.clock.inspect(|clock| self.evaluation.advance(clock.now()));
+        self.print_answers()
+    }
+
+    pub fn until_timer(&self) -> Option<Duration> {
+        Some(self.clock?.instant(self.evaluation.due()?) - Instant::now())
+    }
+
+    /// Writes out what has been printed. A table does so only if the pause may be long.
+    pub fn pause(&mut self, may_be_long: bool) -> Result<(), Error> {
+        self.printer.flush(may_be_long)
+    }
+
+    /// Closes the open periods if the input was read to its end, and says what the user should know.
+    pub fn conclude(&mut self, reading: Result<(), Error>) -> Result<(), Error> {
+        let result = reading.and_then(|()| self.tick()).and_then(|()| {
+            self.evaluation.end();
+            self.print_answers()
+        });
+        result.and(self.printer.finish())?;
+        self.messages.warnings().iter().for_each(warn);
+        self.skipped.as_ref().inspect(|(count, first)| warn(format!("skipped {count} invalid; the first: {first}")));
+        Ok(())
+    }
+
+    #[inline]
+    fn print_answers(&mut self) -> Result<(), Error> {
+        while let Some(answer) = self.evaluation.next_answer() {
+            match answer {
+                Ok(answer) => self.printer.print(answer)?,
+                Err(invalid) => self.invalid(|answering| answering.placed(&invalid))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn placed(&self, Invalid { message, cause }: &Invalid) -> String {
+        let place = message.and_then(|number| {
+            let (before, name) = self.files.iter().rfind(|(before, _)| *before < number)?;
+            Some(format!("{name}: line {}: ", number - before))
+        });
+        format!("{}{cause}", place.unwrap_or_default())
+    }
+
+    fn invalid(&mut self, describe: impl FnOnce(&Self) -> String) -> Result<(), Error> {
+        match &mut self.skipped {
+            _ if !self.skips_invalid => return Err(describe(self).into()),
+            Some((count, _)) => *count += 1,
+            None => self.skipped = Some((1, describe(self))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Makes messages of records, and notices what the query looks for in vain.
+
+use crate::core::spelling::nearest;
+use crate::query::{FieldWatch, Message, Query};
+use crate::records::{TimeError, TimeSpelling, Value};
+
+pub(super) struct Messages {
+    query: Query,
+    time: Option<String>,
+    value: Option<String>,
+    spelling: TimeSpelling,
+    in_records: FieldWatch,
+    in_messages: FieldWatch,
+    count: u64,
+    arrays: u64,
+    /// A topic that was seen, until one has matched.
+    unmatched: Option<Option<String>>,
+}
+
+/// A field by its name, or else by a path such as `meta.time`.
+fn field<'a>(record: &'a Value, name: &str) -> &'a Value {
+    match &record[name] {
+        Value::Null => name.split('.').fold(record, |value, part| &value[part]),
+        value => value,
+    }
+}
+
+impl Messages {
+    /// The fields of this many records are all read, to find the nearest to a missing one.
+    const SAMPLE: u64 = 1000;
+
+    pub fn new(query: &Query, time: Option<String>, value: Option<String>, spelling: TimeSpelling) -> Self {
+        let in_records = FieldWatch::of_fields(value.as_deref().filter(|name| !name.contains('.')).as_slice());
+        let (in_messages, unmatched) = (FieldWatch::of(query), query.topic().map(|_| None));
+        Self { query: query.clone(), time, value, spelling, in_records, in_messages, count: 0, arrays: 0, unmatched }
+    }
+
+    pub fn named_fields(&self) -> impl Iterator<Item = &str> {
+        let options = self.time.iter().chain(&self.value).flat_map(|name| name.split('.').take(1).chain([&**name]));
+        let topic = self.query.reads_topics().then_some("topic");
+        options.chain(topic).chain(self.query.named_fields().filter(|_| self.value.is_none()))
+    }
+
+    pub fn need_only_named_fields(&self) -> bool {
+        self.count >= Self::SAMPLE && (self.value.is_some() || !self.query.needs_whole_messages())
+    }
+
+    #[inline]
+    pub fn of(&mut self, record: Value) -> Result<Message, String> {
+        self.count += 1;
+        self.arrays += u64::from(record.as_array().is_some());
+        self.in_records.see(&record);
+        let time = self
+            .time
+            .as_ref()
+            .map(|name| self.spelling.read(field(&record, name)).map_err(|error| unusable_time(name, &record, &error)));
+        let topic = if self.query.reads_topics() { record["topic"].as_str() } else { None };
+        if let (Some(seen), Some(topic)) = (&mut self.unmatched, topic) {
+            seen.get_or_insert_with(|| Value::from(topic).excerpt());
+            self.unmatched.take_if(|_| self.query.takes_topic(topic));
+        }
+        let (topic, time) = (topic.map(Into::into), time.transpose()?);
+        let value = match &self.value {
+            Some(name) => field(&record, name).clone(),
+            None => record,
+        };
+        self.in_messages.see(&value);
+        Ok(Message { value, topic, time, number: None })
+    }
+
+    /// What may explain an empty or null answer.
+    pub fn warnings(&self) -> Vec<String> {
+        let glob = self.query.topic().unwrap_or_default();
+        let mut warnings = match &self.unmatched {
+            _ if self.count == 0 => return Vec::new(),
+            Some(Some(seen)) => vec![format!("no record's topic matches {glob:?}; the first is {seen}")],
+            Some(None) => vec![format!(
+                "no record has a field \"topic\" with a string to match {glob:?}; to take every record, start the query with `.`"
+            )],
+            None => Vec::new(),
+        };
+        warnings.extend(self.in_records.missing().chain(self.in_messages.missing()));
+        if !warnings.is_empty() && self.arrays == self.count {
+            warnings.push("each record is an array; to read the elements of one as records, give --format json".into());
+        }
+        warnings
+    }
+}
+
+#[cold]
+fn unusable_time(name: &str, record: &Value, error: &TimeError) -> String {
+    let hint = match (error, record) {
+        (TimeError::Missing, Value::Object(object)) if object.get(name).is_none() => {
+            nearest(name, object.iter().take(1000).map(|(key, _)| key))
+                .map(|key| format!("; the nearest field is {key:?}"))
+        }
+        (TimeError::Missing, Value::Array(_)) => Some("; for an array of records, give --format json".into()),
+        _ => None,
+    };
+    format!("field {name:?}: {error}{}", hint.unwrap_or_default())
+}

@@ -1,0 +1,91 @@
+//! What goes into a query, and what comes out.
+
+use std::time::Duration;
+
+use crate::query::limits::JUMP_PERIODS;
+use crate::records::{Text, Time, Value, format_duration};
+
+/// One input of a query.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub(crate) value: Value,
+    pub(crate) topic: Option<Text>,
+    pub(crate) time: Option<Time>,
+    pub(crate) number: Option<u64>,
+}
+
+impl Message {
+    /// A message without a topic, which happens at whatever time the query's clock shows.
+    pub fn new(value: impl Into<Value>) -> Self {
+        Self { value: value.into(), topic: None, time: None, number: None }
+    }
+
+    /// What the start of a query is matched against.
+    pub fn topic(self, topic: &str) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    /// When it happened: a [`Time`], a `SystemTime` or epoch milliseconds.
+    pub fn at(self, time: impl Into<Time>) -> Self {
+        Self { time: Some(time.into()), ..self }
+    }
+
+    /// What [`Invalid`] calls it, such as its line. By default messages are counted from 1.
+    pub fn numbered(self, number: u64) -> Self {
+        Self { number: Some(number), ..self }
+    }
+}
+
+impl From<Value> for Message {
+    fn from(value: Value) -> Self {
+        Self::new(value)
+    }
+}
+
+impl From<serde_json::Value> for Message {
+    fn from(value: serde_json::Value) -> Self {
+        Self::new(value)
+    }
+}
+
+/// One result of a query.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Answer {
+    /// What the clock showed: the end of a period or window, or the time of a message.
+    pub time: Time,
+    /// The result.
+    pub value: Value,
+}
+
+/// A message, or something made of messages, that was dropped at one operator. The query can go on.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{}{cause}", message.map(|number| format!("message {number}: ")).unwrap_or_default())]
+pub struct Invalid {
+    /// The [number](Message::numbered) of the message at fault, or for a timer or the end, of the last one taken.
+    pub message: Option<u64>,
+    /// Why.
+    pub cause: Cause,
+}
+
+/// Why something is [`Invalid`].
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs)]
+pub enum Cause {
+    /// An operator cannot use it.
+    #[error("`{operator}` {reason}")]
+    Unfit { operator: &'static str, reason: String },
+    /// It is older than the clock. With this `delay` it would have been in time.
+    #[error(
+        "the time {time} is too late, as {clock} has been reached; give --delay {} or more, or --delay all to sort the \
+         whole input",
+        format_duration(*delay)
+    )]
+    Late { time: Time, clock: Time, delay: Duration },
+    /// It would move the clock by more than [`JUMP_PERIODS`].
+    #[error(
+        "the time jumps from {clock} to {time}, which is over the limit of {JUMP_PERIODS} periods of {}",
+        format_duration(*period)
+    )]
+    Jump { time: Time, clock: Time, period: Duration },
+}

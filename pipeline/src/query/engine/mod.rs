@@ -1,0 +1,20 @@
+//! Runs a query. Nothing here reads a clock for a message that has a time, or waits.
+
+mod chain;
+mod evaluation;
+mod fork;
+mod groups;
+mod held;
+mod message;
+mod periodic;
+mod stream;
+
+pub use chain::Moment;
+pub(super) use chain::{Chain, Link, Machine};
+pub use evaluation::Evaluation;
+pub(super) use evaluation::Settings;
+pub(super) use fork::Fork;
+pub(super) use groups::Groups;
+pub use message::{Answer, Cause, Invalid, Message};
+pub(super) use periodic::Periodic;
+pub(super) use stream::Streaming;

@@ -1,0 +1,109 @@
+//! C's printf, for one value. The `sprintf` crate rounds differently from C and ignores an integer's precision.
+
+use winnow::ascii::{digit0, digit1};
+use winnow::combinator::{alt, opt, preceded, repeat};
+use winnow::error::EmptyError;
+use winnow::prelude::*;
+use winnow::token::{any, none_of, take_while};
+
+use super::Unfit;
+use super::kinds::number;
+use crate::query::limits::FORMAT_WIDTH;
+use crate::records::Value;
+
+pub(super) struct Format {
+    before: String,
+    flags: String,
+    width: usize,
+    precision: Option<usize>,
+    conversion: Conversion,
+    after: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Conversion {
+    Fixed,
+    Exponent,
+    Decimal,
+    Hex,
+    Text,
+}
+
+fn text(input: &mut &str) -> winnow::Result<String, EmptyError> {
+    repeat(0.., alt(("%%".value('%'), none_of('%')))).parse_next(input)
+}
+
+impl Format {
+    pub fn parse(pattern: &str) -> Result<Self, String> {
+        let flags = take_while(0.., ['-', '+', '0', ' ']);
+        let (before, _, flags, width, precision, letter, after) =
+            (text, '%', flags, opt(digit1), opt(preceded('.', digit0)), any, text)
+                .parse(pattern)
+                .map_err(|_| "a format needs exactly one conversion, such as %.2f; for a percent sign, write %%")?;
+        let conversion = match letter {
+            'f' => Conversion::Fixed,
+            'e' => Conversion::Exponent,
+            'd' => Conversion::Decimal,
+            'x' => Conversion::Hex,
+            's' => Conversion::Text,
+            _ => return Err(format!("expected a conversion %f, %e, %d, %x or %s, found {letter:?}")),
+        };
+        let size = |digits: &str| {
+            let size =
+                if digits.is_empty() { Some(0) } else { digits.parse().ok().filter(|&size| size <= FORMAT_WIDTH) };
+            size.ok_or_else(|| format!("a format's width or precision is over the limit of {FORMAT_WIDTH}"))
+        };
+        let (width, precision) = (size(width.unwrap_or_default())?, precision.map(size).transpose()?);
+        Ok(Self { before, flags: flags.into(), width, precision, conversion, after })
+    }
+
+    pub fn apply(&self, value: &Value) -> Result<String, Unfit> {
+        let Self { before, width, precision, conversion, after, .. } = self;
+        let has = |flag| self.flags.contains(flag);
+        let body = self.body(value)?;
+        let sign = match conversion {
+            Conversion::Hex | Conversion::Text => "",
+            _ if number(value)?.as_f64() < 0.0 => "-",
+            _ if has('+') => "+",
+            _ if has(' ') => " ",
+            _ => "",
+        };
+        let takes_zeros = match conversion {
+            Conversion::Fixed | Conversion::Exponent => true,
+            Conversion::Decimal | Conversion::Hex => precision.is_none(),
+            Conversion::Text => false,
+        };
+        let room = width.saturating_sub(sign.len());
+        Ok(if has('-') {
+            format!("{before}{sign}{body:<room$}{after}")
+        } else if has('0') && takes_zeros {
+            format!("{before}{sign}{body:0>room$}{after}")
+        } else {
+            format!("{before}{:>width$}{after}", [sign, &body].concat())
+        })
+    }
+
+    /// Without sign or padding.
+    fn body(&self, value: &Value) -> Result<String, Unfit> {
+        let places = self.precision.unwrap_or(6);
+        let digits = match self.conversion {
+            Conversion::Text => return Ok(value.text().chars().take(self.precision.unwrap_or(usize::MAX)).collect()),
+            Conversion::Fixed => return Ok(format!("{:.places$}", number(value)?.as_f64().abs())),
+            Conversion::Exponent => {
+                let printed = format!("{:.places$e}", number(value)?.as_f64().abs());
+                let (mantissa, exponent) = printed.split_once('e').unwrap_or_default();
+                return Ok(format!("{mantissa}e{:+03}", exponent.parse().unwrap_or(0)));
+            }
+            Conversion::Decimal => match (number(value)?.as_i128(), number(value)?.as_f64()) {
+                (Some(whole), _) => whole.abs().to_string(),
+                (None, double) if double.fract() == 0.0 => format!("{:.0}", double.abs()),
+                _ => return Err(Unfit::expected("a whole number", value)),
+            },
+            Conversion::Hex => match number(value)?.as_i128() {
+                Some(whole @ 0..) => format!("{whole:x}"),
+                _ => return Err(Unfit::expected("a whole number from 0 to 2^64 - 1", value)),
+            },
+        };
+        Ok(format!("{:0>1$}", digits.trim_start_matches('0'), self.precision.unwrap_or(1)))
+    }
+}

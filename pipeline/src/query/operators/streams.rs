@@ -1,0 +1,99 @@
+//! The operators that give any number of results.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Operator, Operators, Unfit};
+use crate::query::compile::Flow;
+use crate::query::engine::Fork;
+use crate::query::{Expression, Moment};
+use crate::records::{Time, Value};
+
+pub(super) fn add(operators: Operators) -> Operators {
+    operators
+        .stream("where", |arguments| Ok(Where(arguments.at_least_one("predicate")?.into())))
+        .stream("concat", |_| Ok(Concat))
+        .stream("after", |arguments| {
+            Ok(After { window: arguments.required("window")?, trigger: Where(arguments.rest()?.into()), open: None })
+        })
+        .machine("merge", |arguments| arguments.at_least_one("path").map(Fork::merge))
+        .machine("zip", |arguments| arguments.labelled().map(Fork::zip))
+        .flow(Flow::Passes, &["where"])
+        .flow(Flow::Picks, &["concat"])
+        .flow(Flow::Collects, &["after"])
+        .flow(Flow::Computes, &["merge", "zip"])
+}
+
+#[derive(Clone)]
+struct Where(Arc<[Expression]>);
+
+impl Where {
+    fn holds(&self, message: &Value, now: &Moment<'_>) -> bool {
+        self.0.iter().all(|predicate| predicate.test(message, now))
+    }
+}
+
+impl Operator for Where {
+    fn message(&mut self, message: Value, now: &Moment<'_>, results: &mut Vec<Value>) -> Result<(), Unfit> {
+        if self.holds(&message, now) {
+            results.push(message);
+        }
+        Ok(())
+    }
+
+    fn remembers(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone)]
+struct Concat;
+
+impl Operator for Concat {
+    fn message(&mut self, message: Value, _: &Moment<'_>, results: &mut Vec<Value>) -> Result<(), Unfit> {
+        let Value::Array(elements) = message else { return Err(Unfit::expected("an array", &message)) };
+        results.extend(elements);
+        Ok(())
+    }
+
+    fn remembers(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone)]
+struct After {
+    window: Duration,
+    trigger: Where,
+    /// When it ends, and what it has.
+    open: Option<(Time, Vec<Value>)>,
+}
+
+impl Operator for After {
+    const HAS_TIMERS: bool = true;
+
+    fn message(&mut self, message: Value, now: &Moment<'_>, _: &mut Vec<Value>) -> Result<(), Unfit> {
+        match &mut self.open {
+            Some((_, messages)) => messages.push(message),
+            None if self.trigger.holds(&message, now) => self.open = Some((now.time + self.window, vec![message])),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn due(&self) -> Option<Time> {
+        self.open.as_ref().map(|&(end, _)| end)
+    }
+
+    fn timer(&mut self, _: &Moment<'_>, results: &mut Vec<Value>) {
+        self.end(results);
+    }
+
+    fn end(&mut self, results: &mut Vec<Value>) {
+        results.extend(self.open.take().map(|(_, messages)| messages.into()));
+    }
+
+    fn remembers(&self) -> bool {
+        self.open.is_some()
+    }
+}

@@ -1,0 +1,176 @@
+//! Queries and predicates that have been checked.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::compile::{Compiler, Fields, Scope, Timing};
+use super::engine::{Chain, Settings};
+use super::glob::Glob;
+use super::{Evaluation, Expression, Moment, Operators, QueryError, syntax};
+use crate::records::{Text, Time, Value, millis};
+
+/// A query, which can be started any number of times. `str::parse` makes one with the built-in operators.
+#[derive(Clone)]
+pub struct Query {
+    compiled: Arc<Compiled>,
+    period: Option<Duration>,
+    delay: Duration,
+}
+
+struct Compiled {
+    text: String,
+    topic: Option<(Text, Glob)>,
+    chain: Chain,
+    timing: Timing,
+    fields: Fields,
+    grouping: Vec<String>,
+}
+
+impl Query {
+    /// Parses and checks a query that may name these operators.
+    pub fn parse_with(text: &str, operators: &Operators) -> Result<Self, QueryError> {
+        let (mut compiler, mut scope) = (Compiler::new(text, operators), Scope::default());
+        let parsed =
+            syntax::query(text).and_then(|source| Ok((compiler.path(&source.steps, &mut scope)?, source.topic)));
+        let (chain, topic) = parsed.map_err(|error| error.in_text(text))?;
+        let Compiler { timing, fields, .. } = compiler;
+        let topic = topic.map(|text| (text.clone(), Glob::new(&text)));
+        let compiled = Compiled { text: text.into(), topic, chain, timing, fields, grouping: scope.grouping };
+        Ok(Self { compiled: compiled.into(), period: None, delay: Duration::from_secs(60) })
+    }
+
+    /// The period of operators that name none, rounded up to whole milliseconds. By default it is the whole input.
+    pub fn period(self, period: Duration) -> Self {
+        Self { period: Some(Duration::from_millis(millis(period).max(1) as u64)), ..self }
+    }
+
+    /// How far out of order messages with a time may come. The default is a minute; `Duration::MAX` sorts the whole input.
+    pub fn delay(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
+    /// Starts it, with no messages yet.
+    pub fn start(&self) -> Evaluation {
+        let (topic, shortest_period) = (self.compiled.topic.clone().map(|(_, glob)| glob), self.shortest_period());
+        let delay = self.has_timers().then_some(self.delay);
+        Evaluation::new(
+            self.compiled.chain.clone(),
+            Settings { topic, default_period: self.period, shortest_period, delay },
+        )
+    }
+
+    /// Whether it has a period or a window, so that its answers depend on when messages happen.
+    pub fn has_timers(&self) -> bool {
+        self.compiled.timing.has_timers || self.shortest_period().is_some()
+    }
+
+    fn shortest_period(&self) -> Option<Duration> {
+        let Timing { has_default_period, shortest_period, .. } = self.compiled.timing;
+        self.period.filter(|_| has_default_period).into_iter().chain(shortest_period).min()
+    }
+
+    /// The glob that topics must match, unless it starts with `.`.
+    pub fn topic(&self) -> Option<&str> {
+        self.compiled.topic.as_ref().map(|(text, _)| text.as_str())
+    }
+
+    /// Whether it takes messages of this topic.
+    pub fn takes_topic(&self, topic: &str) -> bool {
+        self.compiled.topic.as_ref().is_none_or(|(_, glob)| glob.matches(topic))
+    }
+
+    /// Whether its answers can depend on the topics of messages.
+    pub fn reads_topics(&self) -> bool {
+        self.compiled.topic.is_some() || self.fields().reads_moment
+    }
+
+    /// The fields of a message that it names.
+    pub fn named_fields(&self) -> impl Iterator<Item = &str> {
+        self.fields().names()
+    }
+
+    /// Whether its answers can depend on other fields than those.
+    pub fn needs_whole_messages(&self) -> bool {
+        self.fields().needs_whole
+    }
+
+    /// If its answers are objects of groups, the key of each level of `group-by`, as it is written.
+    pub fn grouping(&self) -> &[String] {
+        &self.compiled.grouping
+    }
+
+    pub(super) fn fields(&self) -> &Fields {
+        &self.compiled.fields
+    }
+}
+
+impl FromStr for Query {
+    type Err = QueryError;
+
+    fn from_str(text: &str) -> Result<Self, QueryError> {
+        Self::parse_with(text, &Operators::default())
+    }
+}
+
+impl fmt::Debug for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Query").field(&self.compiled.text).finish()
+    }
+}
+
+/// An expression on its own, as a rule for routing or filtering.
+///
+/// ```
+/// # use pipeline::query::Predicate;
+/// let rule: Predicate = "status >= 500 and path like '/api/*'".parse()?;
+/// assert!(rule.test(&serde_json::json!({"status": 503, "path": "/api/orders"}).into()));
+/// # Ok::<(), pipeline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Predicate {
+    text: Arc<str>,
+    expression: Expression,
+    fields: Arc<Fields>,
+}
+
+impl Predicate {
+    /// Parses and checks a predicate that may name the value operators among these.
+    pub fn parse_with(text: &str, operators: &Operators) -> Result<Self, QueryError> {
+        let mut compiler = Compiler::new(text, operators);
+        let node = syntax::predicate(text).and_then(|term| compiler.term(&term, &Scope::default()));
+        let expression = Expression(node.map_err(|error| error.in_text(text))?.into());
+        Ok(Self { text: text.into(), expression, fields: compiler.fields.into() })
+    }
+
+    /// Whether the value satisfies it. For `meta()`, the topic is the value's field `topic`, and the time the system's.
+    pub fn test(&self, value: &Value) -> bool {
+        let now = self.fields.reads_moment.then(|| Moment { topic: value["topic"].as_str(), time: Time::now() });
+        self.expression.test(value, &now.unwrap_or(Moment { topic: None, time: Time::default() }))
+    }
+
+    /// The fields of a value that it names.
+    pub fn named_fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.names()
+    }
+
+    /// Whether it can depend on other fields than those.
+    pub fn needs_whole_messages(&self) -> bool {
+        self.fields.needs_whole
+    }
+}
+
+impl FromStr for Predicate {
+    type Err = QueryError;
+
+    fn from_str(text: &str) -> Result<Self, QueryError> {
+        Self::parse_with(text, &Operators::default())
+    }
+}
+
+impl fmt::Debug for Predicate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Predicate").field(&self.text).finish()
+    }
+}

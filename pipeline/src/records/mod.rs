@@ -1,0 +1,30 @@
+//! Records as queries and workflows see them: JSON [`Value`]s, their [`Time`]s, and the [`Reader`] that takes them from
+//! JSON lines, JSON arrays, CSV and TSV.
+//!
+//! ```
+//! use pipeline::records::{Format, Options, Reader};
+//!
+//! let file = "Sales in March\n\nitem;price\ntea;2,50\n".as_bytes();
+//! let mut reader = Reader::new(file, Options::default().format(Format::Csv))?;
+//! let record = reader.next().unwrap()?;
+//! assert_eq!((record.line, record.value.to_string()), (4, r#"{"item":"tea","price":2.5}"#.into()));
+//! # Ok::<(), pipeline::Error>(())
+//! ```
+
+mod duration;
+pub mod limits;
+mod read;
+mod time;
+mod value;
+
+pub use duration::{DurationError, parse_duration};
+pub(crate) use duration::{format_duration, millis};
+pub use read::{Decimal, Format, Options, Reader, Record, RecordError};
+pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
+pub(crate) use value::Text;
+pub use value::{Number, Object, Value};
+
+/// A word that names none of an option's choices.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("expected one of: {0}")]
+pub struct UnknownChoice(&'static str);

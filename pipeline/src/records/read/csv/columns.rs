@@ -1,0 +1,129 @@
+//! A table's columns, which make records of its rows.
+
+use foldhash::{HashMap, HashSet};
+
+use super::number::{Convention, Reading, is_number};
+use super::row::{Cell, cells};
+use crate::records::limits::COLUMNS;
+use crate::records::read::error::HAS_NULS;
+use crate::records::{Object, Options, Text, Value};
+
+pub(super) struct Columns {
+    pub separator: u8,
+    /// The header as it was written, and its line.
+    pub header: (String, u64),
+    /// Without those at the end that have no name.
+    columns: Vec<Column>,
+    convention: Convention,
+}
+
+struct Column {
+    /// Only the first column's can be empty, as where a data frame's index was saved.
+    name: Option<Text>,
+    /// Whether the caller asks for it.
+    is_named: bool,
+}
+
+impl Columns {
+    pub fn new(header: &str, line: u64, separator: u8, options: &Options) -> Result<Self, String> {
+        let names = cells(header, separator).take(COLUMNS + 1).map(|cell| Text::from(cell.text().trim()));
+        let mut names = Vec::from_iter(names);
+        if header.contains('\0') {
+            return Err(HAS_NULS.into());
+        } else if names.len() > COLUMNS {
+            return Err(format!("the table is over the limit of {COLUMNS} columns"));
+        } else if options.header_line.is_none() && names.iter().all(|name| name.is_empty() || is_number(name)) {
+            return Err(format!(
+                "a table needs a header that names its columns; if this is it, give --header-line {line}"
+            ));
+        }
+        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+        for wanted in &options.named {
+            let alike = |name: &Text| name.to_lowercase() == wanted.to_lowercase() && !options.named.contains(name);
+            if !names.contains(wanted) {
+                names.iter_mut().filter(|name| alike(name)).for_each(|name| name.clone_from(wanted));
+            }
+            if names.iter().filter(|name| *name == wanted).count() > 1 {
+                return Err(format!("several columns are called {wanted:?}; rename all but one"));
+            }
+        }
+        let (mut taken, mut repeats) = (HashSet::from_iter(names.iter().cloned()), HashMap::default());
+        let columns = names.into_iter().enumerate().map(|(index, name)| {
+            let repeat = repeats.entry(name.clone()).or_insert(0);
+            let mut numbered = std::iter::repeat_with(|| {
+                *repeat += 1;
+                if *repeat == 1 { (name.clone(), true) } else { (format!("{name} ({repeat})").into(), false) }
+            });
+            let unique = numbered.find(|(name, is_first)| *is_first || taken.insert(name.clone()));
+            let name = unique.map(|(name, _)| name).filter(|_| index == 0 || !name.is_empty());
+            Column { is_named: name.as_ref().is_some_and(|name| options.named.contains(name)), name }
+        });
+        let convention = Convention::of(options.decimal, separator);
+        Ok(Self { separator, header: (header.into(), line), columns: columns.collect(), convention })
+    }
+
+    /// Lets a row show how the table writes its numbers.
+    pub fn preview(&mut self, row: &str) {
+        if self.convention == Convention::Open {
+            cells(row, self.separator).for_each(|cell| drop(self.convention.read(cell.text().trim())));
+        }
+    }
+
+    pub fn record(&mut self, row: &str, is_narrowed: bool) -> Result<Value, String> {
+        let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { self.columns.len() });
+        let mut count = 0;
+        for cell in cells(row, self.separator) {
+            match self.columns.get(count) {
+                Some(Column { name: Some(_), is_named: false }) if is_narrowed => {}
+                Some(Column { name: Some(name), is_named }) => {
+                    let value = value(cell, &mut self.convention, *is_named).map_err(|cell| doubtful(&cell, name))?;
+                    entries.push((name.clone(), value));
+                }
+                _ if cell.is_empty() => {}
+                _ => return Err(self.misfit(format!("cell {} has a value, and no name in", count + 1))),
+            }
+            count += 1;
+        }
+        if count < self.columns.len() {
+            return Err(self.misfit(format!("the row has {count} of the {} cells of", self.columns.len())));
+        }
+        Ok(Object::from_distinct(entries).into())
+    }
+
+    fn misfit(&self, how: String) -> String {
+        format!(
+            "{how} the header on line {}; quote cells that hold a {:?}, or if the table was misjudged give --header-line \
+             or --separator",
+            self.header.1, self.separator as char
+        )
+    }
+
+    /// Whether it has a word like "Total" and otherwise only numbers.
+    pub fn looks_like_totals(&self, row: &str) -> bool {
+        let mut filled = cells(row, self.separator).filter(|cell| !cell.is_empty()).map(Cell::text).peekable();
+        let words = ["total", "totals", "sum", "grand total"];
+        let is_label = |cell: &str| words.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word));
+        filled.next().is_some_and(|first| is_label(&first))
+            && filled.peek().is_some()
+            && filled.all(|cell| !matches!({ self.convention }.read(&cell), Reading::Text))
+    }
+}
+
+/// Fails with a doubtful number that the caller would use.
+fn value(cell: Cell<'_>, convention: &mut Convention, is_named: bool) -> Result<Value, Value> {
+    let text = cell.text();
+    match convention.read(text.trim()) {
+        Reading::Number(number) => Ok(number.into()),
+        Reading::Doubtful if is_named => Err((*text).into()),
+        _ if text.trim().is_empty() => Ok(Value::Null),
+        _ => Ok((*text).into()),
+    }
+}
+
+fn doubtful(cell: &Value, column: &str) -> String {
+    format!(
+        "{} in column {column:?} can be read in more than one way; give --decimal point (1,234.5), --decimal comma \
+         (1.234,5) or --decimal plain (a cell with a comma is text)",
+        cell.excerpt()
+    )
+}

@@ -1,0 +1,187 @@
+//! JSON values. They are our own because objects keep their order, `1` equals `1.0`, and short text needs no allocation.
+
+mod deserialize;
+mod number;
+mod object;
+mod serialize;
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Index;
+
+pub(crate) use compact_str::CompactString as Text;
+pub use number::Number;
+pub use object::Object;
+use serde::{Deserialize, Serialize};
+
+/// Any JSON value.
+///
+/// It converts from and to `serde_json::Value`, and with [`of`](Self::of) and [`to`](Self::to) from and to your types.
+/// Indexing gives null for what is missing, and it displays as compact JSON.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[expect(missing_docs)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Number(Number),
+    String(Text),
+    Array(Vec<Value>),
+    Object(Object),
+}
+
+impl Value {
+    /// What `value` serializes to.
+    pub fn of(value: &impl Serialize) -> Result<Self, serde_json::Error> {
+        serde_json::from_str(&serde_json::to_string(value)?)
+    }
+
+    /// Deserializes a `T` from it.
+    pub fn to<'a, T: Deserialize<'a>>(&'a self) -> Result<T, serde_json::Error> {
+        T::deserialize(self)
+    }
+
+    /// Whether it is null.
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    /// Whether it is neither null nor false.
+    pub fn is_true(&self) -> bool {
+        !matches!(self, Self::Null | Self::Bool(false))
+    }
+
+    /// The number, if it is one.
+    pub fn as_number(&self) -> Option<Number> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+
+    /// The string, if it is one.
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    /// The elements, if it is an array.
+    pub fn as_array(&self) -> Option<&[Value]> {
+        if let Self::Array(elements) = self { Some(elements) } else { None }
+    }
+
+    /// The object, if it is one.
+    pub fn as_object(&self) -> Option<&Object> {
+        if let Self::Object(object) = self { Some(object) } else { None }
+    }
+
+    /// A string itself, and anything else as compact JSON.
+    pub fn text(&self) -> Cow<'_, str> {
+        self.as_str().map_or_else(|| self.to_string().into(), Cow::from)
+    }
+
+    /// Its field, or null.
+    pub(crate) fn into_field(self, key: &str) -> Self {
+        match self {
+            Self::Object(mut object) => object.get_mut(key).map(std::mem::take).unwrap_or_default(),
+            _ => Self::Null,
+        }
+    }
+
+    /// Its start, for a message.
+    pub(crate) fn excerpt(&self) -> String {
+        let json = self.to_string();
+        json.char_indices().nth(60).map_or_else(|| json.clone(), |(cut, _)| format!("{}…", &json[..cut]))
+    }
+
+    /// Its type and start, for a message.
+    pub(crate) fn described(&self) -> String {
+        let kind = match self {
+            Self::Null | Self::Bool(_) => "",
+            Self::Number(_) => "the number ",
+            Self::String(_) => "the string ",
+            Self::Array(_) => "the array ",
+            Self::Object(_) => "the object ",
+        };
+        format!("{kind}{}", self.excerpt())
+    }
+}
+
+impl Index<&str> for Value {
+    type Output = Self;
+
+    fn index(&self, key: &str) -> &Self {
+        self.as_object().and_then(|object| object.get(key)).unwrap_or(const { &Self::Null })
+    }
+}
+
+impl Index<usize> for Value {
+    type Output = Self;
+
+    fn index(&self, index: usize) -> &Self {
+        self.as_array().and_then(|elements| elements.get(index)).unwrap_or(const { &Self::Null })
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+macro_rules! from {
+    ($($variant:ident: $($source:ty),*;)*) => {$($(
+        impl From<$source> for Value {
+            fn from(source: $source) -> Self {
+                Self::$variant(source.into())
+            }
+        }
+    )*)*};
+}
+
+from! {
+    Bool: bool;
+    Number: Number, i32, i64, u32, u64, usize;
+    String: &str, String, Text;
+    Array: Vec<Value>;
+    Object: Object;
+}
+
+/// Null if it is not finite.
+impl From<f64> for Value {
+    fn from(number: f64) -> Self {
+        Number::from_f64(number).into()
+    }
+}
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, T::into)
+    }
+}
+
+impl From<serde_json::Value> for Value {
+    fn from(value: serde_json::Value) -> Self {
+        Self::deserialize(value).unwrap_or_default()
+    }
+}
+
+impl From<Value> for serde_json::Value {
+    fn from(value: Value) -> Self {
+        value.to().unwrap_or_default()
+    }
+}
+
+impl PartialEq<serde_json::Value> for Value {
+    fn eq(&self, other: &serde_json::Value) -> bool {
+        Self::deserialize(other).is_ok_and(|other| *self == other)
+    }
+}
+
+impl<T: Into<Value>> FromIterator<T> for Value {
+    fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
+        Self::Array(elements.into_iter().map(T::into).collect())
+    }
+}

@@ -1,0 +1,99 @@
+#!/usr/bin/env python3
+"""The `pipeline` command beside DuckDB, on one core. It needs Linux and GNU time, and installs DuckDB under the target folder.
+
+usage: compare.py [WORKLOAD]...
+"""
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[2]
+WORK = HERE.parent / "target" / "duckdb"
+PIPELINE = ROOT / "target" / "release" / "pipeline"
+EVENTS, ROUNDS = 2_000_000, 7
+COLUMNS = "{user: 'VARCHAR', time: 'TIMESTAMP', status: 'INTEGER', path: 'VARCHAR', amount: 'INTEGER'}"
+TIMED_SQL = """
+import duckdb, sys, time
+connection = duckdb.connect(config={'threads': 1})
+start = time.perf_counter()
+connection.execute(sys.argv[1])
+print(time.perf_counter() - start)
+"""
+
+
+def lines(path):
+    with open(path) as file:
+        return [json.loads(line) for line in file]
+
+
+def query(text):
+    return lambda events: [PIPELINE, "query", text, events]
+
+
+# Our command, DuckDB's query, and whether the answers are the same.
+WORKLOADS = {
+    "filter": (
+        query(".where(status >= 500).path"),
+        "SELECT path FROM {events} WHERE status >= 500",
+        lambda ours, theirs: ours == [row["path"] for row in theirs],
+    ),
+    "group": (
+        query(".group-by(user).amount.sum()"),
+        "SELECT user, sum(amount)::BIGINT AS total FROM {events} GROUP BY user",
+        lambda ours, theirs: ours == [{row["user"]: row["total"] for row in theirs}],
+    ),
+}
+
+
+def on_one_core():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+def ours(command):
+    """The seconds and MiB of the whole process. GNU time measures memory, as a child of ours would count ours."""
+    with open(WORK / "ours.jsonl", "w") as output:
+        start = time.perf_counter()
+        timed = ["/usr/bin/time", "-f", "%M", "-o", WORK / "memory", *command]
+        subprocess.run(timed, stdout=output, stderr=subprocess.DEVNULL, preexec_fn=on_one_core, check=True)
+    return time.perf_counter() - start, int((WORK / "memory").read_text()) / 1024
+
+
+def theirs(sql, events):
+    """The seconds of the query alone, without starting Python."""
+    source = f"read_json('{events}', format = 'newline_delimited', columns = {COLUMNS})"
+    copy = f"COPY ({sql.format(events=source)}) TO '{WORK / 'theirs.jsonl'}' (FORMAT json)"
+    environment = {**os.environ, "PYTHONPATH": str(WORK / "packages")}
+    return float(subprocess.check_output([sys.executable, "-c", TIMED_SQL, copy], env=environment, preexec_fn=on_one_core))
+
+
+def events_file(count):
+    path = WORK / f"events-{count}.jsonl"
+    if not path.exists():
+        subprocess.run([sys.executable, HERE / "events.py", str(count), WORK / "unfinished"], check=True)
+        (WORK / "unfinished").rename(path)
+    return path
+
+
+def main(names):
+    if not (WORK / "packages").exists():
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", WORK / "packages", "duckdb==2.0.1"], check=True)
+    subprocess.run(["cargo", "build", "-q", "--release", "-p", "annotated-pipeline", "--features", "cli"], cwd=ROOT, check=True)
+    events, tenfold = events_file(EVENTS), events_file(10 * EVENTS)
+    for name in names or WORKLOADS:
+        command, sql, agree = WORKLOADS[name]
+        rounds = [(*ours(command(events)), theirs(sql, events)) for _ in range(ROUNDS)]
+        assert agree(lines(WORK / "ours.jsonl"), lines(WORK / "theirs.jsonl")), "the answers differ"
+        seconds, memory, peer = map(statistics.median, zip(*rounds))
+        ratio = statistics.median(own / other for own, _, other in rounds)
+        long_seconds, long_memory = map(statistics.median, zip(*(ours(command(tenfold)) for _ in range(3))))
+        print(f"{name}: {seconds:.2f} s and {memory:.1f} MiB; DuckDB {peer:.2f} s; ratio {ratio:.2f}")
+        print(f"  at ten times the input: {long_seconds / seconds:.1f} times as long, {long_memory:.1f} MiB", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

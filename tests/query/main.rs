@@ -1,0 +1,12 @@
+//! The query language and the record reader, as a library and through the command.
+
+mod cases;
+mod command;
+mod errors;
+mod library;
+mod model;
+mod properties;
+mod records;
+mod support;
+mod times;
+mod values;
