@@ -67,7 +67,8 @@ fn each_mistake_names_its_place_operator_and_argument() {
 
 #[test]
 fn each_limit_is_reached_and_then_refused() {
-    let cases: [(usize, fn(usize) -> String); 7] = [
+    type Query = fn(usize) -> String;
+    let cases: [(usize, Query); 7] = [
         (limits::QUERY_BYTES, |n| format!(".{}", "a".repeat(n - 1))),
         (limits::NESTING, |n| format!(".{}a{}", "map(".repeat(n), ")".repeat(n))),
         (limits::NESTING, |n| format!(".where({}a)", "not ".repeat(n - 1))),

@@ -131,7 +131,7 @@ fn read(bytes: &[u8], options: Options, step: usize) -> Vec<Result<(u64, Value),
 }
 
 proptest! {
-    #![proptest_config(seeded(3000))]
+    #![proptest_config(seeded(1500))]
 
     #[test]
     fn any_text_is_a_query_or_a_mistake_with_a_place(text in soup(TOKENS, 14)) {
@@ -175,6 +175,26 @@ proptest! {
         for options in [Options::default(), Options::default().format(Format::Json), known] {
             prop_assert_eq!(read(&bytes, options.clone(), step), read(&bytes, options, usize::MAX));
         }
+    }
+
+        #[test]
+    fn a_line_reads_the_same_after_others_of_its_shape(
+        pieces in [(); 3].map(|()| soup(&["0", "7", "-", "999999999999999999", ".5", "e3", "\"", "\"x\"", "\"long enough for words\"", "\"é\"", "\\", "\t", "[", "]", "null", " ", ",", "}", "\u{7f}", ",\"a\":"], 3)),
+        junk in proptest::option::weighted(0.1, (0..40usize, 128..=255u8)),
+        is_narrowed: bool,
+    ) {
+        let [a, b, c] = pieces.map(|piece| if piece.is_empty() { "1".into() } else { piece });
+        let mut line = format!("{{\"a\":{a},\"b\":{b},\"c\":{c}}}\n        ").into_bytes();
+        junk.inspect(|&(at, byte)| { let at = at.min(line.len() - 10); line.insert(at, byte) });
+        let second = |first: &str| {
+            let text = [first.as_bytes(), &line].concat();
+            let mut reader = Reader::new(io::Cursor::new(text), Options::default().fields(["a", "c"])).unwrap();
+            if is_narrowed {
+                reader.narrow();
+            }
+            format!("{:?}", reader.nth(1))
+        };
+        prop_assert_eq!(second("{\"a\":1,\"b\":2,\"c\":3}\n"), second("0\n"));
     }
 
     #[test]

@@ -157,6 +157,8 @@ fn records_past_the_limits_are_refused() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(read(nested(limits::NESTING), Options::default()), nested(limits::NESTING));
     assert_has(&read(nested(limits::NESTING + 1), Options::default()), &["limit of 127"]);
+    let in_field = |depth| format!("{{\"a\":1}}\n{{\"a\":{}}}\n", nested(depth));
+    assert_has(&read(in_field(limits::NESTING), Options::default()), &["limit of 127"]);
     let long = "x".repeat(limits::RECORD_BYTES + 100_000);
     assert_has(
         &read(format!("1\n\"{long}\"\n3"), Options::default()),

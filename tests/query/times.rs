@@ -38,6 +38,8 @@ fn an_ambiguous_time_names_the_option_that_settles_it() {
     assert_has(&read(1714521600000000i64, None, None), &["--time-unit"]);
     assert_eq!(read(1714521600.001, None, Some(TimeUnit::Seconds)), "2024-05-01T00:00:00.001Z");
     assert_eq!(read(1714521600001999999i64, None, Some(TimeUnit::Nanoseconds)), "2024-05-01T00:00:00.001Z");
+    assert_eq!(read(45413.5, None, Some(TimeUnit::SerialDays)), "2024-05-01T12:00:00.000Z");
+    assert_has(&run(&[".rate(1d)", "--time", "t"], "{\"t\":45413}").stderr, &["--time-unit serial"]);
     for text in ["2024-02-30", "2024-01-01 25:00", "2024-01-01 10:00 EST", "2024", "soon"] {
         assert_has(&read(text, None, None), &["not a valid time"]);
     }

@@ -37,7 +37,12 @@ impl Expression {
     /// Its value for this message. A wrong type inside it gives null; it fails for a result that is not finite.
     #[inline]
     pub fn evaluate<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Result<Cow<'a, Value>, Unfit> {
-        self.0.evaluate(message, now)
+        self.0.lookup(message).map_or_else(|| self.0.evaluate(message, now), |value| Ok(Cow::Borrowed(value)))
+    }
+
+    #[inline]
+    pub(super) fn lookup<'a>(&'a self, message: &'a Value) -> Option<&'a Value> {
+        self.0.lookup(message)
     }
 
     /// Whether its value is neither null nor false.
@@ -48,12 +53,25 @@ impl Expression {
 }
 
 impl Node {
+    /// The value of a constant or a plain field, which most operands are.
+    #[inline]
+    fn lookup<'a>(&'a self, message: &'a Value) -> Option<&'a Value> {
+        match self {
+            Self::Constant(value) => Some(value),
+            Self::Path(hops) => match &hops[..] {
+                [Hop::Field(name)] => Some(&message[name.as_str()]),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     fn evaluate<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Result<Cow<'a, Value>, Unfit> {
         match self {
             Self::Constant(value) => Ok(Cow::Borrowed(value)),
             Self::Path(hops) => hops.iter().try_fold(Cow::Borrowed(message), |value, hop| match (hop, value) {
                 (Hop::Field(name), Cow::Borrowed(value)) => Ok(Cow::Borrowed(&value[name.as_str()])),
-                (Hop::Field(name), Cow::Owned(value)) => Ok(Cow::Owned(value.into_field(name))),
+                (Hop::Field(name), Cow::Owned(mut value)) => Ok(Cow::Owned(value.take_field(name))),
                 (Hop::Function(function), value) => function(&value, now).or_else(Unfit::into_null).map(Cow::Owned),
             }),
             Self::List(items) => {
@@ -69,7 +87,10 @@ impl Node {
             Self::Not(inner) => !inner.test(message, now),
             Self::And(parts) => parts.iter().all(|part| part.test(message, now)),
             Self::Or(parts) => parts.iter().any(|part| part.test(message, now)),
-            Self::Test(left, test, right) => test.holds(&left.or_null(message, now), &right.or_null(message, now)),
+            Self::Test(left, test, right) => match (left.lookup(message), right.lookup(message)) {
+                (Some(left), Some(right)) => test.holds(left, right),
+                _ => test.holds(&left.or_null(message, now), &right.or_null(message, now)),
+            },
             Self::Regex(subject, regex) => match &*subject.or_null(message, now) {
                 subject @ (Value::String(_) | Value::Number(_)) => regex.is_match(&subject.text()),
                 _ => false,

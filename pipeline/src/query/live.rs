@@ -120,8 +120,7 @@ impl Query {
         let (feed, closer) = (Arc::new(Side(shared.clone())), shared.clone());
         let sink = sink_fn_async(id, move |call| {
             let message = |result| Ok(Message::new(Value::of(result)?).topic(call.pipeline_tag().pipeline()));
-            let messages: Result<Vec<_>, serde_json::Error> =
-                call.all_current::<T>().into_iter().map(message).collect();
+            let messages: Result<Vec<_>, serde_json::Error> = call.all_current::<T>().map(message).collect();
             let feed = feed.clone();
             async move {
                 feed.0.push(messages?).await;

@@ -39,7 +39,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
 /// In the largest unit that divides it.
 pub(crate) fn format_duration(duration: Duration) -> String {
     let millis = millis(duration).unsigned_abs();
-    let (name, unit) = UNITS.into_iter().find(|&(_, unit)| millis >= unit && millis % unit == 0).unwrap_or(("ms", 1));
+    let (name, unit) =
+        UNITS.into_iter().find(|&(_, unit)| millis >= unit && millis.is_multiple_of(unit)).unwrap_or(("ms", 1));
     format!("{}{name}", millis / unit)
 }
 

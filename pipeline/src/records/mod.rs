@@ -21,8 +21,8 @@ pub use duration::{DurationError, parse_duration};
 pub(crate) use duration::{format_duration, millis};
 pub use read::{Decimal, Format, Options, Reader, Record, RecordError};
 pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
-pub(crate) use value::Text;
 pub use value::{Number, Object, Value};
+pub(crate) use value::{Text, is_same};
 
 /// A word that names none of an option's choices.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

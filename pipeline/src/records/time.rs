@@ -112,6 +112,8 @@ pub enum TimeUnit {
     Milliseconds,
     Microseconds,
     Nanoseconds,
+    /// Days since 1899-12-30, which is how a spreadsheet keeps dates.
+    SerialDays,
 }
 
 impl FromStr for TimeUnit {
@@ -123,7 +125,8 @@ impl FromStr for TimeUnit {
             "ms" | "milliseconds" => Ok(Self::Milliseconds),
             "us" | "µs" | "microseconds" => Ok(Self::Microseconds),
             "ns" | "nanoseconds" => Ok(Self::Nanoseconds),
-            _ => Err(UnknownChoice("s, ms, us, ns")),
+            "serial" => Ok(Self::SerialDays),
+            _ => Err(UnknownChoice("s, ms, us, ns, serial")),
         }
     }
 }
@@ -177,10 +180,28 @@ impl TimeSpelling {
         }
     }
 
+    /// A warning, if times that all lie in this range were probably not meant as epoch milliseconds.
+    pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
+        let all_in = |least, most| least <= earliest.0 && latest.0 <= most;
+        let cause = match self {
+            Self { format: None, unit: None } if all_in(20_000, 60_000) => {
+                "a spreadsheet's dates, give --time-unit serial"
+            }
+            Self { format: None, unit: None } if all_in(19_000_101, 21_001_231) => "dates, give --time-format %Y%m%d",
+            _ => return None,
+        };
+        Some(format!("the times were read as epoch milliseconds, from {earliest}; if they are {cause}"))
+    }
+
     fn epoch(&self, number: Number) -> Result<Time, TimeError> {
         let (times, per) = match self.unit {
             None if (1e9..=1e10).contains(&number.as_f64()) => {
                 return Err(TimeError::LooksLikeSeconds(number.to_string()));
+            }
+            // To the second, because a fraction of a day is rarely saved more exactly.
+            Some(TimeUnit::SerialDays) => {
+                let seconds = ((number.as_f64() - 25_569.0) * 86_400.0).round() as i64;
+                return Self { format: None, unit: Some(TimeUnit::Seconds) }.epoch(seconds.into());
             }
             Some(TimeUnit::Seconds) => (1000, 1),
             Some(TimeUnit::Milliseconds) | None => (1, 1),

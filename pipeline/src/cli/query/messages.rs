@@ -2,7 +2,7 @@
 
 use crate::core::spelling::nearest;
 use crate::query::{FieldWatch, Message, Query};
-use crate::records::{TimeError, TimeSpelling, Value};
+use crate::records::{Time, TimeError, TimeSpelling, Value};
 
 pub(super) struct Messages {
     query: Query,
@@ -13,6 +13,8 @@ pub(super) struct Messages {
     in_messages: FieldWatch,
     count: u64,
     arrays: u64,
+    /// The earliest and the latest.
+    times: Option<[Time; 2]>,
     /// A topic that was seen, until one has matched.
     unmatched: Option<Option<String>>,
 }
@@ -32,7 +34,18 @@ impl Messages {
     pub fn new(query: &Query, time: Option<String>, value: Option<String>, spelling: TimeSpelling) -> Self {
         let in_records = FieldWatch::of_fields(value.as_deref().filter(|name| !name.contains('.')).as_slice());
         let (in_messages, unmatched) = (FieldWatch::of(query), query.topic().map(|_| None));
-        Self { query: query.clone(), time, value, spelling, in_records, in_messages, count: 0, arrays: 0, unmatched }
+        Self {
+            query: query.clone(),
+            time,
+            value,
+            spelling,
+            in_records,
+            in_messages,
+            count: 0,
+            arrays: 0,
+            times: None,
+            unmatched,
+        }
     }
 
     pub fn named_fields(&self) -> impl Iterator<Item = &str> {
@@ -45,7 +58,7 @@ impl Messages {
         self.count >= Self::SAMPLE && (self.value.is_some() || !self.query.needs_whole_messages())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, record: Value) -> Result<Message, String> {
         self.count += 1;
         self.arrays += u64::from(record.as_array().is_some());
@@ -60,6 +73,10 @@ impl Messages {
             self.unmatched.take_if(|_| self.query.takes_topic(topic));
         }
         let (topic, time) = (topic.map(Into::into), time.transpose()?);
+        if let Some(time) = time {
+            self.times =
+                Some(self.times.map_or([time; 2], |[earliest, latest]| [earliest.min(time), latest.max(time)]));
+        }
         let value = match &self.value {
             Some(name) => field(&record, name).clone(),
             None => record,
@@ -83,6 +100,7 @@ impl Messages {
         if !warnings.is_empty() && self.arrays == self.count {
             warnings.push("each record is an array; to read the elements of one as records, give --format json".into());
         }
+        warnings.extend(self.times.and_then(|times| self.spelling.doubt(times)));
         warnings
     }
 }

@@ -71,7 +71,7 @@ struct Reading {
     /// How times are spelled, such as '%d/%m/%Y %H:%M'
     #[arg(long, value_name = "PATTERN", requires = "time")]
     time_format: Option<String>,
-    /// What epoch numbers count: s, ms, us or ns
+    /// What epoch numbers count: s, ms, us, ns, or serial for a spreadsheet's days
     #[arg(long, value_name = "UNIT", requires = "time")]
     time_unit: Option<TimeUnit>,
     /// For text that is not UTF-8, such as windows-1252

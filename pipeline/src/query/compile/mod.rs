@@ -16,7 +16,7 @@ pub(super) use fields::{Cursor, Fields, Flow};
 pub(crate) use watch::FieldWatch;
 
 use super::engine::{Chain, Groups, Link};
-use super::operators::{Built, Definition};
+use super::operators::{Built, Definition, partition_every};
 use super::syntax::{Call, Step};
 use super::{Expression, Operators, QueryError};
 use crate::core::spelling::nearest;
@@ -80,13 +80,11 @@ impl<'a> Compiler<'a> {
                 }
                 Some(Step::Call(call)) => match self.definition(call)? {
                     Definition::Collapse => break Some(call),
-                    Definition::GroupBy => chain.push(self.group_by(call, steps, scope)?),
-                    Definition::Plain { name, flow, build } => {
-                        chain.push(match self.call(call, *flow, scope, &**build)? {
-                            Built::Function(function) => Link::Function(name, function),
-                            Built::Machine(machine) => Link::Machine(machine),
-                        })
-                    }
+                    Definition::GroupBy => chain.push_machine(Box::new(self.group_by(call, steps, scope)?)),
+                    Definition::Plain { name, flow, build } => match self.call(call, *flow, scope, &**build)? {
+                        Built::Function(function) => chain.push(Link::Function(name, function)),
+                        Built::Machine(machine) => chain.push_machine(machine),
+                    },
                 },
             }
         };
@@ -124,7 +122,7 @@ impl<'a> Compiler<'a> {
         call: &Call,
         steps: &mut slice::Iter<'_, Step>,
         scope: &mut Scope,
-    ) -> Result<Link, QueryError> {
+    ) -> Result<Groups, QueryError> {
         let mut inside = Scope { grouping: Vec::new(), ..scope.clone() };
         let (key, label) = self.call(call, Flow::Computes, scope, |arguments| {
             let key = arguments.named::<Expression>("facet")?.map_or_else(|| arguments.required("key"), Ok)?;
@@ -139,11 +137,11 @@ impl<'a> Compiler<'a> {
         }
         if self.timing.gatherers == gatherers {
             self.timing.note_period(inside.period);
-            branch.push(Link::Machine(super::operators::partition_every(inside.period)));
+            branch.push_machine(partition_every(inside.period));
         }
         self.timing.gatherers += 1;
         scope.grouping = [label].into_iter().chain(inside.grouping).collect();
-        Ok(Link::Machine(Box::new(Groups::new(key, branch))))
+        Ok(Groups::new(key, branch))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Operators in a row, and the event that passes through them.
 
-use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cause;
@@ -57,16 +57,34 @@ impl Event<'_> {
     }
 }
 
+/// What a machine waits for. Of several, the least counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    /// It needs a timer event then.
+    Due(Time),
+    Holding,
+    /// A fresh one would do the same from now on.
+    Blank,
+}
+
+impl State {
+    #[inline]
+    pub fn new(due: Option<Time>, is_holding: bool) -> Self {
+        due.map_or(if is_holding { Self::Holding } else { Self::Blank }, Self::Due)
+    }
+
+    #[inline]
+    pub fn due(self) -> Option<Time> {
+        if let Self::Due(due) = self { Some(due) } else { None }
+    }
+}
+
 /// An operator that has state, or emits other than one value for each.
 pub trait Machine: Send + Sync {
     /// Replaces what its upstream emitted in this event with what it emits.
     fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>);
 
-    /// When it next needs a timer event.
-    fn due(&self) -> Option<Time>;
-
-    /// Whether a fresh one would do the same from now on.
-    fn is_blank(&self) -> bool;
+    fn state(&self) -> State;
 
     fn duplicate(&self) -> Box<dyn Machine>;
 }
@@ -81,40 +99,48 @@ impl Clone for Box<dyn Machine> {
 pub enum Link {
     Field(Text),
     Function(&'static str, Function),
-    Machine(Box<dyn Machine>),
+    /// The chain's machine of this index.
+    Machine(usize),
 }
 
 /// A compiled query is a chain that has seen no event, and each evaluation and group runs a clone of one.
 #[derive(Clone, Default)]
-pub struct Chain(Vec<Link>);
+pub struct Chain {
+    links: Arc<Vec<Link>>,
+    machines: Vec<Box<dyn Machine>>,
+}
 
 impl Chain {
     pub fn push(&mut self, link: Link) {
-        self.0.push(link);
+        Arc::make_mut(&mut self.links).push(link);
     }
 
+    pub fn push_machine(&mut self, machine: Box<dyn Machine>) {
+        self.push(Link::Machine(self.machines.len()));
+        self.machines.push(machine);
+    }
+
+    #[inline]
     pub fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
-        for link in &mut self.0 {
+        for link in &*self.links {
             match link {
-                Link::Field(name) => values.iter_mut().for_each(|value| *value = mem::take(value).into_field(name)),
-                Link::Function(name, function) => values.retain_mut(|value| {
-                    let result = function(value, &event.now);
-                    event.check(name, result).map(|result| *value = result).is_some()
-                }),
-                Link::Machine(machine) => machine.handle(event, values),
+                Link::Field(name) => values.iter_mut().for_each(|value| *value = value.take_field(name)),
+                Link::Function(name, function) => apply(name, function, event, values),
+                Link::Machine(index) => self.machines[*index].handle(event, values),
             }
         }
     }
 
-    pub fn due(&self) -> Option<Time> {
-        self.machines().filter_map(Machine::due).min()
+    #[inline]
+    pub fn state(&self) -> State {
+        self.machines.iter().fold(State::Blank, |least, machine| least.min(machine.state()))
     }
+}
 
-    pub fn is_blank(&self) -> bool {
-        self.machines().all(Machine::is_blank)
-    }
-
-    fn machines(&self) -> impl Iterator<Item = &dyn Machine> {
-        self.0.iter().filter_map(|link| if let Link::Machine(machine) = link { Some(&**machine) } else { None })
-    }
+#[inline(never)]
+fn apply(name: &'static str, function: &Function, event: &mut Event<'_>, values: &mut Vec<Value>) {
+    values.retain_mut(|value| {
+        let result = function(value, &event.now);
+        event.check(name, result).map(|result| *value = result).is_some()
+    });
 }

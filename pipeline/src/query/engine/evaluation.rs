@@ -63,11 +63,12 @@ impl Evaluation {
     }
 
     /// Adds a message. If the query has a period or a window, one with a time waits for the [delay](super::super::Query::delay).
+    #[inline(always)]
     pub fn push(&mut self, message: impl Into<Message>) {
         let mut message = message.into();
         self.pushed += 1;
         message.number.get_or_insert(self.pushed);
-        if self.inbox.is_empty() && matches!(self.goal, Goal::None) {
+        if self.is_idle() {
             self.admit(message);
         } else {
             self.inbox.push_back(Input::Message(message));
@@ -88,7 +89,7 @@ impl Evaluation {
 
     /// When the next timer is due, once all answers are taken.
     pub fn due(&self) -> Option<Time> {
-        self.chain.due()
+        self.chain.state().due()
     }
 
     /// Ends the input, which closes the open periods and windows, and gives the remaining answers.
@@ -111,6 +112,7 @@ impl Evaluation {
         self.answers.len() + self.inbox.len() >= WAITING_ANSWERS
     }
 
+    #[inline]
     fn work(&mut self) {
         while self.answers.len() < WAITING_ANSWERS && self.step() {}
     }
@@ -118,22 +120,39 @@ impl Evaluation {
     /// Does one thing, if there is any to do.
     #[inline]
     fn step(&mut self) -> bool {
+        let is_busy = !self.is_idle();
+        if is_busy {
+            self.pursue_or_admit();
+        }
+        is_busy
+    }
+
+    #[inline]
+    fn is_idle(&self) -> bool {
+        matches!(self.goal, Goal::None) && self.inbox.is_empty()
+    }
+
+    fn pursue_or_admit(&mut self) {
         match self.goal {
             Goal::None => match self.inbox.pop_front() {
                 Some(Input::Message(message)) => self.admit(message),
                 Some(Input::Goal(goal)) => self.goal = goal,
-                None => return false,
+                None => {}
             },
             goal => self.pursue(goal),
         }
-        true
     }
 
-    fn admit(&mut self, mut message: Message) {
-        let (Some(time), Some(delay)) = (message.time, self.settings.delay) else {
-            self.set_clock(message.time.or(self.clock).unwrap_or_else(Time::now));
-            return self.take(message);
-        };
+    #[inline(always)]
+    fn admit(&mut self, message: Message) {
+        if let (Some(time), Some(delay)) = (message.time, self.settings.delay) {
+            return self.hold(message, time, delay);
+        }
+        self.set_clock(message.time.or(self.clock).unwrap_or_else(Time::now));
+        self.take(message);
+    }
+
+    fn hold(&mut self, mut message: Message, time: Time, delay: Duration) {
         let newest = self.newest.max(self.clock).map_or(time, |newest| newest.max(time));
         self.newest = Some(newest);
         match self.clock {
@@ -183,22 +202,25 @@ impl Evaluation {
 
     /// Fires the first timer, if it is due by then.
     fn fire_timer(&mut self, by: Time) -> bool {
-        let Some(due) = self.chain.due().filter(|&due| due <= by) else { return false };
+        let Some(due) = self.chain.state().due().filter(|&due| due <= by) else { return false };
         self.clock = Some(due);
         self.happen(Occasion::Timer, None);
         true
     }
 
+    #[inline]
     fn set_clock(&mut self, time: Time) {
         if self.clock.replace(time).is_none() {
             self.happen(Occasion::Start, None);
         }
     }
 
+    #[inline]
     fn is_wanted(&self, message: &Message) -> bool {
         self.settings.topic.as_ref().is_none_or(|glob| message.topic.as_ref().is_some_and(|topic| glob.matches(topic)))
     }
 
+    #[inline(always)]
     fn take(&mut self, message: Message) {
         self.last_taken = message.number;
         if self.is_wanted(&message) {
@@ -207,15 +229,14 @@ impl Evaluation {
         }
     }
 
+    #[inline]
     fn happen(&mut self, occasion: Occasion, topic: Option<&str>) {
         let Some(time) = self.clock else { return };
         let (now, default_period) = (Moment { topic, time }, self.settings.default_period);
         let mut event = Event { occasion, now, presence: Presence::Always, default_period, invalid: Vec::new() };
         self.chain.handle(&mut event, &mut self.values);
-        for cause in event.invalid {
-            self.reject(self.last_taken, cause);
-        }
-        if !self.values.is_empty() {
+        if !self.values.is_empty() || !event.invalid.is_empty() {
+            event.invalid.into_iter().for_each(|cause| self.reject(self.last_taken, cause));
             self.answers.extend(self.values.drain(..).map(|value| Ok(Answer { time, value })));
         }
     }

@@ -3,8 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::chain::{Chain, Event, Machine};
-use crate::records::{Object, Text, Time, Value};
+use super::chain::{Chain, Event, Machine, State};
+use crate::records::{Object, Text, Value};
 
 #[derive(Clone)]
 pub struct Fork {
@@ -39,12 +39,8 @@ impl Machine for Fork {
         }
     }
 
-    fn due(&self) -> Option<Time> {
-        self.paths.iter().filter_map(Chain::due).min()
-    }
-
-    fn is_blank(&self) -> bool {
-        self.paths.iter().all(Chain::is_blank)
+    fn state(&self) -> State {
+        self.paths.iter().map(Chain::state).min().unwrap_or(State::Blank)
     }
 
     fn duplicate(&self) -> Box<dyn Machine> {

@@ -1,80 +1,97 @@
 //! `group-by`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::mem;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use hashbrown::hash_table::OccupiedEntry;
 
-use super::chain::{Chain, Event, Machine, Occasion, Presence};
+use super::chain::{Chain, Event, Machine, Occasion, Presence, State};
 use crate::query::Expression;
-use crate::records::{Object, Text, Time, Value};
+use crate::records::{Object, Text, Time, Value, is_same};
 
 /// A group is visited only for its own messages and timers, so an idle one costs no time.
 #[derive(Clone)]
 pub struct Groups {
     key: Expression,
+    branches: Branches,
+    timers: Timers,
+}
+
+type Timers = BTreeSet<(Time, Text)>;
+
+#[derive(Clone)]
+struct Branches {
     fresh: Arc<Chain>,
-    branches: HashMap<Text, Branch>,
-    timers: BTreeSet<(Time, Text)>,
+    table: HashTable<Branch>,
+    hasher: RandomState,
 }
 
 #[derive(Clone)]
 struct Branch {
+    key: Text,
     chain: Chain,
-    /// Its entry in `timers`.
+    /// Its entry in the timers.
     due: Option<Time>,
+}
+
+impl Branches {
+    #[inline(always)]
+    fn get_or_start(&mut self, key: &str) -> OccupiedEntry<'_, Branch> {
+        let Self { fresh, table, hasher } = self;
+        let hash = hasher.hash_one(key);
+        table.find_entry(hash, |branch| is_same(&branch.key, key)).unwrap_or_else(|absent| {
+            let branch = Branch { key: key.into(), chain: Chain::clone(fresh), due: None };
+            absent.into_table().insert_unique(hash, branch, |branch| hasher.hash_one(branch.key.as_str()))
+        })
+    }
+}
+
+/// Passes the event through one group's branch, and has `emit` see to the results.
+#[inline(always)]
+fn visit(
+    mut entry: OccupiedEntry<'_, Branch>,
+    timers: &mut Timers,
+    event: &mut Event<'_>,
+    values: &mut Vec<Value>,
+    emit: impl FnOnce(&Text, &mut Vec<Value>),
+) {
+    let Branch { key, chain, due } = entry.get_mut();
+    let outer = mem::replace(&mut event.presence, if values.is_empty() { Presence::Idle } else { Presence::Now });
+    chain.handle(event, values);
+    event.presence = outer;
+    emit(key, values);
+
+    let state = chain.state();
+    if state.due() != *due {
+        if let Some(old) = mem::replace(due, state.due()) {
+            timers.remove(&(old, key.clone()));
+        }
+        timers.extend(due.map(|due| (due, key.clone())));
+    }
+    if state == State::Blank || event.occasion == Occasion::End {
+        entry.remove();
+    }
 }
 
 impl Groups {
     pub fn new(key: Expression, branch: Chain) -> Self {
-        Self { key, fresh: branch.into(), branches: HashMap::default(), timers: BTreeSet::new() }
+        let branches = Branches { fresh: branch.into(), table: HashTable::new(), hasher: RandomState::default() };
+        Self { key, branches, timers: Timers::new() }
     }
 
     fn key_of(&self, value: &Value, event: &mut Event<'_>) -> Option<Text> {
         let key = self.key.evaluate(value, &event.now);
-        event.check("group-by", key).map(|key| match &*key {
-            Value::String(text) => text.clone(),
-            key => key.text().into(),
-        })
+        event.check("group-by", key).map(|key| key.text().into())
     }
 
-    /// Passes the event through one group's branch.
-    fn visit(&mut self, key: &Text, event: &mut Event<'_>, values: &mut Vec<Value>) {
-        let branch = match self.branches.get_mut(key) {
-            Some(branch) => branch,
-            None => self.branches.entry(key.clone()).or_insert(Branch { chain: Chain::clone(&self.fresh), due: None }),
-        };
-        let outer = mem::replace(&mut event.presence, if values.is_empty() { Presence::Idle } else { Presence::Now });
-        branch.chain.handle(event, values);
-        event.presence = outer;
-
-        let due = branch.chain.due();
-        if due != branch.due {
-            if let Some(old) = mem::replace(&mut branch.due, due) {
-                self.timers.remove(&(old, key.clone()));
-            }
-            self.timers.extend(due.map(|due| (due, key.clone())));
-        }
-        if event.occasion == Occasion::End || due.is_none() && branch.chain.is_blank() {
-            self.branches.remove(key);
-        }
-    }
-}
-
-impl Machine for Groups {
-    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
-        if let ([only], Occasion::Message) = (&values[..], event.occasion) {
-            let Some(key) = self.key_of(only, event) else { return values.clear() };
-            self.visit(&key, event, values);
-            for value in values {
-                *value = Object::from_distinct(vec![(key.clone(), mem::take(value))]).into();
-            }
-            return;
-        }
-
+    #[inline(never)]
+    fn visit_several(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
         let mut visits: BTreeMap<Text, Vec<Value>> = match event.occasion {
-            Occasion::End => self.branches.keys().map(|key| (key.clone(), Vec::new())).collect(),
+            Occasion::End => self.branches.table.iter().map(|branch| (branch.key.clone(), Vec::new())).collect(),
             _ => {
                 let due = self.timers.iter().take_while(|(due, _)| event.has_reached(Some(*due)));
                 due.map(|(_, key)| (key.clone(), Vec::new())).collect()
@@ -86,20 +103,37 @@ impl Machine for Groups {
             }
         }
         let mut rows: Vec<Vec<(Text, Value)>> = Vec::new();
-        for (key, mut results) in visits {
-            self.visit(&key, event, &mut results);
-            rows.resize_with(rows.len().max(results.len()), Vec::new);
-            rows.iter_mut().zip(results).for_each(|(row, result)| row.push((key.clone(), result)));
+        for (key, mut inputs) in visits {
+            visit(self.branches.get_or_start(&key), &mut self.timers, event, &mut inputs, |key, results| {
+                rows.resize_with(rows.len().max(results.len()), Vec::new);
+                rows.iter_mut().zip(results.drain(..)).for_each(|(row, result)| row.push((key.clone(), result)));
+            });
         }
         values.extend(rows.into_iter().map(|row| Object::from_distinct(row).into()));
     }
+}
 
-    fn due(&self) -> Option<Time> {
-        self.timers.first().map(|&(due, _)| due)
+impl Machine for Groups {
+    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
+        let ([only], Occasion::Message) = (&values[..], event.occasion) else {
+            return self.visit_several(event, values);
+        };
+        let branch = match self.key.lookup(only) {
+            Some(Value::String(key)) => self.branches.get_or_start(key),
+            _ => match self.key_of(only, event) {
+                Some(key) => self.branches.get_or_start(&key),
+                None => return values.clear(),
+            },
+        };
+        visit(branch, &mut self.timers, event, values, |key, results| {
+            for result in results {
+                *result = Object::from_distinct(vec![(key.clone(), mem::take(result))]).into();
+            }
+        });
     }
 
-    fn is_blank(&self) -> bool {
-        self.branches.is_empty()
+    fn state(&self) -> State {
+        State::new(self.timers.first().map(|&(due, _)| due), !self.branches.table.is_empty())
     }
 
     fn duplicate(&self) -> Box<dyn Machine> {

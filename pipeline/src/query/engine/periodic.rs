@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::chain::{Event, Machine, Occasion, Presence};
+use super::chain::{Event, Machine, Occasion, Presence, State};
 use crate::query::Aggregate;
 use crate::records::{Time, Value, millis};
 
@@ -57,12 +57,8 @@ impl<A: Aggregate> Machine for Periodic<A> {
         }
     }
 
-    fn due(&self) -> Option<Time> {
-        self.open?.end
-    }
-
-    fn is_blank(&self) -> bool {
-        self.open.is_none() && !self.aggregate.remembers()
+    fn state(&self) -> State {
+        State::new(self.open.and_then(|open| open.end), self.open.is_some() || self.aggregate.remembers())
     }
 
     fn duplicate(&self) -> Box<dyn Machine> {

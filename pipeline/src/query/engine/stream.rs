@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::chain::{Event, Machine, Occasion};
+use super::chain::{Event, Machine, Occasion, State};
 use crate::query::Operator;
 use crate::records::{Time, Value};
 
@@ -14,22 +14,33 @@ pub struct Streaming<O> {
     operator: O,
 }
 
-impl<O> Streaming<O> {
+impl<O: Operator> Streaming<O> {
     pub fn new(name: &'static str, operator: O) -> Self {
         Self { name, due: None, operator }
+    }
+
+    #[inline]
+    fn take(&mut self, value: Value, event: &mut Event<'_>, results: &mut Vec<Value>) {
+        let result = self.operator.message(value, &event.now, results);
+        event.check(self.name, result);
     }
 }
 
 impl<O: Operator> Machine for Streaming<O> {
     fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
+        let is_due = event.has_reached(self.due);
         // One value is the rule, and needs no second vector.
-        let (only, several) = if values.len() > 1 { (None, mem::take(values)) } else { (values.pop(), Vec::new()) };
-        if event.has_reached(self.due) {
-            self.operator.timer(&event.now, values);
-        }
-        for value in only.into_iter().chain(several) {
-            let result = self.operator.message(value, &event.now, values);
-            event.check(self.name, result);
+        if values.len() == 1
+            && !is_due
+            && let Some(only) = values.pop()
+        {
+            self.take(only, event, values);
+        } else if is_due || !values.is_empty() {
+            let inputs = mem::take(values);
+            if is_due {
+                self.operator.timer(&event.now, values);
+            }
+            inputs.into_iter().for_each(|value| self.take(value, event, values));
         }
         if event.occasion == Occasion::End {
             self.operator.end(values);
@@ -40,12 +51,8 @@ impl<O: Operator> Machine for Streaming<O> {
         }
     }
 
-    fn due(&self) -> Option<Time> {
-        self.due
-    }
-
-    fn is_blank(&self) -> bool {
-        self.due.is_none() && !self.operator.remembers()
+    fn state(&self) -> State {
+        State::new(self.due, self.operator.remembers())
     }
 
     fn duplicate(&self) -> Box<dyn Machine> {

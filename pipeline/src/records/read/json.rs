@@ -4,6 +4,7 @@ use std::mem;
 
 use super::buffer::{Buffer, too_large};
 use super::error::{HAS_NULS, RecordError, broken, invalid, utf8};
+use super::shape::Shapes;
 use super::{Decoder, Record};
 use crate::records::limits::{NESTING, RECORD_BYTES};
 use crate::records::{Text, Value};
@@ -16,10 +17,25 @@ pub(super) struct Lines {
     scanned: usize,
     /// Whether the pending text is the rest of a line that was too long.
     is_discarding: bool,
+    shapes: Shapes,
 }
 
 impl Decoder for Lines {
     fn decode(&mut self, buffer: &mut Buffer, fields: Option<&[Text]>) -> Result<Option<Record>, RecordError> {
+        if self.scanned == 0 && !self.is_discarding {
+            buffer.skip_line_breaks();
+            if let Some((object, len)) = self.shapes.read(buffer.pending(), fields) {
+                buffer.take_in_line(len);
+                return Ok(Some(Record { value: object.into(), line: buffer.line }));
+            }
+        }
+        self.parse_line(buffer, fields)
+    }
+}
+
+impl Lines {
+    #[inline(never)]
+    fn parse_line(&mut self, buffer: &mut Buffer, fields: Option<&[Text]>) -> Result<Option<Record>, RecordError> {
         loop {
             if !self.is_discarding {
                 buffer.skip_line_breaks();
@@ -43,7 +59,10 @@ impl Decoder for Lines {
             self.scanned = 0;
             let json = utf8(buffer.take_in_line(len), line)?;
             match Value::parse(json, fields) {
-                Ok(value) => return Ok(Some(Record { value, line })),
+                Ok(value) => {
+                    self.shapes.learn(json, fields);
+                    return Ok(Some(Record { value, line }));
+                }
                 Err(_) if json.trim().is_empty() => {}
                 Err(error) => return Err(invalid(line, unreadable_line(json, &error))),
             }

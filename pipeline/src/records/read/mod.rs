@@ -5,6 +5,7 @@ mod csv;
 mod error;
 mod json;
 mod options;
+mod shape;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};

@@ -12,6 +12,7 @@ use std::ops::Index;
 pub(crate) use compact_str::CompactString as Text;
 pub use number::Number;
 pub use object::Object;
+pub(crate) use object::is_same;
 use serde::{Deserialize, Serialize};
 
 /// Any JSON value.
@@ -20,6 +21,8 @@ use serde::{Deserialize, Serialize};
 /// Indexing gives null for what is missing, and it displays as compact JSON.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 #[expect(missing_docs)]
+// A tag of a whole word lets a value be moved in aligned words.
+#[repr(u64)]
 pub enum Value {
     #[default]
     Null,
@@ -77,9 +80,10 @@ impl Value {
     }
 
     /// Its field, or null.
-    pub(crate) fn into_field(self, key: &str) -> Self {
+    #[inline]
+    pub(crate) fn take_field(&mut self, key: &str) -> Self {
         match self {
-            Self::Object(mut object) => object.get_mut(key).map(std::mem::take).unwrap_or_default(),
+            Self::Object(object) => object.get_mut(key).map(std::mem::take).unwrap_or_default(),
             _ => Self::Null,
         }
     }
@@ -106,6 +110,7 @@ impl Value {
 impl Index<&str> for Value {
     type Output = Self;
 
+    #[inline]
     fn index(&self, key: &str) -> &Self {
         self.as_object().and_then(|object| object.get(key)).unwrap_or(const { &Self::Null })
     }
@@ -134,6 +139,7 @@ impl fmt::Debug for Value {
 macro_rules! from {
     ($($variant:ident: $($source:ty),*;)*) => {$($(
         impl From<$source> for Value {
+            #[inline]
             fn from(source: $source) -> Self {
                 Self::$variant(source.into())
             }

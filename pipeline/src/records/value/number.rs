@@ -59,7 +59,9 @@ impl Number {
     /// The sum, unless it is not finite.
     #[inline]
     pub fn checked_add(self, other: Self) -> Option<Self> {
-        self.exactly(other, i128::checked_add).or_else(|| Self::from_f64(self.as_f64() + other.as_f64()))
+        let small = self.as_i64().zip(other.as_i64()).and_then(|(a, b)| a.checked_add(b)).map(Self::from);
+        let exact = small.or_else(|| self.exactly(other, i128::checked_add));
+        exact.or_else(|| Self::from_f64(self.as_f64() + other.as_f64()))
     }
 
     /// The product, unless it is not finite.
@@ -119,6 +121,7 @@ impl Default for Number {
 impl Eq for Number {}
 
 impl Ord for Number {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         // Only `u64::MAX` and its neighbours round to a number that is kept as a double, and they are below it.
         let is_double = |number: &Self| matches!(number.0, Repr::Double(_));

@@ -14,15 +14,33 @@ pub struct Object(Vec<(Text, Value)>);
 /// Up to this many entries, comparing all pairs is faster than hashing or sorting.
 const FEW: usize = 16;
 
+/// `==`, without its call to `memcmp` for keys of the usual lengths.
+#[inline(always)]
+pub fn is_same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> [Option<[u8; N]>; 2] {
+        [text.first_chunk().copied(), text.last_chunk().copied()]
+    }
+    let (a, b) = (a.as_ref(), b.as_ref());
+    a.len() == b.len()
+        && match a.len() {
+            1 => a[0] == b[0],
+            2..4 => ends::<2>(a) == ends(b),
+            4..8 => ends::<4>(a) == ends(b),
+            8..=16 => ends::<8>(a) == ends(b),
+            _ => a == b,
+        }
+}
+
 impl Object {
     /// The caller vouches that no key repeats.
+    #[inline]
     pub(crate) fn from_distinct(entries: Vec<(Text, Value)>) -> Self {
         Self(entries)
     }
 
     /// Of entries with one key, the first gives the place and the last the value.
     pub(crate) fn from_entries(entries: Vec<(Text, Value)>) -> Self {
-        let repeats = |index: usize| entries[..index].iter().any(|(key, _)| *key == entries[index].0);
+        let repeats = |index: usize| entries[..index].iter().any(|(key, _)| is_same(key, &entries[index].0));
         if entries.len() <= FEW && !(1..entries.len()).any(repeats) {
             return Self(entries);
         }
@@ -52,15 +70,15 @@ impl Object {
     }
 
     /// The value under this key.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.iter().find(|entry| entry.0 == key).map(|entry| &entry.1)
+        self.0.iter().find(|entry| is_same(&entry.0, key)).map(|entry| &entry.1)
     }
 
     /// The value under this key, to change.
-    #[inline]
+    #[inline(always)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        self.0.iter_mut().find(|entry| entry.0 == key).map(|entry| &mut entry.1)
+        self.0.iter_mut().find(|entry| is_same(&entry.0, key)).map(|entry| &mut entry.1)
     }
 
     /// Sets a value, and returns the one that it replaces. A new key goes at the end.
@@ -74,7 +92,7 @@ impl Object {
 
     /// Takes an entry out, and keeps the order of the others.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0.iter().position(|entry| entry.0 == key).map(|index| self.0.remove(index).1)
+        self.0.iter().position(|entry| is_same(&entry.0, key)).map(|index| self.0.remove(index).1)
     }
 
     /// Its entries, in order.

@@ -65,7 +65,9 @@ impl Columns {
     /// Lets a row show how the table writes its numbers.
     pub fn preview(&mut self, row: &str) {
         if self.convention == Convention::Open {
-            cells(row, self.separator).for_each(|cell| drop(self.convention.read(cell.text().trim())));
+            for cell in cells(row, self.separator) {
+                self.convention.read(cell.text().trim());
+            }
         }
     }
 
