@@ -102,7 +102,7 @@ fn arithmetic_is_exact_while_it_can_be() {
         (".mean()", "9007199254740993 9007199254740993", "9007199254740993"),
         (".scale(-1)", "-9223372036854775808 0 0.5", "9223372036854775808 0 -0.5"),
         (".sum()", "1e308 1e308 -1e308", "<message 2: `sum` comes to a number that is not finite> 0"),
-        (".select(x: scale(10))", "1e308", "<message 1: `select` comes to a number that is not finite>"),
+        (".select(x: scale(10))", "1e308", "<message 1: `scale` comes to a number that is not finite>"),
         (
             ".zip(sum(), rate())",
             r#"1 "2" null"#,

@@ -50,6 +50,9 @@ fn what_no_record_has_is_reported_with_the_nearest() {
     assert_has(&stderr(&[".sum()", "--value", "amont"]), &["\"amont\"; the nearest is \"amount\""]);
     assert_has(&stderr(&[".rate()", "--time", "item"]), &["line 1", "the nearest field is \"items\""]);
     assert_has(&stderr(&["amount.sum()"]), &["start the query with `.`"]);
+    assert_has(&stderr(&[".sum()", "--value", "user.kind"]), &["no record has the field \"user.kind\""]);
+    assert_has(&stderr(&[".group-by('amount').rate()"]), &["write .'amount'"]);
+    assert_has(&stderr(&[".group-by(amount).rate().top(1)"]), &["`collapse()`"]);
     assert_eq!(stderr(&[".select(n: rare).n.sum()"]), "");
     assert_eq!(run(&[".sum()", "--value", "user.type"], &*input).stdout, "3000\n");
 }
@@ -73,6 +76,8 @@ fn results_and_timers_appear_while_the_pipe_is_open() {
         (&[".a"][..], "{\"a\":1}\n", "1"),
         (&[".after(20ms).map(a)"], "{\"a\":1}\n", "[1]"),
         (&[".rate(20ms)"], "", "0"),
+        (&["."], "1\n", "1"),
+        (&[".rate(20ms).where(_ > 0).exists?()", "--format", "csv"], "a\n1\n2\n", "true"),
         (&[".a", "--format", "csv"], "a,b\n1,2\n", "1"),
         (&[".a", "--format", "json"], "[{\"a\":1}", "1"),
         (&[".select(a)", "-o", "csv"], "{\"a\":1}\n", "a"),

@@ -41,6 +41,9 @@ fn each_mistake_names_its_place_operator_and_argument() {
         (".sum(period: 0s)", 14, "sum", "period", "positive whole"),
         (".sum(0.5ms)", 6, "sum", "", "positive whole"),
         (".sum(5min)", 6, "sum", "", "a unit"),
+        (".sum(a)", 6, "sum", "", "`.a.sum()`"),
+        (".count()", 2, "count", "", "`rate`"),
+        (".where(a not in [1])", 10, "where", "", "`not a in b`"),
         (".after()", 2, "after", "window", "missing"),
         (".after(windw: 1h, a)", 8, "after", "windw", "did you mean `window`"),
         (".scale('2')", 8, "scale", "n", "expected a number"),
@@ -88,7 +91,9 @@ fn each_limit_is_reached_and_then_refused() {
 #[test]
 fn late_messages_and_jumps_are_dropped_and_the_query_goes_on() {
     let late = ask(".rate(1h)", r#"{"t":600000} {"t":900000} {"t":30000} {"t":900001}"#);
-    assert_has(&late, &["<message 3: the time 1970-01-01T00:00:30.000Z is too late", "--delay 15m", "> 3"]);
+    assert_has(&late, &["<message 3: the time 1970-01-01T00:00:30.000Z is too late", "a delay of 15m", "> 3"]);
+    let outlier = ask(".rate(1s)", r#"{"t":0} {"t":9000000000} {"t":900} {"t":800}"#);
+    assert!(outlier.starts_with("<message 2: the time jumps") && outlier.ends_with("> 3"), "{outlier}");
     let jump = ask(".t.max(1ms)", r#"{"t":0} {"t":1000000} {"t":2000001}"#);
     assert!(jump.starts_with("0 <message 3: the time jumps") && jump.ends_with("of 1ms> 1000000"), "{jump}");
 }

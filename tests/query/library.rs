@@ -30,7 +30,7 @@ fn advancing_releases_held_messages_fires_timers_and_makes_older_ones_late() {
     evaluation.push(Message::new(4).at(1999).numbered(77));
     evaluation.push(Message::new(8));
     assert_eq!(
-        Vec::from_iter(evaluation.finish().map(|answer| answer.map(|a| a.value).map_err(|i| i.message))),
+        Vec::from_iter(evaluation.finish().map(|answer| answer.map(|a| a.value).map_err(|i| i.number))),
         [Err(Some(77)), Ok(8.into())]
     );
 }

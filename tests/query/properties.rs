@@ -156,7 +156,7 @@ proptest! {
             for ((time, _), record) in input.iter().zip(reader) {
                 evaluation.push(pipeline::query::Message::new(record.unwrap().value).at(*time));
             }
-            Vec::from_iter(evaluation.finish().map(|answer| answer.map_err(|invalid| invalid.message)))
+            Vec::from_iter(evaluation.finish().map(|answer| answer.map_err(|invalid| invalid.number)))
         };
         prop_assert_eq!(answers(!query.needs_whole_messages()), answers(false));
     }
@@ -199,7 +199,7 @@ proptest! {
 
     #[test]
     fn quoted_cells_come_back_as_they_were(
-        rows in vec([soup(&["x", ",", ";", "\t", "\"", "\n", "\r", " ", "é"], 6), soup(&["y", "\"", ","], 4)], 1..5),
+        rows in vec([soup(&["x", ",", ";", "\"", "\n", "\r", " ", "é"], 6), soup(&["y", "\"", ",", "\t"], 4)], 1..5),
         separator in select(&[",", ";", "\t", "|"][..]),
         end in select(&["\n", "\r\n", "\r"][..]),
     ) {

@@ -43,6 +43,8 @@ fn ordinary_variants_of_a_table_read_the_same() {
         format!("Stock list,,\n,,\n{CLEAN}"),
         format!("Stock, March\n\n{semicolons}"),
         format!("Exported,2024-01-01\nBy,shop\n\n{CLEAN}"),
+        format!("Account,12345,EUR\nPeriod,2024,all\n\n{CLEAN}"),
+        format!("\u{feff}{CLEAN}\u{feff}item,price,stock\n"),
         format!("sep=;\n{semicolons}"),
         format!("{CLEAN}item,price,stock\n"),
         "item\tprice\tstock\nthé, green\t2.50\t1e1\nmilk\t−1.125\t\n".into(),
@@ -168,4 +170,25 @@ fn records_past_the_limits_are_refused() {
         let mut endless = Reader::new(std::io::repeat(b'x'), Options::default().format(format)).unwrap();
         assert_has(&endless.next().unwrap().unwrap_err().to_string(), &["limit"]);
     }
+}
+
+#[test]
+fn a_record_is_not_taken_for_the_header() {
+    for (text, first) in [
+        (",count\nfoo,3\nbar,4\n", r#"{"":"foo","count":3}"#),
+        ("name\nAnn\nBob\nSmith, John\n", r#"{"name":"Ann"}"#),
+        ("url\nhttp://a/x\nhttp://a/?q=a|b\nhttp://a/y\n", r#"{"url":"http://a/x"}"#),
+        ("id,name\n1,x\n\n4,Smith, John\n5,Doe, Jane\n", r#"{"id":1,"name":"x"}"#),
+        ("name,city\nAnn,Rome\n\nBob,Oslo\nCy,Bern\n", r#"{"name":"Ann","city":"Rome"}"#),
+    ] {
+        assert!(read(text, table()).starts_with(first), "{}", read(text, table()));
+    }
+}
+
+#[test]
+fn ditto_marks_and_totals_above_a_footnote_are_noticed() {
+    let dittos = "id\tsize\n1\t\"\n2\tx\n3\t\"\n";
+    assert_has(&read(dittos, table()), &["<line 2:", "--no-quotes"]);
+    assert_has(&read(dittos, table().no_quotes(true)), &[r#"{"id":2,"size":"x"}"#]);
+    assert_has(&read("a,b\nx,50%\nTotal,50%\n\nSource: us,\n", table()), &["<line 3: the last row looks like"]);
 }

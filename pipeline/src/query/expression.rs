@@ -30,7 +30,7 @@ pub(super) enum Node {
 
 pub(super) enum Hop {
     Field(Text),
-    Function(Function),
+    Function(&'static str, Function),
 }
 
 impl Expression {
@@ -72,7 +72,9 @@ impl Node {
             Self::Path(hops) => hops.iter().try_fold(Cow::Borrowed(message), |value, hop| match (hop, value) {
                 (Hop::Field(name), Cow::Borrowed(value)) => Ok(Cow::Borrowed(&value[name.as_str()])),
                 (Hop::Field(name), Cow::Owned(mut value)) => Ok(Cow::Owned(value.take_field(name))),
-                (Hop::Function(function), value) => function(&value, now).or_else(Unfit::into_null).map(Cow::Owned),
+                (Hop::Function(name, function), value) => {
+                    function(&value, now).or_else(|unfit| unfit.into_null(name)).map(Cow::Owned)
+                }
             }),
             Self::List(items) => {
                 let items = items.iter().map(|item| item.evaluate(message, now).map(Cow::into_owned));

@@ -17,6 +17,7 @@
 //!
 //! [`Query::over`] and [`Query::live`] take a `Stream`, [`Query::sink`] a pipeline's results, and [`Operators`] your own
 //! operators.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some of it serves only the command"))]
 
 mod compile;
 mod engine;

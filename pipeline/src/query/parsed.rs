@@ -26,6 +26,9 @@ struct Compiled {
     timing: Timing,
     fields: Fields,
     grouping: Vec<String>,
+    /// Whether its answers hold its messages.
+    passes_messages: bool,
+    doubts: Vec<String>,
 }
 
 impl Query {
@@ -35,9 +38,18 @@ impl Query {
         let parsed =
             syntax::query(text).and_then(|source| Ok((compiler.path(&source.steps, &mut scope)?, source.topic)));
         let (chain, topic) = parsed.map_err(|error| error.in_text(text))?;
-        let Compiler { timing, fields, .. } = compiler;
+        let (Compiler { timing, fields, doubts, .. }, passes_messages) = (compiler, scope.cursor.is_at_whole());
         let topic = topic.map(|text| (text.clone(), Glob::new(&text)));
-        let compiled = Compiled { text: text.into(), topic, chain, timing, fields, grouping: scope.grouping };
+        let compiled = Compiled {
+            text: text.into(),
+            topic,
+            chain,
+            timing,
+            fields,
+            grouping: scope.grouping,
+            passes_messages,
+            doubts,
+        };
         Ok(Self { compiled: compiled.into(), period: None, delay: Duration::from_secs(60) })
     }
 
@@ -51,6 +63,11 @@ impl Query {
         Self { delay, ..self }
     }
 
+    /// What in it is valid, and probably not what was meant.
+    pub fn warnings(&self) -> &[String] {
+        &self.compiled.doubts
+    }
+
     /// Starts it, with no messages yet.
     pub fn start(&self) -> Evaluation {
         let (topic, shortest_period) = (self.compiled.topic.clone().map(|(_, glob)| glob), self.shortest_period());
@@ -62,7 +79,7 @@ impl Query {
     }
 
     /// Whether it has a period or a window, so that its answers depend on when messages happen.
-    pub fn has_timers(&self) -> bool {
+    pub(crate) fn has_timers(&self) -> bool {
         self.compiled.timing.has_timers || self.shortest_period().is_some()
     }
 
@@ -72,17 +89,17 @@ impl Query {
     }
 
     /// The glob that topics must match, unless it starts with `.`.
-    pub fn topic(&self) -> Option<&str> {
+    pub(crate) fn topic(&self) -> Option<&str> {
         self.compiled.topic.as_ref().map(|(text, _)| text.as_str())
     }
 
     /// Whether it takes messages of this topic.
-    pub fn takes_topic(&self, topic: &str) -> bool {
+    pub(crate) fn takes_topic(&self, topic: &str) -> bool {
         self.compiled.topic.as_ref().is_none_or(|(_, glob)| glob.matches(topic))
     }
 
     /// Whether its answers can depend on the topics of messages.
-    pub fn reads_topics(&self) -> bool {
+    pub(crate) fn reads_topics(&self) -> bool {
         self.compiled.topic.is_some() || self.fields().reads_moment
     }
 
@@ -93,11 +110,11 @@ impl Query {
 
     /// Whether its answers can depend on other fields than those.
     pub fn needs_whole_messages(&self) -> bool {
-        self.fields().needs_whole
+        self.fields().needs_whole || self.compiled.passes_messages
     }
 
     /// If its answers are objects of groups, the key of each level of `group-by`, as it is written.
-    pub fn grouping(&self) -> &[String] {
+    pub(crate) fn grouping(&self) -> &[String] {
         &self.compiled.grouping
     }
 

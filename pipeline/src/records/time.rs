@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime, civil};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use winnow::ascii::{Caseless, digit1, space0, space1};
 use winnow::combinator::{alt, eof, opt, preceded};
 use winnow::error::EmptyError;
@@ -18,8 +18,9 @@ use winnow::token::{one_of, take_while};
 use super::{Number, UnknownChoice, Value, millis};
 
 /// An instant, in whole milliseconds since 1970 in UTC.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
-#[serde(from = "i64")]
+///
+/// In JSON it is written as RFC 3339, and read as a record's time is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct Time(i64);
 
 impl Time {
@@ -101,6 +102,22 @@ impl FromStr for Time {
 
     fn from_str(text: &str) -> Result<Self, TimeError> {
         TimeSpelling::default().read(&text.into())
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            TimeSpelling::default().read(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        } else {
+            i64::deserialize(deserializer).map(Self::from_millis)
+        }
     }
 }
 
@@ -188,6 +205,9 @@ impl TimeSpelling {
                 "a spreadsheet's dates, give --time-unit serial"
             }
             Self { format: None, unit: None } if all_in(19_000_101, 21_001_231) => "dates, give --time-format %Y%m%d",
+            Self { format: None, unit: None } if all_in(19_000_101_000_000, 21_001_231_235_959) => {
+                "dates and times, give --time-format %Y%m%d%H%M%S"
+            }
             _ => return None,
         };
         Some(format!("the times were read as epoch milliseconds, from {earliest}; if they are {cause}"))

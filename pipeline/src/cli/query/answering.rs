@@ -8,8 +8,8 @@ use super::messages::Messages;
 use super::print::Printer;
 use crate::Error;
 use crate::cli::{note, warn};
-use crate::query::{Evaluation, Invalid, Query, WallClock};
-use crate::records::{Reader, Record, RecordError};
+use crate::query::{Cause, Evaluation, Invalid, Query, WallClock};
+use crate::records::{Reader, Record, RecordError, format_duration};
 
 pub(super) struct Answering {
     messages: Messages,
@@ -22,8 +22,9 @@ pub(super) struct Answering {
     /// Whether the wall clock sets the periods, until the user has been told that a file's times do not.
     has_wall_timers: bool,
     skips_invalid: bool,
-    /// How many were invalid, and the first.
-    skipped: Option<(u64, String)>,
+    skipped: u64,
+    /// When a live pipe has had long enough to show its fields, until the missing ones have been reported.
+    warn_at: Option<Instant>,
 }
 
 impl Answering {
@@ -31,8 +32,20 @@ impl Answering {
         let (mut evaluation, clock) = (query.start(), on_wall_clock.then(WallClock::start));
         clock.inspect(|clock| evaluation.advance(clock.now()));
         let has_wall_timers = on_wall_clock && query.has_timers();
-        let (files, last_number, skipped) = (Vec::new(), 0, None);
-        Self { messages, evaluation, printer, clock, files, last_number, has_wall_timers, skips_invalid, skipped }
+        let (files, last_number, skipped) = (Vec::new(), 0, 0);
+        let warn_at = Some(Instant::now() + Duration::from_secs(2));
+        Self {
+            messages,
+            evaluation,
+            printer,
+            clock,
+            files,
+            last_number,
+            has_wall_timers,
+            skips_invalid,
+            skipped,
+            warn_at,
+        }
     }
 
     pub fn begin_file(&mut self, name: String, is_stored: bool) {
@@ -78,6 +91,9 @@ impl Answering {
 
     /// Writes out what has been printed. A table does so only if the pause may be long.
     pub fn pause(&mut self, may_be_long: bool) -> Result<(), Error> {
+        if self.warn_at.take_if(|at| may_be_long && self.messages.count() > 0 && *at < Instant::now()).is_some() {
+            self.messages.warnings().iter().for_each(|warning| warn(format!("so far, {warning}")));
+        }
         self.printer.flush(may_be_long)
     }
 
@@ -89,7 +105,9 @@ impl Answering {
         });
         result.and(self.printer.finish())?;
         self.messages.warnings().iter().for_each(warn);
-        self.skipped.as_ref().inspect(|(count, first)| warn(format!("skipped {count} invalid; the first: {first}")));
+        if self.skipped > 0 {
+            warn(format!("skipped {} invalid in all", self.skipped));
+        }
         Ok(())
     }
 
@@ -104,20 +122,27 @@ impl Answering {
         Ok(())
     }
 
-    fn placed(&self, Invalid { message, cause }: &Invalid) -> String {
-        let place = message.and_then(|number| {
+    fn placed(&self, Invalid { number, cause }: &Invalid) -> String {
+        let place = number.and_then(|number| {
             let (before, name) = self.files.iter().rfind(|(before, _)| *before < number)?;
             Some(format!("{name}: line {}: ", number - before))
         });
-        format!("{}{cause}", place.unwrap_or_default())
+        let advice = match cause {
+            Cause::Late { delay, .. } => {
+                format!(": give --delay {} or more, or --delay all to sort the whole input", format_duration(*delay))
+            }
+            _ => String::new(),
+        };
+        format!("{}{cause}{advice}", place.unwrap_or_default())
     }
 
     fn invalid(&mut self, describe: impl FnOnce(&Self) -> String) -> Result<(), Error> {
-        match &mut self.skipped {
+        match self.skipped {
             _ if !self.skips_invalid => return Err(describe(self).into()),
-            Some((count, _)) => *count += 1,
-            None => self.skipped = Some((1, describe(self))),
+            0 => warn(format!("skipping what is invalid, first {}", describe(self))),
+            _ => {}
         }
+        self.skipped += 1;
         Ok(())
     }
 }

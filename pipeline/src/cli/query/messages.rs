@@ -19,20 +19,12 @@ pub(super) struct Messages {
     unmatched: Option<Option<String>>,
 }
 
-/// A field by its name, or else by a path such as `meta.time`.
-fn field<'a>(record: &'a Value, name: &str) -> &'a Value {
-    match &record[name] {
-        Value::Null => name.split('.').fold(record, |value, part| &value[part]),
-        value => value,
-    }
-}
-
 impl Messages {
     /// The fields of this many records are all read, to find the nearest to a missing one.
     const SAMPLE: u64 = 1000;
 
     pub fn new(query: &Query, time: Option<String>, value: Option<String>, spelling: TimeSpelling) -> Self {
-        let in_records = FieldWatch::of_fields(value.as_deref().filter(|name| !name.contains('.')).as_slice());
+        let in_records = FieldWatch::of_fields(value.as_deref());
         let (in_messages, unmatched) = (FieldWatch::of(query), query.topic().map(|_| None));
         Self {
             query: query.clone(),
@@ -54,6 +46,10 @@ impl Messages {
         options.chain(topic).chain(self.query.named_fields().filter(|_| self.value.is_none()))
     }
 
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     pub fn need_only_named_fields(&self) -> bool {
         self.count >= Self::SAMPLE && (self.value.is_some() || !self.query.needs_whole_messages())
     }
@@ -66,7 +62,7 @@ impl Messages {
         let time = self
             .time
             .as_ref()
-            .map(|name| self.spelling.read(field(&record, name)).map_err(|error| unusable_time(name, &record, &error)));
+            .map(|name| self.spelling.read(record.at(name)).map_err(|error| unusable_time(name, &record, &error)));
         let topic = if self.query.reads_topics() { record["topic"].as_str() } else { None };
         if let (Some(seen), Some(topic)) = (&mut self.unmatched, topic) {
             seen.get_or_insert_with(|| Value::from(topic).excerpt());
@@ -78,7 +74,7 @@ impl Messages {
                 Some(self.times.map_or([time; 2], |[earliest, latest]| [earliest.min(time), latest.max(time)]));
         }
         let value = match &self.value {
-            Some(name) => field(&record, name).clone(),
+            Some(name) => record.at(name).clone(),
             None => record,
         };
         self.in_messages.see(&value);

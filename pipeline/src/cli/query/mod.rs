@@ -89,6 +89,9 @@ struct Reading {
     /// Take a table's last row as a record even if it looks like totals
     #[arg(long)]
     keep_totals: bool,
+    /// Take a quote in a table as text like any other
+    #[arg(long)]
+    no_quotes: bool,
 }
 
 fn period(text: &str) -> Result<Duration, String> {
@@ -117,6 +120,7 @@ enum News {
 pub(super) fn run(arguments: Arguments, operators: &Operators) -> Result<(), Error> {
     let Arguments { query, files, time, period, delay, value, skip_invalid, output, with_time, reading } = arguments;
     let query = period.into_iter().fold(Query::parse_with(&query, operators)?, Query::period).delay(delay);
+    query.warnings().iter().for_each(super::warn);
     let is_on_wall_clock = time.is_none();
     let messages =
         Messages::new(&query, time, value, TimeSpelling { format: reading.time_format, unit: reading.time_unit });
@@ -127,6 +131,7 @@ pub(super) fn run(arguments: Arguments, operators: &Operators) -> Result<(), Err
         .header_line(reading.header_line)
         .decimal(reading.decimal)
         .keep_totals(reading.keep_totals)
+        .no_quotes(reading.no_quotes)
         .fields(messages.named_fields());
     let inputs = Inputs::new(files, options)?;
     let printer = Printer::new(output, with_time, query.grouping(), inputs.progress());

@@ -91,6 +91,10 @@ impl<'a, 'c> Arguments<'a, 'c> {
         let Some(surplus) = self.untaken.front().filter(|_| built.is_ok()) else { return built };
         let fault = if surplus.name.is_some() { "unknown argument" } else { "surplus argument" };
         Err(match &self.asked_for[..] {
+            [] | ["period"] if surplus.name.is_none() && matches!(surplus.term.kind, Kind::Path(_)) => {
+                let field = self.compiler.text[surplus.span.clone()].trim_start_matches('.');
+                mistake_in(surplus, format!("{fault}; the field comes first, as in `.{field}.{}()`", self.call.name))
+            }
             [] => mistake_in(surplus, fault),
             names => mistake_in(
                 surplus,
@@ -169,7 +173,11 @@ impl<'a> Arguments<'a, '_> {
                 (Some(name), _) => name,
                 (None, Some(Step::Field(name) | Step::Call(Call { name, .. }))) => name,
                 (None, Some(Step::Whole)) => "_",
-                (None, None) => return Err(self.reject("this argument needs a name, as in `name: …`")),
+                (None, None) => {
+                    return Err(self.reject(
+                        "this argument needs a name, as in `name: …`; a field in quotes needs a dot before it",
+                    ));
+                }
             };
             if !labels.insert(label) {
                 return Err(self.reject(format!("`{label}` is the name of an earlier argument too")));
@@ -227,7 +235,10 @@ impl FromArgument for String {
 impl FromArgument for Chain {
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
         let steps = arguments.path()?;
-        arguments.compiler.path(steps, &mut arguments.scope.clone())
+        let mut scope = arguments.scope.clone();
+        let chain = arguments.compiler.path(steps, &mut scope)?;
+        arguments.compiler.fields.consume(&scope.cursor);
+        Ok(chain)
     }
 }
 

@@ -49,6 +49,10 @@ impl Default for Cursor {
 }
 
 impl Cursor {
+    pub fn is_at_whole(&self) -> bool {
+        matches!(self, Self::At { path, .. } if path.is_empty())
+    }
+
     fn descend(&mut self, part: Part) {
         match (&mut *self, part) {
             (Self::At { path, wrapped: 0 }, part) if path.len() < 16 => path.push(part),
@@ -77,7 +81,7 @@ impl Fields {
     }
 
     pub fn consume(&mut self, cursor: &Cursor) {
-        self.needs_whole |= matches!(cursor, Cursor::At { path, .. } if path.is_empty());
+        self.needs_whole |= cursor.is_at_whole();
     }
 
     /// Moves the cursor past an operator, and returns the one for its arguments.

@@ -27,6 +27,8 @@ pub(super) struct Compiler<'a> {
     regexes: usize,
     pub fields: Fields,
     pub timing: Timing,
+    /// What is valid, and probably not meant.
+    pub doubts: Vec<String>,
 }
 
 /// How a query uses time.
@@ -48,11 +50,14 @@ pub(super) struct Scope {
     pub period: Option<Duration>,
     /// If the values here are what `group-by` emits, the key of each level, as it is written.
     pub grouping: Vec<String>,
+    pub is_in_branch: bool,
+    /// Whether the step before is an aggregate that gives numbers.
+    pub has_number: bool,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(text: &'a str, operators: &'a Operators) -> Self {
-        Self { text, operators, regexes: 0, fields: Fields::default(), timing: Timing::default() }
+        Self { text, operators, regexes: 0, fields: Fields::default(), timing: Timing::default(), doubts: Vec::new() }
     }
 
     /// A whole path, with any operators.
@@ -88,13 +93,19 @@ impl<'a> Compiler<'a> {
                 },
             }
         };
-        self.fields.consume(&scope.cursor);
         Ok((chain, collapse))
     }
 
     fn definition(&self, call: &Call) -> Result<&'a Definition, QueryError> {
         self.operators.get(&call.name).ok_or_else(|| {
-            let hint = nearest(&call.name, self.operators.names()).map(|name| format!("; did you mean `{name}`?"));
+            let meant = match &*call.name.to_lowercase() {
+                "count" | "length" => Some("rate"),
+                "avg" | "average" => Some("mean"),
+                "filter" => Some("where"),
+                "median" | "percentile" => Some("quantiles"),
+                name => nearest(name, self.operators.names()),
+            };
+            let hint = meant.map(|name| format!("; did you mean `{name}`?"));
             QueryError::new(call.span.clone(), format!("unknown operator `{}`{}", call.name, hint.unwrap_or_default()))
                 .in_operator(&call.name)
         })
@@ -108,6 +119,12 @@ impl<'a> Compiler<'a> {
         scope: &mut Scope,
         build: impl FnOnce(&mut Arguments<'_, '_>) -> Result<T, QueryError>,
     ) -> Result<T, QueryError> {
+        if call.name == "top" && scope.is_in_branch && scope.has_number {
+            self.doubts
+                .push("`top` gets each group's number here; to rank the groups, put `collapse()` before it".into());
+        }
+        scope.has_number =
+            ["rate", "sum", "rolling-sum", "min", "max", "mean", "moving-average"].contains(&&*call.name);
         let inside = Scope { cursor: self.fields.pass(&mut scope.cursor, flow), ..scope.clone() };
         if !matches!(flow, Flow::Passes | Flow::Prunes) {
             scope.grouping.clear();
@@ -123,15 +140,23 @@ impl<'a> Compiler<'a> {
         steps: &mut slice::Iter<'_, Step>,
         scope: &mut Scope,
     ) -> Result<Groups, QueryError> {
-        let mut inside = Scope { grouping: Vec::new(), ..scope.clone() };
+        let mut inside = Scope { grouping: Vec::new(), is_in_branch: true, ..scope.clone() };
         let (key, label) = self.call(call, Flow::Computes, scope, |arguments| {
-            let key = arguments.named::<Expression>("facet")?.map_or_else(|| arguments.required("key"), Ok)?;
+            let key = match arguments.named::<Expression>("facet")? {
+                Some(_) if arguments.optional::<Expression>("key")?.is_some() => {
+                    return Err(arguments.reject("the key is given twice"));
+                }
+                Some(facet) => facet,
+                None => arguments.required("key")?,
+            };
             let label = arguments.last_as_written().trim_start_matches('.').trim_matches(['\'', '"']).to_owned();
             inside.period = arguments.named("period")?.or(inside.period);
             Ok((key, label))
         })?;
         let gatherers = self.timing.gatherers;
         let (mut branch, collapse) = self.until_collapse(steps, &mut inside)?;
+        self.fields.consume(&inside.cursor);
+        call.arguments.iter().for_each(|argument| self.doubt_constant(&argument.term));
         if let Some(collapse) = collapse {
             self.call(collapse, Flow::Computes, scope, |_| Ok(()))?;
         }

@@ -25,6 +25,9 @@ impl Compiler<'_> {
             Kind::Path(steps) => Node::Path(self.hops(steps, scope.clone())?),
             Kind::Not(inner) => Node::Not(self.term(inner, scope)?.into()),
             Kind::Compare(left, comparison, right) => {
+                if let (Kind::Constant(_), Kind::Constant(_)) = (&left.kind, &right.kind) {
+                    self.doubt_constant(left);
+                }
                 let left = self.term(left, scope)?.into();
                 match comparison {
                     Comparison::Test(test) => Node::Test(left, *test, self.term(right, scope)?.into()),
@@ -33,6 +36,14 @@ impl Compiler<'_> {
                 }
             }
         })
+    }
+
+    /// Notes a string where only a field makes sense.
+    pub fn doubt_constant(&mut self, term: &Term) {
+        if let Kind::Constant(Value::String(_)) = term.kind {
+            let text = &self.text[term.span.clone()];
+            self.doubts.push(format!("{text} is a constant here; for the field of that name, write .{text}"));
+        }
     }
 
     fn hops(&mut self, steps: &[Step], mut scope: Scope) -> Result<Vec<Hop>, QueryError> {
@@ -46,13 +57,15 @@ impl Compiler<'_> {
                 }
                 Step::Call(call) => {
                     let built = match self.definition(call)? {
-                        Definition::Plain { flow, build, .. } => Some(self.call(call, *flow, &mut scope, &**build)?),
+                        Definition::Plain { name, flow, build } => {
+                            Some((*name, self.call(call, *flow, &mut scope, &**build)?))
+                        }
                         Definition::GroupBy | Definition::Collapse => None,
                     };
-                    let Some(Built::Function(function)) = built else {
+                    let Some((name, Built::Function(function))) = built else {
                         return Err(at(call, "an expression takes only fields and value operators; `zip` takes any"));
                     };
-                    hops.push(Hop::Function(function));
+                    hops.push(Hop::Function(name, function));
                 }
             }
         }

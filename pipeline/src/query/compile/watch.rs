@@ -27,8 +27,9 @@ impl FieldWatch {
         Self::new(query.fields().paths.iter().cloned())
     }
 
-    pub fn of_fields(names: &[&str]) -> Self {
-        Self::new(names.iter().map(|&name| vec![Part::Field(name.into())]))
+    /// Of names that [`Value::at`] takes.
+    pub fn of_fields<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::new(names.into_iter().map(|name| vec![Part::Field(name.into())]))
     }
 
     fn new(paths: impl Iterator<Item = Vec<Part>>) -> Self {
@@ -69,6 +70,7 @@ impl Unseen {
             }
             (Some(Part::Field(name)), Value::Object(object)) => match object.get(name) {
                 Some(field) => self.is_in(field, depth + 1),
+                None if is_last && !value.at(name).is_null() => true,
                 None if is_last && self.others.len() < 2000 => {
                     self.others.extend(
                         object.iter().take(self.patience).filter(|(key, _)| key.len() < 200).map(|(key, _)| key.into()),

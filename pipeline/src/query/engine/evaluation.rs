@@ -153,7 +153,12 @@ impl Evaluation {
     }
 
     fn hold(&mut self, mut message: Message, time: Time, delay: Duration) {
-        let newest = self.newest.max(self.clock).map_or(time, |newest| newest.max(time));
+        let before = self.newest.max(self.clock);
+        // Were it held, it would release everything else, and make each straggler late.
+        if let Some((clock, period)) = before.and_then(|before| self.jump(before, time - delay)) {
+            return self.reject(message.number, Cause::Jump { time, clock, period });
+        }
+        let newest = before.map_or(time, |before| before.max(time));
         self.newest = Some(newest);
         match self.clock {
             Some(clock) if time < clock => {
@@ -185,8 +190,7 @@ impl Evaluation {
     }
 
     fn approach_message(&mut self, time: Time) {
-        let jump = self.clock.zip(self.settings.shortest_period);
-        let jump = jump.filter(|&(clock, period)| time - clock > period.saturating_mul(JUMP_PERIODS));
+        let jump = self.clock.and_then(|clock| self.jump(clock, time));
         if jump.is_none() && self.fire_timer(time) {
             return;
         }
@@ -198,6 +202,14 @@ impl Evaluation {
             }
             (None, _) => {}
         }
+    }
+
+    /// The start and the period of a jump that is too far.
+    fn jump(&self, from: Time, to: Time) -> Option<(Time, Duration)> {
+        self.settings
+            .shortest_period
+            .filter(|period| to - from > period.saturating_mul(JUMP_PERIODS))
+            .map(|period| (from, period))
     }
 
     /// Fires the first timer, if it is due by then.
@@ -241,8 +253,8 @@ impl Evaluation {
         }
     }
 
-    fn reject(&mut self, message: Option<u64>, cause: Cause) {
-        self.answers.push_back(Err(Invalid { message, cause }));
+    fn reject(&mut self, number: Option<u64>, cause: Cause) {
+        self.answers.push_back(Err(Invalid { number, cause }));
     }
 }
 

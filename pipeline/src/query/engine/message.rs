@@ -15,7 +15,8 @@ pub struct Message {
 }
 
 impl Message {
-    /// A message without a topic, which happens at whatever time the query's clock shows.
+    /// A message without a topic, which happens at whatever time the query's clock shows. If that has not started,
+    /// it starts at the system's time.
     pub fn new(value: impl Into<Value>) -> Self {
         Self { value: value.into(), topic: None, time: None, number: None }
     }
@@ -58,17 +59,17 @@ pub struct Answer {
 }
 
 /// A message, or something made of messages, that was dropped at one operator. The query can go on.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-#[error("{}{cause}", message.map(|number| format!("message {number}: ")).unwrap_or_default())]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}{cause}", number.map(|number| format!("message {number}: ")).unwrap_or_default())]
 pub struct Invalid {
     /// The [number](Message::numbered) of the message at fault, or for a timer or the end, of the last one taken.
-    pub message: Option<u64>,
+    pub number: Option<u64>,
     /// Why.
     pub cause: Cause,
 }
 
 /// Why something is [`Invalid`].
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs)]
 pub enum Cause {
@@ -77,8 +78,7 @@ pub enum Cause {
     Unfit { operator: &'static str, reason: String },
     /// It is older than the clock. With this `delay` it would have been in time.
     #[error(
-        "the time {time} is too late, as {clock} has been reached; give --delay {} or more, or --delay all to sort the \
-         whole input",
+"the time {time} is too late, as {clock} has been reached; it needs a delay of {}",
         format_duration(*delay)
     )]
     Late { time: Time, clock: Time, delay: Duration },

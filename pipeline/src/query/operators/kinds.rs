@@ -54,6 +54,8 @@ enum Reason {
     Null,
     WrongType(Box<str>),
     Other(Box<str>),
+    /// That of an operator within an expression.
+    Of(Box<Cause>),
 }
 
 impl Unfit {
@@ -73,13 +75,17 @@ impl Unfit {
         Self(Reason::Other(reason.into().into()))
     }
 
-    pub(in crate::query) fn into_null(self) -> Result<Value, Self> {
-        if matches!(self.0, Reason::Other(_)) { Err(self) } else { Ok(Value::Null) }
+    pub(in crate::query) fn into_null(self, operator: &'static str) -> Result<Value, Self> {
+        let cause = Some(self)
+            .filter(|unfit| !matches!(unfit.0, Reason::WrongType(_)))
+            .and_then(|unfit| unfit.into_cause(operator));
+        cause.map_or(Ok(Value::Null), |cause| Err(Self(Reason::Of(cause.into()))))
     }
 
     pub(in crate::query) fn into_cause(self, operator: &'static str) -> Option<Cause> {
         match self.0 {
             Reason::Null => None,
+            Reason::Of(cause) => Some(*cause),
             Reason::WrongType(reason) | Reason::Other(reason) => Some(Cause::Unfit { operator, reason: reason.into() }),
         }
     }

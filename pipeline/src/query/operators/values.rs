@@ -38,8 +38,8 @@ pub(super) fn add(operators: Operators) -> Operators {
         .flow(Flow::Ignores, &["meta"])
         .flow(Flow::ComputesOverElements, &["map", "group-counts"])
         .flow(Flow::Picks, &["nth", "first"])
-        .flow(Flow::Prunes, &["top", "nonempty-vals"])
-        .flow(Flow::Passes, &["dissoc"])
+        .flow(Flow::Prunes, &["top"])
+        .flow(Flow::Passes, &["dissoc", "nonempty-vals"])
 }
 
 fn array(value: &Value) -> Result<&[Value], Unfit> {

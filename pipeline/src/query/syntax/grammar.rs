@@ -148,6 +148,12 @@ fn negation(input: &mut Input<'_>) -> Parsed<Term> {
         Kind::Not(nested(input, negation)?.into())
     } else {
         let left = operand(input)?;
+        if let Some((_, span)) =
+            opt((space, (not_word, space, alt((keyword("in"), keyword("like"), keyword("contains")))).span()))
+                .parse_next(input)?
+        {
+            return Err(mistake(span, "`not` comes before the whole comparison, as in `not a in b`"));
+        }
         match opt((space, comparison, space, operand)).parse_next(input)? {
             Some((_, comparison, _, right)) => Kind::Compare(left.into(), comparison, right.into()),
             None => return Ok(left),

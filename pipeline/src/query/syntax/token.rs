@@ -47,7 +47,16 @@ pub(super) fn mistake(span: Span, reason: impl Into<String>) -> Failure {
 pub(super) fn expected(what: &str, input: &Input<'_>) -> Failure {
     let at = input.current_token_start();
     match input.chars().next() {
-        Some(found) => mistake(at..at + found.len_utf8(), format!("expected {what}, found {found:?}")),
+        Some(found) => {
+            let hint = match found {
+                '[' => "; for an element, write `.nth(0)`",
+                _ if found.is_alphanumeric() || "@$#%".contains(found) => {
+                    "; a field with such a name needs quotes, as in `.'größe 2'`"
+                }
+                _ => "",
+            };
+            mistake(at..at + found.len_utf8(), format!("expected {what}, found {found:?}{hint}"))
+        }
         None => mistake(at..at, format!("expected {what}, but the query ends")),
     }
 }

@@ -57,7 +57,8 @@ impl Lines {
                 return Ok(None);
             }
             self.scanned = 0;
-            let json = utf8(buffer.take_in_line(len), line)?;
+            // Where files were joined, the byte-order mark comes again.
+            let json = utf8(buffer.take_in_line(len), line)?.trim_start_matches('\u{feff}');
             match Value::parse(json, fields) {
                 Ok(value) => {
                     self.shapes.learn(json, fields);

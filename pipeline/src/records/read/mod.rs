@@ -136,11 +136,14 @@ impl Source {
             Self::Text(text) => Ok(text),
             Self::Unread(bytes, encoding) => {
                 let mut bytes = BufReader::with_capacity(64 << 10, mem::replace(bytes, Box::new(io::empty())));
-                let is_gzipped = bytes.fill_buf()?.first() == Some(&0x1f);
+                let first = bytes.fill_buf()?.first().copied();
+                let is_gzipped = first == Some(0x1f);
                 let bytes: Bytes = if is_gzipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
                 let mut decoder = DecodeReaderBytesBuilder::new();
                 decoder.encoding(*encoding).bom_override(true).utf8_passthru(true).strip_bom(true);
-                *self = Self::Text(Box::new(decoder.build(bytes)));
+                // The decoder waits for three bytes, which a live pipe's first line may not have.
+                let is_plain = encoding.is_none() && !is_gzipped && first.is_some_and(|first| first.is_ascii());
+                *self = Self::Text(if is_plain { bytes } else { Box::new(decoder.build(bytes)) });
                 self.text()
             }
         }

@@ -74,6 +74,7 @@ pub struct Options {
     pub(super) header_line: Option<u64>,
     pub(super) decimal: Option<Decimal>,
     pub(super) keeps_totals: bool,
+    pub(super) lacks_quotes: bool,
     pub(super) named: Vec<Text>,
 }
 
@@ -111,6 +112,11 @@ impl Options {
     /// Whether a table's last row is a record even if it looks like its totals.
     pub fn keep_totals(self, keeps_totals: bool) -> Self {
         Self { keeps_totals, ..self }
+    }
+
+    /// Whether a quote in a table is text like any other, as in some TSV files.
+    pub fn no_quotes(self, lacks_quotes: bool) -> Self {
+        Self { lacks_quotes, ..self }
     }
 
     /// The fields that the caller will ask for. They help to find a table's header, match its columns in any letter

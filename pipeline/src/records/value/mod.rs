@@ -79,6 +79,15 @@ impl Value {
         self.as_str().map_or_else(|| self.to_string().into(), Cow::from)
     }
 
+    /// A field by its name, or else by a path such as `meta.time`.
+    #[inline]
+    pub(crate) fn at(&self, name: &str) -> &Self {
+        match &self[name] {
+            Self::Null => name.split('.').fold(self, |value, part| &value[part]),
+            value => value,
+        }
+    }
+
     /// Its field, or null.
     #[inline]
     pub(crate) fn take_field(&mut self, key: &str) -> Self {

@@ -3,13 +3,13 @@
 use foldhash::{HashMap, HashSet};
 
 use super::number::{Convention, Reading, is_number};
-use super::row::{Cell, cells};
+use super::row::{Cell, Dialect, cells};
 use crate::records::limits::COLUMNS;
 use crate::records::read::error::HAS_NULS;
 use crate::records::{Object, Options, Text, Value};
 
 pub(super) struct Columns {
-    pub separator: u8,
+    pub dialect: Dialect,
     /// The header as it was written, and its line.
     pub header: (String, u64),
     /// Without those at the end that have no name.
@@ -25,8 +25,8 @@ struct Column {
 }
 
 impl Columns {
-    pub fn new(header: &str, line: u64, separator: u8, options: &Options) -> Result<Self, String> {
-        let names = cells(header, separator).take(COLUMNS + 1).map(|cell| Text::from(cell.text().trim()));
+    pub fn new(header: &str, line: u64, dialect: Dialect, options: &Options) -> Result<Self, String> {
+        let names = cells(header, dialect).take(COLUMNS + 1).map(|cell| Text::from(cell.text().trim()));
         let mut names = Vec::from_iter(names);
         if header.contains('\0') {
             return Err(HAS_NULS.into());
@@ -58,14 +58,14 @@ impl Columns {
             let name = unique.map(|(name, _)| name).filter(|_| index == 0 || !name.is_empty());
             Column { is_named: name.as_ref().is_some_and(|name| options.named.contains(name)), name }
         });
-        let convention = Convention::of(options.decimal, separator);
-        Ok(Self { separator, header: (header.into(), line), columns: columns.collect(), convention })
+        let convention = Convention::of(options.decimal, dialect.separator);
+        Ok(Self { dialect, header: (header.into(), line), columns: columns.collect(), convention })
     }
 
     /// Lets a row show how the table writes its numbers.
     pub fn preview(&mut self, row: &str) {
         if self.convention == Convention::Open {
-            for cell in cells(row, self.separator) {
+            for cell in cells(row, self.dialect) {
                 self.convention.read(cell.text().trim());
             }
         }
@@ -74,7 +74,7 @@ impl Columns {
     pub fn record(&mut self, row: &str, is_narrowed: bool) -> Result<Value, String> {
         let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { self.columns.len() });
         let mut count = 0;
-        for cell in cells(row, self.separator) {
+        for cell in cells(row, self.dialect) {
             match self.columns.get(count) {
                 Some(Column { name: Some(_), is_named: false }) if is_narrowed => {}
                 Some(Column { name: Some(name), is_named }) => {
@@ -96,18 +96,28 @@ impl Columns {
         format!(
             "{how} the header on line {}; quote cells that hold a {:?}, or if the table was misjudged give --header-line \
              or --separator",
-            self.header.1, self.separator as char
+            self.header.1, self.dialect.separator as char
         )
     }
 
-    /// Whether it has a word like "Total" and otherwise only numbers.
+    /// Whether a row on several lines is rather some rows with a stray quote. Tabs in a cell are rare, so they tell.
+    pub fn has_stray_quote(&self, row: &str) -> bool {
+        let tabs = |line: &str| line.matches('\t').count();
+        cells(row, self.dialect).any(Cell::has_stray_quote)
+            || self.dialect.separator == b'\t'
+                && row.lines().all(|line| tabs(line) > 0 && tabs(line) == tabs(&self.header.0))
+    }
+
+    /// Whether it has a word like "Total" and otherwise only figures, which may have a unit.
     pub fn looks_like_totals(&self, row: &str) -> bool {
-        let mut filled = cells(row, self.separator).filter(|cell| !cell.is_empty()).map(Cell::text).peekable();
+        let mut filled = cells(row, self.dialect).filter(|cell| !cell.is_empty()).map(Cell::text).peekable();
         let words = ["total", "totals", "sum", "grand total"];
         let is_label = |cell: &str| words.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word));
         filled.next().is_some_and(|first| is_label(&first))
             && filled.peek().is_some()
-            && filled.all(|cell| !matches!({ self.convention }.read(&cell), Reading::Text))
+            && filled.all(|cell| {
+                cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().filter(|c| c.is_alphabetic()).count() <= 3
+            })
     }
 }
 

@@ -6,7 +6,7 @@ mod number;
 mod row;
 
 use self::columns::Columns;
-use self::row::{Cell, Scan, cells};
+use self::row::{Cell, Dialect, Scan, cells};
 use super::buffer::Buffer;
 use super::error::{RecordError, broken, invalid, utf8};
 use super::{Decoder, Options, Record};
@@ -37,13 +37,13 @@ impl Table {
         };
         let first_line = buffer.line;
         let above = buffer.take(header.start);
-        let is_title = |&byte: &u8| !byte.is_ascii_whitespace() && byte != header.separator;
+        let is_title = |&byte: &u8| !byte.is_ascii_whitespace() && byte != header.dialect.separator;
         self.title = above.iter().any(is_title).then_some(first_line);
         let line = buffer.line;
-        let Some(len) = row_length(&mut Scan::default(), buffer, header.separator)? else { return Ok(None) };
+        let Some(len) = row_length(&mut Scan::default(), buffer, header.dialect)? else { return Ok(None) };
         let row = utf8(buffer.take(len), line).map_err(RecordError::into_broken)?;
-        let mut columns = Columns::new(row, line, header.separator, &self.options).map_err(|why| broken(line, why))?;
-        header::rows(buffer.pending(), header.separator, buffer.is_last).for_each(|(_, row)| columns.preview(&row));
+        let mut columns = Columns::new(row, line, header.dialect, &self.options).map_err(|why| broken(line, why))?;
+        header::rows(buffer.pending(), header.dialect, buffer.is_last).for_each(|(_, row)| columns.preview(&row));
         Ok(Some(columns))
     }
 
@@ -77,24 +77,26 @@ impl Decoder for Table {
         loop {
             buffer.skip_line_breaks();
             let line = buffer.line;
-            let Some(len) = row_length(&mut self.scan, buffer, columns.separator)? else {
+            let Some(len) = row_length(&mut self.scan, buffer, columns.dialect)? else {
                 let totals = self.suspect.take_if(|_| buffer.is_last);
                 return totals.map_or(Ok(None), |totals| Err(invalid(totals.line, TOTALS)));
             };
             self.scan = Scan::default();
-            let row = utf8(&buffer.pending()[..len], line);
-            // A header repeats where files were joined.
-            let is_record = |row| row != columns.header.0 && !cells(row, columns.separator).all(Cell::is_empty);
+            // Where files were joined, the byte-order mark and the header come again.
+            let row = utf8(&buffer.pending()[..len], line).map(|row| row.trim_start_matches('\u{feff}'));
+            let is_record = |row| row != columns.header.0 && !cells(row, columns.dialect).all(Cell::is_empty);
             if row.as_ref().is_ok_and(|&row| !is_record(row)) {
                 buffer.take(len);
                 continue;
             }
             if let Some(record) = self.suspect.take() {
-                return Ok(Some(record));
+                let is_footnote =
+                    row.is_ok_and(|row| cells(row, columns.dialect).filter(|cell| !cell.is_empty()).count() == 1);
+                return if is_footnote { Err(invalid(record.line, TOTALS)) } else { Ok(Some(record)) };
             }
             let read = row.and_then(|row| {
                 let spans_lines = memchr::memchr2(b'\n', b'\r', row.as_bytes()).is_some();
-                if spans_lines && cells(row, columns.separator).any(Cell::has_stray_quote) {
+                if spans_lines && columns.has_stray_quote(row) {
                     return Err(broken(line, UNCLOSED));
                 }
                 let value = columns.record(row, fields.is_some()).map_err(|why| invalid(line, why))?;
@@ -128,13 +130,13 @@ impl Table {
     }
 }
 
-const UNCLOSED: &str = "a quote that opens a cell here is not closed";
+const UNCLOSED: &str = "a quote that opens a cell here is not closed; if quotes are just text, give --no-quotes";
 const TOTALS: &str =
     "the last row looks like the table's totals; leave it out with --skip-invalid, or take it with --keep-totals";
 
 /// The length of the row at the start, if all of it is there.
-fn row_length(scan: &mut Scan, buffer: &Buffer, separator: u8) -> Result<Option<usize>, RecordError> {
-    let end = scan.end(buffer.pending(), separator);
+fn row_length(scan: &mut Scan, buffer: &Buffer, dialect: Dialect) -> Result<Option<usize>, RecordError> {
+    let end = scan.end(buffer.pending(), dialect);
     buffer.check_size(end, if scan.is_quoted { ", or a quote is not closed" } else { "" })?;
     match end {
         None if buffer.is_last && scan.is_quoted => Err(broken(buffer.line, UNCLOSED)),

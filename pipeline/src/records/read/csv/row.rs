@@ -5,6 +5,13 @@
 
 use std::borrow::Cow;
 
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub separator: u8,
+    /// Otherwise a quote is text like any other.
+    pub has_quotes: bool,
+}
+
 /// Finds where a row ends, and goes on from where it was when more text has come.
 #[derive(Default)]
 pub(super) struct Scan {
@@ -15,12 +22,13 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    pub fn end(&mut self, bytes: &[u8], separator: u8) -> Option<usize> {
+    pub fn end(&mut self, bytes: &[u8], Dialect { separator, has_quotes }: Dialect) -> Option<usize> {
         while let Some(found) = memchr::memchr3(b'"', b'\n', b'\r', &bytes[self.at..]).map(|found| self.at + found) {
             self.at = found + 1;
             match (self.is_quoted, bytes[found]) {
                 (true, b'"') => (self.is_quoted, self.closed_at) = (false, Some(self.at)),
                 (true, _) => {}
+                (false, b'"') if !has_quotes => {}
                 (false, b'"') => {
                     let before = bytes[..found].iter().rfind(|&&byte| byte != b' ' || byte == separator);
                     self.is_quoted = self.closed_at == Some(found) || before.is_none_or(|&byte| byte == separator);
@@ -65,11 +73,11 @@ impl<'a> Cell<'a> {
     }
 }
 
-pub(super) fn cells(row: &str, separator: u8) -> impl Iterator<Item = Cell<'_>> {
+pub(super) fn cells(row: &str, Dialect { separator, has_quotes }: Dialect) -> impl Iterator<Item = Cell<'_>> {
     let mut rest = Some(row);
     std::iter::from_fn(move || {
         let text = if separator == b' ' { rest? } else { rest?.trim_start_matches(' ') };
-        let closing = text.starts_with('"').then(|| closing_quote(text.as_bytes())).flatten();
+        let closing = (has_quotes && text.starts_with('"')).then(|| closing_quote(text.as_bytes())).flatten();
         let from = closing.map_or(0, |closing| closing + 1);
         let end = text.as_bytes()[from..].iter().position(|&byte| byte == separator).map(|end| from + end);
         rest = end.map(|end| &text[end + 1..]);
