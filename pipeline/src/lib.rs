@@ -23,20 +23,24 @@
 //! ```
 //!
 //! Start at [`Builder`] for a pipeline's settings, [`IntoComponent`] for a component's, and [`Output`] for what a run
-//! leaves behind. The features `jobs` and `query` add the modules of those names.
+//! leaves behind. The features `jobs`, `query` and `stream` add the modules of those names.
 #![warn(missing_docs)]
 
 #[cfg(feature = "cli")]
 pub mod cli;
 mod core;
+#[cfg(all(feature = "jobs", feature = "stream"))]
+mod enqueue;
 #[cfg(feature = "jobs")]
 pub mod jobs;
 #[cfg(feature = "query")]
 pub mod query;
 #[cfg(feature = "query")]
 pub mod records;
-#[cfg(feature = "jobs")]
+#[cfg(any(feature = "jobs", feature = "stream"))]
 mod store;
+#[cfg(feature = "stream")]
+pub mod stream;
 
 pub use pipeline_macros::{initializer, sink, step};
 
@@ -83,10 +87,20 @@ pub mod __private {
 
     pub use inventory;
 
+    pub use crate::__offer as offer;
+
     pub use crate::core::argument::fetch::*;
     pub use crate::core::component::probe::*;
     pub use crate::core::component::{
         AsyncBody, Body, Declaration, Declare, DeclareShared, Invocation, Invoke, InvokeAsync, Registration, Returns,
         SyncBody,
     };
+}
+
+/// With the feature `stream`, it lets workflow files name an annotated function.
+#[cfg(not(feature = "stream"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __offer {
+    ($function:ident, $ty:ty) => {};
 }

@@ -21,4 +21,7 @@ pages! {
 pages! {
     jobs: "docs/jobs.md",
     queries: "docs/queries.md",
+    streams: "docs/streams.md",
+    windows: "docs/windows.md",
+    workflows: "docs/workflows.md",
 }

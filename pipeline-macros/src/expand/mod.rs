@@ -27,8 +27,16 @@ pub fn component(component: &Component, returns: Returns, is_valid: bool) -> Tok
     let (declaration, invocation) = (generated.declaration(), generated.invocation());
     let output_checks = parameters.iter().filter_map(|parameter| output_check(component, parameter));
     let items = &generated.returns.items;
+    let offer = match &component.item {
+        Item::Function(function) if is_valid && component.generics().params.is_empty() => {
+            let (name, ty) = (&function.signature.ident, &generated.ty);
+            Some(quote!(::pipeline::__private::offer!(#name, #ty);))
+        }
+        _ => None,
+    };
     quote! {
         #outer
+        #offer
 
         #[allow(clippy::multiple_bound_locations)]
         const _: () = {

@@ -2,23 +2,26 @@
 
 mod jobs;
 mod query;
+mod workflow;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use crate::Error;
-use crate::query::Operators;
+use crate::stream::Registry;
 
 const EXAMPLES: &str = "\
 Examples:
   pipeline query '.group-by(user).amount.sum()' sales.csv
+  pipeline run flow.toml --state flow.db
   pipeline jobs add email '{\"to\": \"a@example.com\"}'
   pipeline jobs work email --concurrency 4 -- ./send-email";
 
-/// Queries records, and runs durable jobs.
+/// Queries records, runs workflows over streams, and works off durable jobs.
 #[derive(Parser)]
 #[command(name = "pipeline", version, after_help = EXAMPLES)]
 struct Arguments {
@@ -31,6 +34,17 @@ enum Command {
     /// Answers a query over files or stdin
     #[command(after_help = query::EXAMPLES)]
     Query(query::Arguments),
+    /// Runs a workflow file
+    #[command(after_help = workflow::EXAMPLES)]
+    Run(workflow::Run),
+    /// Reports every mistake in a workflow file
+    #[command(after_help = workflow::EXAMPLES)]
+    Check(workflow::File),
+    /// Draws a workflow file as a Mermaid flowchart
+    #[command(after_help = workflow::EXAMPLES)]
+    Graph(workflow::File),
+    /// Prints the JSON Schema of workflow files
+    Schema,
     /// Adds, works off and steers the jobs in a store
     #[command(after_help = jobs::EXAMPLES)]
     Jobs(jobs::Arguments),
@@ -38,14 +52,19 @@ enum Command {
 
 /// Runs the command that the program's arguments ask for, and exits.
 pub fn main() -> ! {
-    main_with(Operators::default())
+    main_with(Registry::default())
 }
 
-/// [`main`], with your own operators in queries.
-pub fn main_with(operators: Operators) -> ! {
+/// [`main`], with more for workflow files and queries to name than the program's annotated functions.
+pub fn main_with(registry: Registry) -> ! {
+    let registry = registry.with_jobs();
     let result = match Arguments::parse().command {
-        Command::Query(arguments) => query::run(arguments, &operators),
-        Command::Jobs(arguments) => block_on(jobs::run(arguments)),
+        Command::Query(arguments) => query::run(arguments, &registry.operators),
+        Command::Run(arguments) => block_on(Builder::new_multi_thread(), workflow::run(arguments, &registry)),
+        Command::Check(file) => workflow::check(file, &registry),
+        Command::Graph(file) => workflow::graph(file, &registry),
+        Command::Schema => workflow::schema(),
+        Command::Jobs(arguments) => block_on(Builder::new_current_thread(), jobs::run(arguments)),
     };
     let Err(error) = result else { process::exit(0) };
     // Whoever reads the output has seen enough.
@@ -56,8 +75,8 @@ pub fn main_with(operators: Operators) -> ! {
     process::exit(1)
 }
 
-fn block_on(command: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+fn block_on(mut runtime: Builder, command: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();
     result

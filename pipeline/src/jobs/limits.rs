@@ -25,7 +25,7 @@ pub(super) fn check_size(what: &'static str, bytes: usize, limit: usize) -> Resu
     if bytes > limit { Err(JobError::TooLarge { what, bytes, limit }) } else { Ok(()) }
 }
 
-pub(super) fn check_name(what: &'static str, name: &str) -> Result<(), JobError> {
+pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), JobError> {
     check_size(what, name.len(), NAME_BYTES)?;
     if name.is_empty() || name.contains(char::is_control) {
         return Err(JobError::Invalid(format!("{what} must be text without control characters, not {name:?}")));

@@ -17,7 +17,10 @@
 //!
 //! [`Query::over`] and [`Query::live`] take a `Stream`, [`Query::sink`] a pipeline's results, and [`Operators`] your own
 //! operators.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some of it serves only the command"))]
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "some of it serves the command or streams")
+)]
 
 mod compile;
 mod engine;
@@ -30,14 +33,12 @@ mod operators;
 mod parsed;
 mod syntax;
 
-#[cfg(feature = "cli")]
 pub(crate) use compile::FieldWatch;
 pub use compile::{Arguments, FromArgument};
 pub use engine::{Answer, Cause, Evaluation, Invalid, Message, Moment};
 pub use error::QueryError;
 pub use expression::Expression;
 pub use live::Answers;
-#[cfg(feature = "cli")]
 pub(crate) use live::WallClock;
 pub use operators::{Aggregate, Operator, Operators, Unfit};
 pub use parsed::{Predicate, Query};

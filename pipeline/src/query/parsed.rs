@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::compile::{Compiler, Fields, Scope, Timing};
 use super::engine::{Chain, Settings};
 use super::glob::Glob;
-use super::{Evaluation, Expression, Moment, Operators, QueryError, syntax};
+use super::{Cause, Evaluation, Expression, Moment, Operators, QueryError, syntax};
 use crate::records::{Text, Time, Value, millis};
 
 /// A query, which can be started any number of times. `str::parse` makes one with the built-in operators.
@@ -118,6 +118,33 @@ impl Query {
         &self.compiled.grouping
     }
 
+    /// Whether each answer comes of one message alone.
+    pub(crate) fn is_stateless(&self) -> bool {
+        self.compiled.timing.gatherers == 0
+    }
+
+    /// Whether it reads fields that it does not name. It may still pass them on.
+    pub(crate) fn reads_whole_messages(&self) -> bool {
+        self.fields().needs_whole
+    }
+
+    pub(crate) fn passes_messages(&self) -> bool {
+        self.compiled.passes_messages
+    }
+
+    /// For a stateless query, a function that turns the one message in the vector into its answers.
+    pub(crate) fn each(&self) -> impl FnMut(&mut Vec<Value>) -> Result<(), Cause> {
+        let (mut chain, time, reads_topics) = (self.compiled.chain.clone(), Time::now(), self.reads_topics());
+        move |values| {
+            let topic =
+                values.first().filter(|_| reads_topics).and_then(|message| message["topic"].as_str()).map(Text::from);
+            if self.compiled.topic.is_some() && !topic.as_ref().is_some_and(|topic| self.takes_topic(topic)) {
+                values.clear();
+            }
+            chain.apply(Moment { topic: topic.as_deref(), time }, values)
+        }
+    }
+
     pub(super) fn fields(&self) -> &Fields {
         &self.compiled.fields
     }
@@ -174,7 +201,7 @@ impl Predicate {
 
     /// Whether it can depend on other fields than those.
     pub fn needs_whole_messages(&self) -> bool {
-        self.fields.needs_whole
+        self.fields.needs_whole || self.fields.reads_moment
     }
 }
 

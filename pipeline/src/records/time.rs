@@ -198,7 +198,8 @@ impl TimeSpelling {
     }
 
     /// A warning, if times that all lie in this range were probably not meant as epoch milliseconds.
-    pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
+    #[cfg(feature = "cli")]
+pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
         let all_in = |least, most| least <= earliest.0 && latest.0 <= most;
         let cause = match self {
             Self { format: None, unit: None } if all_in(20_000, 60_000) => {

@@ -35,6 +35,26 @@ def query(text):
     return lambda events: [PIPELINE, "query", text, events]
 
 
+def workflow(*options):
+    def command(events):
+        for old in WORK.glob("state.db*"):
+            old.unlink()
+        (WORK / "flow.toml").write_text((HERE / "flow.toml").read_text().replace("events.jsonl", events.name))
+        return [PIPELINE, "run", WORK / "flow.toml", *options]
+
+    return command
+
+
+def same_firings(_, theirs):
+    def in_order(firings):
+        return sorted(firings, key=lambda firing: (firing["lower"], firing["group"]))
+
+    return in_order(lines(WORK / "totals.jsonl")) == in_order(theirs)
+
+
+FIRINGS = """SELECT 'spend' AS window, user AS group, epoch_ms(time) // 60000 * 60000 AS lower, lower + 60000 AS upper,
+    sum(amount)::BIGINT AS value FROM {events} WHERE status != 404 GROUP BY ALL"""
+
 # Our command, DuckDB's query, and whether the answers are the same.
 WORKLOADS = {
     "filter": (
@@ -47,6 +67,8 @@ WORKLOADS = {
         "SELECT user, sum(amount)::BIGINT AS total FROM {events} GROUP BY user",
         lambda ours, theirs: ours == [{row["user"]: row["total"] for row in theirs}],
     ),
+    "workflow": (workflow(), FIRINGS, same_firings),
+    "checkpoints": (workflow("--state", WORK / "state.db"), FIRINGS, same_firings),
 }
 
 

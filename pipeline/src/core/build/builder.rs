@@ -166,8 +166,14 @@ impl<I: Any + Send + Sync> Builder<I> {
         self.draft.assemble().map(Pipeline::new)
     }
 
+    #[cfg(feature = "stream")]
+    pub(crate) fn with_states(mut self, states: &[(Type, Arc<AnyValue>)]) -> Self {
+        self.draft.states.extend(states.iter().map(|(ty, value)| (*ty, value.clone(), self.draft.location)));
+        self
+    }
+
     #[track_caller]
-    fn with_component(mut self, spec: Box<Spec>, lenses: fn(&mut Vec<Lens>)) -> Self {
+    pub(crate) fn with_component(mut self, spec: Box<Spec>, lenses: fn(&mut Vec<Lens>)) -> Self {
         self.draft.entrants.push(Entrant::new(spec, lenses));
         self
     }

@@ -60,6 +60,11 @@ impl Spec {
         Box::new(Self { signature, body, new_slot, origin, lenses: Vec::new(), defaults, options })
     }
 
+    #[cfg(feature = "stream")]
+    pub fn id(&self) -> &str {
+        self.options.id.as_ref().or(self.defaults.id.as_ref()).unwrap_or(&self.signature.id)
+    }
+
     /// The pipeline that it is, if it is one.
     pub fn inner(&self) -> Option<Inner> {
         match &self.body {

@@ -56,7 +56,7 @@ fn node(index: usize, component: &ComponentDescription) -> String {
 }
 
 /// Spells all but plain characters as entity codes, so that an id cannot become markup.
-fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || " _-.,:()".contains(c);
     text.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
 }

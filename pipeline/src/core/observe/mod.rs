@@ -8,6 +8,8 @@ mod observer;
 mod watch;
 
 pub use describe::{ComponentDescription, Description, Flow, Origin};
+#[cfg(feature = "stream")]
+pub(crate) use mermaid::escaped;
 #[cfg(feature = "metrics")]
 pub(crate) use metrics::Metrics;
 pub use observer::{Completion, Observer, RunObserver, Tags};

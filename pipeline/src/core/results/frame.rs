@@ -98,6 +98,29 @@ impl Frame {
         }
     }
 
+    /// What the last step made, oldest first.
+    #[cfg(feature = "stream")]
+    pub fn last_results(&self) -> Vec<&AnyValue> {
+        let Some(last) = self.layout.places.iter().rfind(|place| place.family == crate::Family::Step) else {
+            return Vec::new();
+        };
+        let mut results = Vec::new();
+        for result in self
+            .rows(last.kind)
+            .iter()
+            .rev()
+            .filter_map(|row| row.cells[last.cell].kept())
+            .flat_map(<dyn Slot>::newest_first)
+        {
+            match result.downcast_ref::<super::SharedFrame>() {
+                Some(inner) => results.extend(inner.last_results().into_iter().rev()),
+                None => results.push(result),
+            }
+        }
+        results.reverse();
+        results
+    }
+
     pub fn tag(&self) -> &PipelineTag {
         self.tag_by(None)
     }

@@ -3,7 +3,6 @@
 mod arguments;
 mod fields;
 mod terms;
-#[cfg(feature = "cli")]
 mod watch;
 
 use std::slice;
@@ -12,7 +11,6 @@ use std::time::Duration;
 pub(super) use arguments::FieldPath;
 pub use arguments::{Arguments, FromArgument};
 pub(super) use fields::{Cursor, Fields, Flow};
-#[cfg(feature = "cli")]
 pub(crate) use watch::FieldWatch;
 
 use super::engine::{Chain, Groups, Link};

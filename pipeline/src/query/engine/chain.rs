@@ -131,6 +131,20 @@ impl Chain {
         }
     }
 
+    /// A message on its own, with no clock running.
+    #[inline]
+    pub fn apply(&mut self, now: Moment<'_>, values: &mut Vec<Value>) -> Result<(), Cause> {
+        let mut event = Event {
+            occasion: Occasion::Message,
+            now,
+            presence: Presence::Idle,
+            default_period: None,
+            invalid: Vec::new(),
+        };
+        self.handle(&mut event, values);
+        event.invalid.into_iter().next().map_or(Ok(()), Err)
+    }
+
     #[inline]
     pub fn state(&self) -> State {
         self.machines.iter().fold(State::Blank, |least, machine| least.min(machine.state()))

@@ -9,7 +9,12 @@ pub enum RecordError {
     /// This record cannot be read, and the next may be.
     #[error("line {line}: {reason}")]
     #[expect(missing_docs)]
-    Invalid { line: u64, reason: String },
+    Invalid {
+        line: u64,
+        reason: String,
+        /// As it was written, unless it is over the limit.
+        text: String,
+    },
     /// Nothing from here on can be read.
     #[error("line {line}: {reason}")]
     #[expect(missing_docs)]
@@ -25,14 +30,14 @@ pub enum RecordError {
 impl RecordError {
     pub(super) fn into_broken(self) -> Self {
         match self {
-            Self::Invalid { line, reason } => Self::Broken { line, reason },
+            Self::Invalid { line, reason, .. } => Self::Broken { line, reason },
             other => other,
         }
     }
 }
 
-pub(super) fn invalid(line: u64, reason: impl Into<String>) -> RecordError {
-    RecordError::Invalid { line, reason: reason.into() }
+pub(super) fn invalid(line: u64, text: &str, reason: impl Into<String>) -> RecordError {
+    RecordError::Invalid { line, reason: reason.into(), text: text.into() }
 }
 
 pub(super) fn broken(line: u64, reason: impl Into<String>) -> RecordError {
@@ -45,5 +50,5 @@ pub(super) const HAS_NULS: &str = "the text has NUL bytes; if it is UTF-16, say 
 
 #[inline]
 pub(super) fn utf8(bytes: &[u8], line: u64) -> Result<&str, RecordError> {
-    str::from_utf8(bytes).map_err(|_| invalid(line, NOT_UTF8))
+    str::from_utf8(bytes).map_err(|_| invalid(line, &String::from_utf8_lossy(bytes), NOT_UTF8))
 }

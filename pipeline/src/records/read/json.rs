@@ -47,7 +47,7 @@ impl Lines {
                 buffer.take_in_line(len);
                 self.scanned = 0;
                 match mem::replace(&mut self.is_discarding, end.is_none()) {
-                    false => return Err(invalid(line, too_large(NOT_LINES))),
+                    false => return Err(invalid(line, "", too_large(NOT_LINES))),
                     true if end.is_none() => return Ok(None),
                     true => continue,
                 }
@@ -65,7 +65,7 @@ impl Lines {
                     return Ok(Some(Record { value, line }));
                 }
                 Err(_) if json.trim().is_empty() => {}
-                Err(error) => return Err(invalid(line, unreadable_line(json, &error))),
+                Err(error) => return Err(invalid(line, json, unreadable_line(json, &error))),
             }
         }
     }
@@ -150,7 +150,7 @@ impl Document {
             let reason = if json.contains('\0') { HAS_NULS.into() } else { reason };
             let line = line + error.line().saturating_sub(1) as u64;
             // A value that never closed may have swallowed any number of others.
-            if end.is_some() { invalid(line, reason) } else { broken(line, reason) }
+            if end.is_some() { invalid(line, json, reason) } else { broken(line, reason) }
         })?;
         Ok(Some(Record { value, line }))
     }

@@ -79,7 +79,7 @@ impl Decoder for Table {
             let line = buffer.line;
             let Some(len) = row_length(&mut self.scan, buffer, columns.dialect)? else {
                 let totals = self.suspect.take_if(|_| buffer.is_last);
-                return totals.map_or(Ok(None), |totals| Err(invalid(totals.line, TOTALS)));
+                return totals.map_or(Ok(None), |totals| Err(invalid(totals.line, &totals.value.to_string(), TOTALS)));
             };
             self.scan = Scan::default();
             // Where files were joined, the byte-order mark and the header come again.
@@ -92,14 +92,18 @@ impl Decoder for Table {
             if let Some(record) = self.suspect.take() {
                 let is_footnote =
                     row.is_ok_and(|row| cells(row, columns.dialect).filter(|cell| !cell.is_empty()).count() == 1);
-                return if is_footnote { Err(invalid(record.line, TOTALS)) } else { Ok(Some(record)) };
+                return if is_footnote {
+                    Err(invalid(record.line, &record.value.to_string(), TOTALS))
+                } else {
+                    Ok(Some(record))
+                };
             }
             let read = row.and_then(|row| {
                 let spans_lines = memchr::memchr2(b'\n', b'\r', row.as_bytes()).is_some();
                 if spans_lines && columns.has_stray_quote(row) {
                     return Err(broken(line, UNCLOSED));
                 }
-                let value = columns.record(row, fields.is_some()).map_err(|why| invalid(line, why))?;
+                let value = columns.record(row, fields.is_some()).map_err(|why| invalid(line, row, why))?;
                 Ok((Record { value, line }, !self.options.keeps_totals && columns.looks_like_totals(row)))
             });
             buffer.take(len);

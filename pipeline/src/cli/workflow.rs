@@ -1,0 +1,107 @@
+//! `pipeline run`, `check`, `graph` and `schema`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+
+use super::{note, stop_signal, warn};
+use crate::Error;
+use crate::stream::{Ending, Monitor, Registry, StreamError, Workflow, file};
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  pipeline check flow.toml
+  pipeline run flow.toml --state flow.db
+  pipeline graph flow.toml > flow.mmd";
+
+#[derive(Args)]
+pub(super) struct File {
+    /// A workflow in TOML or JSON
+    file: PathBuf,
+}
+
+#[derive(Args)]
+pub(super) struct Run {
+    #[command(flatten)]
+    file: File,
+    /// A SQLite file for checkpoints. With it, the same command resumes after a crash or Ctrl-C
+    #[arg(long, value_name = "PATH")]
+    state: Option<PathBuf>,
+}
+
+pub(super) fn check(File { file }: File, registry: &Registry) -> Result<(), Error> {
+    Workflow::load(&file, registry)?.check()?.iter().for_each(warn);
+    Ok(writeln!(io::stdout(), "{} has no mistakes", file.display())?)
+}
+
+pub(super) fn graph(File { file }: File, registry: &Registry) -> Result<(), Error> {
+    Ok(writeln!(io::stdout(), "{}", Workflow::load(file, registry)?.mermaid())?)
+}
+
+pub(super) fn schema() -> Result<(), Error> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&file::schema())?)?)
+}
+
+pub(super) async fn run(Run { file, state }: Run, registry: &Registry) -> Result<(), Error> {
+    let resumes = state.is_some();
+    let flow = state.into_iter().fold(Workflow::load(file.file, registry)?, Workflow::checkpoints);
+    let mut watch = Watch { monitor: flow.monitor(), warned: 0, bar: ProgressBar::new_spinner() };
+    watch.bar.set_style(ProgressStyle::with_template("{spinner} {elapsed}: {human_pos} read, {per_sec:0}{msg}")?);
+    let mut running = pin!(flow.run_until(stop_signal()?));
+    let result = loop {
+        match tokio::time::timeout(Duration::from_millis(250), &mut running).await {
+            Ok(result) => break result,
+            Err(_) => watch.show(),
+        }
+    };
+    watch.bar.finish_and_clear();
+    watch.show();
+    let summary = watch.monitor.summary();
+    match result {
+        // Whoever reads the output has seen enough.
+        Err(StreamError::Failed { error, .. })
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) && !resumes =>
+        {
+            return Ok(());
+        }
+        Err(_) if summary.tasks.iter().all(|(_, counts)| counts.read == 0) => {}
+        _ => drop(writeln!(io::stderr(), "{summary}")),
+    }
+    match result?.ending {
+        Some(Ending::AlreadyCompleted) => {
+            note("the state says that this run has completed, so nothing was done; to start afresh, use another")
+        }
+        Some(Ending::Stopped | Ending::Interrupted) if resumes => note("stopped; the same command resumes"),
+        Some(Ending::Stopped | Ending::Interrupted) => {
+            note("stopped; without --state, open windows and pending segments are not kept")
+        }
+        Some(Ending::Completed) | None => {}
+    }
+    Ok(())
+}
+
+/// Progress on a terminal, and warnings as they come.
+struct Watch {
+    monitor: Monitor,
+    warned: usize,
+    bar: ProgressBar,
+}
+
+impl Watch {
+    fn show(&mut self) {
+        let summary = self.monitor.summary();
+        self.bar.suspend(|| summary.warnings[self.warned..].iter().for_each(warn));
+        self.warned = summary.warnings.len();
+        let total =
+            |of: fn(&crate::stream::Counts) -> u64| summary.tasks.iter().map(|(_, counts)| of(counts)).sum::<u64>();
+        let (written, rejected) = (total(|counts| counts.written), total(|counts| counts.rejected + counts.unreadable));
+        if !self.bar.is_finished() {
+            self.bar.set_message(format!("; {} written, {} rejected", HumanCount(written), HumanCount(rejected)));
+            self.bar.set_position(total(|counts| counts.read));
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Finds a workflow's mistakes, without reading or writing anything.
+
+use std::collections::BTreeSet;
+use std::path::{Path, absolute};
+use std::time::Duration;
+
+use super::graph::{Cargo, Graph, Outline, Role};
+use crate::core::spelling::misspelt;
+use crate::records::Format;
+use crate::stream::limits::{BRANCHES, INPUTS, PEERS, TASKS};
+use crate::stream::route::To;
+use crate::stream::{Mistake, Mistakes, Place, Route};
+
+impl Graph {
+    pub fn check(&self) -> Result<(), Mistakes> {
+        let mut found = self.mistakes.clone();
+        let mut note = |place: &Place, problem: String| found.push(Mistake { place: place.clone(), problem });
+        self.mistake_of_the_whole().into_iter().for_each(|problem| note(&self.place, problem));
+        let (mut names, mut ids) = (BTreeSet::new(), BTreeSet::new());
+        for (index, task) in self.tasks.iter().enumerate().filter(|_| self.tasks.len() <= TASKS) {
+            let is_repeat = !names.insert(&task.name);
+            let own = is_repeat.then(|| "another task has this name".into()).into_iter().chain(task.mistakes());
+            for problem in own.chain(self.mistake_in_links(index)).chain(self.mistake_in_plugin(index)) {
+                note(&task.place, format!("task `{}`: {problem}", task.name));
+            }
+            for (position, route) in task.routes.iter().enumerate() {
+                let problem = self.mistake_in_route(index, route, &task.routes[..position]);
+                problem
+                    .inspect(|problem| note(&route.place, format!("a flow condition of `{}`: {problem}", task.name)));
+            }
+            for (window, outline) in task.windows.iter().enumerate() {
+                outline.mistakes().for_each(|(place, problem)| note(&place, problem));
+                if !ids.insert(&outline.id) {
+                    note(&outline.place, format!("window `{}`: another window has this id", outline.id));
+                }
+                let is_unheard = |&trigger: &usize| {
+                    self.links_from(index).all(|link| link.cargo != Cargo::Firings { window, trigger })
+                };
+                for trigger in (0..outline.triggers.len()).filter(is_unheard) {
+                    note(
+                        &outline.triggers[trigger].place,
+                        format!("window `{}`: nothing takes this trigger's firings", outline.id),
+                    );
+                }
+            }
+        }
+        found.sort();
+        found.dedup();
+        if found.is_empty() { Ok(()) } else { Err(Mistakes(found)) }
+    }
+
+    /// What is no mistake, and yet may not be wanted.
+    pub fn warnings(&self) -> Vec<String> {
+        let endless = self.inputs().filter(|(_, input)| input.plugin.as_ref().is_some_and(|about| !about.is_stored));
+        let is_endless = self.downstream(endless.map(|(index, _)| index));
+        let windows =
+            self.tasks.iter().zip(is_endless).filter(|(_, is_endless)| *is_endless).flat_map(|(task, _)| &task.windows);
+        let advice = "keeps every extent of an endless input; give it an allowed lateness, or a discarding trigger";
+        let growing =
+            windows.filter(|window| window.only_grows()).map(|window| format!("window `{}` {advice}", window.id));
+        self.doubts.iter().cloned().chain(growing).collect()
+    }
+
+    /// A run reports these itself, and they may be there by then.
+    pub fn missing_files(&self) -> impl Iterator<Item = String> {
+        let paths = self.inputs().filter_map(|(_, input)| input.plugin.as_ref()?.path.as_ref());
+        paths.filter(|path| !path.exists()).map(|path| format!("{} does not exist", path.display()))
+    }
+
+    fn mistake_of_the_whole(&self) -> Option<String> {
+        Some(match self.inputs().count() {
+            _ if self.tasks.len() > TASKS => format!("it is over the limit of {TASKS} tasks"),
+            0 if self.mistakes.is_empty() => "it has no input".into(),
+            inputs if inputs > INPUTS => format!("it is over the limit of {INPUTS} inputs"),
+            _ if self.config.inbox_capacity.min(self.config.outbox_capacity) == 0 => {
+                "a queue's capacity must be positive".into()
+            }
+            _ => return None,
+        })
+    }
+
+    fn mistake_in_links(&self, index: usize) -> Option<String> {
+        let (task, successors) = (&self.tasks[index], Vec::from_iter(self.successors(index)));
+        let is_fed = self.links_to(index).next().is_some()
+            || self.undertakers.iter().any(|(undertaker, _)| *undertaker == index);
+        let only_for_errors = |&next: &usize| {
+            let names =
+                |route: &&Route| matches!(&route.to, To::Tasks(names) if names.contains(&self.tasks[next].name));
+            task.routes.iter().any(|route| names(&route))
+                && task.routes.iter().filter(names).all(|route| route.is_for_errors)
+        };
+        let is_used = task.role == Role::Output
+            || task.has_effects
+            || !task.windows.is_empty()
+            || task.is_excused && !self.mistakes.is_empty();
+        Some(match task.role {
+            _ if self.downstream(self.links_from(index).map(|link| link.to))[index] => "it is in a cycle".into(),
+            Role::Input if is_fed => "an input cannot take segments from another task".into(),
+            Role::Function | Role::Output if !is_fed && !task.is_excused => "nothing leads to it".into(),
+            Role::Output if !successors.iter().all(only_for_errors) => {
+                "an output can have a successor only for its errors".into()
+            }
+            _ if !is_used && successors.iter().all(only_for_errors) => {
+                "nothing takes its outputs; to drop them, use the discard output".into()
+            }
+            _ if successors.len() > BRANCHES => format!("it is over the limit of {BRANCHES} successors"),
+            _ if BTreeSet::from_iter(&successors).len() < successors.len() => "it leads to the same task twice".into(),
+            _ => return None,
+        })
+    }
+
+    fn mistake_in_plugin(&self, index: usize) -> Option<String> {
+        let (task, about) = (&self.tasks[index], self.tasks[index].plugin.as_ref()?);
+        if task.role == Role::Input {
+            let reads_stdin = |other: &Outline| other.plugin.as_ref().is_some_and(|about| about.description == "stdin");
+            return match &about.path {
+                _ if self.store.is_some() && !about.can_resume => Some(format!(
+                    "{} cannot be read again after a crash, so the workflow cannot have checkpoints",
+                    about.description
+                )),
+                None if reads_stdin(task) && self.tasks[..index].iter().any(reads_stdin) => {
+                    Some("another input reads stdin too".into())
+                }
+                _ => None,
+            };
+        }
+        let path = about.path.as_deref().filter(|path| path.metadata().map_or(true, |metadata| metadata.is_file()))?;
+        let rivals = self.tasks.iter().enumerate().filter(|&(other, rival)| rival.role == Role::Input || other < index);
+        let rivals = rivals.filter_map(|(_, rival)| {
+            Some((rival.plugin.as_ref()?.path.as_ref()?, format!("the file of `{}`", rival.name)))
+        });
+        let own = [(&self.store, "the state"), (&self.source, "the workflow's own file")];
+        let mut rivals = rivals.chain(own.into_iter().filter_map(|(path, what)| Some((path.as_ref()?, what.into()))));
+        match rivals.find(|(other, _)| is_same_file(path, other)) {
+            Some((_, what)) => Some(format!("it would overwrite {what}")),
+            None if matches!(Format::of(path), Some(Format::Csv | Format::Tsv))
+                || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) =>
+            {
+                Some(format!("an output is plain JSON lines, which {} does not look like", path.display()))
+            }
+            None => None,
+        }
+    }
+
+    fn mistake_in_route(&self, task: usize, route: &Route, earlier: &[Route]) -> Option<String> {
+        let peers = Vec::from_iter(earlier.iter().filter(|other| other.is_for_errors == route.is_for_errors));
+        Some(match &route.to {
+            _ if earlier.len() == BRANCHES => format!("the task is over the limit of {BRANCHES} of them"),
+            To::All | To::None if !route.short_circuits => "one to `all` or `none` must short-circuit".into(),
+            _ if route.is_for_errors && !route.short_circuits => "one for errors must short-circuit".into(),
+            to if route.replays && *to != To::None => "one that retries must go to `none`".into(),
+            To::All if !peers.is_empty() => "one to `all` must come first".into(),
+            To::None if peers.iter().any(|other| other.to != To::All) => {
+                "one to `none` must come first, or straight after `all`".into()
+            }
+            _ if route.short_circuits && peers.iter().any(|other| !other.short_circuits) => {
+                "those that short-circuit must come before the others".into()
+            }
+            To::Tasks(names) if names.is_empty() => {
+                "it names no task; to drop what it matches, send that to `none`".into()
+            }
+            To::Tasks(names) => {
+                let successors = || self.successors(task).map(|next| self.tasks[next].name.as_str());
+                let stranger = names.iter().find(|name| successors().all(|next| next != *name))?;
+                let hint = misspelt(stranger, successors()).map(|meant| format!("; did you mean `{meant}`?"));
+                format!("`{stranger}` is not a direct successor{}", hint.unwrap_or_default())
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let resolved = |path: &Path| {
+        let path = absolute(path).ok()?;
+        let folder = path.parent()?;
+        Some(folder.canonicalize().unwrap_or(folder.into()).join(path.file_name()?))
+    };
+    // Comparing handles opens them, which would wait on a pipe.
+    a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
+        || resolved(a).is_some_and(|a| Some(a) == resolved(b))
+}
+
+impl Outline {
+    fn mistakes(&self) -> impl Iterator<Item = String> {
+        let (least, delivery) = (self.min_peers.unwrap_or(1), self.delivery.unwrap_or_default());
+        let most = self.max_peers.unwrap_or(least);
+        let durations = [self.batch_timeout, self.policy.tick.as_ref().map(|tick| tick.0)];
+        let mut durations =
+            durations.into_iter().flatten().chain([delivery.pending_timeout, delivery.input_retry_timeout]);
+        let rules = [
+            (["", "all", "none"].contains(&&*self.name), "a task cannot have this name".into()),
+            (least.min(most) == 0, "the number of peers must be positive".into()),
+            (most > 0 && least > most, "its least number of peers is above its most".into()),
+            (most > PEERS, format!("it is over the limit of {PEERS} peers")),
+            (
+                self.batch_size == Some(0) || delivery.max_pending == 0,
+                "a batch size or pending limit must be positive".into(),
+            ),
+            (durations.any(|duration| duration == Duration::ZERO), "a timeout or interval must be positive".into()),
+            (
+                self.delivery.is_some() && self.role != Role::Input,
+                "only an input has settings for pending segments".into(),
+            ),
+            (self.flux.is_some() && self.group.is_none(), "a flux policy needs a grouping".into()),
+            (
+                self.uniqueness.is_some() && self.windows.is_empty(),
+                "uniqueness matters only to windows, and it has none".into(),
+            ),
+            (
+                self.is_bulk && self.requeues.is_some(),
+                "a bulk function's errors fail the peer, so it cannot be retried".into(),
+            ),
+            (
+                self.plugin.is_some() && self.role == Role::Output && !self.routes.is_empty(),
+                "an output with a plugin cannot have flow conditions".into(),
+            ),
+        ];
+        rules.into_iter().filter(|(is_broken, _)| *is_broken).map(|(_, problem)| problem)
+    }
+}

@@ -1,0 +1,163 @@
+//! A task's typed parts, and how they become its runner.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::graph::Role;
+use super::launch::Launching;
+use crate::Error;
+use crate::core::lock;
+use crate::stream::Segment;
+use crate::stream::function::{Call, Function};
+use crate::stream::plugin::{DynInput, DynOutput};
+use crate::stream::route::{Condition, Router};
+use crate::stream::run::{
+    Batcher, Copies, Edges, Feed, Hasher, Inbox, Inlet, Jobs, Mouth, Origin, Port, Progress, RerunSlot, Runner,
+    Upstream, Worker,
+};
+use crate::stream::state::{Ids, Join, Restored};
+use crate::stream::window::{WindowOutline, Windows};
+
+/// Given the outlines, the ids, the inputs that lead to the task, and the size of a parcel.
+pub type StartWindows<I, O> = Box<
+    dyn FnOnce(&[WindowOutline], Option<Box<dyn Ids<O>>>, &[usize], usize) -> Option<Box<dyn Windows<I, O>>> + Send,
+>;
+
+pub struct Draft<I, O> {
+    pub function: Function<I, O>,
+    pub bulk: Option<Call<Vec<I>, ()>>,
+    pub conditions: Vec<Condition<I, O>>,
+    pub hasher: Option<Hasher<I>>,
+    pub join: Option<Box<dyn Join<I>>>,
+    pub ids: Option<Box<dyn Ids<O>>>,
+    pub windows: Option<StartWindows<I, O>>,
+    pub input: Option<Box<dyn DynInput<I>>>,
+    pub output: Option<Box<dyn DynOutput<O>>>,
+    pub inlet: Arc<Inlet<I>>,
+    pub upstream: Upstream<I>,
+    inbox: Inbox<I>,
+    pub port: Port<O>,
+    pub rerun: RerunSlot<O>,
+}
+
+impl<I: Segment, O: Segment> Draft<I, O> {
+    pub fn new(task: usize, function: Function<I, O>) -> Self {
+        let (inlet, inbox) = Inlet::new(task);
+        let (bulk, conditions, hasher, join, ids, windows, input, output, upstream, port, rerun) = Default::default();
+        Self {
+            function,
+            bulk,
+            conditions,
+            hasher,
+            join,
+            ids,
+            windows,
+            input,
+            output,
+            inlet: inlet.into(),
+            upstream,
+            inbox,
+            port,
+            rerun,
+        }
+    }
+}
+
+pub trait Launch: Send {
+    fn launch(&self, task: usize, launching: &Launching<'_>) -> Option<Box<dyn Launched>>;
+}
+
+/// A task that has touched nothing yet.
+pub trait Launched: Send {
+    /// If it is an input.
+    fn open_input<'a>(&'a mut self, progress: &'a Progress) -> BoxFuture<'a, Result<(), Error>>;
+    fn restore<'a>(&'a mut self, restored: &'a mut Restored) -> BoxFuture<'a, Result<(), Error>>;
+    /// Gives the edges of its plugin, if it is an input.
+    fn start(self: Box<Self>, progress: Option<&Progress>, jobs: &mut Jobs) -> Option<Box<dyn Mouth>>;
+}
+
+/// For each peer.
+const DEFAULT_BATCH_SIZE: usize = 1000;
+
+impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
+    fn launch(&self, task: usize, launching: &Launching<'_>) -> Option<Box<dyn Launched>> {
+        let mut draft = lock(self).take()?;
+        let Launching { graph, crews, shared, parcel, .. } = launching;
+        let (outline, crew, inputs) = (&graph.tasks[task], &crews[task], launching.inputs_of(task));
+        let is_replayed = launching.is_replayed[task];
+
+        let feed = draft.input.zip(inputs.first()).map(|(plugin, &input)| {
+            let copies = is_replayed.then(Arc::<Copies<I>>::default);
+            draft.upstream.extend(copies.iter().map(|copies| copies.clone().slot()));
+            let port = Port::default();
+            port.add(draft.inlet.edge());
+            let edges = Edges { segments: port.open(*parcel), rejects: launching.rejects_of(task) };
+            (Feed { input, plugin, copies, crew: crew.clone(), shared: shared.clone() }, edges)
+        });
+        let outputs = draft.port.open(*parcel);
+        let targets = outputs.edges.iter().map(|edge| (edge.target, graph.tasks[edge.target].name.as_str()));
+        let worker = Arc::new(Worker {
+            function: draft.function,
+            bulk: draft.bulk,
+            router: Router::new(draft.conditions, targets.collect()),
+            requeues: outline.requeues,
+            hasher: draft.hasher,
+            upstream: if is_replayed { draft.upstream } else { Vec::new() },
+            crew: crew.clone(),
+        });
+        draft.rerun.get_or_init(|| worker.clone());
+
+        let cares_for_batches = outline.is_bulk || crew.has_hooks() || outline.batch_size.is_some();
+        let timeout = outline.batch_timeout.or(cares_for_batches.then_some(Duration::from_secs(1)));
+        let size = outline.batch_size.unwrap_or(DEFAULT_BATCH_SIZE).saturating_mul(crew.len());
+        let reach = inputs.iter().map(|&input| launching.max_pending[input] as u64).min().unwrap_or(1).min(1 << 48);
+        let windows = draft.windows.filter(|_| !outline.windows.is_empty());
+        let runner = Runner {
+            worker,
+            batcher: Batcher::new(draft.inbox, size, timeout, reach, launching.position),
+            join: draft.join,
+            windows: windows.and_then(|start| start(&outline.windows, draft.ids, &inputs, *parcel)),
+            is_sink: outline.role == Role::Output && draft.output.is_none(),
+            plugin: draft.output,
+            outputs,
+            rejects: launching.rejects_of(task),
+            inputs: inputs.into_iter().filter(|&input| !launching.progress[input].is_drained).collect(),
+            outlasts_completion: is_replayed || outline.role == Role::Input,
+            frontier: launching.position,
+            last: (Origin::default(), 0),
+        };
+        Some(Box::new(Parts { runner, feed }))
+    }
+}
+
+struct Parts<I, O> {
+    runner: Runner<I, O>,
+    feed: Option<(Feed<I>, Edges<I>)>,
+}
+
+impl<I: Segment, O: Segment> Launched for Parts<I, O> {
+    fn open_input<'a>(&'a mut self, progress: &'a Progress) -> BoxFuture<'a, Result<(), Error>> {
+        match &mut self.feed {
+            Some((feed, _)) if !progress.is_drained => {
+                feed.plugin.open((progress.read > 0).then(|| progress.bookmark.clone()))
+            }
+            _ => Box::pin(async { Ok(()) }),
+        }
+    }
+
+    fn restore<'a>(&'a mut self, restored: &'a mut Restored) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(self.runner.restore(restored))
+    }
+
+    fn start(self: Box<Self>, progress: Option<&Progress>, jobs: &mut Jobs) -> Option<Box<dyn Mouth>> {
+        let task = self.runner.worker.crew.task;
+        jobs.runners.push((task, Box::pin(self.runner.run())));
+        let (feed, edges) = self.feed?;
+        let [reader, acknowledger] = feed.start(progress?.clone());
+        jobs.readers.push((task, reader));
+        jobs.acknowledgers.push((task, acknowledger));
+        Some(Box::new(edges))
+    }
+}

@@ -1,0 +1,191 @@
+//! A workflow without its types.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::draft::Launch;
+use crate::core::run::Inner;
+use crate::stream::function::States;
+use crate::stream::plugin::About;
+use crate::stream::run::{Edge, Policy};
+use crate::stream::window::WindowOutline;
+use crate::stream::{Delivery, FluxPolicy, Mistake, Monitor, PeerConfig, Place, Rejected, Route};
+
+pub struct Graph {
+    pub name: String,
+    pub place: Place,
+    pub tasks: Vec<Outline>,
+    pub drafts: Vec<Box<dyn Launch>>,
+    pub links: Vec<Link>,
+    /// The tasks that take dead letters, each with a way to make an edge into it.
+    pub undertakers: Vec<(usize, NewEdge<Rejected>)>,
+    /// Those that were plain when it was built.
+    pub mistakes: Vec<Mistake>,
+    /// What is valid, and probably not meant.
+    pub doubts: Vec<String>,
+    pub states: States,
+    pub pipelines: Vec<Inner>,
+    pub config: PeerConfig,
+    pub store: Option<PathBuf>,
+    /// The file that it was loaded from.
+    pub source: Option<PathBuf>,
+    pub monitor: Monitor,
+}
+
+pub type NewEdge<T> = Box<dyn Fn() -> Edge<T> + Send + Sync>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Input,
+    Function,
+    Output,
+}
+
+/// A task without its functions.
+pub struct Outline {
+    pub name: String,
+    pub place: Place,
+    pub role: Role,
+    pub plugin: Option<About>,
+    pub function: Option<String>,
+    /// Whether its function is there for its effects, so that it needs no successor.
+    pub has_effects: bool,
+    pub is_bulk: bool,
+    /// Whether a mistake that is already known may be why it lacks a link.
+    pub is_excused: bool,
+    pub min_peers: Option<usize>,
+    pub max_peers: Option<usize>,
+    pub batch_size: Option<usize>,
+    pub batch_timeout: Option<Duration>,
+    pub delivery: Option<Delivery>,
+    pub flux: Option<FluxPolicy>,
+    pub policy: Policy,
+    pub requeues: Option<u32>,
+    /// These three say by what, as far as that can be put in words.
+    pub group: Option<String>,
+    pub uniqueness: Option<String>,
+    pub join: Option<String>,
+    pub routes: Vec<Route>,
+    pub windows: Vec<WindowOutline>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Link {
+    pub from: usize,
+    pub to: usize,
+    pub cargo: Cargo,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cargo {
+    Outputs,
+    Firings { window: usize, trigger: usize },
+    Rejects,
+}
+
+impl Outline {
+    #[track_caller]
+    pub fn new(name: &str, role: Role) -> Self {
+        let (plugin, function, has_effects, is_bulk, min_peers, max_peers, batch_size, batch_timeout) =
+            Default::default();
+        let (delivery, flux, policy, requeues, group, uniqueness, join, routes, windows) = Default::default();
+        Self {
+            name: name.into(),
+            place: Place::caller(),
+            role,
+            is_excused: false,
+            plugin,
+            function,
+            has_effects,
+            is_bulk,
+            min_peers,
+            max_peers,
+            batch_size,
+            batch_timeout,
+            delivery,
+            flux,
+            policy,
+            requeues,
+            group,
+            uniqueness,
+            join,
+            routes,
+            windows,
+        }
+    }
+
+    /// The least and the most. Windows without groups would be at odds with more than one.
+    pub fn peers(&self) -> [usize; 2] {
+        let least = self.min_peers.unwrap_or(1);
+        if self.group.is_none() && !self.windows.is_empty() { [1, 1] } else { [least, self.max_peers.unwrap_or(least)] }
+    }
+}
+
+impl Graph {
+    #[track_caller]
+    pub fn new(name: String) -> Self {
+        let (tasks, drafts, links, undertakers, mistakes, states, pipelines, config, store, source, monitor) =
+            Default::default();
+        Self {
+            name,
+            place: Place::caller(),
+            doubts: Vec::new(),
+            tasks,
+            drafts,
+            links,
+            undertakers,
+            mistakes,
+            states,
+            pipelines,
+            config,
+            store,
+            source,
+            monitor,
+        }
+    }
+
+    pub fn links_from(&self, task: usize) -> impl Iterator<Item = &Link> {
+        self.links.iter().filter(move |link| link.from == task)
+    }
+
+    pub fn links_to(&self, task: usize) -> impl Iterator<Item = &Link> {
+        self.links.iter().filter(move |link| link.to == task)
+    }
+
+    /// The tasks that get its outputs.
+    pub fn successors(&self, task: usize) -> impl Iterator<Item = usize> {
+        self.links_from(task).filter(|link| link.cargo == Cargo::Outputs).map(|link| link.to)
+    }
+
+    /// By task, whether a path from one of these leads to it. They count themselves.
+    pub fn downstream(&self, from: impl IntoIterator<Item = usize>) -> Vec<bool> {
+        self.reach(from, |link| (link.from, link.to))
+    }
+
+    /// Likewise, whether one from it leads to them.
+    pub fn upstream(&self, from: impl IntoIterator<Item = usize>) -> Vec<bool> {
+        self.reach(from, |link| (link.to, link.from))
+    }
+
+    fn reach(&self, from: impl IntoIterator<Item = usize>, step: fn(&Link) -> (usize, usize)) -> Vec<bool> {
+        let mut next = vec![Vec::new(); self.tasks.len()];
+        self.links.iter().map(step).for_each(|(here, there)| next[here].push(there));
+        let (mut is_reached, mut open) = (vec![false; self.tasks.len()], Vec::from_iter(from));
+        while let Some(task) = open.pop() {
+            is_reached[task] = true;
+            open.append(&mut next[task]);
+        }
+        is_reached
+    }
+
+    /// An input's index among these is what its segments carry.
+    pub fn inputs(&self) -> impl Iterator<Item = (usize, &Outline)> {
+        self.tasks.iter().enumerate().filter(|(_, task)| task.role == Role::Input)
+    }
+
+    /// By task, whether it has dead letters to send to. Those that deal with them have none.
+    pub fn has_dead_letters(&self) -> Vec<bool> {
+        let deals_with_them = self.downstream(self.undertakers.iter().map(|(task, _)| *task));
+        deals_with_them.into_iter().map(|deals| !deals && !self.undertakers.is_empty()).collect()
+    }
+}

@@ -1,0 +1,190 @@
+//! Turns a checked workflow and its saved state into a run.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::SetOnce;
+
+use super::draft::Launched;
+use super::graph::{Cargo, Graph, Link, Outline};
+use crate::core::listed;
+use crate::stream::run::{
+    Account, Crew, InputInfo, Jobs, Ledger, Manifest, Outlet, Policy, Port, Progress, Sequence, Shared, Supervisor,
+};
+use crate::stream::state::{Restored, Store};
+use crate::stream::{Counts, Ending, Rejected, StreamError};
+
+pub struct Launching<'a> {
+    pub graph: &'a Graph,
+    pub shared: Arc<Shared>,
+    pub crews: Vec<Arc<Crew>>,
+    /// The most segments in one message. Two can wait on an edge.
+    pub parcel: usize,
+    pub position: u64,
+    /// By task, whether a replay can run it again, or start at it and run those before it.
+    pub is_replayed: Vec<bool>,
+    /// These by input.
+    pub progress: Vec<Progress>,
+    pub max_pending: Vec<usize>,
+    reach: Vec<Vec<bool>>,
+}
+
+impl Launching<'_> {
+    pub fn inputs_of(&self, task: usize) -> Vec<usize> {
+        (0..self.reach.len()).filter(|&input| self.reach[input][task]).collect()
+    }
+
+    pub fn rejects_of(&self, task: usize) -> Outlet<Rejected> {
+        let port = Port::default();
+        self.graph
+            .undertakers
+            .iter()
+            .filter(|_| self.shared.has_dead_letters[task])
+            .for_each(|(_, edge)| port.add(edge()));
+        port.open(self.parcel)
+    }
+}
+
+impl Graph {
+    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
+        self.check()?;
+        self.monitor.begin(self.tasks.iter().map(|task| task.name.clone()));
+        self.warnings().into_iter().for_each(|warning| self.monitor.warn(warning));
+        let (store, mut restored) = match self.store.take() {
+            Some(address) => Store::open(address).await.map(|(store, restored)| (Some(store), restored))?,
+            None => (None, Restored::default()),
+        };
+        let is_resumed = !restored.is_empty();
+        let manifest = Manifest::restore(&mut restored, self.shape())?;
+        let progress = Vec::from_iter(
+            self.inputs().map(|(_, input)| manifest.progress.get(&input.name).cloned().unwrap_or_default()),
+        );
+        let inputs = Vec::from_iter(self.inputs().map(|(task, _)| task).zip(progress.clone()));
+        inputs.iter().for_each(|(task, progress)| self.monitor.note_read(*task, progress));
+        let failed = |task: &Outline, error| StreamError::Failed { task: task.name.clone(), at: None, error };
+        for (index, task) in self.tasks.iter().enumerate() {
+            restored.owner.clone_from(&task.name);
+            let counts: Option<Counts> = restored.value("counts").map_err(|error| failed(task, error))?;
+            self.monitor.count(index, |own| own.add(&counts.unwrap_or_default()));
+        }
+        if progress.iter().all(|progress| progress.is_drained) {
+            return Ok(Ending::AlreadyCompleted);
+        }
+
+        let (shared, crews, mut launched) = self.launch(progress, manifest.position, store.is_some(), is_resumed);
+        let tasks = self.tasks;
+        for (task, progress) in &inputs {
+            launched[*task].open_input(progress).await.map_err(|error| failed(&tasks[*task], error))?;
+        }
+        for (task, launched) in tasks.iter().zip(&mut launched) {
+            restored.owner.clone_from(&task.name);
+            launched.restore(&mut restored).await.map_err(|error| failed(task, error))?;
+        }
+        let (mut jobs, progress) = (Jobs::default(), BTreeMap::from_iter(inputs));
+        let mouths = launched
+            .into_iter()
+            .enumerate()
+            .filter_map(|(task, launched)| launched.start(progress.get(&task), &mut jobs));
+        let mouths = mouths.collect();
+        shared.sequence.lock().await.mouths = mouths;
+        Supervisor { shared, crews, store, manifest, saved: None }.run(jobs, stop).await
+    }
+
+    fn launch(
+        &mut self,
+        progress: Vec<Progress>,
+        position: u64,
+        has_store: bool,
+        is_resumed: bool,
+    ) -> (Arc<Shared>, Vec<Arc<Crew>>, Vec<Box<dyn Launched>>) {
+        let has_dead_letters = self.has_dead_letters();
+        for from in (0..self.tasks.len()).filter(|&task| has_dead_letters[task]) {
+            self.links.extend(self.undertakers.iter().map(|&(to, _)| Link { from, to, cargo: Cargo::Rejects }));
+        }
+        let parcel = self.config.inbox_capacity.midpoint(self.config.outbox_capacity);
+        let accounts = Vec::from_iter(self.inputs().zip(&progress).map(|((_, input), progress)| Account {
+            max_pending: input.delivery.unwrap_or_default().max_pending.saturating_mul(input.peers()[1]),
+            chunk: parcel,
+            is_stored: input.plugin.as_ref().is_some_and(|about| about.is_stored),
+            is_drained: progress.is_drained,
+            read: progress.read,
+            pending: VecDeque::new(),
+        }));
+        let max_pending = accounts.iter().map(|account| account.max_pending).collect();
+        let inputs = self.inputs().map(|(_, input)| {
+            let path = input.plugin.as_ref().and_then(|about| about.path.as_ref());
+            let label = path.map_or(input.name.clone(), |path| path.display().to_string());
+            InputInfo {
+                name: input.name.clone(),
+                label,
+                rules: input.delivery.unwrap_or_default(),
+                crew: OnceLock::new(),
+            }
+        });
+        let most_peers = self.tasks.iter().map(|task| task.peers()[1]).max().unwrap_or(1);
+        let shared = Arc::new(Shared {
+            config: self.config,
+            inputs: inputs.collect(),
+            has_dead_letters,
+            is_resumed,
+            ledger: Ledger::new(accounts, self.tasks.len(), most_peers),
+            sequence: Sequence {
+                position,
+                progress: progress.clone(),
+                mouths: Vec::new(),
+                on_saved: has_store.then(Vec::new),
+            }
+            .into(),
+            stopping: SetOnce::new(),
+            monitor: self.monitor.clone(),
+        });
+        let crews = Vec::from_iter(self.tasks.iter().enumerate().map(|(index, task)| {
+            let policy =
+                Policy { flux: task.group.as_ref().map(|_| task.flux.unwrap_or_default()), ..task.policy.clone() };
+            Arc::new(Crew::new(index, task.name.as_str().into(), task.peers(), policy, shared.clone()))
+        }));
+        for (input, (task, _)) in shared.inputs.iter().zip(self.inputs()) {
+            input.crew.get_or_init(|| Arc::downgrade(&crews[task]));
+        }
+        let (reach, is_replayed) = (self.inputs().map(|(task, _)| self.downstream([task])).collect(), self.replayed());
+        let launching =
+            Launching { graph: self, shared, crews, parcel, position, is_replayed, progress, max_pending, reach };
+        let launched =
+            self.drafts.iter().enumerate().filter_map(|(task, draft)| draft.launch(task, &launching)).collect();
+        (launching.shared, launching.crews, launched)
+    }
+
+    /// A replay starts at the input, unless state lies between that and the task that asks for it.
+    fn replayed(&self) -> Vec<bool> {
+        let after_state =
+            self.links.iter().filter(|link| link.cargo != Cargo::Outputs || !self.tasks[link.from].windows.is_empty());
+        let joins = (0..self.tasks.len()).filter(|&task| self.tasks[task].join.is_some());
+        let follows_state = self.downstream(after_state.map(|link| link.to).chain(joins));
+        let asks = |&task: &usize| !follows_state[task] && self.tasks[task].routes.iter().any(|route| route.replays);
+        self.upstream((0..self.tasks.len()).filter(asks))
+    }
+
+    /// What a saved state depends on. The wording is part of the format.
+    fn shape(&self) -> BTreeMap<String, String> {
+        let mut shape = BTreeMap::new();
+        for (index, (_, Outline { name, plugin, .. })) in self.inputs().enumerate() {
+            shape.extend(
+                plugin
+                    .iter()
+                    .map(|about| (format!("input `{name}`"), format!("number {}, {}", index + 1, about.description))),
+            );
+        }
+        for Outline { name, group, uniqueness, join, windows, .. } in &self.tasks {
+            shape.extend(join.iter().map(|key| (format!("the join of `{name}`"), format!("by {key}"))));
+            shape.extend(uniqueness.iter().map(|key| (format!("the uniqueness of `{name}`"), format!("by {key}"))));
+            for window in windows {
+                let group = group.as_ref().map(|key| format!(" by {key}")).unwrap_or_default();
+                shape.insert(
+                    format!("window `{}`", window.id),
+                    format!("{window}, on `{name}`{group}, {}", listed(&window.triggers)),
+                );
+            }
+        }
+        shape
+    }
+}

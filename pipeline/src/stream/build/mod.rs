@@ -1,0 +1,15 @@
+//! Builds a workflow, checks it and starts it.
+
+mod check;
+mod draft;
+mod draw;
+mod graph;
+mod launch;
+mod segments;
+mod task;
+mod workflow;
+
+pub(super) use graph::{Graph, Outline, Role};
+pub use segments::Segments;
+pub use task::{Task, Windowed};
+pub use workflow::Workflow;

@@ -1,0 +1,245 @@
+//! What can follow a task.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::Task;
+use super::graph::{Cargo, Graph, Link, NewEdge, Outline, Role};
+use crate::core::argument::Lens;
+use crate::core::argument::types::Accepts;
+use crate::core::component::Spec;
+use crate::core::component::family::{IsSink, IsStep};
+use crate::core::component::shape::Shape;
+use crate::core::lock;
+use crate::stream::function::{Call, Function, Runnable, cloned};
+use crate::stream::plugin::OutputPlugin;
+use crate::stream::run::{Item, Port, RerunSlot};
+use crate::stream::state::Pairs;
+use crate::stream::{Key, Mistake, Place, Rejected, Segment};
+use crate::{IntoComponent, Pipeline};
+
+/// Joins a source to the task of this index, into which it can make edges.
+type Tap<T> = Arc<dyn Fn(&mut Graph, usize, NewEdge<T>) + Send + Sync>;
+
+/// A task's outputs, a trigger's firings or the dead letters. Each task that is added to them gets them all.
+///
+/// Closures run on the runtime's threads, so they must not block.
+pub struct Segments<T> {
+    pub(super) graph: Arc<Mutex<Graph>>,
+    taps: Vec<Tap<T>>,
+    reruns: Vec<RerunSlot<T>>,
+}
+
+impl<T> Clone for Segments<T> {
+    fn clone(&self) -> Self {
+        Self { graph: self.graph.clone(), taps: self.taps.clone(), reruns: self.reruns.clone() }
+    }
+}
+
+impl Segments<Rejected> {
+    pub(super) fn dead_letters(graph: &Arc<Mutex<Graph>>) -> Self {
+        Self {
+            graph: graph.clone(),
+            taps: vec![Arc::new(|graph, task, edge| graph.undertakers.push((task, edge)))],
+            reruns: Vec::new(),
+        }
+    }
+}
+
+impl<T: Segment> Segments<T> {
+    /// A task that passes them on, to carry a grouping, windows or flow conditions.
+    #[track_caller]
+    pub fn task(&self, name: &str) -> Task<T> {
+        self.then(Outline::new(name, Role::Function), Function::IDENTITY)
+    }
+
+    /// A task that makes one output of each.
+    #[track_caller]
+    pub fn map<O: Segment>(&self, name: &str, map: impl Fn(T) -> O + Send + Sync + 'static) -> Task<T, O> {
+        let map = move |batch: Vec<Item<T>>| {
+            batch.into_iter().map(|Item { origin, value }| Item { origin, value: map(value) }).collect()
+        };
+        self.then(Outline::new(name, Role::Function), Function::plain(map))
+    }
+
+    /// A task that passes on those for which the test holds.
+    #[track_caller]
+    pub fn filter(&self, name: &str, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Task<T> {
+        let filter = move |mut batch: Vec<Item<T>>| {
+            batch.retain(|item| test(&item.value));
+            batch
+        };
+        self.then(Outline::new(name, Role::Function), Function::plain(filter))
+    }
+
+    /// A task that makes any number of outputs of each, as an `Option` or a `Vec`.
+    #[track_caller]
+    pub fn flat_map<S: IntoIterator<Item: Segment>>(
+        &self,
+        name: &str,
+        map: impl Fn(T) -> S + Send + Sync + 'static,
+    ) -> Task<T, S::Item> {
+        let flat_map = move |batch: Vec<Item<T>>| {
+            let mut outputs = Vec::with_capacity(batch.len());
+            for Item { origin, value } in batch {
+                map(value).into_iter().for_each(|value| outputs.push(Item { origin, value }));
+            }
+            outputs
+        };
+        self.then(Outline::new(name, Role::Function), Function::plain(flat_map))
+    }
+
+    /// A task that calls the step with each as its `#[input]`, and has its results as outputs. It is named by the step's id.
+    #[track_caller]
+    pub fn step<M, C>(&self, step: C) -> Task<T, <C::Shape as Shape>::Item>
+    where
+        C: IntoComponent<M, Family: IsStep, Arguments: Accepts<T>, Shape: Shape<Item: Segment>>,
+    {
+        let (outline, call) = self.component(step.into_component().spec, C::Arguments::lenses, Role::Function);
+        self.then(outline, Function::Call(call))
+    }
+
+    /// An output task that calls the sink with each as its `#[input]`. It is named by the sink's id.
+    #[track_caller]
+    pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<T>>>(&self, sink: C) -> Task<T, ()> {
+        let (outline, call) = self.component(sink.into_component().spec, C::Arguments::lenses, Role::Output);
+        self.then(outline, Function::Call(call))
+    }
+
+    /// A task that calls the step or sink with each batch, as `#[input] &[T]`, and passes the segments on unchanged.
+    #[track_caller]
+    pub fn bulk<M, C: IntoComponent<M, Arguments: Accepts<Vec<T>>>>(&self, component: C) -> Task<T> {
+        let (outline, call) = self.component(component.into_component().spec, C::Arguments::lenses, Role::Function);
+        self.then(Outline { is_bulk: true, ..outline }, Function::IDENTITY).change(|_, draft| draft.bulk = Some(call))
+    }
+
+    /// A task that runs the pipeline on each, and has its last step's results as outputs. With `()` for those, it is an
+    /// output. It is named as the pipeline is.
+    #[track_caller]
+    pub fn pipeline<O: Segment>(&self, pipeline: Pipeline<T>) -> Task<T, O> {
+        let role = if cloned::<O>().is_some() { Role::Function } else { Role::Output };
+        let outline = Outline::new(pipeline.name(), role);
+        let (outline, call) = self.running(outline, Runnable::new(pipeline).giving::<O>());
+        self.then(outline, Function::Call(call))
+    }
+
+    /// An output task that writes to the plugin.
+    #[track_caller]
+    pub fn output(&self, name: &str, plugin: impl OutputPlugin<T>) -> Task<T> {
+        let outline = Outline { plugin: Some(plugin.about()), ..Outline::new(name, Role::Output) };
+        self.then(outline, Function::IDENTITY).change(|_, draft| draft.output = Some(Box::new(plugin)))
+    }
+
+    /// A task that holds the first segment with a key until the second comes, and has `merge` make one output of them.
+    ///
+    /// A segment without a key is rejected, as is one whose partner has not come by the end, or within the `ttl`.
+    #[track_caller]
+    pub fn join<K: Key>(
+        &self,
+        name: &str,
+        ttl: Option<Duration>,
+        key: impl Fn(&T) -> Option<K> + Send + 'static,
+        merge: impl Fn(T, T) -> T + Send + 'static,
+    ) -> Task<T>
+    where
+        T: DeserializeOwned,
+    {
+        let pairs = Pairs::new(
+            move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()),
+            merge,
+            ttl,
+        );
+        self.task(name)
+            .change(|outline, draft| (outline.join, draft.join) = (Some("a key".into()), Some(Box::new(pairs) as _)))
+    }
+
+    /// These and the others together, in the order of the input segments that they came of.
+    #[track_caller]
+    pub fn merge(&self, others: &Self) -> Self {
+        if !Arc::ptr_eq(&self.graph, &others.graph) {
+            let problem = "these segments are another workflow's".into();
+            lock(&self.graph).mistakes.push(Mistake { place: Place::caller(), problem });
+            return self.clone();
+        }
+        Self {
+            graph: self.graph.clone(),
+            taps: [&self.taps[..], &others.taps].concat(),
+            reruns: [&self.reruns[..], &others.reruns].concat(),
+        }
+    }
+
+    #[track_caller]
+    fn component<P: Segment, O: Segment>(
+        &self,
+        spec: Box<Spec>,
+        lenses: fn(&mut Vec<Lens>),
+        role: Role,
+    ) -> (Outline, Call<P, O>) {
+        let (outline, states) = (Outline::new(spec.id(), role), lock(&self.graph).states.clone());
+        self.running(outline, Runnable::of(spec, lenses, &states))
+    }
+
+    fn running<P: Segment, O: Segment>(
+        &self,
+        outline: Outline,
+        runnable: Result<Runnable<P>, String>,
+    ) -> (Outline, Call<P, O>) {
+        let mut graph = lock(&self.graph);
+        let has_effects = cloned::<O>().is_none() || runnable.as_ref().map_or(true, Runnable::has_sinks);
+        let call = match runnable {
+            Ok(runnable) => {
+                graph.pipelines.push(runnable.inner());
+                runnable.into_call(|segment: &P| Ok(segment.clone()), cloned())
+            }
+            Err(problem) => {
+                graph.mistakes.push(Mistake {
+                    place: outline.place.clone(),
+                    problem: format!("task `{}`: {problem}", outline.name),
+                });
+                crate::stream::function::never()
+            }
+        };
+        (Outline { function: Some(outline.name.clone()), has_effects, ..outline }, call)
+    }
+
+    fn then<O: Segment>(&self, outline: Outline, function: Function<T, O>) -> Task<T, O> {
+        let task = Task::new(&self.graph, outline, function);
+        self.lead_to(&task);
+        task
+    }
+
+    pub(super) fn of(
+        graph: &Arc<Mutex<Graph>>,
+        from: usize,
+        cargo: Cargo,
+        port: Port<T>,
+        rerun: Option<RerunSlot<T>>,
+    ) -> Self {
+        let tap = move |graph: &mut Graph, to, edge: NewEdge<T>| {
+            graph.links.push(Link { from, to, cargo });
+            port.add(edge());
+        };
+        Self { graph: graph.clone(), taps: vec![Arc::new(tap)], reruns: Vec::from_iter(rerun) }
+    }
+
+    pub(in crate::stream) fn lead_to<O: Segment, K: Key>(&self, task: &Task<T, O, K>) {
+        let mut inlet = None;
+        task.clone().change(|_, draft| {
+            draft.upstream.extend(self.reruns.iter().cloned());
+            inlet = Some(draft.inlet.clone());
+        });
+        for (tap, inlet) in self.taps.iter().zip(inlet.iter().cycle().cloned()) {
+            tap(&mut lock(&self.graph), inlet.task, Box::new(move || inlet.edge()));
+        }
+    }
+
+    /// The same segments in another type, with no task between.
+    pub(in crate::stream) fn converted<S: Segment>(&self, convert: fn(T) -> S) -> Segments<S> {
+        let taps = self.taps.iter().cloned().map(|tap| -> Tap<S> {
+            Arc::new(move |graph, task, edge| tap(graph, task, Box::new(move || edge().converting(convert))))
+        });
+        Segments { graph: self.graph.clone(), taps: taps.collect(), reruns: Vec::new() }
+    }
+}

@@ -1,0 +1,124 @@
+//! What a task does with a segment. A step, a sink and a pipeline are all run as a pipeline.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::run::Item;
+use super::window::Failure;
+use crate::core::argument::Lens;
+use crate::core::component::Spec;
+use crate::core::results::AnyValue;
+use crate::core::run::{Inner, Owned};
+use crate::{Context, Error, Family, Pipeline, Source, Type};
+
+pub(super) type Call<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
+type Apply<I, O> = Box<dyn Fn(Vec<Item<I>>) -> Result<Vec<Item<O>>, Failure> + Send + Sync>;
+
+pub(super) enum Function<I, O> {
+    /// The identity, which shows that the two types are one.
+    Same(fn(Vec<Item<I>>) -> Vec<Item<O>>),
+    /// A closure or a query, applied to a whole batch. A pure one cannot tell which peer runs it.
+    Plain {
+        apply: Apply<I, O>,
+        is_pure: bool,
+    },
+    Call(Call<I, O>),
+}
+
+impl<I, O> Function<I, O> {
+    pub fn plain(apply: impl Fn(Vec<Item<I>>) -> Vec<Item<O>> + Send + Sync + 'static) -> Self {
+        Self::Plain { apply: Box::new(move |batch| Ok(apply(batch))), is_pure: false }
+    }
+}
+
+impl<T> Function<T, T> {
+    pub const IDENTITY: Self = Self::Same(|batch| batch);
+}
+
+/// The values of `#[state]` arguments.
+pub(super) type States = Vec<(Type, Arc<AnyValue>)>;
+
+/// A pipeline that runs for each segment.
+pub(super) struct Runnable<P>(Owned<P>);
+
+impl<P: Any + Send + Sync> Runnable<P> {
+    pub fn new(pipeline: Pipeline<P>) -> Self {
+        Self(pipeline.into_owned())
+    }
+
+    /// The pipeline of one component.
+    pub fn of(spec: Box<Spec>, lenses: fn(&mut Vec<Lens>), states: &States) -> Result<Self, String> {
+        let id = spec.id().to_owned();
+        if let Some(result) = spec.reads().find(|read| matches!(read.source, Source::Current(_) | Source::Latest(_))) {
+            return Err(format!(
+                "`{id}` takes `{result}`, but results never cross tasks: a task gets its segment as `#[input]`. Steps that \
+                 share results go in one pipeline"
+            ));
+        }
+        let built = Pipeline::builder(id).with_states(states).with_component(spec, lenses).build();
+        built.map(Self::new).map_err(|error| crate::core::listed(error.mistakes()))
+    }
+
+    pub fn inner(&self) -> Inner {
+        self.0.inner()
+    }
+
+    /// Checks the type of its last step's results, unless they are to be ignored.
+    pub fn giving<O: Any>(self) -> Result<Self, String> {
+        match last_products(self.0.plan()) {
+            made if made == [Type::of::<O>()] || Type::of::<O>() == Type::of::<()>() => Ok(self),
+            made => Err(format!(
+                "the pipeline's last step makes [{}], not `{}`",
+                crate::core::listed(made),
+                Type::of::<O>()
+            )),
+        }
+    }
+
+    pub fn has_sinks(&self) -> bool {
+        !self.0.plan().sinks().is_empty()
+    }
+
+    /// Without `read`, its results are ignored.
+    pub fn into_call<I, O: Send + 'static>(
+        self,
+        prepare: fn(&I) -> Result<P, Error>,
+        read: Option<fn(&AnyValue) -> Result<O, Error>>,
+    ) -> Call<I, O>
+    where
+        I: 'static,
+    {
+        Arc::new(move |segment, context| {
+            let run = prepare(segment).map(|input| self.0.start(input, context));
+            Box::pin(async move {
+                let output = run?.finish().await.map_err(|failure| failure.error().clone())?;
+                // The segment is pending until they have written it.
+                output.background().await.into_iter().try_for_each(|sink| sink.result)?;
+                read.map_or(Ok(Vec::new()), |read| output.frame().last_results().into_iter().map(read).collect())
+            })
+        })
+    }
+}
+
+fn last_products(plan: &crate::core::build::Plan) -> Vec<Type> {
+    let Some(last) = plan.nodes.iter().rfind(|node| node.spec.signature.family == Family::Step) else {
+        return Vec::new();
+    };
+    let own = || last.spec.signature.products.iter().map(|product| product.ty).collect();
+    last.spec.inner().map_or_else(own, |inner| last_products(inner.plan()))
+}
+
+/// How the results of a typed pipeline are read. Nobody wants a `()`.
+pub(super) fn cloned<O: Any + Clone>() -> Option<fn(&AnyValue) -> Result<O, Error>> {
+    let read = |result: &AnyValue| {
+        result.downcast_ref().cloned().ok_or_else(|| format!("a result is no `{}`", Type::of::<O>()).into())
+    };
+    (Type::of::<O>() != Type::of::<()>()).then_some(read)
+}
+
+/// Stands in for a function with a mistake, so that the rest of the workflow can be checked.
+pub(super) fn never<I, O>() -> Call<I, O> {
+    Arc::new(|_, _| Box::pin(async { Err("this function has a mistake".into()) }))
+}

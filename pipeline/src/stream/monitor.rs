@@ -1,0 +1,182 @@
+//! What a run has done so far.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::Point;
+use super::run::Progress;
+use crate::core::{listed, lock};
+use crate::records::Time;
+
+macro_rules! counts {
+    (totals { $($(#[$doc:meta])* $total:ident: $said:literal,)* } others { $($(#[$other_doc:meta])* $other:ident: $other_said:literal,)* }) => {
+        /// What became of a task's segments, since the run first started.
+        #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        #[non_exhaustive]
+        pub struct Counts {
+            $($(#[$doc])* pub $total: u64,)*
+            $($(#[$other_doc])* #[serde(skip)] pub $other: u64,)*
+            /// The least of its windows' watermarks.
+            #[serde(skip)]
+            pub watermark: Option<Point>,
+        }
+
+        impl Counts {
+            pub(super) fn add(&mut self, more: &Self) {
+                $(self.$total += more.$total;)*
+            }
+
+            fn worded(&self) -> impl Iterator<Item = (u64, &'static str)> {
+                let mut all = [$((self.$other, $other_said),)* $((self.$total, $said),)*];
+                all.sort_by_key(|(_, said)| said.ends_with("held"));
+                all.into_iter()
+            }
+        }
+    };
+}
+
+counts! {
+    totals {
+        /// Segments that came to it.
+        received: "received",
+        /// Pairs that its join made of them.
+        joined: "pairs joined",
+        /// Those for which its function gave nothing.
+        filtered: "filtered",
+        /// Segments and outputs that went to the dead letters.
+        rejected: "rejected",
+        /// Outputs that it did not reject.
+        emitted: "emitted",
+        /// Outputs that its flow conditions sent nowhere.
+        unrouted: "unrouted",
+        /// Segments that its plugin or sink took.
+        written: "written",
+        /// Outputs that skipped its windows because their id had been seen.
+        duplicates: "duplicates",
+        /// How often a window skipped an output whose amount was null.
+        nulls: "nulls skipped",
+        /// How often an output entered a window after the watermark had passed.
+        late: "late",
+        /// Firings of its triggers.
+        fired: "fired",
+        /// How often a segment went to the back of its queue.
+        requeued: "requeues",
+        /// How often a segment was replayed.
+        replayed: "replays",
+        /// How often a peer failed and the task went on.
+        lost_peers: "peers lost",
+    }
+    others {
+        /// Records that its input plugin read.
+        read: "read",
+        /// Those of them that went to the dead letters, because they were no segments.
+        unreadable: "unreadable",
+        /// Segments that its join holds.
+        unmatched: "unmatched held",
+        /// Ids that it holds.
+        ids: "ids held",
+        /// Groups that its windows hold.
+        groups: "groups held",
+    }
+}
+
+/// How a run ended, if it did not fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// Its inputs were drained, and all that came of them was written.
+    Completed,
+    /// Its saved state says that it had completed, so nothing was done.
+    AlreadyCompleted,
+    /// It was stopped, and all that it had read was dealt with and checkpointed.
+    Stopped,
+    /// It was stopped while a task could not go on. A resumed run reads again what came after the last checkpoint.
+    Interrupted,
+}
+
+/// A run's counts. It displays as a line for each task.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// `None` while it runs, and if it failed.
+    pub ending: Option<Ending>,
+    /// Each task's name and counts.
+    pub tasks: Vec<(String, Counts)>,
+    /// The first hundred things that were odd, such as a field that no record has.
+    pub warnings: Vec<String>,
+    /// When the state was last saved.
+    pub checkpoint: Option<Time>,
+}
+
+/// The counts of the task of this name.
+///
+/// # Panics
+///
+/// If there is none.
+impl std::ops::Index<&str> for Summary {
+    type Output = Counts;
+
+    fn index(&self, task: &str) -> &Counts {
+        self.tasks
+            .iter()
+            .find(|(name, _)| name == task)
+            .map_or_else(|| panic!("there is no task `{task}`"), |(_, counts)| counts)
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width = self.tasks.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        for (index, (name, counts)) in self.tasks.iter().enumerate() {
+            // An input receives what it reads, and an output emits what it writes.
+            let is_told = |&(count, said): &(u64, &str)| match said {
+                "received" => counts.read == 0,
+                "emitted" => count > 0 && count != counts.written,
+                _ => count > 0,
+            };
+            let told = listed(counts.worded().filter(is_told).map(|(count, said)| format!("{count} {said}")));
+            write!(f, "{}{name:width$}  {told}", if index > 0 { "\n" } else { "" })?;
+        }
+        Ok(())
+    }
+}
+
+/// A live view of a run.
+#[derive(Debug, Clone, Default)]
+pub struct Monitor(Arc<Mutex<Summary>>);
+
+impl Monitor {
+    /// The counts so far.
+    pub fn summary(&self) -> Summary {
+        lock(&self.0).clone()
+    }
+
+    pub(super) fn begin(&self, tasks: impl Iterator<Item = String>) {
+        lock(&self.0).tasks = tasks.map(|name| (name, Counts::default())).collect();
+    }
+
+    pub(super) fn end(&self, ending: Ending) -> Summary {
+        lock(&self.0).ending = Some(ending);
+        self.summary()
+    }
+
+    pub(super) fn count<T>(&self, task: usize, change: impl FnOnce(&mut Counts) -> T) -> T {
+        change(&mut lock(&self.0).tasks[task].1)
+    }
+
+    pub(super) fn note_read(&self, task: usize, progress: &Progress) {
+        self.count(task, |counts| (counts.read, counts.unreadable) = (progress.read, progress.unreadable));
+    }
+
+    pub(super) fn note_checkpoint(&self) {
+        lock(&self.0).checkpoint = Some(Time::now());
+    }
+
+    pub(super) fn warn(&self, warning: String) {
+        tracing::warn!(target: "pipeline", "{warning}");
+        let warnings = &mut lock(&self.0).warnings;
+        warnings.extend((warnings.len() < 100).then_some(warning));
+    }
+}

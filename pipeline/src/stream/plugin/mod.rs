@@ -1,0 +1,207 @@
+//! Where a workflow's segments come from and go to. Implement [`InputPlugin`] or [`OutputPlugin`] for your own.
+
+mod from_file;
+mod memory;
+mod to_file;
+
+use std::path::PathBuf;
+
+pub(super) use from_file::as_keys;
+pub use from_file::{FileInput, from_file, from_stdin};
+use futures_util::future::BoxFuture;
+pub use memory::{discard, from_channel, from_iter, from_stream, to_channel};
+pub use to_file::{to_file, to_stdout};
+
+use super::Segment;
+use super::run::{Callback, Item, Origin};
+use crate::Error;
+use crate::records::Value;
+
+/// What a workflow needs to know of a plugin.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct About {
+    /// What it reads or writes. A checkpoint is refused if that of an input has changed.
+    pub description: String,
+    /// Its file, so that no output overwrites an input.
+    pub path: Option<PathBuf>,
+    /// Whether an input has all its segments ready, and so ends.
+    pub is_stored: bool,
+    /// Whether an input can go on from a bookmark. If not, the workflow cannot have checkpoints.
+    pub can_resume: bool,
+}
+
+impl About {
+    /// A plugin without a file. As an input it is live, and cannot resume.
+    pub fn new(description: impl Into<String>) -> Self {
+        Self { description: description.into(), path: None, is_stored: false, can_resume: false }
+    }
+
+    /// Sets [`is_stored`](Self#structfield.is_stored).
+    pub fn stored(self) -> Self {
+        Self { is_stored: true, ..self }
+    }
+
+    /// Sets [`can_resume`](Self#structfield.can_resume).
+    pub fn resumable(self) -> Self {
+        Self { can_resume: true, ..self }
+    }
+}
+
+/// A source of segments.
+pub trait InputPlugin: Send + 'static {
+    /// What it reads.
+    type Segment: Segment;
+
+    /// What it is.
+    fn about(&self) -> About;
+
+    /// Gets ready to read from the start, or from after a [bookmark](Self::bookmark).
+    fn open(&mut self, _bookmark: Option<Value>) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Waits for a segment, and adds what is at hand, up to the batch's room. It is cancelled when the run stops.
+    fn read(&mut self, batch: &mut Batch<Self::Segment>) -> impl Future<Output = Result<Supply, Error>> + Send;
+
+    /// How far it has read.
+    fn bookmark(&self) -> Value {
+        Value::Null
+    }
+}
+
+/// Whether an input may have more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs)]
+pub enum Supply {
+    More,
+    Drained,
+}
+
+/// What one read of an input gives.
+pub struct Batch<T> {
+    room: usize,
+    /// Their origins are their indexes.
+    pub(super) items: Vec<Item<T>>,
+    pub(super) unreadable: Vec<(u64, Value, String)>,
+    pub(super) lines: Vec<u64>,
+    pub(super) on_acknowledged: Vec<Callback>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl<T> Batch<T> {
+    pub(super) fn new(room: usize) -> Self {
+        let (items, unreadable, lines, on_acknowledged, warnings) = Default::default();
+        Self { room, items, unreadable, lines, on_acknowledged, warnings }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.items.len() + self.unreadable.len()
+    }
+
+    /// How many more segments it takes.
+    pub fn room(&self) -> usize {
+        self.room.saturating_sub(self.len())
+    }
+
+    /// Adds a segment.
+    #[inline]
+    pub fn push(&mut self, segment: T) {
+        self.items.push(Item { origin: Origin(self.len() as u64), value: segment });
+    }
+
+    /// Adds a record that is no segment. It goes to the dead letters, or fails the run.
+    pub fn reject(&mut self, record: impl Into<Value>, reason: impl Into<String>) {
+        self.unreadable.push((self.len() as u64, record.into(), reason.into()));
+    }
+
+    /// Has this called once all that came of the batch is written, and checkpointed if the workflow has checkpoints.
+    pub fn on_acknowledged(&mut self, callback: impl FnOnce() + Send + 'static) {
+        self.on_acknowledged.push(Box::new(callback));
+    }
+
+    /// Tells the user of something odd.
+    pub fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.push(warning.into());
+    }
+}
+
+impl<T> Extend<T> for Batch<T> {
+    #[inline]
+    fn extend<S: IntoIterator<Item = T>>(&mut self, segments: S) {
+        let first = self.len() as u64;
+        self.items.reserve(self.room().min(1 << 16));
+        self.items
+            .extend(segments.into_iter().zip(first..).map(|(value, index)| Item { origin: Origin(index), value }));
+    }
+}
+
+/// A destination for segments.
+pub trait OutputPlugin<T>: Send + 'static {
+    /// What it is.
+    fn about(&self) -> About;
+
+    /// Gets ready to write. All inputs are open by then.
+    fn open(&mut self, _start: Start) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Once it returns, the segments count as written. After a failure that the task restarts on, it gets them again.
+    fn write(&mut self, segments: &[T]) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Makes what it has written safe, and gives what a resumed run will get as its bookmark.
+    fn checkpoint(&mut self) -> impl Future<Output = Result<Value, Error>> + Send {
+        async { Ok(Value::Null) }
+    }
+}
+
+/// How a run starts, for an output.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Start {
+    /// From the beginning.
+    Afresh,
+    /// From a checkpoint, at which the output gave this. What it wrote after that will come again.
+    Resume(Value),
+    /// From a checkpoint that was taken before the workflow had this output.
+    Added,
+}
+
+pub(super) trait DynInput<T>: Send {
+    fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>>;
+    fn read<'a>(&'a mut self, batch: &'a mut Batch<T>) -> BoxFuture<'a, Result<Supply, Error>>;
+    fn bookmark(&self) -> Value;
+}
+
+impl<P: InputPlugin> DynInput<P::Segment> for P {
+    fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(InputPlugin::open(self, bookmark))
+    }
+
+    fn read<'a>(&'a mut self, batch: &'a mut Batch<P::Segment>) -> BoxFuture<'a, Result<Supply, Error>> {
+        Box::pin(InputPlugin::read(self, batch))
+    }
+
+    fn bookmark(&self) -> Value {
+        InputPlugin::bookmark(self)
+    }
+}
+
+pub(super) trait DynOutput<T>: Send {
+    fn open(&mut self, start: Start) -> BoxFuture<'_, Result<(), Error>>;
+    fn write<'a>(&'a mut self, segments: &'a [T]) -> BoxFuture<'a, Result<(), Error>>;
+    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Value, Error>>;
+}
+
+impl<T: Segment, P: OutputPlugin<T>> DynOutput<T> for P {
+    fn open(&mut self, start: Start) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(OutputPlugin::open(self, start))
+    }
+
+    fn write<'a>(&'a mut self, segments: &'a [T]) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(OutputPlugin::write(self, segments))
+    }
+
+    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Value, Error>> {
+        Box::pin(OutputPlugin::checkpoint(self))
+    }
+}

@@ -1,0 +1,200 @@
+//! One peer's work on its share of a batch, a segment at a time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::crew::{Peer, Stage};
+use super::worker::Worker;
+use super::{Halt, Item, Origin};
+use crate::core::error::{catch, catch_async};
+use crate::records::{Value, format_duration, millis};
+use crate::stream::function::Function;
+use crate::stream::route::{Routed, Verdict};
+use crate::stream::{Counts, Rejected, Segment};
+use crate::{Context, Error};
+
+/// A segment that has not been dealt with.
+pub struct Attempt<I> {
+    /// In the batch.
+    pub index: u32,
+    /// Among the task's segments of its origin.
+    pub ordinal: usize,
+    pub item: Item<I>,
+    requeues: u32,
+    pub replays: u32,
+    /// Why it has to be replayed before it is tried again.
+    pub setback: Option<Setback>,
+}
+
+#[derive(Clone)]
+pub enum Setback {
+    /// A flow condition asks for it, so the tasks before this one run again too.
+    Asked,
+    Failed(String),
+}
+
+impl<I> Attempt<I> {
+    pub fn new(index: u32, ordinal: usize, item: Item<I>) -> Self {
+        Self { index, ordinal, item, requeues: 0, replays: 0, setback: None }
+    }
+}
+
+pub struct Harvest<I, O> {
+    /// Each with the index of its segment.
+    pub outputs: Vec<(u32, Option<Verdict>, Item<O>)>,
+    pub rejected: Vec<Item<Rejected>>,
+    pub open: Vec<Attempt<I>>,
+    pub counts: Counts,
+}
+
+impl<I, O> Default for Harvest<I, O> {
+    fn default() -> Self {
+        Self { outputs: Vec::new(), rejected: Vec::new(), open: Vec::new(), counts: Counts::default() }
+    }
+}
+
+impl<I, O> Harvest<I, O> {
+    pub fn add(&mut self, mut other: Self) {
+        self.outputs.append(&mut other.outputs);
+        self.rejected.append(&mut other.rejected);
+        self.open.append(&mut other.open);
+        self.counts.add(&other.counts);
+    }
+}
+
+/// How a call ended.
+pub enum Called<O> {
+    Returned(Vec<O>),
+    Failed(Error),
+    TimedOut(Duration),
+}
+
+impl<I: Segment, O: Segment> Worker<I, O> {
+    pub async fn work(self: Arc<Self>, peer: usize, part: Vec<Attempt<I>>) -> Result<Harvest<I, O>, Halt> {
+        let (mut queue, mut harvest) = (VecDeque::from(part), Harvest::default());
+        if let Some(mut peer) = self.crew.peer(peer).await
+            && let Err(error) = self.work_through(&mut peer, &mut queue, &mut harvest).await?
+        {
+            let culprit = queue.front().filter(|first| first.setback.is_some()).map(|first| first.item.origin);
+            self.crew.lose(&mut peer, error, culprit).await?;
+        }
+        harvest.open.extend(queue);
+        Ok(harvest)
+    }
+
+    /// The inner error fails the peer, and leaves what is not done in the queue.
+    async fn work_through(
+        &self,
+        peer: &mut Peer,
+        queue: &mut VecDeque<Attempt<I>>,
+        harvest: &mut Harvest<I, O>,
+    ) -> Result<Result<(), Error>, Halt> {
+        if self.crew.has_hooks()
+            && let Err(error) = self.crew.bring(peer, Stage::Working).await
+        {
+            return Ok(Err(error));
+        }
+        if let (Some(bulk), Some(first)) = (&self.bulk, queue.front().map(|first| first.item.origin)) {
+            let segments = Vec::from_iter(queue.iter().map(|attempt| attempt.item.value.clone()));
+            let (reason, result) = match self.in_time(bulk(&segments, peer.context.clone()), first).await {
+                Called::Returned(_) => (None, Ok(())),
+                Called::Failed(error) => (Some(error.to_string()), Err(error)),
+                Called::TimedOut(after) => (Some(timed_out(after)), Ok(())),
+            };
+            if let Some(reason) = reason {
+                queue.iter_mut().for_each(|attempt| attempt.setback = Some(Setback::Failed(reason.clone())));
+                return Ok(result);
+            }
+        }
+        while let Some(mut attempt) = queue.pop_front() {
+            let (segment, context) = (&attempt.item.value, &peer.context);
+            let routed = match self.call(&attempt.item, context).await {
+                Called::Returned(outputs) => catch(|| self.router.route(context, segment, outputs)),
+                Called::TimedOut(after) => {
+                    harvest.open.push(Attempt { setback: Some(Setback::Failed(timed_out(after))), ..attempt });
+                    continue;
+                }
+                Called::Failed(error)
+                    if self.requeues.is_some_and(|most| attempt.requeues < most) && !error.is_permanent() =>
+                {
+                    harvest.counts.requeued += 1;
+                    queue.push_back(Attempt { requeues: attempt.requeues + 1, ..attempt });
+                    continue;
+                }
+                Called::Failed(error) => {
+                    match catch(|| self.router.route_error(context, segment, &error)).transpose() {
+                        Some(routed) => routed,
+                        None if self.requeues.is_none() => Err(error),
+                        None => {
+                            let reason = format!("it failed {} time(s), last with: {error}", attempt.requeues + 1);
+                            self.reject(&attempt.item, reason, harvest)?;
+                            continue;
+                        }
+                    }
+                }
+            };
+            match routed {
+                Ok(Routed::Replay) => harvest.open.push(Attempt { setback: Some(Setback::Asked), ..attempt }),
+                Ok(Routed::Outputs(outputs)) => {
+                    let (index, origin) = (attempt.index, attempt.item.origin);
+                    harvest.counts.filtered += u64::from(outputs.is_empty());
+                    harvest
+                        .outputs
+                        .extend(outputs.into_iter().map(|(value, verdict)| (index, verdict, Item { origin, value })));
+                }
+                Err(error) => {
+                    attempt.setback = Some(Setback::Failed(error.to_string()));
+                    queue.push_front(attempt);
+                    return Ok(Err(error));
+                }
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    pub async fn call(&self, item: &Item<I>, context: &Context) -> Called<O> {
+        let alone = || vec![item.clone()];
+        let applied = match &self.function {
+            Function::Call(call) => return self.in_time(call(&item.value, context.clone()), item.origin).await,
+            Function::Same(same) => Ok(same(alone())),
+            Function::Plain { apply, .. } => catch(|| apply(alone()).map_err(|(_, error)| error)),
+        };
+        applied
+            .map_or_else(Called::Failed, |items| Called::Returned(items.into_iter().map(|item| item.value).collect()))
+    }
+
+    /// Most calls end at once, and need no timer.
+    async fn in_time<T>(&self, call: BoxFuture<'static, Result<Vec<T>, Error>>, origin: Origin) -> Called<T> {
+        let mut call = std::pin::pin!(catch_async(call));
+        let result = match (&mut call).now_or_never() {
+            Some(result) => result,
+            None => {
+                let rules = &self.crew.shared.inputs[origin.input()].rules;
+                let [timeout, interval] =
+                    [rules.pending_timeout, rules.input_retry_timeout].map(|duration| millis(duration) as u64);
+                let limit = Duration::from_millis(timeout.next_multiple_of(interval));
+                let Ok(result) = tokio::time::timeout(limit, call).await else { return Called::TimedOut(limit) };
+                result
+            }
+        };
+        result.map_or_else(Called::Failed, Called::Returned)
+    }
+
+    pub fn reject(&self, item: &Item<I>, reason: String, harvest: &mut Harvest<I, O>) -> Result<(), Halt> {
+        harvest.rejected.push(self.crew.reject(Some(item.origin), described(&item.value), reason)?);
+        Ok(())
+    }
+}
+
+fn timed_out(after: Duration) -> String {
+    format!("it was still being worked on after {}", format_duration(after))
+}
+
+/// A segment as a dead letter has it.
+pub fn described(segment: &impl Segment) -> Value {
+    Value::of(segment).unwrap_or_else(|error| format!("a segment that cannot be written as JSON: {error}").into())
+}

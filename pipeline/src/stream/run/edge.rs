@@ -1,0 +1,249 @@
+//! What passes between tasks.
+//!
+//! Each segment carries the position of the input segment that it came from, and each edge carries them in that order.
+//! So a task with several edges can restore input order, and a mark cuts the whole workflow at one position.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::{iter, mem};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::mpsc;
+
+use crate::core::lock;
+use crate::stream::Segment;
+use crate::stream::limits::INPUTS;
+use crate::stream::state::Part;
+
+/// An input, and a position among the segments of all inputs.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin(pub u64);
+
+impl Origin {
+    pub fn new(position: u64, input: usize) -> Self {
+        Self(position * INPUTS as u64 + input as u64)
+    }
+
+    pub fn position(self) -> u64 {
+        self.0 / INPUTS as u64
+    }
+
+    pub fn input(self) -> usize {
+        self.0 as usize % INPUTS
+    }
+}
+
+#[derive(Clone)]
+pub struct Item<T> {
+    pub origin: Origin,
+    pub value: T,
+}
+
+pub enum Message<T> {
+    /// With a frontier: all that comes of earlier positions has now been sent. Zero says nothing new.
+    Segments(Vec<Item<T>>, u64),
+    Mark(Mark),
+}
+
+#[derive(Clone)]
+pub enum Mark {
+    /// This input has no more. The position is the last before the mark.
+    Drained(Origin),
+    Barrier(Barrier),
+}
+
+/// Has each task report once all before it is written.
+#[derive(Clone)]
+pub struct Barrier {
+    pub reports: mpsc::UnboundedSender<Vec<Part>>,
+    pub is_checkpoint: bool,
+    pub is_last: bool,
+}
+
+type Deliver<T> = dyn Fn(Message<T>) -> BoxFuture<'static, ()> + Send + Sync;
+
+/// One way into a task.
+pub struct Edge<T> {
+    pub target: usize,
+    deliver: Box<Deliver<T>>,
+}
+
+impl<T: Segment> Edge<T> {
+    /// The same edge, for segments that have to be converted.
+    pub fn converting<S: Segment>(self, convert: fn(S) -> T) -> Edge<S> {
+        let deliver = move |message: Message<S>| match message {
+            Message::Mark(mark) => (self.deliver)(Message::Mark(mark)),
+            Message::Segments(items, frontier) => {
+                let items = items.into_iter().map(|Item { origin, value }| Item { origin, value: convert(value) });
+                (self.deliver)(Message::Segments(items.collect(), frontier))
+            }
+        };
+        Edge { target: self.target, deliver: Box::new(deliver) }
+    }
+}
+
+/// The edges that leave from one place, while a workflow is built.
+pub struct Port<T>(Arc<Mutex<Vec<Edge<T>>>>);
+
+impl<T> Clone for Port<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Default for Port<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Port<T> {
+    pub fn add(&self, edge: Edge<T>) {
+        lock(&self.0).push(edge);
+    }
+
+    /// `parcel` is the most segments in one message.
+    pub fn open(&self, parcel: usize) -> Outlet<T> {
+        Outlet { edges: mem::take(&mut *lock(&self.0)).into(), parcel, frontier: 0 }
+    }
+}
+
+/// Those edges, once it runs.
+pub struct Outlet<T> {
+    pub edges: Arc<[Edge<T>]>,
+    parcel: usize,
+    frontier: u64,
+}
+
+impl<T: Segment> Outlet<T> {
+    /// Sends the segments along every edge.
+    pub async fn send(&mut self, items: Vec<Item<T>>, frontier: u64) {
+        self.send_each(iter::repeat_n(items, self.edges.len()), frontier).await;
+    }
+
+    /// Sends each edge its own.
+    pub async fn send_each(&mut self, parts: impl Iterator<Item = Vec<Item<T>>>, frontier: u64) {
+        let has_advanced = frontier > self.frontier;
+        self.frontier = self.frontier.max(frontier);
+        for (edge, items) in self.edges.iter().zip(parts) {
+            let mut items = items.into_iter();
+            while let Some(next) = items.as_slice().get(self.parcel).map(|next| next.origin.position()) {
+                (edge.deliver)(Message::Segments(items.by_ref().take(self.parcel).collect(), next)).await;
+            }
+            if items.len() > 0 || has_advanced {
+                (edge.deliver)(Message::Segments(items.collect(), frontier)).await;
+            }
+        }
+    }
+
+    pub fn forward(&self, mark: Mark) -> BoxFuture<'static, ()> {
+        let edges = self.edges.clone();
+        Box::pin(async move {
+            for edge in &*edges {
+                (edge.deliver)(Message::Mark(mark.clone())).await;
+            }
+        })
+    }
+}
+
+/// Makes the edges into one task.
+pub struct Inlet<T> {
+    pub task: usize,
+    sender: mpsc::Sender<(usize, Message<T>)>,
+    lanes: Arc<AtomicUsize>,
+}
+
+impl<T: Segment> Inlet<T> {
+    pub fn new(task: usize) -> (Self, Inbox<T>) {
+        // One message for the sender's outbox, and one for the receiver's inbox.
+        let ((sender, receiver), count) = (mpsc::channel(2), Arc::<AtomicUsize>::default());
+        (Self { task, sender, lanes: count.clone() }, Inbox { receiver, count, lanes: Vec::new(), frontier: 0 })
+    }
+
+    pub fn edge(&self) -> Edge<T> {
+        let (sender, lane) = (self.sender.clone(), self.lanes.fetch_add(1, Relaxed));
+        let deliver = move |message| -> BoxFuture<'static, ()> {
+            match sender.try_send((lane, message)) {
+                Err(mpsc::error::TrySendError::Full(message)) => {
+                    let sender = sender.clone();
+                    Box::pin(async move { drop(sender.send(message).await) })
+                }
+                // A task that has gone has failed, and the run is about to end.
+                _ => Box::pin(tokio::task::coop::consume_budget()),
+            }
+        };
+        Edge { target: self.task, deliver: Box::new(deliver) }
+    }
+}
+
+/// Merges a task's edges by position, and those of one position by edge.
+///
+/// While it waits for one edge it keeps what the others bring, so that no two paths from one task can block each other.
+/// The inputs' `max-pending` bounds that.
+pub struct Inbox<T> {
+    receiver: mpsc::Receiver<(usize, Message<T>)>,
+    count: Arc<AtomicUsize>,
+    lanes: Vec<Lane<T>>,
+    frontier: u64,
+}
+
+struct Lane<T> {
+    items: VecDeque<Item<T>>,
+    frontier: u64,
+    /// From its first mark on.
+    later: VecDeque<Message<T>>,
+}
+
+impl<T> Lane<T> {
+    fn absorb(&mut self) {
+        while let Some(Message::Segments(items, frontier)) = self.later.front_mut() {
+            self.items.extend(mem::take(items));
+            self.frontier = self.frontier.max(*frontier);
+            self.later.pop_front();
+        }
+    }
+
+    /// The least position that it can still give before a mark.
+    fn least(&self) -> u64 {
+        let when_empty = if self.later.is_empty() { self.frontier } else { u64::MAX };
+        self.items.front().map_or(when_empty, |item| item.origin.position())
+    }
+}
+
+impl<T> Inbox<T> {
+    /// `None` if a task before it has failed. It loses nothing if it is cancelled.
+    pub async fn next(&mut self) -> Option<Message<T>> {
+        let count = self.count.load(Relaxed);
+        if count == 1 {
+            return Some(self.receiver.recv().await?.1);
+        }
+        self.lanes.resize_with(count, || Lane { items: VecDeque::new(), frontier: 0, later: VecDeque::new() });
+        loop {
+            if let Some(message) = self.release() {
+                return Some(message);
+            }
+            let (lane, message) = self.receiver.recv().await?;
+            self.lanes[lane].later.push_back(message);
+            self.lanes[lane].absorb();
+        }
+    }
+
+    fn release(&mut self) -> Option<Message<T>> {
+        let items =
+            Vec::from_iter(iter::from_fn(|| self.lanes.iter_mut().min_by_key(|lane| lane.least())?.items.pop_front()));
+        let furthest = self.lanes.iter().map(|lane| lane.frontier).max()?;
+        let least = self.lanes.iter().map(Lane::least).min()?;
+        if !items.is_empty() || least.min(furthest) > self.frontier {
+            self.frontier = self.frontier.max(least.min(furthest));
+            return Some(Message::Segments(items, self.frontier));
+        }
+        let marks = self.lanes.iter_mut().filter(|_| least == u64::MAX).filter_map(|lane| {
+            let mark = lane.later.pop_front();
+            lane.absorb();
+            mark
+        });
+        marks.reduce(|first, _| first)
+    }
+}

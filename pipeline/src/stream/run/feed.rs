@@ -1,0 +1,194 @@
+//! Reads the inputs, and puts their segments and the marks in one order.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::{BoxFuture, Either, select};
+use serde::{Deserialize, Serialize};
+
+use super::crew::Crew;
+use super::edge::{Barrier, Item, Mark, Origin, Outlet};
+use super::ledger::{Callback, Chunk};
+use super::replay::{Rerun, RerunSlot};
+use super::{Halt, Shared};
+use crate::Error;
+use crate::core::lock;
+use crate::records::Value;
+use crate::stream::lifecycle::Hook;
+use crate::stream::plugin::{Batch, DynInput, Supply};
+use crate::stream::{Rejected, Segment};
+
+/// Whoever holds it sends, so that every edge has the same order.
+pub struct Sequence {
+    /// Of the next segment.
+    pub position: u64,
+    pub progress: Vec<Progress>,
+    pub mouths: Vec<Box<dyn Mouth>>,
+    /// What is called once the next checkpoint is saved, if there are checkpoints.
+    pub on_saved: Option<Vec<Callback>>,
+}
+
+/// How far an input has been read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub read: u64,
+    pub unreadable: u64,
+    pub bookmark: Value,
+    pub is_drained: bool,
+}
+
+/// The edges that leave an input's plugin.
+pub trait Mouth: Send + std::any::Any {
+    fn advance(&mut self, frontier: u64) -> BoxFuture<'_, ()>;
+    fn mark(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
+}
+
+pub struct Edges<T> {
+    pub segments: Outlet<T>,
+    pub rejects: Outlet<Rejected>,
+}
+
+impl<T: Segment> Mouth for Edges<T> {
+    fn advance(&mut self, frontier: u64) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.segments.send(Vec::new(), frontier).await;
+            self.rejects.send(Vec::new(), frontier).await;
+        })
+    }
+
+    fn mark(&mut self, mark: Mark) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.segments.forward(mark.clone()).await;
+            self.rejects.forward(mark).await;
+        })
+    }
+}
+
+impl Sequence {
+    async fn mark(&mut self, mark: Mark) {
+        for mouth in &mut self.mouths {
+            mouth.mark(mark.clone()).await;
+        }
+    }
+
+    pub async fn cut(&mut self, barrier: Barrier) -> Vec<Callback> {
+        self.mark(Mark::Barrier(barrier)).await;
+        self.on_saved.as_mut().map(mem::take).unwrap_or_default()
+    }
+}
+
+/// An input's pending segments, kept only if a task after it can ask for a replay.
+pub struct Copies<T>(Mutex<VecDeque<Item<T>>>);
+
+impl<T> Default for Copies<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Segment> Copies<T> {
+    pub fn slot(self: Arc<Self>) -> RerunSlot<T> {
+        Arc::new((self as Arc<dyn Rerun<T>>).into())
+    }
+}
+
+impl<T: Segment> Rerun<T> for Copies<T> {
+    fn rerun(&self, origin: Origin, _: usize) -> BoxFuture<'_, Result<Result<Vec<T>, Error>, Halt>> {
+        let copies = lock(&self.0);
+        let found = copies.binary_search_by_key(&origin, |item| item.origin).map(|index| copies[index].value.clone());
+        Box::pin(async { Ok(Ok(Vec::from_iter(found))) })
+    }
+}
+
+pub struct Feed<T> {
+    pub input: usize,
+    pub plugin: Box<dyn DynInput<T>>,
+    pub copies: Option<Arc<Copies<T>>>,
+    pub crew: Arc<Crew>,
+    pub shared: Arc<Shared>,
+}
+
+impl<T: Segment> Feed<T> {
+    /// The first future ends when the input is drained or the run is stopped, and the second when all is acknowledged.
+    pub fn start(self, progress: Progress) -> [BoxFuture<'static, Result<(), Halt>>; 2] {
+        let acknowledging = acknowledge(self.input, self.copies.clone(), self.crew.clone(), self.shared.clone());
+        [Box::pin(self.read(progress)), Box::pin(acknowledging)]
+    }
+
+    async fn read(mut self, mut progress: Progress) -> Result<(), Halt> {
+        let shared = self.shared.clone();
+        let mut stopped = std::pin::pin!(shared.stopping.wait());
+        while !progress.is_drained {
+            let reading = async {
+                let mut batch = Batch::new(shared.ledger.room(self.input).await);
+                self.plugin.read(&mut batch).await.map(|supply| (batch, supply))
+            };
+            let read = match select(&mut stopped, std::pin::pin!(reading)).await {
+                Either::Left(_) => return Ok(()),
+                Either::Right((read, _)) => read,
+            };
+            let (batch, supply) = read.map_err(|error| self.crew.failure(error, None))?;
+            (progress.bookmark, progress.is_drained) = (self.plugin.bookmark(), supply == Supply::Drained);
+            self.send(batch, &mut progress).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, batch: Batch<T>, progress: &mut Progress) -> Result<(), Halt> {
+        let Self { input, shared, crew, .. } = self;
+        let (len, before) = (batch.len(), progress.read);
+        let Batch { mut items, unreadable, lines, mut on_acknowledged, warnings, .. } = batch;
+        warnings
+            .into_iter()
+            .for_each(|warning| shared.monitor.warn(format!("{}: {warning}", shared.inputs[*input].label)));
+        (progress.read, progress.unreadable) = (before + len as u64, progress.unreadable + unreadable.len() as u64);
+
+        let mut sequence = shared.sequence.lock().await;
+        let (start, frontier) = (sequence.position, sequence.position + len as u64);
+        sequence.on_saved.iter_mut().for_each(|on_saved| on_saved.append(&mut on_acknowledged));
+        (sequence.position, sequence.progress[*input]) = (frontier, progress.clone());
+        shared.ledger.enter(*input, Chunk { start, len, before, lines, on_acknowledged }, progress.is_drained);
+        shared.monitor.note_read(crew.task, progress);
+
+        let origin = |index: u64| Origin::new(start + index, *input);
+        items.iter_mut().for_each(|item| item.origin = origin(item.origin.0));
+        self.copies.iter().for_each(|copies| lock(&copies.0).extend(items.iter().cloned()));
+        let rejects =
+            unreadable.into_iter().map(|(index, record, reason)| crew.reject(Some(origin(index)), record, reason));
+        let rejects = rejects.collect::<Result<_, _>>()?;
+        let own: &mut dyn std::any::Any = &mut *sequence.mouths[*input];
+        if let Some(Edges { segments, rejects: dead }) = own.downcast_mut::<Edges<T>>() {
+            segments.send(items, frontier).await;
+            dead.send(rejects, frontier).await;
+        }
+        for (_, mouth) in sequence.mouths.iter_mut().enumerate().filter(|(other, _)| other != input) {
+            mouth.advance(frontier).await;
+        }
+        if progress.is_drained {
+            sequence.mark(Mark::Drained(Origin::new(frontier - 1, *input))).await;
+        }
+        Ok(())
+    }
+}
+
+async fn acknowledge<T>(
+    input: usize,
+    copies: Option<Arc<Copies<T>>>,
+    crew: Arc<Crew>,
+    shared: Arc<Shared>,
+) -> Result<(), Halt> {
+    while let Some(numbers) = shared.ledger.next_done(input).await {
+        for number in numbers.take_while(|_| crew.has_hooks()) {
+            crew.tell_one(Hook::AfterAckSegment(number)).await?;
+        }
+        let Some(Chunk { start, len, on_acknowledged, .. }) = shared.ledger.release(input) else { continue };
+        on_acknowledged.into_iter().for_each(|callback| callback());
+        if let Some(copies) = &copies {
+            let mut copies = lock(&copies.0);
+            let done = copies.partition_point(|item| item.origin.position() < start + len as u64);
+            copies.drain(..done);
+        }
+    }
+    Ok(())
+}

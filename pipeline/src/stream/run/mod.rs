@@ -1,0 +1,85 @@
+//! A workflow at work.
+
+mod attempts;
+mod batcher;
+mod crew;
+mod edge;
+mod feed;
+mod ledger;
+mod replay;
+mod supervisor;
+mod task;
+mod worker;
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+pub(super) use batcher::Batcher;
+pub(super) use crew::{Crew, Policy};
+pub(super) use edge::{Edge, Inbox, Inlet, Item, Mark, Origin, Outlet, Port};
+pub(super) use feed::{Copies, Edges, Feed, Mouth, Progress, Sequence};
+pub(super) use ledger::{Account, Callback, Ledger};
+pub(super) use replay::{RerunSlot, Upstream};
+pub(super) use supervisor::{Jobs, Manifest, Supervisor};
+pub(super) use task::Runner;
+use tokio::sync::{Mutex, SetOnce};
+use tokio::time::Instant;
+pub(super) use worker::{Hasher, Made, Worker};
+
+use super::{Delivery, Monitor, PeerConfig, Provenance, StreamError};
+use crate::records::millis;
+
+/// What all tasks of a run have in common.
+pub(super) struct Shared {
+    pub config: PeerConfig,
+    pub inputs: Vec<InputInfo>,
+    /// By task, whether it has somewhere to send what it rejects.
+    pub has_dead_letters: Vec<bool>,
+    pub is_resumed: bool,
+    pub ledger: Ledger,
+    pub sequence: Mutex<Sequence>,
+    pub stopping: SetOnce<()>,
+    pub monitor: Monitor,
+}
+
+pub(super) struct InputInfo {
+    pub name: String,
+    /// Its file, or else its name.
+    pub label: String,
+    pub rules: Delivery,
+    pub crew: OnceLock<Weak<Crew>>,
+}
+
+impl InputInfo {
+    /// If it has hooks.
+    fn crew(&self) -> Option<Arc<Crew>> {
+        self.crew.get()?.upgrade().filter(|crew| crew.has_hooks())
+    }
+}
+
+impl Shared {
+    fn locate(&self, origin: Origin) -> Option<Provenance> {
+        let (number, line) = self.ledger.locate(origin)?;
+        Some(Provenance { input: self.inputs[origin.input()].label.clone(), number, line })
+    }
+}
+
+/// Why a part of a run ends early.
+pub(super) enum Halt {
+    Failed(Box<StreamError>),
+    /// The run was stopped while it paused.
+    Stopped,
+    /// Another part has ended, and says why.
+    Abandoned,
+}
+
+impl From<StreamError> for Halt {
+    fn from(error: StreamError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// Without overflow, however long the duration.
+pub(super) fn later(instant: Instant, duration: Duration) -> Instant {
+    instant + Duration::from_millis(millis(duration) as u64).min(Duration::from_secs(100 * 365 * 86_400))
+}

@@ -1,0 +1,184 @@
+//! Starts a workflow's tasks, takes its checkpoints, and ends it.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, Either, select};
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::crew::Crew;
+use super::edge::Barrier;
+use super::feed::Progress;
+use super::{Halt, Shared};
+use crate::Error;
+use crate::core::error::catch_async;
+use crate::stream::state::{Part, Restored, Saving, Store};
+use crate::stream::{Ending, StreamError};
+
+/// From the start of one to that of the next, which leaves a quarter of a second to take it.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(750);
+/// A stop waits this long for the segments in flight. After that the last checkpoint stands.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub type Job = BoxFuture<'static, Result<(), Halt>>;
+
+/// What a checkpoint says of the whole run.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The inputs, windows and joins that the state belongs to, in words.
+    pub shape: BTreeMap<String, String>,
+    pub position: u64,
+    /// By the input's name.
+    pub progress: BTreeMap<String, Progress>,
+}
+
+impl Manifest {
+    pub fn restore(restored: &mut Restored, shape: BTreeMap<String, String>) -> Result<Self, StreamError> {
+        let saved = restored.value::<Self>("manifest").map_err(|error| StreamError::State(error.to_string()))?;
+        let Some(saved) = saved else { return Ok(Self { shape, position: 1, progress: BTreeMap::new() }) };
+        let differences = saved.shape.keys().chain(shape.keys().filter(|name| !saved.shape.contains_key(*name)));
+        let differences =
+            Vec::from_iter(differences.filter_map(|name| match (saved.shape.get(name), shape.get(name)) {
+                (Some(old), Some(new)) => (old != new).then(|| format!("{name} was ({old}) and is now ({new})")),
+                (Some(_), None) => Some(format!("{name} is gone")),
+                (None, _) => Some(format!("{name} is new")),
+            }));
+        if differences.is_empty() {
+            return Ok(saved);
+        }
+        Err(StreamError::State(format!(
+            "it is another workflow's: {}. To start afresh, use another",
+            differences.join("; ")
+        )))
+    }
+}
+
+pub struct Supervisor {
+    pub shared: Arc<Shared>,
+    pub crews: Vec<Arc<Crew>>,
+    pub store: Option<Store>,
+    pub manifest: Manifest,
+    /// The last checkpoint, if one that is the same need not be saved.
+    pub saved: Option<Vec<Part>>,
+}
+
+/// Each with its task.
+#[derive(Default)]
+pub struct Jobs {
+    pub runners: Vec<(usize, Job)>,
+    pub readers: Vec<(usize, Job)>,
+    pub acknowledgers: Vec<(usize, Job)>,
+}
+
+impl Supervisor {
+    pub async fn run(mut self, jobs: Jobs, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
+        let (halts, mut halted) = mpsc::unbounded_channel();
+        let spawn = |jobs: Vec<(usize, Job)>| {
+            JoinSet::from_iter(jobs.into_iter().map(|(task, job)| {
+                let (halts, crew) = (halts.clone(), self.crews[task].clone());
+                async move {
+                    let result = catch_async(Box::pin(async { Ok::<_, Error>(job.await) })).await;
+                    match result.unwrap_or_else(|panic| Err(crew.failure(panic, None))) {
+                        Ok(()) => return,
+                        Err(Halt::Abandoned) => {}
+                        Err(halt) => drop(halts.send(halt)),
+                    }
+                    // It must not pass for one that has finished.
+                    std::future::pending().await
+                }
+            }))
+        };
+        let tickers = self.crews.iter().map(|crew| (crew.task, Box::pin(crew.clone().tick()) as Job));
+        let mut sets = [jobs.readers, jobs.acknowledgers, jobs.runners, tickers.collect()].map(spawn);
+
+        let shared = self.shared.clone();
+        let interruption = async {
+            stop.await;
+            let _ = shared.stopping.set(());
+            sleep(GRACE).await;
+        };
+        let interrupted = async {
+            match select(pin!(halted.recv()), pin!(interruption)).await {
+                Either::Left((Some(halt), _)) => halt,
+                _ => Halt::Stopped,
+            }
+        };
+        let [readers, acknowledgers, ..] = &mut sets;
+        let result = match select(pin!(self.oversee(readers, acknowledgers)), pin!(interrupted)).await {
+            Either::Left((result, _)) => result,
+            Either::Right((halt, _)) => Err(halt),
+        };
+        for set in &mut sets {
+            set.shutdown().await;
+        }
+        let mut stopped = Ok(());
+        for crew in &self.crews {
+            stopped = stopped.and(crew.stop().await);
+        }
+        match (result, stopped) {
+            (Err(Halt::Failed(error)), _) | (_, Err(Halt::Failed(error))) => Err(*error),
+            (result, _) => Ok(result.unwrap_or(Ending::Interrupted)),
+        }
+    }
+
+    async fn oversee(&mut self, readers: &mut JoinSet<()>, acknowledgers: &mut JoinSet<()>) -> Result<Ending, Halt> {
+        let mut next = Instant::now() + CHECKPOINT_INTERVAL;
+        loop {
+            match timeout_at(next, readers.join_next()).await {
+                Ok(None) => break,
+                Ok(Some(_)) => {}
+                Err(_) => {
+                    next = Instant::now() + CHECKPOINT_INTERVAL;
+                    if self.store.is_some() {
+                        self.cut(false).await?;
+                    }
+                }
+            }
+        }
+        self.cut(true).await?;
+        self.shared.ledger.close();
+        while acknowledgers.join_next().await.is_some() {}
+        Ok(if self.manifest.progress.values().all(|progress| progress.is_drained) {
+            Ending::Completed
+        } else {
+            Ending::Stopped
+        })
+    }
+
+    /// Sends a barrier through the workflow, and saves what the tasks report.
+    async fn cut(&mut self, is_last: bool) -> Result<(), Halt> {
+        let (reports, mut reported) = mpsc::unbounded_channel();
+        let on_saved = {
+            let mut sequence = self.shared.sequence.lock().await;
+            let names = self.shared.inputs.iter().map(|input| input.name.clone());
+            (self.manifest.position, self.manifest.progress) =
+                (sequence.position, names.zip(sequence.progress.clone()).collect());
+            sequence.cut(Barrier { reports, is_checkpoint: self.store.is_some(), is_last }).await
+        };
+        let mut saving = Saving::default();
+        saving.value("manifest", &self.manifest).map_err(|error| StreamError::State(error.to_string()))?;
+        for _ in &self.crews {
+            match reported.recv().await {
+                Some(parts) => saving.parts.extend(parts),
+                // A task has failed, and is about to say so.
+                None => std::future::pending().await,
+            }
+        }
+        let mut parts = saving.parts;
+        parts.retain(|part| part.is_whole || !part.blocks.is_empty());
+        parts.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(store) = self.store.as_ref().filter(|_| self.saved.as_ref() != Some(&parts)) {
+            let is_small = parts.iter().flat_map(|part| &part.blocks).map(Vec::len).sum::<usize>() < 1 << 16;
+            self.saved = is_small.then(|| parts.clone());
+            store.commit(parts).await.map_err(StreamError::Store)?;
+        }
+        self.store.iter().for_each(|_| self.shared.monitor.note_checkpoint());
+        on_saved.into_iter().for_each(|callback| callback());
+        Ok(())
+    }
+}

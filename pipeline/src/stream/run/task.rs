@@ -1,0 +1,246 @@
+//! One task's course: for each batch, the join, the function, the windows, and writing.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::attempts::described;
+use super::batcher::{Batcher, Next};
+use super::crew::{Crew, Stage};
+use super::edge::{Barrier, Item, Mark, Origin, Outlet};
+use super::ledger::Effort;
+use super::worker::{Made, Worker};
+use super::{Halt, later};
+use crate::Error;
+use crate::core::error::catch_async;
+use crate::records::Time;
+use crate::stream::plugin::{DynOutput, Start};
+use crate::stream::state::{Join, Restored, Saving};
+use crate::stream::window::{Failure, Windows};
+use crate::stream::{Counts, Rejected, Segment};
+
+pub struct Runner<I, O> {
+    pub worker: Arc<Worker<I, O>>,
+    pub batcher: Batcher<I>,
+    pub join: Option<Box<dyn Join<I>>>,
+    pub windows: Option<Box<dyn Windows<I, O>>>,
+    pub plugin: Option<Box<dyn DynOutput<O>>>,
+    pub outputs: Outlet<O>,
+    pub rejects: Outlet<Rejected>,
+    /// The inputs that lead here and are not drained.
+    pub inputs: Vec<usize>,
+    /// Whether a call that gives nothing has written its segment.
+    pub is_sink: bool,
+    /// Whether other tasks may need its peers after it has completed.
+    pub outlasts_completion: bool,
+    pub frontier: u64,
+    /// The origin of the last segment, and how many it has had of that.
+    pub last: (Origin, usize),
+}
+
+impl<I: Segment, O: Segment> Runner<I, O> {
+    fn crew(&self) -> Arc<Crew> {
+        self.worker.crew.clone()
+    }
+
+    pub async fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+        self.join.iter_mut().try_for_each(|join| join.restore(restored))?;
+        self.windows.iter_mut().try_for_each(|windows| windows.restore(restored))?;
+        self.count(&Counts::default());
+        let start = match restored.value("output")? {
+            Some(bookmark) => Start::Resume(bookmark),
+            None if self.worker.crew.shared.is_resumed => Start::Added,
+            None => Start::Afresh,
+        };
+        match &mut self.plugin {
+            Some(plugin) => plugin.open(start).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn run(mut self) -> Result<(), Halt> {
+        let crew = self.crew();
+        let failed = |error| crew.failure(error, None);
+        if self.inputs.is_empty() {
+            self.batcher.close();
+            crew.stop().await?;
+        } else {
+            crew.muster().await?;
+        }
+        loop {
+            if !self.inputs.is_empty() && crew.has_hooks() {
+                crew.muster().await?;
+                crew.bring_all(Stage::BetweenBatches, Stage::Reading).await?;
+            }
+            let expiry = self.join.as_ref().and_then(|join| join.next_expiry());
+            let expiry = expiry.map(|expiry| later(Instant::now(), expiry - Time::now()));
+            let timer = self.windows.as_ref().and_then(|windows| windows.next_timer());
+            match self.batcher.next(timer.into_iter().chain(expiry).min()).await? {
+                Next::Batch(batch, frontier) => self.take(batch, frontier).await?,
+                Next::Frontier(frontier) => self.conclude(Made::default(), frontier, None).await?,
+                Next::Deadline => {
+                    let origin =
+                        Origin::new(self.frontier.saturating_sub(1), self.inputs.first().copied().unwrap_or(0));
+                    self.windows
+                        .iter_mut()
+                        .try_for_each(|windows| windows.fire_timers(Instant::now(), origin))
+                        .map_err(failed)?;
+                    self.settle(origin, false).await?;
+                }
+                Next::Mark(Mark::Drained(origin)) => self.drain(origin).await?,
+                Next::Mark(Mark::Barrier(barrier)) => {
+                    self.report(&barrier).await.map_err(failed)?;
+                    if barrier.is_last {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    async fn take(&mut self, mut batch: Vec<Item<I>>, frontier: u64) -> Result<(), Halt> {
+        let (crew, started, received) = (self.crew(), Instant::now(), batch.len());
+        let failed = |(origin, error): Failure| crew.failure(error, origin);
+        crew.bring_all(Stage::BetweenBatches, Stage::Working).await?;
+        let mut unjoinable = Vec::new();
+        if let Some(join) = &mut self.join {
+            (batch, unjoinable) = join.pair(batch);
+        }
+        self.windows.iter_mut().try_for_each(|windows| windows.read_groups(&batch)).map_err(failed)?;
+        let ordinal = self.note_origins(&batch);
+        let mut made = self.worker.process(batch, ordinal).await?;
+        made.counts.received += received as u64;
+        for (Item { origin, value }, reason) in unjoinable {
+            made.rejected.push(crew.reject(Some(origin), described(&value), reason)?);
+        }
+        if let Some(windows) = &mut self.windows {
+            let context = if crew.has_hooks() { crew.any(0).await?.context.clone() } else { crew.context.clone() };
+            let refused = windows.take(&made, &context).await.map_err(failed)?;
+            for (item, reason) in made.remove(refused) {
+                made.rejected.push(crew.reject(Some(item.origin), described(&item.value), reason)?);
+            }
+        }
+        made.counts.emitted += made.items.len() as u64;
+        self.write(&mut made).await?;
+        // A batch that it waits to fill is as large as it is, whatever the chunks.
+        let effort = Effort {
+            positions: frontier - self.frontier,
+            segments: received,
+            peers: crew.len(),
+            time: started.elapsed(),
+        };
+        let effort = (received > 0).then(|| if self.batcher.waits() { effort.at_least_as_much() } else { effort });
+        self.conclude(made, frontier, effort).await
+    }
+
+    /// How many segments of the first one's origin came before the batch.
+    fn note_origins(&mut self, batch: &[Item<I>]) -> usize {
+        let (Some(first), Some(last)) = (batch.first(), batch.last()) else { return 0 };
+        let earlier = |origin| if self.last.0 == origin { self.last.1 } else { 0 };
+        let (ordinal, run) =
+            (earlier(first.origin), batch.iter().rev().take_while(|item| item.origin == last.origin).count());
+        self.last = (last.origin, earlier(last.origin) + run);
+        ordinal
+    }
+
+    async fn write(&mut self, made: &mut Made<O>) -> Result<(), Halt> {
+        if self.is_sink {
+            made.counts.written += std::mem::take(&mut made.counts.filtered);
+        }
+        let (Some(plugin), false) = (&mut self.plugin, made.items.is_empty()) else { return Ok(()) };
+        let (crew, segments) = (&self.worker.crew, Vec::from_iter(made.items.drain(..).map(|item| item.value)));
+        while let Err(error) = catch_async(plugin.write(&segments)).await {
+            crew.lose(&mut *crew.any(0).await?, error, None).await?;
+            crew.muster().await?;
+        }
+        made.counts.written += segments.len() as u64;
+        Ok(())
+    }
+
+    /// Sends what a batch has made, and acknowledges it.
+    async fn conclude(&mut self, mut made: Made<O>, frontier: u64, effort: Option<Effort>) -> Result<(), Halt> {
+        let crew = self.crew();
+        if let Some(windows) = &mut self.windows {
+            windows.send(frontier).await.map_err(|error| crew.failure(error, None))?;
+        }
+        if self.worker.router.is_empty() {
+            self.outputs.send(made.items, frontier).await;
+        } else {
+            let parts = self.worker.router.distribute(made.items, &made.verdicts, &mut made.counts);
+            self.outputs.send_each(parts.into_iter(), frontier).await;
+        }
+        made.counts.rejected += made.rejected.len() as u64;
+        made.rejected.sort_by_key(|rejected| rejected.origin);
+        self.rejects.send(made.rejected, frontier).await;
+        self.count(&made.counts);
+        crew.bring_all(Stage::Working, Stage::BetweenBatches).await?;
+        self.frontier = frontier;
+        crew.shared.ledger.advance(crew.task, frontier, effort);
+        Ok(())
+    }
+
+    /// Sends the firings that no segment caused, and rejects what the join has given up on.
+    async fn settle(&mut self, origin: Origin, is_end: bool) -> Result<(), Halt> {
+        let reason =
+            if is_end { "the input ended before its partner came" } else { "its partner did not come in time" };
+        let mut made = Made::default();
+        for segment in self.join.iter_mut().flat_map(|join| join.unmatched(is_end)) {
+            let rejected = self.worker.crew.reject(None, described(&segment), reason.into())?;
+            made.rejected.push(Item { origin, ..rejected });
+        }
+        self.conclude(made, self.frontier, None).await
+    }
+
+    async fn drain(&mut self, origin: Origin) -> Result<(), Halt> {
+        let crew = self.crew();
+        if self.inputs.contains(&origin.input()) {
+            self.inputs.retain(|&input| input != origin.input());
+            let is_last = self.inputs.is_empty();
+            if is_last {
+                self.batcher.close();
+                crew.bring_all(Stage::Reading, Stage::BetweenBatches).await?;
+            }
+            let drained = self.windows.iter_mut().try_for_each(|windows| windows.drain(origin, is_last));
+            drained.map_err(|error| crew.failure(error, None))?;
+            self.settle(origin, is_last).await?;
+            if is_last && !self.outlasts_completion {
+                crew.stop().await?;
+            }
+        }
+        self.forward(Mark::Drained(origin)).await;
+        Ok(())
+    }
+
+    async fn report(&mut self, barrier: &Barrier) -> Result<(), Error> {
+        let crew = self.crew();
+        self.forward(Mark::Barrier(barrier.clone())).await;
+        let mut saving = Saving::of(&crew.name);
+        if barrier.is_checkpoint {
+            self.join.iter_mut().try_for_each(|join| join.save(&mut saving))?;
+            self.windows.iter_mut().try_for_each(|windows| windows.save(&mut saving))?;
+            saving.value("counts", &crew.shared.monitor.count(crew.task, |counts| counts.clone()))?;
+            if let Some(plugin) = &mut self.plugin {
+                saving.value("output", &plugin.checkpoint().await?)?;
+            }
+        }
+        drop(barrier.reports.send(saving.parts));
+        Ok(())
+    }
+
+    async fn forward(&mut self, mark: Mark) {
+        if let Some(windows) = &mut self.windows {
+            windows.forward(mark.clone()).await;
+        }
+        self.outputs.forward(mark.clone()).await;
+        self.rejects.forward(mark).await;
+    }
+
+    fn count(&mut self, more: &Counts) {
+        let crew = &self.worker.crew;
+        crew.shared.monitor.count(crew.task, |counts| {
+            counts.add(more);
+            self.join.iter_mut().for_each(|join| join.count(counts));
+            self.windows.iter_mut().for_each(|windows| windows.count(counts));
+        });
+    }
+}

@@ -1,0 +1,14 @@
+//! What a run remembers, and how that is saved in checkpoints.
+
+mod expiring;
+mod ids;
+mod join;
+mod parts;
+mod store;
+mod table;
+
+pub(super) use ids::{Ids, SeenIds};
+pub(super) use join::{Join, Pairs};
+pub(super) use parts::{Part, Restored, Saving};
+pub(super) use store::Store;
+pub(super) use table::{Slot, Table};

@@ -1,0 +1,88 @@
+//! The watermark, and the extents that wait for it.
+
+use std::collections::BTreeMap;
+
+use smallvec::SmallVec;
+
+use super::Point;
+use super::rules::{Rules, Wait};
+use crate::stream::state::Slot;
+
+/// The greatest key so far. Of several inputs, the least advanced one that is not drained counts.
+pub(super) struct Progress {
+    pub greatest: Point,
+    /// By input. `MAX` for one that is drained or does not lead here.
+    pub by_input: Vec<Point>,
+    has_several: bool,
+}
+
+impl Progress {
+    pub fn new(inputs: &[usize]) -> Self {
+        let mut by_input = vec![Point::MAX; inputs.iter().max().map_or(0, |last| last + 1)];
+        inputs.iter().for_each(|&input| by_input[input] = Point::MIN);
+        Self { greatest: Point::MIN, by_input, has_several: inputs.len() > 1 }
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, input: usize, key: Point) {
+        if self.has_several {
+            self.advance_among_several(input, key);
+        } else {
+            self.greatest = self.greatest.max(key);
+        }
+    }
+
+    pub fn drain(&mut self, input: usize) {
+        self.advance_among_several(input, Point::MAX);
+    }
+
+    #[inline(never)]
+    fn advance_among_several(&mut self, input: usize, key: Point) {
+        if let Some(greatest) = self.by_input.get_mut(input).filter(|greatest| key > **greatest) {
+            *greatest = key;
+            let least = self.by_input.iter().copied().min().filter(|&least| least < Point::MAX);
+            self.greatest = least.unwrap_or(self.greatest);
+        }
+    }
+}
+
+/// An entry is not removed when its extent changes or goes, so it is only a reason to look.
+pub(super) struct Agenda {
+    entries: BTreeMap<Point, SmallVec<[Entry; 1]>>,
+    pub first_due: Point,
+}
+
+pub(super) struct Entry {
+    pub group: Slot,
+    pub id: Point,
+    pub wait: Wait,
+}
+
+impl Default for Agenda {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), first_due: Point::MAX }
+    }
+}
+
+impl Agenda {
+    pub fn add(&mut self, due: Point, entry: Entry) {
+        self.entries.entry(due).or_default().push(entry);
+        self.first_due = self.first_due.min(due);
+    }
+
+    /// Enters an extent for the triggers that have a bit in `dirtied`, and if it is new, for its expiry.
+    pub fn plan(&mut self, rules: &Rules, group: Slot, [id, other_bound]: [Point; 2], dirtied: u32, is_new: bool) {
+        let triggers = (0..rules.triggers.len() as u8).filter(|index| dirtied >> index & 1 == 1).map(Wait::Trigger);
+        for wait in triggers.chain(is_new.then_some(Wait::Expiry)) {
+            if let Some(due) = rules.due(wait, rules.bounds(id, other_bound)) {
+                self.add(due, Entry { group, id, wait });
+            }
+        }
+    }
+
+    pub fn pop(&mut self, greatest: Point) -> Option<(Point, SmallVec<[Entry; 1]>)> {
+        let first = self.entries.first_entry().filter(|first| *first.key() <= greatest)?.remove_entry();
+        self.first_due = self.entries.first_key_value().map_or(Point::MAX, |(due, _)| *due);
+        Some(first)
+    }
+}

@@ -1,0 +1,22 @@
+//! Windows, their triggers and their aggregations.
+
+mod agenda;
+pub mod aggregation;
+mod amount;
+mod definition;
+mod extents;
+mod fire;
+mod machine;
+mod point;
+mod reduction;
+mod rules;
+mod stage;
+mod watch;
+
+pub use aggregation::Aggregation;
+pub use amount::Amount;
+pub(super) use definition::WindowOutline;
+pub use definition::{Firing, Punctuation, Trigger, Window};
+pub use point::{Distance, Point, WindowKey};
+pub(super) use stage::{Failure, Grouping, Windows};
+pub(super) use watch::Unstarted;

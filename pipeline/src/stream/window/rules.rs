@@ -1,0 +1,129 @@
+//! Which extents a key is in, and when they close, fire and expire. Each "when" is a value of the greatest key so far.
+
+use super::definition::{Kind, On, WindowOutline};
+use super::{Distance, Point};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    Grid { origin: Point, range: Point, slide: Point },
+    Global,
+    Sessions { gap: Point },
+}
+
+pub(super) struct Rules {
+    pub layout: Layout,
+    pub triggers: Vec<Rule>,
+    /// A bit for each trigger.
+    pub all_dirty: u32,
+    /// How long after an extent closes a segment for it is late, if any trigger goes by the watermark.
+    pub late_after: Option<Point>,
+    /// How long after it closes it is freed.
+    pub freed_after: Option<Point>,
+    /// Whether any trigger looks at each segment.
+    pub watches_segments: bool,
+    /// Whether an extent's firing has no bearing on another's, so that they can fire in the order of their ends.
+    pub fires_singly: bool,
+}
+
+pub(super) struct Rule {
+    pub on: On,
+    pub delay: Point,
+    pub discards: bool,
+    pub fires_all: bool,
+}
+
+/// What an extent waits for.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    Trigger(u8),
+    Expiry,
+}
+
+/// The extents of a grid that the keys in some interval are in, by their upper bounds.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Span {
+    from: Point,
+    until: Point,
+    pub first: Point,
+    pub last: Point,
+}
+
+impl Span {
+    /// Dividing is slow, and most keys are near the one before.
+    #[inline(always)]
+    pub fn move_to(&mut self, key: Point, origin: Point, range: Point, slide: Point) {
+        if key < self.from || key >= self.until {
+            *self = Self::of(key, origin, range, slide);
+        }
+    }
+
+    #[inline(never)]
+    fn of(key: Point, origin: Point, range: Point, slide: Point) -> Self {
+        let first = origin + (key - origin).floor(slide) + slide;
+        let last = origin + (key - origin + range).floor(slide);
+        Self { from: (first - slide).max(last - range), until: first.min(last - range + slide), first, last }
+    }
+}
+
+impl Rules {
+    pub fn of(outline: &WindowOutline) -> Self {
+        let origin = outline.min_key.clone().unwrap_or_default();
+        let layout = match outline.kind {
+            Kind::Sliding { range, slide } => Layout::Grid { origin, range: range.length(), slide: slide.length() },
+            Kind::Global => Layout::Global,
+            Kind::Session { gap } => Layout::Sessions { gap: gap.length() },
+        };
+        let triggers = Vec::from_iter(outline.triggers.iter().map(|trigger| Rule {
+            on: trigger.on,
+            delay: trigger.delay.map_or(Point::ZERO, Distance::length),
+            discards: trigger.discards,
+            fires_all: trigger.fires_all,
+        }));
+        let by_watermark = triggers.iter().filter(|rule| matches!(rule.on, On::Watermark | On::Percentile(_)));
+        let longest_delay = triggers.iter().map(|rule| rule.delay).max().unwrap_or_default();
+        Self {
+            layout,
+            all_dirty: u32::MAX >> (32 - triggers.len()),
+            late_after: by_watermark.map(|rule| rule.delay).min().filter(|_| layout != Layout::Global),
+            freed_after: outline
+                .allowed_lateness
+                .map(|lateness| lateness.length() + longest_delay)
+                .filter(|_| layout != Layout::Global),
+            watches_segments: triggers.iter().any(|rule| matches!(rule.on, On::Segment(_) | On::Punctuation)),
+            fires_singly: matches!(&triggers[..], [only] if !only.fires_all),
+            triggers,
+        }
+    }
+
+    /// The lower and the upper.
+    #[inline]
+    pub fn bounds(&self, id: Point, other_bound: Point) -> Option<[Point; 2]> {
+        match self.layout {
+            Layout::Grid { .. } => Some([other_bound, id]),
+            Layout::Global => None,
+            Layout::Sessions { .. } => Some([id, other_bound]),
+        }
+    }
+
+    #[inline]
+    pub fn closing(&self, upper: Point) -> Point {
+        if let Layout::Sessions { gap } = self.layout { upper + gap + Point::LEAST_STEP } else { upper }
+    }
+
+    #[inline]
+    pub fn is_freed(&self, upper: Point, greatest: Point) -> bool {
+        self.freed_after.is_some_and(|after| self.closing(upper) + after <= greatest)
+    }
+
+    #[inline]
+    pub fn due(&self, wait: Wait, bounds: Option<[Point; 2]>) -> Option<Point> {
+        let [lower, upper] = bounds?;
+        let Wait::Trigger(index) = wait else { return Some(self.closing(upper) + self.freed_after?) };
+        let rule = &self.triggers[usize::from(index)];
+        match rule.on {
+            On::Watermark => Some(self.closing(upper) + rule.delay),
+            On::Percentile(share) => Some(lower + (upper - lower).share(share) + rule.delay),
+            On::Segment(_) | On::Timer(_) | On::Punctuation => None,
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! A window at work in a task: its machine, its timers, and the edges that take its firings.
+
+use std::mem;
+
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+
+use super::definition::{KeyOf, On, WindowOutline};
+use super::fire::{BUFFERED, Sweep};
+use super::machine::Machine;
+use super::{Aggregation, Firing, Point, Trigger};
+use crate::stream::run::{Item, Mark, Origin, Outlet, Port, later};
+use crate::stream::state::{Restored, Saving};
+use crate::stream::{Counts, Key, Segment};
+use crate::{Context, Error};
+
+/// A task's outputs of one batch, each with its group.
+pub(super) struct Grouped<'a, T, K> {
+    pub items: &'a [Item<T>],
+    pub keys: &'a [K],
+    /// Which key each has, unless they are one to one.
+    pub sources: Option<&'a [u32]>,
+    pub context: &'a Context,
+}
+
+impl<T, K> Grouped<'_, T, K> {
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> (&Item<T>, &K) {
+        (&self.items[index], &self.keys[self.sources.map_or(index, |sources| sources[index] as usize)])
+    }
+}
+
+/// A window with the type of its aggregation erased.
+pub(super) trait Watch<T, K>: Send {
+    fn admit(&mut self, segment: &T, group: &K) -> Result<Option<Point>, String>;
+    /// `None` is a segment that it skips.
+    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error>;
+    /// Admits and adds from `next` on, until it is full or rejects the one at `next`.
+    fn take_all(&mut self, grouped: &Grouped<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error>;
+    fn is_full(&self) -> bool;
+    /// Fires all that is due, and sends it.
+    fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>>;
+    fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
+    fn next_timer(&self) -> Option<Instant>;
+    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
+    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
+    /// Adds what has happened since the last time, and what it holds.
+    fn count(&mut self, counts: &mut Counts);
+    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+}
+
+/// A window whose triggers are still being added.
+pub(in crate::stream) struct Unstarted<T, K, A: Aggregation<T>> {
+    pub(super) key: KeyOf<T>,
+    pub(super) aggregation: A,
+    pub triggers: Vec<Trigger<T>>,
+    pub ports: Vec<Port<Firing<K, A::Output>>>,
+}
+
+impl<T: Segment, K: Key, A: Aggregation<T>> Unstarted<T, K, A> {
+    pub fn new(window: super::Window<T>, aggregation: A) -> Self {
+        Self { key: window.key, aggregation, triggers: Vec::new(), ports: Vec::new() }
+    }
+
+    pub(super) fn start(self, outline: &WindowOutline, inputs: &[usize], parcel: usize) -> Box<dyn Watch<T, K>> {
+        let timers = outline.triggers.iter().enumerate().filter_map(|(index, trigger)| match trigger.on {
+            On::Timer(period) => Some(Timer { index, period, due: later(Instant::now(), period) }),
+            _ => None,
+        });
+        Box::new(Watching {
+            machine: Machine::new(outline, self.key, self.aggregation, self.triggers, inputs),
+            outlets: self.ports.iter().map(|port| port.open(parcel)).collect(),
+            timers: timers.collect(),
+            skipped: 0,
+            fired: 0,
+        })
+    }
+}
+
+struct Watching<T, K, A: Aggregation<T>> {
+    machine: Machine<T, K, A>,
+    outlets: Vec<Outlet<Firing<K, A::Output>>>,
+    timers: Vec<Timer>,
+    skipped: u64,
+    fired: u64,
+}
+
+struct Timer {
+    index: usize,
+    period: std::time::Duration,
+    due: Instant,
+}
+
+impl<T, K, A: Aggregation<T>> Watching<T, K, A> {
+    #[cold]
+    fn named(&self, problem: impl std::fmt::Display) -> String {
+        format!("window `{}`: {problem}", self.machine.id)
+    }
+}
+
+impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
+    #[inline(always)]
+    fn admit(&mut self, segment: &T, group: &K) -> Result<Option<Point>, String> {
+        self.machine.admit(segment, group).map_err(|reason| self.named(reason))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error> {
+        match key {
+            Some(key) => self.machine.add(item, group, key, context).map_err(|error| self.named(error))?,
+            None => self.skipped += 1,
+        }
+        Ok(())
+    }
+
+    fn take_all(&mut self, grouped: &Grouped<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error> {
+        while *next < grouped.items.len() && !self.is_full() {
+            let (item, group) = grouped.get(*next);
+            match self.admit(&item.value, group) {
+                Ok(key) => self.add(item, group, key, grouped.context)?,
+                Err(reason) => return Ok(Some(reason)),
+            }
+            *next += 1;
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.machine.buffered >= BUFFERED
+    }
+
+    fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            loop {
+                let is_last = self.machine.ready.is_empty();
+                self.fired += mem::take(&mut self.machine.buffered) as u64;
+                for (output, outlet) in self.machine.outputs.iter_mut().zip(&mut self.outlets) {
+                    let room = Vec::with_capacity(output.firings.len());
+                    outlet.send(mem::replace(&mut output.firings, room), if is_last { frontier } else { 0 }).await;
+                }
+                if is_last {
+                    return Ok(());
+                }
+                self.machine.fire_ready()?;
+            }
+        })
+    }
+
+    fn forward(&self, mark: Mark) -> BoxFuture<'static, ()> {
+        let sends = Vec::from_iter(self.outlets.iter().map(|outlet| outlet.forward(mark.clone())));
+        Box::pin(async { drop(futures_util::future::join_all(sends).await) })
+    }
+
+    fn next_timer(&self) -> Option<Instant> {
+        self.timers.iter().map(|timer| timer.due).min()
+    }
+
+    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error> {
+        let mut due = 0;
+        for timer in self.timers.iter_mut().filter(|timer| timer.due <= now) {
+            due |= 1 << timer.index;
+            timer.due =
+                Some(later(timer.due, timer.period)).filter(|&next| next > now).unwrap_or(later(now, timer.period));
+        }
+        if due == 0 { Ok(()) } else { self.machine.begin(Sweep::Timers(due), origin) }
+    }
+
+    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {
+        if is_last {
+            self.timers.clear();
+            return self.machine.begin(Sweep::Completion, origin);
+        }
+        self.machine.progress.drain(origin.input());
+        self.machine.begin(Sweep::Watermark, origin)
+    }
+
+    fn count(&mut self, counts: &mut Counts) {
+        counts.fired += mem::take(&mut self.fired);
+        counts.nulls += mem::take(&mut self.skipped);
+        counts.late += mem::take(&mut self.machine.late);
+        counts.groups += self.machine.groups.len() as u64;
+        counts.watermark = counts.watermark.into_iter().chain(self.machine.watermark()).min();
+    }
+
+    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+        self.machine.save(saving)
+    }
+
+    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+        self.machine.restore(restored)
+    }
+}

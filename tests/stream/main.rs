@@ -1,0 +1,14 @@
+//! The stream engine, through the typed builder, workflow files and the command.
+
+mod cases;
+mod check;
+mod command;
+mod delivery;
+mod files;
+mod guarantees;
+mod lifecycles;
+mod model;
+mod resume;
+mod routes;
+mod support;
+mod tasks;
