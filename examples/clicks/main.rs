@@ -50,18 +50,23 @@ fn print_rejected(#[input] rejected: &Rejected) {
 async fn main() -> Result<(), pipeline::Error> {
     let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/clicks/sample.jsonl");
     let flow = Workflow::new("clicks");
-    let views = flow.input("clicks", plugin::from_file::<Click>(std::env::args().nth(1).unwrap_or(sample.into()))).step(view);
+    let views =
+        flow.input("clicks", plugin::from_file::<Click>(std::env::args().nth(1).unwrap_or(sample.into()))).step(view);
 
     // Clicks may be logged up to a minute out of order.
     let when_over = || Trigger::watermark().delay(MINUTE).discarding();
-    let pages = fold(Vec::new(), |pages, view: &View| pages.push(view.page.clone())).merging(|pages, more| pages.extend(more));
+    let pages =
+        fold(Vec::new(), |pages, view: &View| pages.push(view.page.clone())).merging(|pages, more| pages.extend(more));
     views
         .task("users")
         .group_by(|view| view.user.clone())
         .window(Window::session("visits", |view: &View| view.at, 30 * MINUTE), pages)
         .trigger(when_over())
         .sink(print_visit);
-    views.window(Window::fixed("minutes", |view: &View| view.at, MINUTE), count()).trigger(when_over()).sink(print_minute);
+    views
+        .window(Window::fixed("minutes", |view: &View| view.at, MINUTE), count())
+        .trigger(when_over())
+        .sink(print_minute);
     flow.dead_letters().sink(print_rejected);
 
     eprintln!("{}", flow.run_until(tokio::signal::ctrl_c()).await?);

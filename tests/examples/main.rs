@@ -4,6 +4,7 @@ mod documents;
 #[cfg(unix)]
 mod orders;
 mod quickstart;
+mod streams;
 
 use std::process::Command;
 

@@ -119,7 +119,7 @@ fn the_typed_builder_reports_its_mistakes_at_their_calls() {
     assert_has(&at(line + 1), &["nothing takes its outputs", "peers must be positive"]);
     assert_has(&at(line + 2), &["never cross tasks", "another task has this name"]);
     assert_has(&at(line + 3), &["can merge"]);
-assert_has(&at(line + 4), &["nothing takes this trigger's firings"]);
+    assert_has(&at(line + 4), &["nothing takes this trigger's firings"]);
     assert_has(&format!("{mistakes:?}"), &["a channel cannot be read again"]);
 }
 

@@ -183,23 +183,26 @@ pub struct TimeSpelling {
 
 impl TimeSpelling {
     /// The time that the value spells, rounded down.
+    #[inline]
     pub fn read(&self, value: &Value) -> Result<Time, TimeError> {
         match (value, &self.format) {
             (Value::Null, _) => Err(TimeError::Missing),
             (_, Some(format)) => formatted(format, value.text().trim())
                 .map_err(|error| TimeError::Misfit(value.excerpt(), error.to_string())),
             (Value::Number(number), None) => self.epoch(*number),
-            (Value::String(text), None) => match year_first.parse_next(&mut text.as_bytes().trim_ascii()) {
-                Ok(time) => Ok(time),
-                Err(_) => self.uncommon(text.trim(), value),
-            },
+            (Value::String(text), None) => {
+                match usual(text.as_bytes()).or_else(|| year_first.parse_next(&mut text.as_bytes().trim_ascii()).ok()) {
+                    Some(time) => Ok(time),
+                    None => self.uncommon(text.trim(), value),
+                }
+            }
             _ => Err(TimeError::Unreadable(value.excerpt())),
         }
     }
 
     /// A warning, if times that all lie in this range were probably not meant as epoch milliseconds.
     #[cfg(feature = "cli")]
-pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
+    pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
         let all_in = |least, most| least <= earliest.0 && latest.0 <= most;
         let cause = match self {
             Self { format: None, unit: None } if all_in(20_000, 60_000) => {
@@ -277,14 +280,42 @@ fn digits<'a>(least: usize, most: usize) -> impl Parser<&'a [u8], i64, EmptyErro
         .map(|digits: &[u8]| digits.iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0')))
 }
 
+/// A shortcut for what programs write: `2024-05-01T12:00:00Z`, with or without milliseconds.
+#[inline]
+fn usual(text: &[u8]) -> Option<Time> {
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0')))
+    };
+    let (start @ [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _], end) =
+        text.split_first_chunk()?
+    else {
+        return None;
+    };
+    let millis = match *end {
+        [b'Z'] => 0,
+        [b'.', a, b, c, b'Z'] => number(&[a, b, c])?,
+        _ => return None,
+    };
+    let (hour, minute, second) = (number(&start[11..13])?, number(&start[14..16])?, number(&start[17..19])?);
+    let midnight = midnight(number(&start[..4])?, number(&start[5..7])?, number(&start[8..10])?)?;
+    (hour < 24 && minute < 60 && second < 60)
+        .then_some(Time(midnight + ((hour * 60 + minute) * 60 + second) * 1000 + millis))
+}
+
+#[inline]
+fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
+    let date = civil::Date::new(year as i16, month as i8, day as i8).ok()?;
+    Some(date.duration_since(const { civil::date(1970, 1, 1) }).as_secs() * 1000)
+}
+
 fn year_first(input: &mut &[u8]) -> Parsed<Time> {
     let (year, separator, month) = (digits(4, 4), one_of(*b"-/."), digits(1, 2)).parse_next(input)?;
     let day = preceded(separator, digits(1, 2)).parse_next(input)?;
-    let date = civil::Date::new(year as i16, month as i8, day as i8).map_err(|_| EmptyError)?;
+    let midnight = midnight(year, month, day).ok_or(EmptyError)?;
     let gap = alt((one_of(*b"Tt_").void(), (opt(b','), space1).void()));
     let time = opt(preceded(gap, time_of_day)).parse_next(input)?;
     let (_, offset, _) = (space0, opt(offset), eof).parse_next(input)?;
-    let midnight = date.duration_since(civil::date(1970, 1, 1)).as_secs() * 1000;
+
     Ok(Time(midnight + time.unwrap_or(0) - offset.unwrap_or(0)))
 }
 

@@ -14,27 +14,68 @@ use crate::core::run::{Inner, Owned};
 use crate::{Context, Error, Family, Pipeline, Source, Type};
 
 pub(super) type Call<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
-type Apply<I, O> = Box<dyn Fn(Vec<Item<I>>) -> Result<Vec<Item<O>>, Failure> + Send + Sync>;
+/// Given whether the outputs' sources are wanted.
+type Apply<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, Failure> + Send + Sync>;
+
+pub(super) struct Applied<O> {
+    pub items: Vec<Item<O>>,
+    /// Which segment each came of, if that is wanted and they are not one to one.
+    pub sources: Option<Vec<u32>>,
+    pub filtered: usize,
+}
 
 pub(super) enum Function<I, O> {
     /// The identity, which shows that the two types are one.
     Same(fn(Vec<Item<I>>) -> Vec<Item<O>>),
-    /// A closure or a query, applied to a whole batch. A pure one cannot tell which peer runs it.
-    Plain {
-        apply: Apply<I, O>,
-        is_pure: bool,
-    },
+    /// A closure or a query, applied to a whole batch.
+    Plain(Apply<I, O>),
     Call(Call<I, O>),
 }
 
 impl<I, O> Function<I, O> {
-    pub fn plain(apply: impl Fn(Vec<Item<I>>) -> Vec<Item<O>> + Send + Sync + 'static) -> Self {
-        Self::Plain { apply: Box::new(move |batch| Ok(apply(batch))), is_pure: false }
+    pub fn map(map: impl Fn(I) -> O + Send + Sync + 'static) -> Self {
+        Self::plain(move |batch, _| {
+            let items = batch.into_iter().map(|Item { origin, value }| Item { origin, value: map(value) }).collect();
+            Ok(Applied { items, sources: None, filtered: 0 })
+        })
+    }
+
+    pub fn plain(apply: impl Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, Failure> + Send + Sync + 'static) -> Self {
+        Self::Plain(Box::new(apply))
     }
 }
 
 impl<T> Function<T, T> {
     pub const IDENTITY: Self = Self::Same(|batch| batch);
+
+    pub fn filter(test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
+        Self::plain(move |mut items, wants_sources| {
+            let (len, mut sources) = (items.len(), wants_sources.then(|| Vec::with_capacity(items.len())));
+            match (&mut sources, &mut (0..)) {
+                (Some(sources), indexes) => items.retain(|item| {
+                    indexes.next().filter(|_| test(&item.value)).map(|index| sources.push(index)).is_some()
+                }),
+                (None, _) => items.retain(|item| test(&item.value)),
+            }
+            Ok(Applied { filtered: len - items.len(), items, sources })
+        })
+    }
+}
+
+/// Has `each` add the outputs of one segment after another.
+#[inline]
+pub(super) fn flat_map<I, O>(
+    batch: Vec<Item<I>>,
+    mut each: impl FnMut(Item<I>, &mut Vec<Item<O>>) -> Result<(), Error>,
+) -> Result<Applied<O>, Failure> {
+    let (mut items, mut sources, mut filtered) = (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()), 0);
+    for (index, item) in (0..).zip(batch) {
+        let origin = item.origin;
+        each(item, &mut items).map_err(|error| (Some(origin), error))?;
+        filtered += usize::from(items.len() == sources.len());
+        sources.resize(items.len(), index);
+    }
+    Ok(Applied { items, sources: Some(sources), filtered })
 }
 
 /// The values of `#[state]` arguments.

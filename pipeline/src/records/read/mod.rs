@@ -96,10 +96,23 @@ impl Reader {
         if self.has_failed || self.buffer.is_last {
             return Ok(false);
         }
-        let filled = self.source.text().and_then(|text| self.buffer.fill(text));
+        let filled = self.buffer.fill(&mut self.source);
         self.has_failed = filled.is_err();
         self.buffer.is_last = !filled?;
         Ok(true)
+    }
+
+    /// Its decoded text, for another thread to read and [`feed`](Self::feed) back.
+    #[cfg(feature = "stream")]
+    pub(crate) fn take_text(&mut self) -> impl Read + Send + use<> {
+        mem::replace(&mut self.source, Source::Text(Box::new(io::empty())))
+    }
+
+    /// In place of [`wait`](Self::wait). No text means the end.
+    #[cfg(feature = "stream")]
+    pub(crate) fn feed(&mut self, mut text: &[u8]) {
+        self.buffer.is_last = text.is_empty();
+        while self.buffer.fill(&mut text).unwrap_or(false) && !text.is_empty() {}
     }
 
     /// Tells of lines that it passed over, such as a title above a table.
@@ -130,10 +143,10 @@ enum Source {
     Text(Bytes),
 }
 
-impl Source {
-    fn text(&mut self) -> io::Result<&mut Bytes> {
+impl Read for Source {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
-            Self::Text(text) => Ok(text),
+            Self::Text(text) => text.read(buffer),
             Self::Unread(bytes, encoding) => {
                 let mut bytes = BufReader::with_capacity(64 << 10, mem::replace(bytes, Box::new(io::empty())));
                 let first = bytes.fill_buf()?.first().copied();
@@ -144,7 +157,7 @@ impl Source {
                 // The decoder waits for three bytes, which a live pipe's first line may not have.
                 let is_plain = encoding.is_none() && !is_gzipped && first.is_some_and(|first| first.is_ascii());
                 *self = Self::Text(if is_plain { bytes } else { Box::new(decoder.build(bytes)) });
-                self.text()
+                self.read(buffer)
             }
         }
     }

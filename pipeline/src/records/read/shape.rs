@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use ascii::AsciiStr;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
@@ -99,7 +100,7 @@ fn after<'a>(prefix: &[u8], text: &'a [u8]) -> Option<&'a [u8]> {
 #[inline(always)]
 fn read_value<'a>(text: &'a [u8], value: &mut Value) -> Option<&'a [u8]> {
     if let Some((string, rest)) = plain_string(text) {
-        *value = Value::String(Text::new(str::from_utf8(string).ok()?));
+        *value = Value::String(Text::new(AsciiStr::from_ascii(string).ok()?.as_str()));
         Some(rest)
     } else if let Some((number, rest)) = integer(text) {
         *value = number.into();

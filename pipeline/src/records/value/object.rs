@@ -72,13 +72,13 @@ impl Object {
     /// The value under this key.
     #[inline(always)]
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.iter().find(|entry| is_same(&entry.0, key)).map(|entry| &entry.1)
+        Some(&self.0[self.position(key)?].1)
     }
 
     /// The value under this key, to change.
     #[inline(always)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        self.0.iter_mut().find(|entry| is_same(&entry.0, key)).map(|entry| &mut entry.1)
+        self.position(key).map(|index| &mut self.0[index].1)
     }
 
     /// Sets a value, and returns the one that it replaces. A new key goes at the end.
@@ -92,12 +92,22 @@ impl Object {
 
     /// Takes an entry out, and keeps the order of the others.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0.iter().position(|entry| is_same(&entry.0, key)).map(|index| self.0.remove(index).1)
+        self.position(key).map(|index| self.0.remove(index).1)
     }
 
     /// Its entries, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    #[inline(always)]
+    fn position(&self, key: &str) -> Option<usize> {
+        for (index, entry) in self.0.iter().enumerate() {
+            if is_same(&entry.0, key) {
+                return Some(index);
+            }
+        }
+        None
     }
 
     fn sorted(&self) -> Vec<(&str, &Value)> {

@@ -106,6 +106,8 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
             hasher: draft.hasher,
             upstream: if is_replayed { draft.upstream } else { Vec::new() },
             crew: crew.clone(),
+            wants_sources: !outline.windows.is_empty(),
+            nanos_each: u64::MAX.into(),
         });
         draft.rerun.get_or_init(|| worker.clone());
 

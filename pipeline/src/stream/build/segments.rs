@@ -13,7 +13,7 @@ use crate::core::component::Spec;
 use crate::core::component::family::{IsSink, IsStep};
 use crate::core::component::shape::Shape;
 use crate::core::lock;
-use crate::stream::function::{Call, Function, Runnable, cloned};
+use crate::stream::function::{Call, Function, Runnable, cloned, flat_map};
 use crate::stream::plugin::OutputPlugin;
 use crate::stream::run::{Item, Port, RerunSlot};
 use crate::stream::state::Pairs;
@@ -58,20 +58,13 @@ impl<T: Segment> Segments<T> {
     /// A task that makes one output of each.
     #[track_caller]
     pub fn map<O: Segment>(&self, name: &str, map: impl Fn(T) -> O + Send + Sync + 'static) -> Task<T, O> {
-        let map = move |batch: Vec<Item<T>>| {
-            batch.into_iter().map(|Item { origin, value }| Item { origin, value: map(value) }).collect()
-        };
-        self.then(Outline::new(name, Role::Function), Function::plain(map))
+        self.then(Outline::new(name, Role::Function), Function::map(map))
     }
 
     /// A task that passes on those for which the test holds.
     #[track_caller]
     pub fn filter(&self, name: &str, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Task<T> {
-        let filter = move |mut batch: Vec<Item<T>>| {
-            batch.retain(|item| test(&item.value));
-            batch
-        };
-        self.then(Outline::new(name, Role::Function), Function::plain(filter))
+        self.then(Outline::new(name, Role::Function), Function::filter(test))
     }
 
     /// A task that makes any number of outputs of each, as an `Option` or a `Vec`.
@@ -81,14 +74,13 @@ impl<T: Segment> Segments<T> {
         name: &str,
         map: impl Fn(T) -> S + Send + Sync + 'static,
     ) -> Task<T, S::Item> {
-        let flat_map = move |batch: Vec<Item<T>>| {
-            let mut outputs = Vec::with_capacity(batch.len());
-            for Item { origin, value } in batch {
-                map(value).into_iter().for_each(|value| outputs.push(Item { origin, value }));
-            }
-            outputs
+        let apply = move |batch, _| {
+            flat_map(batch, |Item { origin, value }, outputs| {
+                outputs.extend(map(value).into_iter().map(|value| Item { origin, value }));
+                Ok(())
+            })
         };
-        self.then(Outline::new(name, Role::Function), Function::plain(flat_map))
+        self.then(Outline::new(name, Role::Function), Function::plain(apply))
     }
 
     /// A task that calls the step with each as its `#[input]`, and has its results as outputs. It is named by the step's id.

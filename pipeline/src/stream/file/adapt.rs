@@ -75,9 +75,9 @@ pub(super) fn encode<T: Serialize + Any>(value: &T) -> Result<Value, serde_json:
     fn direct<T: Any + Clone + Into<Value>>(value: &dyn Any) -> Option<Value> {
         value.downcast_ref::<T>().cloned().map(T::into)
     }
-    let direct =
-        [direct::<Value>, direct::<Number>, direct::<u64>, direct::<f64>, direct::<bool>, direct::<Vec<Value>>];
-    direct.iter().find_map(|direct| direct(value)).map_or_else(|| Value::of(value), Ok)
+    let number = || direct::<Number>(value).or_else(|| direct::<u64>(value)).or_else(|| direct::<f64>(value));
+    let other = || direct::<bool>(value).or_else(|| direct::<Vec<Value>>(value));
+    direct::<Value>(value).or_else(number).or_else(other).map_or_else(|| Value::of(value), Ok)
 }
 
 /// A function that a workflow file can name.

@@ -11,7 +11,7 @@ use super::{Settings, keys};
 use crate::query::Query;
 use crate::records::{Object, Value};
 use crate::stream::build::{Outline, Role};
-use crate::stream::function::{Call, Function, never};
+use crate::stream::function::{Call, Function, flat_map, never};
 use crate::stream::run::{Item, Policy};
 use crate::stream::state::{Pairs, SeenIds};
 use crate::stream::{Delivery, Task};
@@ -192,19 +192,18 @@ impl Loader<'_> {
         self.flow.lock().doubts.extend(query.warnings().iter().cloned());
         reads.incoming.add(query.named_fields(), query.reads_whole_messages() || query.reads_topics());
         reads.passes = query.passes_messages();
-        let apply = move |batch: Vec<Item<Value>>| {
-            let (mut each, mut values, mut outputs) = (query.each(), Vec::new(), Vec::with_capacity(batch.len()));
-            for Item { origin, value } in batch {
+        Function::plain(move |batch, _| {
+            let (mut each, mut values) = (query.each(), Vec::new());
+            flat_map(batch, |Item { origin, value }, outputs| {
                 values.push(value);
-                each(&mut values).map_err(|cause| (Some(origin), Error::permanent(cause)))?;
+                each(&mut values).map_err(Error::permanent)?;
                 match values.len() {
-                    1 => outputs.extend(values.pop().map(|value| Item { origin, value })),
+                    1 => values.pop().into_iter().for_each(|value| outputs.push(Item { origin, value })),
                     _ => outputs.extend(values.drain(..).map(|value| Item { origin, value })),
                 }
-            }
-            Ok(outputs)
-        };
-        Function::Plain { apply: Box::new(apply), is_pure: true }
+                Ok(())
+            })
+        })
     }
 
     fn grouped(&self, entry: Node<'_>, task: Task<Value, Value>, reads: &mut Reads) -> JsonTask {

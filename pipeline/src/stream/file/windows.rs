@@ -14,7 +14,8 @@ use crate::stream::build::{Outline, Role};
 use crate::stream::function::Function;
 use crate::stream::plugin::as_keys;
 use crate::stream::{
-    Aggregation, Distance, Firing, FluxPolicy, Point, Punctuation, Segment, Segments, Trigger, Window, WindowKey,
+    Aggregation, Amount, Distance, Firing, FluxPolicy, Point, Punctuation, Segment, Segments, Trigger, Window,
+    WindowKey,
 };
 
 /// What a window says to its aggregation.
@@ -39,15 +40,13 @@ pub(super) fn attach<A: Aggregation<Value>>(aggregation: A) -> Attach {
 
 fn as_json<V: Segment>(Firing { window, group, lower, upper, value, late }: Firing<Value, V>) -> Value {
     let bound = |bound: Option<Point>| bound.map(Point::number).into();
+    let value = encode(&value).unwrap_or_else(|error| format!("not JSON: {error}").into());
     let mut entries = vec![
         (const { Text::const_new("window") }, window.into()),
         (const { Text::const_new("group") }, group),
         (const { Text::const_new("lower") }, bound(lower)),
         (const { Text::const_new("upper") }, bound(upper)),
-        (
-            const { Text::const_new("value") },
-            encode(&value).unwrap_or_else(|error| format!("not JSON: {error}").into()),
-        ),
+        (const { Text::const_new("value") }, value),
     ];
     entries.extend(late.then(|| ("late".into(), true.into())));
     Object::from_distinct(entries).into()
@@ -62,9 +61,12 @@ impl AggregationArguments<'_> {
         self.init.map_or(Ok(()), |_| Err("this aggregation takes no `init`".into()))
     }
 
-    fn amount(self) -> Result<impl Fn(&Value) -> Value + use<>, Error> {
+    fn amount(self) -> Result<impl Fn(&Value) -> Result<Option<Number>, String> + use<>, Error> {
         let field = self.field.ok_or("this aggregation needs a field, as in [\"sum\", \"amount\"]")?.to_owned();
-        Ok(move |segment: &Value| segment.at(&field).clone())
+        Ok(move |segment: &Value| match segment.at(&field) {
+            Value::Number(number) => Ok(Some(*number)),
+            other => other.clone().amount().map_err(|reason| format!("field {field:?}: {reason}")),
+        })
     }
 
     fn number(self) -> Result<Option<Number>, Error> {

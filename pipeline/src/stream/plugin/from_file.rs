@@ -1,11 +1,13 @@
-//! Records from a file or stdin. A thread of its own reads them, since reading may wait for ever.
+//! Records from a file or stdin. A thread of its own reads the text, since that may wait for ever. The records are made on
+//! the workflow's threads, because memory that one thread allocates is slow for another to free.
 
 use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
-use std::{thread, vec};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,7 @@ use crate::Error;
 use crate::query::FieldWatch;
 use crate::records::{Format, Options, Reader, Record, RecordError, Value};
 use crate::stream::Segment;
+use crate::stream::file::decode;
 
 /// The [records](crate::records) of a file, each deserialized. One that does not fit is rejected.
 pub fn from_file<T>(path: impl Into<PathBuf>) -> FileInput<T> {
@@ -24,8 +27,17 @@ pub fn from_file<T>(path: impl Into<PathBuf>) -> FileInput<T> {
 
 /// Likewise from stdin.
 pub fn from_stdin<T>() -> FileInput<T> {
-    let (options, expected, bookmark, records) = Default::default();
-    FileInput { path: None, options, follows: false, expected, is_narrowed: false, bookmark, records, pieces: None }
+    let (options, expected, bookmark) = Default::default();
+    FileInput {
+        path: None,
+        options,
+        follows: false,
+        expected,
+        is_narrowed: false,
+        bookmark,
+        reading: None,
+        segment: PhantomData,
+    }
 }
 
 /// See [`from_file`].
@@ -37,17 +49,17 @@ pub struct FileInput<T> {
     expected: Vec<String>,
     is_narrowed: bool,
     bookmark: Bookmark,
-    records: vec::IntoIter<Line<T>>,
-    pieces: Option<mpsc::Receiver<Piece<T>>>,
+    reading: Option<Reading>,
+    segment: PhantomData<fn() -> T>,
 }
 
-/// Its number, and its segment or else its text and why it is none.
-type Line<T> = (u64, Result<T, Box<(Value, String)>>);
-
-enum Piece<T> {
-    Records(Vec<Line<T>>),
-    Warning(String),
-    End(Result<(), Error>),
+struct Reading {
+    reader: Reader,
+    texts: mpsc::Receiver<io::Result<Vec<u8>>>,
+    is_at_end: bool,
+    /// Of all records, those that are skipped included.
+    count: u64,
+    watch: FieldWatch,
 }
 
 /// A resumed run reads the records again and skips them, which also works for gzip and for what a table's start says.
@@ -73,6 +85,11 @@ impl<T> FileInput<T> {
     pub(in crate::stream) fn expecting(self, fields: Vec<String>, is_narrowed: bool) -> Self {
         let options = self.options.fields(fields.iter().flat_map(|name| name.split('.').take(1).chain([&**name])));
         Self { options, expected: fields, is_narrowed, ..self }
+    }
+
+    fn named(&self, error: Error) -> Error {
+        let name = self.path.as_ref().map_or("stdin".into(), |path| path.display().to_string());
+        format!("{name}: {}", as_keys(&error.to_string())).into()
     }
 
     fn file(
@@ -112,53 +129,40 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
         self.bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
-        let (sender, pieces) = mpsc::channel(2);
-        let (name, watcher) =
-            (self.path.as_ref().map_or("stdin".into(), |path| path.display().to_string()), sender.clone());
+        let (sender, texts) = mpsc::channel(2);
+        let (watcher, options) =
+            (sender.clone(), self.options.clone().or_format(self.path.as_deref().and_then(Format::of)));
         let bytes = match self.path.clone() {
             Some(path) => self.file(&path, bookmark.is_some(), move || watcher.is_closed()),
             None => Ok(Box::new(io::stdin()) as _),
         };
-        let options = self.options.clone().or_format(self.path.as_deref().and_then(Format::of));
-        let reader =
-            bytes.and_then(|bytes| Ok(Reader::new(bytes, options)?)).map_err(|error| format!("{name}: {error}"))?;
+        let mut reader = bytes.and_then(|bytes| Ok(Reader::new(bytes, options)?)).map_err(|error| self.named(error))?;
+        let text = reader.take_text();
+        thread::spawn(move || pump(text, &sender));
         let watch = FieldWatch::of_fields(self.expected.iter().map(String::as_str));
-        let pump = Pump {
-            reader,
-            watch,
-            is_narrowed: self.is_narrowed,
-            is_live: !self.about().is_stored,
-            skipped: self.bookmark.records,
-            sender,
-        };
-        thread::spawn(move || pump.run(&name));
-        self.pieces = Some(pieces);
+        self.reading = Some(Reading { reader, texts, is_at_end: false, count: 0, watch });
         Ok(())
     }
 
     async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
-        while self.records.len() == 0 {
-            match self.pieces.as_mut().ok_or("the file is not open")?.recv().await.ok_or("reading the file panicked")? {
-                Piece::Records(records) => self.records = records.into_iter(),
-                Piece::Warning(warning) => {
-                    batch.warn(warning);
-                    return Ok(Supply::More);
-                }
-                Piece::End(result) => return result.map(|()| Supply::Drained),
-            }
+        let is_live = self.follows || self.path.is_none();
+        let Some(reading) = &mut self.reading else { return Err("the file is not open".into()) };
+        let supply = reading.read(batch, self.bookmark.records).await;
+        let has_sampled = (self.bookmark.records..reading.count).contains(&SAMPLE);
+        self.bookmark.records = self.bookmark.records.max(reading.count);
+        if reading.count > SAMPLE && self.is_narrowed {
+            reading.reader.narrow();
         }
-        let count = batch.room().min(self.records.len());
-        batch.items.reserve(count);
-        batch.lines.reserve(count);
-        for (line, record) in self.records.by_ref().take(count) {
-            batch.lines.push(line);
-            match record {
-                Ok(segment) => batch.push(segment),
-                Err(unfit) => batch.reject(unfit.0, unfit.1),
-            }
+        let lead = if matches!(supply, Ok(Supply::Drained)) {
+            Some("")
+        } else {
+            (is_live && has_sampled).then_some("so far, ")
+        };
+        if let Some(lead) = lead.filter(|_| reading.count > 0) {
+            let missing = reading.watch.missing().map(|missing| format!("{lead}{missing}"));
+            reading.reader.remark().into_iter().chain(missing).for_each(|warning| batch.warn(warning));
         }
-        self.bookmark.records += count as u64;
-        Ok(Supply::More)
+        supply.map_err(|error| self.named(error))
     }
 
     fn bookmark(&self) -> Value {
@@ -166,71 +170,71 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
     }
 }
 
-struct Pump<T> {
-    reader: Reader,
-    watch: FieldWatch,
-    is_narrowed: bool,
-    is_live: bool,
-    skipped: u64,
-    sender: mpsc::Sender<Piece<T>>,
+/// So many records are read whole, to find the nearest to a missing field.
+const SAMPLE: u64 = 1000;
+
+fn pump(mut text: impl Read, sender: &mpsc::Sender<io::Result<Vec<u8>>>) {
+    let mut buffer = vec![0; 256 << 10];
+    loop {
+        let read = text.read(&mut buffer).map(|len| buffer[..len].to_vec());
+        let is_last = !read.as_ref().is_ok_and(|text| !text.is_empty());
+        let is_interrupted = read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted);
+        if !is_interrupted && (sender.blocking_send(read).is_err() || is_last) {
+            return;
+        }
+    }
 }
 
-impl<T: Segment + DeserializeOwned> Pump<T> {
-    /// So many records are read whole, to find the nearest to a missing field.
-    const SAMPLE: u64 = 1000;
-
-    fn run(mut self, name: &str) {
-        let result = self.pump().map_err(|error| format!("{name}: {}", as_keys(&error.to_string())).into());
-        drop(self.sender.blocking_send(Piece::End(result)));
-    }
-
-    fn pump(&mut self) -> Result<(), Error> {
-        let (mut count, mut has_warned) = (0, false);
-        while self.reader.wait()? {
-            let mut records = Vec::with_capacity(512);
-            while let Some(record) = self.reader.next_ready() {
-                count += 1;
-                let line = match record {
-                    Ok(Record { value, line }) => {
-                        self.watch.see(&value);
-                        (count > self.skipped).then(|| (line, decode(value)))
+impl Reading {
+    /// It waits only while the batch is empty, so it can be cancelled.
+    async fn read<T: Segment + DeserializeOwned>(
+        &mut self,
+        batch: &mut Batch<T>,
+        skipped: u64,
+    ) -> Result<Supply, Error> {
+        batch.items.reserve(batch.room().min(1 << 12));
+        while batch.room() > 0 {
+            let Some(record) = self.reader.next_ready() else {
+                match self.is_at_end {
+                    true if self.count < skipped => return Err(CHANGED.into()),
+                    true => return Ok(Supply::Drained),
+                    false if batch.len() > 0 => break,
+                    false => {
+                        let text = self.texts.recv().await.ok_or("reading has panicked")??;
+                        self.reader.feed(&text);
+                        self.is_at_end = text.is_empty();
+                        continue;
                     }
-                    Err(RecordError::Invalid { line, reason, text }) => {
-                        (count > self.skipped).then(|| (line, Err((text.into(), as_keys(&reason)).into())))
-                    }
-                    Err(error) => return self.send(Piece::Records(records)).and(Err(error.into())),
-                };
-                records.extend(line);
-            }
-            self.send(Piece::Records(records))?;
-            if count >= Self::SAMPLE && self.is_narrowed {
-                self.reader.narrow();
-            }
-            if count >= Self::SAMPLE && self.is_live && !std::mem::replace(&mut has_warned, true) {
-                self.warn("so far, ")?;
+                }
+            };
+            self.count += 1;
+            record.iter().for_each(|record| self.watch.see(&record.value));
+            match record {
+                Ok(_) | Err(RecordError::Invalid { .. }) if self.count <= skipped => {}
+                Ok(Record { value, line }) => {
+                    batch.lines.push(line);
+                    add(batch, value);
+                }
+                Err(RecordError::Invalid { line, reason, text }) => {
+                    batch.lines.push(line);
+                    batch.reject(text, as_keys(&reason));
+                }
+                Err(error) => return Err(error.into()),
             }
         }
-        if count < self.skipped { Err(CHANGED.into()) } else { self.warn("") }
-    }
-
-    fn warn(&self, lead: &str) -> Result<(), Error> {
-        let missing = self.watch.missing().map(|missing| format!("{lead}{missing}"));
-        self.reader.remark().into_iter().chain(missing).try_for_each(|warning| self.send(Piece::Warning(warning)))
-    }
-
-    fn send(&self, piece: Piece<T>) -> Result<(), Error> {
-        self.sender.blocking_send(piece).map_err(|_| "the run has ended".into())
+        Ok(Supply::More)
     }
 }
 
 #[inline]
-fn decode<T: Any + DeserializeOwned>(value: Value) -> Result<T, Box<(Value, String)>> {
-    let mut value = Some(value);
-    if let Some(same) = (&mut value as &mut dyn Any).downcast_mut::<Option<T>>().and_then(Option::take) {
-        return Ok(same);
+fn add<T: Any + DeserializeOwned>(batch: &mut Batch<T>, record: Value) {
+    match (batch as &mut dyn Any).downcast_mut::<Batch<Value>>() {
+        Some(batch) => batch.push(record),
+        None => match decode(&record) {
+            Ok(segment) => batch.push(segment),
+            Err(reason) => batch.reject(record, reason),
+        },
     }
-    let value = value.unwrap_or_default();
-    crate::stream::file::decode(&value).map_err(|reason| (value, reason).into())
 }
 
 /// The reader's messages name the command's options, which a workflow has as keys.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -75,6 +75,7 @@ pub enum Called<O> {
 
 impl<I: Segment, O: Segment> Worker<I, O> {
     pub async fn work(self: Arc<Self>, peer: usize, part: Vec<Attempt<I>>) -> Result<Harvest<I, O>, Halt> {
+        let (start, len) = (Instant::now(), part.len());
         let (mut queue, mut harvest) = (VecDeque::from(part), Harvest::default());
         if let Some(mut peer) = self.crew.peer(peer).await
             && let Err(error) = self.work_through(&mut peer, &mut queue, &mut harvest).await?
@@ -82,6 +83,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
             let culprit = queue.front().filter(|first| first.setback.is_some()).map(|first| first.item.origin);
             self.crew.lose(&mut peer, error, culprit).await?;
         }
+        self.note_time(start, len);
         harvest.open.extend(queue);
         Ok(harvest)
     }
@@ -161,7 +163,9 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         let applied = match &self.function {
             Function::Call(call) => return self.in_time(call(&item.value, context.clone()), item.origin).await,
             Function::Same(same) => Ok(same(alone())),
-            Function::Plain { apply, .. } => catch(|| apply(alone()).map_err(|(_, error)| error)),
+            Function::Plain(apply) => {
+                catch(|| apply(alone(), false).map(|applied| applied.items).map_err(|(_, error)| error))
+            }
         };
         applied
             .map_or_else(Called::Failed, |items| Called::Returned(items.into_iter().map(|item| item.value).collect()))

@@ -43,7 +43,8 @@ impl<T> Batcher<T> {
             reach,
             closes_at: None,
             queue: VecDeque::new(),
-            received: position, given: position,
+            received: position,
+            given: position,
             mark: None,
             was_deadline: false,
         }

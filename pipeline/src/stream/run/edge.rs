@@ -128,13 +128,17 @@ impl<T: Segment> Outlet<T> {
         let has_advanced = frontier > self.frontier;
         self.frontier = self.frontier.max(frontier);
         for (edge, items) in self.edges.iter().zip(parts) {
+            if items.len() <= self.parcel {
+                if has_advanced || !items.is_empty() {
+                    (edge.deliver)(Message::Segments(items, frontier)).await;
+                }
+                continue;
+            }
             let mut items = items.into_iter();
             while let Some(next) = items.as_slice().get(self.parcel).map(|next| next.origin.position()) {
                 (edge.deliver)(Message::Segments(items.by_ref().take(self.parcel).collect(), next)).await;
             }
-            if items.len() > 0 || has_advanced {
-                (edge.deliver)(Message::Segments(items.collect(), frontier)).await;
-            }
+            (edge.deliver)(Message::Segments(items.collect(), frontier)).await;
         }
     }
 

@@ -156,7 +156,7 @@ impl Books {
             None => usize::MAX,
         };
         let settled = |oldest: &Chunk| oldest.before + self.done.saturating_sub(oldest.start).min(oldest.len as u64);
-let pending = own.pending.front().map_or(0, |oldest| own.read - settled(oldest)) as usize;
+        let pending = own.pending.front().map_or(0, |oldest| own.read - settled(oldest)) as usize;
         let pace = self.tasks.iter().map(|task| task.wish).fold(self.proven.saturating_mul(2), usize::min);
         own.max_pending.saturating_sub(pending).min(own.chunk).min(pace).min(turn)
     }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Either, select};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -75,26 +77,37 @@ pub struct Jobs {
     pub acknowledgers: Vec<(usize, Job)>,
 }
 
+async fn watched(job: Job, crew: Arc<Crew>, halts: mpsc::UnboundedSender<Halt>, _is_running: Option<mpsc::Sender<()>>) {
+    let result = catch_async(job.map(Ok::<_, Error>)).await;
+    match result.unwrap_or_else(|panic| Err(crew.failure(panic, None))) {
+        Ok(()) => return,
+        Err(Halt::Abandoned) => {}
+        Err(halt) => drop(halts.send(halt)),
+    }
+    // It must not pass for one that has finished.
+    std::future::pending().await
+}
+
 impl Supervisor {
     pub async fn run(mut self, jobs: Jobs, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
         let (halts, mut halted) = mpsc::unbounded_channel();
-        let spawn = |jobs: Vec<(usize, Job)>| {
-            JoinSet::from_iter(jobs.into_iter().map(|(task, job)| {
-                let (halts, crew) = (halts.clone(), self.crews[task].clone());
-                async move {
-                    let result = catch_async(Box::pin(async { Ok::<_, Error>(job.await) })).await;
-                    match result.unwrap_or_else(|panic| Err(crew.failure(panic, None))) {
-                        Ok(()) => return,
-                        Err(Halt::Abandoned) => {}
-                        Err(halt) => drop(halts.send(halt)),
-                    }
-                    // It must not pass for one that has finished.
-                    std::future::pending().await
-                }
-            }))
-        };
-        let tickers = self.crews.iter().map(|crew| (crew.task, Box::pin(crew.clone().tick()) as Job));
-        let mut sets = [jobs.readers, jobs.acknowledgers, jobs.runners, tickers.collect()].map(spawn);
+        let [(reading, mut readers), (acknowledging, mut acknowledgers)] = [(); 2].map(|()| mpsc::channel(1));
+        let tickers = self.crews.iter().map(|crew| (crew.task, Box::pin(crew.clone().tick()) as Job)).collect();
+        let kinds = [
+            (jobs.readers, Some(reading)),
+            (jobs.acknowledgers, Some(acknowledging)),
+            (jobs.runners, None),
+            (tickers, None),
+        ];
+        let all = kinds.into_iter().flat_map(|(jobs, is_running)| {
+            Vec::from_iter(
+                jobs.into_iter()
+                    .map(|(task, job)| watched(job, self.crews[task].clone(), halts.clone(), is_running.clone())),
+            )
+        });
+        // All on one thread at a time. Handing light work to another costs more than it gains, above all in the allocator,
+        // so only a peer with enough to do is spawned.
+        let mut work = JoinSet::from_iter([FuturesUnordered::from_iter(all).count()]);
 
         let shared = self.shared.clone();
         let interruption = async {
@@ -108,14 +121,12 @@ impl Supervisor {
                 _ => Halt::Stopped,
             }
         };
-        let [readers, acknowledgers, ..] = &mut sets;
-        let result = match select(pin!(self.oversee(readers, acknowledgers)), pin!(interrupted)).await {
+
+        let result = match select(pin!(self.oversee(&mut readers, &mut acknowledgers)), pin!(interrupted)).await {
             Either::Left((result, _)) => result,
             Either::Right((halt, _)) => Err(halt),
         };
-        for set in &mut sets {
-            set.shutdown().await;
-        }
+        work.shutdown().await;
         let mut stopped = Ok(());
         for crew in &self.crews {
             stopped = stopped.and(crew.stop().await);
@@ -126,23 +137,22 @@ impl Supervisor {
         }
     }
 
-    async fn oversee(&mut self, readers: &mut JoinSet<()>, acknowledgers: &mut JoinSet<()>) -> Result<Ending, Halt> {
+    /// The channels close when all of their kind have finished.
+    async fn oversee(
+        &mut self,
+        readers: &mut mpsc::Receiver<()>,
+        acknowledgers: &mut mpsc::Receiver<()>,
+    ) -> Result<Ending, Halt> {
         let mut next = Instant::now() + CHECKPOINT_INTERVAL;
-        loop {
-            match timeout_at(next, readers.join_next()).await {
-                Ok(None) => break,
-                Ok(Some(_)) => {}
-                Err(_) => {
-                    next = Instant::now() + CHECKPOINT_INTERVAL;
-                    if self.store.is_some() {
-                        self.cut(false).await?;
-                    }
-                }
+        while timeout_at(next, readers.recv()).await.is_err() {
+            next = Instant::now() + CHECKPOINT_INTERVAL;
+            if self.store.is_some() {
+                self.cut(false).await?;
             }
         }
         self.cut(true).await?;
         self.shared.ledger.close();
-        while acknowledgers.join_next().await.is_some() {}
+        acknowledgers.recv().await;
         Ok(if self.manifest.progress.values().all(|progress| progress.is_drained) {
             Ending::Completed
         } else {

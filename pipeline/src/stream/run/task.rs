@@ -102,6 +102,7 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         let (crew, started, received) = (self.crew(), Instant::now(), batch.len());
         let failed = |(origin, error): Failure| crew.failure(error, origin);
         crew.bring_all(Stage::BetweenBatches, Stage::Working).await?;
+
         let mut unjoinable = Vec::new();
         if let Some(join) = &mut self.join {
             (batch, unjoinable) = join.pair(batch);

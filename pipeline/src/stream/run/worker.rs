@@ -1,18 +1,20 @@
 //! Shares a batch out among a task's peers, and puts what they make of it back in order.
 
-use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use futures_util::future::try_join;
+use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
 
 use super::attempts::{Attempt, Harvest};
 use super::crew::Crew;
 use super::replay::Upstream;
-use super::{Halt, Item, Origin};
+use super::{Halt, Item};
 use crate::Error;
 use crate::core::error::catch;
-use crate::stream::function::{Call, Function};
+use crate::stream::function::{Applied, Call, Function};
 use crate::stream::route::{Router, Verdict};
 use crate::stream::{Counts, Rejected, Segment};
 
@@ -27,6 +29,10 @@ pub struct Worker<I, O> {
     pub hasher: Option<Hasher<I>>,
     pub upstream: Upstream<I>,
     pub crew: Arc<Crew>,
+    /// Whether its windows need to know which segment each output came of.
+    pub wants_sources: bool,
+    /// How long its function last took for a segment.
+    pub nanos_each: AtomicU64,
 }
 
 /// A batch's outputs, in the order of its segments.
@@ -81,7 +87,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         match &self.function {
             _ if can_go_wrong || self.bulk.is_some() => self.one_by_one(batch, ordinal).await,
             Function::Same(same) => Ok(Made::of(same(batch), None)),
-            Function::Plain { .. } => self.all_at_once(batch).await,
+            Function::Plain(_) => self.all_at_once(batch).await,
             Function::Call(_) => self.one_by_one(batch, ordinal).await,
         }
     }
@@ -93,8 +99,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         peers: usize,
         item: impl Fn(&T) -> &Item<I>,
     ) -> Result<Vec<Vec<T>>, (T, Error)> {
-        let is_pure = matches!(self.function, Function::Plain { is_pure: true, .. });
-        match self.hasher.as_ref().filter(|_| !is_pure) {
+        match &self.hasher {
             _ if peers == 1 => Ok(vec![all]),
             Some(hasher) => {
                 let mut parts = Vec::from_iter((0..peers).map(|_| Vec::with_capacity(all.len() / peers + 16)));
@@ -117,67 +122,79 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         }
     }
 
-    /// The first part stays on this task, and the others may run on other threads.
-    async fn side_by_side<T: Send + 'static, F>(&self, mut parts: impl Iterator<Item = F>) -> Result<Vec<T>, Halt>
+    /// Whether so many segments are worth the other threads that would have to wake up for them.
+    fn is_heavy(&self, segments: usize) -> bool {
+        let each = Duration::from_nanos(self.nanos_each.load(Relaxed));
+        each > Duration::from_nanos(500) && each.saturating_mul(segments as u32) > Duration::from_micros(200)
+    }
+
+    pub fn note_time(&self, start: Instant, segments: usize) {
+        self.nanos_each.store(start.elapsed().as_nanos() as u64 / segments.max(1) as u64, Relaxed);
+    }
+
+    async fn side_by_side<T: Send + 'static, F>(
+        &self,
+        parts: impl Iterator<Item = F>,
+        is_heavy: bool,
+    ) -> Result<Vec<T>, Halt>
     where
         F: Future<Output = Result<T, Halt>> + Send + 'static,
     {
-        let Some(first) = parts.next() else { return Ok(Vec::new()) };
-        let mut others = JoinSet::from_iter(parts);
-        if others.is_empty() {
-            return Ok(vec![first.await?]);
+        if !is_heavy {
+            return try_join_all(parts).await;
         }
+        let (mut parts, mut results) = (JoinSet::from_iter(parts), Vec::new());
         // Or the last of them would wait in this thread's own slot, from which tokio lets no other thread take it.
         drop(tokio::spawn(async {}));
-        let rest = async move {
-            let mut results = Vec::new();
-            while let Some(result) = others.join_next().await {
-                results.push(result.map_err(|error| self.crew.failure(error.into(), None))??);
-            }
-            Ok(results)
-        };
-        try_join(first, rest).await.map(|(first, rest)| [first].into_iter().chain(rest).collect())
+        while let Some(result) = parts.join_next().await {
+            results.push(result.map_err(|error| self.crew.failure(error.into(), None))??);
+        }
+        Ok(results)
     }
 
     /// For a plain function whose failure ends the run, so that nothing needs to be kept for another attempt.
-    async fn all_at_once(self: &Arc<Self>, mut batch: Vec<Item<I>>) -> Result<Made<O>, Halt> {
-        // For the time being, a segment's origin is its index.
-        let origins: Arc<[Origin]> =
-            (0..).zip(&mut batch).map(|(index, item)| mem::replace(&mut item.origin, Origin(index))).collect();
+    async fn all_at_once(self: &Arc<Self>, batch: Vec<Item<I>>) -> Result<Made<O>, Halt> {
         let peers = self.crew.muster().await?;
-        let parts = self.share_out(batch, peers.len(), |item| item);
-        let parts = parts.map_err(|(item, error)| self.crew.failure(error, Some(origins[item.origin.0 as usize])))?;
+        let Applied { items, sources, filtered } = if self.is_heavy(batch.len()) {
+            self.shared_out(batch, peers).await?
+        } else {
+            // A closure cannot tell that no peer runs it, but a tick must still not overlap it.
+            let mut held = Vec::new();
+            for peer in peers.into_iter().filter(|_| self.crew.policy.tick.is_some()) {
+                held.push(self.crew.peer(peer).await);
+            }
+            self.apply(batch, self.wants_sources)?
+        };
+        Ok(Made { counts: Counts { filtered: filtered as u64, ..Counts::default() }, ..Made::of(items, sources) })
+    }
+
+    fn apply(&self, batch: Vec<Item<I>>, wants_sources: bool) -> Result<Applied<O>, Halt> {
+        let Function::Plain(apply) = &self.function else { return Err(Halt::Abandoned) };
+        let (start, len) = (Instant::now(), batch.len());
+        let applied = catch(|| Ok(apply(batch, wants_sources))).unwrap_or_else(|panic| Err((None, panic)));
+        self.note_time(start, len);
+        applied.map_err(|(origin, error)| self.crew.failure(error, origin))
+    }
+
+    async fn shared_out(self: &Arc<Self>, batch: Vec<Item<I>>, peers: Vec<usize>) -> Result<Applied<O>, Halt> {
+        let parts = self.share_out(Vec::from_iter((0..).zip(batch)), peers.len(), |(_, item)| item);
+        let parts = parts.map_err(|((_, item), error)| self.crew.failure(error, Some(item.origin)))?;
         let parts = peers.into_iter().zip(parts).filter(|(_, part)| !part.is_empty()).map(|(peer, part)| {
-            let (worker, origins) = (self.clone(), origins.clone());
+            let worker = self.clone();
             async move {
-                let Function::Plain { apply, .. } = &worker.function else { return Ok(Vec::new()) };
-                let _peer = worker.crew.peer(peer).await;
-                let applied = catch(|| Ok(apply(part))).unwrap_or_else(|panic| Err((None, panic)));
-                applied
-                    .map_err(|(index, error)| worker.crew.failure(error, index.map(|index| origins[index.0 as usize])))
+                let (_peer, (indexes, part)): (_, (Vec<u32>, _)) =
+                    (worker.crew.peer(peer).await, part.into_iter().unzip());
+                let Applied { items, sources, filtered } = worker.apply(part, true)?;
+                let sources =
+                    sources.map(|sources| sources.into_iter().map(|source| indexes[source as usize]).collect());
+                Ok((Vec::from_iter(sources.unwrap_or(indexes).into_iter().zip(items)), filtered))
             }
         });
-        let mut parts = self.side_by_side(parts).await?;
-        parts.sort_by_key(|part| part.first().map(|item| item.origin));
-        let mut items = parts
-            .into_iter()
-            .reduce(|mut all, mut part| {
-                all.append(&mut part);
-                all
-            })
-            .unwrap_or_default();
-        if self.crew.len() > 1 {
-            items.sort_by_key(|item| item.origin);
-        }
-        let restore = |item: &mut Item<O>| {
-            let index = item.origin.0 as usize;
-            item.origin = origins[index];
-            index as u32
-        };
-        let sources = Vec::from_iter(items.iter_mut().map(restore));
-        let repeats = sources.iter().zip(sources.iter().skip(1)).filter(|(a, b)| a == b).count();
-        let counts = Counts { filtered: (origins.len() + repeats - sources.len()) as u64, ..Counts::default() };
-        Ok(Made { counts, ..Made::of(items, Some(sources)) })
+        let (parts, filtered): (Vec<_>, Vec<_>) = self.side_by_side(parts, true).await?.into_iter().unzip();
+        let mut outputs = Vec::from_iter(parts.into_iter().flatten());
+        outputs.sort_by_key(|&(source, _)| source);
+        let (sources, items) = outputs.into_iter().unzip();
+        Ok(Applied { items, sources: Some(sources), filtered: filtered.into_iter().sum() })
     }
 
     async fn one_by_one(self: &Arc<Self>, batch: Vec<Item<I>>, mut ordinal: usize) -> Result<Made<O>, Halt> {
@@ -193,10 +210,11 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         let (mut open, mut all) = (Vec::from_iter(attempts), Harvest::default());
         while !open.is_empty() {
             let peers = self.crew.muster().await?;
+            let is_heavy = self.is_heavy(open.len());
             let parts = self.share_out(open, peers.len(), |attempt| &attempt.item);
             let parts = parts.map_err(|(attempt, error)| self.crew.failure(error, Some(attempt.item.origin)))?;
             let parts = peers.into_iter().zip(parts).filter(|(_, part)| !part.is_empty());
-            for harvest in self.side_by_side(parts.map(|(peer, part)| self.clone().work(peer, part))).await? {
+            for harvest in self.side_by_side(parts.map(|(peer, part)| self.clone().work(peer, part)), is_heavy).await? {
                 all.add(harvest);
             }
             open = self.prepare_replays(&mut all).await?;

@@ -24,10 +24,13 @@ pub struct Table<K, V> {
     journal: Option<Journal<K>>,
 }
 
+/// It has a byte to read at each end, since it may span two cache lines.
+#[repr(C)]
 struct Entry<K, V> {
+    saved: Saved,
     key: K,
     value: V,
-    saved: Saved,
+    end: u8,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +73,25 @@ impl<K: Key, V> Table<K, V> {
             .copied()
     }
 
+    /// Guesses the slots of some keys, and has the processor fetch those entries. In short loops it waits for many at once,
+    /// where finding one key after another waits twice for each.
+    #[inline]
+    pub fn guess<'a>(&self, keys: impl Iterator<Item = &'a K>, slots: &mut Vec<Slot>) {
+        slots.clear();
+        slots.extend(
+            keys.map(|key| self.index.find(self.hasher.hash_one(key), |_| true).map_or(Slot::MAX, |&slot| slot)),
+        );
+        for entry in slots.iter().filter_map(|&slot| self.entries.get(slot as usize)?.as_ref()) {
+            std::hint::black_box((entry.saved, entry.end));
+        }
+    }
+
+    /// The key's value, if the guess is right.
+    #[inline(always)]
+    pub fn get_guessed(&mut self, slot: Slot, key: &K) -> Option<&mut V> {
+        self.get_mut(slot).filter(|(found, _)| *found == key).map(|(_, value)| value)
+    }
+
     #[inline(always)]
     pub fn get(&self, slot: Slot) -> Option<(&K, &V)> {
         self.entries.get(slot as usize)?.as_ref().map(|entry| (&entry.key, &entry.value))
@@ -86,6 +108,7 @@ impl<K: Key, V> Table<K, V> {
     }
 
     /// The key must not be in it.
+    #[inline]
     pub fn insert(&mut self, key: K, value: V) -> Slot {
         let Self { index, hasher, entries, free, journal } = self;
         let slot = free.pop().unwrap_or_else(|| {
@@ -94,13 +117,14 @@ impl<K: Key, V> Table<K, V> {
         });
         let hash_of = |&slot: &Slot| entries[slot as usize].as_ref().map_or(0, |entry| hasher.hash_one(&entry.key));
         index.insert_unique(hasher.hash_one(&key), slot, hash_of);
-        entries[slot as usize] = Some(Entry { key, value, saved: Saved::Never });
+        entries[slot as usize] = Some(Entry { key, value, saved: Saved::Never, end: 0 });
         journal.iter_mut().for_each(|journal| journal.changed.push(slot));
         slot
     }
 
+    #[inline]
     pub fn remove(&mut self, slot: Slot) -> Option<V> {
-        let Entry { key, value, saved } = self.entries.get_mut(slot as usize)?.take()?;
+        let Entry { key, value, saved, .. } = self.entries.get_mut(slot as usize)?.take()?;
         self.index.find_entry(self.hasher.hash_one(&key), |&other| other == slot).ok()?.remove();
         self.free.push(slot);
         if let (Some(journal), Saved::Earlier | Saved::AsItIs) = (&mut self.journal, saved) {

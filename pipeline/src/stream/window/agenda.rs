@@ -13,7 +13,7 @@ pub(super) struct Progress {
     pub greatest: Point,
     /// By input. `MAX` for one that is drained or does not lead here.
     pub by_input: Vec<Point>,
-    has_several: bool,
+    pub has_several: bool,
 }
 
 impl Progress {
@@ -65,12 +65,17 @@ impl Default for Agenda {
 }
 
 impl Agenda {
+    #[inline]
     pub fn add(&mut self, due: Point, entry: Entry) {
-        self.entries.entry(due).or_default().push(entry);
+        match self.entries.last_entry().filter(|last| *last.key() == due) {
+            Some(last) => last.into_mut().push(entry),
+            None => self.entries.entry(due).or_default().push(entry),
+        }
         self.first_due = self.first_due.min(due);
     }
 
     /// Enters an extent for the triggers that have a bit in `dirtied`, and if it is new, for its expiry.
+    #[inline]
     pub fn plan(&mut self, rules: &Rules, group: Slot, [id, other_bound]: [Point; 2], dirtied: u32, is_new: bool) {
         let triggers = (0..rules.triggers.len() as u8).filter(|index| dirtied >> index & 1 == 1).map(Wait::Trigger);
         for wait in triggers.chain(is_new.then_some(Wait::Expiry)) {

@@ -100,7 +100,7 @@ impl Amount for Value {
         match self {
             Self::Number(number) => Ok(Some(number)),
             Self::Null => Ok(None),
-            other => Err(format!("the amount is {}, which is not a number", other.described())),
+            other => Err(no_number(&other)),
         }
     }
 }
@@ -111,5 +111,28 @@ impl<A: Amount> Amount for Option<A> {
     #[inline]
     fn amount(self) -> Result<Option<A::Number>, String> {
         self.map_or(Ok(None), A::amount)
+    }
+}
+
+#[cold]
+fn no_number(amount: &Value) -> String {
+    format!("the amount is {}, which is not a number", amount.described())
+}
+
+impl Amount for Number {
+    type Number = Self;
+
+    #[inline]
+    fn amount(self) -> Result<Option<Self>, String> {
+        Ok(Some(self))
+    }
+}
+
+impl<A: Amount> Amount for Result<A, String> {
+    type Number = A::Number;
+
+    #[inline]
+    fn amount(self) -> Result<Option<A::Number>, String> {
+        self?.amount()
     }
 }

@@ -10,9 +10,28 @@ use super::{Distance, Point, WindowKey};
 use crate::records::{Text, format_duration};
 use crate::stream::Place;
 use crate::stream::limits::{OVERLAP, TRIGGERS};
+use crate::stream::run::Item;
 use crate::{Context, Error};
 
-pub(super) type KeyOf<T> = Box<dyn Fn(&T) -> Result<Point, String> + Send>;
+pub(super) type KeyOf<T> = Box<dyn ReadKey<T>>;
+
+pub(super) trait ReadKey<T>: Send {
+    fn of(&self, segment: &T) -> Result<Point, String>;
+
+    /// With `Point::MIN` for each that has none.
+    fn of_all(&self, items: &[Item<T>], keys: &mut Vec<Point>) {
+        keys.clear();
+        keys.extend(items.iter().map(|item| self.of(&item.value).unwrap_or(Point::MIN)));
+    }
+}
+
+impl<T, P: WindowKey, F: Fn(&T) -> P + Send> ReadKey<T> for F {
+    #[inline]
+    fn of(&self, segment: &T) -> Result<Point, String> {
+        self(segment).point()
+    }
+}
+
 type Punctuates<T> = Arc<dyn Fn(&Punctuation<'_, T>) -> Result<bool, Error> + Send + Sync>;
 
 /// How a task's outputs are sorted into extents.
@@ -80,7 +99,7 @@ impl<T: 'static> Window<T> {
         let (id, place, min_key) = (id.into(), Place::caller(), Ok(Point::ZERO));
         let outline =
             WindowOutline { id, place, kind, min_key, allowed_lateness: None, purpose, can_merge: false, triggers };
-        Self { outline, key: Box::new(move |segment| key(segment).point()) }
+        Self { outline, key: Box::new(key) }
     }
 
     /// Where fixed and sliding extents start, which by default is 0. A segment below it is rejected.

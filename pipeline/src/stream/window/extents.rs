@@ -19,7 +19,8 @@ pub(super) struct Extent<S> {
 
 /// Most groups have one extent, which then needs no allocation, and some have a million.
 pub(super) enum Extents<S> {
-    Few(SmallVec<[(Point, Extent<S>); 1]>),
+    One((Point, Extent<S>)),
+    Few(Vec<(Point, Extent<S>)>),
     Many(BTreeMap<Point, Extent<S>>),
 }
 
@@ -27,21 +28,32 @@ const FEW: usize = 32;
 
 impl<S> Default for Extents<S> {
     fn default() -> Self {
-        Self::Few(SmallVec::new())
+        Self::Few(Vec::new())
     }
 }
 
 impl<S> Extents<S> {
-    pub fn is_empty(&self) -> bool {
+    #[inline]
+    pub fn len(&self) -> usize {
         match self {
-            Self::Few(few) => few.is_empty(),
-            Self::Many(many) => many.is_empty(),
+            Self::One(_) => 1,
+            Self::Few(few) => few.len(),
+            Self::Many(many) => many.len(),
         }
     }
 
     #[inline(always)]
     pub fn get_mut(&mut self, id: Point) -> Option<&mut Extent<S>> {
         match self {
+            Self::One((own, extent)) => (*own == id).then_some(extent),
+            several => several.search(id),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, id: Point) -> Option<&mut Extent<S>> {
+        match self {
+            Self::One(_) => None,
             Self::Few(few) => few.iter_mut().rev().find(|entry| entry.0 == id).map(|entry| &mut entry.1),
             Self::Many(many) => many.get_mut(&id),
         }
@@ -51,28 +63,53 @@ impl<S> Extents<S> {
     #[inline]
     pub fn up_to(&self, id: Point) -> Option<(Point, &Extent<S>)> {
         match self {
+            Self::One((own, extent)) => (*own <= id).then_some((*own, extent)),
             Self::Few(few) => few.iter().rev().find(|entry| entry.0 <= id).map(|(id, extent)| (*id, extent)),
             Self::Many(many) => many.range(..=id).next_back().map(|(id, extent)| (*id, extent)),
         }
     }
 
+    #[inline(always)]
     pub fn insert(&mut self, id: Point, extent: Extent<S>) {
         match self {
-            Self::Few(few) if few.len() < FEW => few.insert(few.partition_point(|entry| entry.0 < id), (id, extent)),
-            Self::Few(few) => *self = Self::Many(mem::take(few).into_iter().chain([(id, extent)]).collect()),
-            Self::Many(many) => drop(many.insert(id, extent)),
+            Self::Few(few) if few.is_empty() => *self = Self::One((id, extent)),
+            _ => self.insert_another(id, extent),
         }
     }
 
+    #[inline(never)]
+    fn insert_another(&mut self, id: Point, extent: Extent<S>) {
+        *self = match mem::take(self) {
+            Self::One(own) => Self::Few(if own.0 < id { vec![own, (id, extent)] } else { vec![(id, extent), own] }),
+            Self::Few(mut few) if few.len() < FEW => {
+                few.insert(few.partition_point(|entry| entry.0 < id), (id, extent));
+                Self::Few(few)
+            }
+            Self::Few(few) => Self::Many(few.into_iter().chain([(id, extent)]).collect()),
+            Self::Many(mut many) => {
+                many.insert(id, extent);
+                Self::Many(many)
+            }
+        };
+    }
+
     pub fn remove(&mut self, id: Point) -> Option<Extent<S>> {
-        match self {
-            Self::Few(few) => few.iter().position(|entry| entry.0 == id).map(|index| few.remove(index).1),
-            Self::Many(many) => many.remove(&id),
-        }
+        let (removed, rest) = match mem::take(self) {
+            Self::One((own, extent)) if own == id => return Some(extent),
+            Self::One(other) => (None, Self::One(other)),
+            Self::Few(mut few) => {
+                let removed = few.iter().position(|entry| entry.0 == id).map(|index| few.remove(index).1);
+                (removed, <[_; 1]>::try_from(few).map_or_else(Self::Few, |[only]| Self::One(only)))
+            }
+            Self::Many(mut many) => (many.remove(&id), Self::Many(many)),
+        };
+        *self = rest;
+        removed
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Point, &Extent<S>)> {
         let (few, many) = match self {
+            Self::One(own) => (std::slice::from_ref(own), None),
             Self::Few(few) => (&few[..], None),
             Self::Many(many) => (&[][..], Some(many)),
         };

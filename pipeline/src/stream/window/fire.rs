@@ -123,6 +123,10 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         while self.buffered < BUFFERED
             && let Some(Ready { group, id, .. }) = self.ready.pop_front()
         {
+            if self.rules.fires_singly && self.sweep == Sweep::Watermark && self.rules.freed_after.is_none() {
+                self.fire_due(group, id);
+                continue;
+            }
             let mut ids = Ids::from_slice(&[id]);
             while !self.rules.fires_singly && self.ready.front().is_some_and(|next| next.group == group) {
                 ids.extend(self.ready.pop_front().map(|next| next.id));
@@ -130,6 +134,34 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             self.visit(group, &ids, None)?;
         }
         Ok(())
+    }
+
+    /// What [`visit`](Self::visit) comes to if only a lone trigger can have made the extent due.
+    #[inline]
+    fn fire_due(&mut self, slot: Slot, id: Point) {
+        if self.look_up(slot, id).is_some_and(|(_, dirty)| dirty != 0) {
+            self.emit(0, slot, id, None);
+            match self
+                .groups
+                .get(slot)
+                .filter(|_| self.rules.triggers[0].discards)
+                .map(|(_, group)| group.extents.len())
+            {
+                Some(1) => drop(self.groups.remove(slot)),
+                Some(_) => self.discard(slot, &[id]),
+                None => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn discard(&mut self, slot: Slot, ids: &[Point]) {
+        if let (false, Some((_, group))) = (ids.is_empty(), self.groups.get_mut(slot)) {
+            ids.iter().for_each(|&id| drop(group.extents.remove(id)));
+            if group.extents.len() == 0 {
+                self.groups.remove(slot);
+            }
+        }
     }
 
     /// Runs each trigger for one group, of which the `candidates` may be due.
@@ -146,12 +178,7 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             }
         }
         gone.extend(candidates.iter().copied().filter(|&id| self.is_at_its_end(slot, id)));
-        if let (false, Some((_, group))) = (gone.is_empty(), self.groups.get_mut(slot)) {
-            gone.into_iter().for_each(|id| drop(group.extents.remove(id)));
-            if group.extents.is_empty() {
-                self.groups.remove(slot);
-            }
-        }
+        self.discard(slot, &gone);
         Ok(())
     }
 
@@ -222,7 +249,7 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         Ok(chosen)
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, index: usize, slot: Slot, id: Point, arrival: Option<&Arrival<'_, T>>) {
         let Some((key, group)) = self.groups.get_mut(slot) else { return };
         let Some(extent) = group.extents.get_mut(id) else { return };

@@ -1,6 +1,7 @@
 //! One window's state, and how a segment enters it. It reads no clock and never waits.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +10,7 @@ use super::definition::{KeyOf, WindowOutline};
 use super::extents::{Extent, Extents};
 use super::fire::{Arrival, Output, Ready, Sweep};
 use super::rules::{Layout, Rules, Span};
+use super::watch::Grouped;
 use super::{Aggregation, Point, Trigger};
 use crate::records::Text;
 use crate::stream::Key;
@@ -19,6 +21,9 @@ use crate::{Context, Error};
 pub(super) struct Machine<T, K, A: Aggregation<T>> {
     pub id: Text,
     key: KeyOf<T>,
+    /// Those of the batch in hand.
+    keys: Vec<Point>,
+    guesses: Vec<Slot>,
     pub aggregation: A,
     pub rules: Rules,
     pub outputs: Vec<Output<T, K, A::Output>>,
@@ -59,6 +64,8 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         Self {
             id: outline.id.clone(),
             key,
+            keys: Vec::new(),
+            guesses: Vec::new(),
             aggregation,
             rules: Rules::of(outline),
             outputs: triggers.into_iter().map(Output::new).collect(),
@@ -75,10 +82,51 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         }
     }
 
+    pub fn read_keys(&mut self, items: &[Item<T>]) {
+        self.key.of_all(items, &mut self.keys);
+    }
+
+    /// Looks up the groups of these segments ahead of time.
+    pub fn guess_groups(&mut self, grouped: &Grouped<'_, T, K>, block: Range<usize>) {
+        match grouped.sources {
+            Some(sources) => self
+                .groups
+                .guess(sources[block].iter().map(|&source| &grouped.keys[source as usize]), &mut self.guesses),
+            None => self.groups.guess(grouped.keys[block].iter(), &mut self.guesses),
+        }
+    }
+
+    /// Adds the last of those segments for as long as that only changes a dirty extent's value, as most do. It says where it
+    /// stopped.
+    #[inline(always)]
+    pub fn absorb(&mut self, grouped: &Grouped<'_, T, K>, rest: Range<usize>) -> Result<usize, (usize, Error)> {
+        let Some((id, keys)) = self.rules.quiet_keys(&self.span, &self.progress, self.agenda.first_due) else {
+            return Ok(rest.start);
+        };
+        let (all_dirty, mut greatest, mut next) = (self.rules.all_dirty, self.progress.greatest, rest.start);
+        for (&slot, &key) in self.guesses[self.guesses.len() - rest.len()..].iter().zip(&self.keys[rest]) {
+            let (Item { value: segment, .. }, group) = grouped.get(next);
+            let Some(extent) = self.groups.get_guessed(slot, group).and_then(|group| group.extents.get_mut(id)) else {
+                break;
+            };
+            if !(keys.start <= key
+                && key < keys.end
+                && extent.dirty == all_dirty
+                && self.aggregation.takes(segment) == Ok(true))
+            {
+                break;
+            }
+            self.aggregation.add(&mut extent.state, segment).map_err(|error| (next, error))?;
+            (greatest, next) = (greatest.max(key), next + 1);
+        }
+        self.progress.greatest = greatest;
+        Ok(next)
+    }
+
     /// The segment's key, `None` to skip it, or why it is rejected. It changes nothing.
     #[inline(always)]
-    pub fn admit(&mut self, segment: &T, group: &K) -> Result<Option<Point>, String> {
-        let key = (self.key)(segment)?;
+    pub fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
+        let key = if self.keys[index] == Point::MIN { self.key.of(segment)? } else { self.keys[index] };
         if let Layout::Grid { origin, range, slide } = self.rules.layout {
             if key < origin {
                 return Err(below(key, origin));
@@ -105,10 +153,10 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
     /// Adds a segment that has just been admitted, and fires what that makes due.
     #[inline(always)]
     pub fn add(&mut self, item: &Item<T>, group: &K, key: Point, context: &Context) -> Result<(), Error> {
-        let slot = match self.groups.find(group) {
-            Some(slot) => slot,
-            None => self.start_group(group),
-        };
+        let slot = self.groups.find(group).unwrap_or_else(|| {
+            self.births += 1;
+            self.groups.insert(group.clone(), Group { extents: Extents::default(), count: 0, birth: self.births })
+        });
         let (entered, first_upper) = match self.rules.layout {
             Layout::Grid { origin, range, slide } => {
                 let mut upper = self.span.first;
@@ -141,38 +189,39 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         Ok(())
     }
 
-    #[inline(never)]
-    fn start_group(&mut self, group: &K) -> Slot {
-        self.births += 1;
-        self.groups.insert(group.clone(), Group { extents: Extents::default(), count: 0, birth: self.births })
-    }
-
     #[inline(always)]
     fn enter(&mut self, slot: Slot, [id, other_bound]: [Point; 2], segment: &T) -> Result<(), Error> {
-        let Some((_, group)) = self.groups.get_mut(slot) else { return Ok(()) };
-        match group.extents.get_mut(id) {
-            Some(extent) if extent.dirty == self.rules.all_dirty => self.aggregation.add(&mut extent.state, segment),
-            _ => self.enter_clean(slot, [id, other_bound], segment),
-        }
-    }
-
-    /// Enters an extent that is new, or that some trigger has fired.
-    #[inline(never)]
-    fn enter_clean(&mut self, slot: Slot, [id, other_bound]: [Point; 2], segment: &T) -> Result<(), Error> {
         let Some((_, Group { extents, .. })) = self.groups.get_mut(slot) else { return Ok(()) };
-        let is_new = extents.get_mut(id).is_none();
-        if is_new {
-            extents.insert(id, Extent { other_bound, state: self.aggregation.start(), dirty: 0 });
+        let dirty = self.rules.all_dirty;
+        let was_dirty = match extents.get_mut(id) {
+            Some(extent) => {
+                self.aggregation.add(&mut extent.state, segment)?;
+                Some(std::mem::replace(&mut extent.dirty, dirty))
+            }
+            None => {
+                let mut state = self.aggregation.start();
+                self.aggregation.add(&mut state, segment)?;
+                extents.insert(id, Extent { other_bound, state, dirty });
+                None
+            }
+        };
+        if was_dirty != Some(dirty) {
+            self.agenda.plan(&self.rules, slot, [id, other_bound], !was_dirty.unwrap_or(0), was_dirty.is_none());
         }
-        let Some(extent) = extents.get_mut(id) else { return Ok(()) };
-        self.agenda.plan(&self.rules, slot, [id, other_bound], !extent.dirty, is_new);
-        extent.dirty = self.rules.all_dirty;
-        self.aggregation.add(&mut extent.state, segment)
+        Ok(())
     }
 
     /// Makes one session of those that the key is near, and gives its bounds.
     fn join_sessions(&mut self, slot: Slot, key: Point, gap: Point) -> Result<[Point; 2], Error> {
         let Some((_, Group { extents, .. })) = self.groups.get_mut(slot) else { return Ok([key; 2]) };
+        if let Some((lower, upper)) = extents.up_to(key + gap).map(|(lower, session)| (lower, session.other_bound))
+            && lower <= key
+            && key <= upper + gap
+            && let Some(session) = extents.get_mut(lower)
+        {
+            session.other_bound = upper.max(key);
+            return Ok([lower, session.other_bound]);
+        }
         let mut near = |id| {
             let (lower, _) = extents.up_to(id).filter(|(_, session)| key <= session.other_bound + gap)?;
             Some((lower, extents.remove(lower)?))

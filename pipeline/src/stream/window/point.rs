@@ -1,5 +1,6 @@
 //! Places and distances along a window's key.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
@@ -10,28 +11,41 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::records::{Number, Time, format_duration, millis};
 
 /// A window's key or bound: a number or epoch milliseconds. It has 18 decimal places, so sums of them are exact.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(Rust, packed(8))]
-pub struct Point(i128);
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Point {
+    /// The halves of an `i128`, whose alignment would pad every extent.
+    low: u64,
+    high: i64,
+}
 
 const ONE: i128 = 10i128.pow(18);
 /// Beyond any 64-bit integer, and small enough that a key and three distances cannot overflow.
 const LARGEST: f64 = 2e19;
 
 impl Point {
-    pub(super) const ZERO: Self = Self(0);
-    pub(super) const LEAST_STEP: Self = Self(1);
-    pub(super) const MIN: Self = Self(i128::MIN);
-    pub(super) const MAX: Self = Self(i128::MAX);
+    pub(super) const ZERO: Self = Self::of(0);
+    pub(super) const LEAST_STEP: Self = Self::of(1);
+    pub(super) const MIN: Self = Self::of(i128::MIN);
+    pub(super) const MAX: Self = Self::of(i128::MAX);
+
+    #[inline(always)]
+    const fn of(units: i128) -> Self {
+        Self { low: units as u64, high: (units >> 64) as i64 }
+    }
+
+    #[inline(always)]
+    fn units(self) -> i128 {
+        i128::from(self.high) << 64 | i128::from(self.low)
+    }
 
     /// As a number.
     pub fn number(self) -> Number {
         // Dividing 128 bits is slow, and most bounds are modest whole numbers.
-        let guess = (((self.0 >> 50) as i64) as f64 * ((1u64 << 50) as f64 / ONE as f64) + 0.5) as i64;
-        if i128::from(guess) * ONE == { self.0 } {
+        let guess = (((self.units() >> 50) as i64) as f64 * ((1u64 << 50) as f64 / ONE as f64) + 0.5) as i64;
+        if i128::from(guess) * ONE == self.units() {
             return guess.into();
         }
-        let (units, whole) = (self.0, self.0 / ONE);
+        let (units, whole) = (self.units(), self.units() / ONE);
         let exact = i64::try_from(whole).map(Number::from).or_else(|_| u64::try_from(whole).map(Number::from));
         let nearest = || format!("{units}e-18").parse().ok().and_then(Number::from_f64).unwrap_or_default();
         exact.ok().filter(|_| whole * ONE == units).unwrap_or_else(nearest)
@@ -39,7 +53,7 @@ impl Point {
 
     /// As a time.
     pub fn time(self) -> Time {
-        Time::from_millis(self.0.div_euclid(ONE).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+        Time::from_millis(self.units().div_euclid(ONE).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
 
     /// By way of its shortest decimal digits, so that 0.3 is three tenths. Further places are rounded down.
@@ -50,23 +64,52 @@ impl Point {
         let (digits, shift) =
             (mantissa.replace('.', "").parse::<i128>().ok()?, exponent.parse::<i32>().ok()? - places + 18);
         let scale = 10i128.pow(shift.unsigned_abs().min(38));
-        Some(Self(if shift >= 0 { digits * scale } else { digits.div_euclid(scale) }))
+        Some(Self::of(if shift >= 0 { digits * scale } else { digits.div_euclid(scale) }))
     }
 
     /// The greatest multiple of `step` that is not above it.
     pub(super) fn floor(self, step: Self) -> Self {
-        Self(self.0 - self.0.rem_euclid(step.0))
+        Self::of(self.units() - self.units().rem_euclid(step.units()))
     }
 
     pub(super) fn ratio(self, other: Self) -> i128 {
-        self.0 / other.0
+        self.units() / other.units()
     }
 
     /// This share of it, rounded up. The share counts to nine decimal places.
     pub(super) fn share(self, share: f64) -> Self {
         const PARTS: i128 = 1_000_000_000;
         let parts = (share * PARTS as f64).round() as i128;
-        Self(self.0 / PARTS * parts + (self.0 % PARTS * parts + PARTS - 1) / PARTS)
+        Self::of(self.units() / PARTS * parts + (self.units() % PARTS * parts + PARTS - 1) / PARTS)
+    }
+}
+
+impl Ord for Point {
+    #[inline(always)]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.units().cmp(&other.units())
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        Self::of(self.units().max(other.units()))
+    }
+}
+
+impl PartialOrd for Point {
+    #[inline(always)]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+
+    #[inline(always)]
+    fn lt(&self, other: &Self) -> bool {
+        self.units() < other.units()
+    }
+
+    #[inline(always)]
+    fn le(&self, other: &Self) -> bool {
+        self.units() <= other.units()
     }
 }
 
@@ -75,7 +118,7 @@ impl Add for Point {
 
     #[inline]
     fn add(self, other: Self) -> Self {
-        Self(self.0 + other.0)
+        Self::of(self.units() + other.units())
     }
 }
 
@@ -84,7 +127,7 @@ impl Sub for Point {
 
     #[inline]
     fn sub(self, other: Self) -> Self {
-        Self(self.0 - other.0)
+        Self::of(self.units() - other.units())
     }
 }
 
@@ -106,7 +149,7 @@ impl Serialize for Point {
         if serializer.is_human_readable() {
             self.number().serialize(serializer)
         } else {
-            serializer.serialize_i128(self.0)
+            serializer.serialize_i128(self.units())
         }
     }
 }
@@ -116,7 +159,7 @@ impl<'de> Deserialize<'de> for Point {
         if deserializer.is_human_readable() {
             Number::deserialize(deserializer)?.point().map_err(D::Error::custom)
         } else {
-            i128::deserialize(deserializer).map(Self)
+            i128::deserialize(deserializer).map(Self::of)
         }
     }
 }
@@ -132,7 +175,7 @@ macro_rules! integers {
         impl WindowKey for $integer {
             #[inline]
             fn point(self) -> Result<Point, String> {
-                Ok(Point(self as i128 * ONE))
+                Ok(Point::of(self as i128 * ONE))
             }
         }
 
@@ -155,7 +198,7 @@ impl WindowKey for f64 {
 impl WindowKey for Number {
     #[inline]
     fn point(self) -> Result<Point, String> {
-        self.as_i128().map_or_else(|| self.as_f64().point(), |whole| Ok(Point(whole * ONE)))
+        self.as_i128().map_or_else(|| self.as_f64().point(), |whole| Ok(Point::of(whole * ONE)))
     }
 }
 
@@ -203,7 +246,7 @@ pub struct Distance {
 
 impl Distance {
     pub(super) fn length(self) -> Point {
-        self.length.unwrap_or(Point(-1))
+        self.length.unwrap_or(Point::of(-1))
     }
 }
 

@@ -1,5 +1,8 @@
 //! Which extents a key is in, and when they close, fire and expire. Each "when" is a value of the greatest key so far.
 
+use std::ops::Range;
+
+use super::agenda::Progress;
 use super::definition::{Kind, On, WindowOutline};
 use super::{Distance, Point};
 
@@ -52,7 +55,7 @@ impl Span {
     /// Dividing is slow, and most keys are near the one before.
     #[inline(always)]
     pub fn move_to(&mut self, key: Point, origin: Point, range: Point, slide: Point) {
-        if key < self.from || key >= self.until {
+        if key < self.from || self.until <= key {
             *self = Self::of(key, origin, range, slide);
         }
     }
@@ -93,6 +96,24 @@ impl Rules {
             fires_singly: matches!(&triggers[..], [only] if !only.fires_all),
             triggers,
         }
+    }
+
+    /// Keys that are in just one extent, are not late and make nothing due, with that extent's id.
+    #[inline]
+    pub fn quiet_keys(&self, span: &Span, progress: &Progress, first_due: Point) -> Option<(Point, Range<Point>)> {
+        let is_one = match self.layout {
+            _ if self.watches_segments || progress.has_several => false,
+            Layout::Global => return Some((Point::ZERO, Point::ZERO..Point::MAX)),
+            Layout::Grid { .. } => span.first == span.last,
+            Layout::Sessions { .. } => false,
+        };
+        let is_open = || {
+            [self.late_after, self.freed_after]
+                .into_iter()
+                .flatten()
+                .all(|after| progress.greatest < span.first + after)
+        };
+        (is_one && is_open()).then(|| (span.first, span.from..span.until.min(first_due)))
     }
 
     /// The lower and the upper.

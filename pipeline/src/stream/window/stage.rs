@@ -51,11 +51,14 @@ pub(in crate::stream) struct Grouping<I, O, K> {
 impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
     pub fn by(key: impl Fn(&I) -> Result<K, Error> + Send + 'static) -> Self {
         let keys_of = move |batch: &[Item<I>], keys: &mut Vec<K>| {
+            let mut result = Ok(());
             keys.reserve(batch.len());
-            for item in batch {
-                keys.push(key(&item.value).map_err(|error| (Some(item.origin), error))?);
-            }
-            Ok(())
+            keys.extend(
+                batch
+                    .iter()
+                    .map_while(|item| key(&item.value).map_err(|error| result = Err((Some(item.origin), error))).ok()),
+            );
+            result
         };
         Self { keys_of: Box::new(keys_of), windows: Vec::new() }
     }
@@ -95,7 +98,7 @@ fn take_together<O, K>(
     while *next < grouped.items.len() && !windows.iter().any(|window| window.is_full()) {
         let (item, group) = grouped.get(*next);
         let keys: Result<SmallVec<[_; 4]>, _> =
-            windows.iter_mut().map(|window| window.admit(&item.value, group)).collect();
+            windows.iter_mut().map(|window| window.admit(*next, &item.value, group)).collect();
         match keys.and_then(|keys| Ok((ids.as_mut().map_or(Ok(true), |ids| ids.is_first(&item.value))?, keys))) {
             Ok((true, keys)) => {
                 windows
@@ -124,6 +127,7 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
     ) -> BoxFuture<'a, Result<Vec<(usize, String)>, Failure>> {
         Box::pin(async move {
             self.ids.iter_mut().for_each(|ids| ids.forget_expired());
+            self.windows.iter_mut().for_each(|window| window.read_keys(&made.items));
             let (mut next, mut rejected) = (0, Vec::new());
             while let Some(run) = made.next_windowed(next) {
                 let grouped = Grouped {

@@ -32,7 +32,9 @@ impl<T, K> Grouped<'_, T, K> {
 
 /// A window with the type of its aggregation erased.
 pub(super) trait Watch<T, K>: Send {
-    fn admit(&mut self, segment: &T, group: &K) -> Result<Option<Point>, String>;
+    fn read_keys(&mut self, items: &[Item<T>]);
+    /// Of the segment at this index among those.
+    fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String>;
     /// `None` is a segment that it skips.
     fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error>;
     /// Admits and adds from `next` on, until it is full or rejects the one at `next`.
@@ -100,9 +102,13 @@ impl<T, K, A: Aggregation<T>> Watching<T, K, A> {
 }
 
 impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
+    fn read_keys(&mut self, items: &[Item<T>]) {
+        self.machine.read_keys(items);
+    }
+
     #[inline(always)]
-    fn admit(&mut self, segment: &T, group: &K) -> Result<Option<Point>, String> {
-        self.machine.admit(segment, group).map_err(|reason| self.named(reason))
+    fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
+        self.machine.admit(index, segment, group).map_err(|reason| self.named(reason))
     }
 
     #[inline(always)]
@@ -115,9 +121,23 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
     }
 
     fn take_all(&mut self, grouped: &Grouped<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error> {
+        /// So many groups fit the processor's first cache.
+        const BLOCK: usize = 128;
+        let mut end = *next;
         while *next < grouped.items.len() && !self.is_full() {
+            if *next == end {
+                end = grouped.items.len().min(end + BLOCK);
+                self.machine.guess_groups(grouped, *next..end);
+            }
+            *next = self.machine.absorb(grouped, *next..end).map_err(|(index, error)| {
+                *next = index;
+                self.named(error)
+            })?;
+            if *next == end {
+                continue;
+            }
             let (item, group) = grouped.get(*next);
-            match self.admit(&item.value, group) {
+            match self.admit(*next, &item.value, group) {
                 Ok(key) => self.add(item, group, key, grouped.context)?,
                 Err(reason) => return Ok(Some(reason)),
             }

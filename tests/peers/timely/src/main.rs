@@ -133,7 +133,7 @@ fn compare(events: u64, contenders: &[Contender<'_>]) {
 
 fn main() {
     if std::env::args().len() > 1 {
-        return println!("{:?}", ours(5 * EVENTS, priced, 1, 1, None));
+        return println!("{:?}", ours(2 * EVENTS, priced, 1, 1, None));
     }
     let timely = || {
         on_cores(1);

@@ -105,7 +105,10 @@ impl Columns {
         let tabs = |line: &str| line.matches('\t').count();
         cells(row, self.dialect).any(Cell::has_stray_quote)
             || self.dialect.separator == b'\t'
-                && row.split(['\n', '\r']).filter(|line| !line.is_empty()).all(|line| tabs(line) > 0 && tabs(line) == tabs(&self.header.0))
+                && row
+                    .split(['\n', '\r'])
+                    .filter(|line| !line.is_empty())
+                    .all(|line| tabs(line) > 0 && tabs(line) == tabs(&self.header.0))
     }
 
     /// Whether it has a word like "Total" and otherwise only figures, which may have a unit.
