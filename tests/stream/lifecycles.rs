@@ -162,7 +162,7 @@ async fn ticks_come_while_idle_never_overlap_the_function_and_can_fail_the_peer(
             if start.elapsed() > ms(700) { Err("a late tick".into()) } else { Ok(()) }
         }
     };
-    input.sink(sink_fn_async("work", |_| async { Ok(sleep(ms(300)).await) })).interval(ms(100), tick);
+    input.sink(sink_fn_async("work", |_| futures_util::FutureExt::map(sleep(ms(300)), Ok))).interval(ms(100), tick);
     let running = tokio::spawn(flow.run());
     sleep(ms(250)).await;
     sender.send(1).await.unwrap();

@@ -43,6 +43,7 @@ struct Setup {
 
 /// Its number, group and key.
 type Event = (i64, u8, i64);
+type Firings = Log<Firing<u8, Vec<i64>>>;
 /// By trigger and group: the bounds, the events' numbers, and whether it is late.
 type Fired = BTreeMap<(usize, u8), Vec<(Option<(i64, i64)>, Vec<i64>, bool)>>;
 
@@ -158,13 +159,7 @@ impl Setup {
     }
 
     /// The events reach the window by two paths, which have to be merged in order again.
-    fn workflow(
-        &self,
-        flow: &Workflow,
-        events: &[Event],
-        batch_size: usize,
-        peers: usize,
-    ) -> (Vec<Log<Firing<u8, Vec<i64>>>>, Log<i64>) {
+    fn workflow(&self, flow: &Workflow, events: &[Event], batch_size: usize, peers: usize) -> (Vec<Firings>, Log<i64>) {
         let input = flow.input("in", plugin::from_iter(events.to_vec()));
         let odd = input.filter("odd", |event| event.0 % 2 == 1).peers(peers);
         let even = input.filter("even", |event| event.0 % 2 == 0).batch_size(batch_size);
@@ -225,7 +220,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         .prop_map(|events| (0..).zip(events).map(|(number, (group, lag))| (number, group, 2 * number - lag)).collect())
 }
 
-fn sorted_out(logs: &[Log<Firing<u8, Vec<i64>>>], fired: &mut Fired) {
+fn sorted_out(logs: &[Firings], fired: &mut Fired) {
     for (index, firing) in
         logs.iter().enumerate().flat_map(|(index, log)| log.all().into_iter().map(move |firing| (index, firing)))
     {

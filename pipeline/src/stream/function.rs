@@ -81,6 +81,9 @@ pub(super) fn flat_map<I, O>(
 /// The values of `#[state]` arguments.
 pub(super) type States = Vec<(Type, Arc<AnyValue>)>;
 
+/// Makes an output of a pipeline's result.
+type Read<O> = fn(&AnyValue) -> Result<O, Error>;
+
 /// A pipeline that runs for each segment.
 pub(super) struct Runnable<P>(Owned<P>);
 
@@ -126,7 +129,7 @@ impl<P: Any + Send + Sync> Runnable<P> {
     pub fn into_call<I, O: Send + 'static>(
         self,
         prepare: fn(&I) -> Result<P, Error>,
-        read: Option<fn(&AnyValue) -> Result<O, Error>>,
+        read: Option<Read<O>>,
     ) -> Call<I, O>
     where
         I: 'static,
@@ -152,7 +155,7 @@ fn last_products(plan: &crate::core::build::Plan) -> Vec<Type> {
 }
 
 /// How the results of a typed pipeline are read. Nobody wants a `()`.
-pub(super) fn cloned<O: Any + Clone>() -> Option<fn(&AnyValue) -> Result<O, Error>> {
+pub(super) fn cloned<O: Any + Clone>() -> Option<Read<O>> {
     let read = |result: &AnyValue| {
         result.downcast_ref().cloned().ok_or_else(|| format!("a result is no `{}`", Type::of::<O>()).into())
     };

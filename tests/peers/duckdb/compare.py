@@ -101,6 +101,14 @@ def events_file(count):
     return path
 
 
+def million_groups():
+    path = WORK / "groups.jsonl"
+    line = '{{"user":"user-{:07}","time":"2024-01-01T00:00:00Z","status":200,"amount":1}}\n'
+    path.write_text("".join(line.format(index % 1_000_000) for index in range(3_000_000)))
+    for name in "workflow", "checkpoints":
+        print("{} with a million live groups: {:.2f} s and {:.0f} MiB".format(name, *ours(WORKLOADS[name][0](path))))
+
+
 def main(names):
     if not (WORK / "packages").exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", WORK / "packages", "duckdb==2.0.1"], check=True)
@@ -115,6 +123,8 @@ def main(names):
         long_seconds, long_memory = map(statistics.median, zip(*(ours(command(tenfold)) for _ in range(3))))
         print(f"{name}: {seconds:.2f} s and {memory:.1f} MiB; DuckDB {peer:.2f} s; ratio {ratio:.2f}")
         print(f"  at ten times the input: {long_seconds / seconds:.1f} times as long, {long_memory:.1f} MiB", flush=True)
+    if not names:
+        million_groups()
 
 
 if __name__ == "__main__":

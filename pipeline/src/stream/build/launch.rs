@@ -71,8 +71,8 @@ impl Graph {
             return Ok(Ending::AlreadyCompleted);
         }
 
-        let (shared, crews, mut launched) = self.launch(progress, manifest.position, store.is_some(), is_resumed);
-        let tasks = self.tasks;
+        let (crews, mut launched) = self.launch(progress, manifest.position, store.is_some(), is_resumed);
+        let (tasks, shared) = (self.tasks, crews[0].shared.clone());
         for (task, progress) in &inputs {
             launched[*task].open_input(progress).await.map_err(|error| failed(&tasks[*task], error))?;
         }
@@ -96,7 +96,7 @@ impl Graph {
         position: u64,
         has_store: bool,
         is_resumed: bool,
-    ) -> (Arc<Shared>, Vec<Arc<Crew>>, Vec<Box<dyn Launched>>) {
+    ) -> (Vec<Arc<Crew>>, Vec<Box<dyn Launched>>) {
         let has_dead_letters = self.has_dead_letters();
         for from in (0..self.tasks.len()).filter(|&task| has_dead_letters[task]) {
             self.links.extend(self.undertakers.iter().map(|&(to, _)| Link { from, to, cargo: Cargo::Rejects }));
@@ -151,7 +151,7 @@ impl Graph {
             Launching { graph: self, shared, crews, parcel, position, is_replayed, progress, max_pending, reach };
         let launched =
             self.drafts.iter().enumerate().filter_map(|(task, draft)| draft.launch(task, &launching)).collect();
-        (launching.shared, launching.crews, launched)
+        (launching.crews, launched)
     }
 
     /// A replay starts at the input, unless state lies between that and the task that asks for it.

@@ -17,6 +17,8 @@ use crate::stream::state::{Pairs, SeenIds};
 use crate::stream::{Delivery, Task};
 use crate::{Context, Error};
 
+type Bulk = Call<Vec<Value>, ()>;
+
 /// One field, or several that give an array.
 #[derive(Clone)]
 struct Fields {
@@ -144,7 +146,7 @@ impl Loader<'_> {
         entry: Node<'_>,
         outline: &mut Outline,
         reads: &mut Reads,
-    ) -> (Function<Value, Value>, Option<Call<Vec<Value>, ()>>) {
+    ) -> (Function<Value, Value>, Option<Bulk>) {
         if let Some(text) = entry.get("query").text() {
             outline.function = Some(text.into());
             return (self.query(entry.get("query"), text, reads), None);
@@ -174,7 +176,7 @@ impl Loader<'_> {
         match function {
             Some(function) if outline.is_bulk => {
                 reads.passes = true;
-                (Function::IDENTITY, Some(for_effects(function, |batch: &Vec<Value>| batch.clone().into())))
+                (Function::IDENTITY, Some(in_bulk(function)))
             }
             function => (Function::Call(function.map_or_else(never, |function| function.call)), None),
         }
@@ -284,9 +286,9 @@ impl Loader<'_> {
     }
 }
 
-fn for_effects<I: 'static>(function: Json, input: fn(&I) -> Value) -> Call<I, ()> {
-    Arc::new(move |segment, context| {
-        let call = (function.call)(&input(segment), context);
+fn in_bulk(function: Json) -> Bulk {
+    Arc::new(move |batch, context| {
+        let call = (function.call)(&batch.clone().into(), context);
         Box::pin(async { call.await.map(|_| Vec::new()) })
     })
 }

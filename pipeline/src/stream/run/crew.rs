@@ -115,7 +115,7 @@ impl Crew {
                     .filter_map(|state| if let State::Down { until } = state { Some(*until) } else { None });
                 let (next_start, is_grouped) = (down.min(), self.policy.flux.is_some());
                 let is_enough = if *has_started {
-                    !up.is_empty() && !(is_grouped && next_start.is_some())
+                    !(up.is_empty() || is_grouped && next_start.is_some())
                 } else {
                     up.len() >= self.least
                 };

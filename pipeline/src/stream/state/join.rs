@@ -12,9 +12,12 @@ use crate::records::Time;
 use crate::stream::run::Item;
 use crate::stream::{Counts, Key, Segment};
 
+/// Each with the reason.
+type Unjoinable<T> = Vec<(Item<T>, String)>;
+
 pub trait Join<T>: Send {
     /// Gives the pairs that the batch completes, and what it rejects.
-    fn pair(&mut self, batch: Vec<Item<T>>) -> (Vec<Item<T>>, Vec<(Item<T>, String)>);
+    fn pair(&mut self, batch: Vec<Item<T>>) -> (Vec<Item<T>>, Unjoinable<T>);
     fn next_expiry(&self) -> Option<Time>;
     /// Gives up on the segments that have waited too long, or on all.
     fn unmatched(&mut self, is_end: bool) -> Vec<T>;
@@ -44,7 +47,7 @@ where
     F: Fn(&T) -> Result<K, String> + Send,
     M: Fn(T, T) -> T + Send,
 {
-    fn pair(&mut self, batch: Vec<Item<T>>) -> (Vec<Item<T>>, Vec<(Item<T>, String)>) {
+    fn pair(&mut self, batch: Vec<Item<T>>) -> (Vec<Item<T>>, Unjoinable<T>) {
         let (now, mut pairs, mut rejected) = (Time::now(), Vec::new(), Vec::new());
         for item in batch {
             match (self.key_of)(&item.value).map(|key| (self.held.remove(&key), key)) {

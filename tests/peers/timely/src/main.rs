@@ -132,9 +132,6 @@ fn compare(events: u64, contenders: &[Contender<'_>]) {
 }
 
 fn main() {
-    if std::env::args().len() > 1 {
-        return println!("{:?}", ours(2 * EVENTS, priced, 1, 1, None));
-    }
     let timely = || {
         on_cores(1);
         theirs::run(EVENTS)
