@@ -57,6 +57,7 @@ async fn main() -> Result<(), pipeline::Error> {
     let when_over = || Trigger::watermark().delay(MINUTE).discarding();
     let pages =
         fold(Vec::new(), |pages, view: &View| pages.push(view.page.clone())).merging(|pages, more| pages.extend(more));
+    // A task is grouped by what comes in, so a second one groups by the step's output.
     views
         .task("users")
         .group_by(|view| view.user.clone())

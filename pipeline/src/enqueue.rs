@@ -38,7 +38,12 @@ struct ToJobs {
 
 impl<T: Segment> OutputPlugin<T> for ToJobs {
     fn about(&self) -> About {
-        About::new(format!("jobs of type {}", self.job_type))
+        let is_file = self.queue.is_none() && matches!(Address::parse(self.store.clone()), Ok(Address::Sqlite(_)));
+        About {
+            path: is_file.then(|| self.store.clone()),
+            is_database: true,
+            ..About::new(format!("jobs of type {}", self.job_type))
+        }
     }
 
     async fn open(&mut self, _: Start) -> Result<(), Error> {

@@ -89,7 +89,7 @@ async fn every_case_passes_through_the_typed_builder() {
         let mut task = input.group_by(field(&case["task"]["group-by-key"]));
         if case["task"]["uniqueness-key"].is_true() {
             let id = field(&case["task"]["uniqueness-key"]);
-            task = task.unique_by(None, move |segment| Some(id(segment)));
+            task = task.unique_by(move |segment| Some(id(segment)));
         }
         let (aggregation, init) = (&case["window"]["aggregation"], case["window"]["init"].as_number());
         let amount = field(&aggregation[1]);

@@ -26,7 +26,7 @@ async fn a_requeued_segment_gets_n_more_attempts_and_windows_still_see_input_ord
     let noted = before.clone();
     let input =
         flow.input("in", from_iter([1u32, 20, 2, 30, 3, 40])).filter("before", move |number| noted.count(*number) > 0);
-    let task = input.step(flaky).retry(2).batch_size(6).route_error(
+    let task = input.step(flaky).requeue(2).batch_size(6).route_error(
         Route::to(["errors"]),
         |failing| *failing.segment == 40,
         |_| [0],
@@ -153,4 +153,40 @@ async fn a_stop_does_not_wait_for_a_back_off_and_fires_nothing() {
         collect("totals", &task.window(Window::global("w"), sum(|number: &u32| *number)).trigger(Trigger::watermark()));
     assert_eq!(flow.run_until(sleep(ms(100))).await.unwrap().ending, Some(Ending::Interrupted));
     assert_eq!((start.elapsed(), totals.all()), (ms(100), vec![]));
+}
+
+#[tokio::test]
+async fn a_replay_leaves_out_a_rejected_sibling_and_is_grouped_anew() {
+    let ((flow, _), lookups) = (flow(), Log::default());
+    let checked = flow.input("in", from_iter([()])).flat_map("split", |()| [990u32, 1]).step(flaky).reject_failures();
+    let named = checked.map("look up", move |number| (lookups.count(number) > 1).then_some('a'));
+    let task = named.task("users").group_by(|user| *user).route(Route::replay(), |at| at.output.is_none());
+    let groups = collect("groups", &task.window(Window::global("w"), conj()).trigger(Trigger::watermark()));
+    let dead = collect("dead", &flow.dead_letters());
+    flow.run().await.unwrap();
+    assert_eq!(
+        (Vec::from_iter(groups.all().iter().map(|firing| firing.group)), dead.all().len()),
+        (vec![Some('a')], 1)
+    );
+}
+
+struct Picky(Log<u32>);
+
+impl OutputPlugin<u32> for Picky {
+    fn about(&self) -> About {
+        About::new("it refuses 2")
+    }
+
+    async fn write(&mut self, segments: &[u32]) -> Result<(), Error> {
+        if segments.contains(&2) { Err("not 2".into()) } else { self.0.write(segments).await }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_segment_that_cannot_be_written_is_rejected_alone() {
+    let (flow, out) = (Workflow::new("picky"), Log::default());
+    flow.input("in", from_iter([1u32, 2, 3])).output("out", Picky(out.clone())).batch_size(3).restart_if(|_| true);
+    let dead = collect("dead", &flow.dead_letters());
+    assert_eq!((flow.run().await.unwrap()["out"].written, out.all()), (2, vec![1, 3]));
+    assert_has(&dead.all()[0].to_string(), &["segment 2 of in", "10 replays, and not 2"]);
 }

@@ -159,7 +159,7 @@ fn a_state_that_does_not_fit_is_refused_with_the_reason_and_nothing_is_lost() {
         folder.write(file, &original);
         assert_eq!(folder.text("out.jsonl"), output);
     }
-    assert_has(&folder.call(&["run", "flow.toml", "--state", "in.jsonl"]).unwrap_err(), &["not a store of this kind"]);
+    assert_has(&folder.call(&["run", "flow.toml", "--state", "flow.toml"]).unwrap_err(), &["not a store of this kind"]);
     rusqlite::Connection::open(folder.path("state.db")).unwrap().pragma_update(None, "user_version", 99).unwrap();
     assert_has(&folder.call(RUN).unwrap_err(), &["format 99"]);
     assert_eq!((folder.text("in.jsonl"), folder.text("out.jsonl")), (input, output));

@@ -136,8 +136,7 @@ async fn a_join_pairs_by_key_and_rejects_what_stays_alone() {
         flow.input("left", from_iter([(Some(1), 'a'), (Some(2), 'b'), (None, 'c')])),
         flow.input("right", from_iter([(Some(1), 'd'), (Some(1), 'e')])),
     );
-    let pairs =
-        left.merge(&right).join("join", None, |half: &Half| half.0, |first, second| (Some(first.1 as u8), second.1));
+    let pairs = left.merge(&right).join("join", |half: &Half| half.0, |first, second| (Some(first.1 as u8), second.1));
     let (out, dead) =
         (collect("out", &pairs), collect("dead", &flow.dead_letters().map("text", |dead| dead.to_string())));
     flow.run().await.unwrap();
@@ -152,8 +151,8 @@ async fn a_join_pairs_by_key_and_rejects_what_stays_alone() {
 async fn held_segments_and_ids_expire_by_the_wall_clock() {
     let flow = Workflow::new("ttl");
     let (sender, input) = live::<Half>(&flow, "in");
-    input.join("join", Some(ms(30)), |half| half.0, |first, _| first).output("out", discard());
-    let unique = input.task("unique").unique_by(Some(ms(30)), |half| half.0);
+    input.join("join", |half| half.0, |first, _| first).join_ttl(ms(30)).output("out", discard());
+    let unique = input.task("unique").unique_by(|half| half.0).uniqueness_ttl(ms(30));
     let (counts, dead) = (
         collect("counts", &unique.window(Window::global("w"), count()).trigger(Trigger::watermark())),
         collect("dead", &flow.dead_letters()),
@@ -175,7 +174,7 @@ async fn a_segment_that_one_window_rejects_changes_no_state_and_goes_no_further(
     let flow = Workflow::new("reject");
     let task = flow
         .input("in", from_iter([(1, -1, Some(5)), (1, 1, Some(7)), (2, 2, None), (1, 3, Some(9))]))
-        .unique_by(None, |row: &Row| Some(row.0));
+        .unique_by(|row: &Row| Some(row.0));
     let all = collect("counted", &task.window(Window::global("all"), count()).trigger(Trigger::watermark()));
     let sums = collect(
         "sums",

@@ -27,7 +27,7 @@ pub enum StreamError {
         error: Error,
     },
     /// A segment was rejected, and there is no dead-letter output.
-    #[error("{0}. To go on past such segments, add a dead-letter output")]
+    #[error("{0}. To go on past such segments, add a dead-letter output, which must not reject them itself")]
     Rejected(Box<Rejected>),
     /// The saved state does not fit the workflow.
     #[error("the saved state cannot be used: {0}")]

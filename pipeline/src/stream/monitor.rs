@@ -46,6 +46,8 @@ counts! {
         joined: "pairs joined",
         /// Those for which its function gave nothing.
         filtered: "filtered",
+                /// Those for which it failed, and that an error condition took.
+        errors: "errors routed",
         /// Segments and outputs that went to the dead letters.
         rejected: "rejected",
         /// Outputs that it did not reject.
@@ -60,6 +62,8 @@ counts! {
         nulls: "nulls skipped",
         /// How often an output entered a window after the watermark had passed.
         late: "late",
+                /// How often a late output entered some of its sliding extents, and one other had been freed.
+        missed: "freed extents missed",
         /// Firings of its triggers.
         fired: "fired",
         /// How often a segment went to the back of its queue.

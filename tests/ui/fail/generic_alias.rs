@@ -1,10 +1,10 @@
 use pipeline::prelude::*;
 
-type Fallible<T> = Result<T, String>;
+type Fallible<T> = Result<T, std::io::Error>;
 
 #[step]
 fn aliased<T>() -> Fallible<T> {
-    Err("would pass for a result".into())
+    Err(std::io::Error::other("would pass for a result"))
 }
 
 fn main() {

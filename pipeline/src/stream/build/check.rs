@@ -1,12 +1,12 @@
 //! Finds a workflow's mistakes, without reading or writing anything.
 
 use std::collections::BTreeSet;
-use std::path::{Path, absolute};
+
 use std::time::Duration;
 
 use super::graph::{Cargo, Graph, Outline, Role};
 use crate::core::spelling::misspelt;
-use crate::records::Format;
+
 use crate::stream::limits::{BRANCHES, INPUTS, PEERS, TASKS};
 use crate::stream::route::To;
 use crate::stream::{Mistake, Mistakes, Place, Route};
@@ -58,7 +58,24 @@ impl Graph {
         let advice = "keeps every extent of an endless input; give it an allowed lateness, or a discarding trigger";
         let growing =
             windows.filter(|window| window.only_grows()).map(|window| format!("window `{}` {advice}", window.id));
-        self.doubts.iter().cloned().chain(growing).collect()
+        let doubts = (0..self.tasks.len()).flat_map(|task| self.doubts_of(task));
+        self.doubts.iter().cloned().chain(growing).chain(doubts).collect()
+    }
+
+    fn doubts_of(&self, index: usize) -> impl Iterator<Item = String> {
+        let Outline { name, routes, uniqueness, windows, .. } = &self.tasks[index];
+        let is_routed = routes.iter().any(|route| !route.is_for_errors && !route.replays);
+        let is_named = |next: &String| {
+            routes.iter().any(|route| route.to == To::All || matches!(&route.to, To::Tasks(to) if to.contains(next)))
+        };
+        let starved =
+            self.successors(index).map(|next| &self.tasks[next].name).filter(move |next| is_routed && !is_named(next));
+        starved
+            .map(move |next| format!("no flow condition of `{name}` names `{next}`, so that gets nothing from it"))
+            .chain(
+                (uniqueness.is_some() && windows.is_empty())
+                    .then(|| format!("task `{name}` has no window, so its uniqueness drops nothing")),
+            )
     }
 
     /// A run reports these itself, and they may be there by then.
@@ -109,39 +126,6 @@ impl Graph {
         })
     }
 
-    fn mistake_in_plugin(&self, index: usize) -> Option<String> {
-        let (task, about) = (&self.tasks[index], self.tasks[index].plugin.as_ref()?);
-        if task.role == Role::Input {
-            let reads_stdin = |other: &Outline| other.plugin.as_ref().is_some_and(|about| about.description == "stdin");
-            return match &about.path {
-                _ if self.store.is_some() && !about.can_resume => Some(format!(
-                    "{} cannot be read again after a crash, so the workflow cannot have checkpoints",
-                    about.description
-                )),
-                None if reads_stdin(task) && self.tasks[..index].iter().any(reads_stdin) => {
-                    Some("another input reads stdin too".into())
-                }
-                _ => None,
-            };
-        }
-        let path = about.path.as_deref().filter(|path| path.metadata().map_or(true, |metadata| metadata.is_file()))?;
-        let rivals = self.tasks.iter().enumerate().filter(|&(other, rival)| rival.role == Role::Input || other < index);
-        let rivals = rivals.filter_map(|(_, rival)| {
-            Some((rival.plugin.as_ref()?.path.as_ref()?, format!("the file of `{}`", rival.name)))
-        });
-        let own = [(&self.store, "the state"), (&self.source, "the workflow's own file")];
-        let mut rivals = rivals.chain(own.into_iter().filter_map(|(path, what)| Some((path.as_ref()?, what.into()))));
-        match rivals.find(|(other, _)| is_same_file(path, other)) {
-            Some((_, what)) => Some(format!("it would overwrite {what}")),
-            None if matches!(Format::of(path), Some(Format::Csv | Format::Tsv))
-                || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) =>
-            {
-                Some(format!("an output is plain JSON lines, which {} does not look like", path.display()))
-            }
-            None => None,
-        }
-    }
-
     fn mistake_in_route(&self, task: usize, route: &Route, earlier: &[Route]) -> Option<String> {
         let peers = Vec::from_iter(earlier.iter().filter(|other| other.is_for_errors == route.is_for_errors));
         Some(match &route.to {
@@ -161,24 +145,15 @@ impl Graph {
             }
             To::Tasks(names) => {
                 let successors = || self.successors(task).map(|next| self.tasks[next].name.as_str());
-                let stranger = names.iter().find(|name| successors().all(|next| next != *name))?;
-                let hint = misspelt(stranger, successors()).map(|meant| format!("; did you mean `{meant}`?"));
-                format!("`{stranger}` is not a direct successor{}", hint.unwrap_or_default())
+                let strangers = names.iter().filter(|name| successors().all(|next| next != *name)).map(|stranger| {
+                    let hint = misspelt(stranger, successors()).map(|meant| format!("; did you mean `{meant}`?"));
+                    format!("`{stranger}` is not a direct successor{}", hint.unwrap_or_default())
+                });
+                strangers.reduce(|all, next| format!("{all}, and {next}"))?
             }
             _ => return None,
         })
     }
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    let resolved = |path: &Path| {
-        let path = absolute(path).ok()?;
-        let folder = path.parent()?;
-        Some(folder.canonicalize().unwrap_or(folder.into()).join(path.file_name()?))
-    };
-    // Comparing handles opens them, which would wait on a pipe.
-    a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
-        || resolved(a).is_some_and(|a| Some(a) == resolved(b))
 }
 
 impl Outline {
@@ -203,10 +178,8 @@ impl Outline {
                 "only an input has settings for pending segments".into(),
             ),
             (self.flux.is_some() && self.group.is_none(), "a flux policy needs a grouping".into()),
-            (
-                self.uniqueness.is_some() && self.windows.is_empty(),
-                "uniqueness matters only to windows, and it has none".into(),
-            ),
+            (self.join_ttl.is_some() && self.join.is_none(), "only a join has a `join_ttl`".into()),
+            (self.uniqueness_ttl.is_some() && self.uniqueness.is_none(), "a `uniqueness_ttl` needs an id".into()),
             (
                 self.is_bulk && self.requeues.is_some(),
                 "a bulk function's errors fail the peer, so it cannot be retried".into(),

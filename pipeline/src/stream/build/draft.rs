@@ -18,11 +18,11 @@ use crate::stream::run::{
     Upstream, Worker,
 };
 use crate::stream::state::{Ids, Join, Restored};
-use crate::stream::window::{WindowOutline, Windows};
+use crate::stream::window::{Source, WindowOutline, Windows};
 
-/// Given the outlines, the ids, the inputs that lead to the task, and the size of a parcel.
+/// Given the outlines, the ids, the sources of the task, and the size of a parcel.
 pub type StartWindows<I, O> = Box<
-    dyn FnOnce(&[WindowOutline], Option<Box<dyn Ids<O>>>, &[usize], usize) -> Option<Box<dyn Windows<I, O>>> + Send,
+    dyn FnOnce(&[WindowOutline], Option<Box<dyn Ids<O>>>, &[Source], usize) -> Option<Box<dyn Windows<I, O>>> + Send,
 >;
 
 pub struct Draft<I, O> {
@@ -108,19 +108,21 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
             crew: crew.clone(),
             wants_sources: !outline.windows.is_empty(),
             nanos_each: u64::MAX.into(),
+            rejected: Mutex::default(),
         });
         draft.rerun.get_or_init(|| worker.clone());
 
-        let cares_for_batches = outline.is_bulk || crew.has_hooks() || outline.batch_size.is_some();
-        let timeout = outline.batch_timeout.or(cares_for_batches.then_some(Duration::from_secs(1)));
+        let waits = outline.is_bulk || outline.batch_size.is_some() || outline.batch_timeout.is_some();
+        let timeout = outline.batch_timeout.or((waits || crew.has_hooks()).then_some(Duration::from_secs(1)));
         let size = outline.batch_size.unwrap_or(DEFAULT_BATCH_SIZE).saturating_mul(crew.len());
-        let reach = inputs.iter().map(|&input| launching.max_pending[input] as u64).min().unwrap_or(1).min(1 << 48);
+        draft.join.iter_mut().for_each(|join| join.set_ttl(outline.join_ttl));
+        draft.ids.iter_mut().for_each(|ids| ids.set_ttl(outline.uniqueness_ttl));
         let windows = draft.windows.filter(|_| !outline.windows.is_empty());
         let runner = Runner {
             worker,
-            batcher: Batcher::new(draft.inbox, size, timeout, reach, launching.position),
+            batcher: Batcher::new(draft.inbox, size, timeout, waits, launching.position),
             join: draft.join,
-            windows: windows.and_then(|start| start(&outline.windows, draft.ids, &inputs, *parcel)),
+            windows: windows.and_then(|start| start(&outline.windows, draft.ids, &launching.sources_of(task), *parcel)),
             is_sink: outline.role == Role::Output && draft.output.is_none(),
             plugin: draft.output,
             outputs,
@@ -141,12 +143,14 @@ struct Parts<I, O> {
 
 impl<I: Segment, O: Segment> Launched for Parts<I, O> {
     fn open_input<'a>(&'a mut self, progress: &'a Progress) -> BoxFuture<'a, Result<(), Error>> {
-        match &mut self.feed {
-            Some((feed, _)) if !progress.is_drained => {
-                feed.plugin.open((progress.read > 0).then(|| progress.bookmark.clone()))
+        Box::pin(async {
+            let Some((feed, _)) = &mut self.feed else { return Ok(()) };
+            let bookmark = (progress.read > 0).then(|| progress.bookmark.clone());
+            if let Some(bookmark) = &bookmark {
+                feed.plugin.verify(bookmark).await?;
             }
-            _ => Box::pin(async { Ok(()) }),
-        }
+            if progress.is_drained { Ok(()) } else { feed.plugin.open(bookmark).await }
+        })
     }
 
     fn restore<'a>(&'a mut self, restored: &'a mut Restored) -> BoxFuture<'a, Result<(), Error>> {

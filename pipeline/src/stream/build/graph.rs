@@ -65,6 +65,8 @@ pub struct Outline {
     pub group: Option<String>,
     pub uniqueness: Option<String>,
     pub join: Option<String>,
+    pub uniqueness_ttl: Option<Duration>,
+    pub join_ttl: Option<Duration>,
     pub routes: Vec<Route>,
     pub windows: Vec<WindowOutline>,
 }
@@ -74,6 +76,12 @@ pub struct Link {
     pub from: usize,
     pub to: usize,
     pub cargo: Cargo,
+}
+
+impl Link {
+    pub fn is_firings(&self) -> bool {
+        matches!(self.cargo, Cargo::Firings { .. })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +102,8 @@ impl Outline {
             place: Place::caller(),
             role,
             is_excused: false,
+            uniqueness_ttl: None,
+            join_ttl: None,
             plugin,
             function,
             has_effects,
@@ -159,17 +169,22 @@ impl Graph {
 
     /// By task, whether a path from one of these leads to it. They count themselves.
     pub fn downstream(&self, from: impl IntoIterator<Item = usize>) -> Vec<bool> {
-        self.reach(from, |link| (link.from, link.to))
+        self.reach(from, |link| Some((link.from, link.to)))
     }
 
     /// Likewise, whether one from it leads to them.
     pub fn upstream(&self, from: impl IntoIterator<Item = usize>) -> Vec<bool> {
-        self.reach(from, |link| (link.to, link.from))
+        self.reach(from, |link| Some((link.to, link.from)))
     }
 
-    fn reach(&self, from: impl IntoIterator<Item = usize>, step: fn(&Link) -> (usize, usize)) -> Vec<bool> {
+    /// Likewise, by a path without firings.
+    pub fn upstream_of_segments(&self, task: usize) -> Vec<bool> {
+        self.reach([task], |link| (!link.is_firings()).then_some((link.to, link.from)))
+    }
+
+    fn reach(&self, from: impl IntoIterator<Item = usize>, step: fn(&Link) -> Option<(usize, usize)>) -> Vec<bool> {
         let mut next = vec![Vec::new(); self.tasks.len()];
-        self.links.iter().map(step).for_each(|(here, there)| next[here].push(there));
+        self.links.iter().filter_map(step).for_each(|(here, there)| next[here].push(there));
         let (mut is_reached, mut open) = (vec![false; self.tasks.len()], Vec::from_iter(from));
         while let Some(task) = open.pop() {
             is_reached[task] = true;

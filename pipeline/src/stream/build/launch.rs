@@ -12,6 +12,7 @@ use crate::stream::run::{
     Account, Crew, InputInfo, Jobs, Ledger, Manifest, Outlet, Policy, Port, Progress, Sequence, Shared, Supervisor,
 };
 use crate::stream::state::{Restored, Store};
+use crate::stream::window::Source;
 use crate::stream::{Counts, Ending, Rejected, StreamError};
 
 pub struct Launching<'a> {
@@ -25,13 +26,25 @@ pub struct Launching<'a> {
     pub is_replayed: Vec<bool>,
     /// These by input.
     pub progress: Vec<Progress>,
-    pub max_pending: Vec<usize>,
     reach: Vec<Vec<bool>>,
 }
 
 impl Launching<'_> {
     pub fn inputs_of(&self, task: usize) -> Vec<usize> {
         (0..self.reach.len()).filter(|&input| self.reach[input][task]).collect()
+    }
+
+    /// Each input is a source, but those that reach the task only as the firings of one window are one together.
+    pub fn sources_of(&self, task: usize) -> Vec<Source> {
+        let mut sources = Vec::from_iter(self.inputs_of(task).into_iter().map(|input| vec![input]));
+        let (before, directly_before) = (self.graph.upstream([task]), self.graph.upstream_of_segments(task));
+        let is_direct = Vec::from_iter(self.graph.inputs().map(|(input, _)| directly_before[input]));
+        for link in self.graph.links.iter().filter(|link| link.is_firings() && before[link.to]) {
+            let is_behind = |&input: &usize| self.reach[input][link.from] && !is_direct[input];
+            let joined = Vec::from_iter(sources.extract_if(.., |source| source.iter().any(is_behind)).flatten());
+            sources.extend((!joined.is_empty()).then_some(joined));
+        }
+        sources
     }
 
     pub fn rejects_of(&self, task: usize) -> Outlet<Rejected> {
@@ -67,14 +80,14 @@ impl Graph {
             let counts: Option<Counts> = restored.value("counts").map_err(|error| failed(task, error))?;
             self.monitor.count(index, |own| own.add(&counts.unwrap_or_default()));
         }
-        if progress.iter().all(|progress| progress.is_drained) {
-            return Ok(Ending::AlreadyCompleted);
-        }
 
         let (crews, mut launched) = self.launch(progress, manifest.position, store.is_some(), is_resumed);
         let (tasks, shared) = (self.tasks, crews[0].shared.clone());
         for (task, progress) in &inputs {
             launched[*task].open_input(progress).await.map_err(|error| failed(&tasks[*task], error))?;
+        }
+        if inputs.iter().all(|(_, progress)| progress.is_drained) {
+            return Ok(Ending::AlreadyCompleted);
         }
         for (task, launched) in tasks.iter().zip(&mut launched) {
             restored.owner.clone_from(&task.name);
@@ -108,9 +121,10 @@ impl Graph {
             is_stored: input.plugin.as_ref().is_some_and(|about| about.is_stored),
             is_drained: progress.is_drained,
             read: progress.read,
+            stalled_at: None,
             pending: VecDeque::new(),
         }));
-        let max_pending = accounts.iter().map(|account| account.max_pending).collect();
+
         let inputs = self.inputs().map(|(_, input)| {
             let path = input.plugin.as_ref().and_then(|about| about.path.as_ref());
             let label = path.map_or(input.name.clone(), |path| path.display().to_string());
@@ -147,8 +161,7 @@ impl Graph {
             input.crew.get_or_init(|| Arc::downgrade(&crews[task]));
         }
         let (reach, is_replayed) = (self.inputs().map(|(task, _)| self.downstream([task])).collect(), self.replayed());
-        let launching =
-            Launching { graph: self, shared, crews, parcel, position, is_replayed, progress, max_pending, reach };
+        let launching = Launching { graph: self, shared, crews, parcel, position, is_replayed, progress, reach };
         let launched =
             self.drafts.iter().enumerate().filter_map(|(task, draft)| draft.launch(task, &launching)).collect();
         (launching.crews, launched)

@@ -3,6 +3,7 @@
 mod check;
 mod draft;
 mod draw;
+mod files;
 mod graph;
 mod launch;
 mod segments;

@@ -1,7 +1,6 @@
 //! What can follow a task.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
@@ -126,23 +125,19 @@ impl<T: Segment> Segments<T> {
 
     /// A task that holds the first segment with a key until the second comes, and has `merge` make one output of them.
     ///
-    /// A segment without a key is rejected, as is one whose partner has not come by the end, or within the `ttl`.
+    /// A segment without a key is rejected, as is one whose partner has not come by the end.
     #[track_caller]
     pub fn join<K: Key>(
         &self,
         name: &str,
-        ttl: Option<Duration>,
         key: impl Fn(&T) -> Option<K> + Send + 'static,
         merge: impl Fn(T, T) -> T + Send + 'static,
     ) -> Task<T>
     where
         T: DeserializeOwned,
     {
-        let pairs = Pairs::new(
-            move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()),
-            merge,
-            ttl,
-        );
+        let pairs =
+            Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
         self.task(name)
             .change(|outline, draft| (outline.join, draft.join) = (Some("a key".into()), Some(Box::new(pairs) as _)))
     }

@@ -61,7 +61,8 @@ impl<I: Segment, O: Segment> Task<I, O> {
         task.with_grouping(Grouping::by(|_| Ok(())))
     }
 
-    /// Gives each group of its incoming segments one peer, and extents of its own in each window.
+    /// Gives each group of its incoming segments one peer, and extents of its own in each window. To group by what
+    /// its function makes, group a [task](Segments::task) after it.
     pub fn group_by<K: Key>(self, key: impl Fn(&I) -> K + Send + Sync + 'static) -> Task<I, O, K> {
         self.try_group_by("a key".into(), move |segment| Ok(key(segment)))
     }
@@ -87,8 +88,8 @@ impl<I: Segment, O: Segment> Task<I, O> {
         let grouping = Arc::new(Mutex::new(Some(grouping)));
         let task = Task { outputs: self.outputs, index: self.index, draft: self.draft, grouping: grouping.clone() };
         task.change(|_, draft| {
-            draft.windows = Some(Box::new(move |outlines, ids, inputs, parcel| {
-                Some(lock(&grouping).take()?.start(outlines, ids, inputs, parcel))
+            draft.windows = Some(Box::new(move |outlines, ids, sources, parcel| {
+                Some(lock(&grouping).take()?.start(outlines, ids, sources, parcel))
             }));
         })
     }
@@ -127,8 +128,8 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
         self.set(|outline| outline.batch_size = Some(size))
     }
 
-    /// How long it waits for a batch to fill. The default is a second if it has a batch size, a bulk function or a
-    /// lifecycle. Otherwise it takes what is there.
+    /// How long it waits for a batch to fill. The default is a second if it has a batch size or a bulk function.
+    /// Otherwise it takes what is there.
     pub fn batch_timeout(self, timeout: Duration) -> Self {
         self.set(|outline| outline.batch_timeout = Some(timeout))
     }
@@ -139,9 +140,14 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
     }
 
     /// Puts a segment that fails at the back of the queue, at most so often. After that, error conditions are tried, and
-    /// then it is rejected. So with 0, failures go straight to the dead letters.
-    pub fn retry(self, times: u32) -> Self {
+    /// then it is rejected.
+    pub fn requeue(self, times: u32) -> Self {
         self.set(|outline| outline.requeues = Some(times))
+    }
+
+    /// Sends a segment that fails to the dead letters, unless an error condition takes it.
+    pub fn reject_failures(self) -> Self {
+        self.set(|outline| outline.requeues = outline.requeues.or(Some(0)))
     }
 
     /// A peer that fails with such an error is started again, and its segment replayed. Otherwise the run fails.
@@ -204,11 +210,20 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
         })
     }
 
-    /// Has its windows skip an output whose id they have seen, within the `ttl` by the wall clock or ever. An output
-    /// without an id is rejected.
-    pub fn unique_by<D: Key>(self, ttl: Option<Duration>, id: impl Fn(&O) -> Option<D> + Send + 'static) -> Self {
-        let ids = SeenIds::new(move |output: &O| id(output).ok_or_else(|| "it has no id".into()), ttl);
+    /// Has its windows skip an output whose id they have seen. An output without an id is rejected.
+    pub fn unique_by<D: Key>(self, id: impl Fn(&O) -> Option<D> + Send + 'static) -> Self {
+        let ids = SeenIds::new(move |output: &O| id(output).ok_or_else(|| "it has no id".into()));
         self.change(|outline, draft| (outline.uniqueness, draft.ids) = (Some("an id".into()), Some(Box::new(ids) as _)))
+    }
+
+    /// Forgets an id after so long, by the wall clock. The default is never.
+    pub fn uniqueness_ttl(self, ttl: Duration) -> Self {
+        self.set(|outline| outline.uniqueness_ttl = Some(ttl))
+    }
+
+    /// For a join, rejects a segment whose partner has not come in so long, by the wall clock.
+    pub fn join_ttl(self, ttl: Duration) -> Self {
+        self.set(|outline| outline.join_ttl = Some(ttl))
     }
 
     /// Adds a window over its outputs, which still go on to its successors.

@@ -23,6 +23,15 @@ pub(super) enum Logic {
 }
 
 impl Logic {
+    pub fn needs_context(&self) -> bool {
+        match self {
+            Self::Constant(_) | Self::Expression(_) => false,
+            Self::Function(..) => true,
+            Self::Not(inner) => inner.needs_context(),
+            Self::And(parts) | Self::Or(parts) => parts.iter().any(Self::needs_context),
+        }
+    }
+
     /// The context is made only if a function needs it.
     pub fn holds(&self, subject: &Value, context: &impl Fn() -> Context) -> Result<bool, Error> {
         let first_that_is = |parts: &[Self], wanted: bool| {
@@ -128,15 +137,18 @@ impl Loader<'_> {
         None
     }
 
-    /// A bare word could be a field too, but one that is nearly a function's id is rather a slip.
+    /// A bare word that is no function's id is a field.
     fn named_or_written(&self, node: Node<'_>, text: &str, uses: &mut Uses) -> Option<Logic> {
         let is_word = text.len() > 4
             && !["false"].contains(&text)
             && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-        let mut names = self.registry.function_names();
-        if names.any(|name| name == text) || is_word && misspelt(text, self.registry.function_names()).is_some() {
+        if self.registry.function_names().any(|name| name == text) {
             uses.needs.is_whole = true;
             return self.decider(node, text).map(|function| Logic::Function(function, Vec::new()));
+        }
+        if let Some(meant) = misspelt(text, self.registry.function_names()).filter(|_| is_word) {
+            let doubt = format!("the predicate `{text}` is taken as a field; did you mean the function `{meant}`?");
+            self.flow.lock().doubts.push(doubt);
         }
         let predicate =
             Predicate::parse_with(text, &self.registry.operators).map_err(|error| format!("in the predicate, {error}"));
@@ -156,9 +168,19 @@ fn context_of(Failing { error, segment, context }: &Failing<'_, Value>) -> Conte
 }
 
 fn excluding(keys: Vec<String>) -> Edit<Value> {
-    Box::new(move |output| {
-        if let Value::Object(object) = output {
-            keys.iter().for_each(|key| drop(object.remove(key)));
+    Box::new(move |output| keys.iter().for_each(|key| remove(output, key)))
+}
+
+/// By every reading of its dots, and from each item of an array, since it may be a secret.
+fn remove(value: &mut Value, path: &str) {
+    match value {
+        Value::Object(object) => {
+            object.remove(path);
+            for (dot, _) in path.match_indices('.') {
+                object.get_mut(&path[..dot]).into_iter().for_each(|inner| remove(inner, &path[dot + 1..]));
+            }
         }
-    })
+        Value::Array(items) => items.iter_mut().for_each(|item| remove(item, path)),
+        _ => {}
+    }
 }

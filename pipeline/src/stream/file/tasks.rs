@@ -53,10 +53,11 @@ impl Fields {
 
 impl Loader<'_> {
     pub fn task(&mut self, entry: Node<'_>) {
+        let is_grouped_as_joined = entry.value["group-by-key"] == entry.value["join"]["by"];
         for (key, others) in [
             ("n-peers", &["min-peers", "max-peers"][..]),
             ("fn", &["query"]),
-            ("group-by-key", &["group-by-fn", "join"]),
+            ("group-by-key", if is_grouped_as_joined { &["group-by-fn"] } else { &["group-by-fn", "join"] }),
             ("group-by-fn", &["join"]),
         ] {
             for other in others.iter().filter(|other| entry.has(key) && entry.has(other)) {
@@ -76,13 +77,13 @@ impl Loader<'_> {
                 reads.incoming.is_whole = true;
                 outline.join = Some(by.label());
                 let key = move |segment: &Value| by.read_all(segment, "by which it is joined");
-                draft.join = Some(Box::new(Pairs::new(key, merged, entry.get("join-ttl").duration())));
+                draft.join = Some(Box::new(Pairs::new(key, merged)));
             }
             if let Some(id) = Fields::of(entry.get("uniqueness-key")) {
                 reads.outputs.add(&id.names, false);
                 outline.uniqueness = Some(id.label());
                 let id = move |segment: &Value| id.read_all(segment, "its id");
-                draft.ids = Some(Box::new(SeenIds::new(id, entry.get("uniqueness-ttl").duration())));
+                draft.ids = Some(Box::new(SeenIds::new(id)));
             }
         });
         self.tasks.push(task);
@@ -114,6 +115,8 @@ impl Loader<'_> {
             flux: entry.value["flux-policy"].to().ok(),
             requeues: entry.get("retry").get("n").whole(),
             policy: self.policy(entry),
+            join_ttl: entry.get("join-ttl").duration(),
+            uniqueness_ttl: entry.get("uniqueness-ttl").duration(),
             ..Outline::new(entry.get("name").text().unwrap_or_default(), role)
         }
     }

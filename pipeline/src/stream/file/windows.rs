@@ -127,7 +127,8 @@ impl Loader<'_> {
             .join(", ");
         self.reads[task].outputs.add(uses.needs.fields, uses.needs.is_whole);
         let syncs: Vec<usize> = syncs.into_iter().collect::<Option<_>>()?;
-        attach?(&self.tasks[task], window, triggers)
+        // In place of one that is wrong, so that the rest is still checked.
+        attach.unwrap_or_else(|| self::attach(count()))(&self.tasks[task], window, triggers)
             .iter()
             .zip(syncs)
             .for_each(|(firings, sync)| firings.lead_to(&self.tasks[sync]));
@@ -238,9 +239,13 @@ impl Loader<'_> {
             "punctuation" => {
                 let logic = self.logic(setting, entry, uses)?;
                 let bound = |bound: Option<Point>| Value::from(bound.map(Point::number));
-                Trigger::try_punctuation(move |&Punctuation { segment, lower, upper, context }| {
-                    logic.holds(segment, &|| context.clone().with("lower", bound(lower)).with("upper", bound(upper)))
-                })
+                Trigger::try_punctuation(
+                    logic.needs_context(),
+                    move |&Punctuation { segment, lower, upper, context }| {
+                        logic
+                            .holds(segment, &|| context.clone().with("lower", bound(lower)).with("upper", bound(upper)))
+                    },
+                )
             }
             _ => return None,
         };

@@ -5,10 +5,11 @@ use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::marker::PhantomData;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
+use flate2::{Crc, CrcReader};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -57,6 +58,7 @@ struct Reading {
     reader: Reader,
     texts: mpsc::Receiver<io::Result<Vec<u8>>>,
     is_at_end: bool,
+    fed: (u64, Crc),
     /// Of all records, those that are skipped included.
     count: u64,
     watch: FieldWatch,
@@ -66,8 +68,8 @@ struct Reading {
 #[derive(Default, Serialize, Deserialize)]
 struct Bookmark {
     records: u64,
-    /// The length and checksum of the file's first bytes.
-    start: (u64, u32),
+    /// The length and checksum of the text that they were in, and of some after them.
+    text: (u64, u32),
 }
 
 impl<T> FileInput<T> {
@@ -92,26 +94,15 @@ impl<T> FileInput<T> {
         format!("{name}: {}", as_keys(&error.to_string())).into()
     }
 
-    fn file(
-        &mut self,
-        path: &Path,
-        is_resumed: bool,
-        is_dropped: impl Fn() -> bool + Send + 'static,
-    ) -> Result<Box<dyn Read + Send>, Error> {
-        let mut file = File::open(path)?;
-        if !file.metadata()?.is_file() {
-            return Ok(Box::new(file));
-        }
-        let mut start = |len| {
-            let mut bytes = flate2::CrcReader::new((&file).take(len));
-            let start = (io::copy(&mut bytes, &mut io::sink())?, bytes.crc().sum());
-            file.rewind().map(|()| start)
-        };
-        if is_resumed && start(self.bookmark.start.0)? != self.bookmark.start {
-            return Err(CHANGED.into());
-        }
-        self.bookmark.start = start(1 << 16)?;
-        Ok(if self.follows { Box::new(Following { file, path: path.into(), is_dropped }) } else { Box::new(file) })
+    fn reader(&self, bytes: Box<dyn Read + Send>) -> Result<Reader, Error> {
+        Ok(Reader::new(bytes, self.options.clone().or_format(self.path.as_deref().and_then(Format::of)))?)
+    }
+
+    fn bytes(&self, is_dropped: impl Fn() -> bool + Send + 'static) -> Result<Box<dyn Read + Send>, Error> {
+        let Some(path) = self.path.clone() else { return Ok(Box::new(io::stdin())) };
+        let file = File::open(&path)?;
+        let follows = self.follows && file.metadata()?.is_file();
+        Ok(if follows { Box::new(Following { file, path, is_dropped }) } else { Box::new(file) })
     }
 }
 
@@ -124,23 +115,37 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
         let Some(path) = &self.path else { return About::new("stdin") };
         let is_pipe = path.metadata().is_ok_and(|metadata| !metadata.is_file());
         let description = format!("file {}", path.file_name().unwrap_or_default().display());
-        About { description, path: Some(path.clone()), is_stored: !self.follows && !is_pipe, can_resume: !is_pipe }
+        About {
+            path: Some(path.clone()),
+            is_stored: !self.follows && !is_pipe,
+            can_resume: !is_pipe,
+            ..About::new(description)
+        }
+    }
+
+    /// A file that has gone is missed only if there is more to read.
+    async fn verify(&mut self, bookmark: &Value) -> Result<(), Error> {
+        let (Some(Ok(file)), Bookmark { text: expected, .. }) = (self.path.as_ref().map(File::open), bookmark.to()?)
+        else {
+            return Ok(());
+        };
+        let mut text = CrcReader::new(self.reader(Box::new(file))?.take_text().take(expected.0));
+        let found = tokio::task::spawn_blocking(move || {
+            io::copy(&mut text, &mut io::sink()).map(|len| (len, text.crc().sum()))
+        });
+        if found.await?.ok() == Some(expected) { Ok(()) } else { Err(self.named(CHANGED.into())) }
     }
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
         self.bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
         let (sender, texts) = mpsc::channel(2);
-        let (watcher, options) =
-            (sender.clone(), self.options.clone().or_format(self.path.as_deref().and_then(Format::of)));
-        let bytes = match self.path.clone() {
-            Some(path) => self.file(&path, bookmark.is_some(), move || watcher.is_closed()),
-            None => Ok(Box::new(io::stdin()) as _),
-        };
-        let mut reader = bytes.and_then(|bytes| Ok(Reader::new(bytes, options)?)).map_err(|error| self.named(error))?;
+        let watcher = sender.clone();
+        let reader = self.bytes(move || watcher.is_closed()).and_then(|bytes| self.reader(bytes));
+        let mut reader = reader.map_err(|error| self.named(error))?;
         let text = reader.take_text();
         thread::spawn(move || pump(text, &sender));
         let watch = FieldWatch::of_fields(self.expected.iter().map(String::as_str));
-        self.reading = Some(Reading { reader, texts, is_at_end: false, count: 0, watch });
+        self.reading = Some(Reading { reader, texts, is_at_end: false, fed: (0, Crc::new()), count: 0, watch });
         Ok(())
     }
 
@@ -150,6 +155,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
         let supply = reading.read(batch, self.bookmark.records).await;
         let has_sampled = (self.bookmark.records..reading.count).contains(&SAMPLE);
         self.bookmark.records = self.bookmark.records.max(reading.count);
+        self.bookmark.text = self.bookmark.text.max((reading.fed.0, reading.fed.1.sum()));
         if reading.count > SAMPLE && self.is_narrowed {
             reading.reader.narrow();
         }
@@ -202,6 +208,8 @@ impl Reading {
                     false => {
                         let text = self.texts.recv().await.ok_or("reading has panicked")??;
                         self.reader.feed(&text);
+                        self.fed.0 += text.len() as u64;
+                        self.fed.1.update(&text);
                         self.is_at_end = text.is_empty();
                         continue;
                     }

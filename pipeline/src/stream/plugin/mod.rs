@@ -25,6 +25,8 @@ pub struct About {
     pub description: String,
     /// Its file, so that no output overwrites an input.
     pub path: Option<PathBuf>,
+    /// Whether that is a SQLite file, which outputs can share.
+    pub is_database: bool,
     /// Whether an input has all its segments ready, and so ends.
     pub is_stored: bool,
     /// Whether an input can go on from a bookmark. If not, the workflow cannot have checkpoints.
@@ -34,7 +36,7 @@ pub struct About {
 impl About {
     /// A plugin without a file. As an input it is live, and cannot resume.
     pub fn new(description: impl Into<String>) -> Self {
-        Self { description: description.into(), path: None, is_stored: false, can_resume: false }
+        Self { description: description.into(), path: None, is_database: false, is_stored: false, can_resume: false }
     }
 
     /// Sets [`is_stored`](Self#structfield.is_stored).
@@ -55,6 +57,12 @@ pub trait InputPlugin: Send + 'static {
 
     /// What it is.
     fn about(&self) -> About;
+
+    /// Fails unless what it would read up to the [bookmark](Self::bookmark) is what was read then. It is asked first,
+    /// and also if the input had been drained.
+    fn verify(&mut self, _bookmark: &Value) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
+    }
 
     /// Gets ready to read from the start, or from after a [bookmark](Self::bookmark).
     fn open(&mut self, _bookmark: Option<Value>) -> impl Future<Output = Result<(), Error>> + Send {
@@ -167,12 +175,17 @@ pub enum Start {
 }
 
 pub(super) trait DynInput<T>: Send {
+    fn verify<'a>(&'a mut self, bookmark: &'a Value) -> BoxFuture<'a, Result<(), Error>>;
     fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>>;
     fn read<'a>(&'a mut self, batch: &'a mut Batch<T>) -> BoxFuture<'a, Result<Supply, Error>>;
     fn bookmark(&self) -> Value;
 }
 
 impl<P: InputPlugin> DynInput<P::Segment> for P {
+    fn verify<'a>(&'a mut self, bookmark: &'a Value) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(InputPlugin::verify(self, bookmark))
+    }
+
     fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(InputPlugin::open(self, bookmark))
     }

@@ -1,12 +1,13 @@
 //! JSON lines to a file or stdout.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
 use super::{About, OutputPlugin, Start};
@@ -55,14 +56,39 @@ struct ToFile {
     file: Option<Arc<File>>,
     /// Of what has been written whole. A pipe or a device has none.
     len: Option<u64>,
-    synced: Option<u64>,
+    synced: Option<Bookmark>,
     text: Vec<u8>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Bookmark {
     file: String,
-    len: Option<u64>,
+    len: u64,
+    /// Of the last bytes before that, by which the file is known.
+    checksum: u32,
+}
+
+impl Bookmark {
+    fn at(path: &Path, len: u64) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        let start = file.seek(SeekFrom::Start(len.saturating_sub(1 << 12)))?;
+        let mut end = CrcReader::new(file.take(len - start));
+        let len = start + io::copy(&mut end, &mut io::sink())?;
+        Ok(Self { file: path.canonicalize()?.display().to_string(), len, checksum: end.crc().sum() })
+    }
+
+    /// How much of the file to keep; `None` is all, for one that the workflow has not written before.
+    fn kept_of(&self, path: &Path) -> io::Result<Option<u64>> {
+        let found = Self::at(path, self.len)?;
+        let is_intact = (found.len, found.checksum) == (self.len, self.checksum);
+        match found.file == self.file {
+            true if is_intact => Ok(Some(self.len)),
+            true => Err(io::Error::other(
+                "it is shorter than at the last checkpoint, or has been changed; to start afresh, use another state",
+            )),
+            false => Ok((is_intact && self.len > 0).then_some(self.len)),
+        }
+    }
 }
 
 impl ToFile {
@@ -79,8 +105,7 @@ impl ToFile {
     }
 }
 
-/// `len` is what to cut it to.
-fn open(path: &Path, len: Option<u64>) -> io::Result<(File, Option<u64>)> {
+fn open(path: &Path, start: Start) -> io::Result<(File, Option<u64>)> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let file = File::options().write(true).create(true).truncate(false).open(path)?;
     if !file.metadata()?.is_file() {
@@ -94,13 +119,13 @@ fn open(path: &Path, len: Option<u64>) -> io::Result<(File, Option<u64>)> {
             _ => break,
         }
     }
-    let found = file.metadata()?.len();
-    match len.unwrap_or(found) {
-        len if len > found => {
-            Err(io::Error::other("it is shorter than at the last checkpoint; to start afresh, use another state"))
-        }
-        len => file.set_len(len).map(|()| (file, Some(len))),
-    }
+    let kept = match start {
+        Start::Afresh => Some(0),
+        Start::Resume(bookmark) => bookmark.to::<Bookmark>().map_or(Ok(None), |saved| saved.kept_of(path))?,
+        Start::Added => None,
+    };
+    let len = kept.unwrap_or(file.metadata()?.len());
+    file.set_len(len).map(|()| (file, Some(len)))
 }
 
 impl<T: Segment> OutputPlugin<T> for ToFile {
@@ -109,15 +134,8 @@ impl<T: Segment> OutputPlugin<T> for ToFile {
     }
 
     async fn open(&mut self, start: Start) -> Result<(), Error> {
-        let len = match start {
-            Start::Afresh => Some(0),
-            Start::Resume(bookmark) => {
-                bookmark.to::<Bookmark>().ok().filter(|saved| saved.file == self.name()).and_then(|saved| saved.len)
-            }
-            Start::Added => None,
-        };
         let path = self.path.clone();
-        let (file, len) = blocking(move || open(&path, len)).await.map_err(|error| self.named(error))?;
+        let (file, len) = blocking(move || open(&path, start)).await.map_err(|error| self.named(error))?;
         (self.file, self.len) = (Some(file.into()), len);
         Ok(())
     }
@@ -135,11 +153,11 @@ impl<T: Segment> OutputPlugin<T> for ToFile {
     }
 
     async fn checkpoint(&mut self) -> Result<Value, Error> {
-        if self.len != self.synced {
-            let file = self.file()?;
-            blocking(move || file.sync_data()).await.map_err(|error| self.named(error))?;
-            self.synced = self.len;
+        if let Some(len) = self.len.filter(|&len| self.synced.as_ref().is_none_or(|synced| synced.len != len)) {
+            let (file, path) = (self.file()?, self.path.clone());
+            let synced = blocking(move || file.sync_data().and_then(|()| Bookmark::at(&path, len)));
+            self.synced = Some(synced.await.map_err(|error| self.named(error))?);
         }
-        Ok(Value::of(&Bookmark { file: self.name(), len: self.len })?)
+        Ok(Value::of(&self.synced)?)
     }
 }

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::crew::{Peer, Stage};
+use super::replay::Replaced;
 use super::worker::Worker;
 use super::{Halt, Item, Origin};
 use crate::core::error::{catch, catch_async};
@@ -48,12 +49,19 @@ pub struct Harvest<I, O> {
     pub outputs: Vec<(u32, Option<Verdict>, Item<O>)>,
     pub rejected: Vec<Item<Rejected>>,
     pub open: Vec<Attempt<I>>,
+    pub replaced: Replaced<I>,
     pub counts: Counts,
 }
 
 impl<I, O> Default for Harvest<I, O> {
     fn default() -> Self {
-        Self { outputs: Vec::new(), rejected: Vec::new(), open: Vec::new(), counts: Counts::default() }
+        Self {
+            outputs: Vec::new(),
+            rejected: Vec::new(),
+            open: Vec::new(),
+            replaced: Vec::new(),
+            counts: Counts::default(),
+        }
     }
 }
 
@@ -129,11 +137,11 @@ impl<I: Segment, O: Segment> Worker<I, O> {
                 }
                 Called::Failed(error) => {
                     match catch(|| self.router.route_error(context, segment, &error)).transpose() {
-                        Some(routed) => routed,
+                        Some(routed) => routed.inspect(|_| harvest.counts.errors += 1),
                         None if self.requeues.is_none() => Err(error),
                         None => {
                             let reason = format!("it failed {} time(s), last with: {error}", attempt.requeues + 1);
-                            self.reject(&attempt.item, reason, harvest)?;
+                            self.reject(&attempt, reason, harvest)?;
                             continue;
                         }
                     }
@@ -188,7 +196,13 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         result.map_or_else(Called::Failed, Called::Returned)
     }
 
-    pub fn reject(&self, item: &Item<I>, reason: String, harvest: &mut Harvest<I, O>) -> Result<(), Halt> {
+    pub fn reject(&self, attempt: &Attempt<I>, reason: String, harvest: &mut Harvest<I, O>) -> Result<(), Halt> {
+        let Attempt { item, ordinal, .. } = attempt;
+        if !self.upstream.is_empty() {
+            let (done, mut rejected) = (self.crew.shared.ledger.done(), crate::core::lock(&self.rejected));
+            *rejected = rejected.split_off(&(Origin::new(done, 0), 0));
+            rejected.insert((item.origin, *ordinal));
+        }
         harvest.rejected.push(self.crew.reject(Some(item.origin), described(&item.value), reason)?);
         Ok(())
     }

@@ -12,10 +12,10 @@ use super::{Halt, later};
 pub struct Batcher<T> {
     inbox: Inbox<T>,
     size: usize,
-    /// `None` if nothing could tell how large a batch is, so that waiting for more would only add latency.
+    /// `None` if nothing could tell that a batch is empty, or how large it is.
     timeout: Option<Duration>,
-    /// Once a batch holds this many positions back, the inputs can send no more for it.
-    reach: u64,
+    /// Whether it waits for a batch that has segments to fill.
+    waits: bool,
     closes_at: Option<Instant>,
     queue: VecDeque<Item<T>>,
     received: u64,
@@ -35,12 +35,12 @@ pub enum Next<T> {
 }
 
 impl<T> Batcher<T> {
-    pub fn new(inbox: Inbox<T>, size: usize, timeout: Option<Duration>, reach: u64, position: u64) -> Self {
+    pub fn new(inbox: Inbox<T>, size: usize, timeout: Option<Duration>, waits: bool, position: u64) -> Self {
         Self {
             inbox,
             size,
             timeout,
-            reach,
+            waits,
             closes_at: None,
             queue: VecDeque::new(),
             received: position,
@@ -51,12 +51,12 @@ impl<T> Batcher<T> {
     }
 
     pub fn waits(&self) -> bool {
-        self.timeout.is_some()
+        self.waits
     }
 
     /// Its task has completed, so it has no more batches, even empty ones.
     pub fn close(&mut self) {
-        (self.timeout, self.closes_at) = (None, None);
+        (self.timeout, self.closes_at, self.waits) = (None, None, false);
     }
 
     /// Neither a steady input nor a deadline that has always passed keeps the other waiting.
@@ -70,12 +70,10 @@ impl<T> Batcher<T> {
     async fn wait(&mut self, deadline: Option<Instant>) -> Result<Next<T>, Halt> {
         self.closes_at = self.closes_at.or_else(|| Some(later(Instant::now(), self.timeout?)));
         loop {
-            let is_stuck =
-                |first: &Item<T>| self.mark.is_some() || self.received >= first.origin.position() + self.reach;
             let is_over = self.closes_at.is_some_and(|closes_at| closes_at <= Instant::now());
             if is_over
                 || self.queue.len() >= self.size
-                || self.queue.front().is_some_and(|first| !self.waits() || is_stuck(first))
+                || !self.queue.is_empty() && (!self.waits || self.mark.is_some())
             {
                 let batch = if self.queue.len() > self.size {
                     self.queue.drain(..self.size).collect()

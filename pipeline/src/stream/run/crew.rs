@@ -1,5 +1,6 @@
 //! A task's peers: starting them, their hooks and ticks, and what follows when one fails.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,8 +56,10 @@ enum State {
 pub struct Peer {
     index: usize,
     pub context: Context,
-    /// Its context as it started, and when it next ticks. `None` unless it is owed an `after_task_stop`.
+    /// Its context as it started, and when it next ticks.
     started: Option<(Context, Instant)>,
+    /// The lifecycles that owe it an `after_task_stop`.
+    owed: Range<usize>,
     stage: Stage,
 }
 
@@ -69,7 +72,9 @@ pub enum Stage {
 
 impl Crew {
     pub fn new(task: usize, name: Arc<str>, [least, most]: [usize; 2], policy: Policy, shared: Arc<Shared>) -> Self {
-        let peer = |index| Peer { index, context: Context::new(), started: None, stage: Stage::BetweenBatches }.into();
+        let peer = |index| {
+            Peer { index, context: Context::new(), started: None, owed: 0..0, stage: Stage::BetweenBatches }.into()
+        };
         let states = States { of_peers: vec![State::Down { until: Instant::now() }; most], has_started: false }.into();
         Self {
             context: Context::new().with("task", name.to_string()),
@@ -162,7 +167,7 @@ impl Crew {
             if !self.call(peer, Hook::StartTask).await? {
                 return Ok(State::Down { until: later(Instant::now(), self.shared.config.join_failure_back_off) });
             }
-            peer.started = Some((peer.context.clone(), Instant::now()));
+            peer.owed = 0..self.policy.lifecycles.len();
             self.call(peer, Hook::BeforeTaskStart).await?;
             peer.started = Some((peer.context.clone(), self.next_tick()));
             Ok(State::Up)
@@ -235,10 +240,11 @@ impl Crew {
                 && self.policy.flux != Some(FluxPolicy::Kill)
                 && states.iter().any(|&state| state != State::Gone)
         };
-        let stopped = self.stop_peer(peer).await;
         if !goes_on {
+            // The supervisor stops the peers, where no other failure can cut their hooks short.
             return Err(self.failure(error, origin));
         }
+        let stopped = self.stop_peer(peer).await;
         self.shared.monitor.count(self.task, |counts| counts.lost_peers += 1);
         for error in [error].into_iter().chain(stopped.err()) {
             self.shared.monitor.warn(format!("task `{}` lost a peer: {error}", self.name));
@@ -248,9 +254,9 @@ impl Crew {
 
     /// Every lifecycle gets its hook, whatever the others do.
     async fn stop_peer(&self, peer: &mut Peer) -> Result<(), Error> {
-        let (mut result, was_started) = (Ok(()), peer.started.take().is_some());
-        peer.stage = Stage::BetweenBatches;
-        for lifecycle in self.policy.lifecycles.iter().filter(|_| was_started) {
+        let mut result = Ok(());
+        (peer.stage, peer.started) = (Stage::BetweenBatches, None);
+        while let Some(lifecycle) = peer.owed.next().map(|index| &self.policy.lifecycles[index]) {
             result = result.and(catch_async(lifecycle.call(Hook::AfterTaskStop, &mut peer.context)).await.map(drop));
         }
         result

@@ -49,8 +49,10 @@ pub enum Message<T> {
 
 #[derive(Clone)]
 pub enum Mark {
-    /// This input has no more. The position is the last before the mark.
+    /// This input has no more. The mark has a position of its own, which orders what it causes.
     Drained(Origin),
+    /// Closes the batches before it.
+    Flush,
     Barrier(Barrier),
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::crew::Crew;
 use super::edge::{Barrier, Item, Mark, Origin, Outlet};
-use super::ledger::{Callback, Chunk};
+use super::ledger::{Callback, Chunk, Room};
 use super::replay::{Rerun, RerunSlot};
 use super::{Halt, Shared};
 use crate::Error;
@@ -121,12 +121,17 @@ impl<T: Segment> Feed<T> {
         let mut stopped = std::pin::pin!(shared.stopping.wait());
         while !progress.is_drained {
             let reading = async {
-                let mut batch = Batch::new(shared.ledger.room(self.input).await);
-                self.plugin.read(&mut batch).await.map(|supply| (batch, supply))
+                let Room::For(room) = shared.ledger.room(self.input).await else { return None };
+                let mut batch = Batch::new(room);
+                Some(self.plugin.read(&mut batch).await.map(|supply| (batch, supply)))
             };
             let read = match select(&mut stopped, std::pin::pin!(reading)).await {
                 Either::Left(_) => return Ok(()),
-                Either::Right((read, _)) => read,
+                Either::Right((Some(read), _)) => read,
+                Either::Right((None, _)) => {
+                    shared.sequence.lock().await.mark(Mark::Flush).await;
+                    continue;
+                }
             };
             let (batch, supply) = read.map_err(|error| self.crew.failure(error, None))?;
             (progress.bookmark, progress.is_drained) = (self.plugin.bookmark(), supply == Supply::Drained);
@@ -166,7 +171,11 @@ impl<T: Segment> Feed<T> {
             mouth.advance(frontier).await;
         }
         if progress.is_drained {
-            sequence.mark(Mark::Drained(Origin::new(frontier - 1, *input))).await;
+            sequence.position += 1;
+            sequence.mark(Mark::Drained(Origin::new(frontier, *input))).await;
+            for mouth in &mut sequence.mouths {
+                mouth.advance(frontier + 1).await;
+            }
         }
         Ok(())
     }

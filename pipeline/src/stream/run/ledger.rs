@@ -32,6 +32,8 @@ pub struct Account {
     pub is_stored: bool,
     pub is_drained: bool,
     pub read: u64,
+    /// How much it had read when it last stalled.
+    pub stalled_at: Option<u64>,
     pub pending: VecDeque<Chunk>,
 }
 
@@ -49,8 +51,18 @@ pub struct Chunk {
 #[derive(Clone, Copy)]
 struct Standing {
     done: u64,
-    /// The size of chunk that suits it.
+    /// Where its last batch ended. A stretch without any says that chunks of that length are safe.
+    worked_to: u64,
+    /// The size of chunk that suited that batch.
     wish: usize,
+    is_working: bool,
+}
+
+/// What an input may do.
+pub enum Room {
+    For(usize),
+    /// All that it may have pending waits in batches that cannot fill.
+    Stalled,
 }
 
 /// How one batch went.
@@ -68,7 +80,7 @@ const CHUNK_TIME: Duration = Duration::from_millis(20);
 
 impl Ledger {
     pub fn new(inputs: Vec<Account>, tasks: usize, most_peers: usize) -> Self {
-        let tasks = vec![Standing { done: 0, wish: usize::MAX }; tasks];
+        let tasks = vec![Standing { done: 0, worked_to: 0, wish: usize::MAX, is_working: false }; tasks];
         Self { books: Books { inputs, tasks, done: 0, proven: most_peers }.into(), changed: Notify::new() }
     }
 
@@ -82,9 +94,8 @@ impl Ledger {
         }
     }
 
-    /// Waits until the input may read, and says how much.
-    pub async fn room(&self, input: usize) -> usize {
-        self.until(|books| Some(books.room(input)).filter(|&room| room > 0)).await
+    pub async fn room(&self, input: usize) -> Room {
+        self.until(|books| books.room(input)).await
     }
 
     pub fn enter(&self, input: usize, chunk: Chunk, is_drained: bool) {
@@ -94,15 +105,23 @@ impl Ledger {
         self.changed.notify_waiters();
     }
 
+    pub fn begin_batch(&self, task: usize) {
+        lock(&self.books).tasks[task].is_working = true;
+    }
+
     /// A task has written all that came of the positions before the frontier.
     pub fn advance(&self, task: usize, frontier: u64, effort: Option<Effort>) {
         let mut books = lock(&self.books);
-        books.tasks[task] = Standing { done: frontier, wish: effort.map_or(books.tasks[task].wish, Effort::wish) };
-        let done = books.tasks.iter().map(|task| task.done).min().unwrap_or(0);
-        if done > books.done {
-            books.done = done;
-            self.changed.notify_waiters();
-        }
+        let own = &mut books.tasks[task];
+        (own.worked_to, own.wish) = effort.map_or((own.worked_to, own.wish), |effort| (frontier, effort.wish()));
+        (own.done, own.is_working) = (frontier, false);
+        books.done = books.tasks.iter().map(|task| task.done).min().unwrap_or(0);
+        self.changed.notify_waiters();
+    }
+
+    /// Every task is done with the positions before this.
+    pub fn done(&self) -> u64 {
+        lock(&self.books).done
     }
 
     /// Waits until the input's oldest chunk is done, and gives its segments' numbers. `None` if it will have no more.
@@ -143,7 +162,7 @@ impl Ledger {
 }
 
 impl Books {
-    fn room(&self, input: usize) -> usize {
+    fn room(&mut self, input: usize) -> Option<Room> {
         let own = &self.inputs[input];
         let rivals = self
             .inputs
@@ -157,8 +176,14 @@ impl Books {
         };
         let settled = |oldest: &Chunk| oldest.before + self.done.saturating_sub(oldest.start).min(oldest.len as u64);
         let pending = own.pending.front().map_or(0, |oldest| own.read - settled(oldest)) as usize;
-        let pace = self.tasks.iter().map(|task| task.wish).fold(self.proven.saturating_mul(2), usize::min);
-        own.max_pending.saturating_sub(pending).min(own.chunk).min(pace).min(turn)
+        if pending >= own.max_pending {
+            let read = Some(own.read);
+            let is_stalled = own.stalled_at != read && !self.tasks.iter().any(|task| task.is_working);
+            return is_stalled.then(|| self.inputs[input].stalled_at = read).map(|()| Room::Stalled);
+        }
+        let wishes = self.tasks.iter().map(|task| task.wish.max((task.done - task.worked_to) as usize));
+        let pace = wishes.fold(self.proven.saturating_mul(2), usize::min);
+        (turn > 0).then_some(Room::For((own.max_pending - pending).min(own.chunk).min(pace).min(turn)))
     }
 }
 

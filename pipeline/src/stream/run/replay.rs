@@ -11,6 +11,7 @@ use super::worker::Worker;
 use super::{Halt, Item, Origin};
 use crate::Error;
 use crate::core::error::catch;
+use crate::core::lock;
 use crate::stream::Segment;
 use crate::stream::lifecycle::Hook;
 use crate::stream::route::Routed;
@@ -28,6 +29,9 @@ pub type RerunSlot<T> = Arc<OnceLock<Arc<dyn Rerun<T>>>>;
 /// again; a replay then starts at this task.
 pub type Upstream<T> = Vec<RerunSlot<T>>;
 
+/// The segments that replays have worked out again, each with its index in the batch.
+pub type Replaced<T> = Vec<(usize, Item<T>)>;
+
 impl<I: Segment, O: Segment> Worker<I, O> {
     /// Gives the segments that are to be tried again, and rejects those that have been too often.
     pub async fn prepare_replays(&self, harvest: &mut Harvest<I, O>) -> Result<Vec<Attempt<I>>, Halt> {
@@ -41,11 +45,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
                 if attempt.replays == input.rules.max_replays {
                     let cause =
                         if let Setback::Failed(cause) = &cause { cause } else { "a flow condition asks for another" };
-                    self.reject(
-                        &attempt.item,
-                        format!("it has had its {} replays, and {cause}", attempt.replays),
-                        harvest,
-                    )?;
+                    self.reject(&attempt, format!("it has had its {} replays, and {cause}", attempt.replays), harvest)?;
                     continue 'attempts;
                 }
                 attempt.replays += 1;
@@ -55,7 +55,10 @@ impl<I: Segment, O: Segment> Worker<I, O> {
                 }
                 if is_from_the_start && !self.upstream.is_empty() {
                     match self.segments_of(origin).await?.map(|all| all.into_iter().nth(attempt.ordinal)) {
-                        Ok(Some(again)) => attempt.item.value = again,
+                        Ok(Some(again)) => {
+                            attempt.item.value = again;
+                            harvest.replaced.push((attempt.index as usize, attempt.item.clone()));
+                        }
                         Ok(None) => {
                             harvest.counts.filtered += 1;
                             continue 'attempts;
@@ -107,7 +110,11 @@ impl<I: Segment, O: Segment> Rerun<O> for Worker<I, O> {
                 Ok(segments) => (segments, Vec::new()),
                 Err(error) => return Ok(Err(error)),
             };
-            for value in segments {
+            for (ordinal, value) in segments.into_iter().enumerate() {
+                if lock(&self.rejected).contains(&(origin, ordinal)) {
+                    continue;
+                }
+
                 match self.outputs_of(Item { origin, value }, target).await? {
                     Ok(outputs) => all.extend(outputs),
                     Err(error) => return Ok(Err(error)),

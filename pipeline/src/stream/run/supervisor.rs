@@ -9,7 +9,7 @@ use futures_util::future::{BoxFuture, Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -93,8 +93,13 @@ impl Supervisor {
         let (halts, mut halted) = mpsc::unbounded_channel();
         let [(reading, mut readers), (acknowledging, mut acknowledgers)] = [(); 2].map(|()| mpsc::channel(1));
         let tickers = self.crews.iter().map(|crew| (crew.task, Box::pin(crew.clone().tick()) as Job)).collect();
+        let may_read = Arc::new(SetOnce::new());
+        let gated = jobs.readers.into_iter().map(|(task, reader)| {
+            let may_read = may_read.clone();
+            (task, async move { *may_read.wait().await }.then(|()| reader).boxed())
+        });
         let kinds = [
-            (jobs.readers, Some(reading)),
+            (gated.collect(), Some(reading)),
             (jobs.acknowledgers, Some(acknowledging)),
             (jobs.runners, None),
             (tickers, None),
@@ -122,10 +127,11 @@ impl Supervisor {
             }
         };
 
-        let result = match select(pin!(self.oversee(&mut readers, &mut acknowledgers)), pin!(interrupted)).await {
-            Either::Left((result, _)) => result,
-            Either::Right((halt, _)) => Err(halt),
-        };
+        let result =
+            match select(pin!(self.oversee(&may_read, &mut readers, &mut acknowledgers)), pin!(interrupted)).await {
+                Either::Left((result, _)) => result,
+                Either::Right((halt, _)) => Err(halt),
+            };
         work.shutdown().await;
         let mut stopped = Ok(());
         for crew in &self.crews {
@@ -140,9 +146,15 @@ impl Supervisor {
     /// The channels close when all of their kind have finished.
     async fn oversee(
         &mut self,
+        may_read: &SetOnce<()>,
         readers: &mut mpsc::Receiver<()>,
         acknowledgers: &mut mpsc::Receiver<()>,
     ) -> Result<Ending, Halt> {
+        if self.shared.is_resumed {
+            // An output that is new has no bookmark to go back to yet.
+            self.cut(false).await?;
+        }
+        let _ = may_read.set(());
         let mut next = Instant::now() + CHECKPOINT_INTERVAL;
         while timeout_at(next, readers.recv()).await.is_err() {
             next = Instant::now() + CHECKPOINT_INTERVAL;

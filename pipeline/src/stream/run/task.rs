@@ -87,6 +87,7 @@ impl<I: Segment, O: Segment> Runner<I, O> {
                         .map_err(failed)?;
                     self.settle(origin, false).await?;
                 }
+                Next::Mark(Mark::Flush) => self.forward(Mark::Flush).await,
                 Next::Mark(Mark::Drained(origin)) => self.drain(origin).await?,
                 Next::Mark(Mark::Barrier(barrier)) => {
                     self.report(&barrier).await.map_err(failed)?;
@@ -101,6 +102,7 @@ impl<I: Segment, O: Segment> Runner<I, O> {
     async fn take(&mut self, mut batch: Vec<Item<I>>, frontier: u64) -> Result<(), Halt> {
         let (crew, started, received) = (self.crew(), Instant::now(), batch.len());
         let failed = |(origin, error): Failure| crew.failure(error, origin);
+        crew.shared.ledger.begin_batch(crew.task);
         crew.bring_all(Stage::BetweenBatches, Stage::Working).await?;
 
         let mut unjoinable = Vec::new();
@@ -109,12 +111,13 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         }
         self.windows.iter_mut().try_for_each(|windows| windows.read_groups(&batch)).map_err(failed)?;
         let ordinal = self.note_origins(&batch);
-        let mut made = self.worker.process(batch, ordinal).await?;
+        let (mut made, replaced) = self.worker.process(batch, ordinal).await?;
         made.counts.received += received as u64;
         for (Item { origin, value }, reason) in unjoinable {
             made.rejected.push(crew.reject(Some(origin), described(&value), reason)?);
         }
         if let Some(windows) = &mut self.windows {
+            replaced.iter().try_for_each(|(index, item)| windows.read_group_again(*index, item)).map_err(failed)?;
             let context = if crew.has_hooks() { crew.any(0).await?.context.clone() } else { crew.context.clone() };
             let refused = windows.take(&made, &context).await.map_err(failed)?;
             for (item, reason) in made.remove(refused) {
@@ -148,13 +151,30 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         if self.is_sink {
             made.counts.written += std::mem::take(&mut made.counts.filtered);
         }
-        let (Some(plugin), false) = (&mut self.plugin, made.items.is_empty()) else { return Ok(()) };
-        let (crew, segments) = (&self.worker.crew, Vec::from_iter(made.items.drain(..).map(|item| item.value)));
-        while let Err(error) = catch_async(plugin.write(&segments)).await {
+        let (Some(plugin), Some(first)) = (&mut self.plugin, made.items.first()) else { return Ok(()) };
+        let crew = &self.worker.crew;
+        let most_replays = crew.shared.inputs[first.origin.input()].rules.max_replays;
+        let (origins, segments): (Vec<_>, Vec<_>) = made.items.drain(..).map(|item| (item.origin, item.value)).unzip();
+        for _ in 0..most_replays.max(1) {
+            let Err(error) = catch_async(plugin.write(&segments)).await else {
+                made.counts.written += segments.len() as u64;
+                return Ok(());
+            };
             crew.lose(&mut *crew.any(0).await?, error, None).await?;
             crew.muster().await?;
+            made.counts.replayed += segments.len() as u64;
         }
-        made.counts.written += segments.len() as u64;
+        // One at a time, so that a segment that cannot be written takes no other with it.
+        for (origin, segment) in origins.into_iter().zip(segments.chunks(1)) {
+            match catch_async(plugin.write(segment)).await {
+                Ok(()) => made.counts.written += 1,
+                Err(error) => {
+                    let reason = format!("it has had its {most_replays} replays, and {error}");
+                    made.rejected.push(crew.reject(Some(origin), described(&segment[0]), reason)?);
+                    made.counts.emitted -= 1;
+                }
+            }
+        }
         Ok(())
     }
 

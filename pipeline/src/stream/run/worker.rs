@@ -1,8 +1,9 @@
 //! Shares a batch out among a task's peers, and puts what they make of it back in order.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
@@ -10,8 +11,8 @@ use tokio::task::JoinSet;
 
 use super::attempts::{Attempt, Harvest};
 use super::crew::Crew;
-use super::replay::Upstream;
-use super::{Halt, Item};
+use super::replay::{Replaced, Upstream};
+use super::{Halt, Item, Origin};
 use crate::Error;
 use crate::core::error::catch;
 use crate::stream::function::{Applied, Call, Function};
@@ -33,6 +34,8 @@ pub struct Worker<I, O> {
     pub wants_sources: bool,
     /// How long its function last took for a segment.
     pub nanos_each: AtomicU64,
+    /// The origins and ordinals of the pending segments that it has rejected, which a replay must leave out too.
+    pub rejected: Mutex<BTreeSet<(Origin, usize)>>,
 }
 
 /// A batch's outputs, in the order of its segments.
@@ -82,12 +85,16 @@ impl<O> Made<O> {
 
 impl<I: Segment, O: Segment> Worker<I, O> {
     /// `ordinal` is how many segments of the first one's origin came before the batch.
-    pub async fn process(self: &Arc<Self>, batch: Vec<Item<I>>, ordinal: usize) -> Result<Made<O>, Halt> {
+    pub async fn process(
+        self: &Arc<Self>,
+        batch: Vec<Item<I>>,
+        ordinal: usize,
+    ) -> Result<(Made<O>, Replaced<I>), Halt> {
         let can_go_wrong = self.requeues.is_some() || self.crew.policy.restarts_if.is_some() || !self.router.is_empty();
         match &self.function {
             _ if can_go_wrong || self.bulk.is_some() => self.one_by_one(batch, ordinal).await,
-            Function::Same(same) => Ok(Made::of(same(batch), None)),
-            Function::Plain(_) => self.all_at_once(batch).await,
+            Function::Same(same) => Ok((Made::of(same(batch), None), Vec::new())),
+            Function::Plain(_) => Ok((self.all_at_once(batch).await?, Vec::new())),
             Function::Call(_) => self.one_by_one(batch, ordinal).await,
         }
     }
@@ -197,7 +204,11 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         Ok(Applied { items, sources: Some(sources), filtered: filtered.into_iter().sum() })
     }
 
-    async fn one_by_one(self: &Arc<Self>, batch: Vec<Item<I>>, mut ordinal: usize) -> Result<Made<O>, Halt> {
+    async fn one_by_one(
+        self: &Arc<Self>,
+        batch: Vec<Item<I>>,
+        mut ordinal: usize,
+    ) -> Result<(Made<O>, Replaced<I>), Halt> {
         let mut previous = None;
         let attempts = (0..).zip(batch).map(|(index, item)| {
             ordinal = match previous.replace(item.origin) {
@@ -223,6 +234,6 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         all.rejected.sort_by_key(|rejected| rejected.origin);
         let verdicts = all.outputs.iter().filter_map(|&(_, verdict, _)| verdict).collect();
         let (sources, items) = all.outputs.into_iter().map(|(index, _, item)| (index, item)).unzip();
-        Ok(Made { items, sources: Some(sources), verdicts, rejected: all.rejected, counts: all.counts })
+        Ok((Made { items, sources: Some(sources), verdicts, rejected: all.rejected, counts: all.counts }, all.replaced))
     }
 }

@@ -14,14 +14,16 @@ use crate::stream::Key;
 pub(super) struct Expiring<K, V> {
     /// Each with the time when it came.
     table: Table<K, (Time, V)>,
-    ttl: Option<Duration>,
+    pub ttl: Option<Duration>,
+    /// Time while the workflow was down must not count, so the ttl starts again here.
+    resumed_at: Time,
     /// Empty without a ttl.
     by_age: BTreeSet<(Time, Slot)>,
 }
 
 impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
-    pub fn new(ttl: Option<Duration>) -> Self {
-        Self { table: Table::default(), ttl, by_age: BTreeSet::new() }
+    pub fn new() -> Self {
+        Self { table: Table::default(), ttl: None, resumed_at: Time::default(), by_age: BTreeSet::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -49,7 +51,7 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
     }
 
     pub fn next_expiry(&self) -> Option<Time> {
-        Some(self.by_age.first()?.0 + self.ttl?)
+        Some(self.by_age.first()?.0.max(self.resumed_at) + self.ttl?)
     }
 
     pub fn pop_expired(&mut self, now: Time) -> Option<V> {
@@ -68,6 +70,7 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
 
     pub fn restore(&mut self, name: &str, restored: &mut Restored) -> Result<(), Error> {
         self.table.restore(name, restored)?;
+        self.resumed_at = Time::now();
         self.by_age =
             self.table.iter().filter(|_| self.ttl.is_some()).map(|(slot, _, (came, _))| (*came, slot)).collect();
         Ok(())

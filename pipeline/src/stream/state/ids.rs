@@ -10,6 +10,7 @@ use crate::records::Time;
 use crate::stream::{Counts, Key};
 
 pub trait Ids<T>: Send {
+    fn set_ttl(&mut self, ttl: Option<Duration>);
     /// Notes its id. An error rejects it.
     fn is_first(&mut self, segment: &T) -> Result<bool, String>;
     /// Comes before each batch.
@@ -27,8 +28,8 @@ pub struct SeenIds<F, K> {
 }
 
 impl<F, K: Key> SeenIds<F, K> {
-    pub fn new(id_of: F, ttl: Option<Duration>) -> Self {
-        Self { id_of, seen: Expiring::new(ttl), now: Time::default(), repeats: 0 }
+    pub fn new(id_of: F) -> Self {
+        Self { id_of, seen: Expiring::new(), now: Time::default(), repeats: 0 }
     }
 }
 
@@ -46,6 +47,10 @@ impl<T, K: Key, F: Fn(&T) -> Result<K, String> + Send> Ids<T> for SeenIds<F, K> 
     fn forget_expired(&mut self) {
         self.now = Time::now();
         while self.seen.pop_expired(self.now).is_some() {}
+    }
+
+    fn set_ttl(&mut self, ttl: Option<Duration>) {
+        self.seen.ttl = ttl;
     }
 
     fn count(&mut self, counts: &mut Counts) {

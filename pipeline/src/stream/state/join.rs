@@ -16,6 +16,7 @@ use crate::stream::{Counts, Key, Segment};
 type Unjoinable<T> = Vec<(Item<T>, String)>;
 
 pub trait Join<T>: Send {
+    fn set_ttl(&mut self, ttl: Option<Duration>);
     /// Gives the pairs that the batch completes, and what it rejects.
     fn pair(&mut self, batch: Vec<Item<T>>) -> (Vec<Item<T>>, Unjoinable<T>);
     fn next_expiry(&self) -> Option<Time>;
@@ -35,8 +36,8 @@ pub struct Pairs<T, K, F, M> {
 }
 
 impl<T: Segment + DeserializeOwned, K: Key, F, M> Pairs<T, K, F, M> {
-    pub fn new(key_of: F, merge: M, ttl: Option<Duration>) -> Self {
-        Self { key_of, merge, held: Expiring::new(ttl), pairs: 0 }
+    pub fn new(key_of: F, merge: M) -> Self {
+        Self { key_of, merge, held: Expiring::new(), pairs: 0 }
     }
 }
 
@@ -70,6 +71,10 @@ where
             if is_end { self.held.remove_all() } else { std::iter::from_fn(|| self.held.pop_expired(now)).collect() };
         unmatched.sort_by_key(|&(position, _)| position);
         unmatched.into_iter().map(|(_, segment)| segment).collect()
+    }
+
+    fn set_ttl(&mut self, ttl: Option<Duration>) {
+        self.held.ttl = ttl;
     }
 
     fn count(&mut self, counts: &mut Counts) {

@@ -8,19 +8,23 @@ use super::Point;
 use super::rules::{Rules, Wait};
 use crate::stream::state::Slot;
 
-/// The greatest key so far. Of several inputs, the least advanced one that is not drained counts.
+/// The inputs that advance a watermark together.
+pub(in crate::stream) type Source = Vec<usize>;
+
+/// The greatest key so far. Of several sources, the least advanced one that is not drained counts.
 pub(super) struct Progress {
     pub greatest: Point,
     /// By input. `MAX` for one that is drained or does not lead here.
     pub by_input: Vec<Point>,
     pub has_several: bool,
+    sources: Vec<Source>,
 }
 
 impl Progress {
-    pub fn new(inputs: &[usize]) -> Self {
-        let mut by_input = vec![Point::MAX; inputs.iter().max().map_or(0, |last| last + 1)];
-        inputs.iter().for_each(|&input| by_input[input] = Point::MIN);
-        Self { greatest: Point::MIN, by_input, has_several: inputs.len() > 1 }
+    pub fn new(sources: &[Source]) -> Self {
+        let mut by_input = vec![Point::MAX; sources.iter().flatten().max().map_or(0, |last| last + 1)];
+        sources.iter().flatten().for_each(|&input| by_input[input] = Point::MIN);
+        Self { greatest: Point::MIN, by_input, has_several: sources.len() > 1, sources: sources.into() }
     }
 
     #[inline(always)]
@@ -33,16 +37,27 @@ impl Progress {
     }
 
     pub fn drain(&mut self, input: usize) {
-        self.advance_among_several(input, Point::MAX);
+        if self.has_several {
+            self.by_input[input] = Point::MAX;
+            self.take_least();
+        }
     }
 
     #[inline(never)]
     fn advance_among_several(&mut self, input: usize, key: Point) {
-        if let Some(greatest) = self.by_input.get_mut(input).filter(|greatest| key > **greatest) {
-            *greatest = key;
-            let least = self.by_input.iter().copied().min().filter(|&least| least < Point::MAX);
-            self.greatest = least.unwrap_or(self.greatest);
+        let mut has_advanced = false;
+        for &input in self.sources.iter().find(|source| source.contains(&input)).into_iter().flatten() {
+            has_advanced |= key > self.by_input[input];
+            self.by_input[input] = self.by_input[input].max(key);
         }
+        if has_advanced {
+            self.take_least();
+        }
+    }
+
+    fn take_least(&mut self) {
+        let least = self.by_input.iter().copied().min().filter(|&least| least < Point::MAX);
+        self.greatest = self.greatest.max(least.unwrap_or(Point::MIN));
     }
 }
 
@@ -50,6 +65,9 @@ impl Progress {
 pub(super) struct Agenda {
     entries: BTreeMap<Point, SmallVec<[Entry; 1]>>,
     pub first_due: Point,
+    len: usize,
+    /// Past this, most entries may be for extents that are gone.
+    pub limit: usize,
 }
 
 pub(super) struct Entry {
@@ -60,7 +78,7 @@ pub(super) struct Entry {
 
 impl Default for Agenda {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), first_due: Point::MAX }
+        Self { entries: BTreeMap::new(), first_due: Point::MAX, len: 0, limit: 1 << 14 }
     }
 }
 
@@ -71,7 +89,11 @@ impl Agenda {
             Some(last) => last.into_mut().push(entry),
             None => self.entries.entry(due).or_default().push(entry),
         }
-        self.first_due = self.first_due.min(due);
+        (self.first_due, self.len) = (self.first_due.min(due), self.len + 1);
+    }
+
+    pub fn is_bloated(&self) -> bool {
+        self.len > self.limit
     }
 
     /// Enters an extent for the triggers that have a bit in `dirtied`, and if it is new, for its expiry.
@@ -88,6 +110,7 @@ impl Agenda {
     pub fn pop(&mut self, greatest: Point) -> Option<(Point, SmallVec<[Entry; 1]>)> {
         let first = self.entries.first_entry().filter(|first| *first.key() <= greatest)?.remove_entry();
         self.first_due = self.entries.first_key_value().map_or(Point::MAX, |(due, _)| *due);
+        self.len -= first.1.len();
         Some(first)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use std::collections::VecDeque;
+
 use serde::de::DeserializeOwned;
 
 use super::amount::{Amount, Numeric};
@@ -51,8 +53,46 @@ pub fn count<T: 'static>() -> impl Aggregation<T, Output = u64> {
 
 /// The segments, in the order of their arrival.
 pub fn conj<T: Segment + DeserializeOwned>() -> impl Aggregation<T, Output = Vec<T>> {
-    let push = |all: &mut Vec<T>, segment: &T| all.push(segment.clone());
-    fold(Vec::new(), push).merging(|all, more| all.extend(more)).named("conj")
+    Conj
+}
+
+struct Conj;
+
+impl<T: Segment + DeserializeOwned> Aggregation<T> for Conj {
+    type State = VecDeque<T>;
+    type Output = Vec<T>;
+
+    fn name(&self) -> String {
+        "conj".into()
+    }
+
+    fn start(&self) -> VecDeque<T> {
+        VecDeque::new()
+    }
+
+    fn add(&self, all: &mut VecDeque<T>, segment: &T) -> Result<(), Error> {
+        all.push_back(segment.clone());
+        Ok(())
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    /// It moves the shorter, or input that comes newest first would take quadratic time.
+    fn merge(&self, earlier: &mut VecDeque<T>, mut later: VecDeque<T>) -> Result<(), Error> {
+        if later.len() > earlier.len() {
+            earlier.drain(..).rev().for_each(|segment| later.push_front(segment));
+            *earlier = later;
+        } else {
+            earlier.append(&mut later);
+        }
+        Ok(())
+    }
+
+    fn output(&self, all: &VecDeque<T>) -> Vec<T> {
+        all.iter().cloned().collect()
+    }
 }
 
 /// A state that starts as a clone of `start`, and that `add` changes for each segment.

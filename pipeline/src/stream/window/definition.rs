@@ -120,6 +120,8 @@ impl<T: 'static> Window<T> {
 pub struct Trigger<T> {
     pub(in crate::stream) outline: TriggerOutline,
     pub(super) punctuates: Option<Punctuates<T>>,
+    /// If not, one test serves all extents.
+    pub(super) reads_bounds: bool,
 }
 
 #[derive(Clone)]
@@ -182,20 +184,21 @@ impl<T> Trigger<T> {
     /// After each segment, fires the extents of its group for which the test holds.
     #[track_caller]
     pub fn punctuation(test: impl Fn(&Punctuation<'_, T>) -> bool + Send + Sync + 'static) -> Self {
-        Self::try_punctuation(move |punctuation| Ok(test(punctuation)))
+        Self::try_punctuation(true, move |punctuation| Ok(test(punctuation)))
     }
 
     #[track_caller]
     pub(in crate::stream) fn try_punctuation(
+        reads_bounds: bool,
         test: impl Fn(&Punctuation<'_, T>) -> Result<bool, Error> + Send + Sync + 'static,
     ) -> Self {
-        Self { punctuates: Some(Arc::new(test)), ..Self::new(On::Punctuation) }
+        Self { punctuates: Some(Arc::new(test)), reads_bounds, ..Self::new(On::Punctuation) }
     }
 
     #[track_caller]
     fn new(on: On) -> Self {
         let outline = TriggerOutline { place: Place::caller(), on, delay: None, discards: false, fires_all: false };
-        Self { outline, punctuates: None }
+        Self { outline, punctuates: None, reads_bounds: false }
     }
 
     /// Holds its watermark back by this much, to wait for stragglers.

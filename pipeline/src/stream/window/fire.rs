@@ -225,6 +225,8 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
                     let test = self.outputs[index].trigger.punctuates.as_ref();
                     if test.map_or(Ok(false), |test| test(&Punctuation { segment, lower, upper, context }))? {
                         chosen.push(id);
+                    } else if !self.outputs[index].trigger.reads_bounds {
+                        break;
                     }
                 }
             }

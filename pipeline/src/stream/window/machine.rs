@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::agenda::{Agenda, Progress};
+use super::agenda::{Agenda, Progress, Source};
 use super::definition::{KeyOf, WindowOutline};
 use super::extents::{Extent, Extents};
 use super::fire::{Arrival, Output, Ready, Sweep};
@@ -33,6 +33,7 @@ pub(super) struct Machine<T, K, A: Aggregation<T>> {
     span: Span,
     births: u64,
     pub late: u64,
+    pub missed: u64,
     /// The extents to be looked at before anything else happens, why, and on whose account.
     pub ready: VecDeque<Ready>,
     pub sweep: Sweep,
@@ -59,7 +60,7 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         key: KeyOf<T>,
         aggregation: A,
         triggers: Vec<Trigger<T>>,
-        inputs: &[usize],
+        sources: &[Source],
     ) -> Self {
         Self {
             id: outline.id.clone(),
@@ -70,11 +71,12 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             rules: Rules::of(outline),
             outputs: triggers.into_iter().map(Output::new).collect(),
             groups: Table::default(),
-            progress: Progress::new(inputs),
+            progress: Progress::new(sources),
             agenda: Agenda::default(),
             span: Span::default(),
             births: 0,
             late: 0,
+            missed: 0,
             ready: VecDeque::new(),
             sweep: Sweep::Watermark,
             origin: Origin::default(),
@@ -84,6 +86,9 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
 
     pub fn read_keys(&mut self, items: &[Item<T>]) {
         self.key.of_all(items, &mut self.keys);
+        if self.agenda.is_bloated() {
+            self.plan_afresh();
+        }
     }
 
     /// Looks up the groups of these segments ahead of time.
@@ -161,7 +166,9 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             Layout::Grid { origin, range, slide } => {
                 let mut upper = self.span.first;
                 loop {
-                    if !self.rules.is_freed(upper, self.progress.greatest) {
+                    if self.rules.is_freed(upper, self.progress.greatest) {
+                        self.missed += 1;
+                    } else {
                         self.enter(slot, [upper, origin.max(upper - range)], &item.value)?;
                     }
                     if upper >= self.span.last {
@@ -246,12 +253,18 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             (self.progress.greatest, self.progress.by_input, self.births) = saved;
         }
         self.groups.restore(&format!("groups {}", self.id), restored)?;
+        self.plan_afresh();
+        Ok(())
+    }
+
+    fn plan_afresh(&mut self) {
+        self.agenda = Agenda::default();
         for (slot, _, group) in self.groups.iter() {
             for (id, extent) in group.extents.iter() {
                 self.agenda.plan(&self.rules, slot, [id, extent.other_bound], extent.dirty, true);
+                self.agenda.limit += 4 * (self.rules.triggers.len() + 1);
             }
         }
-        Ok(())
     }
 }
 

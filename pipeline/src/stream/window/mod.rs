@@ -13,6 +13,7 @@ mod rules;
 mod stage;
 mod watch;
 
+pub(super) use agenda::Source;
 pub use aggregation::Aggregation;
 pub use amount::Amount;
 pub(super) use definition::WindowOutline;

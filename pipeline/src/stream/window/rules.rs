@@ -18,7 +18,7 @@ pub(super) struct Rules {
     pub triggers: Vec<Rule>,
     /// A bit for each trigger.
     pub all_dirty: u32,
-    /// How long after an extent closes a segment for it is late, if any trigger goes by the watermark.
+    /// How long after an extent closes a segment for it is late, if extents close.
     pub late_after: Option<Point>,
     /// How long after it closes it is freed.
     pub freed_after: Option<Point>,
@@ -87,7 +87,8 @@ impl Rules {
         Self {
             layout,
             all_dirty: u32::MAX >> (32 - triggers.len()),
-            late_after: by_watermark.map(|rule| rule.delay).min().filter(|_| layout != Layout::Global),
+            late_after: (layout != Layout::Global)
+                .then(|| by_watermark.map(|rule| rule.delay).min().unwrap_or_default()),
             freed_after: outline
                 .allowed_lateness
                 .map(|lateness| lateness.length() + longest_delay)

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::Aggregation;
+use super::agenda::Source;
 use super::definition::WindowOutline;
 use super::watch::{Grouped, Unstarted, Watch};
 use crate::core::lock;
@@ -20,12 +21,14 @@ use crate::{Context, Error};
 
 pub(in crate::stream) type Failure = (Option<Origin>, Error);
 type KeysOf<I, K> = Box<dyn Fn(&[Item<I>], &mut Vec<K>) -> Result<(), Failure> + Send>;
-type Start<O, K> = Box<dyn FnOnce(&WindowOutline, &[usize], usize) -> Option<Box<dyn Watch<O, K>>> + Send>;
+type Start<O, K> = Box<dyn FnOnce(&WindowOutline, &[Source], usize) -> Option<Box<dyn Watch<O, K>>> + Send>;
 
 /// A task's windows, with the type of its groups erased.
 pub(in crate::stream) trait Windows<I, O>: Send {
     /// Notes the groups of a batch, before the function takes it.
     fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), Failure>;
+    /// A replay has changed the segment at this index of that batch.
+    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), Failure>;
     /// Gives the index of each output that it rejects, and why.
     fn take<'a>(
         &'a mut self,
@@ -64,19 +67,20 @@ impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
     }
 
     pub fn add<A: Aggregation<O>>(&mut self, window: Arc<Mutex<Option<Unstarted<O, K, A>>>>) {
-        self.windows
-            .push(Box::new(move |outline, inputs, parcel| Some(lock(&window).take()?.start(outline, inputs, parcel))));
+        self.windows.push(Box::new(move |outline, sources, parcel| {
+            Some(lock(&window).take()?.start(outline, sources, parcel))
+        }));
     }
 
     pub fn start(
         self,
         outlines: &[WindowOutline],
         ids: Option<Box<dyn Ids<O>>>,
-        inputs: &[usize],
+        sources: &[Source],
         parcel: usize,
     ) -> Box<dyn Windows<I, O>> {
         let windows =
-            self.windows.into_iter().zip(outlines).filter_map(|(start, outline)| start(outline, inputs, parcel));
+            self.windows.into_iter().zip(outlines).filter_map(|(start, outline)| start(outline, sources, parcel));
         Box::new(Stage { keys_of: self.keys_of, keys: Vec::new(), windows: windows.collect(), ids })
     }
 }
@@ -118,6 +122,12 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
     fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), Failure> {
         self.keys.clear();
         (self.keys_of)(batch, &mut self.keys)
+    }
+
+    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), Failure> {
+        (self.keys_of)(std::slice::from_ref(item), &mut self.keys)?;
+        self.keys.swap_remove(index);
+        Ok(())
     }
 
     fn take<'a>(

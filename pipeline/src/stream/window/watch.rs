@@ -5,6 +5,7 @@ use std::mem;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
+use super::agenda::Source;
 use super::definition::{KeyOf, On, WindowOutline};
 use super::fire::{BUFFERED, Sweep};
 use super::machine::Machine;
@@ -65,13 +66,13 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Unstarted<T, K, A> {
         Self { key: window.key, aggregation, triggers: Vec::new(), ports: Vec::new() }
     }
 
-    pub(super) fn start(self, outline: &WindowOutline, inputs: &[usize], parcel: usize) -> Box<dyn Watch<T, K>> {
+    pub(super) fn start(self, outline: &WindowOutline, sources: &[Source], parcel: usize) -> Box<dyn Watch<T, K>> {
         let timers = outline.triggers.iter().enumerate().filter_map(|(index, trigger)| match trigger.on {
             On::Timer(period) => Some(Timer { index, period, due: later(Instant::now(), period) }),
             _ => None,
         });
         Box::new(Watching {
-            machine: Machine::new(outline, self.key, self.aggregation, self.triggers, inputs),
+            machine: Machine::new(outline, self.key, self.aggregation, self.triggers, sources),
             outlets: self.ports.iter().map(|port| port.open(parcel)).collect(),
             timers: timers.collect(),
             skipped: 0,
@@ -200,6 +201,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
         counts.fired += mem::take(&mut self.fired);
         counts.nulls += mem::take(&mut self.skipped);
         counts.late += mem::take(&mut self.machine.late);
+        counts.missed += mem::take(&mut self.machine.missed);
         counts.groups += self.machine.groups.len() as u64;
         counts.watermark = counts.watermark.into_iter().chain(self.machine.watermark()).min();
     }
