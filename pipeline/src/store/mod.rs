@@ -1,5 +1,7 @@
 //! Connections to SQLite and Redis, and what all stored formats have in common.
 
+#![cfg_attr(not(feature = "jobs"), allow(dead_code, reason = "some of it serves only jobs"))]
+
 mod error;
 #[cfg(feature = "redis")]
 pub mod redis;

@@ -94,7 +94,7 @@ impl TimeSpelling {
     }
 
     /// A warning, if times that all lie in this range were probably not meant as epoch milliseconds.
-    #[cfg(feature = "cli")]
+    #[cfg(feature = "stream")]
     pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
         let all_in = |least, most| least <= earliest.0 && latest.0 <= most;
         let cause = match self {

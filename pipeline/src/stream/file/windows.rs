@@ -1,5 +1,7 @@
 //! The windows and triggers of a workflow file.
 
+use std::sync::Once;
+
 use super::Registry;
 use super::adapt::encode;
 use super::conditions::Uses;
@@ -169,9 +171,17 @@ impl Loader<'_> {
             unit: entry.get("time-unit").text().and_then(|unit| unit.parse().ok()),
         };
         let is_time = sizes[0].is_duration || spelling.format.is_some() || spelling.unit.is_some();
+        let (monitor, first, name) = (self.flow.monitor(), Once::new(), id.to_owned());
         let point = move |value: &Value| match value {
             Value::Number(number) if !is_time => number.point(),
-            value => spelling.read(value).map_err(|error| as_keys(&error.to_string()))?.point(),
+            value => {
+                let time = spelling.read(value).map_err(|error| as_keys(&error.to_string()))?;
+                first.call_once(|| {
+                    let doubt = spelling.doubt([time; 2]).filter(|_| value.as_number().is_some());
+                    doubt.into_iter().for_each(|doubt| monitor.warn(format!("window `{name}`: {}", as_keys(&doubt))));
+                });
+                time.point()
+            }
         };
         let min_key = match &entry.value["min-key"] {
             Value::Null => Ok(Point::default()),

@@ -16,6 +16,7 @@ pub struct Store(Database);
 impl Store {
     /// Takes the state for this run alone, until the store is dropped.
     pub async fn open(address: PathBuf) -> Result<(Self, Restored), StoreError> {
+        #[allow(clippy::infallible_destructuring_match)]
         let path = match Address::parse(address)? {
             Address::Sqlite(path) => path,
             #[cfg(feature = "redis")]

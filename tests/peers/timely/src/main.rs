@@ -110,6 +110,7 @@ fn ours(
     *digest.lock().unwrap()
 }
 
+type Round = [(Digest, f64)];
 type Contender<'a> = (&'a str, &'a dyn Fn() -> Digest);
 
 /// Prints each one's median rate, and its median ratio to the first one's.
@@ -120,7 +121,7 @@ fn compare(events: u64, contenders: &[Contender<'_>]) {
     };
     let rounds = Vec::from_iter((0..ROUNDS).map(|_| Vec::from_iter(contenders.iter().map(timed))));
     assert!(rounds.iter().flatten().all(|(digest, _)| *digest == rounds[0][0].0), "the answers differ");
-    let median = |figure: &dyn Fn(&[(Digest, f64)]) -> f64| {
+    let median = |figure: &dyn Fn(&Round) -> f64| {
         let mut figures = Vec::from_iter(rounds.iter().map(|round| figure(round)));
         figures.sort_by(f64::total_cmp);
         figures[ROUNDS / 2]

@@ -14,6 +14,7 @@ pub fn run(events: u64) -> Digest {
         let (mut input, probe) = worker.dataflow::<u64, _, _>(|scope| {
             let (input, stream) = scope.new_input::<Event>();
 let totals = stream.filter(is_kept).map(priced).unary_frontier(Pipeline, "window", |_, _| {
+#[expect(clippy::mutable_key_type, reason = "a capability hashes by its time")]
 let mut minutes = HashMap::<_, HashMap<u32, u64>>::default();
 move |(input, frontier), output| {
     input.for_each_stamp(|stamp, batches| {
