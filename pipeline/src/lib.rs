@@ -23,9 +23,11 @@
 //! ```
 //!
 //! Start at [`Builder`] for a pipeline's settings, [`IntoComponent`] for a component's, and [`Output`] for what a run
-//! leaves behind. The features `jobs`, `query` and `stream` add the modules of those names.
+//! leaves behind. The features `jobs`, `query`, `stream` and `admin` add the modules of those names.
 #![warn(missing_docs)]
 
+#[cfg(feature = "admin")]
+pub mod admin;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod core;

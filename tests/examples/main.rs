@@ -1,5 +1,6 @@
 //! The examples, run as a user runs them.
 
+mod dashboard;
 mod documents;
 #[cfg(unix)]
 mod orders;

@@ -103,7 +103,7 @@ async fn deliver(#[input] order: &str, #[state] log: &Log, me: &ComponentTag) {
 }
 
 async fn a_call_survives_the_death_of_its_process(store: &Store) {
-    let interrupted = store.rig("deliver").lines.reaches(1).await;
+    let interrupted = rig(store, "deliver").lines.reaches(1).await;
     let log = Log::default();
     let _pipeline = orders(&log).sink(deliver.durable(&store.open().await)).build().unwrap();
     assert_eq!(log.reaches(1).await, interrupted);

@@ -21,12 +21,12 @@ async fn producers_and_workers_are_killed_at_random(store: &Store) {
     let queue = store.open().await;
     let mut events = queue.events().await.unwrap();
     let roles = ["produce", "produce", "work", "work"];
-    let (mut processes, mut acknowledged, mut seed) = (roles.map(|role| store.rig(role)), Vec::new(), 7_u64);
+    let (mut processes, mut acknowledged, mut seed) = (roles.map(|role| rig(store, role)), Vec::new(), 7_u64);
     for _ in 0..24 {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         pause(30 + (seed >> 33) % 150).await;
         let victim = (seed >> 60) as usize % roles.len();
-        let killed = std::mem::replace(&mut processes[victim], store.rig(roles[victim]));
+        let killed = std::mem::replace(&mut processes[victim], rig(store, roles[victim]));
         acknowledged.extend((victim < 2).then(|| killed.lines.clone()));
     }
     let [first, second, _workers @ ..] = processes;
@@ -56,7 +56,7 @@ async fn a_killed_workers_job_moves_on_and_the_third_lost_lease_fails_it(store: 
     let queue = store.open().await;
     let job = save(&queue, 1).await.remove(0);
     for _ in 0..3 {
-        assert_eq!(store.rig("hang").lines.reaches(1).await, ["1 1"]);
+        assert_eq!(rig(store, "hang").lines.reaches(1).await, ["1 1"]);
     }
     let record = when(&job, State::Failed).await;
     assert_eq!((record.attempts, record.lost_leases), (0, 3));
@@ -66,14 +66,14 @@ async fn a_killed_workers_job_moves_on_and_the_third_lost_lease_fails_it(store: 
 async fn a_lease_is_renewed_while_the_handler_blocks_its_runtime(store: &Store) {
     let queue = store.open().await;
     let job = queue.job("work", &2000).save().await.unwrap();
-    let _worker = store.rig("block");
+    let _worker = rig(store, "block");
     assert_eq!(when(&job, State::Complete).await.lost_leases, 0);
 }
 
 async fn a_worker_paused_past_its_lease_changes_nothing(store: &Store) {
     let queue = store.open().await;
     let job = queue.job("work", &1000).save().await.unwrap();
-    let stale = store.rig("block");
+    let stale = rig(store, "block");
     stale.lines.reaches(1).await;
     // Not while it holds SQLite's lock, which would stop everyone.
     let lock = store.redis.is_none().then(|| store.outage());
@@ -93,7 +93,7 @@ async fn a_failing_handler_runs_exactly_its_attempts_across_restarts(store: &Sto
     let queue = store.open().await;
     let job = queue.job("work", &0).attempts(3).backoff(pipeline::Backoff::fixed(ms(600_000))).save().await.unwrap();
     for attempt in 1..=3 {
-        let worker = store.rig("fail");
+        let worker = rig(store, "fail");
         when(&job, if attempt < 3 { State::Delayed } else { State::Failed }).await;
         assert_eq!(worker.lines.reaches(1).await, [format!("1 {attempt}")]);
         drop(worker);
@@ -152,7 +152,7 @@ async fn an_outage_longer_than_the_lease_reruns_nothing(store: &Store) {
 
 async fn a_claim_that_waited_behind_a_blocking_handler_does_not_run_twice(store: &Store) {
     let queue = store.open().await;
-    let worker = store.rig("block");
+    let worker = rig(store, "block");
     for millis in [0, 1200, 0, 0, 0, 1200, 0, 0, 0, 0] {
         queue.job("work", &millis).save().await.unwrap();
     }

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::support::*;
 
 on_every_store! {
+    a_listing_goes_on_after_an_id,
     a_saved_job_has_kues_shape,
     jobs_run_by_priority_and_then_by_id,
     a_delayed_job_waits_for_its_time,
@@ -223,4 +224,26 @@ async fn a_log_keeps_its_newest_lines(store: &Store) {
     let log = queue.log(1).await.unwrap();
     assert_eq!((log.len(), log[0].as_str(), log[998].as_str()), (1000, "202", "1200"));
     assert!(log[999].len() <= limits::LINE_BYTES && log[999].ends_with("é…"));
+}
+
+async fn a_listing_goes_on_after_an_id(store: &Store) {
+    let queue = store.open().await;
+    queue
+        .save_all((1..=9).map(|number| queue.job(if number % 2 == 0 { "even" } else { "odd" }, &number)))
+        .await
+        .unwrap();
+    queue.cancel(5).await.unwrap();
+    queue.remove(6).await.unwrap();
+    for (listing, expected) in [
+        (Listing::all().after(3).take(3), &[4, 5, 7][..]),
+        (Listing::all().after(3).skip(2), &[7, 8, 9]),
+        (Listing::all().newest_first().after(6).skip(1).take(2), &[4, 3]),
+        (Listing::all().of_type("odd").newest_first().after(u64::MAX), &[9, 7, 5, 3, 1]),
+        (Listing::all().of_type("odd").in_state(State::Inactive).after(1), &[3, 7, 9]),
+        (Listing::all().in_state(State::Failed).after(5), &[]),
+        (Listing::all().newest_first().after(0), &[]),
+        (Listing::all().after(99), &[]),
+    ] {
+        assert_eq!(queue.ids(listing.clone()).await.unwrap(), expected, "{listing:?}");
+    }
 }

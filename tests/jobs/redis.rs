@@ -4,8 +4,8 @@ use std::process::Command;
 
 use pipeline::jobs::{JobError, Queue, StoreError};
 
-use crate::servers::{Redis, Relay, free_port};
 use crate::support::*;
+use tests::servers::{Redis, Relay, free_port};
 
 const DURABLE: &str = "appendonly yes";
 

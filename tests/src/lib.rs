@@ -1,4 +1,9 @@
-//! Compiles and runs the examples in the README and the manual.
+//! What several tests share. It also compiles and runs the examples in the README and the manual.
+
+#[cfg(all(unix, feature = "integrations"))]
+pub mod servers;
+#[cfg(all(unix, feature = "integrations"))]
+pub mod stores;
 
 macro_rules! pages {
     ($($module:ident: $path:literal,)*) => {
@@ -19,7 +24,8 @@ pages! {
 
 #[cfg(feature = "integrations")]
 pages! {
-    jobs: "docs/jobs.md",
+    dashboard: "docs/dashboard.md",
+ jobs: "docs/jobs.md",
     queries: "docs/queries.md",
     streams: "docs/streams.md",
     windows: "docs/windows.md",

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod query;
+mod serve;
 mod workflow;
 
 use std::fmt::Display;
@@ -19,7 +20,8 @@ Examples:
   pipeline query '.group-by(user).amount.sum()' sales.csv
   pipeline run flow.toml --state flow.db
   pipeline jobs add email '{\"to\": \"a@example.com\"}'
-  pipeline jobs work email --concurrency 4 -- ./send-email";
+  pipeline jobs work email --concurrency 4 -- ./send-email
+  pipeline serve";
 
 /// Queries records, runs workflows over streams, and works off durable jobs.
 #[derive(Parser)]
@@ -48,6 +50,9 @@ enum Command {
     /// Adds, works off and steers the jobs in a store
     #[command(after_help = jobs::EXAMPLES)]
     Jobs(jobs::Arguments),
+    /// Serves the dashboard and the REST API of a job store
+    #[command(after_help = serve::EXAMPLES)]
+    Serve(serve::Arguments),
 }
 
 /// Runs the command that the program's arguments ask for, and exits.
@@ -63,6 +68,7 @@ pub fn main_with(registry: Registry) -> ! {
         Command::Run(arguments) => block_on(Builder::new_multi_thread(), workflow::run(arguments, &registry)),
         Command::Check(file) => workflow::check(file, &registry),
         Command::Graph(file) => workflow::graph(file, &registry),
+        Command::Serve(arguments) => block_on(Builder::new_multi_thread(), serve::run(arguments, registry.operators)),
         Command::Schema => workflow::schema(),
         Command::Jobs(arguments) => block_on(Builder::new_current_thread(), jobs::run(arguments)),
     };

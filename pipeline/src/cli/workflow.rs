@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
+use super::serve::Guard;
 use super::{note, stop_signal, warn};
 use crate::Error;
 use crate::stream::{Ending, Monitor, Registry, StreamError, Workflow, file};
@@ -31,6 +32,11 @@ pub(super) struct Run {
     /// A SQLite file for checkpoints. With it, the same command resumes after a crash or Ctrl-C
     #[arg(long, value_name = "PATH")]
     state: Option<PathBuf>,
+    /// Serves a dashboard of the run there, such as 127.0.0.1:8080
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    #[command(flatten)]
+    guard: Guard,
 }
 
 pub(super) fn check(File { file }: File, registry: &Registry) -> Result<(), Error> {
@@ -46,9 +52,12 @@ pub(super) fn schema() -> Result<(), Error> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&file::schema())?)?)
 }
 
-pub(super) async fn run(Run { file, state }: Run, registry: &Registry) -> Result<(), Error> {
+pub(super) async fn run(Run { file, state, listen, guard }: Run, registry: &Registry) -> Result<(), Error> {
     let resumes = state.is_some();
     let flow = state.into_iter().fold(Workflow::load(file.file, registry)?, Workflow::checkpoints);
+    if let Some(address) = listen {
+        tokio::spawn(super::serve::listen(guard.admin().workflow(&flow), &address).await?.run());
+    }
     let mut watch = Watch { monitor: flow.monitor(), warned: 0, bar: ProgressBar::new_spinner() };
     watch.bar.set_style(ProgressStyle::with_template("{spinner} {elapsed}: {human_pos} read, {per_sec:0}{msg}")?);
     let mut running = pin!(flow.run_until(stop_signal()?));

@@ -34,6 +34,16 @@ pub(crate) fn report(failure: fmt::Arguments<'_>) {
     }
 }
 
+/// The text, cut to at most `limit` bytes and marked if it was longer.
+#[cfg(feature = "jobs")]
+pub(crate) fn cut(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        text.to_owned()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit - '…'.len_utf8())])
+    }
+}
+
 pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

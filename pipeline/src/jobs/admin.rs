@@ -15,7 +15,7 @@ pub struct Listing {
 impl Listing {
     /// The first 100 jobs.
     pub fn all() -> Self {
-        Self { job_type: None, state: None, page: Page { skip: 0, take: 100, newest_first: false } }
+        Self { job_type: None, state: None, page: Page { after: None, skip: 0, take: 100, newest_first: false } }
     }
 
     /// Only those in that state.
@@ -31,6 +31,12 @@ impl Listing {
     /// Starts from the highest id.
     pub fn newest_first(self) -> Self {
         Self { page: Page { newest_first: true, ..self.page }, ..self }
+    }
+
+    /// Only those that follow this id in its order. Unlike [`skip`](Self::skip), that is quick however far in, and
+    /// leaves nothing out if jobs come and go between two pages.
+    pub fn after(self, id: u64) -> Self {
+        Self { page: Page { after: Some(id.min(MAX_ID)), ..self.page }, ..self }
     }
 
     /// Leaves out the first so many.
@@ -93,7 +99,8 @@ impl Queue {
         self.records(&self.ids(listing).await?).await
     }
 
-    async fn records(&self, ids: &[u64]) -> Result<Vec<JobRecord>, JobError> {
+    /// Those of the jobs that exist, in that order.
+    pub async fn records(&self, ids: &[u64]) -> Result<Vec<JobRecord>, JobError> {
         let mut records = Vec::new();
         // Few at a time, since each may have megabytes of data.
         for ids in ids.chunks(25) {
@@ -113,7 +120,11 @@ const MAX_ID: u64 = 1 << 53;
 impl Queue {
     /// Queues a job that is not active again, with all its attempts.
     pub async fn retry(&self, id: u64) -> Result<(), JobError> {
-        let from = Guard::States(vec![State::Inactive, State::Delayed, State::Complete, State::Failed]);
+        self.retry_from(id, vec![State::Inactive, State::Delayed, State::Complete, State::Failed]).await
+    }
+
+    pub(crate) async fn retry_from(&self, id: u64, states: Vec<State>) -> Result<(), JobError> {
+        let from = Guard::States(states);
         self.steer(id, |id| {
             Change::Settle(Settle { attempts: Attempts::Reset, ..Settle::new(id, from, State::Inactive) })
         })

@@ -90,7 +90,7 @@ impl Job {
         self.write(Change::Log {
             id: self.id,
             token: self.token(),
-            line: limits::cut(line.as_ref(), limits::LINE_BYTES),
+            line: crate::core::cut(line.as_ref(), limits::LINE_BYTES),
         })
     }
 

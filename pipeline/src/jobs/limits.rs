@@ -32,12 +32,3 @@ pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), JobError>
     }
     Ok(())
 }
-
-/// The text, cut to at most `limit` bytes and marked if it was longer.
-pub(super) fn cut(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        text.to_owned()
-    } else {
-        format!("{}…", &text[..text.floor_char_boundary(limit - '…'.len_utf8())])
-    }
-}

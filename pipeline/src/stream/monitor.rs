@@ -1,12 +1,14 @@
 //! What a run has done so far.
 
 use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::Point;
 use super::run::Progress;
+use super::{Point, StreamError};
 use crate::core::{listed, lock};
 use crate::records::Time;
 
@@ -27,6 +29,12 @@ macro_rules! counts {
         impl Counts {
             pub(super) fn add(&mut self, more: &Self) {
                 $(self.$total += more.$total;)*
+            }
+
+                        /// Each count by the name of its field.
+            #[cfg(feature = "admin")]
+            pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
+                [$((stringify!($total), self.$total),)* $((stringify!($other), self.$other),)*].into_iter()
             }
 
             fn worded(&self) -> impl Iterator<Item = (u64, &'static str)> {
@@ -78,6 +86,8 @@ counts! {
         read: "read",
         /// Those of them that went to the dead letters, because they were no segments.
         unreadable: "unreadable",
+                /// Segments that wait for it.
+ queued: "queued",
         /// Segments that its join holds.
         unmatched: "unmatched held",
         /// Ids that it holds.
@@ -106,6 +116,8 @@ pub enum Ending {
 pub struct Summary {
     /// `None` while it runs, and if it failed.
     pub ending: Option<Ending>,
+    /// Why it failed.
+    pub error: Option<String>,
     /// Each task's name and counts.
     pub tasks: Vec<(String, Counts)>,
     /// The first hundred things that were odd, such as a field that no record has.
@@ -147,27 +159,63 @@ impl fmt::Display for Summary {
     }
 }
 
+/// A workflow as it is drawn.
+#[derive(Debug, Clone, Default, Serialize)]
+pub(crate) struct Diagram {
+    /// For each task, its role and some lines about it.
+    pub tasks: Vec<(&'static str, Vec<String>)>,
+    pub links: Vec<Arrow>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Arrow {
+    pub from: usize,
+    pub to: usize,
+    pub label: String,
+    pub is_for_errors: bool,
+}
+
 /// A live view of a run.
 #[derive(Debug, Clone, Default)]
-pub struct Monitor(Arc<Mutex<Summary>>);
+pub struct Monitor(Arc<Mutex<Watched>>);
+
+#[derive(Debug, Default)]
+struct Watched {
+    summary: Summary,
+    diagram: Diagram,
+    queues: Vec<Arc<AtomicU64>>,
+}
 
 impl Monitor {
     /// The counts so far.
     pub fn summary(&self) -> Summary {
-        lock(&self.0).clone()
+        let Watched { summary, queues, .. } = &*lock(&self.0);
+        let mut summary = summary.clone();
+        summary.tasks.iter_mut().zip(queues).for_each(|((_, counts), queue)| counts.queued = queue.load(Relaxed));
+        summary
     }
 
-    pub(super) fn begin(&self, tasks: impl Iterator<Item = String>) {
-        lock(&self.0).tasks = tasks.map(|name| (name, Counts::default())).collect();
+    #[cfg(feature = "admin")]
+    pub(crate) fn diagram(&self) -> Diagram {
+        lock(&self.0).diagram.clone()
     }
 
-    pub(super) fn end(&self, ending: Ending) -> Summary {
-        lock(&self.0).ending = Some(ending);
-        self.summary()
+    pub(super) fn begin(&self, tasks: impl Iterator<Item = (String, Arc<AtomicU64>)>, diagram: Diagram) {
+        let watched = &mut *lock(&self.0);
+        (watched.summary.tasks, watched.queues) = tasks.map(|(name, queue)| ((name, Counts::default()), queue)).unzip();
+        watched.diagram = diagram;
+    }
+
+    pub(super) fn end(&self, result: Result<Ending, StreamError>) -> Result<Summary, StreamError> {
+        match &result {
+            Ok(ending) => lock(&self.0).summary.ending = Some(*ending),
+            Err(error) => lock(&self.0).summary.error = Some(error.to_string()),
+        }
+        result.map(|_| self.summary())
     }
 
     pub(super) fn count<T>(&self, task: usize, change: impl FnOnce(&mut Counts) -> T) -> T {
-        change(&mut lock(&self.0).tasks[task].1)
+        change(&mut lock(&self.0).summary.tasks[task].1)
     }
 
     pub(super) fn note_read(&self, task: usize, progress: &Progress) {
@@ -175,12 +223,12 @@ impl Monitor {
     }
 
     pub(super) fn note_checkpoint(&self) {
-        lock(&self.0).checkpoint = Some(Time::now());
+        lock(&self.0).summary.checkpoint = Some(Time::now());
     }
 
     pub(super) fn warn(&self, warning: String) {
         tracing::warn!(target: "pipeline", "{warning}");
-        let warnings = &mut lock(&self.0).warnings;
+        let warnings = &mut lock(&self.0).summary.warnings;
         warnings.extend((warnings.len() < 100).then_some(warning));
     }
 }

@@ -21,13 +21,30 @@ Examples:
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// A SQLite file, or a redis:// URL
-    #[arg(long, global = true, value_name = "PATH_OR_URL", default_value = "jobs.db")]
-    #[arg(env = "PIPELINE_STORE", hide_env_values = true)]
-    store: PathBuf,
+    #[command(flatten)]
+    store: Store,
 
     #[command(subcommand)]
     command: Command,
+}
+
+#[derive(Args)]
+pub(super) struct Store {
+    /// A SQLite file, or a redis:// URL
+    #[arg(long, global = true, value_name = "PATH_OR_URL", default_value = "jobs.db")]
+    #[arg(env = "PIPELINE_STORE", hide_env_values = true)]
+    pub store: PathBuf,
+}
+
+impl Store {
+    /// A mistyped path must not look like a store without jobs.
+    pub fn note_if_new(&self) {
+        if let Ok(Address::Sqlite(path)) = Address::parse(self.store.clone())
+            && !path.exists()
+        {
+            super::note(format!("there was no store at {}, so an empty one is made", path.display()));
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -100,14 +117,10 @@ struct ListArguments {
 }
 
 pub(super) async fn run(Arguments { store, command }: Arguments) -> Result<(), Error> {
-    // A mistyped path must not look like a store without jobs.
-    if !matches!(command, Command::Add(_) | Command::Work(_) | Command::Pause(_))
-        && let Address::Sqlite(path) = Address::parse(store.clone())?
-        && !path.exists()
-    {
-        eprintln!("note: there was no store at {}, so an empty one is made", path.display());
+    if !matches!(command, Command::Add(_) | Command::Work(_) | Command::Pause(_)) {
+        store.note_if_new();
     }
-    let queue = Queue::open(store).await?;
+    let queue = Queue::open(store.store).await?;
     match command {
         Command::Add(arguments) => add::run(&queue, arguments).await,
         Command::Work(arguments) => work::run(&queue, arguments).await,
@@ -130,14 +143,10 @@ async fn list(
     let listing = state.into_iter().fold(Listing::all(), Listing::in_state);
     let listing = job_type.into_iter().fold(listing, Listing::of_type);
     let listing = if newest_first { listing.newest_first() } else { listing };
-    let end = skip.saturating_add(limit.unwrap_or(u64::MAX));
-    for skip in (skip..end).step_by(limits::BATCH) {
-        let take = (end - skip).min(limits::BATCH as u64) as usize;
-        let jobs = queue.list(listing.clone().skip(skip).take(take)).await?;
-        jobs.iter().try_for_each(print)?;
-        if jobs.is_empty() {
-            break;
-        }
+    let (mut page, mut left) = (listing.clone().skip(skip), limit.unwrap_or(u64::MAX));
+    while let ids @ [.., last] = &queue.ids(page.take(left.min(limits::BATCH as u64) as usize)).await?[..] {
+        queue.records(ids).await?.iter().try_for_each(print)?;
+        (page, left) = (listing.clone().after(*last), left - ids.len() as u64);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! A built pipeline: all that a run needs, resolved.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, RwLock, Weak};
 use std::time::Duration;
 
 use super::index::Indexer;
@@ -75,6 +75,8 @@ pub(crate) struct Hooks {
     pub author: Option<Resolver<String>>,
     pub tags: Vec<Resolver<Tags>>,
     pub observers: Vec<Arc<dyn Observer>>,
+    /// Those that came after `build()`. Without any, a run only looks whether this is set.
+    pub guests: OnceLock<RwLock<Vec<Weak<dyn Observer>>>>,
     pub on_output: Vec<OutputHook>,
     pub recoveries: Vec<Recovery>,
 }

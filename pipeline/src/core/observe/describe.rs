@@ -1,5 +1,5 @@
 use crate::core::build::{Node, Plan};
-use crate::{Parameter, Signature, Source, Type};
+use crate::{CircuitState, Parameter, Signature, Source, Type};
 
 /// A pipeline as data, from [`Pipeline::describe`](crate::Pipeline::describe).
 #[derive(Debug, Clone)]
@@ -25,6 +25,8 @@ pub struct ComponentDescription {
     pub signature: Signature,
     /// The names of its wrappers, innermost first.
     pub wrappers: Vec<String>,
+    /// The state of its circuit breaker when it was described.
+    pub circuit: Option<CircuitState>,
     /// The type of object that it runs for.
     pub per_object: Option<Type>,
     /// The number of its `concurrently` group.
@@ -67,6 +69,7 @@ impl Description {
             id: layout.places[node.position].id.to_string(),
             signature: node.spec.signature.clone(),
             wrappers: node.spec.options.wrappers.iter().map(|wrapper| wrapper.name()).collect(),
+            circuit: node.spec.options.wrappers.iter().find_map(|wrapper| wrapper.circuit()),
             per_object: node.kind.map(|kind| layout.kinds[kind]),
             group: node.group,
             is_conditional: !node.spec.options.conditions.is_empty(),

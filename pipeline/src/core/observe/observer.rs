@@ -15,6 +15,9 @@ pub trait Observer: Send + Sync + 'static {
 
 /// Watches one run. Its methods are called inline, so they should be quick.
 pub trait RunObserver: Send + Sync + 'static {
+    /// The function of a component with wrappers has ended, or a wrapper has cancelled it.
+    fn attempt_ended(&self, _call: &Call<'_>, _completion: &Completion<'_>) {}
+
     /// A call that met its conditions has ended. A background sink's may end after the run.
     fn call_ended(&self, call: &Call<'_>, completion: &Completion<'_>);
 

@@ -1,6 +1,6 @@
 //! The span and the observers of one run.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, Weak};
 
 use tokio::time::Instant;
 use tracing::field::{Empty, debug};
@@ -19,7 +19,9 @@ pub(crate) struct Watch {
 impl Watch {
     #[inline]
     pub fn is_wanted(plan: &Plan) -> bool {
-        !plan.hooks.observers.is_empty() || tracing::span_enabled!(target: "pipeline", Level::INFO)
+        !plan.hooks.observers.is_empty()
+            || plan.hooks.guests.get().is_some()
+            || tracing::span_enabled!(target: "pipeline", Level::INFO)
     }
 
     pub fn begin(plan: &Plan, output: &Output) -> Option<Arc<Self>> {
@@ -38,13 +40,15 @@ impl Watch {
             status = Empty,
             error = Empty,
         );
-        let observers =
-            plan.hooks.observers.iter().filter_map(|observer| observer.run_started(output, &tags)).collect();
+        let guests = plan.hooks.guests.get().map(|guests| guests.read().unwrap_or_else(PoisonError::into_inner));
+        let guests = Vec::from_iter(guests.iter().flat_map(|guests| guests.iter().filter_map(Weak::upgrade)));
+        let observers = plan.hooks.observers.iter().chain(&guests);
+        let observers = observers.filter_map(|observer| observer.run_started(output, &tags)).collect();
         Some(Arc::new(Self { span, observers }))
     }
 
     pub async fn run(&self, run: impl Future<Output = Result<Output, RunError>>) -> Result<Output, RunError> {
-        let mut watched = Watched::new(self, None, self.span.clone());
+        let mut watched = Watched::new(self, Subject::Run, self.span.clone());
         let result = run.instrument(self.span.clone()).await;
         let output = result.as_ref().unwrap_or_else(|error| error.output());
         watched.error = output.error().cloned();
@@ -75,14 +79,32 @@ impl Watch {
             Family::Step => span!("step"),
             Family::Sink => span!("sink"),
         };
-        Watched::new(self, Some(call), span)
+        Watched::new(self, Subject::Call(call), span)
+    }
+
+    pub async fn attempt(
+        &self,
+        call: &Call<'_>,
+        attempt: impl Future<Output = Result<Outcome, Error>>,
+    ) -> Result<Outcome, Error> {
+        let mut watched = Watched::new(self, Subject::Attempt(call), Span::none());
+        let result = attempt.await;
+        watched.error = result.as_ref().err().cloned();
+        watched.status = if result.is_ok() { Status::Done } else { Status::Failed };
+        result
     }
 }
 
-/// A run or a call in progress. It reports when dropped, so that one that is cancelled is reported too.
+enum Subject<'a> {
+    Run,
+    Call(&'a Call<'a>),
+    Attempt(&'a Call<'a>),
+}
+
+/// A run, a call or an attempt in progress. It reports when dropped, so that one that is cancelled is reported too.
 pub(crate) struct Watched<'a> {
     watch: &'a Watch,
-    call: Option<&'a Call<'a>>,
+    subject: Subject<'a>,
     span: Span,
     started: Instant,
     status: Status,
@@ -90,8 +112,8 @@ pub(crate) struct Watched<'a> {
 }
 
 impl<'a> Watched<'a> {
-    fn new(watch: &'a Watch, call: Option<&'a Call<'a>>, span: Span) -> Self {
-        Self { watch, call, span, started: Instant::now(), status: Status::Cancelled, error: None }
+    fn new(watch: &'a Watch, subject: Subject<'a>, span: Span) -> Self {
+        Self { watch, subject, span, started: Instant::now(), status: Status::Cancelled, error: None }
     }
 
     pub fn around<F: Future>(&self, attempts: F) -> impl Future<Output = F::Output> + use<F> {
@@ -116,9 +138,10 @@ impl Drop for Watched<'_> {
             self.span.record("error", self.error.as_ref().map(ToString::to_string));
         }
         for observer in &self.watch.observers {
-            contain(|| match self.call {
-                Some(call) => observer.call_ended(call, &completion),
-                None => observer.run_ended(&completion),
+            contain(|| match self.subject {
+                Subject::Attempt(call) => observer.attempt_ended(call, &completion),
+                Subject::Call(call) => observer.call_ended(call, &completion),
+                Subject::Run => observer.run_ended(&completion),
             });
         }
     }

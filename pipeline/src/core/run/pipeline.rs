@@ -1,12 +1,12 @@
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use super::{CloseError, Inner, Ownership, Run, RunError, runtime};
 use crate::core::build::Plan;
 use crate::core::results::SharedFrame;
-use crate::{Builder, Context, Description, Output};
+use crate::{Builder, Context, Description, Observer, Output};
 
 /// Steps and sinks, checked and ready to run on inputs of type `I`.
 ///
@@ -65,6 +65,14 @@ impl<I> Pipeline<I> {
     /// Its components, their wrappers and the data flow between them.
     pub fn describe(&self) -> Description {
         Description::of(self.plan())
+    }
+
+    /// Tells `observer` of the runs that start from now on, until it is dropped.
+    pub fn attach(&self, observer: &Arc<impl Observer>) {
+        let guests = self.plan().hooks.guests.get_or_init(Default::default);
+        let mut guests = guests.write().unwrap_or_else(PoisonError::into_inner);
+        guests.retain(|guest| guest.strong_count() > 0);
+        guests.push(Arc::downgrade(observer) as _);
     }
 
     /// Refuses new runs, waits for runs and background sinks, and then calls the on-close handlers.

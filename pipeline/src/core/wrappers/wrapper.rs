@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use crate::core::error::catch_async;
 use crate::core::run::Thread;
-use crate::{Call, ComponentTag, Context, Error, Outcome, Results, Type};
+use crate::{Call, CircuitState, ComponentTag, Context, Error, Outcome, Results, Type};
 
 /// A policy around the calls of any component.
 ///
@@ -41,6 +41,11 @@ pub trait Wrapper: Send + Sync + 'static {
         false
     }
 
+    /// Its state now, if it is a circuit breaker.
+    fn circuit(&self) -> Option<CircuitState> {
+        None
+    }
+
     /// Lets `build()` refuse wrong settings.
     fn check(&self) -> Result<(), Error> {
         Ok(())
@@ -64,6 +69,10 @@ impl<W: Wrapper> Wrapper for Arc<W> {
         W::reads_results(self)
     }
 
+    fn circuit(&self) -> Option<CircuitState> {
+        W::circuit(self)
+    }
+
     fn check(&self) -> Result<(), Error> {
         W::check(self)
     }
@@ -74,6 +83,7 @@ pub(crate) trait DynWrapper: Send + Sync {
     fn name(&self) -> String;
     fn interrupts(&self) -> bool;
     fn reads_results(&self) -> bool;
+    fn circuit(&self) -> Option<CircuitState>;
     fn check(&self) -> Result<(), Error>;
 }
 
@@ -92,6 +102,10 @@ impl<W: Wrapper> DynWrapper for W {
 
     fn reads_results(&self) -> bool {
         Wrapper::reads_results(self)
+    }
+
+    fn circuit(&self) -> Option<CircuitState> {
+        Wrapper::circuit(self)
     }
 
     fn check(&self) -> Result<(), Error> {
@@ -120,7 +134,10 @@ impl<'a> Next<'a> {
             Some(depth) => {
                 catch_async(self.call.node.spec.options.wrappers[depth].around(Self { depth, ..self })).await
             }
-            None => self.call.invoke(self.thread).await,
+            None => match &self.call.run.watch {
+                Some(watch) => Box::pin(watch.attempt(self.call, self.call.invoke(self.thread))).await,
+                None => self.call.invoke(self.thread).await,
+            },
         }
     }
 

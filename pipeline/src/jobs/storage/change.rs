@@ -170,7 +170,10 @@ impl Settle {
 
     pub fn with_error(self, error: &str) -> Self {
         Self {
-            error: Some((limits::cut(error, limits::LINE_BYTES), limits::cut(error, limits::EVENT_TEXT_BYTES))),
+            error: Some((
+                crate::core::cut(error, limits::LINE_BYTES),
+                crate::core::cut(error, limits::EVENT_TEXT_BYTES),
+            )),
             ..self
         }
     }

@@ -91,6 +91,7 @@ pub(super) enum Filter {
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Page {
+    pub after: Option<u64>,
     pub skip: u64,
     pub take: usize,
     pub newest_first: bool,

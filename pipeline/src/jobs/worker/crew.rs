@@ -152,7 +152,7 @@ impl Crew {
         if let Some(message) = &self.fault {
             changes.push(Change::Fault {
                 job_type: job_type.clone(),
-                message: limits::cut(message, limits::EVENT_TEXT_BYTES),
+                message: crate::core::cut(message, limits::EVENT_TEXT_BYTES),
             });
         }
         // Random, because a failover can undo claims and hand out ids again. A script counts exactly up to 2^53.

@@ -43,8 +43,7 @@ pub struct Draft<I, O> {
 }
 
 impl<I: Segment, O: Segment> Draft<I, O> {
-    pub fn new(task: usize, function: Function<I, O>) -> Self {
-        let (inlet, inbox) = Inlet::new(task);
+    pub fn new((inlet, inbox): (Inlet<I>, Inbox<I>), function: Function<I, O>) -> Self {
         let (bulk, conditions, hasher, join, ids, windows, input, output, upstream, port, rerun) = Default::default();
         Self {
             function,

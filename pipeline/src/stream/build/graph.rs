@@ -1,6 +1,8 @@
 //! A workflow without its types.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use super::draft::Launch;
@@ -68,6 +70,8 @@ pub struct Outline {
     pub uniqueness_ttl: Option<Duration>,
     pub join_ttl: Option<Duration>,
     pub routes: Vec<Route>,
+    /// How many segments wait for it.
+    pub queued: Arc<AtomicU64>,
     pub windows: Vec<WindowOutline>,
 }
 
@@ -102,6 +106,7 @@ impl Outline {
             place: Place::caller(),
             role,
             is_excused: false,
+            queued: Arc::default(),
             uniqueness_ttl: None,
             join_ttl: None,
             plugin,

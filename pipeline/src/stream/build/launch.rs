@@ -61,7 +61,7 @@ impl Launching<'_> {
 impl Graph {
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
         self.check()?;
-        self.monitor.begin(self.tasks.iter().map(|task| task.name.clone()));
+        self.monitor.begin(self.tasks.iter().map(|task| (task.name.clone(), task.queued.clone())), self.diagram());
         self.warnings().into_iter().for_each(|warning| self.monitor.warn(warning));
         let (store, mut restored) = match self.store.take() {
             Some(address) => Store::open(address).await.map(|(store, restored)| (Some(store), restored))?,

@@ -11,7 +11,7 @@ use super::graph::{Cargo, Graph, Outline};
 use crate::core::lock;
 use crate::stream::function::Function;
 use crate::stream::route::{Condition, Edit, Test};
-use crate::stream::run::Port;
+use crate::stream::run::{Inlet, Port};
 use crate::stream::state::SeenIds;
 use crate::stream::window::{Grouping, Unstarted};
 use crate::stream::{
@@ -51,7 +51,7 @@ impl<I: Segment, O: Segment> Task<I, O> {
     pub(super) fn new(graph: &Arc<Mutex<Graph>>, outline: Outline, function: Function<I, O>) -> Self {
         let task = {
             let Graph { tasks, drafts, .. } = &mut *lock(graph);
-            let (index, draft) = (tasks.len(), Draft::new(tasks.len(), function));
+            let (index, draft) = (tasks.len(), Draft::new(Inlet::new(tasks.len(), outline.queued.clone()), function));
             let outputs = Segments::of(graph, index, Cargo::Outputs, draft.port.clone(), Some(draft.rerun.clone()));
             let draft = Arc::new(Mutex::new(Some(draft)));
             tasks.push(outline);

@@ -108,6 +108,6 @@ impl Workflow {
             let closed = pipeline.close().await;
             ending = ending.and_then(|ending| Ok(closed.map(|()| ending)?));
         }
-        ending.map(|ending| monitor.end(ending))
+        monitor.end(ending)
     }
 }

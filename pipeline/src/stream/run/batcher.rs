@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
@@ -75,12 +76,13 @@ impl<T> Batcher<T> {
                 || self.queue.len() >= self.size
                 || !self.queue.is_empty() && (!self.waits || self.mark.is_some())
             {
-                let batch = if self.queue.len() > self.size {
+                let batch: Vec<_> = if self.queue.len() > self.size {
                     self.queue.drain(..self.size).collect()
                 } else {
                     mem::take(&mut self.queue).into()
                 };
                 (self.given, self.closes_at) = (self.frontier(), None);
+                self.inbox.queued.fetch_sub(batch.len() as u64, Relaxed);
                 return Ok(Next::Batch(batch, self.given));
             }
             if self.frontier() > self.given {

@@ -4,8 +4,8 @@
 //! So a task with several edges can restore input order, and a mark cuts the whole workflow at one position.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::{iter, mem};
 
@@ -159,18 +159,25 @@ pub struct Inlet<T> {
     pub task: usize,
     sender: mpsc::Sender<(usize, Message<T>)>,
     lanes: Arc<AtomicUsize>,
+    queued: Arc<AtomicU64>,
 }
 
 impl<T: Segment> Inlet<T> {
-    pub fn new(task: usize) -> (Self, Inbox<T>) {
+    pub fn new(task: usize, queued: Arc<AtomicU64>) -> (Self, Inbox<T>) {
         // One message for the sender's outbox, and one for the receiver's inbox.
         let ((sender, receiver), count) = (mpsc::channel(2), Arc::<AtomicUsize>::default());
-        (Self { task, sender, lanes: count.clone() }, Inbox { receiver, count, lanes: Vec::new(), frontier: 0 })
+        (
+            Self { task, sender, lanes: count.clone(), queued: queued.clone() },
+            Inbox { receiver, queued, count, lanes: Vec::new(), frontier: 0 },
+        )
     }
 
     pub fn edge(&self) -> Edge<T> {
-        let (sender, lane) = (self.sender.clone(), self.lanes.fetch_add(1, Relaxed));
-        let deliver = move |message| -> BoxFuture<'static, ()> {
+        let (sender, queued, lane) = (self.sender.clone(), self.queued.clone(), self.lanes.fetch_add(1, Relaxed));
+        let deliver = move |message: Message<T>| -> BoxFuture<'static, ()> {
+            if let Message::Segments(items, _) = &message {
+                queued.fetch_add(items.len() as u64, Relaxed);
+            }
             match sender.try_send((lane, message)) {
                 Err(mpsc::error::TrySendError::Full(message)) => {
                     let sender = sender.clone();
@@ -190,6 +197,7 @@ impl<T: Segment> Inlet<T> {
 /// The inputs' `max-pending` bounds that.
 pub struct Inbox<T> {
     receiver: mpsc::Receiver<(usize, Message<T>)>,
+    pub queued: Arc<AtomicU64>,
     count: Arc<AtomicUsize>,
     lanes: Vec<Lane<T>>,
     frontier: u64,

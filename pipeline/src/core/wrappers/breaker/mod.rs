@@ -111,6 +111,10 @@ impl Wrapper for CircuitBreaker {
         result
     }
 
+    fn circuit(&self) -> Option<CircuitState> {
+        Some(self.state())
+    }
+
     fn check(&self) -> Result<(), Error> {
         let Settings { window, probes, failure_rate, slow_rate, .. } = lock(&self.machine).settings;
         if window == 0 || probes == 0 {

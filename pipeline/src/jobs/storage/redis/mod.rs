@@ -107,14 +107,15 @@ impl Store for Redis {
         })
     }
 
-    fn ids(&self, filter: Filter, Page { skip, take, newest_first }: Page) -> Answer<'_, Vec<u64>> {
+    fn ids(&self, filter: Filter, Page { after, skip, take, newest_first }: Page) -> Answer<'_, Vec<u64>> {
         let (state, job_type) = match filter {
             Filter::All => ("", None),
             Filter::State(state) => (state.as_str(), None),
             Filter::Type(job_type) => ("", Some(job_type)),
             Filter::TypeAndState(job_type, state) => (state.as_str(), Some(job_type)),
         };
-        self.read("ids", (skip, take, newest_first, state, job_type))
+        let after = after.unwrap_or(if newest_first { 1 << 53 } else { 0 });
+        self.read("ids", (after, skip, take, newest_first, state, job_type))
     }
 
     fn log(&self, id: u64) -> Answer<'_, Vec<String>> {

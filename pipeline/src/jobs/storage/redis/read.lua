@@ -38,21 +38,25 @@ local function bound(lane, id)
 end
 
 -- Merges the lanes. It finds the ends of the page by bisection, so that a late page is about as quick as the first.
-function read.ids(skip, take, newest_first, state, job_type)
+function read.ids(after, skip, take, newest_first, state, job_type)
   local lanes, last_id = {}, tonumber(call('HGET', META, 'id')) or 0
   for _, lane in ipairs(lanes_of(job_type)) do
     if state == '' or lane.state == state then lanes[#lanes + 1] = lane end
   end
   skip, take, newest_first = tonumber(skip), tonumber(take), newest_first == '1'
 
+  local lowest, highest = 1, last_id
+  if newest_first then highest = math.min(last_id, after - 1) else lowest = after + 1 end
+  local possible = math.max(0, highest - lowest + 1)
+
   -- The ids from the `first` to the `last` possible one in the listing's direction, as bounds.
   local function span(lane, first, last)
-    if newest_first then return bound(lane, last_id + 1 - last), bound(lane, last_id + 1 - first) end
-    return bound(lane, first), bound(lane, last)
+    if newest_first then return bound(lane, highest + 1 - last), bound(lane, highest + 1 - first) end
+    return bound(lane, lowest - 1 + first), bound(lane, lowest - 1 + last)
   end
   -- How many of the possible ids it takes to have that many jobs.
   local function reach(jobs)
-    local low, high = math.min(jobs, last_id), last_id
+    local low, high = math.min(jobs, possible), possible
     while jobs > 0 and low < high do
       local middle, count = math.floor((low + high) / 2), 0
       for _, lane in ipairs(lanes) do count = count + call('ZLEXCOUNT', INDEX, span(lane, 1, middle)) end
@@ -61,7 +65,7 @@ function read.ids(skip, take, newest_first, state, job_type)
     return low
   end
 
-  local first, last, ids = reach(skip) + 1, #lanes > 10 and reach(skip + take) or last_id, {}
+  local first, last, ids = reach(skip) + 1, #lanes * take > 10000 and reach(skip + take) or possible, {}
   for _, lane in ipairs(first <= last and lanes or {}) do
     local low, high = span(lane, first, last)
     local found = newest_first and call('ZREVRANGEBYLEX', INDEX, high, low, 'LIMIT', 0, take)
@@ -106,4 +110,4 @@ function read.version()
   return call('HGET', META, 'version')
 end
 
-return read[ARGV[1]](unpack(ARGV, 2, math.min(#ARGV, 6)))
+return read[ARGV[1]](unpack(ARGV, 2, math.min(#ARGV, 7)))

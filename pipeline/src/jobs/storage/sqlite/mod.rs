@@ -89,36 +89,32 @@ impl Store for Sqlite {
         })
     }
 
-    fn ids(&self, filter: Filter, Page { skip, take, newest_first }: Page) -> Answer<'_, Vec<u64>> {
-        let order = if newest_first { "DESC" } else { "ASC" };
-        let sql = move |condition| format!("SELECT id FROM jobs {condition} ORDER BY id {order} LIMIT ?1 OFFSET ?2");
-        self.read(move |db| match filter {
-            Filter::All => every(db, &sql(""), params![take, skip], only),
-            Filter::State(State::Active) => {
-                let condition =
-                    "INDEXED BY jobs_by_type WHERE state = 2 AND type IN (SELECT type FROM counts WHERE state = 2)";
-                every(db, &sql(condition), params![take, skip], only)
-            }
-            Filter::State(state) => every(
-                db,
-                &sql("INDEXED BY jobs_by_state WHERE state != 2 AND state = ?3"),
-                params![take, skip, state],
-                only,
+    fn ids(&self, filter: Filter, Page { after, skip, take, newest_first }: Page) -> Answer<'_, Vec<u64>> {
+        let (order, follows, after) = if newest_first {
+            ("DESC", "id < ?3", after.unwrap_or(i64::MAX as u64))
+        } else {
+            ("ASC", "id > ?3", after.unwrap_or(0))
+        };
+        let among = move |condition: &str| format!("SELECT id FROM jobs {condition} AND {follows}");
+        let page = move |jobs: String| format!("{jobs} ORDER BY id {order} LIMIT ?1 OFFSET ?2");
+        let of_type =
+            move |state: State| among(&format!("INDEXED BY jobs_by_type WHERE type = ?4 AND state = {}", state as u8));
+        let (jobs, job_type) = match filter {
+            Filter::All => (among("WHERE true"), None),
+            Filter::State(State::Active) => (
+                among("INDEXED BY jobs_by_type WHERE state = 2 AND type IN (SELECT type FROM counts WHERE state = 2)"),
+                None,
             ),
-            Filter::Type(job_type) => {
-                // The index has a type's jobs by state, and SQLite merges these in order.
-                let of = |state: State| {
-                    format!("SELECT id FROM jobs INDEXED BY jobs_by_type WHERE type = ?3 AND state = {}", state as u8)
-                };
-                let sql = format!("{} ORDER BY id {order} LIMIT ?1 OFFSET ?2", State::ALL.map(of).join(" UNION ALL "));
-                every(db, &sql, params![take, skip, job_type], only)
+            Filter::State(state) => {
+                (among(&format!("INDEXED BY jobs_by_state WHERE state != 2 AND state = {}", state as u8)), None)
             }
-            Filter::TypeAndState(job_type, state) => every(
-                db,
-                &sql("INDEXED BY jobs_by_type WHERE type = ?3 AND state = ?4"),
-                params![take, skip, job_type, state],
-                only,
-            ),
+            // The index has a type's jobs by state, and SQLite merges these in order.
+            Filter::Type(job_type) => (State::ALL.map(of_type).join(" UNION ALL "), Some(job_type)),
+            Filter::TypeAndState(job_type, state) => (of_type(state), Some(job_type)),
+        };
+        self.read(move |db| match job_type {
+            Some(job_type) => every(db, &page(jobs), params![take, skip, after, job_type], only),
+            None => every(db, &page(jobs), params![take, skip, after], only),
         })
     }
 

@@ -1,0 +1,115 @@
+// Finds the page for the address, and keeps it up to date.
+
+import { get, hasToken, session, signIn } from './api.js';
+import { h, morphChildren } from './dom.js';
+import job from './job.js';
+import jobs from './jobs.js';
+import overview from './overview.js';
+import { empty, field } from './parts.js';
+import pipelines from './pipelines.js';
+import query from './query.js';
+import run from './run.js';
+import streams from './streams.js';
+
+const ROUTES = [
+  [/^$/, overview],
+  [/^pipelines(?:\/(\d+))?$/, pipelines],
+  [/^pipelines\/(\d+)\/runs\/(\d+)$/, run],
+  [/^jobs$/, jobs],
+  [/^jobs\/(\d+)$/, job],
+  [/^streams(?:\/(\d+))?$/, streams],
+  [/^query$/, query],
+];
+const nowhere = { load() {}, view: () => empty('There is no such page', h('a', { href: '#/' }, 'Go to the overview')) };
+
+const [main, live, outage] = ['main', '#live', '#outage'].map(selector => document.querySelector(selector));
+let visit, timer;
+let loads = 0;
+
+function open() {
+  const [, path, search] = /^#?\/?([^?]*)(.*)$/.exec(location.hash);
+  const [pattern, page] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [/^/, nowhere];
+  const route = { parts: pattern.exec(path).slice(1), query: Object.fromEntries(new URLSearchParams(search)) };
+  const isElsewhere = visit?.path !== path;
+  visit?.page.leave?.();
+  visit = { path, page, route, isElsewhere };
+  for (const link of document.querySelectorAll('.top nav a')) {
+    link.ariaCurrent = link.hash === `#/${path.split('/')[0]}` ? 'page' : null;
+  }
+  refresh();
+}
+
+async function refresh() {
+  const load = ++loads;
+  const { page, route } = visit;
+  route.isWanted = () => load === loads;
+  clearTimeout(timer);
+  let problem;
+  const data = await about().then(() => page.load(route)).catch(error => void (problem = error));
+  if (load !== loads) return;
+  const keepsPage = problem && visit.hasData && problem.status !== 401 && problem.status !== 404;
+  outage.hidden = !keepsPage;
+  if (keepsPage) outage.textContent = `What you see may be out of date: ${problem.message}`;
+  else {
+    visit.hasData = !problem;
+    session.redraw = () => route.isWanted() && show(problem ? failure(problem) : page.view(data, route));
+    session.redraw();
+  }
+  if (problem?.status !== 401 && (problem || (page.isLive?.(route) ?? true))) timer = setTimeout(tick, 1000);
+}
+
+async function about() {
+  if (session.version) return;
+  const { version, read_only, has_jobs } = await get('api/about');
+  Object.assign(session, { version, readOnly: read_only, hasJobs: has_jobs });
+  document.querySelector('#read-only').hidden = !read_only;
+}
+
+function tick() {
+  if (live.ariaPressed === 'true' && !document.hidden) refresh();
+  else timer = setTimeout(tick, 250);
+}
+
+function show(content) {
+  if (visit.isElsewhere) {
+    const hadPage = main.querySelector('h1');
+    main.replaceChildren();
+    scrollTo(0, 0);
+    if (hadPage) main.focus({ preventScroll: true });
+    visit.isElsewhere = false;
+  }
+  const hadFocus = main.contains(document.activeElement) && document.activeElement;
+  morphChildren(main, h('div', content));
+  if (hadFocus && !hadFocus.isConnected) (main.querySelector(`[name="${CSS.escape(hadFocus.name ?? '')}"]`) ?? main).focus({ preventScroll: true });
+  document.title = [main.querySelector('h1')?.firstChild.textContent, 'pipeline'].filter(Boolean).join(' · ');
+}
+
+function failure({ status, message }) {
+  if (status !== 401) return empty(status === 404 ? 'Not found' : 'This cannot be shown', message);
+  const onsubmit = event => {
+    event.preventDefault();
+    signIn(event.target.token.value.trim());
+    refresh();
+  };
+  return h('form.card.sign-in', { onsubmit },
+    h('h1', 'Sign in'),
+    field('Token', h('input', { name: 'token', type: 'password', required: true, pattern: '[ -~]+', autofocus: true })),
+    hasToken() && h('p.bad', { role: 'alert' }, message),
+    h('button.primary', 'Sign in'));
+}
+
+const root = document.documentElement;
+root.dataset.theme = localStorage.getItem('pipeline-theme') ?? '';
+document.querySelector('#theme').onclick = () => {
+  const isDark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+  localStorage.setItem('pipeline-theme', (root.dataset.theme = isDark ? 'light' : 'dark'));
+};
+live.onclick = () => {
+  live.ariaPressed = live.ariaPressed !== 'true';
+  live.textContent = live.ariaPressed === 'true' ? 'Live' : 'Paused';
+};
+document.querySelector('#skip').onclick = () => main.focus();
+session.refresh = refresh;
+addEventListener('hashchange', open);
+addEventListener('resize', () => session.redraw());
+open();

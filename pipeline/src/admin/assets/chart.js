@@ -1,0 +1,53 @@
+// Lines over time.
+
+import { h, svg } from './dom.js';
+import { brief, clock, count } from './parts.js';
+
+const [HEIGHT, LEFT, TOP, BOTTOM, MOST_LINES] = [190, 44, 10, 24, 8];
+
+// The numbers in a value, by their paths.
+export function numbers(value, path = []) {
+  if (typeof value === 'number') return [[path.join(' · ') || 'value', value]];
+  return value && typeof value === 'object' ? Object.entries(value).slice(0, 100).flatMap(([key, inner]) => numbers(inner, [...path, key])) : [];
+}
+
+function niceStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find(factor => factor * power >= least * 0.999);
+}
+
+// A point is `{time, value}`. Each number in the values has a line, in the colour that `kinds` names for it or the next.
+export function chart(label, points, kinds = {}) {
+  const width = Math.max(280, document.querySelector('main').clientWidth - (innerWidth > 720 ? 84 : 56));
+  const rows = points.map(({ time, value }) => ({ time, values: new Map(numbers(value)) }));
+  const all = [...new Set(rows.flatMap(row => [...row.values.keys()]))];
+  const names = all.slice(0, MOST_LINES);
+  const values = rows.flatMap(row => names.map(name => row.values.get(name) ?? 0));
+  const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const step = niceStep((most / 4 - least / 4) || 0.25);
+  const [low, high] = [Math.floor(least / step), Math.max(Math.ceil(most / step), most === least ? 4 : 0)];
+  const end = rows.at(-1).time;
+  const start = Math.min(rows[0].time, end - 10000);
+  const x = time => LEFT + ((time - start) / (end - start)) * (width - LEFT - 6);
+  const y = value => TOP + ((high - value / step) / (high - low)) * (HEIGHT - TOP - BOTTOM);
+  const kind = (name, index) => (Object.hasOwn(kinds, name) ? kinds[name] : `series-${index}`);
+
+  const grid = Array.from({ length: high - low + 1 }, (_, index) => (low + index) * step).map(value => [
+    svg('line.grid', { x1: LEFT, x2: width, y1: y(value), y2: y(value) }),
+    svg('text', { x: LEFT - 8, y: y(value) + 4, 'text-anchor': 'end' }, brief(value)),
+  ]);
+  const times = ['start', 'middle', 'end'].map((anchor, index) => {
+    const time = start + ((end - start) * index) / 2;
+    return svg('text', { x: x(time), y: HEIGHT - 5, 'text-anchor': anchor }, clock(time));
+  });
+  const lines = names.map((name, index) => {
+    const own = rows.filter(row => row.values.has(name)).map(row => [x(row.time), y(row.values.get(name))]);
+    const [cx, cy] = own.at(-1);
+    return svg(`g.${kind(name, index)}`, svg('polyline', { points: own.join(' ') }), svg('circle', { cx, cy, r: 3 }));
+  });
+  const legend = names.map((name, index) =>
+    h('span', h(`i.${kind(name, index)}`), name, h('strong', count(rows.findLast(row => row.values.has(name)).values.get(name)))));
+  return h('figure.chart',
+    svg('svg', { viewBox: `0 0 ${width} ${HEIGHT}`, role: 'img', 'aria-label': label }, grid, times, lines),
+    h('figcaption', legend, all.length > names.length && h('span', `and ${all.length - names.length} more`)));
+}

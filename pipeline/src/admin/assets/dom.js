@@ -1,0 +1,55 @@
+// Builds and updates elements. A string only ever becomes a text node or an attribute's value, never markup.
+
+const HANDLERS = ['onclick', 'onchange', 'onsubmit'];
+
+// The tag may carry classes, as in `div.card`.
+const maker = namespace => (tag, ...children) => {
+  const [name, ...classes] = tag.split('.').filter(Boolean);
+  const element = document.createElementNS(namespace, name);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  if (classes.length) element.setAttribute('class', classes.join(' '));
+  for (const [key, value] of Object.entries(attributes)) {
+    if (HANDLERS.includes(key)) element[key] = value;
+    else if (value !== false && value != null) element.setAttribute(key, value === true ? '' : value);
+  }
+  element.append(...children.flat(Infinity).filter(child => child !== false && child != null));
+  return element;
+};
+
+export const h = maker('http://www.w3.org/1999/xhtml');
+export const svg = maker('http://www.w3.org/2000/svg');
+
+const keyOf = node => node.getAttribute?.('data-key');
+
+// Makes `old` look like `fresh`, and keeps the nodes that it can, with their focus, selection and scrolling.
+export function morphChildren(old, fresh) {
+  const wanted = [...fresh.childNodes];
+  const keys = new Set(wanted.map(keyOf));
+  [...old.childNodes].filter(child => keyOf(child) && !keys.has(keyOf(child))).forEach(child => child.remove());
+  wanted.forEach((child, index) => {
+    const present = old.childNodes[index];
+    if (!present || keyOf(child) && keyOf(present) !== keyOf(child)) old.insertBefore(child, present ?? null);
+    else if (present.nodeName !== child.nodeName) present.replaceWith(child);
+    else morph(present, child);
+  });
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+}
+
+function morph(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  // A list that moves quickly stands still while someone picks from it.
+  if (old.matches('select:focus, [data-holds]:is(:hover, :focus-within)')) return;
+  old.getAttributeNames().filter(name => !fresh.hasAttribute(name)).forEach(name => old.removeAttribute(name));
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    old.setAttribute(name, value);
+    if (name === 'value') old.value = value;
+  }
+  HANDLERS.forEach(name => (old[name] = fresh[name]));
+  const chosen = fresh.nodeName === 'SELECT' ? fresh.value : null;
+  morphChildren(old, fresh);
+  if (chosen !== null) old.value = chosen;
+}

@@ -1,0 +1,112 @@
+// The queue: counts, throughput, types and a list of jobs.
+
+import { call, get, session, withQuery } from './api.js';
+import { chart } from './chart.js';
+import { h } from './dom.js';
+import { act, ago, badge, card, count, dialog, empty, field, heading, nothing, select, sum, table, tile, tiles, tone } from './parts.js';
+
+const STATES = ['inactive', 'delayed', 'active', 'complete', 'failed'];
+export const PRIORITIES = ['critical', 'high', 'medium', 'normal', 'low'].map(name => [name, name]);
+
+export const jobsLink = query => withQuery('#/jobs', query);
+export const totalOf = (types, state) => sum(types.map(type => type.counts[state]));
+export const progress = job => h('span.progress', h('progress', { max: 100, value: job.progress, 'aria-label': 'Progress' }), `${job.progress}%`);
+
+const isFiltered = query => Object.values(query).some(Boolean);
+
+export function throughput(queue) {
+  return queue.throughput.length ? chart('Attempts per second', queue.throughput, { complete: 'good', failed: 'bad' }) : nothing('Counting…');
+}
+
+function create(type) {
+  const number = (name, min, value) => h('input', { name, type: 'number', min, value, required: true });
+  const fields = [
+    field('Type', h('input', { name: 'type', required: true, value: type ?? '' })),
+    field('Data, as JSON', h('textarea', { name: 'data', rows: 5, required: true, spellcheck: 'false' }, '{}')),
+    h('div.row', field('Priority', select({ name: 'priority' }, PRIORITIES, 'normal')), field('Attempts', number('attempts', 1, 1)), field('Delay, seconds', number('delay', 0, 0))),
+  ];
+  dialog('New job', fields, 'Create', async ({ elements: { type, data, priority, attempts, delay } }) => {
+    try {
+      JSON.parse(data.value);
+    } catch (error) {
+      throw new Error(`The data is not JSON: ${error.message}`);
+    }
+    const settings = { type: type.value.trim(), priority: priority.value, max_attempts: +attempts.value, delay: delay.value * 1000 };
+    // As it was typed, since parsing would round its numbers.
+    const { id } = await call('PUT', 'job', `{"data":${data.value},${JSON.stringify(settings).slice(1)}`);
+    location.hash = `#/jobs/${id}`;
+  });
+}
+
+function retryAll(type, failed) {
+  const question = h('p', `This queues ${count(failed)} failed job(s)${type ? ` of type ${type}` : ''} again, with all their attempts.`);
+  dialog('Retry all failed', question, 'Retry', () => act('POST', withQuery('api/retry-failed', { type })));
+}
+
+function list({ jobs, next, now }, types, { before, ...query }) {
+  const onsubmit = event => {
+    event.preventDefault();
+    const [earlier, { type, search }] = [location.hash, event.target.elements];
+    location.hash = jobsLink({ state: query.state, type: type.value, search: search.value.trim() });
+    if (location.hash === earlier) session.refresh();
+  };
+  const names = [...new Set([...types.map(({ name }) => name), query.type].filter(Boolean))];
+  const rows = jobs.map(job => [
+    job.id, h('a', { href: `#/jobs/${job.id}` }, `#${job.id}`), job.type, badge(job.state),
+    job.state === 'ACTIVE' ? progress(job) : h('span.clip.bad', job.error), h('code.clip', job.data), job.priority.toLowerCase(), ago(job.updated_at, now),
+  ]);
+  const isNarrowed = isFiltered({ before, ...query });
+  return h('section.card', { 'data-key': `list ${isNarrowed}` },
+    h('form.row.filters', { onsubmit, role: 'search' },
+      select({ name: 'type', 'aria-label': 'Type', onchange: event => event.target.form.requestSubmit() }, [['', 'All types'], ...names.map(name => [name, name])], query.type ?? ''),
+      h('input', { name: 'search', type: 'search', value: query.search ?? '', placeholder: 'Words in the data or error, or #id', 'aria-label': 'Search' }),
+      h('button', 'Search'),
+      isNarrowed && h('a', { href: '#/jobs' }, 'Clear')),
+    rows.length ? table(['Job', 'Type', 'State', 'Progress or error', 'Data', 'Priority', '#Changed'], rows)
+      : nothing(next ? `None as far back as #${next}.` : isNarrowed ? 'No job matches.' : ['There are no jobs yet. Add one here, or with ', h('code', 'pipeline jobs add'), '.']),
+    h('nav.row.paging', { 'aria-label': 'Pages' },
+      before && [h('a', { href: jobsLink(query) }, '← Newest'), h('button.quiet', { onclick: () => history.back() }, 'Back')],
+      next && h('a', { href: jobsLink({ ...query, before: next }) }, 'Older →')));
+}
+
+// The server searches for a while, and says where to go on.
+async function find({ query: { type, state, search, before }, isWanted }) {
+  const [, id] = /^#(\d+)$/.exec(search ?? '') ?? [];
+  if (id) return get(`api/jobs/${id}`).then(({ job, now }) => ({ jobs: [job], now }), error => (error.status === 404 ? { jobs: [] } : Promise.reject(error)));
+  let page = { jobs: [], next: before };
+  for (let round = 0; round === 0 || (round < 20 && page.next && !page.jobs.length && isWanted()); round++) {
+    page = await get(withQuery('api/jobs', { type, state, search, before: page.next }));
+  }
+  return page;
+}
+
+export default {
+  isLive: ({ query }) => !query.search,
+
+  load: route => session.hasJobs && Promise.all([get('api/queue'), find(route)]),
+
+  view(data, { query }) {
+    if (!data) return empty('No job queue', ['An application shows its own with ', h('code', 'Admin::queue'), '.']);
+    const [queue, page] = data;
+    const chosen = queue.types.filter(({ name }) => !query.type || name === query.type);
+    const failed = totalOf(chosen, 'failed');
+    const pause = ({ name, paused }) => h('button.small', { onclick: () => act('POST', withQuery(paused ? 'api/resume' : 'api/pause', { type: name })) }, paused ? 'Resume' : 'Pause');
+    return [
+      heading('Jobs', !session.readOnly && [
+        h('button', { disabled: !failed, onclick: () => retryAll(query.type, failed) }, 'Retry all failed'),
+        h('button.primary', { onclick: () => create(query.type) }, 'New job'),
+      ]),
+      tiles(STATES.map(state => tile(state, count(totalOf(chosen, state)), {
+        kind: totalOf(chosen, state) ? tone(state) : '', isCurrent: state === query.state,
+        href: jobsLink({ ...query, before: null, state: state === query.state ? null : state }),
+      }))),
+            isFiltered(query) && list(page, queue.types, query),
+      card(['Throughput', h('small', 'attempts per second, all types')], throughput(queue)),
+      queue.types.length > 0 && card('Types', table(['Type', ...STATES.map(state => `#${state}`), '#Workers'], queue.types.map(type => [
+        type.name, [h('a', { href: jobsLink({ type: type.name }) }, type.name), ' ', type.paused && badge('paused')],
+        ...STATES.map(state => count(type.counts[state])), !session.readOnly && pause(type),
+      ]))),
+            !isFiltered(query) && list(page, queue.types, query),
+    ];
+  },
+};

@@ -1,0 +1,81 @@
+// A live query, and its answers as a chart and a list.
+
+import { listen, session, withQuery } from './api.js';
+import { chart, numbers } from './chart.js';
+import { h } from './dom.js';
+import { badge, card, clock, heading, nothing, problem, table } from './parts.js';
+
+const EXAMPLES = [
+  ['Runs by status', 'run:*.group-by(status).rate(1s)'],
+  ['Time by component', 'call:*.group-by(component).ms.mean(2s)'],
+  ['Latency of runs', 'run:*.ms.quantiles(2s, quantiles: [0.5 0.95])'],
+  ['Jobs completed', 'job:complete.group-by(type).rate(2s)'],
+  ['Errors as they come', "'*'.where(error)"],
+];
+const EVENTS = [
+  ['run:STATUS', 'done, recovered, failed, cancelled', 'pipeline, status, ms, error, uid, tags'],
+  ['call:STATUS', 'done, recovered, failed, cancelled', 'pipeline, component, status, ms, retries, error, tags'],
+  ['job:EVENT', 'start, progress, complete, failed_attempt, failed, promotion, remove, error', 'event, id, type, at, progress, error'],
+];
+const KEPT = 300;
+
+const rounded = (_, value) => (typeof value === 'number' && !Number.isInteger(value) ? +value.toPrecision(6) : value);
+
+let current = null;
+
+function start(text) {
+  const own = { text, answers: [], warnings: new Set(), isRunning: true, abort: new AbortController() };
+  const onEvent = (name, data) => {
+    if (name === 'answer' && own.answers.push(data) > KEPT) own.answers.shift();
+    if (name === 'warning' && own.warnings.size < 5) own.warnings.add(data.error);
+  };
+  listen('api/query', text, own.abort.signal, onEvent)
+    .catch(error => (own.error = own.abort.signal.aborted ? null : error.message))
+    .then(() => ((own.isRunning = false), session.redraw()));
+  return own;
+}
+
+function leave() {
+  current?.abort.abort();
+  current = null;
+}
+
+function results({ answers, warnings, error, isRunning, abort }) {
+  const points = answers.filter(({ value }) => numbers(value).length);
+  const rows = answers.slice(-15).reverse().map(({ time, value }, index) => [index, clock(time), h('code.wraps', JSON.stringify(value, rounded).slice(0, 2000))]);
+  return [
+    error && problem(error),
+    (answers.length > 0 || !error) && card(
+      [h('span.row', 'Answers', badge(isRunning ? 'running' : 'stopped')), isRunning && h('button.small', { onclick: () => abort.abort() }, 'Stop')],
+      [...warnings].map(warning => h('p.warn', warning)),
+      points.length > 0 && chart('The answers over time', points),
+      rows.length ? table(['Time', 'Value'], rows) : nothing('There is no answer yet. A query sees what happens from its start on.')),
+  ];
+}
+
+export default {
+  leave,
+
+  load({ query: { q } }) {
+    if (q && current?.text !== q) current = start(q);
+  },
+
+  view(_, { query: { q = '' } }) {
+    const onsubmit = event => {
+      event.preventDefault();
+      const text = event.target.q.value.trim();
+      if (text !== q) location.hash = withQuery('#/query', { q: text });
+      else leave(), session.refresh();
+    };
+    return [
+      heading('Query'),
+      h('section.card',
+        h('form.row.filters', { onsubmit },
+          h('input.code', { name: 'q', value: q, placeholder: EXAMPLES[0][1], 'aria-label': 'Query', spellcheck: 'false', autocapitalize: 'none', required: true }),
+          h('button.primary', 'Run')),
+        h('div.row', EXAMPLES.map(([name, q]) => h('a.chip', { href: withQuery('#/query', { q }) }, name)))),
+      current && results(current),
+      card('Events', table(['Topic', 'Which is one of', 'Fields'], EVENTS.map(([topic, ...rest]) => [topic, h('code', topic), ...rest]))),
+    ];
+  },
+};

@@ -1,0 +1,203 @@
+//! Kue's routes, and the others over jobs.
+
+use pipeline::jobs::{Job, Queue, State};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+on_every_store!(
+    a_job_is_created_read_steered_and_removed,
+    bad_input_is_refused_with_its_cause,
+    ranges_go_by_positions,
+    a_search_finds_words_and_pages_leave_nothing_out,
+    types_are_paused_and_failed_jobs_retried,
+    an_outage_is_a_503,
+    every_described_route_answers_as_described,
+);
+
+async fn a_job_is_created_read_steered_and_removed(store: &Store) {
+    let (site, queue) = Site::over(store).await;
+    let given = r#"{"id": 70, "state": "COMPLETE", "attempts": 5, "type": "email", "data": {"n": 12345678901234567890123},
+        "priority": "High", "max_attempts": 2, "ttl": 9000, "backoff": {"type": "fixed", "delay": 1}}"#;
+    assert_eq!(site.put(given).await, (201, json!({"message": "job created", "id": 1})));
+    assert_has(site.text("/job/1").await, &["12345678901234567890123"]);
+    let job = site.get("/job/1").await;
+    let fields = ["zid", "type", "state", "priority", "attempts", "max_attempts", "ttl", "started_at", "backoff"];
+    assert_eq!(
+        Value::from_iter(fields.map(|field| job[field].clone())),
+        json!(["01|1", "email", "INACTIVE", "HIGH", 0, 2, 9000, 0, {"type": "fixed", "delay": 1}])
+    );
+
+    let failing = async |_: Value, job: Job| job.log("trying").await.map_err(Into::into).and(Err::<(), _>("no".into()));
+    let worker = queue.process_fn("email", 1, failing).await.unwrap();
+    until(async || site.get("/stats").await["failedCount"] == 1).await;
+    worker.close().await.unwrap();
+    assert_eq!(site.get("/job/1/log").await[0], "trying");
+    assert_eq!(
+        (site.get("/job/types").await, site.get("/jobs/email/FAILED/stats").await),
+        (json!(["email"]), json!({"count": 1}))
+    );
+
+    assert_eq!(site.call("POST /inactive/1").await, (200, json!({"message": "job 1 restart"})));
+    assert_eq!(site.call("PUT /job/1/priority/-15").await.0, 200);
+    assert_eq!(site.call("PUT /job/1/state/Complete").await, (200, json!({"message": "job_state_updated"})));
+    let job = site.get("/job/1").await;
+    assert_eq!(json!([job["attempts"], job["priority"], job["state"]]), json!([0, "CRITICAL", "COMPLETE"]));
+    assert_eq!(site.put(&job).await.1["id"], 2, "a job that was read can be sent back");
+
+    assert_eq!(site.call("DELETE /job/1").await, (200, json!({"message": "job 1 removed"})));
+    assert_eq!((site.call("DELETE /job/1").await.0, site.get("/job/1/log").await), (204, json!([])));
+}
+
+async fn bad_input_is_refused_with_its_cause(store: &Store) {
+    let (site, queue) = Site::over(store).await;
+    for (body, cause) in [
+        ("", "no JSON object"),
+        (r#"{"data": 1}"#, "`type` is missing"),
+        (r#"{"type": "t"}"#, "`data` is missing"),
+        (r#"{"type": "", "data": 1}"#, "type"),
+        (r#"{"type": "t", "data": 1, "delay": -1}"#, "`delay`"),
+        (r#"{"type": "t", "data": 1, "priority": "soon"}"#, "not a priority"),
+        (r#"{"type": "t", "data": 1, "maxAttempts": 3}"#, "did you mean `max_attempts`"),
+        (r#"{"type": "t", "data": 1, "backoff": {"type": "odd"}}"#, "exponential"),
+    ] {
+        let (status, refusal) = site.put(body).await;
+        assert_eq!(status, 400, "{body}");
+        assert_has(&refusal["error"], &[cause]);
+    }
+    assert_eq!(site.put(json!({"type": "t", "data": "x".repeat(8 << 20)})).await.0, 413);
+    assert_eq!(queue.counts().await.unwrap().unfinished(), 0);
+    queue.job("t", &1).save().await.unwrap();
+    for (status, routes) in [
+        (
+            400,
+            &["GET /job/x", "GET /jobs/0/to/1000", "GET /jobs/soon/0/to/1", "GET /jobs/0/to/1/up", "GET /jobs/a/to/1"]
+                [..],
+        ),
+        (400, &["PUT /job/1/state/gone", "PUT /job/1/priority/3", "POST /api/pause", "GET /api/jobs?stat=failed"]),
+        (
+            404,
+            &["GET /job/9", "PUT /job/9/state/failed", "PUT /job/9/priority/low", "POST /inactive/9", "GET /nothing"],
+        ),
+        (405, &["POST /stats"]),
+        (409, &["PUT /job/1/state/active"]),
+    ] {
+        for route in routes {
+            assert_eq!(site.call(route).await.0, status, "{route}");
+        }
+    }
+}
+
+async fn ranges_go_by_positions(store: &Store) {
+    let queue = store.open().await;
+    let site = Site::mounted(admin().queue(&queue)).await;
+    queue.save_all(["to", "a/b", "to", "a/b", "to"].map(|job_type| queue.job(job_type, &0))).await.unwrap();
+    assert_eq!(site.call("POST /api/jobs/3/cancel").await.0, 200);
+    for (path, ids) in [
+        ("0/to/2", &[1, 2, 3][..]),
+        ("0/to/1/desc", &[5, 4]),
+        ("1/to/-2/ASC", &[2, 3, 4]),
+        ("-2/to/-1", &[4, 5]),
+        ("-3/to/-2/desc", &[3, 2]),
+        ("-99/to/-4", &[1, 2]),
+        ("-99/to/-98", &[]),
+        ("3/to/1", &[]),
+        ("4/to/999", &[5]),
+        ("-9223372036854775808/to/0", &[1]),
+        ("9223372036854775807/to/-9223372036854775808", &[]),
+        ("Inactive/1/to/2", &[2, 4]),
+        ("inactive/0/to/0/desc", &[5]),
+        ("to/inactive/0/to/-1", &[1, 5]),
+        ("a%2Fb/inactive/0/to/9/desc", &[4, 2]),
+    ] {
+        assert_eq!(each(&site.get(&format!("/jobs/{path}")).await, "id"), json!(ids), "{path}");
+    }
+}
+
+async fn a_search_finds_words_and_pages_leave_nothing_out(store: &Store) {
+    let (site, queue) = Site::over(store).await;
+    site.put(r#"{"type": "email", "data": {"to": "Ren\u00e9e", "subject": "Your bill"}}"#).await;
+    queue.save_all((2..=1200).map(|number| queue.job("report", &json!({"even": number % 2 == 0})))).await.unwrap();
+    assert_eq!(site.get("/job/search/BILL%20REN%C3%89E").await, json!(["1"]));
+    assert_eq!(site.get("/job/search/bill%20report").await, json!([]));
+    let reports = site.get("/job/search/report").await;
+    assert_eq!((&reports[0], &reports[999], &reports[1000]), (&json!("201"), &json!("1200"), &Value::Null));
+    for (search, step) in [("", 1), ("true", 2)] {
+        let (mut ids, mut before) = (Vec::new(), json!(201));
+        while !before.is_null() {
+            let page = site.get(&format!("/api/jobs?type=report&search={search}&before={before}")).await;
+            ids.extend(each(&page["jobs"], "id").as_array().unwrap().clone());
+            before = page["next"].clone();
+        }
+        assert_eq!(ids, Vec::from_iter((2..=200).rev().step_by(step)));
+    }
+}
+
+async fn types_are_paused_and_failed_jobs_retried(store: &Store) {
+    let (site, queue) = Site::over(store).await;
+    let jobs =
+        queue.save_all((0..1100).map(|number| queue.job(if number < 1050 { "a" } else { "b" }, &0))).await.unwrap();
+    futures_util::future::try_join_all(jobs.iter().map(|job| queue.cancel(job.id()))).await.unwrap();
+    assert_eq!(site.call("POST /api/retry-failed?type=a").await.1["count"], 1050);
+    assert_eq!(site.call("POST /api/retry-failed").await.1["count"], 50);
+    assert_eq!(queue.counts().await.unwrap().of(State::Inactive), 1100);
+    site.call("POST /api/pause?type=b").await;
+    assert_eq!(each(&site.get("/api/queue").await["types"], "paused"), json!([false, true]));
+    assert_has(
+        site.text("/metrics").await,
+        &[r#"pipeline_jobs{type="a",state="inactive"} 1050"#, r#"paused{type="b"} 1"#],
+    );
+    site.call("POST /api/resume?type=b").await;
+    assert!(!queue.types().await.unwrap()[1].is_paused);
+}
+
+async fn an_outage_is_a_503(store: &Store) {
+    let queue = Queue::open(&store.address).patience(ms(100)).await.unwrap();
+    let (site, job) = (Site::of(admin().queue(&queue)).await, json!({"type": "t", "data": 0}));
+    assert_eq!(site.get("/health").await["status"], "ok");
+    let outage = store.outage();
+    assert_eq!(site.put(&job).await.0, 503);
+    if store.redis.is_some() {
+        assert_eq!(site.call("GET /health").await.0, 503);
+        assert_has(site.text("/metrics").await, &["pipeline_job_store_up{} 0"]);
+    }
+    drop(outage);
+    until(async || site.put(&job).await.0 == 201).await;
+}
+
+async fn every_described_route_answers_as_described(store: &Store) {
+    let (queue, pipeline) = (store.open().await, pipeline::Pipeline::<()>::builder("p").build().unwrap());
+    let site = Site::of(admin().queue(&queue).pipeline(&pipeline)).await;
+    let api = site.get("/openapi.json").await;
+    for (path, operations) in api["paths"].as_object().unwrap() {
+        for (method, operation) in operations.as_object().unwrap() {
+            pipeline.run(()).await.unwrap();
+            let id = queue.job("t", &0).save().await.unwrap().id().to_string();
+            let examples = [
+                ("id", &*id),
+                ("index", "0"),
+                ("from", "0"),
+                ("to", "0"),
+                ("order", "asc"),
+                ("type", "t"),
+                ("text", "t"),
+            ];
+            let examples = examples.into_iter().chain([("state", "inactive"), ("priority", "low")]);
+            let path = examples.fold(path.replace("runs/{id}", "runs/1"), |path, (name, value)| {
+                path.replace(&format!("{{{name}}}"), value)
+            });
+            let body = if path == "/job" { r#"{"type": "t", "data": 0}"# } else { "." };
+            let response =
+                site.request(&format!("{} {path}?type=t", method.to_uppercase())).body(body).send().await.unwrap();
+            assert!(response.status().is_success(), "{method} {path}: {}", response.status());
+            let content = &operation["responses"][response.status().as_str()]["content"];
+            let kind = response.headers()["content-type"].to_str().unwrap().split(';').next().unwrap();
+            assert!(content[kind].is_object(), "{method} {path}: {kind}");
+            let Some(reference) = content[kind]["schema"]["$ref"].as_str() else { continue };
+            let (schema, body) = (api.pointer(&reference[1..]).unwrap(), response.json::<Value>().await.unwrap());
+            let Some(properties) = schema["properties"].as_object() else { continue };
+            assert!(body.as_object().unwrap().keys().all(|key| properties.contains_key(key)), "{path}: {body}");
+            assert!(schema["required"].as_array().unwrap().iter().all(|key| body.get(key.as_str().unwrap()).is_some()));
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The REST API and the dashboard.
+#![cfg(unix)]
+
+#[macro_use]
+extern crate tests;
+
+mod access;
+mod browser;
+mod kue;
+mod live;
+mod pages;
+mod support;
+mod watching;

@@ -1,0 +1,122 @@
+//! The dashboard in a browser.
+
+use std::sync::Arc;
+
+use pipeline::admin::{Access, Admin};
+use pipeline::jobs::Job;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use crate::browser::{Browser, ENTER};
+use crate::support::*;
+use crate::watching::{checkout, tens};
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn a_job_is_created_found_retried_watched_and_removed() {
+    let store = Store::sqlite();
+    let (site, queue) = Site::over(&store).await;
+    let browser = Browser::open(&format!("{}/#/jobs", site.url)).await;
+    browser.shows("There are no jobs yet").await;
+    browser.click("New job").await;
+    browser.fill("type", "report").await;
+    browser.fill("data", "{needle").await;
+    browser.click("Create").await;
+    browser.shows("The data is not JSON").await;
+    browser.fill("data", r#"{"needle": 12345678901234567890}"#).await;
+    browser.click("Create").await;
+    browser.shows(r#""needle": 12345678901234567890"#).await;
+    browser.click("Cancel").await;
+    browser.shows("job 1 cancelled").await;
+
+    queue.save_all((0..30).map(|number| queue.job("hay", &number))).await.unwrap();
+    browser.click("Jobs").await;
+    browser.click("Older →").await;
+    browser.shows("← Newest").await;
+    browser.fill("search", &format!("NEEDLE{ENTER}")).await;
+    browser.holds("document.querySelectorAll('a[href^=\"#/jobs/\"]').length == 1").await;
+    browser.click("#1").await;
+
+    let leave = Arc::new(Semaphore::new(0));
+    let allowed = leave.clone();
+    let stepwise = move |_: Value, job: Job| {
+        let allowed = allowed.clone();
+        async move {
+            for done in [25, 75] {
+                job.progress(done, 100);
+                allowed.acquire().await?.forget();
+            }
+            Ok("all done")
+        }
+    };
+    let _worker = queue.process_fn("report", 1, stepwise).await.unwrap();
+    browser.click("Retry").await;
+    for progress in ["25%", "75%"] {
+        browser.shows(progress).await;
+        leave.add_permits(1);
+    }
+    browser.shows("all done").await;
+    browser.click("Remove").await;
+    browser.shows("cannot be undone").await;
+    browser.click("Remove").await;
+    browser.shows("Throughput").await;
+    assert_eq!((site.call("GET /job/1").await.0, browser.errors().await), (404, vec![]));
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn markup_in_jobs_stays_text() {
+    const MARKUP: &str = "<img id=x src=x onerror=alert(1)></pre><script id=x>alert(1)</script>";
+    let store = Store::sqlite();
+    let (site, queue) = Site::over(&store).await;
+    let job = queue.job(MARKUP, MARKUP).save().await.unwrap();
+    job.log(MARKUP).await.unwrap();
+    let _worker = queue.process_fn(MARKUP, 1, async |data: String, _| Err::<(), _>(data.into())).await.unwrap();
+    job.result::<()>().await.unwrap_err();
+    let browser = Browser::open(&site.url).await;
+    for (page, heading) in [("", "Needs attention"), ("jobs", "Throughput"), ("jobs/1", "Job #1")] {
+        browser.go(&format!("{}/#/{page}", site.url)).await;
+        browser.shows(heading).await;
+        browser.shows(MARKUP).await;
+        browser.holds("!document.querySelector('#x')").await;
+    }
+    assert_eq!(browser.run("document.querySelector('#data').textContent").await, format!("{MARKUP:?}"));
+    assert_eq!(browser.errors().await, [] as [Value; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn a_mounted_dashboard_asks_for_its_token_and_opens_runs_streams_and_queries() {
+    let (pipeline, flow) = (checkout(), tens([1, 25, 2, 3]));
+    let site = Site::mounted(Admin::new(Access::token("open-sesame")).pipeline(&pipeline).workflow(&flow)).await;
+    pipeline.run("too long".into()).await.unwrap_err();
+    flow.run().await.unwrap();
+    let browser = Browser::open(&site.url).await;
+    browser.fill("token", &format!("wrong{ENTER}")).await;
+    browser.shows("the token is wrong").await;
+    browser.fill("token", &format!("open-sesame{ENTER}")).await;
+    browser.click("check\"out › charge").await;
+    browser.holds("document.querySelectorAll('.graph .node').length == 3").await;
+    browser.click("#1").await;
+    for text in ["Attempt 2", "<b>declined</b>", "took Price from price", "made Price"] {
+        browser.shows(text).await;
+    }
+
+    browser.go(&format!("{}/#/streams", site.url)).await;
+    browser.shows("2 late").await;
+    browser.click("Jobs").await;
+    browser.shows("No job queue").await;
+    browser.click("Query").await;
+    browser.fill("q", &format!(".rat(){ENTER}")).await;
+    browser.shows("rate").await;
+    tokio::spawn(async move {
+        while pipeline.run("ok".into()).await.is_ok() {
+            pause(50).await;
+        }
+    });
+    for example in ["Runs by status", "Time by component", "Latency of runs"] {
+        browser.click(example).await;
+        browser.holds("!!document.querySelector('.chart polyline') && !document.querySelector('.problem')").await;
+    }
+    assert_eq!(browser.errors().await, [] as [Value; 0]);
+}

@@ -1,0 +1,109 @@
+use pipeline::admin::{Access, Admin};
+use pipeline::jobs::Queue;
+use reqwest::{RequestBuilder, Response};
+use serde_json::Value;
+pub use tests::stores::*;
+
+/// A dashboard on a free loopback port.
+pub struct Site {
+    pub url: String,
+    client: reqwest::Client,
+}
+
+pub fn admin() -> Admin {
+    Admin::new(Access::unguarded())
+}
+
+impl Site {
+    pub fn at(url: String) -> Self {
+        Self { url, client: reqwest::Client::builder().no_proxy().build().unwrap() }
+    }
+
+    pub async fn of(admin: Admin) -> Self {
+        let server = admin.listen("127.0.0.1:0").await.unwrap();
+        let site = Self::at(server.url());
+        tokio::spawn(server.run());
+        site
+    }
+
+    pub async fn over(store: &Store) -> (Self, Queue) {
+        let queue = store.open().await;
+        (Self::of(admin().queue(&queue)).await, queue)
+    }
+
+    /// Within an application, under a prefix that has a parameter.
+    pub async fn mounted(admin: Admin) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let site = Self::at(format!("http://{}/shops/7/admin", listener.local_addr().unwrap()));
+        tokio::spawn(
+            axum::serve(listener, axum::Router::new().nest_service("/shops/{shop}/admin", admin.router()))
+                .into_future(),
+        );
+        site
+    }
+
+    /// `route` is a method and a path.
+    pub fn request(&self, route: &str) -> RequestBuilder {
+        let (method, path) = route.split_once(' ').unwrap();
+        self.client.request(method.parse().unwrap(), format!("{}{path}", self.url))
+    }
+
+    pub async fn call(&self, route: &str) -> (u16, Value) {
+        answer(self.request(route)).await
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        let (status, body) = self.call(&format!("GET {path}")).await;
+        assert_eq!(status, 200, "{path}: {body}");
+        body
+    }
+
+    pub async fn text(&self, path: &str) -> String {
+        self.request(&format!("GET {path}")).send().await.unwrap().text().await.unwrap()
+    }
+
+    pub async fn put(&self, job: impl ToString) -> (u16, Value) {
+        answer(self.request("PUT /job").body(job.to_string())).await
+    }
+}
+
+/// A refusal always has its reason.
+pub async fn answer(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    let (status, body) = (response.status().as_u16(), response.json::<Value>().await.unwrap_or_default());
+    assert!(status < 400 || body["error"].is_string(), "{status}: {body}");
+    (status, body)
+}
+
+pub fn each(items: &Value, field: &str) -> Value {
+    items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+pub struct Events(Response, String);
+
+impl Events {
+    pub async fn of(request: RequestBuilder) -> Self {
+        Self(request.send().await.unwrap().error_for_status().unwrap(), String::new())
+    }
+
+    pub async fn next(&mut self) -> Option<(String, Value)> {
+        loop {
+            let Some((event, rest)) = self.1.split_once("\n\n") else {
+                self.1 += str::from_utf8(&self.0.chunk().await.unwrap()?).unwrap();
+                continue;
+            };
+            let named = event.strip_prefix("event: ").and_then(|event| event.split_once("\ndata: "));
+            let named = named.map(|(name, data)| (name.to_owned(), serde_json::from_str(data).unwrap()));
+            self.1 = rest.into();
+            if named.is_some() {
+                return named;
+            }
+        }
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
+}

@@ -1,0 +1,138 @@
+//! A store for each test, child processes, and waiting.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use pipeline::jobs::Queue;
+use tempfile::TempDir;
+
+use crate::servers::Redis;
+
+/// Makes a test for each store of functions that take a `Store`.
+#[macro_export]
+macro_rules! on_every_store {
+    ($($test:ident),* $(,)?) => {
+        $crate::on_every_store!(@ sqlite [] $($test)*);
+        $crate::on_every_store!(@ redis [#[ignore = "needs redis-server"]] $($test)*);
+    };
+    (@ $store:ident $attributes:tt $($test:ident)*) => {
+        mod $store {
+            $($crate::on_every_store!(@@ $store $attributes $test);)*
+        }
+    };
+    (@@ $store:ident [$($attribute:tt)*] $test:ident) => {
+        #[tokio::test]
+        $($attribute)*
+        async fn $test() {
+            $crate::stores::within_time(super::$test(&$crate::stores::Store::$store())).await;
+        }
+    };
+}
+
+/// A store for one test.
+pub struct Store {
+    pub address: String,
+    pub redis: Option<Redis>,
+    pub folder: TempDir,
+}
+
+impl Store {
+    pub fn sqlite() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { address: folder.path().join("jobs.db").display().to_string(), redis: None, folder }
+    }
+
+    pub fn redis() -> Self {
+        let redis = Redis::start(&["appendonly yes"]);
+        Self { address: redis.url(), redis: Some(redis), folder: tempfile::tempdir().unwrap() }
+    }
+
+    /// Each is a connection of its own, as another process would have.
+    pub async fn open(&self) -> Queue {
+        Queue::open(&self.address).await.unwrap()
+    }
+
+    /// Makes the store unavailable until the result is dropped.
+    pub fn outage(&self) -> Box<dyn Send + '_> {
+        struct Restart<'a>(&'a Redis);
+        impl Drop for Restart<'_> {
+            fn drop(&mut self) {
+                self.0.revive();
+            }
+        }
+        if let Some(redis) = &self.redis {
+            redis.kill();
+            return Box::new(Restart(redis));
+        }
+        let connection = rusqlite::Connection::open(&self.address).unwrap();
+        connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+        Box::new(connection)
+    }
+}
+
+/// A child process with its output. It is killed when dropped.
+pub struct Process {
+    pub child: Child,
+    pub lines: Log,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let (mut child, lines) = (command.stdout(Stdio::piped()).spawn().unwrap(), Log::default());
+        let (stdout, log) = (BufReader::new(child.stdout.take().unwrap()), lines.clone());
+        std::thread::spawn(move || stdout.lines().map_while(Result::ok).for_each(|line| log.push(line)));
+        Self { child, lines }
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.child.id())).status().unwrap().success()
+        );
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    pub fn push(&self, line: impl ToString) {
+        self.0.lock().unwrap().push(line.to_string());
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+
+    /// The lines, once there are at least so many.
+    pub async fn reaches(&self, count: usize) -> Vec<String> {
+        until(async || self.lines().len() >= count).await;
+        self.lines()
+    }
+}
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub async fn pause(millis: u64) {
+    tokio::time::sleep(ms(millis)).await;
+}
+
+/// Turns a test that hangs into one that fails.
+pub async fn within_time(test: impl Future<Output = ()>) {
+    tokio::time::timeout(ms(180_000), test).await.expect("the test hangs");
+}
+
+pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    while !holds().await {
+        pause(10).await;
+    }
+}
