@@ -39,7 +39,7 @@ def redis(stack, _):
         port = str(free.getsockname()[1])
     server = start(stack, "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", stdout=subprocess.PIPE)
     next(line for line in server.stdout if b"Ready to accept" in line)
-    return f"redis://127.0.0.1:{port}"
+    return f"redis://127.0.0.1:{port}?durability=none"
 
 
 def sqlite(stack, size):
