@@ -14,7 +14,8 @@ async fn status(site: &Site, route: &str, headers: &[(&str, &str)]) -> u16 {
 #[tokio::test]
 async fn other_sites_are_kept_out() {
     let store = Store::sqlite();
-    let site = Site::of(Admin::new(Access::unguarded().host("jobs.example.com")).queue(&store.open().await)).await;
+    let site =
+        Site::of(Admin::new(Access::unguarded().host("https://jobs.example.com/")).queue(&store.open().await)).await;
     for (origin, expected) in [
         (&*site.url, 200),
         ("https://jobs.example.com", 200),
@@ -89,7 +90,7 @@ async fn the_command_serves_a_store_read_only_until_it_is_stopped() {
         assert_eq!(site.call(route).await.0, 403, "{route}");
     }
     assert_eq!(site.get("/stats").await["inactiveCount"], 1);
-    let mut query = Events::of(site.request("POST /api/query").body("nothing")).await;
+    let mut query = Events::of(site.request("POST /api/query").body("job:*")).await;
     Command::new("sh").arg("-c").arg(format!("kill -TERM {}", server.id().unwrap())).status().unwrap();
     assert_eq!((query.next().await, server.wait().await.unwrap().success()), (None, true));
 }

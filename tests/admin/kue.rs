@@ -60,6 +60,7 @@ async fn bad_input_is_refused_with_its_cause(store: &Store) {
         (r#"{"type": "t", "data": 1, "priority": "soon"}"#, "not a priority"),
         (r#"{"type": "t", "data": 1, "maxAttempts": 3}"#, "did you mean `max_attempts`"),
         (r#"{"type": "t", "data": 1, "backoff": {"type": "odd"}}"#, "exponential"),
+        (r#"{"type": "t", "data": 1, "backoff": {"dealy": 5}}"#, "dealy"),
     ] {
         let (status, refusal) = site.put(body).await;
         assert_eq!(status, 400, "{body}");
@@ -137,7 +138,8 @@ async fn types_are_paused_and_failed_jobs_retried(store: &Store) {
     let (site, queue) = Site::over(store).await;
     let jobs =
         queue.save_all((0..1100).map(|number| queue.job(if number < 1050 { "a" } else { "b" }, &0))).await.unwrap();
-    futures_util::future::try_join_all(jobs.iter().map(|job| queue.cancel(job.id()))).await.unwrap();
+    futures_util::future::try_join_all(jobs.iter().map(|job| queue.set_state(job.id(), State::Failed))).await.unwrap();
+    queue.cancel(queue.job("a", &0).save().await.unwrap().id()).await.unwrap();
     assert_eq!(site.call("POST /api/retry-failed?type=a").await.1["count"], 1050);
     assert_eq!(site.call("POST /api/retry-failed").await.1["count"], 50);
     assert_eq!(queue.counts().await.unwrap().of(State::Inactive), 1100);

@@ -32,6 +32,8 @@ async fn a_query_sees_runs_and_calls_and_there_are_only_so_many() {
     assert_eq!(status, 400);
     assert_has(&refusal["error"], &["rate"]);
 
+    assert_eq!(answer(query("runs:*.rate()")).await.0, 400);
+
     let mut all = Events::of(query("'*:done'.select(pipeline, component)")).await;
     let mut totals = Events::of(query("run:*.rate().rolling-sum()")).await;
     pipeline.run(()).await.unwrap();

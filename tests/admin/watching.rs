@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use pipeline::admin::limits::{CALLS, RUNS};
+use pipeline::admin::limits::{CALLS, RUNS, SLOW_RUNS};
 use pipeline::prelude::*;
 use pipeline::stream::aggregation::count;
 use pipeline::stream::plugin::{discard, from_iter};
@@ -45,7 +45,9 @@ async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_as
     }
     let runs = site.get("/api/pipelines/0/runs").await;
     assert_eq!((runs["recent"].as_array().unwrap().len(), each(&runs["failed"], "id")), (RUNS, json!([1])));
-    assert_eq!(site.call("GET /api/pipelines/0/runs/2").await.0, 404);
+    let slowest = Vec::from_iter(runs["slowest"].as_array().unwrap().iter().map(|run| run["ms"].as_f64()));
+    assert!(slowest.len() == SLOW_RUNS && slowest.is_sorted_by(|a, b| a >= b));
+    assert_eq!(site.call("GET /api/pipelines/0/runs/999").await.0, 404);
     let run = site.get("/api/pipelines/0/runs/1").await;
     assert!(!run.to_string().contains("hunter2"));
     assert_eq!(

@@ -12,11 +12,13 @@ use subtle::ConstantTimeEq;
 use super::limits::TOKEN_CHARACTERS;
 use super::refusal::Refusal;
 
+const ADVICE: &str = "; behind a proxy, add its name with `--host` or `Access::host`";
+
 /// Who may use the dashboard. Whatever is chosen, a web page from elsewhere cannot make a browser change anything.
 #[derive(Clone)]
 pub struct Access {
     token: Option<String>,
-    hosts: Vec<String>,
+    hosts: Vec<Authority>,
 }
 
 impl Access {
@@ -33,10 +35,11 @@ impl Access {
         Self { token: None, hosts: Vec::new() }
     }
 
-    /// Adds a name by which browsers reach it, such as `jobs.example.com`, with the port if their URL has one.
+    /// Adds a name by which browsers reach it, such as `jobs.example.com`, with the port if their URL has one. That URL will do too.
     #[must_use]
     pub fn host(mut self, name: impl Into<String>) -> Self {
-        self.hosts.push(name.into());
+        let name = name.into();
+        self.hosts.extend(name.parse::<Uri>().ok().and_then(|url| url.into_parts().authority));
         self
     }
 
@@ -57,7 +60,7 @@ impl Access {
         if self.token.is_none() && !host.as_ref().is_some_and(|host| is_loopback(host) || self.is_listed(host)) {
             let host = header(HOST).unwrap_or_default();
             return Err(Refusal::forbidden(format!(
-                "without a token, it answers only to its own names, and {host:?} is none"
+                "without a token, it answers only to its own names, and {host:?} is none{ADVICE}"
             )));
         }
         let is_own = |origin: &str| {
@@ -68,7 +71,7 @@ impl Access {
         };
         match header(ORIGIN) {
             Some(origin) if !request.method().is_safe() && !is_own(origin) => {
-                Err(Refusal::forbidden(format!("the request comes from {origin:?}, which is another site")))
+                Err(Refusal::forbidden(format!("the request comes from {origin:?}, which is another site{ADVICE}")))
             }
             _ => Ok(()),
         }
@@ -88,7 +91,7 @@ impl Access {
     }
 
     fn is_listed(&self, authority: &Authority) -> bool {
-        self.hosts.iter().any(|host| authority == host)
+        self.hosts.contains(authority)
     }
 }
 

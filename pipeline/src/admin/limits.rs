@@ -6,7 +6,7 @@ pub const BODY_BYTES: usize = crate::jobs::limits::DATA_BYTES + (64 << 10);
 pub const RANGE: usize = 1000;
 /// The most bytes of data and results in one range.
 pub const RANGE_BYTES: usize = 64 << 20;
-/// The most requests that are worked on at once. Others wait.
+/// The most requests about jobs that are worked on at once. Others wait.
 pub const REQUESTS: usize = 64;
 /// The most searches at once.
 pub const SEARCHES: usize = 4;
@@ -18,6 +18,8 @@ pub const QUERIES: usize = 16;
 pub const QUERY_EVENTS: usize = 1_000_000;
 /// This many recent runs of each pipeline are kept, and as many failed ones.
 pub const RUNS: usize = 100;
+/// So are this many of the slowest of the last ten minutes.
+pub const SLOW_RUNS: usize = 20;
 /// A run's record has this many calls, and up to a tenth more that failed.
 pub const CALLS: usize = 500;
 /// A call's record has this many attempts, and this many values.

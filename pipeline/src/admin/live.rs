@@ -77,11 +77,23 @@ pub(super) async fn job_events(hub: State, Query(Wanted { id, job_type }): Query
     Ok(respond(&hub, place, events))
 }
 
+const TOPICS: &str = "run:done run:recovered run:failed run:cancelled call:done call:recovered call:failed call:cancelled \
+    job:start job:promotion job:progress job:failed_attempt job:failed job:complete job:remove job:error";
+
+/// A slip would look like a system at rest.
+fn check_topic(query: &query::Query) -> Result<(), Refusal> {
+    if TOPICS.split(' ').any(|topic| query.takes_topic(topic)) {
+        return Ok(());
+    }
+    Err(Refusal::bad(format!("no event has such a topic; there are {}", TOPICS.replace(' ', ", "))))
+}
+
 /// The body is the query. An operator without a period of its own has one of a second.
 pub(super) async fn query(hub: State, request: Request) -> Result<Response, Refusal> {
     let text = body(request).await?;
     let query =
         query::Query::parse_with(str::from_utf8(&text).map_err(Refusal::bad)?, &hub.operators).map_err(Refusal::bad)?;
+    check_topic(&query)?;
     let (place, (warn, mut warnings)) = (hub.queries.take()?, mpsc::channel(query.warnings().len() + 1));
     query.warnings().iter().for_each(|warning| drop(warn.try_send(gap(warning))));
     let messages = stream::unfold((hub.feed.0.subscribe(), warn), async |(mut feed, warn)| {

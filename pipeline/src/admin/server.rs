@@ -82,7 +82,7 @@ impl std::fmt::Debug for Server {
 pub(super) fn router(hub: Arc<Hub>) -> Router {
     hub.wake();
     jobs::routes()
-        .route_layer(from_fn_with_state(hub.clone(), guard_changes))
+        .route_layer(from_fn_with_state(hub.clone(), guard_jobs))
         .merge(runs::routes())
         .route("/api/about", get(about))
         .route("/api/streams", get(streams::all))
@@ -130,14 +130,14 @@ async fn guard_data(extract::State(hub): State, request: Request, next: Next) ->
     if let Err(refusal) = hub.access.check_token(&request) {
         return ([("www-authenticate", "Bearer")], refusal).into_response();
     }
-    let _turn = hub.requests.acquire().await;
     next.run(request).await
 }
 
-async fn guard_changes(extract::State(hub): State, request: Request, next: Next) -> Result<Response, Refusal> {
+async fn guard_jobs(extract::State(hub): State, request: Request, next: Next) -> Result<Response, Refusal> {
     if hub.is_read_only && !request.method().is_safe() {
         return Err(Refusal::forbidden("this dashboard is read-only"));
     }
+    let _turn = hub.requests.acquire().await;
     Ok(next.run(request).await)
 }
 

@@ -59,6 +59,9 @@ pub(super) async fn listen(admin: Admin, address: &str) -> Result<Server, Error>
 
 pub(super) async fn run(arguments: Arguments, operators: Operators) -> Result<(), Error> {
     let Arguments { store, listen: address, read_only, guard } = arguments;
+    if let Some(path) = store.missing_file().filter(|_| read_only) {
+        return Err(format!("there is no store at {}", path.display()).into());
+    }
     store.note_if_new();
     // A client would rather hear of an outage than wait for its end.
     let queue = Queue::open(store.store).patience(Duration::from_secs(3)).await?;

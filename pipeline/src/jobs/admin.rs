@@ -134,7 +134,8 @@ impl Queue {
     /// Fails a job that has not ended, with the error `cancelled`.
     pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
         let from = Guard::States(vec![State::Inactive, State::Delayed, State::Active]);
-        self.steer(id, |id| Change::Settle(Settle::new(id, from, State::Failed).with_error("cancelled"))).await
+        self.steer(id, |id| Change::Settle(Settle::new(id, from, State::Failed).with_error(super::record::CANCELLED)))
+            .await
     }
 
     /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.

@@ -11,6 +11,8 @@ use super::JobError;
 use super::definition::{BackoffRecord, Definition, decode};
 use super::storage::Stored;
 
+pub(super) const CANCELLED: &str = "cancelled";
+
 /// Where a job is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -193,6 +195,11 @@ impl JobRecord {
             result: result.map(|json| decode("the job's result", &json)).transpose()?,
             error,
         })
+    }
+
+    /// Whether it failed by being [cancelled](super::Queue::cancel).
+    pub fn is_cancelled(&self) -> bool {
+        self.state == State::Failed && self.error.as_deref() == Some(CANCELLED)
     }
 
     /// Its data as a `T`.

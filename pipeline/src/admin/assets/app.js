@@ -55,7 +55,7 @@ async function refresh() {
     session.redraw = () => route.isWanted() && show(problem ? failure(problem) : page.view(data, route));
     session.redraw();
   }
-  if (problem?.status !== 401 && (problem || (page.isLive?.(route) ?? true))) timer = setTimeout(tick, 1000);
+  if (problem?.status !== 401) timer = setTimeout(tick, 1000);
 }
 
 async function about() {
@@ -80,12 +80,12 @@ function show(content) {
   }
   const hadFocus = main.contains(document.activeElement) && document.activeElement;
   morphChildren(main, h('div', content));
-  if (hadFocus && !hadFocus.isConnected) (main.querySelector(`[name="${CSS.escape(hadFocus.name ?? '')}"]`) ?? main).focus({ preventScroll: true });
+  if (hadFocus && !main.contains(document.activeElement)) (hadFocus.closest('.paging') ? main.querySelector('[type=search]') : main)?.focus();
   document.title = [main.querySelector('h1')?.firstChild.textContent, 'pipeline'].filter(Boolean).join(' · ');
 }
 
 function failure({ status, message }) {
-  if (status !== 401) return empty(status === 404 ? 'Not found' : 'This cannot be shown', message);
+  if (status !== 401) return empty(status === 404 ? 'Not found' : 'This cannot be shown', message, h('button', { onclick: () => history.back() }, 'Go back'));
   const onsubmit = event => {
     event.preventDefault();
     signIn(event.target.token.value.trim());

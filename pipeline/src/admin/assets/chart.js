@@ -3,12 +3,14 @@
 import { h, svg } from './dom.js';
 import { brief, clock, count } from './parts.js';
 
-const [HEIGHT, LEFT, TOP, BOTTOM, MOST_LINES] = [190, 44, 10, 24, 8];
+const [HEIGHT, LEFT, TOP, BOTTOM, MOST_LINES] = [160, 44, 10, 24, 8];
+
+const NO_MEASURES = ['id', 'at', 'time'];
 
 // The numbers in a value, by their paths.
 export function numbers(value, path = []) {
   if (typeof value === 'number') return [[path.join(' · ') || 'value', value]];
-  return value && typeof value === 'object' ? Object.entries(value).slice(0, 100).flatMap(([key, inner]) => numbers(inner, [...path, key])) : [];
+  return value && typeof value === 'object' ? Object.entries(value).slice(0, 100).filter(([key]) => !NO_MEASURES.includes(key)).flatMap(([key, inner]) => numbers(inner, [...path, key])) : [];
 }
 
 function niceStep(least) {

@@ -40,8 +40,12 @@ function morph(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-  // A list that moves quickly stands still while someone picks from it.
-  if (old.matches('select:focus, [data-holds]:is(:hover, :focus-within)')) return;
+    if (old.matches('select:focus')) return;
+  // While someone picks from a list that moves quickly, its rows stay where they are.
+  if (old.matches('[data-holds]:is(:hover, :focus-within)')) {
+    const rows = new Map([...fresh.querySelectorAll('[data-key]')].map(row => [keyOf(row), row]));
+    return old.querySelectorAll('[data-key]').forEach(row => rows.has(keyOf(row)) && morph(row, rows.get(keyOf(row))));
+  }
   old.getAttributeNames().filter(name => !fresh.hasAttribute(name)).forEach(name => old.removeAttribute(name));
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) === value) continue;

@@ -20,10 +20,9 @@ function actions({ id, state }) {
   const remove = async () => (await act('DELETE', `job/${id}`)) && location.replace('#/jobs');
   const question = h('p', 'Its data, log and result go with it. This cannot be undone.');
   return [
-    ['FAILED', 'COMPLETE', 'DELAYED'].includes(state) &&
-      h('button.primary', { 'data-key': 'retry', onclick: () => act('POST', `inactive/${id}`) }, { FAILED: 'Retry', COMPLETE: 'Run again', DELAYED: 'Run now' }[state]),
-    ['INACTIVE', 'DELAYED', 'ACTIVE'].includes(state) && h('button', { 'data-key': 'cancel', onclick: () => act('POST', `api/jobs/${id}/cancel`) }, 'Cancel'),
-    h('button.bad', { 'data-key': 'remove', onclick: () => dialog(`Remove job #${id}`, question, 'Remove', remove) }, 'Remove'),
+    h('button.primary', { disabled: ['INACTIVE', 'ACTIVE'].includes(state), onclick: () => act('POST', `inactive/${id}`) }, { COMPLETE: 'Run again', DELAYED: 'Run now' }[state] ?? 'Retry'),
+    h('button', { disabled: ['COMPLETE', 'FAILED'].includes(state), onclick: () => act('POST', `api/jobs/${id}/cancel`) }, 'Cancel'),
+    h('button.bad', {  onclick: () => dialog(`Remove job #${id}`, question, 'Remove', remove) }, 'Remove'),
   ];
 }
 

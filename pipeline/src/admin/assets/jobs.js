@@ -3,7 +3,7 @@
 import { call, get, session, withQuery } from './api.js';
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { act, ago, badge, card, count, dialog, empty, field, heading, nothing, select, sum, table, tile, tiles, tone } from './parts.js';
+import { act, ago, badge, card, clock, count, dialog, empty, field, heading, nothing, select, sum, table, tile, tiles, tone } from './parts.js';
 
 const STATES = ['inactive', 'delayed', 'active', 'complete', 'failed'];
 export const PRIORITIES = ['critical', 'high', 'medium', 'normal', 'low'].map(name => [name, name]);
@@ -12,7 +12,7 @@ export const jobsLink = query => withQuery('#/jobs', query);
 export const totalOf = (types, state) => sum(types.map(type => type.counts[state]));
 export const progress = job => h('span.progress', h('progress', { max: 100, value: job.progress, 'aria-label': 'Progress' }), `${job.progress}%`);
 
-const isFiltered = query => Object.values(query).some(Boolean);
+
 
 export function throughput(queue) {
   return queue.throughput.length ? chart('Attempts per second', queue.throughput, { complete: 'good', failed: 'bad' }) : nothing('Counting…');
@@ -39,15 +39,19 @@ function create(type) {
 }
 
 function retryAll(type, failed) {
-  const question = h('p', `This queues ${count(failed)} failed job(s)${type ? ` of type ${type}` : ''} again, with all their attempts.`);
+  const question = h('p', `This queues the ${count(failed)} failed job(s) of ${type ? `type ${type}` : 'all types'} again, whatever the search, except any that were cancelled.`);
   dialog('Retry all failed', question, 'Retry', () => act('POST', withQuery('api/retry-failed', { type })));
 }
+
+// A search may read every job, so it is not repeated each second.
+let searched = {};
 
 function list({ jobs, next, now }, types, { before, ...query }) {
   const onsubmit = event => {
     event.preventDefault();
     const [earlier, { type, search }] = [location.hash, event.target.elements];
     location.hash = jobsLink({ state: query.state, type: type.value, search: search.value.trim() });
+    searched = {};
     if (location.hash === earlier) session.refresh();
   };
   const names = [...new Set([...types.map(({ name }) => name), query.type].filter(Boolean))];
@@ -55,34 +59,42 @@ function list({ jobs, next, now }, types, { before, ...query }) {
     job.id, h('a', { href: `#/jobs/${job.id}` }, `#${job.id}`), job.type, badge(job.state),
     job.state === 'ACTIVE' ? progress(job) : h('span.clip.bad', job.error), h('code.clip', job.data), job.priority.toLowerCase(), ago(job.updated_at, now),
   ]);
-  const isNarrowed = isFiltered({ before, ...query });
-  return h('section.card', { 'data-key': `list ${isNarrowed}` },
+  const isNarrowed = before || Object.values(query).some(Boolean);
+  return h('section.card', { 'data-key': 'list' },
     h('form.row.filters', { onsubmit, role: 'search' },
       select({ name: 'type', 'aria-label': 'Type', onchange: event => event.target.form.requestSubmit() }, [['', 'All types'], ...names.map(name => [name, name])], query.type ?? ''),
       h('input', { name: 'search', type: 'search', value: query.search ?? '', placeholder: 'Words in the data or error, or #id', 'aria-label': 'Search' }),
       h('button', 'Search'),
-      isNarrowed && h('a', { href: '#/jobs' }, 'Clear')),
-    rows.length ? table(['Job', 'Type', 'State', 'Progress or error', 'Data', 'Priority', '#Changed'], rows)
+      isNarrowed && h('a', { href: '#/jobs' }, 'Clear'),
+      query.search && now && h('small', `as of ${clock(now)}`)),
+    rows.length ? table(['Job', 'Type', 'State', 'Progress or error', 'Data', 'Priority', '#Changed'], rows, { 'data-holds': true, 'data-key': location.hash })
       : nothing(next ? `None as far back as #${next}.` : isNarrowed ? 'No job matches.' : ['There are no jobs yet. Add one here, or with ', h('code', 'pipeline jobs add'), '.']),
-    h('nav.row.paging', { 'aria-label': 'Pages' },
+    h('nav.row.paging', { 'aria-label': 'Pages', 'data-key': `pages ${before}` },
       before && [h('a', { href: jobsLink(query) }, '← Newest'), h('button.quiet', { onclick: () => history.back() }, 'Back')],
       next && h('a', { href: jobsLink({ ...query, before: next }) }, 'Older →')));
 }
 
-// The server searches for a while, and says where to go on.
-async function find({ query: { type, state, search, before }, isWanted }) {
+async function byId({ type, state, search, before }) {
   const [, id] = /^#(\d+)$/.exec(search ?? '') ?? [];
-  if (id) return get(`api/jobs/${id}`).then(({ job, now }) => ({ jobs: [job], now }), error => (error.status === 404 ? { jobs: [] } : Promise.reject(error)));
+  const { job } = id && !before ? await get(`api/jobs/${id}`).catch(() => ({})) : {};
+  return job && [job.type, undefined].includes(type) && [job.state.toLowerCase(), undefined].includes(state) ? [job] : [];
+}
+
+// The server searches for a while, and says where to go on.
+async function find(route) {
+  if (searched.route === route) return searched.page;
+  const { type, state, search, before } = route.query;
+  const named = await byId(route.query);
   let page = { jobs: [], next: before };
-  for (let round = 0; round === 0 || (round < 20 && page.next && !page.jobs.length && isWanted()); round++) {
+  for (let round = 0; round === 0 || (round < 20 && page.next && !page.jobs.length && !named.length && route.isWanted()); round++) {
     page = await get(withQuery('api/jobs', { type, state, search, before: page.next }));
   }
+  page.jobs = [...named, ...page.jobs.filter(({ id }) => id !== named[0]?.id)];
+  if (search) searched = { route, page };
   return page;
 }
 
 export default {
-  isLive: ({ query }) => !query.search,
-
   load: route => session.hasJobs && Promise.all([get('api/queue'), find(route)]),
 
   view(data, { query }) {
@@ -100,13 +112,12 @@ export default {
         kind: totalOf(chosen, state) ? tone(state) : '', isCurrent: state === query.state,
         href: jobsLink({ ...query, before: null, state: state === query.state ? null : state }),
       }))),
-            isFiltered(query) && list(page, queue.types, query),
-      card(['Throughput', h('small', 'attempts per second, all types')], throughput(queue)),
+            card(['Throughput', h('small', 'attempts per second, all types')], throughput(queue)),
+      list(page, queue.types, query),
       queue.types.length > 0 && card('Types', table(['Type', ...STATES.map(state => `#${state}`), '#Workers'], queue.types.map(type => [
         type.name, [h('a', { href: jobsLink({ type: type.name }) }, type.name), ' ', type.paused && badge('paused')],
         ...STATES.map(state => count(type.counts[state])), !session.readOnly && pause(type),
       ]))),
-            !isFiltered(query) && list(page, queue.types, query),
     ];
   },
 };

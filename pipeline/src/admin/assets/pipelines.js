@@ -5,6 +5,8 @@ import { h } from './dom.js';
 import { graph } from './graph.js';
 import { badge, brief, card, clock, count, duration, empty, heading, nothing, percent, rate, table, tabs, tile, tiles, tone } from './parts.js';
 
+const LISTS = ['recent', 'failed', 'slowest'];
+
 function node({ id, family, signature, wrappers, traits, circuit, calls }) {
   const errors = calls.failed + calls.recovered;
   const lines = [
@@ -46,7 +48,7 @@ export default {
   view({ pipelines, runs, now }, { parts: [index = 0], query }) {
     const pipeline = pipelines[index];
     if (!pipeline) return empty('No pipelines', ['An application shows its own with ', h('code', 'Admin::pipeline'), '.']);
-    const which = query.runs === 'failed' ? 'failed' : 'recent';
+    const which = LISTS.find(name => name === query.runs) ?? 'recent';
     const { total, failed, p50, p99, error_share } = pipeline.runs;
     return [
       heading(pipeline.name, pipelines.length > 1 && tabs('Pipelines', pipelines.map(({ name }, other) => [name, `#/pipelines/${other}`, other == index]))),
@@ -57,7 +59,7 @@ export default {
       ]),
       h('div.split',
         card('Data flow', flowGraph(pipeline)),
-        card(['Runs', tabs('Runs', ['recent', 'failed'].map(name => [name, `#/pipelines/${index}?runs=${name}`, name === which]))], runList(runs[which], index, pipeline, which))),
+        card(['Runs', tabs('Runs', LISTS.map(name => [name, `#/pipelines/${index}?runs=${name}`, name === which]))], runList(runs[which], index, pipeline, which))),
       card('Components', table(
         ['Id', '#Calls', '#Failed', '#Recovered', '#Retries', '#p50', '#p95', '#p99', 'Wrappers', 'Last error'],
         pipeline.components.map(({ id, location, wrappers, calls }) => [

@@ -32,6 +32,7 @@ export default {
 
   view({ streams, now }, { parts: [index = 0] }) {
     const stream = streams[index];
+    if (!stream && streams.length) return empty('There is no such stream', h('a', { href: '#/streams' }, 'Go to the first'));
     if (!stream) {
       return empty('No streams', ['An application shows its own with ', h('code', 'Admin::workflow'), ', and the command with ', h('code', 'pipeline run --listen'), '.']);
     }

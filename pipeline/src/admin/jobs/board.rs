@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::search::Search;
-use super::{listing, promptly};
+use super::{AT_A_TIME, listing, promptly};
 use crate::admin::hub::{Hub, State};
 use crate::admin::refusal::{Id, Path, Query, Reply, message};
 use crate::core::cut;
@@ -95,13 +95,17 @@ struct OfType<T> {
     job_type: T,
 }
 
-/// Each once, also if it fails again meanwhile.
+/// Each once, also if it fails again meanwhile. One that was cancelled is meant not to run.
 async fn retry_failed(hub: State, Query(OfType { job_type }): Query<OfType<Option<String>>>) -> Reply {
     let (queue, mut count) = (hub.queue()?, 0);
     let failed = listing(job_type.as_deref(), Some(jobs::State::Failed)).newest_first().take(limits::BATCH);
     let mut page = failed.clone();
     while let ids @ [.., last] = &queue.ids(page).await?[..] {
-        for retried in join_all(ids.iter().map(|&id| queue.retry_from(id, vec![jobs::State::Failed]))).await {
+        let mut wanted = Vec::new();
+        for ids in ids.chunks(AT_A_TIME) {
+            wanted.extend(queue.records(ids).await?.iter().filter(|job| !job.is_cancelled()).map(|job| job.id));
+        }
+        for retried in join_all(wanted.iter().map(|&id| queue.retry_from(id, vec![jobs::State::Failed]))).await {
             match retried {
                 Ok(()) => count += 1,
                 Err(JobError::NotFound(_) | JobError::WrongState { .. }) => {}

@@ -22,6 +22,7 @@ const OWN: [&str; 8] = ["type", "data", "priority", "delay", "max_attempts", "ba
 struct Fields<'a>(BTreeMap<String, &'a RawValue>);
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with `type` and `delay`")]
 struct WrittenBackoff {
     #[serde(rename = "type")]
     kind: Option<String>,
@@ -55,6 +56,9 @@ impl<'a> Fields<'a> {
             if let Some(meant) = misspelt(key, OWN).filter(|meant| !fields.contains_key(*meant)) {
                 return Err(Refusal::bad(format!("a job has no `{key}`; did you mean `{meant}`?")));
             }
+        }
+        if fields.contains_key("options") {
+            return Err(Refusal::bad("a job has no `options`; its settings stand beside `type` and `data`"));
         }
         Ok(Self(fields))
     }

@@ -50,7 +50,10 @@ async fn ids(
     let [from, to] = ends.map(|end| if end < 0 { end + len } else { end });
     let from = from.max(0);
     if to.saturating_sub(from) >= RANGE as i64 {
-        return Err(Refusal::bad(format!("a range has at most {RANGE} jobs, and this has {}", (to - from) as u64 + 1)));
+        return Err(Refusal::bad(format!(
+            "a range has at most {RANGE} jobs, and this asks for {} positions",
+            (to - from) as u64 + 1
+        )));
     }
     // Positions from the end are counted from there, which is quick, and right while jobs are added at the other.
     let is_from_the_end = ends[0] < 0 && ends[1] < 0;

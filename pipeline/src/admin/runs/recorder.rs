@@ -2,13 +2,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::Tally;
 use super::record::{self, Attempts, Revealed, Run, Span, excerpt};
-use crate::admin::limits::{ATTEMPTS, CALLS, RUNS};
+use crate::admin::limits::{ATTEMPTS, CALLS, RUNS, SLOW_RUNS};
 use crate::admin::live::Feed;
 use crate::core::lock;
 use crate::records::Time;
@@ -33,7 +34,12 @@ pub(super) struct Books {
     pub recent: VecDeque<Record>,
     /// Apart, so that good runs do not push them out.
     pub failed: VecDeque<Record>,
+    /// The slowest first, each with its duration and its end.
+    pub slowest: Vec<(Duration, Instant, Record)>,
 }
+
+/// Or one bad minute would hide all later ones.
+const SLOW_RUN_AGE: Duration = Duration::from_secs(600);
 
 impl Recorder {
     pub fn new(description: &Description, feed: Feed, revealed: Arc<Revealed>) -> Arc<Self> {
@@ -148,6 +154,11 @@ impl RunObserver for Recording {
         let books = &mut *lock(&self.recorder.books);
         books.runs.add(completion, span.error.as_ref());
         self.keep_in(&mut books.recent);
+        let now = self.started + completion.elapsed;
+        books.slowest.retain(|&(_, ended, _)| now < ended + SLOW_RUN_AGE);
+        let rank = books.slowest.partition_point(|&(elapsed, ..)| elapsed >= completion.elapsed);
+        books.slowest.insert(rank, (completion.elapsed, now, self.run.clone()));
+        books.slowest.truncate(SLOW_RUNS);
         if span.error.is_some() {
             self.keep_as_failed(books);
         }

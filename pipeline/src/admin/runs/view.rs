@@ -87,12 +87,12 @@ fn tally(tally: &Tally) -> Value {
     view
 }
 
-/// The recent ones, and the failed ones.
-fn kept(hub: &Hub, index: usize) -> Result<[VecDeque<Record>; 2], Refusal> {
+/// The recent ones, the failed and the slowest.
+fn kept(hub: &Hub, index: usize) -> Result<[VecDeque<Record>; 3], Refusal> {
     let watched =
         hub.pipelines.get(index).ok_or_else(|| Refusal::not_found(format!("there is no pipeline {index}")))?;
     let books = lock(&watched.recorder.books);
-    Ok([books.recent.clone(), books.failed.clone()])
+    Ok([books.recent.clone(), books.failed.clone(), books.slowest.iter().map(|(.., run)| run.clone()).collect()])
 }
 
 #[derive(serde::Deserialize)]
@@ -110,13 +110,16 @@ async fn runs(hub: State, Path(Which { index, .. }): Path<Which>) -> Reply {
         let culprit = culprit.map(|call| call.component);
         json!({ "id": id, "started_at": started_at, "ms": span.ms, "status": span.status, "error": error, "culprit": culprit })
     };
-    let [recent, failed] = kept(&hub, index)?.map(|runs| Vec::from_iter(runs.into_iter().map(brief)));
-    Ok(Json(json!({ "recent": recent, "failed": failed })))
+    let [recent, failed, slowest] = kept(&hub, index)?.map(|runs| Vec::from_iter(runs.into_iter().map(brief)));
+    Ok(Json(json!({ "recent": recent, "failed": failed, "slowest": slowest })))
 }
 
 async fn run(hub: State, Path(Which { index, id }): Path<Which>) -> Reply<Run> {
     let found = kept(&hub, index)?.into_iter().flatten().find(|run| lock(run).id == id);
-    let gone =
-        || Refusal::not_found(format!("run {id} is not among the last {RUNS} runs, or the last {RUNS} that failed"));
+    let gone = || {
+        Refusal::not_found(format!(
+            "run {id} is not kept; only the last {RUNS} are, as many that failed, and the slowest"
+        ))
+    };
     Ok(Json(lock(&*found.ok_or_else(gone)?).clone()))
 }

@@ -37,11 +37,13 @@ pub(super) struct Store {
 }
 
 impl Store {
+    pub fn missing_file(&self) -> Option<&PathBuf> {
+        Some(&self.store).filter(|path| matches!(Address::parse(path.into()), Ok(Address::Sqlite(_))) && !path.exists())
+    }
+
     /// A mistyped path must not look like a store without jobs.
     pub fn note_if_new(&self) {
-        if let Ok(Address::Sqlite(path)) = Address::parse(self.store.clone())
-            && !path.exists()
-        {
+        if let Some(path) = self.missing_file() {
             super::note(format!("there was no store at {}, so an empty one is made", path.display()));
         }
     }
