@@ -2,6 +2,7 @@ use pipeline::admin::{Access, Admin};
 use pipeline::jobs::Queue;
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
+pub use tests::assert_has;
 pub use tests::stores::*;
 
 /// A dashboard on a free loopback port.
@@ -100,10 +101,4 @@ impl Events {
             }
         }
     }
-}
-
-#[track_caller]
-pub fn assert_has(text: impl ToString, parts: &[&str]) {
-    let text = text.to_string();
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
 }

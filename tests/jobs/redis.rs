@@ -161,11 +161,7 @@ async fn survives(url: &str, upheaval: impl AsyncFnOnce()) {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_cluster_of_three_is_found_from_any_node_and_followed_when_the_slot_moves() {
-    let nodes =
-        [(); 3].map(|()| Redis::start(&[DURABLE, "cluster-enabled yes", &format!("cluster-port {}", free_port())]));
-    let addresses = Vec::from_iter(nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)));
-    nodes[0].ask(&format!("--cluster create {} --cluster-yes", addresses.join(" ")));
-    within_time(until(async || nodes.iter().all(|node| node.ask("CLUSTER INFO").contains("cluster_state:ok")))).await;
+    let nodes = Redis::cluster();
     let holder = || nodes.iter().position(|node| node.ask("DBSIZE") != "0").unwrap();
 
     survives(&nodes[0].url(), async || {

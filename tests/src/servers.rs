@@ -35,6 +35,24 @@ impl Redis {
         redis
     }
 
+    /// Three masters.
+    pub fn cluster() -> [Self; 3] {
+        let nodes = [(); 3].map(|()| {
+            Self::start(&["appendonly yes", "cluster-enabled yes", &format!("cluster-port {}", free_port())])
+        });
+        let addresses = Vec::from_iter(nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)));
+        nodes[0].ask(&format!("--cluster create {} --cluster-yes", addresses.join(" ")));
+        let is_ready = || nodes.iter().all(|node| node.ask("CLUSTER INFO").contains("cluster_state:ok"));
+        assert!(
+            (0..3000).any(|_| is_ready() || {
+                sleep(ms(20));
+                false
+            }),
+            "the cluster did not form"
+        );
+        nodes
+    }
+
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }

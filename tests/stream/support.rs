@@ -1,65 +1,14 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pipeline::Error;
 use pipeline::records::Value;
-use pipeline::stream::plugin::{About, OutputPlugin, from_channel};
-use pipeline::stream::{Firing, Registry, Segment, Segments, StreamError, Summary, Task, Workflow};
+use pipeline::stream::plugin::from_channel;
+use pipeline::stream::{Firing, Registry, Segment, StreamError, Summary, Task, Workflow};
+pub use tests::assert_has;
+pub use tests::collected::*;
 use tokio::sync::mpsc;
-
-/// What has been noted so far, from any thread.
-pub struct Log<T>(Arc<Mutex<Vec<T>>>);
-
-impl<T> Clone for Log<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Default for Log<T> {
-    fn default() -> Self {
-        Self(Arc::default())
-    }
-}
-
-impl<T: Clone> Log<T> {
-    pub fn push(&self, entry: T) {
-        self.0.lock().unwrap().push(entry);
-    }
-
-    pub fn all(&self) -> Vec<T> {
-        self.0.lock().unwrap().clone()
-    }
-
-    /// Notes it, and says how often that has now been done.
-    pub fn count(&self, entry: T) -> usize
-    where
-        T: PartialEq,
-    {
-        self.push(entry.clone());
-        self.all().iter().filter(|other| **other == entry).count()
-    }
-}
-
-impl<T: Segment> OutputPlugin<T> for Log<T> {
-    fn about(&self) -> About {
-        About::new("a log")
-    }
-
-    async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        self.0.lock().unwrap().extend_from_slice(segments);
-        Ok(())
-    }
-}
-
-pub fn collect<T: Segment>(name: &str, segments: &Segments<T>) -> Log<T> {
-    let log = Log::default();
-    segments.output(name, log.clone());
-    log
-}
 
 pub fn live<T: Segment>(flow: &Workflow, name: &str) -> (mpsc::Sender<T>, Task<T>) {
     let (sender, receiver) = mpsc::channel(100_000);
@@ -90,11 +39,6 @@ pub async fn until(holds: impl Fn() -> bool) {
 
 pub fn values(json: &str) -> Vec<Value> {
     serde_json::Deserializer::from_str(json).into_iter().map(Result::unwrap).collect()
-}
-
-#[track_caller]
-pub fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
 }
 
 /// A folder with the workflow file `flow.toml`.

@@ -13,7 +13,7 @@ use super::streams::status;
 use crate::CircuitState;
 use crate::jobs::{self, Queue};
 use crate::records::Time;
-use crate::stream::Summary;
+use crate::stream::{Partition, Summary};
 
 type Labels<'a> = [(&'a str, &'a str)];
 
@@ -73,6 +73,12 @@ impl Metrics {
         self.gauge("stream_running", &[workflow], u8::from(status(summary) == "running"));
         if let Some(saved) = summary.checkpoint {
             self.gauge("stream_checkpoint_age_seconds", &[workflow], (Time::now() - saved).as_secs_f64());
+        }
+        for Partition { number, owner, lag, .. } in &summary.partitions {
+            let partition = ("partition", &*number.to_string());
+            let owner_label = ("owner", owner.as_deref().unwrap_or_default());
+            self.gauge("stream_partition_owned", &[workflow, partition, owner_label], u8::from(owner.is_some()));
+            lag.iter().for_each(|lag| self.gauge("stream_partition_lag", &[workflow, partition], lag));
         }
         for (task, counts) in &summary.tasks {
             let labels = [workflow, ("task", task)];

@@ -38,6 +38,6 @@ fn view(name: &str, monitor: &Monitor) -> serde_json::Value {
         "warnings": summary.warnings,
         "checkpoint": summary.checkpoint.map(Time::millis),
         "tasks": Vec::from_iter(tasks),
-        "links": diagram.links,
+        "links": diagram.links, "partitions": summary.partitions,
     })
 }

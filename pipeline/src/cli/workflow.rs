@@ -17,6 +17,7 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   pipeline check flow.toml
   pipeline run flow.toml --state flow.db
+    pipeline run flow.toml --state redis://127.0.0.1 --listen 127.0.0.1:8080
   pipeline graph flow.toml > flow.mmd";
 
 #[derive(Args)]
@@ -29,9 +30,12 @@ pub(super) struct File {
 pub(super) struct Run {
     #[command(flatten)]
     file: File,
-    /// A SQLite file for checkpoints. With it, the same command resumes after a crash or Ctrl-C
-    #[arg(long, value_name = "PATH")]
+    /// A SQLite file for checkpoints, from which the same command resumes. With a redis:// URL, processes share the partitions
+    #[arg(long, value_name = "PATH_OR_URL", env = "PIPELINE_STATE", hide_env_values = true)]
     state: Option<PathBuf>,
+    /// With the state in Redis, how long after this process dies its partitions go to others
+    #[arg(long, default_value = "30s", value_parser = crate::records::parse_duration)]
+    lease: Duration,
     /// Serves a dashboard of the run there, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
@@ -52,9 +56,9 @@ pub(super) fn schema() -> Result<(), Error> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&file::schema())?)?)
 }
 
-pub(super) async fn run(Run { file, state, listen, guard }: Run, registry: &Registry) -> Result<(), Error> {
+pub(super) async fn run(Run { file, state, lease, listen, guard }: Run, registry: &Registry) -> Result<(), Error> {
     let resumes = state.is_some();
-    let flow = state.into_iter().fold(Workflow::load(file.file, registry)?, Workflow::checkpoints);
+    let flow = state.into_iter().fold(Workflow::load(file.file, registry)?, Workflow::checkpoints).lease(lease);
     if let Some(address) = listen {
         tokio::spawn(super::serve::listen(guard.admin().workflow(&flow), &address).await?.run());
     }

@@ -3,6 +3,7 @@
 #![cfg_attr(not(feature = "jobs"), allow(dead_code, reason = "some of it serves only jobs"))]
 
 mod error;
+pub mod lease;
 #[cfg(feature = "redis")]
 pub mod redis;
 pub mod sqlite;

@@ -16,3 +16,7 @@ pub const OVERLAP: i128 = 100_000;
 pub const FILE_BYTES: u64 = 4 << 20;
 /// How deep a workflow file's tables and arrays may nest.
 pub const FILE_NESTING: usize = 64;
+/// The most partitions of an input or a Redis output.
+pub const PARTITIONS: u32 = 256;
+/// The most runs that may ever write to one partition of a Redis stream that is read.
+pub const WRITERS: usize = 4096;

@@ -29,14 +29,20 @@ mod build;
 mod error;
 pub mod file;
 mod function;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod lifecycle;
 pub mod limits;
 mod monitor;
+mod partition;
 pub mod plugin;
+#[cfg(feature = "redis")]
+mod redis;
 mod route;
 mod run;
 mod settings;
 mod state;
+mod summary;
 mod window;
 
 use std::hash::Hash;
@@ -45,11 +51,12 @@ pub use build::{Segments, Task, Windowed, Workflow};
 pub use error::{Mistake, Mistakes, Place, Provenance, Rejected, StreamError};
 pub use file::Registry;
 pub use lifecycle::Lifecycle;
-pub use monitor::{Counts, Ending, Monitor, Summary};
+pub use monitor::Monitor;
 pub use route::{Failing, Route, Routing};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use settings::{Delivery, FluxPolicy, PeerConfig};
+pub use summary::{Counts, Ending, Partition, Summary};
 pub use window::{Aggregation, Amount, Distance, Firing, Point, Punctuation, Trigger, Window, WindowKey, aggregation};
 
 /// What flows through a workflow. It is cloned where paths part, and written as JSON if it is rejected.

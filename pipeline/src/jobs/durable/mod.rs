@@ -75,7 +75,7 @@ impl DurableOptions {
     /// The defaults that each setting names.
     pub fn new() -> Self {
         let backoff = Backoff::exponential(Duration::from_secs(1)).jittered().capped(Duration::from_secs(3600));
-        Self { attempts: 20, backoff, concurrency: 16, lease: super::worker::LEASE, enqueue_only: false }
+        Self { attempts: 20, backoff, concurrency: 16, lease: crate::store::lease::DEFAULT, enqueue_only: false }
     }
 
     /// How many runs a call gets, each through the sink's wrappers. The default is 20.

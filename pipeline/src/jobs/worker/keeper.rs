@@ -1,16 +1,17 @@
-//! Renews a worker's leases from a thread of its own, through nothing that a handler could hold up.
+//! Renews a worker's leases .
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::thread;
+
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
-use crate::core::{lock, report};
+use crate::core::lock;
 use crate::jobs::definition::millis;
 use crate::jobs::storage::{Change, Reply, Request, Store};
 use crate::jobs::{Job, limits};
+use crate::store::lease;
 
 /// The jobs that a worker holds, by id and token.
 pub(super) type Held = Mutex<HashMap<(u64, u64), Job>>;
@@ -24,11 +25,7 @@ pub(super) struct Keeper {
 impl Keeper {
     pub fn start(store: Arc<dyn Store>, lease: Duration) -> Self {
         let (held, (nudges, nudged)) = (Arc::default(), mpsc::channel(1));
-        let keeping = keep(store, Arc::downgrade(&held), lease, nudged);
-        thread::spawn(move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => runtime.block_on(keeping),
-            Err(error) => report(format_args!("a worker cannot renew its leases: {error}")),
-        });
+        lease::renew_apart(keep(store, Arc::downgrade(&held), lease, nudged));
         Self { held, nudges }
     }
 

@@ -24,8 +24,6 @@ use super::definition::millis;
 use super::{Job, JobError, Queue, limits};
 use crate::Error;
 
-pub(super) const LEASE: Duration = Duration::from_secs(30);
-
 /// How long a closing worker waits for the store, after it has stopped waiting for its jobs.
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
@@ -74,7 +72,7 @@ impl Queue {
     }
 
     pub(super) fn process_with(&self, job_type: String, concurrency: usize, work: Arc<dyn Work>) -> StartWorker {
-        let (lease, close_timeout) = (LEASE, Duration::from_secs(15));
+        let (lease, close_timeout) = (crate::store::lease::DEFAULT, Duration::from_secs(15));
         StartWorker { queue: self.clone(), job_type, concurrency, work, lease, close_timeout }
     }
 }
@@ -94,7 +92,7 @@ impl StartWorker {
 
     pub(super) fn start(self) -> Result<Worker, JobError> {
         limits::check_name("a job's type", &self.job_type)?;
-        if self.concurrency == 0 || self.lease < Duration::from_millis(100) {
+        if self.concurrency == 0 || self.lease < crate::store::lease::SHORTEST {
             return Err(JobError::Invalid(
                 "a worker needs a concurrency of at least 1, and a lease of at least 100 ms".into(),
             ));

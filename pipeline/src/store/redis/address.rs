@@ -96,6 +96,10 @@ impl Address {
         Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: self.ca.clone() })
     }
 
+    pub(super) fn database(&self) -> i64 {
+        self.first.redis_settings().db()
+    }
+
     fn is_tls(&self) -> bool {
         matches!(self.first.addr(), ConnectionAddr::TcpTls { .. })
     }

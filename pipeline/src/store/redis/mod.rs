@@ -26,6 +26,8 @@ const TRUST_SENTINELS_FOR: Duration = Duration::from_secs(1);
 /// Connects when first used, and again after a failure. It retries nothing: that is for callers, who know what is safe.
 pub(crate) struct Link {
     address: Arc<Address>,
+    /// The key whose server it looks for.
+    anchor: String,
     state: Mutex<State>,
 }
 
@@ -38,18 +40,32 @@ struct State {
 struct Current {
     connection: MultiplexedConnection,
     node: Node,
+    /// The server and database, and whether its keys have slots.
+    #[cfg_attr(not(feature = "stream"), allow(dead_code))]
+    identity: (String, bool),
     confirmed_at: Instant,
 }
 
 impl Link {
     pub fn new(address: Address) -> Self {
-        Self { state: Mutex::new(State { known: address.nodes.clone(), current: None }), address: Arc::new(address) }
+        let anchor = format!("{{{}}}:", address.namespace);
+        Self::for_key(address, &anchor)
+    }
+
+    /// For a key outside the namespace, and those in its slot.
+    pub fn for_key(address: Address, key: &str) -> Self {
+        let state = Mutex::new(State { known: address.nodes.clone(), current: None });
+        Self { state, anchor: key.into(), address: Arc::new(address) }
     }
 
     /// A link of its own to the same place, for a blocking command or another runtime.
     pub async fn sibling(&self) -> Self {
         let known = self.state.lock().await.known.clone();
-        Self { address: self.address.clone(), state: Mutex::new(State { known, current: None }) }
+        Self {
+            address: self.address.clone(),
+            anchor: self.anchor.clone(),
+            state: Mutex::new(State { known, current: None }),
+        }
     }
 
     pub fn name(&self) -> String {
@@ -64,6 +80,26 @@ impl Link {
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
         let result = command.query_async(&mut self.connection().await?).await;
         self.checked(result).await
+    }
+
+    #[cfg(feature = "stream")]
+    pub async fn transact<T: FromRedisValue>(&self, commands: &redis::Pipeline) -> Result<T, StoreError> {
+        let result = commands.query_async(&mut self.connection().await?).await;
+        // The first command to fail says why.
+        let first = |error: RedisError| {
+            error.clone().into_server_errors().and_then(|all| Some(all.first()?.1.clone().into())).unwrap_or(error)
+        };
+        self.checked(result.map_err(first)).await
+    }
+
+    /// Keys with the same scope can be written by one script.
+    #[cfg(feature = "stream")]
+    pub async fn scope(&self, key: &str) -> Result<String, StoreError> {
+        self.query::<()>(&cmd("PING")).await?;
+        let identity = self.state.lock().await.current.as_ref().map(|current| current.identity.clone());
+        let (server, has_slots) =
+            identity.ok_or(StoreError::Unavailable { store: self.name(), reason: "it has just gone".into() })?;
+        Ok(format!("{server}/{}", if has_slots { hash_tag(key) } else { "" }))
     }
 
     /// Loads the script if the server does not know it.
@@ -128,7 +164,7 @@ impl Link {
     async fn start_at(&self, mut node: Node, known: &mut Vec<Node>) -> Result<Current, StoreError> {
         let found = async {
             let mut connection = self.connect(node.clone(), Role::Server).await?;
-            if let Err(error) = cmd("EXISTS").arg(self.key("")).exec_async(&mut connection).await {
+            if let Err(error) = cmd("EXISTS").arg(&self.anchor).exec_async(&mut connection).await {
                 let Some((host, port)) = error.redirect_node().and_then(|(node, _slot)| parse_node(node)) else {
                     return Err(error);
                 };
@@ -145,7 +181,10 @@ impl Link {
         };
         let (connection, info) = found.await.map_err(|error| self.classify(&error))?;
         self.vet(&info)?;
-        Ok(Current { connection, node, confirmed_at: Instant::now() })
+        let server =
+            format!("{}/{}", info.get::<String>("run_id").unwrap_or_else(|| self.name()), self.address.database());
+        let identity = (server, info.get("cluster_enabled") == Some(true));
+        Ok(Current { connection, node, identity, confirmed_at: Instant::now() })
     }
 
     async fn connect(&self, node: Node, role: Role) -> Result<MultiplexedConnection, RedisError> {
@@ -210,4 +249,14 @@ impl Link {
             StoreError::Failed { store, reason }
         }
     }
+}
+
+/// The part of a key that decides its slot.
+#[cfg(feature = "stream")]
+pub(crate) fn hash_tag(key: &str) -> &str {
+    key.split_once('{')
+        .and_then(|(_, rest)| rest.split_once('}'))
+        .map(|(tag, _)| tag)
+        .filter(|tag| !tag.is_empty())
+        .unwrap_or(key)
 }

@@ -20,7 +20,11 @@ impl Graph {
         for (index, task) in self.tasks.iter().enumerate().filter(|_| self.tasks.len() <= TASKS) {
             let is_repeat = !names.insert(&task.name);
             let own = is_repeat.then(|| "another task has this name".into()).into_iter().chain(task.mistakes());
-            for problem in own.chain(self.mistake_in_links(index)).chain(self.mistake_in_plugin(index)) {
+            for problem in own
+                .chain(self.mistake_in_links(index))
+                .chain(self.mistake_in_plugin(index))
+                .chain(self.mistake_in_partitions(index))
+            {
                 note(&task.place, format!("task `{}`: {problem}", task.name));
             }
             for (position, route) in task.routes.iter().enumerate() {
@@ -89,6 +93,7 @@ impl Graph {
             _ if self.tasks.len() > TASKS => format!("it is over the limit of {TASKS} tasks"),
             0 if self.mistakes.is_empty() => "it has no input".into(),
             inputs if inputs > INPUTS => format!("it is over the limit of {INPUTS} inputs"),
+            _ if self.lease < crate::store::lease::SHORTEST => "a lease is at least 100 ms".into(),
             _ if self.config.inbox_capacity.min(self.config.outbox_capacity) == 0 => {
                 "a queue's capacity must be positive".into()
             }

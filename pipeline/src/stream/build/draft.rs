@@ -14,8 +14,8 @@ use crate::stream::function::{Call, Function};
 use crate::stream::plugin::{DynInput, DynOutput};
 use crate::stream::route::{Condition, Router};
 use crate::stream::run::{
-    Batcher, Copies, Edges, Feed, Hasher, Inbox, Inlet, Jobs, Mouth, Origin, Port, Progress, RerunSlot, Runner,
-    Upstream, Worker,
+    Batcher, Copies, Edges, Feed, GroupOf, Hasher, Inbox, Inlet, Jobs, Mouth, Origin, Port, Progress, RerunSlot,
+    Runner, Upstream, Worker,
 };
 use crate::stream::state::{Ids, Join, Restored};
 use crate::stream::window::{Source, WindowOutline, Windows};
@@ -30,6 +30,7 @@ pub struct Draft<I, O> {
     pub bulk: Option<Call<Vec<I>, ()>>,
     pub conditions: Vec<Condition<I, O>>,
     pub hasher: Option<Hasher<I>>,
+    pub group: Option<GroupOf<I>>,
     pub join: Option<Box<dyn Join<I>>>,
     pub ids: Option<Box<dyn Ids<O>>>,
     pub windows: Option<StartWindows<I, O>>,
@@ -50,6 +51,7 @@ impl<I: Segment, O: Segment> Draft<I, O> {
             bulk,
             conditions,
             hasher,
+            group: None,
             join,
             ids,
             windows,
@@ -87,6 +89,13 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
         let (outline, crew, inputs) = (&graph.tasks[task], &crews[task], launching.inputs_of(task));
         let is_replayed = launching.is_replayed[task];
 
+        let assignment = launching.assignment(task);
+        draft.output.iter_mut().for_each(|plugin| plugin.assign(&assignment));
+        if let Some(plugin) = &mut draft.input {
+            plugin.assign(&assignment);
+            shared.monitor.watch_lag(assignment.lag.clone());
+        }
+        let is_sink = outline.role == Role::Output && draft.output.is_none();
         let feed = draft.input.zip(inputs.first()).map(|(plugin, &input)| {
             let copies = is_replayed.then(Arc::<Copies<I>>::default);
             draft.upstream.extend(copies.iter().map(|copies| copies.clone().slot()));
@@ -108,6 +117,9 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
             wants_sources: !outline.windows.is_empty(),
             nanos_each: u64::MAX.into(),
             rejected: Mutex::default(),
+            tells_ids: is_sink && (assignment.is_shared || shared.outbox.has_checkpoints),
+            assignment,
+            turns: launching.seat.peers.get(task).cloned(),
         });
         draft.rerun.get_or_init(|| worker.clone());
 
@@ -122,7 +134,9 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
             batcher: Batcher::new(draft.inbox, size, timeout, waits, launching.position),
             join: draft.join,
             windows: windows.and_then(|start| start(&outline.windows, draft.ids, &launching.sources_of(task), *parcel)),
-            is_sink: outline.role == Role::Output && draft.output.is_none(),
+            is_sink,
+            group: draft.group.filter(|_| launching.checks_placement(task)),
+            direct_inputs: launching.direct_inputs_of(task),
             plugin: draft.output,
             outputs,
             rejects: launching.rejects_of(task),
@@ -144,7 +158,7 @@ impl<I: Segment, O: Segment> Launched for Parts<I, O> {
     fn open_input<'a>(&'a mut self, progress: &'a Progress) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async {
             let Some((feed, _)) = &mut self.feed else { return Ok(()) };
-            let bookmark = (progress.read > 0).then(|| progress.bookmark.clone());
+            let bookmark = (progress.read > 0 || !progress.bookmark.is_null()).then(|| progress.bookmark.clone());
             if let Some(bookmark) = &bookmark {
                 feed.plugin.verify(bookmark).await?;
             }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::draft::Launch;
 use crate::core::run::Inner;
 use crate::stream::function::States;
+use crate::stream::partition::Blueprint;
 use crate::stream::plugin::About;
 use crate::stream::run::{Edge, Policy};
 use crate::stream::window::WindowOutline;
@@ -32,6 +33,8 @@ pub struct Graph {
     /// The file that it was loaded from.
     pub source: Option<PathBuf>,
     pub monitor: Monitor,
+    pub blueprint: Option<Blueprint>,
+    pub lease: Duration,
 }
 
 pub type NewEdge<T> = Box<dyn Fn() -> Edge<T> + Send + Sync>;
@@ -67,6 +70,10 @@ pub struct Outline {
     pub group: Option<String>,
     pub uniqueness: Option<String>,
     pub join: Option<String>,
+    /// If a file names them.
+    pub group_fields: Option<Vec<String>>,
+    /// If its input had to be asked.
+    pub counted_partitions: Option<u32>,
     pub uniqueness_ttl: Option<Duration>,
     pub join_ttl: Option<Duration>,
     pub routes: Vec<Route>,
@@ -106,6 +113,8 @@ impl Outline {
             place: Place::caller(),
             role,
             is_excused: false,
+            group_fields: None,
+            counted_partitions: None,
             queued: Arc::default(),
             uniqueness_ttl: None,
             join_ttl: None,
@@ -145,6 +154,8 @@ impl Graph {
             name,
             place: Place::caller(),
             doubts: Vec::new(),
+            blueprint: None,
+            lease: crate::store::lease::DEFAULT,
             tasks,
             drafts,
             links,

@@ -1,22 +1,28 @@
 //! Turns a checked workflow and its saved state into a run.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
+use futures_util::future::{Either, select};
 use tokio::sync::SetOnce;
 
 use super::draft::Launched;
 use super::graph::{Cargo, Graph, Link, Outline};
 use crate::core::listed;
+use crate::stream::partition::{Placement, Seat};
+use crate::stream::plugin::Assignment;
 use crate::stream::run::{
-    Account, Crew, InputInfo, Jobs, Ledger, Manifest, Outlet, Policy, Port, Progress, Sequence, Shared, Supervisor,
+    Account, Crew, InputInfo, Jobs, Ledger, Manifest, Outbox, Outlet, Policy, Port, Progress, Sequence, Shared,
+    Supervisor,
 };
-use crate::stream::state::{Restored, Store};
+use crate::stream::state::Store;
 use crate::stream::window::Source;
 use crate::stream::{Counts, Ending, Rejected, StreamError};
 
 pub struct Launching<'a> {
     pub graph: &'a Graph,
+    pub seat: &'a Seat,
     pub shared: Arc<Shared>,
     pub crews: Vec<Arc<Crew>>,
     /// The most segments in one message. Two can wait on an edge.
@@ -37,14 +43,44 @@ impl Launching<'_> {
     /// Each input is a source, but those that reach the task only as the firings of one window are one together.
     pub fn sources_of(&self, task: usize) -> Vec<Source> {
         let mut sources = Vec::from_iter(self.inputs_of(task).into_iter().map(|input| vec![input]));
-        let (before, directly_before) = (self.graph.upstream([task]), self.graph.upstream_of_segments(task));
-        let is_direct = Vec::from_iter(self.graph.inputs().map(|(input, _)| directly_before[input]));
+        let (before, direct) = (self.graph.upstream([task]), self.direct_inputs_of(task));
         for link in self.graph.links.iter().filter(|link| link.is_firings() && before[link.to]) {
-            let is_behind = |&input: &usize| self.reach[input][link.from] && !is_direct[input];
+            let is_behind = |&input: &usize| self.reach[input][link.from] && !direct.contains(&input);
             let joined = Vec::from_iter(sources.extract_if(.., |source| source.iter().any(is_behind)).flatten());
             sources.extend((!joined.is_empty()).then_some(joined));
         }
         sources
+    }
+
+    pub fn assignment(&self, task: usize) -> Assignment {
+        let &Seat { partition, partitions, is_shared, .. } = self.seat;
+        let (workflow, task, outbox) =
+            (self.graph.name.clone(), self.graph.tasks[task].name.clone(), self.shared.outbox.clone());
+        Assignment {
+            workflow,
+            task,
+            partition,
+            partitions,
+            is_shared,
+            outbox,
+            lag: Arc::default(),
+            before: Arc::default(),
+        }
+    }
+
+    /// Whether the task has groups in its state, and nothing has vouched that they are all in this partition.
+    pub fn checks_placement(&self, task: usize) -> bool {
+        let mut inputs = self.graph.inputs().zip(&self.reach).filter(|(_, reach)| reach[task]);
+        self.seat.partitions > 1
+            && self.graph.tasks[task].has_groups_in_state()
+            && inputs
+                .any(|((_, input), _)| input.partitioning().is_some_and(|found| found.placement == Placement::Hashed))
+    }
+
+    /// The inputs whose own segments reach the task, and not only firings.
+    pub fn direct_inputs_of(&self, task: usize) -> Vec<usize> {
+        let before = self.graph.upstream_of_segments(task);
+        self.graph.inputs().enumerate().filter(|(_, (input, _))| before[*input]).map(|(index, _)| index).collect()
     }
 
     pub fn rejects_of(&self, task: usize) -> Outlet<Rejected> {
@@ -59,16 +95,20 @@ impl Launching<'_> {
 }
 
 impl Graph {
-    pub async fn run(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
-        self.check()?;
+    pub fn begin(&self) {
         self.monitor.begin(self.tasks.iter().map(|task| (task.name.clone(), task.queued.clone())), self.diagram());
         self.warnings().into_iter().for_each(|warning| self.monitor.warn(warning));
-        let (store, mut restored) = match self.store.take() {
-            Some(address) => Store::open(address).await.map(|(store, restored)| (Some(store), restored))?,
-            None => (None, Restored::default()),
-        };
+    }
+
+    /// It has been checked.
+    pub async fn run(mut self, mut seat: Seat, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
+        self.begin();
+        let (store, restored) = seat.state.take().unzip();
+        let mut restored = restored.unwrap_or_default();
         let is_resumed = !restored.is_empty();
-        let manifest = Manifest::restore(&mut restored, self.shape())?;
+        let manifest = Manifest::restore(&mut restored, self.shape(seat.partitions))?;
+        let undelivered =
+            restored.value("outbox").map_err(|error| StreamError::State(error.to_string()))?.unwrap_or_default();
         let progress = Vec::from_iter(
             self.inputs().map(|(_, input)| manifest.progress.get(&input.name).cloned().unwrap_or_default()),
         );
@@ -81,17 +121,25 @@ impl Graph {
             self.monitor.count(index, |own| own.add(&counts.unwrap_or_default()));
         }
 
-        let (crews, mut launched) = self.launch(progress, manifest.position, store.is_some(), is_resumed);
+        let (crews, mut launched) = self.launch(&seat, progress, manifest.position, store.as_ref(), is_resumed);
         let (tasks, shared) = (self.tasks, crews[0].shared.clone());
         for (task, progress) in &inputs {
             launched[*task].open_input(progress).await.map_err(|error| failed(&tasks[*task], error))?;
         }
-        if inputs.iter().all(|(_, progress)| progress.is_drained) {
+        let (is_complete, mut stop) = (inputs.iter().all(|(_, progress)| progress.is_drained), pin!(stop));
+        if is_complete && Vec::is_empty(&undelivered) {
             return Ok(Ending::AlreadyCompleted);
         }
-        for (task, launched) in tasks.iter().zip(&mut launched) {
-            restored.owner.clone_from(&task.name);
-            launched.restore(&mut restored).await.map_err(|error| failed(task, error))?;
+        let opening = async {
+            for (task, launched) in tasks.iter().zip(&mut launched) {
+                restored.owner.clone_from(&task.name);
+                launched.restore(&mut restored).await.map_err(|error| failed(task, error))?;
+            }
+            shared.outbox.deliver(&undelivered).await
+        };
+        match select(pin!(opening), &mut stop).await {
+            Either::Left((opened, _)) => opened?,
+            Either::Right(_) => return Ok(Ending::Interrupted),
         }
         let (mut jobs, progress) = (Jobs::default(), BTreeMap::from_iter(inputs));
         let mouths = launched
@@ -105,9 +153,10 @@ impl Graph {
 
     fn launch(
         &mut self,
+        seat: &Seat,
         progress: Vec<Progress>,
         position: u64,
-        has_store: bool,
+        store: Option<&Store>,
         is_resumed: bool,
     ) -> (Vec<Arc<Crew>>, Vec<Box<dyn Launched>>) {
         let has_dead_letters = self.has_dead_letters();
@@ -127,7 +176,12 @@ impl Graph {
 
         let inputs = self.inputs().map(|(_, input)| {
             let path = input.plugin.as_ref().and_then(|about| about.path.as_ref());
-            let label = path.map_or(input.name.clone(), |path| path.display().to_string());
+            let name = if seat.partitions > 1 {
+                format!("partition {} of {}", seat.partition, input.name)
+            } else {
+                input.name.clone()
+            };
+            let label = path.map_or(name, |path| path.display().to_string());
             InputInfo {
                 name: input.name.clone(),
                 label,
@@ -146,10 +200,11 @@ impl Graph {
                 position,
                 progress: progress.clone(),
                 mouths: Vec::new(),
-                on_saved: has_store.then(Vec::new),
+                on_saved: store.map(|_| Vec::new()),
             }
             .into(),
             stopping: SetOnce::new(),
+            outbox: Outbox::new(store.is_some(), store.and_then(Store::scope)).into(),
             monitor: self.monitor.clone(),
         });
         let crews = Vec::from_iter(self.tasks.iter().enumerate().map(|(index, task)| {
@@ -161,7 +216,7 @@ impl Graph {
             input.crew.get_or_init(|| Arc::downgrade(&crews[task]));
         }
         let (reach, is_replayed) = (self.inputs().map(|(task, _)| self.downstream([task])).collect(), self.replayed());
-        let launching = Launching { graph: self, shared, crews, parcel, position, is_replayed, progress, reach };
+        let launching = Launching { graph: self, seat, shared, crews, parcel, position, is_replayed, progress, reach };
         let launched =
             self.drafts.iter().enumerate().filter_map(|(task, draft)| draft.launch(task, &launching)).collect();
         (launching.crews, launched)
@@ -178,8 +233,11 @@ impl Graph {
     }
 
     /// What a saved state depends on. The wording is part of the format.
-    fn shape(&self) -> BTreeMap<String, String> {
+    pub fn shape(&self, partitions: u32) -> BTreeMap<String, String> {
         let mut shape = BTreeMap::new();
+        if self.tasks.iter().any(Outline::has_groups_in_state) {
+            shape.insert("the number of partitions".into(), partitions.to_string());
+        }
         for (index, (_, Outline { name, plugin, .. })) in self.inputs().enumerate() {
             shape.extend(
                 plugin

@@ -130,16 +130,21 @@ impl<T: Segment> Segments<T> {
     pub fn join<K: Key>(
         &self,
         name: &str,
-        key: impl Fn(&T) -> Option<K> + Send + 'static,
+        key: impl Fn(&T) -> Option<K> + Send + Sync + 'static,
         merge: impl Fn(T, T) -> T + Send + 'static,
     ) -> Task<T>
     where
         T: DeserializeOwned,
     {
+        let key = Arc::new(key);
+        let placed = key.clone();
+        let group = move |segment: &T| crate::stream::file::encode(&placed(segment)?).ok();
         let pairs =
             Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
-        self.task(name)
-            .change(|outline, draft| (outline.join, draft.join) = (Some("a key".into()), Some(Box::new(pairs) as _)))
+        self.task(name).change(|outline, draft| {
+            outline.join = Some("a key".into());
+            (draft.join, draft.group) = (Some(Box::new(pairs) as _), Some(Arc::new(group) as _));
+        })
     }
 
     /// These and the others together, in the order of the input segments that they came of.

@@ -9,6 +9,7 @@ use super::Segments;
 use super::draft::Draft;
 use super::graph::{Cargo, Graph, Outline};
 use crate::core::lock;
+use crate::stream::file::encode;
 use crate::stream::function::Function;
 use crate::stream::route::{Condition, Edit, Test};
 use crate::stream::run::{Inlet, Port};
@@ -78,6 +79,8 @@ impl<I: Segment, O: Segment> Task<I, O> {
             let problem = format!("task `{}`: it is grouped after it has a window or a grouping", outline.name);
             let is_too_late = outline.group.replace(label).is_some() || !outline.windows.is_empty();
             mistake = is_too_late.then(|| Mistake { place: outline.place.clone(), problem });
+            let placed = hashed.clone();
+            draft.group = Some(Arc::new(move |segment| placed(segment).ok().and_then(|key| encode(&key).ok())));
             draft.hasher = Some(Arc::new(move |segment| hashed(segment).map(|key| hasher.hash_one(key))));
         });
         lock(&task.graph).mistakes.extend(mistake);

@@ -3,14 +3,16 @@ use std::future::pending;
 use std::mem;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::graph::{Graph, Outline, Role};
 use super::{Segments, Task};
 use crate::core::lock;
 use crate::core::run::Inner;
 use crate::stream::function::Function;
+use crate::stream::partition::Blueprint;
 use crate::stream::plugin::InputPlugin;
-use crate::stream::{Mistakes, Monitor, PeerConfig, Rejected, StreamError, Summary};
+use crate::stream::{Ending, Mistakes, Monitor, PeerConfig, Place, Rejected, StreamError, Summary};
 use crate::{Type, stream};
 
 /// A graph of tasks, from inputs to outputs.
@@ -29,6 +31,29 @@ impl Workflow {
         Self { graph: Arc::new(Mutex::new(Graph::new(name.into()))) }
     }
 
+    /// One whose inputs may have several partitions, and that may keep its state in Redis. Each partition is a run of its
+    /// own, so `build` is called for each, and has to add the same tasks every time.
+    #[track_caller]
+    pub fn partitioned(name: impl Into<String>, build: impl Fn(&Self) + Send + Sync + 'static) -> Self {
+        let (name, place) = (name.into(), Place::caller());
+        Self::of_blueprint(Arc::new(move || {
+            let flow = Self::new(&name);
+            flow.lock().place = place.clone();
+            build(&flow);
+            flow
+        }))
+    }
+
+    pub(in crate::stream) fn of_blueprint(blueprint: Blueprint) -> Self {
+        let flow = blueprint();
+        flow.lock().blueprint = Some(blueprint);
+        flow
+    }
+
+    pub(in crate::stream) fn into_graph(self) -> Graph {
+        mem::replace(&mut *self.lock(), Graph::new(String::new()))
+    }
+
     pub(in crate::stream) fn lock(&self) -> MutexGuard<'_, Graph> {
         lock(&self.graph)
     }
@@ -40,13 +65,26 @@ impl Workflow {
 
     /// A value for the `#[state]` arguments of the steps and sinks that are added after it.
     pub fn state<T: Any + Send + Sync>(self, value: T) -> Self {
-        self.lock().states.push((Type::of::<T>(), Arc::new(value)));
+        self.add_state(value);
         self
     }
 
-    /// Saves checkpoints in this SQLite file, and resumes from the last one in it.
+    /// Likewise, within [`partitioned`](Self::partitioned).
+    pub fn add_state<T: Any + Send + Sync>(&self, value: T) {
+        self.lock().states.push((Type::of::<T>(), Arc::new(value)));
+    }
+
+    /// Saves checkpoints in this SQLite file, and resumes from the last one in it. With a `redis://` URL, all processes that
+    /// run a workflow of this name share its partitions.
     pub fn checkpoints(self, path: impl Into<PathBuf>) -> Self {
         self.lock().store = Some(path.into());
+        self
+    }
+
+    /// With its state in Redis, how long after this process dies its partitions go to others. The default is 30 seconds,
+    /// and the least 100 ms.
+    pub fn lease(self, lease: Duration) -> Self {
+        self.lock().lease = lease;
         self
     }
 
@@ -101,13 +139,22 @@ impl Workflow {
     /// Likewise, or until `stop` ends. Then it reads no more, deals with what it has read, takes a checkpoint, and fires
     /// nothing early.
     pub async fn run_until(self, stop: impl Future) -> Result<Summary, StreamError> {
-        let mut graph = mem::replace(&mut *self.lock(), Graph::new(String::new()));
-        let (monitor, pipelines) = (graph.monitor.clone(), Vec::from_iter(graph.pipelines.drain(..).map(Inner::claim)));
-        let mut ending = graph.run(async { drop(stop.await) }).await;
+        let (monitor, graph) = (self.monitor(), self.into_graph());
+        monitor.end(graph.closing_pipelines(|graph| graph.start(async { drop(stop.await) })).await)
+    }
+}
+
+impl Graph {
+    pub(in crate::stream) async fn closing_pipelines<F>(mut self, run: impl FnOnce(Self) -> F) -> F::Output
+    where
+        F: Future<Output = Result<Ending, StreamError>>,
+    {
+        let pipelines = Vec::from_iter(self.pipelines.drain(..).map(Inner::claim));
+        let mut ending = run(self).await;
         for pipeline in pipelines {
             let closed = pipeline.close().await;
             ending = ending.and_then(|ending| Ok(closed.map(|()| ending)?));
         }
-        monitor.end(ending)
+        ending
     }
 }

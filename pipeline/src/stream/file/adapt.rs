@@ -71,7 +71,7 @@ pub fn decode<T: DeserializeOwned + Any>(value: &Value) -> Result<T, String> {
 }
 
 /// The commonest types take no detour through text.
-pub(super) fn encode<T: Serialize + Any>(value: &T) -> Result<Value, serde_json::Error> {
+pub fn encode<T: Serialize + Any>(value: &T) -> Result<Value, serde_json::Error> {
     fn direct<T: Any + Clone + Into<Value>>(value: &dyn Any) -> Option<Value> {
         value.downcast_ref::<T>().cloned().map(T::into)
     }

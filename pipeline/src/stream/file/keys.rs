@@ -46,6 +46,7 @@ const fn key(name: &'static str, kind: Kind, doc: &'static str) -> Key {
 const DOC: Key = key("doc", Text, "A note for readers");
 
 pub(super) const FILE: &[Key] = &[
+    key("name", Text, "What its shared state and its metrics go by; the file's name by default"),
     key("workflow", Edges, "The edges, each as [from, to]"),
     required("catalog", OpenTables(TASK), "The tasks"),
     key("flow-conditions", OpenTables(CONDITION), "Which successors get which outputs"),

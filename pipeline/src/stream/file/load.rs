@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::adapt::{Json, encode};
 use super::document::{Document, Node};
@@ -29,7 +30,15 @@ impl Workflow {
     pub fn load(path: impl AsRef<Path>, registry: &Registry) -> Result<Self, Mistakes> {
         let path = path.as_ref();
         let document = Document::read(path).map_err(Mistakes)?;
-        let (root, flow) = (document.root(), Self::new(path.file_stem().unwrap_or_default().to_string_lossy()));
+        let (path, registry) = (path.to_owned(), registry.clone());
+        let flow = Self::of_blueprint(Arc::new(move || Self::described(&document, &path, &registry)));
+        flow.check().map(|_| flow)
+    }
+
+    fn described(document: &Document, path: &Path, registry: &Registry) -> Self {
+        let root = document.root();
+        let flow =
+            Self::new(root.get("name").text().unwrap_or(&path.file_stem().unwrap_or_default().to_string_lossy()));
         {
             let graph = &mut *flow.lock();
             (graph.place, graph.source, graph.config) =
@@ -46,7 +55,7 @@ impl Workflow {
         loader.windows(root.get("windows"), root.get("triggers"));
         loader.lifecycles(root.get("lifecycles"));
         catalog.into_iter().zip(0..loader.tasks.len()).for_each(|(task, index)| loader.plugin(task, index));
-        loader.flow.check().map(|_| loader.flow)
+        loader.flow
     }
 }
 

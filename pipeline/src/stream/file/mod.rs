@@ -13,10 +13,10 @@ mod schema;
 mod tasks;
 mod windows;
 
-pub(super) use adapt::decode;
 pub use adapt::{FromSegment, JsonArguments};
 #[doc(hidden)]
 pub use adapt::{Offer, Offered, Unsuited, ViaJson};
+pub(super) use adapt::{decode, encode};
 pub use plugins::Settings;
 pub use registry::Registry;
 pub use schema::schema;

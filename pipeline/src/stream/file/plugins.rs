@@ -8,9 +8,10 @@ use serde::de::DeserializeOwned;
 use super::Registry;
 use super::document::Node;
 use super::needs::Needs;
+use super::tasks::Fields;
 use crate::Error;
 use crate::records::{Options, Value};
-use crate::stream::plugin::{self, About, DynInput, DynOutput, FileInput};
+use crate::stream::plugin::{self, About, DynInput, DynOutput, FileInput, FileOutput};
 
 pub(super) type Input = (About, Box<dyn DynInput<Value>>);
 pub(super) type Output = (About, Box<dyn DynOutput<Value>>);
@@ -41,6 +42,33 @@ impl Settings<'_> {
         self.folder.join(path)
     }
 
+    /// The text with each `${NAME}` replaced by that environment variable, so that the file need hold no secret.
+    pub fn expand(&self, text: &str) -> Result<String, Error> {
+        let Some((before, (name, rest))) =
+            text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+        else {
+            return Ok(text.into());
+        };
+        let value = std::env::var(name).map_err(|error| format!("${{{name}}}: {error}"))?;
+        Ok(format!("{before}{value}{}", self.expand(rest)?))
+    }
+
+    /// One text or a list of them; none if the task lacks the key.
+    pub fn texts(&mut self, key: &str) -> Result<Vec<String>, Error> {
+        let one = self.optional::<String>(key).map(Vec::from_iter);
+        one.or_else(|_| self.required(key))
+    }
+
+    /// What reads the field or fields that a key names, as `group-by-key` does.
+    pub fn key(&mut self, key: &str) -> Result<Option<impl Fn(&Value) -> Value + use<>>, Error> {
+        self.texts(key)?;
+        Ok(Fields::of(self.task.get(key)).map(|fields| move |segment: &Value| fields.read(segment)))
+    }
+
+    fn with_ids(&mut self, output: FileOutput) -> Result<FileOutput, Error> {
+        Ok(self.optional::<String>("id-field")?.into_iter().fold(output, FileOutput::id_field))
+    }
+
     fn parsed<T: FromStr<Err: std::error::Error>>(&mut self, key: &str) -> Result<Option<T>, Error> {
         let text: Option<String> = self.optional(key)?;
         text.map(|text| text.parse().map_err(|error| format!("`{key}`: {error}").into())).transpose()
@@ -67,7 +95,20 @@ impl Settings<'_> {
     }
 }
 
+pub(super) fn unknown_plugin<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a String>) -> Error {
+    match name {
+        "redis" | "kafka" => {
+            format!("the plugin `{name}` needs a program that is built with the feature `{name}`").into()
+        }
+        _ => super::registry::unknown(what, name, known.map(String::as_str)).into(),
+    }
+}
+
 pub(super) fn add_built_in(registry: Registry) -> Registry {
+    #[cfg(feature = "redis")]
+    let registry = crate::stream::redis::add_plugins(registry);
+    #[cfg(feature = "kafka")]
+    let registry = crate::stream::kafka::add_plugins(registry);
     registry
         .input("file", |settings| {
             let path: PathBuf = settings.required("path")?;
@@ -77,8 +118,9 @@ pub(super) fn add_built_in(registry: Registry) -> Registry {
         })
         .input("stdin", |settings| settings.records(plugin::from_stdin()))
         .output("file", |settings| {
-            settings.required::<PathBuf>("path").map(|path| plugin::to_file(settings.resolve(path)))
+            let path: PathBuf = settings.required("path")?;
+            settings.with_ids(plugin::to_file(settings.resolve(path)))
         })
-        .output("stdout", |_| Ok(plugin::to_stdout()))
+        .output("stdout", |settings| settings.with_ids(plugin::to_stdout()))
         .output("discard", |_| Ok(plugin::discard()))
 }

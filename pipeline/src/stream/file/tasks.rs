@@ -6,7 +6,7 @@ use super::adapt::Json;
 use super::document::Node;
 use super::load::{JsonTask, Loader};
 use super::needs::{self, Reads};
-use super::registry::unknown;
+use super::plugins::unknown_plugin;
 use super::{Settings, keys};
 use crate::query::Query;
 use crate::records::{Object, Value};
@@ -21,18 +21,18 @@ type Bulk = Call<Vec<Value>, ()>;
 
 /// One field, or several that give an array.
 #[derive(Clone)]
-struct Fields {
+pub(super) struct Fields {
     names: Vec<String>,
     is_list: bool,
 }
 
 impl Fields {
-    fn of(node: Node<'_>) -> Option<Self> {
+    pub fn of(node: Node<'_>) -> Option<Self> {
         node.texts().map(|names| Self { names, is_list: node.text().is_none() })
     }
 
     #[inline]
-    fn read(&self, segment: &Value) -> Value {
+    pub fn read(&self, segment: &Value) -> Value {
         match &self.names[..] {
             [name] if !self.is_list => segment.at(name).clone(),
             names => names.iter().map(|name| segment.at(name).clone()).collect(),
@@ -214,6 +214,7 @@ impl Loader<'_> {
     fn grouped(&self, entry: Node<'_>, task: Task<Value, Value>, reads: &mut Reads) -> JsonTask {
         if let Some(fields) = Fields::of(entry.get("group-by-key")).or(Fields::of(entry.get("join").get("by"))) {
             reads.incoming.add(&fields.names, false);
+            let task = task.change(|outline, _| outline.group_fields = Some(fields.names.clone()));
             return task.try_group_by(fields.label(), move |segment| Ok(fields.read(segment)));
         }
         let Some(name) = entry.get("group-by-fn").text() else { return Self::ungrouped(task) };
@@ -229,7 +230,7 @@ impl Loader<'_> {
     /// Its windows have the one group null.
     pub fn ungrouped(task: Task<Value, Value>) -> JsonTask {
         task.try_group_by(String::new(), |_| Ok(Value::Null))
-            .change(|outline, draft| (outline.group, draft.hasher) = (None, None))
+            .change(|outline, draft| (outline.group, draft.hasher, draft.group) = (None, None, None))
     }
 
     /// Comes last, when it is known what an input has to read.
@@ -249,7 +250,7 @@ impl Loader<'_> {
         let (inputs, outputs) = (&self.registry.inputs, &self.registry.outputs);
         let made = match (role, node.text()) {
             (Role::Input, Some(name)) => inputs.get(name).map_or_else(
-                || Err(unknown("input plugin", name, inputs.keys().map(String::as_str)).into()),
+                || Err(unknown_plugin("input plugin", name, inputs.keys())),
                 |new| {
                     new(&mut settings).map(|(about, plugin)| {
                         task.change(|outline, draft| (outline.plugin, draft.input) = (Some(about), Some(plugin)))
@@ -257,7 +258,7 @@ impl Loader<'_> {
                 },
             ),
             (Role::Output, Some(name)) => outputs.get(name).map_or_else(
-                || Err(unknown("output plugin", name, outputs.keys().map(String::as_str)).into()),
+                || Err(unknown_plugin("output plugin", name, outputs.keys())),
                 |new| {
                     new(&mut settings).map(|(about, plugin)| {
                         task.change(|outline, draft| (outline.plugin, draft.output) = (Some(about), Some(plugin)))

@@ -1,7 +1,6 @@
 //! Records from a file or stdin. A thread of its own reads the text, since that may wait for ever. The records are made on
 //! the workflow's threads, because memory that one thread allocates is slow for another to free.
 
-use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::marker::PhantomData;
@@ -19,7 +18,6 @@ use crate::Error;
 use crate::query::FieldWatch;
 use crate::records::{Format, Options, Reader, Record, RecordError, Value};
 use crate::stream::Segment;
-use crate::stream::file::decode;
 
 /// The [records](crate::records) of a file, each deserialized. One that does not fit is rejected.
 pub fn from_file<T>(path: impl Into<PathBuf>) -> FileInput<T> {
@@ -221,7 +219,7 @@ impl Reading {
                 Ok(_) | Err(RecordError::Invalid { .. }) if self.count <= skipped => {}
                 Ok(Record { value, line }) => {
                     batch.lines.push(line);
-                    add(batch, value);
+                    batch.push_record(value, |reason| reason);
                 }
                 Err(RecordError::Invalid { line, reason, text }) => {
                     batch.lines.push(line);
@@ -231,17 +229,6 @@ impl Reading {
             }
         }
         Ok(Supply::More)
-    }
-}
-
-#[inline]
-fn add<T: Any + DeserializeOwned>(batch: &mut Batch<T>, record: Value) {
-    match (batch as &mut dyn Any).downcast_mut::<Batch<Value>>() {
-        Some(batch) => batch.push(record),
-        None => match decode(&record) {
-            Ok(segment) => batch.push(segment),
-            Err(reason) => batch.reject(record, reason),
-        },
     }
 }
 

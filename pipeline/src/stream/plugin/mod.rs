@@ -1,19 +1,32 @@
 //! Where a workflow's segments come from and go to. Implement [`InputPlugin`] or [`OutputPlugin`] for your own.
 
+mod assignment;
+mod erased;
 mod from_file;
 mod memory;
 mod to_file;
 
+use std::any::Any;
 use std::path::PathBuf;
 
+use serde::de::DeserializeOwned;
+
+pub(super) use erased::{DynInput, DynOutput};
 pub(super) use from_file::as_keys;
 pub use from_file::{FileInput, from_file, from_stdin};
-use futures_util::future::BoxFuture;
 pub use memory::{discard, from_channel, from_iter, from_stream, to_channel};
-pub use to_file::{to_file, to_stdout};
+pub use to_file::{FileOutput, to_file, to_stdout};
+
+pub use assignment::Assignment;
+pub(super) use assignment::Lag;
 
 use super::Segment;
-use super::run::{Callback, Item, Origin};
+#[cfg(feature = "kafka")]
+pub use super::kafka::{KafkaInput, KafkaOutput, from_kafka, to_kafka};
+pub use super::partition::{Partitioning, partition_of};
+#[cfg(feature = "redis")]
+pub use super::redis::{RedisInput, RedisOutput, from_redis, to_redis};
+use super::run::{Callback, Item, Origin, Writers};
 use crate::Error;
 use crate::records::Value;
 
@@ -31,17 +44,31 @@ pub struct About {
     pub is_stored: bool,
     /// Whether an input can go on from a bookmark. If not, the workflow cannot have checkpoints.
     pub can_resume: bool,
+    /// How an input is divided. The workflow is run once for each partition.
+    pub partitioning: Option<Partitioning>,
 }
 
 impl About {
     /// A plugin without a file. As an input it is live, and cannot resume.
     pub fn new(description: impl Into<String>) -> Self {
-        Self { description: description.into(), path: None, is_database: false, is_stored: false, can_resume: false }
+        Self {
+            description: description.into(),
+            path: None,
+            is_database: false,
+            is_stored: false,
+            can_resume: false,
+            partitioning: None,
+        }
     }
 
     /// Sets [`is_stored`](Self#structfield.is_stored).
     pub fn stored(self) -> Self {
         Self { is_stored: true, ..self }
+    }
+
+    /// Sets its [`partitioning`](Self#structfield.partitioning).
+    pub fn partitioned(self, partitioning: Partitioning) -> Self {
+        Self { partitioning: Some(partitioning), ..self }
     }
 
     /// Sets [`can_resume`](Self#structfield.can_resume).
@@ -58,8 +85,11 @@ pub trait InputPlugin: Send + 'static {
     /// What it is.
     fn about(&self) -> About;
 
-    /// Fails unless what it would read up to the [bookmark](Self::bookmark) is what was read then. It is asked first,
-    /// and also if the input had been drained.
+    /// Tells it which partition to read, before anything else.
+    fn assign(&mut self, _assignment: &Assignment) {}
+
+    /// Fails unless what it would read up to the [bookmark](Self::bookmark) is what was read then. It is asked
+    /// also if the input had been drained.
     fn verify(&mut self, _bookmark: &Value) -> impl Future<Output = Result<(), Error>> + Send {
         async { Ok(()) }
     }
@@ -95,12 +125,14 @@ pub struct Batch<T> {
     pub(super) lines: Vec<u64>,
     pub(super) on_acknowledged: Vec<Callback>,
     pub(super) warnings: Vec<String>,
+    /// If they have changed since the last batch.
+    pub(super) writers: Option<Writers>,
 }
 
 impl<T> Batch<T> {
     pub(super) fn new(room: usize) -> Self {
         let (items, unreadable, lines, on_acknowledged, warnings) = Default::default();
-        Self { room, items, unreadable, lines, on_acknowledged, warnings }
+        Self { room, items, unreadable, lines, on_acknowledged, warnings, writers: None }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -134,6 +166,31 @@ impl<T> Batch<T> {
     }
 }
 
+impl<T: Any + DeserializeOwned> Batch<T> {
+    /// Rejects a record that is no `T`, with a reason that `place` can add to.
+    #[inline]
+    pub(super) fn push_record(&mut self, record: Value, place: impl FnOnce(String) -> String) {
+        match (self as &mut dyn Any).downcast_mut::<Batch<Value>>() {
+            Some(batch) => batch.push(record),
+            None => match super::file::decode(&record) {
+                Ok(segment) => self.push(segment),
+                Err(reason) => self.reject(record, place(reason)),
+            },
+        }
+    }
+}
+
+/// A message that is one record.
+#[cfg(any(feature = "redis", feature = "kafka"))]
+pub(super) fn parse_record(json: &[u8]) -> Result<Value, String> {
+    use crate::records::limits::RECORD_BYTES;
+    if json.len() > RECORD_BYTES {
+        return Err(format!("it is over the limit of {RECORD_BYTES} bytes"));
+    }
+    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
+        .map_err(|error| format!("it is not valid JSON: {error}"))
+}
+
 impl<T> Extend<T> for Batch<T> {
     #[inline]
     fn extend<S: IntoIterator<Item = T>>(&mut self, segments: S) {
@@ -148,6 +205,9 @@ impl<T> Extend<T> for Batch<T> {
 pub trait OutputPlugin<T>: Send + 'static {
     /// What it is.
     fn about(&self) -> About;
+
+    /// Tells it of its run, before anything else.
+    fn assign(&mut self, _assignment: &Assignment) {}
 
     /// Gets ready to write. All inputs are open by then.
     fn open(&mut self, _start: Start) -> impl Future<Output = Result<(), Error>> + Send {
@@ -172,49 +232,4 @@ pub enum Start {
     Resume(Value),
     /// From a checkpoint that was taken before the workflow had this output.
     Added,
-}
-
-pub(super) trait DynInput<T>: Send {
-    fn verify<'a>(&'a mut self, bookmark: &'a Value) -> BoxFuture<'a, Result<(), Error>>;
-    fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>>;
-    fn read<'a>(&'a mut self, batch: &'a mut Batch<T>) -> BoxFuture<'a, Result<Supply, Error>>;
-    fn bookmark(&self) -> Value;
-}
-
-impl<P: InputPlugin> DynInput<P::Segment> for P {
-    fn verify<'a>(&'a mut self, bookmark: &'a Value) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(InputPlugin::verify(self, bookmark))
-    }
-
-    fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(InputPlugin::open(self, bookmark))
-    }
-
-    fn read<'a>(&'a mut self, batch: &'a mut Batch<P::Segment>) -> BoxFuture<'a, Result<Supply, Error>> {
-        Box::pin(InputPlugin::read(self, batch))
-    }
-
-    fn bookmark(&self) -> Value {
-        InputPlugin::bookmark(self)
-    }
-}
-
-pub(super) trait DynOutput<T>: Send {
-    fn open(&mut self, start: Start) -> BoxFuture<'_, Result<(), Error>>;
-    fn write<'a>(&'a mut self, segments: &'a [T]) -> BoxFuture<'a, Result<(), Error>>;
-    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Value, Error>>;
-}
-
-impl<T: Segment, P: OutputPlugin<T>> DynOutput<T> for P {
-    fn open(&mut self, start: Start) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(OutputPlugin::open(self, start))
-    }
-
-    fn write<'a>(&'a mut self, segments: &'a [T]) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(OutputPlugin::write(self, segments))
-    }
-
-    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Value, Error>> {
-        Box::pin(OutputPlugin::checkpoint(self))
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::mem;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,54 +10,37 @@ use std::time::Duration;
 use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
-use super::{About, OutputPlugin, Start};
+use super::{About, Assignment, OutputPlugin, Start};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::Segment;
 
-/// JSON lines. The file is replaced if the run starts afresh, and cut back to the checkpoint if it resumes.
-pub fn to_file<T: Segment>(path: impl Into<PathBuf>) -> impl OutputPlugin<T> {
-    ToFile { path: path.into(), file: None, len: None, synced: None, text: Vec::new() }
+/// JSON lines. The file is replaced if the run starts afresh, and cut back to the checkpoint if it resumes. One that the
+/// runs of several partitions or processes share is only ever appended to.
+pub fn to_file(path: impl Into<PathBuf>) -> FileOutput {
+    FileOutput { path: Some(path.into()), ..to_stdout() }
 }
 
 /// JSON lines on stdout.
-pub fn to_stdout<T: Segment>() -> impl OutputPlugin<T> {
-    ToStdout
-}
-
-fn lines(segments: &[impl Serialize], mut text: Vec<u8>) -> Result<Vec<u8>, Error> {
-    text.clear();
-    for segment in segments {
-        serde_json::to_writer(&mut text, segment)?;
-        text.push(b'\n');
-    }
-    Ok(text)
+pub fn to_stdout() -> FileOutput {
+    FileOutput { path: None, id_field: None, assignment: None, file: None, len: None, synced: None, text_len: 0 }
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
 
-struct ToStdout;
-
-impl<T: Segment> OutputPlugin<T> for ToStdout {
-    fn about(&self) -> About {
-        About::new("stdout")
-    }
-
-    async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let text = lines(segments, Vec::new())?;
-        Ok(blocking(move || io::stdout().write_all(&text).and_then(|()| io::stdout().flush())).await?)
-    }
-}
-
-struct ToFile {
-    path: PathBuf,
+/// See [`to_file`].
+pub struct FileOutput {
+    path: Option<PathBuf>,
+    id_field: Option<String>,
+    assignment: Option<Assignment>,
     file: Option<Arc<File>>,
-    /// Of what has been written whole. A pipe or a device has none.
+    /// Of what has been written whole. A pipe, a device or a shared file has none.
     len: Option<u64>,
     synced: Option<Bookmark>,
-    text: Vec<u8>,
+    /// Of the last write since the checkpoint.
+    text_len: usize,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -91,18 +74,46 @@ impl Bookmark {
     }
 }
 
-impl ToFile {
-    fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().display().to_string()
+impl FileOutput {
+    /// Puts each segment's [id](Assignment::id_of) in this field, by which a reader can drop repeats.
+    pub fn id_field(self, field: impl Into<String>) -> Self {
+        Self { id_field: Some(field.into()), ..self }
     }
 
     fn named(&self, error: io::Error) -> Error {
-        io::Error::new(error.kind(), format!("{}: {error}", self.path.display())).into()
+        let name = self.path.as_ref().map_or("stdout".into(), |path| path.display().to_string());
+        io::Error::new(error.kind(), format!("{name}: {error}")).into()
     }
 
-    fn file(&self) -> Result<Arc<File>, Error> {
-        self.file.clone().ok_or("the file is not open".into())
+    fn lines(&self, segments: &[impl Serialize]) -> Result<Vec<u8>, Error> {
+        let mut text = Vec::with_capacity(self.text_len);
+        for (index, segment) in segments.iter().enumerate() {
+            match self.id_field.as_ref().zip(self.assignment.as_ref()) {
+                None => serde_json::to_writer(&mut text, segment)?,
+                Some((field, assignment)) => {
+                    let Value::Object(mut record) = Value::of(segment)? else {
+                        return Err("only an object can have an id".into());
+                    };
+                    record.insert(field, assignment.id_of(index, &serde_json::to_vec(segment)?));
+                    serde_json::to_writer(&mut text, &Value::from(record))?;
+                }
+            }
+            text.push(b'\n');
+        }
+        Ok(text)
     }
+}
+
+/// Each write goes to the end as a whole, whoever else writes.
+fn open_shared(path: &Path) -> io::Result<(File, Option<u64>)> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let (mut file, mut last) = (File::options().append(true).create(true).open(path)?, [b'\n']);
+    if file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        let mut reader = File::open(path)?;
+        reader.seek(SeekFrom::End(-1)).and_then(|_| reader.read_exact(&mut last))?;
+    }
+    // A line that a crash has cut must not swallow the next.
+    file.write_all(if last == [b'\n'] { b"" } else { b"\n" }).map(|()| (file, None))
 }
 
 fn open(path: &Path, start: Start) -> io::Result<(File, Option<u64>)> {
@@ -128,35 +139,57 @@ fn open(path: &Path, start: Start) -> io::Result<(File, Option<u64>)> {
     file.set_len(len).map(|()| (file, Some(len)))
 }
 
-impl<T: Segment> OutputPlugin<T> for ToFile {
+impl<T: Segment> OutputPlugin<T> for FileOutput {
     fn about(&self) -> About {
-        About { path: Some(self.path.clone()), ..About::new(format!("file {}", self.name())) }
+        let Some(path) = &self.path else { return About::new("stdout") };
+        About {
+            path: Some(path.clone()),
+            ..About::new(format!("file {}", path.file_name().unwrap_or_default().display()))
+        }
+    }
+
+    fn assign(&mut self, assignment: &Assignment) {
+        self.assignment = Some(assignment.clone());
     }
 
     async fn open(&mut self, start: Start) -> Result<(), Error> {
-        let path = self.path.clone();
-        let (file, len) = blocking(move || open(&path, start)).await.map_err(|error| self.named(error))?;
+        let Some(path) = self.path.clone() else { return Ok(()) };
+        let is_shared = self.assignment.as_ref().is_some_and(|assignment| assignment.is_shared);
+        let opened = blocking(move || if is_shared { open_shared(&path) } else { open(&path, start) });
+        let (file, len) = opened.await.map_err(|error| self.named(error))?;
         (self.file, self.len) = (Some(file.into()), len);
         Ok(())
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let (file, len, text) = (self.file()?, self.len, lines(segments, mem::take(&mut self.text))?);
-        // Over whatever a failed write has left.
+        let (file, len, text) = (self.file.clone(), self.len, self.lines(segments)?);
         let written = blocking(move || {
-            len.map_or(Ok(0), |len| (&*file).seek(SeekFrom::Start(len)))?;
-            (&*file).write_all(&text).map(|()| text)
+            match file.as_deref() {
+                // Over whatever a failed write has left.
+                Some(mut file) => {
+                    len.map_or(Ok(0), |len| file.seek(SeekFrom::Start(len))).and_then(|_| file.write_all(&text))?
+                }
+                None => io::stdout().write_all(&text).and_then(|()| io::stdout().flush())?,
+            }
+            Ok(text.len())
         });
-        self.text = written.await.map_err(|error| self.named(error))?;
-        self.len = len.map(|len| len + self.text.len() as u64);
+        self.text_len = written.await.map_err(|error| self.named(error))?;
+        self.len = len.map(|len| len + self.text_len as u64);
         Ok(())
     }
 
     async fn checkpoint(&mut self) -> Result<Value, Error> {
-        if let Some(len) = self.len.filter(|&len| self.synced.as_ref().is_none_or(|synced| synced.len != len)) {
-            let (file, path) = (self.file()?, self.path.clone());
-            let synced = blocking(move || file.sync_data().and_then(|()| Bookmark::at(&path, len)));
-            self.synced = Some(synced.await.map_err(|error| self.named(error))?);
+        let has_news = self.text_len > 0 || self.len.is_some() && self.synced.is_none();
+        if let Some((file, path)) = self.file.clone().zip(self.path.clone()).filter(|_| has_news) {
+            let len = self.len;
+            let synced = blocking(move || {
+                if file.metadata()?.is_file() {
+                    file.sync_data()?;
+                }
+                len.map(|len| Bookmark::at(&path, len)).transpose()
+            });
+            self.synced = synced.await.map_err(|error| self.named(error))?;
+            self.text_len = 0;
         }
         Ok(Value::of(&self.synced)?)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 
 use super::crew::{Peer, Stage};
 use super::replay::Replaced;
@@ -83,6 +83,7 @@ pub enum Called<O> {
 
 impl<I: Segment, O: Segment> Worker<I, O> {
     pub async fn work(self: Arc<Self>, peer: usize, part: Vec<Attempt<I>>) -> Result<Harvest<I, O>, Halt> {
+        let turn = OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
         let (start, len) = (Instant::now(), part.len());
         let (mut queue, mut harvest) = (VecDeque::from(part), Harvest::default());
         if let Some(mut peer) = self.crew.peer(peer).await
@@ -91,6 +92,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
             let culprit = queue.front().filter(|first| first.setback.is_some()).map(|first| first.item.origin);
             self.crew.lose(&mut peer, error, culprit).await?;
         }
+        drop(turn);
         self.note_time(start, len);
         harvest.open.extend(queue);
         Ok(harvest)
@@ -121,7 +123,10 @@ impl<I: Segment, O: Segment> Worker<I, O> {
             }
         }
         while let Some(mut attempt) = queue.pop_front() {
-            let (segment, context) = (&attempt.item.value, &peer.context);
+            let segment = &attempt.item.value;
+            let id = || self.assignment.id_of(attempt.index as usize, &serde_json::to_vec(segment).unwrap_or_default());
+            let with_id = self.tells_ids.then(|| peer.context.clone().with("segment_id", id()));
+            let context = with_id.as_ref().unwrap_or(&peer.context);
             let routed = match self.call(&attempt.item, context).await {
                 Called::Returned(outputs) => catch(|| self.router.route(context, segment, outputs)),
                 Called::TimedOut(after) => {

@@ -53,7 +53,18 @@ pub enum Mark {
     Drained(Origin),
     /// Closes the batches before it.
     Flush,
+    /// Holds for this input's segments from here on.
+    Writers(Origin, Arc<Writers>),
     Barrier(Barrier),
+}
+
+/// Those who write to an input, each in an order of its own.
+#[derive(Clone, PartialEq)]
+pub struct Writers {
+    /// Whose segments follow.
+    pub current: Option<usize>,
+    /// For each, whether the watermark waits for it.
+    pub is_awaited: Vec<bool>,
 }
 
 /// Has each task report once all before it is written.

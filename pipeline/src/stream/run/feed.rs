@@ -121,6 +121,7 @@ impl<T: Segment> Feed<T> {
         let mut stopped = std::pin::pin!(shared.stopping.wait());
         while !progress.is_drained {
             let reading = async {
+                shared.outbox.until_full_is(false).await;
                 let Room::For(room) = shared.ledger.room(self.input).await else { return None };
                 let mut batch = Batch::new(room);
                 Some(self.plugin.read(&mut batch).await.map(|supply| (batch, supply)))
@@ -143,7 +144,7 @@ impl<T: Segment> Feed<T> {
     async fn send(&mut self, batch: Batch<T>, progress: &mut Progress) -> Result<(), Halt> {
         let Self { input, shared, crew, .. } = self;
         let (len, before) = (batch.len(), progress.read);
-        let Batch { mut items, unreadable, lines, mut on_acknowledged, warnings, .. } = batch;
+        let Batch { mut items, unreadable, lines, mut on_acknowledged, warnings, writers, .. } = batch;
         warnings
             .into_iter()
             .for_each(|warning| shared.monitor.warn(format!("{}: {warning}", shared.inputs[*input].label)));
@@ -151,6 +152,9 @@ impl<T: Segment> Feed<T> {
 
         let mut sequence = shared.sequence.lock().await;
         let (start, frontier) = (sequence.position, sequence.position + len as u64);
+        if let Some(writers) = writers {
+            sequence.mark(Mark::Writers(Origin::new(start, *input), writers.into())).await;
+        }
         sequence.on_saved.iter_mut().for_each(|on_saved| on_saved.append(&mut on_acknowledged));
         (sequence.position, sequence.progress[*input]) = (frontier, progress.clone());
         shared.ledger.enter(*input, Chunk { start, len, before, lines, on_acknowledged }, progress.is_drained);

@@ -6,6 +6,7 @@ mod crew;
 mod edge;
 mod feed;
 mod ledger;
+mod outbox;
 mod replay;
 mod supervisor;
 mod task;
@@ -16,12 +17,15 @@ use std::time::Duration;
 
 pub(super) use batcher::Batcher;
 pub(super) use crew::{Crew, Policy};
-pub(super) use edge::{Edge, Inbox, Inlet, Item, Mark, Origin, Outlet, Port};
+pub(super) use edge::{Edge, Inbox, Inlet, Item, Mark, Origin, Outlet, Port, Writers};
 pub(super) use feed::{Copies, Edges, Feed, Mouth, Progress, Sequence};
 pub(super) use ledger::{Account, Callback, Ledger};
+#[cfg(feature = "redis")]
+pub(super) use outbox::Courier;
+pub(super) use outbox::{Outbox, Parcel};
 pub(super) use replay::{RerunSlot, Upstream};
 pub(super) use supervisor::{Jobs, Manifest, Supervisor};
-pub(super) use task::Runner;
+pub(super) use task::{GroupOf, Runner};
 use tokio::sync::{Mutex, SetOnce};
 use tokio::time::Instant;
 pub(super) use worker::{Hasher, Made, Worker};
@@ -40,6 +44,7 @@ pub(super) struct Shared {
     pub sequence: Mutex<Sequence>,
     pub stopping: SetOnce<()>,
     pub monitor: Monitor,
+    pub outbox: Arc<Outbox>,
 }
 
 pub(super) struct InputInfo {
@@ -67,7 +72,7 @@ impl Shared {
 /// Why a part of a run ends early.
 pub(super) enum Halt {
     Failed(Box<StreamError>),
-    /// The run was stopped while it paused.
+    /// The run was stopped while it paused, or has lost its partition.
     Stopped,
     /// Another part has ended, and says why.
     Abandoned,

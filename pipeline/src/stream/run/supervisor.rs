@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::crew::Crew;
 use super::edge::Barrier;
 use super::feed::Progress;
-use super::{Halt, Shared};
+use super::{Halt, Parcel, Shared};
 use crate::Error;
 use crate::core::error::catch_async;
 use crate::stream::state::{Part, Restored, Saving, Store};
@@ -156,9 +156,13 @@ impl Supervisor {
         }
         let _ = may_read.set(());
         let mut next = Instant::now() + CHECKPOINT_INTERVAL;
-        while timeout_at(next, readers.recv()).await.is_err() {
+        let outbox = self.shared.outbox.clone();
+        while !matches!(
+            timeout_at(next, select(pin!(readers.recv()), pin!(outbox.until_full_is(true)))).await,
+            Ok(Either::Left(_))
+        ) {
             next = Instant::now() + CHECKPOINT_INTERVAL;
-            if self.store.is_some() {
+            if self.store.is_some() || outbox.is_used() {
                 self.cut(false).await?;
             }
         }
@@ -175,12 +179,15 @@ impl Supervisor {
     /// Sends a barrier through the workflow, and saves what the tasks report.
     async fn cut(&mut self, is_last: bool) -> Result<(), Halt> {
         let (reports, mut reported) = mpsc::unbounded_channel();
-        let on_saved = {
+        let (is_caught_up, on_saved) = {
             let mut sequence = self.shared.sequence.lock().await;
             let names = self.shared.inputs.iter().map(|input| input.name.clone());
             (self.manifest.position, self.manifest.progress) =
                 (sequence.position, names.zip(sequence.progress.clone()).collect());
-            sequence.cut(Barrier { reports, is_checkpoint: self.store.is_some(), is_last }).await
+            (
+                self.shared.monitor.lag() == Some(0),
+                sequence.cut(Barrier { reports, is_checkpoint: self.store.is_some(), is_last }).await,
+            )
         };
         let mut saving = Saving::default();
         saving.value("manifest", &self.manifest).map_err(|error| StreamError::State(error.to_string()))?;
@@ -191,16 +198,39 @@ impl Supervisor {
                 None => std::future::pending().await,
             }
         }
+        self.save(saving).await?;
+        self.shared.outbox.announce(is_caught_up).await;
+        on_saved.into_iter().for_each(|callback| callback());
+        Ok(())
+    }
+
+    /// What outputs have held back is added with it. Where that cannot be, it is saved with it, and then delivered.
+    async fn save(&mut self, mut saving: Saving) -> Result<(), Halt> {
+        let Some(store) = &mut self.store else { return Ok(()) };
+        let (atomic, later): (Vec<_>, Vec<_>) =
+            self.shared.outbox.take().into_iter().partition(|parcel| parcel.is_atomic);
+        let unsaveable = |error: Error| StreamError::State(error.to_string());
+        saving.value("outbox", &later).map_err(unsaveable)?;
         let mut parts = saving.parts;
         parts.retain(|part| part.is_whole || !part.blocks.is_empty());
         parts.sort_by(|a, b| a.name.cmp(&b.name));
-        if let Some(store) = self.store.as_ref().filter(|_| self.saved.as_ref() != Some(&parts)) {
+        let mut commit = async |parts, parcels: Vec<Parcel>| match store.commit(parts, &parcels).await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Halt::Stopped),
+            Err(error) => Err(StreamError::Store(error).into()),
+        };
+        if self.saved.as_ref() != Some(&parts) {
             let is_small = parts.iter().flat_map(|part| &part.blocks).map(Vec::len).sum::<usize>() < 1 << 16;
             self.saved = is_small.then(|| parts.clone());
-            store.commit(parts).await.map_err(StreamError::Store)?;
+            commit(parts, atomic).await?;
         }
-        self.store.iter().for_each(|_| self.shared.monitor.note_checkpoint());
-        on_saved.into_iter().for_each(|callback| callback());
+        if !later.is_empty() {
+            self.shared.outbox.deliver(&later).await?;
+            let mut emptied = Saving::default();
+            emptied.value("outbox", &&later[..0]).map_err(unsaveable)?;
+            commit(emptied.parts, Vec::new()).await?;
+        }
+        self.shared.monitor.note_checkpoint();
         Ok(())
     }
 }

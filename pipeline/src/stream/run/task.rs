@@ -1,6 +1,7 @@
 //! One task's course: for each batch, the join, the function, the windows, and writing.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 
@@ -13,11 +14,14 @@ use super::worker::{Made, Worker};
 use super::{Halt, later};
 use crate::Error;
 use crate::core::error::catch_async;
-use crate::records::Time;
-use crate::stream::plugin::{DynOutput, Start};
+use crate::records::{Time, Value};
+use crate::stream::plugin::{Assignment, DynOutput, Start, partition_of};
 use crate::stream::state::{Join, Restored, Saving};
 use crate::stream::window::{Failure, Windows};
 use crate::stream::{Counts, Rejected, Segment};
+
+/// `None` for a segment that has no group.
+pub type GroupOf<I> = Arc<dyn Fn(&I) -> Option<Value> + Send + Sync>;
 
 pub struct Runner<I, O> {
     pub worker: Arc<Worker<I, O>>,
@@ -33,6 +37,10 @@ pub struct Runner<I, O> {
     pub is_sink: bool,
     /// Whether other tasks may need its peers after it has completed.
     pub outlasts_completion: bool,
+    /// If each segment has to be seen to be in the right partition.
+    pub group: Option<GroupOf<I>>,
+    /// The inputs whose own segments come here.
+    pub direct_inputs: Vec<usize>,
     pub frontier: u64,
     /// The origin of the last segment, and how many it has had of that.
     pub last: (Origin, usize),
@@ -88,6 +96,15 @@ impl<I: Segment, O: Segment> Runner<I, O> {
                     self.settle(origin, false).await?;
                 }
                 Next::Mark(Mark::Flush) => self.forward(Mark::Flush).await,
+                Next::Mark(Mark::Writers(origin, writers)) => {
+                    if let Some(windows) =
+                        self.windows.as_mut().filter(|_| self.direct_inputs.contains(&origin.input()))
+                    {
+                        windows.heed(origin, &writers).map_err(failed)?;
+                        self.conclude(Made::default(), self.frontier, None).await?;
+                    }
+                    self.forward(Mark::Writers(origin, writers)).await;
+                }
                 Next::Mark(Mark::Drained(origin)) => self.drain(origin).await?,
                 Next::Mark(Mark::Barrier(barrier)) => {
                     self.report(&barrier).await.map_err(failed)?;
@@ -105,15 +122,18 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         crew.shared.ledger.begin_batch(crew.task);
         crew.bring_all(Stage::BetweenBatches, Stage::Working).await?;
 
-        let mut unjoinable = Vec::new();
+        self.worker.assignment.before.store(crew.shared.monitor.count(crew.task, |counts| counts.received), Relaxed);
+        let mut unfit = self.take_misplaced(&mut batch);
         if let Some(join) = &mut self.join {
-            (batch, unjoinable) = join.pair(batch);
+            let (pairs, unjoinable) = join.pair(batch);
+            batch = pairs;
+            unfit.extend(unjoinable);
         }
         self.windows.iter_mut().try_for_each(|windows| windows.read_groups(&batch)).map_err(failed)?;
         let ordinal = self.note_origins(&batch);
         let (mut made, replaced) = self.worker.process(batch, ordinal).await?;
         made.counts.received += received as u64;
-        for (Item { origin, value }, reason) in unjoinable {
+        for (Item { origin, value }, reason) in unfit {
             made.rejected.push(crew.reject(Some(origin), described(&value), reason)?);
         }
         if let Some(windows) = &mut self.windows {
@@ -137,6 +157,24 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         self.conclude(made, frontier, effort).await
     }
 
+    /// Takes out those whose group is another partition's, each with the reason.
+    fn take_misplaced(&self, batch: &mut Vec<Item<I>>) -> Vec<(Item<I>, String)> {
+        let (Some(group), &Assignment { partition, partitions, .. }) = (&self.group, &self.worker.assignment) else {
+            return Vec::new();
+        };
+        let mut reasons = Vec::new();
+        let misplaced = Vec::from_iter(batch.extract_if(.., |item| {
+            let stray = group(&item.value)
+                .map(|group| (partition_of(&group, partitions), group))
+                .filter(|(due, _)| *due != partition);
+            let reason = |(due, group): (u32, Value)| {
+                format!("its group {} belongs in partition {due}, not {partition}", group.excerpt())
+            };
+            stray.map(|stray| reasons.push(reason(stray))).is_some()
+        }));
+        misplaced.into_iter().zip(reasons).collect()
+    }
+
     /// How many segments of the first one's origin came before the batch.
     fn note_origins(&mut self, batch: &[Item<I>]) -> usize {
         let (Some(first), Some(last)) = (batch.first(), batch.last()) else { return 0 };
@@ -152,7 +190,8 @@ impl<I: Segment, O: Segment> Runner<I, O> {
             made.counts.written += std::mem::take(&mut made.counts.filtered);
         }
         let (Some(plugin), Some(first)) = (&mut self.plugin, made.items.first()) else { return Ok(()) };
-        let crew = &self.worker.crew;
+        let (crew, before) = (&self.worker.crew, &self.worker.assignment.before);
+        before.store(crew.shared.monitor.count(crew.task, |counts| counts.written + counts.rejected), Relaxed);
         let most_replays = crew.shared.inputs[first.origin.input()].rules.max_replays;
         let (origins, segments): (Vec<_>, Vec<_>) = made.items.drain(..).map(|item| (item.origin, item.value)).unzip();
         for _ in 0..most_replays.max(1) {
@@ -174,6 +213,7 @@ impl<I: Segment, O: Segment> Runner<I, O> {
                     made.counts.emitted -= 1;
                 }
             }
+            before.fetch_add(1, Relaxed);
         }
         Ok(())
     }

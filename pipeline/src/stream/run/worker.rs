@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::attempts::{Attempt, Harvest};
@@ -16,6 +17,7 @@ use super::{Halt, Item, Origin};
 use crate::Error;
 use crate::core::error::catch;
 use crate::stream::function::{Applied, Call, Function};
+use crate::stream::plugin::Assignment;
 use crate::stream::route::{Router, Verdict};
 use crate::stream::{Counts, Rejected, Segment};
 
@@ -34,6 +36,11 @@ pub struct Worker<I, O> {
     pub wants_sources: bool,
     /// How long its function last took for a segment.
     pub nanos_each: AtomicU64,
+    pub assignment: Assignment,
+    /// Whether its function is a sink that may get a segment again.
+    pub tells_ids: bool,
+    /// Its peers, if it shares them with the runs of other partitions.
+    pub turns: Option<Arc<Semaphore>>,
     /// The origins and ordinals of the pending segments that it has rejected, which a replay must leave out too.
     pub rejected: Mutex<BTreeSet<(Origin, usize)>>,
 }

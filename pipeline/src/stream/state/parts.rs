@@ -46,10 +46,14 @@ impl Saving {
 pub struct Restored {
     /// Whose parts are asked for.
     pub owner: String,
-    pub(super) parts: BTreeMap<String, Vec<Vec<u8>>>,
+    parts: BTreeMap<String, Vec<Vec<u8>>>,
 }
 
 impl Restored {
+    pub fn add(&mut self, part: String, block: Vec<u8>) {
+        self.parts.entry(part).or_default().push(block);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.parts.is_empty()
     }

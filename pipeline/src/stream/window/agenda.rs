@@ -1,4 +1,4 @@
-//! The watermark, and the extents that wait for it.
+//! The extents that wait for the watermark.
 
 use std::collections::BTreeMap;
 
@@ -7,59 +7,6 @@ use smallvec::SmallVec;
 use super::Point;
 use super::rules::{Rules, Wait};
 use crate::stream::state::Slot;
-
-/// The inputs that advance a watermark together.
-pub(in crate::stream) type Source = Vec<usize>;
-
-/// The greatest key so far. Of several sources, the least advanced one that is not drained counts.
-pub(super) struct Progress {
-    pub greatest: Point,
-    /// By input. `MAX` for one that is drained or does not lead here.
-    pub by_input: Vec<Point>,
-    pub has_several: bool,
-    sources: Vec<Source>,
-}
-
-impl Progress {
-    pub fn new(sources: &[Source]) -> Self {
-        let mut by_input = vec![Point::MAX; sources.iter().flatten().max().map_or(0, |last| last + 1)];
-        sources.iter().flatten().for_each(|&input| by_input[input] = Point::MIN);
-        Self { greatest: Point::MIN, by_input, has_several: sources.len() > 1, sources: sources.into() }
-    }
-
-    #[inline(always)]
-    pub fn advance(&mut self, input: usize, key: Point) {
-        if self.has_several {
-            self.advance_among_several(input, key);
-        } else {
-            self.greatest = self.greatest.max(key);
-        }
-    }
-
-    pub fn drain(&mut self, input: usize) {
-        if self.has_several {
-            self.by_input[input] = Point::MAX;
-            self.take_least();
-        }
-    }
-
-    #[inline(never)]
-    fn advance_among_several(&mut self, input: usize, key: Point) {
-        let mut has_advanced = false;
-        for &input in self.sources.iter().find(|source| source.contains(&input)).into_iter().flatten() {
-            has_advanced |= key > self.by_input[input];
-            self.by_input[input] = self.by_input[input].max(key);
-        }
-        if has_advanced {
-            self.take_least();
-        }
-    }
-
-    fn take_least(&mut self) {
-        let least = self.by_input.iter().copied().min().filter(|&least| least < Point::MAX);
-        self.greatest = self.greatest.max(least.unwrap_or(Point::MIN));
-    }
-}
 
 /// An entry is not removed when its extent changes or goes, so it is only a reason to look.
 pub(super) struct Agenda {

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::agenda::{Agenda, Progress, Source};
+use super::agenda::Agenda;
 use super::definition::{KeyOf, WindowOutline};
 use super::extents::{Extent, Extents};
 use super::fire::{Arrival, Output, Ready, Sweep};
+use super::progress::{Progress, Source};
 use super::rules::{Layout, Rules, Span};
 use super::watch::Grouped;
 use super::{Aggregation, Point, Trigger};
@@ -244,13 +245,14 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
     }
 
     pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
-        saving.value(format!("window {}", self.id), &(self.progress.greatest, &self.progress.by_input, self.births))?;
+        saving.value(format!("window {}", self.id), &(&self.progress, self.births))?;
         self.groups.save(format!("groups {}", self.id), saving)
     }
 
     pub fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
-        if let Some(saved) = restored.value(&format!("window {}", self.id))? {
-            (self.progress.greatest, self.progress.by_input, self.births) = saved;
+        if let Some((progress, births)) = restored.value(&format!("window {}", self.id))? {
+            self.progress.restore(progress);
+            self.births = births;
         }
         self.groups.restore(&format!("groups {}", self.id), restored)?;
         self.plan_afresh();

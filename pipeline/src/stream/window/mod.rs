@@ -8,16 +8,17 @@ mod extents;
 mod fire;
 mod machine;
 mod point;
+mod progress;
 mod reduction;
 mod rules;
 mod stage;
 mod watch;
 
-pub(super) use agenda::Source;
 pub use aggregation::Aggregation;
 pub use amount::Amount;
 pub(super) use definition::WindowOutline;
 pub use definition::{Firing, Punctuation, Trigger, Window};
 pub use point::{Distance, Point, WindowKey};
+pub(super) use progress::Source;
 pub(super) use stage::{Failure, Grouping, Windows};
 pub(super) use watch::Unstarted;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::agenda::Progress;
 use super::definition::{Kind, On, WindowOutline};
+use super::progress::Progress;
 use super::{Distance, Point};
 
 #[derive(Clone, Copy, PartialEq)]

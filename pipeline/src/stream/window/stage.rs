@@ -10,11 +10,11 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::Aggregation;
-use super::agenda::Source;
 use super::definition::WindowOutline;
+use super::progress::Source;
 use super::watch::{Grouped, Unstarted, Watch};
 use crate::core::lock;
-use crate::stream::run::{Item, Made, Mark, Origin};
+use crate::stream::run::{Item, Made, Mark, Origin, Writers};
 use crate::stream::state::{Ids, Restored, Saving};
 use crate::stream::{Counts, Key, Segment};
 use crate::{Context, Error};
@@ -39,6 +39,7 @@ pub(in crate::stream) trait Windows<I, O>: Send {
     fn forward(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
     fn next_timer(&self) -> Option<Instant>;
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
+    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error>;
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
     fn count(&mut self, counts: &mut Counts);
     fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
@@ -186,6 +187,10 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
 
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error> {
         self.windows.iter_mut().try_for_each(|window| window.fire_timers(now, origin))
+    }
+
+    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error> {
+        self.windows.iter_mut().try_for_each(|window| window.heed(origin, writers))
     }
 
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {

@@ -1,16 +1,17 @@
 //! A window at work in a task: its machine, its timers, and the edges that take its firings.
 
 use std::mem;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::agenda::Source;
 use super::definition::{KeyOf, On, WindowOutline};
 use super::fire::{BUFFERED, Sweep};
 use super::machine::Machine;
+use super::progress::Source;
 use super::{Aggregation, Firing, Point, Trigger};
-use crate::stream::run::{Item, Mark, Origin, Outlet, Port, later};
+use crate::stream::run::{Item, Mark, Origin, Outlet, Port, Writers, later};
 use crate::stream::state::{Restored, Saving};
 use crate::stream::{Counts, Key, Segment};
 use crate::{Context, Error};
@@ -46,6 +47,7 @@ pub(super) trait Watch<T, K>: Send {
     fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
     fn next_timer(&self) -> Option<Instant>;
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
+    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error>;
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
     /// Adds what has happened since the last time, and what it holds.
     fn count(&mut self, counts: &mut Counts);
@@ -186,6 +188,11 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
                 Some(later(timer.due, timer.period)).filter(|&next| next > now).unwrap_or(later(now, timer.period));
         }
         if due == 0 { Ok(()) } else { self.machine.begin(Sweep::Timers(due), origin) }
+    }
+
+    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error> {
+        self.machine.progress.heed(origin.input(), writers.clone());
+        self.machine.begin(Sweep::Watermark, origin)
     }
 
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {

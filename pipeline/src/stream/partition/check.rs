@@ -1,0 +1,86 @@
+//! Finds what would make a partitioned workflow count something twice, or total only a part.
+
+use super::{Count, Partitioning, Placement};
+use crate::core::listed;
+use crate::stream::build::{Graph, Outline};
+use crate::stream::limits::PARTITIONS;
+
+impl Outline {
+    pub(in crate::stream) fn partitioning(&self) -> Option<&Partitioning> {
+        self.plugin.as_ref()?.partitioning.as_ref()
+    }
+
+    /// `None` if it has yet to be asked.
+    pub(super) fn partitions(&self) -> Option<u32> {
+        match self.partitioning().map(|partitioning| &partitioning.count) {
+            None => Some(1),
+            Some(&Count::Known(count)) => Some(count),
+            Some(Count::Asked(_)) => self.counted_partitions,
+        }
+    }
+
+    pub(in crate::stream) fn has_groups_in_state(&self) -> bool {
+        !self.windows.is_empty() || self.join.is_some()
+    }
+}
+
+impl Graph {
+    pub(in crate::stream) fn mistake_in_partitions(&self, index: usize) -> Option<String> {
+        self.mistake_in_count(index).or_else(|| {
+            let before = self.tasks[index].has_groups_in_state().then(|| self.upstream([index]))?;
+            self.inputs()
+                .filter(|&(input, _)| before[input])
+                .find_map(|(input, _)| self.mistake_in_groups(index, input))
+        })
+    }
+
+    fn mistake_in_count(&self, index: usize) -> Option<String> {
+        let own = self.inputs().find(|&(input, _)| input == index)?.1.partitions()?;
+        let mut earlier = self.inputs().take_while(|&(input, _)| input < index);
+        Some(
+            match earlier.find_map(|(_, input)| Some((&input.name, input.partitions().filter(|&other| other != own)?)))
+            {
+                _ if !(1..=PARTITIONS).contains(&own) => {
+                    format!("an input has from 1 to {PARTITIONS} partitions, not {own}")
+                }
+                Some((name, other)) => {
+                    format!("it has {own} partition(s) and `{name}` has {other}, but each run reads one of each")
+                }
+                None if own > 1 && self.blueprint.is_none() => {
+                    "it has several partitions, so build the workflow with `Workflow::partitioned`".into()
+                }
+                None => return None,
+            },
+        )
+    }
+
+    fn mistake_in_groups(&self, index: usize, from: usize) -> Option<String> {
+        let (task, input) = (&self.tasks[index], &self.tasks[from]);
+        let (Partitioning { count, placement }, name) = (input.partitioning()?, &input.name);
+        if matches!(count, Count::Known(1)) {
+            return None;
+        }
+        if task.group.is_none() && !task.windows.is_empty() {
+            let several = input.partitions().filter(|&count| count > 1)?;
+            return Some(format!(
+                "its window has no grouping, so it would give a part of the total for each of the {several} partitions of \
+                 `{name}`; group it, or have another workflow write to a stream with one partition"
+            ));
+        }
+        let needed = match placement {
+            Placement::Hashed => return None,
+            Placement::Unknown => {
+                return Some(format!("it has groups, so `{name}` has to say what it is `partitioned-by`"));
+            }
+            Placement::By(fields) if self.upstream_of_segments(index)[from] => fields.clone(),
+            Placement::By(_) => vec!["group".into()],
+        };
+        let own = task.group_fields.as_ref().filter(|own| !needed.iter().all(|field| own.contains(field)))?;
+        Some(format!(
+            "it is grouped by {}, and its segments are partitioned by {}, so a group would be split; repartition them in \
+             another workflow",
+            listed(own),
+            listed(needed)
+        ))
+    }
+}

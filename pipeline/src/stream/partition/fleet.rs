@@ -1,0 +1,102 @@
+//! The runs of one process, one for each partition that it has.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::future::{Either, select};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::JoinSet;
+
+use super::{Blueprint, Seat};
+use crate::stream::build::Graph;
+use crate::stream::state::{Restored, Store};
+use crate::stream::{Ending, Mistake, Mistakes, Monitor, PeerConfig, StreamError};
+
+pub(in crate::stream) struct Fleet {
+    pub monitor: Monitor,
+    blueprint: Blueprint,
+    config: PeerConfig,
+    partitions: u32,
+    peers: Vec<Arc<Semaphore>>,
+    runs: JoinSet<(u32, Result<Ending, StreamError>)>,
+    /// Dropping a sender stops its run.
+    stops: BTreeMap<u32, Option<oneshot::Sender<()>>>,
+}
+
+impl Fleet {
+    pub fn of(graph: &Graph, partitions: u32) -> Result<Self, StreamError> {
+        let problem =
+            "a partition may come back to this process, so build the workflow with `Workflow::partitioned`".into();
+        let blueprint =
+            graph.blueprint.clone().ok_or(Mistakes(vec![Mistake { place: graph.place.clone(), problem }]))?;
+        graph.begin();
+        Ok(Self {
+            monitor: graph.monitor.clone(),
+            blueprint,
+            config: graph.config,
+            partitions,
+            peers: graph.tasks.iter().map(|task| Arc::new(Semaphore::new(task.peers()[1]))).collect(),
+            runs: JoinSet::new(),
+            stops: BTreeMap::new(),
+        })
+    }
+
+    pub fn start(
+        &mut self,
+        partition: u32,
+        state: impl Future<Output = Result<Option<(Store, Restored)>, StreamError>> + Send + 'static,
+    ) {
+        let ((stop, mut stopped), mut graph) = (oneshot::channel(), (self.blueprint)().into_graph());
+        (graph.config, graph.monitor) = (self.config, self.monitor.add_part(partition));
+        graph.blueprint = Some(self.blueprint.clone());
+        let (partitions, peers) = (self.partitions, self.peers.clone());
+        let run = async move {
+            graph.check()?;
+            if graph.tasks.len() != peers.len() {
+                let problem = "it has other tasks each time that it is built".into();
+                return Err(Mistakes(vec![Mistake { place: graph.place, problem }]).into());
+            }
+            let Either::Left((state, _)) = select(pin!(state), &mut stopped).await else {
+                return Ok(Ending::Interrupted);
+            };
+            let seat = Seat { partition, partitions, is_shared: true, state: state?, peers };
+            graph.closing_pipelines(|graph| graph.run(seat, async { drop(stopped.await) })).await
+        };
+        self.runs.spawn(async move { (partition, run.await) });
+        self.stops.insert(partition, Some(stop));
+    }
+
+    /// Those that are stopping too.
+    #[cfg(feature = "redis")]
+    pub fn running(&self) -> impl Iterator<Item = u32> {
+        self.stops.keys().copied()
+    }
+
+    pub fn stop(&mut self, is_chosen: impl Fn(u32) -> bool) {
+        self.stops.iter_mut().filter(|(partition, _)| is_chosen(**partition)).for_each(|(_, stop)| *stop = None);
+    }
+
+    /// The next run to end. `None` if there is none.
+    pub async fn next(&mut self) -> Option<(u32, Result<Ending, StreamError>)> {
+        let ended = self.runs.join_next().await?.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        self.stops.remove(&ended.0);
+        Some(ended)
+    }
+
+    /// Waits for all runs. The first that fails stops the others.
+    pub async fn run_until(&mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
+        let (mut stop, mut result) = (pin!(futures_util::FutureExt::fuse(stop)), Ok(Ending::AlreadyCompleted));
+        loop {
+            let next = match select(pin!(self.next()), &mut stop).await {
+                Either::Left((None, _)) => return result,
+                Either::Left((Some((_, ended)), _)) => Some(ended),
+                Either::Right(_) => None,
+            };
+            if !matches!(next, Some(Ok(_))) {
+                self.stop(|_| true);
+            }
+            result = result.and_then(|so_far| Ok(next.transpose()?.map_or(so_far, |ending| ending.max(so_far))));
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! What a plugin knows of its run.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use crate::core::lock;
+use crate::stream::run::Outbox;
+
+/// A plugin's place in a run. Clones share what is noted.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Assignment {
+    /// The workflow's name.
+    pub workflow: String,
+    /// The task's.
+    pub task: String,
+    /// Which partition this run is for, from 0.
+    pub partition: u32,
+    /// How many the workflow's inputs have.
+    pub partitions: u32,
+    /// Whether other runs write to the same outputs, or may do so in this one's place.
+    pub is_shared: bool,
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    pub(in crate::stream) outbox: Arc<Outbox>,
+    pub(in crate::stream) lag: Arc<Lag>,
+    /// How many segments came before those in hand.
+    pub(in crate::stream) before: Arc<AtomicU64>,
+}
+
+/// How far an input goes, if that is known, and how far it has been read.
+#[derive(Debug, Default)]
+pub(in crate::stream) struct Lag(Mutex<(Option<u64>, u64)>);
+
+impl Lag {
+    pub fn get(&self) -> Option<u64> {
+        let (end, position) = *lock(&self.0);
+        Some(end?.saturating_sub(position))
+    }
+}
+
+impl Assignment {
+    /// For an input's lag: how many records its source has had, or `None` while that is not known.
+    pub fn note_end(&self, end: Option<u64>) {
+        lock(&self.lag.0).0 = end;
+    }
+
+    /// For an input's lag: how many of those it is past.
+    pub fn note_position(&self, position: u64) {
+        lock(&self.lag.0).1 = position;
+    }
+
+    /// For an output: the id of the segment at this index of those that it is writing. When a segment comes again after
+    /// a crash it has the same id, if the workflow is deterministic. A checksum of its JSON keeps others from having it.
+    pub fn id_of(&self, index: usize, json: &[u8]) -> String {
+        let (Self { workflow, task, partition, .. }, mut checksum) = (self, flate2::Crc::new());
+        checksum.update(json);
+        format!("{workflow}/{task}/{partition}/{}-{:08x}", self.before.load(Relaxed) + index as u64 + 1, checksum.sum())
+    }
+}
+
+impl fmt::Debug for Assignment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "task `{}` for partition {} of {}", self.task, self.partition, self.partitions)
+    }
+}

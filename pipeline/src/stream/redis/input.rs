@@ -1,0 +1,280 @@
+//! Records from one partition of a Redis stream.
+
+use std::collections::{HashMap, VecDeque};
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::{Cmd, cmd};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+
+use super::writers::Writers;
+use super::{APPEND, Keys, address};
+use crate::Error;
+use crate::records::Value;
+use crate::store::StoreError;
+use crate::store::redis::Link;
+use crate::stream::partition::Placement;
+use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Partitioning, Supply, parse_record, partition_of};
+use crate::stream::{Segment, run};
+
+/// The records of a Redis stream, from its start and for ever. Partition `n` is the key `STREAM:n`, and an entry's field
+/// `data` is JSON.
+pub fn from_redis<T>(url: impl Into<String>, stream: impl Into<String>) -> RedisInput<T> {
+    let (url, stream) = (url.into(), stream.into());
+    RedisInput {
+        url,
+        stream,
+        partitions: 1,
+        key: None,
+        skips_missing: false,
+        assignment: None,
+        reading: None,
+        segment: PhantomData,
+    }
+}
+
+/// See [`from_redis`].
+pub struct RedisInput<T> {
+    url: String,
+    stream: String,
+    partitions: u32,
+    key: Option<String>,
+    skips_missing: bool,
+    assignment: Option<Assignment>,
+    reading: Option<Reading>,
+    segment: PhantomData<fn() -> T>,
+}
+
+struct Reading {
+    link: Arc<Link>,
+    keys: Keys,
+    assignment: Assignment,
+    bookmark: Bookmark,
+    entries: VecDeque<Entry>,
+    /// How many entries to ask for, which depends on their size.
+    count: usize,
+    is_read_out: bool,
+    is_down: bool,
+    told: Option<run::Writers>,
+    _gauge: JoinSet<()>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Bookmark {
+    last: Id,
+    /// How many of the entries that were ever added it is past. `None` before it has first looked.
+    passed: Option<u64>,
+    /// The last entry that it knows to have been deleted.
+    deleted: Id,
+    writers: Writers,
+}
+
+type Id = (u64, u64);
+type Entry = (String, Vec<Vec<u8>>);
+type Entries = Option<Vec<(String, Vec<Entry>)>>;
+/// As `extent.lua` gives it.
+type Extent = (u64, u64, String, HashMap<String, String>);
+
+const FETCH_BYTES: usize = 1 << 20;
+
+impl<T> RedisInput<T> {
+    /// The default is 1. With more, a group's segments must be in the [partition of](partition_of) its key.
+    pub fn partitions(self, partitions: u32) -> Self {
+        Self { partitions, ..self }
+    }
+
+    /// Records are in the partition of this field instead, and others are rejected. Groups may then be any that do not
+    /// mix its values.
+    pub fn partitioned_by(self, field: impl Into<String>) -> Self {
+        Self { key: Some(field.into()), ..self }
+    }
+
+    /// Warns of entries that were removed before they were read, and goes on. By default that fails the run.
+    pub fn skip_missing(self) -> Self {
+        Self { skips_missing: true, ..self }
+    }
+}
+
+impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
+    type Segment = T;
+
+    fn about(&self) -> About {
+        let hashed = Partitioning { placement: Placement::Hashed, ..Partitioning::fixed(self.partitions) };
+        About::new(format!("Redis stream {}", self.stream))
+            .resumable()
+            .partitioned(hashed.by(Vec::from_iter(self.key.clone())))
+    }
+
+    fn assign(&mut self, assignment: &Assignment) {
+        self.assignment = Some(assignment.clone());
+    }
+
+    async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
+        let assignment = self.assignment.take().ok_or("it has no partition")?;
+        let (mut address, keys) = (address(&self.url, &self.stream)?, Keys::of(&self.stream, assignment.partition));
+        // What Redis loses before it is read is its writer's concern.
+        address.needs_durability = false;
+        let link = Arc::new(Link::for_key(address, &keys.stream));
+        let bookmark: Bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
+        assignment.note_position(bookmark.passed.unwrap_or(0));
+        self.reading = Some(Reading {
+            _gauge: JoinSet::from_iter([gauge(link.clone(), extent(&keys), assignment.clone())]),
+            link,
+            keys,
+            assignment,
+            bookmark,
+            entries: VecDeque::new(),
+            count: 16,
+            is_read_out: false,
+            is_down: false,
+            told: None,
+        });
+        Ok(())
+    }
+
+    async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
+        let reading = self.reading.as_mut().ok_or("the stream is not open")?;
+        if reading.entries.is_empty() {
+            match reading.fetch().await {
+                Ok(Some(loss)) if self.skips_missing => batch.warn(loss),
+                Ok(Some(loss)) => return Err(format!("{loss}; to go on without them, set `skip-missing`").into()),
+                Ok(None) => {}
+                Err(error @ StoreError::Unavailable { .. }) => reading.wait_out(&error, batch).await,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        reading.fill(batch, self.key.as_deref());
+        Ok(Supply::More)
+    }
+
+    fn bookmark(&self) -> Value {
+        self.reading.as_ref().and_then(|reading| Value::of(&reading.bookmark).ok()).unwrap_or_default()
+    }
+}
+
+fn extent(keys: &Keys) -> Cmd {
+    cmd("EVAL")
+        .arg(format!("{APPEND}{}", include_str!("extent.lua")))
+        .arg(2)
+        .arg(&keys.stream)
+        .arg(&keys.writers)
+        .take()
+}
+
+/// The lag has to rise also while the workflow takes nothing.
+async fn gauge(link: Arc<Link>, extent: Cmd, assignment: Assignment) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        assignment.note_end(link.query::<Extent>(&extent).await.ok().map(|(added, ..)| added));
+    }
+}
+
+fn parse_id(id: &str) -> Id {
+    id.split_once('-').and_then(|(time, number)| Some((time.parse().ok()?, number.parse().ok()?))).unwrap_or_default()
+}
+
+impl Reading {
+    /// Waits up to a second for entries. It tells of any that were removed unread.
+    async fn fetch(&mut self) -> Result<Option<String>, StoreError> {
+        let (key, Bookmark { last, passed, deleted, writers }) = (&self.keys.stream, &mut self.bookmark);
+        let from = ("STREAMS", key, format!("{}-{}", last.0, last.1));
+        if self.is_read_out {
+            self.link.query::<()>(cmd("XREAD").arg(("COUNT", 1, "BLOCK", 1000)).arg(&from)).await?;
+        }
+        // At one instant, or trimming in between could hide a gap.
+        let mut both = redis::pipe();
+        both.atomic().add_command(extent(&self.keys)).cmd("XREAD").arg(("COUNT", self.count)).arg(&from);
+        let ((added, len, newly_deleted, notes), entries): (Extent, Entries) = self.link.transact(&both).await?;
+        self.entries = entries.into_iter().flatten().flat_map(|(_, entries)| entries).collect();
+        (self.is_read_out, self.is_down) = (self.entries.len() < self.count, false);
+        let bytes: usize = self.entries.iter().flat_map(|(_, fields)| fields).map(Vec::len).sum();
+        self.count =
+            (FETCH_BYTES * self.entries.len()).checked_div(bytes).map_or(self.count, |fitting| fitting.clamp(1, 1000));
+        writers.take_notes(notes);
+        self.assignment.note_end(Some(added));
+
+        let (removed, newly_deleted) = (added.saturating_sub(len), parse_id(&newly_deleted));
+        let loss = match *passed {
+            Some(passed) if added < passed => {
+                Some(format!("the stream {key} was deleted or replaced, with any entries that had not been read"))
+            }
+            Some(passed) if removed > passed => {
+                Some(format!("{} entries of {key} were removed before they were read", removed - passed))
+            }
+            Some(_) if newly_deleted > (*last).max(*deleted) => {
+                Some(format!("entries of {key} were deleted before they were read"))
+            }
+            _ => None,
+        };
+        *deleted = newly_deleted;
+        *passed = Some(match *passed {
+            _ if self.is_read_out => added.saturating_sub(self.entries.len() as u64),
+            Some(passed) if passed <= added => passed.max(removed),
+            _ => removed,
+        });
+        Ok(loss)
+    }
+
+    async fn wait_out<T>(&mut self, error: &StoreError, batch: &mut Batch<T>) {
+        if !std::mem::replace(&mut self.is_down, true) {
+            batch.warn(format!("{error}; it is tried again"));
+        }
+        self.is_read_out = false;
+        self.assignment.note_end(None);
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+
+    /// A batch has the entries of one writer.
+    fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>, key: Option<&str>) {
+        let Bookmark { last, passed, writers, .. } = &mut self.bookmark;
+        let mut arrangement = None;
+        while let Some((id, fields)) = self.entries.front().filter(|_| batch.room() > 0) {
+            let field =
+                |name: &str| fields.chunks_exact(2).find(|pair| pair[0] == name.as_bytes()).map(|pair| &pair[1][..]);
+            let text = |name| str::from_utf8(field(name)?).ok();
+            let stamp = text("origin").and_then(|origin| {
+                let (epoch, number) = text("id")?.rsplit_once('-').filter(|(epoch, _)| epoch.len() == 16)?;
+                Some((origin, epoch, number.parse().ok()?))
+            });
+            let parsed = parse_id(id);
+            if arrangement.is_some() && !writers.goes_on(stamp.map(|(origin, ..)| origin), parsed.0) {
+                break;
+            }
+            let is_new = writers.admit(stamp, parsed.0);
+            arrangement.get_or_insert_with(|| writers.arrangement(false));
+            let record = match is_new {
+                Ok(false) => None,
+                Ok(true) => Some(field("data").ok_or("it has no field `data`".into()).and_then(parse_record)),
+                Err(reason) => Some(Err(reason)),
+            };
+            let place = |reason| format!("entry {id} of {}: {reason}", self.keys.stream);
+            match record.map(|record| record.and_then(|record| placed(record, key, &self.assignment))) {
+                Some(Ok(record)) => batch.push_record(record, place),
+                Some(Err(reason)) => {
+                    batch.reject(String::from_utf8_lossy(field("data").unwrap_or_default()).into_owned(), place(reason))
+                }
+                None => {}
+            }
+            (*last, *passed) = (parsed, passed.map(|passed| passed + 1));
+            self.entries.pop_front();
+        }
+        let arrangement =
+            arrangement.unwrap_or_else(|| writers.arrangement(self.is_read_out && self.entries.is_empty()));
+        if arrangement != self.told {
+            (batch.writers, self.told) = (arrangement.clone(), arrangement);
+        }
+        self.assignment.note_position(passed.unwrap_or(0));
+    }
+}
+
+fn placed(record: Value, key: Option<&str>, assignment: &Assignment) -> Result<Value, String> {
+    match key.map(|key| (key, partition_of(record.at(key), assignment.partitions))) {
+        Some((key, due)) if due != assignment.partition => {
+            Err(format!("by its field {key:?} it belongs in partition {due}"))
+        }
+        _ => Ok(record),
+    }
+}

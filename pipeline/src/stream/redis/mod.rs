@@ -1,0 +1,55 @@
+//! Redis Streams as inputs and outputs, and Redis as the place where processes share partitions and their state.
+
+mod balance;
+mod input;
+mod member;
+mod output;
+mod roster;
+mod settings;
+mod writers;
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use input::{RedisInput, from_redis};
+pub(super) use member::take_part;
+pub use output::{RedisOutput, to_redis};
+pub(super) use roster::Claim;
+pub(super) use settings::add_plugins;
+
+use crate::store::redis::{Address, hash_tag};
+use crate::store::{StoreError, patiently};
+
+const APPEND: &str = include_str!("append.lua");
+
+/// One partition's stream, and the hash in the same slot in which its writers say how far they are.
+#[derive(Clone)]
+struct Keys {
+    stream: String,
+    writers: String,
+}
+
+impl Keys {
+    fn of(stream: &str, partition: u32) -> Self {
+        let stream = format!("{stream}:{partition}");
+        let writers =
+            if hash_tag(&stream) == stream { format!("{{{stream}}}:writers") } else { format!("{stream}:writers") };
+        Self { stream, writers }
+    }
+}
+
+/// Its name is checked when the plugin is opened, and before that if it comes from a file.
+fn address(url: &str, stream: &str) -> Result<Address, StoreError> {
+    if stream.is_empty() || hash_tag(stream) == stream && stream.contains(['{', '}']) {
+        return Err(StoreError::Address("a stream's name is not empty, and has braces only as a hash tag".into()));
+    }
+    Address::parse(url.trim())
+}
+
+/// A run that is stopped or loses its partition does not wait for this.
+async fn until_available<T, F: Future<Output = Result<T, StoreError>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<T, StoreError> {
+    patiently(Instant::now() + Duration::from_secs(3650 * 86_400), attempt).await
+}

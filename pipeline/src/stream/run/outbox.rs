@@ -1,0 +1,100 @@
+//! What outputs hold back until a checkpoint has it, so that what is sent is never taken back.
+#![cfg_attr(not(feature = "redis"), allow(dead_code, reason = "only the Redis output holds anything back"))]
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::Error;
+use crate::core::lock;
+use crate::stream::StreamError;
+
+/// Records for one stream, numbered on from `before`.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Parcel {
+    pub task: String,
+    pub key: String,
+    pub origin: String,
+    pub epoch: String,
+    pub before: u64,
+    pub records: Vec<String>,
+    /// Whether the checkpoint's own transaction adds them.
+    #[serde(skip)]
+    pub is_atomic: bool,
+}
+
+pub trait Courier: Send + Sync {
+    /// It waits out an outage.
+    fn deliver<'a>(&'a self, parcel: &'a Parcel) -> BoxFuture<'a, Result<(), Error>>;
+    /// Tells readers that all up to the last barrier is there, and whether the inputs had no more then.
+    fn announce(&self, is_caught_up: bool) -> BoxFuture<'_, ()>;
+}
+
+/// Past about this many bytes the inputs pause, and a checkpoint is taken early.
+const CAPACITY: usize = 2 << 20;
+
+#[derive(Default)]
+pub struct Outbox {
+    pub has_checkpoints: bool,
+    /// Which keys the checkpoint's transaction can write to.
+    pub scope: Option<String>,
+    couriers: Mutex<BTreeMap<String, Arc<dyn Courier>>>,
+    parcels: Mutex<Vec<Parcel>>,
+    held: watch::Sender<usize>,
+}
+
+impl Outbox {
+    pub fn new(has_checkpoints: bool, scope: Option<String>) -> Self {
+        Self { has_checkpoints, scope, ..Self::default() }
+    }
+
+    pub fn engage(&self, task: String, courier: Arc<dyn Courier>) {
+        lock(&self.couriers).insert(task, courier);
+    }
+
+    pub fn is_used(&self) -> bool {
+        !lock(&self.couriers).is_empty()
+    }
+
+    pub fn note_held(&self, bytes: usize) {
+        self.held.send_modify(|held| *held += bytes);
+    }
+
+    /// An output hands over what it has held, when the barrier reaches it.
+    pub fn post(&self, parcels: impl Iterator<Item = Parcel>, bytes: usize) {
+        lock(&self.parcels).extend(parcels);
+        self.held.send_modify(|held| *held -= bytes);
+    }
+
+    pub fn take(&self) -> Vec<Parcel> {
+        mem::take(&mut lock(&self.parcels))
+    }
+
+    pub async fn until_full_is(&self, is_full: bool) {
+        drop(self.held.subscribe().wait_for(|&held| (held >= CAPACITY) == is_full).await);
+    }
+
+    pub async fn deliver(&self, parcels: &[Parcel]) -> Result<(), StreamError> {
+        for parcel @ Parcel { task, .. } in parcels {
+            let gone = || StreamError::State(format!("it has segments for the output `{task}`, which is gone"));
+            let courier = lock(&self.couriers).get(task).cloned().ok_or_else(gone)?;
+            courier.deliver(parcel).await.map_err(|error| StreamError::Failed {
+                task: task.clone(),
+                at: None,
+                error,
+            })?;
+        }
+        Ok(())
+    }
+
+    pub async fn announce(&self, is_caught_up: bool) {
+        let couriers = Vec::from_iter(lock(&self.couriers).values().cloned());
+        for courier in couriers {
+            courier.announce(is_caught_up).await;
+        }
+    }
+}
