@@ -49,6 +49,7 @@ async fn a_refusal_fails_the_run_with_its_cause() {
     let mock = mock();
     mock.request_errors(Produce, &[RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
     assert_has(write(&mock, 0..1).await.unwrap_err(), &["the topic numbers", "authorization failed"]);
+    write(&mock, 0..1).await.unwrap();
     let read = || {
         let flow = Workflow::new("read");
         flow.input("in", from_kafka::<u32>(mock.bootstrap_servers(), "numbers")).output("out", discard());

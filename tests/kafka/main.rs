@@ -13,5 +13,5 @@ async fn run_until(flow: Workflow, holds: impl Fn(&Summary) -> bool) -> Result<S
     let monitor: Monitor = flow.monitor();
     let stop =
         tests::stores::until(async || Some(monitor.summary()).is_some_and(|now| !now.tasks.is_empty() && holds(&now)));
-    tokio::time::timeout(Duration::from_secs(120), flow.run_until(stop)).await.expect("it never came to pass")
+    tokio::time::timeout(Duration::from_secs(60), flow.run_until(stop)).await.expect("it never came to pass")
 }

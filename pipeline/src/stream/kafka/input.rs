@@ -237,7 +237,7 @@ fn count_partitions(topic: &Topic) -> Result<u32, Error> {
         topic.config(&[]).remove("group.id").create_with_context(Troubles::default()).map_err(plain)?;
     let metadata = consumer.fetch_metadata(Some(&topic.name), Duration::from_secs(10)).map_err(|error| {
         // The reasons are events, which only a poll passes on.
-        (0..100).for_each(|_| drop(consumer.poll(Duration::ZERO)));
+        (0..50).for_each(|_| drop(consumer.poll(Duration::from_millis(2))));
         format!("Kafka does not answer: {}", consumer.context().explain(error))
     })?;
     match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {

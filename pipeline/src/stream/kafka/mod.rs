@@ -7,6 +7,7 @@ mod settings;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
@@ -33,7 +34,9 @@ impl Topic {
     /// The user's settings win over the defaults.
     fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let defaults = defaults.iter().map(|&(key, value)| (key.into(), value.into()));
-        defaults.chain(self.settings.clone()).collect()
+        let mut config = ClientConfig::from_iter(defaults.chain(self.settings.clone()));
+        config.set_log_level(RDKafkaLogLevel::Info);
+        config
     }
 }
 
@@ -56,13 +59,15 @@ impl Troubles {
 }
 
 impl ClientContext for Troubles {
-    fn error(&self, error: KafkaError, reason: &str) {
-        if error.rdkafka_error_code() != Some(rdkafka::types::RDKafkaErrorCode::AllBrokersDown)
-            && !reason.contains("reached end of partition")
-        {
-            *lock(&self.0) = Some(reason.into());
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(target: "pipeline", ?level, "librdkafka: {message}");
+        if facility == "FAIL" {
+            *lock(&self.0) = Some(message.split_once("]: ").map_or(message, |(_thread, reason)| reason).into());
         }
     }
+
+    /// They come to the caller as well.
+    fn error(&self, _: KafkaError, _: &str) {}
 }
 
 impl ConsumerContext for Troubles {}

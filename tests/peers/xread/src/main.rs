@@ -39,7 +39,9 @@ fn fill(redis: &mut Connection, key: &str, records: u64) {
 fn bare(redis: &mut Connection) -> f64 {
     type Reply = Option<Vec<(String, Vec<(String, Vec<Vec<u8>>)>)>>;
     let (start, mut last) = (Instant::now(), "0".to_owned());
-    while let Some(mut streams) = redis::cmd("XREAD").arg(("COUNT", 1000, "STREAMS", "plain:0", &last)).query::<Reply>(redis).unwrap() {
+    while let Some(mut streams) =
+        redis::cmd("XREAD").arg(("COUNT", 1000, "STREAMS", "plain:0", &last)).query::<Reply>(redis).unwrap()
+    {
         for (id, fields) in streams.remove(0).1 {
             black_box(serde_json::from_slice::<Value>(&fields[1]).unwrap());
             last = id;
@@ -51,7 +53,8 @@ fn bare(redis: &mut Connection) -> f64 {
 #[tokio::main]
 async fn ours(url: String, round: usize) -> f64 {
     let (start, state) = (Instant::now(), url.clone());
-    let build = move |flow: &Workflow| drop(flow.input("in", from_redis::<Value>(&url, "plain")).output("out", discard()));
+    let build =
+        move |flow: &Workflow| drop(flow.input("in", from_redis::<Value>(&url, "plain")).output("out", discard()));
     let flow = Workflow::partitioned(format!("plain {round}"), build).checkpoints(state);
     let monitor = flow.monitor();
     let all_read = async {
@@ -73,21 +76,47 @@ async fn wait(#[input] record: &Value) -> Value {
 async fn take_part(url: String, name: String) {
     let (state, output) = (url.clone(), name.clone());
     let build = move |flow: &Workflow| {
-        flow.input("in", from_redis::<Value>(&url, "slow").partitions(PARTITIONS)).step(wait).output("out", to_redis(&url, &output));
+        flow.input("in", from_redis::<Value>(&url, "slow").partitions(PARTITIONS))
+            .step(wait)
+            .output("out", to_redis(&url, &output));
     };
-    Workflow::partitioned(name, build).checkpoints(state).run().await.unwrap();
+    Workflow::partitioned(name, build)
+        .checkpoints(state)
+        .lease(Duration::from_secs(5))
+        .run_until(tokio::signal::ctrl_c())
+        .await
+        .unwrap();
+}
+
+fn start(url: &str, name: &str) -> Process {
+    Process(Command::new(std::env::current_exe().unwrap()).args([url, name]).spawn().unwrap())
 }
 
 /// What reaches the output in ten seconds, once the partitions are shared out.
 fn rate_of(processes: usize, url: &str, redis: &mut Connection) -> f64 {
     let name = format!("by-{processes}");
-    let start = |_| Process(Command::new(std::env::current_exe().unwrap()).args([url, &name]).spawn().unwrap());
-    let _running = Vec::from_iter((0..processes).map(start));
+
+    let _running = Vec::from_iter((0..processes).map(|_| start(url, &name)));
     let [before, after] = [3, 10].map(|seconds| {
         sleep(Duration::from_secs(seconds));
         redis::cmd("XLEN").arg(format!("{name}:0")).query::<f64>(redis).unwrap()
     });
     (after - before) / 10.0
+}
+
+/// The seconds from a signal to one of two processes until the other has all partitions.
+fn hand_over(signal: &str, url: &str, redis: &mut Connection) -> f64 {
+    let [leaving, staying] = [(); 2].map(|()| start(url, signal));
+    sleep(Duration::from_secs(3));
+    let (begin, mark) = (Instant::now(), format!(":{}/", staying.0.id()));
+    Command::new("sh").arg("-c").arg(format!("kill -{signal} {}", leaving.0.id())).status().unwrap();
+    let owners = redis::cmd("HVALS").arg(format!("{{pipeline}}:streams:{signal}:owners")).take();
+    while owners.query::<Vec<String>>(redis).unwrap().iter().filter(|owner| owner.contains(&mark)).count()
+        < PARTITIONS as usize
+    {
+        sleep(Duration::from_millis(5));
+    }
+    begin.elapsed().as_secs_f64()
 }
 
 fn main() {
@@ -110,4 +139,6 @@ fn main() {
     (0..PARTITIONS).for_each(|partition| fill(&mut redis, &format!("slow:{partition}"), 20_000));
     let [one, four] = [1, 4].map(|processes| rate_of(processes, &url, &mut redis));
     println!("with a step that waits 1 ms, one process {one:.0}/s, four {four:.0}/s: {:.2} x", four / one);
+    let [killed, stopped] = ["KILL", "INT"].map(|signal| hand_over(signal, &url, &mut redis));
+    println!("with a lease of 5 s, partitions move {killed:.2} s after a kill, and {stopped:.2} s after Ctrl-C");
 }
