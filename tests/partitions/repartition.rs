@@ -49,3 +49,19 @@ async fn an_entry_that_was_delivered_twice_is_read_once() {
     until(|| out.all().last().is_some_and(|sale| sale.user == "the last")).await;
     assert!(entries.len() > 10 && out.all().len() == entries.len() + 1);
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reader_that_comes_later_waits_for_each_workflow_that_wrote() {
+    let (servers, all) = (Servers::one(), sales(0..1000));
+    for (name, own) in
+        [("first", [&all[..], &last_sales()].concat()), ("second", all.clone()), ("third", all[..1].into())]
+    {
+        let flow = Workflow::new(name);
+        flow.input("in", pipeline::stream::plugin::from_iter(own)).output("out", to_redis(servers.url(), "sales"));
+        flow.run().await.unwrap();
+    }
+    let reader = Running::start(totals(&servers.url(), 1));
+    servers.assert_totals("totals:0", &expected(&[&all[..], &all, &all[..1]].concat())).await;
+    assert_eq!(reader.stop().await["sales"].late, 0);
+}

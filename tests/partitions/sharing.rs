@@ -90,6 +90,10 @@ async fn an_inputs_peers_are_processes() {
     assert_eq!(third.own(), 0);
     first.stop().await;
     until(|| (second.own(), third.own()) == (3, 3)).await;
+    drop(second);
+    until(|| third.own() == 6).await;
+    servers.0[0].ask("FLUSHALL");
+    assert_has(third.failure().await, &["vanished from Redis"]);
 }
 
 #[tokio::test]
@@ -138,7 +142,10 @@ async fn other_outputs_get_a_segment_again_with_the_same_id() {
             let (sales, ids) = (flow.input("sales", from_redis::<Sale>(&url, "sales").partitions(2)), ids.clone());
             sales.output("file", to_file(&file).id_field("id"));
             sales.output("jobs", queue.output("sale"));
-            sales.sink(sink_fn("sink", move |call| Ok(ids.push(call.context().get::<String>("segment_id").cloned()))));
+            sales.sink(sink_fn("sink", move |call| {
+                ids.push(call.context().get::<String>("segment_id").cloned());
+                Ok(())
+            }));
         });
         let running = Running::start(flow.checkpoints(format!("{}?namespace={namespace}", servers.url())));
         until(|| running.read() == 10).await;

@@ -53,6 +53,7 @@ async fn entries_that_go_before_they_are_read_fail_the_run() {
         ("XTRIM in:0 MAXLEN 1", Some("2 entries of in:0 were removed")),
         ("XDEL in:0 0-5", Some("deleted before they were read")),
         ("DEL in:0", Some("deleted or replaced")),
+        ("DEL in:0; XADD in:0 0-4 data 0; XADD in:0 0-5 data 0; XADD in:0 0-6 data 0", Some("deleted or replaced")),
     ] {
         let (servers, folder) = (Servers::one(), tempfile::tempdir().unwrap());
         let add =
@@ -66,7 +67,7 @@ async fn entries_that_go_before_they_are_read_fail_the_run() {
         until(|| out.all().len() == 3).await;
         running.stop().await;
         add([4, 5, 6]);
-        servers.0[0].ask(removal);
+        removal.split("; ").for_each(|command| drop(servers.0[0].ask(command)));
         let (mut out, mut running) = start(|input| input);
         if let Some(problem) = problem {
             assert_has(running.failure().await, &[problem, "skip-missing"]);
@@ -98,4 +99,17 @@ async fn a_key_that_is_no_stream_is_named_and_nothing_is_half_written() {
     }
     let _running = start();
     servers.assert_totals("totals:0", &expected(&all)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_stream_beyond_the_partitions_fails_the_run() {
+    for key in ["sales:5", "sales"] {
+        let servers = Servers::one();
+        servers.add(key, ["{}"]);
+        assert_has(
+            Running::start(totals(&servers.url(), 3)).failure().await,
+            &[&format!("the stream {key} is none of its 3")],
+        );
+    }
 }

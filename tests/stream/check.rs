@@ -76,11 +76,11 @@ fn every_mistake_is_reported_at_once_with_its_line() {
             mistakes.0.iter().filter(|mistake| mistake.place.line == number).map(|mistake| &*mistake.problem),
         );
         match line.split_once("#! ") {
-            Some((_, words)) => assert_has(&found.join("\n"), &[words]),
+            Some((_, words)) => assert_has(found.join("\n"), &[words]),
             None => assert_eq!(found, [""; 0], "line {number}"),
         }
     }
-    assert_has(&mistakes.to_string(), &["`opaque` (", "`Serialize`", "did you mean `bulk`", "cannot have this name"]);
+    assert_has(mistakes.to_string(), &["`opaque` (", "`Serialize`", "did you mean `bulk`", "cannot have this name"]);
 }
 
 #[test]
@@ -116,11 +116,11 @@ fn the_typed_builder_reports_its_mistakes_at_their_calls() {
         Vec::from_iter(mistakes.iter().filter(|mistake| mistake.place.line == line).map(|mistake| &*mistake.problem))
             .join("\n")
     };
-    assert_has(&at(line + 1), &["nothing takes its outputs", "peers must be positive"]);
-    assert_has(&at(line + 2), &["never cross tasks", "another task has this name"]);
-    assert_has(&at(line + 3), &["can merge"]);
-    assert_has(&at(line + 4), &["nothing takes this trigger's firings"]);
-    assert_has(&format!("{mistakes:?}"), &["a channel cannot be read again"]);
+    assert_has(at(line + 1), &["nothing takes its outputs", "peers must be positive"]);
+    assert_has(at(line + 2), &["never cross tasks", "another task has this name"]);
+    assert_has(at(line + 3), &["can merge"]);
+    assert_has(at(line + 4), &["nothing takes this trigger's firings"]);
+    assert_has(format!("{mistakes:?}"), &["a channel cannot be read again"]);
 }
 
 #[test]

@@ -9,12 +9,12 @@ fn check_and_graph_touch_no_file_and_a_missing_input_leaves_the_output_alone() {
     let folder =
         Folder::new(&format!("workflow = [['in', 'out']]{}", IN_AND_OUT.replace("in.jsonl", "a\\\"]b.jsonl")), "");
     folder.write("out.jsonl", "old");
-    assert_has(&folder.call(&["check", "flow.toml"]).unwrap(), &["no mistakes", "b.jsonl does not exist"]);
-    assert_has(&folder.call(&["graph", "flow.toml"]).unwrap(), &["flowchart LR", "file a#34;#93;b.jsonl", "t0 --> t1"]);
-    assert_has(&folder.call(&["run", "flow.toml"]).unwrap_err(), &["task `in` failed", "b.jsonl"]);
+    assert_has(folder.call(&["check", "flow.toml"]).unwrap(), &["no mistakes", "b.jsonl does not exist"]);
+    assert_has(folder.call(&["graph", "flow.toml"]).unwrap(), &["flowchart LR", "file a#34;#93;b.jsonl", "t0 --> t1"]);
+    assert_has(folder.call(&["run", "flow.toml"]).unwrap_err(), &["task `in` failed", "b.jsonl"]);
     assert_eq!(folder.text("out.jsonl"), "old");
     folder.write("flow.toml", "catalogue = []");
-    assert_has(&folder.call(&["check", "flow.toml"]).unwrap_err(), &["flow.toml:1: unknown key `catalogue`"]);
+    assert_has(folder.call(&["check", "flow.toml"]).unwrap_err(), &["flow.toml:1: unknown key `catalogue`"]);
 }
 
 #[test]

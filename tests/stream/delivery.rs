@@ -62,7 +62,7 @@ async fn a_replay_runs_the_earlier_tasks_again_and_counts_once() {
     );
     assert_eq!(flow.run().await.unwrap()["ready"].replayed, 1 + 4 + 2);
     assert_eq!((out.all(), lowers(&total), aside.all().len()), (vec![1, 100, 2, 200, 99, 3, 300], vec![(0, 705)], 8));
-    assert_has(&dead.all()[0].to_string(), &["segment 3 of in", "4 replays"]);
+    assert_has(dead.all()[0].to_string(), &["segment 3 of in", "4 replays"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,9 +99,9 @@ async fn what_a_lost_peer_means_depends_on_the_flux_policy() {
     let totals = vec![(0, 4), (0, 16)];
     assert_eq!(run(FluxPolicy::Recover, vec![1, 2, 10, 3, 4]).await, Ok((totals.clone(), 2)));
     assert_eq!(run(FluxPolicy::Continue, vec![1, 2, 10, 3, 4]).await, Ok((totals, 0)));
-    assert_has(&run(FluxPolicy::Continue, vec![1, 20]).await.unwrap_err(), &["not 20"]);
-    assert_has(&run(FluxPolicy::Kill, vec![1, 10]).await.unwrap_err(), &["not 10"]);
-    assert_has(&run(FluxPolicy::Recover, vec![1, 11]).await.unwrap_err(), &["not 11"]);
+    assert_has(run(FluxPolicy::Continue, vec![1, 20]).await.unwrap_err(), &["not 20"]);
+    assert_has(run(FluxPolicy::Kill, vec![1, 10]).await.unwrap_err(), &["not 10"]);
+    assert_has(run(FluxPolicy::Recover, vec![1, 11]).await.unwrap_err(), &["not 11"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -188,5 +188,5 @@ async fn a_segment_that_cannot_be_written_is_rejected_alone() {
     flow.input("in", from_iter([1u32, 2, 3])).output("out", Picky(out.clone())).batch_size(3).restart_if(|_| true);
     let dead = collect("dead", &flow.dead_letters());
     assert_eq!((flow.run().await.unwrap()["out"].written, out.all()), (2, vec![1, 3]));
-    assert_has(&dead.all()[0].to_string(), &["segment 2 of in", "10 replays, and not 2"]);
+    assert_has(dead.all()[0].to_string(), &["segment 2 of in", "10 replays, and not 2"]);
 }

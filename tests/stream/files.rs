@@ -162,7 +162,7 @@ async fn a_join_merges_two_inputs_and_dead_letters_say_what_where_and_why() {
         Vec::from_iter(brief),
         [r#""join" 2 {"n":2}"#, r#""prices" 3 "broken""#, r#""join" null {"item":"jam"}"#]
     );
-    assert_has(&summary.to_string(), &["2 read, 1 unreadable", "4 received, 1 pairs joined, 2 rejected, 1 emitted"]);
+    assert_has(summary.to_string(), &["2 read, 1 unreadable", "4 received, 1 pairs joined, 2 rejected, 1 emitted"]);
 }
 
 #[tokio::test]
@@ -174,7 +174,7 @@ async fn fields_match_a_tables_columns_and_missing_ones_and_doubtful_times_are_r
         folder
     };
     let error = flow("aggregation = 'count'").run(&Registry::default()).await.unwrap_err().to_string();
-    assert_has(&error, &["line 4 of", "in.csv", "field \"day\"", "`time-format`", "dead-letter"]);
+    assert_has(error, &["line 4 of", "in.csv", "field \"day\"", "`time-format`", "dead-letter"]);
     let folder = flow("aggregation = ['sum', 'cost']\ntime-format = '%d/%m/%Y'");
     folder.run(&Registry::default()).await.unwrap();
     assert_eq!(

@@ -82,9 +82,9 @@ async fn a_key_is_within_its_bounds_for_any_origin_and_slide() {
     }
     let exact =
         fired(vec![(1i64 << 53) + 1], Window::fixed("w", |key: &i64| *key, 1), Trigger::watermark()).await.all();
-    assert_has(&serde_json::to_string(&exact).unwrap(), &[r#""lower":9007199254740993,"upper":9007199254740994"#]);
+    assert_has(serde_json::to_string(&exact).unwrap(), &[r#""lower":9007199254740993,"upper":9007199254740994"#]);
     let tenths = fired(vec![0.3], Window::fixed("w", |key: &f64| *key, 0.1), Trigger::watermark()).await.all();
-    assert_has(&serde_json::to_string(&tenths).unwrap(), &[r#""lower":0.3,"upper":0.4"#]);
+    assert_has(serde_json::to_string(&tenths).unwrap(), &[r#""lower":0.3,"upper":0.4"#]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,7 +135,7 @@ async fn unfired_state_is_never_deleted_and_late_data_fires_or_is_rejected() {
         [(1, false), (2, true), (2, false), (1, false)]
     );
     assert_eq!(lowers(&lazy), [(0, 2), (10, 2), (20, 1)]);
-    assert_has(&dead.all()[0].to_string(), &["segment 5", "allowed lateness"]);
+    assert_has(dead.all()[0].to_string(), &["segment 5", "allowed lateness"]);
 }
 
 #[tokio::test]

@@ -96,7 +96,7 @@ async fn each_start_has_one_stop_whatever_fails() {
             let (is_ok, log) = hooks_of(Noting { fails_in, ..Noting::default() }, restarts).await;
             let [starts, stops] = ["start", "stop"].map(|hook| log.matches(hook).count());
             assert_eq!((is_ok, starts, stops), (restarts, 1 + usize::from(restarts), starts), "{log}");
-            assert_has(&log, &[&format!("{fails_in} stop")]);
+            assert_has(log, &[&format!("{fails_in} stop")]);
         }
     }
 }
@@ -166,6 +166,6 @@ async fn ticks_come_while_idle_never_overlap_the_function_and_can_fail_the_peer(
     let running = tokio::spawn(flow.run());
     sleep(ms(250)).await;
     sender.send(1).await.unwrap();
-    assert_has(&running.await.unwrap().unwrap_err().to_string(), &["a late tick"]);
+    assert_has(running.await.unwrap().unwrap_err().to_string(), &["a late tick"]);
     assert_eq!(log.all(), [100, 210, 550, 660, 770]);
 }

@@ -96,7 +96,7 @@ fn a_run_that_is_killed_at_random_moments_writes_what_an_unbroken_one_does() {
         )
     };
     assert_eq!(totals(&last), totals(&summary));
-    assert_has(&broken.call(RUN).unwrap(), &["has completed"]);
+    assert_has(broken.call(RUN).unwrap(), &["has completed"]);
     for name in OUTPUTS {
         assert!(
             unbroken.text(name).lines().count() > 1000 && broken.text(name) == unbroken.text(name),
@@ -119,8 +119,8 @@ fn stopped() -> Folder {
     let folder = Folder::new(FOLLOWING, r#"{"t":1} {"t":11}"#);
     let child = folder.command(RUN).spawn().unwrap();
     wait_for(|| !folder.text("out.jsonl").is_empty());
-    assert_has(&folder.call(RUN).unwrap_err(), &["another run is using it"]);
-    assert_has(&interrupt(child), &["2 read", "the same command resumes"]);
+    assert_has(folder.call(RUN).unwrap_err(), &["another run is using it"]);
+    assert_has(interrupt(child), &["2 read", "the same command resumes"]);
     folder
 }
 
@@ -135,7 +135,7 @@ fn an_interrupted_run_fires_nothing_early_and_follows_on() {
     sleep(ms(200));
     append(":20}\n");
     wait_for(|| folder.text("out.jsonl").lines().count() == 2);
-    assert_has(&interrupt(child), &["4 read"]);
+    assert_has(interrupt(child), &["4 read"]);
     assert_eq!(
         Vec::from_iter(values(&folder.text("out.jsonl")).iter().map(|firing| firing["value"].to_string())),
         ["1", "2"]
@@ -155,12 +155,12 @@ fn a_state_that_does_not_fit_is_refused_with_the_reason_and_nothing_is_lost() {
     ] {
         let original = folder.text(file);
         folder.write(file, &changed);
-        assert_has(&folder.call(RUN).unwrap_err(), &[reason]);
+        assert_has(folder.call(RUN).unwrap_err(), &[reason]);
         folder.write(file, &original);
         assert_eq!(folder.text("out.jsonl"), output);
     }
-    assert_has(&folder.call(&["run", "flow.toml", "--state", "flow.toml"]).unwrap_err(), &["not a store of this kind"]);
+    assert_has(folder.call(&["run", "flow.toml", "--state", "flow.toml"]).unwrap_err(), &["not a store of this kind"]);
     rusqlite::Connection::open(folder.path("state.db")).unwrap().pragma_update(None, "user_version", 99).unwrap();
-    assert_has(&folder.call(RUN).unwrap_err(), &["format 99"]);
+    assert_has(folder.call(RUN).unwrap_err(), &["format 99"]);
     assert_eq!((folder.text("in.jsonl"), folder.text("out.jsonl")), (input, output));
 }

@@ -22,7 +22,7 @@ fn an_output_cannot_be_another_of_the_runs_files() {
         ("plugin = \"file\"\npath = \"out.jsonl\"", &format!("{jobs}'in.jsonl'"), "overwrite the file of `in`"),
     ] {
         let folder = folder(replace, with);
-        assert_has(&folder.call(&RESUMING).unwrap_err(), &[problem]);
+        assert_has(folder.call(&RESUMING).unwrap_err(), &[problem]);
         assert_eq!(folder.lines("in.jsonl"), "1 2");
     }
 }
@@ -32,7 +32,7 @@ fn an_output_cannot_be_what_stdin_reads() {
     let folder = folder("plugin = \"file\"\npath = \"in.jsonl\"", "plugin = 'stdin'");
     folder.write("out.jsonl", "7");
     let output = folder.command(&["run", "flow.toml"]).stdin(File::open(folder.path("out.jsonl")).unwrap()).output();
-    assert_has(&String::from_utf8(output.unwrap().stderr).unwrap(), &["overwrite the file of `in`"]);
+    assert_has(String::from_utf8(output.unwrap().stderr).unwrap(), &["overwrite the file of `in`"]);
     assert_eq!(folder.text("out.jsonl"), "7");
 }
 
@@ -42,7 +42,7 @@ fn a_completed_state_is_refused_for_an_input_that_has_changed_anywhere() {
     folder.write("in.jsonl", &format!("{lines}2\n"));
     folder.call(&RESUMING).unwrap();
     folder.write("in.jsonl", &format!("{lines}3\n"));
-    assert_has(&folder.call(&RESUMING).unwrap_err(), &["not the file that the saved state was read from"]);
+    assert_has(folder.call(&RESUMING).unwrap_err(), &["not the file that the saved state was read from"]);
 }
 
 #[tokio::test]

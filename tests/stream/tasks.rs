@@ -200,7 +200,7 @@ async fn without_dead_letters_a_rejection_fails_the_run_as_an_overflow_does() {
             .window(Window::fixed("w", |n: &i64| *n, 10), sum(|n: &i64| *n))
             .trigger(Trigger::watermark())
             .output("out", discard());
-        assert_has(&flow.run().await.unwrap_err().to_string(), &[expected]);
+        assert_has(flow.run().await.unwrap_err().to_string(), &[expected]);
     }
 }
 

@@ -107,8 +107,9 @@ struct Watch {
 impl Watch {
     fn show(&mut self) {
         let summary = self.monitor.summary();
-        self.bar.suspend(|| summary.warnings[self.warned..].iter().for_each(warn));
-        self.warned = summary.warnings.len();
+        let known = summary.warnings.len().saturating_sub(summary.warning_count - self.warned);
+        self.bar.suspend(|| summary.warnings[known..].iter().for_each(warn));
+        self.warned = summary.warning_count;
         let total =
             |of: fn(&crate::stream::Counts) -> u64| summary.tasks.iter().map(|(_, counts)| of(counts)).sum::<u64>();
         let (written, rejected) = (total(|counts| counts.written), total(|counts| counts.rejected + counts.unreadable));

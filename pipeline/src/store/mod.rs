@@ -46,6 +46,18 @@ impl Address {
     }
 }
 
+/// The keys that one script can write together with some key.
+#[cfg(feature = "stream")]
+#[cfg_attr(not(feature = "redis"), allow(dead_code))]
+#[derive(Clone)]
+pub(crate) struct Scope {
+    /// A server is known by its address, or else by the id that it has until it restarts.
+    server: [String; 2],
+    database: i64,
+    /// On a cluster.
+    hash_tag: Option<String>,
+}
+
 /// Tries until the store is available, or `until` has passed.
 pub(crate) async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
     until: Instant,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -41,6 +42,7 @@ struct Watched {
     lags: Vec<Arc<Lag>>,
     /// The runs of this process's partitions, if there are several.
     parts: BTreeMap<u32, Monitor>,
+    warned_at: BTreeMap<String, Instant>,
     whole: Weak<Mutex<Watched>>,
 }
 
@@ -128,10 +130,15 @@ impl Monitor {
 
     pub(super) fn warn(&self, warning: String) {
         let whole = lock(&self.0).whole.upgrade().unwrap_or(self.0.clone());
-        let warnings = &mut lock(&whole).summary.warnings;
-        if !warnings.contains(&warning) {
+        let Watched { summary, warned_at, .. } = &mut *lock(&whole);
+        // Each partition's run may say the same.
+        warned_at.retain(|_, at| at.elapsed() < Duration::from_secs(10));
+        if warned_at.len() < 100 && !warned_at.contains_key(&warning) {
             tracing::warn!(target: "pipeline", "{warning}");
-            warnings.extend((warnings.len() < 100).then_some(warning));
+            warned_at.insert(warning.clone(), Instant::now());
+            summary.warnings.drain(..summary.warnings.len() / 100);
+            summary.warnings.push(warning);
+            summary.warning_count += 1;
         }
     }
 }

@@ -123,8 +123,10 @@ pub struct Summary {
     pub error: Option<String>,
     /// Each task's name and counts.
     pub tasks: Vec<(String, Counts)>,
-    /// The first hundred things that were odd, such as a field that no record has.
+    /// The last hundred things that were odd, such as a field that no record has.
     pub warnings: Vec<String>,
+    /// How many there have been in all.
+    pub warning_count: usize,
     /// When the state was last saved.
     pub checkpoint: Option<Time>,
     /// If its inputs have any. The counts are then the sums over those that this process has.

@@ -96,6 +96,7 @@ impl Address {
         Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: self.ca.clone() })
     }
 
+    #[cfg(feature = "stream")]
     pub(super) fn database(&self) -> i64 {
         self.first.redis_settings().db()
     }

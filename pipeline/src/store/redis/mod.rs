@@ -16,6 +16,8 @@ use tokio::sync::Mutex;
 pub(crate) use address::Address;
 use address::{Node, Role, parse_node};
 
+#[cfg(feature = "stream")]
+use super::Scope;
 use super::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -40,9 +42,9 @@ struct State {
 struct Current {
     connection: MultiplexedConnection,
     node: Node,
-    /// The server and database, and whether its keys have slots.
+    /// The server's id, and whether its keys have slots.
     #[cfg_attr(not(feature = "stream"), allow(dead_code))]
-    identity: (String, bool),
+    identity: (Option<String>, bool),
     confirmed_at: Instant,
 }
 
@@ -92,14 +94,15 @@ impl Link {
         self.checked(result.map_err(first)).await
     }
 
-    /// Keys with the same scope can be written by one script.
     #[cfg(feature = "stream")]
-    pub async fn scope(&self, key: &str) -> Result<String, StoreError> {
+    pub async fn scope(&self, key: &str) -> Result<Scope, StoreError> {
         self.query::<()>(&cmd("PING")).await?;
         let identity = self.state.lock().await.current.as_ref().map(|current| current.identity.clone());
-        let (server, has_slots) =
+        let (id, has_slots) =
             identity.ok_or(StoreError::Unavailable { store: self.name(), reason: "it has just gone".into() })?;
-        Ok(format!("{server}/{}", if has_slots { hash_tag(key) } else { "" }))
+        let name = format!("{} {:?}", self.name(), self.address.sentinel);
+        let server = [id.unwrap_or(name.clone()), name];
+        Ok(Scope { server, database: self.address.database(), hash_tag: has_slots.then(|| hash_tag(key).into()) })
     }
 
     /// Loads the script if the server does not know it.
@@ -181,9 +184,7 @@ impl Link {
         };
         let (connection, info) = found.await.map_err(|error| self.classify(&error))?;
         self.vet(&info)?;
-        let server =
-            format!("{}/{}", info.get::<String>("run_id").unwrap_or_else(|| self.name()), self.address.database());
-        let identity = (server, info.get("cluster_enabled") == Some(true));
+        let identity = (info.get("run_id"), info.get("cluster_enabled") == Some(true));
         Ok(Current { connection, node, identity, confirmed_at: Instant::now() })
     }
 
@@ -259,4 +260,16 @@ pub(crate) fn hash_tag(key: &str) -> &str {
         .map(|(tag, _)| tag)
         .filter(|tag| !tag.is_empty())
         .unwrap_or(key)
+}
+
+#[cfg(feature = "stream")]
+impl Scope {
+    pub fn is_that_of(&self, other: &Self) -> bool {
+        self.server.iter().any(|name| other.server.contains(name))
+            && (self.database, &self.hash_tag) == (other.database, &other.hash_tag)
+    }
+
+    pub fn is_on_a_cluster(&self) -> bool {
+        self.hash_tag.is_some()
+    }
 }

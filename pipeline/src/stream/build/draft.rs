@@ -135,7 +135,7 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
             join: draft.join,
             windows: windows.and_then(|start| start(&outline.windows, draft.ids, &launching.sources_of(task), *parcel)),
             is_sink,
-            group: draft.group.filter(|_| launching.checks_placement(task)),
+            group: launching.placing_key(task, draft.group),
             direct_inputs: launching.direct_inputs_of(task),
             plugin: draft.output,
             outputs,

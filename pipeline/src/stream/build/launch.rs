@@ -1,8 +1,9 @@
 //! Turns a checked workflow and its saved state into a run.
 
+use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use futures_util::future::{Either, select};
 use tokio::sync::SetOnce;
@@ -10,15 +11,16 @@ use tokio::sync::SetOnce;
 use super::draft::Launched;
 use super::graph::{Cargo, Graph, Link, Outline};
 use crate::core::listed;
+use crate::records::Value;
 use crate::stream::partition::{Placement, Seat};
 use crate::stream::plugin::Assignment;
 use crate::stream::run::{
-    Account, Crew, InputInfo, Jobs, Ledger, Manifest, Outbox, Outlet, Policy, Port, Progress, Sequence, Shared,
-    Supervisor,
+    Account, Crew, GroupOf, InputInfo, Jobs, Ledger, Manifest, Outbox, Outlet, Policy, Port, Progress, Sequence,
+    Shared, Supervisor,
 };
 use crate::stream::state::Store;
 use crate::stream::window::Source;
-use crate::stream::{Counts, Ending, Rejected, StreamError};
+use crate::stream::{Counts, Ending, Rejected, Segment, StreamError};
 
 pub struct Launching<'a> {
     pub graph: &'a Graph,
@@ -63,18 +65,29 @@ impl Launching<'_> {
             partitions,
             is_shared,
             outbox,
+            monitor: self.shared.monitor.clone(),
+            lacks_keys: Once::new().into(),
             lag: Arc::default(),
             before: Arc::default(),
         }
     }
 
-    /// Whether the task has groups in its state, and nothing has vouched that they are all in this partition.
-    pub fn checks_placement(&self, task: usize) -> bool {
+    /// The key by which a task with groups in its state can see that a segment is in the right partition.
+    pub fn placing_key<I: Segment>(&self, task: usize, group: Option<GroupOf<I>>) -> Option<GroupOf<I>> {
+        let outline =
+            Some(&self.graph.tasks[task]).filter(|task| self.seat.partitions > 1 && task.has_groups_in_state())?;
         let mut inputs = self.graph.inputs().zip(&self.reach).filter(|(_, reach)| reach[task]);
-        self.seat.partitions > 1
-            && self.graph.tasks[task].has_groups_in_state()
-            && inputs
-                .any(|((_, input), _)| input.partitioning().is_some_and(|found| found.placement == Placement::Hashed))
+        let field = inputs.find_map(|((_, input), _)| match &input.partitioning()?.placement {
+            Placement::Hashed(field) => Some(field.clone()),
+            _ => None,
+        })?;
+        match field.filter(|_| outline.group_fields.is_some()) {
+            None => group,
+            Some(_) if self.direct_inputs_of(task).is_empty() => None,
+            Some(field) => {
+                Some(Arc::new(move |segment| Some((segment as &dyn Any).downcast_ref::<Value>()?.at(&field).clone())))
+            }
+        }
     }
 
     /// The inputs whose own segments reach the task, and not only firings.

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use rdkafka::consumer::{BaseConsumer, Consumer, StreamConsumer};
+use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::types::RDKafkaErrorCode as Code;
@@ -15,6 +15,7 @@ use tokio::task::{JoinSet, spawn_blocking, unconstrained};
 
 use super::{Topic, Troubles, plain};
 use crate::Error;
+use crate::core::error::catch;
 use crate::records::{Object, Value};
 use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Partitioning, Supply, parse_record};
@@ -37,12 +38,18 @@ pub fn from_kafka<T>(brokers: impl Into<String>, topic: impl Into<String>) -> Ka
 pub struct KafkaInput<T> {
     pub(super) topic: Topic,
     key_fields: Vec<String>,
-    /// Where a message's key and its headers go in the record.
-    fields: [Option<String>; 2],
+    fields: Fields,
     skips_missing: bool,
     assignment: Option<Assignment>,
     reading: Option<Reading>,
     segment: PhantomData<fn() -> T>,
+}
+
+/// Where a message's key and its headers go in the record.
+#[derive(Default)]
+struct Fields {
+    key: Option<String>,
+    headers: Option<String>,
 }
 
 struct Reading {
@@ -87,13 +94,13 @@ impl<T> KafkaInput<T> {
 
     /// Puts each message's key in this field of its record, as text.
     pub fn key_field(mut self, field: impl Into<String>) -> Self {
-        self.fields[0] = Some(field.into());
+        self.fields.key = Some(field.into());
         self
     }
 
     /// Likewise its headers, as an object.
     pub fn headers_field(mut self, field: impl Into<String>) -> Self {
-        self.fields[1] = Some(field.into());
+        self.fields.headers = Some(field.into());
         self
     }
 
@@ -111,7 +118,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for KafkaInput<T> {
         let topic = self.topic.clone();
         let partitioning = Partitioning::asked(move || {
             let topic = topic.clone();
-            async { spawn_blocking(move || count_partitions(&topic)).await? }
+            async { spawn_blocking(move || topic.count_partitions()).await? }
         });
         About::new(format!("Kafka topic {}", self.topic.name))
             .resumable()
@@ -213,7 +220,7 @@ impl Reading {
 fn add<T: Segment + DeserializeOwned>(
     batch: &mut Batch<T>,
     message: &BorrowedMessage<'_>,
-    [key_field, headers_field]: &[Option<String>; 2],
+    Fields { key: key_field, headers: headers_field }: &Fields,
 ) {
     let text = |bytes: Option<&[u8]>| Value::from(bytes.map(|bytes| String::from_utf8_lossy(bytes).into_owned()));
     let place = |reason| format!("offset {} of partition {}: {reason}", message.offset(), message.partition());
@@ -222,28 +229,19 @@ fn add<T: Segment + DeserializeOwned>(
             key_field.iter().for_each(|field| drop(record.insert(field, text(message.key()))));
             if let Some(field) = headers_field {
                 let headers = message.headers().into_iter().flat_map(|headers| headers.iter());
-                record.insert(field, Object::from_iter(headers.map(|header| (header.key, text(header.value)))));
+                // rdkafka panics on such a name.
+                let Ok(headers) =
+                    catch(|| Ok(Object::from_iter(headers.map(|header| (header.key, text(header.value))))))
+                else {
+                    return batch.reject(record, place("the name of a header is not UTF-8".into()));
+                };
+                record.insert(field, headers);
             }
             batch.push_record(record.into(), place);
         }
         Ok(record) if key_field.is_none() && headers_field.is_none() => batch.push_record(record, place),
         Ok(record) => batch.reject(record, place("it is no object, so it cannot take its key or headers".into())),
         Err(reason) => batch.reject(text(message.payload()), place(reason)),
-    }
-}
-
-fn count_partitions(topic: &Topic) -> Result<u32, Error> {
-    let consumer: BaseConsumer<Troubles> =
-        topic.config(&[]).remove("group.id").create_with_context(Troubles::default()).map_err(plain)?;
-    let metadata = consumer.fetch_metadata(Some(&topic.name), Duration::from_secs(10)).map_err(|error| {
-        // The reasons are events, which only a poll passes on.
-        (0..50).for_each(|_| drop(consumer.poll(Duration::from_millis(2))));
-        format!("Kafka does not answer: {}", consumer.context().explain(error))
-    })?;
-    match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
-        Some((None, partitions @ 1..)) => Ok(partitions as u32),
-        Some((Some(error), _)) => Err(format!("the topic {}: {}", topic.name, Code::from(error)).into()),
-        _ => Err(format!("there is no topic {}", topic.name).into()),
     }
 }
 

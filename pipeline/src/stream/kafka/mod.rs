@@ -6,10 +6,12 @@ mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, ClientContext};
 
 pub use input::{KafkaInput, from_kafka};
@@ -29,6 +31,22 @@ struct Topic {
 impl Topic {
     fn new(brokers: String, name: String) -> Self {
         Self { name, settings: [("bootstrap.servers".into(), brokers)].into() }
+    }
+
+    /// It blocks.
+    fn count_partitions(&self) -> Result<u32, Error> {
+        let consumer: BaseConsumer<Troubles> =
+            self.config(&[]).remove("group.id").create_with_context(Troubles::default()).map_err(plain)?;
+        let metadata = consumer.fetch_metadata(Some(&self.name), Duration::from_secs(10)).map_err(|error| {
+            // The reasons are events, which only a poll passes on.
+            (0..50).for_each(|_| drop(consumer.poll(Duration::from_millis(2))));
+            format!("Kafka does not answer: {}", consumer.context().explain(error))
+        })?;
+        match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
+            Some((None, partitions @ 1..)) => Ok(partitions as u32),
+            Some((Some(error), _)) => Err(format!("the topic {}: {}", self.name, RDKafkaErrorCode::from(error)).into()),
+            _ => Err(format!("there is no topic {}", self.name).into()),
+        }
     }
 
     /// The user's settings win over the defaults.
@@ -53,7 +71,7 @@ fn plain(error: KafkaError) -> Error {
 struct Troubles(Arc<Mutex<Option<String>>>);
 
 impl Troubles {
-    fn explain(&self, error: KafkaError) -> String {
+    fn explain(&self, error: impl std::fmt::Display) -> String {
         lock(&self.0).as_ref().map_or(error.to_string(), |reason| format!("{error}; {reason}"))
     }
 }

@@ -81,7 +81,12 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
         self.assignment = Some(assignment.clone());
     }
 
-    async fn open(&mut self, _: Start) -> Result<(), Error> {
+    async fn open(&mut self, start: Start) -> Result<(), Error> {
+        // A run that has worked before waits for its broker.
+        if !matches!(start, Start::Resume(_)) {
+            let topic = self.topic.clone();
+            tokio::task::spawn_blocking(move || topic.count_partitions()).await??;
+        }
         let troubles = Troubles::default();
         self.producer =
             Some((self.topic.config(DEFAULTS).create_with_context(troubles.clone()).map_err(plain)?, troubles));
@@ -91,11 +96,13 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
         let ((producer, troubles), assignment) =
             self.producer.as_ref().zip(self.assignment.as_ref()).ok_or("the topic is not open")?;
-        let failed = |error| format!("the topic {}: {}", self.topic.name, troubles.explain(error));
+        let failed = |error: KafkaError| format!("the topic {}: {}", self.topic.name, troubles.explain(error));
         let mut deliveries = Vec::with_capacity(segments.len());
         for (index, segment) in segments.iter().enumerate() {
             let json = serde_json::to_vec(segment)?;
-            let key = self.key.as_ref().map(|key| key(segment)).transpose()?.map(|key| key.text().into_owned());
+            let key = self.key.as_ref().map(|key| key(segment)).transpose()?;
+            assignment.note_key(key.as_ref());
+            let key = key.map(|key| key.text().into_owned());
             let headers = self.headers_of(segment, &assignment.id_of(index, &json))?;
             let mut record = FutureRecord {
                 key: key.as_ref(),
@@ -110,8 +117,14 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             });
         }
-        for delivery in deliveries {
-            delivery.await?.map_err(|(error, _)| failed(error))?;
+        for mut delivery in deliveries {
+            let delivered = loop {
+                match tokio::time::timeout(Duration::from_secs(15), &mut delivery).await {
+                    Ok(delivered) => break delivered?,
+                    Err(_) => assignment.warn(troubles.explain("Kafka has not taken its messages yet")),
+                }
+            };
+            delivered.map_err(|(error, _)| failed(error))?;
         }
         Ok(())
     }

@@ -67,14 +67,24 @@ impl Graph {
                  `{name}`; group it, or have another workflow write to a stream with one partition"
             ));
         }
-        let needed = match placement {
-            Placement::Hashed => return None,
-            Placement::Unknown => {
+        let before = self.upstream([index]);
+        let mut rivals = self.inputs().filter(|&(other, _)| before[other]).map(|(_, other)| other);
+        let is_trusted =
+            |other: &&Outline| other.partitioning().is_some_and(|other| matches!(other.placement, Placement::By(_)));
+        let fields = match (placement, rivals.find(is_trusted)) {
+            (Placement::Hashed(_), Some(other)) => {
+                return Some(format!(
+                    "`{name}` and `{}` put a key in different partitions; copy one into a stream like the other",
+                    other.name
+                ));
+            }
+            (Placement::Hashed(field), None) => vec![field.clone()?],
+            (Placement::Unknown, _) => {
                 return Some(format!("it has groups, so `{name}` has to say what it is `partitioned-by`"));
             }
-            Placement::By(fields) if self.upstream_of_segments(index)[from] => fields.clone(),
-            Placement::By(_) => vec!["group".into()],
+            (Placement::By(fields), _) => fields.clone(),
         };
+        let needed = if self.upstream_of_segments(index)[from] { fields } else { vec!["group".into()] };
         let own = task.group_fields.as_ref().filter(|own| !needed.iter().all(|field| own.contains(field)))?;
         Some(format!(
             "it is grouped by {}, and its segments are partitioned by {}, so a group would be split; repartition them in \

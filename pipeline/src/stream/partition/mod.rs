@@ -43,8 +43,9 @@ pub(super) enum Count {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Placement {
     Unknown,
-    /// By [`partition_of`] their group, which is checked.
-    Hashed,
+    /// By [`partition_of`] this field, or else their group. That is checked.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    Hashed(Option<String>),
     /// Those that agree in these fields are in one.
     By(Vec<String>),
 }

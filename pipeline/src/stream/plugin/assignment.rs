@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 
 use crate::core::lock;
+use crate::stream::Monitor;
 use crate::stream::run::Outbox;
 
 /// A plugin's place in a run. Clones share what is noted.
@@ -24,6 +25,9 @@ pub struct Assignment {
     pub is_shared: bool,
     #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     pub(in crate::stream) outbox: Arc<Outbox>,
+    pub(in crate::stream) monitor: Monitor,
+    #[cfg_attr(not(any(feature = "redis", feature = "kafka")), allow(dead_code))]
+    pub(in crate::stream) lacks_keys: Arc<Once>,
     pub(in crate::stream) lag: Arc<Lag>,
     /// How many segments came before those in hand.
     pub(in crate::stream) before: Arc<AtomicU64>,
@@ -41,6 +45,20 @@ impl Lag {
 }
 
 impl Assignment {
+    /// Tells the user of something odd.
+    pub fn warn(&self, warning: impl fmt::Display) {
+        self.monitor.warn(format!("task `{}`: {warning}", self.task));
+    }
+
+    /// A misspelt field would send everything to one partition.
+    #[cfg(any(feature = "redis", feature = "kafka"))]
+    pub(in crate::stream) fn note_key(&self, key: Option<&crate::records::Value>) {
+        if key.is_some_and(|key| key.is_null()) {
+            self.lacks_keys
+                .call_once(|| self.warn("a segment's partition key is missing or null; all such go to one partition"));
+        }
+    }
+
     /// For an input's lag: how many records its source has had, or `None` while that is not known.
     pub fn note_end(&self, end: Option<u64>) {
         lock(&self.lag.0).0 = end;

@@ -5,11 +5,16 @@ use std::collections::BTreeSet;
 
 use super::roster::View;
 
-/// The least members to start with, and the most to have partitions.
-pub(super) type Limits = [usize; 2];
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// How many members it takes to start.
+    pub least: usize,
+    /// How many get partitions.
+    pub most: usize,
+}
 
 impl View {
-    pub fn is_waiting(&self, [least, _]: Limits) -> bool {
+    pub fn is_waiting(&self, Limits { least, .. }: Limits) -> bool {
         self.members.len() < least && self.owners.is_empty()
     }
 
@@ -18,11 +23,11 @@ impl View {
     }
 
     /// Those who have most get the larger shares, so that few partitions move.
-    fn share_of(&self, member: &str, partitions: u32, limits @ [_, most]: Limits) -> usize {
+    fn share_of(&self, member: &str, partitions: u32, limits: Limits) -> usize {
         let mut ranked =
             Vec::from_iter(self.members.iter().map(|member| (Reverse(self.owned_by(member).count()), member)));
         ranked.sort();
-        ranked.truncate(if self.is_waiting(limits) { 0 } else { most });
+        ranked.truncate(if self.is_waiting(limits) { 0 } else { limits.most });
         let Some(rank) = ranked.iter().position(|(_, other)| *other == member) else { return 0 };
         partitions as usize / ranked.len() + usize::from(rank < partitions as usize % ranked.len())
     }
@@ -33,7 +38,8 @@ impl View {
         member: &str,
         partitions: u32,
         limits: Limits,
-        [running, completed]: [&BTreeSet<u32>; 2],
+        running: &BTreeSet<u32>,
+        completed: &BTreeSet<u32>,
     ) -> BTreeSet<u32> {
         let idle = self.owned_by(member).filter(|partition| !running.contains(partition));
         let free =

@@ -3,21 +3,21 @@
 use std::collections::{HashMap, VecDeque};
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use redis::{Cmd, cmd};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use super::writers::Writers;
+use super::writers::{Reader, Writers};
 use super::{APPEND, Keys, address};
 use crate::Error;
-use crate::records::Value;
+use crate::records::{Object, Text, Value};
 use crate::store::StoreError;
-use crate::store::redis::Link;
+use crate::store::redis::{Address, Link};
 use crate::stream::partition::Placement;
-use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Partitioning, Supply, parse_record, partition_of};
+use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Partitioning, Supply, parse_record};
 use crate::stream::{Segment, run};
 
 /// The records of a Redis stream, from its start and for ever. Partition `n` is the key `STREAM:n`, and an entry's field
@@ -58,6 +58,9 @@ struct Reading {
     count: usize,
     is_read_out: bool,
     is_down: bool,
+    address: Address,
+    /// When it last looked for partitions that no run reads.
+    surveyed_at: Option<Instant>,
     told: Option<run::Writers>,
     _gauge: JoinSet<()>,
 }
@@ -76,20 +79,19 @@ type Id = (u64, u64);
 type Entry = (String, Vec<Vec<u8>>);
 type Entries = Option<Vec<(String, Vec<Entry>)>>;
 /// As `extent.lua` gives it.
-type Extent = (u64, u64, String, HashMap<String, String>);
+type Extent = (u64, u64, [String; 2], HashMap<String, String>);
 
 const FETCH_BYTES: usize = 1 << 20;
 
 impl<T> RedisInput<T> {
-    /// The default is 1. With more, a group's segments must be in the [partition of](partition_of) its key.
+    /// The default is 1. With more, a group's segments must be in the [partition of](crate::stream::plugin::partition_of) its key.
     pub fn partitions(self, partitions: u32) -> Self {
         Self { partitions, ..self }
     }
 
-    /// Records are in the partition of this field instead, and others are rejected. Groups may then be any that do not
-    /// mix its values.
-    pub fn partitioned_by(self, field: impl Into<String>) -> Self {
-        Self { key: Some(field.into()), ..self }
+    /// For files, whose groups are named fields and so can be seen to include this one.
+    pub(super) fn partitioned_by(self, field: String) -> Self {
+        Self { key: Some(field), ..self }
     }
 
     /// Warns of entries that were removed before they were read, and goes on. By default that fails the run.
@@ -102,10 +104,9 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
     type Segment = T;
 
     fn about(&self) -> About {
-        let hashed = Partitioning { placement: Placement::Hashed, ..Partitioning::fixed(self.partitions) };
-        About::new(format!("Redis stream {}", self.stream))
-            .resumable()
-            .partitioned(hashed.by(Vec::from_iter(self.key.clone())))
+        let hashed =
+            Partitioning { placement: Placement::Hashed(self.key.clone()), ..Partitioning::fixed(self.partitions) };
+        About::new(format!("Redis stream {}", self.stream)).resumable().partitioned(hashed)
     }
 
     fn assign(&mut self, assignment: &Assignment) {
@@ -117,7 +118,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         let (mut address, keys) = (address(&self.url, &self.stream)?, Keys::of(&self.stream, assignment.partition));
         // What Redis loses before it is read is its writer's concern.
         address.needs_durability = false;
-        let link = Arc::new(Link::for_key(address, &keys.stream));
+        let link = Arc::new(Link::for_key(address.clone(), &keys.stream));
         let bookmark: Bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
         assignment.note_position(bookmark.passed.unwrap_or(0));
         self.reading = Some(Reading {
@@ -130,6 +131,8 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
             count: 16,
             is_read_out: false,
             is_down: false,
+            address,
+            surveyed_at: None,
             told: None,
         });
         Ok(())
@@ -137,6 +140,14 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
 
     async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
         let reading = self.reading.as_mut().ok_or("the stream is not open")?;
+        if reading.assignment.partition == 0
+            && reading.surveyed_at.is_none_or(|at| at.elapsed() > Duration::from_secs(30))
+        {
+            reading.surveyed_at = Some(Instant::now());
+            // An outage is told of below, and a user may lack the right to other keys.
+            let stray = super::strays::find(&reading.address, &self.stream, self.partitions).await.ok().flatten();
+            stray.map_or(Ok(()), Err)?;
+        }
         if reading.entries.is_empty() {
             match reading.fetch().await {
                 Ok(Some(loss)) if self.skips_missing => batch.warn(loss),
@@ -146,7 +157,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
                 Err(error) => return Err(error.into()),
             }
         }
-        reading.fill(batch, self.key.as_deref());
+        reading.fill(batch);
         Ok(Supply::More)
     }
 
@@ -176,6 +187,14 @@ fn parse_id(id: &str) -> Id {
     id.split_once('-').and_then(|(time, number)| Some((time.parse().ok()?, number.parse().ok()?))).unwrap_or_default()
 }
 
+/// An entry as a dead letter has it.
+fn described(fields: &[Vec<u8>]) -> Value {
+    let pairs =
+        fields.chunks_exact(2).map(|pair| [&pair[0], &pair[1]].map(|bytes| Text::from(String::from_utf8_lossy(bytes))));
+    let mut entry = Object::from_iter(pairs.map(|[name, value]| (name, Value::from(value))));
+    entry.remove("data").unwrap_or(entry.into())
+}
+
 impl Reading {
     /// Waits up to a second for entries. It tells of any that were removed unread.
     async fn fetch(&mut self) -> Result<Option<String>, StoreError> {
@@ -187,7 +206,7 @@ impl Reading {
         // At one instant, or trimming in between could hide a gap.
         let mut both = redis::pipe();
         both.atomic().add_command(extent(&self.keys)).cmd("XREAD").arg(("COUNT", self.count)).arg(&from);
-        let ((added, len, newly_deleted, notes), entries): (Extent, Entries) = self.link.transact(&both).await?;
+        let ((added, len, ids, notes), entries): (Extent, Entries) = self.link.transact(&both).await?;
         self.entries = entries.into_iter().flatten().flat_map(|(_, entries)| entries).collect();
         (self.is_read_out, self.is_down) = (self.entries.len() < self.count, false);
         let bytes: usize = self.entries.iter().flat_map(|(_, fields)| fields).map(Vec::len).sum();
@@ -196,23 +215,23 @@ impl Reading {
         writers.take_notes(notes);
         self.assignment.note_end(Some(added));
 
-        let (removed, newly_deleted) = (added.saturating_sub(len), parse_id(&newly_deleted));
+        let (removed, [first, newly_deleted]) = (added.saturating_sub(len), ids.map(|id| parse_id(&id)));
+        let replaced = || format!("the stream {key} was deleted or replaced, with any entries that had not been read");
         let loss = match *passed {
-            Some(passed) if added < passed => {
-                Some(format!("the stream {key} was deleted or replaced, with any entries that had not been read"))
-            }
+            Some(passed) if added < passed || removed < passed && first > *last => Some(replaced()),
             Some(passed) if removed > passed => {
                 Some(format!("{} entries of {key} were removed before they were read", removed - passed))
             }
             Some(_) if newly_deleted > (*last).max(*deleted) => {
                 Some(format!("entries of {key} were deleted before they were read"))
             }
+            Some(passed) if self.is_read_out && passed + self.entries.len() as u64 != added => Some(replaced()),
             _ => None,
         };
         *deleted = newly_deleted;
         *passed = Some(match *passed {
             _ if self.is_read_out => added.saturating_sub(self.entries.len() as u64),
-            Some(passed) if passed <= added => passed.max(removed),
+            Some(passed) if passed <= added && first <= *last => passed.max(removed),
             _ => removed,
         });
         Ok(loss)
@@ -228,7 +247,7 @@ impl Reading {
     }
 
     /// A batch has the entries of one writer.
-    fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>, key: Option<&str>) {
+    fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) {
         let Bookmark { last, passed, writers, .. } = &mut self.bookmark;
         let mut arrangement = None;
         while let Some((id, fields)) = self.entries.front().filter(|_| batch.room() > 0) {
@@ -244,37 +263,31 @@ impl Reading {
                 break;
             }
             let is_new = writers.admit(stamp, parsed.0);
-            arrangement.get_or_insert_with(|| writers.arrangement(false));
+            arrangement.get_or_insert_with(|| writers.arrangement(Reader::InABatch));
             let record = match is_new {
                 Ok(false) => None,
                 Ok(true) => Some(field("data").ok_or("it has no field `data`".into()).and_then(parse_record)),
                 Err(reason) => Some(Err(reason)),
             };
             let place = |reason| format!("entry {id} of {}: {reason}", self.keys.stream);
-            match record.map(|record| record.and_then(|record| placed(record, key, &self.assignment))) {
+            match record {
                 Some(Ok(record)) => batch.push_record(record, place),
-                Some(Err(reason)) => {
-                    batch.reject(String::from_utf8_lossy(field("data").unwrap_or_default()).into_owned(), place(reason))
-                }
+                Some(Err(reason)) => batch.reject(described(fields), place(reason)),
                 None => {}
             }
             (*last, *passed) = (parsed, passed.map(|passed| passed + 1));
             self.entries.pop_front();
         }
-        let arrangement =
-            arrangement.unwrap_or_else(|| writers.arrangement(self.is_read_out && self.entries.is_empty()));
+        let arrangement = arrangement.unwrap_or_else(|| {
+            writers.arrangement(if self.is_read_out && self.entries.is_empty() {
+                Reader::AtTheEnd
+            } else {
+                Reader::Behind
+            })
+        });
         if arrangement != self.told {
             (batch.writers, self.told) = (arrangement.clone(), arrangement);
         }
         self.assignment.note_position(passed.unwrap_or(0));
-    }
-}
-
-fn placed(record: Value, key: Option<&str>, assignment: &Assignment) -> Result<Value, String> {
-    match key.map(|key| (key, partition_of(record.at(key), assignment.partitions))) {
-        Some((key, due)) if due != assignment.partition => {
-            Err(format!("by its field {key:?} it belongs in partition {due}"))
-        }
-        _ => Ok(record),
     }
 }

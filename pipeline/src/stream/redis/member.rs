@@ -39,6 +39,7 @@ struct Member {
     limits: Limits,
     /// A task that cannot bear the loss of a process, and how many had been lost before this one joined.
     fragile: Option<(String, u64)>,
+    founder: String,
     lapses: u64,
     completed: BTreeSet<u32>,
 }
@@ -53,17 +54,30 @@ pub(in crate::stream) async fn take_part(
     let keeper = Keeper {
         roster: roster.sibling().await,
         lease: graph.lease,
-        shape: format!("{partitions} {:?}", graph.shape(partitions)),
+        shape: format!(
+            "{partitions} {:?} {:?}",
+            graph.shape(partitions),
+            Vec::from_iter(graph.tasks.iter().filter_map(|task| Some(&task.plugin.as_ref()?.description)))
+        ),
         monitor: fleet.monitor.clone(),
     };
     let first = roster.beat(keeper.lease, &keeper.shape, &[]).await?.ok_or_else(other_shape)?;
     let limits = limits(&graph);
     if first.is_waiting(limits) {
-        fleet.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits[0]));
+        fleet.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits.least));
     }
     let fragile =
         graph.tasks.iter().find(|task| task.flux == Some(FluxPolicy::Kill)).map(|task| (task.name.clone(), first.lost));
-    let mut member = Member { fleet, roster, partitions, limits, fragile, lapses: 0, completed: BTreeSet::new() };
+    let mut member = Member {
+        fleet,
+        roster,
+        partitions,
+        limits,
+        fragile,
+        founder: first.founder.clone(),
+        lapses: 0,
+        completed: BTreeSet::new(),
+    };
 
     let ((told, mut standing), (leave, leaving)) =
         (watch::channel(Standing { view: Some(first), ..Standing::default() }), oneshot::channel::<()>());
@@ -80,11 +94,11 @@ fn limits(graph: &Graph) -> Limits {
     let inputs = || graph.inputs().map(|(_, input)| input);
     let (least, most) =
         (inputs().filter_map(|input| input.min_peers).max(), inputs().filter_map(|input| input.max_peers).min());
-    [least.unwrap_or(1), most.unwrap_or(usize::MAX)]
+    Limits { least: least.unwrap_or(1), most: most.unwrap_or(usize::MAX) }
 }
 
 fn other_shape() -> StreamError {
-    let problem = "other processes are running a workflow of this name with other inputs, partitions or windows; stop them, or \
+    let problem = "other processes are running a workflow of this name with other inputs, outputs or windows; stop them, or \
                    give this one another `name`";
     StreamError::State(problem.into())
 }
@@ -124,6 +138,9 @@ impl Member {
     }
 
     async fn adjust(&mut self, Standing { view, lapses, is_refused }: Standing) -> Result<(), StreamError> {
+        if view.as_ref().is_some_and(|view| view.founder != self.founder) {
+            return Err(StreamError::State("it has vanished from Redis; a new run would start from nothing".into()));
+        }
         if is_refused {
             return Err(other_shape());
         }
@@ -141,9 +158,12 @@ impl Member {
                 error: "a process was lost, and its flux policy is `kill`".into(),
             });
         }
+        if !view.is_waiting(self.limits) {
+            self.limits.least = 1;
+        }
         self.show(&view);
         let running = BTreeSet::from_iter(self.fleet.running());
-        let due = view.due_to(&self.roster.member, self.partitions, self.limits, [&running, &self.completed]);
+        let due = view.due_to(&self.roster.member, self.partitions, self.limits, &running, &self.completed);
         self.fleet.stop(|partition| !due.contains(&partition));
         for partition in (0..self.partitions).filter(|partition| !running.contains(partition)) {
             let changed = match due.contains(&partition) {

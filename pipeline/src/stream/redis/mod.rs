@@ -6,6 +6,7 @@ mod member;
 mod output;
 mod roster;
 mod settings;
+mod strays;
 mod writers;
 
 use std::time::Duration;

@@ -17,7 +17,7 @@ use crate::store::redis::{Address, Link};
 use crate::stream::Segment;
 use crate::stream::limits::PARTITIONS;
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start, partition_of};
-use crate::stream::run::{Courier, Parcel};
+use crate::stream::run::{Courier, Flow, Parcel};
 
 /// Adds each segment to a Redis stream, as [`from_redis`](super::from_redis) reads it. With checkpoints, it is added
 /// when the next one is saved.
@@ -54,8 +54,7 @@ struct Numbers {
 
 struct Post {
     partitions: Vec<(Keys, Arc<Link>)>,
-    /// `None` unless it has siblings.
-    origin: Option<String>,
+    origin: String,
     handed_over: Mutex<Numbers>,
 }
 
@@ -122,15 +121,11 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
                 epoch,
                 before,
                 records: Vec::new(),
-                is_atomic: outbox.scope == Some(scope),
+                is_atomic: outbox.scope.as_ref().is_some_and(|home| home.is_that_of(&scope)),
             });
             targets.push((keys, link));
         }
-        let post = Arc::new(Post {
-            partitions: targets,
-            origin: (*partitions > 1).then_some(origin),
-            handed_over: numbers.into(),
-        });
+        let post = Arc::new(Post { partitions: targets, origin, handed_over: numbers.into() });
         outbox.engage(task.clone(), post.clone());
         self.writing = Some(Writing { assignment, post, parcels, bytes: 0 });
         Ok(())
@@ -141,6 +136,7 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
         let turn = writing.parcels.iter().map(|parcel| parcel.before + parcel.records.len() as u64).sum::<u64>();
         let records = segments.iter().zip(turn..).map(|(segment, turn)| {
             let key = self.key.as_ref().map(|key| key(segment)).transpose()?;
+            writing.assignment.note_key(key.as_ref());
             let partition =
                 key.map_or(turn % u64::from(self.partitions), |key| partition_of(&key, self.partitions).into());
             Ok((partition as usize, serde_json::to_string(segment)?))
@@ -199,14 +195,13 @@ impl Courier for Post {
         })
     }
 
-    fn announce(&self, is_caught_up: bool) -> BoxFuture<'_, ()> {
+    fn announce(&self, flow: Flow) -> BoxFuture<'_, ()> {
         let Numbers { epoch, last } = lock(&self.handed_over).clone();
-        let notes = self.partitions.iter().zip(last).filter_map(move |((keys, link), last)| {
+        let notes = self.partitions.iter().zip(last).map(move |((keys, link), last)| {
             let mut note = ANNOUNCE.key(&keys.writers);
-            note.arg(self.origin.as_ref()?)
-                .arg(format!("{epoch}-{last} {}", if is_caught_up { "idle" } else { "busy" }));
+            note.arg(&self.origin).arg(format!("{epoch}-{last} {}", flow.name()));
             // A note that is lost only makes readers wait for the next.
-            Some(async move { drop(link.invoke::<()>(&note).await) })
+            async move { drop(link.invoke::<()>(&note).await) }
         });
         Box::pin(async { drop(join_all(notes).await) })
     }

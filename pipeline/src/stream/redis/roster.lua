@@ -1,7 +1,7 @@
 -- Who takes part in a workflow, who owns which partition, and each partition's checkpoint. ARGV[1] names what to do, and
 -- ARGV[2] is the member that asks.
 
--- A hash: version; shape, which members must agree on; and lost, which counts members that vanished with partitions.
+-- A hash: version; founder; shape, which members must agree on; and lost, which counts members that vanished with partitions.
 local META = KEYS[1]
 -- Hashes. Members have the end of their lease. Partitions have their owner, its token and its last commit, and their lag.
 local MEMBERS, OWNERS, TOKENS, COMMITS, LAGS = KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
@@ -41,8 +41,9 @@ function act.beat(lease, shape)
   if is_new then call('HSET', META, 'version', VERSION, 'shape', shape) end
   call('HSET', MEMBERS, member, format('%d', time + lease))
   if ARGV[5] then call('HSET', LAGS, unpack(ARGV, 5)) end
-  local lost = call('HGET', META, 'lost') or 0
-  return {is_new and 1 or 0, lost, call('HKEYS', MEMBERS), call('HGETALL', OWNERS), call('HGETALL', LAGS)}
+  call('HSETNX', META, 'founder', member)
+  local lost, founder = unpack(call('HMGET', META, 'lost', 'founder'))
+  return {is_new and 1 or 0, lost or 0, founder, call('HKEYS', MEMBERS), call('HGETALL', OWNERS), call('HGETALL', LAGS)}
 end
 
 function act.leave()

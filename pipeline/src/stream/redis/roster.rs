@@ -9,8 +9,8 @@ use redis::{Script, ScriptInvocation, cmd};
 use super::{APPEND, until_available};
 use crate::core::random;
 use crate::records::millis;
-use crate::store::StoreError;
 use crate::store::redis::{Address, Link};
+use crate::store::{Scope, StoreError};
 use crate::stream::partition::process_name;
 use crate::stream::run::Parcel;
 use crate::stream::state::{Part, Restored};
@@ -33,6 +33,8 @@ pub(super) struct View {
     /// Whether this member was none: it has just started, or its lease had ended.
     pub is_new: bool,
     pub lost: u64,
+    /// The first member that the state ever had, by which it is known.
+    pub founder: String,
     pub members: Vec<String>,
     pub owners: BTreeMap<u32, String>,
     pub lags: BTreeMap<u32, String>,
@@ -74,8 +76,15 @@ impl Roster {
         for (partition, lag) in lags {
             beat.arg(partition).arg(lag.map_or(String::new(), |lag| lag.to_string()));
         }
-        let reply: Option<(_, _, _, _, _)> = self.link.invoke(&beat).await?;
-        Ok(reply.map(|(is_new, lost, members, owners, lags)| View { is_new, lost, members, owners, lags }))
+        let reply: Option<(_, _, _, _, _, _)> = self.link.invoke(&beat).await?;
+        Ok(reply.map(|(is_new, lost, founder, members, owners, lags)| View {
+            is_new,
+            lost,
+            founder,
+            members,
+            owners,
+            lags,
+        }))
     }
 
     pub async fn leave(&self) -> Result<(), StoreError> {
@@ -100,7 +109,7 @@ pub(in crate::stream) struct Claim {
     partition: u32,
     token: u64,
     commits: u64,
-    pub scope: String,
+    pub scope: Scope,
 }
 
 impl Claim {

@@ -1,6 +1,6 @@
 //! The runs that write to one stream: which of their entries are repeats, and which of them a watermark waits for.
 //!
-//! Each run of a partitioned workflow writes in its own order, so windows follow the least advanced one. Times here are
+//! Each run of a workflow writes in its own order, so windows follow the least advanced one. Times here are
 //! milliseconds by the clock of the stream's server.
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::stream::limits::{PARTITIONS, WRITERS};
-use crate::stream::run;
+use crate::stream::run::{self, Flow};
 
 /// A writer that has no input is passed over once it has been silent for so long. After such a silence of them all, each
 /// has that time again to join in.
@@ -22,7 +22,9 @@ const ABSENT: u64 = 600_000;
 pub(super) struct Writers {
     all: Vec<Writer>,
     last_at: u64,
+    /// When the last silences of [`QUIET`] and of [`ABSENT`] ended.
     woke_at: u64,
+    returned_at: u64,
     #[serde(skip)]
     current: Option<usize>,
     #[serde(skip)]
@@ -32,7 +34,6 @@ pub(super) struct Writers {
 #[derive(Serialize, Deserialize)]
 struct Writer {
     origin: String,
-    has_siblings: bool,
     /// These three of its last entry.
     epoch: String,
     number: u64,
@@ -43,16 +44,18 @@ struct Writer {
 struct Note {
     at: u64,
     last_id: String,
-    is_caught_up: bool,
+    supply: Flow,
 }
 
 impl Writers {
     pub fn take_notes(&mut self, notes: HashMap<String, String>) {
         let note = |(origin, text): (String, String)| {
             let [at, last_id, state] = Vec::from_iter(text.split(' ')).try_into().ok()?;
-            Some((origin, Note { at: at.parse().ok()?, last_id: last_id.into(), is_caught_up: state == "idle" }))
+            Some((origin, Note { at: at.parse().ok()?, last_id: last_id.into(), supply: Flow::named(state) }))
         };
         self.notes = notes.into_iter().filter_map(note).collect();
+        // One that is over the limit is told of when it writes.
+        Vec::from_iter(self.notes.keys().cloned()).iter().for_each(|origin| drop(self.find(origin)));
     }
 
     /// Whether such an entry leaves the [arrangement](Self::arrangement) as it is.
@@ -65,6 +68,9 @@ impl Writers {
     pub fn admit(&mut self, stamp: Option<(&str, &str, u64)>, at: u64) -> Result<bool, String> {
         if at >= self.last_at + QUIET {
             self.woke_at = at;
+        }
+        if at >= self.last_at + ABSENT {
+            self.returned_at = at;
         }
         let earlier =
             self.current.take().filter(|&current| stamp.is_some_and(|(origin, ..)| self.all[current].origin == origin));
@@ -85,29 +91,45 @@ impl Writers {
         let position = |all: &[Writer]| all.iter().position(|writer| writer.origin == origin);
         if position(&self.all).is_none() {
             let origins = siblings(origin).unwrap_or_else(|| vec![origin.into()]);
-            let (has_siblings, at) = (origins.len() > 1, self.last_at);
-            let new =
-                origins.into_iter().map(|origin| Writer { origin, has_siblings, epoch: String::new(), number: 0, at });
+            let at = self.last_at;
+            let new = origins.into_iter().map(|origin| Writer { origin, epoch: String::new(), number: 0, at });
             let is_in_limit = self.all.len() + new.len() <= WRITERS;
             self.all.extend(new.filter(|_| is_in_limit));
         }
         position(&self.all).ok_or_else(|| format!("the stream is over the limit of {WRITERS} writers"))
     }
 
-    /// `None` if there is nobody to wait for. `is_read_out` if the stream had no more when the notes were taken.
-    pub fn arrangement(&self, is_read_out: bool) -> Option<run::Writers> {
-        let is_awaited = |writer: &Writer| {
+    /// `None` if there is nobody to wait for.
+    pub fn arrangement(&self, reader: Reader) -> Option<run::Writers> {
+        let newest_note = self.notes.values().map(|note| note.at).max().filter(|_| reader == Reader::AtTheEnd);
+        let now = newest_note.unwrap_or(0).max(self.last_at);
+        let is_awaited = |(index, writer): (usize, &Writer)| {
             let note = self.notes.get(&writer.origin);
-            let is_idle = note.is_some_and(|Note { at, last_id, is_caught_up }| {
-                let is_read =
-                    is_read_out || last_id.ends_with("-0") || *last_id == format!("{}-{}", writer.epoch, writer.number);
-                *is_caught_up && is_read && *at >= writer.at.max(self.woke_at) + QUIET && at + FRESH >= self.last_at
+            let is_silent = note.is_some_and(|Note { at, last_id, supply }| {
+                let is_read = reader == Reader::AtTheEnd
+                    || last_id.ends_with("-0")
+                    || *last_id == format!("{}-{}", writer.epoch, writer.number);
+                let is_quiet = *at >= writer.at.max(self.woke_at) + QUIET && at + FRESH >= self.last_at;
+                is_read && (*supply == Flow::Idle && is_quiet || *supply == Flow::Drained && *at >= writer.at)
             });
-            writer.has_siblings && !is_idle && note.map_or(0, |note| note.at).max(writer.at) + ABSENT > self.last_at
+            let is_absent = note.map_or(0, |note| note.at).max(writer.at).max(self.returned_at) + ABSENT <= now;
+            reader == Reader::InABatch && self.current == Some(index) || !(is_silent || is_absent)
         };
-        let is_needed = self.all.iter().any(|writer| writer.has_siblings);
-        is_needed.then(|| run::Writers { current: self.current, is_awaited: self.all.iter().map(is_awaited).collect() })
+        (self.all.len() > 1).then(|| run::Writers {
+            current: self.current,
+            is_awaited: self.all.iter().enumerate().map(is_awaited).collect(),
+        })
     }
+}
+
+/// Where the reader is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reader {
+    /// The current writer's last entry has yet to be windowed.
+    InABatch,
+    Behind,
+    /// The stream had no more when the notes were taken.
+    AtTheEnd,
 }
 
 /// An origin is `WORKFLOW/TASK/PARTITION/PARTITIONS`.

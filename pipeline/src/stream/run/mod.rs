@@ -22,7 +22,7 @@ pub(super) use feed::{Copies, Edges, Feed, Mouth, Progress, Sequence};
 pub(super) use ledger::{Account, Callback, Ledger};
 #[cfg(feature = "redis")]
 pub(super) use outbox::Courier;
-pub(super) use outbox::{Outbox, Parcel};
+pub(super) use outbox::{Flow, Outbox, Parcel};
 pub(super) use replay::{RerunSlot, Upstream};
 pub(super) use supervisor::{Jobs, Manifest, Supervisor};
 pub(super) use task::{GroupOf, Runner};

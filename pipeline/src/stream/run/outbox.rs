@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::Error;
 use crate::core::lock;
+use crate::store::Scope;
 use crate::stream::StreamError;
 
 /// Records for one stream, numbered on from `before`.
@@ -27,11 +28,29 @@ pub struct Parcel {
     pub is_atomic: bool,
 }
 
+/// Whether a run's inputs have more.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    Busy,
+    Idle,
+    Drained,
+}
+
+impl Flow {
+    pub fn name(self) -> &'static str {
+        ["busy", "idle", "drained"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Self {
+        [Self::Idle, Self::Drained].into_iter().find(|flow| flow.name() == name).unwrap_or(Self::Busy)
+    }
+}
+
 pub trait Courier: Send + Sync {
     /// It waits out an outage.
     fn deliver<'a>(&'a self, parcel: &'a Parcel) -> BoxFuture<'a, Result<(), Error>>;
-    /// Tells readers that all up to the last barrier is there, and whether the inputs had no more then.
-    fn announce(&self, is_caught_up: bool) -> BoxFuture<'_, ()>;
+    /// Tells readers that all up to the last barrier is there, and how the inputs stood then.
+    fn announce(&self, flow: Flow) -> BoxFuture<'_, ()>;
 }
 
 /// Past about this many bytes the inputs pause, and a checkpoint is taken early.
@@ -41,14 +60,14 @@ const CAPACITY: usize = 2 << 20;
 pub struct Outbox {
     pub has_checkpoints: bool,
     /// Which keys the checkpoint's transaction can write to.
-    pub scope: Option<String>,
+    pub scope: Option<Scope>,
     couriers: Mutex<BTreeMap<String, Arc<dyn Courier>>>,
     parcels: Mutex<Vec<Parcel>>,
     held: watch::Sender<usize>,
 }
 
 impl Outbox {
-    pub fn new(has_checkpoints: bool, scope: Option<String>) -> Self {
+    pub fn new(has_checkpoints: bool, scope: Option<Scope>) -> Self {
         Self { has_checkpoints, scope, ..Self::default() }
     }
 
@@ -91,10 +110,10 @@ impl Outbox {
         Ok(())
     }
 
-    pub async fn announce(&self, is_caught_up: bool) {
+    pub async fn announce(&self, flow: Flow) {
         let couriers = Vec::from_iter(lock(&self.couriers).values().cloned());
         for courier in couriers {
-            courier.announce(is_caught_up).await;
+            courier.announce(flow).await;
         }
     }
 }

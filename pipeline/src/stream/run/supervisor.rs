@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::crew::Crew;
 use super::edge::Barrier;
 use super::feed::Progress;
-use super::{Halt, Parcel, Shared};
+use super::{Flow, Halt, Parcel, Shared};
 use crate::Error;
 use crate::core::error::catch_async;
 use crate::stream::state::{Part, Restored, Saving, Store};
@@ -179,15 +179,18 @@ impl Supervisor {
     /// Sends a barrier through the workflow, and saves what the tasks report.
     async fn cut(&mut self, is_last: bool) -> Result<(), Halt> {
         let (reports, mut reported) = mpsc::unbounded_channel();
-        let (is_caught_up, on_saved) = {
+        let (flow, on_saved) = {
             let mut sequence = self.shared.sequence.lock().await;
+            let flow = match self.shared.monitor.lag() {
+                _ if sequence.progress.iter().all(|progress| progress.is_drained) => Flow::Drained,
+                Some(0) => Flow::Idle,
+                None if sequence.position == self.manifest.position => Flow::Idle,
+                _ => Flow::Busy,
+            };
             let names = self.shared.inputs.iter().map(|input| input.name.clone());
             (self.manifest.position, self.manifest.progress) =
                 (sequence.position, names.zip(sequence.progress.clone()).collect());
-            (
-                self.shared.monitor.lag() == Some(0),
-                sequence.cut(Barrier { reports, is_checkpoint: self.store.is_some(), is_last }).await,
-            )
+            (flow, sequence.cut(Barrier { reports, is_checkpoint: self.store.is_some(), is_last }).await)
         };
         let mut saving = Saving::default();
         saving.value("manifest", &self.manifest).map_err(|error| StreamError::State(error.to_string()))?;
@@ -199,7 +202,7 @@ impl Supervisor {
             }
         }
         self.save(saving).await?;
-        self.shared.outbox.announce(is_caught_up).await;
+        self.shared.outbox.announce(flow).await;
         on_saved.into_iter().for_each(|callback| callback());
         Ok(())
     }

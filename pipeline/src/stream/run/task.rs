@@ -168,7 +168,7 @@ impl<I: Segment, O: Segment> Runner<I, O> {
                 .map(|group| (partition_of(&group, partitions), group))
                 .filter(|(due, _)| *due != partition);
             let reason = |(due, group): (u32, Value)| {
-                format!("its group {} belongs in partition {due}, not {partition}", group.excerpt())
+                format!("its key {} belongs in partition {due}, not {partition}", group.excerpt())
             };
             stray.map(|stray| reasons.push(reason(stray))).is_some()
         }));

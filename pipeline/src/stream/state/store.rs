@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use rusqlite::TransactionBehavior;
 
 use super::{Part, Restored};
-use crate::store::StoreError;
 use crate::store::sqlite::{Database, Format};
+use crate::store::{Scope, StoreError};
 use crate::stream::run::Parcel;
 
 /// "PLST".
@@ -46,7 +46,7 @@ impl Store {
     }
 
     /// Which keys its transaction can add parcels to.
-    pub fn scope(&self) -> Option<String> {
+    pub fn scope(&self) -> Option<Scope> {
         match self {
             Self::File(..) => None,
             #[cfg(feature = "redis")]
