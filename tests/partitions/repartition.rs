@@ -38,6 +38,7 @@ async fn an_entry_that_was_delivered_twice_is_read_once() {
     let first = by_user(&servers);
     until(|| first.read() == 100).await;
     first.stop().await;
+    servers.0[0].ask("DEL sales:1");
     let entries = servers.entries("sales:0");
     for entry in &entries {
         servers.ask::<()>(redis::pipe().cmd("XADD").arg(("sales:0", "*", entry)));

@@ -96,7 +96,7 @@ fn files_that_cannot_be_parsed_name_their_lines_too() {
     ] {
         let folder = Folder::new(text, "");
         assert_has(
-            &Workflow::load(folder.path("flow.toml"), &Registry::default()).err().unwrap().to_string(),
+            Workflow::load(folder.path("flow.toml"), &Registry::default()).err().unwrap().to_string(),
             &[expected],
         );
     }

@@ -31,8 +31,5 @@ fn segments_pass_from_a_live_pipe_at_once_and_a_closed_one_ends_the_run_quietly(
     while stdin.write_all(b"{\"a\":2}\n").is_ok() {}
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
-    assert_has(
-        &folder.call(&["run", "flow.toml", "--state", "state.db"]).unwrap_err(),
-        &["stdin cannot be read again"],
-    );
+    assert_has(folder.call(&["run", "flow.toml", "--state", "state.db"]).unwrap_err(), &["stdin cannot be read again"]);
 }

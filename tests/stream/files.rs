@@ -71,7 +71,7 @@ async fn annotated_steps_serve_as_functions_predicates_and_transforms() {
     folder.run(&Registry::default()).await.unwrap();
     assert_eq!(folder.lines("out.jsonl"), r#"{"cents":10} {"cents":100}"#);
     assert_has(
-        &folder.lines("dead.jsonl"),
+        folder.lines("dead.jsonl"),
         &[r#""tap: it is free" {"error":"it is no `Order`: item: invalid type"#, r#""segment":{"item":7}}"#],
     );
 }
@@ -184,7 +184,7 @@ async fn fields_match_a_tables_columns_and_missing_ones_and_doubtful_times_are_r
     let summary =
         flow("aggregation = ['sum', 'cots']\ntime-format = '%d/%m/%Y'").run(&Registry::default()).await.unwrap();
     assert_has(
-        &summary.warnings.concat(),
+        summary.warnings.concat(),
         &["line 3 is taken as the header", "no record has the field \"cots\"; the nearest is \"Cost\""],
     );
 }

@@ -72,7 +72,7 @@ async fn an_error_route_takes_errors_and_panics_and_no_good_data() {
 async fn an_unmatched_retry_is_as_no_condition_and_a_failing_test_fails_the_run() {
     assert_eq!(routed(6, |task| task.route(Route::replay(), |_| false)).await.unwrap().0[2], [1, 2, 3, 4, 5, 6]);
     assert_has(
-        &routed(6, |task| task.route(Route::all(), |_| panic!("a bad test"))).await.unwrap_err(),
+        routed(6, |task| task.route(Route::all(), |_| panic!("a bad test"))).await.unwrap_err(),
         &["a bad test"],
     );
 }

@@ -142,7 +142,7 @@ async fn a_join_pairs_by_key_and_rejects_what_stays_alone() {
     flow.run().await.unwrap();
     assert_eq!(out.all(), [(Some(b'a'), 'd')]);
     assert_has(
-        &dead.all().join("\n"),
+        dead.all().join("\n"),
         &["segment 3 of left: it has no key", "[2,\"b\"]: the input ended", "[1,\"e\"]: the input ended"],
     );
 }
