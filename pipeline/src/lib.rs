@@ -23,8 +23,17 @@
 //! ```
 //!
 //! Start at [`Builder`] for a pipeline's settings, [`IntoComponent`] for a component's, and [`Output`] for what a run
-//! leaves behind. The features `jobs`, `query`, `stream` and `admin` add the modules of those names.
+//! leaves behind.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `jobs`, `query`, `stream`, `admin`, `cli` | The module of that name; `query` also `records` |
+//! | `redis`, `kafka` | Those stores and plugins |
+//! | `metrics`, `tower` | Metrics of every run; `Service` for a pipeline |
+//! | `ulid`, `ksuid`, `tsid` | Those [`UidGenerator`]s |
 #![warn(missing_docs)]
+// Labels each item with the feature that it needs.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "admin")]
 pub mod admin;

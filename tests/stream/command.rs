@@ -33,3 +33,8 @@ fn segments_pass_from_a_live_pipe_at_once_and_a_closed_one_ends_the_run_quietly(
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     assert_has(folder.call(&["run", "flow.toml", "--state", "state.db"]).unwrap_err(), &["stdin cannot be read again"]);
 }
+
+#[test]
+fn completions_know_the_commands_and_the_programs_name() {
+    assert_has(Folder::new("", "").call(&["completions", "bash"]).unwrap(), &["own-cli", "--lease", "serve"]);
+}

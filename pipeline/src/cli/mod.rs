@@ -7,9 +7,11 @@ mod workflow;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use tokio::runtime::Builder;
 
 use crate::Error;
@@ -53,6 +55,9 @@ enum Command {
     /// Serves the dashboard and the REST API of a job store
     #[command(after_help = serve::EXAMPLES)]
     Serve(serve::Arguments),
+    /// Prints completions for a shell
+    #[command(after_help = "Example:\n  source <(pipeline completions bash)")]
+    Completions { shell: Shell },
 }
 
 /// Runs the command that the program's arguments ask for, and exits.
@@ -69,6 +74,7 @@ pub fn main_with(registry: Registry) -> ! {
         Command::Check(file) => workflow::check(file, &registry),
         Command::Graph(file) => workflow::graph(file, &registry),
         Command::Serve(arguments) => block_on(Builder::new_multi_thread(), serve::run(arguments, registry.operators)),
+        Command::Completions { shell } => completions(shell),
         Command::Schema => workflow::schema(),
         Command::Jobs(arguments) => block_on(Builder::new_current_thread(), jobs::run(arguments)),
     };
@@ -79,6 +85,18 @@ pub fn main_with(registry: Registry) -> ! {
     }
     tell("error", error);
     process::exit(1)
+}
+
+/// They are for the name that this program was started by.
+fn completions(shell: Shell) -> Result<(), Error> {
+    let (program, mut script) = (PathBuf::from(std::env::args_os().next().unwrap_or("pipeline".into())), Vec::new());
+    clap_complete::generate(
+        shell,
+        &mut Arguments::command(),
+        program.file_stem().unwrap_or_default().to_string_lossy(),
+        &mut script,
+    );
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn block_on(mut runtime: Builder, command: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {

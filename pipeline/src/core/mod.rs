@@ -12,6 +12,8 @@ pub mod run;
 pub mod sinks;
 pub mod spelling;
 pub mod testing;
+#[cfg(any(feature = "jobs", feature = "query"))]
+pub mod time;
 pub mod wrappers;
 
 use std::fmt;

@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{JobError, limits};
 use crate::Backoff;
+use crate::core::time::millis;
 use crate::core::wrappers::Growth;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -72,11 +73,6 @@ impl From<Backoff> for BackoffRecord {
         let kind = if growth == Growth::Fixed { BackoffKind::Fixed } else { BackoffKind::Exponential };
         Self { kind, delay: delay.map(millis), cap: cap.map(millis), jitter }
     }
-}
-
-/// Rounded up, and at most a thousand years, so that any time stays exact in a Redis script.
-pub(super) fn millis(duration: Duration) -> u64 {
-    duration.as_nanos().div_ceil(1_000_000).min(1000 * 365 * 86_400_000) as u64
 }
 
 /// The value as JSON, within the limit.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::definition::{Definition, encode, millis};
+use super::definition::{Definition, encode};
 use super::storage::{Change, Reply, Save};
 use super::{Job, JobError, Priority, Queue, limits};
 use crate::Backoff;
+use crate::core::time::millis;
 
 /// A job that is not saved yet, from [`Queue::job`].
 #[must_use = "a job does nothing until it is saved"]

@@ -8,12 +8,12 @@ use tokio::sync::broadcast;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::definition::millis;
 use super::events::Hint;
 use super::storage::{self, Change, Happening, Logged, Reply, Store};
 use super::writer::Writer;
 use super::{JobError, StoreError, Synchronous, upkeep};
 use crate::core::lock;
+use crate::core::time::millis;
 use crate::store::{Address, patiently, sqlite};
 
 /// How often anything that waits looks for itself, in case it was not woken.

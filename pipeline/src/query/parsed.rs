@@ -9,7 +9,8 @@ use super::compile::{Compiler, Fields, Scope, Timing};
 use super::engine::{Chain, Settings};
 use super::glob::Glob;
 use super::{Cause, Evaluation, Expression, Moment, Operators, QueryError, syntax};
-use crate::records::{Text, Time, Value, millis};
+use crate::core::time::millis;
+use crate::records::{Text, Time, Value};
 
 /// A query, which can be started any number of times. `str::parse` makes one with the built-in operators.
 #[derive(Clone)]
@@ -55,7 +56,7 @@ impl Query {
 
     /// The period of operators that name none, rounded up to whole milliseconds. By default it is the whole input.
     pub fn period(self, period: Duration) -> Self {
-        Self { period: Some(Duration::from_millis(millis(period).max(1) as u64)), ..self }
+        Self { period: Some(Duration::from_millis(millis(period).max(1))), ..self }
     }
 
     /// How far out of order messages with a time may come. The default is a minute; `Duration::MAX` sorts the whole input.

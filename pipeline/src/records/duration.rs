@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::core::time::{LONGEST_MILLIS, millis};
+
 const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
-/// A hundred thousand years, so that sums of times and durations cannot overflow.
-const LONGEST_MILLIS: u64 = 36_500_000 * 86_400_000;
 
 /// Why a text is not a duration.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -38,14 +38,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
 
 /// In the largest unit that divides it.
 pub(crate) fn format_duration(duration: Duration) -> String {
-    let millis = millis(duration).unsigned_abs();
+    let millis = millis(duration);
     let (name, unit) =
         UNITS.into_iter().find(|&(_, unit)| millis >= unit && millis.is_multiple_of(unit)).unwrap_or(("ms", 1));
     format!("{}{name}", millis / unit)
-}
-
-/// Rounded up, so that only zero comes to zero.
-pub(crate) fn millis(duration: Duration) -> i64 {
-    let fraction = duration.subsec_nanos().div_ceil(1_000_000).into();
-    duration.as_secs().saturating_mul(1000).saturating_add(fraction).min(LONGEST_MILLIS) as i64
 }

@@ -17,8 +17,8 @@ mod read;
 mod time;
 mod value;
 
+pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
-pub(crate) use duration::{format_duration, millis};
 pub use read::{Decimal, Format, Options, Reader, Record, RecordError};
 pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
 pub use value::{Number, Object, Value};

@@ -73,3 +73,11 @@ pub(crate) async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
         tokio::time::sleep(backoff.delay_after(failures)).await;
     }
 }
+
+/// Likewise for ever, for a caller that is cancelled instead.
+#[cfg(all(feature = "stream", feature = "redis"))]
+pub(crate) async fn until_available<T, F: Future<Output = Result<T, StoreError>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<T, StoreError> {
+    patiently(crate::core::time::later(Instant::now(), Duration::MAX), attempt).await
+}

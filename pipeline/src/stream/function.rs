@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::run::Item;
-use super::window::Failure;
 use crate::core::argument::Lens;
 use crate::core::component::Spec;
 use crate::core::results::AnyValue;
 use crate::core::run::{Inner, Owned};
+use crate::stream::item::Failure;
+use crate::stream::item::Item;
 use crate::{Context, Error, Family, Pipeline, Source, Type};
 
 pub(super) type Call<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;

@@ -26,21 +26,27 @@
 //! [`Workflow::load`] reads a workflow file.
 
 mod build;
+mod edge;
 mod error;
 pub mod file;
+mod fleet;
 mod function;
+mod item;
+mod json;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod lifecycle;
 pub mod limits;
+mod made;
 mod monitor;
-mod partition;
+mod outbox;
 pub mod plugin;
 #[cfg(feature = "redis")]
 mod redis;
 mod route;
 mod run;
 mod settings;
+mod start;
 mod state;
 mod summary;
 mod window;

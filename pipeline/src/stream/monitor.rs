@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::plugin::Lag;
-use super::run::Progress;
+
 use super::{Counts, Ending, Partition, StreamError, Summary};
 use crate::core::lock;
 use crate::records::Time;
@@ -120,8 +120,8 @@ impl Monitor {
         change(&mut lock(&self.0).summary.tasks[task].1)
     }
 
-    pub(super) fn note_read(&self, task: usize, progress: &Progress) {
-        self.count(task, |counts| (counts.read, counts.unreadable) = (progress.read, progress.unreadable));
+    pub(super) fn note_read(&self, task: usize, read: u64, unreadable: u64) {
+        self.count(task, |counts| (counts.read, counts.unreadable) = (read, unreadable));
     }
 
     pub(super) fn note_checkpoint(&self) {

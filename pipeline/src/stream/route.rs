@@ -1,7 +1,7 @@
 //! Flow conditions: which of a task's successors get each output.
 
-use super::run::Item;
 use super::{Counts, Place};
+use crate::stream::item::Item;
 use crate::{Context, Error};
 
 /// Where a flow condition sends what it matches.

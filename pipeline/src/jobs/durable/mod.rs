@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use arguments::Restored;
 pub use arguments::{Restorable, Storable, StorableArguments};
 
-use super::definition::{decode, millis};
+use super::definition::decode;
 use super::worker::{Handled, Work, run_pipeline};
 use super::{Job, JobError, Queue};
 use crate::core::argument::Lens;
@@ -23,6 +23,7 @@ use crate::core::component::family::IsSink;
 use crate::core::component::{AsyncBody, Invocation, InvokeAsync};
 use crate::core::results::Frame;
 use crate::core::run::Owned;
+use crate::core::time::millis;
 use crate::{Backoff, Call, Component, Error, FromRun, IntoComponent, Outcome, Parameter, PipelineTag};
 
 /// Adds [`durable`](Self::durable) to sinks.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 
 use crate::core::lock;
-use crate::jobs::definition::millis;
+use crate::core::time::millis;
 use crate::jobs::storage::{Change, Reply, Request, Store};
 use crate::jobs::{Job, limits};
 use crate::store::lease;

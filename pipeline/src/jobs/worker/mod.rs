@@ -20,9 +20,9 @@ use crew::Crew;
 pub(super) use handler::{Handled, Work, run_pipeline};
 pub use handler::{Handler, Returning};
 
-use super::definition::millis;
 use super::{Job, JobError, Queue, limits};
 use crate::Error;
+use crate::core::time::millis;
 
 /// How long a closing worker waits for the store, after it has stopped waiting for its jobs.
 const LAST_WRITES: Duration = Duration::from_secs(5);

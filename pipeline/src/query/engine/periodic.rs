@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::chain::{Event, Machine, Occasion, Presence, State};
+use crate::core::time::millis;
 use crate::query::Aggregate;
-use crate::records::{Time, Value, millis};
+use crate::records::{Time, Value};
 
 #[derive(Clone)]
 pub struct Periodic<A> {
@@ -29,7 +30,8 @@ impl<A> Periodic<A> {
 
 /// What a timer emits on a boundary belongs to the period that ends there.
 fn end_of_period(event: &Event<'_>, period: Duration) -> Time {
-    let (time, length) = (event.now.time.millis() - i64::from(event.occasion == Occasion::Timer), millis(period));
+    let (time, length) =
+        (event.now.time.millis() - i64::from(event.occasion == Occasion::Timer), millis(period).cast_signed());
     Time::from_millis(time - time.rem_euclid(length)) + period
 }
 

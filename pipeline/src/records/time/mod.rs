@@ -11,7 +11,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use spelling::{TimeError, TimeSpelling, TimeUnit};
 
-use super::{Value, millis};
+use super::Value;
+use crate::core::time::millis;
 
 /// An instant, in whole milliseconds since 1970 in UTC.
 ///
@@ -55,7 +56,7 @@ impl Add<Duration> for Time {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(millis(duration)))
+        Self(self.0.saturating_add(millis(duration).cast_signed()))
     }
 }
 
@@ -63,7 +64,7 @@ impl Sub<Duration> for Time {
     type Output = Self;
 
     fn sub(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(millis(duration)))
+        Self(self.0.saturating_sub(millis(duration).cast_signed()))
     }
 }
 

@@ -10,12 +10,13 @@ use super::launch::Launching;
 use crate::Error;
 use crate::core::lock;
 use crate::stream::Segment;
+use crate::stream::edge::{Inbox, Inlet, Port};
 use crate::stream::function::{Call, Function};
+use crate::stream::item::Origin;
 use crate::stream::plugin::{DynInput, DynOutput};
 use crate::stream::route::{Condition, Router};
 use crate::stream::run::{
-    Batcher, Copies, Edges, Feed, GroupOf, Hasher, Inbox, Inlet, Jobs, Mouth, Origin, Port, Progress, RerunSlot,
-    Runner, Upstream, Worker,
+    Batcher, Copies, Edges, Feed, GroupOf, Hasher, Jobs, Mouth, Progress, RerunSlot, Runner, Upstream, Worker,
 };
 use crate::stream::state::{Ids, Join, Restored};
 use crate::stream::window::{Source, WindowOutline, Windows};

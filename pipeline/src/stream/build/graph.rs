@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use super::Workflow;
 use super::draft::Launch;
 use crate::core::run::Inner;
 use crate::stream::function::States;
-use crate::stream::partition::Blueprint;
+
+use crate::stream::edge::Edge;
 use crate::stream::plugin::About;
-use crate::stream::run::{Edge, Policy};
+use crate::stream::run::Policy;
 use crate::stream::window::WindowOutline;
 use crate::stream::{Delivery, FluxPolicy, Mistake, Monitor, PeerConfig, Place, Rejected, Route};
 
@@ -36,6 +38,9 @@ pub struct Graph {
     pub blueprint: Option<Blueprint>,
     pub lease: Duration,
 }
+
+/// Builds the workflow once more.
+pub type Blueprint = Arc<dyn Fn() -> Workflow + Send + Sync>;
 
 pub type NewEdge<T> = Box<dyn Fn() -> Edge<T> + Send + Sync>;
 

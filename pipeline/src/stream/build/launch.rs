@@ -6,21 +6,33 @@ use std::pin::pin;
 use std::sync::{Arc, Once, OnceLock};
 
 use futures_util::future::{Either, select};
-use tokio::sync::SetOnce;
+use tokio::sync::{Semaphore, SetOnce};
 
 use super::draft::Launched;
 use super::graph::{Cargo, Graph, Link, Outline};
 use crate::core::listed;
 use crate::records::Value;
-use crate::stream::partition::{Placement, Seat};
-use crate::stream::plugin::Assignment;
+
+use crate::stream::edge::{Outlet, Port};
+use crate::stream::outbox::Outbox;
+use crate::stream::plugin::{Assignment, Placement};
 use crate::stream::run::{
-    Account, Crew, GroupOf, InputInfo, Jobs, Ledger, Manifest, Outbox, Outlet, Policy, Port, Progress, Sequence,
-    Shared, Supervisor,
+    Account, Crew, GroupOf, InputInfo, Jobs, Ledger, Manifest, Policy, Progress, Sequence, Shared, Supervisor,
 };
-use crate::stream::state::Store;
+use crate::stream::state::{Restored, Store};
 use crate::stream::window::Source;
 use crate::stream::{Counts, Ending, Rejected, Segment, StreamError};
+
+/// One run's place among those of its workflow.
+pub struct Seat {
+    pub partition: u32,
+    pub partitions: u32,
+    /// Whether other runs write to its outputs, or may do so in its place.
+    pub is_shared: bool,
+    pub state: Option<(Box<dyn Store>, Restored)>,
+    /// By task, its peers, which the runs of one process take turns with. Empty if it has the process to itself.
+    pub peers: Vec<Arc<Semaphore>>,
+}
 
 pub struct Launching<'a> {
     pub graph: &'a Graph,
@@ -126,7 +138,7 @@ impl Graph {
             self.inputs().map(|(_, input)| manifest.progress.get(&input.name).cloned().unwrap_or_default()),
         );
         let inputs = Vec::from_iter(self.inputs().map(|(task, _)| task).zip(progress.clone()));
-        inputs.iter().for_each(|(task, progress)| self.monitor.note_read(*task, progress));
+        inputs.iter().for_each(|(task, progress)| self.monitor.note_read(*task, progress.read, progress.unreadable));
         let failed = |task: &Outline, error| StreamError::Failed { task: task.name.clone(), at: None, error };
         for (index, task) in self.tasks.iter().enumerate() {
             restored.owner.clone_from(&task.name);
@@ -134,7 +146,7 @@ impl Graph {
             self.monitor.count(index, |own| own.add(&counts.unwrap_or_default()));
         }
 
-        let (crews, mut launched) = self.launch(&seat, progress, manifest.position, store.as_ref(), is_resumed);
+        let (crews, mut launched) = self.launch(&seat, progress, manifest.position, store.as_deref(), is_resumed);
         let (tasks, shared) = (self.tasks, crews[0].shared.clone());
         for (task, progress) in &inputs {
             launched[*task].open_input(progress).await.map_err(|error| failed(&tasks[*task], error))?;
@@ -169,7 +181,7 @@ impl Graph {
         seat: &Seat,
         progress: Vec<Progress>,
         position: u64,
-        store: Option<&Store>,
+        store: Option<&dyn Store>,
         is_resumed: bool,
     ) -> (Vec<Arc<Crew>>, Vec<Box<dyn Launched>>) {
         let has_dead_letters = self.has_dead_letters();

@@ -6,11 +6,13 @@ mod draw;
 mod files;
 mod graph;
 mod launch;
+mod partitions;
 mod segments;
 mod task;
 mod workflow;
 
-pub(super) use graph::{Graph, Outline, Role};
+pub(super) use graph::{Blueprint, Graph, Outline, Role};
+pub(super) use launch::Seat;
 pub use segments::Segments;
 pub use task::{Task, Windowed};
 pub use workflow::Workflow;

@@ -12,9 +12,11 @@ use crate::core::component::Spec;
 use crate::core::component::family::{IsSink, IsStep};
 use crate::core::component::shape::Shape;
 use crate::core::lock;
+use crate::stream::edge::Port;
 use crate::stream::function::{Call, Function, Runnable, cloned, flat_map};
+use crate::stream::item::Item;
 use crate::stream::plugin::OutputPlugin;
-use crate::stream::run::{Item, Port, RerunSlot};
+use crate::stream::run::RerunSlot;
 use crate::stream::state::Pairs;
 use crate::stream::{Key, Mistake, Place, Rejected, Segment};
 use crate::{IntoComponent, Pipeline};
@@ -138,7 +140,7 @@ impl<T: Segment> Segments<T> {
     {
         let key = Arc::new(key);
         let placed = key.clone();
-        let group = move |segment: &T| crate::stream::file::encode(&placed(segment)?).ok();
+        let group = move |segment: &T| crate::stream::json::encode(&placed(segment)?).ok();
         let pairs =
             Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
         self.task(name).change(|outline, draft| {

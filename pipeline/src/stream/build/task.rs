@@ -9,10 +9,10 @@ use super::Segments;
 use super::draft::Draft;
 use super::graph::{Cargo, Graph, Outline};
 use crate::core::lock;
-use crate::stream::file::encode;
+use crate::stream::edge::{Inlet, Port};
 use crate::stream::function::Function;
+use crate::stream::json::encode;
 use crate::stream::route::{Condition, Edit, Test};
-use crate::stream::run::{Inlet, Port};
 use crate::stream::state::SeenIds;
 use crate::stream::window::{Grouping, Unstarted};
 use crate::stream::{

@@ -1,18 +1,18 @@
 use std::any::Any;
-use std::future::pending;
+
 use std::mem;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::graph::{Graph, Outline, Role};
+use super::graph::{Blueprint, Graph, Outline, Role};
 use super::{Segments, Task};
 use crate::core::lock;
 use crate::core::run::Inner;
 use crate::stream::function::Function;
-use crate::stream::partition::Blueprint;
+
 use crate::stream::plugin::InputPlugin;
-use crate::stream::{Ending, Mistakes, Monitor, PeerConfig, Place, Rejected, StreamError, Summary};
+use crate::stream::{Ending, Mistakes, Monitor, PeerConfig, Place, Rejected, StreamError};
 use crate::{Type, stream};
 
 /// A graph of tasks, from inputs to outputs.
@@ -129,18 +129,6 @@ impl Workflow {
     /// A view of its counts while it runs, and after it has failed.
     pub fn monitor(&self) -> Monitor {
         self.lock().monitor.clone()
-    }
-
-    /// Runs until the inputs are drained and all is written. Dropping the future is like a crash.
-    pub async fn run(self) -> Result<Summary, StreamError> {
-        self.run_until(pending::<()>()).await
-    }
-
-    /// Likewise, or until `stop` ends. Then it reads no more, deals with what it has read, takes a checkpoint, and fires
-    /// nothing early.
-    pub async fn run_until(self, stop: impl Future) -> Result<Summary, StreamError> {
-        let (monitor, graph) = (self.monitor(), self.into_graph());
-        monitor.end(graph.closing_pipelines(|graph| graph.start(async { drop(stop.await) })).await)
     }
 }
 

@@ -12,8 +12,9 @@ use crate::core::component::Declaration;
 use crate::core::component::shape::Shape;
 use crate::core::results::AnyValue;
 use crate::core::run::Inner;
-use crate::records::{Number, Value};
+use crate::records::Value;
 use crate::stream::function::{Call, Runnable, States};
+use crate::stream::json::{decode, encode};
 use crate::{Component, Context, Error, Type};
 
 /// What an `#[input]` can borrow from a JSON segment: any `Deserialize` type, `str` and slices.
@@ -61,24 +62,6 @@ macro_rules! not_the_input {
 }
 
 not_the_input!(Fetched<T>, Supplied<T>, ContextEntry<T: ?Sized>, State<T: ?Sized>);
-
-/// The error names the field that does not fit.
-pub fn decode<T: DeserializeOwned + Any>(value: &Value) -> Result<T, String> {
-    value
-        .to()
-        .or_else(|_| serde_path_to_error::deserialize(value))
-        .map_err(|error| format!("it is no `{}`: {error}", Type::of::<T>()))
-}
-
-/// The commonest types take no detour through text.
-pub fn encode<T: Serialize + Any>(value: &T) -> Result<Value, serde_json::Error> {
-    fn direct<T: Any + Clone + Into<Value>>(value: &dyn Any) -> Option<Value> {
-        value.downcast_ref::<T>().cloned().map(T::into)
-    }
-    let number = || direct::<Number>(value).or_else(|| direct::<u64>(value)).or_else(|| direct::<f64>(value));
-    let other = || direct::<bool>(value).or_else(|| direct::<Vec<Value>>(value));
-    direct::<Value>(value).or_else(number).or_else(other).map_or_else(|| Value::of(value), Ok)
-}
 
 /// A function that a workflow file can name.
 #[derive(Clone)]

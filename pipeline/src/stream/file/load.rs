@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::adapt::{Json, encode};
+use super::adapt::Json;
 use super::document::{Document, Node};
 use super::needs::Reads;
 use super::registry::unknown;
 use super::{Registry, keys};
 use crate::records::Value;
 use crate::stream::build::Role;
+use crate::stream::json::encode;
 use crate::stream::{Mistakes, PeerConfig, Task, Workflow};
 
 pub(super) type JsonTask = Task<Value, Value, Value>;

@@ -4,10 +4,14 @@
 mod adapt;
 mod conditions;
 mod document;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keys;
 mod load;
 mod needs;
 mod plugins;
+#[cfg(feature = "redis")]
+mod redis;
 mod registry;
 mod schema;
 mod tasks;
@@ -16,7 +20,7 @@ mod windows;
 pub use adapt::{FromSegment, JsonArguments};
 #[doc(hidden)]
 pub use adapt::{Offer, Offered, Unsuited, ViaJson};
-pub(super) use adapt::{decode, encode};
+
 pub use plugins::Settings;
 pub use registry::Registry;
 pub use schema::schema;

@@ -106,9 +106,9 @@ pub(super) fn unknown_plugin<'a>(what: &str, name: &str, known: impl Iterator<It
 
 pub(super) fn add_built_in(registry: Registry) -> Registry {
     #[cfg(feature = "redis")]
-    let registry = crate::stream::redis::add_plugins(registry);
+    let registry = super::redis::add_plugins(registry);
     #[cfg(feature = "kafka")]
-    let registry = crate::stream::kafka::add_plugins(registry);
+    let registry = super::kafka::add_plugins(registry);
     registry
         .input("file", |settings| {
             let path: PathBuf = settings.required("path")?;

@@ -3,7 +3,6 @@
 use std::sync::Once;
 
 use super::Registry;
-use super::adapt::encode;
 use super::conditions::Uses;
 use super::document::Node;
 use super::load::{JsonTask, Loader};
@@ -14,6 +13,7 @@ use crate::records::{Number, Object, Text, TimeSpelling, Value};
 use crate::stream::aggregation::{average, conj, count, max, min, sum};
 use crate::stream::build::{Outline, Role};
 use crate::stream::function::Function;
+use crate::stream::json::encode;
 use crate::stream::plugin::as_keys;
 use crate::stream::{
     Aggregation, Amount, Distance, Firing, FluxPolicy, Point, Punctuation, Segment, Segments, Trigger, Window,

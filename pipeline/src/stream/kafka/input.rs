@@ -36,7 +36,7 @@ pub fn from_kafka<T>(brokers: impl Into<String>, topic: impl Into<String>) -> Ka
 
 /// See [`from_kafka`].
 pub struct KafkaInput<T> {
-    pub(super) topic: Topic,
+    pub(in crate::stream) topic: Topic,
     key_fields: Vec<String>,
     fields: Fields,
     skips_missing: bool,
@@ -75,7 +75,7 @@ const DEFAULTS: &[(&str, &str)] = &[
 ];
 
 /// What the checkpoints rely on.
-pub(super) const FIXED: &[(&str, &str)] =
+pub(in crate::stream) const FIXED: &[(&str, &str)] =
     &[("enable.auto.offset.store", "false"), ("auto.offset.reset", "error"), ("enable.partition.eof", "true")];
 
 impl<T> KafkaInput<T> {

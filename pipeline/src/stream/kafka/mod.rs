@@ -2,7 +2,6 @@
 
 mod input;
 mod output;
-mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -14,22 +13,22 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, ClientContext};
 
+pub(super) use input::FIXED;
 pub use input::{KafkaInput, from_kafka};
 pub use output::{KafkaOutput, to_kafka};
-pub(super) use settings::add_plugins;
 
 use crate::Error;
 use crate::core::lock;
 
 /// It has no `Debug`, as it may hold passwords.
 #[derive(Clone)]
-struct Topic {
+pub(super) struct Topic {
     name: String,
-    settings: BTreeMap<String, String>,
+    pub(super) settings: BTreeMap<String, String>,
 }
 
 impl Topic {
-    fn new(brokers: String, name: String) -> Self {
+    pub(super) fn new(brokers: String, name: String) -> Self {
         Self { name, settings: [("bootstrap.servers".into(), brokers)].into() }
     }
 
@@ -50,7 +49,7 @@ impl Topic {
     }
 
     /// The user's settings win over the defaults.
-    fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+    pub(super) fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let defaults = defaults.iter().map(|&(key, value)| (key.into(), value.into()));
         let mut config = ClientConfig::from_iter(defaults.chain(self.settings.clone()));
         config.set_log_level(RDKafkaLogLevel::Info);
@@ -59,7 +58,7 @@ impl Topic {
 }
 
 /// A wrong setting is named without its value.
-fn plain(error: KafkaError) -> Error {
+pub(super) fn plain(error: KafkaError) -> Error {
     match error {
         KafkaError::ClientConfig(_, problem, key, _) => format!("the setting `{key}`: {problem}").into(),
         other => other.into(),

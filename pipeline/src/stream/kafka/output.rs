@@ -30,7 +30,7 @@ type ValueOf<T> = Box<dyn Fn(&T) -> Result<Value, serde_json::Error> + Send + Sy
 
 /// See [`to_kafka`].
 pub struct KafkaOutput<T> {
-    pub(super) topic: Topic,
+    pub(in crate::stream) topic: Topic,
     key: Option<ValueOf<T>>,
     headers: Option<ValueOf<T>>,
     assignment: Option<Assignment>,

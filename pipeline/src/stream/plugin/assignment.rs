@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, Once};
 
 use crate::core::lock;
 use crate::stream::Monitor;
-use crate::stream::run::Outbox;
+use crate::stream::outbox::Outbox;
 
 /// A plugin's place in a run. Clones share what is noted.
 #[derive(Clone)]

@@ -4,6 +4,7 @@ mod assignment;
 mod erased;
 mod from_file;
 mod memory;
+mod partitioning;
 mod to_file;
 
 use std::any::Any;
@@ -15,6 +16,8 @@ pub(super) use erased::{DynInput, DynOutput};
 pub(super) use from_file::as_keys;
 pub use from_file::{FileInput, from_file, from_stdin};
 pub use memory::{discard, from_channel, from_iter, from_stream, to_channel};
+pub(super) use partitioning::{Count, Placement};
+pub use partitioning::{Partitioning, partition_of};
 pub use to_file::{FileOutput, to_file, to_stdout};
 
 pub use assignment::Assignment;
@@ -23,12 +26,14 @@ pub(super) use assignment::Lag;
 use super::Segment;
 #[cfg(feature = "kafka")]
 pub use super::kafka::{KafkaInput, KafkaOutput, from_kafka, to_kafka};
-pub use super::partition::{Partitioning, partition_of};
+
 #[cfg(feature = "redis")]
 pub use super::redis::{RedisInput, RedisOutput, from_redis, to_redis};
-use super::run::{Callback, Item, Origin, Writers};
 use crate::Error;
 use crate::records::Value;
+use crate::stream::item::{Item, Origin, Writers};
+
+pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
 /// What a workflow needs to know of a plugin.
 #[derive(Debug, Clone)]
@@ -172,7 +177,7 @@ impl<T: Any + DeserializeOwned> Batch<T> {
     pub(super) fn push_record(&mut self, record: Value, place: impl FnOnce(String) -> String) {
         match (self as &mut dyn Any).downcast_mut::<Batch<Value>>() {
             Some(batch) => batch.push(record),
-            None => match super::file::decode(&record) {
+            None => match super::json::decode(&record) {
                 Ok(segment) => self.push(segment),
                 Err(reason) => self.reject(record, place(reason)),
             },

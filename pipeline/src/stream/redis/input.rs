@@ -16,9 +16,9 @@ use crate::Error;
 use crate::records::{Object, Text, Value};
 use crate::store::StoreError;
 use crate::store::redis::{Address, Link};
-use crate::stream::partition::Placement;
-use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Partitioning, Supply, parse_record};
-use crate::stream::{Segment, run};
+
+use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Partitioning, Placement, Supply, parse_record};
+use crate::stream::{Segment, item};
 
 /// The records of a Redis stream, from its start and for ever. Partition `n` is the key `STREAM:n`, and an entry's field
 /// `data` is JSON.
@@ -61,7 +61,7 @@ struct Reading {
     address: Address,
     /// When it last looked for partitions that no run reads.
     surveyed_at: Option<Instant>,
-    told: Option<run::Writers>,
+    told: Option<item::Writers>,
     _gauge: JoinSet<()>,
 }
 
@@ -90,7 +90,7 @@ impl<T> RedisInput<T> {
     }
 
     /// For files, whose groups are named fields and so can be seen to include this one.
-    pub(super) fn partitioned_by(self, field: String) -> Self {
+    pub(in crate::stream) fn partitioned_by(self, field: String) -> Self {
         Self { key: Some(field), ..self }
     }
 

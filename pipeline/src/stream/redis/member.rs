@@ -15,8 +15,8 @@ use super::roster::{Roster, View};
 use crate::store::redis::Address;
 use crate::store::{StoreError, lease};
 use crate::stream::build::Graph;
-use crate::stream::partition::Fleet;
-use crate::stream::state::Store;
+use crate::stream::fleet::Fleet;
+
 use crate::stream::{Ending, FluxPolicy, Monitor, Partition, StreamError};
 
 /// How often a member looks for partitions that are free, whatever its lease.
@@ -185,7 +185,7 @@ impl Member {
     async fn take_on(&mut self, partition: u32) -> Result<(), StoreError> {
         if let Some(claim) = self.roster.claim(partition).await? {
             self.fleet.start(partition, async {
-                Ok(Some(claim.restore().await.map(|restored| (Store::Redis(claim), restored))?))
+                Ok(Some(claim.restore().await.map(|restored| (Box::new(claim) as _, restored))?))
             });
         }
         Ok(())

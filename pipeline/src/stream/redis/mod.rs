@@ -5,22 +5,16 @@ mod input;
 mod member;
 mod output;
 mod roster;
-mod settings;
+
 mod strays;
 mod writers;
-
-use std::time::Duration;
-
-use tokio::time::Instant;
 
 pub use input::{RedisInput, from_redis};
 pub(super) use member::take_part;
 pub use output::{RedisOutput, to_redis};
-pub(super) use roster::Claim;
-pub(super) use settings::add_plugins;
 
 use crate::store::redis::{Address, hash_tag};
-use crate::store::{StoreError, patiently};
+use crate::store::{StoreError, until_available};
 
 const APPEND: &str = include_str!("append.lua");
 
@@ -41,16 +35,9 @@ impl Keys {
 }
 
 /// Its name is checked when the plugin is opened, and before that if it comes from a file.
-fn address(url: &str, stream: &str) -> Result<Address, StoreError> {
+pub(super) fn address(url: &str, stream: &str) -> Result<Address, StoreError> {
     if stream.is_empty() || hash_tag(stream) == stream && stream.contains(['{', '}']) {
         return Err(StoreError::Address("a stream's name is not empty, and has braces only as a hash tag".into()));
     }
     Address::parse(url.trim())
-}
-
-/// A run that is stopped or loses its partition does not wait for this.
-async fn until_available<T, F: Future<Output = Result<T, StoreError>>>(
-    attempt: impl FnMut() -> F,
-) -> Result<T, StoreError> {
-    patiently(Instant::now() + Duration::from_secs(3650 * 86_400), attempt).await
 }

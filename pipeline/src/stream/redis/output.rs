@@ -16,8 +16,9 @@ use crate::records::Value;
 use crate::store::redis::{Address, Link};
 use crate::stream::Segment;
 use crate::stream::limits::PARTITIONS;
+use crate::stream::outbox::{Courier, Flow};
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start, partition_of};
-use crate::stream::run::{Courier, Flow, Parcel};
+use crate::stream::state::Parcel;
 
 /// Adds each segment to a Redis stream, as [`from_redis`](super::from_redis) reads it. With checkpoints, it is added
 /// when the next one is saved.

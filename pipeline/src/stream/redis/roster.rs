@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use redis::{Script, ScriptInvocation, cmd};
 
 use super::{APPEND, until_available};
 use crate::core::random;
-use crate::records::millis;
+use crate::core::time::millis;
 use crate::store::redis::{Address, Link};
 use crate::store::{Scope, StoreError};
-use crate::stream::partition::process_name;
-use crate::stream::run::Parcel;
-use crate::stream::state::{Part, Restored};
+use crate::stream::fleet::process_name;
+use crate::stream::state::Parcel;
+use crate::stream::state::{Part, Restored, Store};
 
 const VERSION: u32 = 1;
 
@@ -72,7 +73,7 @@ impl Roster {
         lags: &[(u32, Option<u64>)],
     ) -> Result<Option<View>, StoreError> {
         let mut beat = self.invocation("beat", 0);
-        beat.arg(millis(lease).min(1 << 40)).arg(shape);
+        beat.arg(millis(lease)).arg(shape);
         for (partition, lag) in lags {
             beat.arg(partition).arg(lag.map_or(String::new(), |lag| lag.to_string()));
         }
@@ -104,12 +105,12 @@ impl Roster {
 }
 
 /// The right to commit to one partition.
-pub(in crate::stream) struct Claim {
+pub(super) struct Claim {
     roster: Roster,
     partition: u32,
     token: u64,
     commits: u64,
-    pub scope: Scope,
+    scope: Scope,
 }
 
 impl Claim {
@@ -135,18 +136,24 @@ impl Claim {
         BTreeMap::from_iter(blocks).into_iter().for_each(|((_, part), block)| restored.add(part, block));
         Ok(restored)
     }
+}
 
-    pub async fn commit(&mut self, parts: &[Part], parcels: &[Parcel]) -> Result<bool, StoreError> {
+impl Store for Claim {
+    fn scope(&self) -> Option<Scope> {
+        Some(self.scope.clone())
+    }
+
+    fn commit(&mut self, parts: Vec<Part>, parcels: Vec<Parcel>) -> BoxFuture<'_, Result<bool, StoreError>> {
         self.commits += 1;
         let mut commit = self.roster.invocation("commit", self.partition);
         commit.arg(self.partition).arg(self.token).arg(self.commits);
-        for parcel in parcels {
+        for parcel in &parcels {
             commit.key(&parcel.key).arg(super::output::packed(parcel, 0..parcel.records.len()));
         }
         for Part { name, is_whole, blocks } in parts {
             commit.arg(name).arg(is_whole).arg(blocks.len());
             blocks.iter().for_each(|block| _ = commit.arg(&block[..]));
         }
-        until_available(|| self.roster.link.invoke(&commit)).await
+        Box::pin(async move { until_available(|| self.roster.link.invoke(&commit)).await })
     }
 }

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::stream::item;
 use crate::stream::limits::{PARTITIONS, WRITERS};
-use crate::stream::run::{self, Flow};
+use crate::stream::outbox::Flow;
 
 /// A writer that has no input is passed over once it has been silent for so long. After such a silence of them all, each
 /// has that time again to join in.
@@ -100,7 +101,7 @@ impl Writers {
     }
 
     /// `None` if there is nobody to wait for.
-    pub fn arrangement(&self, reader: Reader) -> Option<run::Writers> {
+    pub fn arrangement(&self, reader: Reader) -> Option<item::Writers> {
         let newest_note = self.notes.values().map(|note| note.at).max().filter(|_| reader == Reader::AtTheEnd);
         let now = newest_note.unwrap_or(0).max(self.last_at);
         let is_awaited = |(index, writer): (usize, &Writer)| {
@@ -115,7 +116,7 @@ impl Writers {
             let is_absent = note.map_or(0, |note| note.at).max(writer.at).max(self.returned_at) + ABSENT <= now;
             reader == Reader::InABatch && self.current == Some(index) || !(is_silent || is_absent)
         };
-        (self.all.len() > 1).then(|| run::Writers {
+        (self.all.len() > 1).then(|| item::Writers {
             current: self.current,
             is_awaited: self.all.iter().enumerate().map(is_awaited).collect(),
         })

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 
+use super::Halt;
 use super::crew::{Peer, Stage};
 use super::replay::Replaced;
 use super::worker::Worker;
-use super::{Halt, Item, Origin};
 use crate::core::error::{catch, catch_async};
-use crate::records::{Value, format_duration, millis};
+use crate::core::time::millis;
+use crate::records::{Value, format_duration};
 use crate::stream::function::Function;
+use crate::stream::item::{Item, Origin};
 use crate::stream::route::{Routed, Verdict};
 use crate::stream::{Counts, Rejected, Segment};
 use crate::{Context, Error};
@@ -191,8 +193,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
             Some(result) => result,
             None => {
                 let rules = &self.crew.shared.inputs[origin.input()].rules;
-                let [timeout, interval] =
-                    [rules.pending_timeout, rules.input_retry_timeout].map(|duration| millis(duration) as u64);
+                let [timeout, interval] = [rules.pending_timeout, rules.input_retry_timeout].map(millis);
                 let limit = Duration::from_millis(timeout.next_multiple_of(interval));
                 let Ok(result) = tokio::time::timeout(limit, call).await else { return Called::TimedOut(limit) };
                 result

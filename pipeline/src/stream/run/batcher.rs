@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::edge::{Inbox, Item, Mark, Message};
-use super::{Halt, later};
+use super::Halt;
+use crate::core::time::later;
+use crate::stream::edge::{Inbox, Mark, Message};
+use crate::stream::item::Item;
 
 pub struct Batcher<T> {
     inbox: Inbox<T>,

@@ -8,9 +8,11 @@ use futures_util::future::{BoxFuture, select, try_join_all};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Halt, Item, Origin, Shared, later};
+use super::{Halt, Shared};
 use crate::core::error::{catch, catch_async};
+use crate::core::time::later;
 use crate::records::Value;
+use crate::stream::item::{Item, Origin};
 use crate::stream::lifecycle::{DynLifecycle, Hook};
 use crate::stream::{FluxPolicy, Rejected, StreamError};
 use crate::{Context, Error};

@@ -8,15 +8,16 @@ use futures_util::future::{BoxFuture, Either, select};
 use serde::{Deserialize, Serialize};
 
 use super::crew::Crew;
-use super::edge::{Barrier, Item, Mark, Origin, Outlet};
-use super::ledger::{Callback, Chunk, Room};
+use super::ledger::{Chunk, Room};
 use super::replay::{Rerun, RerunSlot};
 use super::{Halt, Shared};
 use crate::Error;
 use crate::core::lock;
 use crate::records::Value;
+use crate::stream::edge::{Barrier, Mark, Outlet};
+use crate::stream::item::{Item, Origin};
 use crate::stream::lifecycle::Hook;
-use crate::stream::plugin::{Batch, DynInput, Supply};
+use crate::stream::plugin::{Batch, Callback, DynInput, Supply};
 use crate::stream::{Rejected, Segment};
 
 /// Whoever holds it sends, so that every edge has the same order.
@@ -158,7 +159,7 @@ impl<T: Segment> Feed<T> {
         sequence.on_saved.iter_mut().for_each(|on_saved| on_saved.append(&mut on_acknowledged));
         (sequence.position, sequence.progress[*input]) = (frontier, progress.clone());
         shared.ledger.enter(*input, Chunk { start, len, before, lines, on_acknowledged }, progress.is_drained);
-        shared.monitor.note_read(crew.task, progress);
+        shared.monitor.note_read(crew.task, progress.read, progress.unreadable);
 
         let origin = |index: u64| Origin::new(start + index, *input);
         items.iter_mut().for_each(|item| item.origin = origin(item.origin.0));

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use super::Origin;
 use crate::core::lock;
-
-pub type Callback = Box<dyn FnOnce() + Send>;
+use crate::stream::item::Origin;
+use crate::stream::plugin::Callback;
 
 pub struct Ledger {
     books: Mutex<Books>,

@@ -3,35 +3,28 @@
 mod attempts;
 mod batcher;
 mod crew;
-mod edge;
 mod feed;
 mod ledger;
-mod outbox;
 mod replay;
 mod supervisor;
 mod task;
 mod worker;
 
 use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
 
 pub(super) use batcher::Batcher;
 pub(super) use crew::{Crew, Policy};
-pub(super) use edge::{Edge, Inbox, Inlet, Item, Mark, Origin, Outlet, Port, Writers};
 pub(super) use feed::{Copies, Edges, Feed, Mouth, Progress, Sequence};
-pub(super) use ledger::{Account, Callback, Ledger};
-#[cfg(feature = "redis")]
-pub(super) use outbox::Courier;
-pub(super) use outbox::{Flow, Outbox, Parcel};
+pub(super) use ledger::{Account, Ledger};
 pub(super) use replay::{RerunSlot, Upstream};
 pub(super) use supervisor::{Jobs, Manifest, Supervisor};
 pub(super) use task::{GroupOf, Runner};
 use tokio::sync::{Mutex, SetOnce};
-use tokio::time::Instant;
-pub(super) use worker::{Hasher, Made, Worker};
+pub(super) use worker::{Hasher, Worker};
 
+use super::item::Origin;
+use super::outbox::Outbox;
 use super::{Delivery, Monitor, PeerConfig, Provenance, StreamError};
-use crate::records::millis;
 
 /// What all tasks of a run have in common.
 pub(super) struct Shared {
@@ -82,9 +75,4 @@ impl From<StreamError> for Halt {
     fn from(error: StreamError) -> Self {
         Self::Failed(error.into())
     }
-}
-
-/// Without overflow, however long the duration.
-pub(super) fn later(instant: Instant, duration: Duration) -> Instant {
-    instant + Duration::from_millis(millis(duration) as u64).min(Duration::from_secs(100 * 365 * 86_400))
 }

@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::future::BoxFuture;
 
+use super::Halt;
 use super::attempts::{Attempt, Called, Harvest, Setback};
 use super::worker::Worker;
-use super::{Halt, Item, Origin};
 use crate::Error;
 use crate::core::error::catch;
 use crate::core::lock;
 use crate::stream::Segment;
+use crate::stream::item::{Item, Origin};
 use crate::stream::lifecycle::Hook;
 use crate::stream::route::Routed;
 

@@ -14,11 +14,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::crew::Crew;
-use super::edge::Barrier;
 use super::feed::Progress;
-use super::{Flow, Halt, Parcel, Shared};
+use super::{Halt, Shared};
 use crate::Error;
 use crate::core::error::catch_async;
+use crate::stream::edge::Barrier;
+use crate::stream::outbox::Flow;
+use crate::stream::state::Parcel;
 use crate::stream::state::{Part, Restored, Saving, Store};
 use crate::stream::{Ending, StreamError};
 
@@ -63,7 +65,7 @@ impl Manifest {
 pub struct Supervisor {
     pub shared: Arc<Shared>,
     pub crews: Vec<Arc<Crew>>,
-    pub store: Option<Store>,
+    pub store: Option<Box<dyn Store>>,
     pub manifest: Manifest,
     /// The last checkpoint, if one that is the same need not be saved.
     pub saved: Option<Vec<Part>>,
@@ -217,7 +219,7 @@ impl Supervisor {
         let mut parts = saving.parts;
         parts.retain(|part| part.is_whole || !part.blocks.is_empty());
         parts.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut commit = async |parts, parcels: Vec<Parcel>| match store.commit(parts, &parcels).await {
+        let mut commit = async |parts, parcels: Vec<Parcel>| match store.commit(parts, parcels).await {
             Ok(true) => Ok(()),
             Ok(false) => Err(Halt::Stopped),
             Err(error) => Err(StreamError::Store(error).into()),

@@ -5,19 +5,23 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 
+use super::Halt;
 use super::attempts::described;
 use super::batcher::{Batcher, Next};
 use super::crew::{Crew, Stage};
-use super::edge::{Barrier, Item, Mark, Origin, Outlet};
 use super::ledger::Effort;
-use super::worker::{Made, Worker};
-use super::{Halt, later};
+use super::worker::Worker;
 use crate::Error;
 use crate::core::error::catch_async;
+use crate::core::time::later;
 use crate::records::{Time, Value};
+use crate::stream::edge::{Barrier, Mark, Outlet};
+use crate::stream::item::Failure;
+use crate::stream::item::{Item, Origin};
+use crate::stream::made::Made;
 use crate::stream::plugin::{Assignment, DynOutput, Start, partition_of};
 use crate::stream::state::{Join, Restored, Saving};
-use crate::stream::window::{Failure, Windows};
+use crate::stream::window::Windows;
 use crate::stream::{Counts, Rejected, Segment};
 
 /// `None` for a segment that has no group.

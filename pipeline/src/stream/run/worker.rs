@@ -10,16 +10,18 @@ use futures_util::future::try_join_all;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use super::Halt;
 use super::attempts::{Attempt, Harvest};
 use super::crew::Crew;
 use super::replay::{Replaced, Upstream};
-use super::{Halt, Item, Origin};
 use crate::Error;
 use crate::core::error::catch;
 use crate::stream::function::{Applied, Call, Function};
+use crate::stream::item::{Item, Origin};
+use crate::stream::made::Made;
 use crate::stream::plugin::Assignment;
-use crate::stream::route::{Router, Verdict};
-use crate::stream::{Counts, Rejected, Segment};
+use crate::stream::route::Router;
+use crate::stream::{Counts, Segment};
 
 pub type Hasher<I> = Arc<dyn Fn(&I) -> Result<u64, Error> + Send + Sync>;
 
@@ -43,51 +45,6 @@ pub struct Worker<I, O> {
     pub turns: Option<Arc<Semaphore>>,
     /// The origins and ordinals of the pending segments that it has rejected, which a replay must leave out too.
     pub rejected: Mutex<BTreeSet<(Origin, usize)>>,
-}
-
-/// A batch's outputs, in the order of its segments.
-pub struct Made<O> {
-    pub items: Vec<Item<O>>,
-    /// Which segment of the batch each came of, unless they are one to one.
-    pub sources: Option<Vec<u32>>,
-    /// Empty if the task has no flow conditions.
-    pub verdicts: Vec<Verdict>,
-    pub rejected: Vec<Item<Rejected>>,
-    pub counts: Counts,
-}
-
-impl<O> Default for Made<O> {
-    fn default() -> Self {
-        Self::of(Vec::new(), None)
-    }
-}
-
-impl<O> Made<O> {
-    fn of(items: Vec<Item<O>>, sources: Option<Vec<u32>>) -> Self {
-        Self { items, sources, verdicts: Vec::new(), rejected: Vec::new(), counts: Counts::default() }
-    }
-
-    /// Takes out the outputs at these indexes, which are in order.
-    pub fn remove<R>(&mut self, unwanted: Vec<(usize, R)>) -> Vec<(Item<O>, R)> {
-        fn extract<T>(all: &mut Vec<T>, indexes: &[usize]) -> Vec<T> {
-            let mut index = 0..;
-            all.extract_if(.., |_| index.next().is_some_and(|index| indexes.binary_search(&index).is_ok())).collect()
-        }
-        if unwanted.is_empty() {
-            return Vec::new();
-        }
-        let (indexes, reasons): (Vec<_>, Vec<_>) = unwanted.into_iter().unzip();
-        extract(&mut self.verdicts, &indexes);
-        extract(&mut self.items, &indexes).into_iter().zip(reasons).collect()
-    }
-
-    /// The next run of outputs that windows take. What an error route sends is none.
-    pub fn next_windowed(&self, from: usize) -> Option<std::ops::Range<usize>> {
-        let is_error = |&index: &usize| self.verdicts[index].is_error;
-        let start = (from..self.verdicts.len()).find(|index| !is_error(index)).unwrap_or(self.verdicts.len().max(from));
-        let end = (start..self.verdicts.len()).find(is_error).unwrap_or(self.items.len());
-        (start < end).then_some(start..end)
-    }
 }
 
 impl<I: Segment, O: Segment> Worker<I, O> {

@@ -9,7 +9,7 @@ use super::expiring::Expiring;
 use super::{Restored, Saving};
 use crate::Error;
 use crate::records::Time;
-use crate::stream::run::Item;
+use crate::stream::item::Item;
 use crate::stream::{Counts, Key, Segment};
 
 /// Each with the reason.

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{Distance, Point, WindowKey};
 use crate::records::{Text, format_duration};
 use crate::stream::Place;
+use crate::stream::item::Item;
 use crate::stream::limits::{OVERLAP, TRIGGERS};
-use crate::stream::run::Item;
 use crate::{Context, Error};
 
 pub(super) type KeyOf<T> = Box<dyn ReadKey<T>>;

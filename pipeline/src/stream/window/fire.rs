@@ -10,7 +10,7 @@ use super::machine::Machine;
 use super::rules::{Layout, Wait};
 use super::{Aggregation, Firing, Point, Punctuation, Trigger};
 use crate::stream::Key;
-use crate::stream::run::{Item, Origin};
+use crate::stream::item::{Item, Origin};
 use crate::stream::state::Slot;
 use crate::{Context, Error};
 

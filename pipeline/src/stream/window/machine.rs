@@ -15,7 +15,7 @@ use super::watch::Grouped;
 use super::{Aggregation, Point, Trigger};
 use crate::records::Text;
 use crate::stream::Key;
-use crate::stream::run::{Item, Origin};
+use crate::stream::item::{Item, Origin};
 use crate::stream::state::{Restored, Saving, Slot, Table};
 use crate::{Context, Error};
 

@@ -20,5 +20,5 @@ pub(super) use definition::WindowOutline;
 pub use definition::{Firing, Punctuation, Trigger, Window};
 pub use point::{Distance, Point, WindowKey};
 pub(super) use progress::Source;
-pub(super) use stage::{Failure, Grouping, Windows};
+pub(super) use stage::{Grouping, Windows};
 pub(super) use watch::Unstarted;

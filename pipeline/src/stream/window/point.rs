@@ -8,7 +8,8 @@ use std::time::{Duration, SystemTime};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::records::{Number, Time, format_duration, millis};
+use crate::core::time::millis;
+use crate::records::{Number, Time, format_duration};
 
 /// A window's key or bound: a number or epoch milliseconds. It has 18 decimal places, so sums of them are exact.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Point;
-use crate::stream::run::Writers;
+use crate::stream::item::Writers;
 
 /// The inputs that advance a watermark together.
 pub(in crate::stream) type Source = Vec<usize>;

@@ -14,12 +14,14 @@ use super::definition::WindowOutline;
 use super::progress::Source;
 use super::watch::{Grouped, Unstarted, Watch};
 use crate::core::lock;
-use crate::stream::run::{Item, Made, Mark, Origin, Writers};
+use crate::stream::edge::Mark;
+use crate::stream::item::Failure;
+use crate::stream::item::{Item, Origin, Writers};
+use crate::stream::made::Made;
 use crate::stream::state::{Ids, Restored, Saving};
 use crate::stream::{Counts, Key, Segment};
 use crate::{Context, Error};
 
-pub(in crate::stream) type Failure = (Option<Origin>, Error);
 type KeysOf<I, K> = Box<dyn Fn(&[Item<I>], &mut Vec<K>) -> Result<(), Failure> + Send>;
 type Start<O, K> = Box<dyn FnOnce(&WindowOutline, &[Source], usize) -> Option<Box<dyn Watch<O, K>>> + Send>;
 

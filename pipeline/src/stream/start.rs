@@ -1,29 +1,45 @@
-//! Finds out how many runs a workflow needs, and where their state is.
+//! Runs a workflow: finds out how many runs it needs, and where their state is.
 
+use std::future::pending;
 use std::pin::pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use futures_util::future::select;
+use futures_util::future::{Either, select};
 
 use super::fleet::Fleet;
-use super::{Count, Seat, process_name};
+use super::fleet::process_name;
+use super::plugin::Count;
 use crate::store::Address;
-use crate::stream::build::Graph;
-use crate::stream::state::Store;
-use crate::stream::{Ending, Partition, StreamError};
+use crate::stream::build::{Graph, Seat};
+use crate::stream::state;
+use crate::stream::{Ending, Partition, StreamError, Summary, Workflow};
 
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 
+impl Workflow {
+    /// Runs until the inputs are drained and all is written. Dropping the future is like a crash.
+    pub async fn run(self) -> Result<Summary, StreamError> {
+        self.run_until(pending::<()>()).await
+    }
+
+    /// Likewise, or until `stop` ends. Then it reads no more, deals with what it has read, takes a checkpoint, and fires
+    /// nothing early.
+    pub async fn run_until(self, stop: impl Future) -> Result<Summary, StreamError> {
+        let (monitor, graph) = (self.monitor(), self.into_graph());
+        monitor.end(graph.closing_pipelines(|graph| graph.start(async { drop(stop.await) })).await)
+    }
+}
+
 impl Graph {
-    pub(in crate::stream) async fn start(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
+    async fn start(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
         self.check()?;
         let (mut stop, mut asked) = (pin!(stop), Vec::new());
         for task in &mut self.tasks {
             let Some(Count::Asked(ask)) = task.partitioning().map(|partitioning| partitioning.count.clone()) else {
                 continue;
             };
-            let futures_util::future::Either::Left((count, _)) = select(ask(), &mut stop).await else {
+            let Either::Left((count, _)) = select(ask(), &mut stop).await else {
                 return Ok(Ending::Interrupted);
             };
             let count = count.map_err(|error| StreamError::Failed { task: task.name.clone(), at: None, error })?;
@@ -37,7 +53,7 @@ impl Graph {
         let recounting = async {
             while outgrown.get().is_none() {
                 if asked.is_empty() {
-                    std::future::pending().await
+                    pending().await
                 } else {
                     tokio::time::sleep(RECOUNT_INTERVAL).await
                 }
@@ -61,7 +77,7 @@ impl Graph {
             Some(Address::Redis(address)) => {
                 return crate::stream::redis::take_part(self, *address, partitions, stop).await;
             }
-            Some(Address::Sqlite(path)) => Store::open_file(path, partitions).await?.into_iter(),
+            Some(Address::Sqlite(path)) => state::open_file(path, partitions).await?.into_iter(),
             None => Vec::new().into_iter(),
         };
         if self.inputs().any(|(_, input)| input.partitioning().is_some()) {

@@ -1,9 +1,9 @@
 //! Finds what would make a partitioned workflow count something twice, or total only a part.
 
-use super::{Count, Partitioning, Placement};
 use crate::core::listed;
 use crate::stream::build::{Graph, Outline};
 use crate::stream::limits::PARTITIONS;
+use crate::stream::plugin::{Count, Partitioning, Placement};
 
 impl Outline {
     pub(in crate::stream) fn partitioning(&self) -> Option<&Partitioning> {
@@ -11,7 +11,7 @@ impl Outline {
     }
 
     /// `None` if it has yet to be asked.
-    pub(super) fn partitions(&self) -> Option<u32> {
+    pub(in crate::stream) fn partitions(&self) -> Option<u32> {
         match self.partitioning().map(|partitioning| &partitioning.count) {
             None => Some(1),
             Some(&Count::Known(count)) => Some(count),

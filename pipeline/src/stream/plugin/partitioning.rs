@@ -1,20 +1,10 @@
-//! A workflow whose input has partitions is run once for each, in one process or in many.
-
-mod check;
-mod fleet;
-mod start;
+//! How an input is divided.
 
 use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::Semaphore;
 
-#[cfg(feature = "redis")]
-pub(super) use fleet::Fleet;
-
-use super::Workflow;
-use super::state::{Restored, Store};
 use crate::Error;
 use crate::records::Value;
 
@@ -29,19 +19,19 @@ pub fn partition_of(key: &Value, partitions: u32) -> u32 {
 /// How an input is divided.
 #[derive(Debug, Clone)]
 pub struct Partitioning {
-    pub(super) count: Count,
-    pub(super) placement: Placement,
+    pub(in crate::stream) count: Count,
+    pub(in crate::stream) placement: Placement,
 }
 
 #[derive(Clone)]
-pub(super) enum Count {
+pub(in crate::stream) enum Count {
     Known(u32),
     Asked(Arc<dyn Fn() -> BoxFuture<'static, Result<u32, Error>> + Send + Sync>),
 }
 
 /// What is known of which segments are in which partition.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Placement {
+pub(in crate::stream) enum Placement {
     Unknown,
     /// By [`partition_of`] this field, or else their group. That is checked.
     #[cfg_attr(not(feature = "redis"), allow(dead_code))]
@@ -77,23 +67,4 @@ impl fmt::Debug for Count {
             Self::Asked(_) => f.write_str("asked"),
         }
     }
-}
-
-/// Builds the workflow once more.
-pub(super) type Blueprint = Arc<dyn Fn() -> Workflow + Send + Sync>;
-
-/// One run's place among those of its workflow.
-pub(super) struct Seat {
-    pub partition: u32,
-    pub partitions: u32,
-    /// Whether other runs write to its outputs, or may do so in its place.
-    pub is_shared: bool,
-    pub state: Option<(Store, Restored)>,
-    /// By task, its peers, which the runs of one process take turns with. Empty if it has the process to itself.
-    pub peers: Vec<Arc<Semaphore>>,
-}
-
-/// How the dashboard names this process.
-pub(super) fn process_name() -> String {
-    format!("{}:{}", gethostname::gethostname().display(), std::process::id())
 }

@@ -14,32 +14,8 @@ use tokio::sync::mpsc;
 
 use crate::core::lock;
 use crate::stream::Segment;
-use crate::stream::limits::INPUTS;
+use crate::stream::item::{Item, Origin, Writers};
 use crate::stream::state::Part;
-
-/// An input, and a position among the segments of all inputs.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin(pub u64);
-
-impl Origin {
-    pub fn new(position: u64, input: usize) -> Self {
-        Self(position * INPUTS as u64 + input as u64)
-    }
-
-    pub fn position(self) -> u64 {
-        self.0 / INPUTS as u64
-    }
-
-    pub fn input(self) -> usize {
-        self.0 as usize % INPUTS
-    }
-}
-
-#[derive(Clone)]
-pub struct Item<T> {
-    pub origin: Origin,
-    pub value: T,
-}
 
 pub enum Message<T> {
     /// With a frontier: all that comes of earlier positions has now been sent. Zero says nothing new.
@@ -56,15 +32,6 @@ pub enum Mark {
     /// Holds for this input's segments from here on.
     Writers(Origin, Arc<Writers>),
     Barrier(Barrier),
-}
-
-/// Those who write to an input, each in an order of its own.
-#[derive(Clone, PartialEq)]
-pub struct Writers {
-    /// Whose segments follow.
-    pub current: Option<usize>,
-    /// For each, whether the watermark waits for it.
-    pub is_awaited: Vec<bool>,
 }
 
 /// Has each task report once all before it is written.

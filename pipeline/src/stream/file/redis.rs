@@ -1,13 +1,13 @@
 //! The plugin `redis` in workflow files.
 
-use super::{RedisInput, address, from_redis, to_redis};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::Registry;
 use crate::stream::file::Settings;
 use crate::stream::limits::PARTITIONS;
+use crate::stream::redis::{RedisInput, address, from_redis, to_redis};
 
-pub(in crate::stream) fn add_plugins(registry: Registry) -> Registry {
+pub(super) fn add_plugins(registry: Registry) -> Registry {
     registry
         .input("redis", |settings| {
             let (url, stream, partitions) = target(settings)?;

@@ -8,8 +8,7 @@ use futures_util::future::{Either, select};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 
-use super::{Blueprint, Seat};
-use crate::stream::build::Graph;
+use crate::stream::build::{Blueprint, Graph, Seat};
 use crate::stream::state::{Restored, Store};
 use crate::stream::{Ending, Mistake, Mistakes, Monitor, PeerConfig, StreamError};
 
@@ -45,7 +44,7 @@ impl Fleet {
     pub fn start(
         &mut self,
         partition: u32,
-        state: impl Future<Output = Result<Option<(Store, Restored)>, StreamError>> + Send + 'static,
+        state: impl Future<Output = Result<Option<(Box<dyn Store>, Restored)>, StreamError>> + Send + 'static,
     ) {
         let ((stop, mut stopped), mut graph) = (oneshot::channel(), (self.blueprint)().into_graph());
         (graph.config, graph.monitor) = (self.config, self.monitor.add_part(partition));
@@ -99,4 +98,9 @@ impl Fleet {
             result = result.and_then(|so_far| Ok(next.transpose()?.map_or(so_far, |ending| ending.max(so_far))));
         }
     }
+}
+
+/// How the dashboard names this process.
+pub(super) fn process_name() -> String {
+    format!("{}:{}", gethostname::gethostname().display(), std::process::id())
 }

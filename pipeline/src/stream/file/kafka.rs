@@ -1,13 +1,12 @@
 //! The plugin `kafka` in workflow files.
 
-use super::input::FIXED;
-use super::{KafkaInput, Topic, from_kafka, plain, to_kafka};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::Registry;
 use crate::stream::file::Settings;
+use crate::stream::kafka::{FIXED, KafkaInput, Topic, from_kafka, plain, to_kafka};
 
-pub(in crate::stream) fn add_plugins(registry: Registry) -> Registry {
+pub(super) fn add_plugins(registry: Registry) -> Registry {
     registry
         .input("kafka", |settings| {
             let mut input = from_kafka("", "");

@@ -6,27 +6,14 @@ use std::mem;
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
+
 use tokio::sync::watch;
 
 use crate::Error;
 use crate::core::lock;
 use crate::store::Scope;
 use crate::stream::StreamError;
-
-/// Records for one stream, numbered on from `before`.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Parcel {
-    pub task: String,
-    pub key: String,
-    pub origin: String,
-    pub epoch: String,
-    pub before: u64,
-    pub records: Vec<String>,
-    /// Whether the checkpoint's own transaction adds them.
-    #[serde(skip)]
-    pub is_atomic: bool,
-}
+use crate::stream::state::Parcel;
 
 /// Whether a run's inputs have more.
 #[derive(Clone, Copy, PartialEq)]
