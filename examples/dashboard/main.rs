@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use pipeline::admin::{Access, Admin};
 use pipeline::jobs::Queue;
-use tokio::signal::ctrl_c;
 use tokio::time::sleep;
 
 /// Waits for between so many milliseconds.
@@ -22,6 +21,7 @@ fn one_in(times: u32) -> bool {
 
 #[tokio::main]
 async fn main() -> Result<(), pipeline::Error> {
+    let stop = pipeline::stop_signal()?;
     let folder = tempfile::tempdir()?;
     let queue = Queue::open(folder.path().join("jobs.db")).await?;
     let checkout = checkout::pipeline(&queue)?;
@@ -31,12 +31,12 @@ async fn main() -> Result<(), pipeline::Error> {
     let admin =
         Admin::new(Access::unguarded()).pipeline(&checkout).reveal::<checkout::Order>().queue(&queue).workflow(&clicks);
     let port = std::env::args().nth(1).map_or(Ok(8080), |port| port.parse())?;
-    let server = admin.until(ctrl_c()).listen(("127.0.0.1", port)).await?;
+    let server = admin.until(stop.clone()).listen(("127.0.0.1", port)).await?;
     println!("Open {}", server.url());
 
     tokio::spawn(checkout::traffic(checkout));
     tokio::spawn(mail::traffic(queue));
-    let (served, streamed) = tokio::join!(server.run(), clicks.run_until(ctrl_c()));
+    let (served, streamed) = tokio::join!(server.run(), clicks.run_until(stop));
     served?;
     println!("{}", streamed?);
     Ok(())

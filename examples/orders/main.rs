@@ -68,7 +68,7 @@ async fn main() -> anyhow::Result<()> {
     println!("  curl {url}/metrics");
     println!("{}", services::QUIRKS);
 
-    axum::serve(listener, app).with_graceful_shutdown(async { drop(tokio::signal::ctrl_c().await) }).await?;
+    axum::serve(listener, app).with_graceful_shutdown(pipeline::stop_signal()?).await?;
     checkout.close().await?;
     println!("All orders are booked");
     Ok(())

@@ -37,17 +37,19 @@
 
 #[cfg(feature = "admin")]
 pub mod admin;
+#[cfg(all(feature = "jobs", feature = "stream"))]
+mod bridge;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod core;
-#[cfg(all(feature = "jobs", feature = "stream"))]
-mod enqueue;
 #[cfg(feature = "jobs")]
 pub mod jobs;
 #[cfg(feature = "query")]
 pub mod query;
 #[cfg(feature = "query")]
 pub mod records;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+mod signal;
 #[cfg(any(feature = "jobs", feature = "stream"))]
 mod store;
 #[cfg(feature = "stream")]
@@ -74,6 +76,8 @@ pub use crate::core::testing::Trial;
 pub use crate::core::wrappers::{
     Backoff, CircuitBreaker, CircuitState, ConcurrencyLimit, Next, RateLimit, Retry, Timeout, Wrapper,
 };
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub use crate::signal::stop_signal;
 
 /// What most programs need: `use pipeline::prelude::*;`.
 pub mod prelude {

@@ -13,5 +13,6 @@ mod queue;
 mod redis;
 mod schedules;
 mod sqlite;
+mod streaming;
 mod support;
 mod workers;

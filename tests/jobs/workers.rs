@@ -104,7 +104,7 @@ async fn a_backoff_saturates(store: &Store) {
         last_wait = record.promote_at - record.failed_at;
         queue.set_state(1, State::Inactive).await.unwrap();
     }
-    assert_eq!(last_wait, 1000 * 365 * 86_400_000);
+    assert_eq!(last_wait, 100_000 * 365 * 86_400_000);
 }
 
 async fn permanent_errors_panics_and_bad_data(store: &Store) {

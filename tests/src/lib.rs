@@ -33,9 +33,10 @@ pages! {
 #[cfg(feature = "integrations")]
 pages! {
     dashboard: "docs/dashboard.md",
- deployment: "docs/deployment.md",
- jobs: "docs/jobs.md",
+    deployment: "docs/deployment.md",
+    jobs: "docs/jobs.md",
     queries: "docs/queries.md",
+    service: "docs/service.md",
     streams: "docs/streams.md",
     windows: "docs/windows.md",
     workflows: "docs/workflows.md",

@@ -36,8 +36,10 @@ fn view(name: &str, monitor: &Monitor) -> serde_json::Value {
         "status": status(&summary),
         "error": summary.error,
         "warnings": summary.warnings,
+        "last_rejection": summary.last_rejection,
         "checkpoint": summary.checkpoint.map(Time::millis),
         "tasks": Vec::from_iter(tasks),
-        "links": diagram.links, "partitions": summary.partitions,
+        "links": diagram.links,
+        "partitions": summary.partitions,
     })
 }

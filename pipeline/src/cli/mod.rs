@@ -118,17 +118,3 @@ fn warn(text: impl Display) {
 fn tell(kind: &str, text: impl Display) {
     let _ = writeln!(io::stderr(), "{kind}: {text}");
 }
-
-/// Waits for Ctrl-C, a closed terminal, or the signal with which a service manager stops a program.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    {
-        use futures_util::future::select_all;
-        use tokio::signal::unix::{SignalKind, signal};
-        let mut signals =
-            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
-        Ok(async move { drop(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
-    }
-    #[cfg(not(unix))]
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
-}

@@ -9,8 +9,9 @@ use clap::Args;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::serve::Guard;
-use super::{note, stop_signal, warn};
+use super::{note, warn};
 use crate::Error;
+use crate::stop_signal;
 use crate::stream::{Ending, Monitor, Registry, StreamError, Workflow, file};
 
 pub(super) const EXAMPLES: &str = "\

@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::plugin::Lag;
-
-use super::{Counts, Ending, Partition, StreamError, Summary};
+use super::{Counts, Ending, Partition, Provenance, Rejected, StreamError, Summary};
 use crate::core::lock;
 use crate::records::Time;
 
@@ -128,8 +127,17 @@ impl Monitor {
         lock(&self.0).summary.checkpoint = Some(Time::now());
     }
 
+    pub(super) fn note_rejection(&self, Rejected { task, reason, at, .. }: &Rejected) {
+        let what = at.as_ref().map_or("a segment".into(), Provenance::to_string);
+        lock(&self.whole()).summary.last_rejection = Some(format!("task `{task}` rejected {what}: {reason}"));
+    }
+
+    fn whole(&self) -> Arc<Mutex<Watched>> {
+        lock(&self.0).whole.upgrade().unwrap_or(self.0.clone())
+    }
+
     pub(super) fn warn(&self, warning: String) {
-        let whole = lock(&self.0).whole.upgrade().unwrap_or(self.0.clone());
+        let whole = self.whole();
         let Watched { summary, warned_at, .. } = &mut *lock(&whole);
         // Each partition's run may say the same.
         warned_at.retain(|_, at| at.elapsed() < Duration::from_secs(10));

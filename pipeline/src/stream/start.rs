@@ -27,7 +27,13 @@ impl Workflow {
     /// nothing early.
     pub async fn run_until(self, stop: impl Future) -> Result<Summary, StreamError> {
         let (monitor, graph) = (self.monitor(), self.into_graph());
-        monitor.end(graph.closing_pipelines(|graph| graph.start(async { drop(stop.await) })).await)
+        // A Redis address is left out, as it may hold a password.
+        let file = graph.store.clone().filter(|store| matches!(Address::parse(store.clone()), Ok(Address::Sqlite(_))));
+        let ending = graph.closing_pipelines(|graph| graph.start(async { drop(stop.await) })).await;
+        monitor.end(ending.map_err(|error| match (error, file) {
+            (StreamError::State(problem), Some(file)) => StreamError::State(format!("{}: {problem}", file.display())),
+            (error, _) => error,
+        }))
     }
 }
 

@@ -27,7 +27,7 @@ macro_rules! counts {
                 $(self.$total += more.$total;)*
             }
 
-                                    /// Adds another partition's.
+            /// Adds another partition's.
             pub(super) fn merge(&mut self, more: &Self) {
                 self.add(more);
                 $(self.$other += more.$other;)*
@@ -57,7 +57,7 @@ counts! {
         joined: "pairs joined",
         /// Those for which its function gave nothing.
         filtered: "filtered",
-                /// Those for which it failed, and that an error condition took.
+        /// Those for which it failed, and that an error condition took.
         errors: "errors routed",
         /// Segments and outputs that went to the dead letters.
         rejected: "rejected",
@@ -73,7 +73,7 @@ counts! {
         nulls: "nulls skipped",
         /// How often an output entered a window after the watermark had passed.
         late: "late",
-                /// How often a late output entered some of its sliding extents, and one other had been freed.
+        /// How often a late output entered some of its sliding extents, and one other had been freed.
         missed: "freed extents missed",
         /// Firings of its triggers.
         fired: "fired",
@@ -89,8 +89,8 @@ counts! {
         read: "read",
         /// Those of them that went to the dead letters, because they were no segments.
         unreadable: "unreadable",
-                /// Segments that wait for it.
- queued: "queued",
+        /// Segments that wait for it.
+        queued: "queued",
         /// Segments that its join holds.
         unmatched: "unmatched held",
         /// Ids that it holds.
@@ -127,6 +127,8 @@ pub struct Summary {
     pub warnings: Vec<String>,
     /// How many there have been in all.
     pub warning_count: usize,
+    /// Which segment went to the dead letters last, and why.
+    pub last_rejection: Option<String>,
     /// When the state was last saved.
     pub checkpoint: Option<Time>,
     /// If its inputs have any. The counts are then the sums over those that this process has.

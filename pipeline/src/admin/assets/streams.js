@@ -60,6 +60,7 @@ export default {
             watermark(key),
           ]))),
       ],
+      stream.last_rejection && card('Last rejection', h('pre', stream.last_rejection)),
       stream.warnings.length > 0 && card('Warnings', h('pre', stream.warnings.join('\n'))),
     ];
   },

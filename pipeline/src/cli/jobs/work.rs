@@ -16,10 +16,10 @@ use tokio::time::{sleep, timeout};
 
 use super::one_line;
 use crate::Error;
-use crate::cli::stop_signal;
 use crate::core::report;
 use crate::jobs::{Job, Queue, limits};
 use crate::records::parse_duration;
+use crate::stop_signal;
 
 pub(super) const EXAMPLES: &str = "\
 The command is started without a shell. It gets the job's data as one JSON line on stdin, and PIPELINE_JOB_ID and

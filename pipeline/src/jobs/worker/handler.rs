@@ -69,11 +69,11 @@ impl<I> Returning<I> {
 
 impl<I> Pipeline<I> {
     /// As a job handler, makes the run's newest `R` the job's result.
-    pub fn returning<R: Any + Serialize>(self) -> Returning<I> {
+    pub fn returning<R: Any + Serialize>(&self) -> Returning<I> {
         let result = |output: &Output| {
             output.results().current::<R>().map(|result| encode("the job's result", result)).transpose()
         };
-        Returning::new(self, result)
+        Returning::new(self.clone(), result)
     }
 }
 

@@ -16,7 +16,7 @@ impl Graph {
         let (task, about) = (&self.tasks[index], self.tasks[index].plugin.as_ref()?);
         Some(match (&about.path, &self.store) {
             (_, Some(_)) if !about.can_resume => format!(
-                "{} cannot be read again after a crash, so the workflow cannot have checkpoints",
+                "{} cannot be read again after a crash, so the workflow cannot have checkpoints; a file, jobs, Redis and Kafka can",
                 about.description
             ),
             (Some(path), Some(state)) if is_in_database(path, state) => "the state would overwrite its file".into(),

@@ -174,7 +174,7 @@ impl<T> Batch<T> {
 impl<T: Any + DeserializeOwned> Batch<T> {
     /// Rejects a record that is no `T`, with a reason that `place` can add to.
     #[inline]
-    pub(super) fn push_record(&mut self, record: Value, place: impl FnOnce(String) -> String) {
+    pub(crate) fn push_record(&mut self, record: Value, place: impl FnOnce(String) -> String) {
         match (self as &mut dyn Any).downcast_mut::<Batch<Value>>() {
             Some(batch) => batch.push(record),
             None => match super::json::decode(&record) {

@@ -314,6 +314,7 @@ impl Crew {
         let at = origin.and_then(|origin| self.shared.locate(origin));
         let rejected = Rejected { task: self.name.to_string(), reason, at, segment };
         if self.shared.has_dead_letters[self.task] {
+            self.shared.monitor.note_rejection(&rejected);
             Ok(Item { origin: origin.unwrap_or_default(), value: rejected })
         } else {
             Err(StreamError::Rejected(rejected.into()).into())

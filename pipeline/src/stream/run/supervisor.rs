@@ -56,7 +56,7 @@ impl Manifest {
             return Ok(saved);
         }
         Err(StreamError::State(format!(
-            "it is another workflow's: {}. To start afresh, use another",
+            "it is another workflow's: {}. To start afresh, delete it or use another",
             differences.join("; ")
         )))
     }

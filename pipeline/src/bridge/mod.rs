@@ -1,0 +1,73 @@
+//! Where streams and jobs meet, since neither knows the other.
+
+mod input;
+mod output;
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use input::FromJobs;
+use output::ToJobs;
+
+use crate::Error;
+use crate::jobs::{JobError, Queue, limits};
+use crate::records::Value;
+use crate::store::Address;
+use crate::stream::Registry;
+use crate::stream::file::Settings;
+use crate::stream::plugin::About;
+
+impl Registry {
+    /// Adds the input and the output `jobs`, with the keys `job-type` and `store`, and for the output `attempts`.
+    pub fn with_jobs(self) -> Self {
+        self.input("jobs", |settings| Ok(FromJobs::<Value>::new(Jobs::named_in(settings)?))).output(
+            "jobs",
+            |settings| {
+                let attempts = settings.optional("attempts")?.map_or(1, NonZeroU32::get);
+                Ok(ToJobs::new(Jobs::named_in(settings)?, attempts))
+            },
+        )
+    }
+}
+
+/// The jobs of one type in one store.
+struct Jobs {
+    job_type: String,
+    store: Store,
+}
+
+enum Store {
+    Open(Queue),
+    At(PathBuf),
+}
+
+impl Jobs {
+    fn of(queue: &Queue, job_type: &str) -> Self {
+        Self { job_type: job_type.into(), store: Store::Open(queue.clone()) }
+    }
+
+    fn named_in(settings: &mut Settings<'_>) -> Result<Self, Error> {
+        let job_type: String = settings.required("job-type")?;
+        limits::check_name("a job's type", &job_type)?;
+        let store: PathBuf = settings.required("store")?;
+        let is_file = matches!(Address::parse(store.clone())?, Address::Sqlite(_));
+        Ok(Self { job_type, store: Store::At(if is_file { settings.resolve(store) } else { store }) })
+    }
+
+    fn about(&self) -> About {
+        let path = match &self.store {
+            Store::At(path) if matches!(Address::parse(path.clone()), Ok(Address::Sqlite(_))) => Some(path.clone()),
+            _ => None,
+        };
+        About { path, is_database: true, ..About::new(format!("jobs of type {}", self.job_type)) }
+    }
+
+    async fn queue(&mut self) -> Result<Queue, JobError> {
+        let queue = match &self.store {
+            Store::Open(queue) => return Ok(queue.clone()),
+            Store::At(address) => Queue::open(address).await?,
+        };
+        self.store = Store::Open(queue.clone());
+        Ok(queue)
+    }
+}

@@ -1,0 +1,43 @@
+//! A workflow that runs beside the rest of a program.
+
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::{StreamError, Summary, Workflow};
+use crate::core::report;
+
+/// A workflow that has been [spawned](Workflow::spawn). Dropping it closes it in the background.
+#[derive(Debug)]
+#[must_use = "a workflow stops when this is dropped"]
+pub struct Running {
+    stop: oneshot::Sender<()>,
+    run: JoinHandle<Result<Summary, StreamError>>,
+}
+
+impl Workflow {
+    /// Checks it, and runs it in the background. If it fails there, that is logged at once.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn spawn(self) -> Result<Running, StreamError> {
+        self.check()?;
+        let (name, (stop, stopped)) = (self.name(), oneshot::channel());
+        let run = async move {
+            self.run_until(stopped)
+                .await
+                .inspect_err(|error| report(format_args!("workflow `{name}` has failed: {error}")))
+        };
+        Ok(Running { stop, run: tokio::spawn(run) })
+    }
+}
+
+impl Running {
+    /// Stops it as [`run_until`](Workflow::run_until) does, and says how it has ended.
+    pub async fn close(self) -> Result<Summary, StreamError> {
+        drop(self.stop);
+        self.run
+            .await
+            .unwrap_or_else(|error| Err(StreamError::Failed { task: "run".into(), at: None, error: error.into() }))
+    }
+}
