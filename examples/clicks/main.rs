@@ -70,6 +70,6 @@ async fn main() -> Result<(), pipeline::Error> {
         .sink(print_minute);
     flow.dead_letters().sink(print_rejected);
 
-    eprintln!("{}", flow.run_until(tokio::signal::ctrl_c()).await?);
+    eprintln!("{}", flow.run_until(pipeline::stop_signal()?).await?);
     Ok(())
 }

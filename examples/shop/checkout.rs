@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use pipeline::jobs::{Durable, JobError, Queue};
+use pipeline::jobs::{Durable, Queue};
 use pipeline::prelude::*;
 use pipeline::records::Time;
 use reqwest::{Client, Url};
@@ -24,9 +24,12 @@ pub fn pipeline(queue: &Queue, webhook_url: Url) -> anyhow::Result<Pipeline<Orde
 
 /// Both jobs are saved or neither, and an order that is sent again saves no more.
 #[sink]
-async fn follow_up(#[input] order: &Order, #[state] queue: &Queue) -> Result<(), JobError> {
+async fn follow_up(#[input] order: &Order, #[state] queue: &Queue) -> anyhow::Result<()> {
     let job = |job_type| queue.job(job_type, order).attempts(10).idempotency_key(order.id.to_string());
-    queue.save_all([job("invoice"), job("sale")]).await.map(drop)
+    let jobs = queue.save_all([job("invoice"), job("sale")]).await?;
+    let first: Order = jobs[0].record().await?.data()?;
+    anyhow::ensure!((&first.item, first.quantity) == (&order.item, order.quantity), Refusal::IdTaken(order.id));
+    Ok(())
 }
 
 struct Webhook {

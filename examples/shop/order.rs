@@ -27,6 +27,8 @@ pub enum Refusal {
     UnknownItem(String),
     #[error("the quantity must be at least 1")]
     NoQuantity,
+    #[error("another order has the id {0}")]
+    IdTaken(u64),
 }
 
 #[step]

@@ -24,10 +24,11 @@ pub fn workflow(queue: &Queue, folder: &Path, board: Board) -> Workflow {
     let sales = flow.input("orders", queue.input::<Order>("sale")).step(price).reject_failures();
     let minutes = Window::fixed("minutes", |sale: &Sale| sale.at, MINUTE).allowed_lateness(60 * MINUTE);
     let minutes = sales.window(minutes, sum(|sale: &Sale| sale.cents));
-    // A minute is over once a later sale says so. The timer shows the totals so far, also while nothing is sold.
+    // A minute is over once a later sale says so. Should one of its own come after that, a line marked `late` corrects it.
     minutes
         .trigger(Trigger::watermark().delay(5 * SECOND))
         .output("ledger", plugin::to_file(folder.join("revenue.jsonl")));
+    // The totals so far, also while nothing is sold.
     minutes.trigger(Trigger::timer(SECOND)).sink(show);
     flow.dead_letters().output("rejected", plugin::to_file(folder.join("rejected.jsonl")));
     flow

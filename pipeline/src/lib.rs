@@ -57,6 +57,8 @@ pub mod stream;
 
 pub use pipeline_macros::{initializer, sink, step};
 
+#[cfg(all(feature = "jobs", feature = "stream"))]
+pub use crate::bridge::JobOutput;
 pub use crate::core::argument::{Call, FromRun};
 pub use crate::core::build::{BuildError, Builder, Group, Mistake, Problem};
 pub use crate::core::component::{
@@ -71,7 +73,7 @@ pub use crate::core::observe::{
 };
 pub use crate::core::results::{All, CallReport, Ending, Entry, ObjectReport, Output, Results, Status, TakeError};
 pub use crate::core::run::{CloseError, FailedSink, Pipeline, RunError, Runs, Unfinished};
-pub use crate::core::sinks::{SinkExecutor, SinkOutcome, Task};
+pub use crate::core::sinks::{SinkExecutor, SinkOutcome, SinkTask};
 pub use crate::core::testing::Trial;
 pub use crate::core::wrappers::{
     Backoff, CircuitBreaker, CircuitState, ConcurrencyLimit, Next, RateLimit, Retry, Timeout, Wrapper,

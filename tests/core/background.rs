@@ -6,7 +6,7 @@ use std::task::{self, Poll, Wake};
 use std::thread;
 
 use pipeline::prelude::*;
-use pipeline::{CloseError, SinkExecutor, Task};
+use pipeline::{CloseError, SinkExecutor, SinkTask};
 
 use crate::support::*;
 
@@ -99,7 +99,7 @@ impl Wake for Unpark {
 }
 
 impl SinkExecutor for Threads {
-    fn spawn(&self, mut task: Task) {
+    fn spawn(&self, mut task: SinkTask) {
         self.spawn_blocking(Box::new(move || {
             let waker = Arc::new(Unpark(thread::current())).into();
             while task.as_mut().poll(&mut task::Context::from_waker(&waker)) == Poll::Pending {
@@ -134,7 +134,7 @@ async fn a_provider_is_called_once_when_needed_and_its_executor_need_not_be_toki
 async fn work_that_the_executor_drops_is_a_failure() {
     struct Dropping;
     impl SinkExecutor for Dropping {
-        fn spawn(&self, _: Task) {}
+        fn spawn(&self, _: SinkTask) {}
         fn spawn_blocking(&self, _: Box<dyn FnOnce() + Send>) {}
     }
     let pipeline = logged().0.sink(note.background()).sink(slow_note).sink_executor(Dropping).build().unwrap();

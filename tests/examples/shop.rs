@@ -91,6 +91,7 @@ async fn each_accepted_order_has_its_webhook_its_invoice_and_its_revenue() {
         let invoice = fs::read_to_string(folder.path().join(format!("invoices/{id}.txt"))).unwrap();
         assert!(invoice.ends_with("2 × cup\nTotal: 8.00\n"), "{invoice}");
     }
+    assert_eq!(order(0, "kettle").await.unwrap(), 422, "the id is taken");
     pause(2500).await;
     let revenue = client.get(format!("{}/revenue", url.lock().unwrap()));
     let minutes: BTreeMap<String, u64> = revenue.send().await.unwrap().json().await.unwrap();
@@ -98,4 +99,10 @@ async fn each_accepted_order_has_its_webhook_its_invoice_and_its_revenue() {
 
     shop.signal("TERM");
     assert!(shop.child.wait().unwrap().success());
+    let written = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    assert_eq!(written("rejected.jsonl"), "");
+    let ledger =
+        Vec::from_iter(written("revenue.jsonl").lines().map(|line| line.parse::<Value>().unwrap()["value"].as_u64()));
+    assert!(ledger.len() + 2 >= minutes.len(), "all but the last minutes are over");
+    assert_eq!(ledger, Vec::from_iter(minutes.into_values().map(Some).take(ledger.len())));
 }

@@ -1,9 +1,13 @@
-//! Jobs as a workflow's input.
+//! Jobs as a workflow's input and output.
+
+use std::future::pending;
 
 use pipeline::jobs::{Listing, Queue, State};
+use pipeline::sink_fn_async;
 use pipeline::stream::aggregation::sum;
 use pipeline::stream::{Registry, Trigger, Window, Workflow, plugin};
 use tests::assert_has;
+use tokio::sync::mpsc;
 
 use crate::support::*;
 
@@ -12,6 +16,10 @@ on_every_store!(
     a_job_that_was_counted_and_not_completed_is_not_read_again,
     data_that_does_not_decode_is_a_dead_letter,
     the_input_outlasts_an_outage,
+    a_backlog_comes_in_order_and_a_stop_completes_all_that_was_read,
+    delayed_paused_and_removable_jobs_are_treated_as_by_a_worker,
+    runs_that_fail_leave_the_jobs_waiting,
+    an_output_saves_no_job_twice_after_a_crash_and_all_again_for_a_new_state,
 );
 
 /// Its output `totals.jsonl` has the sum so far after each job.
@@ -68,6 +76,66 @@ async fn data_that_does_not_decode_is_a_dead_letter(store: &Store) {
     assert_has(summary.last_rejection.unwrap(), &["task `jobs` rejected", "job 1: ", "five"]);
 }
 
+async fn a_backlog_comes_in_order_and_a_stop_completes_all_that_was_read(store: &Store) {
+    let (queue, mut read) = (store.open().await, Vec::new());
+    save(&queue, 5000).await;
+    while read.len() < 5000 {
+        let (flow, (sender, mut numbers)) = (Workflow::new("order"), mpsc::channel(5000));
+        flow.input("jobs", queue.input::<u32>("work")).output("out", plugin::to_channel(sender));
+        flow.run_until(numbers.recv_many(&mut read, 1)).await.unwrap();
+        numbers.recv_many(&mut read, 5000).await;
+        assert_eq!(queue.counts().await.unwrap().of(State::Complete), read.len() as u64);
+    }
+    assert!(read.into_iter().eq(0..5000));
+}
+
+async fn delayed_paused_and_removable_jobs_are_treated_as_by_a_worker(store: &Store) {
+    let (queue, flow, (sender, mut numbers)) = (store.open().await, Workflow::new("kinds"), mpsc::channel(10));
+    queue.job("work", &1).delay(ms(3_600_000)).save().await.unwrap();
+    queue.job("work", &u128::MAX).remove_on_complete().save().await.unwrap();
+    queue.pause("work").await.unwrap();
+    flow.input("jobs", queue.input::<u128>("work")).output("out", plugin::to_channel(sender));
+    let running = flow.spawn().unwrap();
+    tokio::time::timeout(ms(700), numbers.recv()).await.unwrap_err();
+    queue.resume("work").await.unwrap();
+    assert_eq!(numbers.recv().await, Some(u128::MAX));
+    queue.set_state(1, State::Inactive).await.unwrap();
+    assert_eq!(numbers.recv().await, Some(1));
+    running.close().await.unwrap();
+    assert_eq!(queue.ids(Listing::all()).await.unwrap(), [1]);
+}
+
+async fn runs_that_fail_leave_the_jobs_waiting(store: &Store) {
+    let queue = store.open().await;
+    save(&queue, 50).await;
+    queue.job("work", "five").save().await.unwrap();
+    for _ in 0..4 {
+        assert_has(totals(store, &queue).run().await.unwrap_err(), &["job 51: "]);
+    }
+    assert_eq!(queue.counts().await.unwrap().of(State::Inactive), 51);
+}
+
+async fn an_output_saves_no_job_twice_after_a_crash_and_all_again_for_a_new_state(store: &Store) {
+    let queue = store.open().await;
+    let flow = |state: &str, hangs: bool| {
+        let flow = Workflow::new("saving").checkpoints(store.folder.path().join(state));
+        let numbers = flow.input("numbers", plugin::from_iter(0..5));
+        numbers.output("jobs", queue.output("work").attempts(3));
+        numbers.sink(sink_fn_async("wait", move |_| async move { if hangs { pending().await } else { Ok(()) } }));
+        flow
+    };
+    let saved = async || queue.counts().await.unwrap().of(State::Inactive);
+    tokio::select! {
+        ended = flow("first.db", true).run() => panic!("{ended:?}"),
+        () = until(async || saved().await > 0) => pause(300).await,
+    }
+    pause(300).await;
+    flow("first.db", false).run().await.unwrap();
+    assert_eq!((saved().await, queue.record(1).await.unwrap().max_attempts), (5, 3));
+    flow("second.db", false).run().await.unwrap();
+    assert_eq!(saved().await, 10);
+}
+
 async fn the_input_outlasts_an_outage(store: &Store) {
     let queue = Queue::open(&store.address).patience(ms(200)).await.unwrap();
     save(&queue, 10).await;
@@ -120,7 +188,7 @@ async fn a_spawned_workflow_tells_of_its_mistakes_at_once_and_of_its_failure_whe
     finish(&store, &queue).await;
     let flow = Workflow::new("totals").checkpoints(store.folder.path().join("state.db"));
     flow.input("other", queue.input::<u64>("work")).output("out", plugin::discard());
-    let (monitor, running) = (flow.monitor(), flow.spawn().unwrap());
-    within_time(until(async || monitor.summary().error.is_some())).await;
+    let running = flow.spawn().unwrap();
+    within_time(running.ended()).await;
     assert_has(running.close().await.unwrap_err(), &["state.db: it is another workflow's"]);
 }

@@ -1,56 +1,117 @@
-//! An input that reads jobs, and completes each once it is acknowledged.
+//! An input that reads jobs in the order of their ids, and completes each once it is acknowledged.
 //!
-//! A crash can fall between a checkpoint and the completion of its jobs. So the bookmark lists the jobs that were read
-//! and may not be complete, and a resumed run completes those first.
+//! It claims none, so a crash leaves no leases to wait for or to lose. One can fall between a checkpoint and the completion
+//! of its jobs, so the bookmark lists the jobs that were read and may not be complete. A resumed run completes those first.
 
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::sleep;
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
 use super::Jobs;
 use crate::Error;
-use crate::core::lock;
-use crate::jobs::{Job, JobError, Listing, Queue, State, StoreError, Worker, limits};
+use crate::jobs::{Arrivals, JobError, JobRecord, Listing, Queue, State, limits};
 use crate::records::Value;
+use crate::store::until_available;
 use crate::stream::Segment;
 use crate::stream::plugin::{About, Batch, InputPlugin, Supply};
 
 /// So many jobs can wait for the next checkpoint.
-const HELD: usize = 10_000;
+const UNSETTLED: usize = 20_000;
+const BATCH_BYTES: usize = 16 << 20;
+/// Once it has caught up, jobs gather for this long, since each batch costs a whole bookmark.
+const GATHERING: Duration = Duration::from_millis(20);
+/// How often it starts from the lowest id again, for jobs that were delayed or are retried.
+const REWINDING: Duration = Duration::from_secs(1);
 
 impl Queue {
-    /// A workflow's input that takes the data of each job of this type, from all processes. With checkpoints, each counts
-    /// once whatever crashes, so this is how a pipeline feeds a workflow durably. It never ends.
+    /// A workflow's input that takes the data of each job of this type, in the order in which they were saved. With
+    /// checkpoints each counts once, so this is how a pipeline feeds a workflow durably. It never ends.
     ///
-    /// Only one run at a time may read a type, because it starts by taking back the jobs that the last one held.
+    /// It has to be the only reader of that type, and no worker may take it.
     pub fn input<T: Segment + DeserializeOwned>(&self, job_type: &str) -> impl InputPlugin<Segment = T> + use<T> {
         FromJobs::new(Jobs::of(self, job_type))
     }
 }
 
-/// By id, when each job was saved. That tells it from the job with the same id in a store that has replaced its own.
-type Unsettled = BTreeMap<u64, u64>;
-
-/// The worker keeps the job's lease until this is answered.
-type Release = oneshot::Sender<()>;
-
 pub(super) struct FromJobs<T> {
     jobs: Jobs,
-    unsettled: Arc<Mutex<Unsettled>>,
-    claiming: Option<(Worker, mpsc::UnboundedReceiver<(u64, Release)>)>,
+    books: watch::Sender<Books>,
+    arrivals: Option<Arrivals>,
+    /// The last id that it has seen since it was rewound.
+    cursor: u64,
+    rewound_at: Instant,
+    next_read: Instant,
     segment: PhantomData<fn() -> T>,
+}
+
+#[derive(Default)]
+struct Books {
+    /// By id, when each job was saved. That tells it from one with the same id in a store that has replaced its own.
+    unsettled: BTreeMap<u64, u64>,
+    /// Why some could not be completed.
+    failure: Option<JobError>,
 }
 
 impl<T> FromJobs<T> {
     pub fn new(jobs: Jobs) -> Self {
-        Self { jobs, unsettled: Arc::default(), claiming: None, segment: PhantomData }
+        let (books, now) = (watch::Sender::default(), Instant::now());
+        Self { jobs, books, arrivals: None, cursor: 0, rewound_at: now, next_read: now, segment: PhantomData }
+    }
+
+    async fn until_unsettled_are(&self, at_most: usize) -> Result<(), Error> {
+        let mut books = self.books.subscribe();
+        let books = books.wait_for(|books| books.unsettled.len() <= at_most || books.failure.is_some()).await?;
+        books.failure.clone().map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// Some that it has not read, or `None` if there are none after the cursor.
+    async fn next_jobs(&mut self, queue: &Queue, room: usize) -> Result<Option<Vec<JobRecord>>, JobError> {
+        let job_type = &self.jobs.job_type;
+        let waiting = Listing::all().of_type(job_type).in_state(State::Inactive).after(self.cursor).take(limits::BATCH);
+        let mut ids = outlasting(|| queue.ids(waiting.clone())).await?;
+        let Some(&last) = ids.last() else { return Ok(None) };
+        if outlasting(|| queue.types()).await?.iter().any(|found| found.is_paused && found.name == *job_type) {
+            return Ok(None);
+        }
+        if ids.len() < limits::BATCH.min(room) {
+            self.next_read = Instant::now() + GATHERING;
+        }
+        // One that leaves the books after this is complete, which its record then says.
+        ids.retain(|id| !self.books.borrow().unsettled.contains_key(id));
+        let (mut jobs, mut bytes) = (Vec::new(), 0);
+        self.cursor = last;
+        for (index, few) in ids.chunks(limits::READ_TOGETHER.min(room)).enumerate() {
+            if index > 0 && (bytes > BATCH_BYTES || jobs.len() + few.len() > room) {
+                self.cursor = few[0] - 1;
+                break;
+            }
+            for job in outlasting(|| queue.records(few)).await?.into_iter().filter(|job| job.state == State::Inactive) {
+                bytes += job.data.get().len();
+                jobs.push(job);
+            }
+        }
+        Ok(Some(jobs))
+    }
+
+    async fn wait_for_jobs(&mut self, queue: &Queue, room: usize) -> Result<Vec<JobRecord>, Error> {
+        sleep_until(self.next_read).await;
+        loop {
+            self.until_unsettled_are(UNSETTLED).await?;
+            if self.rewound_at.elapsed() >= REWINDING {
+                (self.cursor, self.rewound_at) = (0, Instant::now());
+            }
+            match self.next_jobs(queue, room).await? {
+                Some(jobs) if jobs.is_empty() => {}
+                Some(jobs) => return Ok(jobs),
+                None => self.arrivals.get_or_insert_with(|| Arrivals::new(queue)).wait(&self.jobs.job_type).await,
+            }
+        }
     }
 }
 
@@ -62,94 +123,76 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
     }
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
-        let (queue, job_type) = (self.jobs.queue().await?, &self.jobs.job_type);
-        let counted = bookmark.map_or(Ok(None), |bookmark| bookmark.to::<Option<Vec<(u64, u64)>>>())?;
-        for counted in counted.unwrap_or_default().chunks(limits::BATCH) {
+        let queue = self.jobs.queue().await?;
+        let counted: Option<Vec<(u64, u64)>> = bookmark.unwrap_or_default().to()?;
+        for counted in counted.unwrap_or_default().chunks(limits::READ_TOGETHER) {
             let found = queue.records(&Vec::from_iter(counted.iter().map(|&(id, _)| id))).await?;
             let open =
-                found.iter().filter(|job| job.state != State::Complete && counted.contains(&(job.id, job.created_at)));
-            try_join_all(open.map(|job| complete(&queue, job.id))).await?;
+                found.iter().filter(|job| job.state == State::Inactive && counted.contains(&(job.id, job.created_at)));
+            try_join_all(open.map(|job| Ending::of(job).apply(&queue))).await?;
         }
-        take_back(&queue, job_type).await?;
-
-        let (sender, claims) = mpsc::unbounded_channel();
-        let hold = move |_: IgnoredAny, job: Job| {
-            let (release, released) = oneshot::channel();
-            let _ = sender.send((job.id(), release));
-            async { if released.await.is_ok() { Ok(()) } else { pending().await } }
-        };
-        self.claiming = Some((queue.process_fn(job_type, HELD, hold).close_timeout(Duration::ZERO).await?, claims));
         Ok(())
     }
 
     async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
-        let (queue, mut claimed) = (self.jobs.queue().await?, Vec::new());
-        let (_, claims) = self.claiming.as_mut().ok_or("the store is not open")?;
-        if claims.recv_many(&mut claimed, batch.room().min(limits::BATCH)).await == 0 {
-            return Err("its worker has stopped".into());
-        }
-        // A job whose lease has run out comes again.
-        claimed.retain(|(id, _)| !lock(&self.unsettled).contains_key(id));
-        let mut claimed = BTreeMap::from_iter(claimed);
-        let ids = Vec::from_iter(claimed.keys().copied());
-        let mut taken = Vec::new();
-        for job in outlasting(|| queue.records(&ids)).await?.into_iter().filter(|job| job.state == State::Active) {
-            let place = |reason| format!("job {}: {reason}", job.id);
-            match serde_json::from_str(job.data.get()) {
-                Ok(data) => batch.push_record(data, place),
-                Err(error) => batch.reject(job.data.get(), place(error.to_string())),
+        let queue = self.jobs.queue().await?;
+        let jobs = self.wait_for_jobs(&queue, batch.room().max(1)).await?;
+        for job in &jobs {
+            match job.data() {
+                Ok(segment) => batch.push(segment),
+                Err(error) => batch.reject(job.data.get(), format!("job {}: {error}", job.id)),
             }
-            lock(&self.unsettled).insert(job.id, job.created_at);
-            taken.extend(claimed.remove_entry(&job.id));
         }
-        let unsettled = self.unsettled.clone();
-        batch.on_acknowledged(move || drop(tokio::spawn(settle(queue, taken, unsettled))));
+        self.books.send_modify(|books| books.unsettled.extend(jobs.iter().map(|job| (job.id, job.created_at))));
+        let settling = settle(queue, jobs.iter().map(Ending::of).collect(), self.books.clone());
+        batch.on_acknowledged(|| drop(tokio::spawn(settling)));
         Ok(Supply::More)
     }
 
     fn bookmark(&self) -> Value {
-        Value::of(&Vec::from_iter(lock(&self.unsettled).iter())).unwrap_or_default()
+        Value::of(&Vec::from_iter(&self.books.borrow().unsettled)).unwrap_or_default()
+    }
+
+    async fn close(&mut self) -> Result<(), Error> {
+        self.until_unsettled_are(0).await
     }
 }
 
-/// What a run that has crashed held would otherwise come a lease later, out of order.
-async fn take_back(queue: &Queue, job_type: &str) -> Result<(), JobError> {
-    let held = Listing::all().of_type(job_type).in_state(State::Active).take(limits::BATCH);
-    let mut ids = queue.ids(held.clone()).await?;
-    while let Some(&last) = ids.last() {
-        // One that cannot be moved comes back when its lease ends.
-        join_all(ids.iter().map(|&id| queue.retry_from(id, vec![State::Active]))).await;
-        ids = queue.ids(held.clone().after(last)).await?;
-    }
-    Ok(())
+/// What becomes of a job that has been counted.
+#[derive(Clone, Copy)]
+struct Ending {
+    id: u64,
+    removes: bool,
 }
 
-async fn settle(queue: Queue, jobs: Vec<(u64, Release)>, unsettled: Arc<Mutex<Unsettled>>) {
-    let completed = join_all(jobs.iter().map(|&(id, _)| complete(&queue, id))).await;
-    for ((id, release), completed) in jobs.into_iter().zip(completed) {
-        if completed.is_ok() {
-            lock(&unsettled).remove(&id);
-        }
-        let _ = release.send(());
+impl Ending {
+    fn of(job: &JobRecord) -> Self {
+        Self { id: job.id, removes: job.remove_on_complete }
+    }
+
+    async fn apply(self, queue: &Queue) -> Result<(), JobError> {
+        let Self { id, removes } = self;
+        let end =
+            || async move { if removes { queue.remove(id).await } else { queue.set_state(id, State::Complete).await } };
+        outlasting(end).await.or_else(|error| if error == JobError::NotFound(id) { Ok(()) } else { Err(error) })
     }
 }
 
-/// Also if its lease is lost, since it has been counted.
-async fn complete(queue: &Queue, id: u64) -> Result<(), JobError> {
-    match outlasting(|| queue.set_state(id, State::Complete)).await {
-        Err(JobError::NotFound(_)) => Ok(()),
-        completed => completed,
-    }
+async fn settle(queue: Queue, endings: Vec<Ending>, books: watch::Sender<Books>) {
+    let settled = try_join_all(endings.iter().map(|ending| ending.apply(&queue))).await;
+    books.send_modify(|books| match settled {
+        Ok(_) => endings.iter().for_each(|ending| _ = books.unsettled.remove(&ending.id)),
+        Err(error) => books.failure = Some(error),
+    });
 }
 
 /// Like a worker, it waits out an outage of any length.
 async fn outlasting<T, F: Future<Output = Result<T, JobError>>>(call: impl Fn() -> F) -> Result<T, JobError> {
-    loop {
-        match call().await {
-            Err(JobError::Store(StoreError::Unavailable { .. }) | JobError::Backlog) => {
-                sleep(Duration::from_millis(500)).await
-            }
-            result => return result,
-        }
-    }
+    let attempt = || {
+        call().map(|result| match result {
+            Err(JobError::Store(error)) => Err(error),
+            other => Ok(other),
+        })
+    };
+    until_available(attempt).await?
 }

@@ -7,7 +7,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use input::FromJobs;
-use output::ToJobs;
+pub use output::JobOutput;
 
 use crate::Error;
 use crate::jobs::{JobError, Queue, limits};
@@ -24,7 +24,7 @@ impl Registry {
             "jobs",
             |settings| {
                 let attempts = settings.optional("attempts")?.map_or(1, NonZeroU32::get);
-                Ok(ToJobs::new(Jobs::named_in(settings)?, attempts))
+                Ok(JobOutput::new(Jobs::named_in(settings)?).attempts(attempts))
             },
         )
     }
@@ -50,13 +50,13 @@ impl Jobs {
         let job_type: String = settings.required("job-type")?;
         limits::check_name("a job's type", &job_type)?;
         let store: PathBuf = settings.required("store")?;
-        let is_file = matches!(Address::parse(store.clone())?, Address::Sqlite(_));
-        Ok(Self { job_type, store: Store::At(if is_file { settings.resolve(store) } else { store }) })
+        Address::parse(store.clone())?;
+        Ok(Self { job_type, store: Store::At(if Address::is_file(&store) { settings.resolve(store) } else { store }) })
     }
 
     fn about(&self) -> About {
         let path = match &self.store {
-            Store::At(path) if matches!(Address::parse(path.clone()), Ok(Address::Sqlite(_))) => Some(path.clone()),
+            Store::At(path) if Address::is_file(path) => Some(path.clone()),
             _ => None,
         };
         About { path, is_database: true, ..About::new(format!("jobs of type {}", self.job_type)) }

@@ -2,51 +2,72 @@
 
 use super::Jobs;
 use crate::Error;
+use crate::core::random;
 use crate::jobs::{NewJob, Queue};
+use crate::records::Value;
 use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start};
 
 impl Queue {
-    /// A workflow's output that saves each segment as a job of this type. After a crash, some may be saved twice,
-    /// unless the workflow is partitioned: then a segment's id is its job's idempotency key.
-    pub fn output<T: Segment>(&self, job_type: &str) -> impl OutputPlugin<T> + use<T> {
-        ToJobs::new(Jobs::of(self, job_type), 1)
+    /// A workflow's output that saves each segment as a job of this type. With checkpoints, a segment's id is its job's
+    /// idempotency key, so a crash saves none twice.
+    pub fn output(&self, job_type: &str) -> JobOutput {
+        JobOutput::new(Jobs::of(self, job_type))
     }
 }
 
-pub(super) struct ToJobs {
+/// See [`Queue::output`].
+pub struct JobOutput {
     jobs: Jobs,
     attempts: u32,
-    shared_run: Option<Assignment>,
+    /// If segments can come again.
+    assignment: Option<Assignment>,
+    /// Part of each key, so that a run from a new state does not take its segments for repeats. It is the bookmark.
+    state_id: String,
 }
 
-impl ToJobs {
-    pub fn new(jobs: Jobs, attempts: u32) -> Self {
-        Self { jobs, attempts, shared_run: None }
+impl JobOutput {
+    pub(super) fn new(jobs: Jobs) -> Self {
+        Self { jobs, attempts: 1, assignment: None, state_id: String::new() }
+    }
+
+    /// How many runs each job gets. The default is 1.
+    pub fn attempts(self, attempts: u32) -> Self {
+        Self { attempts, ..self }
     }
 }
 
-impl<T: Segment> OutputPlugin<T> for ToJobs {
+impl<T: Segment> OutputPlugin<T> for JobOutput {
     fn about(&self) -> About {
-        self.jobs.about()
+        About { is_marked_first: true, ..self.jobs.about() }
     }
 
     fn assign(&mut self, assignment: &Assignment) {
-        self.shared_run = assignment.is_shared.then(|| assignment.clone());
+        self.assignment = (assignment.is_shared || assignment.has_checkpoints()).then(|| assignment.clone());
     }
 
-    async fn open(&mut self, _: Start) -> Result<(), Error> {
+    async fn open(&mut self, start: Start) -> Result<(), Error> {
+        self.state_id = match start {
+            Start::Resume(Value::String(id)) => id.to_string(),
+            _ if self.assignment.as_ref().is_some_and(Assignment::has_checkpoints) => format!("{:016x}/", random()),
+            _ => String::new(),
+        };
         Ok(self.jobs.queue().await.map(drop)?)
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
         let queue = self.jobs.queue().await?;
         let jobs = Vec::from_iter(segments.iter().enumerate().map(|(index, segment)| {
-            let id =
-                self.shared_run.as_ref().map(|run| run.id_of(index, &serde_json::to_vec(segment).unwrap_or_default()));
-            id.into_iter()
+            let key = self.assignment.as_ref().map(|assignment| {
+                self.state_id.clone() + &assignment.id_of(index, &serde_json::to_vec(segment).unwrap_or_default())
+            });
+            key.into_iter()
                 .fold(queue.job(&self.jobs.job_type, segment).attempts(self.attempts), NewJob::idempotency_key)
         }));
         Ok(queue.save_all(jobs).await.map(drop)?)
+    }
+
+    async fn checkpoint(&mut self) -> Result<Value, Error> {
+        Ok(self.state_id.as_str().into())
     }
 }

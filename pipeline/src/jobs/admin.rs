@@ -102,8 +102,7 @@ impl Queue {
     /// Those of the jobs that exist, in that order.
     pub async fn records(&self, ids: &[u64]) -> Result<Vec<JobRecord>, JobError> {
         let mut records = Vec::new();
-        // Few at a time, since each may have megabytes of data.
-        for ids in ids.chunks(25) {
+        for ids in ids.chunks(limits::READ_TOGETHER) {
             let stored = self.read(|store| store.jobs(ids.iter().map(|&id| id.min(MAX_ID)).collect())).await?;
             records.extend(stored.into_iter().map(JobRecord::new));
         }

@@ -187,3 +187,19 @@ pub(super) async fn watch(store: Arc<dyn Store>, hints: broadcast::Sender<Hint>)
         tokio::time::sleep(POLL / 5).await;
     }
 }
+
+/// Wakes whoever waits for jobs without being a worker.
+#[cfg(feature = "stream")]
+pub(crate) struct Arrivals(broadcast::Receiver<Hint>);
+
+#[cfg(feature = "stream")]
+impl Arrivals {
+    pub fn new(queue: &Queue) -> Self {
+        Self(queue.hints())
+    }
+
+    /// Ends once there may be new jobs of that type.
+    pub async fn wait(&mut self, job_type: &str) {
+        woken(&mut self.0, POLL, |event| event.happening == Happening::Ready && event.job_type == job_type).await;
+    }
+}

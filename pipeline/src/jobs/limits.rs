@@ -32,3 +32,6 @@ pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), JobError>
     }
     Ok(())
 }
+
+/// So many jobs are read at a time, since each may have megabytes of data.
+pub(crate) const READ_TOGETHER: usize = 25;

@@ -47,6 +47,8 @@ pub use admin::Listing;
 pub use draft::NewJob;
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
 pub use error::JobError;
+#[cfg(feature = "stream")]
+pub(crate) use events::Arrivals;
 pub use events::{Event, EventKind, Events};
 pub use job::{Job, Written};
 pub use queue::{OpenQueue, Queue};

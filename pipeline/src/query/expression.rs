@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use regex::Regex;
 
+use super::engine::Function;
 use super::glob::Glob;
-use super::operators::Function;
 use super::syntax::Test;
 use super::{Moment, Unfit};
 use crate::records::{Text, Value};

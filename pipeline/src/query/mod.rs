@@ -35,10 +35,10 @@ mod syntax;
 
 pub(crate) use compile::FieldWatch;
 pub use compile::{Arguments, FromArgument};
-pub use engine::{Answer, Cause, Evaluation, Invalid, Message, Moment};
+pub use engine::{Aggregate, Answer, Cause, Evaluation, Invalid, Message, Moment, Operator, Unfit};
 pub use error::QueryError;
 pub use expression::Expression;
 pub use live::Answers;
 pub(crate) use live::WallClock;
-pub use operators::{Aggregate, Operator, Operators, Unfit};
+pub use operators::Operators;
 pub use parsed::{Predicate, Query};

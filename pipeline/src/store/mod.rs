@@ -44,6 +44,11 @@ impl Address {
         };
         Err(StoreError::Address(problem))
     }
+
+    #[cfg(feature = "stream")]
+    pub fn is_file(address: &std::path::Path) -> bool {
+        matches!(Self::parse(address.into()), Ok(Self::Sqlite(_)))
+    }
 }
 
 /// The keys that one script can write together with some key.
@@ -75,7 +80,7 @@ pub(crate) async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(
 }
 
 /// Likewise for ever, for a caller that is cancelled instead.
-#[cfg(all(feature = "stream", feature = "redis"))]
+#[cfg(all(feature = "stream", feature = "jobs"))]
 pub(crate) async fn until_available<T, F: Future<Output = Result<T, StoreError>>>(
     attempt: impl FnMut() -> F,
 ) -> Result<T, StoreError> {

@@ -146,7 +146,7 @@ impl<P: Any + Send + Sync> Runnable<P> {
     }
 }
 
-fn last_products(plan: &crate::core::build::Plan) -> Vec<Type> {
+fn last_products(plan: &crate::core::run::Plan) -> Vec<Type> {
     let Some(last) = plan.nodes.iter().rfind(|node| node.spec.signature.family == Family::Step) else {
         return Vec::new();
     };

@@ -4,6 +4,8 @@
 pub const INPUTS: usize = 256;
 /// The most tasks of a workflow.
 pub const TASKS: usize = 1000;
+/// The most windows in a workflow file.
+pub const WINDOWS: usize = 1000;
 /// The most successors of a task, and the most flow conditions.
 pub const BRANCHES: usize = 64;
 /// The most peers of a task.

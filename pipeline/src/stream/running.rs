@@ -1,6 +1,6 @@
 //! A workflow that runs beside the rest of a program.
 
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::{StreamError, Summary, Workflow};
@@ -12,6 +12,8 @@ use crate::core::report;
 pub struct Running {
     stop: oneshot::Sender<()>,
     run: JoinHandle<Result<Summary, StreamError>>,
+    /// Closes when the run ends.
+    is_running: watch::Receiver<()>,
 }
 
 impl Workflow {
@@ -23,16 +25,22 @@ impl Workflow {
     pub fn spawn(self) -> Result<Running, StreamError> {
         self.check()?;
         let (name, (stop, stopped)) = (self.name(), oneshot::channel());
+        let (alive, is_running) = watch::channel(());
         let run = async move {
-            self.run_until(stopped)
-                .await
-                .inspect_err(|error| report(format_args!("workflow `{name}` has failed: {error}")))
+            let (result, _alive) = (self.run_until(stopped).await, alive);
+            result.inspect_err(|error| report(format_args!("workflow `{name}` has failed: {error}")))
         };
-        Ok(Running { stop, run: tokio::spawn(run) })
+        Ok(Running { stop, run: tokio::spawn(run), is_running })
     }
 }
 
 impl Running {
+    /// Waits until it has completed or failed. [`close`](Self::close) then says which.
+    pub fn ended(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut is_running = self.is_running.clone();
+        async move { _ = is_running.changed().await }
+    }
+
     /// Stops it as [`run_until`](Workflow::run_until) does, and says how it has ended.
     pub async fn close(self) -> Result<Summary, StreamError> {
         drop(self.stop);

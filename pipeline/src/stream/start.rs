@@ -28,7 +28,7 @@ impl Workflow {
     pub async fn run_until(self, stop: impl Future) -> Result<Summary, StreamError> {
         let (monitor, graph) = (self.monitor(), self.into_graph());
         // A Redis address is left out, as it may hold a password.
-        let file = graph.store.clone().filter(|store| matches!(Address::parse(store.clone()), Ok(Address::Sqlite(_))));
+        let file = graph.store.clone().filter(|store| Address::is_file(store));
         let ending = graph.closing_pipelines(|graph| graph.start(async { drop(stop.await) })).await;
         monitor.end(ending.map_err(|error| match (error, file) {
             (StreamError::State(problem), Some(file)) => StreamError::State(format!("{}: {problem}", file.display())),

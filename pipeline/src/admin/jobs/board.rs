@@ -10,10 +10,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::search::Search;
-use super::{AT_A_TIME, listing, promptly};
+use super::{listing, promptly};
 use crate::admin::hub::{Hub, State};
 use crate::admin::refusal::{Id, Path, Query, Reply, message};
 use crate::core::cut;
+use crate::jobs::limits::READ_TOGETHER;
 use crate::jobs::{self, Counts, JobError, JobRecord, JobType, Queue, limits};
 use crate::records::Time;
 
@@ -102,7 +103,7 @@ async fn retry_failed(hub: State, Query(OfType { job_type }): Query<OfType<Optio
     let mut page = failed.clone();
     while let ids @ [.., last] = &queue.ids(page).await?[..] {
         let mut wanted = Vec::new();
-        for ids in ids.chunks(AT_A_TIME) {
+        for ids in ids.chunks(READ_TOGETHER) {
             wanted.extend(queue.records(ids).await?.iter().filter(|job| !job.is_cancelled()).map(|job| job.id));
         }
         for retried in join_all(wanted.iter().map(|&id| queue.retry_from(id, vec![jobs::State::Failed]))).await {

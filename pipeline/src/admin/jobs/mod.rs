@@ -28,9 +28,6 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
     kue::routes().merge(board::routes())
 }
 
-/// Jobs are read so many at a time, since each may have megabytes of data.
-const AT_A_TIME: usize = 25;
-
 fn listing(job_type: Option<&str>, state: Option<State>) -> Listing {
     state.into_iter().fold(job_type.into_iter().fold(Listing::all(), Listing::of_type), Listing::in_state)
 }

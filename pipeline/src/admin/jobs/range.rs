@@ -4,10 +4,11 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::{AT_A_TIME, listing};
+use super::listing;
 use crate::admin::hub::State;
 use crate::admin::limits::{RANGE, RANGE_BYTES};
 use crate::admin::refusal::{Path, Refusal};
+use crate::jobs::limits::READ_TOGETHER;
 use crate::jobs::{self, JobRecord, Queue};
 
 pub(super) async fn list(hub: State, Path(parts): Path<Vec<(String, String)>>) -> Result<Response, Refusal> {
@@ -68,7 +69,7 @@ async fn ids(
 
 async fn records(queue: &Queue, ids: &[u64]) -> Result<Vec<JobRecord>, Refusal> {
     let (mut all, mut bytes) = (Vec::new(), 0);
-    for ids in ids.chunks(AT_A_TIME) {
+    for ids in ids.chunks(READ_TOGETHER) {
         for job in queue.records(ids).await? {
             bytes += job.data.get().len() + job.result.as_ref().map_or(0, |result| result.get().len());
             all.push(job);

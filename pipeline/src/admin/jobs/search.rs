@@ -3,10 +3,11 @@
 use axum::Json;
 use serde_json::Value;
 
-use super::{AT_A_TIME, listing};
+use super::listing;
 use crate::admin::hub::State;
 use crate::admin::limits::RANGE;
 use crate::admin::refusal::{Path, Reply};
+use crate::jobs::limits::READ_TOGETHER;
 use crate::jobs::{JobError, JobRecord, Listing, Queue, limits};
 
 pub(super) struct Search {
@@ -34,7 +35,7 @@ impl Search {
     ) -> Result<(), JobError> {
         let take = if self.words.is_empty() { wanted + 1 } else { limits::BATCH };
         let ids = queue.ids(self.reached.into_iter().fold(self.listing.clone(), Listing::after).take(take)).await?;
-        for chunk in ids.chunks(AT_A_TIME) {
+        for chunk in ids.chunks(READ_TOGETHER) {
             if found.len() == wanted {
                 return Ok(());
             }

@@ -147,7 +147,9 @@ async fn list(
     let listing = if newest_first { listing.newest_first() } else { listing };
     let (mut page, mut left) = (listing.clone().skip(skip), limit.unwrap_or(u64::MAX));
     while let ids @ [.., last] = &queue.ids(page.take(left.min(limits::BATCH as u64) as usize)).await?[..] {
-        queue.records(ids).await?.iter().try_for_each(print)?;
+        for ids in ids.chunks(limits::READ_TOGETHER) {
+            queue.records(ids).await?.iter().try_for_each(print)?;
+        }
         (page, left) = (listing.clone().after(*last), left - ids.len() as u64);
     }
     Ok(())

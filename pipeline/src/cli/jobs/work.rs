@@ -19,7 +19,7 @@ use crate::Error;
 use crate::core::report;
 use crate::jobs::{Job, Queue, limits};
 use crate::records::parse_duration;
-use crate::stop_signal;
+use crate::signal::first_signal;
 
 pub(super) const EXAMPLES: &str = "\
 The command is started without a shell. It gets the job's data as one JSON line on stdin, and PIPELINE_JOB_ID and
@@ -57,7 +57,8 @@ pub(super) async fn run(
 ) -> Result<(), Error> {
     // Otherwise a slip of the hand would fail every job in the queue.
     which::which(&command[0]).map_err(|_| format!("there is no program {:?} to run", command[0]))?;
-    let (stop, command) = (stop_signal()?, Arc::<[OsString]>::from(command));
+    // Ending at a second Ctrl-C would leave the commands running.
+    let (stop, command) = (first_signal()?, Arc::<[OsString]>::from(command));
     let worker = queue.process_fn(job_type, concurrency, move |data, job| execute(command.clone(), data, job));
     let worker = worker.lease(lease).close_timeout(close_timeout).await?;
     stop.await;

@@ -4,8 +4,8 @@ use std::fmt;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use crate::core::build::Node;
 use crate::core::results::{Cell, Entry, Frame, Key, Place, Reach, Row, Scope, View};
+use crate::core::run::Node;
 use crate::core::run::Run;
 use crate::{All, ComponentTag, Context, Error, Family, Fault, Output, PipelineTag, Results, Type};
 

@@ -7,7 +7,7 @@
 use std::any::Any;
 
 use super::{Binding, Call};
-use crate::core::build::Given;
+use crate::core::component::Given;
 use crate::core::component::probe::ComponentError;
 use crate::core::component::shape::Shape;
 use crate::core::results::{AnyValue, Cell, Frame, Key, Reach};

@@ -32,7 +32,7 @@ pub(crate) enum Binding {
     RunCell(usize),
     Object,
     State(Arc<AnyValue>),
-    /// In the run's input, which is a [`Given`](super::build::Given).
+    /// In the run's input, which is a [`Given`](super::component::Given).
     Given,
     /// Looked up on each call.
     Dynamic,

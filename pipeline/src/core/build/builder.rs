@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::index::Indexer;
-use super::plan::Hooks;
+use super::BuildError;
 use super::roster::Entrant;
-use super::{BuildError, Recovery};
 use crate::core::argument::Lens;
 use crate::core::argument::types::Accepts;
 use crate::core::component::family::{IsInitializer, IsSink, IsStep};
 use crate::core::component::shape::{Maybe, One, Several};
 use crate::core::component::{Evaluator, Handler, Spec};
 use crate::core::results::{AnyValue, Frame, NewSlot, new_slot};
+use crate::core::run::Hooks;
+use crate::core::run::Indexer;
+use crate::core::run::Recovery;
 use crate::core::sinks::Executor;
 use crate::{
     Call, Context, Error, IntoComponent, Location, Observer, Output, Pipeline, Quantity, RunError, SinkExecutor,

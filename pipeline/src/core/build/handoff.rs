@@ -1,47 +1,15 @@
-//! Lets a part above the core take a sink's calls away, and make them later or elsewhere.
-#![cfg_attr(not(feature = "jobs"), allow(dead_code))]
+//! Builds the pipeline through which a [`Handoff`] makes a sink's calls.
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
-
-use futures_util::future::BoxFuture;
 
 use super::builder::Draft;
 use super::roster::Entrant;
 use super::{Mistake, Problem};
-use crate::core::argument::Lens;
 use crate::core::component::shape::One;
-use crate::core::component::{AsyncBody, Body, Handler, Options, Origin, Spec};
-
-use crate::core::results::{AnyValue, new_slot};
-use crate::core::run::Owned;
+use crate::core::component::{Body, Engaged, Given, Handler, Handoff, Options, Origin, Spec};
+use crate::core::results::new_slot;
 use crate::{Call, Error, Pipeline, Type};
-
-pub(crate) trait Handoff: Send + Sync {
-    /// Starts whatever makes the calls, by running `sink`. `name` is `PIPELINE/SINK_ID`.
-    fn engage(&self, name: String, sink: Owned<Given>, close_timeout: Duration) -> Result<Engaged, Error>;
-
-    /// For each `#[input]`, the way to find it among what is given.
-    fn lenses(&self) -> Vec<Lens>;
-
-    /// Whether no attempt follows this failure, so that the sink's handlers get it.
-    fn is_final(&self, error: &Error, call: &Call<'_>) -> bool;
-}
-
-pub(crate) struct Engaged {
-    /// What runs call in place of the sink.
-    pub stand_in: AsyncBody,
-    pub close: BoxFuture<'static, Result<(), Error>>,
-}
-
-/// The input of a pipeline that has one sink and no steps: that sink's arguments.
-#[derive(Default)]
-pub(crate) struct Given {
-    pub inputs: Vec<Box<AnyValue>>,
-    /// By parameter, its results, payload or object.
-    pub values: Vec<Vec<Box<AnyValue>>>,
-}
 
 impl Draft {
     /// Moves the sink into a pipeline of its own, and leaves a stand-in with only its conditions.

@@ -5,6 +5,7 @@ mod closure;
 mod configure;
 mod declaration;
 pub mod family;
+mod handoff;
 mod nested;
 mod options;
 pub(crate) mod probe;
@@ -15,6 +16,7 @@ pub use body::{AsyncBody, Body, Invocation, Invoke, InvokeAsync, Outcome, SyncBo
 pub use closure::{sink_fn, sink_fn_async, step_fn, step_fn_async};
 pub use configure::{Component, IntoComponent};
 pub use declaration::{Declaration, Declare, DeclareShared, Registration, Returns, components};
+pub(crate) use handoff::{Engaged, Given, Handoff};
 pub use options::Strategy;
 pub(crate) use options::{Evaluator, Handler, Options, Origin, Spec};
 pub use shape::Many;

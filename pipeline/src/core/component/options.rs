@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::Handoff;
 use super::shape::Shape;
 use super::{AsyncBody, Body, Outcome, Parameter, Quantity, Signature};
 use crate::core::argument::Lens;
-use crate::core::build::Handoff;
 use crate::core::error::catch;
 use crate::core::results::NewSlot;
 use crate::core::run::Inner;
@@ -91,7 +91,7 @@ pub(crate) enum Origin {
     Attribute,
     Closure,
     Pipeline,
-    /// Its arguments are [given](crate::core::build::Given).
+    /// Its arguments are [given](super::Given).
     HandedOff,
 }
 

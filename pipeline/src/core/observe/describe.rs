@@ -1,4 +1,4 @@
-use crate::core::build::{Node, Plan};
+use crate::core::run::{Node, Plan};
 use crate::{CircuitState, Parameter, Signature, Source, Type};
 
 /// A pipeline as data, from [`Pipeline::describe`](crate::Pipeline::describe).

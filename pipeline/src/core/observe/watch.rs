@@ -7,8 +7,8 @@ use tracing::field::{Empty, debug};
 use tracing::{Instrument, Level, Span};
 
 use super::{Completion, RunObserver, Tags};
-use crate::core::build::Plan;
 use crate::core::error::contain;
+use crate::core::run::Plan;
 use crate::{Call, Ending, Error, Family, Outcome, Output, RunError, Status, Strategy};
 
 pub(crate) struct Watch {

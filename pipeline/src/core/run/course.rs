@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::gate::Ticket;
 use super::{Failure, RunError, steps};
-use crate::core::build::{Node, Plan, Recovery};
+use super::{Node, Plan, Recovery};
 use crate::core::error::catch;
 use crate::core::observe::Watch;
 use crate::core::results::{SharedFrame, View};

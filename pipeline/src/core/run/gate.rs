@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use futures_util::future::BoxFuture;
 
+use super::Plan;
 use super::{CloseError, Unfinished};
-use crate::core::build::Plan;
 
 const LANES: usize = 32;
 /// A lane counts runs in the low half of a word, and work that was split off them in the high half.

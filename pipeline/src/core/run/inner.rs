@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::BoxFuture;
 
+use super::Plan;
 use super::gate::Gate;
 use super::{CloseError, Pipeline, Run, RunError};
-use crate::core::build::Plan;
 use crate::core::results::SharedFrame;
 use crate::{Context, Output};
 

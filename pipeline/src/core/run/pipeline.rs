@@ -3,8 +3,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError};
 
+use super::Plan;
 use super::{CloseError, Inner, Ownership, Run, RunError, runtime};
-use crate::core::build::Plan;
 use crate::core::results::SharedFrame;
 use crate::{Builder, Context, Description, Observer, Output};
 

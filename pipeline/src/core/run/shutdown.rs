@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
+use super::Plan;
 use super::gate::Gate;
-use crate::core::build::Plan;
 
 use crate::core::error::catch_async;
 use crate::core::{listed, lock};

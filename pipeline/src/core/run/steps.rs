@@ -5,7 +5,7 @@ use tokio::sync::SetOnce;
 
 use super::overlap::overlap;
 use super::{Failure, Run};
-use crate::core::build::{Node, Stage};
+use super::{Node, Stage};
 use crate::core::component::Body;
 use crate::core::error::{catch, catch_async};
 use crate::core::results::Row;

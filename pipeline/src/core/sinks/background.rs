@@ -12,10 +12,10 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 use tracing::instrument::WithSubscriber;
 
 use super::ledger::record;
-use super::{Executor, SinkExecutor, SinkOutcome, Task};
-use crate::core::build::Dispatch;
+use super::{Executor, SinkExecutor, SinkOutcome, SinkTask};
 use crate::core::error::contain;
 use crate::core::lock;
+use crate::core::run::Dispatch;
 use crate::core::run::{Failure, Fork, Run, Thread, runtime};
 use crate::{Call, Error, Fault, Status};
 
@@ -47,7 +47,7 @@ impl Background {
     }
 
     /// If the executor panics, the task is dropped, and that reports it.
-    fn spawn(&self, task: Task) {
+    fn spawn(&self, task: SinkTask) {
         let (mut task, callers) = (task.with_current_subscriber(), runtime());
         let Some(executor) = &self.executor else { return SinkExecutor::spawn(&callers, Box::pin(task)) };
         // The wrappers need tokio's timers, also on an executor that is not tokio.

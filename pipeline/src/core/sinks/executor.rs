@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use tokio::runtime::Handle;
 
 /// A background sink's call, for a [`SinkExecutor`] to run.
-pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+pub type SinkTask = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// Where background sinks run. A tokio [`Handle`] is one.
 ///
@@ -12,14 +12,14 @@ pub type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
 /// unfinished counts as a failure of its sink.
 pub trait SinkExecutor: Send + Sync + 'static {
     /// Polls a call to its end: its wrappers, its function if that is async, and its handlers.
-    fn spawn(&self, task: Task);
+    fn spawn(&self, task: SinkTask);
 
     /// Calls a sync sink's function where it may block.
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
 }
 
 impl SinkExecutor for Handle {
-    fn spawn(&self, task: Task) {
+    fn spawn(&self, task: SinkTask) {
         Handle::spawn(self, task);
     }
 
@@ -29,7 +29,7 @@ impl SinkExecutor for Handle {
 }
 
 impl<E: SinkExecutor + ?Sized> SinkExecutor for Arc<E> {
-    fn spawn(&self, task: Task) {
+    fn spawn(&self, task: SinkTask) {
         E::spawn(self, task);
     }
 

@@ -7,7 +7,7 @@ mod sequence;
 
 pub(crate) use background::{Background, Turns};
 pub(crate) use executor::Executor;
-pub use executor::{SinkExecutor, Task};
+pub use executor::{SinkExecutor, SinkTask};
 pub use ledger::SinkOutcome;
 pub(crate) use ledger::{Ledger, Pending};
 pub(crate) use sequence::{have_begun, run};

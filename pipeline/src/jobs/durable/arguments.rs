@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::core::argument::types::{ContextEntry, Fetched, Input, State, Supplied};
 use crate::core::argument::{Lens, fetch};
-use crate::core::build::Given;
+use crate::core::component::Given;
 use crate::core::component::shape::{Maybe, One, Several};
 use crate::jobs::definition::{decode, encode};
 use crate::jobs::{Job, JobError};

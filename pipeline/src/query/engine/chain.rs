@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cause;
+use super::Function;
 use crate::query::Unfit;
-use crate::query::operators::Function;
 use crate::records::{Text, Time, Value};
 
 /// The event that an operator is working on.

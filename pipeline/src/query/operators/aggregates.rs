@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::kinds::{finite, number};
 use super::{Aggregate, Operators, Unfit};
 use crate::query::compile::Flow;
 use crate::query::engine::{Machine, Periodic};
+use crate::query::engine::{finite, number};
 use crate::query::{Arguments, QueryError};
 use crate::records::{Number, Object, Value};
 

@@ -7,7 +7,7 @@ use winnow::prelude::*;
 use winnow::token::{any, none_of, take_while};
 
 use super::Unfit;
-use super::kinds::number;
+use crate::query::engine::number;
 use crate::query::limits::FORMAT_WIDTH;
 use crate::records::Value;
 

@@ -2,7 +2,6 @@
 
 mod aggregates;
 mod format;
-mod kinds;
 mod streams;
 mod values;
 
@@ -10,14 +9,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) use aggregates::partition_every;
-pub use kinds::{Aggregate, Operator, Unfit};
 
 use super::compile::Flow;
-use super::engine::{Machine, Periodic, Streaming};
+use super::engine::{Aggregate, Function, Machine, Operator, Periodic, Streaming, Unfit};
 use super::{Arguments, Moment, QueryError};
 use crate::records::Value;
 
-pub(super) type Function = Arc<dyn Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> + Send + Sync>;
 type Build = dyn Fn(&mut Arguments<'_, '_>) -> Result<Built, QueryError> + Send + Sync;
 
 #[derive(Clone)]

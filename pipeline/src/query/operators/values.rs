@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::format::Format;
-use super::kinds::{finite, number};
 use super::{Operators, Unfit};
 use crate::query::compile::{FieldPath, Flow};
+use crate::query::engine::{finite, number};
 use crate::query::{Arguments, Expression, Moment, QueryError};
 use crate::records::{Number, Object, Text, Value};
 

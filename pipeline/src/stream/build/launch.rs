@@ -131,6 +131,8 @@ impl Graph {
         let (store, restored) = seat.state.take().unzip();
         let mut restored = restored.unwrap_or_default();
         let is_resumed = !restored.is_empty();
+        let is_marked_first =
+            self.tasks.iter().filter_map(|task| task.plugin.as_ref()).any(|about| about.is_marked_first);
         let manifest = Manifest::restore(&mut restored, self.shape(seat.partitions))?;
         let undelivered =
             restored.value("outbox").map_err(|error| StreamError::State(error.to_string()))?.unwrap_or_default();
@@ -173,7 +175,8 @@ impl Graph {
             .filter_map(|(task, launched)| launched.start(progress.get(&task), &mut jobs));
         let mouths = mouths.collect();
         shared.sequence.lock().await.mouths = mouths;
-        Supervisor { shared, crews, store, manifest, saved: None }.run(jobs, stop).await
+        let cuts_first = is_resumed || is_marked_first && store.is_some();
+        Supervisor { shared, crews, store, manifest, cuts_first, saved: None }.run(jobs, stop).await
     }
 
     fn launch(

@@ -10,8 +10,9 @@ use super::needs::Reads;
 use super::registry::unknown;
 use super::{Registry, keys};
 use crate::records::Value;
-use crate::stream::build::Role;
+use crate::stream::build::{Graph, Role};
 use crate::stream::json::encode;
+use crate::stream::limits::{TASKS, WINDOWS};
 use crate::stream::{Mistakes, PeerConfig, Task, Workflow};
 
 pub(super) type JsonTask = Task<Value, Value, Value>;
@@ -31,6 +32,11 @@ impl Workflow {
     pub fn load(path: impl AsRef<Path>, registry: &Registry) -> Result<Self, Mistakes> {
         let path = path.as_ref();
         let document = Document::read(path).map_err(Mistakes)?;
+        for (key, what, limit) in [("catalog", "tasks", TASKS), ("windows", "windows", WINDOWS)] {
+            if document.root().get(key).items().count() > limit {
+                return Err(Mistakes(vec![document.root().mistake(format!("it is over the limit of {limit} {what}"))]));
+            }
+        }
         let (path, registry) = (path.to_owned(), registry.clone());
         let flow = Self::of_blueprint(Arc::new(move || Self::described(&document, &path, &registry)));
         flow.check().map(|_| flow)
@@ -49,7 +55,7 @@ impl Workflow {
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut loader = Loader { flow, registry, folder, tasks: Vec::new(), reads: Vec::new() };
         let catalog = Vec::from_iter(root.get("catalog").items().filter(|task| task.get("name").text().is_some()));
-        catalog.iter().take(crate::stream::limits::TASKS + 1).for_each(|&task| loader.task(task));
+        catalog.iter().for_each(|&task| loader.task(task));
         root.get("workflow").items().for_each(|edge| loader.edge(edge));
         loader.dead_letters(root.get("dead-letter"));
         root.get("flow-conditions").items().for_each(|condition| loader.condition(condition));
@@ -71,6 +77,13 @@ fn peer_config(table: Node<'_>) -> PeerConfig {
     }
 }
 
+impl Graph {
+    /// Looking for the nearest name is slow, and nobody reads past a hundred mistakes.
+    pub(super) fn hint_candidates(&self) -> usize {
+        if self.mistakes.len() < 100 { usize::MAX } else { 0 }
+    }
+}
+
 impl Loader<'_> {
     pub fn note(&self, node: Node<'_>, problem: impl Into<String>) {
         self.flow.lock().mistakes.push(node.mistake(problem));
@@ -87,7 +100,10 @@ impl Loader<'_> {
     /// The task that the node names.
     pub fn find(&self, node: Node<'_>) -> Option<usize> {
         let name = node.text()?;
-        let problem = || unknown("task", name, self.flow.lock().tasks.iter().map(|task| task.name.as_str()));
+        let problem = || {
+            let graph = self.flow.lock();
+            unknown("task", name, graph.tasks.iter().map(|task| task.name.as_str()).take(graph.hint_candidates()))
+        };
         self.or_note(node, self.index_of(name).ok_or_else(problem))
     }
 

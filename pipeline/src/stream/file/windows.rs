@@ -91,7 +91,8 @@ impl Loader<'_> {
         let ids = || windows.items().filter_map(|window| window.get("id").text());
         for trigger in triggers.items() {
             if let Some(id) = trigger.get("window-id").text().filter(|&id| ids().all(|known| known != id)) {
-                self.note(trigger.get("window-id"), unknown("window", id, ids()));
+                let candidates = ids().take(self.flow.lock().hint_candidates());
+                self.note(trigger.get("window-id"), unknown("window", id, candidates));
             }
             // Whatever is wrong with the trigger or its window is noted there.
             self.excuse(trigger.get("sync").text().and_then(|name| self.index_of(name)));

@@ -23,7 +23,6 @@ pub struct Assignment {
     pub partitions: u32,
     /// Whether other runs write to the same outputs, or may do so in this one's place.
     pub is_shared: bool,
-    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     pub(in crate::stream) outbox: Arc<Outbox>,
     pub(in crate::stream) monitor: Monitor,
     #[cfg_attr(not(any(feature = "redis", feature = "kafka")), allow(dead_code))]
@@ -48,6 +47,11 @@ impl Assignment {
     /// Tells the user of something odd.
     pub fn warn(&self, warning: impl fmt::Display) {
         self.monitor.warn(format!("task `{}`: {warning}", self.task));
+    }
+
+    /// Whether the run has checkpoints, and so may be resumed.
+    pub fn has_checkpoints(&self) -> bool {
+        self.outbox.has_checkpoints
     }
 
     /// A misspelt field would send everything to one partition.

@@ -13,6 +13,7 @@ pub(in crate::stream) trait DynInput<T>: Send {
     fn open(&mut self, bookmark: Option<Value>) -> BoxFuture<'_, Result<(), Error>>;
     fn read<'a>(&'a mut self, batch: &'a mut Batch<T>) -> BoxFuture<'a, Result<Supply, Error>>;
     fn bookmark(&self) -> Value;
+    fn close(&mut self) -> BoxFuture<'_, Result<(), Error>>;
 }
 
 impl<P: InputPlugin> DynInput<P::Segment> for P {
@@ -34,6 +35,10 @@ impl<P: InputPlugin> DynInput<P::Segment> for P {
 
     fn bookmark(&self) -> Value {
         InputPlugin::bookmark(self)
+    }
+
+    fn close(&mut self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(InputPlugin::close(self))
     }
 }
 

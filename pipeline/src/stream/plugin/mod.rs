@@ -51,6 +51,8 @@ pub struct About {
     pub can_resume: bool,
     /// How an input is divided. The workflow is run once for each partition.
     pub partitioning: Option<Partitioning>,
+    /// Whether an output needs its first bookmark saved before it gets any segment.
+    pub(crate) is_marked_first: bool,
 }
 
 impl About {
@@ -63,6 +65,7 @@ impl About {
             is_stored: false,
             can_resume: false,
             partitioning: None,
+            is_marked_first: false,
         }
     }
 
@@ -110,6 +113,11 @@ pub trait InputPlugin: Send + 'static {
     /// How far it has read.
     fn bookmark(&self) -> Value {
         Value::Null
+    }
+
+    /// Finishes what [acknowledgements](Batch::on_acknowledged) have started. A run that does not fail waits for it.
+    fn close(&mut self) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
     }
 }
 
@@ -174,7 +182,7 @@ impl<T> Batch<T> {
 impl<T: Any + DeserializeOwned> Batch<T> {
     /// Rejects a record that is no `T`, with a reason that `place` can add to.
     #[inline]
-    pub(crate) fn push_record(&mut self, record: Value, place: impl FnOnce(String) -> String) {
+    pub(super) fn push_record(&mut self, record: Value, place: impl FnOnce(String) -> String) {
         match (self as &mut dyn Any).downcast_mut::<Batch<Value>>() {
             Some(batch) => batch.push(record),
             None => match super::json::decode(&record) {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::future::{BoxFuture, Either, select};
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use super::crew::Crew;
 use super::ledger::{Chunk, Room};
@@ -112,12 +113,20 @@ pub struct Feed<T> {
 
 impl<T: Segment> Feed<T> {
     /// The first future ends when the input is drained or the run is stopped, and the second when all is acknowledged.
-    pub fn start(self, progress: Progress) -> [BoxFuture<'static, Result<(), Halt>>; 2] {
+    pub fn start(mut self, progress: Progress) -> [BoxFuture<'static, Result<(), Halt>>; 2] {
         let acknowledging = acknowledge(self.input, self.copies.clone(), self.crew.clone(), self.shared.clone());
-        [Box::pin(self.read(progress)), Box::pin(acknowledging)]
+        let (hand_over, handed_over) = oneshot::channel::<Self>();
+        let reading = async move { self.read(progress).await.map(|()| drop(hand_over.send(self))) };
+        let closing = async {
+            acknowledging.await?;
+            let Ok(Self { mut plugin, crew, shared, .. }) = handed_over.await else { return Err(Halt::Abandoned) };
+            shared.ledger.until_closed().await;
+            plugin.close().await.map_err(|error| crew.failure(error, None))
+        };
+        [Box::pin(reading), Box::pin(closing)]
     }
 
-    async fn read(mut self, mut progress: Progress) -> Result<(), Halt> {
+    async fn read(&mut self, mut progress: Progress) -> Result<(), Halt> {
         let shared = self.shared.clone();
         let mut stopped = std::pin::pin!(shared.stopping.wait());
         while !progress.is_drained {

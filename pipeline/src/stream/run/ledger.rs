@@ -22,6 +22,7 @@ struct Books {
     done: u64,
     /// The size of the largest chunk that has gone all the way.
     proven: usize,
+    is_closed: bool,
 }
 
 pub struct Account {
@@ -80,7 +81,10 @@ const CHUNK_TIME: Duration = Duration::from_millis(20);
 impl Ledger {
     pub fn new(inputs: Vec<Account>, tasks: usize, most_peers: usize) -> Self {
         let tasks = vec![Standing { done: 0, worked_to: 0, wish: usize::MAX, is_working: false }; tasks];
-        Self { books: Books { inputs, tasks, done: 0, proven: most_peers }.into(), changed: Notify::new() }
+        Self {
+            books: Books { inputs, tasks, done: 0, proven: most_peers, is_closed: false }.into(),
+            changed: Notify::new(),
+        }
     }
 
     async fn until<T>(&self, mut found: impl FnMut(&mut Books) -> Option<T>) -> T {
@@ -136,8 +140,15 @@ impl Ledger {
 
     /// Nothing more will be read.
     pub fn close(&self) {
-        lock(&self.books).inputs.iter_mut().for_each(|account| account.is_drained = true);
+        let books = &mut *lock(&self.books);
+        books.inputs.iter_mut().for_each(|account| account.is_drained = true);
+        books.is_closed = true;
         self.changed.notify_waiters();
+    }
+
+    /// That is after the last checkpoint.
+    pub async fn until_closed(&self) {
+        self.until(|books| books.is_closed.then_some(())).await;
     }
 
     /// Takes that chunk off the books.

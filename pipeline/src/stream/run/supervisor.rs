@@ -67,6 +67,8 @@ pub struct Supervisor {
     pub crews: Vec<Arc<Crew>>,
     pub store: Option<Box<dyn Store>>,
     pub manifest: Manifest,
+    /// An output that is new has no bookmark to go back to yet.
+    pub cuts_first: bool,
     /// The last checkpoint, if one that is the same need not be saved.
     pub saved: Option<Vec<Part>>,
 }
@@ -152,8 +154,7 @@ impl Supervisor {
         readers: &mut mpsc::Receiver<()>,
         acknowledgers: &mut mpsc::Receiver<()>,
     ) -> Result<Ending, Halt> {
-        if self.shared.is_resumed {
-            // An output that is new has no bookmark to go back to yet.
+        if self.cuts_first {
             self.cut(false).await?;
         }
         let _ = may_read.set(());

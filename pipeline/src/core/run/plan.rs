@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock, RwLock, Weak};
 use std::time::Duration;
 
 use super::index::Indexer;
+use super::{Owned, Ownership, Shutdown};
 use crate::core::argument::Binding;
 use crate::core::component::Spec;
 use crate::core::results::{AnyValue, Frame, Layout};
-use crate::core::run::{Owned, Ownership, Shutdown};
 use crate::core::sinks::{Background, Turns};
 use crate::{Context, Error, Family, Location, Observer, Output, Product, Quantity, RunError, Source, Tags, Type};
 

@@ -1,9 +1,12 @@
 //! What an operator with state implements, and how any operator refuses a message.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::query::{Cause, Moment};
+use super::{Cause, Moment};
 use crate::records::{Number, Time, Value};
+
+pub type Function = Arc<dyn Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> + Send + Sync>;
 
 /// A periodic operator. Each evaluation and each group starts with a clone.
 pub trait Aggregate: Clone + Send + Sync + 'static {
@@ -92,11 +95,11 @@ impl Unfit {
 }
 
 #[inline]
-pub(super) fn number(value: &Value) -> Result<Number, Unfit> {
+pub fn number(value: &Value) -> Result<Number, Unfit> {
     value.as_number().ok_or_else(|| Unfit::expected("a number", value))
 }
 
 #[inline]
-pub(super) fn finite(result: Option<Number>) -> Result<Number, Unfit> {
+pub fn finite(result: Option<Number>) -> Result<Number, Unfit> {
     result.ok_or_else(|| Unfit::because("comes to a number that is not finite"))
 }
