@@ -61,6 +61,9 @@ impl Draft {
             nested.chain(self.hooks.recovery_pipelines().map(Owned::inner)).map(Inner::claim).collect();
         Ok(Plan {
             inner_pipelines,
+            is_immediate: nodes.iter().all(Node::is_immediate)
+                && self.indexers.is_empty()
+                && self.hooks.on_output.is_empty(),
             stages: stages(&nodes[..first_sink], !self.indexers.is_empty()),
             can_outlast_run: !sinks_are_immediate || has_detached_steps || !self.hooks.recoveries.is_empty(),
             layout: Arc::new(layout),

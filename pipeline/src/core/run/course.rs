@@ -56,9 +56,7 @@ impl Run {
     /// An `async fn` is compiled into each crate that awaits it. So this one holds only the plain course, and gets the
     /// rest as boxed futures from functions that are compiled once.
     pub async fn finish(mut self) -> Result<Output, RunError> {
-        let plan = self.plan();
-        if plan.shutdown.has_begun() || self.deadline.is_some() || plan.hooks.author.is_some() || Watch::is_wanted(plan)
-        {
+        if self.needs_supervision() {
             return self.finish_supervised().await;
         }
         match self.phases().await {
@@ -67,11 +65,17 @@ impl Run {
         }
     }
 
+    #[inline]
+    pub fn needs_supervision(&self) -> bool {
+        let plan = self.plan();
+        plan.shutdown.has_begun() || self.deadline.is_some() || plan.hooks.author.is_some() || Watch::is_wanted(plan)
+    }
+
     fn finish_supervised(self) -> BoxFuture<'static, Result<Output, RunError>> {
         Box::pin(self.supervise())
     }
 
-    fn finish_failed(self, failure: Box<Failure>) -> BoxFuture<'static, Result<Output, RunError>> {
+    pub fn finish_failed(self, failure: Box<Failure>) -> BoxFuture<'static, Result<Output, RunError>> {
         Box::pin(self.recover(failure))
     }
 

@@ -37,7 +37,16 @@ impl<I: Any + Send + Sync> Pipeline<I> {
 
     /// [`run`](Self::run) with a context.
     pub async fn run_with(&self, input: I, context: Context) -> Result<Output, RunError> {
-        Run::start(self.handle.gate.enter(), SharedFrame::start(&self.plan().layout, input), context).finish().await
+        let plan = self.plan();
+        let run = Run::start(self.handle.gate.enter(), SharedFrame::start(&plan.layout, input), context);
+        if !plan.is_immediate || run.needs_supervision() {
+            return run.finish().await;
+        }
+        // Nothing can wait, so the run need not be moved into a future.
+        match run.call_while_sync(&plan.nodes) {
+            Ok(_) => Ok(run.output),
+            Err(failure) => run.finish_failed(failure).await,
+        }
     }
 
     /// [`run`](Self::run) for code that is not async. Where there is no tokio runtime, one is started on a thread of

@@ -22,6 +22,8 @@ pub(crate) struct Plan {
     pub first_sink: usize,
     /// Whether all sinks are plain and sync, so that a caller has no chance to leave between them.
     pub sinks_are_immediate: bool,
+    /// Whether a run is nothing but such calls, steps included.
+    pub is_immediate: bool,
     /// Whether anything can go on after `run` has returned.
     pub can_outlast_run: bool,
     pub indexers: Vec<Indexer>,

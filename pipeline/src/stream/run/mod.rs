@@ -6,6 +6,7 @@ mod crew;
 mod feed;
 mod ledger;
 mod replay;
+mod stay;
 mod supervisor;
 mod task;
 mod worker;

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::crew::Crew;
 use super::feed::Progress;
+use super::stay::staying;
 use super::{Halt, Shared};
 use crate::Error;
 use crate::core::error::catch_async;
@@ -116,7 +117,7 @@ impl Supervisor {
         });
         // All on one thread at a time. Handing light work to another costs more than it gains, above all in the allocator,
         // so only a peer with enough to do is spawned.
-        let mut work = JoinSet::from_iter([FuturesUnordered::from_iter(all).count()]);
+        let mut work = JoinSet::from_iter([staying(FuturesUnordered::from_iter(all).count())]);
 
         let shared = self.shared.clone();
         let interruption = async {
