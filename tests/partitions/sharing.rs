@@ -155,7 +155,8 @@ async fn other_outputs_get_a_segment_again_with_the_same_id() {
     for all in [lines, ids.all()] {
         assert_eq!((all.len(), std::collections::BTreeSet::from_iter(all.iter().flatten()).len()), (20, 10));
     }
-    assert_eq!(queue.counts().await.unwrap().inactive, 10);
+    // That output has a checkpoint before it saves any job, so it can tell a new state from a crash.
+    assert_eq!(queue.counts().await.unwrap().inactive, 20);
 }
 
 #[tokio::test]

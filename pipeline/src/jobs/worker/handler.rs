@@ -68,12 +68,12 @@ impl<I> Returning<I> {
 }
 
 impl<I> Pipeline<I> {
-    /// As a job handler, makes the run's newest `R` the job's result.
-    pub fn returning<R: Any + Serialize>(&self) -> Returning<I> {
+    /// As a job handler, makes the run's newest `R` the job's result. To keep the pipeline, call it on a clone.
+    pub fn returning<R: Any + Serialize>(self) -> Returning<I> {
         let result = |output: &Output| {
             output.results().current::<R>().map(|result| encode("the job's result", result)).transpose()
         };
-        Returning::new(self.clone(), result)
+        Returning::new(self, result)
     }
 }
 
