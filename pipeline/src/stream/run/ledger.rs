@@ -174,16 +174,6 @@ impl Ledger {
 impl Books {
     fn room(&mut self, input: usize) -> Option<Room> {
         let own = &self.inputs[input];
-        let rivals = self
-            .inputs
-            .iter()
-            .enumerate()
-            .filter(|&(other, rival)| other != input && rival.is_stored && !rival.is_drained);
-        let turn = match rivals.map(|(other, rival)| (rival.read / TURN, other)).min().filter(|_| own.is_stored) {
-            Some(next) if next < (own.read / TURN, input) => 0,
-            Some(_) => (TURN - own.read % TURN) as usize,
-            None => usize::MAX,
-        };
         let settled = |oldest: &Chunk| oldest.before + self.done.saturating_sub(oldest.start).min(oldest.len as u64);
         let pending = own.pending.front().map_or(0, |oldest| own.read - settled(oldest)) as usize;
         if pending >= own.max_pending {
@@ -191,9 +181,18 @@ impl Books {
             let is_stalled = own.stalled_at != read && !self.tasks.iter().any(|task| task.is_working);
             return is_stalled.then(|| self.inputs[input].stalled_at = read).map(|()| Room::Stalled);
         }
+        // Each waiting input asks after each change, so it looks first at the one that most likely goes before it.
+        let others = (0..input).rev().chain((input + 1..self.inputs.len()).rev());
+        let mut rivals = others
+            .filter(|&other| own.is_stored && self.inputs[other].is_stored && !self.inputs[other].is_drained)
+            .peekable();
+        let turn = if rivals.peek().is_some() { (TURN - own.read % TURN) as usize } else { usize::MAX };
+        if rivals.any(|other| (self.inputs[other].read / TURN, other) < (own.read / TURN, input)) {
+            return None;
+        }
         let wishes = self.tasks.iter().map(|task| task.wish.max((task.done - task.worked_to) as usize));
         let pace = wishes.fold(self.proven.saturating_mul(2), usize::min);
-        (turn > 0).then_some(Room::For((own.max_pending - pending).min(own.chunk).min(pace).min(turn)))
+        Some(Room::For((own.max_pending - pending).min(own.chunk).min(pace).min(turn)))
     }
 }
 
