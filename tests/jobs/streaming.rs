@@ -163,6 +163,26 @@ async fn the_jobs_of_a_store_that_has_replaced_another_are_not_taken_for_counted
 }
 
 #[tokio::test]
+async fn jobs_do_not_go_into_a_window_that_a_stop_would_lose() {
+    let store = Store::sqlite();
+    let queue = store.open().await;
+    save(&queue, 3).await;
+    let flow = || {
+        let flow = Workflow::new("totals");
+        flow.input("jobs", queue.input::<u64>("work"))
+            .task("later")
+            .window(Window::global("all"), sum(|number: &u64| *number))
+            .trigger(Trigger::watermark())
+            .output("totals", plugin::discard());
+        flow
+    };
+    for refusal in [flow().spawn().unwrap_err(), flow().run_until(pause(1000)).await.unwrap_err()] {
+        assert_has(refusal, &["task `jobs`: jobs of type work are read only once", "checkpoints"]);
+    }
+    assert_eq!(queue.counts().await.unwrap().of(State::Inactive), 3);
+}
+
+#[tokio::test]
 async fn a_workflow_file_reads_jobs() {
     let store = Store::sqlite();
     let (queue, file) = (store.open().await, store.folder.path().join("flow.toml"));

@@ -119,7 +119,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
     type Segment = T;
 
     fn about(&self) -> About {
-        self.jobs.about().resumable()
+        self.jobs.about().resumable().consumed()
     }
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {

@@ -23,7 +23,7 @@ impl Workflow {
     ///
     /// Outside a tokio runtime.
     pub fn spawn(self) -> Result<Running, StreamError> {
-        self.check()?;
+        self.lock().check_to_run()?;
         let (name, (stop, stopped)) = (self.name(), oneshot::channel());
         let (alive, is_running) = watch::channel(());
         let run = async move {

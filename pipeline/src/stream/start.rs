@@ -39,7 +39,7 @@ impl Workflow {
 
 impl Graph {
     async fn start(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
-        self.check()?;
+        self.check_to_run()?;
         let (mut stop, mut asked) = (pin!(stop), Vec::new());
         for task in &mut self.tasks {
             let Some(Count::Asked(ask)) = task.partitioning().map(|partitioning| partitioning.count.clone()) else {

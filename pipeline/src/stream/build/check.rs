@@ -53,6 +53,24 @@ impl Graph {
         if found.is_empty() { Ok(()) } else { Err(Mistakes(found)) }
     }
 
+    /// Likewise just before it runs, since a workflow file is checked before it is given its state.
+    pub fn check_to_run(&self) -> Result<(), Mistakes> {
+        self.check()?;
+        let holds_segments =
+            |(task, is_reached): (&Outline, bool)| is_reached && (!task.windows.is_empty() || task.join.is_some());
+        let losses = self.inputs().filter(|_| self.store.is_none()).filter_map(|(index, input)| {
+            let about = input.plugin.as_ref().filter(|about| about.is_consumed)?;
+            let problem = format!(
+                "task `{}`: {} are read only once, so a stop would lose those in a window or join; give the workflow checkpoints",
+                input.name, about.description
+            );
+            let is_held = self.tasks.iter().zip(self.downstream([index])).any(holds_segments);
+            is_held.then(|| Mistake { place: input.place.clone(), problem })
+        });
+        let losses = Vec::from_iter(losses);
+        if losses.is_empty() { Ok(()) } else { Err(Mistakes(losses)) }
+    }
+
     /// What is no mistake, and yet may not be wanted.
     pub fn warnings(&self) -> Vec<String> {
         let endless = self.inputs().filter(|(_, input)| input.plugin.as_ref().is_some_and(|about| !about.is_stored));

@@ -49,6 +49,8 @@ pub struct About {
     pub is_stored: bool,
     /// Whether an input can go on from a bookmark. If not, the workflow cannot have checkpoints.
     pub can_resume: bool,
+    /// Whether an input's segments are gone once they are acknowledged. Windows and joins after it then need checkpoints.
+    pub is_consumed: bool,
     /// How an input is divided. The workflow is run once for each partition.
     pub partitioning: Option<Partitioning>,
     /// Whether an output needs its first bookmark saved before it gets any segment.
@@ -64,6 +66,7 @@ impl About {
             is_database: false,
             is_stored: false,
             can_resume: false,
+            is_consumed: false,
             partitioning: None,
             is_marked_first: false,
         }
@@ -72,6 +75,11 @@ impl About {
     /// Sets [`is_stored`](Self#structfield.is_stored).
     pub fn stored(self) -> Self {
         Self { is_stored: true, ..self }
+    }
+
+    /// Sets [`is_consumed`](Self#structfield.is_consumed).
+    pub fn consumed(self) -> Self {
+        Self { is_consumed: true, ..self }
     }
 
     /// Sets its [`partitioning`](Self#structfield.partitioning).
