@@ -5,10 +5,14 @@
 extern crate tests;
 
 mod cli;
+mod commands;
+mod cron;
 mod durable;
+mod encoding;
 mod events;
 mod faults;
 mod model;
+mod pipelines;
 mod queue;
 mod redis;
 mod schedules;

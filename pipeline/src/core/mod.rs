@@ -29,11 +29,25 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Tells of a failure that has no caller to return to. It must not vanish for want of a `tracing` subscriber.
 pub(crate) fn report(failure: fmt::Arguments<'_>) {
-    if tracing::dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>()) {
-        error::contain(|| eprintln!("{failure}"));
-    } else {
+    if has_subscriber() {
         tracing::error!(target: "pipeline", "{failure}");
+    } else {
+        error::contain(|| eprintln!("{failure}"));
     }
+}
+
+/// Like [`report`], but at the level WARN, for trouble that may pass.
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) fn warn(trouble: fmt::Arguments<'_>) {
+    if has_subscriber() {
+        tracing::warn!(target: "pipeline", "{trouble}");
+    } else {
+        error::contain(|| eprintln!("{trouble}"));
+    }
+}
+
+pub(crate) fn has_subscriber() -> bool {
+    !tracing::dispatcher::get_default(|subscriber| subscriber.is::<NoSubscriber>())
 }
 
 /// The text, cut to at most `limit` bytes and marked if it was longer.

@@ -32,6 +32,8 @@ pub struct Job {
 
 /// One run of a job by this process.
 pub(super) struct Attempt {
+    /// The job's UUID, which is the same on every attempt and differs between jobs and between stores.
+    pub address_id: String,
     pub token: u64,
     pub number: u32,
     pub is_last: bool,

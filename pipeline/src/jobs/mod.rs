@@ -28,6 +28,7 @@
 //! ```
 
 mod admin;
+mod cron;
 mod definition;
 mod draft;
 mod durable;
@@ -44,6 +45,7 @@ mod worker;
 mod writer;
 
 pub use admin::Listing;
+pub use cron::Cron;
 pub use draft::NewJob;
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
 pub use error::JobError;
@@ -53,7 +55,7 @@ pub use events::{Event, EventKind, Events};
 pub use job::{Job, Written};
 pub use queue::{OpenQueue, Queue};
 pub use record::{Counts, JobRecord, JobType, Priority, State};
-pub use schedule::{Cron, Schedule};
+pub use schedule::Schedule;
 pub use worker::{Handler, Returning, StartWorker, Worker};
 
 pub use crate::Backoff;

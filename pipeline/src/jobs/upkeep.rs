@@ -9,7 +9,7 @@ use super::events::{Hint, woken};
 use super::queue::{POLL, Shared};
 use super::storage::{Change, Happening, Reply, Request};
 use super::{JobError, Queue, limits};
-use crate::core::report;
+use crate::core::{report, warn};
 
 /// After an outage, live workers get this long to renew their leases before any are taken from them.
 const GRACE: Duration = Duration::from_secs(1);
@@ -20,7 +20,7 @@ pub(super) async fn run(queue: Weak<Shared>, mut hints: broadcast::Receiver<Hint
         request = request.next();
         let wait = sweep(queue, request, if is_failing { 0 } else { limits::BATCH }, &mut bad_schedule).await;
         match (&wait, is_failing) {
-            (Err(error), false) => report(format_args!("the job queue's upkeep failed, and will keep trying: {error}")),
+            (Err(error), false) => warn(format_args!("the job queue's upkeep failed, and will keep trying: {error}")),
             (Ok(_), true) => tokio::time::sleep(GRACE).await,
             _ => {}
         }

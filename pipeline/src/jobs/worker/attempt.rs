@@ -35,7 +35,8 @@ impl Assignment {
     pub fn new(queue: &Queue, Claimed { id, attempts, definition }: Claimed, token: u64, last_event: u64) -> Self {
         let (definition, number) = (Definition::parse(&definition), attempts.saturating_add(1));
         let is_last = !definition.as_ref().is_ok_and(|definition| number < definition.max_attempts);
-        let attempt = Attempt { token, number, is_last, cancelled: Default::default(), progress: 0.into() };
+        let address_id = definition.as_ref().map(|definition| definition.address_id.clone()).unwrap_or_default();
+        let attempt = Attempt { address_id, token, number, is_last, cancelled: Default::default(), progress: 0.into() };
         Self { job: Job::new(queue.clone(), id, last_event).in_attempt(Arc::new(attempt)), token, definition }
     }
 

@@ -48,7 +48,7 @@ impl Books {
             for (state, change) in State::ALL.into_iter().zip(changes).filter(|(_, change)| **change != 0) {
                 let sql =
                     "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count";
-                db.prepare_cached(sql)?.execute(params![job_type, state, change])?;
+                db.prepare_cached(sql)?.execute(params![job_type, state as u8, change])?;
             }
         }
         if self.work_time > 0 {

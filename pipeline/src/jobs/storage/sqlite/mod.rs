@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{self, BoxFuture};
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Params, Row, ToSql, params};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use tokio::sync::Notify;
 
 use super::{
@@ -233,12 +233,6 @@ fn every<T>(
     read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<Vec<T>> {
     db.prepare_cached(sql)?.query_map(params, read)?.collect()
-}
-
-impl ToSql for State {
-    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
-        (*self as u8).to_sql(assign)
-    }
 }
 
 impl FromSql for State {

@@ -96,7 +96,7 @@ impl Write<'_> {
         self.run(
             "INSERT INTO jobs (type, state, priority, key, due_at, created_at, updated_at, promote_at)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, ?7)",
-            params![job_type, state, *priority as i8, key, due_at, self.now, self.now + delay],
+            params![job_type, state as u8, *priority as i8, key, due_at, self.now, self.now + delay],
         )?;
         let id = self.db.last_insert_rowid().unsigned_abs();
         self.run("INSERT INTO definitions VALUES (?, ?)", params![id, definition])?;
@@ -272,7 +272,7 @@ impl Write<'_> {
             "UPDATE jobs SET state = ?, attempts = ?, lost_leases = ?, progress = ?, token = ?, due_at = ?, lines = ?,
              duration = ?, promote_at = ?, started_at = ?, failed_at = ?, updated_at = ? WHERE id = ?",
             params![
-                state,
+                state as u8,
                 attempts,
                 lost_leases,
                 progress,

@@ -1,0 +1,1 @@
+//! The times at which cron expressions fire.
