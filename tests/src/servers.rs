@@ -1,14 +1,15 @@
-//! Redis servers on free loopback ports, and a relay that can cut connections to one.
+//! Redis servers on free loopback ports, and a relay that can slow down or cut the connections to one.
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
 
 use crate::stores::ms;
 
@@ -64,6 +65,13 @@ impl Redis {
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
+    /// Sends the server a signal, such as `STOP` to suspend it and `CONT` to let it go on.
+    pub fn signal(&self, name: &str) {
+        let id = self.server.lock().unwrap().as_ref().expect("the server is running").id();
+        let status = Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status().unwrap();
+        assert!(status.success(), "the signal {name} was not sent");
+    }
+
     pub fn kill(&self) {
         if let Some(mut server) = self.server.lock().unwrap().take() {
             server.kill().and_then(|()| server.wait()).unwrap();
@@ -109,6 +117,32 @@ impl Relay {
         relay
     }
 
+    /// Starts a relay that carries at most `bytes_per_second` in each direction, over all its connections together.
+    /// Such a relay never cuts a connection.
+    pub async fn throttled(redis: &Redis, bytes_per_second: u64) -> Self {
+        let (listener, port) = (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), redis.port);
+        let url = format!("redis://{}", listener.local_addr().unwrap());
+        let requests = Arc::new(Throttle::new(bytes_per_second));
+        let replies = Arc::new(Throttle::new(bytes_per_second));
+        tokio::spawn(async move {
+            while let Ok((mut client, _)) = listener.accept().await {
+                let (requests, replies) = (requests.clone(), replies.clone());
+                tokio::spawn(async move {
+                    let mut server = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+                    client.set_nodelay(true)?;
+                    server.set_nodelay(true)?;
+                    let (from_client, to_client) = client.split();
+                    let (from_server, to_server) = server.split();
+                    tokio::select! {
+                        result = requests.copy(from_client, to_server) => result,
+                        result = replies.copy(from_server, to_client) => result,
+                    }
+                });
+            }
+        });
+        Self { url, marker: Arc::default() }
+    }
+
     pub fn lose_reply_to(&self, marker: &'static str) {
         *self.marker.lock().unwrap() = Some(marker);
     }
@@ -138,5 +172,38 @@ async fn pass(mut client: tokio::net::TcpStream, port: u16, marker: Arc<Mutex<Op
                 length => client.write_all(&reply[..length]).await?,
             }
         }
+    }
+}
+
+/// One direction of a slow link.
+struct Throttle {
+    bytes_per_second: u64,
+    /// When the link will have carried all that it has accepted.
+    free_at: Mutex<tokio::time::Instant>,
+}
+
+impl Throttle {
+    fn new(bytes_per_second: u64) -> Self {
+        Self { bytes_per_second, free_at: Mutex::new(tokio::time::Instant::now()) }
+    }
+
+    async fn copy(&self, mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> std::io::Result<()> {
+        let mut buffer = vec![0; (self.bytes_per_second / 50).clamp(1, 65536) as usize];
+        loop {
+            let length = from.read(&mut buffer).await?;
+            if length == 0 {
+                return Ok(());
+            }
+            tokio::time::sleep_until(self.reserve(length)).await;
+            to.write_all(&buffer[..length]).await?;
+        }
+    }
+
+    /// Returns when `length` more bytes will have passed. The link makes up for a timer that fires a little late.
+    fn reserve(&self, length: usize) -> tokio::time::Instant {
+        let mut free_at = self.free_at.lock().unwrap();
+        let start = (*free_at).max(tokio::time::Instant::now() - ms(20));
+        *free_at = start + Duration::from_secs_f64(length as f64 / self.bytes_per_second as f64);
+        *free_at
     }
 }
