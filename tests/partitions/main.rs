@@ -7,3 +7,4 @@ mod repartition;
 mod sharing;
 mod streams;
 mod support;
+mod upgrade;
