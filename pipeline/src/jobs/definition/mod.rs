@@ -1,4 +1,11 @@
 //! The part of a job that never changes. Stores keep it as JSON text, and do not look inside.
+//!
+//! A user's value becomes JSON in [`encode`], which refuses what [`decode`] could not bring back. `serializer` writes
+//! the JSON and makes those checks, `container` is its part for arrays and objects, and `error` says what was refused.
+
+mod container;
+mod error;
+mod serializer;
 
 use std::time::Duration;
 
@@ -6,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use self::serializer::Serializer;
 use super::{JobError, limits};
 use crate::Backoff;
 use crate::core::time::millis;
@@ -75,15 +83,24 @@ impl From<Backoff> for BackoffRecord {
     }
 }
 
-/// The value as JSON, within the limit.
+/// Writes a value as JSON, within the size limit. The error names the place of anything that would not arrive as it is.
 pub(super) fn encode(what: &'static str, value: &(impl Serialize + ?Sized)) -> Result<Box<RawValue>, JobError> {
-    let json = serde_json::value::to_raw_value(value);
+    // A handler's result comes through here too, and its outermost `Option` only says whether the job has a result.
+    encode_with(Serializer::for_optional_value(), what, value)
+}
+
+fn encode_with(
+    serializer: Serializer,
+    what: &'static str,
+    value: &(impl Serialize + ?Sized),
+) -> Result<Box<RawValue>, JobError> {
+    let json = serializer.into_json(value);
     let json = json.map_err(|error| JobError::Json { what, problem: format!("has no JSON form: {error}") })?;
     limits::check_size(what, json.get().len(), limits::DATA_BYTES)?;
     Ok(json)
 }
 
-/// Its error names the field at fault.
+/// Reads a value from JSON. The error names the field at fault.
 pub(super) fn decode<T: DeserializeOwned>(what: &'static str, json: &str) -> Result<T, JobError> {
     let value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
     value.map_err(|error| JobError::Json { what, problem: format!("does not decode: {error}") })
