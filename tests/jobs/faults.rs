@@ -121,10 +121,13 @@ async fn work_resumes_after_an_outage(store: &Store) {
 
     let outage = store.outage();
     gate.add_permits(1);
-    let refused = hasty.job("work", &9).save().await.unwrap_err();
-    assert!(matches!(refused, JobError::Store(StoreError::Unavailable { .. })), "{refused}");
+    // A queue sends its writes in order, so the worker's has failed by the time that the second of these has.
+    for _ in 0..2 {
+        let refused = hasty.job("work", &9).save().await.unwrap_err();
+        assert!(matches!(refused, JobError::Store(StoreError::Unavailable { .. })), "{refused}");
+    }
     let (late, ()) = tokio::join!(patient.job("work", &5).save(), async {
-        pause(3000).await;
+        pause(1500).await;
         drop(outage);
     });
     assert_eq!(late.unwrap().result().await, Ok(5));

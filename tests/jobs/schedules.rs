@@ -7,6 +7,24 @@ use crate::support::*;
 on_every_store! {
     a_schedule_fires_once_across_all_processes,
     missed_times_fire_as_one_and_a_restart_does_not_skip_them,
+    the_last_firing_of_a_schedule_with_a_year_happens,
+}
+
+async fn the_last_firing_of_a_schedule_with_a_year_happens(store: &Store) {
+    let queue = store.open().await;
+    // SQLite serves as the calendar. The schedule's only time is a few seconds from now.
+    let calendar = rusqlite::Connection::open_in_memory().unwrap();
+    let soon = "SELECT strftime('%S %M %H %d %m * %Y', 'now', '+4 seconds')";
+    let once: String = calendar.query_row(soon, [], |row| row.get(0)).unwrap();
+    let set = async |name| queue.schedule(name, once.as_str(), queue.job("work", &0)).await;
+    set("launch").await.unwrap();
+    until(async || queue.counts().await.unwrap().inactive == 1).await;
+    assert_eq!(queue.schedules().await.unwrap(), []);
+
+    // A program that sets it at each start still starts, but a new schedule in the past is a mistake.
+    set("launch").await.unwrap();
+    tests::assert_has(set("late").await.unwrap_err(), &["no next time"]);
+    assert_eq!(recount(&queue).await.len(), 1);
 }
 
 async fn a_schedule_fires_once_across_all_processes(store: &Store) {

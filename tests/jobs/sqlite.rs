@@ -1,6 +1,7 @@
 //! What only a SQLite file can get wrong.
 
 use std::fs;
+use std::process::Command;
 
 use pipeline::jobs::{JobError, Queue, StoreError, Synchronous};
 use rusqlite::Connection;
@@ -21,12 +22,12 @@ async fn a_file_that_is_not_ours_is_refused_and_left_as_it_is() {
     Connection::open(&theirs.address).unwrap().execute_batch("CREATE TABLE jobs (title)").unwrap();
     Connection::open(&newer.address)
         .unwrap()
-        .execute_batch("PRAGMA application_id = 0x706c4a51; PRAGMA user_version = 2")
+        .execute_batch("PRAGMA application_id = 0x706c4a51; PRAGMA user_version = 99")
         .unwrap();
     for (store, message) in [
         (text, "is not a database"),
         (theirs, "another program's"),
-        (newer, "has format 2, and this program reads up to 1"),
+        (newer, "has format 99, and this program reads up to 2"),
     ] {
         let before = fs::read(&store.address).unwrap();
         let error = refusal(&store.address).await.to_string();
@@ -76,4 +77,50 @@ async fn a_full_file_refuses_jobs_and_keeps_those_that_it_has() {
     let _worker = echo(&queue, 50).await;
     within_time(drained(&queue)).await;
     assert_eq!(queue.counts().await.unwrap().complete, saved.len() as u64);
+}
+
+#[tokio::test]
+async fn the_write_ahead_log_shrinks_once_its_reader_has_gone() {
+    let store = Store::sqlite();
+    let queue = store.open().await;
+    let log_mebibytes = || fs::metadata(format!("{}-wal", store.address)).unwrap().len() >> 20;
+    let reader = Connection::open(&store.address).unwrap();
+    reader.execute_batch("BEGIN").unwrap();
+    reader.query_row("SELECT count(*) FROM jobs", [], |_| Ok(())).unwrap();
+    let data = "x".repeat(1 << 20);
+    queue.save_all((0..24).map(|_| queue.job("work", &data))).await.unwrap();
+    assert!(log_mebibytes() >= 24);
+
+    drop(reader);
+    within_time(until(async || log_mebibytes() <= 16)).await;
+    assert_eq!(queue.counts().await.unwrap().inactive, 24);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the right to make a mount namespace"]
+fn jobs_can_be_removed_from_a_full_disk() {
+    // The jobs fill the disk, and another program takes whatever they leave.
+    let script = r#"
+        set -e
+        mount -t tmpfs -o size=24m tmpfs "$DISK" && cd "$DISK"
+        job() { printf '"%0200000d"\n' 0; }
+        for _ in $(seq 200); do job; done | "$PIPELINE" jobs add t >/dev/null && exit 1
+        while job | "$PIPELINE" jobs add t >/dev/null; do :; done
+        cat /dev/zero >filler && exit 1
+        saved=$("$PIPELINE" jobs list | wc -l)
+        [ "$saved" -gt 20 ]
+        cat /dev/zero >>filler && exit 1
+        "$PIPELINE" jobs remove $(seq "$saved")
+        "$PIPELINE" jobs stats
+        rm filler
+        job | "$PIPELINE" jobs add t
+    "#;
+    let disk = tempfile::tempdir().unwrap();
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script]);
+    let output = command.env("DISK", disk.path()).env("PIPELINE", env!("CARGO_BIN_EXE_own-cli")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    tests::assert_has(String::from_utf8_lossy(&output.stdout), &[r#""inactiveCount":0"#]);
+    tests::assert_has(String::from_utf8_lossy(&output.stderr), &["jobs.db is full"]);
 }

@@ -1,6 +1,8 @@
 //! What an operator asks of a queue, and does to it.
 
-use super::storage::{Attempts, Change, Filter, Guard, Page, Settle, Store};
+use std::collections::BTreeMap;
+
+use super::storage::{Attempts, Change, Filter, Guard, Page, Settle};
 use super::{Counts, JobError, JobRecord, JobType, Priority, Queue, State, limits};
 
 /// Which jobs to list. They are ranked by id.
@@ -72,12 +74,36 @@ impl Queue {
         self.read(|store| store.counts(Some(job_type.to_owned()))).await
     }
 
-    /// The types that have jobs or are paused, by name.
+    /// The types that have jobs or are paused, by name, each with its counts.
     pub async fn types(&self) -> Result<Vec<JobType>, JobError> {
-        let mut types = self.read(Store::types).await?;
-        types.sort_by(|a, b| a.name.cmp(&b.name).then(b.is_paused.cmp(&a.is_paused)));
-        types.dedup_by(|later, earlier| later.name == earlier.name);
-        Ok(types)
+        let mut types = BTreeMap::new();
+        let mut after = String::new();
+        while let page = self.read(|store| store.types(after.clone())).await?
+            && let Some((last, _)) = page.last()
+        {
+            after = last.clone();
+            for (name, by_state) in page {
+                types.insert(name.clone(), JobType { name, is_paused: false, counts: Counts::new(by_state, 0) });
+            }
+        }
+        for name in self.paused_types().await? {
+            let without_jobs = JobType { name: name.clone(), is_paused: true, counts: Counts::default() };
+            types.entry(name).or_insert(without_jobs).is_paused = true;
+        }
+        Ok(types.into_values().collect())
+    }
+
+    /// The names of the paused types, in order.
+    pub(crate) async fn paused_types(&self) -> Result<Vec<String>, JobError> {
+        let mut names = Vec::new();
+        loop {
+            let after: String = names.last().cloned().unwrap_or_default();
+            let page = self.read(|store| store.paused_types(after.clone())).await?;
+            if page.is_empty() {
+                return Ok(names);
+            }
+            names.extend(page);
+        }
     }
 
     /// The ids of some jobs.
@@ -102,11 +128,16 @@ impl Queue {
     /// Those of the jobs that exist, in that order.
     pub async fn records(&self, ids: &[u64]) -> Result<Vec<JobRecord>, JobError> {
         let mut records = Vec::new();
-        for ids in ids.chunks(limits::READ_TOGETHER) {
-            let stored = self.read(|store| store.jobs(ids.iter().map(|&id| id.min(MAX_ID)).collect())).await?;
-            records.extend(stored.into_iter().map(JobRecord::new));
+        let mut unread = ids;
+        while !unread.is_empty() {
+            let ids = Vec::from_iter(unread.iter().take(limits::READ_TOGETHER).map(|&id| id.min(MAX_ID)));
+            let read = self.read(|store| store.jobs(ids.clone())).await?;
+            unread = &unread[read.len()..];
+            for stored in read.into_iter().flatten() {
+                records.push(JobRecord::new(stored)?);
+            }
         }
-        records.into_iter().collect()
+        Ok(records)
     }
 }
 
@@ -133,8 +164,8 @@ impl Queue {
     /// Fails a job that has not ended, with the error `cancelled`.
     pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
         let from = Guard::States(vec![State::Inactive, State::Delayed, State::Active]);
-        self.steer(id, |id| Change::Settle(Settle::new(id, from, State::Failed).with_error(super::record::CANCELLED)))
-            .await
+        let cancel = |id| Settle { cancels: true, ..Settle::new(id, from, State::Failed).with_error("cancelled") };
+        self.steer(id, |id| Change::Settle(cancel(id))).await
     }
 
     /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.

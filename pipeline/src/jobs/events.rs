@@ -16,6 +16,8 @@ use super::{JobError, Queue, StoreError};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Event {
+    /// Its position in the store's event log. The numbers rise, but skip some values.
+    pub number: u64,
     /// What it was.
     pub kind: EventKind,
     /// The job; absent for [`EventKind::Error`].
@@ -72,7 +74,7 @@ impl fmt::Display for Event {
 }
 
 impl Event {
-    fn new(Logged { happening, id, job_type, detail }: Logged, at: u64) -> Option<Self> {
+    fn new(Logged { happening, id, job_type, detail }: Logged, number: u64, at: u64) -> Option<Self> {
         let kind = match happening {
             Happening::Ready | Happening::Taken | Happening::Delayed => return None,
             Happening::Start => EventKind::Start,
@@ -84,7 +86,7 @@ impl Event {
             Happening::Remove => EventKind::Remove,
             Happening::Error => EventKind::Error(detail),
         };
-        Some(Self { kind, job_id: (id > 0).then_some(id), job_type, at })
+        Some(Self { number, kind, job_id: (id > 0).then_some(id), job_type, at })
     }
 }
 
@@ -103,6 +105,18 @@ impl Queue {
     /// Subscribes to all events from now on.
     pub async fn events(&self) -> Result<Events, JobError> {
         Ok(Events::new(self.clone(), None, self.read(Store::last_event).await?))
+    }
+
+    /// Subscribes to all events after the one with that [number](Event::number), to go on where a subscriber left off.
+    ///
+    /// The subscription starts with [`JobError::Lagged`] if the log does not reach back that far, or has no such number.
+    pub async fn events_after(&self, number: u64) -> Result<Events, JobError> {
+        let last = self.read(Store::last_event).await?;
+        let mut events = Events::new(self.clone(), None, number.min(last));
+        if number > last {
+            events.unread.push_back(Err(JobError::Lagged { missed: number - last }));
+        }
+        Ok(events)
     }
 }
 
@@ -137,10 +151,17 @@ impl Events {
     }
 
     fn take_in(&mut self, Entry { last, at, events }: Entry) {
-        let missed = (last - events.len() as u64).saturating_sub(std::mem::replace(&mut self.cursor, last));
-        self.unread.extend((missed > 0).then_some(Err(JobError::Lagged { missed })));
-        let wanted = events.into_iter().filter(|event| self.job.is_none_or(|id| id == event.id));
-        self.unread.extend(wanted.filter_map(|event| Event::new(event, at)).map(Ok));
+        let first = last + 1 - events.len() as u64;
+        let missed = first.saturating_sub(self.cursor + 1);
+        if missed > 0 {
+            self.unread.push_back(Err(JobError::Lagged { missed }));
+        }
+        for (number, event) in (first..).zip(events) {
+            if number > self.cursor && self.job.is_none_or(|id| id == event.id) {
+                self.unread.extend(Event::new(event, number, at).map(Ok));
+            }
+        }
+        self.cursor = last;
     }
 }
 

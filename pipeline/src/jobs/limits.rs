@@ -14,12 +14,19 @@ pub const LOG_LINES: u64 = 1000;
 pub const EVENTS: u64 = 100_000;
 /// An event's copy of an error is cut to this many bytes.
 pub const EVENT_TEXT_BYTES: usize = 256;
-/// A job fails when it has lost its lease this often.
+/// A job fails when it has lost its lease this often, provided that it ran alone in its process the last time.
 pub const LOST_LEASES: u32 = 3;
+/// The most bytes of jobs' data in one request to the store, or in one reply. A larger job travels alone.
+pub const TRANSFER_BYTES: usize = 4 << 20;
 /// The most jobs in one listing, and in one transaction of the store.
 pub const BATCH: usize = 1000;
 /// The most writes of one [`Queue`](super::Queue) that can be waiting for the store.
 pub const WAITING_WRITES: usize = 100_000;
+
+/// The error of a job that has reached [`LOST_LEASES`].
+pub(super) fn lost_leases_error() -> String {
+    format!("its lease was lost {LOST_LEASES} times or more, the last time while it ran alone; it may kill its worker")
+}
 
 pub(super) fn check_size(what: &'static str, bytes: usize, limit: usize) -> Result<(), JobError> {
     if bytes > limit { Err(JobError::TooLarge { what, bytes, limit }) } else { Ok(()) }
@@ -33,5 +40,5 @@ pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), JobError>
     Ok(())
 }
 
-/// So many jobs are read at a time, since each may have megabytes of data.
+/// Whoever goes through many jobs holds so many at a time, since each may have megabytes of data.
 pub(crate) const READ_TOGETHER: usize = 25;

@@ -105,7 +105,8 @@ impl OpenQueue {
         self
     }
 
-    /// How long a call waits for a store that is unavailable. The default is 30 seconds. Workers never give up.
+    /// How long opening, and each later call, waits for a store that is unavailable. The default is 30 seconds. Workers
+    /// never give up.
     pub fn patience(mut self, patience: Duration) -> Self {
         self.settings.patience = Duration::from_millis(millis(patience));
         self
@@ -138,7 +139,10 @@ impl OpenQueue {
                 Arc::new(patiently(Instant::now() + settings.patience, open).await?)
             }
             #[cfg(feature = "redis")]
-            Address::Redis(address) => Arc::new(storage::Redis::open(*address).await?),
+            Address::Redis(address) => {
+                let open = || storage::Redis::open((*address).clone());
+                Arc::new(patiently(Instant::now() + settings.patience, open).await?)
+            }
         };
         let (writer, hints) = (Writer::start(store.clone(), settings.patience), broadcast::Sender::new(256));
         let queue = Queue(Arc::new(Shared { store, settings, hints, writer, runtime, tasks: Mutex::default() }));

@@ -11,8 +11,6 @@ use super::JobError;
 use super::definition::{BackoffRecord, Definition, decode};
 use super::storage::Stored;
 
-pub(super) const CANCELLED: &str = "cancelled";
-
 /// Where a job is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -161,6 +159,8 @@ pub struct JobRecord {
     /// Its last error, until it completes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    cancelled: bool,
 }
 
 fn upper_case<S: Serializer>(name: &impl ToString, serializer: S) -> Result<S::Ok, S::Error> {
@@ -194,12 +194,13 @@ impl JobRecord {
             backoff: definition.backoff,
             result: result.map(|json| decode("the job's result", &json)).transpose()?,
             error,
+            cancelled: status.is_cancelled,
         })
     }
 
     /// Whether it failed by being [cancelled](super::Queue::cancel).
     pub fn is_cancelled(&self) -> bool {
-        self.state == State::Failed && self.error.as_deref() == Some(CANCELLED)
+        self.cancelled
     }
 
     /// Its data as a `T`.
@@ -254,4 +255,6 @@ pub struct JobType {
     pub name: String,
     /// Whether workers leave its jobs alone.
     pub is_paused: bool,
+    /// How many of its jobs are in each state. The `work_time` is 0, as it is not kept by type.
+    pub counts: Counts,
 }

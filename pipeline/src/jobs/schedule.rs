@@ -1,12 +1,18 @@
 //! Jobs that are saved by the calendar.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::definition::{decode, encode};
 use super::draft::Draft;
-use super::storage::{Change, Store, StoredSchedule};
+use super::storage::{Change, StoredSchedule};
 use super::{Cron, JobError, NewJob, Queue, limits};
+
+/// The next time of a schedule that has fired for the last time. It stays in the store, so that a program that sets it at
+/// each start still starts.
+const NEVER: u64 = 1 << 52;
 
 /// A schedule in the store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,8 +48,15 @@ impl Queue {
                 "a scheduled job cannot have an idempotency key, or it would run only once".into(),
             ));
         }
-        let next_at = plan.cron.next_after(Timestamp::now().as_millisecond().unsigned_abs())?;
         let definition = encode("the schedule", &plan)?.to_string();
+        let next_at = match plan.cron.next_after(Timestamp::now().as_millisecond().unsigned_abs()) {
+            Ok(next_at) => next_at,
+            Err(error) => {
+                let stored = self.stored_schedules(NEVER).await?;
+                let is_set = stored.iter().any(|stored| stored.name == name && stored.definition == definition);
+                return if is_set { Ok(()) } else { Err(error) };
+            }
+        };
         self.write_one(Change::Schedule(StoredSchedule { name: name.to_owned(), next_at, definition })).await.map(drop)
     }
 
@@ -52,29 +65,49 @@ impl Queue {
         self.write_one(Change::Unschedule { name: name.to_owned() }).await.map(drop)
     }
 
-    /// All schedules, the next to fire first.
+    /// All schedules that will fire again, the next to fire first.
     pub async fn schedules(&self) -> Result<Vec<Schedule>, JobError> {
         let describe = |StoredSchedule { name, next_at, definition }| {
             let Plan { cron, job } = decode("the schedule", &definition)?;
             Ok(Schedule { name, cron, job_type: job.job_type, next_at })
         };
-        self.read(Store::schedules).await?.into_iter().map(describe).collect()
+        self.stored_schedules(NEVER - 1).await?.into_iter().map(describe).collect()
     }
 
+    /// Reads the schedules whose next time is no later than `until`, the next to fire first.
+    async fn stored_schedules(&self, until: u64) -> Result<Vec<StoredSchedule>, JobError> {
+        // A schedule that fires between two pages is read twice, and the later reading counts.
+        let mut by_name = BTreeMap::new();
+        let mut after = (0, String::new());
+        while after.0 <= until
+            && let page = self.read(|store| store.schedules(after.clone())).await?
+            && let Some(last) = page.last()
+        {
+            after = (last.next_at, last.name.clone());
+            by_name.extend(page.into_iter().map(|schedule| (schedule.name.clone(), schedule)));
+        }
+        let mut schedules = Vec::from_iter(by_name.into_values().filter(|schedule| schedule.next_at <= until));
+        schedules.sort_by_key(|schedule| schedule.next_at);
+        Ok(schedules)
+    }
+
+    /// Fires the schedules that are due. One that cannot fire holds up no other, since another machine may know its time
+    /// zone; its error is returned at the end.
     pub(super) async fn fire_schedules(&self, now: u64) -> Result<(), JobError> {
         let mut result = Ok(());
-        for StoredSchedule { name, next_at: at, definition } in self.read(Store::schedules).await? {
-            if at > now {
-                break;
-            }
-            match decode("the schedule", &definition).and_then(|Plan { cron, job }| Ok((cron.next_after(now)?, job))) {
-                Ok((next_at, job)) => {
-                    drop(self.write_one(Change::Fire { name, at, next_at, job: job.into_save() }).await?)
-                }
-                // Another machine may know its time zone, and the other schedules must not wait for it.
+        for schedule in self.stored_schedules(now).await? {
+            match firing(schedule, now) {
+                Ok(firing) => drop(self.write_one(firing).await?),
                 Err(error) => result = Err(error),
             }
         }
         result
     }
+}
+
+/// The change that saves a due schedule's job, and moves the schedule to its next time.
+fn firing(StoredSchedule { name, next_at: at, definition }: StoredSchedule, now: u64) -> Result<Change, JobError> {
+    let Plan { cron, job } = decode("the schedule", &definition)?;
+    let next_at = cron.next_firing(now)?.unwrap_or(NEVER);
+    Ok(Change::Fire { name, at, next_at, job: job.into_save() })
 }

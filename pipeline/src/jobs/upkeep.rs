@@ -8,20 +8,17 @@ use tokio::sync::broadcast;
 use super::events::{Hint, woken};
 use super::queue::{POLL, Shared};
 use super::storage::{Change, Happening, Reply, Request};
-use super::{JobError, Queue, limits};
+use super::{JobError, Queue, limits, logging};
 use crate::core::{report, warn};
-
-/// After an outage, live workers get this long to renew their leases before any are taken from them.
-const GRACE: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(queue: Weak<Shared>, mut hints: broadcast::Receiver<Hint>) {
     let (mut request, mut is_failing, mut bad_schedule) = (Request::first(), false, None);
     while let Some(queue) = Queue::upgrade(&queue) {
         request = request.next();
-        let wait = sweep(queue, request, if is_failing { 0 } else { limits::BATCH }, &mut bad_schedule).await;
+        let wait = sweep(queue, request, &mut bad_schedule).await;
         match (&wait, is_failing) {
-            (Err(error), false) => warn(format_args!("the job queue's upkeep failed, and will keep trying: {error}")),
-            (Ok(_), true) => tokio::time::sleep(GRACE).await,
+            (Err(error), false) => warn(format_args!("the job queue cannot use its store, and keeps trying: {error}")),
+            (Ok(_), true) => warn(format_args!("the job queue can use its store again")),
             _ => {}
         }
         is_failing = wait.is_err();
@@ -29,19 +26,14 @@ pub(super) async fn run(queue: Weak<Shared>, mut hints: broadcast::Receiver<Hint
     }
 }
 
-/// Deals with up to `limit` jobs that are due, and says how long it is until more are.
-async fn sweep(
-    queue: Queue,
-    request: Request,
-    limit: usize,
-    bad_schedule: &mut Option<JobError>,
-) -> Result<Duration, JobError> {
-    // Not through the writer, which would hold it through an outage and deliver it first.
-    let sweep = Arc::new([Change::Sweep { limit, max_lost: limits::LOST_LEASES }]);
-    let Some(Reply::Swept { now, next_due, has_due_schedule }) = queue.0.store.write(request, sweep).await?.pop()
-    else {
+/// Deals with a batch of the jobs that are due, and says how long it is until more are.
+async fn sweep(queue: Queue, request: Request, bad_schedule: &mut Option<JobError>) -> Result<Duration, JobError> {
+    // The writer would hold a sweep through an outage, and so hide the outage from the log.
+    let replies = queue.0.store.write(request, Arc::new([Change::Sweep { limit: limits::BATCH }])).await?;
+    let Some(Reply::Swept { now, next_due, has_due_schedule, lost }) = replies.into_iter().next() else {
         return Ok(POLL);
     };
+    logging::lost_leases(&lost);
     // A schedule that cannot fire is told of once, and holds nothing else up.
     if has_due_schedule
         && let Err(error) = queue.fire_schedules(now).await

@@ -7,11 +7,9 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::storage::{Change, Reply, Request, Store};
+use super::storage::{ByteBudget, Change, Reply, Request, Store};
 use super::{JobError, limits};
 use crate::store::patiently;
-
-const BATCH_BYTES: usize = 4 << 20;
 
 pub(super) struct Writer(mpsc::Sender<Write>);
 
@@ -26,25 +24,24 @@ struct Write {
 #[derive(Default)]
 struct Load {
     jobs: usize,
-    bytes: usize,
+    bytes: ByteBudget,
 }
 
 impl Load {
-    fn add(&mut self, change: &Change) {
-        self.jobs += change.jobs();
-        self.bytes += change.bytes();
-    }
-
-    fn has_room(&self) -> bool {
-        self.jobs < limits::BATCH && self.bytes < BATCH_BYTES
+    /// Counts the changes if there is room for them, and says whether there was. The first ones always fit.
+    fn take(&mut self, changes: &[Change]) -> bool {
+        let fits = self.jobs < limits::BATCH && self.bytes.take(changes.iter().map(Change::bytes).sum());
+        if fits {
+            self.jobs += changes.iter().map(Change::jobs).sum::<usize>();
+        }
+        fits
     }
 }
 
-/// As many of the changes as fit in one transaction, and at least one.
+/// Takes as many of the changes as fit in one transaction, and at least one.
 pub(super) fn batch_of(changes: &mut Peekable<impl Iterator<Item = Change>>) -> Vec<Change> {
     let (mut batch, mut load) = (Vec::new(), Load::default());
-    while let Some(change) = changes.next_if(|_| load.has_room()) {
-        load.add(&change);
+    while let Some(change) = changes.next_if(|change| load.take(std::slice::from_ref(change))) {
         batch.push(change);
     }
     batch
@@ -83,8 +80,7 @@ async fn serve(store: Arc<dyn Store>, patience: Duration, mut writes: mpsc::Rece
         // A full store refuses new jobs. That must not fail the writes that would make room.
         let (adds_jobs, mut until) = (first.adds_jobs(), first.since);
         let (mut changes, mut waiting, mut load) = (Vec::new(), Vec::new(), Load::default());
-        while let Some(write) = next.take_if(|write| load.has_room() && write.adds_jobs() == adds_jobs) {
-            write.changes.iter().for_each(|change| load.add(change));
+        while let Some(write) = next.take_if(|write| write.adds_jobs() == adds_jobs && load.take(&write.changes)) {
             until = write.since + patience;
             waiting.push((write.changes.len(), write.done));
             changes.extend(write.changes);

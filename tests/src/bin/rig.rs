@@ -42,6 +42,12 @@ async fn main() -> Result<(), pipeline::Error> {
             println!("{} {}", job.id(), job.attempt());
             match role.as_str() {
                 "work" => tokio::time::sleep(Duration::from_millis((number % 8).into())).await,
+                // The job with the number 0 kills the process, once the others have started too.
+                "poison" if number == 0 => {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    std::process::exit(1)
+                }
+                "poison" => tokio::time::sleep(Duration::from_millis(number.into())).await,
                 "fail" => return Err("it always fails".into()),
                 // Deaf to cancellation, as a process that was paused is.
                 "block" => std::thread::sleep(Duration::from_millis(number.into())),
@@ -51,6 +57,7 @@ async fn main() -> Result<(), pipeline::Error> {
             if role == "work" && number.is_multiple_of(5) { Err("unlucky".into()) } else { Ok(role) }
         }
     };
+    let _other_worker = queue.process_fn("other", 4, handle.clone()).lease(LEASE).await?;
     let _worker = queue.process_fn("work", 4, handle).lease(LEASE).await?;
     pending().await
 }

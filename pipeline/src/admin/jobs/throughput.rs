@@ -80,7 +80,7 @@ pub(in crate::admin) async fn follow(queue: Queue, throughput: Arc<Throughput>, 
     }
 }
 
-pub(in crate::admin) fn described(Event { kind, job_id, job_type, at }: &Event) -> Value {
+pub(in crate::admin) fn described(Event { kind, job_id, job_type, at, .. }: &Event) -> Value {
     let mut event = json!({ "event": kind.name(), "id": job_id, "type": job_type, "at": at });
     match kind {
         EventKind::Progress(progress) => event["progress"] = json!(progress),

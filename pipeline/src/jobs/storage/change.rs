@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::StoredSchedule;
+use super::{Lease, StoredSchedule};
 use crate::core::random;
 use crate::jobs::{JobError, Priority, State, limits};
 
@@ -29,17 +29,24 @@ impl Request {
 pub(in crate::jobs) enum Change {
     /// Adds a job, unless its type has one with its key.
     Save(Save),
-    /// Makes inactive jobs active under that token, unless their type is paused.
+    /// Makes inactive jobs active under that token, unless their type is paused. The claims of one transaction share a
+    /// [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run alone](Claimed::must_run_alone).
     Claim {
         job_type: String,
         limit: usize,
         token: u64,
-        lease: u64,
+        lease: Lease,
     },
     /// Extends the leases of these ids and tokens.
     Renew {
         claims: Vec<(u64, u64)>,
-        lease: u64,
+        lease: Lease,
+    },
+    /// Records whether an active job is the only one that runs in its process.
+    Isolate {
+        id: u64,
+        token: u64,
+        is_alone: bool,
     },
     Settle(Settle),
     Progress {
@@ -63,10 +70,10 @@ pub(in crate::jobs) enum Change {
         job_type: String,
         paused: bool,
     },
-    /// Deals with the jobs whose `due_at` has come. An active one fails when it has lost `max_lost` leases.
+    /// Deals with the jobs whose `due_at` has come. An active one loses its lease, unless a gap has earned it a
+    /// grace period. It fails if it was alone, and has now lost [`limits::LOST_LEASES`] or more.
     Sweep {
         limit: usize,
-        max_lost: u32,
     },
     /// Sets a schedule, unless it has that definition already.
     Schedule(StoredSchedule),
@@ -111,6 +118,9 @@ pub(in crate::jobs) struct Settle {
     /// The error, and its short form for the event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<(String, String)>,
+    /// Whether this is an operator's cancel.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cancels: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -144,6 +154,8 @@ pub(in crate::jobs) enum Reply {
     },
     Claimed {
         jobs: Vec<Claimed>,
+        /// Whether the claim ended for another reason than a lack of jobs.
+        may_have_more: bool,
         last_event: u64,
     },
     /// The indices of the claims that are lost.
@@ -154,18 +166,35 @@ pub(in crate::jobs) enum Reply {
         now: u64,
         next_due: Option<u64>,
         has_due_schedule: bool,
+        lost: Vec<LostLease>,
     },
 }
 
 pub(in crate::jobs) struct Claimed {
     pub id: u64,
     pub attempts: u32,
+    pub lost_leases: u32,
     pub definition: String,
+}
+
+impl Claimed {
+    /// Whether one more lost lease could fail the job. It must then be clear that no other job killed the process.
+    pub fn must_run_alone(&self) -> bool {
+        self.lost_leases + 1 >= limits::LOST_LEASES
+    }
+}
+
+/// A job that a sweep took from its worker.
+pub(in crate::jobs) struct LostLease {
+    pub id: u64,
+    pub job_type: String,
+    /// Whether the job failed for good, rather than going back to the queue.
+    pub has_failed: bool,
 }
 
 impl Settle {
     pub fn new(id: u64, guard: Guard, to: State) -> Self {
-        Self { id, guard, to, wait: None, attempts: Attempts::Keep, result: None, error: None }
+        Self { id, guard, to, wait: None, attempts: Attempts::Keep, result: None, error: None, cancels: false }
     }
 
     pub fn with_error(self, error: &str) -> Self {
@@ -196,12 +225,26 @@ impl Change {
         }
     }
 
-    /// About how much it carries.
+    /// The bytes of text that it carries.
     pub fn bytes(&self) -> usize {
+        let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         match self {
-            Self::Save(job) | Self::Fire { job, .. } => job.definition.len(),
-            Self::Settle(Settle { result: Some(text), .. }) | Self::Log { line: text, .. } => text.len(),
-            _ => 0,
+            Self::Save(job) | Self::Fire { job, .. } => job.job_type.len() + length(&job.key) + job.definition.len(),
+            Self::Settle(Settle { result, error, .. }) => {
+                length(result) + error.as_ref().map_or(0, |(error, brief)| error.len() + brief.len())
+            }
+            Self::Schedule(schedule) => schedule.name.len() + schedule.definition.len(),
+            Self::Log { line: text, .. }
+            | Self::Claim { job_type: text, .. }
+            | Self::Pause { job_type: text, .. }
+            | Self::Unschedule { name: text } => text.len(),
+            Self::Fault { job_type, message } => job_type.len() + message.len(),
+            Self::Renew { .. }
+            | Self::Isolate { .. }
+            | Self::Progress { .. }
+            | Self::Prioritize { .. }
+            | Self::Remove { .. }
+            | Self::Sweep { .. } => 0,
         }
     }
 }

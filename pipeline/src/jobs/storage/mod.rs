@@ -2,6 +2,7 @@
 //! above this, so that a store only checks and writes.
 
 mod change;
+mod lease;
 #[cfg(feature = "redis")]
 mod redis;
 mod sqlite;
@@ -11,12 +12,13 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-pub(super) use change::{Attempts, Change, Claimed, Guard, Reply, Request, Save, Settle};
+pub(super) use change::{Attempts, Change, Claimed, Guard, LostLease, Reply, Request, Save, Settle};
+pub(super) use lease::Lease;
 #[cfg(feature = "redis")]
 pub(super) use redis::Redis;
 pub(super) use sqlite::Sqlite;
 
-use super::{Counts, JobType, Priority, State, StoreError};
+use super::{Counts, Priority, State, StoreError, limits};
 
 type Answer<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
@@ -25,21 +27,27 @@ pub(super) trait Store: Send + Sync {
     /// gives the same replies, and has no second effect. Either all of the changes add jobs, or none does.
     fn write(&self, request: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>>;
 
-    /// Those of the jobs that exist, in that order.
-    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Stored>>;
+    /// Reads the jobs with the first of the ids: at least one, and as many as fit in a [`ByteBudget`]. A job that does not
+    /// exist is `None`.
+    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Option<Stored>>>;
     fn ids(&self, filter: Filter, page: Page) -> Answer<'_, Vec<u64>>;
     fn log(&self, id: u64) -> Answer<'_, Vec<String>>;
     fn counts(&self, job_type: Option<String>) -> Answer<'_, Counts>;
-    /// In any order; one may come several times.
-    fn types(&self) -> Answer<'_, Vec<JobType>>;
-    /// The next to fire first.
-    fn schedules(&self) -> Answer<'_, Vec<StoredSchedule>>;
+    /// Reads the types that follow `after` by name and have jobs, up to [`NAMES_PER_READ`]. Each comes with its counts in
+    /// the order of [`State::ALL`].
+    fn types(&self, after: String) -> Answer<'_, Vec<(String, [u64; 5])>>;
+    /// Reads the paused types that follow `after` by name, up to [`NAMES_PER_READ`].
+    fn paused_types(&self, after: String) -> Answer<'_, Vec<String>>;
+    /// Reads some of the schedules that follow that time and name, the next to fire first, within a [`ByteBudget`]. If
+    /// the named schedule has changed meanwhile, others with its time may come again.
+    fn schedules(&self, after: (u64, String)) -> Answer<'_, Vec<StoredSchedule>>;
 
     /// The number of the newest event. Events are numbered from 1, without gaps.
     fn last_event(&self) -> Answer<'_, u64>;
-    /// Some of the entries after that event, oldest first.
+    /// Reads some of the entries that end after that event, oldest first, within a [`ByteBudget`].
     fn events(&self, after: u64) -> Answer<'_, Vec<Entry>>;
-    /// Likewise, but if there are none it waits a while for some. Only for a [`sibling`](Self::sibling).
+    /// Like [`Self::events`], but waits briefly for new entries when there are none. Only a [`sibling`](Self::sibling)
+    /// may be asked.
     fn await_events(&self, after: u64) -> Answer<'_, Vec<Entry>>;
 
     /// A handle on the same store that does not wait for this one's connection or runtime.
@@ -48,8 +56,26 @@ pub(super) trait Store: Send + Sync {
 
 /// The most entries that one read of the event log returns.
 const ENTRIES_PER_READ: usize = 64;
+/// The most types or schedules that one read returns.
+const NAMES_PER_READ: usize = 500;
 
-#[derive(Deserialize)]
+/// Keeps a request or a reply within [`limits::TRANSFER_BYTES`]. `keys.lua` has the same rule.
+#[derive(Default)]
+pub(super) struct ByteBudget {
+    used: usize,
+}
+
+impl ByteBudget {
+    /// Counts an item of that size if it fits, and says whether it did. The first item always fits.
+    pub fn take(&mut self, bytes: usize) -> bool {
+        let fits = self.used == 0 || self.used + bytes <= limits::TRANSFER_BYTES;
+        if fits {
+            self.used += bytes;
+        }
+        fits
+    }
+}
+
 pub(super) struct Stored {
     pub id: u64,
     pub status: Status,
@@ -79,6 +105,14 @@ pub(super) struct Status {
     pub started_at: u64,
     pub updated_at: u64,
     pub failed_at: u64,
+    /// The length of its definition, by which a script bounds a claim. SQLite does not keep it.
+    pub _bytes: usize,
+    /// While it is active, how long its worker gets to renew the lease after a gap. See [`lease`].
+    pub grace: u64,
+    /// Whether it is active, and the only job that runs in its worker's process.
+    pub is_alone: bool,
+    /// Whether it has failed because an operator cancelled it.
+    pub is_cancelled: bool,
 }
 
 #[derive(Clone)]

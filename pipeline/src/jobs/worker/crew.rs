@@ -1,33 +1,34 @@
 //! A worker's loop. Each round records the attempts that have ended and claims jobs for their slots, in one write.
 
 use std::collections::{HashSet, VecDeque};
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
+use std::sync::Arc;
 
-use futures_util::FutureExt;
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::{broadcast, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::StartWorker;
 use super::attempt::{Assignment, Verdict};
 use super::keeper::Keeper;
-use crate::core::time::millis;
 use crate::core::{lock, random, report};
 use crate::jobs::events::Hint;
+use crate::jobs::isolation::ClaimPause;
 use crate::jobs::queue::POLL;
-use crate::jobs::storage::{Change, Happening, Reply};
+use crate::jobs::storage::{Change, Claimed, Happening, Lease, Reply};
 use crate::jobs::writer::batch_of;
-use crate::jobs::{Job, JobError, limits};
+use crate::jobs::{Job, JobError, limits, logging};
 
 pub(super) struct Crew {
     settings: StartWorker,
+    job_type: Arc<str>,
+    lease: Lease,
     keeper: Keeper,
     running: JoinSet<Verdict>,
     /// Ended, and not recorded yet.
     verdicts: VecDeque<Verdict>,
     hints: broadcast::Receiver<Hint>,
+    /// How many jobs of this process want the others out of their way.
+    claim_pauses: watch::Receiver<usize>,
     /// Whether a claim could find jobs. After one came up short, it takes a hint or the next poll.
     is_hopeful: bool,
     next_poll: Instant,
@@ -39,9 +40,13 @@ pub(super) struct Crew {
 
 impl Crew {
     pub async fn run(settings: StartWorker, mut stopped: oneshot::Receiver<()>) {
+        let lease = Lease::new(settings.lease);
         let mut crew = Self {
             hints: settings.queue.hints(),
-            keeper: Keeper::start(settings.queue.0.store.sibling().await, settings.lease),
+            claim_pauses: ClaimPause::watch(),
+            keeper: Keeper::start(settings.queue.0.store.sibling().await, lease),
+            job_type: settings.job_type.as_str().into(),
+            lease,
             settings,
             running: JoinSet::new(),
             verdicts: VecDeque::new(),
@@ -116,36 +121,25 @@ impl Crew {
 
     /// How many jobs to claim once the verdicts are recorded.
     fn wanted(&self) -> usize {
-        let is_claiming = self.is_hopeful && self.closes_at.is_none();
+        let is_claiming = self.is_hopeful && self.closes_at.is_none() && *self.claim_pauses.borrow() == 0;
         if is_claiming { (self.settings.concurrency - self.running.len()).min(limits::BATCH) } else { 0 }
     }
 
     async fn idle(&mut self, stopped: &mut oneshot::Receiver<()>) {
-        // A worker that is hopeful and idle has no free slot, so it has nothing to poll for.
+        // A worker that is hopeful and idle may not claim now, so it has nothing to poll for.
         let wake_at = self.closes_at.unwrap_or(if self.is_hopeful { Instant::now() + POLL } else { self.next_poll });
-        let (mut timer, is_closing) = (pin!(sleep_until(wake_at)), self.closes_at.is_some());
-        let mut hinted = None;
-        {
-            let mut hint = pin!(self.hints.recv());
-            poll_fn(|context| {
-                if let Poll::Ready(Some(ended)) = self.running.poll_join_next(context) {
-                    self.verdicts.extend(ended.ok());
-                } else if let Poll::Ready(hint) = hint.poll_unpin(context) {
-                    hinted = Some(hint.ok().flatten());
-                } else if timer.poll_unpin(context).is_pending()
-                    && (is_closing || stopped.poll_unpin(context).is_pending())
-                {
-                    return Poll::Pending;
-                }
-                Poll::Ready(())
-            })
-            .await;
+        tokio::select! {
+            biased;
+            Some(ended) = self.running.join_next() => self.verdicts.extend(ended.ok()),
+            hint = self.hints.recv() => self.heed(hint.ok().flatten()),
+            _ = stopped, if self.closes_at.is_none() => {}
+            _ = self.claim_pauses.changed() => {}
+            () = sleep_until(wake_at) => {}
         }
-        hinted.into_iter().for_each(|hint| self.heed(hint));
     }
 
     async fn round(&mut self) -> Result<(), JobError> {
-        let StartWorker { queue, job_type, lease, .. } = &self.settings;
+        let StartWorker { queue, job_type, .. } = &self.settings;
         let mut changes =
             batch_of(&mut self.verdicts.iter().map(|verdict| Change::Settle(verdict.settle.clone())).peekable());
         let settled = changes.len();
@@ -159,33 +153,44 @@ impl Crew {
         let token = (random() >> 12) + 1;
         let limit = if settled == self.verdicts.len() { self.wanted() } else { 0 };
         if limit > 0 {
-            changes.push(Change::Claim { job_type: job_type.clone(), limit, token, lease: millis(*lease) });
+            changes.push(Change::Claim { job_type: job_type.clone(), limit, token, lease: self.lease });
         }
 
         let sent = Instant::now();
-        let claimed = queue.write(changes).await?.pop();
+        let mut replies = queue.write(changes).await?;
         self.fault = None;
-        for verdict in self.verdicts.drain(..settled) {
+        for (verdict, reply) in self.verdicts.drain(..settled).zip(&replies) {
             lock(&self.keeper.held).remove(&verdict.claim);
+            if matches!(reply, Reply::Stale | Reply::NotFound) {
+                logging::taken_away(job_type, verdict.settle.id);
+            }
         }
-        let Some(Reply::Claimed { jobs, last_event }) = claimed else { return Ok(()) };
-        (self.is_hopeful, self.next_poll) = (jobs.len() == limit, Instant::now() + POLL);
-        let assignments = Vec::from_iter(jobs.into_iter().map(|job| Assignment::new(queue, job, token, last_event)));
+        if let Some(Reply::Claimed { jobs, may_have_more, last_event }) = replies.pop() {
+            (self.is_hopeful, self.next_poll) = (may_have_more, Instant::now() + POLL);
+            self.start(jobs, token, last_event, sent).await;
+        }
+        Ok(())
+    }
+
+    /// Starts the jobs of a claim that was `sent` at that time.
+    async fn start(&mut self, jobs: Vec<Claimed>, token: u64, last_event: u64, sent: Instant) {
+        let StartWorker { queue, lease, work, .. } = &self.settings;
+        let assignments =
+            Vec::from_iter(jobs.into_iter().map(|job| Assignment::new(queue, job, token, *lease, last_event)));
         let claims = Vec::from_iter(assignments.iter().map(|assignment| (assignment.job.id(), token)));
         lock(&self.keeper.held)
             .extend(claims.iter().zip(&assignments).map(|(claim, assignment)| (*claim, assignment.job.clone())));
 
         // The keeper could not know of these claims while the reply was held up, so others may have the jobs by now.
         if !claims.is_empty() && sent.elapsed() > *lease / 3 {
-            match queue.write_one(Change::Renew { claims, lease: millis(*lease) }).await {
+            match queue.write_one(Change::Renew { claims, lease: self.lease }).await {
                 Ok(Reply::Renewed { lost }) => lost.iter().for_each(|&index| assignments[index].job.cancel_attempt()),
                 _ => assignments.iter().for_each(|assignment| assignment.job.cancel_attempt()),
             }
         }
         for assignment in assignments {
-            self.running.spawn(assignment.run(self.settings.work.clone()));
+            self.running.spawn(assignment.run(self.job_type.clone(), work.clone()));
         }
-        Ok(())
     }
 
     /// Only the first of a series is told, and it goes in the event log when the store takes writes again.

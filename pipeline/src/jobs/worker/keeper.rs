@@ -1,15 +1,13 @@
-//! Renews a worker's leases .
+//! Renews a worker's leases.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
-
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
 use crate::core::lock;
-use crate::core::time::millis;
-use crate::jobs::storage::{Change, Reply, Request, Store};
+use crate::jobs::storage::{Change, Lease, Reply, Request, Store};
 use crate::jobs::{Job, limits};
 use crate::store::lease;
 
@@ -23,7 +21,7 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(store: Arc<dyn Store>, lease: Duration) -> Self {
+    pub fn start(store: Arc<dyn Store>, lease: Lease) -> Self {
         let (held, (nudges, nudged)) = (Arc::default(), mpsc::channel(1));
         lease::renew_apart(keep(store, Arc::downgrade(&held), lease, nudged));
         Self { held, nudges }
@@ -35,23 +33,23 @@ impl Keeper {
     }
 }
 
-async fn keep(store: Arc<dyn Store>, held: Weak<Held>, lease: Duration, mut nudged: mpsc::Receiver<()>) {
+async fn keep(store: Arc<dyn Store>, held: Weak<Held>, lease: Lease, mut nudged: mpsc::Receiver<()>) {
     let mut request = Request::first();
-    let mut wait = lease / 3;
+    let mut wait = lease.renewal_interval();
     while tokio::time::timeout(wait, nudged.recv()).await != Ok(None)
         && let Some(held) = held.upgrade()
     {
-        wait = lease / 3;
+        wait = lease.renewal_interval();
         let claims = Vec::from_iter(lock(&held).keys().copied());
         for claims in claims.chunks(limits::BATCH) {
             request = request.next();
-            let renew = Change::Renew { claims: claims.to_vec(), lease: millis(lease) };
+            let renew = Change::Renew { claims: claims.to_vec(), lease };
             match store.write(request, Arc::new([renew])).await.as_deref() {
                 Ok([Reply::Renewed { lost }]) => {
                     let held = lock(&held);
                     lost.iter().filter_map(|&index| held.get(&claims[index])).for_each(Job::cancel_attempt);
                 }
-                // The worker reports the outage when it next writes.
+                // The queue's upkeep reports the outage.
                 _ => wait = wait.min(Duration::from_millis(100)),
             }
         }

@@ -12,7 +12,8 @@ local function save(new)
 
   last_id = last_id + 1
   local id, count = format('%d', last_id), #fields
-  local job = {job_type, 'inactive', new.priority, 0, 0, 0, 0, 0, 0, 0, now, now + new.delay, 0, now, 0}
+  local job = {job_type, 'inactive', new.priority, 0, 0, 0, 0, 0, 0, 0, now, now + new.delay, 0, now, 0,
+    #new.definition, 0, false, false}
   if new.delay > 0 then
     job[STATE], job[DUE_AT] = 'delayed', now + new.delay
     due[#due + 1] = format('%d', job[DUE_AT])

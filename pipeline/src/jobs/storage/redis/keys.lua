@@ -1,6 +1,6 @@
 -- The layout, which every script starts with. All keys are declared, so jobs are fields of fixed keys.
 
--- A hash: version, id, event, work_time, schedule:NAME, sender:ID, and hungry:TYPE while a worker waits for that type.
+-- A hash: version, id, event, work_time, gaps, schedule:NAME, sender:ID, and hungry:TYPE while a worker waits for that type.
 local META = KEYS[1]
 -- A hash: ID is a job's status; ID:d its definition, ID:r its result, ID:e its error, ID:N line N of its log;
 -- key:TYPE\0KEY is the id that has an idempotency key, and ID:k that field's name.
@@ -17,8 +17,28 @@ local EVENTS = KEYS[8]
 -- A status is a MessagePack array with the fields of `Status`.
 local TYPE, STATE, PRIORITY, ATTEMPTS, LOST, PROGRESS, TOKEN, DUE_AT, LINES = 1, 2, 3, 4, 5, 6, 7, 8, 9
 local DURATION, CREATED_AT, PROMOTE_AT, STARTED_AT, UPDATED_AT, FAILED_AT = 10, 11, 12, 13, 14, 15
+local BYTES, GRACE, IS_ALONE, IS_CANCELLED = 16, 17, 18, 19
 
 local call, pack, unpack_value, format, char = redis.call, cmsgpack.pack, cmsgpack.unpack, string.format, string.char
+
+-- Unpacks a status. One that version 1 wrote ends with FAILED_AT, and gets the later fields here, so that a store is
+-- migrated job by job as it is used.
+local function status_of(id, packed)
+  local job = unpack_value(packed)
+  if not job[BYTES] then
+    job[BYTES], job[GRACE], job[IS_ALONE] = call('HSTRLEN', JOBS, id .. ':d'), 0, false
+    job[IS_CANCELLED] = job[STATE] == 'failed' and call('HGET', JOBS, id .. ':e') == 'cancelled'
+  end
+  return job
+end
+
+-- Counts an item of the reply if it fits in TRANSFER_BYTES, and says whether it did. The first item always fits.
+local reply_bytes = 0
+local function fits(bytes)
+  if reply_bytes > 0 and reply_bytes + bytes > TRANSFER_BYTES then return false end
+  reply_bytes = reply_bytes + bytes
+  return true
+end
 
 -- A member is its lane, a letter for the length of its id, and the id. A lane is the type, a zero byte, and one of
 -- these letters; that of an inactive job is a capital that stands for its priority. So each lane is in the order of ids,

@@ -4,17 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use futures_util::future::BoxFuture;
-use redis::{Cmd, FromRedisValue, Script, ScriptInvocation, ToRedisArgs, cmd};
+use redis::{FromRedisValue, Script, ScriptInvocation, ToRedisArgs, cmd};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::lease::LONGEST_SILENCE;
 use super::{
-    Answer, Change, Claimed, ENTRIES_PER_READ, Entry, Filter, Page, Reply, Request, Store, Stored, StoredSchedule,
+    Answer, Change, Claimed, ENTRIES_PER_READ, Entry, Filter, LostLease, NAMES_PER_READ, Page, Reply, Request, Store,
+    Stored, StoredSchedule,
 };
-use crate::jobs::{Counts, JobType, StoreError, limits};
+use crate::jobs::{Counts, StoreError, limits};
 use crate::store::redis::{Address, Link};
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const KEYS: [&str; 8] = ["meta", "jobs", "index", "due", "schedules", "senders", "paused", "events"];
 const META: usize = 0;
 const EVENTS: usize = 7;
@@ -23,12 +25,21 @@ static READ: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("read.lua
 static ADD: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("request.lua"), include_str!("add.lua")]));
 static WRITE: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("request.lua"), include_str!("write.lua")]));
 
+/// Joins the parts into a script, after the constants that they use and the layout of the keys.
 fn script(parts: &[&str]) -> Script {
-    let (layout, lines, events) = (include_str!("keys.lua"), limits::LOG_LINES, limits::EVENTS);
-    Script::new(&format!(
-        "local VERSION, LOG_LINES, KEPT_EVENTS = '{VERSION}', {lines}, {events}\n{layout}{}",
-        parts.concat()
-    ))
+    let constants = [
+        ("VERSION", VERSION.to_string()),
+        ("LOG_LINES", limits::LOG_LINES.to_string()),
+        ("KEPT_EVENTS", limits::EVENTS.to_string()),
+        ("LOST_LEASES", limits::LOST_LEASES.to_string()),
+        ("LOST_LEASES_ERROR", format!("{:?}", limits::lost_leases_error())),
+        ("LONGEST_SILENCE", LONGEST_SILENCE.to_string()),
+        ("TRANSFER_BYTES", limits::TRANSFER_BYTES.to_string()),
+        ("ENTRIES_PER_READ", ENTRIES_PER_READ.to_string()),
+        ("NAMES_PER_READ", NAMES_PER_READ.to_string()),
+    ];
+    let constants = constants.map(|(name, value)| format!("local {name} = {value}\n")).concat();
+    Script::new(&(constants + include_str!("keys.lua") + &parts.concat()))
 }
 
 pub(in crate::jobs) struct Redis {
@@ -58,16 +69,6 @@ impl Redis {
         Box::pin(async move { self.link.invoke(&invocation).await })
     }
 
-    fn entries(&self, mut xread: Cmd, after: u64) -> Answer<'_, Vec<Entry>> {
-        type Streams = Option<Vec<(String, Vec<(String, (String, Vec<u8>))>)>>;
-        xread.arg(("COUNT", ENTRIES_PER_READ, "STREAMS", &self.keys[EVENTS], after));
-        Box::pin(async move {
-            let streams: Streams = self.link.query(&xread).await?;
-            let entries = streams.into_iter().flatten().flat_map(|(_, entries)| entries);
-            entries.map(|(_, (_, packed))| self.unpack(&packed)).collect()
-        })
-    }
-
     fn unpack<T: DeserializeOwned>(&self, packed: &[u8]) -> Result<T, StoreError> {
         rmp_serde::from_slice(packed).map_err(|error| self.damaged(error))
     }
@@ -84,6 +85,9 @@ impl Store for Redis {
             let added = BTreeSet::from_iter(changes.iter().filter_map(Change::added).map(|job| &job.job_type));
             let mut invocation = self.invocation(if added.is_empty() { &WRITE } else { &ADD });
             invocation.arg(request.sender).arg(request.number).arg(packed);
+            if added.is_empty() {
+                invocation.arg("gaps");
+            }
             for job_type in added {
                 invocation.arg(format!("hungry:{job_type}"));
             }
@@ -97,13 +101,14 @@ impl Store for Redis {
         })
     }
 
-    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Stored>> {
+    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Option<Stored>>> {
         type Fields = (u64, Vec<u8>, String, Option<String>, Option<String>);
         Box::pin(async move {
             let stored = |(id, status, definition, result, error): Fields| {
                 Ok(Stored { id, status: self.unpack(&status)?, definition, result, error })
             };
-            self.read::<Vec<Fields>>("jobs", ids).await?.into_iter().map(stored).collect()
+            let found: Vec<Option<Fields>> = self.read("jobs", ids).await?;
+            found.into_iter().map(|fields| fields.map(stored).transpose()).collect()
         })
     }
 
@@ -128,16 +133,17 @@ impl Store for Redis {
         })
     }
 
-    fn types(&self) -> Answer<'_, Vec<JobType>> {
-        Box::pin(async {
-            let types: Vec<(String, bool)> = self.read("types", None::<u8>).await?;
-            Ok(types.into_iter().map(|(name, is_paused)| JobType { name, is_paused }).collect())
-        })
+    fn types(&self, after: String) -> Answer<'_, Vec<(String, [u64; 5])>> {
+        self.read("types", after)
     }
 
-    fn schedules(&self) -> Answer<'_, Vec<StoredSchedule>> {
+    fn paused_types(&self, after: String) -> Answer<'_, Vec<String>> {
+        self.read("paused_types", after)
+    }
+
+    fn schedules(&self, after: (u64, String)) -> Answer<'_, Vec<StoredSchedule>> {
         Box::pin(async {
-            let schedules: Vec<(String, u64, String)> = self.read("schedules", None::<u8>).await?;
+            let schedules: Vec<(String, u64, String)> = self.read("schedules", after).await?;
             Ok(schedules
                 .into_iter()
                 .map(|(name, next_at, definition)| StoredSchedule { name, next_at, definition })
@@ -152,11 +158,28 @@ impl Store for Redis {
     }
 
     fn events(&self, after: u64) -> Answer<'_, Vec<Entry>> {
-        self.entries(cmd("XREAD"), after)
+        Box::pin(async move {
+            let entries: Vec<Vec<u8>> = self.read("events", format!("{after}-0")).await?;
+            entries.iter().map(|packed| self.unpack(packed)).collect()
+        })
     }
 
     fn await_events(&self, after: u64) -> Answer<'_, Vec<Entry>> {
-        self.entries(cmd("XREAD").arg("BLOCK").arg(1000).take(), after)
+        type Streams = Option<Vec<(String, Vec<(String, (String, Vec<u8>))>)>>;
+        // A script cannot wait, and XREAD cannot count bytes. So XREAD reads only enough to tell whether there is more.
+        const FEW: usize = 2;
+        Box::pin(async move {
+            let xread = cmd("XREAD").arg(("BLOCK", 1000, "COUNT", FEW, "STREAMS", &self.keys[EVENTS], after)).take();
+            let streams: Streams = self.link.query(&xread).await?;
+            let packed = streams.into_iter().flatten().flat_map(|(_, entries)| entries);
+            let mut entries: Vec<Entry> =
+                packed.map(|(_, (_, packed))| self.unpack(&packed)).collect::<Result<_, _>>()?;
+            if entries.len() == FEW {
+                let after = entries[FEW - 1].last;
+                entries.extend(self.events(after).await?);
+            }
+            Ok(entries)
+        })
     }
 
     fn sibling(&self) -> BoxFuture<'_, Arc<dyn Store>> {
@@ -164,9 +187,9 @@ impl Store for Redis {
     }
 }
 
-/// A reply as the script gives it: its name, and some numbers.
+/// A reply as the script gives it: its name, some numbers, and perhaps some texts.
 #[derive(Deserialize)]
-struct RawReply(String, Vec<u64>);
+struct RawReply(String, Vec<u64>, #[serde(default)] Vec<String>);
 
 impl RawReply {
     fn typed(self, last_event: u64, definitions: &mut impl Iterator<Item = Option<String>>) -> Option<Reply> {
@@ -175,16 +198,26 @@ impl RawReply {
             ("not_found", []) => Reply::NotFound,
             ("stale", []) => Reply::Stale,
             ("saved", &[id]) => Reply::Saved { id, last_event },
-            ("claimed", numbers) => {
+            ("claimed", [may_have_more, numbers @ ..]) => {
                 // A job of a resent claim has no definition if it was removed in between.
-                let jobs = numbers.chunks_exact(2).zip(definitions).filter_map(|(job, definition)| {
-                    Some(Claimed { id: job[0], attempts: job[1] as u32, definition: definition? })
+                let jobs = numbers.as_chunks().0.iter().zip(definitions).filter_map(|(numbers, definition)| {
+                    let &[id, attempts, lost_leases] = numbers;
+                    let (attempts, lost_leases) = (attempts as u32, lost_leases as u32);
+                    Some(Claimed { id, attempts, lost_leases, definition: definition? })
                 });
-                Reply::Claimed { jobs: jobs.collect(), last_event }
+                Reply::Claimed { jobs: jobs.collect(), may_have_more: *may_have_more > 0, last_event }
             }
             ("renewed", lost) => Reply::Renewed { lost: lost.iter().map(|&index| index as usize).collect() },
-            ("swept", &[now, next_due, schedule]) => {
-                Reply::Swept { now, next_due: (next_due > 0).then_some(next_due), has_due_schedule: schedule > 0 }
+            ("swept", &[now, next_due, has_due_schedule, ref lost @ ..]) => {
+                let lost = lost.as_chunks().0.iter().zip(self.2);
+                Reply::Swept {
+                    now,
+                    next_due: (next_due > 0).then_some(next_due),
+                    has_due_schedule: has_due_schedule > 0,
+                    lost: lost
+                        .map(|(&[id, failed], job_type)| LostLease { id, job_type, has_failed: failed > 0 })
+                        .collect(),
+                }
             }
             (state, _) => Reply::WrongState(state.parse().ok()?),
         })

@@ -5,10 +5,30 @@ function read.jobs()
   local found = {}
   for i = 2, #ARGV do
     local id = ARGV[i]
-    local fields = call('HMGET', JOBS, id, id .. ':d', id .. ':r', id .. ':e')
-    if fields[1] then found[#found + 1] = {id, unpack(fields)} end
+    local packed = call('HGET', JOBS, id)
+    if packed then
+      local job = status_of(id, packed)
+      if not fits(job[BYTES] + call('HSTRLEN', JOBS, id .. ':r')) then break end
+      found[i - 1] = {id, pack(job), unpack(call('HMGET', JOBS, id .. ':d', id .. ':r', id .. ':e'))}
+    else
+      found[i - 1] = false
+    end
   end
   return found
+end
+
+function read.events(after)
+  local entries = {}
+  while #entries < ENTRIES_PER_READ do
+    local page = call('XRANGE', EVENTS, '(' .. after, '+', 'COUNT', 8)
+    for _, entry in ipairs(page) do
+      local packed = entry[2][2]
+      if not fits(#packed) then return entries end
+      entries[#entries + 1], after = packed, entry[1]
+    end
+    if #page < 8 then break end
+  end
+  return entries
 end
 
 function read.log(id)
@@ -76,26 +96,44 @@ function read.ids(after, skip, take, newest_first, state, job_type)
   return {unpack(ids, 1, math.min(take, #ids))}
 end
 
-function read.counts(job_type)
+-- The counts of one type or of all, in the order of `State::ALL`.
+local function counts_of(job_type)
   local counts = {inactive = 0, delayed = 0, active = 0, complete = 0, failed = 0}
   for _, lane in ipairs(lanes_of(job_type)) do
     counts[lane.state] = counts[lane.state] + call('ZLEXCOUNT', INDEX, '[' .. lane.prefix, '(' .. lane.prefix .. '~')
   end
-  local by_state = {counts.inactive, counts.delayed, counts.active, counts.complete, counts.failed}
-  return {by_state, call('HGET', META, 'work_time') or 0}
+  return {counts.inactive, counts.delayed, counts.active, counts.complete, counts.failed}
 end
 
-function read.types()
+function read.counts(job_type)
+  return {counts_of(job_type), call('HGET', META, 'work_time') or 0}
+end
+
+function read.types(after)
   local types = {}
-  for i, lane in ipairs(lanes_of()) do types[i] = {lane.prefix:sub(1, -3), 0} end
-  for _, paused in ipairs(call('ZRANGE', PAUSED, 0, -1)) do types[#types + 1] = {paused, 1} end
+  while #types < NAMES_PER_READ do
+    local found = call('ZRANGEBYLEX', INDEX, '[' .. after .. '\1', '+', 'LIMIT', 0, 1)[1]
+    if not found then break end
+    after = found:sub(1, found:find('\0', 1, true) - 1)
+    types[#types + 1] = {after, counts_of(after)}
+  end
   return types
 end
 
-function read.schedules()
-  local times, schedules = call('ZRANGE', SCHEDULES, 0, -1, 'WITHSCORES'), {}
+function read.paused_types(after)
+  return call('ZRANGEBYLEX', PAUSED, '(' .. after, '+', 'LIMIT', 0, NAMES_PER_READ)
+end
+
+function read.schedules(after_time, after_name)
+  local first = call('ZCOUNT', SCHEDULES, '-inf', '(' .. after_time)
+  if tonumber(call('ZSCORE', SCHEDULES, after_name)) == tonumber(after_time) then
+    first = call('ZRANK', SCHEDULES, after_name) + 1
+  end
+  local times, schedules = call('ZRANGE', SCHEDULES, first, first + NAMES_PER_READ - 1, 'WITHSCORES'), {}
   for i = 1, #times, 2 do
-    schedules[#schedules + 1] = {times[i], times[i + 1], call('HGET', META, 'schedule:' .. times[i])}
+    local field = 'schedule:' .. times[i]
+    if not fits(call('HSTRLEN', META, field)) then break end
+    schedules[#schedules + 1] = {times[i], tonumber(times[i + 1]), call('HGET', META, field)}
   end
   return schedules
 end

@@ -3,13 +3,14 @@
 --
 -- ARGV: the sender, the request's number, the changes as MessagePack, and further fields of META that they will need.
 -- They return the last event before the write, the replies as MessagePack, and the definitions of claimed jobs.
--- A reply is its name and some numbers.
+-- A reply is its name, some numbers and perhaps some texts; `RawReply` says what they mean.
 
 local SENDER_MEMORY = 7 * 86400000
 local sender, request = 'sender:' .. ARGV[1], tonumber(ARGV[2])
 
 local meta = call('HMGET', META, 'version', 'id', 'event', 'work_time', sender, unpack(ARGV, 4))
-if meta[1] and meta[1] ~= VERSION then return redis.error_reply('ERR the store now has format ' .. meta[1]) end
+local version = tonumber(meta[1]) or 0
+if version > VERSION then return redis.error_reply('ERR the store now has format ' .. meta[1]) end
 local last_event = tonumber(meta[3]) or 0
 
 -- A command with any number of arguments; Lua's stack takes only some thousands.
@@ -27,7 +28,7 @@ if meta[5] then
   if number == request then
     local fields = {}
     for _, reply in ipairs(unpack_value(replies)) do
-      for i = 1, reply[1] == 'claimed' and #reply[2] or 0, 2 do fields[#fields + 1] = format('%d:d', reply[2][i]) end
+      for i = 2, reply[1] == 'claimed' and #reply[2] or 0, 3 do fields[#fields + 1] = format('%d:d', reply[2][i]) end
     end
     return {event, replies, call_in_parts('HMGET', JOBS, fields, {})}
   end
@@ -44,7 +45,7 @@ local function record(fields)
   fields[count + 1], fields[count + 2] = sender, pack(request, now, last_event, packed)
   if events[1] then fields[count + 3], fields[count + 4] = 'event', format('%d', last) end
   call_in_parts('HSET', META, fields)
-  if not meta[1] then call('HSET', META, 'version', VERSION) end
+  if version < VERSION then call('HSET', META, 'version', VERSION) end
   if not meta[5] then call('ZADD', SENDERS, format('%d', now + SENDER_MEMORY), sender) end
   if events[1] then
     local oldest = format('%d', math.max(0, last - KEPT_EVENTS))

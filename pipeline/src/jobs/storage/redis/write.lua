@@ -55,17 +55,37 @@ local function load(ids, members)
   for i, packed in ipairs(call_in_parts('HMGET', JOBS, ids, {})) do
     local id = ids[i]
     if jobs[id] == nil then
-      local job = packed and unpack_value(packed)
+      local job = packed and status_of(id, packed)
       jobs[id] = job
       if job then old_members[id], old_dues[id] = members and members[i] or member(id, job), job[DUE_AT] end
     end
   end
 end
 
+-- Gaps. `storage/lease.rs` explains the rules. The further field of META is `gaps`. ---------------------------------
+
+local seen_at, leases_end_at, resumed_at = 0, 0, 0
+if meta[6] then seen_at, leases_end_at, resumed_at = unpack_value(meta[6]) end
+
+local function observe()
+  if leases_end_at > seen_at then
+    if now > seen_at + LONGEST_SILENCE then resumed_at = now end
+    seen_at = now
+    meta_fields.gaps = pack(seen_at, leases_end_at, resumed_at)
+  end
+end
+
+local function grant(lease_end)
+  observe()
+  seen_at, leases_end_at = now, math.max(leases_end_at, lease_end)
+  meta_fields.gaps = pack(seen_at, leases_end_at, resumed_at)
+end
+
 -- Parts of changes ---------------------------------------------------------------------------------------------------
 
 local function enter(id, job, state, wait)
   job[STATE], job[TOKEN], job[DUE_AT], changed[id] = state, 0, wait and now + wait or 0, true
+  job[GRACE], job[IS_ALONE], job[IS_CANCELLED] = 0, false, false
   if state == 'delayed' then job[PROMOTE_AT] = job[DUE_AT] end
   hint(job[TYPE], state)
 end
@@ -90,16 +110,18 @@ local function remove(id, job)
   emit('remove', id, job[TYPE])
 end
 
-local function lose_lease(id, job, max_lost)
+-- Says whether the job has failed.
+local function lose_lease(id, job)
   job[LOST] = job[LOST] + 1
-  if job[LOST] < max_lost then
+  if job[LOST] < LOST_LEASES or not job[IS_ALONE] then
     enter(id, job, 'inactive')
-    return append(id, job, 'lease lost | its worker died or stalled')
+    append(id, job, 'lease lost | its worker died or stalled')
+    return false
   end
-  local message = 'its lease was lost ' .. max_lost .. ' times; each time its worker died or stalled'
   enter(id, job, 'failed')
-  emit('failed', id, job[TYPE], message)
-  fail(id, job, message)
+  emit('failed', id, job[TYPE], LOST_LEASES_ERROR)
+  fail(id, job, LOST_LEASES_ERROR)
+  return true
 end
 
 -- Changes. A reply is its name and some numbers. ---------------------------------------------------------------------
@@ -111,42 +133,54 @@ local of_queue, of_job = {}, {}
 local taken = {}
 
 function of_queue.claim(claim)
-  local job_type, claimed = claim.job_type, {}
+  local job_type, claimed = claim.job_type, {0}
   if pauses[job_type] or call('ZSCORE', PAUSED, job_type) then return {'claimed', claimed} end
   local skip, lanes, ids = taken[job_type] or 0, job_type .. '\0', {}
   local members = call('ZRANGEBYLEX', INDEX, '[' .. lanes .. 'A', '(' .. lanes .. 'a', 'LIMIT', skip, claim.limit)
-  taken[job_type] = skip + #members
   for i = 1, #members do ids[i] = members[i]:sub(#lanes + 3) end
   load(ids, members)
   if #members < claim.limit and not get(META, meta_fields, 'hungry:' .. job_type) then
     meta_fields['hungry:' .. job_type] = '1'
   end
+  local passed, length, lease = 0, 1, claim.lease
   for _, id in ipairs(ids) do
     local job = jobs[id]
-    if job and job[STATE] == 'inactive' then
-      enter(id, job, 'active', claim.lease)
-      job[TOKEN], job[STARTED_AT], job[PROGRESS] = claim.token, now, 0
+    local is_ready = job and job[STATE] == 'inactive'
+    if is_ready and not fits(job[BYTES]) then break end
+    passed = passed + 1
+    if is_ready then
+      enter(id, job, 'active', lease.length)
+      job[TOKEN], job[GRACE], job[STARTED_AT], job[PROGRESS] = claim.token, lease.grace, now, 0
       emit('start', id, job_type)
-      local length = #claimed
-      claimed[length + 1], claimed[length + 2], definitions[#definitions + 1] = id + 0, job[ATTEMPTS], id .. ':d'
+      claimed[length + 1], claimed[length + 2], claimed[length + 3] = id + 0, job[ATTEMPTS], job[LOST]
+      length, definitions[#definitions + 1] = length + 3, id .. ':d'
+      if job[LOST] + 1 >= LOST_LEASES then break end
     end
   end
+  taken[job_type] = skip + passed
+  if length > 1 then grant(now + lease.length) end
+  if passed < #members or passed == claim.limit then claimed[1] = 1 end
   return {'claimed', claimed}
 end
 
 function of_queue.renew(renew)
-  local ids, lost = {}, {}
+  local ids, lost, lease = {}, {}, renew.lease
   for i, claim in ipairs(renew.claims) do ids[i] = text(claim[1]) end
   load(ids)
   for i, id in ipairs(ids) do
     local job = jobs[id]
     if job and job[TOKEN] == renew.claims[i][2] then
-      job[DUE_AT], changed[id] = now + renew.lease, changed[id] or 'lease'
+      job[DUE_AT], job[GRACE], changed[id] = now + lease.length, lease.grace, changed[id] or 'lease'
     else
       lost[#lost + 1] = i - 1
     end
   end
+  grant(now + lease.length)
   return {'renewed', lost}
+end
+
+function of_job.isolate(id, job, change)
+  job[IS_ALONE], changed[id] = change.is_alone, true
 end
 
 function of_job.settle(id, job, settle)
@@ -159,7 +193,9 @@ function of_job.settle(id, job, settle)
   end
   if settle.attempts == 'add' then job[ATTEMPTS] = job[ATTEMPTS] + 1 end
   if settle.attempts == 'reset' then job[ATTEMPTS], job[LOST], job[PROGRESS] = 0, 0, 0 end
+  local stays_cancelled = job[IS_CANCELLED] and to == 'failed'
   enter(id, job, to, settle.wait)
+  job[IS_CANCELLED] = settle.cancels or stays_cancelled
   if to == 'complete' then
     job[PROGRESS] = 100
     emit('complete', id, job[TYPE])
@@ -211,6 +247,8 @@ end
 
 function of_queue.sweep(sweep)
   local ids, lines = call('ZRANGEBYSCORE', DUE, '-inf', text(now), 'LIMIT', 0, sweep.limit), 0
+  local numbers, types = {now, 0, 0}, {}
+  observe()
   load(ids)
   for _, id in ipairs(ids) do
     local job = jobs[id]
@@ -218,8 +256,12 @@ function of_queue.sweep(sweep)
       if job[STATE] == 'complete' then
         lines = lines + math.min(job[LINES], LOG_LINES)
         remove(id, job)
+      elseif job[STATE] == 'active' and resumed_at + job[GRACE] > now then
+        job[DUE_AT], job[GRACE], changed[id] = resumed_at + job[GRACE], math.floor(job[GRACE] / 2), 'lease'
+        grant(job[DUE_AT])
       elseif job[STATE] == 'active' then
-        lose_lease(id, job, sweep.max_lost)
+        local count = #numbers
+        numbers[count + 1], numbers[count + 2], types[#types + 1] = id + 0, lose_lease(id, job) and 1 or 0, job[TYPE]
       else
         enter(id, job, 'inactive')
         emit('promotion', id, job[TYPE])
@@ -229,7 +271,8 @@ function of_queue.sweep(sweep)
   forget_senders()
   local next_due, next_schedule = soonest(DUE), soonest(SCHEDULES)
   if next_schedule and next_schedule > now then next_due = math.min(next_due or next_schedule, next_schedule) end
-  return {'swept', {now, next_due or 0, next_schedule and next_schedule <= now and 1 or 0}}
+  numbers[2], numbers[3] = next_due or 0, next_schedule and next_schedule <= now and 1 or 0
+  return {'swept', numbers, types}
 end
 
 function of_queue.schedule(schedule)

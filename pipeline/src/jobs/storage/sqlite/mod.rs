@@ -13,18 +13,22 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use tokio::sync::Notify;
 
 use super::{
-    Answer, Change, ENTRIES_PER_READ, Entry, Filter, Page, Reply, Request, Status, Store, Stored, StoredSchedule,
+    Answer, ByteBudget, Change, ENTRIES_PER_READ, Entry, Filter, Guard, NAMES_PER_READ, Page, Reply, Request, Settle,
+    Status, Store, Stored, StoredSchedule,
 };
-use crate::jobs::{Counts, JobType, Priority, State, StoreError};
-use crate::store::sqlite::{Database, Format, Settings, Synchronous};
+use crate::jobs::{Counts, Priority, State, StoreError};
+use crate::store::sqlite::{Database, DiskUse, Format, Settings, Synchronous};
 
-const FORMAT: Format = Format { application_id: i32::from_be_bytes(*b"plJQ"), migrations: &[include_str!("v1.sql")] };
+const FORMAT: Format = Format {
+    application_id: i32::from_be_bytes(*b"plJQ"),
+    migrations: &[include_str!("v1.sql"), include_str!("v2.sql")],
+};
 
 /// How often `data_version` is asked whether another process has written.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 
 const STATUS: &str = "type, state, priority, attempts, lost_leases, progress, token, due_at, lines, duration, \
-                      created_at, promote_at, started_at, updated_at, failed_at";
+                      created_at, promote_at, started_at, updated_at, failed_at, grace, is_alone, is_cancelled";
 
 #[derive(Clone)]
 pub(in crate::jobs) struct Sqlite {
@@ -52,40 +56,49 @@ impl Sqlite {
 
 impl Store for Sqlite {
     fn write(&self, _: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>> {
-        let written = self.written.clone();
-        // A power cut that undoes a claim only puts the job back, so it need not wait for the disk before it starts.
-        let only_claims = changes.iter().all(|change| matches!(change, Change::Claim { .. }));
-        let synchronous = if only_claims { Synchronous::Normal } else { self.settings.synchronous };
+        // A power cut that undoes a claim only puts the job back, and what a renewal or a sweep did is done again. So
+        // those need not wait for the disk.
+        let is_repeatable =
+            |change: &Change| matches!(change, Change::Claim { .. } | Change::Renew { .. } | Change::Sweep { .. });
+        let synchronous =
+            if changes.iter().all(is_repeatable) { Synchronous::Normal } else { self.settings.synchronous };
+        let disk_use = changes.iter().map(disk_use).max().unwrap_or(DiskUse::Ordinary);
         // A full file refuses new jobs, and must still let those that it has be worked off.
-        let max_bytes = self.settings.max_bytes.filter(|_| changes.iter().any(|change| change.added().is_some()));
-        Box::pin(self.writer.call(move |connection| {
-            Settings { synchronous, max_bytes }.apply(connection)?;
-            let (replies, has_events) = write::apply(connection, &changes)?;
+        let max_bytes = self.settings.max_bytes.filter(|_| disk_use == DiskUse::Growth);
+        let is_sweep = matches!(*changes, [Change::Sweep { .. }]);
+        Box::pin(async move {
+            let settings = Settings { synchronous, max_bytes };
+            let (replies, has_events) =
+                self.writer.write(settings, disk_use, move |db| write::apply(db, &changes)).await?;
             if has_events {
-                written.notify_one();
+                self.written.notify_one();
+            }
+            if is_sweep {
+                self.writer.shrink_log();
             }
             Ok(replies)
-        }))
+        })
     }
 
-    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Stored>> {
+    fn jobs(&self, ids: Vec<u64>) -> Answer<'_, Vec<Option<Stored>>> {
         let sql = format!(
             "SELECT {STATUS}, json, result, error FROM jobs JOIN definitions USING (id) LEFT JOIN outcomes USING (id) WHERE id = ?"
         );
         self.read(move |db| {
-            let job = |id| {
-                let stored = |row: &Row<'_>| {
-                    Ok(Stored {
-                        id,
-                        status: status(row)?,
-                        definition: row.get("json")?,
-                        result: row.get("result")?,
-                        error: row.get("error")?,
-                    })
-                };
-                first(db, &sql, [id], stored).transpose()
-            };
-            ids.into_iter().filter_map(job).collect()
+            let (mut jobs, mut budget) = (Vec::new(), ByteBudget::default());
+            for id in ids {
+                let job = first(db, &sql, [id], |row| {
+                    let (definition, result, error) = (row.get("json")?, row.get("result")?, row.get("error")?);
+                    Ok(Stored { id, status: status(row)?, definition, result, error })
+                })?;
+                if let Some(job) = &job
+                    && !budget.take(job.definition.len() + job.result.as_ref().map_or(0, String::len))
+                {
+                    break;
+                }
+                jobs.push(job);
+            }
+            Ok(jobs)
         })
     }
 
@@ -125,7 +138,10 @@ impl Store for Sqlite {
     fn counts(&self, job_type: Option<String>) -> Answer<'_, Counts> {
         self.read(move |db| {
             let mut by_state = [0; 5];
-            let sql = "SELECT state, sum(count) FROM counts WHERE ?1 IS NULL OR type = ?1 GROUP BY state";
+            let sql = match job_type {
+                Some(_) => "SELECT state, count FROM counts WHERE type = ?",
+                None => "SELECT state, sum(count) FROM counts WHERE ? IS NULL GROUP BY state",
+            };
             for (state, count) in every(db, sql, [job_type], |row| <(State, u64)>::try_from(row))? {
                 by_state[state as usize] = count;
             }
@@ -133,15 +149,27 @@ impl Store for Sqlite {
         })
     }
 
-    fn types(&self) -> Answer<'_, Vec<JobType>> {
-        let sql = "SELECT type, false FROM counts WHERE count > 0 UNION SELECT type, true FROM paused";
-        self.read(|db| every(db, sql, [], |row| Ok(JobType { name: row.get(0)?, is_paused: row.get(1)? })))
+    fn types(&self, after: String) -> Answer<'_, Vec<(String, [u64; 5])>> {
+        let counts = State::ALL.map(|state| format!("sum(count * (state = {}))", state as u8)).join(", ");
+        let sql = format!(
+            "SELECT type, {counts} FROM counts WHERE type > ? AND count > 0 GROUP BY type ORDER BY type LIMIT ?"
+        );
+        let counted =
+            |row: &Row<'_>| Ok((row.get(0)?, [row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?]));
+        self.read(move |db| every(db, &sql, params![after, NAMES_PER_READ], counted))
     }
 
-    fn schedules(&self) -> Answer<'_, Vec<StoredSchedule>> {
+    fn paused_types(&self, after: String) -> Answer<'_, Vec<String>> {
+        let sql = "SELECT type FROM paused WHERE type > ? ORDER BY type LIMIT ?";
+        self.read(move |db| every(db, sql, params![after, NAMES_PER_READ], only))
+    }
+
+    fn schedules(&self, (next_at, name): (u64, String)) -> Answer<'_, Vec<StoredSchedule>> {
+        let sql =
+            "SELECT json, name, next_at FROM schedules WHERE (next_at, name) > (?, ?) ORDER BY next_at, name LIMIT ?";
         let schedule =
-            |row: &Row<'_>| Ok(StoredSchedule { name: row.get(0)?, next_at: row.get(1)?, definition: row.get(2)? });
-        self.read(move |db| every(db, "SELECT name, next_at, json FROM schedules ORDER BY next_at, name", [], schedule))
+            |row: &Row<'_>| Ok(StoredSchedule { definition: row.get(0)?, name: row.get(1)?, next_at: row.get(2)? });
+        self.read(move |db| within_budget(db, sql, params![next_at, name, NAMES_PER_READ], schedule))
     }
 
     fn last_event(&self) -> Answer<'_, u64> {
@@ -175,17 +203,26 @@ impl Store for Sqlite {
     }
 }
 
+fn disk_use(change: &Change) -> DiskUse {
+    match change {
+        Change::Save(_) | Change::Fire { .. } => DiskUse::Growth,
+        Change::Remove { .. }
+        | Change::Settle(Settle { guard: Guard::States(_), .. })
+        | Change::Pause { .. }
+        | Change::Unschedule { .. }
+        | Change::Renew { .. }
+        | Change::Sweep { .. } => DiskUse::Maintenance,
+        _ => DiskUse::Ordinary,
+    }
+}
+
 fn entries(db: &Connection, after: u64) -> rusqlite::Result<Vec<Entry>> {
-    every(
-        db,
-        "SELECT last, at, json FROM events WHERE last > ? ORDER BY last LIMIT ?",
-        params![after, ENTRIES_PER_READ],
-        |row| {
-            let events =
-                serde_json::from_str(row.get_ref(2)?.as_str()?).map_err(|error| FromSqlError::Other(error.into()))?;
-            Ok(Entry { last: row.get(0)?, at: row.get(1)?, events })
-        },
-    )
+    let sql = "SELECT json, last, at FROM events WHERE last > ? ORDER BY last LIMIT ?";
+    within_budget(db, sql, params![after, ENTRIES_PER_READ], |row| {
+        let events =
+            serde_json::from_str(row.get_ref(0)?.as_str()?).map_err(|error| FromSqlError::Other(error.into()))?;
+        Ok(Entry { last: row.get(1)?, at: row.get(2)?, events })
+    })
 }
 
 fn last_event(db: &Connection) -> rusqlite::Result<u64> {
@@ -210,6 +247,10 @@ fn status(row: &Row<'_>) -> rusqlite::Result<Status> {
         started_at: row.get(12)?,
         updated_at: row.get(13)?,
         failed_at: row.get(14)?,
+        _bytes: 0,
+        grace: row.get(15)?,
+        is_alone: row.get(16)?,
+        is_cancelled: row.get(17)?,
     })
 }
 
@@ -233,6 +274,24 @@ fn every<T>(
     read: impl FnMut(&Row<'_>) -> rusqlite::Result<T>,
 ) -> rusqlite::Result<Vec<T>> {
     db.prepare_cached(sql)?.query_map(params, read)?.collect()
+}
+
+/// Reads rows for as long as the texts in their first column fit in a [`ByteBudget`].
+fn within_budget<T>(
+    db: &Connection,
+    sql: &str,
+    params: impl Params,
+    read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
+) -> rusqlite::Result<Vec<T>> {
+    let mut statement = db.prepare_cached(sql)?;
+    let mut rows = statement.query(params)?;
+    let (mut items, mut budget) = (Vec::new(), ByteBudget::default());
+    while let Some(row) = rows.next()?
+        && budget.take(row.get_ref(0)?.as_bytes()?.len())
+    {
+        items.push(read(row)?);
+    }
+    Ok(items)
 }
 
 impl FromSql for State {

@@ -3,21 +3,24 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, Params, Result, Row, TransactionBehavior, params};
+use rusqlite::{Connection, Params, Result, Row, params};
 
 use super::books::Books;
 use super::{STATUS, every, first, last_event, only, status};
-use crate::jobs::storage::{Attempts, Change, Claimed, Guard, Happening, Reply, Save, Settle, Status, StoredSchedule};
+use crate::jobs::storage::lease::GapDetector;
+use crate::jobs::storage::{
+    Attempts, ByteBudget, Change, Claimed, Guard, Happening, Lease, LostLease, Reply, Save, Settle, Status,
+    StoredSchedule,
+};
 use crate::jobs::{State, limits};
 
-/// The replies, and whether there were events.
-pub(super) fn apply(connection: &mut Connection, changes: &[Change]) -> Result<(Vec<Reply>, bool)> {
-    let db = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+/// Applies the changes in the open transaction. It returns their replies, and whether there were events.
+pub(super) fn apply(db: &Connection, changes: &[Change]) -> Result<(Vec<Reply>, bool)> {
     let now = Timestamp::now().as_millisecond().unsigned_abs();
-    let mut write = Write { db: &db, now, last_event: last_event(&db)?, books: Books::default() };
+    let mut write =
+        Write { db, now, last_event: last_event(db)?, books: Books::default(), claimed_bytes: ByteBudget::default() };
     let replies = changes.iter().map(|change| write.change(change)).collect::<Result<_>>()?;
-    let has_events = write.books.close(&db, write.last_event, now)?;
-    db.commit()?;
+    let has_events = write.books.close(db, write.last_event, now)?;
     Ok((replies, has_events))
 }
 
@@ -26,6 +29,7 @@ struct Write<'a> {
     now: u64,
     last_event: u64,
     books: Books,
+    claimed_bytes: ByteBudget,
 }
 
 struct Job {
@@ -41,7 +45,7 @@ fn select(condition: &str) -> String {
 
 fn job(row: &Row<'_>) -> Result<Job> {
     let status = status(row)?;
-    Ok(Job { id: row.get(15)?, was: status.state, status })
+    Ok(Job { id: row.get(18)?, was: status.state, status })
 }
 
 impl Write<'_> {
@@ -50,6 +54,10 @@ impl Write<'_> {
             Change::Save(job) => self.save(job),
             Change::Claim { job_type, limit, token, lease } => self.claim(job_type, *limit, *token, *lease),
             Change::Renew { claims, lease } => self.renew(claims, *lease),
+            Change::Isolate { id, token, is_alone } => self.with_job(*id, Some(&Guard::Token(*token)), |write, mut job| {
+                job.status.is_alone = *is_alone;
+                write.put(job)
+            }),
             Change::Settle(settle) => self.with_job(settle.id, Some(&settle.guard), |write, job| write.settle(job, settle)),
             Change::Progress { id, token, percent } => self.with_job(*id, token.map(Guard::Token).as_ref(), |write, mut job| {
                 job.status.progress = *percent;
@@ -69,7 +77,7 @@ impl Write<'_> {
                 self.books.hint(job_type, State::Inactive);
                 self.done("DELETE FROM paused WHERE type = ?", [job_type])
             }
-            Change::Sweep { limit, max_lost } => self.sweep(*limit, *max_lost),
+            Change::Sweep { limit } => self.sweep(*limit),
             Change::Schedule(StoredSchedule { name, next_at, definition }) => self.done(
                 "INSERT INTO schedules VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET next_at = ?2, json = ?3 WHERE json != ?3",
                 params![name, next_at, definition],
@@ -105,39 +113,82 @@ impl Write<'_> {
         Ok(Reply::Saved { id, last_event: self.last_event })
     }
 
-    fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: u64) -> Result<Reply> {
-        // The index is named, because the planner's choice would otherwise change with the table's history.
-        const READY: &str =
-            "SELECT id, attempts, json FROM jobs INDEXED BY jobs_ready CROSS JOIN definitions USING (id)
-                             WHERE state = 0 AND type = ? ORDER BY priority, id LIMIT ?";
-        const START: &str =
-            "UPDATE jobs SET state = 2, progress = 0, token = ?1, due_at = ?2, started_at = ?3, updated_at = ?3
-                             WHERE id = ?4";
-        let claimed = |row: &Row<'_>| Ok(Claimed { id: row.get(0)?, attempts: row.get(1)?, definition: row.get(2)? });
+    fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: Lease) -> Result<Reply> {
+        const START: &str = "UPDATE jobs SET state = 2, progress = 0, token = ?1, due_at = ?2, grace = ?3,
+                             started_at = ?4, updated_at = ?4 WHERE id = ?5";
         let is_paused = first(self.db, "SELECT 1 FROM paused WHERE type = ?", [job_type], |_| Ok(()))?.is_some();
-        let jobs = if is_paused { Vec::new() } else { every(self.db, READY, params![job_type, limit], claimed)? };
+        let (jobs, may_have_more) = if is_paused { (Vec::new(), false) } else { self.ready_jobs(job_type, limit)? };
         let mut start = self.db.prepare_cached(START)?;
         for job in &jobs {
-            start.execute([token, self.now + lease, self.now, job.id])?;
+            start.execute([token, self.now + lease.length, lease.grace, self.now, job.id])?;
             self.books.emit(Happening::Start, job.id, job_type, "");
+        }
+        if !jobs.is_empty() {
+            self.note_lease(lease)?;
         }
         self.books.count(job_type, State::Inactive, -(jobs.len() as i64));
         self.books.count(job_type, State::Active, jobs.len() as i64);
-        Ok(Reply::Claimed { jobs, last_event: self.last_event })
+        Ok(Reply::Claimed { jobs, may_have_more, last_event: self.last_event })
     }
 
-    fn renew(&self, claims: &[(u64, u64)], lease: u64) -> Result<Reply> {
-        let mut update = self.db.prepare_cached("UPDATE jobs SET due_at = ? WHERE id = ? AND token = ?")?;
+    /// Reads the jobs that a claim takes, and says whether there may be more.
+    fn ready_jobs(&mut self, job_type: &str, limit: usize) -> Result<(Vec<Claimed>, bool)> {
+        // The index is named, because the planner's choice would otherwise change with the table's history.
+        const READY: &str = "SELECT id, attempts, lost_leases, json
+                             FROM jobs INDEXED BY jobs_ready CROSS JOIN definitions USING (id)
+                             WHERE state = 0 AND type = ? ORDER BY priority, id";
+        let mut statement = self.db.prepare_cached(READY)?;
+        let mut rows = statement.query([job_type])?;
+        let mut jobs: Vec<Claimed> = Vec::new();
+        while jobs.len() < limit && !jobs.last().is_some_and(Claimed::must_run_alone) {
+            let Some(row) = rows.next()? else { return Ok((jobs, false)) };
+            let job =
+                Claimed { id: row.get(0)?, attempts: row.get(1)?, lost_leases: row.get(2)?, definition: row.get(3)? };
+            if !self.claimed_bytes.take(job.definition.len()) {
+                break;
+            }
+            jobs.push(job);
+        }
+        Ok((jobs, true))
+    }
+
+    fn renew(&self, claims: &[(u64, u64)], lease: Lease) -> Result<Reply> {
+        let mut update = self.db.prepare_cached("UPDATE jobs SET due_at = ?, grace = ? WHERE id = ? AND token = ?")?;
         let mut lost = Vec::new();
         for (index, &(id, token)) in claims.iter().enumerate() {
-            if update.execute([self.now + lease, id, token])? == 0 {
+            if update.execute([self.now + lease.length, lease.grace, id, token])? == 0 {
                 lost.push(index);
             }
         }
+        self.note_lease(lease)?;
         Ok(Reply::Renewed { lost })
     }
 
-    fn settle(&mut self, mut job: Job, Settle { guard, to, wait, attempts, result, error, .. }: &Settle) -> Result<()> {
+    fn note_lease(&self, lease: Lease) -> Result<()> {
+        self.with_gaps(|gaps| gaps.grant(self.now, self.now + lease.length))
+    }
+
+    /// Hands the store's gap detector to `update`, and writes it back if it has changed.
+    fn with_gaps<T>(&self, update: impl FnOnce(&mut GapDetector) -> T) -> Result<T> {
+        let read = |row: &Row<'_>| {
+            Ok(GapDetector { seen_at: row.get(0)?, leases_end_at: row.get(1)?, resumed_at: row.get(2)? })
+        };
+        let before =
+            self.db.prepare_cached("SELECT seen_at, leases_end_at, resumed_at FROM gaps")?.query_row([], read)?;
+        let mut gaps = before;
+        let output = update(&mut gaps);
+        if gaps != before {
+            let GapDetector { seen_at, leases_end_at, resumed_at } = gaps;
+            self.run(
+                "UPDATE gaps SET seen_at = ?, leases_end_at = ?, resumed_at = ?",
+                [seen_at, leases_end_at, resumed_at],
+            )?;
+        }
+        Ok(output)
+    }
+
+    fn settle(&mut self, mut job: Job, settle: &Settle) -> Result<()> {
+        let Settle { guard, to, wait, attempts, result, error, cancels, .. } = settle;
         if job.was == State::Active {
             if let Guard::States(_) = guard {
                 self.emit(Happening::Taken, &job, "");
@@ -150,7 +201,9 @@ impl Write<'_> {
             Attempts::Add => job.status.attempts += 1,
             Attempts::Reset => (job.status.attempts, job.status.lost_leases, job.status.progress) = (0, 0, 0),
         }
+        let stays_cancelled = job.status.is_cancelled && *to == State::Failed;
         self.enter(&mut job, *to, *wait);
+        job.status.is_cancelled = *cancels || stays_cancelled;
         let brief = error.as_ref().map_or("", |(_, brief)| brief);
         match to {
             State::Complete => {
@@ -178,40 +231,50 @@ impl Write<'_> {
         self.put(job)
     }
 
-    fn sweep(&mut self, limit: usize, max_lost: u32) -> Result<Reply> {
+    fn sweep(&mut self, limit: usize) -> Result<Reply> {
         static SQL: LazyLock<String> =
             LazyLock::new(|| select("INDEXED BY jobs_due WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?"));
+        self.with_gaps(|gaps| gaps.observe(self.now))?;
+        let mut lost = Vec::new();
         for mut job in every(self.db, &SQL, params![self.now, limit], job)? {
             match job.was {
-                State::Complete => {
-                    self.remove(job)?;
-                    continue;
-                }
-                State::Active => self.lose_lease(&mut job, max_lost)?,
+                State::Complete => self.remove(job)?,
+                State::Active => lost.extend(self.end_lease(job)?),
                 _ => {
                     self.enter(&mut job, State::Inactive, None);
                     self.emit(Happening::Promotion, &job, "");
+                    self.put(job)?;
                 }
             }
-            self.put(job)?;
         }
         let next_job = first(self.db, "SELECT due_at FROM jobs WHERE due_at > 0 ORDER BY due_at LIMIT 1", [], only)?;
         let next_schedule: Option<u64> = first(self.db, "SELECT min(next_at) FROM schedules", [], only)?.flatten();
         let has_due_schedule = next_schedule.is_some_and(|at| at <= self.now);
         let next_due = next_job.into_iter().chain(next_schedule.filter(|_| !has_due_schedule)).min();
-        Ok(Reply::Swept { now: self.now, next_due, has_due_schedule })
+        Ok(Reply::Swept { now: self.now, next_due, has_due_schedule, lost })
     }
 
-    fn lose_lease(&mut self, job: &mut Job, max_lost: u32) -> Result<()> {
-        job.status.lost_leases += 1;
-        if job.status.lost_leases < max_lost {
-            self.enter(job, State::Inactive, None);
-            return self.append(job, "lease lost | its worker died or stalled");
+    /// Takes a job whose lease has run out from its worker, unless the worker has a grace period left.
+    fn end_lease(&mut self, mut job: Job) -> Result<Option<LostLease>> {
+        if let Some(end) = self.with_gaps(|gaps| gaps.extend(self.now, job.status.grace))? {
+            // Each grace period without a renewal halves the next, so that a store with many gaps still frees the job.
+            self.run("UPDATE jobs SET due_at = ?, grace = grace / 2 WHERE id = ?", [end, job.id])?;
+            return Ok(None);
         }
-        let error = format!("its lease was lost {max_lost} times; each time its worker died or stalled");
-        self.enter(job, State::Failed, None);
-        self.emit(Happening::Failed, job, &error);
-        self.fail(job, &error)
+        job.status.lost_leases += 1;
+        let has_failed = job.status.is_alone && job.status.lost_leases >= limits::LOST_LEASES;
+        if has_failed {
+            let error = limits::lost_leases_error();
+            self.enter(&mut job, State::Failed, None);
+            self.emit(Happening::Failed, &job, &error);
+            self.fail(&mut job, &error)?;
+        } else {
+            self.enter(&mut job, State::Inactive, None);
+            self.append(&mut job, "lease lost | its worker died or stalled")?;
+        }
+        let lost = LostLease { id: job.id, job_type: job.status.job_type.clone(), has_failed };
+        self.put(job)?;
+        Ok(Some(lost))
     }
 
     fn remove(&mut self, job: Job) -> Result<()> {
@@ -242,6 +305,7 @@ impl Write<'_> {
 
     fn enter(&mut self, Job { status, .. }: &mut Job, state: State, wait: Option<u64>) {
         (status.state, status.token, status.due_at) = (state, 0, wait.map_or(0, |wait| self.now + wait));
+        (status.grace, status.is_alone, status.is_cancelled) = (0, false, false);
         if state == State::Delayed {
             status.promote_at = status.due_at;
         }
@@ -267,10 +331,11 @@ impl Write<'_> {
         self.books.count(&status.job_type, was, -1);
         self.books.count(&status.job_type, status.state, 1);
         let Status { state, attempts, lost_leases, progress, token, due_at, lines, duration, .. } = status;
-        let Status { promote_at, started_at, failed_at, .. } = status;
+        let Status { promote_at, started_at, failed_at, grace, is_alone, is_cancelled, .. } = status;
         self.run(
             "UPDATE jobs SET state = ?, attempts = ?, lost_leases = ?, progress = ?, token = ?, due_at = ?, lines = ?,
-             duration = ?, promote_at = ?, started_at = ?, failed_at = ?, updated_at = ? WHERE id = ?",
+             duration = ?, promote_at = ?, started_at = ?, failed_at = ?, grace = ?, is_alone = ?, is_cancelled = ?,
+             updated_at = ? WHERE id = ?",
             params![
                 state as u8,
                 attempts,
@@ -283,6 +348,9 @@ impl Write<'_> {
                 promote_at,
                 started_at,
                 failed_at,
+                grace,
+                is_alone,
+                is_cancelled,
                 self.now,
                 id
             ],

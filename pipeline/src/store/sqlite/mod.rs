@@ -1,5 +1,7 @@
 //! A SQLite connection on a thread of its own, so that it neither blocks a runtime nor waits for one.
 
+mod disk;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -7,6 +9,9 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tokio::sync::oneshot;
+
+pub(crate) use disk::DiskUse;
+use disk::{Files, LOG_BYTES};
 
 use super::StoreError;
 
@@ -35,7 +40,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn apply(self, connection: &Connection) -> rusqlite::Result<()> {
+    fn apply(self, connection: &Connection) -> rusqlite::Result<()> {
         let synchronous = if self.synchronous == Synchronous::Full { "FULL" } else { "NORMAL" };
         let pages = match self.max_bytes {
             Some(bytes) => bytes / connection.pragma_query_value(None, "page_size", |row| row.get::<_, u64>(0))?,
@@ -52,6 +57,7 @@ type Work = Box<dyn FnOnce(&mut Connection) + Send>;
 #[derive(Clone)]
 pub(crate) struct Database {
     path: Arc<Path>,
+    files: Arc<Files>,
     work: mpsc::Sender<Work>,
 }
 
@@ -59,8 +65,9 @@ impl Database {
     pub async fn open(path: PathBuf, format: &'static Format) -> Result<Self, StoreError> {
         let (work, queue) = mpsc::channel::<Work>();
         let (opened, is_open) = oneshot::channel();
-        let database = Self { path: path.as_path().into(), work };
-        thread::spawn(move || match connect(&path, format) {
+        let files = Arc::new(Files::of(&path));
+        let database = Self { path: path.as_path().into(), files: files.clone(), work };
+        thread::spawn(move || match connect_on_any_disk(&path, format, &files) {
             Ok(mut connection) => {
                 let _ = opened.send(Ok(()));
                 queue.into_iter().for_each(|work| work(&mut connection));
@@ -81,8 +88,45 @@ impl Database {
         result.await.map_err(|_| self.stopped())?.map_err(|error| classify(&self.path, &error))
     }
 
+    /// Runs `work` in a write transaction. If the disk is full, it makes what room it may, and runs `work` again.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        settings: Settings,
+        disk_use: DiskUse,
+        work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let files = self.files.clone();
+        self.call(move |connection| {
+            settings.apply(connection)?;
+            files.with_room(connection, disk_use, |connection| {
+                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                let output = work(&transaction)?;
+                files.keep_reserve(&transaction, disk_use)?;
+                transaction.commit()?;
+                Ok(output)
+            })
+        })
+        .await
+    }
+
+    /// Cuts back a write-ahead log that has grown large, in the background. It does nothing while a reader needs the log.
+    pub fn shrink_log(&self) {
+        let files = self.files.clone();
+        let _ = self.work.send(Box::new(move |connection| files.shrink_log(connection)));
+    }
+
     fn stopped(&self) -> StoreError {
         StoreError::Failed { store: self.path.display().to_string(), reason: "its thread has stopped".into() }
+    }
+}
+
+/// Opening makes the write-ahead log's index, so on a full disk it takes room from the reserve.
+fn connect_on_any_disk(path: &Path, format: &Format, files: &Files) -> Result<Connection, StoreError> {
+    loop {
+        match connect(path, format) {
+            Err(StoreError::Full { .. }) if files.release_reserve() => {}
+            result => return result,
+        }
     }
 }
 
@@ -98,6 +142,7 @@ fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
     let pragmas =
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY";
     connection.execute_batch(pragmas).map_err(failed)?;
+    connection.pragma_update(None, "journal_size_limit", LOG_BYTES).map_err(failed)?;
     if !is_current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
         let Format { application_id, migrations } = format;
@@ -133,7 +178,7 @@ fn classify(path: &Path, error: &rusqlite::Error) -> StoreError {
     let (store, reason) = (path.display().to_string(), error.to_string());
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Unavailable { store, reason },
-        Some(ErrorCode::DiskFull) => StoreError::Full { store, reason },
+        _ if disk::is_full(error) => StoreError::Full { store, reason },
         Some(ErrorCode::NotADatabase) => StoreError::Foreign { store, reason },
         _ => StoreError::Failed { store, reason },
     }

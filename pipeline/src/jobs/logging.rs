@@ -1,0 +1,51 @@
+//! Tells the application's log what goes wrong with jobs: as `tracing` events, or on stderr without a subscriber.
+
+use std::collections::BTreeMap;
+
+use super::storage::LostLease;
+use super::{Job, limits};
+use crate::core::{listed, report, warn};
+
+/// The most ids that one line names.
+const NAMED_IDS: usize = 20;
+
+/// Logs, at WARN, a failed attempt after which the job will run again.
+pub(super) fn failed_attempt(job_type: &str, job: &Job, error: &str) {
+    let (id, attempt) = (job.id(), job.attempt());
+    warn(format_args!("job {id} of type `{job_type}` failed on attempt {attempt}, and will be retried: {error}"));
+}
+
+/// Logs, at ERROR, the failed attempt that was the job's last.
+pub(super) fn failed_job(job_type: &str, job: &Job, error: &str) {
+    let (id, attempt) = (job.id(), job.attempt());
+    report(format_args!("job {id} of type `{job_type}` failed for good on attempt {attempt}: {error}"));
+}
+
+/// Logs, at WARN, that the store refused an attempt's outcome, since the job was not that attempt's any more.
+pub(super) fn taken_away(job_type: &str, id: u64) {
+    warn(format_args!(
+        "job {id} of type `{job_type}` was taken from this worker, by an operator or through a lost lease, \
+         so this attempt's outcome is not recorded"
+    ));
+}
+
+/// Logs the leases that a sweep has taken. A worker can die with thousands, so the jobs that run again share a line.
+pub(super) fn lost_leases(lost: &[LostLease]) {
+    let mut requeued = BTreeMap::<&str, Vec<u64>>::new();
+    for LostLease { id, job_type, has_failed } in lost {
+        if *has_failed {
+            report(format_args!("job {id} of type `{job_type}` failed for good: {}", limits::lost_leases_error()));
+        } else {
+            requeued.entry(job_type).or_default().push(*id);
+        }
+    }
+    for (job_type, ids) in requeued {
+        let mut named = listed(ids.iter().take(NAMED_IDS));
+        if ids.len() > NAMED_IDS {
+            named += &format!(" and {} more", ids.len() - NAMED_IDS);
+        }
+        warn(format_args!(
+            "a worker died or stalled, so these jobs of type `{job_type}` lost their lease and will run again: {named}"
+        ));
+    }
+}

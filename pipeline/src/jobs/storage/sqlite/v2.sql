@@ -1,0 +1,10 @@
+ALTER TABLE jobs ADD COLUMN grace INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN is_alone INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN is_cancelled INTEGER NOT NULL DEFAULT 0;
+-- Version 1 knew a cancelled job only by the text of its error.
+UPDATE jobs SET is_cancelled = 1
+WHERE state != 2 AND state = 4 AND (SELECT error FROM outcomes WHERE outcomes.id = jobs.id) = 'cancelled';
+
+-- One row, with the fields of `GapDetector`.
+CREATE TABLE gaps (seen_at INTEGER NOT NULL, leases_end_at INTEGER NOT NULL, resumed_at INTEGER NOT NULL) STRICT;
+INSERT INTO gaps VALUES (0, 0, 0);

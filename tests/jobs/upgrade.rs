@@ -1,0 +1,116 @@
+//! Stores that a released version wrote are carried on. `fixtures/v1/jobs/write.rs` shows what is in them.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use pipeline::jobs::{Cron, Durable, EventKind, Queue, State};
+use pipeline::prelude::*;
+
+use crate::support::*;
+
+on_every_store! {
+    version_1_is_read_whole,
+    version_1_is_worked_off,
+    the_durable_calls_of_version_1_are_made,
+}
+
+async fn open_version_1(store: &Store) -> Queue {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1/jobs");
+    match &store.redis {
+        None => drop(fs::copy(fixtures.join("store.sqlite"), &store.address).unwrap()),
+        Some(redis) => {
+            let mut load = Command::new("redis-cli");
+            load.args(["-p", &redis.port.to_string(), "--pipe"]).stdin(File::open(fixtures.join("redis.aof")).unwrap());
+            assert!(load.output().unwrap().status.success());
+        }
+    }
+    store.open().await
+}
+
+async fn version_1_is_read_whole(store: &Store) {
+    let queue = open_version_1(store).await;
+    // The active job's worker is long gone.
+    when(&queue.find(4).await.unwrap(), State::Inactive).await;
+
+    let mut jobs = Vec::new();
+    for job in queue.records(&[1, 2, 3, 4, 5, 6, 7, 8]).await.unwrap() {
+        let (result, error) = (job.result.as_ref().map_or("-", |json| json.get()), job.error.as_deref().unwrap_or("-"));
+        let counts = format!("{}/{} {} {}%", job.attempts, job.max_attempts, job.lost_leases, job.progress);
+        jobs.push(format!("{} {} {} {} {counts} {result} {error}", job.job_type, job.data, job.state, job.priority));
+        assert_eq!(job.is_cancelled(), job.id == 5);
+    }
+    assert_eq!(
+        jobs,
+        [
+            r#"mail "succeeds" complete normal 0/1 0 100% "a result" -"#,
+            r#"mail "fails" failed normal 2/2 0 25% - it went wrong"#,
+            r#"mail "fails" delayed normal 1/3 0 25% - it went wrong"#,
+            r#"mail "hangs" inactive normal 0/1 1 25% - -"#,
+            r#"mail "unwanted" failed normal 0/1 0 0% - cancelled"#,
+            r#"mail "later" delayed normal 0/1 0 0% - -"#,
+            r#"report "routine" inactive normal 0/1 0 0% - -"#,
+            r#"report "urgent" inactive high 0/1 0 0% - -"#,
+        ]
+    );
+    assert_eq!(queue.log(2).await.unwrap(), ["handling fails", "error | it went wrong"].repeat(2));
+    assert_eq!(queue.job("mail", "again").idempotency_key("welcome").save().await.unwrap().id(), 1);
+    assert_eq!(queue.job("report", "again").idempotency_key("monthly").save().await.unwrap().id(), 7);
+
+    let schedule = queue.schedules().await.unwrap().remove(0);
+    assert_eq!((schedule.name, schedule.cron), ("digest".into(), Cron::new("0 9 * * *").in_zone("Europe/Paris")));
+    let first_event = queue.events_after(0).await.unwrap().next().await.unwrap();
+    assert_eq!((first_event.kind, first_event.job_id), (EventKind::Start, Some(1)));
+    let paused = queue.types().await.unwrap().into_iter().filter(|job_type| job_type.is_paused);
+    assert_eq!(Vec::from_iter(paused.map(|job_type| job_type.name)), ["report"]);
+
+    // A change to a job keeps what the migration has found out about it.
+    queue.find(5).await.unwrap().log("looked at").await.unwrap();
+    assert!(queue.record(5).await.unwrap().is_cancelled());
+}
+
+async fn version_1_is_worked_off(store: &Store) {
+    let queue = open_version_1(store).await;
+    queue.unschedule("digest").await.unwrap();
+    let log = Log::default();
+    let mut workers = Vec::new();
+    for job_type in ["mail", "report"] {
+        let log = log.clone();
+        let handler = move |data: String, _| {
+            log.push(data);
+            async { Ok(()) }
+        };
+        workers.push(queue.process_fn(job_type, 1, handler).await.unwrap());
+    }
+    assert_eq!(log.reaches(1).await, ["hangs"]);
+    queue.resume("report").await.unwrap();
+    assert_eq!(log.reaches(3).await[1..], ["urgent", "routine"]);
+    for id in [2, 3, 5, 6] {
+        queue.retry(id).await.unwrap();
+    }
+    until(async || queue.counts_of("mail").await.unwrap().complete == 6).await;
+    assert!(queue.job("mail", "new").delay(ms(600_000)).save().await.unwrap().id() > 10);
+    assert!(recount(&queue).await.iter().all(|job| !job.is_cancelled()));
+}
+
+async fn the_durable_calls_of_version_1_are_made(store: &Store) {
+    #[step]
+    fn total(#[input] order: &str) -> u64 {
+        order.len() as u64
+    }
+    #[sink]
+    async fn webhook(#[input] order: &str, #[current] total: &u64, #[state] log: &Log, me: &ComponentTag) {
+        log.push(format!("{order} {total} {}", me.uid()));
+    }
+    let (queue, log) = (open_version_1(store).await, Log::default());
+    let mut expected = Vec::new();
+    for (id, arguments) in [(9, "order-1 7"), (10, "order-22 8")] {
+        let stored: serde_json::Value = queue.record(id).await.unwrap().data().unwrap();
+        expected.push(format!("{arguments} {}", stored["uid"].as_str().unwrap()));
+    }
+    let orders = Pipeline::<String>::builder("orders").state(log.clone()).step(total).sink(webhook.durable(&queue));
+    let _orders = orders.build().unwrap();
+    let mut calls = log.reaches(2).await;
+    calls.sort();
+    assert_eq!(calls, expected);
+}
