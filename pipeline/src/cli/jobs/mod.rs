@@ -1,6 +1,9 @@
 //! `pipeline jobs`.
 
 mod add;
+mod launcher;
+#[cfg(unix)]
+mod watchdog;
 mod work;
 
 use std::io::{self, Write};

@@ -1,9 +1,7 @@
 //! `pipeline jobs work`.
 
 use std::ffi::OsString;
-use std::mem;
 use std::pin::pin;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,12 +9,11 @@ use clap::Args;
 use futures_util::future::{Either, join3, select};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, Command};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
+use super::launcher::Launcher;
 use super::one_line;
 use crate::Error;
-use crate::core::report;
 use crate::jobs::{Job, Queue, limits};
 use crate::records::parse_duration;
 use crate::signal::first_signal;
@@ -24,7 +21,7 @@ use crate::signal::first_signal;
 pub(super) const EXAMPLES: &str = "\
 The command is started without a shell. It gets the job's data as one JSON line on stdin, and PIPELINE_JOB_ID and
 PIPELINE_JOB_ATTEMPT in its environment. Exit status 0 completes the job, with stdout as its result: as JSON if it is
-that, and otherwise as text. Each line of stderr goes to the job's log.
+that, and otherwise as text. Each line of stderr goes to the job's log. If the worker is killed, so are its commands.
 
 Examples:
   pipeline jobs work email --concurrency 4 -- ./send-email --verbose
@@ -57,25 +54,20 @@ pub(super) async fn run(
 ) -> Result<(), Error> {
     // Otherwise a slip of the hand would fail every job in the queue.
     which::which(&command[0]).map_err(|_| format!("there is no program {:?} to run", command[0]))?;
-    // Ending at a second Ctrl-C would leave the commands running.
-    let (stop, command) = (first_signal()?, Arc::<[OsString]>::from(command));
-    let worker = queue.process_fn(job_type, concurrency, move |data, job| execute(command.clone(), data, job));
+    // A second Ctrl-C does not end the worker, which still has to give its jobs back.
+    let stop = first_signal()?;
+    let launcher = Arc::new(Launcher::new(command));
+    let worker = queue.process_fn(job_type, concurrency, move |data, job| execute(launcher.clone(), data, job));
     let worker = worker.lease(lease).close_timeout(close_timeout).await?;
     stop.await;
     Ok(worker.close().await?)
 }
 
-async fn execute(command: Arc<[OsString]>, data: Box<RawValue>, job: Job) -> Result<Option<Box<RawValue>>, Error> {
-    let mut process = Command::new(&command[0]);
-    process.args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    process.env("PIPELINE_JOB_ID", job.id().to_string()).env("PIPELINE_JOB_ATTEMPT", job.attempt().to_string());
-    // So that Ctrl-C reaches only the worker, which lets the command finish.
-    #[cfg(unix)]
-    process.process_group(0);
-    let mut child = start(process.kill_on_drop(true), &job).await;
+async fn execute(launcher: Arc<Launcher>, data: Box<RawValue>, job: Job) -> Result<Option<Box<RawValue>>, Error> {
+    let mut running = launcher.start(&job).await;
+    let child = &mut running.child;
 
-    let (Some(mut stdin), Some(stdout), Some(stderr)) =
-        (child.0.stdin.take(), child.0.stdout.take(), child.0.stderr.take())
+    let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return Err("the command has no pipes".into());
     };
@@ -84,7 +76,7 @@ async fn execute(command: Arc<[OsString]>, data: Box<RawValue>, job: Job) -> Res
         // A command need not read its input.
         let feed = async move { drop(stdin.write_all((one_line(data.get()) + "\n").as_bytes()).await) };
         let pipes = pin!(join3(feed, read_result(stdout, &mut output), log_lines(stderr, &job, &mut last_line)));
-        match select(pipes, pin!(child.0.wait())).await {
+        match select(pipes, pin!(child.wait())).await {
             Either::Left((((), read, logged), exit)) => read.and(logged).and(exit.await),
             // Something that it left running may hold the pipes open for good.
             Either::Right((status, pipes)) => {
@@ -111,21 +103,6 @@ async fn execute(command: Arc<[OsString]>, data: Box<RawValue>, job: Job) -> Res
     Ok((!text.is_empty()).then(|| serde_json::from_str(text).or_else(|_| to_raw_value(text))).transpose()?)
 }
 
-/// It is the worker's trouble if the system has no room for a process, so the job waits and uses no attempt.
-async fn start(command: &mut Command, job: &Job) -> Running {
-    let mut is_told = false;
-    loop {
-        match command.spawn() {
-            Ok(child) => return Running(child),
-            Err(error) if !mem::replace(&mut is_told, true) => {
-                report(format_args!("cannot start the command for job {}, and will keep trying: {error}", job.id()));
-            }
-            Err(_) => {}
-        }
-        sleep(Duration::from_millis(500)).await;
-    }
-}
-
 /// One byte past the limit at most. The rest is read too, so that the command can end.
 async fn read_result(mut stdout: impl AsyncRead + Unpin, output: &mut Vec<u8>) -> io::Result<()> {
     (&mut stdout).take(limits::DATA_BYTES as u64 + 1).read_to_end(output).await?;
@@ -144,19 +121,6 @@ async fn log_lines(stderr: impl AsyncRead + Unpin, job: &Job, last: &mut Option<
         // Waiting now and then keeps a talkative command from running ahead of the store.
         if stderr.buffer().is_empty() {
             let _ = written.await;
-        }
-    }
-}
-
-/// A job that is cancelled takes all that its command has started with it.
-struct Running(Child);
-
-#[cfg(unix)]
-impl Drop for Running {
-    fn drop(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process_group};
-        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            let _ = kill_process_group(group, Signal::KILL);
         }
     }
 }
