@@ -6,6 +6,7 @@ extern crate tests;
 
 mod access;
 mod browser;
+mod clients;
 mod kue;
 mod live;
 mod pages;

@@ -67,6 +67,9 @@ impl Admin {
     }
 
     /// Its routes, for any prefix. Unlike `nest`, axum's `nest_service` also serves the prefix with a slash after it.
+    ///
+    /// The routes bound the memory of uploads and responses, and drop those whose clients stall. Only the application's
+    /// server can close an idle connection, and `axum::serve` never does; the server of [`listen`](Self::listen) does.
     pub fn router(self) -> Router {
         super::server::router(Arc::new(self.0))
     }

@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, pending};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::JoinSet;
 
 use super::jobs::{self, Throughput};
 use super::live::Feed;
 use super::refusal::Refusal;
 use super::runs::{Revealed, Watched};
+use super::transfer::Budget;
 use super::{Access, limits};
 use crate::jobs::Queue;
 use crate::query::Operators;
@@ -29,7 +30,10 @@ pub(super) struct Hub {
     pub feed: Feed,
     pub throughput: Arc<Throughput>,
     pub stop: Shared<BoxFuture<'static, ()>>,
-    pub requests: Semaphore,
+    pub uploads: Budget,
+    pub responses: Budget,
+    requests: Semaphore,
+    pub scrapes: Semaphore,
     pub searches: Quota,
     pub subscribers: Quota,
     pub queries: Quota,
@@ -49,7 +53,10 @@ impl Hub {
             feed: Feed::default(),
             throughput: Arc::default(),
             stop: pending().boxed().shared(),
+            uploads: Budget::default(),
+            responses: Budget::default(),
             requests: Semaphore::new(limits::REQUESTS),
+            scrapes: Semaphore::new(limits::SCRAPES),
             searches: Quota::new("searches", limits::SEARCHES),
             subscribers: Quota::new("subscribers", limits::SUBSCRIBERS),
             queries: Quota::new("live queries", limits::QUERIES),
@@ -59,6 +66,11 @@ impl Hub {
 
     pub fn queue(&self) -> Result<&Queue, Refusal> {
         self.queue.as_ref().ok_or_else(|| Refusal::not_found("this dashboard has no job queue"))
+    }
+
+    /// Waits for a turn to work on a request about jobs. The holder of a turn must never wait for a client.
+    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.requests.acquire().await.ok()
     }
 
     /// Starts to follow the queue's events, as soon as there is a runtime.

@@ -1,13 +1,28 @@
 //! How much the dashboard takes and keeps.
 
+use std::time::Duration;
+
+/// How long a client may leave its connection idle, take to send a request's head, take to send its body, or leave a
+/// response unread.
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the client of a large body may stall while other large bodies wait for [room](BUFFERED_BYTES).
+pub const CONTENDED_TIMEOUT: Duration = Duration::from_secs(3);
+/// The most bytes of large request bodies in memory at once, and likewise of large responses. Further ones wait.
+pub const BUFFERED_BYTES: usize = 128 << 20;
+/// A body of up to this many bytes is small, and never waits for [room](BUFFERED_BYTES).
+pub const SMALL_BODY_BYTES: usize = 64 << 10;
+/// The most bytes of a request's line and headers on the dashboard's own server.
+pub const HEAD_BYTES: usize = 64 << 10;
 /// The most bytes of a request's body.
 pub const BODY_BYTES: usize = crate::jobs::limits::DATA_BYTES + (64 << 10);
 /// The most jobs in a range, and ids that a search gives.
 pub const RANGE: usize = 1000;
-/// The most bytes of data and results in one range.
-pub const RANGE_BYTES: usize = 64 << 20;
+/// A range of jobs is read and sent in parts, each of which ends with the job that takes it past this many bytes.
+pub const RANGE_PART_BYTES: usize = 1 << 20;
 /// The most requests about jobs that are worked on at once. Others wait.
 pub const REQUESTS: usize = 64;
+/// The most requests for metrics that are worked on at once. Others wait.
+pub const SCRAPES: usize = 4;
 /// The most searches at once.
 pub const SEARCHES: usize = 4;
 /// The most subscribers to job events.

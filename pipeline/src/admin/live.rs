@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::Request;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{Stream, StreamExt, stream};
@@ -13,9 +12,10 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc};
 
 use super::hub::{Hub, State};
-use super::jobs::{body, described};
+use super::jobs::described;
 use super::limits::QUERY_EVENTS;
 use super::refusal::{Query, Refusal};
+use super::transfer::Upload;
 use crate::query::{self, Answer, Message};
 
 /// What live queries are asked of.
@@ -89,10 +89,9 @@ fn check_topic(query: &query::Query) -> Result<(), Refusal> {
 }
 
 /// The body is the query. An operator without a period of its own has one of a second.
-pub(super) async fn query(hub: State, request: Request) -> Result<Response, Refusal> {
-    let text = body(request).await?;
-    let query =
-        query::Query::parse_with(str::from_utf8(&text).map_err(Refusal::bad)?, &hub.operators).map_err(Refusal::bad)?;
+pub(super) async fn query(hub: State, upload: Upload) -> Result<Response, Refusal> {
+    let query = query::Query::parse_with(str::from_utf8(&upload.bytes).map_err(Refusal::bad)?, &hub.operators)
+        .map_err(Refusal::bad)?;
     check_topic(&query)?;
     let (place, (warn, mut warnings)) = (hub.queries.take()?, mpsc::channel(query.warnings().len() + 1));
     query.warnings().iter().for_each(|warning| drop(warn.try_send(gap(warning))));

@@ -23,6 +23,7 @@ mod refusal;
 mod runs;
 mod server;
 mod streams;
+mod transfer;
 
 pub use access::Access;
 pub use builder::Admin;

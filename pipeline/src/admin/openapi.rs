@@ -1,4 +1,4 @@
-//! The API's description. Kue's lists share routes, so it cannot be derived from them.
+//! The API's description. Vert.x Kue's lists share routes, so it cannot be derived from them.
 
 use serde_json::{Map, Value, json};
 

@@ -94,6 +94,7 @@ impl Metrics {
 }
 
 pub(super) async fn metrics(hub: State) -> impl IntoResponse {
+    let _turn = hub.scrapes.acquire().await;
     let mut metrics = Metrics::default();
     for watched in &hub.pipelines {
         let (description, (runs, calls)) = (watched.describe(), watched.tallies());

@@ -1,12 +1,16 @@
 //! Errors as responses.
 
 use axum::Json;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
+use crate::core::cut;
 use crate::jobs::JobError;
+
+/// A message is cut to this many bytes, since it may quote a request's body.
+const MESSAGE_BYTES: usize = 8 << 10;
 
 pub(super) type Reply<T = serde_json::Value> = Result<Json<T>, Refusal>;
 
@@ -36,7 +40,7 @@ pub(super) fn message(text: impl ToString) -> Reply {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
+        (self.0, Json(json!({ "error": cut(&self.1, MESSAGE_BYTES) }))).into_response()
     }
 }
 
@@ -63,7 +67,7 @@ macro_rules! from_rejections {
     )*};
 }
 
-from_rejections!(BytesRejection, PathRejection, QueryRejection);
+from_rejections!(PathRejection, QueryRejection);
 
 macro_rules! extractors {
     ($($name:ident),*) => {$(

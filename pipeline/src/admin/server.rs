@@ -2,25 +2,20 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::extract::{self, DefaultBodyLimit, Request};
+use axum::extract::{self, Request};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use futures_util::FutureExt;
-use futures_util::future::{Either, select};
 use serde_json::json;
 use tokio::net::{TcpListener, ToSocketAddrs};
 
 use super::hub::{Hub, State};
 use super::refusal::{Refusal, Reply};
-use super::{jobs, limits, live, openapi, page, prometheus, runs, streams};
+use super::{jobs, limits, live, openapi, page, prometheus, runs, streams, transfer};
 
 /// A dashboard that is bound to its address, from [`Admin::listen`](super::Admin::listen).
 #[must_use = "a server answers nothing until it is run"]
@@ -63,13 +58,12 @@ impl Server {
     }
 
     /// Serves until the dashboard's [stop](super::Admin::until), and gives open requests five more seconds.
+    ///
+    /// It closes a connection whose client neither sends nor reads for [`limits::CLIENT_TIMEOUT`].
     pub async fn run(self) -> io::Result<()> {
-        let (stop, listener) = (self.hub.stop.clone(), self.listener.tap_io(|socket| drop(socket.set_nodelay(true))));
-        let serving = axum::serve(listener, router(self.hub)).with_graceful_shutdown(stop.clone());
-        match select(serving.into_future(), pin!(stop.then(|()| tokio::time::sleep(Duration::from_secs(5))))).await {
-            Either::Left((result, _)) => result,
-            Either::Right(_) => Ok(()),
-        }
+        let stop = self.hub.stop.clone();
+        transfer::serve(self.listener, router(self.hub), stop).await;
+        Ok(())
     }
 }
 
@@ -82,7 +76,9 @@ impl std::fmt::Debug for Server {
 pub(super) fn router(hub: Arc<Hub>) -> Router {
     hub.wake();
     jobs::routes()
-        .route_layer(from_fn_with_state(hub.clone(), guard_jobs))
+        .route_layer(from_fn_with_state(hub.clone(), take_turn))
+        .merge(jobs::upload_routes())
+        .route_layer(from_fn_with_state(hub.clone(), guard_changes))
         .merge(runs::routes())
         .route("/api/about", get(about))
         .route("/api/streams", get(streams::all))
@@ -98,7 +94,7 @@ pub(super) fn router(hub: Arc<Hub>) -> Router {
             Refusal(StatusCode::METHOD_NOT_ALLOWED, "the route has no such method".into())
         })
         .layer(from_fn_with_state(hub.clone(), guard_site))
-        .layer(DefaultBodyLimit::max(limits::BODY_BYTES))
+        .layer(from_fn_with_state(hub.clone(), transfer::deliver))
         .with_state(hub)
 }
 
@@ -133,12 +129,16 @@ async fn guard_data(extract::State(hub): State, request: Request, next: Next) ->
     next.run(request).await
 }
 
-async fn guard_jobs(extract::State(hub): State, request: Request, next: Next) -> Result<Response, Refusal> {
+async fn guard_changes(extract::State(hub): State, request: Request, next: Next) -> Result<Response, Refusal> {
     if hub.is_read_only && !request.method().is_safe() {
         return Err(Refusal::forbidden("this dashboard is read-only"));
     }
-    let _turn = hub.requests.acquire().await;
     Ok(next.run(request).await)
+}
+
+async fn take_turn(extract::State(hub): State, request: Request, next: Next) -> Response {
+    let _turn = hub.turn().await;
+    next.run(request).await
 }
 
 async fn about(hub: State) -> Reply {

@@ -12,7 +12,9 @@ const maker = namespace => (tag, ...children) => {
     if (HANDLERS.includes(key)) element[key] = value;
     else if (value !== false && value != null) element.setAttribute(key, value === true ? '' : value);
   }
-  element.append(...children.flat(Infinity).filter(child => child !== false && child != null));
+  for (const child of children.flat(Infinity)) {
+    if (child !== false && child != null) element.append(child);
+  }
   return element;
 };
 
@@ -26,13 +28,23 @@ export function morphChildren(old, fresh) {
   const wanted = [...fresh.childNodes];
   const keys = new Set(wanted.map(keyOf));
   [...old.childNodes].filter(child => keyOf(child) && !keys.has(keyOf(child))).forEach(child => child.remove());
-  wanted.forEach((child, index) => {
-    const present = old.childNodes[index];
-    if (!present || keyOf(child) && keyOf(present) !== keyOf(child)) old.insertBefore(child, present ?? null);
-    else if (present.nodeName !== child.nodeName) present.replaceWith(child);
+  // The loop goes from sibling to sibling, since each change makes a browser count `childNodes` from the start again.
+  let present = old.firstChild;
+  for (const child of wanted) {
+    if (!present || keyOf(child) && keyOf(present) !== keyOf(child)) {
+      old.insertBefore(child, present);
+      continue;
+    }
+    const next = present.nextSibling;
+    if (present.nodeName !== child.nodeName) present.replaceWith(child);
     else morph(present, child);
-  });
-  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+    present = next;
+  }
+  while (present) {
+    const next = present.nextSibling;
+    present.remove();
+    present = next;
+  }
 }
 
 function morph(old, fresh) {

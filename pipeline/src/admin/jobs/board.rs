@@ -1,4 +1,4 @@
-//! What the page needs beyond Kue's routes.
+//! What the page needs beyond the routes of Vert.x Kue.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

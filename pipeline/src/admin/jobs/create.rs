@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::Request;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -14,6 +13,7 @@ use serde_json::{Value, json};
 use crate::Backoff;
 use crate::admin::hub::State;
 use crate::admin::refusal::Refusal;
+use crate::admin::transfer::Upload;
 use crate::core::spelling::misspelt;
 use crate::jobs::{JobError, NewJob, Priority};
 
@@ -32,9 +32,10 @@ struct WrittenBackoff {
     jitter: bool,
 }
 
-pub(super) async fn create(hub: State, request: Request) -> Result<(StatusCode, Json<Value>), Refusal> {
-    let body = super::body(request).await?;
-    let fields = Fields::parse(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))?;
+pub(super) async fn create(hub: State, upload: Upload) -> Result<(StatusCode, Json<Value>), Refusal> {
+    let _turn = hub.turn().await;
+    let body = &upload.bytes;
+    let fields = Fields::parse(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))?;
     let job_type: String = fields.get("type")?.ok_or_else(|| Refusal::bad("`type` is missing"))?;
     let data = fields.0.get("data").ok_or_else(|| Refusal::bad("`data` is missing"))?;
     let millis = |key| fields.get(key).map(|millis| Duration::from_millis(millis.unwrap_or(0)));

@@ -1,4 +1,4 @@
-//! Kue's routes, with its answers.
+//! The routes of Vert.x Kue, with its answers. Automattic's Kue for Node.js has other routes.
 
 use std::sync::Arc;
 
@@ -19,7 +19,6 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .into_iter()
         .fold(Router::new(), |router, parts| router.route(&format!("/jobs/{parts}"), get(range::list)))
         .route("/stats", get(stats))
-        .route("/job", put(create::create))
         .route("/job/types", get(types))
         .route("/job/search/{text}", get(search::ids))
         .route("/job/{id}", get(job).delete(remove))

@@ -1,15 +1,14 @@
-//! Kue's lists, which go by positions.
+//! Vert.x Kue's lists, which go by positions.
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::listing;
+use super::{array, listing};
 use crate::admin::hub::State;
-use crate::admin::limits::{RANGE, RANGE_BYTES};
+use crate::admin::limits::RANGE;
 use crate::admin::refusal::{Path, Refusal};
-use crate::jobs::limits::READ_TOGETHER;
-use crate::jobs::{self, JobRecord, Queue};
+use crate::jobs::{self, Queue};
 
 pub(super) async fn list(hub: State, Path(parts): Path<Vec<(String, String)>>) -> Result<Response, Refusal> {
     // The prefix that it is mounted under may have parameters too.
@@ -32,7 +31,7 @@ pub(super) async fn list(hub: State, Path(parts): Path<Vec<(String, String)>>) -
     let (job_type, state) =
         (filter.iter().rev().nth(1).copied(), filter.last().map(|state| state.parse()).transpose()?);
     let ids = ids(queue, job_type, state, [position(from)?, position(to)?], is_descending).await?;
-    Ok(Json(records(queue, &ids).await?).into_response())
+    array::respond(hub.0, ids).await
 }
 
 async fn ids(
@@ -65,18 +64,4 @@ async fn ids(
         ids.reverse();
     }
     Ok(ids)
-}
-
-async fn records(queue: &Queue, ids: &[u64]) -> Result<Vec<JobRecord>, Refusal> {
-    let (mut all, mut bytes) = (Vec::new(), 0);
-    for ids in ids.chunks(READ_TOGETHER) {
-        for job in queue.records(ids).await? {
-            bytes += job.data.get().len() + job.result.as_ref().map_or(0, |result| result.get().len());
-            all.push(job);
-        }
-        if bytes > RANGE_BYTES {
-            return Err(Refusal::bad(format!("these jobs have over {RANGE_BYTES} bytes of data; ask for fewer")));
-        }
-    }
-    Ok(all)
 }
