@@ -195,3 +195,12 @@ fn jitter_spreads_the_waits() {
         std::collections::BTreeSet::from_iter((0..100).map(|_| Backoff::fixed(ms(100)).jittered().delay_after(1)));
     assert!(waits.len() > 50 && waits.iter().all(|wait| (ms(100)..ms(150)).contains(wait)));
 }
+
+#[test]
+fn jitter_spreads_the_waits_at_the_cap_too() {
+    let backoff = Backoff::exponential(ms(100)).jittered().capped(ms(900));
+    for failures in [4, 5, 50, u32::MAX] {
+        let waits = std::collections::BTreeSet::from_iter((0..100).map(|_| backoff.delay_after(failures)));
+        assert!(waits.len() > 50 && waits.iter().all(|wait| (ms(600)..=ms(900)).contains(wait)), "{waits:?}");
+    }
+}

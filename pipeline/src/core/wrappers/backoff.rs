@@ -38,6 +38,8 @@ impl Backoff {
     }
 
     /// Adds up to half as much again at random, so that calls that failed together do not return together.
+    ///
+    /// Near the [cap](Self::capped), the waits are spread between two thirds of the cap and the cap.
     #[must_use]
     pub const fn jittered(self) -> Self {
         Self { jitter: true, ..self }
@@ -50,6 +52,10 @@ impl Backoff {
             nanos = nanos.saturating_mul(2_u128.saturating_pow(failures) - 1).div_ceil(2);
         }
         if self.jitter {
+            if let Some(cap) = self.cap {
+                // The jitter needs room below the cap, or the cap would make all waits equal again.
+                nanos = nanos.min(cap.as_nanos() * 2 / 3);
+            }
             nanos = nanos.saturating_add(nanos / 2048 * u128::from(crate::core::random() % 1024));
         }
         let nanos = nanos.min(self.cap.unwrap_or(Duration::MAX).as_nanos());
