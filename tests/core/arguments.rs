@@ -25,37 +25,32 @@ async fn the_input_is_lent_as_anything_it_borrows_as() {
 #[tokio::test]
 async fn current_and_latest_by_type_in_all_three_forms() {
     #[sink]
-    fn current(
-        #[current] one: &Score,
-        #[current] maybe: Option<&Score>,
+    fn current(#[current] one: &Score, #[current] all: All<'_, Score>, #[state] log: &Log) {
+        log.push(format!("{one:?} {:?}", values(all)));
+    }
+    #[sink]
+    fn latest(#[latest] one: &Score, #[latest] all: All<'_, Score>, #[state] log: &Log) {
+        log.push(format!("{one:?} {:?}", values(all)));
+    }
+    #[sink]
+    fn optional(
+        #[current] current: Option<&Score>,
+        #[latest] latest: Option<&Score>,
         #[current] all: All<'_, Score>,
         #[state] log: &Log,
     ) {
-        log.push(format!("{one:?} {maybe:?} {:?}", values(all)));
-    }
-    #[sink]
-    fn latest(
-        #[latest] one: &Score,
-        #[latest] maybe: Option<&Score>,
-        #[latest] all: All<'_, Score>,
-        #[state] log: &Log,
-    ) {
-        log.push(format!("{one:?} {maybe:?} {:?}", values(all)));
-    }
-    #[sink]
-    fn none(#[current] maybe: Option<&Score>, #[current] all: All<'_, Score>, #[state] log: &Log) {
-        log.push(format!("{maybe:?} {:?}", values(all)));
+        log.push(format!("{current:?} {latest:?} {:?}", values(all)));
     }
     let earlier = builder().step(score(1)).build().unwrap().run(()).await.unwrap();
 
     let (builder, log) = logged();
-    let pipeline = builder.step(score(2)).step(score(3)).sink(current).sink(latest).build().unwrap();
+    let pipeline = builder.step(score(2)).step(score(3)).sink(current).sink(latest).sink(optional).build().unwrap();
     pipeline.run_with((), Context::new().inherit(&earlier)).await.unwrap();
-    assert_eq!(log.lines(), ["Score(3) Some(Score(3)) [2, 3]", "Score(3) Some(Score(3)) [1, 2, 3]"]);
+    assert_eq!(log.lines(), ["Score(3) [2, 3]", "Score(3) [1, 2, 3]", "Some(Score(3)) Some(Score(3)) [2, 3]"]);
 
     let (builder, log) = logged();
-    builder.sink(none).sink(latest).build().unwrap().run_with((), Context::new().inherit(&earlier)).await.unwrap();
-    assert_eq!(log.lines(), ["None []", "Score(1) Some(Score(1)) [1]"]);
+    builder.sink(optional).sink(latest).build().unwrap().run_with((), Context::new().inherit(&earlier)).await.unwrap();
+    assert_eq!(log.lines(), ["None Some(Score(1)) []", "Score(1) [1]"]);
 }
 
 #[tokio::test]
@@ -63,7 +58,7 @@ async fn current_and_latest_by_name_in_all_three_forms() {
     #[sink]
     fn current(
         #[current(name = "a")] one: &Score,
-        #[current(name = "a")] maybe: Option<&Score>,
+        #[current(name = "b")] maybe: Option<&Score>,
         #[current(name = "old")] none: Option<&Score>,
         #[current(name = "a")] all: All<'_, Score>,
         #[state] log: &Log,
@@ -87,7 +82,7 @@ async fn current_and_latest_by_name_in_all_three_forms() {
     let pipeline = builder.sink(current).sink(latest).build().unwrap();
     let output = pipeline.run_with((), Context::new().inherit(&earlier)).await.unwrap();
 
-    assert_eq!(log.lines(), ["Score(4) Some(Score(4)) None [3, 4]", "Score(1) Some(Score(4)) None [2, 3, 4]"]);
+    assert_eq!(log.lines(), ["Score(4) Some(Score(5)) None [3, 4]", "Score(1) Some(Score(4)) None [2, 3, 4]"]);
     assert_eq!(output.results().current_named::<Score>("old"), None);
     assert_eq!(output.results().latest_named("old"), Some(&Score(1)));
     assert_eq!(values(output.results().all_named("a")), [2, 3, 4]);

@@ -189,3 +189,57 @@ fn an_optional_name_needs_no_producer_unless_it_looks_misspelt() {
     );
     builder::<()>().step(score(1).named("thorough")).sink(optional).build().unwrap();
 }
+
+#[test]
+fn two_parameters_that_must_get_the_same_result() {
+    #[sink]
+    fn twice(#[current] _home: &Score, #[current] _away: &Score) {}
+    #[sink]
+    fn inherited_twice(#[latest] _home: Option<&Score>, #[latest] _away: &Score) {}
+    #[sink]
+    fn new_and_old(#[current] _new: &Score, #[latest] _old: &Score) {}
+    #[sink]
+    fn half_named(#[current(name = "home")] _home: &Score, #[current] _away: &Score) {}
+
+    let away_first = || builder::<()>().step(score(1)).step(score(2).named("home"));
+    assert_eq!(
+        mistakes(away_first().sink(twice)),
+        ["twice: takes `#[current] _home: &Score` and `#[current] _away: &Score`, which would both get the same \
+          result; give each meaning a type of its own, or name the steps' results with `.named(..)` and take each \
+          with `#[current(name = \"..\")]`"]
+    );
+    assert_eq!(mistakes(away_first().sink(inherited_twice).sink(new_and_old).sink(half_named)).len(), 3);
+    builder::<()>().step(score(2).named("home")).step(score(1)).sink(half_named).build().unwrap();
+}
+
+#[test]
+fn parameters_of_one_type_that_can_differ_are_accepted() {
+    #[sink]
+    fn newest_and_all(#[current] _newest: &Score, #[current] _all: All<'_, Score>, #[latest] _ever: All<'_, Score>) {}
+    #[sink]
+    fn own_or_inherited(#[current] _own: Option<&Score>, #[latest] _any: &Score) {}
+
+    let builder = builder::<()>().step(score(1).when(|_| false));
+    builder.sink(newest_and_all.when_result(|_: &Score| true)).sink(own_or_inherited).build().unwrap();
+}
+
+#[test]
+fn all_of_a_type_that_steps_make_only_as_a_collection() {
+    #[step]
+    fn vector() -> Vec<Score> {
+        Vec::new()
+    }
+    #[step]
+    fn total(#[current] _scores: All<'_, Score>) {}
+    #[step]
+    fn inherited(#[latest] _scores: All<'_, Score>) {}
+
+    assert_eq!(
+        mistakes(builder::<()>().step(vector).step(total)),
+        ["total: takes `#[current] _scores: All<Score>`, which would always be empty, because the `Vec<Score>` that \
+          `vector` makes is one result; return `Many<Score>` there, or take `&Vec<Score>`"]
+    );
+    let nested = builder::<()>().step(step_fn("array", |_| Ok([Score(1)]))).build().unwrap();
+    assert_eq!(mistakes(builder::<()>().step(nested).step(total)).len(), 1);
+    builder::<()>().step(total).step(vector).step(inherited).step(many).step(total).build().unwrap();
+}

@@ -48,6 +48,16 @@ pub enum Problem {
     NameHasOtherType { parameter: String, producer: String, found: Type },
     #[error("takes a single `{parameter}`, but `{producer}` makes many; take `All<'_, {ty}>`")]
     SingleOfMany { parameter: String, producer: String, ty: Type },
+    #[error(
+        "takes `{first}` and `{second}`, which would both get the same result; give each meaning a type of its own, or \
+         name the steps' results with `.named(..)` and take each with `#[current(name = \"..\")]`"
+    )]
+    SameResult { first: String, second: String },
+    #[error(
+        "takes `{parameter}`, which would always be empty, because the `{collection}` that `{producer}` makes is one \
+         result; return `Many<{ty}>` there, or take `&{collection}`"
+    )]
+    AllOfCollection { parameter: String, producer: String, ty: Type, collection: Type },
     #[error("needs `{parameter}`, but no `.state(..)` has that type{hint}")]
     NoState { parameter: String, hint: String },
     #[error("needs `{parameter}`, but {reason}")]

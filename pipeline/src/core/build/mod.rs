@@ -3,6 +3,7 @@
 mod assemble;
 mod builder;
 mod checks;
+mod duplicates;
 mod handoff;
 mod mistake;
 mod roster;

@@ -1,10 +1,12 @@
 //! Connects each parameter of a component to what serves it.
 
+use std::any::type_name;
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
-use super::Problem;
 use super::mistake::did_you_mean;
 use super::roster::Entrant;
+use super::{Problem, duplicates};
 use crate::core::argument::Binding;
 use crate::core::component::Origin;
 use crate::core::listed;
@@ -47,6 +49,7 @@ impl<'a> Wiring<'a> {
             })
         }));
         bindings.truncate(spec.signature.parameters.len());
+        self.problems.extend(duplicates::same_results(&spec.signature.parameters, self.layout));
         (kind, bindings)
     }
 
@@ -95,6 +98,9 @@ impl<'a> Wiring<'a> {
             return Err(Problem::NoProducer { parameter: parameter.to_string(), hint });
         }
         if parameter.quantity == Quantity::Many {
+            if producers.is_empty() {
+                self.check_no_collection(parameter)?;
+            }
             return Ok(Binding::Dynamic);
         }
         for &at in self.layout.feeders(parameter, self.earlier.len(), |at| self.earlier[at].spec.always_yields()) {
@@ -116,6 +122,26 @@ impl<'a> Wiring<'a> {
             }
             None => Ok(Binding::Dynamic),
         }
+    }
+
+    /// An `All<T>` needs no producer, but one that follows a step that makes a `Vec<T>` was meant to get its items. A
+    /// `#[latest]` one is exempt, because it can inherit its results.
+    fn check_no_collection(&self, parameter: &Parameter) -> Result<(), Problem> {
+        if parameter.source != Source::Current(None) {
+            return Ok(());
+        }
+        for &at in self.layout.producers(Key::Any, self.earlier.len()) {
+            let place = &self.layout.places[at];
+            if let Some(product) = place.products.iter().find(|product| is_collection_of(product.ty, parameter.ty)) {
+                return Err(Problem::AllOfCollection {
+                    parameter: parameter.to_string(),
+                    producer: place.id.to_string(),
+                    ty: parameter.ty,
+                    collection: product.ty,
+                });
+            }
+        }
+        Ok(())
     }
 
     /// An optional argument needs no producer, so that a component can serve several pipelines. But a name that is
@@ -176,6 +202,22 @@ impl<'a> Wiring<'a> {
         let kind = kinds.iter().position(|&ty| ty == parameter.ty);
         kind.ok_or_else(|| Problem::NoObjects { parameter: parameter.to_string(), hint: there_are(kinds) })
     }
+}
+
+/// Whether `collection` is an array or a standard collection of `item`. Types are erased here, so their names must tell.
+fn is_collection_of(collection: Type, item: Type) -> bool {
+    struct Placeholder;
+    let patterns = [
+        type_name::<Vec<Placeholder>>(),
+        type_name::<VecDeque<Placeholder>>(),
+        type_name::<HashSet<Placeholder>>(),
+        type_name::<BTreeSet<Placeholder>>(),
+        type_name::<Box<[Placeholder]>>(),
+        type_name::<Arc<[Placeholder]>>(),
+    ];
+    let (collection, item) = (collection.full_name(), item.full_name());
+    collection.starts_with(&format!("[{item};"))
+        || patterns.iter().any(|pattern| pattern.replace(type_name::<Placeholder>(), item) == collection)
 }
 
 fn there_are<'a>(types: impl IntoIterator<Item = &'a Type>) -> String {
