@@ -5,6 +5,7 @@ use pipeline::prelude::*;
 use pipeline::{Builder, Error};
 use serde::{Deserialize, Serialize};
 
+use crate::pipelines::capture_warnings;
 use crate::support::*;
 
 on_every_store! {
@@ -12,6 +13,7 @@ on_every_store! {
     a_call_is_retried_through_its_wrappers_and_its_handler_comes_last,
     a_call_survives_the_death_of_its_process,
     close_waits_for_running_calls_and_leaves_the_rest,
+    stored_calls_for_a_sink_that_is_gone_are_a_warning,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -93,6 +95,12 @@ async fn a_call_is_retried_through_its_wrappers_and_its_handler_comes_last(store
         pipeline.close().await.unwrap();
         let lines = log.lines();
         assert!(lines.len() == calls + 1 && lines[..calls].iter().all(|uid| *uid == lines[0]), "{lines:?}");
+        let errors = queue.log(id).await.unwrap();
+        let expected = if order == "tea" { ["down"; 3].as_slice() } else { &["gone", "given up"] };
+        assert_eq!(errors.len(), expected.len(), "{errors:?}");
+        for (line, message) in errors.iter().zip(expected) {
+            assert!(line.starts_with("error | ") && line.ends_with(message), "{errors:?}");
+        }
     }
 }
 
@@ -121,6 +129,26 @@ async fn close_waits_for_running_calls_and_leaves_the_rest(store: &Store) {
     let counts = queue.counts().await.unwrap();
     assert_eq!((counts.active, counts.complete, counts.complete + counts.inactive), (0, log.lines().len() as u64, 50));
     assert!(counts.complete > 0 && counts.inactive > 0);
+}
+
+async fn stored_calls_for_a_sink_that_is_gone_are_a_warning(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let stored = |id| deliver.with_id(id).durable_with(&queue, DurableOptions::new().enqueue_only());
+    let old = orders(&log).sink(stored("kept")).sink(stored("old")).build().unwrap();
+    old.run("tea".into()).await.unwrap();
+    // These job types only look like those of its sinks, and are searched before `orders/old`.
+    let namesake = Pipeline::<String>::builder("orders/eu").state(log.clone()).sink(stored("mail")).build().unwrap();
+    namesake.run("tea".into()).await.unwrap();
+    queue.job("orders/export", &()).save().await.unwrap();
+
+    let (warnings, _subscriber) = capture_warnings();
+    let _renamed = orders(&log).sink(stored("kept")).sink(stored("new")).build().unwrap();
+    let lines = warnings.reaches(1).await;
+    tests::assert_has(&lines[0], &["WARN", "`orders` has no durable sink `old`", "1 stored call", "`orders/old`"]);
+
+    let _without_any = queue.process("order", 1, orders(&log).build().unwrap()).await.unwrap();
+    let lines = warnings.reaches(3).await;
+    assert!(lines.len() == 3 && lines[1].contains("`orders/kept`") && lines[2].contains("`orders/old`"), "{lines:?}");
 }
 
 #[tokio::test]

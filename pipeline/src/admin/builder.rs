@@ -25,6 +25,8 @@ impl Admin {
     }
 
     /// Shows the pipeline, and records its runs from now on.
+    ///
+    /// The dashboard keeps no handle on the pipeline, so a worker or workflow that owns the pipeline still closes it.
     pub fn pipeline<I: 'static>(mut self, pipeline: &Pipeline<I>) -> Self {
         self.0.pipelines.push(Watched::attach(pipeline, self.0.feed.clone(), self.0.revealed.clone()));
         self

@@ -46,6 +46,10 @@ impl Error {
         matches!(*self.0, Cause::Permanent(_)) || self.inner().is_some_and(Self::is_marked_permanent)
     }
 
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The first `E` in this error or the chain of its sources.
     pub fn downcast_ref<E: StdError + Send + Sync + 'static>(&self) -> Option<&E> {
         let direct = match &*self.0 {

@@ -140,6 +140,11 @@ impl Job {
         }
     }
 
+    /// In a handler, the job's UUID. Elsewhere it is empty.
+    pub(super) fn uuid(&self) -> &str {
+        self.attempt.as_ref().map_or("", |attempt| &attempt.address_id)
+    }
+
     pub(super) fn cancel_attempt(&self) {
         self.attempt.iter().for_each(|attempt| drop(attempt.cancelled.set(())));
     }

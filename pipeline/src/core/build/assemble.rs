@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::builder::Draft;
+use super::handoff::HandedOffSinks;
 use super::roster::{self, Entrant};
 use super::wiring::Wiring;
 use super::{BuildError, Mistake, Problem, checks};
@@ -35,6 +36,7 @@ impl Draft {
         let states = Vec::from_iter(self.states.iter().map(|(ty, state, _)| (*ty, state.clone())));
         let (layout, bindings) = self.lay_out(&entrants, &states, &mut mistakes);
         mistakes.extend(self.wrong_settings(&layout));
+        let handed_off = HandedOffSinks::among(&entrants);
         for entrant in &mut entrants {
             // This starts workers, which only a sound pipeline may do.
             if mistakes.is_empty() {
@@ -45,6 +47,7 @@ impl Draft {
             mistakes.sort_by_key(|mistake| mistake.location);
             return Err(BuildError { pipeline: self.name.to_string(), mistakes });
         }
+        handed_off.warn_of_stranded_calls(&self.name);
 
         let mut nodes = Vec::with_capacity(entrants.len());
         for (entrant, bindings) in entrants.into_iter().zip(bindings) {
@@ -61,6 +64,7 @@ impl Draft {
             nested.chain(self.hooks.recovery_pipelines().map(Owned::inner)).map(Inner::claim).collect();
         Ok(Plan {
             inner_pipelines,
+            has_handed_off_sinks: !handed_off.is_empty(),
             is_immediate: nodes.iter().all(Node::is_immediate)
                 && self.indexers.is_empty()
                 && self.hooks.on_output.is_empty(),

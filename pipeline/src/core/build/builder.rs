@@ -211,6 +211,8 @@ impl<I: Any + Send + Sync> Builder<I> {
 
     /// Handles an error that ended a run. After `Ok`, `run` returns the partial output; an `Err` takes the error's
     /// place and goes to the next handler.
+    ///
+    /// In a job, it is called only if no other attempt follows: on the last one, or for a permanent error.
     pub fn on_error(self, handler: impl Fn(&RunError) -> Result<(), Error> + Send + Sync + 'static) -> Self {
         self.set(|draft| draft.hooks.recoveries.push(Recovery::Handler(Box::new(handler))))
     }
@@ -218,7 +220,8 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// Hands a failed run to another pipeline, whose output `run` then returns.
     ///
     /// Its input is the error, it has the run's context, and it sees the partial results as `#[latest]`. It takes its
-    /// turn among the [`on_error`](Self::on_error) handlers.
+    /// turn among the [`on_error`](Self::on_error) handlers, and like them it runs in a job only if no other attempt
+    /// follows.
     pub fn recover_with(self, recovery: Pipeline<RunError>) -> Self {
         self.set(|draft| draft.hooks.recoveries.push(Recovery::Pipeline(recovery.into_owned())))
     }

@@ -19,7 +19,7 @@ impl Draft {
         let options = mem::replace(&mut entrant.spec.options, Options { conditions, ..Options::default() });
         let options = Options {
             id: Some(entrant.id.clone().into()),
-            handlers: vec![when_final(handoff.clone(), options.handlers)],
+            handlers: vec![when_final(options.handlers)],
             blocking: !entrant.spec.signature.is_async,
             background: None,
             ..options
@@ -44,12 +44,56 @@ impl Draft {
     }
 }
 
-fn when_final(handoff: Arc<dyn Handoff>, handlers: Vec<Handler>) -> Handler {
+/// The sinks of one pipeline that are handed off.
+pub(super) struct HandedOffSinks {
+    ids: Vec<String>,
+    /// One of them for each connection to a store.
+    handoffs: Vec<Arc<dyn Handoff>>,
+}
+
+impl HandedOffSinks {
+    pub fn among(entrants: &[Entrant]) -> Self {
+        let mut sinks = Self { ids: Vec::new(), handoffs: Vec::new() };
+        for entrant in entrants {
+            let Some(handoff) = &entrant.spec.options.handoff else { continue };
+            sinks.ids.push(entrant.id.clone());
+            if sinks.handoffs.iter().all(|known| known.connection_id() != handoff.connection_id()) {
+                sinks.handoffs.push(handoff.clone());
+            }
+        }
+        sinks
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    pub fn warn_of_stranded_calls(&self, pipeline: &str) {
+        for handoff in &self.handoffs {
+            handoff.warn_of_stranded_calls(pipeline, &self.ids);
+        }
+    }
+}
+
+/// A handler that passes the error to the sink's own handlers only if no attempt follows.
+fn when_final(handlers: Vec<Handler>) -> Handler {
     let recover = move |error: Error, call: &Call<'_>| {
-        if handlers.is_empty() || !handoff.is_final(&error, call) {
+        let Some(scope) = call.frame().job_scope() else { return Err(error) };
+        if handlers.is_empty() || scope.will_retry(&error) {
             return Err(error);
         }
-        Handler::chain(&handlers, error, call).map_err(Error::permanent)
+        match Handler::chain(&handlers, error.clone(), call) {
+            Ok(outcome) => {
+                scope.attempt.record_recovered(&error);
+                Ok(outcome)
+            }
+            Err(replacement) => {
+                if !replacement.is_clone_of(&error) {
+                    scope.attempt.record_replaced(&error);
+                }
+                Err(Error::permanent(replacement))
+            }
+        }
     };
     Handler { sees_run: true, recover: Arc::new(recover) }
 }

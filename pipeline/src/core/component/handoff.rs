@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::AsyncBody;
+use crate::Error;
 use crate::core::argument::Lens;
 use crate::core::results::AnyValue;
 use crate::core::run::Owned;
-use crate::{Call, Error};
 
 pub(crate) trait Handoff: Send + Sync {
     /// Starts whatever makes the calls, by running `sink`. `name` is `PIPELINE/SINK_ID`.
@@ -18,8 +18,11 @@ pub(crate) trait Handoff: Send + Sync {
     /// For each `#[input]`, the way to find it among what is given.
     fn lenses(&self) -> Vec<Lens>;
 
-    /// Whether no attempt follows this failure, so that the sink's handlers get it.
-    fn is_final(&self, error: &Error, call: &Call<'_>) -> bool;
+    /// A number that is the same for sinks that store their calls through the same connection.
+    fn connection_id(&self) -> usize;
+
+    /// Starts a search of the store for waiting calls of `pipeline` that are for none of these sinks, and warns of them.
+    fn warn_of_stranded_calls(&self, pipeline: &str, sink_ids: &[String]);
 }
 
 pub(crate) struct Engaged {

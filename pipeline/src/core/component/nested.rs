@@ -72,8 +72,9 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for Nested<I> {
                 _ => fetch::required(call, 0)?,
             };
             let context = call.run.context_for_inner(call.results());
+            let scope = call.frame().job_scope().map(|scope| scope.nested(call));
             // The outer run keeps what comes back, so that must not point at the outer run in turn.
-            match self.pipeline.run_within(input.clone(), context, call.run, Some(call.node.position)).await {
+            match self.pipeline.run_within(input.clone(), context, call.run, Some(call.node.position), scope).await {
                 Ok(output) => Ok(Outcome::new(output.into_frame())),
                 Err(error) => Err(error.disowned().into()),
             }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use super::UidGenerator;
+use super::{UidGenerator, UidSeed};
 use crate::core::component::Family;
 
 /// Identifies one run of a pipeline. Cloning is cheap, and clones are equal.
@@ -13,20 +13,24 @@ pub struct PipelineTag(Arc<RunIdentity>);
 
 struct RunIdentity {
     pipeline: Arc<str>,
-    author: Option<String>,
+    author: OnceLock<String>,
     started_at: SystemTime,
     uids: UidGenerator,
+    /// Only the runs of a job have a seed.
+    seed: Option<UidSeed>,
     uid: OnceLock<String>,
 }
 
 impl PipelineTag {
-    pub(crate) fn new(pipeline: Arc<str>, author: Option<String>, started_at: SystemTime, uids: UidGenerator) -> Self {
-        Self(Arc::new(RunIdentity { pipeline, author, started_at, uids, uid: OnceLock::new() }))
+    pub(crate) fn new(pipeline: Arc<str>, started_at: SystemTime, uids: UidGenerator, seed: Option<UidSeed>) -> Self {
+        Self(Arc::new(RunIdentity { pipeline, author: OnceLock::new(), started_at, uids, seed, uid: OnceLock::new() }))
     }
 
     /// The run's unique id. It is made when first read, and carries the run's start time.
+    ///
+    /// In a job it is the same on every attempt, and carries the time when the job was saved.
     pub fn uid(&self) -> &str {
-        self.0.uid.get_or_init(|| self.new_uid())
+        self.0.uid.get_or_init(|| self.make_uid(self.0.seed))
     }
 
     /// The pipeline's name.
@@ -36,7 +40,7 @@ impl PipelineTag {
 
     /// Who asked for the run: `anonymous`, unless the pipeline has an [author](crate::Builder::author) resolver.
     pub fn author(&self) -> &str {
-        self.0.author.as_deref().unwrap_or("anonymous")
+        self.0.author.get().map_or("anonymous", String::as_str)
     }
 
     /// When the run started.
@@ -49,8 +53,15 @@ impl PipelineTag {
         self.0.uid.get_or_init(|| uid);
     }
 
-    fn new_uid(&self) -> String {
-        self.0.uids.generate_at(self.0.started_at)
+    pub(crate) fn set_author(&self, author: String) {
+        self.0.author.get_or_init(|| author);
+    }
+
+    fn make_uid(&self, seed: Option<UidSeed>) -> String {
+        match seed {
+            Some(seed) => self.0.uids.derive(seed),
+            None => self.0.uids.generate_at(self.0.started_at),
+        }
     }
 }
 
@@ -61,18 +72,24 @@ pub struct ComponentTag(Arc<CallIdentity>);
 struct CallIdentity {
     id: Arc<str>,
     family: Family,
+    /// It is 0 for a component that runs once.
+    object_index: usize,
     pipeline: PipelineTag,
     uid: OnceLock<String>,
 }
 
 impl ComponentTag {
-    pub(crate) fn new(id: Arc<str>, family: Family, pipeline: PipelineTag) -> Self {
-        Self(Arc::new(CallIdentity { id, family, pipeline, uid: OnceLock::new() }))
+    pub(crate) fn new(id: Arc<str>, family: Family, object_index: usize, pipeline: PipelineTag) -> Self {
+        Self(Arc::new(CallIdentity { id, family, object_index, pipeline, uid: OnceLock::new() }))
     }
 
     /// The call's unique id. It is made when first read, and carries the run's start time.
+    ///
+    /// In a job it is the same on every attempt, so it can serve as an idempotency key. It then depends on the job,
+    /// the component's id and the object's index, and carries the time when the job was saved.
     pub fn uid(&self) -> &str {
-        self.0.uid.get_or_init(|| self.0.pipeline.new_uid())
+        let CallIdentity { id, object_index, pipeline, uid, .. } = &*self.0;
+        uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, *object_index))))
     }
 
     #[cfg(feature = "jobs")]

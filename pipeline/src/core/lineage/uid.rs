@@ -4,9 +4,19 @@ use std::time::{Duration, SystemTime};
 
 use uuid::{NoContext, Timestamp, Uuid};
 
+use super::UidSeed;
+
 /// Makes the uids of tags. A component can take it as an argument, to give its own data ids of the same kind.
+///
+/// In a job, the uids of tags are derived from the job, so that they are the same on every attempt. The uids from
+/// [`generate`](Self::generate) are always new.
 #[derive(Clone)]
-pub struct UidGenerator(Arc<dyn Fn(SystemTime) -> String + Send + Sync>);
+pub struct UidGenerator(Arc<Scheme>);
+
+struct Scheme {
+    generate: Box<dyn Fn(SystemTime) -> String + Send + Sync>,
+    derive: Box<dyn Fn(SystemTime, u128) -> String + Send + Sync>,
+}
 
 impl UidGenerator {
     /// UUIDs of version 7: the default.
@@ -20,33 +30,68 @@ impl UidGenerator {
     /// ULIDs.
     #[cfg(feature = "ulid")]
     pub fn ulid() -> Self {
-        Self::custom(|time| ulid::Ulid::from_datetime(time).to_string())
+        Self::new(
+            |time| ulid::Ulid::from_datetime(time).to_string(),
+            |time, bits| ulid::Ulid::from_parts(since_epoch(time).as_millis() as u64, bits).to_string(),
+        )
     }
 
     /// KSUIDs.
     #[cfg(feature = "ksuid")]
     pub fn ksuid() -> Self {
         use svix_ksuid::{Ksuid, KsuidLike};
-        Self::custom(|time| Ksuid::from_seconds(since_epoch(time).as_secs().try_into().ok(), None).to_string())
+        fn ksuid(time: SystemTime, payload: Option<&[u8]>) -> String {
+            Ksuid::from_seconds(since_epoch(time).as_secs().try_into().ok(), payload).to_string()
+        }
+        Self::new(|time| ksuid(time, None), |time, bits| ksuid(time, Some(&bits.to_be_bytes())))
     }
 
     /// TSIDs. They are unique within a process; between processes, only 22 bits per millisecond set them apart.
+    ///
+    /// The TSID of a tag in a job carries no time. It is derived rather than counted, and with only 22 derived bits,
+    /// jobs that were saved together would share uids.
     #[cfg(feature = "tsid")]
     pub fn tsid() -> Self {
         const EPOCH: Duration = Duration::from_secs(1_577_836_800);
         // The crate's own factory can only stamp the present.
-        Self::custom(|time| {
+        let generate = |time| {
             static COUNTER: std::sync::LazyLock<std::sync::atomic::AtomicU64> =
                 std::sync::LazyLock::new(|| crate::core::random().into());
             let count = COUNTER.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % (1 << 22);
             let millis = since_epoch(time).saturating_sub(EPOCH).as_millis() as u64;
             tsid::TSID::from(millis << 22 | count).to_string()
-        })
+        };
+        // The top bit stays clear, because databases keep a TSID as a signed number.
+        Self::new(generate, |_, bits| tsid::TSID::from(bits as u64 >> 1).to_string())
     }
 
     /// Your own scheme. It is handed the time that the uid stands for.
+    ///
+    /// Nothing can make `generate` repeat itself, so in a job the tags get UUIDs of version 7 instead. To keep your
+    /// scheme there too, use [`from_bits`](Self::from_bits).
     pub fn custom(generate: impl Fn(SystemTime) -> String + Send + Sync + 'static) -> Self {
-        Self(Arc::new(generate))
+        Self::new(generate, derive_uuid_v7)
+    }
+
+    /// Your own scheme, also in jobs. `format` is handed the time that the uid stands for and 128 bits, and must make
+    /// the uid from those alone. The bits are random, except that a tag in a job gets the same on every attempt.
+    ///
+    /// ```
+    /// let uids = pipeline::UidGenerator::from_bits(|_time, bits| format!("order_{bits:032x}"));
+    /// assert_ne!(uids.generate(), uids.generate());
+    /// ```
+    pub fn from_bits(format: impl Fn(SystemTime, u128) -> String + Send + Sync + 'static) -> Self {
+        let derive = Arc::new(format);
+        let format = derive.clone();
+        let random_bits = || u128::from(crate::core::random()) << 64 | u128::from(crate::core::random());
+        Self::new(move |time| format(time, random_bits()), move |time, bits| derive(time, bits))
+    }
+
+    fn new(
+        generate: impl Fn(SystemTime) -> String + Send + Sync + 'static,
+        derive: impl Fn(SystemTime, u128) -> String + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(Scheme { generate: Box::new(generate), derive: Box::new(derive) }))
     }
 
     /// A new uid for the present.
@@ -56,8 +101,18 @@ impl UidGenerator {
 
     /// A new uid that carries `time`.
     pub fn generate_at(&self, time: SystemTime) -> String {
-        self.0(time)
+        (self.0.generate)(time)
     }
+
+    /// The uid that belongs to `seed`, which is the same in every process.
+    pub(super) fn derive(&self, seed: UidSeed) -> String {
+        (self.0.derive)(seed.time, seed.bits)
+    }
+}
+
+fn derive_uuid_v7(time: SystemTime, bits: u128) -> String {
+    let [_, _, _, _, _, _, low_bytes @ ..] = bits.to_be_bytes();
+    uuid::Builder::from_unix_timestamp_millis(since_epoch(time).as_millis() as u64, &low_bytes).into_uuid().to_string()
 }
 
 fn since_epoch(time: SystemTime) -> Duration {

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use super::{AnyValue, Layout, Place, Slot, Status};
 use crate::Error;
 use crate::core::lineage::{ComponentTag, PipelineTag};
+use crate::core::run::JobScope;
 
 /// A frame points at no earlier run: that is what lets inheritance forget old ones.
 pub(crate) struct Frame {
@@ -19,12 +20,20 @@ pub(crate) struct Frame {
     pub root: Row,
     /// The objects' rows, by kind.
     pub objects: OnceLock<Vec<Vec<Row>>>,
-    tag: OnceLock<PipelineTag>,
+    identity: OnceLock<Identity>,
+}
+
+/// Which run this is. A run outside a job gets its identity only if something asks for its tag.
+struct Identity {
+    tag: PipelineTag,
+    job_scope: Option<Box<JobScope>>,
 }
 
 pub(crate) struct Row {
     pub cells: Box<[Cell]>,
     object: Option<Box<dyn Object>>,
+    /// Its index among the rows of its kind.
+    index: usize,
     /// The position of the step that discarded the object or stopped the run. It is a position rather than a flag,
     /// because in a group an earlier step may still be running.
     retired_at: AtomicUsize,
@@ -54,9 +63,9 @@ impl Frame {
         Self {
             started_at: SystemTime::UNIX_EPOCH,
             input: (layout.new_input)(),
-            root: Row::new(layout.places.iter().filter(|place| place.kind.is_none()), None),
+            root: Row::new(layout.places.iter().filter(|place| place.kind.is_none()), 0, None),
             objects: OnceLock::new(),
-            tag: OnceLock::new(),
+            identity: OnceLock::new(),
             layout,
         }
     }
@@ -64,7 +73,7 @@ impl Frame {
     /// Drops everything that belongs to the run, and keeps the storage.
     pub fn clear(&mut self) {
         self.objects.take();
-        self.tag.take();
+        self.identity.take();
         self.input.clear();
         *self.root.retired_at.get_mut() = usize::MAX;
         for cell in &mut self.root.cells {
@@ -122,35 +131,43 @@ impl Frame {
     }
 
     pub fn tag(&self) -> &PipelineTag {
-        self.tag_by(None)
+        &self.identity.get_or_init(|| Identity { tag: self.new_tag(None), job_scope: None }).tag
     }
 
-    /// The run's tag, which gets this author if it is the first to be asked for.
-    pub fn tag_by(&self, author: Option<String>) -> &PipelineTag {
+    /// The run's tie to a job's attempt, if it is part of one.
+    pub fn job_scope(&self) -> Option<&JobScope> {
+        self.identity.get()?.job_scope.as_deref()
+    }
+
+    /// Makes the run part of a job's attempt. Nothing may have asked for its tag yet.
+    pub fn enter_job(&self, scope: JobScope) {
+        self.enter_job_as(self.new_tag(Some(&scope)), scope);
+    }
+
+    /// Like [`Self::enter_job`], for a run that goes on with the work of the earlier run that has this tag.
+    pub fn enter_job_as(&self, tag: PipelineTag, scope: JobScope) {
+        self.identity.get_or_init(|| Identity { tag, job_scope: Some(Box::new(scope)) });
+    }
+
+    fn new_tag(&self, scope: Option<&JobScope>) -> PipelineTag {
         let Layout { name, uids, .. } = &*self.layout;
-        self.tag.get_or_init(|| PipelineTag::new(name.clone(), author, self.started_at, uids.clone()))
-    }
-
-    /// For a run that goes on with the work of an earlier one.
-    #[cfg(feature = "jobs")]
-    pub fn preset_tag(&self, tag: PipelineTag) {
-        self.tag.get_or_init(|| tag);
+        PipelineTag::new(name.clone(), self.started_at, uids.clone(), scope.map(|scope| scope.seed))
     }
 
     pub fn tag_of<'a>(&self, place: &Place, row: &'a Row) -> &'a ComponentTag {
         let details = row.cells[place.cell].details.get_or_init(Box::default);
-        details.tag.get_or_init(|| ComponentTag::new(place.id.clone(), place.family, self.tag().clone()))
+        details.tag.get_or_init(|| ComponentTag::new(place.id.clone(), place.family, row.index, self.tag().clone()))
     }
 }
 
 impl Row {
-    pub fn new<'a>(places: impl Iterator<Item = &'a Place>, object: Option<Box<dyn Object>>) -> Self {
+    pub fn new<'a>(places: impl Iterator<Item = &'a Place>, index: usize, object: Option<Box<dyn Object>>) -> Self {
         let cell = |place: &Place| Cell {
             slot: (place.new_slot)(),
             status: AtomicU8::new(Status::NotRun as u8),
             details: OnceLock::new(),
         };
-        Self { cells: places.map(cell).collect(), object, retired_at: AtomicUsize::new(usize::MAX) }
+        Self { cells: places.map(cell).collect(), object, index, retired_at: AtomicUsize::new(usize::MAX) }
     }
 
     pub fn object<'a>(&'a self, frame: &'a Frame) -> Option<&'a AnyValue> {

@@ -1,4 +1,4 @@
-//! One run from start to end: steps, output hooks, sinks, and recovery.
+//! One run from start to end: steps, output hooks and sinks.
 
 use std::mem;
 use std::ops::Deref;
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::gate::Ticket;
 use super::{Failure, RunError, steps};
-use super::{Node, Plan, Recovery};
+use super::{Node, Plan};
 use crate::core::error::catch;
 use crate::core::observe::Watch;
 use crate::core::results::{SharedFrame, View};
@@ -86,7 +86,9 @@ impl Run {
         }
         let prepared = catch(|| {
             let (frame, context) = (self.output.frame(), &self.output.context);
-            frame.tag_by(self.plan().hooks.author.as_ref().and_then(|author| author(frame, context)));
+            if let Some(author) = self.plan().hooks.author.as_ref().and_then(|author| author(frame, context)) {
+                frame.tag().set_author(author);
+            }
             Ok(Watch::begin(self.plan(), &self.output))
         });
         self.watch = prepared.clone().ok().flatten();
@@ -159,34 +161,6 @@ impl Run {
         let failure =
             running.next().map_or_else(|| Failure::of_run(error.clone()), |call| Failure::of(&call, error.clone()));
         Box::new(Failure { sinks_go_on, ..*failure })
-    }
-
-    async fn recover(self, failure: Box<Failure>) -> Result<Output, RunError> {
-        let plan = self.plan();
-        let steps = plan.nodes[..plan.first_sink].iter().flat_map(|node| self.calls(node));
-        steps.skip_while(|call| call.cell().status() != Status::Running).for_each(steps::retract);
-
-        let mut error = RunError::new(*failure, self.output.share());
-        // Making up for work that may yet succeed would do it twice.
-        let recoveries = if error.sinks_go_on() { &[] } else { &plan.hooks.recoveries[..] };
-        for recovery in recoveries {
-            let cause = Some(error.error().clone());
-            let recovered = |output| Ok(Output { ending: Ending::Recovered, error: cause, ..output });
-            error = match recovery {
-                Recovery::Handler(handler) => match catch(|| handler(&error)) {
-                    Ok(()) => return recovered(error.into_output()),
-                    Err(replacement) => error.caused_by(replacement),
-                },
-                Recovery::Pipeline(pipeline) => {
-                    let context = self.output.context.clone().inherit(&self.output);
-                    match pipeline.run_within(error.share().disowned(), context, &self, None).await {
-                        Ok(output) => return recovered(output),
-                        Err(second) => error.unrecovered(second.disowned().into()),
-                    }
-                }
-            };
-        }
-        Err(error)
     }
 
     #[inline]

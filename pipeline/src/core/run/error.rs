@@ -10,6 +10,8 @@ struct Details {
     failure: Failure,
     output: Output,
     recovery_error: Option<Error>,
+    /// Whether the pipeline's handlers were left out because the run's job gets another attempt.
+    is_recovery_deferred: bool,
 }
 
 /// An error on its way out of a run.
@@ -43,7 +45,7 @@ impl RunError {
     pub(crate) fn new(failure: Failure, mut output: Output) -> Self {
         output.ending = Ending::Failed;
         output.error = Some(failure.error.clone());
-        Self(Box::new(Details { failure, output, recovery_error: None }))
+        Self(Box::new(Details { failure, output, recovery_error: None, is_recovery_deferred: false }))
     }
 
     /// The call that failed. There is none if the pipeline was closed, or one of its own hooks failed.
@@ -99,6 +101,23 @@ impl RunError {
     pub(super) fn unrecovered(mut self, recovery_error: Error) -> Self {
         self.0.recovery_error = Some(recovery_error);
         self
+    }
+
+    pub(super) fn made_permanent(mut self) -> Self {
+        self.0.failure.error = Error::permanent(self.0.failure.error.clone());
+        self
+    }
+
+    pub(super) fn deferring_recovery(mut self) -> Self {
+        self.0.is_recovery_deferred = true;
+        self
+    }
+
+    /// Whether `error` comes from a nested pipeline, at any depth, whose recovery waits for the job's last attempt.
+    pub(super) fn has_deferred_recovery(error: &Error) -> bool {
+        error
+            .downcast_ref::<Self>()
+            .is_some_and(|run| run.0.is_recovery_deferred || Self::has_deferred_recovery(run.error()))
     }
 
     pub(super) fn share(&self) -> Self {

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 
 use super::Plan;
 use super::gate::Gate;
-use super::{CloseError, Pipeline, Run, RunError};
+use super::{CloseError, JobScope, Pipeline, Run, RunError};
 use crate::core::results::SharedFrame;
 use crate::{Context, Output};
 
@@ -57,8 +57,12 @@ impl<I: Any + Send + Sync> Owned<I> {
         context: Context,
         outer: &Run,
         position: Option<usize>,
+        job_scope: Option<JobScope>,
     ) -> BoxFuture<'static, Result<Output, RunError>> {
         let mut run = self.start(input, context);
+        if let Some(scope) = job_scope {
+            run.output.frame().enter_job(scope);
+        }
         run.ticket.place_within(outer.ticket.fork(position));
         run.output.ledger.clone_from(&outer.output.ledger);
         Box::pin(run.finish())

@@ -37,8 +37,8 @@ impl<I: Any + Send + Sync> Pipeline<I> {
 
     /// A run that stood still until the caller asked for it could hold a permit that the caller is waiting for.
     fn spawn(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + use<I> {
-        let (pipeline, mut task) = (self.clone(), JoinSet::new());
-        task.spawn_on(async move { pipeline.run(input).await }.in_current_span().with_current_subscriber(), &runtime());
+        let mut task = JoinSet::new();
+        task.spawn_on(self.run_detached(input).in_current_span().with_current_subscriber(), &runtime());
         async move {
             task.join_next().await.and_then(Result::ok).expect("the runtime outlives the stream that is polled on it")
         }

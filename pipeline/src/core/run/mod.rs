@@ -1,5 +1,6 @@
 //! Running a pipeline, and closing it.
 
+mod attempt;
 mod blocking;
 mod course;
 mod error;
@@ -11,11 +12,15 @@ mod overlap;
 mod perform;
 mod pipeline;
 mod plan;
+mod recovery;
 #[cfg(feature = "tower")]
 mod service;
 mod shutdown;
 mod steps;
 
+#[cfg(feature = "jobs")]
+pub(crate) use attempt::JobAttempt;
+pub(crate) use attempt::JobScope;
 pub(crate) use blocking::{Thread, runtime};
 pub(crate) use course::{Fork, Run};
 pub(crate) use error::Failure;

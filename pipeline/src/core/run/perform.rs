@@ -1,7 +1,7 @@
 //! One call of a component: conditions, wrappers, the function, handlers, evaluator.
 
 use super::Node;
-use super::{Failure, Run, Thread};
+use super::{Failure, Run, RunError, Thread};
 use crate::core::component::{Body, Handler};
 use crate::core::error::{catch, catch_async};
 use crate::{Call, Error, Family, Fault, Next, Outcome, Product, Status, Strategy};
@@ -86,11 +86,9 @@ impl Call<'_> {
     fn conclude_in_full(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
         let options = &self.node.spec.options;
         let original = result.as_ref().err().cloned();
-        // A nested pipeline can notice the deadline first. That is still the end of this run, not the step's failure.
-        let is_overdue =
-            original.as_ref().and_then(Error::fault) == Some(&Fault::DeadlineExceeded) && self.run.is_overdue();
-        let result = result
-            .or_else(|error| if is_overdue { Err(error) } else { Handler::chain(&options.handlers, error, self) });
+        let ends_run = original.as_ref().is_some_and(|error| self.bypasses_handlers(error));
+        let result =
+            result.or_else(|error| if ends_run { Err(error) } else { Handler::chain(&options.handlers, error, self) });
         let stored = result.and_then(|outcome| catch(|| self.store(outcome)));
         let (status, error) = match &stored {
             Ok(_) if original.is_none() => (Status::Done, None),
@@ -104,8 +102,17 @@ impl Call<'_> {
         self.cell().set_status(status);
         // Wrong wiring would discard every object, and pass for a run without any.
         let discards =
-            |error: &Error| options.discard_on_error && !is_overdue && !error.fault().is_some_and(Fault::is_wiring);
+            |error: &Error| options.discard_on_error && !ends_run && !error.fault().is_some_and(Fault::is_wiring);
         stored.or_else(|error| if discards(&error) { Ok(Strategy::Discard) } else { Err(error) })
+    }
+
+    /// Whether the error ends the run without a turn for the component's handlers.
+    #[cold]
+    fn bypasses_handlers(&self, error: &Error) -> bool {
+        // A nested pipeline can notice the deadline first. That is still the end of this run, not the step's failure.
+        let is_overdue = error.fault() == Some(&Fault::DeadlineExceeded) && self.run.is_overdue();
+        // If this step's handlers took such an error, the job would complete and the nested recovery would never run.
+        is_overdue || RunError::has_deferred_recovery(error)
     }
 
     fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {

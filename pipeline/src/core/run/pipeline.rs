@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError};
 
 use super::Plan;
+use super::gate::Gate;
 use super::{CloseError, Inner, Ownership, Run, RunError, runtime};
 use crate::core::results::SharedFrame;
 use crate::{Builder, Context, Description, Observer, Output};
@@ -36,17 +37,20 @@ impl<I: Any + Send + Sync> Pipeline<I> {
     }
 
     /// [`run`](Self::run) with a context.
-    pub async fn run_with(&self, input: I, context: Context) -> Result<Output, RunError> {
-        let plan = self.plan();
-        let run = Run::start(self.handle.gate.enter(), SharedFrame::start(&plan.layout, input), context);
-        if !plan.is_immediate || run.needs_supervision() {
-            return run.finish().await;
-        }
-        // Nothing can wait, so the run need not be moved into a future.
-        match run.call_while_sync(&plan.nodes) {
-            Ok(_) => Ok(run.output),
-            Err(failure) => run.finish_failed(failure).await,
-        }
+    #[inline]
+    pub fn run_with(
+        &self,
+        input: I,
+        context: Context,
+    ) -> impl Future<Output = Result<Output, RunError>> + Send + use<'_, I> {
+        run_through(&self.handle.gate, input, context)
+    }
+
+    /// Like [`Self::run`], but the future borrows nothing. Unlike a clone of the pipeline, the future does not count as
+    /// a handle, so it does not keep an owner from closing the pipeline.
+    pub(super) fn run_detached(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<I> {
+        let gate = self.handle.gate.clone();
+        async move { run_through(&gate, input, Context::new()).await }
     }
 
     /// [`run`](Self::run) for code that is not async. Where there is no tokio runtime, one is started on a thread of
@@ -62,6 +66,19 @@ impl<I: Any + Send + Sync> Pipeline<I> {
     /// [`run_blocking`](Self::run_blocking) with a context.
     pub fn run_blocking_with(&self, input: I, context: Context) -> Result<Output, RunError> {
         runtime().block_on(self.run_with(input, context))
+    }
+}
+
+async fn run_through<I: Any + Send + Sync>(gate: &Gate, input: I, context: Context) -> Result<Output, RunError> {
+    let plan = &*gate.plan;
+    let run = Run::start(gate.enter(), SharedFrame::start(&plan.layout, input), context);
+    if !plan.is_immediate || run.needs_supervision() {
+        return run.finish().await;
+    }
+    // Nothing can wait, so the run need not be moved into a future.
+    match run.call_while_sync(&plan.nodes) {
+        Ok(_) => Ok(run.output),
+        Err(failure) => run.finish_failed(failure).await,
     }
 }
 
@@ -104,6 +121,12 @@ impl<I> Pipeline<I> {
     /// Whether [`close`](Self::close) has been called.
     pub fn is_closed(&self) -> bool {
         self.plan().shutdown.has_begun()
+    }
+
+    /// The plan, for an observer that must keep neither this pipeline nor those inside it open.
+    #[cfg(feature = "admin")]
+    pub(crate) fn weak_plan(&self) -> std::sync::Weak<Plan> {
+        Arc::downgrade(&self.handle.gate.plan)
     }
 
     #[inline]

@@ -33,6 +33,8 @@ pub(crate) struct Plan {
     pub background: Background,
     pub shutdown: Shutdown,
     pub inner_pipelines: Vec<Ownership>,
+    #[cfg_attr(not(feature = "jobs"), allow(dead_code))]
+    pub has_handed_off_sinks: bool,
 }
 
 pub(crate) enum Stage {

@@ -17,7 +17,6 @@ impl<I: Any + Send + Sync> tower_service::Service<I> for Pipeline<I> {
     }
 
     fn call(&mut self, input: I) -> Self::Future {
-        let pipeline = self.clone();
-        Box::pin(async move { pipeline.run(input).await })
+        Box::pin(self.run_detached(input))
     }
 }

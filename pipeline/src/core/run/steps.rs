@@ -84,7 +84,7 @@ fn index(run: &Run) -> Result<(), Error> {
         let places = Vec::from_iter(frame.layout.places.iter().filter(|place| place.kind == Some(kind)));
         let indexers = plan.indexers.iter().filter(|indexer| indexer.object == ty);
         let objects = indexers.flat_map(|indexer| (indexer.pick)(frame));
-        objects.map(|object| Row::new(places.iter().copied(), Some(object))).collect()
+        objects.enumerate().map(|(index, object)| Row::new(places.iter().copied(), index, Some(object))).collect()
     };
     let rows = catch(|| Ok(frame.layout.kinds.iter().enumerate().map(rows_of).collect()))?;
     frame.objects.get_or_init(|| rows);

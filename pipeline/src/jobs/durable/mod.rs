@@ -1,6 +1,7 @@
 //! Sinks whose calls are stored as jobs.
 
 mod arguments;
+mod stranded;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -13,18 +14,19 @@ use serde_json::value::RawValue;
 
 use arguments::Restored;
 pub use arguments::{Restorable, Storable, StorableArguments};
+pub(super) use stranded::warn_of_stranded_calls_of_handler;
 
 use super::definition::decode;
-use super::worker::{Handled, Work, run_pipeline};
+use super::worker::{Handled, PipelineAttempt, Work};
 use super::{Job, JobError, Queue};
 use crate::core::argument::Lens;
 use crate::core::component::family::IsSink;
 use crate::core::component::{AsyncBody, Invocation, InvokeAsync};
 use crate::core::component::{Engaged, Given, Handoff};
 use crate::core::results::Frame;
-use crate::core::run::Owned;
+use crate::core::run::{JobScope, Owned};
 use crate::core::time::millis;
-use crate::{Backoff, Call, Component, Error, FromRun, IntoComponent, Outcome, Parameter, PipelineTag};
+use crate::{Backoff, Call, Component, Error, IntoComponent, Outcome, Parameter, PipelineTag};
 
 /// Adds [`durable`](Self::durable) to sinks.
 pub trait Durable<M>: IntoComponent<M> {
@@ -173,8 +175,8 @@ impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
     fn engage(&self, job_type: String, sink: Owned<Given>, close_timeout: Duration) -> Result<Engaged, Error> {
         let DurableOptions { attempts, concurrency, lease, enqueue_only, .. } = self.options;
         self.queue.job(job_type.clone(), &()).attempts(attempts).draft?;
-        let worker =
-            self.queue.process_with(job_type.clone(), concurrency, Arc::new(Caller { durable: self.clone(), sink }));
+        let caller = Caller { durable: self.clone(), sink, job_type: job_type.as_str().into() };
+        let worker = self.queue.process_with(job_type.clone(), concurrency, Arc::new(caller));
         // It leaves the pipeline's `close` the time to record what the worker gives back.
         let worker =
             (!enqueue_only).then(|| worker.lease(lease).close_timeout(close_timeout / 5 * 4).start()).transpose()?;
@@ -189,8 +191,12 @@ impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
         A::given_lenses()
     }
 
-    fn is_final(&self, error: &Error, call: &Call<'_>) -> bool {
-        error.is_marked_permanent() || matches!(Job::from_run(call), Ok(Some(job)) if job.is_last_attempt())
+    fn connection_id(&self) -> usize {
+        Arc::as_ptr(&self.queue.0).addr()
+    }
+
+    fn warn_of_stranded_calls(&self, pipeline: &str, sink_ids: &[String]) {
+        stranded::warn_of_stranded_calls(&self.queue, pipeline, sink_ids);
     }
 }
 
@@ -215,6 +221,7 @@ impl<A: StorableArguments> InvokeAsync for Storer<A> {
 struct Caller<A> {
     durable: Arc<DurableSink<A>>,
     sink: Owned<Given>,
+    job_type: Arc<str>,
 }
 
 impl<A: StorableArguments> Work for Caller<A> {
@@ -232,16 +239,18 @@ impl<A: StorableArguments> Work for Caller<A> {
                     Ok(restored) => restored,
                     Err(error) => return Handled::Failed(Error::permanent(error)),
                 };
-            let result = run_pipeline(&self.sink, given, context, |frame| restore_tags(frame, call), job, ttl).await;
+            let attempt = PipelineAttempt::start(&self.job_type, job, ttl);
+            let result = attempt.run(&self.sink, given, context, |frame, scope| restore_tags(frame, scope, call)).await;
             result.map_or_else(|handled| handled, |_| Handled::Done(None))
         })
     }
 }
 
-fn restore_tags(frame: &Frame, StoredCall { uid, run, .. }: StoredCall) {
+fn restore_tags(frame: &Frame, scope: JobScope, StoredCall { uid, run, .. }: StoredCall) {
     let started_at = SystemTime::UNIX_EPOCH + Duration::from_millis(run.started_at);
-    let tag = PipelineTag::new(run.pipeline.into(), Some(run.author), started_at, frame.layout.uids.clone());
+    let tag = PipelineTag::new(run.pipeline.into(), started_at, frame.layout.uids.clone(), None);
+    tag.set_author(run.author);
     tag.preset_uid(run.uid);
-    frame.preset_tag(tag);
+    frame.enter_job_as(tag, scope);
     frame.tag_of(&frame.layout.places[0], &frame.root).preset_uid(uid);
 }

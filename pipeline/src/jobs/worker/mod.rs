@@ -17,11 +17,12 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crew::Crew;
-pub(super) use handler::{Handled, Work, run_pipeline};
+pub(super) use handler::{Handled, PipelineAttempt, Work};
 pub use handler::{Handler, Returning};
 
 use super::{Job, JobError, Queue, limits};
 use crate::Error;
+use crate::core::report;
 use crate::core::time::millis;
 
 /// How long a closing worker waits for the store, after it has stopped waiting for its jobs.
@@ -42,6 +43,8 @@ pub struct StartWorker {
 #[must_use = "a worker stops when it is dropped"]
 pub struct Worker {
     stop: oneshot::Sender<()>,
+    /// While this lives, [`close`](Self::close) can still close the handler. Otherwise the worker's task does.
+    _can_close: oneshot::Receiver<()>,
     crew: JoinHandle<()>,
     work: Arc<dyn Work>,
     close_timeout: Duration,
@@ -51,9 +54,17 @@ pub struct Worker {
 impl Queue {
     /// Runs jobs of that type through a pipeline, at most `concurrency` at a time. A job's data is the input.
     ///
-    /// The job is complete once the run and its background sinks have succeeded.
+    /// The job is complete once the run and its background sinks have succeeded. The pipeline's
+    /// [`on_error`](crate::Builder::on_error) handlers and recovery pipelines apply only if no other attempt follows.
+    ///
+    /// # Errors
+    ///
+    /// Awaiting the worker fails if a setting is invalid, or if the pipeline is
+    /// [`returning`](crate::Pipeline::returning) a type that no step makes.
     pub fn process(&self, job_type: impl Into<String>, concurrency: usize, handler: impl Handler) -> StartWorker {
-        self.process_with(job_type.into(), concurrency, handler.into_work().0)
+        let job_type = job_type.into();
+        let work = handler.into_work(&job_type).0;
+        self.process_with(job_type, concurrency, work)
     }
 
     /// [`process`](Self::process) with a closure, which gets the job's data and returns its result.
@@ -98,9 +109,22 @@ impl StartWorker {
             ));
         }
         let runtime = Handle::try_current().map_err(|_| JobError::NoRuntime)?;
+        self.work.check(&self.queue)?;
         let (stop, stopped) = oneshot::channel();
         let (work, close_timeout) = (self.work.clone(), self.close_timeout);
-        Ok(Worker { stop, crew: runtime.spawn(Crew::run(self, stopped)), work, close_timeout })
+        let (owner, _can_close) = oneshot::channel();
+        Ok(Worker { stop, _can_close, crew: runtime.spawn(self.run(stopped, owner)), work, close_timeout })
+    }
+
+    /// Works until the worker is stopped. If the [`Worker`] was dropped rather than closed, this closes the handler too.
+    async fn run(self, stopped: oneshot::Receiver<()>, owner: oneshot::Sender<()>) {
+        let (work, job_type) = (self.work.clone(), self.job_type.clone());
+        Crew::run(self, stopped).await;
+        if owner.is_closed()
+            && let Err(error) = work.close().await
+        {
+            report(format_args!("the dropped worker for `{job_type}` did not close cleanly: {error}"));
+        }
     }
 }
 

@@ -1,0 +1,144 @@
+//! One attempt of a job whose handler is a pipeline: its run, its ttl, and the errors that its handlers hide.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::{Handled, too_slow, unless_cancelled};
+use crate::core::results::Frame;
+use crate::core::run::{JobAttempt, JobScope, Owned};
+use crate::core::sinks::Ledger;
+use crate::core::{cut, warn};
+use crate::jobs::job::CONTEXT_KEY;
+use crate::jobs::{Job, limits};
+use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
+
+pub(in crate::jobs) struct PipelineAttempt {
+    job_type: Arc<str>,
+    job: Job,
+    ttl: Option<Duration>,
+    /// When the ttl ends.
+    deadline: Option<Instant>,
+}
+
+impl PipelineAttempt {
+    /// Starts the attempt's clock.
+    pub fn start(job_type: &Arc<str>, job: &Job, ttl: Option<Duration>) -> Arc<Self> {
+        let deadline = ttl.map(|ttl| Instant::now() + ttl);
+        Arc::new(Self { job_type: job_type.clone(), job: job.clone(), ttl, deadline })
+    }
+
+    /// Runs the pipeline, and waits for all that the run has started. `enter_job` gives the run its identity.
+    pub async fn run<I: Any + Send + Sync>(
+        self: Arc<Self>,
+        pipeline: &Owned<I>,
+        input: I,
+        context: Context,
+        enter_job: impl FnOnce(&Frame, JobScope),
+    ) -> Result<Output, Handled> {
+        let mut context = context.with(CONTEXT_KEY, self.job.clone());
+        context.deadline = self.deadline;
+        let run = pipeline.start(input, context);
+        enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
+        let ledger = run.output.ledger.clone();
+        let result = unless_cancelled(&self.job, run.finish()).await;
+        let outcomes = match ledger {
+            Some(ledger) => self.wait_for_background(&ledger).await,
+            None => Vec::new(),
+        };
+        if self.exceeded_ttl().is_some() {
+            self.job.cancel_attempt();
+        }
+        match result {
+            Some(Ok(output)) => self.check_success(outcomes).map(|()| output),
+            Some(Err(error)) => Err(self.failure(error)),
+            None => Err(Handled::Cancelled),
+        }
+    }
+
+    /// Waits for the background sinks and blocking calls, and asks them to stop when the ttl ends.
+    async fn wait_for_background(&self, ledger: &Ledger) -> Vec<SinkOutcome> {
+        if let Some(deadline) = self.deadline
+            && timeout_at(deadline, ledger.settled()).await.is_err()
+        {
+            self.job.cancel_attempt();
+        }
+        ledger.settled().await
+    }
+
+    /// A run that succeeded, or was recovered, still fails the attempt if a background sink failed or time ran out.
+    fn check_success(&self, outcomes: Vec<SinkOutcome>) -> Result<(), Handled> {
+        for SinkOutcome { tag, result } in outcomes {
+            if let Err(error) = result {
+                let error = anyhow::Error::from(error).context(format!("sink `{}` failed", tag.id()));
+                return Err(Handled::Failed(error.into()));
+            }
+        }
+        match self.exceeded_ttl() {
+            Some(ttl) => Err(too_slow(ttl)),
+            None => Ok(()),
+        }
+    }
+
+    fn failure(&self, error: RunError) -> Handled {
+        if error.fault() == Some(&Fault::Closed) && error.component().is_none() {
+            Handled::Refused
+        } else if let Some(ttl) = self.ttl_that_caused(error.error()) {
+            too_slow(ttl)
+        } else if error.sinks_go_on() {
+            // The error is marked permanent while the sinks run. They have ended now, so another attempt is safe.
+            Handled::Failed(error.to_string().into())
+        } else {
+            Handled::Failed(error.into())
+        }
+    }
+
+    /// The ttl, if it has ended.
+    fn exceeded_ttl(&self) -> Option<Duration> {
+        self.ttl.filter(|_| self.deadline.is_some_and(|deadline| Instant::now() >= deadline))
+    }
+
+    /// The ttl, if `error` only says that it has ended.
+    fn ttl_that_caused(&self, error: &Error) -> Option<Duration> {
+        self.exceeded_ttl().filter(|_| error.fault() == Some(&Fault::DeadlineExceeded))
+    }
+
+    /// Adds the line to the job's log that a failed attempt would have added.
+    fn log_error(&self, error: &Error) {
+        self.job.log(format!("error | {error}"));
+    }
+}
+
+impl JobAttempt for PipelineAttempt {
+    fn is_final(&self, error: &Error) -> bool {
+        // A nested pipeline whose sinks outlast the ttl marks its error permanent, but the job is still retried.
+        self.job.is_last_attempt() || error.is_marked_permanent() && self.ttl_that_caused(error).is_none()
+    }
+
+    fn record_recovered(&self, error: &Error) {
+        // Past its ttl the attempt fails in spite of the handler, and the worker logs that.
+        if self.ttl_that_caused(error).is_none() {
+            self.log_error(error);
+        }
+        if self.exceeded_ttl().is_none() {
+            warn(format_args!(
+                "job {} of type `{}` failed on attempt {}, and a handler recovered: {:?}",
+                self.job.id(),
+                self.job_type,
+                self.job.attempt(),
+                cut(&error.to_string(), limits::LINE_BYTES)
+            ));
+        }
+    }
+
+    fn record_replaced(&self, error: &Error) {
+        self.log_error(error);
+    }
+
+    /// A recovery pipeline gets a whole ttl of its own, so that it can clean up after a run that used up the job's.
+    fn recovery_deadline(&self) -> Option<Instant> {
+        self.ttl.map(|ttl| Instant::now() + ttl)
+    }
+}
