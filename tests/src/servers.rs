@@ -17,6 +17,16 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+/// Finds a port for a node of a cluster, which also listens 10000 ports higher. Redis 6.2 cannot be told otherwise.
+fn free_cluster_port() -> u16 {
+    loop {
+        let port = free_port();
+        if port.checked_add(10_000).is_some_and(|bus| TcpListener::bind(("127.0.0.1", bus)).is_ok()) {
+            return port;
+        }
+    }
+}
+
 pub struct Redis {
     pub port: u16,
     folder: TempDir,
@@ -27,7 +37,11 @@ pub struct Redis {
 impl Redis {
     /// `settings` are lines of its configuration file.
     pub fn start(settings: &[&str]) -> Self {
-        let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
+        Self::start_on(free_port(), settings)
+    }
+
+    fn start_on(port: u16, settings: &[&str]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
         let configuration = format!("bind 127.0.0.1\nport {port}\nsave \"\"\n{}\n", settings.join("\n"));
         fs::write(folder.path().join("redis.conf"), configuration).unwrap();
         let is_sentinel = settings.iter().any(|line| line.starts_with("sentinel"));
@@ -38,9 +52,7 @@ impl Redis {
 
     /// Three masters.
     pub fn cluster() -> [Self; 3] {
-        let nodes = [(); 3].map(|()| {
-            Self::start(&["appendonly yes", "cluster-enabled yes", &format!("cluster-port {}", free_port())])
-        });
+        let nodes = [(); 3].map(|()| Self::start_on(free_cluster_port(), &["appendonly yes", "cluster-enabled yes"]));
         let addresses = Vec::from_iter(nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)));
         nodes[0].ask(&format!("--cluster create {} --cluster-yes", addresses.join(" ")));
         let is_ready = || nodes.iter().all(|node| node.ask("CLUSTER INFO").contains("cluster_state:ok"));

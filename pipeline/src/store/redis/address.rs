@@ -1,30 +1,33 @@
-use std::fs;
+//! The URL of a Redis server, a cluster or a group of sentinels.
 
-use redis::{
-    Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, RedisResult, TlsCertificates,
-};
+use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo};
 
+use super::tls::{Tls, TlsOptions};
 use crate::store::StoreError;
 
-const OPTIONS: &str = "`durability`, `namespace`, `node`, `sentinel`, `sentinel-password` and `ca`";
+const OPTIONS: &str =
+    "`durability`, `namespace`, `node`, `sentinel`, `sentinel-password`, `ca`, `cert`, `key` and `tls-name`";
 
 /// A `redis://` or `rediss://` URL. It has no `Debug`, as it holds passwords.
 #[derive(Clone)]
 pub(crate) struct Address {
-    first: ConnectionInfo,
     /// The URL's host, and then each `node`.
     pub nodes: Vec<Node>,
     pub namespace: String,
     pub needs_durability: bool,
     /// The name under which the nodes, as sentinels, know the master.
     pub sentinel: Option<String>,
+    pub(super) database: i64,
+    pub(super) tls: Option<Tls>,
+    /// The user and password. The database in it is always 0, because a connection selects its database itself.
+    login: RedisConnectionInfo,
     sentinel_password: Option<String>,
-    ca: Option<Vec<u8>>,
 }
 
+/// A host and a port.
 pub(crate) type Node = (String, u16);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     Server,
     Sentinel,
@@ -45,14 +48,24 @@ impl Address {
         }
         let options = Vec::from_iter(url.query_pairs().into_owned());
         url.set_query(None);
-        let first = url.into_connection_info().map_err(|_| malformed())?;
-        let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) = first.addr().clone() else {
-            return Err(malformed());
+        let info = url.into_connection_info().map_err(|_| malformed())?;
+        let (first, uses_tls) = match info.addr().clone() {
+            ConnectionAddr::Tcp(host, port) => ((host, port), false),
+            ConnectionAddr::TcpTls { host, port, .. } => ((host, port), true),
+            _ => return Err(malformed()),
         };
 
-        let (sentinel, sentinel_password, ca) = Default::default();
-        let (nodes, namespace) = (vec![(host, port)], "pipeline".to_owned());
-        let mut address = Self { first, nodes, namespace, needs_durability: true, sentinel, sentinel_password, ca };
+        let mut address = Self {
+            nodes: vec![first],
+            namespace: "pipeline".to_owned(),
+            needs_durability: true,
+            sentinel: None,
+            database: info.redis_settings().db(),
+            tls: None,
+            login: info.redis_settings().clone().set_db(0),
+            sentinel_password: None,
+        };
+        let mut tls = TlsOptions::default();
         for (key, value) in options {
             match key.as_str() {
                 "durability" if value == "none" => address.needs_durability = false,
@@ -62,47 +75,35 @@ impl Address {
                 "node" => address.nodes.push(parse_node(&value).ok_or_else(|| wrong("a `node` is `HOST:PORT`"))?),
                 "sentinel" => address.sentinel = Some(value),
                 "sentinel-password" => address.sentinel_password = Some(value),
-                "ca" if !address.is_tls() => return Err(wrong("`ca` is for `rediss://`")),
-                "ca" => {
-                    address.ca =
-                        Some(fs::read(&value).map_err(|error| wrong(&format!("cannot read `{value}`: {error}")))?)
+                "ca" | "cert" | "key" | "tls-name" if !uses_tls => {
+                    return Err(wrong(&format!("`{key}` is for `rediss://`")));
                 }
+                "ca" => tls.ca = Some(value),
+                "cert" => tls.cert = Some(value),
+                "key" => tls.key = Some(value),
+                "tls-name" => tls.name = Some(value),
                 _ => return Err(wrong(&format!("the URL has an unknown option; it takes {OPTIONS}"))),
             }
+        }
+        if uses_tls {
+            address.tls = Some(Tls::new(tls).map_err(StoreError::Address)?);
         }
         Ok(address)
     }
 
-    /// How messages name it.
+    /// Names the store in messages.
     pub fn name(&self) -> String {
-        format!("redis://{}", self.first.addr())
+        let (host, port) = &self.nodes[0];
+        format!("redis://{host}:{port}")
     }
 
-    /// A client for one node, with the URL's credentials and TLS settings.
-    pub(super) fn client(&self, (host, port): Node, role: Role) -> RedisResult<Client> {
-        let mut info = self.first.clone();
-        if let Role::Sentinel = role {
-            let plain = RedisConnectionInfo::default();
-            info =
-                info.set_redis_settings(self.sentinel_password.iter().fold(plain, RedisConnectionInfo::set_password));
+    /// Returns the credentials for a node in that role.
+    pub(super) fn login(&self, role: Role) -> RedisConnectionInfo {
+        match (role, &self.sentinel_password) {
+            (Role::Server, _) => self.login.clone(),
+            (Role::Sentinel, Some(password)) => RedisConnectionInfo::default().set_password(password),
+            (Role::Sentinel, None) => RedisConnectionInfo::default(),
         }
-        if !self.is_tls() {
-            return Client::open(info.set_addr(ConnectionAddr::Tcp(host, port)));
-        }
-        // rustls panics without a provider. One that the application installed first stays.
-        #[allow(deprecated, reason = "it lacks post-quantum algorithms, but builds in a fraction of the time")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let info = info.set_addr(ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None });
-        Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: self.ca.clone() })
-    }
-
-    #[cfg(feature = "stream")]
-    pub(super) fn database(&self) -> i64 {
-        self.first.redis_settings().db()
-    }
-
-    fn is_tls(&self) -> bool {
-        matches!(self.first.addr(), ConnectionAddr::TcpTls { .. })
     }
 }
 

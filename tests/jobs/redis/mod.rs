@@ -1,16 +1,30 @@
 //! What only Redis can get wrong, and the ways to reach it.
 
-use std::process::Command;
+mod access;
+mod cluster;
+mod slow;
+mod tls;
 
 use pipeline::jobs::{JobError, Queue, StoreError};
 
 use crate::support::*;
-use tests::servers::{Redis, Relay, free_port};
+use tests::servers::{Redis, Relay};
 
 const DURABLE: &str = "appendonly yes";
 
+/// Opens a store that cannot be used now, without waiting for that to change.
+async fn failure(url: &str) -> StoreError {
+    match Queue::open(url).patience(ms(0)).await {
+        Err(JobError::Store(error)) => error,
+        other => panic!("the store was not refused: {:?}", other.err()),
+    }
+}
+
+/// Returns the message of a refusal that no waiting would end.
 async fn refusal(url: &str) -> String {
-    Queue::open(url).await.unwrap_err().to_string()
+    let error = failure(url).await;
+    assert!(!matches!(error, StoreError::Unavailable { .. }), "{error}");
+    error.to_string()
 }
 
 async fn works(queue: &Queue) {
@@ -41,39 +55,8 @@ async fn namespaces_keep_apart_and_foreign_keys_and_newer_formats_are_refused() 
     assert!(recount(&Queue::open(url("b")).await.unwrap()).await.is_empty());
     redis.ask("-n 2 SET {b}:jobs:due theirs");
     assert!(refusal(&url("b")).await.contains("other keys are in the namespace `b`"));
-    redis.ask("-n 2 HSET {a}:jobs:meta version 2");
-    assert!(refusal(&url("a")).await.contains("has format 2"));
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn passwords_work_and_are_never_shown() {
-    let redis = Redis::start(&[DURABLE, "requirepass s3cr/t"]);
-    let url = |password: &str, port: u16| format!("redis://:{password}@127.0.0.1:{port}");
-    let open = Queue::open(url("s3cr%2Ft", redis.port));
-    assert!(!format!("{open:?}").contains("s3cr"));
-    works(&open.await.unwrap()).await;
-    assert!(refusal(&redis.url()).await.contains("password is wrong or missing"));
-    assert!(refusal(&url("s3cr", redis.port)).await.contains("password is wrong or missing"));
-    redis.kill();
-    for url in [url("s3cr", redis.port), url("s3cr/t", redis.port)] {
-        assert!(!refusal(&url).await.contains("s3cr"));
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn tls_checks_the_servers_certificate() {
-    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
-    let [key, certificate] = ["key.pem", "certificate.pem"].map(|name| folder.path().join(name).display().to_string());
-    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
-                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    let made = Command::new("openssl").args(request.split(' ')).args(["-keyout", &key, "-out", &certificate]).output();
-    assert!(made.unwrap().status.success());
-    let tls = format!("tls-port {port}\ntls-key-file {key}\ntls-cert-file {certificate}\ntls-auth-clients no");
-    let _redis = Redis::start(&[DURABLE, &tls]);
-    works(&Queue::open(format!("rediss://127.0.0.1:{port}?ca={certificate}")).await.unwrap()).await;
-    assert!(refusal(&format!("rediss://127.0.0.1:{port}")).await.contains("certificate"));
+    redis.ask("-n 2 HSET {a}:jobs:meta version 99");
+    assert!(refusal(&url("a")).await.contains("has format 99"));
 }
 
 #[tokio::test]
@@ -142,6 +125,25 @@ async fn a_full_server_refuses_new_jobs_and_can_be_worked_off() {
     save(&queue, 1).await;
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_busy_server_is_waited_for_on_any_database() {
+    let redis = Redis::start(&[DURABLE, "lua-time-limit 10"]);
+    let url = redis.url() + "/3";
+    let queue = Queue::open(&url).await.unwrap();
+    let endless = ["-p", &redis.port.to_string(), "EVAL", "while true do end", "0"];
+    let _script = Process::start(std::process::Command::new("redis-cli").args(endless));
+    within_time(until(async || redis.ask("PING").starts_with("BUSY"))).await;
+    assert!(matches!(failure(&url).await, StoreError::Unavailable { .. }));
+
+    let relief = async {
+        pause(300).await;
+        redis.ask("SCRIPT KILL");
+    };
+    tokio::join!(works(&queue), relief);
+    assert!(redis.ask("INFO keyspace").contains("db3:"));
+}
+
 /// Saves jobs before, during and after `upheaval`, and checks that each is worked off once.
 async fn survives(url: &str, upheaval: impl AsyncFnOnce()) {
     within_time(async {
@@ -160,33 +162,6 @@ async fn survives(url: &str, upheaval: impl AsyncFnOnce()) {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_cluster_of_three_is_found_from_any_node_and_followed_when_the_slot_moves() {
-    let nodes = Redis::cluster();
-    let holder = || nodes.iter().position(|node| node.ask("DBSIZE") != "0").unwrap();
-
-    survives(&nodes[0].url(), async || {
-        let (from, slot) = (&nodes[holder()], nodes[0].ask("CLUSTER KEYSLOT pipeline"));
-        let to = &nodes[(holder() + 1) % 3];
-        let (from_id, to_id) = (from.ask("CLUSTER MYID"), to.ask("CLUSTER MYID"));
-        to.ask(&format!("CLUSTER SETSLOT {slot} IMPORTING {from_id}"));
-        from.ask(&format!("CLUSTER SETSLOT {slot} MIGRATING {to_id}"));
-        for key in from.ask(&format!("CLUSTER GETKEYSINSLOT {slot} 100")).lines() {
-            assert_eq!(from.ask(&format!("MIGRATE 127.0.0.1 {} {key} 0 5000", to.port)), "OK");
-            pause(100).await;
-        }
-        for node in [to, from].into_iter().chain(&nodes) {
-            node.ask(&format!("CLUSTER SETSLOT {slot} NODE {to_id}"));
-        }
-        assert_eq!(from.ask("DBSIZE"), "0");
-    })
-    .await;
-    for node in &nodes {
-        assert_eq!(Queue::open(node.url()).await.unwrap().counts().await.unwrap().complete, 400);
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
 async fn work_goes_on_after_a_sentinel_failover() {
     let master = Redis::start(&[DURABLE, "repl-diskless-sync-delay 0"]);
     let replica = Redis::start(&[DURABLE, &format!("replicaof 127.0.0.1 {}", master.port)]);
@@ -195,7 +170,7 @@ async fn work_goes_on_after_a_sentinel_failover() {
     let sentinel =
         Redis::start(&[&monitor, "sentinel down-after-milliseconds shop 1500", "sentinel failover-timeout shop 3000"]);
     within_time(until(async || sentinel.ask("SENTINEL REPLICAS shop").contains("master-link-status\nok"))).await;
-    assert!(refusal(&replica.url()).await.contains("it is a replica"));
+    assert!(failure(&replica.url()).await.to_string().contains("it is a replica"));
     assert!(refusal(&(sentinel.url() + "?sentinel=other")).await.contains("no sentinel knows"));
 
     survives(&(sentinel.url() + "?sentinel=shop"), async || {

@@ -1,0 +1,77 @@
+//! Sorts the errors of Redis into those that can pass, which callers retry, and those that cannot.
+
+use redis::{ErrorKind, RedisError};
+use rustls::AlertDescription;
+
+use super::address::Address;
+use super::tls;
+use crate::store::StoreError;
+
+/// The codes with which a server refuses a command for the time being.
+const PASSING: [&str; 11] = [
+    "ASK",
+    "BUSY",
+    "CLUSTERDOWN",
+    "LOADING",
+    "MASTERDOWN",
+    "MOVED",
+    "NOREPLICAS",
+    "NOSCRIPT",
+    "READONLY",
+    "TRYAGAIN",
+    "UNBLOCKED",
+];
+
+pub(super) fn classify(address: &Address, error: &RedisError) -> StoreError {
+    let (store, reason) = (address.name(), error.to_string());
+    // Before Redis 7, a script's error has the code `ERR`, and that of the command that failed in its text.
+    let has = |code: &str| error.code() == Some(code) || reason.contains(&format!("-{code} "));
+    if let Some(reason) = tls::cause(error).and_then(lasting_tls_problem) {
+        StoreError::Failed { store, reason }
+    } else if error.kind() == ErrorKind::AuthenticationFailed || has("NOAUTH") {
+        StoreError::Failed { store, reason: "the user name or password is wrong or missing".into() }
+    } else if error.is_io_error() || error.is_unrecoverable_error() || PASSING.into_iter().any(has) {
+        StoreError::Unavailable { store, reason }
+    } else if has("OOM") || has("MISCONF") {
+        StoreError::Full { store, reason }
+    } else if has("WRONGTYPE") {
+        StoreError::Foreign { store, reason: format!("other keys are in the namespace `{}`", address.namespace) }
+    } else {
+        StoreError::Failed { store, reason }
+    }
+}
+
+/// Describes a TLS error that another attempt would meet again. Others, such as a damaged record, give `None`.
+fn lasting_tls_problem(error: &rustls::Error) -> Option<String> {
+    use AlertDescription as Alert;
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, PeerIncompatible};
+
+    let advice = match error {
+        InvalidCertificate(_) => {
+            "the server's certificate is not trusted; `ca` names its issuer, and `tls-name` the name that it holds"
+        }
+        AlertReceived(Alert::CertificateRequired | Alert::HandshakeFailure) => {
+            "the server refused the handshake; if it wants a client certificate, name one with `cert` and `key`"
+        }
+        AlertReceived(
+            Alert::AccessDenied
+            | Alert::BadCertificate
+            | Alert::CertificateExpired
+            | Alert::CertificateRevoked
+            | Alert::CertificateUnknown
+            | Alert::DecryptError
+            | Alert::UnknownCA
+            | Alert::UnsupportedCertificate,
+        ) => "the server refused the client certificate",
+        AlertReceived(Alert::ProtocolVersion) | InvalidMessage(_) | PeerIncompatible(_) => {
+            "the server speaks neither TLS 1.2 nor TLS 1.3"
+        }
+        _ => return None,
+    };
+    Some(format!("{advice} ({error})"))
+}
+
+/// Whether the server refused a command itself, because the user may not run it or the server does not have it.
+pub(super) fn is_denied(error: &RedisError) -> bool {
+    matches!(error.code(), Some("NOPERM" | "ERR"))
+}

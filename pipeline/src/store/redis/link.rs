@@ -1,0 +1,188 @@
+//! Keeps a connection to whichever server holds our keys, and follows them when they move.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, ScriptInvocation, ServerErrorKind, cmd};
+use tokio::sync::Mutex;
+
+use super::address::{Address, Node, Role};
+use super::connection::Connection;
+use super::discovery::{ask_sentinels, find_server};
+use super::errors::classify;
+use super::migration::{Importer, is_ask, is_split};
+use super::request::Request;
+use super::server::{Server, redirection};
+#[cfg(feature = "stream")]
+use crate::store::Scope;
+use crate::store::StoreError;
+
+/// A master that was voted out takes writes until the sentinels reach it, and those are lost. So we ask again.
+const TRUST_SENTINELS_FOR: Duration = Duration::from_secs(1);
+
+/// Connects when first used, and again after a failure. It sends a request again only if a cluster has redirected it,
+/// and so has not run it. Any other retry is for callers, who know what is safe.
+pub(crate) struct Link {
+    address: Arc<Address>,
+    /// The key whose server the link looks for.
+    anchor: String,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Where to start looking: the URL's nodes, and the members of their cluster.
+    known: Vec<Node>,
+    owner: Option<Arc<Server>>,
+    /// When the owner was found, or the sentinels were last asked about it.
+    confirmed_at: Instant,
+    /// The node to which the owner is moving our hash slot.
+    importer: Option<Server>,
+}
+
+impl State {
+    fn new(known: Vec<Node>) -> Mutex<Self> {
+        Mutex::new(Self { known, owner: None, confirmed_at: Instant::now(), importer: None })
+    }
+}
+
+impl Link {
+    pub fn new(address: Address) -> Self {
+        let anchor = format!("{{{}}}:", address.namespace);
+        Self::for_key(address, &anchor)
+    }
+
+    /// Makes a link for a key outside the namespace, and the keys in its slot.
+    pub fn for_key(address: Address, key: &str) -> Self {
+        Self { state: State::new(address.nodes.clone()), anchor: key.into(), address: Arc::new(address) }
+    }
+
+    /// Makes a link to the same place with a connection of its own, for a blocking command or another runtime.
+    pub async fn sibling(&self) -> Self {
+        let known = self.state.lock().await.known.clone();
+        Self { address: self.address.clone(), anchor: self.anchor.clone(), state: State::new(known) }
+    }
+
+    pub fn name(&self) -> String {
+        self.address.name()
+    }
+
+    /// Returns the full name of one of the namespace's keys.
+    pub fn key(&self, name: &str) -> String {
+        format!("{{{}}}:{name}", self.address.namespace)
+    }
+
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
+        self.send(Request::Command(command)).await
+    }
+
+    #[cfg(feature = "stream")]
+    pub async fn transact<T: FromRedisValue>(&self, commands: &redis::Pipeline) -> Result<T, StoreError> {
+        self.send(Request::Pipeline(commands)).await
+    }
+
+    /// Runs a script, and loads it first if the server does not know it.
+    pub async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+        self.send(Request::Script(script)).await
+    }
+
+    #[cfg(feature = "stream")]
+    pub async fn scope(&self, key: &str) -> Result<Scope, StoreError> {
+        self.query::<()>(&cmd("PING")).await?;
+        let owner = self.owner().await?;
+        Ok(Scope {
+            server: [owner.id.clone(), format!("{} {:?}", self.name(), self.address.sentinel)],
+            database: self.address.database,
+            hash_tag: owner.is_in_cluster.then(|| super::hash_tag(key).into()),
+        })
+    }
+
+    async fn send<T: FromRedisValue>(&self, request: Request<'_>) -> Result<T, StoreError> {
+        let mut has_moved = false;
+        loop {
+            let owner = self.owner().await?;
+            let mut error = match request.send(&mut owner.connection.clone()).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            if is_ask(&error)
+                && let Some(node) = redirection(&error, &owner.node)
+            {
+                let importer = self.importer(node).await?;
+                error = match request.send(&mut Importer::new(owner.connection.clone(), importer)).await {
+                    Ok(reply) => return Ok(reply),
+                    Err(error) => error,
+                };
+            }
+            if has_moved || error.kind() != ErrorKind::Server(ServerErrorKind::Moved) {
+                return Err(self.handle_failure(&owner, &error).await);
+            }
+            has_moved = true;
+            self.forget(&owner).await;
+        }
+    }
+
+    /// Classifies an error, and lets the next request look for the server again if that could help.
+    async fn handle_failure(&self, owner: &Arc<Server>, error: &RedisError) -> StoreError {
+        if is_split(error) || self.was_caught_by_migration(owner, error).await {
+            let reason = "the cluster is moving its hash slot, and has not moved all of its keys yet".into();
+            return StoreError::Unavailable { store: self.name(), reason };
+        }
+        let failure = classify(&self.address, error);
+        if error.is_io_error() || matches!(failure, StoreError::Unavailable { .. }) {
+            self.forget(owner).await;
+        }
+        failure
+    }
+
+    /// Whether a script may have failed because its slot is being handed over. The owner then refuses, with a plain
+    /// `ERR`, any command on a key that the script has just emptied.
+    async fn was_caught_by_migration(&self, owner: &Server, error: &RedisError) -> bool {
+        if !owner.is_in_cluster || error.code() != Some("ERR") {
+            return false;
+        }
+        let answer = cmd("EXISTS").arg(&self.anchor).exec_async(&mut owner.connection.clone()).await;
+        answer.is_err_and(|error| error.redirect_node().is_some())
+    }
+
+    /// Drops the connections, unless another request has already replaced `owner`.
+    async fn forget(&self, owner: &Arc<Server>) {
+        let mut state = self.state.lock().await;
+        if state.owner.take_if(|current| Arc::ptr_eq(current, owner)).is_some() {
+            state.importer = None;
+        }
+    }
+
+    async fn owner(&self) -> Result<Arc<Server>, StoreError> {
+        let mut state = self.state.lock().await;
+        if let (Some(name), Some(owner)) = (&self.address.sentinel, state.owner.clone())
+            && state.confirmed_at.elapsed() > TRUST_SENTINELS_FOR
+        {
+            let master = tokio::time::timeout(TRUST_SENTINELS_FOR / 5, ask_sentinels(&self.address, name)).await;
+            state.confirmed_at = Instant::now();
+            if matches!(master, Ok(Ok(master)) if master != owner.node) {
+                owner.connection.close();
+                state.owner = None;
+            }
+        }
+        if let Some(owner) = &state.owner {
+            return Ok(owner.clone());
+        }
+        let owner = Arc::new(Box::pin(find_server(&self.address, &self.anchor, &mut state.known)).await?);
+        state.confirmed_at = Instant::now();
+        state.owner = Some(owner.clone());
+        Ok(owner)
+    }
+
+    /// Returns a connection to `node`, which the owner has named in an `ASK`.
+    async fn importer(&self, node: Node) -> Result<Connection, StoreError> {
+        let mut state = self.state.lock().await;
+        if let Some(importer) = state.importer.as_ref().filter(|importer| importer.node == node) {
+            return Ok(importer.connection.clone());
+        }
+        let connection = Connection::open(&self.address, &node, Role::Server).await;
+        let connection = connection.map_err(|error| classify(&self.address, &error))?;
+        let importer = Server::check(&self.address, node, connection.clone()).await?;
+        state.importer = Some(importer);
+        Ok(connection)
+    }
+}
