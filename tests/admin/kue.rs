@@ -1,4 +1,4 @@
-//! Kue's routes, and the others over jobs.
+//! The routes of Vert.x Kue, and the others over jobs.
 
 use pipeline::jobs::{Job, Queue, State};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ on_every_store!(
     ranges_go_by_positions,
     a_search_finds_words_and_pages_leave_nothing_out,
     types_are_paused_and_failed_jobs_retried,
+    thousands_of_types_are_all_counted,
     an_outage_is_a_503,
     every_described_route_answers_as_described,
 );
@@ -151,6 +152,16 @@ async fn types_are_paused_and_failed_jobs_retried(store: &Store) {
     );
     site.call("POST /api/resume?type=b").await;
     assert!(!queue.types().await.unwrap()[1].is_paused);
+}
+
+async fn thousands_of_types_are_all_counted(store: &Store) {
+    const TYPES: usize = 5000;
+    let (site, queue) = Site::over(store).await;
+    queue.save_all((0..TYPES).map(|number| queue.job(format!("t{number}"), &0))).await.unwrap();
+    let metrics = site.text("/metrics").await;
+    assert_eq!(metrics.lines().filter(|line| line.ends_with(r#"state="inactive"} 1"#)).count(), TYPES);
+    let counts = each(&site.get("/api/queue").await["types"], "counts");
+    assert_eq!(each(&counts, "inactive"), json!(vec![1; TYPES]));
 }
 
 async fn an_outage_is_a_503(store: &Store) {

@@ -1,12 +1,90 @@
 //! Server-sent events.
 
 use pipeline::admin::limits::QUERIES;
+use pipeline::jobs::Queue;
 use pipeline::prelude::*;
 use serde_json::json;
 
 use crate::support::*;
 
-on_every_store!(job_events_reach_subscribers_queries_and_the_chart);
+on_every_store! {
+    job_events_reach_subscribers_queries_and_the_chart,
+    a_reconnect_loses_and_repeats_no_event,
+    an_id_from_elsewhere_gets_a_warning,
+}
+
+async fn resume(site: &Site, last_id: &str) -> Events {
+    Events::of(site.request("GET /events").header("last-event-id", last_id)).await
+}
+
+/// Saves and removes a job, which makes one event.
+async fn make_event(queue: &Queue) {
+    queue.remove(queue.job("t", &0).save().await.unwrap().id()).await.unwrap();
+}
+
+/// Returns the id with which a new stream opens.
+async fn opening_id(site: &Site) -> String {
+    let mut events = Events::of(site.request("GET /events")).await;
+    while events.last_id.is_none() {
+        events.next_message().await.unwrap();
+    }
+    events.last_id.unwrap()
+}
+
+async fn a_reconnect_loses_and_repeats_no_event(store: &Store) {
+    let (site, queue) = Site::over(store).await;
+    make_event(&queue).await;
+    let mut last_id = opening_id(&site).await;
+    // The store logs these removals together, so some reconnects fall within one entry of its log.
+    queue.save_all((2..=5).map(|_| queue.job("t", &0))).await.unwrap();
+    futures_util::future::try_join_all((2..=5).map(|id| queue.remove(id))).await.unwrap();
+
+    let (other_server, _) = Site::over(store).await;
+    for id in 2..=5 {
+        let mut events = resume(&other_server, &last_id).await;
+        let (name, event) = events.next().await.unwrap();
+        assert_eq!(json!([name, event["id"]]), json!(["job_remove", id]));
+        last_id = events.last_id.unwrap();
+    }
+}
+
+async fn an_id_from_elsewhere_gets_a_warning(store: &Store) {
+    let other_store = Store::sqlite();
+    let (other_site, other_queue) = Site::over(&other_store).await;
+    let mut events = Events::of(other_site.request("GET /events")).await;
+    make_event(&other_queue).await;
+    events.next().await.unwrap();
+    pause(5).await;
+
+    // This store has an event with the same number.
+    let (site, queue) = Site::over(store).await;
+    make_event(&queue).await;
+    make_event(&queue).await;
+    for last_id in [&events.last_id.unwrap(), "999", "18446744073709551615-1", "nonsense"] {
+        let mut events = resume(&site, last_id).await;
+        let (name, warning) = events.next().await.unwrap();
+        assert_eq!(name, "warning", "{last_id}");
+        assert_has(&warning["error"], &["Last-Event-ID"]);
+        make_event(&queue).await;
+        assert_eq!(events.next().await.unwrap().0, "job_remove");
+    }
+}
+
+#[tokio::test]
+async fn an_id_that_is_older_than_the_log_gets_a_warning() {
+    let store = Store::sqlite();
+    let (site, queue) = Site::over(&store).await;
+    let last_id = opening_id(&site).await;
+    make_event(&queue).await;
+    // The store trims its log like this, but only after 100,000 events.
+    let database = rusqlite::Connection::open(&store.address).unwrap();
+    make_event(&queue).await;
+    database.execute("DELETE FROM events WHERE rowid < (SELECT max(rowid) FROM events)", []).unwrap();
+
+    let mut events = resume(&site, &last_id).await;
+    assert_eq!(events.next().await.unwrap().0, "warning");
+    assert_eq!(events.next().await.unwrap().1["id"], 2);
+}
 
 async fn job_events_reach_subscribers_queries_and_the_chart(store: &Store) {
     let (site, queue) = Site::over(store).await;

@@ -80,25 +80,44 @@ pub fn each(items: &Value, field: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
-pub struct Events(Response, String);
+/// A client of server-sent events.
+pub struct Events {
+    response: Response,
+    unread: String,
+    /// What a browser would send as `Last-Event-ID`.
+    pub last_id: Option<String>,
+}
 
 impl Events {
     pub async fn of(request: RequestBuilder) -> Self {
-        Self(request.send().await.unwrap().error_for_status().unwrap(), String::new())
+        let response = request.send().await.unwrap().error_for_status().unwrap();
+        Self { response, unread: String::new(), last_id: None }
     }
 
+    /// Returns the name and the data of the next event.
     pub async fn next(&mut self) -> Option<(String, Value)> {
         loop {
-            let Some((event, rest)) = self.1.split_once("\n\n") else {
-                self.1 += str::from_utf8(&self.0.chunk().await.unwrap()?).unwrap();
-                continue;
-            };
-            let named = event.strip_prefix("event: ").and_then(|event| event.split_once("\ndata: "));
-            let named = named.map(|(name, data)| (name.to_owned(), serde_json::from_str(data).unwrap()));
-            self.1 = rest.into();
-            if named.is_some() {
-                return named;
+            let message = self.next_message().await?;
+            if let (Some(name), Some(data)) = (field(&message, "event: "), field(&message, "data: ")) {
+                return Some((name, serde_json::from_str(&data).unwrap()));
             }
         }
     }
+
+    /// Returns the lines of the next message, which may be only a comment or an id.
+    pub async fn next_message(&mut self) -> Option<String> {
+        loop {
+            if let Some((message, rest)) = self.unread.split_once("\n\n") {
+                let message = message.to_owned();
+                self.unread = rest.to_owned();
+                self.last_id = field(&message, "id: ").or(self.last_id.take());
+                return Some(message);
+            }
+            self.unread += str::from_utf8(&self.response.chunk().await.unwrap()?).unwrap();
+        }
+    }
+}
+
+fn field(message: &str, prefix: &str) -> Option<String> {
+    message.lines().find_map(|line| line.strip_prefix(prefix)).map(String::from)
 }

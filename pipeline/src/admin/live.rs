@@ -1,4 +1,4 @@
-//! Server-sent events: those of jobs, and the answers of a query over all that happens.
+//! Streams of server-sent events, and the one that has the answers of a query over all that happens.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -6,15 +6,13 @@ use std::time::Duration;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{Stream, StreamExt, stream};
-use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc};
 
 use super::hub::{Hub, State};
-use super::jobs::described;
 use super::limits::QUERY_EVENTS;
-use super::refusal::{Query, Refusal};
+use super::refusal::Refusal;
 use super::transfer::Upload;
 use crate::query::{self, Answer, Message};
 
@@ -37,15 +35,19 @@ impl Feed {
     }
 }
 
-fn event(name: &str, data: &serde_json::Value) -> Event {
+pub(super) fn event(name: &str, data: &serde_json::Value) -> Event {
     Event::default().event(name).data(data.to_string())
 }
 
-fn gap(problem: impl ToString) -> Event {
+pub(super) fn gap(problem: impl ToString) -> Event {
     event("warning", &json!({ "error": problem.to_string() }))
 }
 
-fn respond(hub: &Hub, place: OwnedSemaphorePermit, events: impl Stream<Item = Event> + Send + 'static) -> Response {
+pub(super) fn respond(
+    hub: &Hub,
+    place: OwnedSemaphorePermit,
+    events: impl Stream<Item = Event> + Send + 'static,
+) -> Response {
     let events =
         stream::iter([Event::default().comment("open")]).chain(events).take_until(hub.stop.clone()).map(move |event| {
             let _held = &place;
@@ -54,27 +56,6 @@ fn respond(hub: &Hub, place: OwnedSemaphorePermit, events: impl Stream<Item = Ev
     // Only a write finds out that a client has gone. The header keeps nginx from holding events back.
     let events = Sse::new(events).keep_alive(KeepAlive::new().interval(Duration::from_secs(5)));
     ([("x-accel-buffering", "no")], events).into_response()
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Wanted {
-    id: Option<u64>,
-    #[serde(rename = "type")]
-    job_type: Option<String>,
-}
-
-pub(super) async fn job_events(hub: State, Query(Wanted { id, job_type }): Query<Wanted>) -> Result<Response, Refusal> {
-    let place = hub.subscribers.take()?;
-    let events = hub.queue()?.events().await?.into_stream().filter_map(move |happened| {
-        std::future::ready(match happened {
-            Ok(other) if id.is_some_and(|id| other.job_id != Some(id)) => None,
-            Ok(other) if job_type.as_ref().is_some_and(|wanted| *wanted != other.job_type) => None,
-            Ok(happened) => Some(event(&happened.to_string(), &described(&happened))),
-            Err(error) => Some(gap(error)),
-        })
-    });
-    Ok(respond(&hub, place, events))
 }
 
 const TOPICS: &str = "run:done run:recovered run:failed run:cancelled call:done call:recovered call:failed call:cancelled \

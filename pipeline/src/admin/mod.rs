@@ -12,6 +12,7 @@
 
 mod access;
 mod builder;
+mod events;
 mod hub;
 mod jobs;
 pub mod limits;

@@ -30,7 +30,7 @@ const ROUTES: &[(&str, &str, &str, &[u16])] = &[
     ("post /api/retry-failed?type", "Queues all failed jobs again, or those of a type", "Message", &[]),
     ("post /api/pause?type!", "Keeps workers from taking jobs of a type", "Message", &[]),
     ("post /api/resume?type!", "Undoes a pause", "Message", &[]),
-    ("get /events?id&type", "The events of jobs from now on", "text/event-stream", &[429]),
+    ("get /events?id&type", "The events of jobs from now on, or after the Last-Event-ID", "text/event-stream", &[429]),
     ("post /api/query", "The answers of a query over run, call and job events", "text/event-stream", &[408, 413, 429]),
     ("get /metrics", "Prometheus metrics", "text/plain", &[]),
     ("get /health", "Whether the store answers, and no workflow has failed", "View", &[]),
@@ -66,6 +66,9 @@ pub(super) fn description() -> Value {
     paths["/job"]["put"]["requestBody"] = json!({ "required": true, "content": content("NewJob") });
     paths["/api/query"]["post"]["requestBody"] = json!({ "required": true, "content": content("text/plain") });
     paths["/job/{id}"]["delete"]["responses"]["204"] = json!({ "description": "There is no such job" });
+    if let Some(parameters) = paths["/events"]["get"]["parameters"].as_array_mut() {
+        parameters.push(parameter("Last-Event-ID", "header", false));
+    }
     paths["/health"]["get"]["security"] = json!([]);
     json!({
         "openapi": "3.1.0",

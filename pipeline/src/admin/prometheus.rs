@@ -7,7 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
 use super::hub::State;
-use super::jobs::{by_type, promptly};
+use super::jobs::promptly;
 use super::runs::{STATUSES, Tally, word};
 use super::streams::status;
 use crate::CircuitState;
@@ -57,13 +57,13 @@ impl Metrics {
 
     /// An outage is a metric too, and must not hide the others.
     async fn jobs(&mut self, queue: &Queue) {
-        let types = promptly(by_type(queue)).await;
+        let types = promptly(queue.types()).await;
         self.gauge("job_store_up", &[], u8::from(types.is_ok()));
-        for (job_type, counts) in types.iter().flatten() {
+        for job_type in types.iter().flatten() {
             let of_type = ("type", job_type.name.as_str());
-            jobs::State::ALL
-                .into_iter()
-                .for_each(|state| self.gauge("jobs", &[of_type, ("state", state.as_str())], counts.of(state)));
+            for state in jobs::State::ALL {
+                self.gauge("jobs", &[of_type, ("state", state.as_str())], job_type.counts.of(state));
+            }
             self.gauge("job_type_paused", &[of_type], u8::from(job_type.is_paused));
         }
     }

@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, ToSocketAddrs};
 
 use super::hub::{Hub, State};
 use super::refusal::{Refusal, Reply};
-use super::{jobs, limits, live, openapi, page, prometheus, runs, streams, transfer};
+use super::{events, jobs, limits, live, openapi, page, prometheus, runs, streams, transfer};
 
 /// A dashboard that is bound to its address, from [`Admin::listen`](super::Admin::listen).
 #[must_use = "a server answers nothing until it is run"]
@@ -83,7 +83,7 @@ pub(super) fn router(hub: Arc<Hub>) -> Router {
         .route("/api/about", get(about))
         .route("/api/streams", get(streams::all))
         .route("/api/query", post(live::query))
-        .route("/events", get(live::job_events))
+        .route("/events", get(events::subscribe))
         .route("/metrics", get(prometheus::metrics))
         .route_layer(from_fn_with_state(hub.clone(), guard_data))
         .route("/health", get(health))

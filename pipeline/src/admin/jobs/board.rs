@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ use crate::admin::hub::{Hub, State};
 use crate::admin::refusal::{Id, Path, Query, Reply, message};
 use crate::core::cut;
 use crate::jobs::limits::READ_TOGETHER;
-use crate::jobs::{self, Counts, JobError, JobRecord, JobType, Queue, limits};
+use crate::jobs::{self, JobError, JobRecord, limits};
 use crate::records::Time;
 
 const PAGE: usize = 25;
@@ -33,14 +33,9 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
         .route("/api/resume", post(resume))
 }
 
-pub(in crate::admin) async fn by_type(queue: &Queue) -> Result<Vec<(JobType, Counts)>, JobError> {
-    let counted = async |job_type: JobType| queue.counts_of(&job_type.name).await.map(|counts| (job_type, counts));
-    try_join_all(queue.types().await?.into_iter().map(counted)).await
-}
-
 async fn summary(hub: State) -> Reply {
-    let types = promptly(by_type(hub.queue()?)).await?.into_iter().map(|(job_type, counts)| {
-        let counts = Value::from_iter(jobs::State::ALL.map(|state| (state.as_str(), counts.of(state))));
+    let types = promptly(hub.queue()?.types()).await?.into_iter().map(|job_type| {
+        let counts = Value::from_iter(jobs::State::ALL.map(|state| (state.as_str(), job_type.counts.of(state))));
         json!({ "name": job_type.name, "paused": job_type.is_paused, "counts": counts })
     });
     Ok(Json(json!({ "types": Vec::from_iter(types), "throughput": hub.throughput.recent() })))

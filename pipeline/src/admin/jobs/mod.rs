@@ -16,7 +16,6 @@ use axum::http::StatusCode;
 use axum::routing::put;
 use tokio::time::timeout;
 
-pub(super) use board::by_type;
 pub(super) use throughput::{Throughput, described, follow};
 
 use super::hub::Hub;

@@ -1,0 +1,142 @@
+//! `GET /events`: the events of jobs, which a client can resume with `Last-Event-ID`.
+
+use std::fmt;
+
+use axum::http::HeaderMap;
+use axum::response::{Response, sse};
+use futures_util::{StreamExt, stream};
+use serde::Deserialize;
+
+use super::hub::State;
+use super::jobs::described;
+use super::live::{event, gap, respond};
+use super::refusal::{Query, Refusal};
+use crate::jobs::{Event, Events, JobError, Queue, limits};
+
+/// One in so many events that a filter rejects is sent as a bare id, so that the client's last id stays in the log.
+const ID_INTERVAL: u64 = limits::EVENTS / 100;
+
+/// Which events a subscriber wants.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    id: Option<u64>,
+    #[serde(rename = "type")]
+    job_type: Option<String>,
+}
+
+impl Filter {
+    fn accepts(&self, event: &Event) -> bool {
+        self.id.is_none_or(|id| event.job_id == Some(id))
+            && self.job_type.as_ref().is_none_or(|job_type| *job_type == event.job_type)
+    }
+}
+
+/// A position in the event log, written as `NUMBER-TIME` or `NUMBER`.
+#[derive(Clone, Copy, PartialEq)]
+struct EventId {
+    number: u64,
+    /// The event's time tells it from an event with the same number in another store. The id that opens a stream
+    /// belongs to no event, and has no time.
+    at: Option<u64>,
+}
+
+impl EventId {
+    fn of(event: &Event) -> Self {
+        Self { number: event.number, at: Some(event.at) }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        match text.split_once('-') {
+            Some((number, at)) => Some(Self { number: number.parse().ok()?, at: Some(at.parse().ok()?) }),
+            None => Some(Self { number: text.parse().ok()?, at: None }),
+        }
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.at {
+            Some(at) => write!(f, "{}-{at}", self.number),
+            None => write!(f, "{}", self.number),
+        }
+    }
+}
+
+pub(super) async fn subscribe(
+    hub: State,
+    Query(filter): Query<Filter>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    let place = hub.subscribers.take()?;
+    let queue = hub.queue()?;
+    let header = headers.get("last-event-id").filter(|value| !value.is_empty());
+    let resumed = header.and_then(|value| EventId::parse(value.to_str().ok()?));
+    let start = match resumed {
+        Some(id) => id,
+        None => EventId { number: end_of_log(queue).await?, at: None },
+    };
+
+    // The stream opens with an id, so that a client can resume even if it is cut off before the first event.
+    let mut opening = vec![sse::Event::default().id(start.to_string())];
+    if header.is_some() && resumed.is_none() {
+        opening.insert(0, unknown_id());
+    }
+    // An id with a time is checked by reading its event again.
+    let after = if start.at.is_some() { start.number.saturating_sub(1) } else { start.number };
+    let subscription =
+        Subscription { events: queue.events_after(after).await?, filter, unconfirmed: resumed, rejected: 0 };
+    let messages = stream::unfold(subscription, async |mut subscription| {
+        let messages = subscription.next().await;
+        Some((stream::iter(messages), subscription))
+    });
+    Ok(respond(&hub, place, stream::iter(opening).chain(messages.flatten())))
+}
+
+/// Returns the number of the newest event, from how far a subscription beyond the end of the log is set back.
+async fn end_of_log(queue: &Queue) -> Result<u64, JobError> {
+    match queue.events_after(u64::MAX).await?.next().await {
+        Err(JobError::Lagged { missed }) => Ok(u64::MAX - missed),
+        other => other.map(|event| event.number),
+    }
+}
+
+fn unknown_id() -> sse::Event {
+    gap("events may be missing: the Last-Event-ID is older than the event log, or is not from this store")
+}
+
+struct Subscription {
+    events: Events,
+    filter: Filter,
+    /// The id that the client resumed from, until the first read shows whether the log has it.
+    unconfirmed: Option<EventId>,
+    /// How many events the filter has rejected.
+    rejected: u64,
+}
+
+impl Subscription {
+    /// Waits for the next entry of the log, and returns what the client is sent for it.
+    async fn next(&mut self) -> Vec<sse::Event> {
+        let happened = match self.events.next().await {
+            Ok(happened) => happened,
+            Err(JobError::Lagged { .. }) if self.unconfirmed.take().is_some() => return vec![unknown_id()],
+            Err(error) => return vec![gap(error)],
+        };
+        let id = EventId::of(&happened);
+        let mut messages = Vec::new();
+        match self.unconfirmed.take() {
+            Some(resumed) if resumed == id => return messages,
+            Some(resumed) if resumed.at.is_some() => messages.push(unknown_id()),
+            _ => {}
+        }
+        if self.filter.accepts(&happened) {
+            messages.push(event(&happened.to_string(), &described(&happened)).id(id.to_string()));
+        } else {
+            if self.rejected.is_multiple_of(ID_INTERVAL) {
+                messages.push(sse::Event::default().id(id.to_string()));
+            }
+            self.rejected += 1;
+        }
+        messages
+    }
+}
