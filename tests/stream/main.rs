@@ -3,6 +3,7 @@
 mod cases;
 mod check;
 mod command;
+mod databases;
 mod delivery;
 mod files;
 mod guarantees;

@@ -12,6 +12,7 @@
 //! ```
 
 mod duration;
+pub(crate) mod file;
 pub mod limits;
 mod read;
 mod time;

@@ -29,6 +29,7 @@ mod build;
 mod edge;
 mod error;
 pub mod file;
+mod file_identity;
 mod fleet;
 mod function;
 mod item;

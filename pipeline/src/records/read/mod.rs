@@ -7,7 +7,6 @@ mod json;
 mod options;
 mod shape;
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::mem;
 use std::path::Path;
@@ -55,9 +54,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Reads a file, in the format of its extension unless the options say otherwise.
+    /// Reads a file, in the format of its extension unless the options say otherwise. It refuses the files of a SQLite
+    /// database that is in use.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self, RecordError> {
-        Self::new(File::open(&path)?, options.or_format(Format::of(path.as_ref())))
+        Self::new(super::file::open(path.as_ref())?, options.or_format(Format::of(path.as_ref())))
     }
 
     /// Reads any bytes, as JSON lines unless the options say otherwise.

@@ -2,14 +2,32 @@
 
 use std::path::{Component, Path, PathBuf, absolute};
 
-use same_file::Handle;
-
 use super::graph::{Graph, Outline, Role};
 use crate::records::Format;
+use crate::records::file::{DATABASE_SUFFIXES, refuse_database, with_suffix};
+use crate::stream::file_identity;
+
+/// The most symbolic links that are followed from one name, as on Linux.
+const LINKS: usize = 40;
 
 impl Graph {
     pub(super) fn mistake_in_plugin(&self, index: usize) -> Option<String> {
-        if self.tasks[index].role == Role::Input { self.mistake_in_input(index) } else { self.mistake_in_output(index) }
+        let is_input = self.tasks[index].role == Role::Input;
+        let mistake = if is_input { self.mistake_in_input(index) } else { self.mistake_in_output(index) };
+        mistake.or_else(|| self.database_taken_for_a_file(index))
+    }
+
+    /// Finds a plain file that is part of a database: one of the workflow's job stores, or any that is in use.
+    fn database_taken_for_a_file(&self, index: usize) -> Option<String> {
+        let about = self.tasks[index].plugin.as_ref().filter(|about| !about.is_database)?;
+        let path = about.path.as_deref()?;
+        for task in &self.tasks {
+            let store = task.plugin.as_ref().filter(|other| other.is_database).and_then(|other| other.path.as_ref());
+            if store.is_some_and(|store| is_in_database(path, store)) {
+                return Some(format!("{} belongs to the store of `{}`", path.display(), task.name));
+            }
+        }
+        refuse_database(path).err().map(|error| format!("{}: {error}", path.display()))
     }
 
     fn mistake_in_input(&self, index: usize) -> Option<String> {
@@ -39,7 +57,7 @@ impl Graph {
             Some((Some(other), true)) => !about.is_database && is_in_database(path, other),
             Some((Some(other), false)) if about.is_database => is_in_database(other, path),
             Some((Some(other), false)) => is_same_file(path, other),
-            _ => rival.reads_stdin() && Handle::stdin().is_ok_and(|stdin| Handle::from_path(path).ok() == Some(stdin)),
+            _ => rival.reads_stdin() && file_identity::is_stdin(path),
         };
         let mut rivals =
             self.tasks.iter().enumerate().filter(|&(other, rival)| rival.role == Role::Input || other < index);
@@ -67,23 +85,30 @@ impl Outline {
     }
 }
 
-/// SQLite keeps more files beside its own.
+/// SQLite keeps more files beside its own, after it has followed any links to that.
 fn is_in_database(path: &Path, database: &Path) -> bool {
-    ["", "-wal", "-shm", "-journal"].iter().any(|end| {
-        let mut part = database.as_os_str().to_owned();
-        part.push(end);
-        is_same_file(path, part.as_ref())
-    })
+    let database = resolved(database);
+    DATABASE_SUFFIXES.iter().any(|suffix| is_same_file(path, &with_suffix(&database, suffix)))
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
     let (a, b) = (resolved(a), resolved(b));
-    // Comparing handles opens them, which would wait on a pipe.
-    a == b || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false)
+    a == b || file_identity::is_same_file(&a, &b)
 }
 
-/// Where the path leads once its missing folders have been made.
+/// Finds where the path leads once the file and its missing folders have been made.
 fn resolved(path: &Path) -> PathBuf {
+    let mut path = resolved_as_far_as_it_exists(path);
+    // A link that is still left leads to a file that does not exist yet.
+    for _ in 0..LINKS {
+        let Ok(target) = path.read_link() else { break };
+        path.pop();
+        path = resolved_as_far_as_it_exists(&path.join(target));
+    }
+    path
+}
+
+fn resolved_as_far_as_it_exists(path: &Path) -> PathBuf {
     absolute(path).unwrap_or(path.into()).components().fold(PathBuf::new(), |mut so_far, part| {
         if part == Component::ParentDir {
             so_far.pop();

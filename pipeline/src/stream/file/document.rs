@@ -1,7 +1,6 @@
 //! A workflow file's values, and the lines that they are on.
 
 use std::fmt;
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -62,7 +61,7 @@ impl Document {
 
 fn text_of(path: &Path) -> Result<String, String> {
     let mut text = String::new();
-    let read = File::open(path).and_then(|file| {
+    let read = crate::records::file::open(path).and_then(|file| {
         let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
         decoder.utf8_passthru(true).strip_bom(true).build(file).take(FILE_BYTES + 1).read_to_string(&mut text)
     });

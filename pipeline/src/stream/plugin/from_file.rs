@@ -16,8 +16,9 @@ use tokio::sync::mpsc;
 use super::{About, Batch, InputPlugin, Supply};
 use crate::Error;
 use crate::query::FieldWatch;
-use crate::records::{Format, Options, Reader, Record, RecordError, Value};
+use crate::records::{Format, Options, Reader, Record, RecordError, Value, file};
 use crate::stream::Segment;
+use crate::stream::file_identity::is_open_as;
 
 /// The [records](crate::records) of a file, each deserialized. One that does not fit is rejected.
 pub fn from_file<T>(path: impl Into<PathBuf>) -> FileInput<T> {
@@ -98,7 +99,7 @@ impl<T> FileInput<T> {
 
     fn bytes(&self, is_dropped: impl Fn() -> bool + Send + 'static) -> Result<Box<dyn Read + Send>, Error> {
         let Some(path) = self.path.clone() else { return Ok(Box::new(io::stdin())) };
-        let file = File::open(&path)?;
+        let file = file::open(&path)?;
         let follows = self.follows && file.metadata()?.is_file();
         Ok(if follows { Box::new(Following { file, path, is_dropped }) } else { Box::new(file) })
     }
@@ -123,7 +124,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
 
     /// A file that has gone is missed only if there is more to read.
     async fn verify(&mut self, bookmark: &Value) -> Result<(), Error> {
-        let (Some(Ok(file)), Bookmark { text: expected, .. }) = (self.path.as_ref().map(File::open), bookmark.to()?)
+        let (Some(Ok(file)), Bookmark { text: expected, .. }) = (self.path.as_deref().map(file::open), bookmark.to()?)
         else {
             return Ok(());
         };
@@ -259,8 +260,7 @@ impl<F: Fn() -> bool> Read for Following<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             // Asked first, so that what was written before a rotation is still read.
-            let is_replaced = same_file::Handle::from_path(&self.path).ok()
-                != Some(same_file::Handle::from_file(self.file.try_clone()?)?);
+            let is_replaced = !is_open_as(&self.path, &self.file);
             match self.file.read(buffer)? {
                 0 if (self.is_dropped)() => return Err(io::ErrorKind::BrokenPipe.into()),
                 0 if is_replaced || self.file.metadata()?.len() < self.file.stream_position()? => {

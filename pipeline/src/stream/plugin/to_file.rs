@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{About, Assignment, OutputPlugin, Start};
 use crate::Error;
-use crate::records::Value;
+use crate::records::{Value, file};
 use crate::stream::Segment;
 
 /// JSON lines. The file is replaced if the run starts afresh, and cut back to the checkpoint if it resumes. One that the
@@ -53,7 +53,7 @@ struct Bookmark {
 
 impl Bookmark {
     fn at(path: &Path, len: u64) -> io::Result<Self> {
-        let mut file = File::open(path)?;
+        let mut file = file::open(path)?;
         let start = file.seek(SeekFrom::Start(len.saturating_sub(1 << 12)))?;
         let mut end = CrcReader::new(file.take(len - start));
         let len = start + io::copy(&mut end, &mut io::sink())?;
@@ -155,7 +155,10 @@ impl<T: Segment> OutputPlugin<T> for FileOutput {
     async fn open(&mut self, start: Start) -> Result<(), Error> {
         let Some(path) = self.path.clone() else { return Ok(()) };
         let is_shared = self.assignment.as_ref().is_some_and(|assignment| assignment.is_shared);
-        let opened = blocking(move || if is_shared { open_shared(&path) } else { open(&path, start) });
+        let opened = blocking(move || {
+            file::refuse_database(&path)?;
+            if is_shared { open_shared(&path) } else { open(&path, start) }
+        });
         let (file, len) = opened.await.map_err(|error| self.named(error))?;
         (self.file, self.len) = (Some(file.into()), len);
         Ok(())
