@@ -2,9 +2,11 @@
 #![cfg(unix)]
 
 mod check;
+mod leases;
 mod processes;
 mod repartition;
 mod sharing;
+mod sizes;
 mod streams;
 mod support;
 mod upgrade;

@@ -19,30 +19,30 @@ windows = [{ id = "spend", task = "users", type = "fixed", window-key = "at", ra
 triggers = [{ window-id = "spend", on = "watermark", refinement = "discarding", sync = "totals" }]
 "#;
 
-struct Site {
-    servers: Servers,
+pub struct Site {
+    pub servers: Servers,
     folder: TempDir,
 }
 
 impl Site {
-    fn new(flux: &str) -> Self {
+    pub fn new(flux: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("flow.toml"), FLOW.replace("FLUX", flux)).unwrap();
         Self { servers: Servers::one(), folder }
     }
 
-    fn start(&self, totals: &str, options: &[&str]) -> Process {
+    pub fn start(&self, totals: &str, options: &[&str]) -> Process {
         let mut command = Command::new(env!("CARGO_BIN_EXE_own-cli"));
         command.args(["run", "flow.toml"]).args(options).current_dir(&self.folder);
         Process::start(command.env("URL", self.servers.url()).env("TOTALS", totals).stderr(std::process::Stdio::null()))
     }
 
-    fn join(&self, lease: &str) -> Process {
+    pub fn join(&self, lease: &str) -> Process {
         self.start("totals", &["--state", &self.servers.url(), "--lease", lease])
     }
 
     /// Waits until these have all partitions, in equal shares as far as can be.
-    async fn settles(&self, processes: &[&Process]) {
+    pub async fn settles(&self, processes: &[&Process]) {
         until(|| {
             let (owners,): (HashMap<u32, String>,) =
                 self.servers.ask(redis::pipe().hgetall("{pipeline}:streams:flow:owners"));

@@ -1,5 +1,6 @@
 //! Ownership, fencing and limits, among runs in one process.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -40,6 +41,7 @@ async fn an_owner_whose_token_is_outdated_commits_nothing_and_starts_again() {
     servers.assert_totals("totals:0", &expected(&all)).await;
     let (token,): (String,) = servers.ask(redis::pipe().hget("{pipeline}:streams:totals:tokens", 0));
     assert_ne!(token, "another's");
+    assert_has(running.monitor.summary().warnings.concat(), &["a partition has lost its lease"]);
 }
 
 #[tokio::test]
@@ -184,7 +186,6 @@ async fn what_a_checkpoint_holds_for_another_redis_is_delivered_after_a_crash() 
 }
 
 fn has_outbox(home: &Servers) -> bool {
-    let (bytes,): (usize,) =
-        home.ask(redis::pipe().cmd("HSTRLEN").arg(("{pipeline}:streams:copy:state:0", "1:\"\" outbox")));
-    bytes > 10
+    let (fields,): (HashMap<String, Vec<u8>>,) = home.ask(redis::pipe().hgetall("{pipeline}:streams:copy:state:0"));
+    fields.iter().any(|(field, piece)| field.ends_with(":\"\" outbox") && piece.len() > 10)
 }

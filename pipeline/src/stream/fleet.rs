@@ -5,12 +5,21 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::future::{Either, select};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::stream::build::{Blueprint, Graph, Seat};
 use crate::stream::state::{Restored, Store};
 use crate::stream::{Ending, Mistake, Mistakes, Monitor, PeerConfig, StreamError};
+
+/// What came of opening a partition's state.
+pub(in crate::stream) enum Opened {
+    /// The store with its last checkpoint, if the workflow has checkpoints.
+    State(Option<(Box<dyn Store>, Restored)>),
+    /// Another process has taken the partition meanwhile.
+    #[cfg(feature = "redis")]
+    Lost,
+}
 
 pub(in crate::stream) struct Fleet {
     pub monitor: Monitor,
@@ -18,6 +27,7 @@ pub(in crate::stream) struct Fleet {
     config: PeerConfig,
     partitions: u32,
     peers: Vec<Arc<Semaphore>>,
+    is_paused: watch::Sender<bool>,
     runs: JoinSet<(u32, Result<Ending, StreamError>)>,
     /// Dropping a sender stops its run.
     stops: BTreeMap<u32, Option<oneshot::Sender<()>>>,
@@ -36,30 +46,29 @@ impl Fleet {
             config: graph.config,
             partitions,
             peers: graph.tasks.iter().map(|task| Arc::new(Semaphore::new(task.peers()[1]))).collect(),
+            is_paused: watch::Sender::new(false),
             runs: JoinSet::new(),
             stops: BTreeMap::new(),
         })
     }
 
-    pub fn start(
-        &mut self,
-        partition: u32,
-        state: impl Future<Output = Result<Option<(Box<dyn Store>, Restored)>, StreamError>> + Send + 'static,
-    ) {
+    pub fn start(&mut self, partition: u32, state: impl Future<Output = Result<Opened, StreamError>> + Send + 'static) {
         let ((stop, mut stopped), mut graph) = (oneshot::channel(), (self.blueprint)().into_graph());
         (graph.config, graph.monitor) = (self.config, self.monitor.add_part(partition));
         graph.blueprint = Some(self.blueprint.clone());
-        let (partitions, peers) = (self.partitions, self.peers.clone());
+        let (partitions, peers, is_paused) = (self.partitions, self.peers.clone(), self.is_paused.clone());
         let run = async move {
             graph.check()?;
             if graph.tasks.len() != peers.len() {
                 let problem = "it has other tasks each time that it is built".into();
                 return Err(Mistakes(vec![Mistake { place: graph.place, problem }]).into());
             }
-            let Either::Left((state, _)) = select(pin!(state), &mut stopped).await else {
-                return Ok(Ending::Interrupted);
+            let state = match select(pin!(state), &mut stopped).await {
+                Either::Left((Ok(Opened::State(state)), _)) => state,
+                Either::Left((Err(error), _)) => return Err(error),
+                _ => return Ok(Ending::Interrupted),
             };
-            let seat = Seat { partition, partitions, is_shared: true, state: state?, peers };
+            let seat = Seat { partition, partitions, is_shared: true, state, peers, is_paused };
             graph.closing_pipelines(|graph| graph.run(seat, async { drop(stopped.await) })).await
         };
         self.runs.spawn(async move { (partition, run.await) });
@@ -70,6 +79,12 @@ impl Fleet {
     #[cfg(feature = "redis")]
     pub fn running(&self) -> impl Iterator<Item = u32> {
         self.stops.keys().copied()
+    }
+
+    /// Keeps the inputs of all runs from reading, or lets them go on.
+    #[cfg(feature = "redis")]
+    pub fn pause_inputs(&self, is_paused: bool) {
+        self.is_paused.send_if_modified(|was_paused| std::mem::replace(was_paused, is_paused) != is_paused);
     }
 
     pub fn stop(&mut self, is_chosen: impl Fn(u32) -> bool) {

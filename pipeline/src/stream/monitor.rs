@@ -42,6 +42,8 @@ struct Watched {
     /// The runs of this process's partitions, if there are several.
     parts: BTreeMap<u32, Monitor>,
     warned_at: BTreeMap<String, Instant>,
+    /// Whether the program prints the summary's warnings itself.
+    is_displayed: bool,
     whole: Weak<Mutex<Watched>>,
 }
 
@@ -136,17 +138,41 @@ impl Monitor {
         lock(&self.0).whole.upgrade().unwrap_or(self.0.clone())
     }
 
+    /// Adds a warning to the summary, and logs it if the program has a `tracing` subscriber.
     pub(super) fn warn(&self, warning: String) {
+        if self.add_warning(&warning) {
+            tracing::warn!(target: "pipeline", "{warning}");
+        }
+    }
+
+    /// Like [`Self::warn`], but it falls back on stderr, so that an outage or a lost lease is never silent.
+    pub(super) fn alert(&self, trouble: String) {
+        if lock(&self.whole()).is_displayed {
+            self.warn(trouble);
+        } else if self.add_warning(&trouble) {
+            crate::core::warn(format_args!("{trouble}"));
+        }
+    }
+
+    /// Says that the caller prints the summary's warnings as they come, so that none needs to go to stderr.
+    #[cfg(feature = "cli")]
+    #[allow(dead_code, reason = "only a caller that prints warnings needs it")]
+    pub(crate) fn note_displayed(&self) {
+        lock(&self.0).is_displayed = true;
+    }
+
+    /// Returns false for a warning that has just been given, since each partition's run may say the same.
+    fn add_warning(&self, warning: &str) -> bool {
         let whole = self.whole();
         let Watched { summary, warned_at, .. } = &mut *lock(&whole);
-        // Each partition's run may say the same.
         warned_at.retain(|_, at| at.elapsed() < Duration::from_secs(10));
-        if warned_at.len() < 100 && !warned_at.contains_key(&warning) {
-            tracing::warn!(target: "pipeline", "{warning}");
-            warned_at.insert(warning.clone(), Instant::now());
+        let is_new = warned_at.len() < 100 && !warned_at.contains_key(warning);
+        if is_new {
+            warned_at.insert(warning.into(), Instant::now());
             summary.warnings.drain(..summary.warnings.len() / 100);
-            summary.warnings.push(warning);
+            summary.warnings.push(warning.into());
             summary.warning_count += 1;
         }
+        is_new
     }
 }

@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
+use tokio::sync::watch;
 
-use super::fleet::Fleet;
-use super::fleet::process_name;
+use super::fleet::{Fleet, Opened, process_name};
 use super::plugin::Count;
 use crate::store::Address;
 use crate::stream::build::{Graph, Seat};
@@ -91,12 +91,13 @@ impl Graph {
             self.monitor.note_owners((0..partitions).map(own).collect());
         }
         if partitions == 1 {
-            return self
-                .run(Seat { partition: 0, partitions, is_shared: false, state: states.next(), peers: Vec::new() }, stop)
-                .await;
+            let (state, is_paused) = (states.next(), watch::Sender::new(false));
+            let seat = Seat { partition: 0, partitions, is_shared: false, state, peers: Vec::new(), is_paused };
+            return self.run(seat, stop).await;
         }
         let mut fleet = Fleet::of(&self, partitions)?;
-        (0..partitions).for_each(|partition| fleet.start(partition, std::future::ready(Ok(states.next()))));
+        (0..partitions)
+            .for_each(|partition| fleet.start(partition, std::future::ready(Ok(Opened::State(states.next())))));
         fleet.run_until(stop).await
     }
 }

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::{Arc, Once, OnceLock};
 
 use futures_util::future::{Either, select};
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::sync::{Semaphore, SetOnce, watch};
 
 use super::draft::Launched;
 use super::graph::{Cargo, Graph, Link, Outline};
@@ -32,6 +32,8 @@ pub struct Seat {
     pub state: Option<(Box<dyn Store>, Restored)>,
     /// By task, its peers, which the runs of one process take turns with. Empty if it has the process to itself.
     pub peers: Vec<Arc<Semaphore>>,
+    /// Whether its inputs have to wait, because the process may have lost the partition.
+    pub is_paused: watch::Sender<bool>,
 }
 
 pub struct Launching<'a> {
@@ -232,6 +234,7 @@ impl Graph {
             }
             .into(),
             stopping: SetOnce::new(),
+            is_paused: seat.is_paused.clone(),
             outbox: Outbox::new(store.is_some(), store.and_then(Store::scope)).into(),
             monitor: self.monitor.clone(),
         });

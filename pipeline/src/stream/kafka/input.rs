@@ -211,7 +211,7 @@ impl Reading {
             (KafkaError::MessageConsumptionFatal(_), _) => return Err(consumer.context().explain(error).into()),
             (_, Some(code)) if is_for_good(code) => return Err(consumer.context().explain(error).into()),
             _ if std::mem::replace(&mut self.is_down, true) => {}
-            _ => batch.warn(format!("{}; it is tried again", consumer.context().explain(error))),
+            _ => self.assignment.alert(format!("{}; it is tried again", consumer.context().explain(error))),
         }
         Ok(())
     }

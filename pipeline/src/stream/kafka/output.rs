@@ -121,7 +121,7 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
             let delivered = loop {
                 match tokio::time::timeout(Duration::from_secs(15), &mut delivery).await {
                     Ok(delivered) => break delivered?,
-                    Err(_) => assignment.warn(troubles.explain("Kafka has not taken its messages yet")),
+                    Err(_) => assignment.alert(troubles.explain("Kafka has not taken its messages yet")),
                 }
             };
             delivered.map_err(|(error, _)| failed(error))?;

@@ -49,6 +49,12 @@ impl Assignment {
         self.monitor.warn(format!("task `{}`: {warning}", self.task));
     }
 
+    /// Tells the user of an outage, also if the program has no `tracing` subscriber.
+    #[cfg(any(feature = "redis", feature = "kafka"))]
+    pub(in crate::stream) fn alert(&self, trouble: impl fmt::Display) {
+        self.monitor.alert(format!("task `{}`: {trouble}", self.task));
+    }
+
     /// Whether the run has checkpoints, and so may be resumed.
     pub fn has_checkpoints(&self) -> bool {
         self.outbox.has_checkpoints

@@ -2,16 +2,16 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use redis::{Cmd, cmd};
+use redis::{Script, cmd};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
 use super::writers::{Reader, Writers};
-use super::{APPEND, Keys, address};
+use super::{APPEND, Keys, OVERHEAD_BYTES, REQUEST_BYTES, address};
 use crate::Error;
 use crate::records::{Object, Text, Value};
 use crate::store::StoreError;
@@ -54,8 +54,6 @@ struct Reading {
     assignment: Assignment,
     bookmark: Bookmark,
     entries: VecDeque<Entry>,
-    /// How many entries to ask for, which depends on their size.
-    count: usize,
     is_read_out: bool,
     is_down: bool,
     address: Address,
@@ -77,11 +75,16 @@ struct Bookmark {
 
 type Id = (u64, u64);
 type Entry = (String, Vec<Vec<u8>>);
-type Entries = Option<Vec<(String, Vec<Entry>)>>;
 /// As `extent.lua` gives it.
 type Extent = (u64, u64, [String; 2], HashMap<String, String>);
 
-const FETCH_BYTES: usize = 1 << 20;
+/// The most entries in one reply.
+const FETCH_ENTRIES: usize = 1000;
+
+const EXTENT_FUNCTION: &str = include_str!("extent.lua");
+static EXTENT: LazyLock<Script> = LazyLock::new(|| Script::new(&[APPEND, EXTENT_FUNCTION, "return extent()"].concat()));
+static READ: LazyLock<Script> =
+    LazyLock::new(|| Script::new(&[APPEND, EXTENT_FUNCTION, include_str!("read.lua")].concat()));
 
 impl<T> RedisInput<T> {
     /// The default is 1. With more, a group's segments must be in the [partition of](crate::stream::plugin::partition_of) its key.
@@ -122,13 +125,12 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         let bookmark: Bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
         assignment.note_position(bookmark.passed.unwrap_or(0));
         self.reading = Some(Reading {
-            _gauge: JoinSet::from_iter([gauge(link.clone(), extent(&keys), assignment.clone())]),
+            _gauge: JoinSet::from_iter([gauge(link.clone(), keys.clone(), assignment.clone())]),
             link,
             keys,
             assignment,
             bookmark,
             entries: VecDeque::new(),
-            count: 16,
             is_read_out: false,
             is_down: false,
             address,
@@ -153,7 +155,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
                 Ok(Some(loss)) if self.skips_missing => batch.warn(loss),
                 Ok(Some(loss)) => return Err(format!("{loss}; to go on without them, set `skip-missing`").into()),
                 Ok(None) => {}
-                Err(error @ StoreError::Unavailable { .. }) => reading.wait_out(&error, batch).await,
+                Err(error @ StoreError::Unavailable { .. }) => reading.wait_out(&error).await,
                 Err(error) => return Err(error.into()),
             }
         }
@@ -166,20 +168,13 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
     }
 }
 
-fn extent(keys: &Keys) -> Cmd {
-    cmd("EVAL")
-        .arg(format!("{APPEND}{}", include_str!("extent.lua")))
-        .arg(2)
-        .arg(&keys.stream)
-        .arg(&keys.writers)
-        .take()
-}
-
 /// The lag has to rise also while the workflow takes nothing.
-async fn gauge(link: Arc<Link>, extent: Cmd, assignment: Assignment) {
+async fn gauge(link: Arc<Link>, keys: Keys, assignment: Assignment) {
+    let mut extent = EXTENT.key(&keys.stream);
+    extent.key(&keys.writers);
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;
-        assignment.note_end(link.query::<Extent>(&extent).await.ok().map(|(added, ..)| added));
+        assignment.note_end(link.invoke::<Extent>(&extent).await.ok().map(|(added, ..)| added));
     }
 }
 
@@ -199,19 +194,15 @@ impl Reading {
     /// Waits up to a second for entries. It tells of any that were removed unread.
     async fn fetch(&mut self) -> Result<Option<String>, StoreError> {
         let (key, Bookmark { last, passed, deleted, writers }) = (&self.keys.stream, &mut self.bookmark);
-        let from = ("STREAMS", key, format!("{}-{}", last.0, last.1));
+        let after = format!("{}-{}", last.0, last.1);
         if self.is_read_out {
-            self.link.query::<()>(cmd("XREAD").arg(("COUNT", 1, "BLOCK", 1000)).arg(&from)).await?;
+            self.link.query::<()>(cmd("XREAD").arg(("COUNT", 1, "BLOCK", 1000, "STREAMS", key, &after))).await?;
         }
-        // At one instant, or trimming in between could hide a gap.
-        let mut both = redis::pipe();
-        both.atomic().add_command(extent(&self.keys)).cmd("XREAD").arg(("COUNT", self.count)).arg(&from);
-        let ((added, len, ids, notes), entries): (Extent, Entries) = self.link.transact(&both).await?;
-        self.entries = entries.into_iter().flatten().flat_map(|(_, entries)| entries).collect();
-        (self.is_read_out, self.is_down) = (self.entries.len() < self.count, false);
-        let bytes: usize = self.entries.iter().flat_map(|(_, fields)| fields).map(Vec::len).sum();
-        self.count =
-            (FETCH_BYTES * self.entries.len()).checked_div(bytes).map_or(self.count, |fitting| fitting.clamp(1, 1000));
+        let mut read = READ.key(key);
+        read.key(&self.keys.writers).arg(&after).arg(FETCH_ENTRIES).arg(REQUEST_BYTES).arg(OVERHEAD_BYTES);
+        let ((added, len, ids, notes), entries, is_read_out): (Extent, Vec<Entry>, bool) =
+            self.link.invoke(&read).await?;
+        (self.entries, self.is_read_out, self.is_down) = (entries.into(), is_read_out, false);
         writers.take_notes(notes);
         self.assignment.note_end(Some(added));
 
@@ -237,9 +228,9 @@ impl Reading {
         Ok(loss)
     }
 
-    async fn wait_out<T>(&mut self, error: &StoreError, batch: &mut Batch<T>) {
+    async fn wait_out(&mut self, error: &StoreError) {
         if !std::mem::replace(&mut self.is_down, true) {
-            batch.warn(format!("{error}; it is tried again"));
+            self.assignment.alert(format!("{error}; it is tried again"));
         }
         self.is_read_out = false;
         self.assignment.note_end(None);

@@ -8,29 +8,19 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{Either, select};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::balance::Limits;
+use super::renewer::{LeaseRenewer, Standing};
 use super::roster::{Roster, View};
 use crate::store::redis::Address;
 use crate::store::{StoreError, lease};
 use crate::stream::build::Graph;
-use crate::stream::fleet::Fleet;
+use crate::stream::fleet::{Fleet, Opened};
+use crate::stream::{Ending, FluxPolicy, Partition, StreamError};
 
-use crate::stream::{Ending, FluxPolicy, Monitor, Partition, StreamError};
-
-/// How often a member looks for partitions that are free, whatever its lease.
-const POLL: Duration = Duration::from_millis(200);
-
-/// What the renewals have found.
-#[derive(Clone, Default)]
-struct Standing {
-    /// `None` while Redis does not answer.
-    view: Option<View>,
-    /// How often the lease has ended.
-    lapses: u64,
-    is_refused: bool,
-}
+/// How long a process that stops waits for Redis to take note of that.
+const LEAVING: Duration = Duration::from_secs(2);
 
 struct Member {
     fleet: Fleet,
@@ -41,6 +31,8 @@ struct Member {
     fragile: Option<(String, u64)>,
     founder: String,
     lapses: u64,
+    /// How many members had been lost at the last renewal.
+    lost: u64,
     completed: BTreeSet<u32>,
 }
 
@@ -50,10 +42,9 @@ pub(in crate::stream) async fn take_part(
     partitions: u32,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending, StreamError> {
-    let (fleet, roster) = (Fleet::of(&graph, partitions)?, Roster::new(address, &graph.name));
-    let keeper = Keeper {
+    let (fleet, roster) = (Fleet::of(&graph, partitions)?, Roster::new(address, &graph.name, graph.lease));
+    let renewer = LeaseRenewer {
         roster: roster.sibling().await,
-        lease: graph.lease,
         shape: format!(
             "{partitions} {:?} {:?}",
             graph.shape(partitions),
@@ -61,7 +52,15 @@ pub(in crate::stream) async fn take_part(
         ),
         monitor: fleet.monitor.clone(),
     };
-    let first = roster.beat(keeper.lease, &keeper.shape, &[]).await?.ok_or_else(other_shape)?;
+    let mut stop = pin!(stop);
+    let first = match select(pin!(renewer.join(&roster)), &mut stop).await {
+        Either::Left((joined, _)) => joined?.ok_or_else(other_shape)?,
+        Either::Right(_) => {
+            // Redis may have admitted it just now.
+            drop(timeout(LEAVING, roster.leave()).await);
+            return Ok(Ending::Interrupted);
+        }
+    };
     let limits = limits(&graph);
     if first.is_waiting(limits) {
         fleet.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits.least));
@@ -76,16 +75,17 @@ pub(in crate::stream) async fn take_part(
         fragile,
         founder: first.founder.clone(),
         lapses: 0,
+        lost: first.lost,
         completed: BTreeSet::new(),
     };
 
     let ((told, mut standing), (leave, leaving)) =
         (watch::channel(Standing { view: Some(first), ..Standing::default() }), oneshot::channel::<()>());
-    lease::renew_apart(keeper.keep(told, leaving));
+    lease::renew_apart(renewer.run(told, leaving));
     let served = member.serve(&mut standing, stop).await;
     let stopped = member.fleet.run_until(ready(())).await;
     drop(leave);
-    drop(timeout(Duration::from_secs(2), standing.wait_for(|_| false).map(drop)).await);
+    drop(timeout(LEAVING, standing.wait_for(|_| false).map(drop)).await);
     Ok(served?.max(stopped?))
 }
 
@@ -137,7 +137,10 @@ impl Member {
         Ok(Ending::Completed)
     }
 
-    async fn adjust(&mut self, Standing { view, lapses, is_refused }: Standing) -> Result<(), StreamError> {
+    async fn adjust(
+        &mut self,
+        Standing { view, lapses, is_in_doubt, is_refused }: Standing,
+    ) -> Result<(), StreamError> {
         if view.as_ref().is_some_and(|view| view.founder != self.founder) {
             return Err(StreamError::State("it has vanished from Redis; a new run would start from nothing".into()));
         }
@@ -147,10 +150,15 @@ impl Member {
         if std::mem::replace(&mut self.lapses, lapses) != lapses {
             self.fleet
                 .monitor
-                .warn("this process's lease has ended, so its partitions start again from their checkpoints".into());
+                .alert("this process's lease has ended, so its partitions start again from their checkpoints".into());
             self.fleet.stop(|_| true);
         }
+        // Others may have the partitions by now, and then all that is read here would be written twice.
+        self.fleet.pause_inputs(is_in_doubt);
         let Some(view) = view else { return Ok(()) };
+        if std::mem::replace(&mut self.lost, view.lost) < view.lost {
+            self.fleet.monitor.alert("a process has lost its lease, so its partitions are shared out again".into());
+        }
         if let Some((task, _)) = self.fragile.take_if(|(_, lost)| view.lost > *lost) {
             return Err(StreamError::Failed {
                 task,
@@ -174,7 +182,7 @@ impl Member {
                 false => Ok(()),
             };
             match changed {
-                // The keeper tells of it, and the next view brings another try.
+                // The renewer logs the outage, and the next view brings another try.
                 Err(StoreError::Unavailable { .. }) => break,
                 changed => changed?,
             }
@@ -183,9 +191,12 @@ impl Member {
     }
 
     async fn take_on(&mut self, partition: u32) -> Result<(), StoreError> {
-        if let Some(claim) = self.roster.claim(partition).await? {
-            self.fleet.start(partition, async {
-                Ok(Some(claim.restore().await.map(|restored| (Box::new(claim) as _, restored))?))
+        if let Some(mut claim) = self.roster.claim(partition).await? {
+            self.fleet.start(partition, async move {
+                Ok(match claim.restore().await? {
+                    Some(restored) => Opened::State(Some((Box::new(claim), restored))),
+                    None => Opened::Lost,
+                })
             });
         }
         Ok(())
@@ -199,36 +210,5 @@ impl Member {
             lag: lags.get(&number).filter(|_| owners.contains_key(&number)).and_then(|lag| lag.parse().ok()),
         };
         self.fleet.monitor.note_owners((0..self.partitions).map(partition).collect());
-    }
-}
-
-struct Keeper {
-    roster: Roster,
-    lease: Duration,
-    shape: String,
-    monitor: Monitor,
-}
-
-impl Keeper {
-    /// It leaves too, so that no renewal can come after that.
-    async fn keep(self, told: watch::Sender<Standing>, mut leaving: oneshot::Receiver<()>) {
-        let mut renewed = Some(Instant::now());
-        while timeout(POLL.min(self.lease / 3), &mut leaving).await.is_err() {
-            let (sent, beat) = (Instant::now(), self.roster.beat(self.lease, &self.shape, &self.monitor.lags()).await);
-            told.send_modify(|standing| {
-                let has_lapsed = match &beat {
-                    Ok(view) => renewed.replace(sent).is_some() && view.as_ref().is_none_or(|view| view.is_new),
-                    Err(_) => renewed.take_if(|renewed| renewed.elapsed() > self.lease).is_some(),
-                };
-                if let (Err(error), Some(_)) = (&beat, &standing.view) {
-                    self.monitor.warn(format!("{error}; it is tried again"));
-                }
-                (standing.lapses, standing.is_refused) =
-                    (standing.lapses + u64::from(has_lapsed), matches!(beat, Ok(None)));
-                standing.view = beat.ok().flatten();
-            });
-        }
-        // If this fails, the others wait for the lease.
-        drop(self.roster.leave().await);
     }
 }

@@ -1,11 +1,14 @@
 //! Redis Streams as inputs and outputs, and Redis as the place where processes share partitions and their state.
 
 mod balance;
+mod claim;
+mod entries;
 mod input;
+mod layout;
 mod member;
 mod output;
+mod renewer;
 mod roster;
-
 mod strays;
 mod writers;
 
@@ -17,6 +20,11 @@ use crate::store::redis::{Address, hash_tag};
 use crate::store::{StoreError, until_available};
 
 const APPEND: &str = include_str!("append.lua");
+
+/// About how many bytes one request or reply carries. A single record that is larger travels alone.
+const REQUEST_BYTES: usize = 1 << 20;
+/// What each entry or field counts for beside its own bytes, so that many small ones are bounded too.
+const OVERHEAD_BYTES: usize = 64;
 
 /// One partition's stream, and the hash in the same slot in which its writers say how far they are.
 #[derive(Clone)]

@@ -2,23 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::mem;
-use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
 use futures_util::future::{BoxFuture, join_all};
 use redis::Script;
 use serde::{Deserialize, Serialize};
 
+use super::entries::{Entries, weight_of};
 use super::{APPEND, Keys, address, until_available};
 use crate::Error;
 use crate::core::{lock, random};
 use crate::records::Value;
+use crate::store::StoreError;
 use crate::store::redis::{Address, Link};
-use crate::stream::Segment;
 use crate::stream::limits::PARTITIONS;
 use crate::stream::outbox::{Courier, Flow};
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start, partition_of};
 use crate::stream::state::Parcel;
+use crate::stream::{Monitor, Segment};
 
 /// Adds each segment to a Redis stream, as [`from_redis`](super::from_redis) reads it. With checkpoints, it is added
 /// when the next one is saved.
@@ -57,6 +58,7 @@ struct Post {
     partitions: Vec<(Keys, Arc<Link>)>,
     origin: String,
     handed_over: Mutex<Numbers>,
+    monitor: Monitor,
 }
 
 static DELIVER: LazyLock<Script> =
@@ -111,7 +113,7 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
             let link = link_to(&self.url, &address, &keys.stream);
             let scope = match outbox.scope {
                 // The state's Redis may be restarting, and this may be the same.
-                Some(_) => until_available(|| link.scope(&keys.stream)).await?,
+                Some(_) => through_outage(&assignment.monitor, task, || link.scope(&keys.stream)).await?,
                 None => link.scope(&keys.stream).await?,
             };
             let (task, key, origin, epoch) = (task.clone(), keys.stream.clone(), origin.clone(), numbers.epoch.clone());
@@ -126,7 +128,12 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
             });
             targets.push((keys, link));
         }
-        let post = Arc::new(Post { partitions: targets, origin, handed_over: numbers.into() });
+        let post = Arc::new(Post {
+            partitions: targets,
+            origin,
+            handed_over: numbers.into(),
+            monitor: assignment.monitor.clone(),
+        });
         outbox.engage(task.clone(), post.clone());
         self.writing = Some(Writing { assignment, post, parcels, bytes: 0 });
         Ok(())
@@ -143,7 +150,7 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
             Ok((partition as usize, serde_json::to_string(segment)?))
         });
         let records: Vec<_> = records.collect::<Result<_, serde_json::Error>>()?;
-        let bytes = records.iter().map(|(_, record)| record.len() + 64).sum();
+        let bytes = records.iter().map(|(_, record)| weight_of(record)).sum();
         records.into_iter().for_each(|(partition, record)| writing.parcels[partition].records.push(record));
         if writing.assignment.outbox.has_checkpoints {
             writing.bytes += bytes;
@@ -175,10 +182,19 @@ impl Writing {
     }
 }
 
-/// Some of its records, as `append` takes them.
-pub(super) fn packed(Parcel { origin, epoch, before, records, .. }: &Parcel, some: Range<usize>) -> Vec<u8> {
-    rmp_serde::to_vec(&(origin, epoch, before + some.start as u64, &records[some]))
-        .expect("it holds only numbers and text")
+/// Tries until Redis is available, and logs the first failure of an outage.
+async fn through_outage<T, F: Future<Output = Result<T, StoreError>>>(
+    monitor: &Monitor,
+    task: &str,
+    attempt: impl Fn() -> F,
+) -> Result<T, StoreError> {
+    match attempt().await {
+        Err(error @ StoreError::Unavailable { .. }) => {
+            monitor.alert(format!("task `{task}`: {error}; it is tried again"))
+        }
+        result => return result,
+    }
+    until_available(attempt).await
 }
 
 impl Courier for Post {
@@ -187,10 +203,10 @@ impl Courier for Post {
             let own = self.partitions.iter().find(|(keys, _)| keys.stream == parcel.key);
             let (_, link) =
                 own.ok_or_else(|| format!("its state has segments for {}, to which it does not write", parcel.key))?;
-            for start in (0..parcel.records.len()).step_by(1000) {
+            for entries in Entries::of(parcel) {
                 let mut delivery = DELIVER.key(&parcel.key);
-                delivery.arg(packed(parcel, start..parcel.records.len().min(start + 1000)));
-                until_available(|| link.invoke::<()>(&delivery)).await?;
+                delivery.arg(entries.packed());
+                through_outage(&self.monitor, &parcel.task, || link.invoke::<()>(&delivery)).await?;
             }
             Ok(())
         })

@@ -1,23 +1,32 @@
 -- Who takes part in a workflow, who owns which partition, and each partition's checkpoint. ARGV[1] names what to do, and
 -- ARGV[2] is the member that asks.
 
--- A hash: version; founder; shape, which members must agree on; and lost, which counts members that vanished with partitions.
+-- A hash with these fields:
+--   version  The format of the state.
+--   founder  The first member that the state ever had.
+--   shape    What members must agree on.
+--   lost     How many members have vanished with partitions.
+--   seen     When a member last tried to join or to renew its lease.
+--   gap      Present from a gap in those requests until some member has renewed its lease.
 local META = KEYS[1]
--- Hashes. Members have the end of their lease. Partitions have their owner, its token and its last commit, and their lag.
+-- Hashes. Members have the end of their lease. Partitions have their owner, its token and its last write, and their lag.
 local MEMBERS, OWNERS, TOKENS, COMMITS, LAGS = KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6]
--- One partition's checkpoint, a hash: #PART is how many blocks the part has, and N:PART is one of them.
+-- One partition's checkpoint, a hash whose fields `layout.rs` describes.
 local STATE = KEYS[7]
 
 local act, member = {}, ARGV[2]
 
+-- A state of version 1 is a valid one of this version. It gets the new number when it is first written to.
 local version = call('HGET', META, 'version')
-if version and version ~= VERSION then return redis.error_reply('ERR the state has format ' .. version .. '; upgrade the program') end
-
-local function is_live(who)
-  return tonumber(call('HGET', MEMBERS, who) or 0) > now()
+if version and version ~= VERSION and version ~= '1' then
+  return redis.error_reply('ERR the state has format ' .. version .. '; upgrade the program')
 end
 
--- It says whether the member had any partition.
+local function is_member()
+  return call('HEXISTS', MEMBERS, member) == 1
+end
+
+-- Removes a member, and returns whether it had any partition.
 local function dismiss(who)
   local owners, had_any = call('HGETALL', OWNERS), false
   for i = 1, #owners, 2 do
@@ -30,20 +39,58 @@ local function dismiss(who)
   return had_any
 end
 
--- Joins, or renews the lease. After these come partitions, each with its lag.
-function act.beat(lease, shape)
-  local members, time = call('HGETALL', MEMBERS), now()
+-- Dismisses the members whose lease has ended, and returns the time.
+--
+-- Members ask several times in each lease. If nobody has asked for longer than `longest_pause`, the server was down or
+-- stalled, or its clock has jumped, and no member could have renewed. Every lease is then moved by the excess. Leases
+-- follow a clock that was set back too.
+local function expire_leases(longest_pause)
+  local time = now()
+  local elapsed = time - tonumber(call('HGET', META, 'seen') or time)
+  local shift = elapsed < 0 and elapsed or math.max(elapsed - tonumber(longest_pause), 0)
+  call('HSET', META, 'seen', format('%d', time))
+  if shift > 0 then call('HSET', META, 'gap', 1) end
+
+  local members = call('HGETALL', MEMBERS)
   for i = 1, #members, 2 do
-    if tonumber(members[i + 1]) <= time and dismiss(members[i]) then call('HINCRBY', META, 'lost', 1) end
+    local who, ends_at = members[i], tonumber(members[i + 1]) + shift
+    if ends_at <= time then
+      if dismiss(who) then call('HINCRBY', META, 'lost', 1) end
+    elseif shift ~= 0 then
+      call('HSET', MEMBERS, who, format('%d', ends_at))
+    end
   end
-  local is_new = call('HEXISTS', MEMBERS, member) == 0
-  if is_new and call('HLEN', MEMBERS) > 0 and call('HGET', META, 'shape') ~= shape then return false end
-  if is_new then call('HSET', META, 'version', VERSION, 'shape', shape) end
+  return time
+end
+
+-- Gives the member a new lease, and returns the members and partitions.
+local function grant_lease(time, lease)
   call('HSET', MEMBERS, member, format('%d', time + lease))
-  if ARGV[5] then call('HSET', LAGS, unpack(ARGV, 5)) end
-  call('HSETNX', META, 'founder', member)
+  call('HDEL', META, 'gap')
   local lost, founder = unpack(call('HMGET', META, 'lost', 'founder'))
-  return {is_new and 1 or 0, lost or 0, founder, call('HKEYS', MEMBERS), call('HGETALL', OWNERS), call('HGETALL', LAGS)}
+  return {lost or 0, founder, call('HKEYS', MEMBERS), call('HGETALL', OWNERS), call('HGETALL', LAGS)}
+end
+
+-- After a gap nobody joins until the members have shown whether they live. Otherwise dead ones would refuse an edited
+-- workflow, count towards its peers, and be taken for a loss that happened after the join.
+function act.join(lease, longest_pause, shape)
+  local time = expire_leases(longest_pause)
+  if not is_member() and call('HLEN', MEMBERS) > 0 then
+    if call('HEXISTS', META, 'gap') == 1 then return {'waiting', false} end
+    if call('HGET', META, 'shape') ~= shape then return {'refused', false} end
+  end
+  call('HSET', META, 'shape', shape)
+  call('HSETNX', META, 'version', VERSION)
+  call('HSETNX', META, 'founder', member)
+  return {'joined', grant_lease(time, lease)}
+end
+
+-- Partitions follow the named arguments, each with its lag. It returns false to one who is no member.
+function act.renew(lease, longest_pause)
+  local time = expire_leases(longest_pause)
+  if not is_member() then return false end
+  if ARGV[5] then call('HSET', LAGS, unpack(ARGV, 5)) end
+  return grant_lease(time, lease)
 end
 
 function act.leave()
@@ -51,7 +98,7 @@ function act.leave()
 end
 
 function act.claim(partition, token)
-  if not is_live(member) or (call('HGET', OWNERS, partition) or member) ~= member then return 0 end
+  if not is_member() or (call('HGET', OWNERS, partition) or member) ~= member then return 0 end
   call('HSET', OWNERS, partition, member)
   call('HSET', TOKENS, partition, token)
   call('HSET', COMMITS, partition, 0)
@@ -62,29 +109,41 @@ function act.release(partition)
   if call('HGET', OWNERS, partition) == member then call('HDEL', OWNERS, partition) end
 end
 
--- After its number come a parcel for each further key, and then the parts: a name, whether it is whole, how many blocks,
--- and those. One that is sent again has no second effect. One after a gap means that Redis has lost writes.
-function act.commit(partition, token, number)
+-- Returns the next cursor and about `limit` bytes of the checkpoint's fields, or false if the token is outdated.
+function act.load(partition, token, cursor, limit)
+  if call('HGET', TOKENS, partition) ~= token then return false end
+  local fields, room = {}, tonumber(limit)
+  repeat
+    local found
+    cursor, found = unpack(call('HSCAN', STATE, cursor, 'COUNT', 2))
+    for _, text in ipairs(found) do
+      fields[#fields + 1] = text
+      room = room - #text - OVERHEAD
+    end
+  until cursor == '0' or room <= 0
+  return {cursor, fields}
+end
+
+-- Changes the checkpoint's fields and appends to streams, all at once. After the named arguments come the entries for each
+-- further key, then `set_count` fields with their values, and then the fields to delete.
+--
+-- A write that is sent again has no second effect. One whose number skips another means that Redis has lost writes.
+function act.write(partition, token, number, set_count)
   local last = tonumber(call('HGET', COMMITS, partition) or 0)
   if call('HGET', TOKENS, partition) ~= token or tonumber(number) > last + 1 then return 0 end
   if tonumber(number) <= last then return 1 end
-  if call('HGET', OWNERS, partition) ~= member or not is_live(member) then return 0 end
+  if call('HGET', OWNERS, partition) ~= member then return 0 end
   for i = 8, #KEYS do check_stream(KEYS[i]) end
   call('HLEN', STATE)
 
   call('HSET', COMMITS, partition, number)
-  for i = 8, #KEYS do append(KEYS[i], ARGV[i - 2]) end
-  local at = #KEYS - 1
-  while ARGV[at] do
-    local part, added = ARGV[at], tonumber(ARGV[at + 2])
-    local had = tonumber(call('HGET', STATE, '#' .. part) or 0)
-    local kept = ARGV[at + 1] == '1' and 0 or had
-    for i = 1, added do call('HSET', STATE, (kept + i) .. ':' .. part, ARGV[at + 2 + i]) end
-    for i = kept + added + 1, had do call('HDEL', STATE, i .. ':' .. part) end
-    call('HSET', STATE, '#' .. part, kept + added)
-    at = at + 3 + added
-  end
+  if version ~= VERSION then call('HSET', META, 'version', VERSION) end
+  for i = 8, #KEYS do append(KEYS[i], ARGV[i - 1]) end
+  local first_set = #KEYS
+  local first_deleted = first_set + 2 * set_count
+  for i = first_set, first_deleted - 1, 2 do call('HSET', STATE, ARGV[i], ARGV[i + 1]) end
+  for i = first_deleted, #ARGV do call('HDEL', STATE, ARGV[i]) end
   return 1
 end
 
-return act[ARGV[1]](ARGV[3], ARGV[4], ARGV[5])
+return act[ARGV[1]](ARGV[3], ARGV[4], ARGV[5], ARGV[6])

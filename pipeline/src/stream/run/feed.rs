@@ -129,8 +129,10 @@ impl<T: Segment> Feed<T> {
     async fn read(&mut self, mut progress: Progress) -> Result<(), Halt> {
         let shared = self.shared.clone();
         let mut stopped = std::pin::pin!(shared.stopping.wait());
+        let mut is_paused = shared.is_paused.subscribe();
         while !progress.is_drained {
             let reading = async {
+                drop(is_paused.wait_for(|is_paused| !is_paused).await);
                 shared.outbox.until_full_is(false).await;
                 let Room::For(room) = shared.ledger.room(self.input).await else { return None };
                 let mut batch = Batch::new(room);

@@ -20,7 +20,7 @@ pub(super) use ledger::{Account, Ledger};
 pub(super) use replay::{RerunSlot, Upstream};
 pub(super) use supervisor::{Jobs, Manifest, Supervisor};
 pub(super) use task::{GroupOf, Runner};
-use tokio::sync::{Mutex, SetOnce};
+use tokio::sync::{Mutex, SetOnce, watch};
 pub(super) use worker::{Hasher, Worker};
 
 use super::item::Origin;
@@ -37,6 +37,8 @@ pub(super) struct Shared {
     pub ledger: Ledger,
     pub sequence: Mutex<Sequence>,
     pub stopping: SetOnce<()>,
+    /// Whether the inputs have to wait, because the process may have lost the partition.
+    pub is_paused: watch::Sender<bool>,
     pub monitor: Monitor,
     pub outbox: Arc<Outbox>,
 }

@@ -221,9 +221,13 @@ impl Supervisor {
         let mut parts = saving.parts;
         parts.retain(|part| part.is_whole || !part.blocks.is_empty());
         parts.sort_by(|a, b| a.name.cmp(&b.name));
+        let monitor = &self.shared.monitor;
         let mut commit = async |parts, parcels: Vec<Parcel>| match store.commit(parts, parcels).await {
             Ok(true) => Ok(()),
-            Ok(false) => Err(Halt::Stopped),
+            Ok(false) => {
+                monitor.alert("a partition has lost its lease, and starts again from its last checkpoint".into());
+                Err(Halt::Stopped)
+            }
             Err(error) => Err(StreamError::Store(error).into()),
         };
         if self.saved.as_ref() != Some(&parts) {
