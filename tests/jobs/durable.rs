@@ -166,7 +166,7 @@ async fn what_cannot_be_stored_fails_the_run_past_the_sinks_handler() {
         .run("tea".into())
         .await
         .unwrap_err();
-    assert!(error.to_string().contains("has no JSON form: NaN"), "{error}");
+    assert!(error.to_string().contains("the argument `price` has no JSON form: NaN"), "{error}");
     assert!(recount(&queue).await.is_empty());
 }
 

@@ -102,6 +102,8 @@ async fn some_of_anything_null_is_refused() {
     let store = Store::sqlite();
     let queue = &store.open().await;
     assert_eq!(refusal(queue, Some(None::<u8>)).await, SOME_OF_NULL);
+    assert_eq!(refusal(queue, Some(())).await, SOME_OF_NULL);
+    assert_eq!(refusal(queue, Some(Value::Null)).await, SOME_OF_NULL);
     for refusal in [
         refusal(queue, Field { field: Some(None::<u8>) }).await,
         refusal(queue, Field { field: Some(()) }).await,

@@ -74,7 +74,7 @@ pub(super) async fn subscribe(
     let resumed = header.and_then(|value| EventId::parse(value.to_str().ok()?));
     let start = match resumed {
         Some(id) => id,
-        None => EventId { number: end_of_log(queue).await?, at: None },
+        None => EventId { number: queue.events().await?.position(), at: None },
     };
 
     // The stream opens with an id, so that a client can resume even if it is cut off before the first event.
@@ -91,14 +91,6 @@ pub(super) async fn subscribe(
         Some((stream::iter(messages), subscription))
     });
     Ok(respond(&hub, place, stream::iter(opening).chain(messages.flatten())))
-}
-
-/// Returns the number of the newest event, from how far a subscription beyond the end of the log is set back.
-async fn end_of_log(queue: &Queue) -> Result<u64, JobError> {
-    match queue.events_after(u64::MAX).await?.next().await {
-        Err(JobError::Lagged { missed }) => Ok(u64::MAX - missed),
-        other => other.map(|event| event.number),
-    }
 }
 
 fn unknown_id() -> sse::Event {

@@ -145,6 +145,13 @@ impl Events {
         }
     }
 
+    /// The [number](Event::number) up to which the log has been read. Before the first call of [`next`](Self::next), that is
+    /// where the subscription starts.
+    #[cfg(feature = "admin")]
+    pub(crate) fn position(&self) -> u64 {
+        self.cursor
+    }
+
     /// The events as a stream that never ends.
     pub fn into_stream(self) -> impl Stream<Item = Result<Event, JobError>> + Send + Unpin {
         Box::pin(futures_util::stream::unfold(self, async |mut events| Some((events.next().await, events))))

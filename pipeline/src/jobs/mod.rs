@@ -34,7 +34,6 @@ mod draft;
 mod durable;
 mod error;
 mod events;
-mod isolation;
 mod job;
 pub mod limits;
 mod logging;

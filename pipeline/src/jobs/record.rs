@@ -104,7 +104,7 @@ macro_rules! by_name {
 
 by_name!(State: "state", Priority: "priority");
 
-/// A job as it stood when it was read. It serializes in the shape of Kue's jobs.
+/// A job as it stood when it was read. It serializes in the shape of Vert.x Kue's jobs.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct JobRecord {
@@ -209,7 +209,7 @@ impl JobRecord {
     }
 }
 
-/// How many jobs are in each state. It serializes in the shape of Kue's statistics.
+/// How many jobs are in each state. It serializes in the shape of Vert.x Kue's statistics.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "they are the states")]

@@ -85,8 +85,13 @@ impl From<Backoff> for BackoffRecord {
 
 /// Writes a value as JSON, within the size limit. The error names the place of anything that would not arrive as it is.
 pub(super) fn encode(what: &'static str, value: &(impl Serialize + ?Sized)) -> Result<Box<RawValue>, JobError> {
-    // A handler's result comes through here too, and its outermost `Option` only says whether the job has a result.
-    encode_with(Serializer::for_optional_value(), what, value)
+    encode_with(Serializer::default(), what, value)
+}
+
+/// Like [`encode`], for a handler's result. Its outermost `Option` only says whether the job has a result, so it may be
+/// `Some` of a null value.
+pub(super) fn encode_result(result: &impl Serialize) -> Result<Box<RawValue>, JobError> {
+    encode_with(Serializer::for_optional_value(), "the job's result", result)
 }
 
 fn encode_with(

@@ -97,7 +97,14 @@ impl StorableArguments for () {}
 
 impl<First: Argument, Rest: StorableArguments> StorableArguments for (First, Rest) {
     fn store(call: &Call<'_>, parameters: &[Parameter], index: usize, arguments: &mut Arguments) -> Result<(), Error> {
-        arguments.extend(First::store(call, &parameters[index], index)?.map(|json| (key(parameters, index), json)));
+        let key = key(parameters, index);
+        let stored = First::store(call, &parameters[index], index).map_err(|error| match error.downcast_ref() {
+            Some(JobError::Json { problem, .. }) => {
+                JobError::Json { what: "the argument", problem: format!("`{key}` {problem}") }.into()
+            }
+            _ => error,
+        });
+        arguments.extend(stored?.map(|json| (key, json)));
         Rest::store(call, parameters, index + 1, arguments)
     }
 

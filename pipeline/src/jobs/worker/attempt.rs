@@ -4,11 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::isolation::{Isolation, Turn, shared_turn};
 use super::{Handled, Work};
 use crate::Error;
 use crate::core::error::{catch, catch_async};
 use crate::jobs::definition::Definition;
-use crate::jobs::isolation::{Isolation, Turn, shared_turn};
 use crate::jobs::job::Attempt;
 use crate::jobs::storage::{Attempts, Claimed, Guard, Settle};
 use crate::jobs::{Job, JobError, Queue, State, logging};

@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::StartWorker;
 use super::attempt::{Assignment, Verdict};
+use super::isolation::ClaimPause;
 use super::keeper::Keeper;
 use crate::core::{lock, random, report};
 use crate::jobs::events::Hint;
-use crate::jobs::isolation::ClaimPause;
 use crate::jobs::queue::POLL;
 use crate::jobs::storage::{Change, Claimed, Happening, Lease, Reply};
 use crate::jobs::writer::batch_of;

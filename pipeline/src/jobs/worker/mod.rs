@@ -3,6 +3,7 @@
 mod attempt;
 mod crew;
 mod handler;
+mod isolation;
 mod keeper;
 
 use std::fmt;

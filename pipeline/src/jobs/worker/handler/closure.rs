@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{Handled, Work, too_slow, unless_cancelled, with_result};
 use crate::Error;
 use crate::jobs::Job;
-use crate::jobs::definition::{decode, encode};
+use crate::jobs::definition::{decode, encode_result};
 
 pub(in crate::jobs) fn of_closure<D, R, F>(closure: impl Fn(D, Job) -> F + Send + Sync + 'static) -> Arc<dyn Work>
 where
@@ -42,9 +42,9 @@ where
             };
             let handled = async {
                 match unless_cancelled(job, handling).await {
-                    Some(Ok(result)) => with_result(
-                        encode("the job's result", &result).map(|json| (json.get() != "null").then_some(json)),
-                    ),
+                    Some(Ok(result)) => {
+                        with_result(encode_result(&result).map(|json| (json.get() != "null").then_some(json)))
+                    }
                     Some(Err(error)) => Handled::Failed(error),
                     None => Handled::Cancelled,
                 }

@@ -13,7 +13,7 @@ use super::{Handled, PipelineAttempt, Work, with_result};
 use crate::core::listed;
 use crate::core::results::Frame;
 use crate::core::run::{Owned, Ownership, Plan};
-use crate::jobs::definition::{decode, encode};
+use crate::jobs::definition::{decode, encode_result};
 use crate::jobs::durable::warn_of_stranded_calls_of_handler;
 use crate::jobs::{Job, JobError, Queue};
 use crate::{CloseError, Context, Error, Output, Pipeline, Type};
@@ -48,9 +48,7 @@ impl<I> Pipeline<I> {
             ownership: self.clone().into_owned().inner().claim(),
             pipeline: self.into_owned(),
             result_type: Type::of::<R>(),
-            encode_result: |output| {
-                output.results().current::<R>().map(|result| encode("the job's result", result)).transpose()
-            },
+            encode_result: |output| output.results().current::<R>().map(|result| encode_result(result)).transpose(),
         }
     }
 }

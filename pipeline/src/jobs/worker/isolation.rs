@@ -16,10 +16,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard, watch};
 use tokio::time::{sleep, timeout};
 
-use super::queue::POLL;
-use super::storage::Change;
-use super::{Job, limits};
 use crate::core::lock;
+use crate::jobs::queue::POLL;
+use crate::jobs::storage::Change;
+use crate::jobs::{Job, limits};
 
 static RUNNING: RwLock<()> = RwLock::const_new(());
 /// How many jobs are waiting for [`RUNNING`].
