@@ -11,7 +11,7 @@ use super::hub::State;
 use super::jobs::described;
 use super::live::{event, gap, respond};
 use super::refusal::{Query, Refusal};
-use crate::jobs::{Event, Events, JobError, Queue, limits};
+use crate::jobs::{Event, Events, JobError, limits};
 
 /// One in so many events that a filter rejects is sent as a bare id, so that the client's last id stays in the log.
 const ID_INTERVAL: u64 = limits::EVENTS / 100;
