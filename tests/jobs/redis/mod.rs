@@ -144,6 +144,20 @@ async fn a_busy_server_is_waited_for_on_any_database() {
     assert!(redis.ask("INFO keyspace").contains("db3:"));
 }
 
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn opening_waits_for_a_server_that_starts_late() {
+    let redis = Redis::start(&[DURABLE]);
+    redis.kill();
+    assert!(matches!(failure(&redis.url()).await, StoreError::Unavailable { .. }));
+    let late_start = async {
+        pause(500).await;
+        redis.revive();
+    };
+    let (queue, ()) = tokio::join!(Queue::open(redis.url()).into_future(), late_start);
+    works(&queue.unwrap()).await;
+}
+
 /// Saves jobs before, during and after `upheaval`, and checks that each is worked off once.
 async fn survives(url: &str, upheaval: impl AsyncFnOnce()) {
     within_time(async {

@@ -22,24 +22,18 @@ async fn with_requests_behind<T>(queue: &Queue, transfer: impl Future<Output = T
     tokio::join!(transfer, behind).0
 }
 
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_large_request_passes_a_slow_link() {
+async fn saves(bytes: usize, bytes_per_second: u64) {
     let redis = Redis::start(&[DURABLE]);
-    let queue = impatient(&Relay::throttled(&redis, BYTES_PER_SECOND).await.url).await;
-    let job = queue.job("large", &"x".repeat(LARGE));
+    let queue = impatient(&Relay::throttled(&redis, bytes_per_second).await.url).await;
+    let job = queue.job("large", &"x".repeat(bytes));
     with_requests_behind(&queue, job.save()).await.unwrap();
     assert_eq!(queue.counts().await.unwrap().inactive, 2);
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_request_that_fits_in_the_buffers_passes_a_slow_link() {
-    let redis = Redis::start(&[DURABLE]);
-    let queue = impatient(&Relay::throttled(&redis, BYTES_PER_SECOND / 10).await.url).await;
-    let job = queue.job("large", &"x".repeat(LARGE / 10));
-    with_requests_behind(&queue, job.save()).await.unwrap();
-    assert_eq!(queue.counts().await.unwrap().inactive, 2);
+async fn a_request_passes_a_slow_link_whether_or_not_it_fits_in_the_sockets_buffers() {
+    tokio::join!(saves(LARGE, BYTES_PER_SECOND), saves(LARGE / 10, BYTES_PER_SECOND / 10));
 }
 
 #[tokio::test]

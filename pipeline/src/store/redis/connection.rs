@@ -115,8 +115,15 @@ impl ConnectionLike for Connection {
         offset: usize,
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
-        let replies = self.multiplexed.send_packed_commands(commands, offset, count);
-        Box::pin(self.shared.await_reply(Allowance::of(commands.cmd_iter()), replies))
+        Box::pin(async move {
+            let replies = self.multiplexed.send_packed_commands(commands, offset, count);
+            let replies = self.shared.await_reply(Allowance::of(commands.cmd_iter()), replies).await?;
+            match replies.last() {
+                // The redis crate would drop an error of `EXEC` itself, such as a redirection.
+                Some(Value::ServerError(error)) if commands.is_transaction() => Err(error.clone().into()),
+                _ => Ok(replies),
+            }
+        })
     }
 
     fn get_db(&self) -> i64 {

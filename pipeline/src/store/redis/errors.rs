@@ -25,7 +25,10 @@ const PASSING: [&str; 11] = [
 pub(super) fn classify(address: &Address, error: &RedisError) -> StoreError {
     let (store, reason) = (address.name(), error.to_string());
     // Before Redis 7, a script's error has the code `ERR`, and that of the command that failed in its text.
-    let has = |code: &str| error.code() == Some(code) || reason.contains(&format!("-{code} "));
+    let inner = if error.code() == Some("ERR") { error.detail().unwrap_or_default() } else { "" };
+    let has = |code: &str| {
+        error.code() == Some(code) || inner.contains(&format!("-{code} ")) || inner.contains(&format!(": {code} "))
+    };
     if let Some(reason) = tls::cause(error).and_then(lasting_tls_problem) {
         StoreError::Failed { store, reason }
     } else if error.kind() == ErrorKind::AuthenticationFailed || has("NOAUTH") {
