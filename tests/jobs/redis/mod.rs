@@ -188,9 +188,9 @@ async fn work_goes_on_after_a_sentinel_failover() {
     assert!(refusal(&(sentinel.url() + "?sentinel=other")).await.contains("no sentinel knows"));
 
     survives(&(sentinel.url() + "?sentinel=shop"), async || {
-        until(async || replica.ask("ZCARD {pipeline}:jobs:paused") == "1").await;
+        until(async || !replica.ask("ZSCORE {pipeline}:jobs:paused work").is_empty()).await;
         master.kill();
     })
     .await;
-    assert_eq!(replica.ask("ZCARD {pipeline}:jobs:index"), "400");
+    assert_eq!(replica.ask("ZLEXCOUNT {pipeline}:jobs:index ( +"), "400");
 }
