@@ -241,5 +241,6 @@ fn all_of_a_type_that_steps_make_only_as_a_collection() {
     );
     let nested = builder::<()>().step(step_fn("array", |_| Ok([Score(1)]))).build().unwrap();
     assert_eq!(mistakes(builder::<()>().step(nested).step(total)).len(), 1);
-    builder::<()>().step(total).step(vector).step(inherited).step(many).step(total).build().unwrap();
+    assert_eq!(mistakes(builder::<()>().step(vector).step(inherited)).len(), 1);
+    builder::<()>().step(total).step(inherited).step(vector).step(many).step(total).build().unwrap();
 }

@@ -79,3 +79,13 @@ async fn a_clock_that_jumps_forward_takes_no_lease() {
     }
     assert_lease_is_kept(&job).await;
 }
+
+#[tokio::test]
+async fn a_jump_of_the_clock_that_was_corrected_strands_no_job() {
+    let store = Store::sqlite();
+    let job = save(&store.open().await, 1).await.remove(0);
+    let after_jump = "UPDATE gaps SET resumed_at = (unixepoch() + 3600) * 1000";
+    rusqlite::Connection::open(&store.address).unwrap().execute_batch(after_jump).unwrap();
+    rig(&store, "hang").lines.reaches(1).await;
+    within_time(async { assert_eq!(when(&job, State::Inactive).await.lost_leases, 1) }).await;
+}

@@ -64,6 +64,7 @@ pub(super) async fn run(Run { file, state, lease, listen, guard }: Run, registry
         tokio::spawn(super::serve::listen(guard.admin().workflow(&flow), &address).await?.run());
     }
     let mut watch = Watch { monitor: flow.monitor(), warned: 0, bar: ProgressBar::new_spinner() };
+    watch.monitor.note_displayed();
     watch.bar.set_style(ProgressStyle::with_template("{spinner} {elapsed}: {human_pos} read, {per_sec:0}{msg}")?);
     let mut running = pin!(flow.run_until(stop_signal()?));
     let result = loop {

@@ -125,6 +125,7 @@ impl Job {
     /// A job that was removed, also by [`remove_on_complete`](super::NewJob::remove_on_complete), is
     /// [`NotFound`](JobError::NotFound).
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T, JobError> {
+        let _awaiting = super::worker::awaiting_a_job();
         let mut hints = self.queue.hints();
         loop {
             let JobRecord { id, state, result, error, .. } = self.record().await?;

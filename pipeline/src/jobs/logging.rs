@@ -29,6 +29,20 @@ pub(super) fn taken_away(job_type: &str, id: u64) {
     ));
 }
 
+/// Logs, at WARN, why the process stops claiming jobs.
+pub(super) fn suspect(job_type: &str, job: &Job, lost_leases: u32) {
+    let id = job.id();
+    warn(format_args!(
+        "job {id} of type `{job_type}` has lost {lost_leases} leases and may kill its worker, so this process claims no \
+         other jobs while it runs that one alone"
+    ));
+}
+
+/// Logs, at WARN, what happens to a suspect that could not run alone.
+pub(super) fn not_alone(job_type: &str, job: &Job, consequence: &str) {
+    warn(format_args!("other jobs are still running, so job {} of type `{job_type}` {consequence}", job.id()));
+}
+
 /// Logs the leases that a sweep has taken. A worker can die with thousands, so the jobs that run again share a line.
 pub(super) fn lost_leases(lost: &[LostLease]) {
     let mut requeued = BTreeMap::<&str, Vec<u64>>::new();

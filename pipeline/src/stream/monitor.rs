@@ -156,7 +156,6 @@ impl Monitor {
 
     /// Says that the caller prints the summary's warnings as they come, so that none needs to go to stderr.
     #[cfg(feature = "cli")]
-    #[allow(dead_code, reason = "only a caller that prints warnings needs it")]
     pub(crate) fn note_displayed(&self) {
         lock(&self.0).is_displayed = true;
     }

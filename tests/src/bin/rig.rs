@@ -48,6 +48,14 @@ async fn main() -> Result<(), pipeline::Error> {
                     std::process::exit(1)
                 }
                 "poison" => tokio::time::sleep(Duration::from_millis(number.into())).await,
+                // The job with the number 1 waits for a child, once any other job has been claimed.
+                "parent" if number == 1 => {
+                    while job.queue().counts().await?.active < 2 {
+                        tokio::time::sleep(Duration::from_millis(10)).await;
+                    }
+                    job.queue().job("work", &2).save().await?.result::<String>().await?;
+                }
+                "parent" => {}
                 "fail" => return Err("it always fails".into()),
                 // Deaf to cancellation, as a process that was paused is.
                 "block" => std::thread::sleep(Duration::from_millis(number.into())),
@@ -57,7 +65,9 @@ async fn main() -> Result<(), pipeline::Error> {
             if role == "work" && number.is_multiple_of(5) { Err("unlucky".into()) } else { Ok(role) }
         }
     };
-    let _other_worker = queue.process_fn("other", 4, handle.clone()).lease(LEASE).await?;
+    // A job that runs alone may keep the others waiting for two leases.
+    let other_lease = if role == "parent" { Duration::from_secs(30) } else { LEASE };
+    let _other_worker = queue.process_fn("other", 4, handle.clone()).lease(other_lease).await?;
     let _worker = queue.process_fn("work", 4, handle).lease(LEASE).await?;
     pending().await
 }

@@ -124,10 +124,9 @@ impl<'a> Wiring<'a> {
         }
     }
 
-    /// An `All<T>` needs no producer, but one that follows a step that makes a `Vec<T>` was meant to get its items. A
-    /// `#[latest]` one is exempt, because it can inherit its results.
+    /// An `All<T>` needs no producer, but one that follows a step that makes a `Vec<T>` was meant to get its items.
     fn check_no_collection(&self, parameter: &Parameter) -> Result<(), Problem> {
-        if parameter.source != Source::Current(None) {
+        if !matches!(parameter.source, Source::Current(None) | Source::Latest(None)) {
             return Ok(());
         }
         for &at in self.layout.producers(Key::Any, self.earlier.len()) {

@@ -48,6 +48,8 @@ pub(super) struct GapDetector {
 impl GapDetector {
     /// Notes that the store is working. Without leases it changes nothing, so an idle store is not written to.
     pub fn observe(&mut self, now: u64) {
+        // A clock that jumped forward may have been set back since.
+        self.resumed_at = self.resumed_at.min(now);
         if self.leases_end_at > self.seen_at {
             if now > self.seen_at + LONGEST_SILENCE {
                 self.resumed_at = now;

@@ -4,14 +4,15 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::isolation::{Isolation, Turn, shared_turn};
-use super::{Handled, Work};
+use super::isolation::{Isolation, Postponed};
+use super::{Handled, Work, occupancy};
 use crate::Error;
 use crate::core::error::{catch, catch_async};
+use crate::core::time::millis;
 use crate::jobs::definition::Definition;
 use crate::jobs::job::Attempt;
 use crate::jobs::storage::{Attempts, Claimed, Guard, Settle};
-use crate::jobs::{Job, JobError, Queue, State, logging};
+use crate::jobs::{Job, JobError, Queue, State, limits, logging};
 
 /// A job that is claimed and has not started yet.
 pub(super) struct Assignment {
@@ -26,14 +27,12 @@ pub(super) struct Verdict {
     pub claim: (u64, u64),
     pub settle: Settle,
     pub was_refused: bool,
-    /// The turn of a job that ran alone.
-    _turn: Option<Turn>,
 }
 
 impl Verdict {
     /// Gives the job back without using an attempt. If the claim is lost, it changes nothing.
     pub fn release(claim @ (id, token): (u64, u64)) -> Self {
-        Self { claim, settle: Settle::new(id, Guard::Token(token), State::Inactive), was_refused: false, _turn: None }
+        Self { claim, settle: Settle::new(id, Guard::Token(token), State::Inactive), was_refused: false }
     }
 }
 
@@ -50,15 +49,21 @@ impl Assignment {
     }
 
     pub async fn run(mut self, job_type: Arc<str>, work: Arc<dyn Work>) -> Verdict {
-        let (handled, turn) = match self.isolation.take() {
+        let release = Verdict::release((self.job.id(), self.token));
+        let handled = match self.isolation.take() {
             // The box keeps this rare case from enlarging every job's task.
-            Some(isolation) => Box::pin(isolation.run(&self.job, self.handle(&*work))).await,
+            Some(isolation) => match Box::pin(isolation.run(&job_type, &self.job, self.handle(&*work))).await {
+                Ok(handled) => handled,
+                Err(Postponed(delay)) => {
+                    let settle = Settle { to: State::Delayed, wait: Some(millis(delay)), ..release.settle };
+                    return Verdict { settle, ..release };
+                }
+            },
             None => {
-                let _turn = shared_turn().await;
-                (self.handle(&*work).await, None)
+                let _running = occupancy::start().await;
+                self.handle(&*work).await
             }
         };
-        let release = Verdict { _turn: turn, ..Verdict::release((self.job.id(), self.token)) };
         match handled {
             Handled::Cancelled => release,
             Handled::Refused => Verdict { was_refused: true, ..release },
@@ -77,7 +82,7 @@ impl Assignment {
             _ if self.job.is_cancelled() => Handled::Cancelled,
             Ok(Definition { data, ttl, .. }) => {
                 let ttl = (*ttl > 0).then(|| Duration::from_millis(*ttl));
-                let handling = pin!(async { Ok(work.handle(data, &self.job, ttl).await) });
+                let handling = pin!(occupancy::as_handler(async { Ok(work.handle(data, &self.job, ttl).await) }));
                 catch_async(handling).await.unwrap_or_else(Handled::Failed)
             }
             Err(damage) => Handled::Failed(Error::permanent(damage.clone())),
@@ -87,6 +92,7 @@ impl Assignment {
     /// Logs a failed attempt, and turns the job's `release` into its retry or its failure.
     fn failure(&self, job_type: &str, error: &Error, release: Settle) -> Settle {
         let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
+        let message = crate::core::cut(&message, limits::LINE_BYTES);
         let (to, wait) = if self.job.is_last_attempt() || error.is_marked_permanent() {
             logging::failed_job(job_type, &self.job, &message);
             (State::Failed, None)

@@ -3,14 +3,14 @@
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
-use tokio::sync::{broadcast, oneshot, watch};
+use tokio::sync::{broadcast, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::StartWorker;
 use super::attempt::{Assignment, Verdict};
-use super::isolation::ClaimPause;
 use super::keeper::Keeper;
+use super::occupancy::ClaimPauses;
 use crate::core::{lock, random, report};
 use crate::jobs::events::Hint;
 use crate::jobs::queue::POLL;
@@ -27,8 +27,7 @@ pub(super) struct Crew {
     /// Ended, and not recorded yet.
     verdicts: VecDeque<Verdict>,
     hints: broadcast::Receiver<Hint>,
-    /// How many jobs of this process want the others out of their way.
-    claim_pauses: watch::Receiver<usize>,
+    claim_pauses: ClaimPauses,
     /// Whether a claim could find jobs. After one came up short, it takes a hint or the next poll.
     is_hopeful: bool,
     next_poll: Instant,
@@ -43,7 +42,7 @@ impl Crew {
         let lease = Lease::new(settings.lease);
         let mut crew = Self {
             hints: settings.queue.hints(),
-            claim_pauses: ClaimPause::watch(),
+            claim_pauses: ClaimPauses::new(),
             keeper: Keeper::start(settings.queue.0.store.sibling().await, lease),
             job_type: settings.job_type.as_str().into(),
             lease,
@@ -121,7 +120,7 @@ impl Crew {
 
     /// How many jobs to claim once the verdicts are recorded.
     fn wanted(&self) -> usize {
-        let is_claiming = self.is_hopeful && self.closes_at.is_none() && *self.claim_pauses.borrow() == 0;
+        let is_claiming = self.is_hopeful && self.closes_at.is_none() && !self.claim_pauses.are_in_force();
         if is_claiming { (self.settings.concurrency - self.running.len()).min(limits::BATCH) } else { 0 }
     }
 
@@ -133,7 +132,7 @@ impl Crew {
             Some(ended) = self.running.join_next() => self.verdicts.extend(ended.ok()),
             hint = self.hints.recv() => self.heed(hint.ok().flatten()),
             _ = stopped, if self.closes_at.is_none() => {}
-            _ = self.claim_pauses.changed() => {}
+            () = self.claim_pauses.changed() => {}
             () = sleep_until(wake_at) => {}
         }
     }

@@ -5,6 +5,7 @@ mod crew;
 mod handler;
 mod isolation;
 mod keeper;
+mod occupancy;
 
 use std::fmt;
 use std::future::{Ready, ready};
@@ -20,6 +21,7 @@ use tokio::task::JoinHandle;
 use crew::Crew;
 pub(super) use handler::{Handled, PipelineAttempt, Work};
 pub use handler::{Handler, Returning};
+pub(super) use occupancy::awaiting_a_job;
 
 use super::{Job, JobError, Queue, limits};
 use crate::Error;

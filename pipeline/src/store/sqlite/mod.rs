@@ -109,6 +109,12 @@ impl Database {
         .await
     }
 
+    /// Sets room aside for the day that the disk is full, if there is room now.
+    pub async fn make_reserve(&self) -> Result<(), StoreError> {
+        let files = self.files.clone();
+        self.call(move |connection| files.keep_reserve(connection, DiskUse::Ordinary)).await
+    }
+
     /// Cuts back a write-ahead log that has grown large, in the background. It does nothing while a reader needs the log.
     pub fn shrink_log(&self) {
         let files = self.files.clone();

@@ -68,6 +68,7 @@ local seen_at, leases_end_at, resumed_at = 0, 0, 0
 if meta[6] then seen_at, leases_end_at, resumed_at = unpack_value(meta[6]) end
 
 local function observe()
+  resumed_at = math.min(resumed_at, now)
   if leases_end_at > seen_at then
     if now > seen_at + LONGEST_SILENCE then resumed_at = now end
     seen_at = now

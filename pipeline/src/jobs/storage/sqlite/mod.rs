@@ -42,6 +42,7 @@ pub(in crate::jobs) struct Sqlite {
 impl Sqlite {
     pub async fn open(path: PathBuf, settings: Settings) -> Result<Self, StoreError> {
         let writer = Database::open(path.clone(), &FORMAT).await?;
+        writer.make_reserve().await?;
         Ok(Self { writer, reader: Database::open(path, &FORMAT).await?, settings, written: Arc::default() })
     }
 

@@ -1,7 +1,7 @@
 ALTER TABLE jobs ADD COLUMN grace INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN is_alone INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN is_cancelled INTEGER NOT NULL DEFAULT 0;
--- Version 1 knew a cancelled job only by the text of its error.
+-- Version 1 knew a cancelled job only by the text of its error. The test `state != 2` lets SQLite use jobs_by_state.
 UPDATE jobs SET is_cancelled = 1
 WHERE state != 2 AND state = 4 AND (SELECT error FROM outcomes WHERE outcomes.id = jobs.id) = 'cancelled';
 
