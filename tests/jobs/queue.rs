@@ -194,9 +194,11 @@ async fn removal_takes_everything_with_it(store: &Store) {
             && queue.types().await.unwrap().is_empty()
     );
     if let Some(redis) = &store.redis {
-        let mut keys = Vec::from_iter(redis.ask("KEYS *").lines().map(String::from));
-        keys.sort();
-        assert_eq!(keys, ["{pipeline}:jobs:events", "{pipeline}:jobs:meta", "{pipeline}:jobs:senders"]);
+        // Only the placeholders are left.
+        assert_eq!(redis.ask("HLEN {pipeline}:jobs:jobs"), "1");
+        for key in ["index", "due", "schedules", "paused"] {
+            assert_eq!(redis.ask(&format!("ZCARD {{pipeline}}:jobs:{key}")), "1", "{key}");
+        }
     } else {
         let rows = "SELECT count(*) FROM (SELECT id FROM jobs UNION SELECT id FROM definitions \
                     UNION SELECT id FROM outcomes UNION SELECT id FROM logs)";

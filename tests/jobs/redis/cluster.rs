@@ -70,11 +70,12 @@ async fn a_cluster_of_three_is_found_from_any_node_and_followed_when_the_slot_mo
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn jobs_run_on_the_importing_node_but_never_on_half_of_their_keys() {
+async fn jobs_run_on_either_node_but_never_on_half_of_their_keys() {
     let nodes = Redis::cluster();
     let queue = Queue::open(nodes[0].url()).patience(ms(0)).await.unwrap();
     save(&queue, 10).await;
     let migration = Migration::begin(&nodes);
+    works(&queue).await;
     assert!(migration.move_key());
     assert_has(queue.job("work", &0).save().await.unwrap_err(), &["is moving its hash slot"]);
 
@@ -85,7 +86,7 @@ async fn jobs_run_on_the_importing_node_but_never_on_half_of_their_keys() {
     save(&queue, 1).await;
     migration.finish();
     save(&queue, 1).await;
-    assert_eq!(recount(&queue).await.len(), 15);
+    assert_eq!(recount(&queue).await.len(), 16);
 }
 
 #[tokio::test]

@@ -1,4 +1,7 @@
 -- The layout, which every script starts with. All keys are declared, so jobs are fields of fixed keys.
+--
+-- A node that is handing its hash slot over refuses any key that does not exist. So no key is ever empty: JOBS and each
+-- sorted set keep a placeholder whose name is empty. Where scores are times, its score is infinite.
 
 -- A hash: version, id, event, work_time, gaps, schedule:NAME, sender:ID, and hungry:TYPE while a worker waits for that type.
 local META = KEYS[1]

@@ -42,7 +42,7 @@ end
 -- The lanes that have jobs, of one type or of all, and the state of each. It skips through the index.
 local function lanes_of(job_type)
   local states = {d = 'delayed', a = 'active', c = 'complete', f = 'failed'}
-  local from, to, lanes = job_type and '[' .. job_type .. '\0' or '-', job_type and '(' .. job_type .. '\1' or '+', {}
+  local from, to, lanes = job_type and '[' .. job_type .. '\0' or '(', job_type and '(' .. job_type .. '\1' or '+', {}
   while true do
     local found = call('ZRANGEBYLEX', INDEX, from, to, 'LIMIT', 0, 1)[1]
     if not found then return lanes end
@@ -132,7 +132,7 @@ function read.schedules(after_time, after_name)
   local times, schedules = call('ZRANGE', SCHEDULES, first, first + NAMES_PER_READ - 1, 'WITHSCORES'), {}
   for i = 1, #times, 2 do
     local field = 'schedule:' .. times[i]
-    if not fits(call('HSTRLEN', META, field)) then break end
+    if times[i] == '' or not fits(call('HSTRLEN', META, field)) then break end
     schedules[#schedules + 1] = {times[i], tonumber(times[i + 1]), call('HGET', META, field)}
   end
   return schedules

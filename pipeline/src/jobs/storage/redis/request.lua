@@ -38,6 +38,13 @@ local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local changes, replies, events = unpack_value(ARGV[3]), {}, {}
 
+local function create_keys()
+  call('HSET', JOBS, '', '')
+  for _, key in ipairs({INDEX, PAUSED}) do call('ZADD', key, 0, '') end
+  for _, key in ipairs({DUE, SCHEDULES, SENDERS}) do call('ZADD', key, '+inf', '') end
+  if call('EXISTS', EVENTS) == 0 then call('XADD', EVENTS, 'MAXLEN', 0, '0-1', 'entry', '') end
+end
+
 -- Writes these fields of META, keeps the replies for a resend, and logs the events. It returns the packed replies.
 local function record(fields)
   local packed, last = pack(replies), last_event + #events
@@ -45,7 +52,10 @@ local function record(fields)
   fields[count + 1], fields[count + 2] = sender, pack(request, now, last_event, packed)
   if events[1] then fields[count + 3], fields[count + 4] = 'event', format('%d', last) end
   call_in_parts('HSET', META, fields)
-  if version < VERSION then call('HSET', META, 'version', VERSION) end
+  if version < VERSION then
+    call('HSET', META, 'version', VERSION)
+    create_keys()
+  end
   if not meta[5] then call('ZADD', SENDERS, format('%d', now + SENDER_MEMORY), sender) end
   if events[1] then
     local oldest = format('%d', math.max(0, last - KEPT_EVENTS))

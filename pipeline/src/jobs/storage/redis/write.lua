@@ -243,7 +243,7 @@ local function forget_senders()
 end
 
 local function soonest(key)
-  return tonumber(call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+  return tonumber(call('ZRANGEBYSCORE', key, '-inf', '(+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2])
 end
 
 function of_queue.sweep(sweep)
