@@ -2,6 +2,8 @@
 #![cfg(unix)]
 
 mod check;
+mod full;
+mod idle;
 mod leases;
 mod processes;
 mod repartition;

@@ -1,6 +1,7 @@
 //! The query language and the record reader, as a library and through the command.
 
 mod cases;
+mod cells;
 mod command;
 mod errors;
 mod library;
@@ -8,5 +9,6 @@ mod model;
 mod properties;
 mod records;
 mod support;
+mod tables;
 mod times;
 mod values;

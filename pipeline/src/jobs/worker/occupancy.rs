@@ -129,7 +129,8 @@ impl Running {
 
     /// Waits until this job happens to be the only one.
     pub async fn until_alone(&self) -> Exclusive {
-        let is_alone = |occupancy: &Occupancy| occupancy.running == 1 && occupancy.blocked + occupancy.claim_pauses == 0;
+        let is_alone =
+            |occupancy: &Occupancy| occupancy.running == 1 && occupancy.blocked + occupancy.claim_pauses == 0;
         update_when(is_alone, |occupancy| occupancy.is_exclusive = true).await;
         Exclusive(())
     }
@@ -211,7 +212,8 @@ pub(super) fn as_handler<F: Future>(handler: F) -> impl Future<Output = F::Outpu
 pub(in crate::jobs) fn awaiting_a_job() -> impl Send {
     let share = |dependence: &Mutex<Weak<Counted>>| {
         let mut dependence = lock(dependence);
-        let counted = dependence.upgrade().unwrap_or_else(|| Arc::new(Counted::new(|occupancy| &mut occupancy.dependents)));
+        let counted =
+            dependence.upgrade().unwrap_or_else(|| Arc::new(Counted::new(|occupancy| &mut occupancy.dependents)));
         *dependence = Arc::downgrade(&counted);
         counted
     };

@@ -4,6 +4,7 @@
 mod adapt;
 mod conditions;
 mod document;
+mod fields;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod keys;

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 
 use super::Registry;
 use super::document::Node;
+use super::fields::Fields;
 use super::needs::Needs;
-use super::tasks::Fields;
 use crate::Error;
 use crate::records::{Options, Value};
 use crate::stream::plugin::{self, About, DynInput, DynOutput, FileInput, FileOutput};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::adapt::Json;
 use super::document::Node;
+use super::fields::Fields;
 use super::load::{JsonTask, Loader};
 use super::needs::{self, Reads};
 use super::plugins::unknown_plugin;
@@ -19,38 +20,6 @@ use crate::stream::{Delivery, Task};
 use crate::{Context, Error};
 
 type Bulk = Call<Vec<Value>, ()>;
-
-/// One field, or several that give an array.
-#[derive(Clone)]
-pub(super) struct Fields {
-    names: Vec<String>,
-    is_list: bool,
-}
-
-impl Fields {
-    pub fn of(node: Node<'_>) -> Option<Self> {
-        node.texts().map(|names| Self { names, is_list: node.text().is_none() })
-    }
-
-    #[inline]
-    pub fn read(&self, segment: &Value) -> Value {
-        match &self.names[..] {
-            [name] if !self.is_list => segment.at(name).clone(),
-            names => names.iter().map(|name| segment.at(name).clone()).collect(),
-        }
-    }
-
-    fn read_all(&self, segment: &Value, purpose: &str) -> Result<Value, String> {
-        match self.names.iter().find(|name| segment.at(name).is_null()) {
-            Some(name) => Err(format!("its field {name:?}, {purpose}, is missing or null")),
-            None => Ok(self.read(segment)),
-        }
-    }
-
-    fn label(&self) -> String {
-        if self.is_list { format!("[{}]", self.names.join(", ")) } else { self.names.concat() }
-    }
-}
 
 impl Loader<'_> {
     pub fn task(&mut self, entry: Node<'_>) {

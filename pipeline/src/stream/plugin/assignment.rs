@@ -34,7 +34,7 @@ pub struct Assignment {
 
 /// How far an input goes, if that is known, and how far it has been read.
 #[derive(Debug, Default)]
-pub(in crate::stream) struct Lag(Mutex<(Option<u64>, u64)>);
+pub(in crate::stream) struct Lag(Mutex<(Option<u64>, u64)>, Mutex<Option<tokio::time::Instant>>);
 
 impl Lag {
     pub fn get(&self) -> Option<u64> {
@@ -67,6 +67,11 @@ impl Assignment {
             self.lacks_keys
                 .call_once(|| self.warn("a segment's partition key is missing or null; all such go to one partition"));
         }
+    }
+
+    /// For a [polled](super::About::polled) input: it has just reached its source, and has read all that is there.
+    pub fn note_caught_up(&self) {
+        *lock(&self.lag.1) = Some(tokio::time::Instant::now());
     }
 
     /// For an input's lag: how many records its source has had, or `None` while that is not known.

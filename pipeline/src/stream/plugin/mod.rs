@@ -51,6 +51,9 @@ pub struct About {
     pub can_resume: bool,
     /// Whether an input's segments are gone once they are acknowledged. Windows and joins after it then need checkpoints.
     pub is_consumed: bool,
+    /// Whether an input calls [`Assignment::note_caught_up`] at least once a second while it waits for segments. It is
+    /// then idle only while it does so.
+    pub is_polled: bool,
     /// How an input is divided. The workflow is run once for each partition.
     pub partitioning: Option<Partitioning>,
     /// Whether an output needs its first bookmark saved before it gets any segment.
@@ -67,6 +70,7 @@ impl About {
             is_stored: false,
             can_resume: false,
             is_consumed: false,
+            is_polled: false,
             partitioning: None,
             is_marked_first: false,
         }
@@ -80,6 +84,11 @@ impl About {
     /// Sets [`is_consumed`](Self#structfield.is_consumed).
     pub fn consumed(self) -> Self {
         Self { is_consumed: true, ..self }
+    }
+
+    /// Sets [`is_polled`](Self#structfield.is_polled).
+    pub fn polled(self) -> Self {
+        Self { is_polled: true, ..self }
     }
 
     /// Sets its [`partitioning`](Self#structfield.partitioning).

@@ -101,10 +101,9 @@ impl<I: Segment, O: Segment> Runner<I, O> {
                 }
                 Next::Mark(Mark::Flush) => self.forward(Mark::Flush).await,
                 Next::Mark(Mark::Writers(origin, writers)) => {
-                    if let Some(windows) =
-                        self.windows.as_mut().filter(|_| self.direct_inputs.contains(&origin.input()))
-                    {
-                        windows.heed(origin, &writers).map_err(failed)?;
+                    if let Some(windows) = &mut self.windows {
+                        let is_direct = self.direct_inputs.contains(&origin.input());
+                        windows.heed(origin, &writers, is_direct).map_err(failed)?;
                         self.conclude(Made::default(), self.frontier, None).await?;
                     }
                     self.forward(Mark::Writers(origin, writers)).await;

@@ -41,7 +41,7 @@ pub(in crate::stream) trait Windows<I, O>: Send {
     fn forward(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
     fn next_timer(&self) -> Option<Instant>;
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
-    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error>;
+    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>, is_direct: bool) -> Result<(), Error>;
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
     fn count(&mut self, counts: &mut Counts);
     fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
@@ -191,7 +191,10 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
         self.windows.iter_mut().try_for_each(|window| window.fire_timers(now, origin))
     }
 
-    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error> {
+    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>, is_direct: bool) -> Result<(), Error> {
+        if !is_direct {
+            return Ok(());
+        }
         self.windows.iter_mut().try_for_each(|window| window.heed(origin, writers))
     }
 

@@ -1,0 +1,1 @@
+//! A full Redis is waited for.

@@ -1,0 +1,1 @@
+//! Quiet and unreachable Redis inputs.

@@ -1,0 +1,1 @@
+//! A cell keeps its text, and is converted by its use.

@@ -1,0 +1,1 @@
+//! Tables are split into the rows and cells that they hold.

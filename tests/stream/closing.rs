@@ -1,0 +1,1 @@
+//! Closing a workflow loses nothing that its inputs hold.

@@ -1,0 +1,1 @@
+//! A workflow is edited, and keeps its state.

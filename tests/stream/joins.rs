@@ -1,0 +1,1 @@
+//! Joins pair the segments of their two sides.

@@ -1,0 +1,1 @@
+//! Keys and amounts are what their records say.

@@ -1,0 +1,1 @@
+//! Outputs keep what cannot be written again, and their ids.

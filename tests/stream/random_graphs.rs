@@ -1,0 +1,1 @@
+//! Whatever passes its check runs to its end.

@@ -1,0 +1,1 @@
+//! Nothing runs beside its own replay.

@@ -1,0 +1,1 @@
+//! A followed file is rotated.

@@ -1,0 +1,1 @@
+//! Times far ahead, quiet inputs and files that are out of order.
