@@ -6,6 +6,7 @@ extern crate tests;
 
 mod cli;
 mod commands;
+mod consumers;
 mod cron;
 mod durable;
 mod encoding;

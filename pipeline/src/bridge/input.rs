@@ -1,6 +1,6 @@
 //! An input that reads jobs in the order of their ids, and completes each once it is acknowledged.
 //!
-//! It claims none, so a crash leaves no leases to wait for or to lose. One can fall between a checkpoint and the completion
+//! It holds the whole type on one lease, and claims no job, so a resumed run goes on at once. A crash can fall between a checkpoint and the completion
 //! of its jobs, so the bookmark lists the jobs that were read and may not be complete. A resumed run completes those first.
 
 use std::collections::BTreeMap;
@@ -10,16 +10,17 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::Jobs;
 use crate::Error;
-use crate::jobs::{Arrivals, JobError, JobRecord, Listing, Queue, State, limits};
+use crate::jobs::{Arrivals, JobError, JobRecord, Listing, Queue, ReaderLease, State, limits};
 use crate::records::Value;
 use crate::store::until_available;
 use crate::stream::Segment;
-use crate::stream::plugin::{About, Batch, InputPlugin, Supply};
+use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Supply};
 
 /// So many jobs can wait for the next checkpoint.
 const UNSETTLED: usize = 20_000;
@@ -33,7 +34,8 @@ impl Queue {
     /// A workflow's input that takes the data of each job of this type, in the order in which they were saved. With
     /// checkpoints each counts once, so this is how a pipeline feeds a workflow durably. It never ends.
     ///
-    /// It has to be the only reader of that type, and no worker may take it.
+    /// A type has one workflow that reads it, or workers. The run fails with [`JobError::Taken`] if others were first, and
+    /// workers that come later stand by.
     pub fn input<T: Segment + DeserializeOwned>(&self, job_type: &str) -> impl InputPlugin<Segment = T> + use<T> {
         FromJobs::new(Jobs::of(self, job_type))
     }
@@ -41,6 +43,9 @@ impl Queue {
 
 pub(super) struct FromJobs<T> {
     jobs: Jobs,
+    assignment: Option<Assignment>,
+    /// It is held from `open` on.
+    lease: Option<ReaderLease>,
     books: watch::Sender<Books>,
     arrivals: Option<Arrivals>,
     /// The last id that it has seen since it was rewound.
@@ -58,10 +63,28 @@ struct Books {
     failure: Option<JobError>,
 }
 
+/// Each pair is a job that was read and may not be complete: its id, and when it was saved.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Bookmark {
+    Current { state_id: u64, unsettled: Vec<(u64, u64)> },
+    Version1(Vec<(u64, u64)>),
+}
+
 impl<T> FromJobs<T> {
     pub fn new(jobs: Jobs) -> Self {
         let (books, now) = (watch::Sender::default(), Instant::now());
-        Self { jobs, books, arrivals: None, cursor: 0, rewound_at: now, next_read: now, segment: PhantomData }
+        Self {
+            jobs,
+            assignment: None,
+            lease: None,
+            books,
+            arrivals: None,
+            cursor: 0,
+            rewound_at: now,
+            next_read: now,
+            segment: PhantomData,
+        }
     }
 
     async fn until_unsettled_are(&self, at_most: usize) -> Result<(), Error> {
@@ -75,8 +98,11 @@ impl<T> FromJobs<T> {
         let job_type = &self.jobs.job_type;
         let waiting = Listing::all().of_type(job_type).in_state(State::Inactive).after(self.cursor).take(limits::BATCH);
         let mut ids = outlasting(|| queue.ids(waiting.clone())).await?;
-        let Some(&last) = ids.last() else { return Ok(None) };
-        if outlasting(|| queue.types()).await?.iter().any(|found| found.is_paused && found.name == *job_type) {
+        let Some(&last) = ids.last() else {
+            self.assignment.iter().for_each(Assignment::note_caught_up);
+            return Ok(None);
+        };
+        if outlasting(|| queue.paused_types()).await?.contains(job_type) {
             return Ok(None);
         }
         if ids.len() < limits::BATCH.min(room) {
@@ -99,6 +125,22 @@ impl<T> FromJobs<T> {
         Ok(Some(jobs))
     }
 
+    /// Fails if the process was held up for so long that others have taken the type.
+    async fn confirm_lease(&self) -> Result<(), Error> {
+        let Some(lease) = &self.lease else { return Err("the input is not open".into()) };
+        let confirmed = outlasting(|| lease.confirm()).await;
+        if let (Err(JobError::Taken { workflow: Some(workflow), .. }), Some(assignment)) =
+            (&confirmed, &self.assignment)
+            && assignment.is_shared
+            && *workflow == assignment.workflow
+        {
+            // Another process has taken this run's partition over, and the run is about to be stopped.
+            assignment.warn("another process of this workflow now reads its jobs");
+            return std::future::pending().await;
+        }
+        Ok(confirmed?)
+    }
+
     async fn wait_for_jobs(&mut self, queue: &Queue, room: usize) -> Result<Vec<JobRecord>, Error> {
         sleep_until(self.next_read).await;
         loop {
@@ -108,7 +150,7 @@ impl<T> FromJobs<T> {
             }
             match self.next_jobs(queue, room).await? {
                 Some(jobs) if jobs.is_empty() => {}
-                Some(jobs) => return Ok(jobs),
+                Some(jobs) => return self.confirm_lease().await.map(|()| jobs),
                 None => self.arrivals.get_or_insert_with(|| Arrivals::new(queue)).wait(&self.jobs.job_type).await,
             }
         }
@@ -119,13 +161,23 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
     type Segment = T;
 
     fn about(&self) -> About {
-        self.jobs.about().resumable().consumed()
+        self.jobs.about().resumable().consumed().polled()
+    }
+
+    fn assign(&mut self, assignment: &Assignment) {
+        self.assignment = Some(assignment.clone());
     }
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
         let queue = self.jobs.queue().await?;
-        let counted: Option<Vec<(u64, u64)>> = bookmark.unwrap_or_default().to()?;
-        for counted in counted.unwrap_or_default().chunks(limits::READ_TOGETHER) {
+        let (state_id, counted) = match bookmark.unwrap_or_default().to()? {
+            Some(Bookmark::Current { state_id, unsettled }) => (Some(state_id), unsettled),
+            Some(Bookmark::Version1(unsettled)) => (None, unsettled),
+            None => (None, Vec::new()),
+        };
+        let workflow = self.assignment.as_ref().map_or("", |assignment| &assignment.workflow);
+        self.lease = Some(ReaderLease::acquire(&queue, &self.jobs.job_type, workflow, state_id).await?);
+        for counted in counted.chunks(limits::READ_TOGETHER) {
             let found = queue.records(&Vec::from_iter(counted.iter().map(|&(id, _)| id))).await?;
             let open =
                 found.iter().filter(|job| job.state == State::Inactive && counted.contains(&(job.id, job.created_at)));
@@ -150,11 +202,17 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
     }
 
     fn bookmark(&self) -> Value {
-        Value::of(&Vec::from_iter(&self.books.borrow().unsettled)).unwrap_or_default()
+        let state_id = self.lease.as_ref().map_or(0, ReaderLease::state_id);
+        let unsettled = Vec::from_iter(self.books.borrow().unsettled.iter().map(|(&id, &saved_at)| (id, saved_at)));
+        Value::of(&Bookmark::Current { state_id, unsettled }).unwrap_or_default()
     }
 
     async fn close(&mut self) -> Result<(), Error> {
-        self.until_unsettled_are(0).await
+        self.until_unsettled_are(0).await?;
+        if let Some(lease) = self.lease.take() {
+            lease.release().await;
+        }
+        Ok(())
     }
 }
 

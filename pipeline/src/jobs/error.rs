@@ -35,6 +35,12 @@ pub enum JobError {
     /// [`save_all`](super::Queue::save_all) failed after it had saved its first jobs.
     #[error("only the first {} jobs were saved: {cause}", .saved.len())]
     PartlySaved { saved: Vec<u64>, cause: Box<JobError> },
+    /// A workflow cannot read a job type, because another workflow or workers take its jobs.
+    #[error(
+        "the jobs of type `{job_type}` are taken by {}; a type has one workflow that reads it, or workers",
+        .workflow.as_ref().map_or("workers".to_owned(), |name| format!("a run of the workflow `{name}`"))
+    )]
+    Taken { job_type: String, workflow: Option<String> },
     /// Too many writes are waiting for the store.
     #[error("too many writes are waiting for the store")]
     Backlog,

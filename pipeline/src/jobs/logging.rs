@@ -43,6 +43,13 @@ pub(super) fn not_alone(job_type: &str, job: &Job, consequence: &str) {
     warn(format_args!("other jobs are still running, so job {} of type `{job_type}` {consequence}", job.id()));
 }
 
+/// Logs, at WARN, that a worker gets no jobs.
+pub(super) fn standing_by(job_type: &str, workflow: &str) {
+    warn(format_args!(
+        "the workflow `{workflow}` reads the jobs of type `{job_type}`, so this worker takes none until that has stopped"
+    ));
+}
+
 /// Logs the leases that a sweep has taken. A worker can die with thousands, so the jobs that run again share a line.
 pub(super) fn lost_leases(lost: &[LostLease]) {
     let mut requeued = BTreeMap::<&str, Vec<u64>>::new();

@@ -38,6 +38,8 @@ mod job;
 pub mod limits;
 mod logging;
 mod queue;
+#[cfg(feature = "stream")]
+mod reader;
 mod record;
 mod schedule;
 mod storage;
@@ -55,6 +57,8 @@ pub(crate) use events::Arrivals;
 pub use events::{Event, EventKind, Events};
 pub use job::{Job, Written};
 pub use queue::{OpenQueue, Queue};
+#[cfg(feature = "stream")]
+pub(crate) use reader::ReaderLease;
 pub use record::{Counts, JobRecord, JobType, Priority, State};
 pub use schedule::Schedule;
 pub use worker::{Handler, Returning, StartWorker, Worker};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Lease, StoredSchedule};
+use super::{Holder, Lease, Read, StoredSchedule};
 use crate::core::random;
 use crate::jobs::{JobError, Priority, State, limits};
 
@@ -29,7 +29,7 @@ impl Request {
 pub(in crate::jobs) enum Change {
     /// Adds a job, unless its type has one with its key.
     Save(Save),
-    /// Makes inactive jobs active under that token, unless their type is paused. The claims of one transaction share a
+    /// Makes inactive jobs active under that token, unless their type is paused or has a reader. The claims of one transaction share a
     /// [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run alone](Claimed::must_run_alone).
     Claim {
         job_type: String,
@@ -41,6 +41,14 @@ pub(in crate::jobs) enum Change {
     Renew {
         claims: Vec<(u64, u64)>,
         lease: Lease,
+    },
+    /// Makes a workflow the type's reader, unless the type has another consumer.
+    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only a workflow reads jobs"))]
+    Read(Read),
+    /// Gives a type up, if it is held under that token.
+    Leave {
+        job_type: String,
+        token: u64,
     },
     /// Records whether an active job is the only one that runs in its process.
     Isolate {
@@ -158,6 +166,8 @@ pub(in crate::jobs) enum Reply {
         may_have_more: bool,
         last_event: u64,
     },
+    /// Another consumer holds the type.
+    Held(Holder),
     /// The indices of the claims that are lost.
     Renewed {
         lost: Vec<usize>,
@@ -236,8 +246,10 @@ impl Change {
             Self::Schedule(schedule) => schedule.name.len() + schedule.definition.len(),
             Self::Log { line: text, .. }
             | Self::Claim { job_type: text, .. }
+            | Self::Leave { job_type: text, .. }
             | Self::Pause { job_type: text, .. }
             | Self::Unschedule { name: text } => text.len(),
+            Self::Read(read) => read.job_type.len() + read.workflow.len(),
             Self::Fault { job_type, message } => job_type.len() + message.len(),
             Self::Renew { .. }
             | Self::Isolate { .. }

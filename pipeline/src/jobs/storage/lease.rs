@@ -14,6 +14,12 @@ use crate::core::time::millis;
 /// The most milliseconds between two signs of life that are no gap. Each open queue sweeps twice a second.
 pub(super) const LONGEST_SILENCE: u64 = 750;
 
+/// Returns a random token for a lease, which is never 0. A counter would not do, because a failover can undo a lease and
+/// hand its number out again. A Redis script counts exactly only up to 2^53.
+pub(in crate::jobs) fn new_token() -> u64 {
+    (crate::core::random() >> 12) + 1
+}
+
 /// The terms on which a worker holds its jobs, in milliseconds.
 #[derive(Clone, Copy, Serialize)]
 pub(in crate::jobs) struct Lease {

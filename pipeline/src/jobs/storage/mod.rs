@@ -2,6 +2,7 @@
 //! above this, so that a store only checks and writes.
 
 mod change;
+mod consumer;
 mod lease;
 #[cfg(feature = "redis")]
 mod redis;
@@ -13,7 +14,8 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub(super) use change::{Attempts, Change, Claimed, Guard, LostLease, Reply, Request, Save, Settle};
-pub(super) use lease::Lease;
+pub(super) use consumer::{Holder, Read, WORKERS};
+pub(super) use lease::{Lease, new_token};
 #[cfg(feature = "redis")]
 pub(super) use redis::Redis;
 pub(super) use sqlite::Sqlite;

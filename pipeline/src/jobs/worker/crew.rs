@@ -11,10 +11,10 @@ use super::StartWorker;
 use super::attempt::{Assignment, Verdict};
 use super::keeper::Keeper;
 use super::occupancy::ClaimPauses;
-use crate::core::{lock, random, report};
+use crate::core::{lock, report};
 use crate::jobs::events::Hint;
 use crate::jobs::queue::POLL;
-use crate::jobs::storage::{Change, Claimed, Happening, Lease, Reply};
+use crate::jobs::storage::{Change, Claimed, Happening, Holder, Lease, Reply, WORKERS, new_token};
 use crate::jobs::writer::batch_of;
 use crate::jobs::{Job, JobError, limits, logging};
 
@@ -33,6 +33,8 @@ pub(super) struct Crew {
     next_poll: Instant,
     /// Once it is closing, when it stops waiting for its jobs.
     closes_at: Option<Instant>,
+    /// Whether the last claim found that a workflow reads the type.
+    is_standing_by: bool,
     /// What is still to go in the event log.
     fault: Option<String>,
 }
@@ -52,11 +54,15 @@ impl Crew {
             is_hopeful: true,
             next_poll: Instant::now(),
             closes_at: None,
+            is_standing_by: false,
             fault: None,
         };
         loop {
             crew.gather(&mut stopped);
             if crew.closes_at.is_some() && crew.running.is_empty() && crew.verdicts.is_empty() {
+                // Any other workers hold the type again with their next claim. Nothing has to wait for this write.
+                let leave = Change::Leave { job_type: crew.settings.job_type, token: WORKERS };
+                drop(crew.settings.queue.write_one(leave));
                 return;
             }
             if crew.verdicts.is_empty() && crew.wanted() == 0 {
@@ -148,8 +154,7 @@ impl Crew {
                 message: crate::core::cut(message, limits::EVENT_TEXT_BYTES),
             });
         }
-        // Random, because a failover can undo claims and hand out ids again. A script counts exactly up to 2^53.
-        let token = (random() >> 12) + 1;
+        let token = new_token();
         let limit = if settled == self.verdicts.len() { self.wanted() } else { 0 };
         if limit > 0 {
             changes.push(Change::Claim { job_type: job_type.clone(), limit, token, lease: self.lease });
@@ -164,9 +169,18 @@ impl Crew {
                 logging::taken_away(job_type, verdict.settle.id);
             }
         }
-        if let Some(Reply::Claimed { jobs, may_have_more, last_event }) = replies.pop() {
-            (self.is_hopeful, self.next_poll) = (may_have_more, Instant::now() + POLL);
-            self.start(jobs, token, last_event, sent).await;
+        match replies.pop() {
+            Some(Reply::Claimed { jobs, may_have_more, last_event }) => {
+                (self.is_hopeful, self.next_poll, self.is_standing_by) = (may_have_more, Instant::now() + POLL, false);
+                self.start(jobs, token, last_event, sent).await;
+            }
+            Some(Reply::Held(Holder { workflow, .. })) => {
+                if !self.is_standing_by {
+                    logging::standing_by(job_type, &workflow.unwrap_or_default());
+                }
+                (self.is_hopeful, self.next_poll, self.is_standing_by) = (false, Instant::now() + POLL, true);
+            }
+            _ => {}
         }
         Ok(())
     }

@@ -3,7 +3,8 @@
 -- A node that is handing its hash slot over refuses any key that does not exist. So no key is ever empty: JOBS and each
 -- sorted set keep a placeholder whose name is empty. Where scores are times, its score is infinite.
 
--- A hash: version, id, event, work_time, gaps, schedule:NAME, sender:ID, and hungry:TYPE while a worker waits for that type.
+-- A hash: version, id, event, work_time, gaps, consumer:TYPE, schedule:NAME, sender:ID, and
+-- hungry:TYPE while a worker waits for that type.
 local META = KEYS[1]
 -- A hash: ID is a job's status; ID:d its definition, ID:r its result, ID:e its error, ID:N line N of its log;
 -- key:TYPE\0KEY is the id that has an idempotency key, and ID:k that field's name.

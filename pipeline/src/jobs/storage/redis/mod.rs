@@ -8,10 +8,11 @@ use redis::{FromRedisValue, Script, ScriptInvocation, ToRedisArgs, cmd};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::consumer::WORKERS_LEASE;
 use super::lease::LONGEST_SILENCE;
 use super::{
-    Answer, Change, Claimed, ENTRIES_PER_READ, Entry, Filter, LostLease, NAMES_PER_READ, Page, Reply, Request, Store,
-    Stored, StoredSchedule,
+    Answer, Change, Claimed, ENTRIES_PER_READ, Entry, Filter, Holder, LostLease, NAMES_PER_READ, Page, Reply, Request,
+    Store, Stored, StoredSchedule, WORKERS,
 };
 use crate::jobs::{Counts, StoreError, limits};
 use crate::store::redis::{Address, Link};
@@ -34,6 +35,8 @@ fn script(parts: &[&str]) -> Script {
         ("LOST_LEASES", limits::LOST_LEASES.to_string()),
         ("LOST_LEASES_ERROR", format!("{:?}", limits::lost_leases_error())),
         ("LONGEST_SILENCE", LONGEST_SILENCE.to_string()),
+        ("WORKERS", WORKERS.to_string()),
+        ("WORKERS_LEASE", WORKERS_LEASE.to_string()),
         ("TRANSFER_BYTES", limits::TRANSFER_BYTES.to_string()),
         ("ENTRIES_PER_READ", ENTRIES_PER_READ.to_string()),
         ("NAMES_PER_READ", NAMES_PER_READ.to_string()),
@@ -207,6 +210,7 @@ impl RawReply {
                 });
                 Reply::Claimed { jobs: jobs.collect(), may_have_more: *may_have_more > 0, last_event }
             }
+            ("held", &[renewed_at]) => Reply::Held(Holder { workflow: self.2.into_iter().next(), renewed_at }),
             ("renewed", lost) => Reply::Renewed { lost: lost.iter().map(|&index| index as usize).collect() },
             ("swept", &[now, next_due, has_due_schedule, ref lost @ ..]) => {
                 let lost = lost.as_chunks().0.iter().zip(self.2);

@@ -82,6 +82,33 @@ local function grant(lease_end)
   meta_fields.gaps = pack(seen_at, leases_end_at, resumed_at)
 end
 
+-- Consumers. `storage/consumer.rs` explains the rules. ---------------------------------------------------------------
+
+local function put_consumer(job_type, consumer)
+  meta_fields['consumer:' .. job_type] = pack(consumer)
+end
+
+local function stored_consumer(job_type)
+  local packed = get(META, meta_fields, 'consumer:' .. job_type)
+  return packed and unpack_value(packed)
+end
+
+-- The type's consumer, if its lease has not ended or a gap has earned it a grace period.
+local function current_consumer(job_type)
+  local consumer = stored_consumer(job_type)
+  if not consumer or consumer.ends_at > now then return consumer end
+  observe()
+  if resumed_at + consumer.grace <= now then return nil end
+  consumer.ends_at, consumer.grace = resumed_at + consumer.grace, math.floor(consumer.grace / 2)
+  grant(consumer.ends_at)
+  put_consumer(job_type, consumer)
+  return consumer
+end
+
+local function held_by(consumer)
+  return {'held', {consumer.renewed_at}, {consumer.workflow}}
+end
+
 -- Parts of changes ---------------------------------------------------------------------------------------------------
 
 local function enter(id, job, state, wait)
@@ -135,6 +162,11 @@ local taken = {}
 
 function of_queue.claim(claim)
   local job_type, claimed = claim.job_type, {0}
+  local consumer = current_consumer(job_type)
+  if consumer and consumer.token ~= WORKERS then return held_by(consumer) end
+  if not consumer or consumer.ends_at <= now + WORKERS_LEASE / 2 then
+    put_consumer(job_type, {token = WORKERS, renewed_at = now, ends_at = now + WORKERS_LEASE, grace = 0})
+  end
   if pauses[job_type] or call('ZSCORE', PAUSED, job_type) then return {'claimed', claimed} end
   local skip, lanes, ids = taken[job_type] or 0, job_type .. '\0', {}
   local members = call('ZRANGEBYLEX', INDEX, '[' .. lanes .. 'A', '(' .. lanes .. 'a', 'LIMIT', skip, claim.limit)
@@ -178,6 +210,29 @@ function of_queue.renew(renew)
   end
   grant(now + lease.length)
   return {'renewed', lost}
+end
+
+function of_queue.read(read)
+  local job_type, lease = read.job_type, read.lease
+  local consumer, active = current_consumer(job_type), job_type .. '\0' .. LETTERS.active
+  if consumer then
+    local is_own = consumer.token == read.token or read.is_starting and consumer.state_id == read.state_id
+    if not is_own then return held_by(consumer) end
+  elseif call('ZLEXCOUNT', INDEX, '[' .. active, '(' .. active .. '~') > 0 then
+    return held_by({renewed_at = now})
+  end
+  grant(now + lease.length)
+  put_consumer(job_type, {
+    token = read.token, state_id = read.state_id, workflow = read.workflow,
+    renewed_at = now, ends_at = now + lease.length, grace = lease.grace,
+  })
+  return DONE
+end
+
+function of_queue.leave(leave)
+  local consumer = stored_consumer(leave.job_type)
+  if consumer and consumer.token == leave.token then meta_fields['consumer:' .. leave.job_type] = false end
+  return DONE
 end
 
 function of_job.isolate(id, job, change)

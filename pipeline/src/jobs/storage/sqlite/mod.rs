@@ -1,6 +1,8 @@
 //! Jobs in a SQLite file.
 
 mod books;
+mod consumers;
+mod gaps;
 mod write;
 
 use std::path::PathBuf;
@@ -59,8 +61,16 @@ impl Store for Sqlite {
     fn write(&self, _: Request, changes: Arc<[Change]>) -> Answer<'_, Vec<Reply>> {
         // A power cut that undoes a claim only puts the job back, and what a renewal or a sweep did is done again. So
         // those need not wait for the disk.
-        let is_repeatable =
-            |change: &Change| matches!(change, Change::Claim { .. } | Change::Renew { .. } | Change::Sweep { .. });
+        let is_repeatable = |change: &Change| {
+            matches!(
+                change,
+                Change::Claim { .. }
+                    | Change::Renew { .. }
+                    | Change::Read(_)
+                    | Change::Leave { .. }
+                    | Change::Sweep { .. }
+            )
+        };
         let synchronous =
             if changes.iter().all(is_repeatable) { Synchronous::Normal } else { self.settings.synchronous };
         let disk_use = changes.iter().map(disk_use).max().unwrap_or(DiskUse::Ordinary);
@@ -212,6 +222,8 @@ fn disk_use(change: &Change) -> DiskUse {
         | Change::Pause { .. }
         | Change::Unschedule { .. }
         | Change::Renew { .. }
+        | Change::Read(_)
+        | Change::Leave { .. }
         | Change::Sweep { .. } => DiskUse::Maintenance,
         _ => DiskUse::Ordinary,
     }

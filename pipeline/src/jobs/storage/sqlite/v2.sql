@@ -8,3 +8,14 @@ WHERE state != 2 AND state = 4 AND (SELECT error FROM outcomes WHERE outcomes.id
 -- One row, with the fields of `GapDetector`.
 CREATE TABLE gaps (seen_at INTEGER NOT NULL, leases_end_at INTEGER NOT NULL, resumed_at INTEGER NOT NULL) STRICT;
 INSERT INTO gaps VALUES (0, 0, 0);
+
+-- The fields of `Consumer`, by job type.
+CREATE TABLE consumers (
+    type TEXT PRIMARY KEY,
+    token INTEGER NOT NULL,
+    state_id INTEGER NOT NULL,
+    workflow TEXT NOT NULL,
+    renewed_at INTEGER NOT NULL,
+    until INTEGER NOT NULL,
+    grace INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Params, Result, Row, params};
 
 use super::books::Books;
-use super::{STATUS, every, first, last_event, only, status};
-use crate::jobs::storage::lease::GapDetector;
+use super::gaps::with_gaps;
+use super::{STATUS, consumers, every, first, last_event, only, status};
 use crate::jobs::storage::{
     Attempts, ByteBudget, Change, Claimed, Guard, Happening, Lease, LostLease, Reply, Save, Settle, Status,
     StoredSchedule,
@@ -54,6 +54,8 @@ impl Write<'_> {
             Change::Save(job) => self.save(job),
             Change::Claim { job_type, limit, token, lease } => self.claim(job_type, *limit, *token, *lease),
             Change::Renew { claims, lease } => self.renew(claims, *lease),
+            Change::Read(read) => consumers::read(self.db, read, self.now),
+            Change::Leave { job_type, token } => consumers::leave(self.db, job_type, *token),
             Change::Isolate { id, token, is_alone } => self.with_job(*id, Some(&Guard::Token(*token)), |write, mut job| {
                 job.status.is_alone = *is_alone;
                 write.put(job)
@@ -116,6 +118,9 @@ impl Write<'_> {
     fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: Lease) -> Result<Reply> {
         const START: &str = "UPDATE jobs SET state = 2, progress = 0, token = ?1, due_at = ?2, grace = ?3,
                              started_at = ?4, updated_at = ?4 WHERE id = ?5";
+        if let Some(reader) = consumers::admit_workers(self.db, job_type, self.now)? {
+            return Ok(Reply::Held(reader));
+        }
         let is_paused = first(self.db, "SELECT 1 FROM paused WHERE type = ?", [job_type], |_| Ok(()))?.is_some();
         let (jobs, may_have_more) = if is_paused { (Vec::new(), false) } else { self.ready_jobs(job_type, limit)? };
         let mut start = self.db.prepare_cached(START)?;
@@ -165,26 +170,7 @@ impl Write<'_> {
     }
 
     fn note_lease(&self, lease: Lease) -> Result<()> {
-        self.with_gaps(|gaps| gaps.grant(self.now, self.now + lease.length))
-    }
-
-    /// Hands the store's gap detector to `update`, and writes it back if it has changed.
-    fn with_gaps<T>(&self, update: impl FnOnce(&mut GapDetector) -> T) -> Result<T> {
-        let read = |row: &Row<'_>| {
-            Ok(GapDetector { seen_at: row.get(0)?, leases_end_at: row.get(1)?, resumed_at: row.get(2)? })
-        };
-        let before =
-            self.db.prepare_cached("SELECT seen_at, leases_end_at, resumed_at FROM gaps")?.query_row([], read)?;
-        let mut gaps = before;
-        let output = update(&mut gaps);
-        if gaps != before {
-            let GapDetector { seen_at, leases_end_at, resumed_at } = gaps;
-            self.run(
-                "UPDATE gaps SET seen_at = ?, leases_end_at = ?, resumed_at = ?",
-                [seen_at, leases_end_at, resumed_at],
-            )?;
-        }
-        Ok(output)
+        with_gaps(self.db, |gaps| gaps.grant(self.now, self.now + lease.length))
     }
 
     fn settle(&mut self, mut job: Job, settle: &Settle) -> Result<()> {
@@ -234,7 +220,7 @@ impl Write<'_> {
     fn sweep(&mut self, limit: usize) -> Result<Reply> {
         static SQL: LazyLock<String> =
             LazyLock::new(|| select("INDEXED BY jobs_due WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?"));
-        self.with_gaps(|gaps| gaps.observe(self.now))?;
+        with_gaps(self.db, |gaps| gaps.observe(self.now))?;
         let mut lost = Vec::new();
         for mut job in every(self.db, &SQL, params![self.now, limit], job)? {
             match job.was {
@@ -256,7 +242,7 @@ impl Write<'_> {
 
     /// Takes a job whose lease has run out from its worker, unless the worker has a grace period left.
     fn end_lease(&mut self, mut job: Job) -> Result<Option<LostLease>> {
-        if let Some(end) = self.with_gaps(|gaps| gaps.extend(self.now, job.status.grace))? {
+        if let Some(end) = with_gaps(self.db, |gaps| gaps.extend(self.now, job.status.grace))? {
             // Each grace period without a renewal halves the next, so that a store with many gaps still frees the job.
             self.run("UPDATE jobs SET due_at = ?, grace = grace / 2 WHERE id = ?", [end, job.id])?;
             return Ok(None);

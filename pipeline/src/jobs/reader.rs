@@ -1,0 +1,101 @@
+//! A workflow's lease on the job type that it reads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::queue::POLL;
+use super::storage::{Change, Holder, Lease, Read, Reply, Request, Store, new_token};
+use super::{JobError, Queue};
+use crate::store::lease;
+
+/// The lease is short, since a run that was killed and has no state holds its successor up for this long.
+const LENGTH: Duration = Duration::from_secs(3);
+
+/// While it is held, no other workflow reads the type and no worker claims it. Dropping it gives the type up.
+pub(crate) struct ReaderLease {
+    queue: Queue,
+    renewal: Read,
+    /// Dropping this ends the thread that renews the lease.
+    _renewing: oneshot::Sender<()>,
+}
+
+impl ReaderLease {
+    /// Takes the type for a run of `workflow`. A run that resumes passes the [`state_id`](Self::state_id) that it saved,
+    /// and replaces its earlier run at once.
+    ///
+    /// Any other holder may have died, so this waits for the holder's lease to end. It fails with [`JobError::Taken`] as
+    /// soon as the holder shows that it is alive.
+    pub async fn acquire(
+        queue: &Queue,
+        job_type: &str,
+        workflow: &str,
+        state_id: Option<u64>,
+    ) -> Result<Self, JobError> {
+        let start = Read {
+            job_type: job_type.to_owned(),
+            workflow: workflow.to_owned(),
+            token: new_token(),
+            state_id: state_id.unwrap_or_else(new_token),
+            is_starting: true,
+            lease: Lease::new(LENGTH),
+        };
+        let mut first_seen = None;
+        while let Reply::Held(holder) = queue.write_one(Change::Read(start.clone())).await? {
+            if *first_seen.get_or_insert(holder.renewed_at) != holder.renewed_at {
+                return Err(taken(job_type, holder));
+            }
+            sleep(POLL / 5).await;
+        }
+
+        let renewal = Read { is_starting: false, ..start };
+        let (renewing, stopped) = oneshot::channel();
+        lease::renew_apart(renew(queue.0.store.sibling().await, renewal.clone(), stopped));
+        Ok(Self { queue: queue.clone(), renewal, _renewing: renewing })
+    }
+
+    /// What the run saves with its state, to be recognized when it resumes.
+    pub fn state_id(&self) -> u64 {
+        self.renewal.state_id
+    }
+
+    /// Checks that the type is still this run's, and so that jobs read before now went to nobody else.
+    pub async fn confirm(&self) -> Result<(), JobError> {
+        match self.queue.write_one(Change::Read(self.renewal.clone())).await? {
+            Reply::Held(holder) => Err(taken(&self.renewal.job_type, holder)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the type up, and waits briefly for the store to know.
+    pub async fn release(self) {
+        let leaving = self.leave();
+        drop(self);
+        let _ = timeout(LENGTH, leaving).await;
+    }
+
+    fn leave(&self) -> impl Future<Output = Result<Reply, JobError>> + use<> {
+        self.queue.write_one(Change::Leave { job_type: self.renewal.job_type.clone(), token: self.renewal.token })
+    }
+}
+
+impl Drop for ReaderLease {
+    fn drop(&mut self) {
+        drop(self.leave());
+    }
+}
+
+fn taken(job_type: &str, holder: Holder) -> JobError {
+    JobError::Taken { job_type: job_type.to_owned(), workflow: holder.workflow }
+}
+
+/// Renews the lease until the run has stopped. The run finds out for itself if it has lost the lease.
+async fn renew(store: Arc<dyn Store>, renewal: Read, mut stopped: oneshot::Receiver<()>) {
+    let mut request = Request::first();
+    while timeout(renewal.lease.renewal_interval(), &mut stopped).await.is_err() {
+        request = request.next();
+        let _ = store.write(request, Arc::new([Change::Read(renewal.clone())])).await;
+    }
+}
