@@ -25,7 +25,7 @@ fn files_are_read_in_order_by_their_extensions_and_faults_name_their_place() {
     assert!(skipped.is_ok);
     assert_eq!(
         skipped.stdout,
-        "{\"time\":\"2024-01-02T00:00:00.000Z\",\"value\":1.5}\n{\"time\":\"2024-01-02T00:00:00.000Z\",\"value\":4}\n"
+        "{\"time\":\"2024-01-01T00:00:00.000Z\",\"value\":1.5}\n{\"time\":\"2024-01-02T00:00:00.000Z\",\"value\":4}\n"
     );
     assert_has(&skipped.stderr, &["skipped 2 invalid"]);
 

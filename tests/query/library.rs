@@ -25,7 +25,7 @@ fn advancing_releases_held_messages_fires_timers_and_makes_older_ones_late() {
     assert_eq!(evaluation.answers().count(), 0);
     evaluation.advance(2000);
     let answers = evaluation.answers().map(Result::unwrap).map(|answer| (answer.time.millis(), answer.value));
-    assert_eq!(Vec::from_iter(answers), [(1000, 1.into()), (2000, 2.into())]);
+    assert_eq!(Vec::from_iter(answers), [(0, 1.into()), (1000, 2.into())]);
     assert_eq!(evaluation.due(), Some(Time::from_millis(3000)));
     evaluation.push(Message::new(4).at(1999).numbered(77));
     evaluation.push(Message::new(8));
@@ -40,7 +40,7 @@ fn an_endless_gap_is_worked_out_only_as_far_as_it_is_taken() {
     let mut evaluation = query(".rate(1ms)").start();
     evaluation.advance(0);
     evaluation.advance(i64::MAX);
-    assert_eq!(evaluation.answers().nth(50_000).unwrap().unwrap().time.millis(), 50_001);
+    assert_eq!(evaluation.answers().nth(50_000).unwrap().unwrap().time.millis(), 50_000);
 }
 
 #[tokio::test]

@@ -41,7 +41,8 @@ function leave() {
 }
 
 function results({ answers, warnings, error, isRunning, abort }) {
-  const points = answers.filter(({ value }) => numbers(value).length);
+  // A period's time is its start, so the answers of a long period come after later ones of a short period.
+  const points = answers.filter(({ value }) => numbers(value).length).sort((a, b) => a.time - b.time);
   const rows = answers.slice(-15).reverse().map(({ time, value }, index) => [index, clock(time), h('code.wraps', JSON.stringify(value, rounded).slice(0, 2000))]);
   return [
     error && problem(error),

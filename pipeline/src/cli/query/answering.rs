@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::doubt::Doubt;
 use super::messages::Messages;
 use super::print::Printer;
 use crate::Error;
 use crate::cli::{note, warn};
-use crate::query::{Cause, Evaluation, Invalid, Query, WallClock};
+use crate::query::{Cause, Evaluation, Invalid, Message, Query, WallClock};
 use crate::records::{Reader, Record, RecordError, format_duration};
 
 pub(super) struct Answering {
@@ -19,6 +20,9 @@ pub(super) struct Answering {
     /// A message's number is its line, counted on through the files. Each has the number before its first line.
     files: Vec<(u64, String)>,
     last_number: u64,
+    /// Whether the current input is a file, on which reading never waits.
+    is_stored: bool,
+    doubt: Option<Doubt>,
     /// Whether the wall clock sets the periods, until the user has been told that a file's times do not.
     has_wall_timers: bool,
     skips_invalid: bool,
@@ -41,6 +45,8 @@ impl Answering {
             clock,
             files,
             last_number,
+            is_stored: false,
+            doubt: None,
             has_wall_timers,
             skips_invalid,
             skipped,
@@ -50,6 +56,7 @@ impl Answering {
 
     pub fn begin_file(&mut self, name: String, is_stored: bool) {
         self.files.push((self.last_number, name));
+        self.is_stored = is_stored;
         if is_stored && std::mem::take(&mut self.has_wall_timers) {
             note("periods and windows follow the wall clock; for the records' own times, give --time FIELD");
         }
@@ -67,8 +74,11 @@ impl Answering {
                 Ok(Record { value, line }) => match self.messages.of(value) {
                     Ok(message) => {
                         self.last_number = before + line;
-                        self.evaluation.push(message.numbered(self.last_number));
-                        self.print_answers()?;
+                        let message = message.numbered(self.last_number);
+                        match self.messages.doubt() {
+                            Some(reason) => self.hold(message, format!("{name}: line {line}: {reason}"))?,
+                            None => self.push(message)?,
+                        }
                     }
                     Err(reason) => self.invalid(|_| format!("{name}: line {line}: {reason}"))?,
                 },
@@ -79,14 +89,49 @@ impl Answering {
         Ok(())
     }
 
+    #[inline(always)]
+    fn push(&mut self, message: Message) -> Result<(), Error> {
+        if self.doubt.is_some() {
+            self.release_held();
+        }
+        self.evaluation.push(message);
+        self.print_answers()
+    }
+
+    /// Keeps back a message whose time is in doubt. The error of the first such message is the one that is reported.
+    #[cold]
+    fn hold(&mut self, message: Message, error: String) -> Result<(), Error> {
+        self.doubt.get_or_insert_with(|| Doubt::new(error, self.is_stored)).messages.push(message);
+        self.check_doubt()
+    }
+
+    #[cold]
+    fn release_held(&mut self) {
+        if let Some(doubt) = self.doubt.take() {
+            doubt.messages.into_iter().for_each(|message| self.evaluation.push(message));
+        }
+    }
+
+    fn check_doubt(&self) -> Result<(), Error> {
+        match &self.doubt {
+            Some(doubt) if doubt.is_confirmed() => Err(doubt.error.clone().into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Moves the clock to now, if it is the wall clock.
     pub fn tick(&mut self) -> Result<(), Error> {
+        self.check_doubt()?;
         self.clock.inspect(|clock| self.evaluation.advance(clock.now()));
         self.print_answers()
     }
 
     pub fn until_timer(&self) -> Option<Duration> {
-        Some(self.clock?.instant(self.evaluation.due()?) - Instant::now())
+        let due = match &self.doubt {
+            Some(doubt) => doubt.deadline?,
+            None => self.clock?.instant(self.evaluation.due()?),
+        };
+        Some(due - Instant::now())
     }
 
     /// Writes out what has been printed. A table does so only if the pause may be long.
@@ -100,6 +145,9 @@ impl Answering {
     /// Closes the open periods if the input was read to its end, and says what the user should know.
     pub fn conclude(&mut self, reading: Result<(), Error>) -> Result<(), Error> {
         let result = reading.and_then(|()| self.tick()).and_then(|()| {
+            if let Some(doubt) = self.doubt.take() {
+                return Err(doubt.error.into());
+            }
             self.evaluation.end();
             self.print_answers()
         });

@@ -13,10 +13,18 @@ pub(super) struct Messages {
     in_messages: FieldWatch,
     count: u64,
     arrays: u64,
-    /// The earliest and the latest.
-    times: Option<[Time; 2]>,
+    times: Times,
     /// A topic that was seen, until one has matched.
     unmatched: Option<Option<String>>,
+}
+
+/// Whether the times so far could be dates that were taken for epoch milliseconds.
+#[derive(Clone, Copy)]
+enum Times {
+    Unseen,
+    /// The earliest and the latest of them.
+    Doubtful([Time; 2]),
+    Plausible,
 }
 
 impl Messages {
@@ -35,7 +43,7 @@ impl Messages {
             in_messages,
             count: 0,
             arrays: 0,
-            times: None,
+            times: Times::Unseen,
             unmatched,
         }
     }
@@ -69,9 +77,10 @@ impl Messages {
             self.unmatched.take_if(|_| self.query.takes_topic(topic));
         }
         let (topic, time) = (topic.map(Into::into), time.transpose()?);
-        if let Some(time) = time {
-            self.times =
-                Some(self.times.map_or([time; 2], |[earliest, latest]| [earliest.min(time), latest.max(time)]));
+        if let Some(time) = time
+            && !matches!(self.times, Times::Plausible)
+        {
+            self.judge_time(time, &record);
         }
         let value = match &self.value {
             Some(name) => record.at(name).clone(),
@@ -79,6 +88,26 @@ impl Messages {
         };
         self.in_messages.see(&value);
         Ok(Message { value, topic, time, number: None })
+    }
+
+    #[cold]
+    fn judge_time(&mut self, time: Time, record: &Value) {
+        let range = match self.times {
+            Times::Doubtful([earliest, latest]) => [earliest.min(time), latest.max(time)],
+            _ => [time; 2],
+        };
+        let is_number = self.time.as_ref().is_some_and(|name| {
+            record.at(name).text().trim().parse::<f64>().is_ok() || record.at(name).as_number().is_some()
+        });
+        let is_doubtful = is_number && self.spelling.doubt(range).is_some();
+        self.times = if is_doubtful { Times::Doubtful(range) } else { Times::Plausible };
+    }
+
+    /// Why the times cannot be trusted, if all of them so far look like dates in another unit.
+    #[inline]
+    pub fn doubt(&self) -> Option<String> {
+        let Times::Doubtful(range) = self.times else { return None };
+        Some(format!("field {:?}: {}", self.time.as_ref()?, self.spelling.doubt(range)?))
     }
 
     /// What may explain an empty or null answer.
@@ -96,7 +125,6 @@ impl Messages {
         if !warnings.is_empty() && self.arrays == self.count {
             warnings.push("each record is an array; to read the elements of one as records, give --format json".into());
         }
-        warnings.extend(self.times.and_then(|times| self.spelling.doubt(times)));
         warnings
     }
 }

@@ -1,6 +1,7 @@
 //! `pipeline query`.
 
 mod answering;
+mod doubt;
 mod input;
 mod messages;
 mod print;
@@ -55,7 +56,7 @@ pub(super) struct Arguments {
     /// How results are printed
     #[arg(long, short, default_value = "json")]
     output: Output,
-    /// Print each result's time with it
+    /// Print each result with its time, which for a period is its start
     #[arg(long)]
     with_time: bool,
     #[command(flatten)]

@@ -1,10 +1,12 @@
 //! Operators in a row, and the event that passes through them.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cause;
 use super::Function;
+use super::batch::Batch;
 use crate::query::Unfit;
 use crate::records::{Text, Time, Value};
 
@@ -40,6 +42,8 @@ pub enum Presence {
 pub struct Event<'a> {
     pub occasion: Occasion,
     pub now: Moment<'a>,
+    /// The earliest time that the clock has shown, which is where the period of the whole input starts.
+    pub earliest: Time,
     pub presence: Presence,
     pub default_period: Option<Duration>,
     pub invalid: Vec<Cause>,
@@ -82,7 +86,7 @@ impl State {
 /// An operator that has state, or emits other than one value for each.
 pub trait Machine: Send + Sync {
     /// Replaces what its upstream emitted in this event with what it emits.
-    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>);
+    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch);
 
     fn state(&self) -> State;
 
@@ -121,12 +125,12 @@ impl Chain {
     }
 
     #[inline]
-    pub fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
+    pub fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
         for link in &*self.links {
             match link {
-                Link::Field(name) => values.iter_mut().for_each(|value| *value = value.take_field(name)),
-                Link::Function(name, function) => apply(name, function, event, values),
-                Link::Machine(index) => self.machines[*index].handle(event, values),
+                Link::Field(name) => batch.values.iter_mut().for_each(|value| *value = value.take_field(name)),
+                Link::Function(name, function) => apply(name, function, event, batch),
+                Link::Machine(index) => self.machines[*index].handle(event, batch),
             }
         }
     }
@@ -137,11 +141,14 @@ impl Chain {
         let mut event = Event {
             occasion: Occasion::Message,
             now,
+            earliest: now.time,
             presence: Presence::Idle,
             default_period: None,
             invalid: Vec::new(),
         };
-        self.handle(&mut event, values);
+        let mut batch = Batch::of(mem::take(values));
+        self.handle(&mut event, &mut batch);
+        *values = batch.values;
         event.invalid.into_iter().next().map_or(Ok(()), Err)
     }
 
@@ -152,8 +159,8 @@ impl Chain {
 }
 
 #[inline(never)]
-fn apply(name: &'static str, function: &Function, event: &mut Event<'_>, values: &mut Vec<Value>) {
-    values.retain_mut(|value| {
+fn apply(name: &'static str, function: &Function, event: &mut Event<'_>, batch: &mut Batch) {
+    batch.retain(|value| {
         let result = function(value, &event.now);
         event.check(name, result).map(|result| *value = result).is_some()
     });

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::iter;
 use std::time::Duration;
 
+use super::batch::Batch;
 use super::chain::{Chain, Event, Moment, Occasion, Presence};
 use super::held::Held;
 use super::{Answer, Cause, Invalid, Message};
@@ -30,12 +31,14 @@ pub struct Evaluation {
     inbox: VecDeque<Input>,
     held: Held,
     clock: Option<Time>,
+    /// The least time that the clock has shown. Without timers, the clock follows the messages in any order.
+    earliest: Time,
     /// The greatest time of any input.
     newest: Option<Time>,
     goal: Goal,
     pushed: u64,
     last_taken: Option<u64>,
-    values: Vec<Value>,
+    batch: Batch,
     answers: VecDeque<Result<Answer, Invalid>>,
 }
 
@@ -57,9 +60,20 @@ enum Goal {
 
 impl Evaluation {
     pub(in crate::query) fn new(chain: Chain, settings: Settings) -> Self {
-        let (inbox, held, values, answers) = Default::default();
-        let (clock, newest, last_taken) = (None, None, None);
-        Self { settings, chain, inbox, held, clock, newest, goal: Goal::None, pushed: 0, last_taken, values, answers }
+        Self {
+            settings,
+            chain,
+            inbox: VecDeque::new(),
+            held: Held::default(),
+            clock: None,
+            earliest: Time::from_millis(i64::MAX),
+            newest: None,
+            goal: Goal::None,
+            pushed: 0,
+            last_taken: None,
+            batch: Batch::default(),
+            answers: VecDeque::new(),
+        }
     }
 
     /// Adds a message. If the query has a period or a window, one with a time waits for the [delay](super::super::Query::delay).
@@ -222,6 +236,7 @@ impl Evaluation {
 
     #[inline]
     fn set_clock(&mut self, time: Time) {
+        self.earliest = self.earliest.min(time);
         if self.clock.replace(time).is_none() {
             self.happen(Occasion::Start, None);
         }
@@ -236,7 +251,7 @@ impl Evaluation {
     fn take(&mut self, message: Message) {
         self.last_taken = message.number;
         if self.is_wanted(&message) {
-            self.values.push(message.value);
+            self.batch.values.push(message.value);
             self.happen(Occasion::Message, message.topic.as_deref());
         }
     }
@@ -245,11 +260,19 @@ impl Evaluation {
     fn happen(&mut self, occasion: Occasion, topic: Option<&str>) {
         let Some(time) = self.clock else { return };
         let (now, default_period) = (Moment { topic, time }, self.settings.default_period);
-        let mut event = Event { occasion, now, presence: Presence::Always, default_period, invalid: Vec::new() };
-        self.chain.handle(&mut event, &mut self.values);
-        if !self.values.is_empty() || !event.invalid.is_empty() {
+        let mut event = Event {
+            occasion,
+            now,
+            earliest: self.earliest,
+            presence: Presence::Always,
+            default_period,
+            invalid: Vec::new(),
+        };
+        self.chain.handle(&mut event, &mut self.batch);
+        if !self.batch.values.is_empty() || !event.invalid.is_empty() {
             event.invalid.into_iter().for_each(|cause| self.reject(self.last_taken, cause));
-            self.answers.extend(self.values.drain(..).map(|value| Ok(Answer { time, value })));
+            self.answers
+                .extend(self.batch.drain().map(|(value, start)| Ok(Answer { time: start.unwrap_or(time), value })));
         }
     }
 

@@ -3,8 +3,9 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::batch::Batch;
 use super::chain::{Chain, Event, Machine, State};
-use crate::records::{Object, Text, Value};
+use crate::records::{Object, Text};
 
 #[derive(Clone)]
 pub struct Fork {
@@ -25,17 +26,25 @@ impl Fork {
 }
 
 impl Machine for Fork {
-    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
-        let inputs = std::iter::repeat_n(mem::take(values), self.paths.len());
-        let results = self.paths.iter_mut().zip(inputs).map(|(path, mut values)| {
-            path.handle(event, &mut values);
-            values.into_iter()
+    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
+        let inputs = std::iter::repeat_n(mem::take(batch), self.paths.len());
+        let results = self.paths.iter_mut().zip(inputs).map(|(path, mut batch)| {
+            path.handle(event, &mut batch);
+            batch
         });
-        let Some(names) = &self.names else { return values.extend(results.flatten()) };
+        let Some(names) = &self.names else {
+            for mut result in results {
+                result.drain().for_each(|(value, start)| batch.push(value, start));
+            }
+            return;
+        };
         let mut columns = Vec::from_iter(results);
-        while columns.iter().any(|column| column.len() > 0) {
-            let row = names.iter().cloned().zip(columns.iter_mut().map(|column| column.next().unwrap_or_default()));
-            values.push(Object::from_distinct(row.collect()).into());
+        let rows = columns.iter().map(|column| column.values.len()).max().unwrap_or(0);
+        for row in 0..rows {
+            // Of periods that close together, the latest start lies within them all.
+            let start = columns.iter().filter_map(|column| column.start(row)).max();
+            let cells = columns.iter_mut().map(|column| column.values.get_mut(row).map(mem::take).unwrap_or_default());
+            batch.push(Object::from_distinct(names.iter().cloned().zip(cells).collect()).into(), start);
         }
     }
 

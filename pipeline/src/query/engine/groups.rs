@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::OccupiedEntry;
 
+use super::batch::{Batch, PeriodStart};
 use super::chain::{Chain, Event, Machine, Occasion, Presence, State};
 use crate::query::Expression;
 use crate::records::{Object, Text, Time, Value, is_same};
@@ -38,6 +39,14 @@ struct Branch {
     due: Option<Time>,
 }
 
+/// One result of each of several groups, which are emitted as one object.
+#[derive(Default)]
+struct Row {
+    results: Vec<(Text, Value)>,
+    /// The latest of the results' starts, as in `zip`.
+    start: PeriodStart,
+}
+
 impl Branches {
     #[inline(always)]
     fn get_or_start(&mut self, key: &str) -> OccupiedEntry<'_, Branch> {
@@ -56,14 +65,14 @@ fn visit(
     mut entry: OccupiedEntry<'_, Branch>,
     timers: &mut Timers,
     event: &mut Event<'_>,
-    values: &mut Vec<Value>,
-    emit: impl FnOnce(&Text, &mut Vec<Value>),
+    batch: &mut Batch,
+    emit: impl FnOnce(&Text, &mut Batch),
 ) {
     let Branch { key, chain, due } = entry.get_mut();
-    let outer = mem::replace(&mut event.presence, if values.is_empty() { Presence::Idle } else { Presence::Now });
-    chain.handle(event, values);
+    let outer = mem::replace(&mut event.presence, if batch.values.is_empty() { Presence::Idle } else { Presence::Now });
+    chain.handle(event, batch);
     event.presence = outer;
-    emit(key, values);
+    emit(key, batch);
 
     let state = chain.state();
     if state.due() != *due {
@@ -89,44 +98,49 @@ impl Groups {
     }
 
     #[inline(never)]
-    fn visit_several(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
-        let mut visits: BTreeMap<Text, Vec<Value>> = match event.occasion {
-            Occasion::End => self.branches.table.iter().map(|branch| (branch.key.clone(), Vec::new())).collect(),
+    fn visit_several(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
+        let mut visits: BTreeMap<Text, Batch> = match event.occasion {
+            Occasion::End => self.branches.table.iter().map(|branch| (branch.key.clone(), Batch::default())).collect(),
             _ => {
                 let due = self.timers.iter().take_while(|(due, _)| event.has_reached(Some(*due)));
-                due.map(|(_, key)| (key.clone(), Vec::new())).collect()
+                due.map(|(_, key)| (key.clone(), Batch::default())).collect()
             }
         };
-        for value in values.drain(..) {
+        for (value, start) in batch.drain() {
             if let Some(key) = self.key_of(&value, event) {
-                visits.entry(key).or_default().push(value);
+                visits.entry(key).or_default().push(value, start);
             }
         }
-        let mut rows: Vec<Vec<(Text, Value)>> = Vec::new();
+        let mut rows: Vec<Row> = Vec::new();
         for (key, mut inputs) in visits {
             visit(self.branches.get_or_start(&key), &mut self.timers, event, &mut inputs, |key, results| {
-                rows.resize_with(rows.len().max(results.len()), Vec::new);
-                rows.iter_mut().zip(results.drain(..)).for_each(|(row, result)| row.push((key.clone(), result)));
+                rows.resize_with(rows.len().max(results.values.len()), Row::default);
+                for (row, (result, start)) in rows.iter_mut().zip(results.drain()) {
+                    row.results.push((key.clone(), result));
+                    row.start = row.start.max(start);
+                }
             });
         }
-        values.extend(rows.into_iter().map(|row| Object::from_distinct(row).into()));
+        for row in rows {
+            batch.push(Object::from_distinct(row.results).into(), row.start);
+        }
     }
 }
 
 impl Machine for Groups {
-    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
-        let ([only], Occasion::Message) = (&values[..], event.occasion) else {
-            return self.visit_several(event, values);
+    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
+        let ([only], Occasion::Message) = (&batch.values[..], event.occasion) else {
+            return self.visit_several(event, batch);
         };
         let branch = match self.key.lookup(only) {
             Some(Value::String(key)) => self.branches.get_or_start(key),
             _ => match self.key_of(only, event) {
                 Some(key) => self.branches.get_or_start(&key),
-                None => return values.clear(),
+                None => return batch.values.clear(),
             },
         };
-        visit(branch, &mut self.timers, event, values, |key, results| {
-            for result in results {
+        visit(branch, &mut self.timers, event, batch, |key, results| {
+            for result in &mut results.values {
                 *result = Object::from_distinct(vec![(key.clone(), mem::take(result))]).into();
             }
         });

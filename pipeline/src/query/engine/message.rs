@@ -52,7 +52,8 @@ impl From<serde_json::Value> for Message {
 /// One result of a query.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
-    /// What the clock showed: the end of a period or window, or the time of a message.
+    /// For the result of a period, the start of that period; the whole input starts at its earliest time. For any other
+    /// result, what the clock showed: the time of its message, or the end of an `after` window.
     pub time: Time,
     /// The result.
     pub value: Value,

@@ -1,5 +1,6 @@
 //! Runs a query. Nothing here reads a clock for a message that has a time, or waits.
 
+mod batch;
 mod chain;
 mod evaluation;
 mod fork;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::batch::Batch;
 use super::chain::{Event, Machine, Occasion, Presence, State};
 use crate::core::time::millis;
 use crate::query::Aggregate;
-use crate::records::{Time, Value};
+use crate::records::Time;
 
 #[derive(Clone)]
 pub struct Periodic<A> {
@@ -36,9 +37,9 @@ fn end_of_period(event: &Event<'_>, period: Duration) -> Time {
 }
 
 impl<A: Aggregate> Machine for Periodic<A> {
-    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
+    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
         let period = self.period.or(event.default_period);
-        let opens = !values.is_empty() || event.presence == Presence::Now || event.occasion == Occasion::Start;
+        let opens = !batch.values.is_empty() || event.presence == Presence::Now || event.occasion == Occasion::Start;
         let open = match &mut self.open {
             Some(open) => open,
             None if opens => {
@@ -46,14 +47,17 @@ impl<A: Aggregate> Machine for Periodic<A> {
             }
             None => return,
         };
-        open.has_input |= !values.is_empty();
-        for value in values.drain(..) {
+        open.has_input |= !batch.values.is_empty();
+        for value in batch.drain_values() {
             event.check(self.name, self.aggregate.add(value));
         }
         if event.occasion == Occasion::End || event.has_reached(open.end) {
-            values.extend(event.check(self.name, self.aggregate.close(period)).flatten());
+            if let Some(result) = event.check(self.name, self.aggregate.close(period)).flatten() {
+                let start = open.end.zip(period).map_or(event.earliest, |(end, period)| end - period);
+                batch.push(result, Some(start));
+            }
             // After one silent empty period, all further ones would be silent.
-            let is_dormant = values.is_empty() && !open.has_input && !self.aggregate.remembers();
+            let is_dormant = batch.values.is_empty() && !open.has_input && !self.aggregate.remembers();
             let next = open.end.zip(period).map(|(end, period)| Open { end: Some(end + period), has_input: false });
             self.open = next.filter(|_| event.presence == Presence::Always && !is_dormant);
         }

@@ -3,6 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
+use super::batch::Batch;
 use super::chain::{Event, Machine, Occasion, State};
 use crate::query::Operator;
 use crate::records::{Time, Value};
@@ -27,23 +28,26 @@ impl<O: Operator> Streaming<O> {
 }
 
 impl<O: Operator> Machine for Streaming<O> {
-    fn handle(&mut self, event: &mut Event<'_>, values: &mut Vec<Value>) {
+    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
         let is_due = event.has_reached(self.due);
         // One value is the rule, and needs no second vector.
-        if values.len() == 1
+        if batch.values.len() == 1
             && !is_due
-            && let Some(only) = values.pop()
+            && !batch.has_starts()
+            && let Some(only) = batch.values.pop()
         {
-            self.take(only, event, values);
-        } else if is_due || !values.is_empty() {
-            let inputs = mem::take(values);
+            self.take(only, event, &mut batch.values);
+        } else if is_due || !batch.values.is_empty() {
+            let mut inputs = mem::take(batch);
             if is_due {
-                self.operator.timer(&event.now, values);
+                self.operator.timer(&event.now, &mut batch.values);
             }
-            inputs.into_iter().for_each(|value| self.take(value, event, values));
+            for (value, start) in inputs.drain() {
+                batch.add_with(start, |results| self.take(value, event, results));
+            }
         }
         if event.occasion == Occasion::End {
-            self.operator.end(values);
+            self.operator.end(&mut batch.values);
         }
         if O::HAS_TIMERS {
             // A timer that stayed in the past would fire for ever.

@@ -51,10 +51,10 @@ pub enum TimeError {
     /// It is a date that does not start with its year.
     #[error("{0} could start with the day or the month; say which, as in --time-format '%d/%m/%Y' or '%m/%d/%Y %H:%M'")]
     DayOrMonthFirst(String),
-    /// It is a number from 1e9 to 1e10, and no unit is given.
+    /// It is a number from 1e9 to 1e10 of either sign, and no unit is given.
     #[error("{0} looks like epoch seconds; say which it is with --time-unit s or --time-unit ms")]
     LooksLikeSeconds(String),
-    /// It is a number beyond the year 9999.
+    /// It is a number outside the years -9999 to 9999.
     #[error("{0} is out of range for a time; say what it counts with --time-unit s, ms, us or ns")]
     OutOfRange(String),
     /// It does not fit the format that was given, for the reason in the second field.
@@ -93,26 +93,32 @@ impl TimeSpelling {
         }
     }
 
-    /// A warning, if times that all lie in this range were probably not meant as epoch milliseconds.
+    /// The text of an error, if numbers whose times all lie in this range were probably not meant as epoch milliseconds.
     #[cfg(feature = "stream")]
     pub(crate) fn doubt(&self, [earliest, latest]: [Time; 2]) -> Option<String> {
+        if self.format.is_some() || self.unit.is_some() {
+            return None;
+        }
         let all_in = |least, most| least <= earliest.0 && latest.0 <= most;
-        let cause = match self {
-            Self { format: None, unit: None } if all_in(20_000, 60_000) => {
-                "a spreadsheet's dates, give --time-unit serial"
-            }
-            Self { format: None, unit: None } if all_in(19_000_101, 21_001_231) => "dates, give --time-format %Y%m%d",
-            Self { format: None, unit: None } if all_in(19_000_101_000_000, 21_001_231_235_959) => {
-                "dates and times, give --time-format %Y%m%d%H%M%S"
-            }
-            _ => return None,
+        let (meaning, option) = if all_in(20_000, 60_000) {
+            ("a spreadsheet's serial date", "--time-unit serial")
+        } else if all_in(19_000_101, 21_001_231) {
+            ("a date without separators", "--time-format %Y%m%d")
+        } else if all_in(19_000_101_000_000, 21_001_231_235_959) {
+            ("a date and time without separators", "--time-format %Y%m%d%H%M%S")
+        } else {
+            return None;
         };
-        Some(format!("the times were read as epoch milliseconds, from {earliest}; if they are {cause}"))
+        Some(format!(
+            "{} looks like {meaning}, but as epoch milliseconds it is {earliest}; say which it is with {option} or \
+             --time-unit ms",
+            earliest.0
+        ))
     }
 
     fn epoch(&self, number: Number) -> Result<Time, TimeError> {
         let (times, per) = match self.unit {
-            None if (1e9..=1e10).contains(&number.as_f64()) => {
+            None if (1e9..=1e10).contains(&number.as_f64().abs()) => {
                 return Err(TimeError::LooksLikeSeconds(number.to_string()));
             }
             // To the second, because a fraction of a day is rarely saved more exactly.
