@@ -1,11 +1,11 @@
 //! Expressions: the arguments of operators, and predicates.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use regex::Regex;
 
+use super::comparison::truth;
 use super::engine::Function;
 use super::glob::Glob;
 use super::syntax::Test;
@@ -34,7 +34,8 @@ pub(super) enum Hop {
 }
 
 impl Expression {
-    /// Its value for this message. A wrong type inside it gives null; it fails for a result that is not finite.
+    /// Its value for this message. A wrong type inside it gives null; it fails for text where a number is
+    /// needed, for mixed currencies, and for a result that is not finite.
     #[inline]
     pub fn evaluate<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Result<Cow<'a, Value>, Unfit> {
         self.0.lookup(message).map_or_else(|| self.0.evaluate(message, now), |value| Ok(Cow::Borrowed(value)))
@@ -45,9 +46,19 @@ impl Expression {
         self.0.lookup(message)
     }
 
-    /// Whether its value is neither null nor false.
+    /// Like [`try_test`](Self::try_test), but a message that is invalid counts as false.
     #[inline]
     pub fn test(&self, message: &Value, now: &Moment<'_>) -> bool {
+        self.try_test(message, now).unwrap_or(false)
+    }
+
+    /// Returns whether the expression holds for this message.
+    ///
+    /// # Errors
+    ///
+    /// It fails as [`evaluate`](Self::evaluate) does, and for a cell as a condition that says neither true nor false.
+    #[inline]
+    pub fn try_test(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
         self.0.test(message, now)
     }
 }
@@ -80,59 +91,39 @@ impl Node {
                 let items = items.iter().map(|item| item.evaluate(message, now).map(Cow::into_owned));
                 items.collect::<Result<_, _>>().map(Cow::Owned)
             }
-            _ => Ok(Cow::Owned(self.test(message, now).into())),
+            _ => Ok(Cow::Owned(self.test(message, now)?.into())),
         }
     }
 
-    fn test(&self, message: &Value, now: &Moment<'_>) -> bool {
+    fn test(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
         match self {
-            Self::Not(inner) => !inner.test(message, now),
-            Self::And(parts) => parts.iter().all(|part| part.test(message, now)),
-            Self::Or(parts) => parts.iter().any(|part| part.test(message, now)),
+            Self::Not(inner) => Ok(!inner.test(message, now)?),
+            Self::And(parts) => Ok(!any_is(false, parts, message, now)?),
+            Self::Or(parts) => any_is(true, parts, message, now),
             Self::Test(left, test, right) => match (left.lookup(message), right.lookup(message)) {
                 (Some(left), Some(right)) => test.holds(left, right),
-                _ => test.holds(&left.or_null(message, now), &right.or_null(message, now)),
+                _ => test.holds(&*left.evaluate(message, now)?, &*right.evaluate(message, now)?),
             },
-            Self::Regex(subject, regex) => match &*subject.or_null(message, now) {
-                subject @ (Value::String(_) | Value::Number(_)) => regex.is_match(&subject.text()),
-                _ => false,
-            },
-            Self::Like(subject, glob) => subject.or_null(message, now).as_str().is_some_and(|text| glob.matches(text)),
-            Self::Constant(_) | Self::Path(_) | Self::List(_) => self.or_null(message, now).is_true(),
-        }
-    }
-
-    #[inline]
-    fn or_null<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Cow<'a, Value> {
-        self.evaluate(message, now).unwrap_or_default()
-    }
-}
-
-impl Test {
-    fn holds(self, left: &Value, right: &Value) -> bool {
-        let order = || match (left, right) {
-            (Value::Number(left), Value::Number(right)) => Some(left.cmp(right)),
-            (Value::String(left), Value::String(right)) => Some(left.cmp(right)),
-            _ => None,
-        };
-        match self {
-            Self::Equal => left == right,
-            Self::Unequal => left != right,
-            Self::Less => order().is_some_and(Ordering::is_lt),
-            Self::AtMost => order().is_some_and(Ordering::is_le),
-            Self::Greater => order().is_some_and(Ordering::is_gt),
-            Self::AtLeast => order().is_some_and(Ordering::is_ge),
-            Self::Contains => contains(left, right),
-            Self::In => contains(right, left),
+            Self::Regex(subject, regex) => Ok(matches(&*subject.evaluate(message, now)?, |text| regex.is_match(text))),
+            Self::Like(subject, glob) => Ok(matches(&*subject.evaluate(message, now)?, |text| glob.matches(text))),
+            Self::Constant(_) | Self::Path(_) | Self::List(_) => truth(&*self.evaluate(message, now)?),
         }
     }
 }
 
-fn contains(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Array(elements), _) => elements.contains(part),
-        (Value::String(text), Value::String(part)) => text.contains(part.as_str()),
-        (Value::Object(object), Value::String(key)) => object.get(key).is_some(),
-        _ => false,
+/// Tests the parts in order, up to the first that gives the wanted answer.
+fn any_is(wanted: bool, parts: &[Node], message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
+    for part in parts {
+        if part.test(message, now)? == wanted {
+            return Ok(true);
+        }
     }
+    Ok(false)
+}
+
+/// Whether the value is a string, a cell or a number whose text fits the pattern.
+#[inline]
+fn matches(subject: &Value, pattern: impl FnOnce(&str) -> bool) -> bool {
+    matches!(subject, Value::String(_) | Value::Cell(_) | Value::Number(_) | Value::LongNumber(_))
+        && pattern(&subject.text())
 }

@@ -22,6 +22,7 @@
     allow(dead_code, unused_imports, reason = "some of it serves the command or streams")
 )]
 
+mod comparison;
 mod compile;
 mod engine;
 mod error;

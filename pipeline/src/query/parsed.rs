@@ -170,7 +170,8 @@ impl fmt::Debug for Query {
 /// ```
 /// # use pipeline::query::Predicate;
 /// let rule: Predicate = "status >= 500 and path like '/api/*'".parse()?;
-/// assert!(rule.test(&serde_json::json!({"status": 503, "path": "/api/orders"}).into()));
+/// assert!(rule.try_test(&serde_json::json!({"status": 503, "path": "/api/orders"}).into())?);
+/// assert!(rule.try_test(&serde_json::json!({"status": "broken"}).into()).is_err());
 /// # Ok::<(), pipeline::Error>(())
 /// ```
 #[derive(Clone)]
@@ -189,10 +190,21 @@ impl Predicate {
         Ok(Self { text: text.into(), expression, fields: compiler.fields.into() })
     }
 
-    /// Whether the value satisfies it. For `meta()`, the topic is the value's field `topic`, and the time the system's.
+    /// Like [`try_test`](Self::try_test), but a value that is invalid counts as false.
     pub fn test(&self, value: &Value) -> bool {
+        self.try_test(value).unwrap_or(false)
+    }
+
+    /// Returns whether the value satisfies the predicate. For `meta()`, the topic is the value's field `topic`, and the
+    /// time the system's.
+    ///
+    /// # Errors
+    ///
+    /// It fails where `where` would find the value invalid, as for a word that is compared with a number.
+    pub fn try_test(&self, value: &Value) -> Result<bool, Cause> {
         let now = self.fields.reads_moment.then(|| Moment { topic: value["topic"].as_str(), time: Time::now() });
-        self.expression.test(value, &now.unwrap_or(Moment { topic: None, time: Time::default() }))
+        let holds = self.expression.try_test(value, &now.unwrap_or(Moment { topic: None, time: Time::default() }));
+        holds.or_else(|unfit| unfit.into_cause("where").map_or(Ok(false), Err))
     }
 
     /// The fields of a value that it names.

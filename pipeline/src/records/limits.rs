@@ -8,3 +8,6 @@ pub const NESTING: usize = 127;
 pub const COLUMNS: usize = 20_000;
 /// A table's header is looked for in this many rows.
 pub const ROWS_ABOVE_HEADER: usize = 100;
+
+/// The digits of an exact sum, from its first to its last.
+pub const EXACT_DIGITS: usize = 1000;

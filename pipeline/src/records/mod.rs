@@ -22,8 +22,8 @@ pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
 pub use read::{Decimal, Format, Options, Reader, Record, RecordError};
 pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
-pub use value::{Number, Object, Value};
-pub(crate) use value::{Text, is_same};
+pub(crate) use value::{ArithmeticError, Convention, Currency, Exact, NoNumber, Quantity, Text, is_same};
+pub use value::{Cell, LongNumber, Number, Object, Value};
 
 /// A word that names none of an option's choices.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -4,16 +4,41 @@ use std::any::Any;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_path_to_error::{Path, Segment};
 
 use crate::Type;
 use crate::records::{Number, Value};
 
-/// The error names the field that does not fit.
+/// Makes a `T` of a record. The error names the field that does not fit.
 pub fn decode<T: DeserializeOwned + Any>(value: &Value) -> Result<T, String> {
-    value
-        .to()
-        .or_else(|_| serde_path_to_error::deserialize(value))
-        .map_err(|error| format!("it is no `{}`: {error}", Type::of::<T>()))
+    value.to().or_else(|_| decode_with_nulls(value.clone()))
+}
+
+/// Takes text such as `n/a` as null in each field that cannot hold it, so that an `Option<f64>` is `None` where an
+/// `Option<String>` has the text. Serde does not say what an `Option` holds, so only a failure shows which is which.
+fn decode_with_nulls<T: DeserializeOwned + Any>(mut record: Value) -> Result<T, String> {
+    let mut replaced = None;
+    loop {
+        let error = match serde_path_to_error::deserialize(&record) {
+            Ok(decoded) => return Ok(decoded),
+            Err(error) => error,
+        };
+        let (path, reason) = (error.path().to_string(), format!("it is no `{}`: {error}", Type::of::<T>()));
+        match (field_at(&mut record, error.path()), replaced) {
+            (Some(field), _) if field.spells_null() => *field = Value::Null,
+            // The field takes no null either, so the error is about the text that it had.
+            (_, Some((replaced_path, reason))) if replaced_path == path => return Err(reason),
+            _ => return Err(reason),
+        }
+        replaced = Some((path, reason));
+    }
+}
+
+fn field_at<'a>(record: &'a mut Value, path: &Path) -> Option<&'a mut Value> {
+    path.iter().try_fold(record, |value, step| match (value, step) {
+        (Value::Object(object), Segment::Map { key }) => object.get_mut(key),
+        _ => None,
+    })
 }
 
 /// The commonest types take no detour through text.

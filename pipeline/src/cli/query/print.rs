@@ -1,5 +1,6 @@
 //! Prints answers as JSON lines, a table or CSV.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 
 use clap::ValueEnum;
@@ -110,7 +111,7 @@ impl Printer {
         }
         for (column, cell) in rows.clone().flat_map(|row| row.into_iter().enumerate()) {
             widths[column] = widths[column].max(shown(&cell).width().min(Self::WIDEST));
-            has_text[column] |= !matches!(cell, Value::Number(_) | Value::Null);
+            has_text[column] |= !cell.is_null() && !is_figure(&cell);
         }
         let header = (widths != self.widths).then_some(header);
         for row in header.into_iter().chain(rows) {
@@ -125,21 +126,36 @@ impl Printer {
     }
 }
 
+/// Whether the value is a number in JSON.
+fn is_figure(value: &Value) -> bool {
+    match value {
+        Value::Cell(cell) => cell.plain_number().is_some(),
+        other => matches!(other, Value::Number(_) | Value::LongNumber(_)),
+    }
+}
+
+/// A table's cell stays as it was written, unless it is a plain number that other programs would not read, as `2,50`.
+fn text_of(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::Cell(cell) if !is_number(cell.as_str()) && is_figure(value) => value.to_string().into(),
+        Value::Array(_) | Value::Object(_) => value.to_string().into(),
+        _ => value.text(),
+    }
+}
+
 /// With no control character for a terminal to act on.
 fn shown(cell: &Value) -> String {
-    let text = if cell.is_null() { "".into() } else { cell.text() };
+    let text = text_of(cell);
     text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 fn csv_cell(cell: &Value) -> String {
-    let text = match cell {
-        Value::Null => String::new(),
-        // A spreadsheet would run it as a formula.
-        Value::String(text) if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number(text) => {
-            format!("'{text}")
-        }
-        _ => cell.text().into(),
-    };
+    let mut text = text_of(cell).into_owned();
+    // A spreadsheet would run it as a formula.
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_number(&text) {
+        text.insert(0, '\'');
+    }
     if text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim() != text {
         format!("\"{}\"", text.replace('"', "\"\""))
     } else {
@@ -149,5 +165,5 @@ fn csv_cell(cell: &Value) -> String {
 
 /// As the key of a group of negative numbers is.
 fn is_number(text: &str) -> bool {
-    serde_json::from_str::<f64>(text).is_ok()
+    Value::parse_number(text).is_some()
 }

@@ -11,7 +11,7 @@ use crate::core::spelling::misspelt;
 use crate::query::engine::Chain;
 use crate::query::syntax::{Argument, Call, Kind, Step, Term};
 use crate::query::{Expression, QueryError};
-use crate::records::{Number, Text, Value};
+use crate::records::{Exact, Number, Text, Value};
 
 /// What an operator was given in a query. Whatever its definition does not take is reported as a mistake.
 pub struct Arguments<'a, 'c> {
@@ -220,9 +220,15 @@ impl FromArgument for Number {
     }
 }
 
+impl FromArgument for Exact {
+    fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
+        arguments.constant("a number", |value| Some(value.as_number().and(value.quantity().ok())?.exact))
+    }
+}
+
 impl FromArgument for usize {
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
-        arguments.constant("a whole number that is not negative", |value| value.to().ok())
+        arguments.constant("a whole number that is not negative", |value| value.as_number()?.as_i128()?.try_into().ok())
     }
 }
 

@@ -132,9 +132,9 @@ impl Machine for Groups {
         let ([only], Occasion::Message) = (&batch.values[..], event.occasion) else {
             return self.visit_several(event, batch);
         };
-        let branch = match self.key.lookup(only) {
-            Some(Value::String(key)) => self.branches.get_or_start(key),
-            _ => match self.key_of(only, event) {
+        let branch = match self.key.lookup(only).and_then(Value::as_str) {
+            Some(key) => self.branches.get_or_start(key),
+            None => match self.key_of(only, event) {
                 Some(key) => self.branches.get_or_start(&key),
                 None => return batch.values.clear(),
             },

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Cause, Moment};
-use crate::records::{Number, Time, Value};
+use crate::records::{ArithmeticError, NoNumber, Quantity, Time, Value};
 
 pub type Function = Arc<dyn Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> + Send + Sync>;
 
@@ -78,6 +78,18 @@ impl Unfit {
         Self(Reason::Other(reason.into().into()))
     }
 
+    /// Text that is no number is invalid even within an expression, where it would otherwise pass for null.
+    #[cold]
+    pub(in crate::query) fn no_number(why: NoNumber, found: &Value) -> Self {
+        match why {
+            NoNumber::Missing => Self(Reason::Null),
+            NoNumber::WrongType => Self::expected("a number", found),
+            NoNumber::Ambiguous | NoNumber::Text => {
+                Self::because(format!("needs a number, not {}", why.describe(found)))
+            }
+        }
+    }
+
     pub(in crate::query) fn into_null(self, operator: &'static str) -> Result<Value, Self> {
         let cause = Some(self)
             .filter(|unfit| !matches!(unfit.0, Reason::WrongType(_)))
@@ -94,12 +106,14 @@ impl Unfit {
     }
 }
 
-#[inline]
-pub fn number(value: &Value) -> Result<Number, Unfit> {
-    value.as_number().ok_or_else(|| Unfit::expected("a number", value))
+impl From<ArithmeticError> for Unfit {
+    #[cold]
+    fn from(error: ArithmeticError) -> Self {
+        Self::because(error.to_string())
+    }
 }
 
 #[inline]
-pub fn finite(result: Option<Number>) -> Result<Number, Unfit> {
-    result.ok_or_else(|| Unfit::because("comes to a number that is not finite"))
+pub fn number(value: &Value) -> Result<Quantity, Unfit> {
+    value.quantity().map_err(|why| Unfit::no_number(why, value))
 }

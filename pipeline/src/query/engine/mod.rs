@@ -18,7 +18,7 @@ pub(super) use evaluation::Settings;
 pub(super) use fork::Fork;
 pub(super) use groups::Groups;
 pub use kinds::{Aggregate, Operator, Unfit};
-pub(super) use kinds::{Function, finite, number};
+pub(super) use kinds::{Function, number};
 pub use message::{Answer, Cause, Invalid, Message};
 pub(super) use periodic::Periodic;
 pub(super) use stream::Streaming;

@@ -9,16 +9,15 @@ use foldhash::HashSet;
 
 use super::{Aggregate, Operators, Unfit};
 use crate::query::compile::Flow;
-use crate::query::engine::{Machine, Periodic};
-use crate::query::engine::{finite, number};
+use crate::query::engine::{Machine, Periodic, number};
 use crate::query::{Arguments, QueryError};
-use crate::records::{Number, Object, Value};
+use crate::records::{ArithmeticError, Currency, Exact, Number, Object, Quantity, Value};
 
 pub(super) fn add(operators: Operators) -> Operators {
     operators
         .periodic("rate", |_| Ok(Rate(0)))
-        .periodic("sum", |_| Ok(Sum::<false>(Number::default())))
-        .periodic("rolling-sum", |_| Ok(Sum::<true>(Number::default())))
+        .periodic("sum", |_| Ok(Sum::<false>(Quantity::default())))
+        .periodic("rolling-sum", |_| Ok(Sum::<true>(Quantity::default())))
         .periodic("min", |_| Ok(Extreme { wins: Ordering::Less, best: None }))
         .periodic("max", |_| Ok(Extreme { wins: Ordering::Greater, best: None }))
         .periodic("mean", |_| Ok(Mean::default()))
@@ -59,38 +58,44 @@ impl Aggregate for Rate {
 }
 
 #[derive(Clone)]
-struct Sum<const IS_ROLLING: bool>(Number);
+struct Sum<const IS_ROLLING: bool>(Quantity);
 
 impl<const IS_ROLLING: bool> Aggregate for Sum<IS_ROLLING> {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        self.0 = finite(self.0.checked_add(number(&message)?))?;
-        Ok(())
+        Ok(self.0.add(&number(&message)?)?)
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
-        Ok(Some(if IS_ROLLING { self.0 } else { mem::take(&mut self.0) }.into()))
+        let total = self.0.exact.to_value();
+        if !IS_ROLLING {
+            self.0 = Quantity::default();
+        }
+        Ok(Some(total))
     }
 
     fn remembers(&self) -> bool {
-        self.0 != Number::default()
+        !self.0.is_blank()
     }
 }
 
 #[derive(Clone)]
 struct Extreme {
     wins: Ordering,
-    best: Option<Number>,
+    best: Option<Quantity>,
 }
 
 impl Aggregate for Extreme {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
         let number = number(&message)?;
-        self.best = self.best.filter(|best| number.cmp(best) != self.wins).or(Some(number));
+        match &mut self.best {
+            Some(best) => best.keep_extreme(number, self.wins)?,
+            None => self.best = Some(number),
+        }
         Ok(())
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
-        Ok(self.best.take().map(Value::from))
+        Ok(self.best.take().map(|best| best.exact.to_value()))
     }
 
     fn remembers(&self) -> bool {
@@ -100,20 +105,21 @@ impl Aggregate for Extreme {
 
 #[derive(Clone, Default)]
 struct Mean {
-    total: Number,
+    total: Quantity,
     count: u64,
 }
 
 impl Mean {
     fn take(&mut self) -> Option<Number> {
         let Self { total, count } = mem::take(self);
-        total.checked_div(count.into())
+        total.exact.mean(count)
     }
 }
 
 impl Aggregate for Mean {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        *self = Self { total: finite(self.total.checked_add(number(&message)?))?, count: self.count + 1 };
+        self.total.add(&number(&message)?)?;
+        self.count += 1;
         Ok(())
     }
 
@@ -200,13 +206,16 @@ fn between(from: Number, to: Number, share: f64) -> Result<Number, Unfit> {
     if share == 0.0 || from == to {
         return Ok(from);
     }
-    finite(Number::from_f64(from.as_f64() + (to.as_f64() - from.as_f64()) * share))
+    Ok(Number::from_f64(from.as_f64() + (to.as_f64() - from.as_f64()) * share).ok_or(ArithmeticError::NotFinite)?)
 }
 
 #[derive(Clone)]
 struct Quantiles {
     quantiles: Arc<[Number]>,
     numbers: Vec<Number>,
+    /// The few that a [`Number`] would round. They are kept apart, so that the others take less memory.
+    long_numbers: Vec<Exact>,
+    currency: Option<Currency>,
 }
 
 impl Quantiles {
@@ -219,26 +228,46 @@ impl Quantiles {
         let quantiles = given.to().ok().filter(are_fit);
         let quantiles =
             quantiles.ok_or_else(|| arguments.reject("expected a list of different numbers from 0 to 1"))?;
-        Ok(Self { quantiles: quantiles.into(), numbers: Vec::new() })
+        Ok(Self { quantiles: quantiles.into(), numbers: Vec::new(), long_numbers: Vec::new(), currency: None })
+    }
+
+    /// Gives the quantiles of so many numbers, which `sorted` returns by their position.
+    fn pick(&self, count: usize, sorted: impl Fn(usize) -> Exact) -> Closed {
+        let Some(last) = count.checked_sub(1) else { return Ok(None) };
+        let entries = self.quantiles.iter().map(|quantile| {
+            let position = quantile.as_f64() * last as f64;
+            let (below, above) = (sorted(position as usize), sorted(position.ceil() as usize));
+            let value = match below.compare(&above) {
+                Ordering::Equal => below.to_value(),
+                _ => between(below.nearest()?, above.nearest()?, position.fract())?.into(),
+            };
+            Ok((quantile.to_string(), value))
+        });
+        entries.collect::<Result<Object, _>>().map(|object| Some(object.into()))
     }
 }
 
 impl Aggregate for Quantiles {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        self.numbers.push(number(&message)?);
+        let quantity = number(&message)?;
+        self.currency = quantity.currency_with(self.currency)?;
+        match quantity.exact.as_number() {
+            Some(number) => self.numbers.push(number),
+            None => self.long_numbers.push(quantity.exact),
+        }
         Ok(())
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
-        let mut numbers = mem::take(&mut self.numbers);
-        let Some(last) = numbers.len().checked_sub(1) else { return Ok(None) };
-        numbers.sort_unstable();
-        let entries = self.quantiles.iter().map(|quantile| {
-            let position = quantile.as_f64() * last as f64;
-            let (below, above) = (numbers[position as usize], numbers[position.ceil() as usize]);
-            Ok((quantile.to_string(), between(below, above, position.fract())?))
-        });
-        entries.collect::<Result<Object, _>>().map(|object| Some(object.into()))
+        self.currency = None;
+        let (mut numbers, mut all) = (mem::take(&mut self.numbers), mem::take(&mut self.long_numbers));
+        if all.is_empty() {
+            numbers.sort_unstable();
+            return self.pick(numbers.len(), |index| Exact::Number(numbers[index]));
+        }
+        all.extend(numbers.into_iter().map(Exact::Number));
+        all.sort_unstable_by(Exact::compare);
+        self.pick(all.len(), |index| all[index].clone())
     }
 
     fn remembers(&self) -> bool {

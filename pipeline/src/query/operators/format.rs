@@ -9,7 +9,7 @@ use winnow::token::{any, none_of, take_while};
 use super::Unfit;
 use crate::query::engine::number;
 use crate::query::limits::FORMAT_WIDTH;
-use crate::records::Value;
+use crate::records::{ArithmeticError, Exact, Number, Value};
 
 pub(super) struct Format {
     before: String,
@@ -63,7 +63,7 @@ impl Format {
         let body = self.body(value)?;
         let sign = match conversion {
             Conversion::Hex | Conversion::Text => "",
-            _ if number(value)?.as_f64() < 0.0 => "-",
+            _ if number(value)?.exact.compare(&Exact::default()).is_lt() => "-",
             _ if has('+') => "+",
             _ if has(' ') => " ",
             _ => "",
@@ -88,22 +88,29 @@ impl Format {
         let places = self.precision.unwrap_or(6);
         let digits = match self.conversion {
             Conversion::Text => return Ok(value.text().chars().take(self.precision.unwrap_or(usize::MAX)).collect()),
-            Conversion::Fixed => return Ok(format!("{:.places$}", number(value)?.as_f64().abs())),
+            Conversion::Fixed => return fixed(&number(value)?.exact, places),
             Conversion::Exponent => {
-                let printed = format!("{:.places$e}", number(value)?.as_f64().abs());
+                let printed = format!("{:.places$e}", number(value)?.exact.nearest()?.as_f64().abs());
                 let (mantissa, exponent) = printed.split_once('e').unwrap_or_default();
                 return Ok(format!("{mantissa}e{:+03}", exponent.parse().unwrap_or(0)));
             }
-            Conversion::Decimal => match (number(value)?.as_i128(), number(value)?.as_f64()) {
-                (Some(whole), _) => whole.abs().to_string(),
-                (None, double) if double.fract() == 0.0 => format!("{:.0}", double.abs()),
+            Conversion::Decimal => match number(value)?.exact {
+                whole if whole.digits().is_whole() => fixed(&whole, 0)?,
                 _ => return Err(Unfit::expected("a whole number", value)),
             },
-            Conversion::Hex => match number(value)?.as_i128() {
+            Conversion::Hex => match number(value)?.exact.as_number().and_then(Number::as_i128) {
                 Some(whole @ 0..) => format!("{whole:x}"),
                 _ => return Err(Unfit::expected("a whole number from 0 to 2^64 - 1", value)),
             },
         };
         Ok(format!("{:0>1$}", digits.trim_start_matches('0'), self.precision.unwrap_or(1)))
+    }
+}
+
+/// Writes the number without its sign. One that a double holds is rounded as in C, and any other keeps its digits.
+fn fixed(number: &Exact, places: usize) -> Result<String, Unfit> {
+    match number.as_number().map(|number| number.as_f64().abs()) {
+        Some(double) if double < 1e15 => Ok(format!("{double:.places$}")),
+        _ => Ok(number.digits().unsigned_with_places(places).ok_or(ArithmeticError::TooManyDigits)?),
     }
 }

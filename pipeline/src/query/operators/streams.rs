@@ -28,14 +28,19 @@ pub(super) fn add(operators: Operators) -> Operators {
 struct Where(Arc<[Expression]>);
 
 impl Where {
-    fn holds(&self, message: &Value, now: &Moment<'_>) -> bool {
-        self.0.iter().all(|predicate| predicate.test(message, now))
+    fn holds(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
+        for predicate in &*self.0 {
+            if !predicate.try_test(message, now)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 
 impl Operator for Where {
     fn message(&mut self, message: Value, now: &Moment<'_>, results: &mut Vec<Value>) -> Result<(), Unfit> {
-        if self.holds(&message, now) {
+        if self.holds(&message, now)? {
             results.push(message);
         }
         Ok(())
@@ -75,7 +80,7 @@ impl Operator for After {
     fn message(&mut self, message: Value, now: &Moment<'_>, _: &mut Vec<Value>) -> Result<(), Unfit> {
         match &mut self.open {
             Some((_, messages)) => messages.push(message),
-            None if self.trigger.holds(&message, now) => self.open = Some((now.time + self.window, vec![message])),
+            None if self.trigger.holds(&message, now)? => self.open = Some((now.time + self.window, vec![message])),
             None => {}
         }
         Ok(())

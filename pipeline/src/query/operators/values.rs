@@ -1,15 +1,15 @@
 //! The operators that give one result for each message.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::format::Format;
 use super::{Operators, Unfit};
+use crate::query::comparison::{number_if_any, truth};
 use crate::query::compile::{FieldPath, Flow};
-use crate::query::engine::{finite, number};
+use crate::query::engine::number;
 use crate::query::{Arguments, Expression, Moment, QueryError};
-use crate::records::{Number, Object, Text, Value};
+use crate::records::{ArithmeticError, Exact, Number, Object, Quantity, Text, Value};
 
 /// What the functions below return, once they have taken their arguments.
 trait Apply: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
@@ -18,8 +18,8 @@ impl<F: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit>> Apply for F {}
 pub(super) fn add(operators: Operators) -> Operators {
     operators
         .value("select", select)
-        .value("scale", |arguments| arithmetic(arguments, Number::checked_mul))
-        .value("add", |arguments| arithmetic(arguments, Number::checked_add))
+        .value("scale", |arguments| arithmetic(arguments, |number, factor| number.times(factor)))
+        .value("add", |arguments| arithmetic(arguments, |mut number, more| number.add(more).map(|()| number)))
         .value("format", format)
         .value("top", top)
         .value("map", map)
@@ -31,8 +31,8 @@ pub(super) fn add(operators: Operators) -> Operators {
         .value("meta", |_| Ok(meta))
         .value("nil?", |_| Ok(test(Value::is_null)))
         .value("exists?", |_| Ok(test(|value| !value.is_null())))
-        .value("boolean", |_| Ok(test(Value::is_true)))
-        .value("not", |_| Ok(test(|value| !value.is_true())))
+        .value("boolean", |_| Ok(condition(true)))
+        .value("not", |_| Ok(condition(false)))
         .flow(Flow::Consumes, &["scale", "add", "format", "nil?", "exists?", "boolean", "not"])
         .flow(Flow::Computes, &["select"])
         .flow(Flow::Ignores, &["meta"])
@@ -64,10 +64,10 @@ fn select(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, Query
 
 fn arithmetic(
     arguments: &mut Arguments<'_, '_>,
-    operation: fn(Number, Number) -> Option<Number>,
+    operation: fn(Exact, &Exact) -> Result<Exact, ArithmeticError>,
 ) -> Result<impl Apply + use<>, QueryError> {
-    let operand = arguments.required("n")?;
-    Ok(move |value: &Value, _: &Moment<'_>| Ok(finite(operation(number(value)?, operand))?.into()))
+    let operand: Exact = arguments.required("n")?;
+    Ok(move |value: &Value, _: &Moment<'_>| Ok(operation(number(value)?.exact, &operand)?.to_value()))
 }
 
 fn format(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
@@ -80,12 +80,15 @@ fn top(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryErr
     let count = count.filter(|&count| count > 0).ok_or_else(|| arguments.reject("expected a positive whole number"))?;
     let by = arguments.optional::<Expression>("by")?;
     Ok(move |value: &Value, now: &Moment<'_>| {
-        let mut ranked = Vec::new();
+        let (mut ranked, mut currency) = (Vec::new(), None);
         for (key, value) in object(value)?.iter() {
             let rank = by.as_ref().map_or(Ok(Cow::Borrowed(value)), |by| by.evaluate(value, now))?;
-            ranked.extend(rank.as_number().map(|rank| (Reverse(rank), key, value)));
+            if let Some(rank) = number_if_any(&rank)? {
+                currency = rank.currency_with(currency)?;
+                ranked.push((rank.exact, key, value));
+            }
         }
-        ranked.sort_unstable_by_key(|&(rank, key, _)| (rank, key));
+        ranked.sort_unstable_by(|(rank, key, _), (other, other_key, _)| other.compare(rank).then(key.cmp(other_key)));
         Ok(copied(ranked.into_iter().take(count).map(|(_, key, value)| (key, value))))
     })
 }
@@ -100,14 +103,14 @@ fn map(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryErr
 fn group_counts(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
     let (key, amount): (Expression, Expression) = (arguments.required("facet")?, arguments.required("value")?);
     Ok(move |value: &Value, now: &Moment<'_>| {
-        let mut totals = BTreeMap::<Text, Number>::new();
+        let mut totals = BTreeMap::<Text, Quantity>::new();
         for element in array(value)? {
-            if let Some(amount) = amount.evaluate(element, now)?.as_number() {
+            if let Some(amount) = number_if_any(&*amount.evaluate(element, now)?)? {
                 let total = totals.entry(key.evaluate(element, now)?.text().into()).or_default();
-                *total = finite(total.checked_add(amount))?;
+                total.add(&amount)?;
             }
         }
-        Ok(Object::from_distinct(totals.into_iter().map(|(key, total)| (key, total.into())).collect()).into())
+        Ok(Object::from_distinct(totals.into_iter().map(|(key, total)| (key, total.exact.to_value())).collect()).into())
     })
 }
 
@@ -117,7 +120,7 @@ fn nonempty_vals(value: &Value, _: &Moment<'_>) -> Result<Value, Unfit> {
         Value::String(text) => !text.is_empty(),
         Value::Array(elements) => !elements.is_empty(),
         Value::Object(object) => !object.is_empty(),
-        Value::Bool(_) | Value::Number(_) => true,
+        Value::Bool(_) | Value::Number(_) | Value::LongNumber(_) | Value::Cell(_) => true,
     })))
 }
 
@@ -143,6 +146,11 @@ fn nth(index: usize) -> impl Apply {
 
 fn meta(_: &Value, now: &Moment<'_>) -> Result<Value, Unfit> {
     Ok(Object::from_iter([("topic", Value::from(now.topic)), ("time", now.time.millis().into())]).into())
+}
+
+/// Tests whether a value is true as a condition, or whether it is false.
+fn condition(wanted: bool) -> impl Apply {
+    move |value: &Value, _: &Moment<'_>| Ok((truth(value)? == wanted).into())
 }
 
 fn test(test: fn(&Value) -> bool) -> impl Apply {

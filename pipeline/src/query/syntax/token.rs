@@ -113,7 +113,9 @@ pub(super) fn number(input: &mut Input<'_>) -> Parsed<Value> {
     let ((text, unit), span) = (numeral, opt(name)).with_span().parse_next(input)?;
     match unit {
         Some(_) => Err(mistake(span, "expected a number; a duration has to be an argument of its own")),
-        None => serde_json::from_str(text).map_err(|_| mistake(span, "this is not a JSON number, or it is too large")),
+        None => Value::parse_number(text)
+            .filter(|number| number.as_number().is_some())
+            .ok_or_else(|| mistake(span, "this is not a JSON number, or it is too large")),
     }
 }
 

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use ascii::AsciiStr;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use crate::records::limits::NESTING;
@@ -106,26 +106,42 @@ fn read_value<'a>(text: &'a [u8], value: &mut Value) -> Option<&'a [u8]> {
         *value = number.into();
         Some(rest)
     } else {
-        let rest;
-        (*value, rest) = any_value(text)?;
-        // The parser has not counted the record's own level.
-        (depth(value) < NESTING).then_some(rest)
+        read_other(text, value)
     }
+}
+
+#[inline(never)]
+fn read_other<'a>(text: &'a [u8], value: &mut Value) -> Option<&'a [u8]> {
+    if let [b'-' | b'0'..=b'9', ..] = text {
+        let len = text.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E'))?;
+        *value = Value::parse_number(AsciiStr::from_ascii(&text[..len]).ok()?.as_str())?;
+        return Some(&text[len..]);
+    }
+    let len;
+    (*value, len) = Value::parse_start(text)?;
+    // The parser has not counted the record's own level.
+    after_value(text, len).filter(|_| depth(value) < NESTING)
 }
 
 #[inline(always)]
 fn skip_value(text: &[u8]) -> Option<&[u8]> {
     let simple = plain_string(text).map(|(_, rest)| rest).or_else(|| Some(integer(text)?.1));
-    simple.or_else(|| any_value(text).map(|(IgnoredAny, rest)| rest))
+    simple.or_else(|| skip_other(text))
 }
 
 #[inline(never)]
-fn any_value<T: DeserializeOwned>(text: &[u8]) -> Option<(T, &[u8])> {
-    let mut values = serde_json::Deserializer::from_slice(text).into_iter();
-    let value = values.next()?.ok()?;
-    let (json, rest) = text.split_at(values.byte_offset());
+fn skip_other(text: &[u8]) -> Option<&[u8]> {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    values.next()?.ok()?;
+    after_value(text, values.byte_offset())
+}
+
+/// Returns what follows a value of this length, if the value is UTF-8 and on one line.
+#[inline]
+fn after_value(text: &[u8], len: usize) -> Option<&[u8]> {
+    let (json, rest) = text.split_at(len);
     let is_in_line = memchr::memchr2(b'\n', b'\r', json).is_none();
-    (is_in_line && (json.is_ascii() || str::from_utf8(json).is_ok())).then_some((value, rest))
+    (is_in_line && (json.is_ascii() || str::from_utf8(json).is_ok())).then_some(rest)
 }
 
 /// A string of printable ASCII without escapes. It looks at eight bytes at a time.

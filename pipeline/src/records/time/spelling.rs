@@ -83,13 +83,22 @@ impl TimeSpelling {
             (_, Some(format)) => formatted(format, value.text().trim())
                 .map_err(|error| TimeError::Misfit(value.excerpt(), error.to_string())),
             (Value::Number(number), None) => self.epoch(*number),
-            (Value::String(text), None) => {
-                match usual(text.as_bytes()).or_else(|| year_first.parse_next(&mut text.as_bytes().trim_ascii()).ok()) {
-                    Some(time) => Ok(time),
-                    None => self.uncommon(text.trim(), value),
+            (Value::String(text), None) => self.text(text, value),
+            (Value::Cell(cell), None) => match usual(cell.as_str().as_bytes()) {
+                Some(time) => Ok(time),
+                None => {
+                    cell.plain_number().map_or_else(|| self.text(cell.as_str(), value), |number| self.read(&number))
                 }
-            }
-            _ => Err(TimeError::Unreadable(value.excerpt())),
+            },
+            _ => self.epoch(value.as_number().ok_or_else(|| TimeError::Unreadable(value.excerpt()))?),
+        }
+    }
+
+    #[inline]
+    fn text(&self, text: &str, value: &Value) -> Result<Time, TimeError> {
+        match usual(text.as_bytes()).or_else(|| year_first.parse_next(&mut text.as_bytes().trim_ascii()).ok()) {
+            Some(time) => Ok(time),
+            None => self.uncommon(text.trim(), value),
         }
     }
 

@@ -1,25 +1,46 @@
-//! JSON values. They are our own because objects keep their order, `1` equals `1.0`, and short text needs no allocation.
+//! JSON values. They are our own because objects keep their order, `1` equals `1.0`, short text needs no allocation, no
+//! number is rounded, and a table's [`Cell`] keeps its text until its use says what it is.
+//!
+//! Whatever needs a number reads a value as a [`Quantity`], by the [`Convention`] of its table if it is a cell, and does
+//! its arithmetic with [`Exact`].
 
+mod cell;
+mod convention;
+mod currency;
 mod deserialize;
+mod digits;
+mod exact;
+mod key;
+mod long;
 mod number;
 mod object;
+mod parse;
+mod quantity;
 mod serialize;
+mod typed;
 
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Index;
 
+pub use cell::Cell;
 pub(crate) use compact_str::CompactString as Text;
+pub(crate) use convention::Convention;
+pub(crate) use currency::Currency;
+use deserialize::Rounded;
+pub(crate) use exact::{ArithmeticError, Exact};
+pub use long::LongNumber;
 pub use number::Number;
 pub use object::Object;
 pub(crate) use object::is_same;
+pub(crate) use quantity::{NoNumber, Quantity};
 use serde::{Deserialize, Serialize};
 
 /// Any JSON value.
 ///
 /// It converts from and to `serde_json::Value`, and with [`of`](Self::of) and [`to`](Self::to) from and to your types.
 /// Indexing gives null for what is missing, and it displays as compact JSON.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default)]
 #[expect(missing_docs)]
 // A tag of a whole word lets a value be moved in aligned words.
 #[repr(u64)]
@@ -31,12 +52,18 @@ pub enum Value {
     String(Text),
     Array(Vec<Value>),
     Object(Object),
+    /// A cell of a table. [`as_str`](Self::as_str) and [`as_number`](Self::as_number) both read it.
+    Cell(Cell),
+    /// A number that a [`Number`] would round.
+    LongNumber(LongNumber),
 }
+
+const _: () = assert!(size_of::<Value>() <= 32, "records are moved often, so a value has to stay small");
 
 impl Value {
     /// What `value` serializes to.
     pub fn of(value: &impl Serialize) -> Result<Self, serde_json::Error> {
-        serde_json::from_str(&serde_json::to_string(value)?)
+        Self::parse(&serde_json::to_string(value)?, None)
     }
 
     /// Deserializes a `T` from it.
@@ -49,19 +76,33 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    /// Whether it is neither null nor false.
+    /// Whether it is neither null nor false. A cell is false if it says so, or stands for a missing value.
     pub fn is_true(&self) -> bool {
-        !matches!(self, Self::Null | Self::Bool(false))
+        match self {
+            Self::Null | Self::Bool(false) => false,
+            Self::Cell(cell) => cell.as_bool().unwrap_or_else(|| !cell.is_missing()),
+            _ => true,
+        }
     }
 
-    /// The number, if it is one.
+    /// The number, if it is one or a cell that spells one. A [`LongNumber`] gives the nearest.
+    #[inline]
     pub fn as_number(&self) -> Option<Number> {
-        if let Self::Number(number) = self { Some(*number) } else { None }
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Cell(_) | Self::LongNumber(_) => self.quantity().ok()?.exact.nearest().ok(),
+            _ => None,
+        }
     }
 
-    /// The string, if it is one.
+    /// The string if it is one, or the text of a cell.
+    #[inline]
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::String(text) = self { Some(text) } else { None }
+        match self {
+            Self::String(text) => Some(text),
+            Self::Cell(cell) => Some(cell.as_str()),
+            _ => None,
+        }
     }
 
     /// The elements, if it is an array.
@@ -74,9 +115,9 @@ impl Value {
         if let Self::Object(object) = self { Some(object) } else { None }
     }
 
-    /// A string itself, and anything else as compact JSON.
+    /// A string itself, a cell as it was written, and anything else as compact JSON.
     pub fn text(&self) -> Cow<'_, str> {
-        self.as_str().map_or_else(|| self.to_string().into(), Cow::from)
+        self.as_str().map_or_else(|| self.to_key().to_string().into(), Cow::from)
     }
 
     /// A field by its name, or else by a path such as `meta.time`.
@@ -107,7 +148,8 @@ impl Value {
     pub(crate) fn described(&self) -> String {
         let kind = match self {
             Self::Null | Self::Bool(_) => "",
-            Self::Number(_) => "the number ",
+            Self::Number(_) | Self::LongNumber(_) => "the number ",
+            Self::Cell(_) => "the cell ",
             Self::String(_) => "the string ",
             Self::Array(_) => "the array ",
             Self::Object(_) => "the object ",
@@ -179,19 +221,29 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 
 impl From<serde_json::Value> for Value {
     fn from(value: serde_json::Value) -> Self {
-        Self::deserialize(value).unwrap_or_default()
+        Rounded::deserialize(value).map(|built| built.value).unwrap_or_default()
     }
 }
 
+/// `serde_json` rounds a [`LongNumber`], unless the program turns on its feature `arbitrary_precision`.
 impl From<Value> for serde_json::Value {
     fn from(value: Value) -> Self {
-        value.to().unwrap_or_default()
+        match value {
+            Value::Array(elements) => elements.into_iter().map(Self::from).collect(),
+            Value::Object(object) => object.into_iter().map(|(key, value)| (key, Self::from(value))).collect(),
+            // Only a number beyond the range of doubles fails.
+            scalar => serde_json::to_value(&scalar).unwrap_or_else(|_| scalar.text().into()),
+        }
     }
 }
 
+/// Compares the value as it is written in JSON.
 impl PartialEq<serde_json::Value> for Value {
     fn eq(&self, other: &serde_json::Value) -> bool {
-        Self::deserialize(other).is_ok_and(|other| *self == other)
+        match (Self::of(self), Rounded::deserialize(other)) {
+            (Ok(own), Ok(other)) => own == other.value,
+            _ => false,
+        }
     }
 }
 

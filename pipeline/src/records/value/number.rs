@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::Value;
+use super::{Exact, Value};
 
 /// A finite JSON number. Whole numbers that fit 64 bits are exact, however they were written; others are doubles.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,17 +56,16 @@ impl Number {
         }
     }
 
-    /// The sum, unless it is not finite.
+    /// The number nearest to the decimal sum, unless that is not finite. So 0.1 and 0.2 make 0.3.
     #[inline]
     pub fn checked_add(self, other: Self) -> Option<Self> {
-        let small = self.as_i64().zip(other.as_i64()).and_then(|(a, b)| a.checked_add(b)).map(Self::from);
-        let exact = small.or_else(|| self.exactly(other, i128::checked_add));
-        exact.or_else(|| Self::from_f64(self.as_f64() + other.as_f64()))
+        let mut sum = Exact::Number(self);
+        sum.add(&Exact::Number(other)).and_then(|()| sum.nearest()).ok()
     }
 
-    /// The product, unless it is not finite.
+    /// The number nearest to the decimal product, unless that is not finite.
     pub fn checked_mul(self, other: Self) -> Option<Self> {
-        self.exactly(other, i128::checked_mul).or_else(|| Self::from_f64(self.as_f64() * other.as_f64()))
+        Exact::Number(self).times(&Exact::Number(other)).and_then(|product| product.nearest()).ok()
     }
 
     /// The quotient, unless it is not finite.

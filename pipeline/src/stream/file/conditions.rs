@@ -8,6 +8,7 @@ use super::needs::Needs;
 use crate::core::spelling::misspelt;
 use crate::query::Predicate;
 use crate::records::{Object, Value};
+use crate::stream::plugin::as_keys;
 use crate::stream::route::{Edit, Test, To};
 use crate::stream::{Failing, Route, Routing};
 use crate::{Context, Error};
@@ -39,7 +40,9 @@ impl Logic {
         };
         match self {
             Self::Constant(holds) => Ok(*holds),
-            Self::Expression(predicate) => Ok(predicate.test(subject)),
+            Self::Expression(predicate) => {
+                predicate.try_test(subject).map_err(|cause| Error::permanent(as_keys(&cause.to_string())))
+            }
             Self::Function(function, parameters) => {
                 let context =
                     context().with("parameters", Value::from_iter(parameters.iter().map(|(_, value)| value.clone())));

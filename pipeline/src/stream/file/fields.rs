@@ -1,5 +1,7 @@
 //! The fields by which a workflow file groups, joins, deduplicates and partitions segments.
 
+use serde::{Deserialize, Deserializer, Serialize};
+
 use super::document::Node;
 use crate::records::Value;
 
@@ -15,22 +17,57 @@ impl Fields {
         node.texts().map(|names| Self { names, is_list: node.text().is_none() })
     }
 
+    /// Returns the segment's group, in which a table's cell counts as it was written.
     #[inline]
     pub fn read(&self, segment: &Value) -> Value {
-        match &self.names[..] {
-            [name] if !self.is_list => segment.at(name).clone(),
-            names => names.iter().map(|name| segment.at(name).clone()).collect(),
+        self.gather(segment, Value::to_key)
+    }
+
+    /// Returns the fields as they are, for an output that writes them as a key beside the segment.
+    #[inline]
+    pub fn values(&self, segment: &Value) -> Value {
+        self.gather(segment, Value::clone)
+    }
+
+    /// Returns the segment's id, or why it has none.
+    pub fn read_all(&self, segment: &Value, purpose: &str) -> Result<Id, String> {
+        match self.names.iter().find(|name| segment.at(name).is_null()) {
+            Some(name) => Err(format!("its field {name:?}, {purpose}, is missing or null")),
+            None => Ok(Id(self.gather(segment, by_text))),
         }
     }
 
-    pub fn read_all(&self, segment: &Value, purpose: &str) -> Result<Value, String> {
-        match self.names.iter().find(|name| segment.at(name).is_null()) {
-            Some(name) => Err(format!("its field {name:?}, {purpose}, is missing or null")),
-            None => Ok(self.read(segment)),
+    #[inline]
+    fn gather(&self, segment: &Value, convert: impl Fn(&Value) -> Value) -> Value {
+        match &self.names[..] {
+            [name] if !self.is_list => convert(segment.at(name)),
+            names => names.iter().map(|name| convert(segment.at(name))).collect(),
         }
     }
 
     pub fn label(&self) -> String {
         if self.is_list { format!("[{}]", self.names.join(", ")) } else { self.names.concat() }
+    }
+}
+
+/// What segments are joined or deduplicated by. Ids with the same text are equal, whether each came as a number, as a
+/// string or as a table's cell.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[serde(transparent)]
+pub(super) struct Id(Value);
+
+/// Version 1 saved the string `"7"` as another id than the number.
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Value::deserialize(deserializer).map(|saved| Self(by_text(&saved)))
+    }
+}
+
+/// Returns the one value that stands for all with this one's text.
+fn by_text(value: &Value) -> Value {
+    match value {
+        Value::String(text) => Value::key_with_text(text),
+        Value::Array(parts) => parts.iter().map(by_text).collect(),
+        other => other.to_key(),
     }
 }

@@ -62,7 +62,7 @@ impl Settings<'_> {
     /// What reads the field or fields that a key names, as `group-by-key` does.
     pub fn key(&mut self, key: &str) -> Result<Option<impl Fn(&Value) -> Value + use<>>, Error> {
         self.texts(key)?;
-        Ok(Fields::of(self.task.get(key)).map(|fields| move |segment: &Value| fields.read(segment)))
+        Ok(Fields::of(self.task.get(key)).map(|fields| move |segment: &Value| fields.values(segment)))
     }
 
     fn with_ids(&mut self, output: FileOutput) -> Result<FileOutput, Error> {

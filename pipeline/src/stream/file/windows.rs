@@ -9,15 +9,14 @@ use super::load::{JsonTask, Loader};
 use super::needs::Reads;
 use super::registry::unknown;
 use crate::Error;
-use crate::records::{Number, Object, Text, TimeSpelling, Value};
+use crate::records::{Number, Object, Quantity, Text, TimeSpelling, Value};
 use crate::stream::aggregation::{average, conj, count, max, min, sum};
 use crate::stream::build::{Outline, Role};
 use crate::stream::function::Function;
 use crate::stream::json::encode;
 use crate::stream::plugin::as_keys;
 use crate::stream::{
-    Aggregation, Amount, Distance, Firing, FluxPolicy, Point, Punctuation, Segment, Segments, Trigger, Window,
-    WindowKey,
+    Aggregation, Distance, Firing, FluxPolicy, Point, Punctuation, Segment, Segments, Trigger, Window, WindowKey,
 };
 
 /// What a window says to its aggregation.
@@ -63,11 +62,10 @@ impl AggregationArguments<'_> {
         self.init.map_or(Ok(()), |_| Err("this aggregation takes no `init`".into()))
     }
 
-    fn amount(self) -> Result<impl Fn(&Value) -> Result<Option<Number>, String> + use<>, Error> {
+    fn amount(self) -> Result<impl Fn(&Value) -> Result<Option<Quantity>, String> + use<>, Error> {
         let field = self.field.ok_or("this aggregation needs a field, as in [\"sum\", \"amount\"]")?.to_owned();
-        Ok(move |segment: &Value| match segment.at(&field) {
-            Value::Number(number) => Ok(Some(*number)),
-            other => other.clone().amount().map_err(|reason| format!("field {field:?}: {reason}")),
+        Ok(move |segment: &Value| {
+            segment.at(&field).to_amount().map_err(|reason| format!("field {field:?}: {}", as_keys(&reason)))
         })
     }
 
@@ -176,6 +174,9 @@ impl Loader<'_> {
         let point = move |value: &Value| match value {
             Value::Number(number) if !is_time => number.point(),
             value => {
+                if !is_time && let Ok(quantity) = value.quantity() {
+                    return quantity.exact.nearest().point();
+                }
                 let time = spelling.read(value).map_err(|error| as_keys(&error.to_string()))?;
                 first.call_once(|| {
                     let doubt = spelling.doubt([time; 2]).filter(|_| value.as_number().is_some());

@@ -217,8 +217,7 @@ pub(super) fn parse_record(json: &[u8]) -> Result<Value, String> {
     if json.len() > RECORD_BYTES {
         return Err(format!("it is over the limit of {RECORD_BYTES} bytes"));
     }
-    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
-        .map_err(|error| format!("it is not valid JSON: {error}"))
+    Value::parse_message(json).map_err(|error| format!("it is not valid JSON: {error}"))
 }
 
 impl<T> Extend<T> for Batch<T> {

@@ -9,10 +9,16 @@ use crate::Error;
 use crate::records::Value;
 
 /// The partition that a key belongs in: the CRC-32 of its text, as zlib has it, modulo their number. A string's text is
-/// itself, and any other value's is its compact JSON. This never changes.
+/// itself, and any other value's is its compact JSON. A table's cell counts as what it is in JSON, since that is what
+/// the partition's reader gets. This never changes.
 pub fn partition_of(key: &Value, partitions: u32) -> u32 {
     let mut checksum = flate2::Crc::new();
-    checksum.update(key.text().as_bytes());
+    let text = match key {
+        Value::String(_) => key.text(),
+        Value::Cell(cell) if cell.plain_number().is_none() => key.text(),
+        _ => key.to_string().into(),
+    };
+    checksum.update(text.as_bytes());
     checksum.sum() % partitions.max(1)
 }
 

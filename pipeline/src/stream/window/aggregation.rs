@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::amount::{Amount, Numeric};
 use super::reduction::{Average, Extreme, Reduction, Sum};
 use crate::Error;
+use crate::records::ArithmeticError;
 use crate::stream::Segment;
 
 /// What an extent makes of its segments. [`fold`] makes one of closures.
@@ -154,7 +155,7 @@ impl<T, S: Segment + DeserializeOwned, F: Fn(&mut S, &T) + Send + 'static> Aggre
     }
 }
 
-/// The total. An integer's overflow fails the run.
+/// The total, in which decimals add exactly. An integer's overflow fails the run, as do mixed currencies.
 pub fn sum<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Sum> {
     OfAmounts { amount, init: None, reduction: Sum }
 }
@@ -181,10 +182,10 @@ pub struct OfAmounts<F, N, R> {
     reduction: R,
 }
 
-impl<F, N> OfAmounts<F, N, Extreme> {
+impl<F, N: Numeric> OfAmounts<F, N, Extreme> {
     /// An amount that each extent starts with.
-    pub fn init(self, init: impl Into<Option<N>>) -> Self {
-        Self { init: init.into(), ..self }
+    pub fn init(self, init: impl Into<Option<N::Init>>) -> Self {
+        Self { init: init.into().map(Into::into), ..self }
     }
 }
 
@@ -195,12 +196,12 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
     type Output = R::Output;
 
     fn name(&self) -> String {
-        let init = self.init.map(|init| format!(" from {}", init.number()));
+        let init = self.init.clone().map(|init| format!(" from {}", init.into_quantity().exact.to_value()));
         format!("{}{}", self.reduction.name(), init.unwrap_or_default())
     }
 
     fn start(&self) -> R::State {
-        self.init.map(R::single).unwrap_or_default()
+        self.init.clone().map(R::single).unwrap_or_default()
     }
 
     #[inline]
@@ -221,8 +222,7 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
 
     #[inline]
     fn merge(&self, earlier: &mut R::State, later: R::State) -> Result<(), Error> {
-        *earlier = self.reduction.merge(earlier, later).ok_or_else(|| overflow(self.reduction.name()))?;
-        Ok(())
+        self.reduction.merge(earlier, later).map_err(|error| failure(self.reduction.name(), error))
     }
 
     fn output(&self, state: &R::State) -> R::Output {
@@ -231,6 +231,6 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
 }
 
 #[cold]
-fn overflow(name: &str) -> Error {
-    format!("the {name} overflows").into()
+fn failure(name: &str, error: ArithmeticError) -> Error {
+    format!("the {name} {error}").into()
 }

@@ -1,34 +1,86 @@
 //! The numbers that built-in aggregations take.
 
+use std::cmp::Ordering;
+
 use serde::de::DeserializeOwned;
 
-use crate::records::{Number, Value};
+use crate::records::{ArithmeticError, NoNumber, Number, Quantity, Value};
 use crate::stream::Segment;
 
-/// What can be summed: a number, or an `Option` of one. Small integers are summed in 64 bits.
+/// What can be summed: a number, a [`Value`], or an `Option` of either. Small integers are summed in 64 bits.
+///
+/// Decimals add exactly. The sum of `f64`s or [`Number`]s is rounded once, when it is fired, and that of `Value`s is a
+/// `Value` with every digit.
 pub trait Amount {
-    /// The type of the result.
+    /// The type in which amounts are combined.
     type Number: Numeric;
 
     /// `None` skips the segment, and an error rejects it with that reason.
     fn amount(self) -> Result<Option<Self::Number>, String>;
 }
 
-pub trait Numeric: Segment + DeserializeOwned + Copy + Default + PartialOrd {
-    fn plus(self, other: Self) -> Option<Self>;
-    fn number(self) -> Number;
+pub trait Numeric: Segment + DeserializeOwned + Default {
+    /// What a sum is kept as.
+    type Total: Segment + DeserializeOwned + Default;
+    /// What a sum or an extreme is fired as.
+    type Output: Segment;
+    /// What an extreme can start from.
+    type Init: Into<Self> + Copy;
+
+    fn into_total(self) -> Self::Total;
+    fn into_quantity(self) -> Quantity;
+    fn into_output(self) -> Self::Output;
+    fn add(total: &mut Self::Total, more: Self::Total) -> Result<(), ArithmeticError>;
+    fn output_of_total(total: &Self::Total) -> Self::Output;
+    /// Becomes the other amount if that compares to this one as `wins` says.
+    fn keep_extreme(&mut self, other: Self, wins: Ordering) -> Result<(), ArithmeticError>;
+}
+
+/// Implements what is the same for all the types that are fired as themselves.
+macro_rules! fired_as_itself {
+    () => {
+        type Output = Self;
+        type Init = Self;
+
+        fn into_output(self) -> Self {
+            self
+        }
+
+        #[inline]
+        fn keep_extreme(&mut self, other: Self, wins: Ordering) -> Result<(), ArithmeticError> {
+            if other.partial_cmp(self) == Some(wins) {
+                *self = other;
+            }
+            Ok(())
+        }
+    };
 }
 
 macro_rules! integers {
     ($($wide:ty: $($narrow:ty),*;)*) => {$(
         impl Numeric for $wide {
+            type Total = Self;
+
+            fired_as_itself!();
+
             #[inline]
-            fn plus(self, other: Self) -> Option<Self> {
-                self.checked_add(other)
+            fn into_total(self) -> Self {
+                self
             }
 
-            fn number(self) -> Number {
-                self.into()
+            #[inline]
+            fn into_quantity(self) -> Quantity {
+                Number::from(self).into()
+            }
+
+            #[inline]
+            fn add(total: &mut Self, more: Self) -> Result<(), ArithmeticError> {
+                *total = total.checked_add(more).ok_or(ArithmeticError::Overflow)?;
+                Ok(())
+            }
+
+            fn output_of_total(total: &Self) -> Self {
+                *total
             }
         }
 
@@ -49,13 +101,89 @@ integers! {
 }
 
 impl Numeric for f64 {
+    type Total = Quantity;
+
+    fired_as_itself!();
+
     #[inline]
-    fn plus(self, other: Self) -> Option<Self> {
-        Some(self + other).filter(|sum| sum.is_finite())
+    fn into_total(self) -> Quantity {
+        self.into_quantity()
     }
 
-    fn number(self) -> Number {
-        Number::from_f64(self).unwrap_or_default()
+    #[inline]
+    fn into_quantity(self) -> Quantity {
+        Number::from_f64(self).unwrap_or_default().into()
+    }
+
+    #[inline]
+    fn add(total: &mut Quantity, more: Quantity) -> Result<(), ArithmeticError> {
+        total.add(&more)
+    }
+
+    fn output_of_total(total: &Quantity) -> Self {
+        Number::output_of_total(total).as_f64()
+    }
+}
+
+impl Numeric for Number {
+    type Total = Quantity;
+
+    fired_as_itself!();
+
+    #[inline]
+    fn into_total(self) -> Quantity {
+        self.into()
+    }
+
+    #[inline]
+    fn into_quantity(self) -> Quantity {
+        self.into()
+    }
+
+    /// A `Number` would round a whole sum beyond 64 bits, so that is an overflow.
+    #[inline]
+    fn add(total: &mut Quantity, more: Quantity) -> Result<(), ArithmeticError> {
+        let were_integers = total.exact.is_integer() && more.exact.is_integer();
+        total.add(&more)?;
+        if were_integers && !total.exact.is_integer() { Err(ArithmeticError::Overflow) } else { Ok(()) }
+    }
+
+    fn output_of_total(total: &Quantity) -> Self {
+        total.exact.nearest().expect("adding refuses a total that is not finite")
+    }
+}
+
+impl Numeric for Quantity {
+    type Total = Self;
+    type Output = Value;
+    type Init = Number;
+
+    #[inline]
+    fn into_total(self) -> Self {
+        self
+    }
+
+    #[inline]
+    fn into_quantity(self) -> Self {
+        self
+    }
+
+    fn into_output(self) -> Value {
+        self.exact.to_value()
+    }
+
+    #[inline]
+    fn add(total: &mut Self, more: Self) -> Result<(), ArithmeticError> {
+        total.add(&more)
+    }
+
+    fn output_of_total(total: &Self) -> Value {
+        total.exact.to_value()
+    }
+
+    #[inline]
+    fn keep_extreme(&mut self, other: Self, wins: Ordering) -> Result<(), ArithmeticError> {
+        Quantity::keep_extreme(self, other, wins)
     }
 }
 
@@ -76,31 +204,42 @@ impl Amount for f32 {
     }
 }
 
-impl Numeric for Number {
-    #[inline]
-    fn plus(self, other: Self) -> Option<Self> {
-        match (self.as_i64(), other.as_i64()) {
-            (Some(a), Some(b)) => a.checked_add(b).map(Self::from),
-            _ if self.as_i128().and(other.as_i128()).is_some() => None,
-            _ => self.checked_add(other),
-        }
-    }
+impl Amount for Number {
+    type Number = Self;
 
-    fn number(self) -> Number {
-        self
+    #[inline]
+    fn amount(self) -> Result<Option<Self>, String> {
+        Ok(Some(self))
     }
 }
 
-/// Null is skipped, and whatever else is no number is rejected.
-impl Amount for Value {
-    type Number = Number;
+impl Amount for Quantity {
+    type Number = Self;
 
     #[inline]
-    fn amount(self) -> Result<Option<Number>, String> {
-        match self {
-            Self::Number(number) => Ok(Some(number)),
-            Self::Null => Ok(None),
-            other => Err(no_number(&other)),
+    fn amount(self) -> Result<Option<Self>, String> {
+        Ok(Some(self))
+    }
+}
+
+/// Text is read as the number that it spells. Null and text such as `n/a` are skipped, and anything else is rejected.
+impl Amount for Value {
+    type Number = Quantity;
+
+    #[inline]
+    fn amount(self) -> Result<Option<Quantity>, String> {
+        self.to_amount()
+    }
+}
+
+impl Value {
+    #[inline]
+    pub(in crate::stream) fn to_amount(&self) -> Result<Option<Quantity>, String> {
+        match self.quantity() {
+            Ok(quantity) => Ok(Some(quantity)),
+            Err(NoNumber::Missing) => Ok(None),
+            Err(why @ NoNumber::Ambiguous) => Err(format!("the amount is {}", why.describe(self))),
+            Err(_) => Err(format!("the amount is {}, which is not a number", self.described())),
         }
     }
 }
@@ -111,20 +250,6 @@ impl<A: Amount> Amount for Option<A> {
     #[inline]
     fn amount(self) -> Result<Option<A::Number>, String> {
         self.map_or(Ok(None), A::amount)
-    }
-}
-
-#[cold]
-fn no_number(amount: &Value) -> String {
-    format!("the amount is {}, which is not a number", amount.described())
-}
-
-impl Amount for Number {
-    type Number = Self;
-
-    #[inline]
-    fn amount(self) -> Result<Option<Self>, String> {
-        Ok(Some(self))
     }
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde::de::DeserializeOwned;
 
 use super::amount::Numeric;
-use crate::records::Number;
+use crate::records::{ArithmeticError, Number, Quantity};
 use crate::stream::Segment;
 
 pub trait Reduction<N>: Send + 'static {
@@ -14,32 +14,32 @@ pub trait Reduction<N>: Send + 'static {
 
     fn name(&self) -> &str;
     fn single(amount: N) -> Self::State;
-    /// `None` if it overflows.
-    fn merge(&self, earlier: &Self::State, later: Self::State) -> Option<Self::State>;
+    fn merge(&self, earlier: &mut Self::State, later: Self::State) -> Result<(), ArithmeticError>;
     fn output(state: &Self::State) -> Self::Output;
 }
 
 pub struct Sum;
 
 impl<N: Numeric> Reduction<N> for Sum {
-    type State = N;
-    type Output = N;
+    type State = N::Total;
+    type Output = N::Output;
 
     fn name(&self) -> &str {
         "sum"
     }
 
-    fn single(amount: N) -> N {
-        amount
+    #[inline]
+    fn single(amount: N) -> N::Total {
+        amount.into_total()
     }
 
     #[inline]
-    fn merge(&self, earlier: &N, later: N) -> Option<N> {
-        earlier.plus(later)
+    fn merge(&self, earlier: &mut N::Total, later: N::Total) -> Result<(), ArithmeticError> {
+        N::add(earlier, later)
     }
 
-    fn output(total: &N) -> N {
-        *total
+    fn output(total: &N::Total) -> N::Output {
+        N::output_of_total(total)
     }
 }
 
@@ -47,7 +47,7 @@ pub struct Extreme(pub Ordering);
 
 impl<N: Numeric> Reduction<N> for Extreme {
     type State = Option<N>;
-    type Output = N;
+    type Output = N::Output;
 
     fn name(&self) -> &str {
         if self.0 == Ordering::Less { "min" } else { "max" }
@@ -58,39 +58,43 @@ impl<N: Numeric> Reduction<N> for Extreme {
     }
 
     #[inline]
-    fn merge(&self, earlier: &Option<N>, later: Option<N>) -> Option<Option<N>> {
-        Some(
-            later
-                .filter(|later| earlier.is_none_or(|earlier| later.partial_cmp(&earlier) == Some(self.0)))
-                .or(*earlier),
-        )
+    fn merge(&self, earlier: &mut Option<N>, later: Option<N>) -> Result<(), ArithmeticError> {
+        match (earlier, later) {
+            (Some(earlier), Some(later)) => earlier.keep_extreme(later, self.0)?,
+            (earlier @ None, later) => *earlier = later,
+            (Some(_), None) => {}
+        }
+        Ok(())
     }
 
-    fn output(extreme: &Option<N>) -> N {
-        extreme.unwrap_or_default()
+    fn output(extreme: &Option<N>) -> N::Output {
+        extreme.clone().unwrap_or_default().into_output()
     }
 }
 
 pub struct Average;
 
 impl<N: Numeric> Reduction<N> for Average {
-    type State = (Number, u64);
+    type State = (Quantity, u64);
     type Output = f64;
 
     fn name(&self) -> &str {
         "average"
     }
 
-    fn single(amount: N) -> (Number, u64) {
-        (amount.number(), 1)
+    #[inline]
+    fn single(amount: N) -> (Quantity, u64) {
+        (amount.into_quantity(), 1)
     }
 
     #[inline]
-    fn merge(&self, earlier: &(Number, u64), later: (Number, u64)) -> Option<(Number, u64)> {
-        Some((earlier.0.checked_add(later.0)?, earlier.1 + later.1))
+    fn merge(&self, (total, count): &mut (Quantity, u64), later: (Quantity, u64)) -> Result<(), ArithmeticError> {
+        total.add(&later.0)?;
+        *count += later.1;
+        Ok(())
     }
 
-    fn output(&(total, count): &(Number, u64)) -> f64 {
-        total.as_f64() / count as f64
+    fn output((total, count): &(Quantity, u64)) -> f64 {
+        total.exact.mean(*count).map_or(f64::NAN, Number::as_f64)
     }
 }

@@ -2,11 +2,11 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::number::{Convention, Reading, is_number};
+use super::number::is_number;
 use super::row::{Cell, Dialect, cells};
 use crate::records::limits::COLUMNS;
 use crate::records::read::error::HAS_NULS;
-use crate::records::{Object, Options, Text, Value};
+use crate::records::{Convention, Object, Options, Text, Value};
 
 pub(super) struct Columns {
     pub dialect: Dialect,
@@ -66,7 +66,7 @@ impl Columns {
     pub fn preview(&mut self, row: &str) {
         if self.convention == Convention::Open {
             for cell in cells(row, self.dialect) {
-                self.convention.read(cell.text().trim());
+                self.convention.observe(&cell.text());
             }
         }
     }
@@ -77,9 +77,10 @@ impl Columns {
         for cell in cells(row, self.dialect) {
             match self.columns.get(count) {
                 Some(Column { name: Some(_), is_named: false }) if is_narrowed => {}
-                Some(Column { name: Some(name), is_named }) => {
-                    let value = value(cell, &mut self.convention, *is_named).map_err(|cell| doubtful(&cell, name))?;
-                    entries.push((name.clone(), value));
+                Some(Column { name: Some(name), .. }) => {
+                    let text = cell.text();
+                    self.convention.observe(&text);
+                    entries.push((name.clone(), Value::cell(&text, self.convention)));
                 }
                 _ if cell.is_empty() => {}
                 _ => return Err(self.misfit(format!("cell {} has a value, and no name in", count + 1))),
@@ -122,23 +123,4 @@ impl Columns {
                 cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().filter(|c| c.is_alphabetic()).count() <= 3
             })
     }
-}
-
-/// Fails with a doubtful number that the caller would use.
-fn value(cell: Cell<'_>, convention: &mut Convention, is_named: bool) -> Result<Value, Value> {
-    let text = cell.text();
-    match convention.read(text.trim()) {
-        Reading::Number(number) => Ok(number.into()),
-        Reading::Doubtful if is_named => Err((*text).into()),
-        _ if text.trim().is_empty() => Ok(Value::Null),
-        _ => Ok((*text).into()),
-    }
-}
-
-fn doubtful(cell: &Value, column: &str) -> String {
-    format!(
-        "{} in column {column:?} can be read in more than one way; give --decimal point (1,234.5), --decimal comma \
-         (1.234,5) or --decimal plain (a cell with a comma is text)",
-        cell.excerpt()
-    )
 }

@@ -1,0 +1,143 @@
+//! How values compare, and what they are as conditions. A cell is converted to suit what stands beside it.
+
+use std::cmp::Ordering;
+
+use super::Unfit;
+use super::syntax::Test;
+use crate::records::{Cell, NoNumber, Quantity, Value};
+
+impl Test {
+    #[inline]
+    pub(super) fn holds(self, left: &Value, right: &Value) -> Result<bool, Unfit> {
+        Ok(match self {
+            Self::Equal => equals(left, right)?,
+            Self::Unequal => !equals(left, right)?,
+            Self::Less => order(left, right)?.is_some_and(Ordering::is_lt),
+            Self::AtMost => order(left, right)?.is_some_and(Ordering::is_le),
+            Self::Greater => order(left, right)?.is_some_and(Ordering::is_gt),
+            Self::AtLeast => order(left, right)?.is_some_and(Ordering::is_ge),
+            Self::Contains => contains(left, right)?,
+            Self::In => contains(right, left)?,
+        })
+    }
+}
+
+/// Returns what the value is as a condition. It fails for a cell that says neither true nor false.
+#[inline]
+pub(super) fn truth(value: &Value) -> Result<bool, Unfit> {
+    match value {
+        Value::Cell(cell) => Ok(boolean(cell, value)?.unwrap_or(false)),
+        other => Ok(other.is_true()),
+    }
+}
+
+/// Returns `None` for a cell that stands for a missing value.
+fn boolean(cell: &Cell, value: &Value) -> Result<Option<bool>, Unfit> {
+    match cell.as_bool() {
+        None if !cell.is_missing() => Err(Unfit::because(format!(
+            "needs true or false, not {}; to ask whether a cell is filled, use exists?()",
+            value.described()
+        ))),
+        said => Ok(said),
+    }
+}
+
+fn is_number(value: &Value) -> bool {
+    matches!(value, Value::Number(_) | Value::LongNumber(_))
+}
+
+#[inline]
+fn equals(left: &Value, right: &Value) -> Result<bool, Unfit> {
+    match (left, right) {
+        (Value::String(a), Value::String(b)) => Ok(a == b),
+        (Value::Number(a), Value::Number(b)) => Ok(a == b),
+        (Value::Cell(cell), Value::String(text)) | (Value::String(text), Value::Cell(cell)) => {
+            Ok(text == cell.as_str())
+        }
+        _ => equals_converted(left, right),
+    }
+}
+
+fn equals_converted(left: &Value, right: &Value) -> Result<bool, Unfit> {
+    match (left, right) {
+        _ if is_number(left) || is_number(right) => Ok(order_as_numbers(left, right)?.is_some_and(Ordering::is_eq)),
+        (Value::Cell(a), Value::Cell(b)) if a.as_str() == b.as_str() => Ok(true),
+        (Value::Cell(a), Value::Cell(b)) => match (a.amount(), b.amount()) {
+            (Ok(_) | Err(NoNumber::Ambiguous), Ok(_) | Err(NoNumber::Ambiguous)) => {
+                Ok(order_as_numbers(left, right)?.is_some_and(Ordering::is_eq))
+            }
+            _ => Ok(false),
+        },
+        (value @ Value::Cell(cell), Value::Bool(wanted)) | (Value::Bool(wanted), value @ Value::Cell(cell)) => {
+            Ok(boolean(cell, value)? == Some(*wanted))
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => all_equal(a.iter().zip(b)),
+        (Value::Object(a), Value::Object(b)) if a.len() == b.len() && a.iter().all(|(key, _)| b.get(key).is_some()) => {
+            all_equal(a.iter().map(|(key, value)| (value, &right[key])))
+        }
+        _ => Ok(left == right),
+    }
+}
+
+fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<bool, Unfit> {
+    for (left, right) in pairs {
+        if !equals(left, right)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Returns `None` if the values have no order, as when one is null.
+#[inline]
+fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
+    let spells_number = |value: &Value| matches!(value.quantity(), Ok(_) | Err(NoNumber::Ambiguous));
+    match (left, right) {
+        (Value::Number(a), Value::Number(b)) => Ok(Some(a.cmp(b))),
+        _ if is_number(left) || is_number(right) => order_as_numbers(left, right),
+        (Value::Cell(_), Value::Cell(_)) if spells_number(left) || spells_number(right) => {
+            order_as_numbers(left, right)
+        }
+        (Value::Cell(a), Value::Cell(b)) if a.is_missing() || b.is_missing() => Ok(None),
+        _ => Ok(left.as_str().zip(right.as_str()).map(|(a, b)| a.cmp(b))),
+    }
+}
+
+fn order_as_numbers(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
+    match (number_if_any(left)?, number_if_any(right)?) {
+        (Some(a), Some(b)) => Ok(Some(a.compare(&b)?)),
+        _ => Ok(None),
+    }
+}
+
+/// Returns `None` for a missing value and for a wrong type, and fails for text that is no number.
+#[inline]
+pub(super) fn number_if_any(value: &Value) -> Result<Option<Quantity>, Unfit> {
+    match value.quantity() {
+        Ok(quantity) => Ok(Some(quantity)),
+        Err(NoNumber::Missing | NoNumber::WrongType) => Ok(None),
+        Err(why) => Err(Unfit::no_number(why, value)),
+    }
+}
+
+fn contains(whole: &Value, part: &Value) -> Result<bool, Unfit> {
+    Ok(match (whole, part.as_str()) {
+        (Value::Array(elements), _) => return has_element(elements, part),
+        (Value::Object(object), Some(key)) => object.get(key).is_some(),
+        (_, Some(part)) => whole.as_str().is_some_and(|text| text.contains(part)),
+        (_, None) => false,
+    })
+}
+
+/// An array may mix numbers and words, so this fails only if no element can be compared with the value.
+fn has_element(elements: &[Value], wanted: &Value) -> Result<bool, Unfit> {
+    let (mut failure, mut has_compared) = (None, false);
+    for element in elements {
+        match equals(element, wanted) {
+            Ok(true) => return Ok(true),
+            Ok(false) => has_compared = true,
+            Err(unfit) => failure = Some(unfit),
+        }
+    }
+    failure.filter(|_| !has_compared).map_or(Ok(false), Err)
+}

@@ -1,0 +1,132 @@
+//! The cells of a table, which keep their text and are converted by their use.
+
+use std::fmt;
+
+use super::convention::{Style, Written, is_missing};
+use super::{Convention, NoNumber, Quantity, Text, Value};
+use crate::records::Decimal;
+
+/// A cell of a CSV or TSV file. It is its text as a key or beside a string, a number in arithmetic or beside a number,
+/// and a boolean as a condition. In a typed record it follows the field's type.
+///
+/// As JSON, a cell is a number if it is written as a plain one, and otherwise a string. Binary formats get bytes that
+/// only a [`Value`] reads, so that a checkpoint keeps the cell as it is.
+#[derive(Clone)]
+pub struct Cell(Repr);
+
+/// The convention is kept only where it can matter, so that a cell is no larger than a string.
+#[derive(Clone)]
+enum Repr {
+    WithPoints(Text),
+    Other(Box<(Text, Convention)>),
+}
+
+/// The letter that stands for each convention in binary formats. Checkpoints hold these, so they never change.
+const TAGS: [(char, Convention); 6] = [
+    ('p', Convention::Points),
+    ('c', Convention::Commas),
+    ('o', Convention::Open),
+    ('P', Convention::Given(Decimal::Point)),
+    ('C', Convention::Given(Decimal::Comma)),
+    ('L', Convention::Given(Decimal::Plain)),
+];
+
+impl Value {
+    /// Makes a table's cell of its text. A blank cell is null.
+    #[inline]
+    pub(crate) fn cell(text: &str, convention: Convention) -> Self {
+        if text.chars().all(char::is_whitespace) {
+            return Self::Null;
+        }
+        let may_separate_digits = |byte: u8| matches!(byte, b',' | b'.' | b' ' | b'\'' | 0x80..);
+        let convention_matters = convention != Convention::Points
+            && text.bytes().any(may_separate_digits)
+            && text.bytes().any(|byte| byte.is_ascii_digit());
+        if convention_matters {
+            Self::Cell(Cell(Repr::Other(Box::new((text.into(), convention)))))
+        } else {
+            Self::Cell(Cell(Repr::WithPoints(text.into())))
+        }
+    }
+
+    /// Whether the value is text that stands for null where a number is needed, as `n/a` does.
+    #[cfg(feature = "stream")]
+    pub(crate) fn spells_null(&self) -> bool {
+        self.as_str().is_some_and(is_missing)
+    }
+
+    /// Reads what [`Cell::tagged`] wrote.
+    pub(super) fn tagged_cell(tagged: &str) -> Option<Self> {
+        TAGS.iter().find_map(|&(tag, convention)| Some(Self::cell(tagged.strip_prefix(tag)?, convention)))
+    }
+}
+
+impl Cell {
+    /// Returns the text as it was written.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        match &self.0 {
+            Repr::WithPoints(text) => text,
+            Repr::Other(other) => &other.0,
+        }
+    }
+
+    #[inline]
+    fn convention(&self) -> Convention {
+        match &self.0 {
+            Repr::WithPoints(_) => Convention::Points,
+            Repr::Other(other) => other.1,
+        }
+    }
+
+    #[inline]
+    pub(super) fn read(&self) -> Result<Written, NoNumber> {
+        self.convention().read(self.as_str())
+    }
+
+    /// Returns the number that the cell is in JSON, if it is written as a plain one.
+    #[inline]
+    pub(crate) fn plain_number(&self) -> Option<Value> {
+        if self.as_str().as_bytes().first().is_some_and(u8::is_ascii_alphabetic) {
+            return None;
+        }
+        let written = self.read().ok().filter(|written| written.style == Style::Plain)?;
+        Some(written.quantity.exact.to_value())
+    }
+
+    /// Returns what the cell says as a condition, if it is one of the usual words for true and false.
+    pub(crate) fn as_bool(&self) -> Option<bool> {
+        let text = self.as_str().trim();
+        let is_among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+        if is_among(["true", "t", "yes", "y", "1", "1.0"]) {
+            Some(true)
+        } else {
+            is_among(["false", "f", "no", "n", "0", "0.0"]).then_some(false)
+        }
+    }
+
+    /// Whether the cell stands for a missing value, as `n/a` does.
+    pub(crate) fn is_missing(&self) -> bool {
+        is_missing(self.as_str())
+    }
+
+    /// Returns the cell's number, unless it may be a code. Two cells that both have one are equal by those.
+    pub(crate) fn amount(&self) -> Result<Quantity, NoNumber> {
+        let written = self.read()?;
+        if written.style == Style::Code { Err(NoNumber::Text) } else { Ok(written.quantity) }
+    }
+
+    /// Returns the text with a letter for its convention in front.
+    pub(super) fn tagged(&self) -> Text {
+        let tags = TAGS.iter().filter(|(_, convention)| *convention == self.convention());
+        let mut tagged = Text::from_iter(tags.map(|(tag, _)| tag));
+        tagged.push_str(self.as_str());
+        tagged
+    }
+}
+
+impl fmt::Debug for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
