@@ -10,7 +10,7 @@ fn files_are_read_in_order_by_their_extensions_and_faults_name_their_place() {
     let folder = tempfile::tempdir().unwrap();
     let files = [
         ("a.CSV", "Title\n\nT;V\n2024/01/01;1,5\n"),
-        ("b.json", "[\n{\"t\":\"2024-01-01 00:01\",\"v\":\"2\"}]"),
+        ("b.json", "[\n{\"t\":\"2024-01-01 00:01\",\"v\":\"two\"}]"),
         ("c.log", "{\"t\":\"2024-01-02\",\"v\":4}\nx"),
     ];
     let paths = files.map(|(name, text)| {

@@ -73,7 +73,7 @@ fn a_damaged_table_names_the_line_and_the_cause() {
         (b"a,b\n3,\"x\n5,\"y\"\n", &["<line 2: a quote"]),
         (b"a,b\ncaf\xe9,1", &["<line 2: the text is not UTF-8", "--encoding"]),
         (b"a\0,\0b\0\n\x001\0,\x002\0", &["UTF-16"]),
-        (b"1,2\n3,4", &["<line 1: a table needs a header"]),
+        (b"1,2\n3,4", &["<line 1: the first row looks like data"]),
         (b"a,A\n1,2", &[r#"{"a":1,"A":2}"#]),
         (b"a,a\n1,2", &["several columns"]),
         (b"b,a\nx,1\ny,2\nTotal,3\n", &[r#""a":2} <line 4: the last row looks like"#]),

@@ -84,6 +84,9 @@ struct Reading {
     /// The line that names a table's columns
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     header_line: Option<u64>,
+    /// Take a table's first row as a record, and call the columns column1, column2 and so on
+    #[arg(long)]
+    no_header: bool,
     /// How a table writes numbers: point (1,234.5), comma (1.234,5) or plain (1234.5 only)
     #[arg(long, value_name = "MARK")]
     decimal: Option<Decimal>,
@@ -130,6 +133,7 @@ pub(super) fn run(arguments: Arguments, operators: &Operators) -> Result<(), Err
         .encoding(reading.encoding)
         .separator(reading.separator)
         .header_line(reading.header_line)
+        .no_header(reading.no_header)
         .decimal(reading.decimal)
         .keep_totals(reading.keep_totals)
         .no_quotes(reading.no_quotes)

@@ -53,13 +53,21 @@ impl Buffer {
 
     /// Takes any bytes. A line ends with LF, CR or both.
     pub fn take(&mut self, len: usize) -> &[u8] {
-        let taken = &self.bytes[self.start..self.start + len];
-        let is_after_cr = |at: usize| at.checked_sub(1).map_or(self.is_after_cr, |before| taken[before] == b'\r');
-        let breaks = memchr::memchr2_iter(b'\n', b'\r', taken).filter(|&at| taken[at] == b'\r' || !is_after_cr(at));
-        self.line += breaks.count() as u64;
-        self.is_after_cr = is_after_cr(len);
+        self.line = self.line_at(len);
+        self.is_after_cr = self.follows_cr(len);
         self.start += len;
-        taken
+        &self.bytes[self.start - len..self.start]
+    }
+
+    /// The line of this place in the pending text.
+    pub fn line_at(&self, place: usize) -> u64 {
+        let before = &self.pending()[..place];
+        let ends_line = |&at: &usize| before[at] == b'\r' || !self.follows_cr(at);
+        self.line + memchr::memchr2_iter(b'\n', b'\r', before).filter(ends_line).count() as u64
+    }
+
+    fn follows_cr(&self, place: usize) -> bool {
+        place.checked_sub(1).map_or(self.is_after_cr, |before| self.pending()[before] == b'\r')
     }
 
     #[inline]
@@ -77,6 +85,7 @@ impl Buffer {
     }
 
     /// Checks the length that the record at the start has so far.
+    #[inline]
     pub fn check_size(&self, len: Option<usize>, hint: &str) -> Result<(), RecordError> {
         match len.unwrap_or(self.pending().len()) {
             ..=RECORD_BYTES => Ok(()),

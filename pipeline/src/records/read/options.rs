@@ -72,6 +72,7 @@ pub struct Options {
     pub(super) encoding: Option<String>,
     pub(super) separator: Option<u8>,
     pub(super) header_line: Option<u64>,
+    pub(super) lacks_header: bool,
     pub(super) decimal: Option<Decimal>,
     pub(super) keeps_totals: bool,
     pub(super) lacks_quotes: bool,
@@ -104,6 +105,12 @@ impl Options {
         Self { header_line: line.into(), ..self }
     }
 
+    /// Whether a table's first row is a record. Its columns are then called `column1`, `column2` and so on, and a
+    /// [header line](Self::header_line) says where that row is.
+    pub fn no_header(self, lacks_header: bool) -> Self {
+        Self { lacks_header, ..self }
+    }
+
     /// How a table writes its numbers.
     pub fn decimal(self, decimal: impl Into<Option<Decimal>>) -> Self {
         Self { decimal: decimal.into(), ..self }
@@ -119,8 +126,8 @@ impl Options {
         Self { lacks_quotes, ..self }
     }
 
-    /// The fields that the caller will ask for. They help to find a table's header, match its columns in any letter
-    /// case, and have their doubtful numbers reported rather than left as text.
+    /// The fields that the caller will ask for. They help to find a table's header, and match its columns in any
+    /// letter case.
     pub fn fields<S: AsRef<str>>(self, names: impl IntoIterator<Item = S>) -> Self {
         let mut named = Vec::from_iter(names.into_iter().map(|name| Text::from(name.as_ref())));
         named.sort();

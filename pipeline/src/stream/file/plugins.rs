@@ -85,6 +85,7 @@ impl Settings<'_> {
             .separator(separator)
             .format(self.parsed("format")?)
             .header_line(self.optional::<u64>("header-line")?)
+            .no_header(self.optional("no-header")?.unwrap_or(false))
             .decimal(self.parsed("decimal")?)
             .keep_totals(self.optional("keep-totals")?.unwrap_or(false))
             .no_quotes(self.optional("no-quotes")?.unwrap_or(false))

@@ -2,16 +2,20 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::number::is_number;
-use super::row::{Cell, Dialect, cells};
+use super::row::{BYTE_ORDER_MARK, Cell, Dialect, Row};
+use super::sample::SampleRow;
 use crate::records::limits::COLUMNS;
 use crate::records::read::error::HAS_NULS;
 use crate::records::{Convention, Object, Options, Text, Value};
 
 pub(super) struct Columns {
-    pub dialect: Dialect,
-    /// The header as it was written, and its line.
-    pub header: (String, u64),
+    /// The line of the header, or in a table without one, of the first row.
+    pub first_line: u64,
+    /// The header as it was written.
+    header: Option<String>,
+    separator: u8,
+    /// How many cells the first line has.
+    width: usize,
     /// Without those at the end that have no name.
     columns: Vec<Column>,
     convention: Convention,
@@ -25,18 +29,18 @@ struct Column {
 }
 
 impl Columns {
-    pub fn new(header: &str, line: u64, dialect: Dialect, options: &Options) -> Result<Self, String> {
-        let names = cells(header, dialect).take(COLUMNS + 1).map(|cell| Text::from(cell.text().trim()));
-        let mut names = Vec::from_iter(names);
-        if header.contains('\0') {
+    /// Names the columns after the cells of the first row, or numbers them if the table has no header.
+    pub fn new(first: Row<'_>, line: u64, dialect: Dialect, options: &Options) -> Result<Self, String> {
+        if first.text.contains('\0') {
             return Err(HAS_NULS.into());
-        } else if names.len() > COLUMNS {
+        } else if first.width() > COLUMNS {
             return Err(format!("the table is over the limit of {COLUMNS} columns"));
-        } else if options.header_line.is_none() && names.iter().all(|name| name.is_empty() || is_number(name)) {
-            return Err(format!(
-                "a table needs a header that names its columns; if this is it, give --header-line {line}"
-            ));
         }
+        let mut names = if options.lacks_header {
+            Vec::from_iter((1..=first.width()).map(|number| Text::from(format!("column{number}"))))
+        } else {
+            Vec::from_iter(first.cells().map(|cell| Text::from(cell.text().trim())))
+        };
         names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         for wanted in &options.named {
             let alike = |name: &Text| name.to_lowercase() == wanted.to_lowercase() && !options.named.contains(name);
@@ -58,69 +62,74 @@ impl Columns {
             let name = unique.map(|(name, _)| name).filter(|_| index == 0 || !name.is_empty());
             Column { is_named: name.as_ref().is_some_and(|name| options.named.contains(name)), name }
         });
-        let convention = Convention::of(options.decimal, dialect.separator);
-        Ok(Self { dialect, header: (header.into(), line), columns: columns.collect(), convention })
+        Ok(Self {
+            first_line: line,
+            header: (!options.lacks_header).then(|| first.text.trim_start_matches(BYTE_ORDER_MARK).into()),
+            separator: dialect.separator,
+            width: first.width(),
+            columns: columns.collect(),
+            convention: Convention::of(options.decimal, dialect.separator),
+        })
     }
 
-    /// Lets a row show how the table writes its numbers.
-    pub fn preview(&mut self, row: &str) {
-        if self.convention == Convention::Open {
-            for cell in cells(row, self.dialect) {
-                self.convention.observe(&cell.text());
-            }
+    /// Lets the rows that have come so far show how the table writes its numbers.
+    pub fn preview(&mut self, mut rows: impl Iterator<Item = SampleRow>) {
+        while self.convention == Convention::Open
+            && let Some(row) = rows.next()
+        {
+            row.cells.iter().for_each(|cell| self.convention.observe(cell));
         }
     }
 
-    pub fn record(&mut self, row: &str, is_narrowed: bool) -> Result<Value, String> {
-        let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { self.columns.len() });
-        let mut count = 0;
-        for cell in cells(row, self.dialect) {
-            match self.columns.get(count) {
+    /// Whether the row is no record, because it is blank or repeats the header, as where files were joined.
+    #[inline]
+    pub fn is_filler(&self, row: Row<'_>) -> bool {
+        let after_mark = row.text.strip_prefix(BYTE_ORDER_MARK);
+        let is_header = self.header.as_deref() == Some(after_mark.unwrap_or(row.text));
+        if self.width > 1 {
+            return is_header || row.cells().all(Cell::is_empty);
+        }
+        // In a single column, any word can be a value, and `""` is how an empty one is written.
+        is_header && after_mark.is_some() || row.text != "\"\"" && row.cells().all(Cell::is_empty)
+    }
+
+    #[inline]
+    pub fn record(&mut self, row: Row<'_>, is_narrowed: bool) -> Result<Value, String> {
+        let (width, expected) = (row.width(), self.columns.len());
+        if width < expected {
+            return Err(self.misfit(format!("the row has {width} of the {expected} cells of")));
+        }
+        let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { expected });
+        for index in 0..width {
+            match self.columns.get(index) {
                 Some(Column { name: Some(_), is_named: false }) if is_narrowed => {}
                 Some(Column { name: Some(name), .. }) => {
-                    let text = cell.text();
+                    let text = row.cell(index).text();
                     self.convention.observe(&text);
                     entries.push((name.clone(), Value::cell(&text, self.convention)));
                 }
-                _ if cell.is_empty() => {}
-                _ => return Err(self.misfit(format!("cell {} has a value, and no name in", count + 1))),
+                _ if row.cell(index).is_empty() => {}
+                _ => return Err(self.misfit(format!("cell {} has a value, and no column in", index + 1))),
             }
-            count += 1;
-        }
-        if count < self.columns.len() {
-            return Err(self.misfit(format!("the row has {count} of the {} cells of", self.columns.len())));
         }
         Ok(Object::from_distinct(entries).into())
     }
 
+    #[cold]
     fn misfit(&self, how: String) -> String {
+        let first = if self.header.is_some() { "the header" } else { "the first row" };
         format!(
-            "{how} the header on line {}; quote cells that hold a {:?}, or if the table was misjudged give --header-line \
-             or --separator",
-            self.header.1, self.dialect.separator as char
+            "{how} {first} on line {}; quote cells that hold a {:?}, or if the table was misjudged give --header-line or \
+             --separator",
+            self.first_line, self.separator as char
         )
     }
 
-    /// Whether a row on several lines is rather some rows with a stray quote. Tabs in a cell are rare, so they tell.
-    pub fn has_stray_quote(&self, row: &str) -> bool {
-        let tabs = |line: &str| line.matches('\t').count();
-        cells(row, self.dialect).any(Cell::has_stray_quote)
-            || self.dialect.separator == b'\t'
-                && row
-                    .split(['\n', '\r'])
-                    .filter(|line| !line.is_empty())
-                    .all(|line| tabs(line) > 0 && tabs(line) == tabs(&self.header.0))
-    }
-
-    /// Whether it has a word like "Total" and otherwise only figures, which may have a unit.
-    pub fn looks_like_totals(&self, row: &str) -> bool {
-        let mut filled = cells(row, self.dialect).filter(|cell| !cell.is_empty()).map(Cell::text).peekable();
-        let words = ["total", "totals", "sum", "grand total"];
-        let is_label = |cell: &str| words.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word));
-        filled.next().is_some_and(|first| is_label(&first))
-            && filled.peek().is_some()
-            && filled.all(|cell| {
-                cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().filter(|c| c.is_alphabetic()).count() <= 3
-            })
+    /// Where the stray quote is, if a row on several lines is rather several rows. Tabs in a cell are rare, so they tell.
+    pub fn stray_quote(&self, row: Row<'_>) -> Option<usize> {
+        let is_whole_row = |line: &str| line.split('\t').count() == self.width;
+        let mut lines = row.text.split(['\n', '\r']).filter(|line| !line.is_empty());
+        let has_whole_rows = self.separator == b'\t' && self.width > 1 && lines.all(is_whole_row);
+        row.stray_quote().or(has_whole_rows.then_some(0))
     }
 }

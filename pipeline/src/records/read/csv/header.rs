@@ -1,30 +1,22 @@
 //! Finds a table's separator and header in its first rows.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
 use super::number::is_number;
-use super::row::{Cell, Dialect, Scan, cells};
-use crate::records::limits::{COLUMNS, ROWS_ABOVE_HEADER};
+use super::row::Dialect;
+use super::sample::{self, SampleRow};
+use crate::records::limits::ROWS_ABOVE_HEADER;
 use crate::records::{Format, Options};
 
+/// The row that names the columns, or in a table without a header, the first row.
 pub(super) struct Header {
     pub dialect: Dialect,
     /// Where in the text it starts.
     pub start: usize,
-}
-
-/// The complete rows at the start of the text, each with where it starts. An empty line is a row.
-pub(super) fn rows(text: &[u8], dialect: Dialect, is_last: bool) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let (start, rest) = (next, text.get(next..).filter(|rest| !rest.is_empty())?);
-        let len = Scan::default().end(rest, dialect).or(is_last.then_some(rest.len()))?;
-        next += len + if rest[len..].starts_with(b"\r\n") { 2 } else { 1 };
-        Some((start, String::from_utf8_lossy(&rest[..len])))
-    })
+    /// Whether a field that the caller asks for is among its cells.
+    pub has_named_field: bool,
 }
 
 /// `None` if it takes more text to tell, or there is no row.
@@ -38,17 +30,31 @@ pub(super) fn find(text: &[u8], is_last: bool, options: &Options) -> Option<Head
     let places = if options.header_line.is_some() { 1 } else { ROWS_ABOVE_HEADER + 1 };
     let candidates = separators.iter().filter_map(|&separator| {
         let dialect = Dialect { separator, has_quotes: !options.lacks_quotes };
-        let rows = rows(text, dialect, is_last).take(places + WITNESSES);
-        Candidate::among(
-            &Vec::from_iter(rows.map(|(start, row)| Row::of(start, &row, dialect, &named))),
-            dialect,
-            places,
-        )
+        let rows = sample::rows(text, dialect, is_last).map(|row| Row::of(row, &named));
+        if options.lacks_header {
+            let rows = rows.skip_while(|row| row.filled == 0).take(1 + WITNESSES);
+            Candidate::among(&Vec::from_iter(rows), dialect, 1)
+        } else {
+            Candidate::among(&Vec::from_iter(rows.take(places + WITNESSES)), dialect, places)
+        }
     });
     // The earlier separator wins a tie.
-    let Candidate { dialect, row, fits_next_row, rows_below } = candidates.rev().max_by_key(Candidate::rank)?;
-    let is_clear = fits_next_row && (row.matches > 0 || row.is_tabular) || rows_below > 1;
-    (is_last || is_clear).then_some(Header { dialect, start: row.start })
+    let best = if options.lacks_header {
+        candidates.rev().max_by_key(Candidate::rank_without_header)
+    } else {
+        candidates.rev().max_by_key(Candidate::rank)
+    };
+    let Candidate { dialect, row, fits_next_row, rows_below, .. } = best?;
+    let is_clear = if options.lacks_header {
+        options.separator.is_some() || fits_next_row
+    } else {
+        fits_next_row && (row.matches > 0 || row.is_tabular)
+    };
+    (is_last || is_clear || rows_below > 1).then_some(Header {
+        dialect,
+        start: row.start,
+        has_named_field: row.matches > 0,
+    })
 }
 
 /// So many rows below a header that is not the first row are looked at.
@@ -68,9 +74,8 @@ struct Row {
 }
 
 impl Row {
-    fn of(start: usize, row: &str, dialect: Dialect, named: &HashSet<String>) -> Self {
-        let cells = Vec::from_iter(cells(row, dialect).take(COLUMNS + 1).map(Cell::text));
-        let texts = Vec::from_iter(cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty()));
+    fn of(SampleRow { start, cells }: SampleRow, named: &HashSet<String>) -> Self {
+        let texts = Vec::from_iter(cells.iter().filter(|cell| !cell.is_empty()));
         let has_unnamed_index = !texts.is_empty() && cells[0].is_empty() && texts.len() + 1 == cells.len();
         let filled = texts.len() + usize::from(has_unnamed_index);
         let matches = texts.iter().filter(|cell| named.contains(&cell.to_lowercase())).count();
@@ -106,6 +111,7 @@ struct Candidate {
     dialect: Dialect,
     row: Row,
     fits_next_row: bool,
+    fits_all_rows: bool,
     rows_below: usize,
 }
 
@@ -123,6 +129,7 @@ impl Candidate {
             dialect,
             row,
             fits_next_row: below.first().is_some_and(|next| next.width == row.width),
+            fits_all_rows: below.iter().take(WITNESSES).all(|other| other.width == row.width),
             rows_below: below.len(),
         })
     }
@@ -130,5 +137,18 @@ impl Candidate {
     fn rank(&self) -> impl Ord + use<> {
         let Row { matches, is_tabular, start, width, .. } = self.row;
         (matches, is_tabular, self.fits_next_row, Reverse(start), width)
+    }
+
+    /// Records may hold only numbers, with commas in them. Any other separator that splits all rows alike is no accident.
+    fn rank_without_header(&self) -> impl Ord + use<> {
+        let has_several_cells = self.row.width > 1;
+        let splits_all_alike = has_several_cells && self.fits_all_rows;
+        (
+            splits_all_alike,
+            splits_all_alike && self.dialect.separator != b',',
+            has_several_cells,
+            self.fits_next_row,
+            self.row.width,
+        )
     }
 }

@@ -1,9 +1,10 @@
-//! Rows and their cells.
-//!
-//! The `csv` crate would let a quote that is never closed swallow the rest of a file, and takes a quote after a space
-//! for text.
+//! A row that has been split, and the text of its cells.
 
 use std::borrow::Cow;
+use std::ops::Range;
+
+/// Where files were joined, it comes again at the start of a row.
+pub(super) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
@@ -12,86 +13,91 @@ pub(super) struct Dialect {
     pub has_quotes: bool,
 }
 
-/// Finds where a row ends, and goes on from where it was when more text has come.
-#[derive(Default)]
-pub(super) struct Scan {
-    at: usize,
-    pub is_quoted: bool,
-    /// Just after the last closing quote, where another quote makes a doubled one.
-    closed_at: Option<usize>,
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    /// The row as it was written, without its line break.
+    pub text: &'a str,
+    /// Where in the text each cell ends. There is at least one.
+    ends: &'a [usize],
+    dialect: Dialect,
 }
 
-impl Scan {
-    pub fn end(&mut self, bytes: &[u8], Dialect { separator, has_quotes }: Dialect) -> Option<usize> {
-        while let Some(found) = memchr::memchr3(b'"', b'\n', b'\r', &bytes[self.at..]).map(|found| self.at + found) {
-            self.at = found + 1;
-            match (self.is_quoted, bytes[found]) {
-                (true, b'"') => (self.is_quoted, self.closed_at) = (false, Some(self.at)),
-                (true, _) => {}
-                (false, b'"') if !has_quotes => {}
-                (false, b'"') => {
-                    let before = bytes[..found].iter().rfind(|&&byte| byte != b' ' || byte == separator);
-                    self.is_quoted = self.closed_at == Some(found) || before.is_none_or(|&byte| byte == separator);
-                }
-                (false, _) => return Some(found),
-            }
-        }
-        self.at = bytes.len();
-        None
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn new(text: &'a str, ends: &'a [usize], dialect: Dialect) -> Self {
+        Self { text, ends, dialect }
     }
+
+    /// How many cells the row has.
+    #[inline]
+    pub fn width(self) -> usize {
+        self.ends.len()
+    }
+
+    #[inline]
+    pub fn cell(self, index: usize) -> Cell<'a> {
+        let raw = &self.text[cell_range(self.ends, index)];
+        let raw = if index == 0 { raw.strip_prefix(BYTE_ORDER_MARK).unwrap_or(raw) } else { raw };
+        Cell::new(raw, self.dialect)
+    }
+
+    #[inline]
+    pub fn cells(self) -> impl Iterator<Item = Cell<'a>> {
+        (0..self.width()).map(move |index| self.cell(index))
+    }
+
+    /// Where a cell starts whose quote was closed by one that a later line meant to open.
+    pub fn stray_quote(self) -> Option<usize> {
+        let index = self.cells().position(|cell| cell.quoted().is_none() && cell.raw.contains(['\n', '\r']))?;
+        Some(cell_range(self.ends, index).start)
+    }
+}
+
+/// Where a cell is, given where each cell of its row ends.
+#[inline]
+pub(super) fn cell_range(ends: &[usize], index: usize) -> Range<usize> {
+    let start = if index == 0 { 0 } else { ends[index - 1] + 1 };
+    start..ends[index]
 }
 
 /// The text between two separators.
 #[derive(Clone, Copy)]
 pub(super) struct Cell<'a> {
     raw: &'a str,
-    /// Where in `raw` its closing quote is.
-    closing: Option<usize>,
+    may_be_quoted: bool,
 }
 
 impl<'a> Cell<'a> {
-    /// Without its quotes, or else without the spaces around it.
+    #[inline]
+    pub fn new(raw: &'a str, dialect: Dialect) -> Self {
+        Self { raw, may_be_quoted: dialect.has_quotes }
+    }
+
+    /// The cell without its quotes, or else without the spaces around it.
+    #[inline]
     pub fn text(self) -> Cow<'a, str> {
-        match self.closing.filter(|_| !self.goes_on()).map(|closing| &self.raw[1..closing]) {
-            Some(quoted) if quoted.contains('"') => quoted.replace("\"\"", "\"").into(),
-            Some(quoted) => quoted.into(),
-            None => self.raw.trim().into(),
+        match self.raw.as_bytes() {
+            // Most cells have neither quotes nor spaces at their ends.
+            [b'#'..=b'~', .., b'#'..=b'~'] | [b'#'..=b'~'] | [] => self.raw.into(),
+            _ => self.quoted().unwrap_or_else(|| self.raw.trim().into()),
         }
     }
 
+    #[inline]
     pub fn is_empty(self) -> bool {
-        self.text().trim().is_empty()
+        self.text().trim_start().is_empty()
     }
 
-    /// Whether its quote was closed by one that a later line meant to open.
-    pub fn has_stray_quote(self) -> bool {
-        self.goes_on() && self.raw.contains(['\n', '\r'])
-    }
-
-    fn goes_on(self) -> bool {
-        self.closing.is_some_and(|closing| !self.raw[closing + 1..].trim().is_empty())
-    }
-}
-
-pub(super) fn cells(row: &str, Dialect { separator, has_quotes }: Dialect) -> impl Iterator<Item = Cell<'_>> {
-    let mut rest = Some(row);
-    std::iter::from_fn(move || {
-        let text = if separator == b' ' { rest? } else { rest?.trim_start_matches(' ') };
-        let closing = (has_quotes && text.starts_with('"')).then(|| closing_quote(text.as_bytes())).flatten();
-        let from = closing.map_or(0, |closing| closing + 1);
-        let end = text.as_bytes()[from..].iter().position(|&byte| byte == separator).map(|end| from + end);
-        rest = end.map(|end| &text[end + 1..]);
-        Some(Cell { raw: &text[..end.unwrap_or(text.len())], closing })
-    })
-}
-
-fn closing_quote(cell: &[u8]) -> Option<usize> {
-    let mut from = 1;
-    loop {
-        let quote = from + memchr::memchr(b'"', &cell[from..])?;
-        if cell.get(quote + 1) != Some(&b'"') {
-            return Some(quote);
+    /// What is between the quotes, if they enclose the whole cell. A cell such as `"b" c` is taken as it is written.
+    fn quoted(self) -> Option<Cow<'a, str>> {
+        if !self.may_be_quoted {
+            return None;
         }
-        from = quote + 2;
+        let inner = self.raw.trim_start_matches(' ').strip_prefix('"')?.trim_end().strip_suffix('"')?;
+        if !inner.contains('"') {
+            return Some(inner.into());
+        }
+        let are_all_doubled = inner.split("\"\"").all(|part| !part.contains('"'));
+        are_all_doubled.then(|| inner.replace("\"\"", "\"").into())
     }
 }

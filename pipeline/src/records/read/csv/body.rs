@@ -1,0 +1,153 @@
+//! Reads the rows below a table's header.
+
+use super::columns::Columns;
+use super::kinds::Units;
+use super::row::Row;
+use super::split::Splitter;
+use crate::records::Record;
+use crate::records::limits::RECORD_BYTES;
+use crate::records::read::buffer::{Buffer, too_large};
+use crate::records::read::error::{RecordError, broken, invalid, utf8};
+
+const UNCLOSED: &str = "a quote that opens a cell here is not closed; if quotes are just text, give --no-quotes";
+const TOTALS: &str =
+    "the last row looks like the table's totals; leave it out with --skip-invalid, or take it with --keep-totals";
+
+pub(super) struct Body {
+    splitter: Splitter,
+    columns: Columns,
+    /// How much the next row looks like units. Only the first row can.
+    units: Option<Units>,
+    keeps_totals: bool,
+    /// A row that is the table's totals if no other follows.
+    suspect: Option<Record>,
+    /// What the user should hear of, such as rows that were left out.
+    pub remarks: Vec<String>,
+}
+
+impl Body {
+    pub fn new(splitter: Splitter, columns: Columns, units: Option<Units>, keeps_totals: bool) -> Self {
+        Self { splitter, columns, units, keeps_totals, suspect: None, remarks: Vec::new() }
+    }
+
+    #[inline]
+    pub fn next_record(&mut self, buffer: &mut Buffer, is_narrowed: bool) -> Result<Option<Record>, RecordError> {
+        loop {
+            buffer.skip_line_breaks();
+            let Some(len) = row_length(&mut self.splitter, buffer)? else {
+                return match self.suspect.take_if(|_| buffer.is_last) {
+                    Some(totals) => Err(invalid_totals(&totals)),
+                    None => Ok(None),
+                };
+            };
+            let bytes = &buffer.pending()[..len];
+            if self.suspect.is_some()
+                && let Some(settled) = self.settle_suspect(bytes)
+            {
+                // The splitter keeps the row that settled it for the next call.
+                return settled.map(Some);
+            }
+            let spans_lines = self.splitter.has_quoted_cell() && memchr::memchr2(b'\n', b'\r', bytes).is_some();
+            let record = self.read_row(buffer, len, spans_lines, is_narrowed);
+            self.splitter.next_row();
+            if spans_lines {
+                buffer.take(len);
+            } else {
+                buffer.take_in_line(len);
+            }
+            if !matches!(record, Ok(None)) {
+                return record;
+            }
+        }
+    }
+
+    /// Returns `None` for a row that is no record, or is not yet known to be one.
+    #[inline]
+    fn read_row(
+        &mut self,
+        buffer: &Buffer,
+        len: usize,
+        spans_lines: bool,
+        is_narrowed: bool,
+    ) -> Result<Option<Record>, RecordError> {
+        let line = buffer.line;
+        let text = utf8(&buffer.pending()[..len], line).inspect_err(|_| self.units = None)?;
+        let row = self.splitter.row(text);
+        if self.columns.is_filler(row) {
+            return Ok(None);
+        }
+        if spans_lines && let Some(quote) = self.columns.stray_quote(row) {
+            return Err(broken(buffer.line_at(quote), UNCLOSED));
+        }
+        match self.units.take() {
+            None => {}
+            Some(Units::Certain) => {
+                self.remarks.push(format!("line {line} is taken as the columns' units, and is left out"));
+                return Ok(None);
+            }
+            Some(Units::Likely) => return Err(invalid_units(row, line, self.columns.first_line)),
+            Some(Units::Possible) => self.remarks.push(format!(
+                "line {line} is taken as a record, although it has only words where the next row has values; if they \
+                 are units, remove that line"
+            )),
+        }
+        let value = self.columns.record(row, is_narrowed).map_err(|why| invalid(line, text, why))?;
+        let record = Record { value, line };
+        if !self.keeps_totals && looks_like_totals(row) {
+            self.suspect = Some(record);
+            return Ok(None);
+        }
+        Ok(Some(record))
+    }
+
+    /// Decides by the next row whether the suspect is a record, unless that row is only a filler.
+    #[cold]
+    fn settle_suspect(&mut self, next_row: &[u8]) -> Option<Result<Record, RecordError>> {
+        let row = str::from_utf8(next_row).ok().map(|text| self.splitter.row(text));
+        if row.is_some_and(|row| self.columns.is_filler(row)) {
+            return None;
+        }
+        let is_footnote = row.is_some_and(|row| row.cells().filter(|cell| !cell.is_empty()).count() == 1);
+        let suspect = self.suspect.take()?;
+        Some(if is_footnote { Err(invalid_totals(&suspect)) } else { Ok(suspect) })
+    }
+}
+
+/// The length of the row at the start of the buffer, if all of it is there.
+#[inline]
+pub(super) fn row_length(splitter: &mut Splitter, buffer: &Buffer) -> Result<Option<usize>, RecordError> {
+    let len = splitter.split(buffer.pending(), buffer.is_last);
+    match splitter.open_quote() {
+        Some(quote) if buffer.is_last => Err(broken(buffer.line_at(quote), UNCLOSED)),
+        Some(quote) if buffer.pending().len() > RECORD_BYTES => {
+            Err(broken(buffer.line_at(quote), too_large(", or a quote that opens a cell here is not closed")))
+        }
+        _ => buffer.check_size(len, "").map(|()| len),
+    }
+}
+
+/// Whether the row has a word like "Total" and otherwise only figures, which may have a unit.
+#[inline]
+fn looks_like_totals(row: Row<'_>) -> bool {
+    let mut filled = row.cells().map(|cell| cell.text()).filter(|text| !text.trim_start().is_empty());
+    let words = ["total", "totals", "sum", "grand total"];
+    let is_label = |cell: &str| words.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word));
+    let is_figure = |cell: &str| {
+        cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().filter(|c| c.is_alphabetic()).count() <= 3
+    };
+    filled.next().is_some_and(|first| is_label(&first))
+        && filled.next().is_some_and(|second| is_figure(&second))
+        && filled.all(|cell| is_figure(&cell))
+}
+
+fn invalid_totals(totals: &Record) -> RecordError {
+    invalid(totals.line, &totals.value.to_string(), TOTALS)
+}
+
+fn invalid_units(row: Row<'_>, line: u64, header_line: u64) -> RecordError {
+    let reason = format!(
+        "the row under the header looks like the columns' units; leave it out with --skip-invalid, or take it as a \
+         record with --header-line {header_line}"
+    );
+    invalid(line, row.text, reason)
+}
