@@ -46,7 +46,7 @@ fn a_completed_state_is_refused_for_an_input_that_has_changed_anywhere() {
 }
 
 #[tokio::test]
-async fn a_resumed_run_appends_to_another_file_of_the_same_name() {
+async fn a_resumed_run_appends_to_another_file_of_the_same_name_on_a_new_line() {
     let folder = folder("\"in.jsonl\"", "'in.jsonl'\nfollow = true");
     let run_until = async |file: &str, lines: &str| {
         let flow = pipeline::stream::Workflow::load(folder.path("flow.toml"), &Default::default()).unwrap();
@@ -54,7 +54,7 @@ async fn a_resumed_run_appends_to_another_file_of_the_same_name() {
     };
     run_until("out.jsonl", "1 2").await;
     std::fs::create_dir(folder.path("b")).unwrap();
-    folder.write("b/out.jsonl", "\"precious\"\n");
+    folder.write("b/out.jsonl", "\"precious\"");
     folder.write("flow.toml", &folder.text("flow.toml").replace("out.jsonl", "b/out.jsonl"));
     folder.write("in.jsonl", "1\n2\n3\n");
     run_until("b/out.jsonl", "\"precious\" 3").await;

@@ -1,10 +1,35 @@
 //! Tells whether two names or handles stand for one file. [`crate::records::file`] says why Unix must not open them for that.
 
-pub(super) use platform::{is_open_as, is_same_file, is_stdin};
+use std::fs::Metadata;
+use std::time::UNIX_EPOCH;
+
+pub(super) use platform::{is_deleted, is_same_file, is_stdin};
+use serde::{Deserialize, Serialize};
+
+/// Tells the files of one folder apart, and stays the same when a file is renamed or the machine restarts. A later file
+/// may get the id of a deleted one, so only content proves which file is which.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct FileId {
+    inode: u64,
+    /// When the file was created, in microseconds since 1970, or 0 if the file system does not say.
+    created: u64,
+}
+
+impl FileId {
+    pub fn of(metadata: &Metadata) -> Self {
+        let created = metadata.created().ok().and_then(|created| created.duration_since(UNIX_EPOCH).ok());
+        Self { inode: platform::inode(metadata), created: created.map_or(0, |created| created.as_micros() as u64) }
+    }
+
+    #[cfg(test)]
+    pub fn of_inode(inode: u64) -> Self {
+        Self { inode, created: 0 }
+    }
+}
 
 #[cfg(unix)]
 mod platform {
-    use std::fs::File;
+    use std::fs::Metadata;
     use std::os::unix::fs::MetadataExt;
     use std::path::Path;
 
@@ -18,12 +43,13 @@ mod platform {
         }
     }
 
-    /// Whether the path leads to this open file.
-    pub fn is_open_as(path: &Path, file: &File) -> bool {
-        match (path.metadata(), file.metadata()) {
-            (Ok(named), Ok(open)) => is_same_inode(&named, &open),
-            _ => false,
-        }
+    pub fn inode(metadata: &Metadata) -> u64 {
+        metadata.ino()
+    }
+
+    /// Whether an open file has lost its last name.
+    pub fn is_deleted(metadata: &Metadata) -> bool {
+        metadata.nlink() == 0
     }
 
     /// Whether the path leads to the file that stdin reads. The handle only borrows stdin, and closes nothing.
@@ -38,7 +64,7 @@ mod platform {
 /// On Windows only a handle tells a file's identity. Locks there belong to a handle, so opening another is harmless.
 #[cfg(not(unix))]
 mod platform {
-    use std::fs::File;
+    use std::fs::Metadata;
     use std::io;
     use std::path::Path;
 
@@ -48,8 +74,12 @@ mod platform {
         a.is_file() && b.is_file() && leads_to(a, Handle::from_path(b))
     }
 
-    pub fn is_open_as(path: &Path, file: &File) -> bool {
-        leads_to(path, file.try_clone().and_then(Handle::from_file))
+    pub fn inode(_: &Metadata) -> u64 {
+        0
+    }
+
+    pub fn is_deleted(_: &Metadata) -> bool {
+        false
     }
 
     pub fn is_stdin(path: &Path) -> bool {

@@ -1,6 +1,6 @@
 //! JSON lines to a file or stdout.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use std::path::{Path, PathBuf};
@@ -61,14 +61,15 @@ impl Bookmark {
     }
 
     /// How much of the file to keep; `None` is all, for one that the workflow has not written before.
-    fn kept_of(&self, path: &Path) -> io::Result<Option<u64>> {
+    fn kept_of(&self, path: &Path, task: &str) -> io::Result<Option<u64>> {
         let found = Self::at(path, self.len)?;
         let is_intact = (found.len, found.checksum) == (self.len, self.checksum);
         match found.file == self.file {
             true if is_intact => Ok(Some(self.len)),
-            true => Err(io::Error::other(
-                "it is shorter than at the last checkpoint, or has been changed; to start afresh, use another state",
-            )),
+            true => Err(io::Error::other(format!(
+                "it is shorter than at the last checkpoint, or has been changed; put the file back as it was, or run once \
+                 with `--discard-state {task}` to append to it as it is"
+            ))),
             false => Ok((is_intact && self.len > 0).then_some(self.len)),
         }
     }
@@ -104,21 +105,57 @@ impl FileOutput {
     }
 }
 
-/// Each write goes to the end as a whole, whoever else writes.
-fn open_shared(path: &Path) -> io::Result<(File, Option<u64>)> {
+/// Opens a file, and makes it and its folders if they are missing. Their names are synced, or else a power cut could lose a
+/// file whose records a checkpoint counts as written.
+fn create(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let path = std::path::absolute(path)?;
+    let missing_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let (mut file, mut last) = (File::options().append(true).create(true).open(path)?, [b'\n']);
-    if file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
-        let mut reader = File::open(path)?;
-        reader.seek(SeekFrom::End(-1)).and_then(|_| reader.read_exact(&mut last))?;
+    let file = options.create(true).open(&path)?;
+    // An empty file may be one that an earlier run made just before it crashed.
+    if file.metadata().is_ok_and(|found| found.is_file() && found.len() == 0) {
+        for folder in path.canonicalize()?.ancestors().skip(1).take(missing_folders + 1) {
+            sync_folder(folder)?;
+        }
     }
-    // A line that a crash has cut must not swallow the next.
-    file.write_all(if last == [b'\n'] { b"" } else { b"\n" }).map(|()| (file, None))
+    Ok(file)
 }
 
-fn open(path: &Path, start: Start) -> io::Result<(File, Option<u64>)> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
+/// Windows cannot open a folder as a file, some file systems cannot sync one, and a folder may be writable but unreadable.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
+        synced => synced,
+    }
+}
+
+/// Ends a last line that a crash has cut, so that it does not swallow the next record.
+fn end_last_line(path: &Path, mut file: &File) -> io::Result<()> {
+    if !file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        return Ok(());
+    }
+    let (mut reader, mut last) = (file::open(path)?, [0]);
+    reader.seek(SeekFrom::End(-1))?;
+    reader.read_exact(&mut last)?;
+    if last != [b'\n'] {
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(b"\n")?;
+        file.sync_data()?;
+    }
+    Ok(())
+}
+
+/// Each write goes to the end as a whole, whoever else writes.
+fn open_shared(path: &Path) -> io::Result<(File, Option<u64>)> {
+    let file = create(path, File::options().append(true))?;
+    end_last_line(path, &file)?;
+    Ok((file, None))
+}
+
+fn open(path: &Path, start: Start, task: &str) -> io::Result<(File, Option<u64>)> {
+    let file = create(path, File::options().write(true).truncate(false))?;
     if !file.metadata()?.is_file() {
         return Ok((file, None));
     }
@@ -132,11 +169,15 @@ fn open(path: &Path, start: Start) -> io::Result<(File, Option<u64>)> {
     }
     let kept = match start {
         Start::Afresh => Some(0),
-        Start::Resume(bookmark) => bookmark.to::<Bookmark>().map_or(Ok(None), |saved| saved.kept_of(path))?,
+        Start::Resume(bookmark) => bookmark.to::<Bookmark>().map_or(Ok(None), |saved| saved.kept_of(path, task))?,
         Start::Added => None,
     };
-    let len = kept.unwrap_or(file.metadata()?.len());
-    file.set_len(len).map(|()| (file, Some(len)))
+    if let Some(len) = kept {
+        file.set_len(len)?;
+    }
+    end_last_line(path, &file)?;
+    let len = file.metadata()?.len();
+    Ok((file, Some(len)))
 }
 
 impl<T: Segment> OutputPlugin<T> for FileOutput {
@@ -155,9 +196,10 @@ impl<T: Segment> OutputPlugin<T> for FileOutput {
     async fn open(&mut self, start: Start) -> Result<(), Error> {
         let Some(path) = self.path.clone() else { return Ok(()) };
         let is_shared = self.assignment.as_ref().is_some_and(|assignment| assignment.is_shared);
+        let task = self.assignment.as_ref().map_or("NAME".into(), |assignment| assignment.task.clone());
         let opened = blocking(move || {
             file::refuse_database(&path)?;
-            if is_shared { open_shared(&path) } else { open(&path, start) }
+            if is_shared { open_shared(&path) } else { open(&path, start, &task) }
         });
         let (file, len) = opened.await.map_err(|error| self.named(error))?;
         (self.file, self.len) = (Some(file.into()), len);

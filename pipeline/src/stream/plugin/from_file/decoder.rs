@@ -1,0 +1,66 @@
+//! Turns the bytes of a file that is still growing into text, without ever waiting for more.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex};
+
+use crate::core::lock;
+use crate::records::{Options, Reader};
+
+/// Undoes gzip and the text's encoding, as a [`Reader`] does.
+pub(super) struct Decoder {
+    options: Options,
+    queue: Queue,
+    text: Box<dyn Read + Send>,
+    /// All bytes so far, until they have given some text.
+    start: Option<Vec<u8>>,
+}
+
+impl Decoder {
+    pub fn new(options: Options) -> Self {
+        Self { options, queue: Queue::default(), text: Box::new(io::empty()), start: Some(Vec::new()) }
+    }
+
+    /// Returns the text that these bytes complete. No bytes mean the end of the file.
+    pub fn decode(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        // Looking for a byte-order mark cannot be interrupted, so decoding starts again until it is past that.
+        if let Some(start) = &mut self.start {
+            self.queue = Queue::default();
+            lock(&self.queue.0).bytes.extend(start.iter());
+            start.extend_from_slice(bytes);
+            let mut reader = Reader::new(self.queue.clone(), self.options.clone()).map_err(io::Error::other)?;
+            self.text = Box::new(reader.take_text());
+        }
+        let mut queued = lock(&self.queue.0);
+        queued.bytes.extend(bytes);
+        queued.is_closed = bytes.is_empty();
+        drop(queued);
+
+        let mut text = Vec::with_capacity(bytes.len());
+        match self.text.read_to_end(&mut text) {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            _ if !text.is_empty() => self.start = None,
+            _ => {}
+        }
+        Ok(text)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Queue(Arc<Mutex<Queued>>);
+
+#[derive(Default)]
+struct Queued {
+    bytes: VecDeque<u8>,
+    is_closed: bool,
+}
+
+impl Read for Queue {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut queued = lock(&self.0);
+        if queued.bytes.is_empty() && !queued.is_closed {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        queued.bytes.read(buffer)
+    }
+}

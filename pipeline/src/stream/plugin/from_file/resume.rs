@@ -1,0 +1,56 @@
+//! Starts a [`Follower`] from a bookmark, unless the file has been edited since.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::bookmark::{Bookmark, FileBookmark, Trace};
+use super::content::Content;
+use super::fingerprint::Hasher;
+use super::follower::Follower;
+use super::listing;
+use super::reading::checksum;
+use crate::Error;
+use crate::records::{Options, Reader};
+
+/// Returns `None` if the bookmark does not fit the file. A bookmark that has no `files` gets them.
+pub(super) fn follower(path: &Path, options: &Options, bookmark: &mut Bookmark) -> Result<Option<Follower>, Error> {
+    if bookmark.files.is_empty() && bookmark.text.0 > 0 {
+        let Some(file) = find_by_text(path, options, bookmark)? else { return Ok(None) };
+        bookmark.files.push(file);
+    }
+    let follower = Follower::new(path.to_owned(), options.clone(), &bookmark.files)?;
+    if let Some(lost) = bookmark.files.last().filter(|_| follower.has_lost_its_file()) {
+        // To read an edited file as a new one would repeat its records.
+        let first = Reader::open(path, options.clone()).ok().and_then(|mut reader| reader.next()?.ok());
+        if first.is_some_and(|first| Some(checksum(&first.value)) == lost.first_record) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(follower))
+}
+
+/// Finds the file of a bookmark from version 1, or from a run that did not follow. The newest files are tried first.
+fn find_by_text(path: &Path, options: &Options, bookmark: &Bookmark) -> Result<Option<FileBookmark>, Error> {
+    let entries = listing::list(path)?;
+    for (index, entry) in entries.iter().enumerate().rev() {
+        let Ok(content) = Content::open(entry) else { continue };
+        if !bookmark.is_start_of(Reader::new(content, options.clone())?.take_text()) {
+            continue;
+        }
+        let mut hasher = Hasher::default();
+        io::copy(&mut Content::open(entry)?.take(bookmark.text.0), &mut hasher)?;
+        let older = entries[..index].iter().filter(|older| older.naming.is_rotated());
+        let older = older.map(|older| older.modified).filter(|&modified| modified < entry.modified);
+        let trace = Trace {
+            fingerprint: hasher.fingerprint(),
+            id: Some(entry.id),
+            followed_id: Some(entry.id),
+            since: older.max().unwrap_or(0),
+            modified: entry.modified,
+            is_finished: false,
+        };
+        return Ok(Some(FileBookmark { records: bookmark.records, first_record: None, trace }));
+    }
+    path.metadata()?;
+    Ok(None)
+}
