@@ -104,6 +104,18 @@ impl Plan {
             && self.nodes.iter().any(|node| node.spec.signature.is_async || node.blocks())
     }
 
+    /// Whether the only work that can outlast a dropped run is one call of an async sink in the foreground.
+    #[cfg(feature = "stream")]
+    pub fn detaches_only_one_async_sink(&self) -> bool {
+        let [sink] = self.sinks() else { return false };
+        sink.kind.is_none()
+            && !sink.is_background()
+            && !self.has_handed_off_sinks
+            && self.deadline.is_none()
+            && self.inner_pipelines.is_empty()
+            && !self.nodes.iter().any(Node::blocks)
+    }
+
     /// What a pipeline that has this one as a step gets from it.
     pub fn products(&self) -> Vec<Product> {
         let steps = self.layout.places.iter().filter(|place| place.family == Family::Step);

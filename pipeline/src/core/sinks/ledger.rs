@@ -28,13 +28,31 @@ pub(crate) struct Ledger {
 struct Entries {
     pending: usize,
     outcomes: Vec<SinkOutcome>,
+    /// Whether the foreground sinks end when their caller leaves, instead of going on.
+    sinks_end_with_caller: bool,
 }
 
 impl Ledger {
+    /// Whether no sink or blocking call of the run is under way.
+    #[cfg(feature = "stream")]
+    pub fn is_idle(&self) -> bool {
+        lock(&self.entries).pending == 0
+    }
+
+    /// Makes the foreground sinks end when the run's future is dropped.
+    #[cfg(feature = "stream")]
+    pub fn cancel_sinks_with_caller(&self) {
+        lock(&self.entries).sinks_end_with_caller = true;
+    }
+
+    pub(super) fn sinks_end_with_caller(&self) -> bool {
+        lock(&self.entries).sinks_end_with_caller
+    }
+
     pub async fn settled(&self) -> Vec<SinkOutcome> {
         loop {
             let idle = self.idle.notified();
-            if let Entries { pending: 0, outcomes } = &*lock(&self.entries) {
+            if let Entries { pending: 0, outcomes, .. } = &*lock(&self.entries) {
                 return outcomes.clone();
             }
             idle.await;

@@ -50,7 +50,10 @@ struct SeenThrough<'a> {
 
 impl Drop for SeenThrough<'_> {
     fn drop(&mut self) {
-        if let Some(rest) = self.rest.take().filter(|_| have_begun(self.run)) {
+        if let Some(rest) = self.rest.take()
+            && have_begun(self.run)
+            && !self.run.output.ledger.as_ref().is_some_and(|ledger| ledger.sinks_end_with_caller())
+        {
             background::adopt(self.run, rest);
         }
     }

@@ -1,11 +1,12 @@
 //! One peer's work on its share of a batch, a segment at a time.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::{BoxFuture, Either, OptionFuture, select};
 
 use super::Halt;
 use super::crew::{Peer, Stage};
@@ -14,7 +15,7 @@ use super::worker::Worker;
 use crate::core::error::{catch, catch_async};
 use crate::core::time::millis;
 use crate::records::{Value, format_duration};
-use crate::stream::function::Function;
+use crate::stream::function::{self, DetachedWork, Function};
 use crate::stream::item::{Item, Origin};
 use crate::stream::route::{Routed, Verdict};
 use crate::stream::{Counts, Rejected, Segment};
@@ -31,6 +32,8 @@ pub struct Attempt<I> {
     pub replays: u32,
     /// Why it has to be replayed before it is tried again.
     pub setback: Option<Setback>,
+    /// What may still be running of the last call on the segment. The next call waits for it.
+    detached: Option<DetachedWork>,
 }
 
 #[derive(Clone)]
@@ -42,7 +45,7 @@ pub enum Setback {
 
 impl<I> Attempt<I> {
     pub fn new(index: u32, ordinal: usize, item: Item<I>) -> Self {
-        Self { index, ordinal, item, requeues: 0, replays: 0, setback: None }
+        Self { index, ordinal, item, requeues: 0, replays: 0, setback: None, detached: None }
     }
 }
 
@@ -83,6 +86,12 @@ pub enum Called<O> {
     TimedOut(Duration),
 }
 
+impl<O> From<Result<Vec<O>, Error>> for Called<O> {
+    fn from(result: Result<Vec<O>, Error>) -> Self {
+        result.map_or_else(Self::Failed, Self::Returned)
+    }
+}
+
 impl<I: Segment, O: Segment> Worker<I, O> {
     pub async fn work(self: Arc<Self>, peer: usize, part: Vec<Attempt<I>>) -> Result<Harvest<I, O>, Halt> {
         let turn = OptionFuture::from(self.turns.as_ref().map(|turns| turns.acquire())).await;
@@ -114,13 +123,22 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         }
         if let (Some(bulk), Some(first)) = (&self.bulk, queue.front().map(|first| first.item.origin)) {
             let segments = Vec::from_iter(queue.iter().map(|attempt| attempt.item.value.clone()));
-            let (reason, result) = match self.in_time(bulk(&segments, peer.context.clone()), first).await {
+            for attempt in queue.iter_mut() {
+                if let Some(earlier) = attempt.detached.take() {
+                    earlier.finished().await;
+                }
+            }
+            let (call, detached) = function::start(bulk, &segments, peer.context.clone());
+            let (reason, result) = match self.in_time(call, detached.as_ref(), first).await {
                 Called::Returned(_) => (None, Ok(())),
                 Called::Failed(error) => (Some(error.to_string()), Err(error)),
                 Called::TimedOut(after) => (Some(timed_out(after)), Ok(())),
             };
             if let Some(reason) = reason {
-                queue.iter_mut().for_each(|attempt| attempt.setback = Some(Setback::Failed(reason.clone())));
+                for attempt in queue.iter_mut() {
+                    attempt.setback = Some(Setback::Failed(reason.clone()));
+                    attempt.detached.clone_from(&detached);
+                }
                 return Ok(result);
             }
         }
@@ -129,7 +147,7 @@ impl<I: Segment, O: Segment> Worker<I, O> {
             let id = || self.assignment.id_of(attempt.index as usize, &serde_json::to_vec(segment).unwrap_or_default());
             let with_id = self.tells_ids.then(|| peer.context.clone().with("segment_id", id()));
             let context = with_id.as_ref().unwrap_or(&peer.context);
-            let routed = match self.call(&attempt.item, context).await {
+            let routed = match self.call(&attempt.item, context, &mut attempt.detached).await {
                 Called::Returned(outputs) => catch(|| self.router.route(context, segment, outputs)),
                 Called::TimedOut(after) => {
                     harvest.open.push(Attempt { setback: Some(Setback::Failed(timed_out(after))), ..attempt });
@@ -173,10 +191,19 @@ impl<I: Segment, O: Segment> Worker<I, O> {
         Ok(Ok(()))
     }
 
-    pub async fn call(&self, item: &Item<I>, context: &Context) -> Called<O> {
+    /// Calls the function once `detached`, the work of the segment's last call, has ended. This call's own
+    /// work is left in its place.
+    pub async fn call(&self, item: &Item<I>, context: &Context, detached: &mut Option<DetachedWork>) -> Called<O> {
         let alone = || vec![item.clone()];
         let applied = match &self.function {
-            Function::Call(call) => return self.in_time(call(&item.value, context.clone()), item.origin).await,
+            Function::Call(call) => {
+                if let Some(earlier) = detached.take() {
+                    earlier.finished().await;
+                }
+                let (future, work) = function::start(call, &item.value, context.clone());
+                *detached = work;
+                return self.in_time(future, detached.as_ref(), item.origin).await;
+            }
             Function::Same(same) => Ok(same(alone())),
             Function::Plain(apply) => {
                 catch(|| apply(alone(), false).map(|applied| applied.items).map_err(|(_, error)| error))
@@ -186,20 +213,46 @@ impl<I: Segment, O: Segment> Worker<I, O> {
             .map_or_else(Called::Failed, |items| Called::Returned(items.into_iter().map(|item| item.value).collect()))
     }
 
-    /// Most calls end at once, and need no timer.
-    async fn in_time<T>(&self, call: BoxFuture<'static, Result<Vec<T>, Error>>, origin: Origin) -> Called<T> {
-        let mut call = std::pin::pin!(catch_async(call));
-        let result = match (&mut call).now_or_never() {
-            Some(result) => result,
-            None => {
-                let rules = &self.crew.shared.inputs[origin.input()].rules;
-                let [timeout, interval] = [rules.pending_timeout, rules.input_retry_timeout].map(millis);
-                let limit = Duration::from_millis(timeout.next_multiple_of(interval));
-                let Ok(result) = tokio::time::timeout(limit, call).await else { return Called::TimedOut(limit) };
-                result
+    /// Awaits a call, and cancels it after the pending timeout.
+    async fn in_time<T>(
+        &self,
+        call: BoxFuture<'static, Result<Vec<T>, Error>>,
+        detached: Option<&DetachedWork>,
+        origin: Origin,
+    ) -> Called<T> {
+        let mut call = pin!(catch_async(call));
+        // Most calls end at once, and need no timer.
+        if let Some(result) = (&mut call).now_or_never() {
+            return result.into();
+        }
+        let rules = &self.crew.shared.inputs[origin.input()].rules;
+        let [timeout, interval] = [rules.pending_timeout, rules.input_retry_timeout].map(millis);
+        let limit = Duration::from_millis(timeout.next_multiple_of(interval));
+        loop {
+            if let Ok(result) = tokio::time::timeout(limit, &mut call).await {
+                return result.into();
             }
-        };
-        result.map_or_else(Called::Failed, Called::Returned)
+            let Some(detached) = detached else { return Called::TimedOut(limit) };
+            if detached.can_be_cancelled() {
+                // A background sink may have ended since the last poll, and that poll may start other work.
+                if let Some(result) = (&mut call).now_or_never() {
+                    return result.into();
+                }
+                if detached.can_be_cancelled() {
+                    detached.cancel_sink();
+                    return Called::TimedOut(limit);
+                }
+            }
+            // A replay would repeat work that may yet succeed. The timeout starts again when that work has ended.
+            self.crew.shared.monitor.warn(format!(
+                "task `{}`: a call has run for over {} and cannot be cancelled, so the task waits for it",
+                self.crew.name,
+                format_duration(limit)
+            ));
+            if let Either::Left((result, _)) = select(&mut call, pin!(detached.finished())).await {
+                return result.into();
+            }
+        }
     }
 
     pub fn reject(&self, attempt: &Attempt<I>, reason: String, harvest: &mut Harvest<I, O>) -> Result<(), Halt> {

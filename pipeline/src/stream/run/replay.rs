@@ -87,7 +87,13 @@ impl<I: Segment, O: Segment> Worker<I, O> {
     async fn outputs_of(&self, item: Item<I>, target: usize) -> Result<Result<Vec<O>, Error>, Halt> {
         let hash = self.hasher.as_ref().and_then(|hasher| hasher(&item.value).ok());
         let peer = self.crew.any(hash.unwrap_or(0)).await?;
-        let routed = match self.call(&item, &peer.context).await {
+        let mut detached = None;
+        let called = self.call(&item, &peer.context, &mut detached).await;
+        if let Some(detached) = detached {
+            // The next replay would call the function on the same segment.
+            detached.finished().await;
+        }
+        let routed = match called {
             Called::Returned(outputs) => catch(|| self.router.route(&peer.context, &item.value, outputs)),
             Called::Failed(error) => {
                 catch(|| self.router.route_error(&peer.context, &item.value, &error)?.ok_or(error))

@@ -1,10 +1,13 @@
 //! What a task does with a segment. A step, a sink and a pipeline are all run as a pipeline.
 
+mod detached;
+
 use std::any::Any;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+pub(super) use self::detached::{DetachedWork, start};
 use crate::core::argument::Lens;
 use crate::core::component::Spec;
 use crate::core::results::AnyValue;
@@ -135,9 +138,14 @@ impl<P: Any + Send + Sync> Runnable<P> {
         I: 'static,
     {
         Arc::new(move |segment, context| {
-            let run = prepare(segment).map(|input| self.0.start(input, context));
+            let run = prepare(segment).map(|input| self.0.start(input, context)).inspect(detached::register);
             Box::pin(async move {
-                let output = run?.finish().await.map_err(|failure| failure.error().clone())?;
+                let output = match run?.finish().await {
+                    Ok(output) => output,
+                    // The sinks have outlasted the pipeline's deadline, so their outcome is the segment's.
+                    Err(failure) if failure.sinks_go_on() => failure.into_output(),
+                    Err(failure) => return Err(failure.error().clone()),
+                };
                 // The segment is pending until they have written it.
                 output.background().await.into_iter().try_for_each(|sink| sink.result)?;
                 read.map_or(Ok(Vec::new()), |read| output.frame().last_results().into_iter().map(read).collect())
