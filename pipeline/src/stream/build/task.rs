@@ -88,6 +88,8 @@ impl<I: Segment, O: Segment> Task<I, O> {
     }
 
     fn with_grouping<K: Key>(self, grouping: Grouping<I, O, K>) -> Task<I, O, K> {
+        // Clones of this handle have the old key type, and can tell by this that they are out of date.
+        lock(&self.grouping).take();
         let grouping = Arc::new(Mutex::new(Some(grouping)));
         let task = Task { outputs: self.outputs, index: self.index, draft: self.draft, grouping: grouping.clone() };
         task.change(|_, draft| {
@@ -237,7 +239,15 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
             outline.purpose = aggregation.name();
         }
         let unstarted = Arc::new(Mutex::new(Some(Unstarted::new(window, aggregation))));
-        lock(&self.grouping).iter_mut().for_each(|grouping| grouping.add(unstarted.clone()));
+        let is_added = lock(&self.grouping).as_mut().map(|grouping| grouping.add(unstarted.clone())).is_some();
+        if !is_added {
+            let problem = format!(
+                "window `{}`: its task has been grouped through a clone; add the window to what `group_by` returned, or \
+                 to a task of its own",
+                outline.id
+            );
+            lock(&self.graph).mistakes.push(Mistake { place: outline.place.clone(), problem });
+        }
         self.clone().set(|task| {
             index = task.windows.len();
             task.windows.push(outline);
