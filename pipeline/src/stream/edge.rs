@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{iter, mem};
 
 use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::core::lock;
@@ -132,6 +133,25 @@ impl<T: Segment> Outlet<T> {
     }
 }
 
+/// One of a join's two predecessors, named after the argument of the merge function that it gives.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Side {
+    First,
+    Second,
+}
+
+impl Side {
+    pub fn other(self) -> Self {
+        match self {
+            Self::First => Self::Second,
+            Self::Second => Self::First,
+        }
+    }
+}
+
+/// The names of a join's first and second predecessor.
+pub type Sides = [String; 2];
+
 /// Makes the edges into one task.
 pub struct Inlet<T> {
     pub task: usize,
@@ -146,7 +166,7 @@ impl<T: Segment> Inlet<T> {
         let ((sender, receiver), count) = (mpsc::channel(2), Arc::<AtomicUsize>::default());
         (
             Self { task, sender, lanes: count.clone(), queued: queued.clone() },
-            Inbox { receiver, queued, count, lanes: Vec::new(), frontier: 0 },
+            Inbox { receiver, queued, count, lanes: Vec::new(), frontier: 0, sides: None },
         )
     }
 
@@ -179,6 +199,15 @@ pub struct Inbox<T> {
     count: Arc<AtomicUsize>,
     lanes: Vec<Lane<T>>,
     frontier: u64,
+    sides: Option<SideLog>,
+}
+
+/// Records which of a join's two predecessors each segment came from, so that segments need not carry that.
+struct SideLog {
+    /// The side of each edge. The last entry also stands for all further edges.
+    of_edges: Vec<Side>,
+    /// The sides of the segments that the inbox has released and the join has not taken, in order.
+    released: VecDeque<Side>,
 }
 
 struct Lane<T> {
@@ -205,6 +234,19 @@ impl<T> Lane<T> {
 }
 
 impl<T> Inbox<T> {
+    /// Starts to record the side of each segment, given the side of each edge.
+    pub fn record_sides(&mut self, of_edges: Vec<Side>) {
+        self.sides = Some(SideLog { of_edges, released: VecDeque::new() });
+    }
+
+    /// Takes the sides of the next `count` segments. There are none unless they are being recorded.
+    pub fn take_sides(&mut self, count: usize) -> Vec<Side> {
+        match &mut self.sides {
+            Some(sides) => sides.released.drain(..count).collect(),
+            None => Vec::new(),
+        }
+    }
+
     /// `None` if a task before it has failed. It loses nothing if it is cancelled.
     pub async fn next(&mut self) -> Option<Message<T>> {
         let count = self.count.load(Relaxed);
@@ -223,8 +265,15 @@ impl<T> Inbox<T> {
     }
 
     fn release(&mut self) -> Option<Message<T>> {
-        let items =
-            Vec::from_iter(iter::from_fn(|| self.lanes.iter_mut().min_by_key(|lane| lane.least())?.items.pop_front()));
+        let mut items = Vec::new();
+        while let Some((edge, lane)) = self.lanes.iter_mut().enumerate().min_by_key(|(_, lane)| lane.least())
+            && let Some(item) = lane.items.pop_front()
+        {
+            items.push(item);
+            if let Some(SideLog { of_edges, released }) = &mut self.sides {
+                released.push_back(of_edges[edge.min(of_edges.len() - 1)]);
+            }
+        }
         let furthest = self.lanes.iter().map(|lane| lane.frontier).max()?;
         let least = self.lanes.iter().map(Lane::least).min()?;
         if !items.is_empty() || least.min(furthest) > self.frontier {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use super::check::SideOrder;
 use super::graph::Role;
 use super::launch::Launching;
 use crate::Error;
@@ -33,6 +34,7 @@ pub struct Draft<I, O> {
     pub hasher: Option<Hasher<I>>,
     pub group: Option<GroupOf<I>>,
     pub join: Option<Box<dyn Join<I>>>,
+    pub side_order: SideOrder,
     pub ids: Option<Box<dyn Ids<O>>>,
     pub windows: Option<StartWindows<I, O>>,
     pub input: Option<Box<dyn DynInput<I>>>,
@@ -54,6 +56,7 @@ impl<I: Segment, O: Segment> Draft<I, O> {
             hasher,
             group: None,
             join,
+            side_order: SideOrder::default(),
             ids,
             windows,
             input,
@@ -128,6 +131,12 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
         let timeout = outline.batch_timeout.or((waits || crew.has_hooks()).then_some(Duration::from_secs(1)));
         let size = outline.batch_size.unwrap_or(DEFAULT_BATCH_SIZE).saturating_mul(crew.len());
         draft.join.iter_mut().for_each(|join| join.set_ttl(outline.join_ttl));
+        if let Some(join) = &mut draft.join
+            && let Some((sides, of_edges)) = graph.sides_of(task, draft.side_order)
+        {
+            join.set_sides(sides);
+            draft.inbox.record_sides(of_edges);
+        }
         draft.ids.iter_mut().for_each(|ids| ids.set_ttl(outline.uniqueness_ttl));
         let windows = draft.windows.filter(|_| !outline.windows.is_empty());
         let runner = Runner {
@@ -138,6 +147,8 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
             is_sink,
             group: launching.placing_key(task, draft.group),
             direct_inputs: launching.direct_inputs_of(task),
+            keeps_earlier_output: draft.output.is_some() && graph.has_input_read_once(&inputs),
+            ids_given: 0,
             plugin: draft.output,
             outputs,
             rejects: launching.rejects_of(task),

@@ -30,6 +30,16 @@ impl Graph {
         refuse_database(path).err().map(|error| format!("{}: {error}", path.display()))
     }
 
+    /// Whether any of these inputs, given by their numbers, cannot be read again. What an output has from such an input
+    /// could not be written a second time.
+    pub(super) fn has_input_read_once(&self, inputs: &[usize]) -> bool {
+        self.inputs()
+            .enumerate()
+            .filter(|(number, _)| inputs.contains(number))
+            .filter_map(|(_, (_, input))| input.plugin.as_ref())
+            .any(|about| about.is_consumed || !(about.can_resume || about.is_stored))
+    }
+
     fn mistake_in_input(&self, index: usize) -> Option<String> {
         let (task, about) = (&self.tasks[index], self.tasks[index].plugin.as_ref()?);
         Some(match (&about.path, &self.store) {

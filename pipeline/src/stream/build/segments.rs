@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde::de::DeserializeOwned;
 
 use super::Task;
+use super::check::SideOrder;
 use super::graph::{Cargo, Graph, Link, NewEdge, Outline, Role};
 use crate::core::argument::Lens;
 use crate::core::argument::types::Accepts;
@@ -125,7 +126,11 @@ impl<T: Segment> Segments<T> {
         self.then(outline, Function::IDENTITY).change(|_, draft| draft.output = Some(Box::new(plugin)))
     }
 
-    /// A task that holds the first segment with a key until the second comes, and has `merge` make one output of them.
+    /// A task that pairs segments with the same key, and has `merge` make one output of each pair.
+    ///
+    /// After `left.merge(&right)`, a pair takes one segment from each, in their order of arrival, and `merge` gets the
+    /// left one first. With one predecessor, any two segments with a key are a pair, and `merge` gets the earlier one
+    /// first. More than two predecessors are a mistake.
     ///
     /// A segment without a key is rejected, as is one whose partner has not come by the end.
     #[track_caller]
@@ -145,6 +150,7 @@ impl<T: Segment> Segments<T> {
             Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
         self.task(name).change(|outline, draft| {
             outline.join = Some("a key".into());
+            draft.side_order = SideOrder::AsLinked;
             (draft.join, draft.group) = (Some(Box::new(pairs) as _), Some(Arc::new(group) as _));
         })
     }

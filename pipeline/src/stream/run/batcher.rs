@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Halt;
 use crate::core::time::later;
-use crate::stream::edge::{Inbox, Mark, Message};
+use crate::stream::edge::{Inbox, Mark, Message, Side};
 use crate::stream::item::Item;
 
 pub struct Batcher<T> {
@@ -55,6 +55,12 @@ impl<T> Batcher<T> {
 
     pub fn waits(&self) -> bool {
         self.waits
+    }
+
+    /// Takes the sides of the batch that was just given, which has `len` segments. Only a join with two predecessors
+    /// has any.
+    pub fn take_sides(&mut self, len: usize) -> Vec<Side> {
+        self.inbox.take_sides(len)
     }
 
     /// Its task has completed, so it has no more batches, even empty ones.

@@ -15,7 +15,7 @@ use crate::Error;
 use crate::core::error::catch_async;
 use crate::core::time::later;
 use crate::records::{Time, Value};
-use crate::stream::edge::{Barrier, Mark, Outlet};
+use crate::stream::edge::{Barrier, Mark, Outlet, Side};
 use crate::stream::item::Failure;
 use crate::stream::item::{Item, Origin};
 use crate::stream::made::Made;
@@ -27,12 +27,20 @@ use crate::stream::{Counts, Rejected, Segment};
 /// `None` for a segment that has no group.
 pub type GroupOf<I> = Arc<dyn Fn(&I) -> Option<Value> + Send + Sync>;
 
+/// The saved part with an output's [`Runner::ids_given`].
+const IDS_GIVEN: &str = "output ids";
+
 pub struct Runner<I, O> {
     pub worker: Arc<Worker<I, O>>,
     pub batcher: Batcher<I>,
     pub join: Option<Box<dyn Join<I>>>,
     pub windows: Option<Box<dyn Windows<I, O>>>,
     pub plugin: Option<Box<dyn DynOutput<O>>>,
+    /// Whether an input that leads here cannot be read again, so that the plugin must never start afresh.
+    pub keeps_earlier_output: bool,
+    /// How many segments the plugin or the sink has been given. Their ids are numbered by this count, which leaves out
+    /// what the task has rejected or joined before that point, and so does not depend on where batches end.
+    pub ids_given: u64,
     pub outputs: Outlet<O>,
     pub rejects: Outlet<Rejected>,
     /// The inputs that lead here and are not drained.
@@ -59,9 +67,16 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         self.join.iter_mut().try_for_each(|join| join.restore(restored))?;
         self.windows.iter_mut().try_for_each(|windows| windows.restore(restored))?;
         self.count(&Counts::default());
+        let crew = self.crew();
+        // Version 1 numbered the ids by these counts.
+        let by_counts = crew
+            .shared
+            .monitor
+            .count(crew.task, |counts| if self.is_sink { counts.received } else { counts.written + counts.rejected });
+        self.ids_given = restored.value(IDS_GIVEN)?.unwrap_or(by_counts);
         let start = match restored.value("output")? {
             Some(bookmark) => Start::Resume(bookmark),
-            None if self.worker.crew.shared.is_resumed => Start::Added,
+            None if crew.shared.is_resumed || self.keeps_earlier_output => Start::Added,
             None => Start::Afresh,
         };
         match &mut self.plugin {
@@ -125,15 +140,18 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         crew.shared.ledger.begin_batch(crew.task);
         crew.bring_all(Stage::BetweenBatches, Stage::Working).await?;
 
-        self.worker.assignment.before.store(crew.shared.monitor.count(crew.task, |counts| counts.received), Relaxed);
-        let mut unfit = self.take_misplaced(&mut batch);
+        let mut sides = self.batcher.take_sides(batch.len());
+        let mut unfit = self.take_misplaced(&mut batch, &mut sides);
         if let Some(join) = &mut self.join {
-            let (pairs, unjoinable) = join.pair(batch);
+            let (pairs, unjoinable) = join.pair(batch, &sides);
             batch = pairs;
             unfit.extend(unjoinable);
         }
         self.windows.iter_mut().try_for_each(|windows| windows.read_groups(&batch)).map_err(failed)?;
         let ordinal = self.note_origins(&batch);
+        if self.is_sink {
+            self.give_ids(batch.len());
+        }
         let (mut made, replaced) = self.worker.process(batch, ordinal).await?;
         made.counts.received += received as u64;
         for (Item { origin, value }, reason) in unfit {
@@ -160,20 +178,30 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         self.conclude(made, frontier, effort).await
     }
 
-    /// Takes out those whose group is another partition's, each with the reason.
-    fn take_misplaced(&self, batch: &mut Vec<Item<I>>) -> Vec<(Item<I>, String)> {
+    /// Numbers the next `count` segments that the plugin or the sink gets.
+    fn give_ids(&mut self, count: usize) {
+        self.worker.assignment.before.store(self.ids_given, Relaxed);
+        self.ids_given += count as u64;
+    }
+
+    /// Takes out the segments whose group is another partition's, each with the reason, and drops their sides.
+    fn take_misplaced(&self, batch: &mut Vec<Item<I>>, sides: &mut Vec<Side>) -> Vec<(Item<I>, String)> {
         let (Some(group), &Assignment { partition, partitions, .. }) = (&self.group, &self.worker.assignment) else {
             return Vec::new();
         };
         let mut reasons = Vec::new();
+        let mut all_sides = std::mem::take(sides).into_iter();
         let misplaced = Vec::from_iter(batch.extract_if(.., |item| {
-            let stray = group(&item.value)
-                .map(|group| (partition_of(&group, partitions), group))
-                .filter(|(due, _)| *due != partition);
-            let reason = |(due, group): (u32, Value)| {
-                format!("its key {} belongs in partition {due}, not {partition}", group.excerpt())
-            };
-            stray.map(|stray| reasons.push(reason(stray))).is_some()
+            let side = all_sides.next();
+            if let Some(group) = group(&item.value)
+                && let due = partition_of(&group, partitions)
+                && due != partition
+            {
+                reasons.push(format!("its key {} belongs in partition {due}, not {partition}", group.excerpt()));
+                return true;
+            }
+            sides.extend(side);
+            false
         }));
         misplaced.into_iter().zip(reasons).collect()
     }
@@ -192,9 +220,11 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         if self.is_sink {
             made.counts.written += std::mem::take(&mut made.counts.filtered);
         }
+        if self.plugin.is_some() {
+            self.give_ids(made.items.len());
+        }
         let (Some(plugin), Some(first)) = (&mut self.plugin, made.items.first()) else { return Ok(()) };
         let (crew, before) = (&self.worker.crew, &self.worker.assignment.before);
-        before.store(crew.shared.monitor.count(crew.task, |counts| counts.written + counts.rejected), Relaxed);
         let most_replays = crew.shared.inputs[first.origin.input()].rules.max_replays;
         let (origins, segments): (Vec<_>, Vec<_>) = made.items.drain(..).map(|item| (item.origin, item.value)).unzip();
         for _ in 0..most_replays.max(1) {
@@ -283,6 +313,9 @@ impl<I: Segment, O: Segment> Runner<I, O> {
             self.join.iter_mut().try_for_each(|join| join.save(&mut saving))?;
             self.windows.iter_mut().try_for_each(|windows| windows.save(&mut saving))?;
             saving.value("counts", &crew.shared.monitor.count(crew.task, |counts| counts.clone()))?;
+            if self.is_sink || self.plugin.is_some() {
+                saving.value(IDS_GIVEN, &self.ids_given)?;
+            }
             if let Some(plugin) = &mut self.plugin {
                 saving.value("output", &plugin.checkpoint().await?)?;
             }

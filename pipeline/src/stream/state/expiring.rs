@@ -34,6 +34,28 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
         self.table.find(key).is_some()
     }
 
+    pub fn get(&self, key: &K) -> Option<&V> {
+        let (_, (_, value)) = self.table.get(self.table.find(key)?)?;
+        Some(value)
+    }
+
+    pub fn keys(&self) -> Vec<K> {
+        self.table.iter().map(|(_, key, _)| key.clone()).collect()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.table.iter().map(|(_, _, (_, value))| value)
+    }
+
+    pub fn change_all(&mut self, change: impl Fn(&mut V)) {
+        let slots = Vec::from_iter(self.table.iter().map(|(slot, ..)| slot));
+        for slot in slots {
+            if let Some((_, (_, value))) = self.table.get_mut(slot) {
+                change(value);
+            }
+        }
+    }
+
     /// The key must not be in it.
     pub fn insert(&mut self, key: K, value: V, now: Time) {
         let slot = self.table.insert(key, (now, value));
@@ -55,13 +77,17 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
     }
 
     pub fn pop_expired(&mut self, now: Time) -> Option<V> {
-        self.next_expiry().filter(|&expiry| expiry <= now)?;
-        self.remove_slot(self.by_age.first()?.1)
+        self.remove_slot(self.expired_slot(now)?)
     }
 
-    pub fn remove_all(&mut self) -> Vec<V> {
-        let slots = Vec::from_iter(self.table.iter().map(|(slot, ..)| slot));
-        slots.into_iter().filter_map(|slot| self.remove_slot(slot)).collect()
+    /// Gives the key of the oldest entry, if that has expired.
+    pub fn expired_key(&self, now: Time) -> Option<&K> {
+        self.table.get(self.expired_slot(now)?).map(|(key, _)| key)
+    }
+
+    fn expired_slot(&self, now: Time) -> Option<Slot> {
+        self.next_expiry().filter(|&expiry| expiry <= now)?;
+        self.by_age.first().map(|&(_, slot)| slot)
     }
 
     pub fn save(&mut self, name: &str, saving: &mut Saving) -> Result<(), Error> {

@@ -1,9 +1,11 @@
 //! Finds a workflow's mistakes, without reading or writing anything.
 
-use std::collections::BTreeSet;
+mod joins;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub(super) use self::joins::SideOrder;
 use super::graph::{Cargo, Graph, Outline, Role};
 use crate::core::spelling::misspelt;
 
@@ -22,6 +24,7 @@ impl Graph {
             let own = is_repeat.then(|| "another task has this name".into()).into_iter().chain(task.mistakes());
             for problem in own
                 .chain(self.mistake_in_links(index))
+                .chain(self.mistake_in_join(index))
                 .chain(self.mistake_in_plugin(index))
                 .chain(self.mistake_in_partitions(index))
             {
