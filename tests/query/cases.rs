@@ -78,10 +78,12 @@ fn the_grammar_reads_as_it_is_documented() {
 }
 
 #[test]
-fn predicates_never_fail() {
+fn predicates_compare_any_types() {
     check(&[
-        (".where(a = b).n", r#"{"n":1,"a":{"x":1,"y":2},"b":{"y":2.0,"x":1}} {"n":2} {"n":3,"a":"1","b":1}"#, "1 2"),
-        (".where(_ < 'b' or _ >= 2)", r#""B" "b" "1" 1 2 null [3] true"#, r#""B" "1" 2"#),
+        (".where(a = b).n", r#"{"n":1,"a":{"x":1,"y":2},"b":{"y":2.0,"x":1}} {"n":2} {"n":3,"a":"1","b":1}"#, "1 2 3"),
+        (".where(_ < 'b')", r#""B" "b" "1" null [3] true"#, r#""B" "1""#),
+        (".where(_ >= 2)", r#""1" "10" 1 2 "n/a" null [3] true"#, r#""10" 2"#),
+        (".where(_ contains 2)", r#"["a",2] ["a",3] ["2"]"#, r#"["a",2] ["2"]"#),
         (
             ".where(_ > 9007199254740992)",
             "9007199254740993 9007199254740992 18446744073709551615",
@@ -90,23 +92,23 @@ fn predicates_never_fail() {
         (".where(_ like 'a*b*b')", r#""ab" "abb" "a:b:b" "abbc" 1"#, r#""abb" "a:b:b""#),
         (".where(_ like 'ab*ba')", r#""aba" "abba""#, r#""abba""#),
         (".where(_ ~= '1')", r#"21 "x1" [1] true"#, r#"21 "x1""#),
-        (".where(scale(1e308) = null)", r#"1 10 "x""#, r#"10 "x""#),
+        (".where(scale(1e308) = null)", "1 [] 10", "[] <message 3: `scale` comes to a number that is not finite>"),
     ]);
 }
 
 #[test]
-fn arithmetic_is_exact_while_it_can_be() {
+fn arithmetic_is_exact_and_finite() {
     check(&[
         (".sum()", "9007199254740992 1", "9007199254740993"),
-        (".sum()", "9223372036854775807 9223372036854775807 9223372036854775807", "2.7670116110564327e+19"),
+        (".sum()", "9223372036854775807 9223372036854775807 9223372036854775807", "27670116110564327421"),
         (".mean()", "9007199254740993 9007199254740993", "9007199254740993"),
         (".scale(-1)", "-9223372036854775808 0 0.5", "9223372036854775808 0 -0.5"),
         (".sum()", "1e308 1e308 -1e308", "<message 2: `sum` comes to a number that is not finite> 0"),
         (".select(x: scale(10))", "1e308", "<message 1: `scale` comes to a number that is not finite>"),
         (
             ".zip(sum(), rate())",
-            r#"1 "2" null"#,
-            r#"<message 2: `sum` needs a number, not the string "2"> {"sum":1,"rate":3}"#,
+            r#"1 "two" null"#,
+            r#"<message 2: `sum` needs a number, not the string "two"> {"sum":1,"rate":3}"#,
         ),
     ]);
 }

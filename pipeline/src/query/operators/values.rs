@@ -9,7 +9,7 @@ use crate::query::comparison::{number_if_any, truth};
 use crate::query::compile::{FieldPath, Flow};
 use crate::query::engine::number;
 use crate::query::{Arguments, Expression, Moment, QueryError};
-use crate::records::{ArithmeticError, Exact, Number, Object, Quantity, Text, Value};
+use crate::records::{ArithmeticError, Exact, NoNumber, Number, Object, Quantity, Text, Value};
 
 /// What the functions below return, once they have taken their arguments.
 trait Apply: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
@@ -83,6 +83,10 @@ fn top(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryErr
         let (mut ranked, mut currency) = (Vec::new(), None);
         for (key, value) in object(value)?.iter() {
             let rank = by.as_ref().map_or(Ok(Cow::Borrowed(value)), |by| by.evaluate(value, now))?;
+            // A record may have words beside its numbers, whereas `by` asks for a number.
+            if by.is_none() && rank.quantity().is_err_and(|why| why == NoNumber::Text) {
+                continue;
+            }
             if let Some(rank) = number_if_any(&rank)? {
                 currency = rank.currency_with(currency)?;
                 ranked.push((rank.exact, key, value));

@@ -30,6 +30,7 @@ pub struct Scaled {
 /// Why numbers cannot be combined.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum ArithmeticError {
+    #[cfg(feature = "stream")]
     #[error("overflows")]
     Overflow,
     #[error("comes to a number that is not finite")]

@@ -11,7 +11,11 @@ impl Value {
     #[inline]
     pub(crate) fn to_key(&self) -> Self {
         match self {
-            Self::Cell(cell) => Self::key_with_text(cell.as_str()),
+            Self::Cell(cell) => match Self::key_with_text(cell.as_str()) {
+                // The checkpoints of version 1 hold such a key as a string.
+                Self::LongNumber(_) => cell.as_str().into(),
+                key => key,
+            },
             Self::Array(elements) => elements.iter().map(Self::to_key).collect(),
             Self::Object(object) => {
                 Object::from_distinct(object.iter().map(|(name, value)| (name.into(), value.to_key())).collect()).into()
@@ -31,7 +35,8 @@ impl Value {
     }
 }
 
-/// Numbers are equal however they are written. A cell equals the number that prints as its text, or else that string.
+/// Numbers are equal however they are written. A cell equals the [`Number`](super::Number) that prints as its
+/// text, or else that text as a string.
 impl PartialEq for Value {
     #[inline]
     fn eq(&self, other: &Self) -> bool {

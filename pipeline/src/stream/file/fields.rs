@@ -67,6 +67,7 @@ impl<'de> Deserialize<'de> for Id {
 fn by_text(value: &Value) -> Value {
     match value {
         Value::String(text) => Value::key_with_text(text),
+        Value::Cell(cell) => Value::key_with_text(cell.as_str()),
         Value::Array(parts) => parts.iter().map(by_text).collect(),
         other => other.to_key(),
     }
