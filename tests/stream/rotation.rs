@@ -6,8 +6,9 @@ use std::io::Write;
 use std::ops::Range;
 
 use flate2::write::GzEncoder;
+use pipeline::Error;
 use pipeline::records::Value;
-use pipeline::stream::plugin::{from_file, to_file};
+use pipeline::stream::plugin::{About, Batch, FileInput, InputPlugin, Supply, from_file, to_file};
 use pipeline::stream::{StreamError, Workflow};
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -313,4 +314,44 @@ async fn random_rotations_lose_and_repeat_nothing_while_running_or_stopped() {
         assert!(logs.written() == Vec::from_iter(0..count + 2), "seed {seed}: {:?}", logs.written());
     });
     futures_util::future::join_all(cases).await;
+}
+
+/// A followed file that starts from a given bookmark.
+struct Resumed(FileInput<Value>, Value);
+
+impl InputPlugin for Resumed {
+    type Segment = Value;
+
+    fn about(&self) -> About {
+        self.0.about()
+    }
+
+    async fn open(&mut self, _: Option<Value>) -> Result<(), Error> {
+        self.0.verify(&self.1).await?;
+        self.0.open(Some(self.1.clone())).await
+    }
+
+    async fn read(&mut self, batch: &mut Batch<Value>) -> Result<Supply, Error> {
+        self.0.read(batch).await
+    }
+}
+
+#[tokio::test]
+async fn a_bookmark_of_version_1_is_carried_on_through_a_rotation() {
+    let logs = Logs::new("in.csv");
+    logs.append(".1", 900..910);
+    logs.append("", 0..4);
+    let mut text = flate2::Crc::new();
+    text.update(logs.folder.text("in.csv").as_bytes());
+    let bookmark = values(&format!(r#"{{"records":3,"text":[{},{}]}}"#, text.amount(), text.sum())).remove(0);
+    logs.append("", 4..6);
+    logs.rotate();
+    logs.compress(".1");
+    logs.append("", 6..9);
+
+    let flow = Workflow::new("logs");
+    let input = Resumed(from_file(logs.path("")).follow(), bookmark);
+    flow.input("in", input).output("out", to_file(logs.folder.path("out.jsonl")));
+    flow.run_until(logs.until(6)).await.unwrap();
+    assert_eq!(logs.written(), Vec::from_iter(3..9));
 }

@@ -236,6 +236,15 @@ impl Follower {
         let next = files.successor(&self.newest.trace, place, &taken);
         let rotated_next = next.filter(|&next| !entries[next].is_followed()).map(|next| Content::open(&entries[next]));
 
+        let has_gap = next.is_some_and(|next| match place {
+            Some(place) => files.has_gap(place.index, next),
+            None => self.newest.content.is_some() && !entries[next].is_followed(),
+        });
+        if has_gap {
+            // A rotation that is renumbering the files leaves a gap for a moment.
+            thread::sleep(SURVEY_INTERVAL);
+        }
+
         let followed_id = entries.last().filter(|entry| entry.is_followed()).map(|entry| entry.id);
         let is_stable = followed.as_ref().map(|content| content.id) == followed_id
             && followed.as_ref().map_or(Ok(true), Content::is_intact)?
@@ -258,10 +267,6 @@ impl Follower {
         let Some((next, content)) = next.zip(next_content) else {
             self.surveyed = Some((entries, Instant::now()));
             return Ok(Survey::NothingNew);
-        };
-        let has_gap = match place {
-            Some(place) => files.has_gap(place.index, next),
-            None => self.newest.content.is_some() && !entries[next].is_followed(),
         };
         match content {
             Ok(content) => {
