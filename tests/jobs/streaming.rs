@@ -210,5 +210,5 @@ async fn a_spawned_workflow_tells_of_its_mistakes_at_once_and_of_its_failure_whe
     flow.input("other", queue.input::<u64>("work")).output("out", plugin::discard());
     let running = flow.spawn().unwrap();
     within_time(running.ended()).await;
-    assert_has(running.close().await.unwrap_err(), &["state.db: it is another workflow's"]);
+    assert_has(running.close().await.unwrap_err(), &["state.db: input `", "is gone"]);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pipeline::records::Time;
 use pipeline::stream::aggregation::{average, conj, count, fold, max, min, sum};
-use pipeline::stream::plugin::{FileInput, from_file, to_file};
+use pipeline::stream::plugin::{FileInput, from_file, from_redis, to_file, to_redis};
 use pipeline::stream::{Ending, Firing, Registry, Segment, Segments, Trigger, Window, Workflow};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -141,4 +141,31 @@ async fn partitions_of_version_1_are_carried_on() {
     until(|| running.read() == 440).await;
     running.stop().await;
     assert_eq!(servers.totals("totals:0"), expected(&all));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn partitions_of_version_1_are_edited_and_their_state_is_discarded_once() {
+    let servers = redis_with("partitions");
+    let edited = || {
+        let url = servers.url();
+        let build = move |flow: &Workflow| {
+            flow.input("sales", from_redis::<Sale>(&url, "sales").partitions(2))
+                .group_by(|sale| sale.user.clone())
+                .window(Window::fixed("spend", |sale: &Sale| sale.at, 500), sum(|sale: &Sale| sale.cents))
+                .trigger(Trigger::watermark().delay(10_000).discarding())
+                .output("totals", to_redis(&url, "edited"));
+        };
+        Workflow::partitioned("totals", build).checkpoints(servers.url())
+    };
+    assert_has(Running::start(edited()).failure().await, &["--discard-state spend"]);
+
+    let later = sales(400..480);
+    for (added, read) in [(&later, 140), (&last_sales(), 180)] {
+        servers.sell("sales", 2, added);
+        let running = Running::start(edited().discard_state("spend"));
+        until(|| running.read() == read).await;
+        running.stop().await;
+    }
+    assert_eq!(servers.totals("edited:0"), expected(&later));
 }

@@ -18,7 +18,8 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   pipeline check flow.toml
   pipeline run flow.toml --state flow.db
-    pipeline run flow.toml --state redis://127.0.0.1 --listen 127.0.0.1:8080
+  pipeline run flow.toml --state flow.db --discard-state old-window
+  pipeline run flow.toml --state redis://127.0.0.1 --listen 127.0.0.1:8080
   pipeline graph flow.toml > flow.mmd";
 
 #[derive(Args)]
@@ -34,6 +35,9 @@ pub(super) struct Run {
     /// A SQLite file for checkpoints, from which the same command resumes. With a redis:// URL, processes share the partitions
     #[arg(long, value_name = "PATH_OR_URL", env = "PIPELINE_STATE", hide_env_values = true)]
     state: Option<PathBuf>,
+    /// Drops the saved state of this window, task, input or output, and keeps the rest. Later starts with the same option keep state that fits
+    #[arg(long, value_name = "NAME")]
+    discard_state: Vec<String>,
     /// With the state in Redis, how long after this process dies its partitions go to others
     #[arg(long, default_value = "30s", value_parser = crate::records::parse_duration)]
     lease: Duration,
@@ -57,9 +61,11 @@ pub(super) fn schema() -> Result<(), Error> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&file::schema())?)?)
 }
 
-pub(super) async fn run(Run { file, state, lease, listen, guard }: Run, registry: &Registry) -> Result<(), Error> {
+pub(super) async fn run(arguments: Run, registry: &Registry) -> Result<(), Error> {
+    let Run { file, state, discard_state, lease, listen, guard } = arguments;
     let resumes = state.is_some();
     let flow = state.into_iter().fold(Workflow::load(file.file, registry)?, Workflow::checkpoints).lease(lease);
+    let flow = discard_state.into_iter().fold(flow, Workflow::discard_state);
     if let Some(address) = listen {
         tokio::spawn(super::serve::listen(guard.admin().workflow(&flow), &address).await?.run());
     }
@@ -87,9 +93,9 @@ pub(super) async fn run(Run { file, state, lease, listen, guard }: Run, registry
         _ => drop(writeln!(io::stderr(), "{summary}")),
     }
     match result?.ending {
-        Some(Ending::AlreadyCompleted) => {
-            note("the state says that this run has completed, so nothing was done; to start afresh, use another")
-        }
+        Some(Ending::AlreadyCompleted) => note(
+            "the state says that this run has completed, so nothing was done; to read an input again and add to the outputs, use --discard-state INPUT",
+        ),
         Some(Ending::Stopped | Ending::Interrupted) if resumes => note("stopped; the same command resumes"),
         Some(Ending::Stopped | Ending::Interrupted) => {
             note("stopped; without --state, open windows and pending segments are not kept")

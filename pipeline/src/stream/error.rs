@@ -32,6 +32,15 @@ pub enum StreamError {
     /// The saved state does not fit the workflow.
     #[error("the saved state cannot be used: {0}")]
     State(String),
+    /// The run was stopped, and could not finish the segments of an input that cannot be read again.
+    #[error(
+        "the run was stopped before all segments of `{input}` were written, and that input cannot be read again; to \
+         give them more time, end the input and wait for the run to complete"
+    )]
+    Undrained {
+        /// The input's name.
+        input: String,
+    },
     /// The state's store failed.
     #[error(transparent)]
     Store(#[from] StoreError),

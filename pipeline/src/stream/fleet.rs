@@ -1,6 +1,6 @@
 //! The runs of one process, one for each partition that it has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub(in crate::stream) struct Fleet {
     pub monitor: Monitor,
     blueprint: Blueprint,
     config: PeerConfig,
+    discards: BTreeSet<String>,
     partitions: u32,
     peers: Vec<Arc<Semaphore>>,
     is_paused: watch::Sender<bool>,
@@ -44,6 +45,7 @@ impl Fleet {
             monitor: graph.monitor.clone(),
             blueprint,
             config: graph.config,
+            discards: graph.discards.clone(),
             partitions,
             peers: graph.tasks.iter().map(|task| Arc::new(Semaphore::new(task.peers()[1]))).collect(),
             is_paused: watch::Sender::new(false),
@@ -55,6 +57,7 @@ impl Fleet {
     pub fn start(&mut self, partition: u32, state: impl Future<Output = Result<Opened, StreamError>> + Send + 'static) {
         let ((stop, mut stopped), mut graph) = (oneshot::channel(), (self.blueprint)().into_graph());
         (graph.config, graph.monitor) = (self.config, self.monitor.add_part(partition));
+        graph.discards = self.discards.clone();
         graph.blueprint = Some(self.blueprint.clone());
         let (partitions, peers, is_paused) = (self.partitions, self.peers.clone(), self.is_paused.clone());
         let run = async move {

@@ -1,5 +1,7 @@
 //! A segment with its place in the input.
 
+use std::sync::Arc;
+
 use super::limits::INPUTS;
 use crate::Error;
 
@@ -27,9 +29,18 @@ pub struct Item<T> {
     pub value: T,
 }
 
+/// What windows are told of those who write to an input.
+pub enum Writers {
+    /// Nobody has written for the input's idle timeout, so watermarks do not wait for the input.
+    Idle,
+    /// The input is not idle any more.
+    Active,
+    Several(Arc<WriterSet>),
+}
+
 /// Those who write to an input, each in an order of its own.
 #[derive(Clone, PartialEq)]
-pub struct Writers {
+pub struct WriterSet {
     /// Whose segments follow.
     pub current: Option<usize>,
     /// For each, whether the watermark waits for it.

@@ -48,6 +48,7 @@ mod route;
 mod run;
 mod running;
 mod settings;
+mod shape;
 mod start;
 mod state;
 mod summary;

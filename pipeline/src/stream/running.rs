@@ -41,7 +41,8 @@ impl Running {
         async move { _ = is_running.changed().await }
     }
 
-    /// Stops it as [`run_until`](Workflow::run_until) does, and says how it has ended.
+    /// Stops it as [`run_until`](Workflow::run_until) does, and says how it has ended. What is still in an input's
+    /// channel is written first, or else this fails.
     pub async fn close(self) -> Result<Summary, StreamError> {
         drop(self.stop);
         self.run

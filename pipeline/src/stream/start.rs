@@ -25,6 +25,9 @@ impl Workflow {
 
     /// Likewise, or until `stop` ends. Then it reads no more, deals with what it has read, takes a checkpoint, and fires
     /// nothing early.
+    ///
+    /// An input that cannot be read again, such as a channel, is drained first. If its segments are not written within
+    /// 5 seconds, the run fails with [`StreamError::Undrained`].
     pub async fn run_until(self, stop: impl Future) -> Result<Summary, StreamError> {
         let (monitor, graph) = (self.monitor(), self.into_graph());
         // A Redis address is left out, as it may hold a password.
@@ -41,12 +44,13 @@ impl Graph {
     async fn start(mut self, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
         self.check_to_run()?;
         let (mut stop, mut asked) = (pin!(stop), Vec::new());
+        let input_to_drain = self.input_to_drain();
         for task in &mut self.tasks {
             let Some(Count::Asked(ask)) = task.partitioning().map(|partitioning| partitioning.count.clone()) else {
                 continue;
             };
             let Either::Left((count, _)) = select(ask(), &mut stop).await else {
-                return Ok(Ending::Interrupted);
+                return input_to_drain.map_or(Ok(Ending::Interrupted), |input| Err(StreamError::Undrained { input }));
             };
             let count = count.map_err(|error| StreamError::Failed { task: task.name.clone(), at: None, error })?;
             task.counted_partitions = Some(count);

@@ -1,10 +1,11 @@
 //! What a run has done.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Point;
+use super::{Distance, Point};
 use crate::core::listed;
 use crate::records::Time;
 
@@ -20,6 +21,9 @@ macro_rules! counts {
             /// The least of its windows' watermarks.
             #[serde(skip)]
             pub watermark: Option<Point>,
+            /// For each of its windows that has had late segments, the `delay` with which none would have been late.
+            #[serde(skip)]
+            pub covering_delays: BTreeMap<String, Distance>,
         }
 
         impl Counts {
@@ -32,6 +36,12 @@ macro_rules! counts {
                 self.add(more);
                 $(self.$other += more.$other;)*
                 self.watermark = self.watermark.into_iter().chain(more.watermark).min();
+                for (window, &delay) in &more.covering_delays {
+                    let longest = self.covering_delays.entry(window.clone()).or_insert(delay);
+                    if delay.length() > longest.length() {
+                        *longest = delay;
+                    }
+                }
             }
 
             /// Each count by the name of its field.
@@ -73,6 +83,8 @@ counts! {
         nulls: "nulls skipped",
         /// How often an output entered a window after the watermark had passed.
         late: "late",
+        /// How often an output entered a window with a time too far ahead of the wall clock to move the watermark.
+        ahead: "ahead of the clock",
         /// How often a late output entered some of its sliding extents, and one other had been freed.
         missed: "freed extents missed",
         /// Firings of its triggers.
@@ -109,11 +121,12 @@ pub enum Ending {
     Completed,
     /// It was stopped, and all that it had read was dealt with and checkpointed.
     Stopped,
-    /// It was stopped while a task could not go on. A resumed run reads again what came after the last checkpoint.
+    /// It was stopped while a task could not go on. A resumed run reads again what came after the last checkpoint. If that
+    /// would lose segments of an input that cannot be read again, the run fails with [`Undrained`](super::StreamError::Undrained).
     Interrupted,
 }
 
-/// A run's counts. It displays as a line for each task.
+/// A run's counts. It displays as a line for each task, and one for each window that has had late segments.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Summary {
@@ -177,6 +190,9 @@ impl fmt::Display for Summary {
             };
             let told = listed(counts.worded().filter(is_told).map(|(count, said)| format!("{count} {said}")));
             write!(f, "{}{name:width$}  {told}", if index > 0 { "\n" } else { "" })?;
+        }
+        for (window, delay) in self.tasks.iter().flat_map(|(_, counts)| &counts.covering_delays) {
+            write!(f, "\nwindow `{window}` had keys out of order; a `delay` of {delay} would have covered them")?;
         }
         Ok(())
     }

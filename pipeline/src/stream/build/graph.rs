@@ -1,5 +1,6 @@
 //! A workflow without its types.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -11,7 +12,7 @@ use crate::core::run::Inner;
 use crate::stream::function::States;
 
 use crate::stream::edge::Edge;
-use crate::stream::plugin::About;
+use crate::stream::plugin::{About, DEFAULT_IDLE_TIMEOUT};
 use crate::stream::run::Policy;
 use crate::stream::window::WindowOutline;
 use crate::stream::{Delivery, FluxPolicy, Mistake, Monitor, PeerConfig, Place, Rejected, Route};
@@ -32,6 +33,8 @@ pub struct Graph {
     pub pipelines: Vec<Inner>,
     pub config: PeerConfig,
     pub store: Option<PathBuf>,
+    /// The names whose saved state the user lets a run drop.
+    pub discards: BTreeSet<String>,
     /// The file that it was loaded from.
     pub source: Option<PathBuf>,
     pub monitor: Monitor,
@@ -68,6 +71,7 @@ pub struct Outline {
     pub batch_size: Option<usize>,
     pub batch_timeout: Option<Duration>,
     pub delivery: Option<Delivery>,
+    pub idle_timeout: Duration,
     pub flux: Option<FluxPolicy>,
     pub policy: Policy,
     pub requeues: Option<u32>,
@@ -123,6 +127,7 @@ impl Outline {
             queued: Arc::default(),
             uniqueness_ttl: None,
             join_ttl: None,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
             plugin,
             function,
             has_effects,
@@ -159,6 +164,7 @@ impl Graph {
             name,
             place: Place::caller(),
             doubts: Vec::new(),
+            discards: BTreeSet::new(),
             blueprint: None,
             lease: crate::store::lease::DEFAULT,
             tasks,
@@ -217,6 +223,12 @@ impl Graph {
     /// An input's index among these is what its segments carry.
     pub fn inputs(&self) -> impl Iterator<Item = (usize, &Outline)> {
         self.tasks.iter().enumerate().filter(|(_, task)| task.role == Role::Input)
+    }
+
+    /// Finds an input whose waiting segments are lost unless a run that stops reads them.
+    pub fn input_to_drain(&self) -> Option<String> {
+        let mut inputs = self.inputs().map(|(_, input)| input);
+        inputs.find(|input| input.plugin.as_ref().is_some_and(About::needs_draining)).map(|input| input.name.clone())
     }
 
     /// By task, whether it has dead letters to send to. Those that deal with them have none.

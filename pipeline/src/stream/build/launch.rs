@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
 use std::sync::{Arc, Once, OnceLock};
 
-use futures_util::future::{Either, select};
-use tokio::sync::{Semaphore, SetOnce, watch};
+use futures_util::future::{Either, maybe_done, select};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 
 use super::draft::Launched;
 use super::graph::{Cargo, Graph, Link, Outline};
-use crate::core::listed;
+use super::resume::SavedState;
 use crate::records::Value;
 
 use crate::stream::edge::{Outlet, Port};
 use crate::stream::outbox::Outbox;
-use crate::stream::plugin::{Assignment, Placement};
+use crate::stream::plugin::{About, Activity, Assignment, Placement};
 use crate::stream::run::{
-    Account, Crew, GroupOf, InputInfo, Jobs, Ledger, Manifest, Policy, Progress, Sequence, Shared, Supervisor,
+    Account, Crew, GRACE, GroupOf, IdleInputs, InputInfo, Jobs, Ledger, Policy, Progress, Sequence, Shared, Supervisor,
 };
 use crate::stream::state::{Restored, Store};
 use crate::stream::window::Source;
@@ -70,6 +71,10 @@ impl Launching<'_> {
 
     pub fn assignment(&self, task: usize) -> Assignment {
         let &Seat { partition, partitions, is_shared, .. } = self.seat;
+        let activity = match self.graph.inputs().position(|(input, _)| input == task) {
+            Some(input) => self.shared.inputs[input].activity.clone(),
+            None => Arc::new(Activity::new(None, self.graph.tasks[task].idle_timeout)),
+        };
         let (workflow, task, outbox) =
             (self.graph.name.clone(), self.graph.tasks[task].name.clone(), self.shared.outbox.clone());
         Assignment {
@@ -82,6 +87,8 @@ impl Launching<'_> {
             monitor: self.shared.monitor.clone(),
             lacks_keys: Once::new().into(),
             lag: Arc::default(),
+            activity,
+            stopping: self.shared.stopping.clone(),
             before: Arc::default(),
         }
     }
@@ -130,14 +137,13 @@ impl Graph {
     /// It has been checked.
     pub async fn run(mut self, mut seat: Seat, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
         self.begin();
-        let (store, restored) = seat.state.take().unzip();
-        let mut restored = restored.unwrap_or_default();
+        let (mut store, restored) = seat.state.take().unzip();
+        let restored = restored.unwrap_or_default();
         let is_resumed = !restored.is_empty();
         let is_marked_first =
             self.tasks.iter().filter_map(|task| task.plugin.as_ref()).any(|about| about.is_marked_first);
-        let manifest = Manifest::restore(&mut restored, self.shape(seat.partitions))?;
-        let undelivered =
-            restored.value("outbox").map_err(|error| StreamError::State(error.to_string()))?.unwrap_or_default();
+        let SavedState { manifest, mut restored, undelivered } =
+            self.resume(restored, store.as_mut(), seat.partitions).await?;
         let progress = Vec::from_iter(
             self.inputs().map(|(_, input)| manifest.progress.get(&input.name).cloned().unwrap_or_default()),
         );
@@ -151,11 +157,12 @@ impl Graph {
         }
 
         let (crews, mut launched) = self.launch(&seat, progress, manifest.position, store.as_deref(), is_resumed);
+        let input_to_drain = self.input_to_drain();
         let (tasks, shared) = (self.tasks, crews[0].shared.clone());
         for (task, progress) in &inputs {
             launched[*task].open_input(progress).await.map_err(|error| failed(&tasks[*task], error))?;
         }
-        let (is_complete, mut stop) = (inputs.iter().all(|(_, progress)| progress.is_drained), pin!(stop));
+        let (is_complete, mut stop) = (inputs.iter().all(|(_, progress)| progress.is_drained), pin!(maybe_done(stop)));
         if is_complete && Vec::is_empty(&undelivered) {
             return Ok(Ending::AlreadyCompleted);
         }
@@ -166,9 +173,12 @@ impl Graph {
             }
             shared.outbox.deliver(&undelivered).await
         };
-        match select(pin!(opening), &mut stop).await {
-            Either::Left((opened, _)) => opened?,
-            Either::Right(_) => return Ok(Ending::Interrupted),
+        match (select(pin!(opening), &mut stop).await, input_to_drain) {
+            (Either::Left((opened, _)), _) => opened?,
+            (Either::Right((_, opening)), Some(input)) => {
+                timeout(GRACE, opening).await.map_err(|_| StreamError::Undrained { input })??
+            }
+            (Either::Right(_), None) => return Ok(Ending::Interrupted),
         }
         let (mut jobs, progress) = (Jobs::default(), BTreeMap::from_iter(inputs));
         let mouths = launched
@@ -178,7 +188,9 @@ impl Graph {
         let mouths = mouths.collect();
         shared.sequence.lock().await.mouths = mouths;
         let cuts_first = is_resumed || is_marked_first && store.is_some();
-        Supervisor { shared, crews, store, manifest, cuts_first, saved: None }.run(jobs, stop).await
+        let discarded = std::mem::take(&mut restored.discarded);
+        drop(restored);
+        Supervisor { shared, crews, store, manifest, cuts_first, saved: None, discarded }.run(jobs, stop).await
     }
 
     fn launch(
@@ -193,6 +205,10 @@ impl Graph {
         for from in (0..self.tasks.len()).filter(|&task| has_dead_letters[task]) {
             self.links.extend(self.undertakers.iter().map(|&(to, _)| Link { from, to, cargo: Cargo::Rejects }));
         }
+        for window in self.tasks.iter_mut().flat_map(|task| &mut task.windows) {
+            window.monitor = self.monitor.clone();
+        }
+        let reach = Vec::from_iter(self.inputs().map(|(task, _)| self.downstream([task])));
         let parcel = self.config.inbox_capacity.midpoint(self.config.outbox_capacity);
         let accounts = Vec::from_iter(self.inputs().zip(&progress).map(|((_, input), progress)| Account {
             max_pending: input.delivery.unwrap_or_default().max_pending.saturating_mul(input.peers()[1]),
@@ -217,6 +233,9 @@ impl Graph {
                 label,
                 rules: input.delivery.unwrap_or_default(),
                 crew: OnceLock::new(),
+                activity: Arc::new(Activity::new(input.plugin.as_ref(), input.idle_timeout)),
+                needs_draining: input.plugin.as_ref().is_some_and(About::needs_draining),
+                end: u64::MAX.into(),
             }
         });
         let most_peers = self.tasks.iter().map(|task| task.peers()[1]).max().unwrap_or(1);
@@ -231,9 +250,10 @@ impl Graph {
                 progress: progress.clone(),
                 mouths: Vec::new(),
                 on_saved: store.map(|_| Vec::new()),
+                idle: IdleInputs::new(self.inputs_that_share_windows(&reach)),
             }
             .into(),
-            stopping: SetOnce::new(),
+            stopping: Arc::default(),
             is_paused: seat.is_paused.clone(),
             outbox: Outbox::new(store.is_some(), store.and_then(Store::scope)).into(),
             monitor: self.monitor.clone(),
@@ -246,7 +266,7 @@ impl Graph {
         for (input, (task, _)) in shared.inputs.iter().zip(self.inputs()) {
             input.crew.get_or_init(|| Arc::downgrade(&crews[task]));
         }
-        let (reach, is_replayed) = (self.inputs().map(|(task, _)| self.downstream([task])).collect(), self.replayed());
+        let is_replayed = self.replayed();
         let launching = Launching { graph: self, seat, shared, crews, parcel, position, is_replayed, progress, reach };
         let launched =
             self.drafts.iter().enumerate().filter_map(|(task, draft)| draft.launch(task, &launching)).collect();
@@ -261,32 +281,5 @@ impl Graph {
         let follows_state = self.downstream(after_state.map(|link| link.to).chain(joins));
         let asks = |&task: &usize| !follows_state[task] && self.tasks[task].routes.iter().any(|route| route.replays);
         self.upstream((0..self.tasks.len()).filter(asks))
-    }
-
-    /// What a saved state depends on. The wording is part of the format.
-    pub fn shape(&self, partitions: u32) -> BTreeMap<String, String> {
-        let mut shape = BTreeMap::new();
-        if self.tasks.iter().any(Outline::has_groups_in_state) {
-            shape.insert("the number of partitions".into(), partitions.to_string());
-        }
-        for (index, (_, Outline { name, plugin, .. })) in self.inputs().enumerate() {
-            shape.extend(
-                plugin
-                    .iter()
-                    .map(|about| (format!("input `{name}`"), format!("number {}, {}", index + 1, about.description))),
-            );
-        }
-        for Outline { name, group, uniqueness, join, windows, .. } in &self.tasks {
-            shape.extend(join.iter().map(|key| (format!("the join of `{name}`"), format!("by {key}"))));
-            shape.extend(uniqueness.iter().map(|key| (format!("the uniqueness of `{name}`"), format!("by {key}"))));
-            for window in windows {
-                let group = group.as_ref().map(|key| format!(" by {key}")).unwrap_or_default();
-                shape.insert(
-                    format!("window `{}`", window.id),
-                    format!("{window}, on `{name}`{group}, {}", listed(&window.triggers)),
-                );
-            }
-        }
-        shape
     }
 }

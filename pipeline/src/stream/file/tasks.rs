@@ -41,7 +41,10 @@ impl Loader<'_> {
         }
         let (mut outline, mut reads) = (self.outline(entry), Reads::default());
         let (function, bulk) = self.work(entry, &mut outline, &mut reads);
-        let task = self.flow.add(outline, function).change(|_, draft| draft.bulk = bulk);
+        let mut task = self.flow.add(outline, function).change(|_, draft| draft.bulk = bulk);
+        if let Some(timeout) = entry.get("idle-timeout").duration() {
+            task = task.idle_timeout(timeout);
+        }
         let task = self.grouped(entry, task, &mut reads).change(|outline, draft| {
             if let Some(by) = Fields::of(entry.get("join").get("by")) {
                 reads.incoming.is_whole = true;

@@ -1,6 +1,6 @@
 //! The windows and triggers of a workflow file.
 
-use std::sync::Once;
+use std::time::Duration;
 
 use super::Registry;
 use super::conditions::Uses;
@@ -15,8 +15,10 @@ use crate::stream::build::{Outline, Role};
 use crate::stream::function::Function;
 use crate::stream::json::encode;
 use crate::stream::plugin::as_keys;
+use crate::stream::window::Computation;
 use crate::stream::{
-    Aggregation, Distance, Firing, FluxPolicy, Point, Punctuation, Segment, Segments, Trigger, Window, WindowKey,
+    Aggregation, Distance, Firing, FluxPolicy, Monitor, Point, Punctuation, Segment, Segments, Trigger, Window,
+    WindowKey,
 };
 
 /// What a window says to its aggregation.
@@ -84,6 +86,30 @@ pub(super) fn add_built_in(registry: Registry) -> Registry {
         .aggregation("max", |arguments| Ok(max(arguments.amount()?).init(arguments.number()?)))
 }
 
+/// Returns a check that refuses a number which looks like a date in another spelling than epoch milliseconds.
+///
+/// A spreadsheet's dates lie in the first minute of 1970 if they are taken as milliseconds. A whole number there is
+/// plausible in a window of at most a minute, which makes no sense for whole days, so it only gets a warning.
+fn check_spelling(
+    field: String,
+    spelling: TimeSpelling,
+    size: Distance,
+    window: String,
+    monitor: Monitor,
+) -> impl Fn(&Value) -> Result<(), String> {
+    let minute = Distance::from(Duration::from_secs(60)).length();
+    move |segment| {
+        let value = segment.at(&field);
+        let (Some(number), Ok(time)) = (value.as_number(), spelling.read(value)) else { return Ok(()) };
+        let Some(doubt) = spelling.doubt([time; 2]) else { return Ok(()) };
+        if size.length() <= minute && number.point()? <= minute && number.as_f64().fract() == 0.0 {
+            monitor.warn(format!("window `{window}`: {}", as_keys(&doubt)));
+            return Ok(());
+        }
+        Err(format!("field {field:?}: {}", as_keys(&doubt)))
+    }
+}
+
 impl Loader<'_> {
     pub fn windows(&mut self, windows: Node<'_>, triggers: Node<'_>) {
         let ids = || windows.items().filter_map(|window| window.get("id").text());
@@ -113,19 +139,18 @@ impl Loader<'_> {
         let triggers = Vec::from_iter(triggers.iter().map(|&trigger| self.trigger(trigger, &mut uses)));
         let (mut window, task, triggers) = (window?, task?, triggers.into_iter().collect::<Option<_>>()?);
         window.outline.place = entry.place();
-        window.outline.purpose = ["aggregation", "window-key", "init", "time-format", "time-unit"]
-            .map(|key| {
-                entry.has(key).then(|| {
-                    format!(
-                        "{key} {}",
-                        entry.get(key).texts().map_or(entry.value[key].to_string(), |texts| texts.join(" "))
-                    )
-                })
-            })
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", ");
+        let setting = |key: &str| {
+            let text = || entry.get(key).texts().map_or(entry.value[key].to_string(), |texts| texts.join(" "));
+            entry.has(key).then(text)
+        };
+        let settings = ["aggregation", "window-key", "init", "time-format", "time-unit"];
+        let settings = settings.iter().filter_map(|key| Some(format!("{key} {}", setting(key)?)));
+        window.outline.purpose = Vec::from_iter(settings).join(", ");
+        window.outline.computation = Some(Computation {
+            aggregation: setting("aggregation").unwrap_or_default(),
+            key: setting("window-key"),
+            init: setting("init"),
+        });
         self.reads[task].outputs.add(uses.needs.fields, uses.needs.is_whole);
         let syncs: Vec<usize> = syncs.into_iter().collect::<Option<_>>()?;
         // In place of one that is wrong, so that the rest is still checked.
@@ -170,34 +195,35 @@ impl Loader<'_> {
             unit: entry.get("time-unit").text().and_then(|unit| unit.parse().ok()),
         };
         let is_time = sizes[0].is_duration || spelling.format.is_some() || spelling.unit.is_some();
-        let (monitor, first, name) = (self.flow.monitor(), Once::new(), id.to_owned());
-        let point = move |value: &Value| match value {
-            Value::Number(number) if !is_time => number.point(),
-            value => {
-                if !is_time && let Ok(quantity) = value.quantity() {
-                    return quantity.exact.nearest().point();
-                }
-                let time = spelling.read(value).map_err(|error| as_keys(&error.to_string()))?;
-                first.call_once(|| {
-                    let doubt = spelling.doubt([time; 2]).filter(|_| value.as_number().is_some());
-                    doubt.into_iter().for_each(|doubt| monitor.warn(format!("window `{name}`: {}", as_keys(&doubt))));
-                });
-                time.point()
+        let check = check_spelling(field.to_owned(), spelling.clone(), sizes[0], id.to_owned(), self.flow.monitor());
+        let point = move |value: &Value| {
+            if !is_time && let Some(number) = value.as_number() {
+                return number.point();
             }
+            if !is_time && let Ok(quantity) = value.quantity() {
+                return quantity.exact.nearest().point();
+            }
+            spelling.read(value).map_err(|error| as_keys(&error.to_string()))?.point()
         };
-        let min_key = match &entry.value["min-key"] {
-            Value::Null => Ok(Point::default()),
-            Value::Number(number) => number.point(),
-            time => point(time)
-                .or_else(|_| TimeSpelling::default().read(time).point())
+        let min_key = &entry.value["min-key"];
+        let min_key = entry.has("min-key").then(|| match min_key.as_number() {
+            Some(number) => number.point(),
+            None => point(min_key)
+                .or_else(|_| TimeSpelling::default().read(min_key).point())
                 .map_err(|error| format!("`min-key`: {error}")),
-        };
+        });
         let field = field.to_owned();
         let key = move |segment: &Value| point(segment.at(&field)).map_err(|error| format!("field {field:?}: {error}"));
-        let window = match (kind, &sizes[..]) {
+        let mut window = match (kind, &sizes[..]) {
             ("session", _) => Window::session(id, key, sizes[0]),
             _ => Window::sliding(id, key, sizes[0], sizes[sizes.len() - 1]),
         };
+        window.outline.min_key = min_key;
+        window.outline.has_times = is_time;
+        window.outline.max_ahead = entry.get("max-ahead").duration();
+        if is_time {
+            window = window.checking_first(check);
+        }
         let mut given = [entry]
             .into_iter()
             .chain(triggers.iter().copied())
@@ -207,7 +233,7 @@ impl Loader<'_> {
         given
             .filter(|other| other.distance() != lateness)
             .for_each(|other| self.note(other, "the window has another `allowed-lateness`"));
-        Some(lateness.into_iter().fold(window.min_key(min_key), Window::allowed_lateness))
+        Some(lateness.into_iter().fold(window, Window::allowed_lateness))
     }
 
     fn aggregation(&self, entry: Node<'_>, uses: &mut Uses) -> Option<Attach> {

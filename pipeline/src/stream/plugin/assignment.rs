@@ -5,6 +5,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
+
+use super::Activity;
 use crate::core::lock;
 use crate::stream::Monitor;
 use crate::stream::outbox::Outbox;
@@ -28,13 +32,16 @@ pub struct Assignment {
     #[cfg_attr(not(any(feature = "redis", feature = "kafka")), allow(dead_code))]
     pub(in crate::stream) lacks_keys: Arc<Once>,
     pub(in crate::stream) lag: Arc<Lag>,
+    pub(in crate::stream) activity: Arc<Activity>,
+    /// Is set once the run is told to stop.
+    pub(in crate::stream) stopping: Arc<SetOnce<()>>,
     /// How many segments came before those in hand.
     pub(in crate::stream) before: Arc<AtomicU64>,
 }
 
 /// How far an input goes, if that is known, and how far it has been read.
 #[derive(Debug, Default)]
-pub(in crate::stream) struct Lag(Mutex<(Option<u64>, u64)>, Mutex<Option<tokio::time::Instant>>);
+pub(in crate::stream) struct Lag(Mutex<(Option<u64>, u64)>);
 
 impl Lag {
     pub fn get(&self) -> Option<u64> {
@@ -71,17 +78,23 @@ impl Assignment {
 
     /// For a [polled](super::About::polled) input: it has just reached its source, and has read all that is there.
     pub fn note_caught_up(&self) {
-        *lock(&self.lag.1) = Some(tokio::time::Instant::now());
+        self.activity.note_caught_up(Instant::now());
     }
 
-    /// For an input's lag: how many records its source has had, or `None` while that is not known.
+    /// For an input's lag: how many records its source has had, or `None` while that is not known. An input is not
+    /// caught up after `None`, until it says so again.
     pub fn note_end(&self, end: Option<u64>) {
         lock(&self.lag.0).0 = end;
+        self.activity.note_lag(self.lag.get());
+        if end.is_none() {
+            self.activity.note_unreachable();
+        }
     }
 
     /// For an input's lag: how many of those it is past.
     pub fn note_position(&self, position: u64) {
         lock(&self.lag.0).1 = position;
+        self.activity.note_lag(self.lag.get());
     }
 
     /// For an output: the id of the segment at this index of those that it is writing. When a segment comes again after

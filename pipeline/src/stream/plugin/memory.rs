@@ -1,12 +1,15 @@
 //! Plugins within the program.
 
 use std::marker::PhantomData;
+use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use tokio::sync::mpsc;
+use futures_util::future::{Either, select};
+use futures_util::stream::{BoxStream, Stream, StreamExt};
+use tokio::sync::{SetOnce, mpsc};
 
-use super::{About, Batch, InputPlugin, OutputPlugin, Supply};
+use super::{About, Assignment, Batch, InputPlugin, OutputPlugin, Supply};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::Segment;
@@ -52,23 +55,68 @@ impl<I: Iterator<Item: Segment> + Send + 'static> InputPlugin for FromIter<I> {
     }
 }
 
-/// A `Stream`, until it ends.
+/// A `Stream`, until it ends. A run that is stopped first reads what the stream has ready, so a stream that never waits
+/// has to be ended, as with `take_until`.
 pub fn from_stream<T: Segment>(segments: impl Stream<Item = T> + Send + 'static) -> impl InputPlugin<Segment = T> {
-    FromStream(segments.boxed(), "a stream")
+    FromStream(segments.boxed())
 }
 
-/// A channel, until all its senders are dropped.
-pub fn from_channel<T: Segment>(mut receiver: mpsc::Receiver<T>) -> impl InputPlugin<Segment = T> {
-    FromStream(stream::poll_fn(move |context| receiver.poll_recv(context)).boxed(), "a channel")
+/// A channel, until all its senders are dropped. A run that is stopped closes the channel, and reads what is left in it.
+pub fn from_channel<T: Segment>(receiver: mpsc::Receiver<T>) -> impl InputPlugin<Segment = T> {
+    FromChannel { receiver, stopping: Arc::default(), is_closed_early: false }
 }
 
-struct FromStream<T>(BoxStream<'static, T>, &'static str);
+struct FromChannel<T> {
+    receiver: mpsc::Receiver<T>,
+    stopping: Arc<SetOnce<()>>,
+    /// Whether a stop closed the channel while it had senders. Its end must then fire no windows.
+    is_closed_early: bool,
+}
+
+impl<T: Segment> InputPlugin for FromChannel<T> {
+    type Segment = T;
+
+    fn about(&self) -> About {
+        About::new("a channel")
+    }
+
+    fn assign(&mut self, assignment: &Assignment) {
+        self.stopping = assignment.stopping.clone();
+    }
+
+    async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
+        let before_stop = match select(pin!(self.stopping.wait()), pin!(self.receiver.recv())).await {
+            Either::Left(_) => None,
+            Either::Right((received, _)) => Some(received),
+        };
+        let first = match before_stop {
+            Some(received) => received,
+            None => {
+                self.is_closed_early |= !self.receiver.is_closed();
+                self.receiver.close();
+                self.receiver.recv().await
+            }
+        };
+        let mut has_ended = first.is_none();
+        first.into_iter().for_each(|segment| batch.push(segment));
+        while !has_ended && batch.room() > 0 {
+            match self.receiver.try_recv() {
+                Ok(segment) => batch.push(segment),
+                Err(mpsc::error::TryRecvError::Empty) => break,
+                Err(mpsc::error::TryRecvError::Disconnected) => has_ended = true,
+            }
+        }
+        Ok(if has_ended && !self.is_closed_early { Supply::Drained } else { Supply::More })
+    }
+}
+
+struct FromStream<T>(BoxStream<'static, T>);
 
 impl<T: Segment> InputPlugin for FromStream<T> {
     type Segment = T;
 
     fn about(&self) -> About {
-        About::new(self.1)
+        About::new("a stream")
     }
 
     async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {

@@ -1,5 +1,6 @@
 //! Where a workflow's segments come from and go to. Implement [`InputPlugin`] or [`OutputPlugin`] for your own.
 
+mod activity;
 mod assignment;
 mod erased;
 mod from_file;
@@ -20,6 +21,7 @@ pub(super) use partitioning::{Count, Placement};
 pub use partitioning::{Partitioning, partition_of};
 pub use to_file::{FileOutput, to_file, to_stdout};
 
+pub(super) use activity::{Activity, DEFAULT_IDLE_TIMEOUT};
 pub use assignment::Assignment;
 pub(super) use assignment::Lag;
 
@@ -31,7 +33,7 @@ pub use super::kafka::{KafkaInput, KafkaOutput, from_kafka, to_kafka};
 pub use super::redis::{RedisInput, RedisOutput, from_redis, to_redis};
 use crate::Error;
 use crate::records::Value;
-use crate::stream::item::{Item, Origin, Writers};
+use crate::stream::item::{Item, Origin, WriterSet};
 
 pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
@@ -39,7 +41,7 @@ pub(super) type Callback = Box<dyn FnOnce() + Send>;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct About {
-    /// What it reads or writes. A checkpoint is refused if that of an input has changed.
+    /// What it reads or writes. If that of an input changes, its saved position does not fit any more.
     pub description: String,
     /// Its file, so that no output overwrites an input.
     pub path: Option<PathBuf>,
@@ -100,6 +102,11 @@ impl About {
     pub fn resumable(self) -> Self {
         Self { can_resume: true, ..self }
     }
+
+    /// Whether the segments that an input has at hand are lost unless a run that stops reads them.
+    pub(super) fn needs_draining(&self) -> bool {
+        !(self.can_resume || self.is_stored || self.is_consumed)
+    }
 }
 
 /// A source of segments.
@@ -125,6 +132,9 @@ pub trait InputPlugin: Send + 'static {
     }
 
     /// Waits for a segment, and adds what is at hand, up to the batch's room. It is cancelled when the run stops.
+    ///
+    /// A live input that can neither resume nor have its segments [consumed](About::consumed) is drained first: it is
+    /// read until it gives an empty batch, or has kept the run waiting for a quarter of a second in all.
     fn read(&mut self, batch: &mut Batch<Self::Segment>) -> impl Future<Output = Result<Supply, Error>> + Send;
 
     /// How far it has read.
@@ -156,7 +166,7 @@ pub struct Batch<T> {
     pub(super) on_acknowledged: Vec<Callback>,
     pub(super) warnings: Vec<String>,
     /// If they have changed since the last batch.
-    pub(super) writers: Option<Writers>,
+    pub(super) writers: Option<WriterSet>,
 }
 
 impl<T> Batch<T> {

@@ -1,11 +1,11 @@
 //! Records from one partition of a Redis stream.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use redis::{Script, cmd};
+use redis::{Script, ScriptInvocation, cmd};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use super::writers::{Reader, Writers};
 use super::{APPEND, Keys, OVERHEAD_BYTES, REQUEST_BYTES, address};
 use crate::Error;
-use crate::records::{Object, Text, Value};
+use crate::records::{Object, Text, Time, Value};
 use crate::store::StoreError;
 use crate::store::redis::{Address, Link};
 
@@ -59,7 +59,7 @@ struct Reading {
     address: Address,
     /// When it last looked for partitions that no run reads.
     surveyed_at: Option<Instant>,
-    told: Option<item::Writers>,
+    told: Option<item::WriterSet>,
     _gauge: JoinSet<()>,
 }
 
@@ -75,16 +75,19 @@ struct Bookmark {
 
 type Id = (u64, u64);
 type Entry = (String, Vec<Vec<u8>>);
-/// As `extent.lua` gives it.
-type Extent = (u64, u64, [String; 2], HashMap<String, String>);
+/// The stream's extent, the entries, and whether the stream has no more, as `read.lua` gives them.
+type Reply = ((u64, u64, [String; 2]), Vec<Entry>, bool);
 
 /// The most entries in one reply.
 const FETCH_ENTRIES: usize = 1000;
 
-const EXTENT_FUNCTION: &str = include_str!("extent.lua");
-static EXTENT: LazyLock<Script> = LazyLock::new(|| Script::new(&[APPEND, EXTENT_FUNCTION, "return extent()"].concat()));
-static READ: LazyLock<Script> =
-    LazyLock::new(|| Script::new(&[APPEND, EXTENT_FUNCTION, include_str!("read.lua")].concat()));
+static READ: LazyLock<Script> = LazyLock::new(|| Script::new(&[APPEND, include_str!("read.lua")].concat()));
+
+fn read_request(stream: &str, after: &str, most_entries: usize) -> ScriptInvocation<'static> {
+    let mut request = READ.key(stream);
+    request.arg(after).arg(most_entries).arg(REQUEST_BYTES).arg(OVERHEAD_BYTES);
+    request
+}
 
 impl<T> RedisInput<T> {
     /// The default is 1. With more, a group's segments must be in the [partition of](crate::stream::plugin::partition_of) its key.
@@ -109,7 +112,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
     fn about(&self) -> About {
         let hashed =
             Partitioning { placement: Placement::Hashed(self.key.clone()), ..Partitioning::fixed(self.partitions) };
-        About::new(format!("Redis stream {}", self.stream)).resumable().partitioned(hashed)
+        About::new(format!("Redis stream {}", self.stream)).resumable().polled().partitioned(hashed)
     }
 
     fn assign(&mut self, assignment: &Assignment) {
@@ -122,7 +125,8 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         // What Redis loses before it is read is its writer's concern.
         address.needs_durability = false;
         let link = Arc::new(Link::for_key(address.clone(), &keys.stream));
-        let bookmark: Bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
+        let mut bookmark: Bookmark = bookmark.as_ref().map_or(Ok(Bookmark::default()), Value::to)?;
+        bookmark.writers.set_idle_timeout(assignment.activity.idle_timeout);
         assignment.note_position(bookmark.passed.unwrap_or(0));
         self.reading = Some(Reading {
             _gauge: JoinSet::from_iter([gauge(link.clone(), keys.clone(), assignment.clone())]),
@@ -170,11 +174,10 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
 
 /// The lag has to rise also while the workflow takes nothing.
 async fn gauge(link: Arc<Link>, keys: Keys, assignment: Assignment) {
-    let mut extent = EXTENT.key(&keys.stream);
-    extent.key(&keys.writers);
+    let extent = read_request(&keys.stream, "0-0", 0);
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;
-        assignment.note_end(link.invoke::<Extent>(&extent).await.ok().map(|(added, ..)| added));
+        assignment.note_end(link.invoke::<Reply>(&extent).await.ok().map(|((added, ..), ..)| added));
     }
 }
 
@@ -191,17 +194,18 @@ fn described(fields: &[Vec<u8>]) -> Value {
 }
 
 impl Reading {
-    /// Waits up to a second for entries. It tells of any that were removed unread.
+    /// Waits up to half a second for entries. It tells of any that were removed unread.
     async fn fetch(&mut self) -> Result<Option<String>, StoreError> {
         let (key, Bookmark { last, passed, deleted, writers }) = (&self.keys.stream, &mut self.bookmark);
         let after = format!("{}-{}", last.0, last.1);
         if self.is_read_out {
-            self.link.query::<()>(cmd("XREAD").arg(("COUNT", 1, "BLOCK", 1000, "STREAMS", key, &after))).await?;
+            self.link.query::<()>(cmd("XREAD").arg(("COUNT", 1, "BLOCK", 500, "STREAMS", key, &after))).await?;
         }
-        let mut read = READ.key(key);
-        read.key(&self.keys.writers).arg(&after).arg(FETCH_ENTRIES).arg(REQUEST_BYTES).arg(OVERHEAD_BYTES);
-        let ((added, len, ids, notes), entries, is_read_out): (Extent, Vec<Entry>, bool) =
-            self.link.invoke(&read).await?;
+        // The notes have a request of their own, since a node that migrates the slot refuses a request for two keys of
+        // which one is missing. They come first, so that a read to the end has every entry that they speak of.
+        let notes = self.link.query(cmd("HGETALL").arg(&self.keys.writers)).await?;
+        let ((added, len, ids), entries, is_read_out): Reply =
+            self.link.invoke(&read_request(key, &after, FETCH_ENTRIES)).await?;
         (self.entries, self.is_read_out, self.is_down) = (entries.into(), is_read_out, false);
         writers.take_notes(notes);
         self.assignment.note_end(Some(added));
@@ -280,5 +284,8 @@ impl Reading {
             (batch.writers, self.told) = (arrangement.clone(), arrangement);
         }
         self.assignment.note_position(passed.unwrap_or(0));
+        if self.is_read_out && self.entries.is_empty() && !writers.has_busy(Time::now()) {
+            self.assignment.note_caught_up();
+        }
     }
 }

@@ -45,11 +45,7 @@ pub(in crate::stream) async fn take_part(
     let (fleet, roster) = (Fleet::of(&graph, partitions)?, Roster::new(address, &graph.name, graph.lease));
     let renewer = LeaseRenewer {
         roster: roster.sibling().await,
-        shape: format!(
-            "{partitions} {:?} {:?}",
-            graph.shape(partitions),
-            Vec::from_iter(graph.tasks.iter().filter_map(|task| Some(&task.plugin.as_ref()?.description)))
-        ),
+        shape: agreement(&graph, partitions),
         monitor: fleet.monitor.clone(),
     };
     let mut stop = pin!(stop);
@@ -89,6 +85,13 @@ pub(in crate::stream) async fn take_part(
     Ok(served?.max(stopped?))
 }
 
+/// Returns what all processes of a workflow have to agree on. That includes which state they discard, since a partition
+/// that went back and forth between them would otherwise lose that state each time.
+fn agreement(graph: &Graph, partitions: u32) -> String {
+    let plugins = Vec::from_iter(graph.tasks.iter().filter_map(|task| Some(&task.plugin.as_ref()?.description)));
+    serde_json::json!([graph.shape(partitions), plugins, graph.discards]).to_string()
+}
+
 /// Across processes, an input's peers are the processes.
 fn limits(graph: &Graph) -> Limits {
     let inputs = || graph.inputs().map(|(_, input)| input);
@@ -98,8 +101,8 @@ fn limits(graph: &Graph) -> Limits {
 }
 
 fn other_shape() -> StreamError {
-    let problem = "other processes are running a workflow of this name with other inputs, outputs or windows; stop them, or \
-                   give this one another `name`";
+    let problem = "other processes are running a workflow of this name with other inputs, outputs or windows, or with \
+                   another `--discard-state`; stop them first, or give this one another `name` and outputs of its own";
     StreamError::State(problem.into())
 }
 

@@ -4,17 +4,17 @@
 //! milliseconds by the clock of the stream's server.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::core::time::millis;
+use crate::records::Time;
 use crate::stream::item;
 use crate::stream::limits::{PARTITIONS, WRITERS};
 use crate::stream::outbox::Flow;
 
-/// A writer that has no input is passed over once it has been silent for so long. After such a silence of them all, each
-/// has that time again to join in.
-const QUIET: u64 = 3000;
-/// What it last said counts for so long.
+/// What a writer last said counts for so long.
 const FRESH: u64 = 5000;
 /// One that has said nothing for so long has been retired.
 const ABSENT: u64 = 600_000;
@@ -23,9 +23,13 @@ const ABSENT: u64 = 600_000;
 pub(super) struct Writers {
     all: Vec<Writer>,
     last_at: u64,
-    /// When the last silences of [`QUIET`] and of [`ABSENT`] ended.
+    /// When the last silences of [`Self::quiet`] and of [`ABSENT`] ended.
     woke_at: u64,
     returned_at: u64,
+    /// The input's idle timeout. A writer whose own inputs are caught up is passed over once it has been silent for so
+    /// long. After such a silence of them all, each has that time again to join in.
+    #[serde(skip)]
+    quiet: u64,
     #[serde(skip)]
     current: Option<usize>,
     #[serde(skip)]
@@ -49,6 +53,16 @@ struct Note {
 }
 
 impl Writers {
+    pub fn set_idle_timeout(&mut self, timeout: Duration) {
+        self.quiet = millis(timeout);
+    }
+
+    /// Whether a writer has said that it is behind or cannot reach its own input, and has not been retired since.
+    pub fn has_busy(&self, now: Time) -> bool {
+        let is_recent = |note: &Note| i128::from(note.at) + i128::from(ABSENT) > i128::from(now.millis());
+        self.notes.values().any(|note| note.supply == Flow::Busy && is_recent(note))
+    }
+
     pub fn take_notes(&mut self, notes: HashMap<String, String>) {
         let note = |(origin, text): (String, String)| {
             let [at, last_id, state] = Vec::from_iter(text.split(' ')).try_into().ok()?;
@@ -62,12 +76,12 @@ impl Writers {
     /// Whether such an entry leaves the [arrangement](Self::arrangement) as it is.
     pub fn goes_on(&self, origin: Option<&str>, at: u64) -> bool {
         self.current.map(|current| &*self.all[current].origin) == origin
-            && (self.all.is_empty() || at < self.last_at + QUIET)
+            && (self.all.is_empty() || at < self.last_at + self.quiet)
     }
 
     /// False if the entry is a repeat. One whose origin and id are not ours is never that.
     pub fn admit(&mut self, stamp: Option<(&str, &str, u64)>, at: u64) -> Result<bool, String> {
-        if at >= self.last_at + QUIET {
+        if at >= self.last_at + self.quiet {
             self.woke_at = at;
         }
         if at >= self.last_at + ABSENT {
@@ -101,7 +115,7 @@ impl Writers {
     }
 
     /// `None` if there is nobody to wait for.
-    pub fn arrangement(&self, reader: Reader) -> Option<item::Writers> {
+    pub fn arrangement(&self, reader: Reader) -> Option<item::WriterSet> {
         let newest_note = self.notes.values().map(|note| note.at).max().filter(|_| reader == Reader::AtTheEnd);
         let now = newest_note.unwrap_or(0).max(self.last_at);
         let is_awaited = |(index, writer): (usize, &Writer)| {
@@ -110,13 +124,13 @@ impl Writers {
                 let is_read = reader == Reader::AtTheEnd
                     || last_id.ends_with("-0")
                     || *last_id == format!("{}-{}", writer.epoch, writer.number);
-                let is_quiet = *at >= writer.at.max(self.woke_at) + QUIET && at + FRESH >= self.last_at;
+                let is_quiet = *at >= writer.at.max(self.woke_at) + self.quiet && at + FRESH >= self.last_at;
                 is_read && (*supply == Flow::Idle && is_quiet || *supply == Flow::Drained && *at >= writer.at)
             });
             let is_absent = note.map_or(0, |note| note.at).max(writer.at).max(self.returned_at) + ABSENT <= now;
             reader == Reader::InABatch && self.current == Some(index) || !(is_silent || is_absent)
         };
-        (self.all.len() > 1).then(|| item::Writers {
+        (self.all.len() > 1).then(|| item::WriterSet {
             current: self.current,
             is_awaited: self.all.iter().enumerate().map(is_awaited).collect(),
         })

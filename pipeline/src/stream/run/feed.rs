@@ -2,24 +2,33 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Either, select};
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio::task::unconstrained;
+use tokio::time::{Instant, timeout};
 
 use super::crew::Crew;
 use super::ledger::{Chunk, Room};
 use super::replay::{Rerun, RerunSlot};
-use super::{Halt, Shared};
+use super::{Halt, IdleInputs, InputInfo, Shared};
 use crate::Error;
 use crate::core::lock;
 use crate::records::Value;
 use crate::stream::edge::{Barrier, Mark, Outlet};
-use crate::stream::item::{Item, Origin};
+use crate::stream::item::{Item, Origin, Writers};
 use crate::stream::lifecycle::Hook;
 use crate::stream::plugin::{Batch, Callback, DynInput, Supply};
 use crate::stream::{Rejected, Segment};
+
+/// How long in all a stop waits for an input that it drains to give more. An input that keeps it waiting has no backlog.
+const DRAIN_PATIENCE: Duration = Duration::from_millis(250);
 
 /// Whoever holds it sends, so that every edge has the same order.
 pub struct Sequence {
@@ -29,6 +38,7 @@ pub struct Sequence {
     pub mouths: Vec<Box<dyn Mouth>>,
     /// What is called once the next checkpoint is saved, if there are checkpoints.
     pub on_saved: Option<Vec<Callback>>,
+    pub idle: IdleInputs,
 }
 
 /// How far an input has been read.
@@ -71,6 +81,13 @@ impl Sequence {
     async fn mark(&mut self, mark: Mark) {
         for mouth in &mut self.mouths {
             mouth.mark(mark.clone()).await;
+        }
+    }
+
+    /// Tells the windows of each input that has become idle, or is not idle any more.
+    pub(super) async fn mark_idle_inputs(&mut self, inputs: &[InputInfo]) {
+        for (input, change) in self.idle.changes(inputs, &self.progress, Instant::now()) {
+            self.mark(Mark::Writers(Origin::new(self.position, input), change.into())).await;
         }
     }
 
@@ -128,32 +145,49 @@ impl<T: Segment> Feed<T> {
 
     async fn read(&mut self, mut progress: Progress) -> Result<(), Halt> {
         let shared = self.shared.clone();
-        let mut stopped = std::pin::pin!(shared.stopping.wait());
+        let input = &shared.inputs[self.input];
         let mut is_paused = shared.is_paused.subscribe();
+        let mut patience = DRAIN_PATIENCE;
+        let mut end = 0;
         while !progress.is_drained {
-            let reading = async {
-                drop(is_paused.wait_for(|is_paused| !is_paused).await);
-                shared.outbox.until_full_is(false).await;
-                let Room::For(room) = shared.ledger.room(self.input).await else { return None };
-                let mut batch = Batch::new(room);
-                Some(self.plugin.read(&mut batch).await.map(|supply| (batch, supply)))
+            let room = match select(pin!(shared.stopping.wait()), pin!(room(&shared, self.input, &mut is_paused))).await
+            {
+                Either::Left((_, room)) if input.needs_draining => room.await,
+                Either::Left(_) => break,
+                Either::Right((room, _)) => room,
             };
-            let read = match select(&mut stopped, std::pin::pin!(reading)).await {
-                Either::Left(_) => return Ok(()),
-                Either::Right((Some(read), _)) => read,
-                Either::Right((None, _)) => {
-                    shared.sequence.lock().await.mark(Mark::Flush).await;
-                    continue;
-                }
+            let Room::For(room) = room else {
+                shared.sequence.lock().await.mark(Mark::Flush).await;
+                continue;
             };
-            let (batch, supply) = read.map_err(|error| self.crew.failure(error, None))?;
-            (progress.bookmark, progress.is_drained) = (self.plugin.bookmark(), supply == Supply::Drained);
-            self.send(batch, &mut progress).await?;
+
+            let is_draining = shared.stopping.initialized();
+            let mut batch = Batch::new(room);
+            input.activity.begin_read(Instant::now());
+            let read = match select(pin!(shared.stopping.wait()), self.plugin.read(&mut batch)).await {
+                Either::Left((_, read)) if input.needs_draining => finish_read(read, &mut patience).await,
+                Either::Left(_) => break,
+                Either::Right((read, _)) => Some(read),
+            };
+            let has_segments = batch.len() > 0;
+            input.activity.end_read(has_segments, Instant::now());
+            let supply = read.transpose().map_err(|error| self.crew.failure(error, None))?;
+            (progress.bookmark, progress.is_drained) = (self.plugin.bookmark(), supply == Some(Supply::Drained));
+            let frontier = self.send(batch, &mut progress).await?;
+            if has_segments {
+                end = frontier;
+            }
+            if supply.is_none() || is_draining && !has_segments {
+                break;
+            }
         }
+        input.activity.stop();
+        input.end.store(end, Relaxed);
         Ok(())
     }
 
-    async fn send(&mut self, batch: Batch<T>, progress: &mut Progress) -> Result<(), Halt> {
+    /// Returns the position after the batch.
+    async fn send(&mut self, batch: Batch<T>, progress: &mut Progress) -> Result<u64, Halt> {
         let Self { input, shared, crew, .. } = self;
         let (len, before) = (batch.len(), progress.read);
         let Batch { mut items, unreadable, lines, mut on_acknowledged, warnings, writers, .. } = batch;
@@ -164,8 +198,11 @@ impl<T: Segment> Feed<T> {
 
         let mut sequence = shared.sequence.lock().await;
         let (start, frontier) = (sequence.position, sequence.position + len as u64);
+        if len > 0 {
+            sequence.mark_idle_inputs(&shared.inputs).await;
+        }
         if let Some(writers) = writers {
-            sequence.mark(Mark::Writers(Origin::new(start, *input), writers.into())).await;
+            sequence.mark(Mark::Writers(Origin::new(start, *input), Writers::Several(writers.into()).into())).await;
         }
         sequence.on_saved.iter_mut().for_each(|on_saved| on_saved.append(&mut on_acknowledged));
         (sequence.position, sequence.progress[*input]) = (frontier, progress.clone());
@@ -193,8 +230,26 @@ impl<T: Segment> Feed<T> {
                 mouth.advance(frontier + 1).await;
             }
         }
-        Ok(())
+        Ok(frontier)
     }
+}
+
+/// Waits until the input may read.
+async fn room(shared: &Shared, input: usize, is_paused: &mut watch::Receiver<bool>) -> Room {
+    drop(is_paused.wait_for(|is_paused| !is_paused).await);
+    shared.outbox.until_full_is(false).await;
+    shared.ledger.room(input).await
+}
+
+/// Lets a read finish after a stop. Any time that it has to wait comes out of the patience.
+async fn finish_read<T>(mut read: BoxFuture<'_, T>, patience: &mut Duration) -> Option<T> {
+    if let Some(result) = unconstrained(&mut read).now_or_never() {
+        return Some(result);
+    }
+    let began = Instant::now();
+    let result = timeout(*patience, read).await.ok();
+    *patience = patience.saturating_sub(began.elapsed());
+    result
 }
 
 async fn acknowledge<T>(

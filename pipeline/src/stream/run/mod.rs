@@ -4,27 +4,33 @@ mod attempts;
 mod batcher;
 mod crew;
 mod feed;
+mod idle;
 mod ledger;
+mod manifest;
 mod replay;
 mod stay;
 mod supervisor;
 mod task;
 mod worker;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock, Weak};
 
 pub(super) use batcher::Batcher;
 pub(super) use crew::{Crew, Policy};
 pub(super) use feed::{Copies, Edges, Feed, Mouth, Progress, Sequence};
+pub(super) use idle::IdleInputs;
 pub(super) use ledger::{Account, Ledger};
+pub(super) use manifest::Manifest;
 pub(super) use replay::{RerunSlot, Upstream};
-pub(super) use supervisor::{Jobs, Manifest, Supervisor};
+pub(super) use supervisor::{GRACE, Jobs, Supervisor};
 pub(super) use task::{GroupOf, Runner};
 use tokio::sync::{Mutex, SetOnce, watch};
 pub(super) use worker::{Hasher, Worker};
 
 use super::item::Origin;
 use super::outbox::Outbox;
+use super::plugin::Activity;
 use super::{Delivery, Monitor, PeerConfig, Provenance, StreamError};
 
 /// What all tasks of a run have in common.
@@ -36,7 +42,7 @@ pub(super) struct Shared {
     pub is_resumed: bool,
     pub ledger: Ledger,
     pub sequence: Mutex<Sequence>,
-    pub stopping: SetOnce<()>,
+    pub stopping: Arc<SetOnce<()>>,
     /// Whether the inputs have to wait, because the process may have lost the partition.
     pub is_paused: watch::Sender<bool>,
     pub monitor: Monitor,
@@ -49,6 +55,11 @@ pub(super) struct InputInfo {
     pub label: String,
     pub rules: Delivery,
     pub crew: OnceLock<Weak<Crew>>,
+    pub activity: Arc<Activity>,
+    /// Whether a stop has to read what the input has at hand, since that cannot be read again.
+    pub needs_draining: bool,
+    /// The position after its last segment, once the run has finished reading it. Until then it is `u64::MAX`.
+    pub end: AtomicU64,
 }
 
 impl InputInfo {

@@ -1,69 +1,37 @@
 //! Starts a workflow's tasks, takes its checkpoints, and ends it.
 
-use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::crew::Crew;
-use super::feed::Progress;
+use super::idle::announce_idle_inputs;
 use super::stay::staying;
-use super::{Halt, Shared};
+use super::{Halt, Manifest, Shared};
 use crate::Error;
 use crate::core::error::catch_async;
 use crate::stream::edge::Barrier;
 use crate::stream::outbox::Flow;
 use crate::stream::state::Parcel;
-use crate::stream::state::{Part, Restored, Saving, Store};
+use crate::stream::state::{Part, Saving, Store};
 use crate::stream::{Ending, StreamError};
 
 /// From the start of one to that of the next, which leaves a quarter of a second to take it.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(750);
 /// A stop waits this long for the segments in flight. After that the last checkpoint stands.
-const GRACE: Duration = Duration::from_secs(5);
+pub const GRACE: Duration = Duration::from_secs(5);
 
 pub type Job = BoxFuture<'static, Result<(), Halt>>;
 
-/// What a checkpoint says of the whole run.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Manifest {
-    /// The inputs, windows and joins that the state belongs to, in words.
-    pub shape: BTreeMap<String, String>,
-    pub position: u64,
-    /// By the input's name.
-    pub progress: BTreeMap<String, Progress>,
-}
-
-impl Manifest {
-    pub fn restore(restored: &mut Restored, shape: BTreeMap<String, String>) -> Result<Self, StreamError> {
-        let saved = restored.value::<Self>("manifest").map_err(|error| StreamError::State(error.to_string()))?;
-        let Some(saved) = saved else { return Ok(Self { shape, position: 1, progress: BTreeMap::new() }) };
-        let differences = saved.shape.keys().chain(shape.keys().filter(|name| !saved.shape.contains_key(*name)));
-        let differences =
-            Vec::from_iter(differences.filter_map(|name| match (saved.shape.get(name), shape.get(name)) {
-                (Some(old), Some(new)) => (old != new).then(|| format!("{name} was ({old}) and is now ({new})")),
-                (Some(_), None) => Some(format!("{name} is gone")),
-                (None, _) => Some(format!("{name} is new")),
-            }));
-        if differences.is_empty() {
-            return Ok(saved);
-        }
-        Err(StreamError::State(format!(
-            "it is another workflow's: {}. To start afresh, delete it or use another",
-            differences.join("; ")
-        )))
-    }
-}
-
-pub struct Supervisor {
+pub(in crate::stream) struct Supervisor {
     pub shared: Arc<Shared>,
     pub crews: Vec<Arc<Crew>>,
     pub store: Option<Box<dyn Store>>,
@@ -72,6 +40,8 @@ pub struct Supervisor {
     pub cuts_first: bool,
     /// The last checkpoint, if one that is the same need not be saved.
     pub saved: Option<Vec<Part>>,
+    /// The names of the parts that the first checkpoint deletes, or replaces.
+    pub discarded: Vec<String>,
 }
 
 /// Each with its task.
@@ -97,7 +67,8 @@ impl Supervisor {
     pub async fn run(mut self, jobs: Jobs, stop: impl Future<Output = ()>) -> Result<Ending, StreamError> {
         let (halts, mut halted) = mpsc::unbounded_channel();
         let [(reading, mut readers), (acknowledging, mut acknowledgers)] = [(); 2].map(|()| mpsc::channel(1));
-        let tickers = self.crews.iter().map(|crew| (crew.task, Box::pin(crew.clone().tick()) as Job)).collect();
+        let tickers = self.crews.iter().map(|crew| (crew.task, Box::pin(crew.clone().tick()) as Job));
+        let tickers = tickers.chain([(0, announce_idle_inputs(self.shared.clone()).boxed())]).collect();
         let may_read = Arc::new(SetOnce::new());
         let gated = jobs.readers.into_iter().map(|(task, reader)| {
             let may_read = may_read.clone();
@@ -144,7 +115,17 @@ impl Supervisor {
         }
         match (result, stopped) {
             (Err(Halt::Failed(error)), _) | (_, Err(Halt::Failed(error))) => Err(*error),
-            (result, _) => Ok(result.unwrap_or(Ending::Interrupted)),
+            (Ok(ending), _) => Ok(ending),
+            (Err(_), _) => self.interrupted(),
+        }
+    }
+
+    /// Ends a run that was stopped before its last checkpoint. That is an error if it has lost segments for good.
+    fn interrupted(&self) -> Result<Ending, StreamError> {
+        let done = self.shared.ledger.done();
+        match self.shared.inputs.iter().find(|input| input.needs_draining && done < input.end.load(Relaxed)) {
+            Some(input) => Err(StreamError::Undrained { input: input.name.clone() }),
+            None => Ok(Ending::Interrupted),
         }
     }
 
@@ -185,11 +166,13 @@ impl Supervisor {
         let (reports, mut reported) = mpsc::unbounded_channel();
         let (flow, on_saved) = {
             let mut sequence = self.shared.sequence.lock().await;
-            let flow = match self.shared.monitor.lag() {
-                _ if sequence.progress.iter().all(|progress| progress.is_drained) => Flow::Drained,
-                Some(0) => Flow::Idle,
-                None if sequence.position == self.manifest.position => Flow::Idle,
-                _ => Flow::Busy,
+            let mut undrained = self.shared.inputs.iter().zip(&sequence.progress).filter(|(_, read)| !read.is_drained);
+            let flow = if sequence.progress.iter().all(|progress| progress.is_drained) {
+                Flow::Drained
+            } else if undrained.all(|(input, _)| input.activity.caught_up_at(Instant::now()).is_some()) {
+                Flow::Idle
+            } else {
+                Flow::Busy
             };
             let names = self.shared.inputs.iter().map(|input| input.name.clone());
             (self.manifest.position, self.manifest.progress) =
@@ -197,7 +180,7 @@ impl Supervisor {
             (flow, sequence.cut(Barrier { reports, is_checkpoint: self.store.is_some(), is_last }).await)
         };
         let mut saving = Saving::default();
-        saving.value("manifest", &self.manifest).map_err(|error| StreamError::State(error.to_string()))?;
+        self.manifest.save(&mut saving)?;
         for _ in &self.crews {
             match reported.recv().await {
                 Some(parts) => saving.parts.extend(parts),
@@ -219,6 +202,12 @@ impl Supervisor {
         let unsaveable = |error: Error| StreamError::State(error.to_string());
         saving.value("outbox", &later).map_err(unsaveable)?;
         let mut parts = saving.parts;
+        for name in self.discarded.drain(..) {
+            match parts.iter_mut().find(|part| part.name == name) {
+                Some(part) => part.is_whole = true,
+                None => parts.push(Part { name, is_whole: true, blocks: Vec::new() }),
+            }
+        }
         parts.retain(|part| part.is_whole || !part.blocks.is_empty());
         parts.sort_by(|a, b| a.name.cmp(&b.name));
         let monitor = &self.shared.monitor;

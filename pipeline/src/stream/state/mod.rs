@@ -11,6 +11,6 @@ mod table;
 pub(super) use file::open_file;
 pub(super) use ids::{Ids, SeenIds};
 pub(super) use join::{Join, Pairs};
-pub(super) use parts::{Part, Restored, Saving};
+pub(super) use parts::{InputHistory, Part, Restored, Saving};
 pub(super) use store::{Parcel, Store};
 pub(super) use table::{Slot, Table};

@@ -8,15 +8,23 @@ use serde::{Deserialize, Serialize};
 
 use super::{Distance, Point, WindowKey};
 use crate::records::{Text, format_duration};
-use crate::stream::Place;
 use crate::stream::item::Item;
 use crate::stream::limits::{OVERLAP, TRIGGERS};
+use crate::stream::{Monitor, Place};
 use crate::{Context, Error};
+
+/// How far ahead of the wall clock a time may be and still move the watermark, unless its window says otherwise.
+const DEFAULT_MAX_AHEAD: Duration = Duration::from_secs(3600);
 
 pub(super) type KeyOf<T> = Box<dyn ReadKey<T>>;
 
 pub(super) trait ReadKey<T>: Send {
     fn of(&self, segment: &T) -> Result<Point, String>;
+
+    /// Checks a segment further while the window has yet to take any.
+    fn check_first(&self, _segment: &T) -> Result<(), String> {
+        Ok(())
+    }
 
     /// With `Point::MIN` for each that has none.
     fn of_all(&self, items: &[Item<T>], keys: &mut Vec<Point>) {
@@ -29,6 +37,25 @@ impl<T, P: WindowKey, F: Fn(&T) -> P + Send> ReadKey<T> for F {
     #[inline]
     fn of(&self, segment: &T) -> Result<Point, String> {
         self(segment).point()
+    }
+}
+
+struct CheckedKey<T, F> {
+    key: KeyOf<T>,
+    check_first: F,
+}
+
+impl<T, F: Fn(&T) -> Result<(), String> + Send> ReadKey<T> for CheckedKey<T, F> {
+    fn of(&self, segment: &T) -> Result<Point, String> {
+        self.key.of(segment)
+    }
+
+    fn check_first(&self, segment: &T) -> Result<(), String> {
+        (self.check_first)(segment)
+    }
+
+    fn of_all(&self, items: &[Item<T>], keys: &mut Vec<Point>) {
+        self.key.of_all(items, keys);
     }
 }
 
@@ -47,19 +74,58 @@ pub(in crate::stream) struct WindowOutline {
     pub id: Text,
     pub place: Place,
     pub kind: Kind,
-    pub min_key: Result<Point, String>,
+    pub min_key: Option<Result<Point, String>>,
     pub allowed_lateness: Option<Distance>,
     /// What it reads and works out, as far as that can be put in words.
     pub purpose: String,
+    /// The same in parts, if a workflow file names them.
+    pub computation: Option<Computation>,
+    /// Whether its keys are known to be times.
+    pub has_times: bool,
+    pub max_ahead: Option<Duration>,
     pub can_merge: bool,
     pub triggers: Vec<TriggerOutline>,
+    /// Takes the window's warnings. It is set when the run is launched.
+    pub monitor: Monitor,
 }
 
-#[derive(Clone, Copy)]
+/// What a window reads and works out. How a time is spelt is no part of that.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(in crate::stream) struct Computation {
+    pub aggregation: String,
+    pub key: Option<String>,
+    pub init: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(in crate::stream) enum Kind {
     Sliding { range: Distance, slide: Distance },
     Global,
     Session { gap: Distance },
+}
+
+impl Kind {
+    /// Returns the range or the gap.
+    pub fn size(self) -> Option<Distance> {
+        match self {
+            Self::Sliding { range: size, .. } | Self::Session { gap: size } => Some(size),
+            Self::Global => None,
+        }
+    }
+
+    fn is_sized_by_durations(self) -> bool {
+        self.size().is_some_and(|size| size.is_duration)
+    }
+
+    /// Returns how long after it closes an extent is freed, given the allowed lateness and the triggers' delays.
+    pub fn freed_after(
+        self,
+        lateness: Option<Distance>,
+        delays: impl Iterator<Item = Option<Distance>>,
+    ) -> Option<Point> {
+        let longest_delay = delays.flatten().map(Distance::length).max().unwrap_or_default();
+        lateness.filter(|_| self != Self::Global).map(|lateness| lateness.length() + longest_delay)
+    }
 }
 
 impl<T: 'static> Window<T> {
@@ -95,17 +161,43 @@ impl<T: 'static> Window<T> {
 
     #[track_caller]
     fn new<P: WindowKey>(id: &str, key: impl Fn(&T) -> P + Send + 'static, kind: Kind) -> Self {
-        let (purpose, triggers) = Default::default();
-        let (id, place, min_key) = (id.into(), Place::caller(), Ok(Point::ZERO));
-        let outline =
-            WindowOutline { id, place, kind, min_key, allowed_lateness: None, purpose, can_merge: false, triggers };
+        let outline = WindowOutline {
+            id: id.into(),
+            place: Place::caller(),
+            kind,
+            min_key: None,
+            allowed_lateness: None,
+            purpose: String::new(),
+            computation: None,
+            has_times: P::IS_TIME || kind.is_sized_by_durations(),
+            max_ahead: None,
+            can_merge: false,
+            triggers: Vec::new(),
+            monitor: Monitor::default(),
+        };
         Self { outline, key: Box::new(key) }
     }
 
-    /// Where fixed and sliding extents start, which by default is 0. A segment below it is rejected.
+    /// Where fixed and sliding extents start. A segment below it is rejected. By default, a window that is sized by
+    /// numbers starts at 0, and one that is sized by durations has no lower bound.
     pub fn min_key(mut self, key: impl WindowKey) -> Self {
-        self.outline.min_key = key.point();
+        self.outline.min_key = Some(key.point());
         self
+    }
+
+    /// How far ahead of the wall clock a key may be and still move the watermark. A segment beyond that enters its
+    /// extents, and is counted as [`ahead`](crate::stream::Counts::ahead).
+    ///
+    /// The default is an hour if the keys are times or the sizes are durations. Other keys have no bound by default, and
+    /// with this setting count as epoch milliseconds. `Duration::MAX` lifts the bound.
+    pub fn max_ahead(mut self, bound: Duration) -> Self {
+        self.outline.max_ahead = Some(bound);
+        self
+    }
+
+    /// Rejects the segments that fail the check, until the window has taken one.
+    pub(in crate::stream) fn checking_first(self, check: impl Fn(&T) -> Result<(), String> + Send + 'static) -> Self {
+        Self { key: Box::new(CheckedKey { key: self.key, check_first: check }), outline: self.outline }
     }
 
     /// Frees an extent once the watermark is this far past its end, and then rejects its segments.
@@ -133,7 +225,7 @@ pub(in crate::stream) struct TriggerOutline {
     pub fires_all: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(in crate::stream) enum On {
     Segment(u64),
     Timer(Duration),
@@ -262,7 +354,7 @@ impl WindowOutline {
                 Some(format!("its range is over the limit of {OVERLAP} slides"))
             }
             Kind::Session { .. } if !self.can_merge => Some("sessions need an aggregation that can merge".into()),
-            _ => self.min_key.clone().err(),
+            _ => self.min_key.clone().and_then(Result::err),
         };
         let count = match self.triggers.len() {
             0 => Some("it has no trigger".into()),
@@ -273,6 +365,21 @@ impl WindowOutline {
             self.triggers.iter().filter_map(|trigger| Some((&trigger.place, trigger.mistake(self.kind)?.into())));
         let all = own.into_iter().chain(count).map(|problem| (&self.place, problem)).chain(of_triggers);
         all.map(|(place, problem): (_, String)| (place.clone(), format!("window `{}`: {problem}", self.id)))
+    }
+
+    /// Returns the key from which fixed and sliding extents are laid out.
+    pub fn origin(&self) -> Point {
+        self.min_key.clone().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Returns the least key that fixed and sliding extents take.
+    pub(super) fn lower_bound(&self) -> Point {
+        if self.min_key.is_none() && self.kind.is_sized_by_durations() { Point::MIN } else { self.origin() }
+    }
+
+    /// Returns how far ahead of the wall clock a key may be and still move the watermark, if that has a bound.
+    pub(super) fn bound_ahead(&self) -> Option<Duration> {
+        self.max_ahead.or(self.has_times.then_some(DEFAULT_MAX_AHEAD)).filter(|&bound| bound != Duration::MAX)
     }
 
     /// Whether it can keep extents for ever.
@@ -296,31 +403,43 @@ impl TriggerOutline {
     }
 }
 
-/// A checkpoint is refused if this differs, so the wording is part of its format.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sliding { range, slide } if range == slide => write!(f, "fixed {range}"),
+            Self::Sliding { range, slide } => write!(f, "sliding {range} by {slide}"),
+            Self::Global => write!(f, "global"),
+            Self::Session { gap } => write!(f, "session with gap {gap}"),
+        }
+    }
+}
+
 impl fmt::Display for WindowOutline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.kind {
-            Kind::Sliding { range, slide } if range == slide => write!(f, "fixed {range}"),
-            Kind::Sliding { range, slide } => write!(f, "sliding {range} by {slide}"),
-            Kind::Global => write!(f, "global"),
-            Kind::Session { gap } => write!(f, "session with gap {gap}"),
-        }?;
-        self.min_key.iter().filter(|&&key| key != Point::ZERO).try_for_each(|key| write!(f, " from {key}"))?;
+        write!(f, "{}", self.kind)?;
+        if self.origin() != Point::ZERO {
+            write!(f, " from {}", self.origin())?;
+        }
         self.allowed_lateness.iter().try_for_each(|lateness| write!(f, ", lateness {lateness}"))?;
         write!(f, ", {}", self.purpose)
     }
 }
 
-/// Likewise.
+impl fmt::Display for On {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Segment(threshold) => write!(f, "every {threshold} segments"),
+            Self::Timer(period) => write!(f, "every {}", format_duration(period)),
+            Self::Punctuation => write!(f, "on punctuation"),
+            Self::Watermark => write!(f, "on watermark"),
+            Self::Percentile(share) => write!(f, "on watermark at {share}"),
+        }
+    }
+}
+
 impl fmt::Display for TriggerOutline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.on {
-            On::Segment(threshold) => write!(f, "every {threshold} segments"),
-            On::Timer(period) => write!(f, "every {}", format_duration(period)),
-            On::Punctuation => write!(f, "on punctuation"),
-            On::Watermark => write!(f, "on watermark"),
-            On::Percentile(share) => write!(f, "on watermark at {share}"),
-        }?;
+        write!(f, "{}", self.on)?;
         self.delay.iter().try_for_each(|delay| write!(f, " after {delay}"))?;
         f.write_str(if self.discards { ", discarding" } else { ", accumulating" })?;
         f.write_str(if self.fires_all { ", all extents" } else { "" })

@@ -11,12 +11,13 @@ use super::extents::{Extent, Extents};
 use super::fire::{Arrival, Output, Ready, Sweep};
 use super::progress::{Progress, Source};
 use super::rules::{Layout, Rules, Span};
+use super::saved::Disorder;
 use super::watch::Grouped;
 use super::{Aggregation, Point, Trigger};
 use crate::records::Text;
 use crate::stream::Key;
 use crate::stream::item::{Item, Origin};
-use crate::stream::state::{Restored, Saving, Slot, Table};
+use crate::stream::state::{Slot, Table};
 use crate::{Context, Error};
 
 pub(super) struct Machine<T, K, A: Aggregation<T>> {
@@ -32,7 +33,13 @@ pub(super) struct Machine<T, K, A: Aggregation<T>> {
     pub progress: Progress,
     pub agenda: Agenda,
     span: Span,
-    births: u64,
+    pub births: u64,
+    /// A key beyond this is too far ahead of the wall clock to move the watermark.
+    pub horizon: Point,
+    /// How many such keys there have been, and the last of them.
+    pub ahead: u64,
+    pub last_ahead: Point,
+    pub disorder: Disorder,
     pub late: u64,
     pub missed: u64,
     /// The extents to be looked at before anything else happens, why, and on whose account.
@@ -76,6 +83,10 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             agenda: Agenda::default(),
             span: Span::default(),
             births: 0,
+            horizon: Point::MAX,
+            ahead: 0,
+            last_ahead: Point::ZERO,
+            disorder: Disorder::default(),
             late: 0,
             missed: 0,
             ready: VecDeque::new(),
@@ -106,7 +117,8 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
     /// stopped.
     #[inline(always)]
     pub fn absorb(&mut self, grouped: &Grouped<'_, T, K>, rest: Range<usize>) -> Result<usize, (usize, Error)> {
-        let Some((id, keys)) = self.rules.quiet_keys(&self.span, &self.progress, self.agenda.first_due) else {
+        let limit = self.agenda.first_due.min(self.horizon);
+        let Some((id, keys)) = self.rules.quiet_keys(&self.span, &self.progress, limit) else {
             return Ok(rest.start);
         };
         let (all_dirty, mut greatest, mut next) = (self.rules.all_dirty, self.progress.greatest, rest.start);
@@ -129,12 +141,15 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         Ok(next)
     }
 
-    /// The segment's key, `None` to skip it, or why it is rejected. It changes nothing.
+    /// The segment's key, `None` to skip it, or why it is rejected. It changes no extent.
     #[inline(always)]
     pub fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
         let key = if self.keys[index] == Point::MIN { self.key.of(segment)? } else { self.keys[index] };
+        if self.births == 0 {
+            self.key.check_first(segment)?;
+        }
         if let Layout::Grid { origin, range, slide } = self.rules.layout {
-            if key < origin {
+            if key < self.rules.lower_bound {
                 return Err(below(key, origin));
             }
             self.span.move_to(key, origin, range, slide);
@@ -142,8 +157,8 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         if !self.aggregation.takes(segment)? {
             return Ok(None);
         }
-        if self.rules.freed_after.is_some() && self.rules.is_freed(self.last_upper(key, group), self.progress.greatest)
-        {
+        if self.rules.frees() && self.rules.is_freed(self.last_upper(key, group), self.progress.greatest) {
+            self.disorder.note_late(key, self.progress.greatest);
             return Err(format!("its key {key} is later than the allowed lateness, so its extent has been freed"));
         }
         Ok(Some(key))
@@ -164,13 +179,13 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             self.groups.insert(group.clone(), Group { extents: Extents::default(), count: 0, birth: self.births })
         });
         let (entered, first_upper) = match self.rules.layout {
-            Layout::Grid { origin, range, slide } => {
+            Layout::Grid { range, slide, .. } => {
                 let mut upper = self.span.first;
                 loop {
                     if self.rules.is_freed(upper, self.progress.greatest) {
                         self.missed += 1;
                     } else {
-                        self.enter(slot, [upper, origin.max(upper - range)], &item.value)?;
+                        self.enter(slot, [upper, self.rules.lower_bound.max(upper - range)], &item.value)?;
                     }
                     if upper >= self.span.last {
                         break ([self.span.first, upper], self.span.first);
@@ -180,15 +195,25 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             }
             Layout::Global => self.enter(slot, [key; 2], &item.value).map(|()| ([key; 2], key))?,
             Layout::Sessions { gap } => {
+                // A key that is not late itself may still belong to a session that has fired.
+                self.disorder.note(key, self.progress.greatest);
                 let [lower, upper] = self.join_sessions(slot, key, gap)?;
                 self.enter(slot, [lower, upper], &item.value).map(|()| ([lower; 2], upper))?
             }
         };
         let before = self.progress.greatest;
         let is_late = self.rules.late_after.is_some_and(|after| self.rules.closing(first_upper) + after <= before);
-        self.progress.advance(item.origin.input(), key);
+        if key <= self.horizon {
+            self.progress.advance(item.origin.input(), key);
+        } else {
+            self.ahead += 1;
+            self.last_ahead = key;
+        }
         if is_late || self.rules.watches_segments || self.agenda.first_due <= self.progress.greatest {
-            self.late += u64::from(is_late);
+            if is_late {
+                self.late += 1;
+                self.disorder.note_late(key, before);
+            }
             self.fire_after(
                 item.origin,
                 &Arrival { group: slot, segment: &item.value, entered, before, is_late, context },
@@ -244,22 +269,7 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         Ok(bounds)
     }
 
-    pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
-        saving.value(format!("window {}", self.id), &(&self.progress, self.births))?;
-        self.groups.save(format!("groups {}", self.id), saving)
-    }
-
-    pub fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
-        if let Some((progress, births)) = restored.value(&format!("window {}", self.id))? {
-            self.progress.restore(progress);
-            self.births = births;
-        }
-        self.groups.restore(&format!("groups {}", self.id), restored)?;
-        self.plan_afresh();
-        Ok(())
-    }
-
-    fn plan_afresh(&mut self) {
+    pub fn plan_afresh(&mut self) {
         self.agenda = Agenda::default();
         for (slot, _, group) in self.groups.iter() {
             for (id, extent) in group.extents.iter() {

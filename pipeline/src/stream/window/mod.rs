@@ -11,12 +11,13 @@ mod point;
 mod progress;
 mod reduction;
 mod rules;
+mod saved;
 mod stage;
 mod watch;
 
 pub use aggregation::Aggregation;
 pub use amount::Amount;
-pub(super) use definition::WindowOutline;
+pub(super) use definition::{Computation, Kind, On, WindowOutline};
 pub use definition::{Firing, Punctuation, Trigger, Window};
 pub use point::{Distance, Point, WindowKey};
 pub(super) use progress::Source;

@@ -39,6 +39,10 @@ impl Point {
         i128::from(self.high) << 64 | i128::from(self.low)
     }
 
+    pub(super) fn of_time(time: Time) -> Self {
+        Self::of(i128::from(time.millis()) * ONE)
+    }
+
     /// As a number.
     pub fn number(self) -> Number {
         // Dividing 128 bits is slow, and most bounds are modest whole numbers.
@@ -167,6 +171,9 @@ impl<'de> Deserialize<'de> for Point {
 
 /// What a window's key can be: a time or a number. `None` and `Err` reject the segment.
 pub trait WindowKey {
+    /// Whether such keys are times, and so can be compared with the wall clock.
+    const IS_TIME: bool = false;
+
     /// Its place, or why it has none.
     fn point(self) -> Result<Point, String>;
 }
@@ -204,6 +211,8 @@ impl WindowKey for Number {
 }
 
 impl WindowKey for Time {
+    const IS_TIME: bool = true;
+
     #[inline]
     fn point(self) -> Result<Point, String> {
         self.millis().point()
@@ -211,6 +220,8 @@ impl WindowKey for Time {
 }
 
 impl WindowKey for SystemTime {
+    const IS_TIME: bool = true;
+
     fn point(self) -> Result<Point, String> {
         Time::from(self).point()
     }
@@ -224,6 +235,8 @@ impl WindowKey for Point {
 }
 
 impl<K: WindowKey> WindowKey for Option<K> {
+    const IS_TIME: bool = K::IS_TIME;
+
     #[inline]
     fn point(self) -> Result<Point, String> {
         self.ok_or("the window's key is missing")?.point()
@@ -231,6 +244,8 @@ impl<K: WindowKey> WindowKey for Option<K> {
 }
 
 impl<K: WindowKey, E: fmt::Display> WindowKey for Result<K, E> {
+    const IS_TIME: bool = K::IS_TIME;
+
     #[inline]
     fn point(self) -> Result<Point, String> {
         self.map_err(|error| error.to_string())?.point()
@@ -238,7 +253,7 @@ impl<K: WindowKey, E: fmt::Display> WindowKey for Result<K, E> {
 }
 
 /// A length along a window's key: a `Duration`, or a number.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Distance {
     /// `None` if it is out of range, which the workflow's check reports.
     length: Option<Point>,
@@ -246,7 +261,17 @@ pub struct Distance {
 }
 
 impl Distance {
-    pub(super) fn length(self) -> Point {
+    pub(in crate::stream) fn of_number(length: Point) -> Self {
+        Self { length: Some(length), is_duration: false }
+    }
+
+    /// Returns a distance of the same kind that is at least so long. A duration is rounded up to whole milliseconds.
+    pub(super) fn with_length(self, length: Point) -> Self {
+        let step = if self.is_duration { Point::of(ONE) } else { Point::LEAST_STEP };
+        Self { length: Some((length + step - Point::LEAST_STEP).floor(step)), ..self }
+    }
+
+    pub(in crate::stream) fn length(self) -> Point {
         self.length.unwrap_or(Point::of(-1))
     }
 }

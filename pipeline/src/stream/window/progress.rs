@@ -5,17 +5,18 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Point;
-use crate::stream::item::Writers;
+use crate::stream::item::{WriterSet, Writers};
+use crate::stream::state::InputHistory;
 
 /// The inputs that advance a watermark together.
 pub(in crate::stream) type Source = Vec<usize>;
 
-/// The greatest key so far. Of several sources, the least advanced one that is not drained counts, and so does the least
-/// advanced of an input's writers.
+/// The greatest key so far. Of several sources, the least advanced one that is neither drained nor idle counts, and so
+/// does the least advanced of an input's writers.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Progress {
     pub greatest: Point,
-    /// `MAX` for one that is drained or does not lead here.
+    /// How far each input has come. Version 1 saved `MAX` for one that was drained or did not lead here.
     by_input: Vec<Point>,
     /// By input. It is empty for most, and otherwise has the greatest of all as its last.
     by_writer: Vec<Vec<Point>>,
@@ -24,29 +25,57 @@ pub(super) struct Progress {
     #[serde(skip)]
     sources: Vec<Source>,
     #[serde(skip)]
-    writers: Vec<Option<Arc<Writers>>>,
+    statuses: Vec<Status>,
+    #[serde(skip)]
+    writers: Vec<Option<Arc<WriterSet>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Awaited,
+    Idle,
+    /// The input is drained, or does not lead here.
+    Absent,
 }
 
 impl Progress {
     pub fn new(sources: &[Source]) -> Self {
         let inputs = sources.iter().flatten().max().map_or(0, |last| last + 1);
-        let (mut by_input, by_writer, writers) =
-            (vec![Point::MAX; inputs], vec![Vec::new(); inputs], vec![None; inputs]);
-        sources.iter().flatten().for_each(|&input| by_input[input] = Point::MIN);
+        let mut statuses = vec![Status::Absent; inputs];
+        sources.iter().flatten().for_each(|&input| statuses[input] = Status::Awaited);
         Self {
             greatest: Point::MIN,
-            by_input,
-            by_writer,
+            by_input: vec![Point::MIN; inputs],
+            by_writer: vec![Vec::new(); inputs],
             has_several: sources.len() > 1,
             sources: sources.into(),
-            writers,
+            statuses,
+            writers: vec![None; inputs],
         }
     }
 
-    pub fn restore(&mut self, saved: Self) {
-        self.greatest = saved.greatest;
-        self.by_input.iter_mut().zip(saved.by_input).for_each(|(own, saved)| *own = saved);
-        self.by_writer.iter_mut().zip(saved.by_writer).for_each(|(own, saved)| *own = saved);
+    /// Takes over what was saved, if the window is not new. The inputs may have had other indexes then.
+    pub fn restore(&mut self, saved: Option<Self>, inputs: &[InputHistory]) {
+        for (input, history) in inputs.iter().enumerate().take(self.statuses.len()) {
+            if self.statuses[input] == Status::Absent {
+                continue;
+            }
+            if history.is_drained {
+                self.statuses[input] = Status::Absent;
+            }
+            if let (Some(saved), Some(earlier)) = (&saved, history.earlier_index) {
+                let key = saved.by_input.get(earlier).copied().filter(|&key| key != Point::MAX);
+                self.by_input[input] = key.unwrap_or(Point::MIN);
+                self.by_writer[input] = saved.by_writer.get(earlier).cloned().unwrap_or_default();
+            }
+        }
+        self.greatest = saved.map_or(Point::MIN, |saved| saved.greatest);
+    }
+
+    /// Forgets each key beyond the horizon, so that the next segments set the watermark. Returns the greatest of them.
+    pub fn forget_beyond(&mut self, horizon: Point) -> Option<Point> {
+        let keys = self.by_input.iter_mut().chain(self.by_writer.iter_mut().flatten()).chain([&mut self.greatest]);
+        keys.filter(|key| **key > horizon).map(|key| std::mem::replace(key, Point::MIN)).max()
     }
 
     #[inline(always)]
@@ -59,19 +88,34 @@ impl Progress {
     }
 
     pub fn drain(&mut self, input: usize) {
-        if self.has_several {
-            self.by_input[input] = Point::MAX;
-            self.take_least();
+        self.set_status(input, Status::Absent);
+    }
+
+    /// Whether the input leads here, and is not drained.
+    pub fn follows(&self, input: usize) -> bool {
+        self.statuses.get(input).is_some_and(|&status| status != Status::Absent)
+    }
+
+    pub fn heed(&mut self, input: usize, writers: &Writers) {
+        match writers {
+            Writers::Idle => self.set_status(input, Status::Idle),
+            Writers::Active => self.set_status(input, Status::Awaited),
+            Writers::Several(writers) => {
+                let keys = &mut self.by_writer[input];
+                let of_all = keys.pop().unwrap_or(Point::MIN);
+                keys.resize(writers.is_awaited.len(), Point::MIN);
+                keys.push(of_all);
+                (self.writers[input], self.has_several) = (Some(writers.clone()), true);
+                self.advance_among_several(input, Point::MIN);
+            }
         }
     }
 
-    pub fn heed(&mut self, input: usize, writers: Arc<Writers>) {
-        let keys = &mut self.by_writer[input];
-        let of_all = keys.pop().unwrap_or(Point::MIN);
-        keys.resize(writers.is_awaited.len(), Point::MIN);
-        keys.push(of_all);
-        (self.writers[input], self.has_several) = (Some(writers), true);
-        self.advance_among_several(input, Point::MIN);
+    fn set_status(&mut self, input: usize, status: Status) {
+        self.statuses[input] = status;
+        if self.has_several {
+            self.take_least();
+        }
     }
 
     #[inline(never)]
@@ -94,8 +138,10 @@ impl Progress {
         }
     }
 
+    /// With no input to wait for, the most advanced one counts. So the order in which they fell idle does not matter.
     fn take_least(&mut self) {
-        let least = self.by_input.iter().copied().min().filter(|&least| least < Point::MAX);
-        self.greatest = self.greatest.max(least.unwrap_or(Point::MIN));
+        let awaited = self.by_input.iter().zip(&self.statuses).filter(|(_, status)| **status == Status::Awaited);
+        let reached = awaited.map(|(key, _)| key).min().or_else(|| self.by_input.iter().max());
+        self.greatest = self.greatest.max(reached.copied().unwrap_or(Point::MIN));
     }
 }

@@ -15,6 +15,8 @@ pub(super) enum Layout {
 
 pub(super) struct Rules {
     pub layout: Layout,
+    /// The least key that a grid takes.
+    pub lower_bound: Point,
     pub triggers: Vec<Rule>,
     /// A bit for each trigger.
     pub all_dirty: u32,
@@ -22,6 +24,8 @@ pub(super) struct Rules {
     pub late_after: Option<Point>,
     /// How long after it closes it is freed.
     pub freed_after: Option<Point>,
+    /// The extents that closed up to here were freed under an earlier lateness. They stay freed, since their totals are gone.
+    pub freed_through: Option<Point>,
     /// Whether any trigger looks at each segment.
     pub watches_segments: bool,
     /// Whether an extent's firing has no bearing on another's, so that they can fire in the order of their ends.
@@ -70,7 +74,7 @@ impl Span {
 
 impl Rules {
     pub fn of(outline: &WindowOutline) -> Self {
-        let origin = outline.min_key.clone().unwrap_or_default();
+        let origin = outline.origin();
         let layout = match outline.kind {
             Kind::Sliding { range, slide } => Layout::Grid { origin, range: range.length(), slide: slide.length() },
             Kind::Global => Layout::Global,
@@ -83,25 +87,24 @@ impl Rules {
             fires_all: trigger.fires_all,
         }));
         let by_watermark = triggers.iter().filter(|rule| matches!(rule.on, On::Watermark | On::Percentile(_)));
-        let longest_delay = triggers.iter().map(|rule| rule.delay).max().unwrap_or_default();
+        let delays = outline.triggers.iter().map(|trigger| trigger.delay);
         Self {
             layout,
+            lower_bound: outline.lower_bound(),
             all_dirty: u32::MAX >> (32 - triggers.len()),
             late_after: (layout != Layout::Global)
                 .then(|| by_watermark.map(|rule| rule.delay).min().unwrap_or_default()),
-            freed_after: outline
-                .allowed_lateness
-                .map(|lateness| lateness.length() + longest_delay)
-                .filter(|_| layout != Layout::Global),
+            freed_after: outline.kind.freed_after(outline.allowed_lateness, delays),
+            freed_through: None,
             watches_segments: triggers.iter().any(|rule| matches!(rule.on, On::Segment(_) | On::Punctuation)),
             fires_singly: matches!(&triggers[..], [only] if !only.fires_all),
             triggers,
         }
     }
 
-    /// Keys that are in just one extent, are not late and make nothing due, with that extent's id.
+    /// Keys below the limit that are in just one extent and are not late, with that extent's id.
     #[inline]
-    pub fn quiet_keys(&self, span: &Span, progress: &Progress, first_due: Point) -> Option<(Point, Range<Point>)> {
+    pub fn quiet_keys(&self, span: &Span, progress: &Progress, limit: Point) -> Option<(Point, Range<Point>)> {
         let is_one = match self.layout {
             _ if self.watches_segments || progress.has_several => false,
             Layout::Global => return Some((Point::ZERO, Point::ZERO..Point::MAX)),
@@ -114,7 +117,7 @@ impl Rules {
                 .flatten()
                 .all(|after| progress.greatest < span.first + after)
         };
-        (is_one && is_open()).then(|| (span.first, span.from..span.until.min(first_due)))
+        (is_one && is_open()).then(|| (span.first, span.from..span.until.min(limit)))
     }
 
     /// The lower and the upper.
@@ -132,9 +135,16 @@ impl Rules {
         if let Layout::Sessions { gap } = self.layout { upper + gap + Point::LEAST_STEP } else { upper }
     }
 
+    /// Whether any extent can have been freed.
+    #[inline]
+    pub fn frees(&self) -> bool {
+        self.freed_after.is_some() || self.freed_through.is_some()
+    }
+
     #[inline]
     pub fn is_freed(&self, upper: Point, greatest: Point) -> bool {
         self.freed_after.is_some_and(|after| self.closing(upper) + after <= greatest)
+            || self.freed_through.is_some_and(|through| self.closing(upper) <= through)
     }
 
     #[inline]

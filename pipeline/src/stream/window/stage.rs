@@ -192,7 +192,8 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
     }
 
     fn heed(&mut self, origin: Origin, writers: &Arc<Writers>, is_direct: bool) -> Result<(), Error> {
-        if !is_direct {
+        // The order of an input's writers says nothing of the firings that come of their segments.
+        if !is_direct && matches!(**writers, Writers::Several(_)) {
             return Ok(());
         }
         self.windows.iter_mut().try_for_each(|window| window.heed(origin, writers))

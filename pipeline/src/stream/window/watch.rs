@@ -1,7 +1,7 @@
 //! A window at work in a task: its machine, its timers, and the edges that take its firings.
 
 use std::mem;
-use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
@@ -10,12 +10,13 @@ use super::definition::{KeyOf, On, WindowOutline};
 use super::fire::{BUFFERED, Sweep};
 use super::machine::Machine;
 use super::progress::Source;
-use super::{Aggregation, Firing, Point, Trigger};
+use super::{Aggregation, Distance, Firing, Point, Trigger};
 use crate::core::time::later;
+use crate::records::{Time, format_duration};
 use crate::stream::edge::{Mark, Outlet, Port};
 use crate::stream::item::{Item, Origin, Writers};
 use crate::stream::state::{Restored, Saving};
-use crate::stream::{Counts, Key, Segment};
+use crate::stream::{Counts, Key, Monitor, Segment};
 use crate::{Context, Error};
 
 /// A task's outputs of one batch, each with its group.
@@ -49,9 +50,9 @@ pub(super) trait Watch<T, K>: Send {
     fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
     fn next_timer(&self) -> Option<Instant>;
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
-    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error>;
+    fn heed(&mut self, origin: Origin, writers: &Writers) -> Result<(), Error>;
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
-    /// Adds what has happened since the last time, and what it holds.
+    /// Adds what has happened since the last time, and what it holds. The monitor is locked meanwhile.
     fn count(&mut self, counts: &mut Counts);
     fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
     fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
@@ -81,6 +82,11 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Unstarted<T, K, A> {
             timers: timers.collect(),
             skipped: 0,
             fired: 0,
+            ahead: 0,
+            max_ahead: outline.bound_ahead(),
+            all_ahead: 0,
+            size: outline.kind.size(),
+            monitor: outline.monitor.clone(),
         })
     }
 }
@@ -91,11 +97,17 @@ struct Watching<T, K, A: Aggregation<T>> {
     timers: Vec<Timer>,
     skipped: u64,
     fired: u64,
+    ahead: u64,
+    max_ahead: Option<Duration>,
+    /// How many keys have been too far ahead in this run.
+    all_ahead: u64,
+    size: Option<Distance>,
+    monitor: Monitor,
 }
 
 struct Timer {
     index: usize,
-    period: std::time::Duration,
+    period: Duration,
     due: Instant,
 }
 
@@ -104,10 +116,48 @@ impl<T, K, A: Aggregation<T>> Watching<T, K, A> {
     fn named(&self, problem: impl std::fmt::Display) -> String {
         format!("window `{}`: {problem}", self.machine.id)
     }
+
+    fn move_horizon(&mut self) {
+        if let Some(bound) = self.max_ahead {
+            self.machine.horizon = Point::of_time(Time::now()) + Distance::from(bound).length();
+        }
+    }
+
+    fn too_far_ahead(&self, key: Point) -> String {
+        format!(
+            "{}, which is over {} ahead of the clock",
+            key.time(),
+            format_duration(self.max_ahead.unwrap_or_default())
+        )
+    }
+
+    /// Warns of the first key that is too far ahead, and again at the tenth, the hundredth and so on.
+    fn report_ahead(&mut self) {
+        let before = self.all_ahead;
+        self.ahead += self.machine.ahead;
+        self.all_ahead += mem::take(&mut self.machine.ahead);
+        if self.all_ahead.checked_ilog10() > before.checked_ilog10() {
+            self.monitor.alert(self.named(format_args!(
+                "{} segment(s) entered their extents without moving the watermark. The last has the time {}; if such \
+                 times are right, raise the window's `max-ahead`",
+                self.all_ahead,
+                self.too_far_ahead(self.machine.last_ahead)
+            )));
+        }
+    }
+
+    /// Returns the delay with which no segment would have been late, if the watermark triggers have a shorter one.
+    fn covering_delay(&self) -> Option<Distance> {
+        let (disorder, rules) = (self.machine.disorder, &self.machine.rules);
+        let has_watermark = || rules.triggers.iter().any(|rule| matches!(rule.on, On::Watermark | On::Percentile(_)));
+        let is_needed = disorder.has_been_late && disorder.greatest > rules.late_after? && has_watermark();
+        self.size.filter(|_| is_needed).map(|size| size.with_length(disorder.greatest))
+    }
 }
 
 impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
     fn read_keys(&mut self, items: &[Item<T>]) {
+        self.move_horizon();
         self.machine.read_keys(items);
     }
 
@@ -157,6 +207,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
     }
 
     fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>> {
+        self.report_ahead();
         Box::pin(async move {
             loop {
                 let is_last = self.machine.ready.is_empty();
@@ -192,8 +243,11 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
         if due == 0 { Ok(()) } else { self.machine.begin(Sweep::Timers(due), origin) }
     }
 
-    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>) -> Result<(), Error> {
-        self.machine.progress.heed(origin.input(), writers.clone());
+    fn heed(&mut self, origin: Origin, writers: &Writers) -> Result<(), Error> {
+        if !self.machine.progress.follows(origin.input()) {
+            return Ok(());
+        }
+        self.machine.progress.heed(origin.input(), writers);
         self.machine.begin(Sweep::Watermark, origin)
     }
 
@@ -211,6 +265,10 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
         counts.nulls += mem::take(&mut self.skipped);
         counts.late += mem::take(&mut self.machine.late);
         counts.missed += mem::take(&mut self.machine.missed);
+        counts.ahead += mem::take(&mut self.ahead);
+        if let Some(delay) = self.covering_delay() {
+            counts.covering_delays.insert(self.machine.id.to_string(), delay);
+        }
         counts.groups += self.machine.groups.len() as u64;
         counts.watermark = counts.watermark.into_iter().chain(self.machine.watermark()).min();
     }
@@ -220,6 +278,15 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
     }
 
     fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
-        self.machine.restore(restored)
+        self.move_horizon();
+        let forgotten = self
+            .machine
+            .restore(restored)
+            .map_err(|error| format!("{error}; to drop that state, use `--discard-state {}`", self.machine.id))?;
+        if let Some(key) = forgotten {
+            let problem = format!("its saved watermark was at {}, so it starts again", self.too_far_ahead(key));
+            self.monitor.alert(self.named(problem));
+        }
+        Ok(())
     }
 }
