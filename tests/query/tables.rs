@@ -65,6 +65,19 @@ fn a_first_row_that_looks_like_data_is_refused() {
 }
 
 #[test]
+fn a_header_is_found_below_rows_that_are_as_full() {
+    let note = "(line 3 is taken as the header, and the text from line 1 up to it is left out)";
+    for text in ["Prices\n\nprice\n1\n2\n", "# source: shop\n# exported: today\nprice\n1\n2\n"] {
+        assert_eq!(read(text, table()), format!(r#"{{"price":1}} {{"price":2}} {note}"#));
+    }
+    let grouped = read("Details,Values\nshop,price\nnorth,1\n", table().fields(["price"]));
+    assert!(grouped.starts_with(r#"{"shop":"north","price":1} (line 2"#), "{grouped}");
+    assert_eq!(read("n\n\nn/a\n1\n", table()), r#"{"n":"n/a"} {"n":1}"#);
+    let titled = read("Prices,\n,\nann,1\n", table().no_header(true));
+    assert!(titled.starts_with(r#"{"column1":"ann","column2":1} (line 3 is taken as the first row"#), "{titled}");
+}
+
+#[test]
 fn a_header_may_name_years_dates_and_ranges() {
     for text in [
         "country,2020,2021\nPeru,1.5,\n",

@@ -127,8 +127,9 @@ impl Head {
 
         let mut body = Body::new(splitter, columns, layout.units, self.options.keeps_totals);
         if has_title {
+            let role = if self.options.lacks_header { "first row" } else { "header" };
             body.remarks.push(format!(
-                "line {line} is taken as the header, and the text from line {first_line} up to it is left out"
+                "line {line} is taken as the {role}, and the text from line {first_line} up to it is left out"
             ));
         }
         Ok(body)

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
+use super::kinds;
 use super::number::is_number;
 use super::row::Dialect;
 use super::sample::{self, SampleRow};
@@ -32,8 +33,9 @@ pub(super) fn find(text: &[u8], is_last: bool, options: &Options) -> Option<Head
         let dialect = Dialect { separator, has_quotes: !options.lacks_quotes };
         let rows = sample::rows(text, dialect, is_last).map(|row| Row::of(row, &named));
         if options.lacks_header {
-            let rows = rows.skip_while(|row| row.filled == 0).take(1 + WITNESSES);
-            Candidate::among(&Vec::from_iter(rows), dialect, 1)
+            let rows = Vec::from_iter(rows.skip_while(|row| row.filled == 0).take(places + WITNESSES));
+            let title = if options.header_line.is_some() { 0 } else { title_rows(&rows) };
+            Candidate::among(&rows[title..], dialect, 1)
         } else {
             Candidate::among(&Vec::from_iter(rows.take(places + WITNESSES)), dialect, places)
         }
@@ -57,6 +59,14 @@ pub(super) fn find(text: &[u8], is_last: bool, options: &Options) -> Option<Head
     })
 }
 
+/// How many rows are a title above a table without a header. They have one cell each, and a gap follows them.
+fn title_rows(rows: &[Row]) -> usize {
+    let first_full = rows.iter().position(|row| row.filled > 1).unwrap_or(0);
+    let above = &rows[..first_full];
+    let is_title = above.last().is_some_and(|row| row.filled == 0) && above.iter().all(|row| !row.has_figures);
+    if is_title { first_full } else { 0 }
+}
+
 /// So many rows below a header that is not the first row are looked at.
 const WITNESSES: usize = 5;
 
@@ -71,6 +81,10 @@ struct Row {
     is_tabular: bool,
     /// Whether a cell starts with a digit, as numbers and dates do.
     has_figures: bool,
+    /// Whether every cell could be the name of a column.
+    has_only_names: bool,
+    /// Whether it is a single cell that starts with `#`.
+    is_comment: bool,
 }
 
 impl Row {
@@ -81,7 +95,19 @@ impl Row {
         let matches = texts.iter().filter(|cell| named.contains(&cell.to_lowercase())).count();
         let is_tabular = filled > 1 && !texts.iter().all(|cell| is_number(cell));
         let has_figures = texts.iter().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
-        Self { start, width: cells.len(), filled, matches, is_tabular, has_figures }
+        let has_only_names = !has_figures && kinds::are_names(&cells);
+        let is_comment = filled == 1 && cells[0].starts_with('#');
+        Self { start, width: cells.len(), filled, matches, is_tabular, has_figures, has_only_names, is_comment }
+    }
+
+    /// Whether it is the header although the rows above are as full, as a row that groups the columns is, or the title
+    /// of a single column. It must be the last row of words before the figures start.
+    fn heads_figures(&self, above: &[Self], below: &[Self]) -> bool {
+        let is_last_of_words = self.has_only_names
+            && above.iter().all(|row| !row.has_figures)
+            && below.first().is_some_and(|next| next.has_figures && next.width == self.width);
+        let is_set_apart = above.last().is_some_and(|row| row.filled == 0 || row.is_comment);
+        is_last_of_words && (self.matches > 0 || self.width == 1 && is_set_apart)
     }
 
     /// Whether it can be the header although other rows come first. It must differ from them as no record would.
@@ -118,8 +144,10 @@ struct Candidate {
 impl Candidate {
     fn among(rows: &[Row], dialect: Dialect, places: usize) -> Option<Self> {
         let first = rows.iter().take(places).position(|row| row.filled > 0)?;
-        let later = (first + 1..places.min(rows.len()))
-            .filter(|&index| rows[index].outranks(&rows[..index], &rows[index + 1..]));
+        let later = (first + 1..places.min(rows.len())).filter(|&index| {
+            let (above, below) = (&rows[..index], &rows[index + 1..]);
+            rows[index].outranks(above, below) || rows[index].heads_figures(above, below)
+        });
         // Of rows that match alike, a later one has outranked the earlier, unless those have the fields too.
         let index = later.fold(first, |best, index| {
             if rows[index].matches > rows[best].matches || rows[best].matches == 0 { index } else { best }

@@ -122,6 +122,11 @@ pub(super) fn units(row: &[String], below: &[String]) -> Option<Units> {
     }
 }
 
+/// Whether the cells could all be the names of columns, rather than values, missing values or units.
+pub(super) fn are_names(row: &[String]) -> bool {
+    row.iter().all(|cell| Kind::of(cell) == Kind::Text) && !may_be_units(row)
+}
+
 fn has_no_value(row: &[String]) -> bool {
     !row.iter().any(|cell| Kind::of(cell).is_value())
 }
