@@ -16,8 +16,8 @@ impl Test {
             Self::AtMost => order(left, right)?.is_some_and(Ordering::is_le),
             Self::Greater => order(left, right)?.is_some_and(Ordering::is_gt),
             Self::AtLeast => order(left, right)?.is_some_and(Ordering::is_ge),
-            Self::Contains => contains(left, right)?,
-            Self::In => contains(right, left)?,
+            Self::Contains => contains(left, right),
+            Self::In => contains(right, left),
         })
     }
 }
@@ -120,20 +120,21 @@ pub(super) fn number_if_any(value: &Value) -> Result<Option<Quantity>, Unfit> {
     }
 }
 
-fn contains(whole: &Value, part: &Value) -> Result<bool, Unfit> {
-    Ok(match (whole, part.as_str()) {
-        (Value::Array(elements), _) => return has_element(elements, part),
+/// An array in a message may hold anything, so an element that cannot be compared with the part just differs from it.
+fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part.as_str()) {
+        (Value::Array(elements), _) => elements.iter().any(|element| equals(element, part) == Ok(true)),
         (Value::Object(object), Some(key)) => object.get(key).is_some(),
         (_, Some(part)) => whole.as_str().is_some_and(|text| text.contains(part)),
         (_, None) => false,
-    })
+    }
 }
 
-/// An array may mix numbers and words, so this fails only if no element can be compared with the value.
-fn has_element(elements: &[Value], wanted: &Value) -> Result<bool, Unfit> {
+/// Whether the value equals an item of a list that the query spells out. It fails if no item can be compared with it.
+pub(super) fn is_listed(value: &Value, list: &Value) -> Result<bool, Unfit> {
     let (mut failure, mut has_compared) = (None, false);
-    for element in elements {
-        match equals(element, wanted) {
+    for item in list.as_array().unwrap_or_default() {
+        match equals(value, item) {
             Ok(true) => return Ok(true),
             Ok(false) => has_compared = true,
             Err(unfit) => failure = Some(unfit),

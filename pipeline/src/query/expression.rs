@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use regex::Regex;
 
-use super::comparison::truth;
+use super::comparison::{is_listed, truth};
 use super::engine::Function;
 use super::glob::Glob;
 use super::syntax::Test;
@@ -100,6 +100,11 @@ impl Node {
             Self::Not(inner) => Ok(!inner.test(message, now)?),
             Self::And(parts) => Ok(!any_is(false, parts, message, now)?),
             Self::Or(parts) => any_is(true, parts, message, now),
+            Self::Test(item, Test::In, list) | Self::Test(list, Test::Contains, item)
+                if matches!(**list, Self::List(_) | Self::Constant(Value::Array(_))) =>
+            {
+                is_listed(&*item.evaluate(message, now)?, &*list.evaluate(message, now)?)
+            }
             Self::Test(left, test, right) => match (left.lookup(message), right.lookup(message)) {
                 (Some(left), Some(right)) => test.holds(left, right),
                 _ => test.holds(&*left.evaluate(message, now)?, &*right.evaluate(message, now)?),
