@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use pipeline::Error;
 use pipeline::records::Value;
 use pipeline::stream::plugin::{About, Batch, FileInput, InputPlugin, Supply, from_file, to_file};
-use pipeline::stream::{StreamError, Workflow};
+use pipeline::stream::{StreamError, Trigger, Window, Workflow, aggregation};
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
@@ -354,4 +354,26 @@ async fn a_bookmark_of_version_1_is_carried_on_through_a_rotation() {
     flow.input("in", input).output("out", to_file(logs.folder.path("out.jsonl")));
     flow.run_until(logs.until(6)).await.unwrap();
     assert_eq!(logs.written(), Vec::from_iter(3..9));
+}
+
+#[tokio::test]
+async fn a_followed_file_is_idle_when_it_is_read_to_its_end_but_not_while_it_is_missing() {
+    let logs = Logs::new("in.jsonl");
+    logs.rotate();
+    let flow = Workflow::new("idle");
+    let (sender, busy) = live::<i64>(&flow, "busy");
+    let quiet = flow.input("quiet", from_file::<i64>(logs.path("")).follow()).idle_timeout(ms(50));
+    let tens = busy.merge(&quiet).task("tens").window(Window::fixed("w", |n: &i64| *n, 10), aggregation::count());
+    let fired = collect("out", &tens.trigger(Trigger::watermark().discarding()));
+    let actions = async {
+        for n in [1, 2, 11] {
+            sender.send(n).await.unwrap();
+        }
+        tokio::time::sleep(ms(1000)).await;
+        assert_eq!(lowers(&fired), []);
+        logs.truncate();
+        until(|| !lowers(&fired).is_empty()).await;
+    };
+    flow.run_until(actions).await.unwrap();
+    assert_eq!(lowers(&fired), [(0, 2)]);
 }
