@@ -25,3 +25,11 @@ pub enum StoreError {
     #[error("the store {store} failed: {reason}")]
     Failed { store: String, reason: String },
 }
+
+impl StoreError {
+    /// Whether a workflow waits for the store after this error, instead of failing.
+    #[cfg(all(feature = "stream", feature = "jobs"))]
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Unavailable { .. } | Self::Full { .. })
+    }
+}

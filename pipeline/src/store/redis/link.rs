@@ -87,7 +87,11 @@ impl Link {
 
     #[cfg(feature = "stream")]
     pub async fn scope(&self, key: &str) -> Result<Scope, StoreError> {
-        self.query::<()>(&cmd("PING")).await?;
+        match self.query::<()>(&cmd("PING")).await {
+            // A server that cannot write to its disk refuses even a `PING`, which still shows that it is there.
+            Ok(()) | Err(StoreError::Full { .. }) => {}
+            Err(error) => return Err(error),
+        }
         let owner = self.owner().await?;
         Ok(Scope {
             server: [owner.id.clone(), format!("{} {:?}", self.name(), self.address.sentinel)],

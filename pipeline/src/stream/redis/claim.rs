@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use super::entries::{Entries, weight_of};
 use super::layout::{Contents, Field, Layout};
 use super::roster::Roster;
-use super::{OVERHEAD_BYTES, REQUEST_BYTES, until_available};
+use super::{OVERHEAD_BYTES, REQUEST_BYTES};
 use crate::store::{Scope, StoreError};
 use crate::stream::state::{Parcel, Part, Restored, Store};
 
@@ -97,7 +97,7 @@ impl Claim {
         loop {
             let mut load = self.roster.invocation("load", self.partition);
             load.arg(self.partition).arg(self.token).arg(cursor).arg(REQUEST_BYTES);
-            let page: Option<(u64, Vec<Field>)> = until_available(|| self.roster.link.invoke(&load)).await?;
+            let page: Option<(u64, Vec<Field>)> = self.roster.insist(&load).await?;
             let (next, found) = page.ok_or(ClaimError::Lost)?;
             fields.extend(found);
             if next == 0 {
@@ -186,7 +186,7 @@ impl Claim {
             request.arg(field).arg(value);
         }
         request.arg(write.deleted);
-        let is_written: bool = until_available(|| self.roster.link.invoke(&request)).await?;
+        let is_written: bool = self.roster.insist(&request).await?;
         if is_written { Ok(()) } else { Err(ClaimError::Lost) }
     }
 

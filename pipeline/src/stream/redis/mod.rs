@@ -16,8 +16,8 @@ pub use input::{RedisInput, from_redis};
 pub(super) use member::take_part;
 pub use output::{RedisOutput, to_redis};
 
+use crate::store::StoreError;
 use crate::store::redis::{Address, hash_tag};
-use crate::store::{StoreError, until_available};
 
 const APPEND: &str = include_str!("append.lua");
 

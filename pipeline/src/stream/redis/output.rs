@@ -9,12 +9,12 @@ use redis::Script;
 use serde::{Deserialize, Serialize};
 
 use super::entries::{Entries, weight_of};
-use super::{APPEND, Keys, address, until_available};
+use super::{APPEND, Keys, address};
 use crate::Error;
 use crate::core::{lock, random};
 use crate::records::Value;
-use crate::store::StoreError;
 use crate::store::redis::{Address, Link};
+use crate::store::{StoreError, retry_while};
 use crate::stream::limits::PARTITIONS;
 use crate::stream::outbox::{Courier, Flow};
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start, partition_of};
@@ -56,6 +56,7 @@ struct Numbers {
 
 struct Post {
     partitions: Vec<(Keys, Arc<Link>)>,
+    task: String,
     origin: String,
     handed_over: Mutex<Numbers>,
     monitor: Monitor,
@@ -130,6 +131,7 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
         }
         let post = Arc::new(Post {
             partitions: targets,
+            task: task.clone(),
             origin,
             handed_over: numbers.into(),
             monitor: assignment.monitor.clone(),
@@ -182,19 +184,20 @@ impl Writing {
     }
 }
 
-/// Tries until Redis is available, and logs the first failure of an outage.
+/// Tries until Redis is available and has room, and logs the first failure.
 async fn through_outage<T, F: Future<Output = Result<T, StoreError>>>(
     monitor: &Monitor,
     task: &str,
     attempt: impl Fn() -> F,
 ) -> Result<T, StoreError> {
-    match attempt().await {
-        Err(error @ StoreError::Unavailable { .. }) => {
-            monitor.alert(format!("task `{task}`: {error}; it is tried again"))
+    let mut has_warned = false;
+    retry_while(attempt, |error| {
+        if error.may_pass() && !mem::replace(&mut has_warned, true) {
+            monitor.alert(format!("task `{task}`: {error}; it is tried again"));
         }
-        result => return result,
-    }
-    until_available(attempt).await
+        error.may_pass()
+    })
+    .await
 }
 
 impl Courier for Post {
@@ -217,8 +220,16 @@ impl Courier for Post {
         let notes = self.partitions.iter().zip(last).map(move |((keys, link), last)| {
             let mut note = ANNOUNCE.key(&keys.writers);
             note.arg(&self.origin).arg(format!("{epoch}-{last} {}", flow.name()));
-            // A note that is lost only makes readers wait for the next.
-            async move { drop(link.invoke::<()>(&note).await) }
+            async move {
+                let send = || link.invoke::<()>(&note);
+                // No note follows that of a drained run. Any other would be out of date after a wait, and its loss only
+                // makes readers wait for the next.
+                if flow == Flow::Drained {
+                    drop(through_outage(&self.monitor, &self.task, send).await);
+                } else {
+                    drop(send().await);
+                }
+            }
         });
         Box::pin(async { drop(join_all(notes).await) })
     }

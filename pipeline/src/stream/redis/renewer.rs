@@ -29,21 +29,27 @@ impl LeaseRenewer {
     /// Joins for the first time, through a connection of the caller's runtime. Returns `None` if the members run a workflow
     /// of another shape. A Redis that cannot be reached at the first try is an error, since its address may be wrong.
     pub async fn join(&self, roster: &Roster) -> Result<Option<View>, StoreError> {
-        let mut admission = roster.join(&self.shape).await?;
         let (mut warn_at, mut is_down) = (Some(Instant::now() + 5 * roster.interval()), false);
+        let mut admission = match roster.join(&self.shape).await {
+            Err(error @ StoreError::Full { .. }) => {
+                self.note_outage(&mut is_down, Some(&error));
+                Admission::Waiting
+            }
+            answer => answer?,
+        };
         loop {
             match admission {
                 Admission::Joined(view) => return Ok(Some(view)),
                 Admission::Refused => return Ok(None),
                 Admission::Waiting => sleep(roster.interval()).await,
             }
-            if warn_at.take_if(|at| *at <= Instant::now()).is_some() {
+            if !is_down && warn_at.take_if(|at| *at <= Instant::now()).is_some() {
                 self.monitor.warn("it waits until the earlier processes renew their leases, or those end".into());
             }
             let answer = roster.join(&self.shape).await;
             self.note_outage(&mut is_down, answer.as_ref().err());
             admission = match answer {
-                Err(StoreError::Unavailable { .. }) => Admission::Waiting,
+                Err(error) if error.may_pass() => Admission::Waiting,
                 answer => answer?,
             };
         }
@@ -56,6 +62,9 @@ impl LeaseRenewer {
         while timeout(self.roster.interval(), &mut leaving).await.is_err() {
             let result = self.renew_or_join(&mut standing, &mut is_member).await;
             self.note_outage(&mut is_down, result.as_ref().err());
+            if let Some(refusal) = self.roster.take_refusal().filter(|_| !is_down) {
+                self.monitor.alert(format!("{refusal}; checkpoints wait until it has room"));
+            }
             if result.is_ok() {
                 answered_at = Instant::now();
             }

@@ -22,6 +22,12 @@ if version and version ~= VERSION and version ~= '1' then
   return redis.error_reply('ERR the state has format ' .. version .. '; upgrade the program')
 end
 
+-- A server that is out of memory refuses a script only at its first write, and only if that write may take memory. This
+-- deletes a field that never exists, so that the rest of the script runs. It is for requests that take next to no memory.
+local function proceed_when_full()
+  call('HDEL', META, 'none')
+end
+
 local function is_member()
   return call('HEXISTS', MEMBERS, member) == 1
 end
@@ -45,6 +51,7 @@ end
 -- stalled, or its clock has jumped, and no member could have renewed. Every lease is then moved by the excess. Leases
 -- follow a clock that was set back too.
 local function expire_leases(longest_pause)
+  proceed_when_full()
   local time = now()
   local elapsed = time - tonumber(call('HGET', META, 'seen') or time)
   local shift = elapsed < 0 and elapsed or math.max(elapsed - tonumber(longest_pause), 0)
@@ -99,6 +106,7 @@ end
 
 function act.claim(partition, token)
   if not is_member() or (call('HGET', OWNERS, partition) or member) ~= member then return 0 end
+  proceed_when_full()
   call('HSET', OWNERS, partition, member)
   call('HSET', TOKENS, partition, token)
   call('HSET', COMMITS, partition, 0)
@@ -136,6 +144,8 @@ function act.write(partition, token, number, set_count)
   for i = 8, #KEYS do check_stream(KEYS[i]) end
   call('HLEN', STATE)
 
+  -- A write that only deletes may be the one that makes room.
+  if #KEYS == 7 and set_count == '0' then proceed_when_full() end
   call('HSET', COMMITS, partition, number)
   if version ~= VERSION then call('HSET', META, 'version', VERSION) end
   for i = 8, #KEYS do append(KEYS[i], ARGV[i - 1]) end

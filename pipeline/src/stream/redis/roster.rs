@@ -1,17 +1,17 @@
 //! One process's requests about a workflow's members and partitions. `roster.lua` has the layout.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use redis::{Script, ScriptInvocation};
+use redis::{FromRedisValue, Script, ScriptInvocation};
 
 use super::claim::Claim;
 use super::{APPEND, OVERHEAD_BYTES};
-use crate::core::random;
 use crate::core::time::millis;
-use crate::store::StoreError;
+use crate::core::{lock, random};
 use crate::store::redis::{Address, Link};
+use crate::store::{StoreError, retry_while};
 use crate::stream::fleet::process_name;
 
 const VERSION: u32 = 2;
@@ -29,6 +29,8 @@ pub(super) struct Roster {
     pub lease: Duration,
     pub link: Arc<Link>,
     prefix: String,
+    /// The last refusal by a full server that the renewer has not logged yet.
+    refusal: Arc<Mutex<Option<StoreError>>>,
 }
 
 /// The workflow's members and partitions, as one renewal found them.
@@ -64,7 +66,8 @@ impl Roster {
     pub fn new(address: Address, workflow: &str, lease: Duration) -> Self {
         let link = Link::new(address);
         let member = format!("{}/{:08x}", process_name(), random() as u32);
-        Self { member, lease, prefix: link.key(&format!("streams:{workflow}:")), link: link.into() }
+        let prefix = link.key(&format!("streams:{workflow}:"));
+        Self { member, lease, prefix, link: link.into(), refusal: Arc::default() }
     }
 
     /// Returns a copy with a connection of its own, which no large checkpoint holds up.
@@ -83,6 +86,22 @@ impl Roster {
         let mut invocation = SCRIPT.key(&shared[..]);
         invocation.key(format!("{}state:{partition}", self.prefix)).arg(act).arg(&self.member);
         invocation
+    }
+
+    /// Sends a request until the server is available and has room for it.
+    pub async fn insist<T: FromRedisValue>(&self, request: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+        let is_retried = |error: &StoreError| {
+            if let StoreError::Full { .. } = error {
+                *lock(&self.refusal) = Some(error.clone());
+            }
+            error.may_pass()
+        };
+        retry_while(|| self.link.invoke(request), is_retried).await
+    }
+
+    /// Returns the error with which a full server has refused a request since the last call.
+    pub fn take_refusal(&self) -> Option<StoreError> {
+        lock(&self.refusal).take()
     }
 
     /// Starts a request for a lease. It tells Redis the longest pause between two such requests that is no gap.
@@ -117,13 +136,22 @@ impl Roster {
     }
 
     pub async fn release(&self, partition: u32) -> Result<(), StoreError> {
-        self.link.invoke(self.invocation("release", partition).arg(partition)).await
+        self.link.invoke(self.invocation("release", partition).arg(partition)).await.map_err(full_as_unavailable)
     }
 
     /// Takes a partition. Returns `None` if another member has it.
     pub async fn claim(&self, partition: u32) -> Result<Option<Claim>, StoreError> {
         let (token, scope) = (random(), self.link.scope(&self.prefix).await?);
-        let is_claimed: bool = self.link.invoke(self.invocation("claim", partition).arg(partition).arg(token)).await?;
+        let answer = self.link.invoke(self.invocation("claim", partition).arg(partition).arg(token)).await;
+        let is_claimed: bool = answer.map_err(full_as_unavailable)?;
         Ok(is_claimed.then(|| Claim::new(self.clone(), partition, token, scope)))
+    }
+}
+
+/// A server that refuses to change a partition's owner refuses renewals too, so for a member it is like one that is down.
+fn full_as_unavailable(error: StoreError) -> StoreError {
+    match error {
+        StoreError::Full { store, reason } => StoreError::Unavailable { store, reason },
+        other => other,
     }
 }
