@@ -14,27 +14,51 @@ use tests::assert_has;
 use tests::servers::{Redis, free_port};
 use tests::stores::{Process, ms, until, within_time};
 
+use crate::relay::Relay;
 use crate::run_until;
 
-struct Broker {
-    address: String,
+pub struct Broker {
+    pub address: String,
     folder: TempDir,
     _process: Process,
 }
 
 impl Broker {
-    /// With the topic `sales`, of three partitions.
+    /// Starts a broker with the topic `sales`, of three partitions.
     async fn start() -> Self {
-        let (address, folder) = (format!("127.0.0.1:{}", free_port()), tempfile::tempdir().unwrap());
-        let (mut command, url) = (Command::new("tansu"), format!("tcp://{address}"));
-        command.args(["broker", "--listener-url", &url, "--advertised-listener-url", &url]).current_dir(&folder);
-        let broker = Self { _process: Process::start(command.stderr(Stdio::null())), address, folder };
-        within_time(until(async || TcpStream::connect(&broker.address).is_ok())).await;
-        let admin: AdminClient<DefaultClientContext> = broker.config().create().unwrap();
-        let created =
-            admin.create_topics([&NewTopic::new("sales", 3, TopicReplication::Fixed(1))], &AdminOptions::new()).await;
-        created.unwrap()[0].as_ref().unwrap();
+        let address = format!("127.0.0.1:{}", free_port());
+        let broker = Self::start_at(&address, &address).await;
+        broker.create_topic("sales", 3).await;
         broker
+    }
+
+    /// Starts a broker that all clients reach through a relay. It has the topic `numbers`, of one partition.
+    pub async fn behind_a_relay() -> (Self, Relay) {
+        let address = format!("127.0.0.1:{}", free_port());
+        let relay = Relay::to(&address);
+        let broker = Self::start_at(&address, &relay.address).await;
+        broker.create_topic("numbers", 1).await;
+        (broker, relay)
+    }
+
+    async fn start_at(address: &str, advertised: &str) -> Self {
+        let (mut command, folder) = (Command::new("tansu"), tempfile::tempdir().unwrap());
+        command.args(["broker", "--listener-url", &format!("tcp://{address}")]);
+        command.args(["--advertised-listener-url", &format!("tcp://{advertised}")]).current_dir(&folder);
+        let process = Process::start(command.stderr(Stdio::null()));
+        within_time(until(async || TcpStream::connect(address).is_ok())).await;
+        Self { address: advertised.into(), folder, _process: process }
+    }
+
+    pub async fn create_topic(&self, name: &str, partitions: i32) {
+        let admin: AdminClient<DefaultClientContext> = self.config().create().unwrap();
+        let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        admin.create_topics([&topic], &AdminOptions::new()).await.unwrap()[0].as_ref().unwrap();
+    }
+
+    pub async fn delete_topic(&self, name: &str) {
+        let admin: AdminClient<DefaultClientContext> = self.config().create().unwrap();
+        admin.delete_topics(&[name], &AdminOptions::new()).await.unwrap()[0].as_ref().unwrap();
     }
 
     fn config(&self) -> ClientConfig {

@@ -1,4 +1,4 @@
-use pipeline::stream::plugin::{KafkaInput, discard, from_iter, from_kafka, to_kafka};
+use pipeline::stream::plugin::{discard, from_iter, from_kafka, to_kafka};
 use pipeline::stream::{Registry, StreamError, Summary, Workflow};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
@@ -10,15 +10,15 @@ use tests::stores::pause;
 
 use crate::run_until;
 
-type Mock = MockCluster<'static, DefaultProducerContext>;
+pub type Mock = MockCluster<'static, DefaultProducerContext>;
 
-fn mock() -> Mock {
+pub fn mock() -> Mock {
     let mock = MockCluster::new(1).unwrap();
     mock.create_topic("numbers", 1, 1).unwrap();
     mock
 }
 
-async fn write(mock: &Mock, numbers: std::ops::Range<u32>) -> Result<Summary, StreamError> {
+pub async fn write(mock: &Mock, numbers: std::ops::Range<u32>) -> Result<Summary, StreamError> {
     let flow = Workflow::new("write");
     flow.input("in", from_iter(numbers)).output("out", to_kafka(mock.bootstrap_servers(), "numbers"));
     flow.run().await
@@ -59,22 +59,6 @@ async fn a_refusal_fails_the_run_with_its_cause() {
     assert_has(read().await.unwrap_err(), &["authorization failed"]);
     mock.topic_error("numbers", RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART).unwrap();
     assert_has(read().await.unwrap_err(), &["the topic numbers", "Unknown topic"]);
-}
-
-#[tokio::test]
-async fn an_offset_that_is_gone_fails_the_run() {
-    let (mock, folder) = (mock(), tempfile::tempdir().unwrap());
-    let read = |mock: &Mock, set: fn(KafkaInput<u32>) -> KafkaInput<u32>, count| {
-        let flow = Workflow::new("read").checkpoints(folder.path().join("state.db"));
-        flow.input("in", set(from_kafka(mock.bootstrap_servers(), "numbers"))).output("out", discard());
-        run_until(flow, move |now| now["in"].read == count)
-    };
-    write(&mock, 0..10).await.unwrap();
-    read(&mock, |input| input, 10).await.unwrap();
-    let shorter = self::mock();
-    write(&shorter, 0..3).await.unwrap();
-    assert_has(read(&shorter, |input| input, 13).await.unwrap_err(), &["offset 10", "skip-missing"]);
-    read(&shorter, KafkaInput::skip_missing, 13).await.unwrap();
 }
 
 #[test]

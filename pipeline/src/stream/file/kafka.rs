@@ -18,6 +18,8 @@ pub(super) fn add_plugins(registry: Registry) -> Registry {
             let input = settings.optional::<String>("key-field")?.into_iter().fold(input, KafkaInput::key_field);
             let input =
                 settings.optional::<String>("headers-field")?.into_iter().fold(input, KafkaInput::headers_field);
+            let input =
+                if settings.optional("reject-tombstones")? == Some(true) { input.reject_tombstones() } else { input };
             Ok(if settings.optional("skip-missing")? == Some(true) { input.skip_missing() } else { input })
         })
         .output("kafka", |settings| {

@@ -1,24 +1,35 @@
 //! Kafka topics as inputs and outputs. Partitions are assigned directly, so no consumer group decides who reads what.
+//!
+//! A [`KafkaInput`] has a `reader` for its partition, which takes messages from a `client` and has `decoder` make records
+//! of them. `placement` checks that those are in the right partition. The reader keeps a `bookmark`, and lets `probe` check
+//! that the broker still has the log to which the bookmark refers. `troubles` decides which errors end a run.
 
+mod bookmark;
+mod client;
+mod decoder;
 mod input;
 mod output;
+mod partitioner;
+mod placement;
+mod probe;
+mod reader;
+mod troubles;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientConfig, ClientContext};
 
-pub(super) use input::FIXED;
+pub(super) use client::FIXED;
 pub use input::{KafkaInput, from_kafka};
 pub use output::{KafkaOutput, to_kafka};
+use troubles::Troubles;
 
 use crate::Error;
-use crate::core::lock;
 
 /// It has no `Debug`, as it may hold passwords.
 #[derive(Clone)]
@@ -39,7 +50,9 @@ impl Topic {
         let metadata = consumer.fetch_metadata(Some(&self.name), Duration::from_secs(10)).map_err(|error| {
             // The reasons are events, which only a poll passes on.
             (0..50).for_each(|_| drop(consumer.poll(Duration::from_millis(2))));
-            format!("Kafka does not answer: {}", consumer.context().explain(error))
+            let troubles = consumer.context();
+            let problem = if troubles.is_login_refused() { "refuses the login" } else { "does not answer" };
+            format!("Kafka {problem}: {}", troubles.explain(error))
         })?;
         match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
             Some((None, partitions @ 1..)) => Ok(partitions as u32),
@@ -64,27 +77,3 @@ pub(super) fn plain(error: KafkaError) -> Error {
         other => other.into(),
     }
 }
-
-/// Keeps librdkafka's last word on a connection, since a call that times out does not say why.
-#[derive(Clone, Default)]
-struct Troubles(Arc<Mutex<Option<String>>>);
-
-impl Troubles {
-    fn explain(&self, error: impl std::fmt::Display) -> String {
-        lock(&self.0).as_ref().map_or(error.to_string(), |reason| format!("{error}; {reason}"))
-    }
-}
-
-impl ClientContext for Troubles {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!(target: "pipeline", ?level, "librdkafka: {message}");
-        if facility == "FAIL" {
-            *lock(&self.0) = Some(message.split_once("]: ").map_or(message, |(_thread, reason)| reason).into());
-        }
-    }
-
-    /// They come to the caller as well.
-    fn error(&self, _: KafkaError, _: &str) {}
-}
-
-impl ConsumerContext for Troubles {}

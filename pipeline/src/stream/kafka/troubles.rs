@@ -1,0 +1,90 @@
+//! What librdkafka reports about a client's connections, and which of its errors end a run.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel as Level;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaErrorCode as Code;
+
+use crate::core::lock;
+
+/// A login counts as refused once it has failed this many times more than connections were lost.
+const REFUSALS: i32 = 2;
+/// The most lost connections that are set against later failures to log in.
+const LOSSES: i32 = 8;
+
+/// The context of one client.
+#[derive(Clone, Default)]
+pub(super) struct Troubles(Arc<Mutex<Reports>>);
+
+#[derive(Default)]
+struct Reports {
+    /// Why a connection last failed. A call that times out does not say.
+    last_failure: Option<String>,
+    /// The failures to log in, less the connections that were lost.
+    ///
+    /// librdkafka has one code for a wrong password and for a connection that is lost during the SASL handshake. But it
+    /// also logs each loss on its own, as a `FAIL` below the level of an error or as a `REQTMOUT`.
+    unexplained_logins: i32,
+}
+
+impl Troubles {
+    /// Describes an error together with the last failure of a connection.
+    pub fn explain(&self, error: impl Display) -> String {
+        match &lock(&self.0).last_failure {
+            Some(reason) => format!("{error}; {reason}"),
+            None => error.to_string(),
+        }
+    }
+
+    pub fn is_login_refused(&self) -> bool {
+        lock(&self.0).unexplained_logins >= REFUSALS
+    }
+
+    /// Notes that the broker has answered, so that earlier trouble is not blamed for later errors.
+    pub fn note_answer(&self) {
+        *lock(&self.0) = Reports::default();
+    }
+
+    /// Whether a consumer's error would come again. After any other, librdkafka connects and fetches again by itself.
+    pub fn is_lasting(&self, error: &KafkaError) -> bool {
+        match error.rdkafka_error_code() {
+            _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => true,
+            Some(Code::Authentication) => self.is_login_refused(),
+            Some(
+                Code::Fatal
+                | Code::TopicAuthorizationFailed
+                | Code::UnknownTopic
+                | Code::UnknownPartition
+                | Code::NotImplemented
+                | Code::BadCompression,
+            ) => true,
+            _ => false,
+        }
+    }
+}
+
+impl ClientContext for Troubles {
+    fn log(&self, level: Level, facility: &str, message: &str) {
+        tracing::debug!(target: "pipeline", ?level, "librdkafka: {message}");
+        let mut reports = lock(&self.0);
+        if facility == "FAIL" {
+            reports.last_failure = Some(message.split_once("]: ").map_or(message, |(_thread, reason)| reason).into());
+        }
+        if matches!((facility, level), ("FAIL", Level::Warning | Level::Info) | ("REQTMOUT", Level::Warning)) {
+            reports.unexplained_logins = (reports.unexplained_logins - 1).max(-LOSSES);
+        }
+    }
+
+    /// A consumer's caller gets each of these errors too, just afterwards.
+    fn error(&self, error: KafkaError, _: &str) {
+        if error.rdkafka_error_code() == Some(Code::Authentication) {
+            lock(&self.0).unexplained_logins += 1;
+        }
+    }
+}
+
+impl ConsumerContext for Troubles {}
