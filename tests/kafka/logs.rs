@@ -13,6 +13,7 @@ use tests::stores::{ms, until};
 
 use crate::broker::Broker;
 use crate::faults::{Mock, mock};
+use crate::relay::FETCH;
 use crate::{add_numbers, producer, run_until};
 
 /// The state of a workflow that reads the topic `numbers`.
@@ -137,15 +138,22 @@ async fn a_topic_that_is_recreated_during_a_run_is_noticed() {
     let ((broker, relay), state) = (Broker::behind_a_relay().await, State(tempfile::tempdir().unwrap()));
     add_numbers(&broker.address, 0..10).await;
     let flow = state.workflow();
-    let out = collect("out", &flow.input("in", from_kafka::<u32>(&broker.address, "numbers")));
+    let out = collect(
+        "out",
+        &flow.input("in", from_kafka::<u32>(&broker.address, "numbers").setting("reconnect.backoff.max.ms", 200)),
+    );
     let recreate = async {
         until(async || out.all().len() == 10).await;
-        relay.state().holds_fetches = true;
-        until(async || relay.state().held > 0).await;
+        // tansu's answer to a fetch from a deleted topic crashes librdkafka, so no such fetch may reach it.
+        relay.state().drops_at = Some(FETCH);
+        until(async || relay.state().dropped > 0).await;
         broker.delete_topic("numbers").await;
         broker.create_topic("numbers", 1).await;
         add_numbers(&broker.address, 100..120).await;
-        relay.state().holds_fetches = false;
+        // A client asks for the topic's id again after it has lost a connection.
+        relay.state().dropped = 0;
+        until(async || relay.state().dropped >= 6).await;
+        relay.state().drops_at = None;
     };
     let (ended, ()) = tokio::join!(run_until(flow, |_| false), recreate);
     assert_has(ended.unwrap_err(), &["recreated"]);

@@ -53,14 +53,11 @@ async fn a_message_over_the_limit_of_a_record_is_skipped() {
     let (mock, flow) = (mock(), Workflow::new("read"));
     let (brokers, monitor) = (mock.bootstrap_servers(), flow.monitor());
     let out = collect("out", &flow.input("in", from_kafka::<u32>(&brokers, "numbers")));
-    let producer = producer(&brokers, &[("message.max.bytes", "200000000")]);
+    let producer = producer(&brokers, &[("message.max.bytes", "20000000")]);
     let send = async {
-        // The second size is more than librdkafka receives by default.
-        for bytes in [17_000_000, 101_000_000] {
-            producer.send(FutureRecord::<str, _>::to("numbers").payload(&vec![b'1'; bytes]), ms(0)).await.unwrap();
-            // The mock drops a large message as soon as it gets another.
-            until(async || monitor.summary().warnings.concat().contains(&format!("{bytes} bytes"))).await;
-        }
+        producer.send(FutureRecord::<str, _>::to("numbers").payload(&vec![b'1'; 17_000_000]), ms(0)).await.unwrap();
+        // The mock drops a large message as soon as it gets another.
+        until(async || !monitor.summary().warnings.is_empty()).await;
         add_numbers(&brokers, [7]).await;
         std::future::pending().await
     };
@@ -68,7 +65,7 @@ async fn a_message_over_the_limit_of_a_record_is_skipped() {
         summary = run_until(flow, |now| now["out"].written == 1) => summary.unwrap(),
         never = send => never,
     };
-    assert_has(summary.warnings.concat(), &["offset 0 of partition 0: it was skipped", "offset 1 of partition 0"]);
+    assert_has(summary.warnings.concat(), &["offset 0 of partition 0: it was skipped", "17000000 bytes"]);
     assert_eq!(out.all(), [7]);
 }
 

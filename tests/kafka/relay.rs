@@ -1,13 +1,11 @@
-//! A relay in front of a broker. It answers SASL itself, and can drop connections or hold fetches back.
+//! A relay in front of a broker. It answers SASL itself, and can drop connections.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
-use tests::stores::ms;
-
-const FETCH: i16 = 1;
+pub const FETCH: i16 = 1;
 pub const SASL_HANDSHAKE: i16 = 17;
 pub const SASL_AUTHENTICATE: i16 = 36;
 const SASL_AUTHENTICATION_FAILED: i16 = 58;
@@ -23,8 +21,6 @@ pub struct State {
     /// A connection is dropped at a request of this kind.
     pub drops_at: Option<i16>,
     pub dropped: usize,
-    pub holds_fetches: bool,
-    pub held: usize,
     clients: Vec<TcpStream>,
 }
 
@@ -66,12 +62,6 @@ fn serve(client: &TcpStream, broker: &str, state: &Mutex<State>) -> io::Result<(
         if state.lock().unwrap().drops_at == Some(kind) {
             state.lock().unwrap().dropped += 1;
             return Ok(());
-        }
-        if kind == FETCH && state.lock().unwrap().holds_fetches {
-            state.lock().unwrap().held += 1;
-            while state.lock().unwrap().holds_fetches {
-                thread::sleep(ms(10));
-            }
         }
         let response = match kind {
             // The fields are an error code and a list of one mechanism.

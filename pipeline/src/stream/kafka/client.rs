@@ -80,7 +80,14 @@ impl Client {
 
     /// Like [`Self::receive`], but returns `None` instead of waiting.
     pub fn try_receive(&self) -> Option<KafkaResult<BorrowedMessage<'_>>> {
-        unconstrained(self.receive()).now_or_never()
+        loop {
+            // The consumer also yields after each log line, although its queue may have more.
+            let before = self.troubles().log_lines();
+            let received = unconstrained(self.receive()).now_or_never();
+            if received.is_some() || self.troubles().log_lines() == before {
+                return received;
+            }
+        }
     }
 
     /// Returns the offset after all that has been received, including the markers of transactions.

@@ -57,14 +57,21 @@ impl Probe {
 
     /// Compares the log with the bookmark. If the log is intact, the bookmark notes that.
     pub async fn check(&self, bookmark: &mut Bookmark) -> KafkaResult<Finding> {
-        // These errors came while nobody was asking, so they may be out of date.
-        while self.client.try_receive().is_some() {}
+        self.discard_events();
         let finding = self.compare(bookmark).await;
         match finding {
-            Ok(_) => self.client.troubles().note_answer(),
+            Ok(_) => {
+                self.discard_events();
+                self.client.troubles().note_answer();
+            }
             Err(_) => self.raise_lasting_error()?,
         }
         finding
+    }
+
+    /// Drops the errors that came while nobody was asking, which may be out of date.
+    fn discard_events(&self) {
+        while self.client.try_receive().is_some() {}
     }
 
     /// Returns an error that has been reported and would come again, since a call that times out does not say why.

@@ -120,7 +120,9 @@ impl Reader {
         }
         if let Some(message) = last {
             self.bookmark.advance_past(&message);
-            client.troubles().note_answer();
+            if room > 0 && error.is_none() {
+                client.troubles().note_answer();
+            }
         }
         match error {
             None => {}

@@ -13,8 +13,6 @@ use crate::core::lock;
 
 /// A login counts as refused once it has failed this many times more than connections were lost.
 const REFUSALS: i32 = 2;
-/// The most lost connections that are set against later failures to log in.
-const LOSSES: i32 = 8;
 
 /// The context of one client.
 #[derive(Clone, Default)]
@@ -29,6 +27,7 @@ struct Reports {
     /// librdkafka has one code for a wrong password and for a connection that is lost during the SASL handshake. But it
     /// also logs each loss on its own, as a `FAIL` below the level of an error or as a `REQTMOUT`.
     unexplained_logins: i32,
+    log_lines: u64,
 }
 
 impl Troubles {
@@ -44,7 +43,12 @@ impl Troubles {
         lock(&self.0).unexplained_logins >= REFUSALS
     }
 
-    /// Notes that the broker has answered, so that earlier trouble is not blamed for later errors.
+    pub fn log_lines(&self) -> u64 {
+        lock(&self.0).log_lines
+    }
+
+    /// Notes that the broker has answered, so that earlier trouble is not blamed for later errors. The client's queue has
+    /// to be empty, because log lines overtake the errors that they explain.
     pub fn note_answer(&self) {
         *lock(&self.0) = Reports::default();
     }
@@ -71,11 +75,12 @@ impl ClientContext for Troubles {
     fn log(&self, level: Level, facility: &str, message: &str) {
         tracing::debug!(target: "pipeline", ?level, "librdkafka: {message}");
         let mut reports = lock(&self.0);
+        reports.log_lines += 1;
         if facility == "FAIL" {
             reports.last_failure = Some(message.split_once("]: ").map_or(message, |(_thread, reason)| reason).into());
         }
         if matches!((facility, level), ("FAIL", Level::Warning | Level::Info) | ("REQTMOUT", Level::Warning)) {
-            reports.unexplained_logins = (reports.unexplained_logins - 1).max(-LOSSES);
+            reports.unexplained_logins = reports.unexplained_logins.saturating_sub(1);
         }
     }
 
