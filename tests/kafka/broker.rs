@@ -34,11 +34,17 @@ impl Broker {
 
     /// Starts a broker that all clients reach through a relay. It has the topic `numbers`, of one partition.
     pub async fn behind_a_relay() -> (Self, Relay) {
+        let relay = Relay::start();
+        (Self::behind(&relay).await, relay)
+    }
+
+    /// Starts such a broker, and sends the relay's new connections to it.
+    pub async fn behind(relay: &Relay) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
-        let relay = Relay::to(&address);
+        relay.state().broker.clone_from(&address);
         let broker = Self::start_at(&address, &relay.address).await;
         broker.create_topic("numbers", 1).await;
-        (broker, relay)
+        broker
     }
 
     async fn start_at(address: &str, advertised: &str) -> Self {
@@ -50,15 +56,10 @@ impl Broker {
         Self { address: advertised.into(), folder, _process: process }
     }
 
-    pub async fn create_topic(&self, name: &str, partitions: i32) {
+    async fn create_topic(&self, name: &str, partitions: i32) {
         let admin: AdminClient<DefaultClientContext> = self.config().create().unwrap();
         let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         admin.create_topics([&topic], &AdminOptions::new()).await.unwrap()[0].as_ref().unwrap();
-    }
-
-    pub async fn delete_topic(&self, name: &str) {
-        let admin: AdminClient<DefaultClientContext> = self.config().create().unwrap();
-        admin.delete_topics(&[name], &AdminOptions::new()).await.unwrap()[0].as_ref().unwrap();
     }
 
     fn config(&self) -> ClientConfig {

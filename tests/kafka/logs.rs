@@ -135,7 +135,10 @@ async fn a_bookmark_of_version_1_carries_on() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs tansu"]
 async fn a_topic_that_is_recreated_during_a_run_is_noticed() {
-    let ((broker, relay), state) = (Broker::behind_a_relay().await, State(tempfile::tempdir().unwrap()));
+    let ((recreated, relay), state) = (Broker::behind_a_relay().await, State(tempfile::tempdir().unwrap()));
+    add_numbers(&recreated.address, 100..120).await;
+    let recreated_at = relay.state().broker.clone();
+    let broker = Broker::behind(&relay).await;
     add_numbers(&broker.address, 0..10).await;
     let flow = state.workflow();
     let out = collect(
@@ -146,12 +149,9 @@ async fn a_topic_that_is_recreated_during_a_run_is_noticed() {
         until(async || out.all().len() == 10).await;
         // tansu's answer to a fetch from a deleted topic crashes librdkafka, so no such fetch may reach it.
         relay.state().drops_at = Some(FETCH);
-        until(async || relay.state().dropped > 0).await;
-        broker.delete_topic("numbers").await;
-        broker.create_topic("numbers", 1).await;
-        add_numbers(&broker.address, 100..120).await;
+        relay.state().broker = recreated_at;
+        relay.disconnect_all();
         // A client asks for the topic's id again after it has lost a connection.
-        relay.state().dropped = 0;
         until(async || relay.state().dropped >= 6).await;
         relay.state().drops_at = None;
     };

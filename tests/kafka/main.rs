@@ -17,10 +17,11 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 
 fn producer(brokers: &str, settings: &[(&str, &str)]) -> FutureProducer {
     let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers).set("linger.ms", "0");
     for (key, value) in settings {
         config.set(*key, *value);
     }
-    config.set("bootstrap.servers", brokers).set("linger.ms", "0").create().unwrap()
+    config.create().unwrap()
 }
 
 /// Adds numbers to the topic `numbers`. A number has the same timestamp on any broker, as on the replicas of a partition.

@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaApiKey::Produce;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
 use tests::assert_has;
 use tests::collected::collect;
-use tests::stores::{ms, until};
+use tests::stores::ms;
 
 use crate::faults::{Mock, mock};
 use crate::{add_numbers, producer, run_until};
@@ -51,20 +51,20 @@ async fn tombstones_can_be_rejected() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_message_over_the_limit_of_a_record_is_skipped() {
     let (mock, flow) = (mock(), Workflow::new("read"));
-    let (brokers, monitor) = (mock.bootstrap_servers(), flow.monitor());
-    let out = collect("out", &flow.input("in", from_kafka::<u32>(&brokers, "numbers")));
-    let producer = producer(&brokers, &[("message.max.bytes", "20000000")]);
-    let send = async {
-        producer.send(FutureRecord::<str, _>::to("numbers").payload(&vec![b'1'; 17_000_000]), ms(0)).await.unwrap();
-        // The mock drops a large message as soon as it gets another.
-        until(async || !monitor.summary().warnings.is_empty()).await;
-        add_numbers(&brokers, [7]).await;
-        std::future::pending().await
-    };
-    let summary = tokio::select! {
-        summary = run_until(flow, |now| now["out"].written == 1) => summary.unwrap(),
-        never = send => never,
-    };
+    // Both messages go in one batch, because the mock drops a large batch as soon as it gets another.
+    let settings = [
+        ("message.max.bytes", "20000000"),
+        ("batch.size", "20000000"),
+        ("batch.num.messages", "2"),
+        ("linger.ms", "60000"),
+    ];
+    let (producer, large) = (producer(&mock.bootstrap_servers(), &settings), "1".repeat(17_000_000));
+    let send = |value| producer.send_result(FutureRecord::<str, str>::to("numbers").payload(value)).unwrap();
+    for delivery in [send(&large), send("7")] {
+        delivery.await.unwrap().unwrap();
+    }
+    let out = collect("out", &flow.input("in", from_kafka::<u32>(mock.bootstrap_servers(), "numbers")));
+    let summary = run_until(flow, |now| now["out"].written == 1).await.unwrap();
     assert_has(summary.warnings.concat(), &["offset 0 of partition 0: it was skipped", "17000000 bytes"]);
     assert_eq!(out.all(), [7]);
 }

@@ -17,6 +17,8 @@ pub struct Relay {
 
 #[derive(Default)]
 pub struct State {
+    /// Where new connections go.
+    pub broker: String,
     pub password: &'static str,
     /// A connection is dropped at a request of this kind.
     pub drops_at: Option<i16>,
@@ -25,14 +27,14 @@ pub struct State {
 }
 
 impl Relay {
-    pub fn to(broker: &str) -> Self {
+    pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay = Self { address: listener.local_addr().unwrap().to_string(), state: Arc::default() };
-        let (state, broker) = (relay.state.clone(), broker.to_owned());
+        let state = relay.state.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 state.lock().unwrap().clients.push(client.try_clone().unwrap());
-                let (state, broker) = (state.clone(), broker.clone());
+                let (state, broker) = (state.clone(), state.lock().unwrap().broker.clone());
                 thread::spawn(move || {
                     drop(serve(&client, &broker, &state));
                     drop(client.shutdown(Shutdown::Both));
