@@ -31,15 +31,15 @@ pub async fn run_until_read(flow: Workflow, records: u64) -> Result<Summary, Str
 }
 
 #[tokio::test]
-async fn a_pair_takes_the_oldest_of_each_side_and_merges_the_left_one_first() {
-    for (is_lower_left, expected) in [(true, ["aA", "bB"]), (false, ["Aa", "Bb"])] {
+async fn a_pair_takes_the_oldest_of_each_side_and_merges_the_earlier_one_first() {
+    for is_lower_left in [true, false] {
         let flow = Workflow::new("sides");
         let lower = flow.input("lower", from_iter(halves(1, "abcd")));
         let upper = flow.input("upper", from_iter([halves(2, "XY"), halves(1, "AB")].concat()));
         let out = joined(&if is_lower_left { lower.merge(&upper) } else { upper.merge(&lower) });
         let dead = rejected(&flow);
         flow.run().await.unwrap();
-        assert_eq!(out.all(), expected);
+        assert_eq!(out.all(), ["aA", "bB"]);
         assert_eq!(dead.all(), ["c", "d", "X", "Y"]);
     }
 }
@@ -139,13 +139,12 @@ async fn sides_and_merged_fields_survive_resumes_reordering_and_a_new_name() {
     let both_renamed = resume(&folder, [("orders", "x"), ("payments", "y")], ["", payment]).await;
     assert_has(both_renamed.unwrap_err(), &["from `b` or `c`", "change one predecessor"]);
 
-    // The payments now sort first, so the fields of the orders win.
     let renamed = [("orders", "b"), ("payments", "a")];
     resume(&folder, renamed, [&order(5), ""]).await.unwrap();
     let summary = resume(&folder, renamed, ["", &payment.repeat(2)]).await.unwrap();
 
     let pairs = values(&folder.text("out.jsonl"));
     let pairs = Vec::from_iter(pairs.iter().map(|pair| format!("{} {}", pair["order"], pair["by"])));
-    assert_eq!(pairs, [r#"1 "payment""#, r#"2 "order""#, r#"3 "order""#, r#"4 "order""#]);
+    assert_eq!(pairs, [r#"1 "payment""#, r#"2 "payment""#, r#"3 "payment""#, r#"4 "payment""#]);
     assert_eq!(summary["join"].unmatched, 1);
 }

@@ -133,7 +133,7 @@ impl<T: Segment> Outlet<T> {
     }
 }
 
-/// One of a join's two predecessors, named after the argument of the merge function that it gives.
+/// One of a join's two predecessors, in the order in which they were linked to it.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Side {
     First,

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::check::SideOrder;
 use super::graph::Role;
 use super::launch::Launching;
 use crate::Error;
@@ -34,7 +33,6 @@ pub struct Draft<I, O> {
     pub hasher: Option<Hasher<I>>,
     pub group: Option<GroupOf<I>>,
     pub join: Option<Box<dyn Join<I>>>,
-    pub side_order: SideOrder,
     pub ids: Option<Box<dyn Ids<O>>>,
     pub windows: Option<StartWindows<I, O>>,
     pub input: Option<Box<dyn DynInput<I>>>,
@@ -56,7 +54,6 @@ impl<I: Segment, O: Segment> Draft<I, O> {
             hasher,
             group: None,
             join,
-            side_order: SideOrder::default(),
             ids,
             windows,
             input,
@@ -132,7 +129,7 @@ impl<I: Segment, O: Segment> Launch for Arc<Mutex<Option<Draft<I, O>>>> {
         let size = outline.batch_size.unwrap_or(DEFAULT_BATCH_SIZE).saturating_mul(crew.len());
         draft.join.iter_mut().for_each(|join| join.set_ttl(outline.join_ttl));
         if let Some(join) = &mut draft.join
-            && let Some((sides, of_edges)) = graph.sides_of(task, draft.side_order)
+            && let Some((sides, of_edges)) = graph.sides_of(task)
         {
             join.set_sides(sides);
             draft.inbox.record_sides(of_edges);

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use serde::de::DeserializeOwned;
 
 use super::Task;
-use super::check::SideOrder;
 use super::graph::{Cargo, Graph, Link, NewEdge, Outline, Role};
 use crate::core::argument::Lens;
 use crate::core::argument::types::Accepts;
@@ -128,9 +127,9 @@ impl<T: Segment> Segments<T> {
 
     /// A task that pairs segments with the same key, and has `merge` make one output of each pair.
     ///
-    /// After `left.merge(&right)`, a pair takes one segment from each, in their order of arrival, and `merge` gets the
-    /// left one first. With one predecessor, any two segments with a key are a pair, and `merge` gets the earlier one
-    /// first. More than two predecessors are a mistake.
+    /// After `left.merge(&right)`, a pair takes one segment from each, in their order of arrival. With one predecessor,
+    /// any two segments with a key are a pair. More than two predecessors are a mistake. `merge` gets the segment that
+    /// came earlier first.
     ///
     /// A segment without a key is rejected, as is one whose partner has not come by the end.
     #[track_caller]
@@ -150,7 +149,6 @@ impl<T: Segment> Segments<T> {
             Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
         self.task(name).change(|outline, draft| {
             outline.join = Some("a key".into());
-            draft.side_order = SideOrder::AsLinked;
             (draft.join, draft.group) = (Some(Box::new(pairs) as _), Some(Arc::new(group) as _));
         })
     }

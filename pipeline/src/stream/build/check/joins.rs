@@ -4,16 +4,6 @@ use crate::core::listed;
 use crate::stream::build::graph::{Cargo, Graph};
 use crate::stream::edge::{Side, Sides};
 
-/// Decides which of a join's two predecessors gives the first argument of its merge function.
-#[derive(Clone, Copy, Default)]
-pub enum SideOrder {
-    /// The one whose name sorts first does, so that the order of a workflow file's entries does not matter.
-    #[default]
-    ByName,
-    /// The one that was linked to the join first does.
-    AsLinked,
-}
-
 const DEAD_LETTERS: &str = "the dead letters";
 
 impl Graph {
@@ -31,13 +21,10 @@ impl Graph {
     }
 
     /// Gives the sides of a join that has two predecessors, and the side of each edge into it.
-    pub(in crate::stream::build) fn sides_of(&self, task: usize, order: SideOrder) -> Option<(Sides, Vec<Side>)> {
+    pub(in crate::stream::build) fn sides_of(&self, task: usize) -> Option<(Sides, Vec<Side>)> {
         self.tasks[task].join.as_ref()?;
         let sources = self.edge_sources(task);
-        let mut names: Sides = distinct(sources.clone()).try_into().ok()?;
-        if matches!(order, SideOrder::ByName) {
-            names.sort();
-        }
+        let names: Sides = distinct(sources.clone()).try_into().ok()?;
         let edges = sources.iter().map(|source| if *source == names[0] { Side::First } else { Side::Second }).collect();
         Some((names, edges))
     }

@@ -5,7 +5,6 @@ mod joins;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub(super) use self::joins::SideOrder;
 use super::graph::{Cargo, Graph, Outline, Role};
 use crate::core::spelling::misspelt;
 

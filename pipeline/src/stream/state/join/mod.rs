@@ -94,11 +94,7 @@ where
                 self.waiting.push(key, side, item.origin.position(), item.value, now);
                 continue;
             };
-            let value = match side {
-                Some(Side::First) => (self.merge)(item.value, partner),
-                Some(Side::Second) | None => (self.merge)(partner, item.value),
-            };
-            pairs.push(Item { origin: item.origin, value });
+            pairs.push(Item { origin: item.origin, value: (self.merge)(partner, item.value) });
         }
         self.pairs += pairs.len() as u64;
         (pairs, rejected)
