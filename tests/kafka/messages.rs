@@ -81,11 +81,23 @@ async fn a_segment_that_is_too_large_is_left_out_alone() {
     let (mock, flow) = (mock(), Workflow::new("write"));
     let output = to_kafka(mock.bootstrap_servers(), "numbers").setting("message.max.bytes", 1000);
     flow.input("in", from_iter(["a".to_owned(), "b".repeat(2000), "c".into()])).output("out", output);
-    assert_has(
-        flow.run().await.unwrap().warnings.concat(),
-        &["write/out/0/2-", "was not written", "2002 bytes", "bbb"],
-    );
+    let summary = flow.run().await.unwrap();
+    assert_has(summary.warnings.concat(), &["write/out/0/2-", "was not written", "2002 bytes", "bbb"]);
+    assert_eq!((summary["out"].written, summary["out"].rejected), (2, 1));
     assert_eq!(texts(&mock, 2).await, ["a", "c"]);
+}
+
+#[tokio::test]
+async fn a_segment_that_is_too_large_goes_whole_to_the_dead_letters() {
+    let (mock, flow, large) = (mock(), Workflow::new("write"), "b".repeat(2000));
+    let output = to_kafka(mock.bootstrap_servers(), "numbers").setting("message.max.bytes", 1000);
+    flow.input("in", from_iter(["a".to_owned(), large.clone(), "c".into()])).output("out", output);
+    let dead = collect("dead", &flow.dead_letters());
+    let summary = flow.run().await.unwrap();
+    assert_eq!((summary["out"].written, summary["out"].rejected), (2, 1));
+    let [rejected] = &dead.all()[..] else { panic!("one segment is too large") };
+    assert_has(&rejected.reason, &["2002 bytes"]);
+    assert_eq!(rejected.segment.as_str(), Some(large.as_str()));
 }
 
 #[tokio::test]

@@ -140,3 +140,18 @@ async fn pieces_that_a_crash_has_left_are_deleted_to_make_room() {
     servers.assert_totals("totals:0", &expected(&all)).await;
     running.stop().await;
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_jobs_output_waits_for_room() {
+    let servers = Servers::one();
+    let queue = pipeline::jobs::Queue::open(servers.url()).await.unwrap();
+    Shortage::Memory.begin(&servers.0[0]).await;
+    let flow = Workflow::new("enqueue");
+    flow.input("in", from_iter(0..2500_u32)).output("out", queue.output("numbers"));
+    let mut run = tokio::spawn(flow.run());
+    assert!(tokio::time::timeout(Duration::from_millis(500), &mut run).await.is_err());
+    Shortage::Memory.end(&servers.0[0]);
+    assert_eq!(run.await.unwrap().unwrap()["out"].written, 2500);
+    assert_eq!(queue.counts().await.unwrap().inactive, 2500);
+}

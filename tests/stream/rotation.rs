@@ -274,46 +274,47 @@ async fn a_database_with_the_name_of_a_rotated_file_is_not_opened() {
     assert_eq!(logs.written(), Vec::from_iter(0..4));
 }
 
-#[tokio::test]
-async fn random_rotations_lose_and_repeat_nothing_while_running_or_stopped() {
-    let cases = (0..8_u64).map(async |seed| {
-        let logs = Logs::new(if seed % 4 < 2 { "in.jsonl" } else { "in.csv" });
-        let (mut generator, mut count) = (TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]), 2);
-        let mut random = |below: u64| generator.next_u64() % below;
-        logs.append("", 0..count);
-        logs.assert_reads(count).await;
-        let mut act = async || {
-            for _ in 0..8 {
-                match random(7) {
-                    0 | 1 if seed % 2 == 0 => {
-                        logs.rotate();
-                        logs.truncate();
-                    }
-                    0 | 1 => {
-                        logs.copy();
-                        logs.truncate();
-                    }
-                    2 if logs.path(".2").exists() => logs.compress(".2"),
-                    3 => tokio::time::sleep(ms(random(40))).await,
-                    _ => {
-                        let before = count;
-                        count += 2 + random(300);
-                        logs.append("", before..count);
-                    }
+async fn rotate_at_random(seed: u64) {
+    let logs = Logs::new(if seed % 4 < 2 { "in.jsonl" } else { "in.csv" });
+    let (mut generator, mut count) = (TestRng::from_seed(RngAlgorithm::ChaCha, &[seed as u8; 32]), 2);
+    let mut random = |below: u64| generator.next_u64() % below;
+    logs.append("", 0..count);
+    logs.assert_reads(count).await;
+    let mut act = async || {
+        for _ in 0..8 {
+            match random(7) {
+                0 | 1 if seed % 2 == 0 => {
+                    logs.rotate();
+                    logs.truncate();
+                }
+                0 | 1 => {
+                    logs.copy();
+                    logs.truncate();
+                }
+                2 if logs.path(".2").exists() => logs.compress(".2"),
+                3 => tokio::time::sleep(ms(random(40))).await,
+                _ => {
+                    let before = count;
+                    count += 2 + random(300);
+                    logs.append("", before..count);
                 }
             }
-            count
-        };
-        for _ in 0..3 {
-            act().await;
-            let warnings = logs.run(async { logs.until(act().await).await }).await.unwrap();
-            assert!(!warnings.contains("last read"), "seed {seed}: {warnings}");
         }
-        logs.append("", count..count + 2);
-        logs.run(logs.until(count + 2)).await.unwrap();
-        assert!(logs.written() == Vec::from_iter(0..count + 2), "seed {seed}: {:?}", logs.written());
-    });
-    futures_util::future::join_all(cases).await;
+        count
+    };
+    for _ in 0..3 {
+        act().await;
+        let warnings = logs.run(async { logs.until(act().await).await }).await.unwrap();
+        assert!(!warnings.contains("last read"), "seed {seed}: {warnings}");
+    }
+    logs.append("", count..count + 2);
+    logs.run(logs.until(count + 2)).await.unwrap();
+    assert!(logs.written() == Vec::from_iter(0..count + 2), "seed {seed}: {:?}", logs.written());
+}
+
+#[tokio::test]
+async fn random_rotations_lose_and_repeat_nothing_while_running_or_stopped() {
+    futures_util::future::join_all((0..8).map(rotate_at_random)).await;
 }
 
 /// A followed file that starts from a given bookmark.

@@ -7,18 +7,16 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::Jobs;
+use super::{Jobs, outlasting};
 use crate::Error;
 use crate::jobs::{Arrivals, JobError, JobRecord, Listing, Queue, ReaderLease, State, limits};
 use crate::records::Value;
-use crate::store::until_available;
 use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Supply};
 
@@ -242,15 +240,4 @@ async fn settle(queue: Queue, endings: Vec<Ending>, books: watch::Sender<Books>)
         Ok(_) => endings.iter().for_each(|ending| _ = books.unsettled.remove(&ending.id)),
         Err(error) => books.failure = Some(error),
     });
-}
-
-/// Like a worker, it waits out an outage of any length.
-async fn outlasting<T, F: Future<Output = Result<T, JobError>>>(call: impl Fn() -> F) -> Result<T, JobError> {
-    let attempt = || {
-        call().map(|result| match result {
-            Err(JobError::Store(error)) => Err(error),
-            other => Ok(other),
-        })
-    };
-    until_available(attempt).await?
 }

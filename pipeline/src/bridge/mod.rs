@@ -6,13 +6,15 @@ mod output;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use futures_util::FutureExt;
+
 use input::FromJobs;
 pub use output::JobOutput;
 
 use crate::Error;
 use crate::jobs::{JobError, Queue, limits};
 use crate::records::Value;
-use crate::store::Address;
+use crate::store::{Address, until_available};
 use crate::stream::Registry;
 use crate::stream::file::Settings;
 use crate::stream::plugin::About;
@@ -70,4 +72,15 @@ impl Jobs {
         self.store = Store::Open(queue.clone());
         Ok(queue)
     }
+}
+
+/// Repeats a call until the store is available. Like a worker, it waits out an outage of any length.
+async fn outlasting<T, F: Future<Output = Result<T, JobError>>>(call: impl Fn() -> F) -> Result<T, JobError> {
+    let attempt = || {
+        call().map(|result| match result {
+            Err(JobError::Store(error)) => Err(error),
+            other => Ok(other),
+        })
+    };
+    until_available(attempt).await?
 }

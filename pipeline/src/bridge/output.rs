@@ -1,9 +1,14 @@
 //! An output that saves each segment as a job.
 
-use super::Jobs;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::Serialize;
+
+use super::{Jobs, outlasting};
 use crate::Error;
 use crate::core::random;
-use crate::jobs::{NewJob, Queue};
+use crate::jobs::{JobError, NewJob, Queue};
 use crate::records::Value;
 use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start};
@@ -35,6 +40,14 @@ impl JobOutput {
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts, ..self }
     }
+
+    /// Makes the job for the segment at this index of those that are being written.
+    fn job<'q>(&self, queue: &'q Queue, index: usize, segment: &impl Serialize) -> NewJob<'q> {
+        let job = queue.job(&self.jobs.job_type, segment).attempts(self.attempts);
+        let Some(assignment) = &self.assignment else { return job };
+        let id = assignment.id_of(index, &serde_json::to_vec(segment).unwrap_or_default());
+        job.idempotency_key(format!("{}{id}", self.state_id))
+    }
 }
 
 impl<T: Segment> OutputPlugin<T> for JobOutput {
@@ -56,15 +69,22 @@ impl<T: Segment> OutputPlugin<T> for JobOutput {
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let queue = self.jobs.queue().await?;
-        let jobs = Vec::from_iter(segments.iter().enumerate().map(|(index, segment)| {
-            let key = self.assignment.as_ref().map(|assignment| {
-                self.state_id.clone() + &assignment.id_of(index, &serde_json::to_vec(segment).unwrap_or_default())
-            });
-            key.into_iter()
-                .fold(queue.job(&self.jobs.job_type, segment).attempts(self.attempts), NewJob::idempotency_key)
-        }));
-        Ok(queue.save_all(jobs).await.map(drop)?)
+        let queue = &self.jobs.queue().await?;
+        // A store that is full or away is waited for, and the next try goes on after the jobs that it has.
+        let saved = AtomicUsize::new(0);
+        let save_the_rest = || async {
+            let rest = segments.iter().enumerate().skip(saved.load(Relaxed));
+            let jobs = Vec::from_iter(rest.map(|(index, segment)| self.job(queue, index, segment)));
+            match queue.save_all(jobs).await {
+                Ok(_) => Ok(()),
+                Err(JobError::PartlySaved { saved: ids, cause }) => {
+                    saved.fetch_add(ids.len(), Relaxed);
+                    Err(*cause)
+                }
+                Err(error) => Err(error),
+            }
+        };
+        Ok(outlasting(save_the_rest).await?)
     }
 
     async fn checkpoint(&mut self) -> Result<Value, Error> {

@@ -75,6 +75,7 @@ impl Launching<'_> {
             Some(input) => self.shared.inputs[input].activity.clone(),
             None => Arc::new(Activity::new(None, self.graph.tasks[task].idle_timeout)),
         };
+        let has_dead_letters = self.shared.has_dead_letters[task];
         let (workflow, task, outbox) =
             (self.graph.name.clone(), self.graph.tasks[task].name.clone(), self.shared.outbox.clone());
         Assignment {
@@ -90,6 +91,8 @@ impl Launching<'_> {
             activity,
             stopping: self.shared.stopping.clone(),
             before: Arc::default(),
+            has_dead_letters,
+            left_out: Arc::default(),
         }
     }
 
@@ -140,8 +143,9 @@ impl Graph {
         let (mut store, restored) = seat.state.take().unzip();
         let restored = restored.unwrap_or_default();
         let is_resumed = !restored.is_empty();
-        let is_marked_first =
-            self.tasks.iter().filter_map(|task| task.plugin.as_ref()).any(|about| about.is_marked_first);
+        // An output that follows a consumed input is appended to, so a crash must find where this run began to write.
+        let mut plugins = self.tasks.iter().filter_map(|task| task.plugin.as_ref());
+        let is_marked_first = plugins.any(|about| about.is_marked_first || about.is_consumed);
         let SavedState { manifest, mut restored, undelivered } =
             self.resume(restored, store.as_mut(), seat.partitions).await?;
         let progress = Vec::from_iter(

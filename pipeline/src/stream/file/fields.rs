@@ -54,7 +54,7 @@ impl Fields {
 /// string or as a table's cell.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
-pub(super) struct Id(Value);
+pub(super) struct Id(pub Value);
 
 /// Version 1 saved the string `"7"` as another id than the number.
 impl<'de> Deserialize<'de> for Id {
@@ -64,7 +64,7 @@ impl<'de> Deserialize<'de> for Id {
 }
 
 /// Returns the one value that stands for all with this one's text.
-fn by_text(value: &Value) -> Value {
+pub(super) fn by_text(value: &Value) -> Value {
     match value {
         Value::String(text) => Value::key_with_text(text),
         Value::Cell(cell) => Value::key_with_text(cell.as_str()),

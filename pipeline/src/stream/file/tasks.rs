@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::adapt::Json;
 use super::document::Node;
-use super::fields::Fields;
+use super::fields::{Fields, Id, by_text};
 use super::load::{JsonTask, Loader};
 use super::needs::{self, Reads};
 use super::plugins::unknown_plugin;
@@ -49,8 +49,8 @@ impl Loader<'_> {
             if let Some(by) = Fields::of(entry.get("join").get("by")) {
                 reads.incoming.is_whole = true;
                 outline.join = Some(by.label());
-                let key = move |segment: &Value| by.read_all(segment, "by which it is joined");
-                draft.join = Some(Box::new(Pairs::new(key, merged)));
+                let key = move |segment: &Value| by.read_all(segment, "by which it is joined").map(|Id(key)| key);
+                draft.join = Some(Box::new(Pairs::new(key, merged).upgrading_keys(by_text)));
             }
             if let Some(id) = Fields::of(entry.get("uniqueness-key")) {
                 reads.outputs.add(&id.names, false);

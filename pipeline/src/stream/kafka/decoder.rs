@@ -47,10 +47,17 @@ impl Decoder {
                 let earlier = self.tombstones.map_or(0, |(count, _)| count);
                 self.tombstones = Some((earlier + 1, message.offset()));
             }
-            Some(json) if json.len() > RECORD_BYTES => self.assignment.alert(place(format!(
-                "it was skipped, because its {} bytes are over the limit of {RECORD_BYTES}",
-                json.len()
-            ))),
+            Some(json) if json.len() > RECORD_BYTES => {
+                let bytes = json.len();
+                let reason =
+                    place(format!("it was skipped, because its {bytes} bytes are over the limit of {RECORD_BYTES}"));
+                if self.assignment.has_dead_letters {
+                    // The message stays in its topic, so the dead letter needs only its place.
+                    batch.reject(Value::Null, reason);
+                } else {
+                    self.assignment.alert(reason);
+                }
+            }
             Some(json) => match parse_record(json) {
                 Ok(mut record) => match self.complete(&mut record, message) {
                     Ok(()) => batch.push_record(record, place),

@@ -15,7 +15,8 @@ use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start};
 
 /// Writes each segment to a Kafka topic as JSON, with its id in the header `pipeline-id`. Writes are idempotent, and
-/// count once all replicas in sync have them. A segment that is too large for the topic is left out, with a warning.
+/// count once all replicas in sync have them. A segment that is too large for the topic goes to the
+/// dead letters, or is left out with a warning if the workflow has none.
 pub fn to_kafka<T>(brokers: impl Into<String>, topic: impl Into<String>) -> KafkaOutput<T> {
     KafkaOutput {
         topic: Topic::new(brokers.into(), topic.into()),
@@ -124,11 +125,11 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
             let message = self.encode(index, &segments[index], assignment)?;
             let (id, bytes) = (message.id.clone(), message.value.len());
             if !sender.send_all([Ok(message)].into_iter()).await?.is_empty() {
-                assignment.alert(format!(
-                    "the segment {id} was not written, because its {bytes} bytes are more than the topic {} takes: {}",
-                    self.topic.name,
-                    Value::of(&segments[index])?.excerpt()
-                ));
+                let topic = &self.topic.name;
+                let reason = format!(
+                    "the segment {id} was not written, because its {bytes} bytes are more than the topic {topic} takes"
+                );
+                assignment.leave_out(index, reason);
             }
         }
         Ok(())

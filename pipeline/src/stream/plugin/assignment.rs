@@ -37,6 +37,10 @@ pub struct Assignment {
     pub(in crate::stream) stopping: Arc<SetOnce<()>>,
     /// How many segments came before those in hand.
     pub(in crate::stream) before: Arc<AtomicU64>,
+    /// Whether an output takes the segments that this task rejects.
+    pub(in crate::stream) has_dead_letters: bool,
+    /// The segments that the output's last write has left out: the index of each, and the reason.
+    pub(in crate::stream) left_out: Arc<Mutex<Vec<(usize, String)>>>,
 }
 
 /// How far an input goes, if that is known, and how far it has been read.
@@ -57,9 +61,14 @@ impl Assignment {
     }
 
     /// Tells the user of an outage, also if the program has no `tracing` subscriber.
-    #[cfg(any(feature = "redis", feature = "kafka"))]
     pub(in crate::stream) fn alert(&self, trouble: impl fmt::Display) {
         self.monitor.alert(format!("task `{}`: {trouble}", self.task));
+    }
+
+    /// Reports that an output can never write the segment at this index of those that it is writing.
+    #[cfg(feature = "kafka")]
+    pub(in crate::stream) fn leave_out(&self, index: usize, reason: String) {
+        lock(&self.left_out).push((index, reason));
     }
 
     /// Whether the run has checkpoints, and so may be resumed.

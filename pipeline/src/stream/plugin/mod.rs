@@ -269,6 +269,7 @@ pub enum Start {
     Afresh,
     /// From a checkpoint, at which the output gave this. What it wrote after that will come again.
     Resume(Value),
-    /// From a checkpoint that was taken before the workflow had this output.
+    /// After what the output already holds. Either the checkpoint was taken before the workflow had this output, or
+    /// there is no checkpoint and an input that leads to the output cannot be read again.
     Added,
 }

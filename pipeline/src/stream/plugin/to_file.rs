@@ -15,8 +15,11 @@ use crate::Error;
 use crate::records::{Value, file};
 use crate::stream::Segment;
 
-/// JSON lines. The file is replaced if the run starts afresh, and cut back to the checkpoint if it resumes. One that the
-/// runs of several partitions or processes share is only ever appended to.
+/// Writes segments to a file as JSON lines.
+///
+/// A run that starts afresh replaces the file, unless an input that leads to it cannot be read again; then the run
+/// appends. A run that resumes cuts the file back to the checkpoint. A file that the runs of several partitions or
+/// processes share is only ever appended to.
 pub fn to_file(path: impl Into<PathBuf>) -> FileOutput {
     FileOutput { path: Some(path.into()), ..to_stdout() }
 }

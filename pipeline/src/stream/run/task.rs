@@ -13,6 +13,7 @@ use super::ledger::Effort;
 use super::worker::Worker;
 use crate::Error;
 use crate::core::error::catch_async;
+use crate::core::lock;
 use crate::core::time::later;
 use crate::records::{Time, Value};
 use crate::stream::edge::{Barrier, Mark, Outlet, Side};
@@ -228,9 +229,9 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         let most_replays = crew.shared.inputs[first.origin.input()].rules.max_replays;
         let (origins, segments): (Vec<_>, Vec<_>) = made.items.drain(..).map(|item| (item.origin, item.value)).unzip();
         for _ in 0..most_replays.max(1) {
+            lock(&self.worker.assignment.left_out).clear();
             let Err(error) = catch_async(plugin.write(&segments)).await else {
-                made.counts.written += segments.len() as u64;
-                return Ok(());
+                return count_written(&self.worker, &origins, &segments, made);
             };
             crew.lose(&mut *crew.any(0).await?, error, None).await?;
             crew.muster().await?;
@@ -238,8 +239,9 @@ impl<I: Segment, O: Segment> Runner<I, O> {
         }
         // One at a time, so that a segment that cannot be written takes no other with it.
         for (origin, segment) in origins.into_iter().zip(segments.chunks(1)) {
+            lock(&self.worker.assignment.left_out).clear();
             match catch_async(plugin.write(segment)).await {
-                Ok(()) => made.counts.written += 1,
+                Ok(()) => count_written(&self.worker, &[origin], segment, made)?,
                 Err(error) => {
                     let reason = format!("it has had its {most_replays} replays, and {error}");
                     made.rejected.push(crew.reject(Some(origin), described(&segment[0]), reason)?);
@@ -340,4 +342,28 @@ impl<I: Segment, O: Segment> Runner<I, O> {
             self.windows.iter_mut().for_each(|windows| windows.count(counts));
         });
     }
+}
+
+/// Counts the segments of a write that has succeeded, and rejects those that the plugin has left out.
+///
+/// Without dead letters, such a segment gets a warning, since it would otherwise fail every later run too.
+fn count_written<I: Segment, O: Segment>(
+    worker: &Worker<I, O>,
+    origins: &[Origin],
+    segments: &[O],
+    made: &mut Made<O>,
+) -> Result<(), Halt> {
+    let left_out = std::mem::take(&mut *lock(&worker.assignment.left_out));
+    made.counts.written += (segments.len() - left_out.len()) as u64;
+    made.counts.emitted -= left_out.len() as u64;
+    for (index, reason) in left_out {
+        let segment = described(&segments[index]);
+        if worker.assignment.has_dead_letters {
+            made.rejected.push(worker.crew.reject(Some(origins[index]), segment, reason)?);
+        } else {
+            worker.assignment.alert(format!("{reason}: {}", segment.excerpt()));
+            made.counts.rejected += 1;
+        }
+    }
+    Ok(())
 }

@@ -42,11 +42,18 @@ pub struct Pairs<T, K, F, M> {
     /// The predecessors that the sides of the waiting segments refer to.
     sides: Option<Sides>,
     pairs: u64,
+    /// Turns a key that version 1 saved into the key that its segment has now.
+    upgrade_key: Option<fn(&K) -> K>,
 }
 
 impl<T: Segment + DeserializeOwned, K: Key, F, M> Pairs<T, K, F, M> {
     pub fn new(key_of: F, merge: M) -> Self {
-        Self { key_of, merge, waiting: Waiting::new(), sides: None, pairs: 0 }
+        Self { key_of, merge, waiting: Waiting::new(), sides: None, pairs: 0, upgrade_key: None }
+    }
+
+    /// Passes each restored key through `upgrade`. Segments whose keys become equal all keep waiting.
+    pub fn upgrading_keys(self, upgrade: fn(&K) -> K) -> Self {
+        Self { upgrade_key: Some(upgrade), ..self }
     }
 
     /// Keeps each waiting segment with its predecessor, which may have moved to the other side since it was saved. One
@@ -132,6 +139,9 @@ where
 
     fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
         self.waiting.restore(restored)?;
+        if let Some(upgrade) = self.upgrade_key {
+            self.waiting.change_keys(upgrade, Time::now());
+        }
         match restored.value(SIDES)? {
             Some(saved) => self.match_sides(saved),
             None => Ok(()),

@@ -124,6 +124,20 @@ impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
         self.heads.change_all(|Head(_, _, side)| *side = side.map(Side::other));
     }
 
+    /// Moves each segment whose key `change` alters to the queue of its new key. Only version 1 saved such keys, so
+    /// these segments have no side.
+    pub fn change_keys(&mut self, change: fn(&K) -> K, now: Time) {
+        for old_key in self.heads.keys() {
+            let new_key = change(&old_key);
+            if new_key == old_key {
+                continue;
+            }
+            while let Some((position, segment)) = self.pop(&old_key) {
+                self.push(new_key.clone(), None, position, segment, now);
+            }
+        }
+    }
+
     pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
         self.heads.save(HEADS, saving)?;
         self.queued.save(QUEUED.into(), saving)
@@ -144,5 +158,22 @@ impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
             self.queues.entry(key).or_default().push_back(slot);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn segments_whose_keys_become_equal_all_keep_waiting() {
+        let mut waiting = Waiting::<String, u32>::new();
+        waiting.push("7".into(), None, 0, 1, Time::now());
+        waiting.push("007".into(), None, 1, 2, Time::now());
+        waiting.change_keys(|key| key.trim_start_matches('0').into(), Time::now());
+
+        let key = "7".to_owned();
+        let partners = [(); 3].map(|()| waiting.take_partner(&key, Some(Side::Second)));
+        assert_eq!(partners, [Some(1), Some(2), None]);
     }
 }
