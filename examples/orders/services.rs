@@ -10,9 +10,11 @@ use axum::http::StatusCode;
 use axum::routing::{get, put};
 use axum::{Json, Router};
 use reqwest::{Client, Url};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, time::sleep};
+use tokio::net::TcpListener;
+use tokio::time::sleep;
 
 pub const QUIRKS: &str = "Customer 1 has a discount, and the discount service hangs for customer 2.\n\
     The stock service knows `kettle`, fails every other time for `teapot`, always for `anvil`, and hangs for `glacier`.";

@@ -2,10 +2,11 @@
 
 mod feed;
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, path::PathBuf};
 
 use anyhow::Context as _;
 use feed::{BadRow, Columns, Quake};

@@ -9,9 +9,8 @@ mod parse;
 mod returns;
 mod validate;
 
-use proc_macro::TokenStream;
-
 use model::Family;
+use proc_macro::TokenStream;
 use returns::Returns;
 
 /// Makes a step of a function, or of an `impl` block with one `&self` method.

@@ -93,9 +93,8 @@ pub mod prelude {
 
 /// The type parameters of a [`Component`], for code that is generic over components.
 pub mod types {
-    pub use crate::core::component::{family, shape};
-
     pub use crate::core::argument::types as argument;
+    pub use crate::core::component::{family, shape};
 }
 
 /// For generated code only.
@@ -105,7 +104,6 @@ pub mod __private {
     pub use inventory;
 
     pub use crate::__offer as offer;
-
     pub use crate::core::argument::fetch::*;
     pub use crate::core::component::probe::*;
     pub use crate::core::component::{

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 
 use pipeline::prelude::*;
 use pipeline::{Error, Family};

@@ -1,6 +1,7 @@
 //! The `Wrapper` trait, `Retry`, `Timeout` and blocking calls.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 

@@ -73,7 +73,11 @@ fn every_mistake_is_reported_at_once_with_its_line() {
     let mistakes = Workflow::load(folder.path("flow.toml"), &Registry::default()).err().unwrap();
     for (line, number) in FULL_OF_MISTAKES.lines().zip(1..) {
         let found = Vec::from_iter(
-            mistakes.0.iter().filter(|mistake| mistake.place.line == number).map(|mistake| &*mistake.problem),
+            mistakes
+                .mistakes()
+                .iter()
+                .filter(|mistake| mistake.location.line == number)
+                .map(|mistake| mistake.problem.to_string()),
         );
         match line.split_once("#! ") {
             Some((_, words)) => assert_has(found.join("\n"), &[words]),
@@ -106,15 +110,18 @@ fn files_that_cannot_be_parsed_name_their_lines_too() {
 fn the_typed_builder_reports_its_mistakes_at_their_calls() {
     let flow = Workflow::new("typed").checkpoints("never-opened.db");
     let (_sender, input) = live::<u8>(&flow, "in");
-    let line = line!() as usize;
+    let line = line!();
     input.map("nowhere", |number| number).peers(0);
     input.step(needs_a_result).output("in", discard());
     let sessions = Window::session("w", |n: &u8| u64::from(*n), 5);
     input.window(sessions, fold(0, |_: &mut u8, _| {})).trigger(Trigger::watermark());
-    let mistakes = flow.check().unwrap_err().0;
+    let error = flow.check().unwrap_err();
+    let mistakes = error.mistakes();
     let at = |line| {
-        Vec::from_iter(mistakes.iter().filter(|mistake| mistake.place.line == line).map(|mistake| &*mistake.problem))
-            .join("\n")
+        Vec::from_iter(
+            mistakes.iter().filter(|mistake| mistake.location.line == line).map(|mistake| mistake.problem.to_string()),
+        )
+        .join("\n")
     };
     assert_has(at(line + 1), &["nothing takes its outputs", "peers must be positive"]);
     assert_has(at(line + 2), &["never cross tasks", "another task has this name"]);

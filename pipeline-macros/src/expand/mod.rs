@@ -3,6 +3,8 @@
 mod item;
 mod parameter;
 
+use item::Written;
+use parameter::{argument_type, description, fetch, output_check};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Ident;
@@ -11,8 +13,6 @@ use syn::spanned::Spanned;
 use crate::model::{Component, Family, Form, Parameter, Source};
 use crate::parse::Item;
 use crate::returns::{Returns, without_self};
-use item::Written;
-use parameter::{argument_type, description, fetch, output_check};
 
 /// The item itself, and the impls that make it a component. If it is not valid they do nothing, but they still keep
 /// its uses from causing more errors.

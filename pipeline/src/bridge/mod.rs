@@ -7,7 +7,6 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use futures_util::FutureExt;
-
 use input::FromJobs;
 pub use output::JobOutput;
 

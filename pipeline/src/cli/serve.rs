@@ -6,11 +6,10 @@ use std::time::Duration;
 use clap::Args;
 
 use super::jobs::Store;
-use crate::Error;
 use crate::admin::{Access, Admin, ListenError, Server};
 use crate::jobs::Queue;
 use crate::query::Operators;
-use crate::stop_signal;
+use crate::{Error, stop_signal};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:

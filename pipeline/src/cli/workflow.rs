@@ -10,9 +10,8 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
 use super::serve::Guard;
 use super::{note, warn};
-use crate::Error;
-use crate::stop_signal;
 use crate::stream::{Ending, Monitor, Registry, StreamError, Workflow, file};
+use crate::{Error, stop_signal};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:

@@ -2,14 +2,13 @@
 
 use std::any::Any;
 use std::error::Error as StdError;
-use std::fmt;
 use std::future::poll_fn;
-use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
+use std::{fmt, iter};
 
 use super::component::Type;
 

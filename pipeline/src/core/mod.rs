@@ -20,7 +20,74 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+// The other parts of the crate reach the core's private items only through these names.
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use argument::InputAccessor;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use argument::types;
+#[cfg(feature = "jobs")]
+pub(crate) use component::AsyncBody;
+#[cfg(feature = "stream")]
+pub(crate) use component::ComponentSpec;
+#[cfg(feature = "stream")]
+pub(crate) use component::Declaration;
+#[cfg(feature = "jobs")]
+pub(crate) use component::Handoff;
+#[cfg(feature = "jobs")]
+pub(crate) use component::HandoffArguments;
+#[cfg(feature = "jobs")]
+pub(crate) use component::HandoffBinding;
+#[cfg(feature = "jobs")]
+pub(crate) use component::Invocation;
+#[cfg(feature = "jobs")]
+pub(crate) use component::InvokeAsync;
+#[cfg(any(feature = "jobs", feature = "query"))]
+pub(crate) use component::family;
+#[cfg(any(feature = "jobs", feature = "query"))]
+pub(crate) use component::shape;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use error::catch;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use error::catch_async;
+#[cfg(feature = "stream")]
+pub(crate) use observe::mermaid;
+#[cfg(feature = "stream")]
+pub(crate) use results::AnyValue;
+#[cfg(feature = "jobs")]
+pub(crate) use results::Frame;
+#[cfg(feature = "stream")]
+pub(crate) use run::ErasedPipeline;
+#[cfg(feature = "jobs")]
+pub(crate) use run::JobAttempt;
+#[cfg(feature = "jobs")]
+pub(crate) use run::JobScope;
+#[cfg(feature = "jobs")]
+pub(crate) use run::Ownership;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use run::PipelineOwner;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use run::Plan;
+#[cfg(feature = "stream")]
+pub(crate) use run::Run;
+#[cfg(feature = "jobs")]
+pub(crate) use run::runtime;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use sinks::TaskTracker;
+#[cfg(feature = "query")]
+pub(crate) use spelling::misspelt;
+#[cfg(feature = "query")]
+pub(crate) use spelling::nearest;
+#[cfg(feature = "query")]
+pub(crate) use time::LONGEST_MILLIS;
+#[cfg(feature = "stream")]
+pub(crate) use time::later;
+#[cfg(any(feature = "jobs", feature = "query"))]
+pub(crate) use time::millis;
 use tracing::subscriber::NoSubscriber;
+#[cfg(feature = "jobs")]
+pub(crate) use wrappers::Growth;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use wrappers::{RetryPolicy, RetryScope};
 
 /// No invariant of ours spans a panic, so a poisoned lock is still sound.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -9,7 +9,7 @@ use super::definition::{Definition, encode};
 use super::storage::{Change, Reply, Save};
 use super::{Job, JobError, Priority, Queue, limits};
 use crate::Backoff;
-use crate::core::time::millis;
+use crate::core::millis;
 
 /// A job that is not saved yet, from [`Queue::job`].
 #[must_use = "a job does nothing until it is saved"]
@@ -101,7 +101,7 @@ impl NewJob<'_> {
 
     /// The wait after a failed run. The default is none. A backoff without a delay of its own uses the job's.
     pub fn backoff(self, backoff: Backoff) -> Self {
-        self.set(|draft| draft.definition.backoff = Some(backoff.into()))
+        self.set(|draft| draft.definition.backoff = Some(backoff))
     }
 
     /// Fails a run that takes longer. Zero, the default, is no limit.

@@ -12,8 +12,7 @@ use super::events::Hint;
 use super::storage::{self, Change, Happening, Logged, Reply, Store};
 use super::writer::Writer;
 use super::{JobError, StoreError, Synchronous, upkeep};
-use crate::core::lock;
-use crate::core::time::millis;
+use crate::core::{lock, millis};
 use crate::store::{Address, patiently, sqlite};
 
 /// How often anything that waits looks for itself, in case it was not woken.

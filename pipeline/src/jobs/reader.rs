@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::queue::POLL;
 use super::storage::{Change, Holder, Lease, Read, Reply, Request, Store, new_token};
 use super::{JobError, Queue};
-use crate::store::lease;
+use crate::store::lease::{LeaseRenewer, Renewable, Renewal};
 
 /// The lease is short, since a run that was killed and has no state holds its successor up for this long.
 const LENGTH: Duration = Duration::from_secs(3);
@@ -18,8 +17,7 @@ const LENGTH: Duration = Duration::from_secs(3);
 pub(crate) struct ReaderLease {
     queue: Queue,
     renewal: Read,
-    /// Dropping this ends the thread that renews the lease.
-    _renewing: oneshot::Sender<()>,
+    _renewer: LeaseRenewer,
 }
 
 impl ReaderLease {
@@ -51,9 +49,9 @@ impl ReaderLease {
         }
 
         let renewal = Read { is_starting: false, ..start };
-        let (renewing, stopped) = oneshot::channel();
-        lease::renew_apart(renew(queue.0.store.sibling().await, renewal.clone(), stopped));
-        Ok(Self { queue: queue.clone(), renewal, _renewing: renewing })
+        let store = queue.0.store.sibling().await;
+        let renewer = LeaseRenewer::start(ReaderRenewal { store, read: renewal.clone(), request: Request::first() });
+        Ok(Self { queue: queue.clone(), renewal, _renewer: renewer })
     }
 
     /// What the run saves with its state, to be recognized when it resumes.
@@ -91,11 +89,23 @@ fn taken(job_type: &str, holder: Holder) -> JobError {
     JobError::Taken { job_type: job_type.to_owned(), workflow: holder.workflow }
 }
 
-/// Renews the lease until the run has stopped. The run finds out for itself if it has lost the lease.
-async fn renew(store: Arc<dyn Store>, renewal: Read, mut stopped: oneshot::Receiver<()>) {
-    let mut request = Request::first();
-    while timeout(renewal.lease.renewal_interval(), &mut stopped).await.is_err() {
-        request = request.next();
-        let _ = store.write(request, Arc::new([Change::Read(renewal.clone())])).await;
+/// Renews a reader's lease. The run finds out through [`ReaderLease::confirm`] if it has lost the lease.
+struct ReaderRenewal {
+    store: Arc<dyn Store>,
+    read: Read,
+    request: Request,
+}
+
+impl Renewable for ReaderRenewal {
+    fn interval(&self) -> Duration {
+        self.read.lease.renewal_interval()
+    }
+
+    async fn renew(&mut self) -> Renewal {
+        self.request = self.request.next();
+        match self.store.write(self.request, Arc::new([Change::Read(self.read.clone())])).await {
+            Ok(_) => Renewal::Answered,
+            Err(_) => Renewal::Failed,
+        }
     }
 }

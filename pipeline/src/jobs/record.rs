@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::JobError;
-use super::definition::{BackoffRecord, Definition, decode};
+use super::definition::{Definition, decode};
 use super::storage::Stored;
+use crate::Backoff;
 
 /// Where a job is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -152,7 +153,7 @@ pub struct JobRecord {
     /// When it last failed; 0 if it never has.
     pub failed_at: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    backoff: Option<BackoffRecord>,
+    backoff: Option<Backoff>,
     /// Its result, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Box<RawValue>>,

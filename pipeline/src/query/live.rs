@@ -12,9 +12,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Answer, Evaluation, Invalid, Message, Query};
-use crate::core::component::family::Sink;
-use crate::core::component::shape::Nothing;
+use crate::core::family::Sink;
 use crate::core::lock;
+use crate::core::shape::Nothing;
 use crate::records::{Time, Value};
 use crate::{Component, sink_fn_async};
 

@@ -9,7 +9,7 @@ use super::compile::{Compiler, Fields, Scope, Timing};
 use super::engine::{Chain, Settings};
 use super::glob::Glob;
 use super::{Cause, Evaluation, Expression, Moment, Operators, QueryError, syntax};
-use crate::core::time::millis;
+use crate::core::millis;
 use crate::records::{Text, Time, Value};
 
 /// A query, which can be started any number of times. `str::parse` makes one with the built-in operators.

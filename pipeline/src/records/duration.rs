@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::core::time::{LONGEST_MILLIS, millis};
+use crate::core::{LONGEST_MILLIS, millis};
 
 const UNITS: [(&str, u64); 5] = [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
 

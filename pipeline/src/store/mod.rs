@@ -11,9 +11,8 @@ pub mod sqlite;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 pub use error::StoreError;
+use tokio::time::Instant;
 
 use crate::Backoff;
 

@@ -25,64 +25,35 @@
 //! Start at [`Workflow`], then [`Segments`] for what can follow a task, and [`Task`] for its settings.
 //! [`Workflow::load`] reads a workflow file.
 
-mod build;
-mod edge;
-mod error;
-pub mod file;
-mod file_identity;
-mod fleet;
-mod function;
-mod item;
-mod json;
-#[cfg(feature = "kafka")]
-mod kafka;
-mod lifecycle;
-pub mod limits;
-mod made;
-mod monitor;
-mod outbox;
-pub mod plugin;
-#[cfg(feature = "redis")]
-mod redis;
-mod route;
-mod run;
-mod running;
-mod settings;
-mod shape;
-mod start;
-mod state;
-mod summary;
-mod window;
+mod builder;
+mod checkpoint;
+mod cluster;
+mod config;
+mod connectors;
+mod graph;
+mod model;
+mod observe;
+mod operators;
+mod runtime;
 
-use std::hash::Hash;
+pub use builder::{Running, Segments, Task, Windowed, Workflow};
+pub use config::Registry;
+pub use model::{
+    Delivery, Distance, FluxPolicy, Key, PeerConfig, Point, Provenance, Rejected, Segment, StreamError, WindowKey,
+    limits,
+};
+pub use observe::{Counts, Ending, Monitor, Partition, Summary};
+pub use operators::{
+    Aggregation, Amount, Failing, Firing, Lifecycle, Punctuation, Route, Routing, Trigger, Window, aggregation,
+};
 
-pub use build::{Segments, Task, Windowed, Workflow};
-pub use error::{Mistake, Mistakes, Place, Provenance, Rejected, StreamError};
-pub use file::Registry;
-pub use lifecycle::Lifecycle;
-pub use monitor::Monitor;
-pub use route::{Failing, Route, Routing};
-pub use running::Running;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-pub use settings::{Delivery, FluxPolicy, PeerConfig};
-pub use summary::{Counts, Ending, Partition, Summary};
-pub use window::{Aggregation, Amount, Distance, Firing, Point, Punctuation, Trigger, Window, WindowKey, aggregation};
+/// Where a workflow's segments come from and go to. Implement [`InputPlugin`](plugin::InputPlugin) or
+/// [`OutputPlugin`](plugin::OutputPlugin) for a source or destination of your own.
+pub mod plugin {
+    pub use super::connectors::*;
+}
 
-/// What flows through a workflow. It is cloned where paths part, and written as JSON if it is rejected.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot flow through a workflow",
-    note = "a segment is `Clone + Serialize + Send + Sync`; derive the first two"
-)]
-pub trait Segment: Clone + Serialize + Send + Sync + 'static {}
-
-impl<T: Clone + Serialize + Send + Sync + 'static> Segment for T {}
-
-/// What segments are grouped, joined or told apart by. It is saved in checkpoints.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be a key in a workflow",
-    note = "a key owns its data, and is `Clone + Eq + Hash + Serialize + Deserialize`"
-)]
-pub trait Key: Segment + Eq + Hash + DeserializeOwned {}
-
-impl<T: Segment + Eq + Hash + DeserializeOwned> Key for T {}
+/// Workflow files, in TOML or JSON. They build the same [`Workflow`] that Rust code does.
+pub mod file {
+    pub use super::config::*;
+}

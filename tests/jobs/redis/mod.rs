@@ -6,9 +6,9 @@ mod slow;
 mod tls;
 
 use pipeline::jobs::{JobError, Queue, StoreError};
+use tests::servers::{Redis, Relay};
 
 use crate::support::*;
-use tests::servers::{Redis, Relay};
 
 const DURABLE: &str = "appendonly yes";
 

@@ -5,32 +5,19 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::http::StatusCode;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::Backoff;
 use crate::admin::hub::State;
 use crate::admin::refusal::Refusal;
 use crate::admin::transfer::Upload;
-use crate::core::spelling::misspelt;
-use crate::jobs::{JobError, NewJob, Priority};
+use crate::core::misspelt;
+use crate::jobs::{JobError, Priority};
 
 const OWN: [&str; 8] = ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete"];
 
 struct Fields<'a>(BTreeMap<String, &'a RawValue>);
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object with `type` and `delay`")]
-struct WrittenBackoff {
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    delay: Option<u64>,
-    cap: Option<u64>,
-    #[serde(default)]
-    jitter: bool,
-}
 
 pub(super) async fn create(hub: State, upload: Upload) -> Result<(StatusCode, Json<Value>), Refusal> {
     let _turn = hub.turn().await;
@@ -43,7 +30,10 @@ pub(super) async fn create(hub: State, upload: Upload) -> Result<(StatusCode, Js
         fields.get("priority")?.map(|given: Value| priority(&given.as_str().map_or(given.to_string(), String::from)));
     let job = hub.queue()?.job(job_type, data).priority(named.transpose()?.unwrap_or_default());
     let job = job.delay(millis("delay")?).ttl(millis("ttl")?).attempts(fields.get("max_attempts")?.unwrap_or(1));
-    let job = fields.get("backoff")?.map(backoff).transpose()?.into_iter().fold(job, NewJob::backoff);
+    let job = match fields.get("backoff")? {
+        Some(backoff) => job.backoff(backoff),
+        None => job,
+    };
     let job = if fields.get("removeOnComplete")? == Some(true) { job.remove_on_complete() } else { job };
     Ok((StatusCode::CREATED, Json(json!({ "message": "job created", "id": job.save().await?.id() }))))
 }
@@ -73,17 +63,4 @@ impl<'a> Fields<'a> {
 /// By its name or its number.
 pub(super) fn priority(text: &str) -> Result<Priority, JobError> {
     text.parse::<i8>().map_or_else(|_| text.parse(), Priority::try_from)
-}
-
-fn backoff(WrittenBackoff { kind, delay, cap, jitter }: WrittenBackoff) -> Result<Backoff, Refusal> {
-    let delay = delay.map(Duration::from_millis);
-    let backoff = match kind.as_deref().unwrap_or("fixed").to_lowercase().as_str() {
-        "fixed" => Backoff::fixed(delay),
-        "exponential" => Backoff::exponential(delay),
-        other => return Err(Refusal::bad(format!("a backoff is `fixed` or `exponential`, not {other:?}"))),
-    };
-    Ok(cap
-        .map(Duration::from_millis)
-        .into_iter()
-        .fold(if jitter { backoff.jittered() } else { backoff }, Backoff::capped))
 }

@@ -14,9 +14,8 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::put;
-use tokio::time::timeout;
-
 pub(super) use throughput::{Throughput, described, follow};
+use tokio::time::timeout;
 
 use super::hub::Hub;
 use super::refusal::Refusal;

@@ -13,8 +13,7 @@ pub(super) use tally::{STATUSES, Tally};
 pub(super) use view::routes;
 
 use super::live::Feed;
-use crate::core::lock;
-use crate::core::run::Plan;
+use crate::core::{Plan, lock};
 use crate::{Description, Pipeline};
 
 /// A pipeline on the dashboard.

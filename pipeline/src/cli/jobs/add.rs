@@ -4,12 +4,14 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
 use std::time::Duration;
 
+use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use crate::Error;
+use crate::core::Growth;
 use crate::jobs::{Backoff, Job, JobError, NewJob, Priority, Queue, limits};
 use crate::records::parse_duration;
 
@@ -51,10 +53,14 @@ pub(super) struct Arguments {
     remove_on_complete: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Growth {
-    Fixed,
-    Exponential,
+impl ValueEnum for Growth {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()))
+    }
 }
 
 impl Arguments {
@@ -63,8 +69,7 @@ impl Arguments {
         let job = job.delay(self.delay.unwrap_or_default()).ttl(self.ttl.unwrap_or_default());
         let job = match (self.backoff, self.backoff_delay) {
             (None, None) => job,
-            (Some(Growth::Exponential), delay) => job.backoff(Backoff::exponential(delay)),
-            (_, delay) => job.backoff(Backoff::fixed(delay)),
+            (growth, delay) => job.backoff(Backoff::new(growth.unwrap_or(Growth::Fixed), delay)),
         };
         let job = self.key.iter().fold(job, NewJob::idempotency_key);
         if self.remove_on_complete { job.remove_on_complete() } else { job }

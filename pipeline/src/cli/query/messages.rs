@@ -1,6 +1,6 @@
 //! Makes messages of records, and notices what the query looks for in vain.
 
-use crate::core::spelling::nearest;
+use crate::core::nearest;
 use crate::query::{FieldWatch, Message, Query};
 use crate::records::{Time, TimeError, TimeSpelling, Value};
 

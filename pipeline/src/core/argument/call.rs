@@ -5,8 +5,7 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use crate::core::results::{Cell, Entry, Frame, Key, Place, Reach, Row, Scope, View};
-use crate::core::run::Node;
-use crate::core::run::Run;
+use crate::core::run::{Node, Run};
 use crate::{All, ComponentTag, Context, Error, Family, Fault, Output, PipelineTag, Results, Type};
 
 /// One call of a component, and through it the run: what closures, handlers and [`FromRun`](crate::FromRun) see.

@@ -7,7 +7,7 @@
 use std::any::Any;
 
 use super::{Binding, Call};
-use crate::core::component::Given;
+use crate::core::component::HandoffArguments;
 use crate::core::component::probe::ComponentError;
 use crate::core::component::shape::Shape;
 use crate::core::results::{AnyValue, Cell, Frame, Key, Reach};
@@ -102,7 +102,7 @@ fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
 }
 
 fn given<'a>(call: &Call<'a>, index: usize) -> impl Iterator<Item = &'a AnyValue> {
-    call.frame().input::<Given>().into_iter().flat_map(move |given| &given.values[index]).map(AsRef::as_ref)
+    call.frame().input::<HandoffArguments>().into_iter().flat_map(move |given| &given.values[index]).map(AsRef::as_ref)
 }
 
 #[cold]

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
-use super::Lens;
+use super::InputAccessor;
 
 /// `#[input] &T`
 #[derive(Debug)]
@@ -29,16 +29,16 @@ pub struct Supplied<S>(PhantomData<S>);
 /// Holds for a list of parameters that a pipeline with input `I` can serve.
 pub trait Accepts<I> {
     #[doc(hidden)]
-    fn lenses(lenses: &mut Vec<Lens>);
+    fn lenses(lenses: &mut Vec<InputAccessor>);
 }
 
 impl<I> Accepts<I> for () {
-    fn lenses(_: &mut Vec<Lens>) {}
+    fn lenses(_: &mut Vec<InputAccessor>) {}
 }
 
 impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for (Input<T>, Rest) {
-    fn lenses(lenses: &mut Vec<Lens>) {
-        lenses.push(Lens::new::<T>(|frame| frame.input::<I>().map(I::lend)));
+    fn lenses(lenses: &mut Vec<InputAccessor>) {
+        lenses.push(InputAccessor::new::<T>(|frame| frame.input::<I>().map(I::lend)));
         Rest::lenses(lenses);
     }
 }
@@ -46,7 +46,7 @@ impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for 
 macro_rules! accepted_with_any_input {
     ($($argument:ident<T $(: ?$sized:ident)?>),*) => {$(
         impl<I, T $(: ?$sized)?, Rest: Accepts<I>> Accepts<I> for ($argument<T>, Rest) {
-            fn lenses(lenses: &mut Vec<Lens>) {
+            fn lenses(lenses: &mut Vec<InputAccessor>) {
                 Rest::lenses(lenses);
             }
         }

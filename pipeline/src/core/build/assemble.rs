@@ -9,10 +9,9 @@ use super::roster::{self, Entrant};
 use super::wiring::Wiring;
 use super::{BuildError, Mistake, Problem, checks};
 use crate::core::argument::Binding;
-use crate::core::component::{Origin, Spec};
+use crate::core::component::{ComponentSpec, Origin};
 use crate::core::results::{AnyValue, Layout, Place};
-use crate::core::run::{Dispatch, Node, Plan, Stage};
-use crate::core::run::{Inner, Owned, Shutdown};
+use crate::core::run::{Dispatch, ErasedPipeline, Node, PipelineOwner, Plan, Shutdown, Stage};
 use crate::core::sinks::{Background, Turns};
 use crate::{Family, Source, Type};
 
@@ -45,7 +44,7 @@ impl Draft {
         }
         if !mistakes.is_empty() {
             mistakes.sort_by_key(|mistake| mistake.location);
-            return Err(BuildError { pipeline: self.name.to_string(), mistakes });
+            return Err(BuildError::of_pipeline(self.name.to_string(), mistakes));
         }
         handed_off.warn_of_stranded_calls(&self.name);
 
@@ -60,8 +59,10 @@ impl Draft {
         self.hooks.observers.push(Arc::new(crate::core::observe::Metrics::default()));
 
         let nested = nodes.iter().filter_map(|node| node.spec.inner());
-        let inner_pipelines =
-            nested.chain(self.hooks.recovery_pipelines().map(Owned::inner)).map(Inner::claim).collect();
+        let inner_pipelines = nested
+            .chain(self.hooks.recovery_pipelines().map(PipelineOwner::inner))
+            .map(ErasedPipeline::claim)
+            .collect();
         Ok(Plan {
             inner_pipelines,
             has_handed_off_sinks: !handed_off.is_empty(),
@@ -85,7 +86,7 @@ impl Draft {
     }
 
     /// Gives the component's results their name, and the component the pipeline's defaults.
-    fn complete(&self, Spec { signature, options, origin, .. }: &mut Spec) {
+    fn complete(&self, ComponentSpec { signature, options, origin, .. }: &mut ComponentSpec) {
         if options.handlers.is_empty() {
             match signature.family {
                 Family::Initializer => {}

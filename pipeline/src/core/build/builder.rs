@@ -8,15 +8,13 @@ use futures_util::future::BoxFuture;
 
 use super::BuildError;
 use super::roster::Entrant;
-use crate::core::argument::Lens;
+use crate::core::argument::InputAccessor;
 use crate::core::argument::types::Accepts;
 use crate::core::component::family::{IsInitializer, IsSink, IsStep};
 use crate::core::component::shape::{Maybe, One, Several};
-use crate::core::component::{Evaluator, Handler, Spec};
+use crate::core::component::{ComponentSpec, Evaluator, Handler};
 use crate::core::results::{AnyValue, Frame, NewSlot, new_slot};
-use crate::core::run::Hooks;
-use crate::core::run::Indexer;
-use crate::core::run::Recovery;
+use crate::core::run::{Hooks, Indexer, Recovery};
 use crate::core::sinks::Executor;
 use crate::{
     Call, Context, Error, IntoComponent, Location, Observer, Output, Pipeline, Quantity, RunError, SinkExecutor,
@@ -174,7 +172,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     }
 
     #[track_caller]
-    pub(crate) fn with_component(mut self, spec: Box<Spec>, lenses: fn(&mut Vec<Lens>)) -> Self {
+    pub(crate) fn with_component(mut self, spec: Box<ComponentSpec>, lenses: fn(&mut Vec<InputAccessor>)) -> Self {
         self.draft.entrants.push(Entrant::new(spec, lenses));
         self
     }

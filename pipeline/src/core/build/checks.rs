@@ -2,11 +2,11 @@
 
 use super::Problem;
 use super::roster::Entrant;
-use crate::core::component::{Origin, Spec};
+use crate::core::component::{ComponentSpec, Origin};
 use crate::{Many, Type};
 
 pub(super) fn misfits(Entrant { spec, id, .. }: &Entrant, per_object: bool) -> Vec<Problem> {
-    let Spec { signature, options, origin, .. } = spec;
+    let ComponentSpec { signature, options, origin, .. } = spec;
     let mut problems = Vec::new();
 
     let is_inline =

@@ -7,7 +7,9 @@ use super::builder::Draft;
 use super::roster::Entrant;
 use super::{Mistake, Problem};
 use crate::core::component::shape::One;
-use crate::core::component::{Body, Engaged, Given, Handler, Handoff, Options, Origin, Spec};
+use crate::core::component::{
+    Body, ComponentSpec, Handler, Handoff, HandoffArguments, HandoffBinding, Options, Origin,
+};
 use crate::core::results::new_slot;
 use crate::{Call, Error, Pipeline, Type};
 
@@ -24,10 +26,12 @@ impl Draft {
             background: None,
             ..options
         };
-        let spec = Spec { options, origin: Origin::HandedOff, lenses: handoff.lenses(), ..entrant.spec.clone() };
+        let spec =
+            ComponentSpec { options, origin: Origin::HandedOff, lenses: handoff.lenses(), ..entrant.spec.clone() };
 
         let name = format!("{}/{}", self.name, entrant.id);
-        let mut draft = Self::new(name.clone(), self.location, Type::of::<Given>(), new_slot::<One<Given>>);
+        let mut draft =
+            Self::new(name.clone(), self.location, Type::of::<HandoffArguments>(), new_slot::<One<HandoffArguments>>);
         draft.entrants.push(Entrant::new(Box::new(spec), |_| {}));
         (draft.states, draft.uids) = (self.states.clone(), self.uids.clone());
         draft.hooks.observers.clone_from(&self.hooks.observers);
@@ -35,7 +39,7 @@ impl Draft {
             .assemble()
             .map_err(Error::from)
             .and_then(|plan| handoff.engage(name, Pipeline::new(plan).into_owned(), self.close_timeout));
-        let Engaged { stand_in, close } =
+        let HandoffBinding { stand_in, close } =
             engaged.map_err(|error| entrant.mistake(Problem::NotDurable { reason: error.to_string() }))?;
         (entrant.spec.body, entrant.spec.signature.is_async) = (Body::Async(stand_in), true);
         // Before the user's handlers, which may close what the sink still uses.

@@ -3,29 +3,51 @@ use std::fmt;
 use crate::core::spelling::misspelt;
 use crate::{Location, Type};
 
-/// Everything that `build()` found wrong.
+/// All the mistakes that were found in a pipeline by `build()`, or in a workflow by its check.
 #[derive(Clone)]
 pub struct BuildError {
-    pub(super) pipeline: String,
-    pub(super) mistakes: Vec<Mistake>,
+    subject: Subject,
+    mistakes: Vec<Mistake>,
+}
+
+/// What was being built.
+#[derive(Clone)]
+enum Subject {
+    Pipeline {
+        name: String,
+    },
+    #[cfg(feature = "stream")]
+    Workflow,
 }
 
 impl BuildError {
-    /// The mistakes; there is at least one.
+    pub(super) fn of_pipeline(name: String, mistakes: Vec<Mistake>) -> Self {
+        Self { subject: Subject::Pipeline { name }, mistakes }
+    }
+
+    /// Sorts a workflow's mistakes by their locations, and drops those that are repeated.
+    #[cfg(feature = "stream")]
+    pub(crate) fn of_workflow(mut mistakes: Vec<Mistake>) -> Self {
+        mistakes.sort_by_cached_key(|mistake| (mistake.location, mistake.problem.to_string()));
+        mistakes.dedup_by(|a, b| a.location == b.location && a.problem == b.problem);
+        Self { subject: Subject::Workflow, mistakes }
+    }
+
+    /// Returns the mistakes, of which there is at least one.
     pub fn mistakes(&self) -> &[Mistake] {
         &self.mistakes
     }
 }
 
-/// One mistake in the wiring of a pipeline.
+/// One mistake in a pipeline or a workflow.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Mistake {
-    /// The id of the component at fault, unless it is a setting of the pipeline.
+    /// The id of the pipeline's component that is at fault, if the mistake is in one.
     pub component: Option<String>,
-    /// The call on the builder.
+    /// The call on the builder, or the line of the workflow file.
     pub location: Location,
-    /// The component's function.
+    /// Where the component's function is defined.
     pub defined_at: Option<Location>,
     /// What is wrong.
     pub problem: Problem,
@@ -34,6 +56,11 @@ pub struct Mistake {
 impl Mistake {
     pub(super) fn in_setting(location: Location, problem: Problem) -> Self {
         Self { component: None, location, defined_at: None, problem }
+    }
+
+    #[cfg(feature = "stream")]
+    pub(crate) fn in_workflow(location: Location, description: impl Into<String>) -> Self {
+        Self::in_setting(location, Problem::InWorkflow { description: description.into() })
     }
 }
 
@@ -98,6 +125,8 @@ pub enum Problem {
     NothingToReplace { id: String, hint: String },
     #[error("`{replacement}` cannot replace `{original}`: it must be of the same family and return the same")]
     UnlikeReplacement { original: String, replacement: String },
+    #[error("{description}")]
+    InWorkflow { description: String },
 }
 
 /// `"; did you mean ..?"`, if a candidate differs from `wanted` in case or by a slip of the hand.
@@ -120,8 +149,22 @@ impl fmt::Display for Mistake {
 
 impl fmt::Display for BuildError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "pipeline `{}` cannot be built:", self.pipeline)?;
-        self.mistakes.iter().try_for_each(|mistake| write!(f, "\n  {mistake}"))
+        let indent = match &self.subject {
+            Subject::Pipeline { name } => {
+                write!(f, "pipeline `{name}` cannot be built:")?;
+                "  "
+            }
+            // Editors find a workflow file's mistakes by the `FILE:LINE:` at the start of a line.
+            #[cfg(feature = "stream")]
+            Subject::Workflow => {
+                write!(f, "the workflow has {} mistake(s):", self.mistakes.len())?;
+                ""
+            }
+        };
+        for mistake in &self.mistakes {
+            write!(f, "\n{indent}{mistake}")?;
+        }
+        Ok(())
     }
 }
 

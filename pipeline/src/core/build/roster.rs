@@ -5,13 +5,13 @@ use std::mem;
 
 use super::mistake::did_you_mean;
 use super::{Mistake, Problem};
-use crate::core::argument::Lens;
-use crate::core::component::Spec;
+use crate::core::argument::InputAccessor;
+use crate::core::component::ComponentSpec;
 use crate::{Family, Location};
 
 /// A component that was handed to the builder.
 pub(super) struct Entrant {
-    pub spec: Spec,
+    pub spec: ComponentSpec,
     pub added_at: Location,
     pub group: Option<usize>,
     pub id: String,
@@ -19,7 +19,7 @@ pub(super) struct Entrant {
 
 impl Entrant {
     #[track_caller]
-    pub fn new(mut spec: Box<Spec>, lenses: fn(&mut Vec<Lens>)) -> Self {
+    pub fn new(mut spec: Box<ComponentSpec>, lenses: fn(&mut Vec<InputAccessor>)) -> Self {
         lenses(&mut spec.lenses);
         Self { id: spec.signature.id.to_string(), spec: *spec, added_at: Location::caller(), group: None }
     }
@@ -32,7 +32,7 @@ impl Entrant {
     fn replace_with(&mut self, mut replacement: Entrant) -> Result<(), Problem> {
         let (old, new) = (&self.spec.signature, &replacement.spec.signature);
         let returned =
-            |spec: &Spec| Vec::from_iter(spec.signature.products.iter().map(|made| (made.ty, made.quantity)));
+            |spec: &ComponentSpec| Vec::from_iter(spec.signature.products.iter().map(|made| (made.ty, made.quantity)));
         if old.family != new.family || returned(&self.spec) != returned(&replacement.spec) {
             return Err(Problem::UnlikeReplacement { original: old.to_string(), replacement: new.to_string() });
         }

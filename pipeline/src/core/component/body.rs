@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 
 use super::Strategy;
 use crate::core::results::AnyValue;
-use crate::core::run::Inner;
+use crate::core::run::ErasedPipeline;
 use crate::{Call, Error};
 
 #[doc(hidden)]
@@ -46,7 +46,7 @@ pub trait InvokeAsync: Send + Sync + 'static {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a>;
 
     /// The pipeline inside, if it is one.
-    fn inner(&self) -> Option<Inner> {
+    fn inner(&self) -> Option<ErasedPipeline> {
         None
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::family::{Sink, Step};
 use super::shape::{Maybe, Nothing, One, Several, Shape};
 use super::{
-    AsyncBody, Body, Component, Family, Invocation, Invoke, InvokeAsync, Location, Many, Origin, Outcome, SyncBody,
+    AsyncBody, Body, Component, ComponentSpec, Family, Invocation, Invoke, InvokeAsync, Location, Many, Origin,
+    Outcome, Parameter, Product, Quantity, Signature, Source, SyncBody, Type,
 };
-use super::{Parameter, Product, Quantity, Signature, Source, Spec, Type};
 use crate::core::results::new_slot;
 use crate::{Call, Error};
 
@@ -73,7 +73,7 @@ fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: Body) -> 
         products: Product::of::<S>(),
         location: Location::caller(),
     };
-    let mut spec = Spec::new(signature, body, new_slot::<S>, Origin::Closure);
+    let mut spec = ComponentSpec::new(signature, body, new_slot::<S>, Origin::Closure);
     spec.defaults.id = Some(id);
     Component::from_spec(spec)
 }
@@ -92,7 +92,7 @@ impl<T: Any + Send + Sync> Component<Step, One<Many<T>>, ()> {
     }
 }
 
-fn reshaped<S: Shape>(mut spec: Box<Spec>) -> Component<Step, S, ()> {
+fn reshaped<S: Shape>(mut spec: Box<ComponentSpec>) -> Component<Step, S, ()> {
     spec.signature.products = Product::of::<S>();
     spec.new_slot = new_slot::<S>;
     Component::from_spec(spec)

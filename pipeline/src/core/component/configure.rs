@@ -2,19 +2,17 @@
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::fmt;
 use std::marker::PhantomData;
-use std::mem;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use super::family::{IsSink, IsStep};
 use super::options::Condition;
 use super::shape::Shape;
 use super::{
-    Body, Declaration, Declare, DeclareShared, Evaluator, Handler, Options, Parameter, Quantity, Source, Spec,
+    Body, ComponentSpec, Declaration, Declare, DeclareShared, Evaluator, Handler, Options, Parameter, Quantity, Source,
     Strategy, Type,
 };
-
 use crate::{Call, Context, Error, Wrapper};
 
 /// An initializer, step or sink with its options.
@@ -23,12 +21,12 @@ use crate::{Call, Context, Error, Wrapper};
 /// and its [arguments](crate::types::argument). They are always inferred.
 #[must_use = "a component does nothing until it is added to a pipeline"]
 pub struct Component<F, S, A> {
-    pub(crate) spec: Box<Spec>,
+    pub(crate) spec: Box<ComponentSpec>,
     types: PhantomData<fn(F, S, A)>,
 }
 
 impl<F, S, A> Component<F, S, A> {
-    pub(crate) fn from_spec(spec: Box<Spec>) -> Self {
+    pub(crate) fn from_spec(spec: Box<ComponentSpec>) -> Self {
         Self { spec, types: PhantomData }
     }
 

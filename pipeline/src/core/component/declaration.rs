@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::shape::Shape;
-use super::{Body, Component, Family, Location, Origin, Parameter, Product, Quantity, Signature, Spec, Type};
+use super::{Body, Component, ComponentSpec, Family, Location, Origin, Parameter, Product, Quantity, Signature, Type};
 use crate::core::results::{NewSlot, new_slot};
 
 /// The types are parameters, because a public type cannot have a private associated type.
@@ -51,8 +51,8 @@ impl Declaration {
         Signature { id: id.into(), family, is_async, parameters: parameters.to_vec(), products, location }
     }
 
-    pub(super) fn spec(&self, body: Body) -> Box<Spec> {
-        Spec::new(self.signature(), body, self.returns.new_slot, Origin::Attribute)
+    pub(super) fn spec(&self, body: Body) -> Box<ComponentSpec> {
+        ComponentSpec::new(self.signature(), body, self.returns.new_slot, Origin::Attribute)
     }
 }
 

@@ -16,8 +16,8 @@ pub use body::{AsyncBody, Body, Invocation, Invoke, InvokeAsync, Outcome, SyncBo
 pub use closure::{sink_fn, sink_fn_async, step_fn, step_fn_async};
 pub use configure::{Component, IntoComponent};
 pub use declaration::{Declaration, Declare, DeclareShared, Registration, Returns, components};
-pub(crate) use handoff::{Engaged, Given, Handoff};
+pub(crate) use handoff::{Handoff, HandoffArguments, HandoffBinding};
 pub use options::Strategy;
-pub(crate) use options::{Evaluator, Handler, Options, Origin, Spec};
+pub(crate) use options::{ComponentSpec, Evaluator, Handler, Options, Origin};
 pub use shape::Many;
 pub use signature::{Family, Location, Parameter, Product, Quantity, Signature, Source, Type};

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::configure::via;
 use super::family::Step;
 use super::shape::{Nothing, One};
-use super::{AsyncBody, Body, Component, Family, IntoComponent, Invocation, InvokeAsync, Origin, Outcome};
-use super::{Parameter, Quantity, Signature, Source, Spec, Type};
+use super::{
+    AsyncBody, Body, Component, ComponentSpec, Family, IntoComponent, Invocation, InvokeAsync, Origin, Outcome,
+    Parameter, Quantity, Signature, Source, Type,
+};
 use crate::core::argument::{fetch, types};
 use crate::core::results::{SharedFrame, new_slot};
-use crate::core::run::{Inner, Owned};
+use crate::core::run::{ErasedPipeline, PipelineOwner};
 use crate::{Call, Pipeline, Results};
 
 /// The inner pipeline gets a clone of the outer one's input and its context, and sees its results as `#[latest]`.
@@ -55,12 +57,12 @@ impl<I: Any + Clone + Send + Sync> Pipeline<I> {
             location: plan.location,
         };
         let body = Body::Async(AsyncBody::Object(Arc::new(Nested { pipeline: self.into_owned(), source })));
-        Component::from_spec(Spec::new(signature, body, new_slot::<One<SharedFrame>>, Origin::Pipeline))
+        Component::from_spec(ComponentSpec::new(signature, body, new_slot::<One<SharedFrame>>, Origin::Pipeline))
     }
 }
 
 struct Nested<I> {
-    pipeline: Owned<I>,
+    pipeline: PipelineOwner<I>,
     source: Source,
 }
 
@@ -81,7 +83,7 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for Nested<I> {
         })
     }
 
-    fn inner(&self) -> Option<Inner> {
+    fn inner(&self) -> Option<ErasedPipeline> {
         Some(self.pipeline.inner())
     }
 }

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Handoff;
 use super::shape::Shape;
-use super::{AsyncBody, Body, Outcome, Parameter, Quantity, Signature};
-use crate::core::argument::Lens;
+use super::{AsyncBody, Body, Handoff, Outcome, Parameter, Quantity, Signature};
+use crate::core::argument::InputAccessor;
 use crate::core::error::catch;
 use crate::core::results::NewSlot;
-use crate::core::run::Inner;
+use crate::core::run::ErasedPipeline;
 use crate::core::wrappers::DynWrapper;
 use crate::{Call, Error};
 
@@ -42,19 +41,19 @@ pub enum Strategy {
 
 /// A component as the builder holds it.
 #[derive(Clone)]
-pub(crate) struct Spec {
+pub(crate) struct ComponentSpec {
     pub signature: Signature,
     pub body: Body,
     pub new_slot: NewSlot,
     pub origin: Origin,
     /// One for each `#[input]`, known once the component meets its pipeline.
-    pub lenses: Vec<Lens>,
+    pub lenses: Vec<InputAccessor>,
     /// The attribute's options.
     pub defaults: Options,
     pub options: Options,
 }
 
-impl Spec {
+impl ComponentSpec {
     pub fn new(signature: Signature, body: Body, new_slot: NewSlot, origin: Origin) -> Box<Self> {
         let (defaults, options) = Default::default();
         Box::new(Self { signature, body, new_slot, origin, lenses: Vec::new(), defaults, options })
@@ -66,7 +65,7 @@ impl Spec {
     }
 
     /// The pipeline that it is, if it is one.
-    pub fn inner(&self) -> Option<Inner> {
+    pub fn inner(&self) -> Option<ErasedPipeline> {
         match &self.body {
             Body::Async(AsyncBody::Object(object)) => object.inner(),
             _ => None,
@@ -91,7 +90,7 @@ pub(crate) enum Origin {
     Attribute,
     Closure,
     Pipeline,
-    /// Its arguments are [given](super::Given).
+    /// Its arguments are [given](super::HandoffArguments).
     HandedOff,
 }
 

@@ -105,7 +105,7 @@ impl Product {
     }
 }
 
-/// A place in the user's source.
+/// A line in the user's source, or in a workflow file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
     /// The file, as `file!()` spells it.
@@ -119,6 +119,19 @@ impl Location {
     pub(crate) fn caller() -> Self {
         let caller = std::panic::Location::caller();
         Self { file: caller.file(), line: caller.line() }
+    }
+
+    /// Returns the first line of a file that is read at run time. Each distinct path is kept until the process ends,
+    /// so the number of the user's workflow files bounds the memory.
+    #[cfg(feature = "stream")]
+    pub(crate) fn start_of(path: &std::path::Path) -> Self {
+        static PATHS: std::sync::Mutex<std::collections::BTreeSet<&str>> =
+            std::sync::Mutex::new(std::collections::BTreeSet::new());
+        let path = path.display().to_string();
+        let mut paths = crate::core::lock(&PATHS);
+        let file = paths.get(path.as_str()).copied().unwrap_or_else(|| path.leak());
+        paths.insert(file);
+        Self { file, line: 1 }
     }
 }
 

@@ -1,62 +1,103 @@
-use super::{ComponentDescription, Description, Origin};
-use crate::{Family, Quantity, Source};
+//! Writes Mermaid flowcharts. Pipelines and workflows are both drawn through this.
 
-impl Description {
-    /// The data flow as a Mermaid flowchart. A dotted arrow feeds an optional parameter.
-    pub fn to_mermaid(&self) -> String {
-        let mut lines = vec!["flowchart TD".to_owned(), format!("  input([\"{}\"])", escaped(&self.input.to_string()))];
-        if self.flows.iter().any(|flow| flow.from == Origin::Inherited) {
-            lines.push("  inherited([\"earlier runs\"])".to_owned());
+/// The direction in which a flowchart's arrows point.
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    TopDown,
+    #[cfg(feature = "stream")]
+    LeftToRight,
+}
+
+/// The outline of a node.
+#[derive(Clone, Copy)]
+pub(crate) enum NodeShape {
+    Rectangle,
+    Stadium,
+    Parallelogram,
+    Cylinder,
+    #[cfg(feature = "stream")]
+    Hexagon,
+    #[cfg(feature = "stream")]
+    Circle,
+}
+
+/// The kind of line between two nodes.
+#[derive(Clone, Copy)]
+pub(crate) enum LinkStyle {
+    Arrow,
+    DottedArrow,
+    #[cfg(feature = "stream")]
+    Line,
+}
+
+/// A flowchart that is being written. Node ids must be plain words, while labels may be any text.
+pub(crate) struct Flowchart {
+    lines: Vec<String>,
+    depth: usize,
+}
+
+impl Flowchart {
+    pub fn new(direction: Direction) -> Self {
+        let heading = match direction {
+            Direction::TopDown => "flowchart TD",
+            #[cfg(feature = "stream")]
+            Direction::LeftToRight => "flowchart LR",
+        };
+        Self { lines: vec![heading.to_owned()], depth: 1 }
+    }
+
+    /// Adds a node whose label has the given lines.
+    pub fn node(&mut self, id: &str, shape: NodeShape, label: &[impl AsRef<str>]) {
+        let (open, close) = match shape {
+            NodeShape::Rectangle => ("[", "]"),
+            NodeShape::Stadium => ("([", "])"),
+            NodeShape::Parallelogram => ("[/", "/]"),
+            NodeShape::Cylinder => ("[(", ")]"),
+            #[cfg(feature = "stream")]
+            NodeShape::Hexagon => ("{{", "}}"),
+            #[cfg(feature = "stream")]
+            NodeShape::Circle => ("((", "))"),
+        };
+        let lines: Vec<String> = label.iter().map(|line| escape(line.as_ref())).collect();
+        self.push(&format!("{id}{open}\"{}\"{close}", lines.join("<br>")));
+    }
+
+    /// Joins two nodes. An empty label is left out.
+    pub fn link(&mut self, from: &str, to: &str, style: LinkStyle, label: &str) {
+        let line = match style {
+            LinkStyle::Arrow => "-->",
+            LinkStyle::DottedArrow => "-.->",
+            #[cfg(feature = "stream")]
+            LinkStyle::Line => "---",
+        };
+        if label.is_empty() {
+            self.push(&format!("{from} {line} {to}"));
+        } else {
+            self.push(&format!("{from} {line}|\"{}\"| {to}", escape(label)));
         }
-        let numbered = Vec::from_iter(self.components.iter().enumerate());
-        for together in numbered.chunk_by(|(_, a), (_, b)| a.group == b.group) {
-            let nodes = together.iter().map(|&(index, component)| node(index, component));
-            match together[0].1.group {
-                None => lines.extend(nodes),
-                Some(group) => {
-                    lines.push(format!("  subgraph g{group} [concurrently]"));
-                    lines.extend(nodes.map(|node| format!("  {node}")));
-                    lines.push("  end".to_owned());
-                }
-            }
-        }
-        lines.extend(self.flows.iter().map(|flow| {
-            let from = match flow.from {
-                Origin::Input => "input".to_owned(),
-                Origin::Inherited => "inherited".to_owned(),
-                Origin::Component(index) => format!("c{index}"),
-            };
-            let arrow = if flow.parameter.quantity == Quantity::Optional { "-.->" } else { "-->" };
-            let label = match flow.parameter.source {
-                Source::Current(Some(name)) | Source::Latest(Some(name)) => format!("{name}: {}", flow.parameter.ty),
-                _ => flow.parameter.ty.to_string(),
-            };
-            format!("  {from} {arrow}|\"{}\"| c{}", escaped(&label), flow.to)
-        }));
-        lines.join("\n") + "\n"
+    }
+
+    /// Draws a frame around the nodes that `add_nodes` adds.
+    pub fn subgraph(&mut self, id: &str, title: &'static str, add_nodes: impl FnOnce(&mut Self)) {
+        self.push(&format!("subgraph {id} [{title}]"));
+        self.depth += 1;
+        add_nodes(self);
+        self.depth -= 1;
+        self.push("end");
+    }
+
+    /// Returns the flowchart's text, without a final line break.
+    pub fn finish(self) -> String {
+        self.lines.join("\n")
+    }
+
+    fn push(&mut self, line: &str) {
+        self.lines.push("  ".repeat(self.depth) + line);
     }
 }
 
-fn node(index: usize, component: &ComponentDescription) -> String {
-    let flags = [
-        (component.is_conditional, "conditional"),
-        (component.is_pinned, "pinned"),
-        (component.is_background, "background"),
-    ];
-    let mut lines = vec![component.id.clone()];
-    lines.extend(component.per_object.map(|object| format!("per {object}")));
-    lines.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned()));
-    lines.extend(component.wrappers.iter().cloned());
-    let label = Vec::from_iter(lines.iter().map(|line| escaped(line))).join("<br>");
-    match component.signature.family {
-        Family::Initializer => format!("  c{index}[/\"{label}\"/]"),
-        Family::Step => format!("  c{index}[\"{label}\"]"),
-        Family::Sink => format!("  c{index}[(\"{label}\")]"),
-    }
-}
-
-/// Spells all but plain characters as entity codes, so that an id cannot become markup.
-pub(crate) fn escaped(text: &str) -> String {
+/// Writes all but plain characters as entity codes, so that a user's text cannot become markup.
+fn escape(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || " _-.,:()".contains(c);
     text.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
 }

@@ -1,15 +1,14 @@
 //! Seeing what a pipeline is and does: its description, spans, metrics and observers.
 
 mod describe;
-mod mermaid;
+mod flowchart;
+pub(crate) mod mermaid;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod observer;
 mod watch;
 
 pub use describe::{ComponentDescription, Description, Flow, Origin};
-#[cfg(feature = "stream")]
-pub(crate) use mermaid::escaped;
 #[cfg(feature = "metrics")]
 pub(crate) use metrics::Metrics;
 pub use observer::{Completion, Observer, RunObserver, Tags};

@@ -1,8 +1,7 @@
 use std::any::{Any, TypeId};
-use std::fmt;
 use std::iter::FusedIterator;
 use std::ops::ControlFlow::{Break, Continue};
-use std::vec;
+use std::{fmt, vec};
 
 use super::{Ancestry, Entry, Key, Reach, SharedFrame, View};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Ancestry, CallReport, Frame, ObjectReport, Results, SharedFrame, Status};
 use crate::core::component::Type;
-use crate::core::sinks::{Ledger, SinkOutcome};
+use crate::core::sinks::{SinkOutcome, TaskTracker};
 use crate::{Context, Error, PipelineTag};
 
 /// Everything that a run leaves behind.
@@ -14,7 +14,7 @@ pub struct Output {
     pub(crate) ending: Ending,
     pub(crate) error: Option<Error>,
     /// Absent if nothing in the pipeline can outlast `run`.
-    pub(crate) ledger: Option<Arc<Ledger>>,
+    pub(crate) ledger: Option<Arc<TaskTracker>>,
 }
 
 /// How a run ended.

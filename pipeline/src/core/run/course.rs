@@ -8,8 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use super::gate::Ticket;
-use super::{Failure, RunError, steps};
-use super::{Node, Plan};
+use super::{Failure, Node, Plan, RunError, steps};
 use crate::core::error::catch;
 use crate::core::observe::Watch;
 use crate::core::results::{SharedFrame, View};

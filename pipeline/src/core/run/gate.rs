@@ -10,8 +10,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use futures_util::future::BoxFuture;
 
-use super::Plan;
-use super::{CloseError, Unfinished};
+use super::{CloseError, Plan, Unfinished};
 
 const LANES: usize = 32;
 /// A lane counts runs in the low half of a word, and work that was split off them in the high half.

@@ -10,18 +10,17 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::BoxFuture;
 
-use super::Plan;
 use super::gate::Gate;
-use super::{CloseError, JobScope, Pipeline, Run, RunError};
+use super::{CloseError, JobScope, Pipeline, Plan, Run, RunError};
 use crate::core::results::SharedFrame;
 use crate::{Context, Output};
 
 /// A way to run a pipeline that does not count as the user's handle.
-pub(crate) struct Owned<I>(Inner, PhantomData<fn(I)>);
+pub(crate) struct PipelineOwner<I>(ErasedPipeline, PhantomData<fn(I)>);
 
 #[doc(hidden)]
 #[derive(Clone)]
-pub struct Inner(Arc<Gate>);
+pub struct ErasedPipeline(Arc<Gate>);
 
 /// A claim that keeps a pipeline open: that of an owner, or of all the user's handles together.
 pub(crate) struct Ownership {
@@ -30,13 +29,13 @@ pub(crate) struct Ownership {
 }
 
 impl<I> Pipeline<I> {
-    pub(crate) fn into_owned(self) -> Owned<I> {
-        Owned(Inner(self.handle.gate.clone()), PhantomData)
+    pub(crate) fn into_owned(self) -> PipelineOwner<I> {
+        PipelineOwner(ErasedPipeline(self.handle.gate.clone()), PhantomData)
     }
 }
 
-impl<I> Owned<I> {
-    pub fn inner(&self) -> Inner {
+impl<I> PipelineOwner<I> {
+    pub fn inner(&self) -> ErasedPipeline {
         self.0.clone()
     }
 
@@ -45,7 +44,7 @@ impl<I> Owned<I> {
     }
 }
 
-impl<I: Any + Send + Sync> Owned<I> {
+impl<I: Any + Send + Sync> PipelineOwner<I> {
     pub fn start(&self, input: I, context: Context) -> Run {
         Run::start(self.0.0.enter(), SharedFrame::start(&self.plan().layout, input), context)
     }
@@ -69,7 +68,7 @@ impl<I: Any + Send + Sync> Owned<I> {
     }
 }
 
-impl Inner {
+impl ErasedPipeline {
     pub(super) fn new(plan: Plan) -> Self {
         Self(Arc::new(Gate::new(plan)))
     }

@@ -1,7 +1,6 @@
 //! One call of a component: conditions, wrappers, the function, handlers, evaluator.
 
-use super::Node;
-use super::{Failure, Run, RunError, Thread};
+use super::{Failure, Node, Run, RunError, Thread};
 use crate::core::component::{Body, Handler};
 use crate::core::error::{catch, catch_async};
 use crate::{Call, Error, Family, Fault, Next, Outcome, Product, Status, Strategy};

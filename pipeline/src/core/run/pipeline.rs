@@ -3,9 +3,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError};
 
-use super::Plan;
 use super::gate::Gate;
-use super::{CloseError, Inner, Ownership, Run, RunError, runtime};
+use super::{CloseError, ErasedPipeline, Ownership, Plan, Run, RunError, runtime};
 use crate::core::results::SharedFrame;
 use crate::{Builder, Context, Description, Observer, Output};
 
@@ -25,7 +24,7 @@ impl<I: Any + Send + Sync> Pipeline<I> {
     }
 
     pub(crate) fn new(plan: Plan) -> Self {
-        Self { handle: Arc::new(Inner::new(plan).claim()), input: PhantomData }
+        Self { handle: Arc::new(ErasedPipeline::new(plan).claim()), input: PhantomData }
     }
 
     /// Runs the steps and then the sinks. It does not wait for background sinks.

@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock, RwLock, Weak};
 use std::time::Duration;
 
 use super::index::Indexer;
-use super::{Owned, Ownership, Shutdown};
+use super::{Ownership, PipelineOwner, Shutdown};
 use crate::core::argument::Binding;
-use crate::core::component::Spec;
+use crate::core::component::ComponentSpec;
 use crate::core::results::{AnyValue, Frame, Layout};
 use crate::core::sinks::{Background, Turns};
 use crate::{Context, Error, Family, Location, Observer, Output, Product, Quantity, RunError, Source, Tags, Type};
@@ -47,7 +47,7 @@ pub(crate) enum Stage {
 
 /// A component in its pipeline.
 pub(crate) struct Node {
-    pub spec: Spec,
+    pub spec: ComponentSpec,
     pub position: usize,
     /// Copies of its place's, which each call needs.
     pub kind: Option<usize>,
@@ -87,7 +87,7 @@ pub(crate) struct Hooks {
 
 pub(crate) enum Recovery {
     Handler(RunHandler),
-    Pipeline(Owned<RunError>),
+    Pipeline(PipelineOwner<RunError>),
 }
 
 impl Plan {
@@ -143,7 +143,7 @@ impl Plan {
 }
 
 impl Hooks {
-    pub fn recovery_pipelines(&self) -> impl Iterator<Item = &Owned<RunError>> {
+    pub fn recovery_pipelines(&self) -> impl Iterator<Item = &PipelineOwner<RunError>> {
         self.recoveries.iter().filter_map(|recovery| match recovery {
             Recovery::Pipeline(pipeline) => Some(pipeline),
             Recovery::Handler(_) => None,

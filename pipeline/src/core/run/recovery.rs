@@ -1,6 +1,6 @@
 //! What follows a failed run: the pipeline's `on_error` handlers and its recovery pipelines, in written order.
 
-use super::{Failure, JobScope, Owned, Recovery, Run, RunError, steps};
+use super::{Failure, JobScope, PipelineOwner, Recovery, Run, RunError, steps};
 use crate::core::error::catch;
 use crate::{Ending, Error, Output, Status};
 
@@ -67,7 +67,7 @@ impl Run {
 
     async fn run_recovery(
         &self,
-        pipeline: &Owned<RunError>,
+        pipeline: &PipelineOwner<RunError>,
         namesakes: usize,
         error: &RunError,
     ) -> Result<Output, RunError> {

@@ -10,7 +10,6 @@ use tokio::sync::Notify;
 
 use super::Plan;
 use super::gate::Gate;
-
 use crate::core::error::catch_async;
 use crate::core::{listed, lock};
 use crate::{ComponentTag, Error};

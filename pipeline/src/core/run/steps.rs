@@ -4,8 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::SetOnce;
 
 use super::overlap::overlap;
-use super::{Failure, Run};
-use super::{Node, Stage};
+use super::{Failure, Node, Run, Stage};
 use crate::core::component::Body;
 use crate::core::error::{catch, catch_async};
 use crate::core::results::Row;

@@ -1,7 +1,6 @@
 //! Hands calls to the sink executor, within its capacity.
 
 use std::future::poll_fn;
-
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,8 +14,7 @@ use super::ledger::record;
 use super::{Executor, SinkExecutor, SinkOutcome, SinkTask};
 use crate::core::error::contain;
 use crate::core::lock;
-use crate::core::run::Dispatch;
-use crate::core::run::{Failure, Fork, Run, Thread, runtime};
+use crate::core::run::{Dispatch, Failure, Fork, Run, Thread, runtime};
 use crate::{Call, Error, Fault, Status};
 
 pub(crate) struct Background {

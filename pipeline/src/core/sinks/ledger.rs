@@ -19,7 +19,7 @@ pub struct SinkOutcome {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct TaskTracker {
     entries: Mutex<Entries>,
     idle: Notify,
 }
@@ -32,7 +32,7 @@ struct Entries {
     sinks_end_with_caller: bool,
 }
 
-impl Ledger {
+impl TaskTracker {
     /// Whether no sink or blocking call of the run is under way.
     #[cfg(feature = "stream")]
     pub fn is_idle(&self) -> bool {
@@ -60,11 +60,11 @@ impl Ledger {
     }
 }
 
-/// Keeps [`Ledger::settled`] waiting while it lives.
-pub(crate) struct Pending(Arc<Ledger>);
+/// Keeps [`TaskTracker::settled`] waiting while it lives.
+pub(crate) struct Pending(Arc<TaskTracker>);
 
 impl Pending {
-    pub fn new(ledger: &Arc<Ledger>) -> Self {
+    pub fn new(ledger: &Arc<TaskTracker>) -> Self {
         lock(&ledger.entries).pending += 1;
         Self(ledger.clone())
     }

@@ -9,5 +9,5 @@ pub(crate) use background::{Background, Turns};
 pub(crate) use executor::Executor;
 pub use executor::{SinkExecutor, SinkTask};
 pub use ledger::SinkOutcome;
-pub(crate) use ledger::{Ledger, Pending};
+pub(crate) use ledger::{Pending, TaskTracker};
 pub(crate) use sequence::{have_begun, run};

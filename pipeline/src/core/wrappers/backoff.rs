@@ -9,13 +9,36 @@ pub struct Backoff {
     pub(crate) jitter: bool,
 }
 
+/// How the wait of a [`Backoff`] grows with the number of failures.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Growth {
     Fixed,
     Exponential,
 }
 
+#[cfg(feature = "jobs")]
+impl Growth {
+    pub const ALL: [Self; 2] = [Self::Fixed, Self::Exponential];
+
+    /// Returns the name by which stored jobs, the REST API and the command line know the growth.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fixed => "fixed",
+            Self::Exponential => "exponential",
+        }
+    }
+
+    /// Finds the growth that has this name, in any letter case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|growth| growth.name().eq_ignore_ascii_case(name))
+    }
+}
+
 impl Backoff {
+    pub(crate) fn new(growth: Growth, delay: Option<Duration>) -> Self {
+        Self { growth, delay, cap: None, jitter: false }
+    }
+
     /// No wait.
     pub fn none() -> Self {
         Self::fixed(Duration::ZERO)
@@ -23,12 +46,12 @@ impl Backoff {
 
     /// The same wait each time. For a job, `None` stands for the job's own delay; elsewhere it is no wait.
     pub fn fixed(delay: impl Into<Option<Duration>>) -> Self {
-        Self { growth: Growth::Fixed, delay: delay.into(), cap: None, jitter: false }
+        Self::new(Growth::Fixed, delay.into())
     }
 
     /// `delay * (2^n - 1) / 2` after `n` failures: 0.5, 1.5, 3.5, 7.5 times `delay`, and so on.
     pub fn exponential(delay: impl Into<Option<Duration>>) -> Self {
-        Self { growth: Growth::Exponential, ..Self::fixed(delay) }
+        Self::new(Growth::Exponential, delay.into())
     }
 
     /// Never waits longer than `cap`.

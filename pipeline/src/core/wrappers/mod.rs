@@ -5,6 +5,7 @@ mod breaker;
 mod concurrency;
 mod rate;
 mod retry;
+mod retry_policy;
 mod timeout;
 mod wrapper;
 
@@ -15,6 +16,7 @@ pub use breaker::{CircuitBreaker, CircuitState};
 pub use concurrency::ConcurrencyLimit;
 pub use rate::RateLimit;
 pub use retry::Retry;
+pub(crate) use retry_policy::{RetryPolicy, RetryScope};
 pub use timeout::Timeout;
 pub(crate) use wrapper::DynWrapper;
 pub use wrapper::{Next, Wrapper};

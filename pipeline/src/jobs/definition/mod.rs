@@ -3,6 +3,7 @@
 //! A user's value becomes JSON in [`encode`], which refuses what [`decode`] could not bring back. `serializer` writes
 //! the JSON and makes those checks, `container` is its part for arrays and objects, and `error` says what was refused.
 
+mod backoff;
 mod container;
 mod error;
 mod serializer;
@@ -16,8 +17,7 @@ use serde_json::value::RawValue;
 use self::serializer::Serializer;
 use super::{JobError, limits};
 use crate::Backoff;
-use crate::core::time::millis;
-use crate::core::wrappers::Growth;
+use crate::core::{RetryPolicy, RetryScope};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Definition {
@@ -28,29 +28,10 @@ pub(super) struct Definition {
     #[serde(default, skip_serializing_if = "is_default")]
     pub ttl: u64,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub backoff: Option<BackoffRecord>,
+    pub backoff: Option<Backoff>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub remove_on_complete: bool,
     pub data: Box<RawValue>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct BackoffRecord {
-    #[serde(rename = "type")]
-    kind: BackoffKind,
-    #[serde(default, skip_serializing_if = "is_default")]
-    delay: Option<u64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    cap: Option<u64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    jitter: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum BackoffKind {
-    Fixed,
-    Exponential,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -67,19 +48,11 @@ impl Definition {
         serde_json::to_string(self).expect("a definition holds only numbers, text and JSON")
     }
 
-    /// The milliseconds to wait after that many failures.
-    pub fn wait_after(&self, failures: u32) -> u64 {
-        let Some(BackoffRecord { kind, delay, cap, jitter }) = self.backoff else { return 0 };
-        let growth = if kind == BackoffKind::Fixed { Growth::Fixed } else { Growth::Exponential };
-        let delay = Some(Duration::from_millis(delay.unwrap_or(self.delay)));
-        millis(Backoff { growth, delay, cap: cap.map(Duration::from_millis), jitter }.delay_after(failures))
-    }
-}
-
-impl From<Backoff> for BackoffRecord {
-    fn from(Backoff { growth, delay, cap, jitter }: Backoff) -> Self {
-        let kind = if growth == Growth::Fixed { BackoffKind::Fixed } else { BackoffKind::Exponential };
-        Self { kind, delay: delay.map(millis), cap: cap.map(millis), jitter }
+    /// Returns the rule for the job's further attempts. A backoff without a delay of its own uses the job's delay.
+    pub fn retry_policy(&self) -> RetryPolicy {
+        let mut backoff = self.backoff.unwrap_or_else(Backoff::none);
+        backoff.delay.get_or_insert(Duration::from_millis(self.delay));
+        RetryPolicy { attempts: self.max_attempts, backoff, scope: RetryScope::Job }
     }
 }
 

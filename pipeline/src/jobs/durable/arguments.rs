@@ -9,10 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::core::argument::types::{ContextEntry, Fetched, Input, State, Supplied};
-use crate::core::argument::{Lens, fetch};
-use crate::core::component::Given;
-use crate::core::component::shape::{Maybe, One, Several};
+use crate::core::argument::fetch;
+use crate::core::shape::{Maybe, One, Several};
+use crate::core::types::{ContextEntry, Fetched, Input, State, Supplied};
+use crate::core::{HandoffArguments, InputAccessor};
 use crate::jobs::definition::{decode, encode};
 use crate::jobs::{Job, JobError};
 use crate::{Call, ComponentTag, Context, ContextValue, Error, Parameter, PipelineTag, Quantity, Source, UidGenerator};
@@ -26,27 +26,27 @@ use crate::{Call, ComponentTag, Context, ContextValue, Error, Parameter, Pipelin
 )]
 pub trait Storable: Serialize + 'static {
     /// What it comes back as.
-    type Owned: DeserializeOwned + Borrow<Self> + Any + Send + Sync;
+    type PipelineOwner: DeserializeOwned + Borrow<Self> + Any + Send + Sync;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Any + Send + Sync> Storable for T {
-    type Owned = T;
+    type PipelineOwner = T;
 }
 
 #[diagnostic::do_not_recommend]
 impl Storable for str {
-    type Owned = String;
+    type PipelineOwner = String;
 }
 
 #[diagnostic::do_not_recommend]
 impl Storable for Path {
-    type Owned = PathBuf;
+    type PipelineOwner = PathBuf;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Any + Send + Sync> Storable for [T] {
-    type Owned = Vec<T>;
+    type PipelineOwner = Vec<T>;
 }
 
 /// A [`FromRun`](crate::FromRun) type that needs nothing of the run but its tags, its job and the pipeline's state, so
@@ -71,7 +71,7 @@ type Arguments = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Default)]
 pub struct Restored {
-    pub(super) given: Given,
+    pub(super) given: HandoffArguments,
     pub(super) context: Context,
 }
 
@@ -88,7 +88,7 @@ pub trait StorableArguments: 'static {
     }
 
     #[doc(hidden)]
-    fn given_lenses() -> Vec<Lens> {
+    fn given_lenses() -> Vec<InputAccessor> {
         Vec::new()
     }
 }
@@ -130,7 +130,7 @@ impl<First: Argument, Rest: StorableArguments> StorableArguments for (First, Res
         }
     }
 
-    fn given_lenses() -> Vec<Lens> {
+    fn given_lenses() -> Vec<InputAccessor> {
         First::lens().into_iter().chain(Rest::given_lenses()).collect()
     }
 }
@@ -157,7 +157,7 @@ pub trait Argument: 'static {
         Ok(())
     }
 
-    fn lens() -> Option<Lens> {
+    fn lens() -> Option<InputAccessor> {
         None
     }
 }
@@ -183,12 +183,17 @@ impl<T: Storable + ?Sized> Argument for Input<T> {
     }
 
     fn restore(json: &str, _: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
-        decode::<T::Owned>("it", json).map(|input| restored.given.inputs.push(Box::new(input)))
+        decode::<T::PipelineOwner>("it", json).map(|input| restored.given.inputs.push(Box::new(input)))
     }
 
-    fn lens() -> Option<Lens> {
-        Some(Lens::new::<T>(|frame| {
-            frame.input::<Given>()?.inputs.iter().find_map(|input| input.downcast_ref::<T::Owned>()).map(Borrow::borrow)
+    fn lens() -> Option<InputAccessor> {
+        Some(InputAccessor::new::<T>(|frame| {
+            frame
+                .input::<HandoffArguments>()?
+                .inputs
+                .iter()
+                .find_map(|input| input.downcast_ref::<T::PipelineOwner>())
+                .map(Borrow::borrow)
         }))
     }
 }
@@ -199,7 +204,7 @@ impl<T: Storable> Argument for Fetched<One<T>> {
     }
 
     fn restore(json: &str, _: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
-        decode::<T::Owned>("it", json).map(|value| restored.give([value]))
+        decode::<T::PipelineOwner>("it", json).map(|value| restored.give([value]))
     }
 }
 
@@ -219,7 +224,7 @@ impl<T: Storable> Argument for Fetched<Several<T>> {
     }
 
     fn restore(json: &str, _: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
-        decode::<Vec<T::Owned>>("it", json).map(|values| restored.give(values))
+        decode::<Vec<T::PipelineOwner>>("it", json).map(|values| restored.give(values))
     }
 }
 
@@ -234,6 +239,6 @@ impl<T: Storable + ContextValue + ?Sized> Argument for ContextEntry<T> {
 
     fn restore(json: &str, parameter: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
         let Source::Context(key) = parameter.source else { return Ok(()) };
-        decode::<T::Owned>("it", json).map(|entry| restored.context.insert(key, entry))
+        decode::<T::PipelineOwner>("it", json).map(|entry| restored.context.insert(key, entry))
     }
 }

@@ -8,24 +8,21 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use arguments::Restored;
+pub use arguments::{Restorable, Storable, StorableArguments};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-
-use arguments::Restored;
-pub use arguments::{Restorable, Storable, StorableArguments};
 pub(super) use stranded::warn_of_stranded_calls_of_handler;
 
 use super::definition::decode;
 use super::worker::{Handled, PipelineAttempt, Work};
 use super::{Job, JobError, Queue};
-use crate::core::argument::Lens;
-use crate::core::component::family::IsSink;
-use crate::core::component::{AsyncBody, Invocation, InvokeAsync};
-use crate::core::component::{Engaged, Given, Handoff};
-use crate::core::results::Frame;
-use crate::core::run::{JobScope, Owned};
-use crate::core::time::millis;
+use crate::core::family::IsSink;
+use crate::core::{
+    AsyncBody, Frame, Handoff, HandoffArguments, HandoffBinding, InputAccessor, Invocation, InvokeAsync, JobScope,
+    PipelineOwner, millis,
+};
 use crate::{Backoff, Call, Component, Error, IntoComponent, Outcome, Parameter, PipelineTag};
 
 /// Adds [`durable`](Self::durable) to sinks.
@@ -172,7 +169,12 @@ impl<A: StorableArguments> DurableSink<A> {
 }
 
 impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
-    fn engage(&self, job_type: String, sink: Owned<Given>, close_timeout: Duration) -> Result<Engaged, Error> {
+    fn engage(
+        &self,
+        job_type: String,
+        sink: PipelineOwner<HandoffArguments>,
+        close_timeout: Duration,
+    ) -> Result<HandoffBinding, Error> {
         let DurableOptions { attempts, concurrency, lease, enqueue_only, .. } = self.options;
         self.queue.job(job_type.clone(), &()).attempts(attempts).draft?;
         let caller = Caller { durable: self.clone(), sink, job_type: job_type.as_str().into() };
@@ -184,10 +186,10 @@ impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
             let Some(worker) = worker else { return Ok(()) };
             Ok(worker.close().await?)
         });
-        Ok(Engaged { stand_in: AsyncBody::Object(Arc::new(Storer { durable: self.clone(), job_type })), close })
+        Ok(HandoffBinding { stand_in: AsyncBody::Object(Arc::new(Storer { durable: self.clone(), job_type })), close })
     }
 
-    fn lenses(&self) -> Vec<Lens> {
+    fn lenses(&self) -> Vec<InputAccessor> {
         A::given_lenses()
     }
 
@@ -220,7 +222,7 @@ impl<A: StorableArguments> InvokeAsync for Storer<A> {
 /// Makes the stored calls.
 struct Caller<A> {
     durable: Arc<DurableSink<A>>,
-    sink: Owned<Given>,
+    sink: PipelineOwner<HandoffArguments>,
     job_type: Arc<str>,
 }
 

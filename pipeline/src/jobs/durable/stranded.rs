@@ -3,8 +3,7 @@
 use tracing::instrument::WithSubscriber;
 
 use super::StoredCall;
-use crate::core::run::{Owned, Plan, runtime};
-use crate::core::warn;
+use crate::core::{PipelineOwner, Plan, runtime, warn};
 use crate::jobs::definition::decode;
 use crate::jobs::{JobError, Listing, Queue, State};
 
@@ -28,7 +27,7 @@ pub(in crate::jobs) fn warn_of_stranded_calls_of_handler(queue: &Queue, plan: &P
         warn_of_stranded_calls(queue, &plan.layout.name, &[]);
     }
     let nested = plan.nodes.iter().filter_map(|node| node.spec.inner());
-    for inner in nested.chain(plan.hooks.recovery_pipelines().map(Owned::inner)) {
+    for inner in nested.chain(plan.hooks.recovery_pipelines().map(PipelineOwner::inner)) {
         warn_of_stranded_calls_of_handler(queue, inner.plan());
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::core::time::millis;
+use crate::core::millis;
 
 /// The most milliseconds between two signs of life that are no gap. Each open queue sweeps twice a second.
 pub(super) const LONGEST_SILENCE: u64 = 750;

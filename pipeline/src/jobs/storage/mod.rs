@@ -10,14 +10,13 @@ mod sqlite;
 
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use serde::{Deserialize, Serialize};
-
 pub(super) use change::{Attempts, Change, Claimed, Guard, LostLease, Reply, Request, Save, Settle};
 pub(super) use consumer::{Holder, Read, WORKERS};
+use futures_util::future::BoxFuture;
 pub(super) use lease::{Lease, new_token};
 #[cfg(feature = "redis")]
 pub(super) use redis::Redis;
+use serde::{Deserialize, Serialize};
 pub(super) use sqlite::Sqlite;
 
 use super::{Counts, Priority, State, StoreError, limits};

@@ -7,8 +7,7 @@ use std::time::Duration;
 use super::isolation::{Isolation, Postponed};
 use super::{Handled, Work, occupancy};
 use crate::Error;
-use crate::core::error::{catch, catch_async};
-use crate::core::time::millis;
+use crate::core::{catch, catch_async, millis};
 use crate::jobs::definition::Definition;
 use crate::jobs::job::Attempt;
 use crate::jobs::storage::{Attempts, Claimed, Guard, Settle};
@@ -93,15 +92,18 @@ impl Assignment {
     fn failure(&self, job_type: &str, error: &Error, release: Settle) -> Settle {
         let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
         let message = crate::core::cut(&message, limits::LINE_BYTES);
-        let (to, wait) = if self.job.is_last_attempt() || error.is_marked_permanent() {
-            logging::failed_job(job_type, &self.job, &message);
-            (State::Failed, None)
-        } else {
-            logging::failed_attempt(job_type, &self.job, &message);
-            match self.definition.as_ref().map_or(0, |definition| definition.wait_after(self.job.attempt())) {
-                0 => (State::Inactive, None),
-                wait => (State::Delayed, Some(wait)),
-            }
+        let retry_delay = match &self.definition {
+            Ok(definition) => definition.retry_policy().delay_after(self.job.attempt(), error),
+            Err(_) => None,
+        };
+        match retry_delay {
+            Some(_) => logging::failed_attempt(job_type, &self.job, &message),
+            None => logging::failed_job(job_type, &self.job, &message),
+        }
+        let (to, wait) = match retry_delay.map(millis) {
+            None => (State::Failed, None),
+            Some(0) => (State::Inactive, None),
+            Some(wait) => (State::Delayed, Some(wait)),
         };
         Settle { to, wait, attempts: Attempts::Add, ..release }.with_error(&message)
     }

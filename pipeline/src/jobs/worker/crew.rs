@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::StartWorker;
 use super::attempt::{Assignment, Verdict};
-use super::keeper::Keeper;
+use super::leases::{HeldJobs, JobLeases};
 use super::occupancy::ClaimPauses;
 use crate::core::{lock, report};
 use crate::jobs::events::Hint;
@@ -17,12 +17,14 @@ use crate::jobs::queue::POLL;
 use crate::jobs::storage::{Change, Claimed, Happening, Holder, Lease, Reply, WORKERS, new_token};
 use crate::jobs::writer::batch_of;
 use crate::jobs::{Job, JobError, limits, logging};
+use crate::store::lease::LeaseRenewer;
 
 pub(super) struct Crew {
     settings: StartWorker,
     job_type: Arc<str>,
     lease: Lease,
-    keeper: Keeper,
+    held: Arc<HeldJobs>,
+    renewer: LeaseRenewer,
     running: JoinSet<Verdict>,
     /// Ended, and not recorded yet.
     verdicts: VecDeque<Verdict>,
@@ -42,10 +44,12 @@ pub(super) struct Crew {
 impl Crew {
     pub async fn run(settings: StartWorker, mut stopped: oneshot::Receiver<()>) {
         let lease = Lease::new(settings.lease);
+        let held = Arc::<HeldJobs>::default();
         let mut crew = Self {
             hints: settings.queue.hints(),
             claim_pauses: ClaimPauses::new(),
-            keeper: Keeper::start(settings.queue.0.store.sibling().await, lease),
+            renewer: LeaseRenewer::start(JobLeases::new(settings.queue.0.store.sibling().await, held.clone(), lease)),
+            held,
             job_type: settings.job_type.as_str().into(),
             lease,
             settings,
@@ -103,20 +107,20 @@ impl Crew {
     fn heed(&mut self, hint: Hint) {
         let Some(events) = hint else {
             self.is_hopeful = true;
-            return self.keeper.nudge();
+            return self.renewer.renew_now();
         };
         let ours = events.iter().filter(|event| event.job_type == self.settings.job_type);
         self.is_hopeful |= ours.clone().any(|event| event.happening == Happening::Ready);
         let ended = ours.filter(|event| matches!(event.happening, Happening::Taken | Happening::Remove));
         let ended: HashSet<u64> = ended.map(|event| event.id).collect();
-        if !ended.is_empty() && lock(&self.keeper.held).keys().any(|(id, _)| ended.contains(id)) {
-            self.keeper.nudge();
+        if !ended.is_empty() && lock(&self.held).keys().any(|(id, _)| ended.contains(id)) {
+            self.renewer.renew_now();
         }
     }
 
     /// Cancels the running jobs, and gives them back.
     fn give_up(&mut self) {
-        let held = lock(&self.keeper.held);
+        let held = lock(&self.held);
         held.values().for_each(Job::cancel_attempt);
         self.running = JoinSet::new();
         let unsettled = held.keys().filter(|&&claim| self.verdicts.iter().all(|verdict| verdict.claim != claim));
@@ -164,7 +168,7 @@ impl Crew {
         let mut replies = queue.write(changes).await?;
         self.fault = None;
         for (verdict, reply) in self.verdicts.drain(..settled).zip(&replies) {
-            lock(&self.keeper.held).remove(&verdict.claim);
+            lock(&self.held).remove(&verdict.claim);
             if matches!(reply, Reply::Stale | Reply::NotFound) {
                 logging::taken_away(job_type, verdict.settle.id);
             }
@@ -191,10 +195,10 @@ impl Crew {
         let assignments =
             Vec::from_iter(jobs.into_iter().map(|job| Assignment::new(queue, job, token, *lease, last_event)));
         let claims = Vec::from_iter(assignments.iter().map(|assignment| (assignment.job.id(), token)));
-        lock(&self.keeper.held)
+        lock(&self.held)
             .extend(claims.iter().zip(&assignments).map(|(claim, assignment)| (*claim, assignment.job.clone())));
 
-        // The keeper could not know of these claims while the reply was held up, so others may have the jobs by now.
+        // The renewer could not know of these claims while the reply was held up, so others may have the jobs by now.
         if !claims.is_empty() && sent.elapsed() > *lease / 3 {
             match queue.write_one(Change::Renew { claims, lease: self.lease }).await {
                 Ok(Reply::Renewed { lost }) => lost.iter().for_each(|&index| assignments[index].job.cancel_attempt()),

@@ -4,7 +4,7 @@ mod attempt;
 mod crew;
 mod handler;
 mod isolation;
-mod keeper;
+mod leases;
 mod occupancy;
 
 use std::fmt;
@@ -12,21 +12,19 @@ use std::future::{Ready, ready};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crew::Crew;
+pub(super) use handler::{Handled, PipelineAttempt, Work};
+pub use handler::{Handler, Returning};
+pub(super) use occupancy::awaiting_a_job;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crew::Crew;
-pub(super) use handler::{Handled, PipelineAttempt, Work};
-pub use handler::{Handler, Returning};
-pub(super) use occupancy::awaiting_a_job;
-
 use super::{Job, JobError, Queue, limits};
 use crate::Error;
-use crate::core::report;
-use crate::core::time::millis;
+use crate::core::{millis, report};
 
 /// How long a closing worker waits for the store, after it has stopped waiting for its jobs.
 const LAST_WRITES: Duration = Duration::from_secs(5);

@@ -6,8 +6,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::{Compiler, Scope};
-use crate::core::listed;
-use crate::core::spelling::misspelt;
+use crate::core::{listed, misspelt};
 use crate::query::engine::Chain;
 use crate::query::syntax::{Argument, Call, Kind, Step, Term};
 use crate::query::{Expression, QueryError};

@@ -17,7 +17,7 @@ use super::engine::{Chain, Groups, Link};
 use super::operators::{Built, Definition, partition_every};
 use super::syntax::{Call, Step};
 use super::{Expression, Operators, QueryError};
-use crate::core::spelling::nearest;
+use crate::core::nearest;
 
 pub(super) struct Compiler<'a> {
     text: &'a str,

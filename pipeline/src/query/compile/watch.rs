@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::fields::Part;
-use crate::core::spelling::nearest;
+use crate::core::nearest;
 use crate::query::Query;
 use crate::records::{Text, Value};
 

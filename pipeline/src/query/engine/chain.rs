@@ -4,9 +4,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Cause;
-use super::Function;
 use super::batch::Batch;
+use super::{Cause, Function};
 use crate::query::Unfit;
 use crate::records::{Text, Time, Value};
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::batch::Batch;
 use super::chain::{Event, Machine, Occasion, Presence, State};
-use crate::core::time::millis;
+use crate::core::millis;
 use crate::query::Aggregate;
 use crate::records::Time;
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub use spelling::{TimeError, TimeSpelling, TimeUnit};
 
 use super::Value;
-use crate::core::time::millis;
+use crate::core::millis;
 
 /// An instant, in whole milliseconds since 1970 in UTC.
 ///

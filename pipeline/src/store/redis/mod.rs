@@ -18,10 +18,9 @@ mod server;
 mod silence;
 mod tls;
 
-use redis::{Arg, Cmd};
-
 pub(crate) use address::Address;
 pub(crate) use link::Link;
+use redis::{Arg, Cmd};
 
 #[cfg(feature = "stream")]
 use super::Scope;

@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 pub use machine::CircuitState;
 use machine::{Epoch, Machine, Settings, Verdict};
+use tokio::time::Instant;
 
 use super::ErrorFilter;
 use crate::core::lock;

@@ -7,12 +7,11 @@ mod pipeline_attempt;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::{self, BoxFuture, Either};
-use serde_json::value::RawValue;
-
 pub(super) use closure::of_closure;
+use futures_util::future::{self, BoxFuture, Either};
 pub use pipeline::{Handler, Returning};
 pub(in crate::jobs) use pipeline_attempt::PipelineAttempt;
+use serde_json::value::RawValue;
 
 use crate::Error;
 use crate::jobs::{Job, JobError, Queue};

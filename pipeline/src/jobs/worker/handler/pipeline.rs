@@ -10,9 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::{Handled, PipelineAttempt, Work, with_result};
-use crate::core::listed;
-use crate::core::results::Frame;
-use crate::core::run::{Owned, Ownership, Plan};
+use crate::core::{Frame, Ownership, PipelineOwner, Plan, listed};
 use crate::jobs::definition::{decode, encode_result};
 use crate::jobs::durable::warn_of_stranded_calls_of_handler;
 use crate::jobs::{Job, JobError, Queue};
@@ -33,7 +31,7 @@ pub struct Erased(pub(in crate::jobs) Arc<dyn Work>);
 
 /// A pipeline that gives its jobs a result.
 pub struct Returning<I> {
-    pipeline: Owned<I>,
+    pipeline: PipelineOwner<I>,
     ownership: Ownership,
     result_type: Type,
     encode_result: fn(&Output) -> Result<Option<Box<RawValue>>, JobError>,

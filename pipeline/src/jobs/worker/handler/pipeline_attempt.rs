@@ -7,10 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Handled, too_slow, unless_cancelled};
-use crate::core::results::Frame;
-use crate::core::run::{JobAttempt, JobScope, Owned};
-use crate::core::sinks::Ledger;
-use crate::core::{cut, warn};
+use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, cut, warn};
 use crate::jobs::job::CONTEXT_KEY;
 use crate::jobs::{Job, limits};
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
@@ -33,7 +30,7 @@ impl PipelineAttempt {
     /// Runs the pipeline, and waits for all that the run has started. `enter_job` gives the run its identity.
     pub async fn run<I: Any + Send + Sync>(
         self: Arc<Self>,
-        pipeline: &Owned<I>,
+        pipeline: &PipelineOwner<I>,
         input: I,
         context: Context,
         enter_job: impl FnOnce(&Frame, JobScope),
@@ -59,7 +56,7 @@ impl PipelineAttempt {
     }
 
     /// Waits for the background sinks and blocking calls, and asks them to stop when the ttl ends.
-    async fn wait_for_background(&self, ledger: &Ledger) -> Vec<SinkOutcome> {
+    async fn wait_for_background(&self, ledger: &TaskTracker) -> Vec<SinkOutcome> {
         if let Some(deadline) = self.deadline
             && timeout_at(deadline, ledger.settled()).await.is_err()
         {
@@ -114,7 +111,8 @@ impl PipelineAttempt {
 impl JobAttempt for PipelineAttempt {
     fn is_final(&self, error: &Error) -> bool {
         // A nested pipeline whose sinks outlast the ttl marks its error permanent, but the job is still retried.
-        self.job.is_last_attempt() || error.is_marked_permanent() && self.ttl_that_caused(error).is_none()
+        let may_retry = RetryScope::Job.allows_retry_after(error) || self.ttl_that_caused(error).is_some();
+        self.job.is_last_attempt() || !may_retry
     }
 
     fn record_recovered(&self, error: &Error) {

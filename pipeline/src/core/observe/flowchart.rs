@@ -1,0 +1,71 @@
+//! Draws a pipeline's description as a flowchart.
+
+use super::mermaid::{Direction, Flowchart, LinkStyle, NodeShape};
+use super::{ComponentDescription, Description, Flow, Origin};
+use crate::{Family, Quantity, Source};
+
+impl Description {
+    /// Draws the data flow as a Mermaid flowchart. A dotted arrow feeds an optional parameter.
+    pub fn to_mermaid(&self) -> String {
+        let mut chart = Flowchart::new(Direction::TopDown);
+        chart.node("input", NodeShape::Stadium, &[self.input.to_string()]);
+        if self.flows.iter().any(|flow| flow.from == Origin::Inherited) {
+            chart.node("inherited", NodeShape::Stadium, &["earlier runs"]);
+        }
+        let numbered: Vec<_> = self.components.iter().enumerate().collect();
+        for group in numbered.chunk_by(|(_, a), (_, b)| a.group == b.group) {
+            let add_nodes = |chart: &mut Flowchart| {
+                for &(index, component) in group {
+                    add_component(chart, index, component);
+                }
+            };
+            let (_, first) = group[0];
+            match first.group {
+                None => add_nodes(&mut chart),
+                Some(number) => chart.subgraph(&format!("g{number}"), "concurrently", add_nodes),
+            }
+        }
+        for flow in &self.flows {
+            add_flow(&mut chart, flow);
+        }
+        chart.finish() + "\n"
+    }
+}
+
+fn add_component(chart: &mut Flowchart, index: usize, component: &ComponentDescription) {
+    let mut label = vec![component.id.clone()];
+    if let Some(object) = component.per_object {
+        label.push(format!("per {object}"));
+    }
+    let flags = [
+        (component.is_conditional, "conditional"),
+        (component.is_pinned, "pinned"),
+        (component.is_background, "background"),
+    ];
+    for (is_set, flag) in flags {
+        if is_set {
+            label.push(flag.to_owned());
+        }
+    }
+    label.extend(component.wrappers.iter().cloned());
+    let shape = match component.signature.family {
+        Family::Initializer => NodeShape::Parallelogram,
+        Family::Step => NodeShape::Rectangle,
+        Family::Sink => NodeShape::Cylinder,
+    };
+    chart.node(&format!("c{index}"), shape, &label);
+}
+
+fn add_flow(chart: &mut Flowchart, flow: &Flow) {
+    let from = match flow.from {
+        Origin::Input => "input".to_owned(),
+        Origin::Inherited => "inherited".to_owned(),
+        Origin::Component(index) => format!("c{index}"),
+    };
+    let style = if flow.parameter.quantity == Quantity::Optional { LinkStyle::DottedArrow } else { LinkStyle::Arrow };
+    let label = match flow.parameter.source {
+        Source::Current(Some(name)) | Source::Latest(Some(name)) => format!("{name}: {}", flow.parameter.ty),
+        _ => flow.parameter.ty.to_string(),
+    };
+    chart.link(&from, &format!("c{}", flow.to), style, &label);
+}

@@ -1,0 +1,77 @@
+//! The one rule for trying again, which the `Retry` wrapper, a job's attempts and a stream's requeues all follow.
+
+use std::time::Duration;
+
+use super::Backoff;
+use crate::Error;
+
+/// What is repeated after a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RetryScope {
+    /// One call is repeated, in the same process and with the same arguments. A panic, a missing argument or a closed
+    /// pipeline would only happen again.
+    Call,
+    /// A whole job is repeated, perhaps by another process or a newer version of the program. Only an error that the
+    /// user marked as permanent rules that out.
+    #[cfg(feature = "jobs")]
+    Job,
+}
+
+impl RetryScope {
+    /// Tells whether another attempt could end differently than in `error`.
+    pub fn allows_retry_after(self, error: &Error) -> bool {
+        match self {
+            Self::Call => !error.is_permanent(),
+            #[cfg(feature = "jobs")]
+            Self::Job => !error.is_marked_permanent(),
+        }
+    }
+}
+
+/// Decides whether a failure is followed by another attempt, and when.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RetryPolicy {
+    /// The number of attempts in all, including the first.
+    pub attempts: u32,
+    pub backoff: Backoff,
+    pub scope: RetryScope,
+}
+
+impl RetryPolicy {
+    /// Returns the wait before the next attempt, or `None` if `error` is final. `attempt` counts from 1.
+    pub fn delay_after(&self, attempt: u32, error: &Error) -> Option<Duration> {
+        let is_retried = attempt < self.attempts && self.scope.allows_retry_after(error);
+        is_retried.then(|| self.backoff.delay_after(attempt))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Fault;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn policy(scope: RetryScope) -> RetryPolicy {
+        RetryPolicy { attempts: 3, backoff: Backoff::exponential(2 * SECOND), scope }
+    }
+
+    #[test]
+    fn each_attempt_but_the_last_is_followed_by_its_backoff() {
+        let delays = [1, 2, 3].map(|attempt| policy(RetryScope::Call).delay_after(attempt, &"down".into()));
+        assert_eq!(delays, [Some(SECOND), Some(3 * SECOND), None]);
+    }
+
+    #[test]
+    fn a_call_is_not_repeated_after_a_permanent_error_or_a_closed_pipeline() {
+        assert_eq!(policy(RetryScope::Call).delay_after(1, &Error::permanent("bad")), None);
+        assert_eq!(policy(RetryScope::Call).delay_after(1, &Fault::Closed.into()), None);
+    }
+
+    #[cfg(feature = "jobs")]
+    #[test]
+    fn a_job_is_repeated_unless_its_error_is_marked_permanent() {
+        assert_eq!(policy(RetryScope::Job).delay_after(1, &Error::permanent("bad")), None);
+        assert_eq!(policy(RetryScope::Job).delay_after(1, &Fault::Closed.into()), Some(SECOND));
+    }
+}

@@ -1,0 +1,105 @@
+//! A table whose entries may have a time to live, by the wall clock.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::parts::{Restored, Saving};
+use super::table::{Slot, Table};
+use crate::Error;
+use crate::records::Time;
+use crate::stream::model::Key;
+
+pub(crate) struct Expiring<K, V> {
+    /// Each with the time when it came.
+    table: Table<K, (Time, V)>,
+    pub ttl: Option<Duration>,
+    /// Time while the workflow was down must not count, so the ttl starts again here.
+    resumed_at: Time,
+    /// Empty without a ttl.
+    by_age: BTreeSet<(Time, Slot)>,
+}
+
+impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
+    pub fn new() -> Self {
+        Self { table: Table::default(), ttl: None, resumed_at: Time::default(), by_age: BTreeSet::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn contains(&self, key: &K) -> bool {
+        self.table.find(key).is_some()
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        let (_, (_, value)) = self.table.get(self.table.find(key)?)?;
+        Some(value)
+    }
+
+    pub fn keys(&self) -> Vec<K> {
+        self.table.iter().map(|(_, key, _)| key.clone()).collect()
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &V> {
+        self.table.iter().map(|(_, _, (_, value))| value)
+    }
+
+    pub fn change_all(&mut self, change: impl Fn(&mut V)) {
+        let slots = Vec::from_iter(self.table.iter().map(|(slot, ..)| slot));
+        for slot in slots {
+            if let Some((_, (_, value))) = self.table.get_mut(slot) {
+                change(value);
+            }
+        }
+    }
+
+    /// The key must not be in it.
+    pub fn insert(&mut self, key: K, value: V, now: Time) {
+        let slot = self.table.insert(key, (now, value));
+        self.by_age.extend(self.ttl.map(|_| (now, slot)));
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.remove_slot(self.table.find(key)?)
+    }
+
+    fn remove_slot(&mut self, slot: Slot) -> Option<V> {
+        let (came, value) = self.table.remove(slot)?;
+        self.by_age.remove(&(came, slot));
+        Some(value)
+    }
+
+    pub fn next_expiry(&self) -> Option<Time> {
+        Some(self.by_age.first()?.0.max(self.resumed_at) + self.ttl?)
+    }
+
+    pub fn pop_expired(&mut self, now: Time) -> Option<V> {
+        self.remove_slot(self.expired_slot(now)?)
+    }
+
+    /// Gives the key of the oldest entry, if that has expired.
+    pub fn expired_key(&self, now: Time) -> Option<&K> {
+        self.table.get(self.expired_slot(now)?).map(|(key, _)| key)
+    }
+
+    fn expired_slot(&self, now: Time) -> Option<Slot> {
+        self.next_expiry().filter(|&expiry| expiry <= now)?;
+        self.by_age.first().map(|&(_, slot)| slot)
+    }
+
+    pub fn save(&mut self, name: &str, saving: &mut Saving) -> Result<(), Error> {
+        self.table.save(name.into(), saving)
+    }
+
+    pub fn restore(&mut self, name: &str, restored: &mut Restored) -> Result<(), Error> {
+        self.table.restore(name, restored)?;
+        self.resumed_at = Time::now();
+        self.by_age =
+            self.table.iter().filter(|_| self.ttl.is_some()).map(|(slot, _, (came, _))| (*came, slot)).collect();
+        Ok(())
+    }
+}

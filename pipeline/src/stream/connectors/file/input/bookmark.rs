@@ -1,0 +1,56 @@
+//! What a file input saves in a checkpoint.
+//!
+//! A resumed run reads the records of its current file again and skips them, which also works for gzip and for what a
+//! table's first lines say.
+
+use std::io::{self, Read};
+
+use flate2::CrcReader;
+use serde::{Deserialize, Serialize};
+
+use super::fingerprint::Fingerprint;
+use crate::stream::connectors::file::identity::FileId;
+
+/// A file that is read once has `records` and `text`, as has every bookmark of version 1. A followed one has `files`.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Bookmark {
+    pub records: u64,
+    /// The length and checksum of the text that the records were in, and of some text after them.
+    pub text: (u64, u32),
+    /// The last few files that have had the followed name, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileBookmark>,
+}
+
+impl Bookmark {
+    /// Whether this decoded text starts with the text that was read.
+    pub fn is_start_of(&self, text: impl Read) -> bool {
+        let mut text = CrcReader::new(text.take(self.text.0));
+        io::copy(&mut text, &mut io::sink()).is_ok_and(|len| (len, text.crc().sum()) == self.text)
+    }
+}
+
+/// How far one file has been read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct FileBookmark {
+    pub records: u64,
+    /// The checksum of its first record, which tells an edited file from a new one.
+    pub first_record: Option<u32>,
+    pub trace: Trace,
+}
+
+/// What it takes to find a file again after a rotation. Times are those of the file system, in microseconds since 1970.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Trace {
+    /// The fingerprint of what has been read. It is empty for the place at which a fresh run starts.
+    pub fingerprint: Fingerprint,
+    pub id: Option<FileId>,
+    /// The last file that was read under the followed name. While that keeps the name, rotation is by copying.
+    pub followed_id: Option<FileId>,
+    /// The rotated files that came before this file were last modified by this time.
+    pub since: u64,
+    /// The latest modification of this file, or of one before it, that has been seen.
+    pub modified: u64,
+    /// Whether all its records have been taken, and a later file has taken its place.
+    pub is_finished: bool,
+}

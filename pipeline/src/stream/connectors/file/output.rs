@@ -1,0 +1,244 @@
+//! JSON lines to a file or stdout.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flate2::CrcReader;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+use crate::records::{Value, file};
+use crate::stream::connectors::assignment::Assignment;
+use crate::stream::connectors::{About, OutputPlugin, Start};
+use crate::stream::model::Segment;
+
+/// Writes segments to a file as JSON lines.
+///
+/// A run that starts afresh replaces the file, unless an input that leads to it cannot be read again; then the run
+/// appends. A run that resumes cuts the file back to the checkpoint. A file that the runs of several partitions or
+/// processes share is only ever appended to.
+pub fn to_file(path: impl Into<PathBuf>) -> FileOutput {
+    FileOutput { path: Some(path.into()), ..to_stdout() }
+}
+
+/// JSON lines on stdout.
+pub fn to_stdout() -> FileOutput {
+    FileOutput { path: None, id_field: None, assignment: None, file: None, len: None, synced: None, text_len: 0 }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}
+
+/// See [`to_file`].
+pub struct FileOutput {
+    path: Option<PathBuf>,
+    id_field: Option<String>,
+    assignment: Option<Assignment>,
+    file: Option<Arc<File>>,
+    /// Of what has been written whole. A pipe, a device or a shared file has none.
+    len: Option<u64>,
+    synced: Option<Bookmark>,
+    /// Of the last write since the checkpoint.
+    text_len: usize,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Bookmark {
+    file: String,
+    len: u64,
+    /// Of the last bytes before that, by which the file is known.
+    checksum: u32,
+}
+
+impl Bookmark {
+    fn at(path: &Path, len: u64) -> io::Result<Self> {
+        let mut file = file::open(path)?;
+        let start = file.seek(SeekFrom::Start(len.saturating_sub(1 << 12)))?;
+        let mut end = CrcReader::new(file.take(len - start));
+        let len = start + io::copy(&mut end, &mut io::sink())?;
+        Ok(Self { file: path.canonicalize()?.display().to_string(), len, checksum: end.crc().sum() })
+    }
+
+    /// How much of the file to keep; `None` is all, for one that the workflow has not written before.
+    fn kept_of(&self, path: &Path, task: &str) -> io::Result<Option<u64>> {
+        let found = Self::at(path, self.len)?;
+        let is_intact = (found.len, found.checksum) == (self.len, self.checksum);
+        match found.file == self.file {
+            true if is_intact => Ok(Some(self.len)),
+            true => Err(io::Error::other(format!(
+                "it is shorter than at the last checkpoint, or has been changed; put the file back as it was, or run once \
+                 with `--discard-state {task}` to append to it as it is"
+            ))),
+            false => Ok((is_intact && self.len > 0).then_some(self.len)),
+        }
+    }
+}
+
+impl FileOutput {
+    /// Puts each segment's [id](Assignment::id_of) in this field, by which a reader can drop repeats.
+    pub fn id_field(self, field: impl Into<String>) -> Self {
+        Self { id_field: Some(field.into()), ..self }
+    }
+
+    fn named(&self, error: io::Error) -> Error {
+        let name = self.path.as_ref().map_or("stdout".into(), |path| path.display().to_string());
+        io::Error::new(error.kind(), format!("{name}: {error}")).into()
+    }
+
+    fn lines(&self, segments: &[impl Serialize]) -> Result<Vec<u8>, Error> {
+        let mut text = Vec::with_capacity(self.text_len);
+        for (index, segment) in segments.iter().enumerate() {
+            match self.id_field.as_ref().zip(self.assignment.as_ref()) {
+                None => serde_json::to_writer(&mut text, segment)?,
+                Some((field, assignment)) => {
+                    let Value::Object(mut record) = Value::of(segment)? else {
+                        return Err("only an object can have an id".into());
+                    };
+                    record.insert(field, assignment.id_of(index, &serde_json::to_vec(segment)?));
+                    serde_json::to_writer(&mut text, &Value::from(record))?;
+                }
+            }
+            text.push(b'\n');
+        }
+        Ok(text)
+    }
+}
+
+/// Opens a file, and makes it and its folders if they are missing. Their names are synced, or else a power cut could lose a
+/// file whose records a checkpoint counts as written.
+fn create(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    let path = std::path::absolute(path)?;
+    let missing_folders = path.ancestors().skip(1).take_while(|folder| !folder.exists()).count();
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let file = options.create(true).open(&path)?;
+    // An empty file may be one that an earlier run made just before it crashed.
+    if file.metadata().is_ok_and(|found| found.is_file() && found.len() == 0) {
+        for folder in path.canonicalize()?.ancestors().skip(1).take(missing_folders + 1) {
+            sync_folder(folder)?;
+        }
+    }
+    Ok(file)
+}
+
+/// Windows cannot open a folder as a file, some file systems cannot sync one, and a folder may be writable but unreadable.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => Ok(()),
+        synced => synced,
+    }
+}
+
+/// Ends a last line that a crash has cut, so that it does not swallow the next record.
+fn end_last_line(path: &Path, mut file: &File) -> io::Result<()> {
+    if !file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
+        return Ok(());
+    }
+    let (mut reader, mut last) = (file::open(path)?, [0]);
+    reader.seek(SeekFrom::End(-1))?;
+    reader.read_exact(&mut last)?;
+    if last != [b'\n'] {
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(b"\n")?;
+        file.sync_data()?;
+    }
+    Ok(())
+}
+
+/// Each write goes to the end as a whole, whoever else writes.
+fn open_shared(path: &Path) -> io::Result<(File, Option<u64>)> {
+    let file = create(path, File::options().append(true))?;
+    end_last_line(path, &file)?;
+    Ok((file, None))
+}
+
+fn open(path: &Path, start: Start, task: &str) -> io::Result<(File, Option<u64>)> {
+    let file = create(path, File::options().write(true).truncate(false))?;
+    if !file.metadata()?.is_file() {
+        return Ok((file, None));
+    }
+    // A run that has just been dropped may still be in its last write.
+    for patience in (0..100).rev() {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if patience > 0 => std::thread::sleep(Duration::from_millis(10)),
+            Err(TryLockError::WouldBlock) => return Err(io::Error::other("another run is writing it")),
+            _ => break,
+        }
+    }
+    let kept = match start {
+        Start::Afresh => Some(0),
+        Start::Resume(bookmark) => bookmark.to::<Bookmark>().map_or(Ok(None), |saved| saved.kept_of(path, task))?,
+        Start::Added => None,
+    };
+    if let Some(len) = kept {
+        file.set_len(len)?;
+    }
+    end_last_line(path, &file)?;
+    let len = file.metadata()?.len();
+    Ok((file, Some(len)))
+}
+
+impl<T: Segment> OutputPlugin<T> for FileOutput {
+    fn about(&self) -> About {
+        let Some(path) = &self.path else { return About::new("stdout") };
+        About {
+            path: Some(path.clone()),
+            ..About::new(format!("file {}", path.file_name().unwrap_or_default().display()))
+        }
+    }
+
+    fn assign(&mut self, assignment: &Assignment) {
+        self.assignment = Some(assignment.clone());
+    }
+
+    async fn open(&mut self, start: Start) -> Result<(), Error> {
+        let Some(path) = self.path.clone() else { return Ok(()) };
+        let is_shared = self.assignment.as_ref().is_some_and(|assignment| assignment.is_shared);
+        let task = self.assignment.as_ref().map_or("NAME".into(), |assignment| assignment.task.clone());
+        let opened = blocking(move || {
+            file::refuse_database(&path)?;
+            if is_shared { open_shared(&path) } else { open(&path, start, &task) }
+        });
+        let (file, len) = opened.await.map_err(|error| self.named(error))?;
+        (self.file, self.len) = (Some(file.into()), len);
+        Ok(())
+    }
+
+    async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
+        let (file, len, text) = (self.file.clone(), self.len, self.lines(segments)?);
+        let written = blocking(move || {
+            match file.as_deref() {
+                // Over whatever a failed write has left.
+                Some(mut file) => {
+                    len.map_or(Ok(0), |len| file.seek(SeekFrom::Start(len))).and_then(|_| file.write_all(&text))?
+                }
+                None => io::stdout().write_all(&text).and_then(|()| io::stdout().flush())?,
+            }
+            Ok(text.len())
+        });
+        self.text_len = written.await.map_err(|error| self.named(error))?;
+        self.len = len.map(|len| len + self.text_len as u64);
+        Ok(())
+    }
+
+    async fn checkpoint(&mut self) -> Result<Value, Error> {
+        let has_news = self.text_len > 0 || self.len.is_some() && self.synced.is_none();
+        if let Some((file, path)) = self.file.clone().zip(self.path.clone()).filter(|_| has_news) {
+            let len = self.len;
+            let synced = blocking(move || {
+                if file.metadata()?.is_file() {
+                    file.sync_data()?;
+                }
+                len.map(|len| Bookmark::at(&path, len)).transpose()
+            });
+            self.synced = synced.await.map_err(|error| self.named(error))?;
+            self.text_len = 0;
+        }
+        Ok(Value::of(&self.synced)?)
+    }
+}

@@ -1,0 +1,76 @@
+//! How an input is divided.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use crate::Error;
+use crate::records::Value;
+
+/// The partition that a key belongs in: the CRC-32 of its text, as zlib has it, modulo their number. A string's text is
+/// itself, and any other value's is its compact JSON. A table's cell counts as what it is in JSON, since that is what
+/// the partition's reader gets. This never changes.
+pub fn partition_of(key: &Value, partitions: u32) -> u32 {
+    let mut checksum = flate2::Crc::new();
+    let text = match key {
+        Value::String(_) => key.text(),
+        Value::Cell(cell) if cell.plain_number().is_none() => key.text(),
+        _ => key.to_string().into(),
+    };
+    checksum.update(text.as_bytes());
+    checksum.sum() % partitions.max(1)
+}
+
+/// How an input is divided.
+#[derive(Debug, Clone)]
+pub struct Partitioning {
+    pub(crate) count: Count,
+    pub(crate) placement: Placement,
+}
+
+#[derive(Clone)]
+pub(crate) enum Count {
+    Known(u32),
+    Asked(Arc<dyn Fn() -> BoxFuture<'static, Result<u32, Error>> + Send + Sync>),
+}
+
+/// What is known of which segments are in which partition.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Placement {
+    Unknown,
+    /// By [`partition_of`] this field, or else their group. That is checked.
+    #[cfg_attr(not(feature = "redis"), allow(dead_code))]
+    Hashed(Option<String>),
+    /// Those that agree in these fields are in one.
+    By(Vec<String>),
+}
+
+impl Partitioning {
+    /// Into so many partitions.
+    pub fn fixed(count: u32) -> Self {
+        Self { count: Count::Known(count), placement: Placement::Unknown }
+    }
+
+    /// Into as many as this says. It is asked when a run starts, and now and then after that.
+    pub fn asked<F>(count: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<u32, Error>> + Send + 'static,
+    {
+        Self { count: Count::Asked(Arc::new(move || Box::pin(count()))), placement: Placement::Unknown }
+    }
+
+    /// Says that segments that agree in these fields are in one partition, which windows and joins need.
+    pub fn by(self, fields: Vec<String>) -> Self {
+        if fields.is_empty() { self } else { Self { placement: Placement::By(fields), ..self } }
+    }
+}
+
+impl fmt::Debug for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Known(count) => count.fmt(f),
+            Self::Asked(_) => f.write_str("asked"),
+        }
+    }
+}

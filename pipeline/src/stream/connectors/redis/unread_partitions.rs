@@ -1,0 +1,24 @@
+//! Looks for data that an input's partitions do not cover, which would leave its totals short.
+
+use redis::cmd;
+
+use super::Keys;
+use crate::store::StoreError;
+use crate::store::redis::{Address, Link};
+use crate::stream::model::limits::PARTITIONS;
+
+/// On a cluster, where each key may need a connection of its own, it looks only for the next partition.
+pub(crate) async fn find(address: &Address, stream: &str, partitions: u32) -> Result<Option<String>, StoreError> {
+    let mut keys = Vec::from_iter((partitions..=PARTITIONS).map(|partition| Keys::of(stream, partition).stream));
+    let link = Link::for_key(address.clone(), &keys[0]);
+    if link.scope(&keys[0]).await?.is_on_a_cluster() {
+        keys.truncate(1);
+    } else {
+        keys.push(stream.into());
+    }
+    let mut kinds = redis::pipe();
+    keys.iter().for_each(|key| _ = kinds.add_command(cmd("TYPE").arg(key).take()));
+    let kinds: Vec<String> = link.transact(&kinds).await?;
+    let stray = keys.into_iter().zip(kinds).find(|(_, kind)| kind == "stream").map(|(key, _)| key);
+    Ok(stray.map(|key| format!("the stream {key} is none of its {partitions} partition(s), which are {stream}:0 and on, so it would not be read")))
+}

@@ -1,0 +1,146 @@
+//! Describes what a workflow's saved state depends on: its inputs, joins, ids and windows.
+//!
+//! Each checkpoint holds a [`Shape`]. A run that resumes compares it with its own, to find which state it can keep.
+//! Version 1 saved the same facts as text, which [`Shape::of_version_1`] reads.
+
+mod version_1;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::mem::discriminant;
+
+use serde::{Deserialize, Serialize};
+
+use crate::stream::model::{Distance, Point};
+use crate::stream::operators::{Computation, Kind, On, WindowSpec};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    /// The number of partitions. Version 1 saved it only for a workflow with windows or joins.
+    pub partitions: Option<u32>,
+    /// The inputs, in the order of the indexes that saved watermarks use.
+    pub inputs: Vec<InputShape>,
+    /// The key of each task that joins.
+    pub joins: BTreeMap<String, String>,
+    /// The key of each task that skips repeated ids.
+    pub ids: BTreeMap<String, String>,
+    pub windows: BTreeMap<String, WindowShape>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct InputShape {
+    pub name: String,
+    /// The plugin's description of what it reads.
+    pub source: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct WindowShape {
+    pub task: String,
+    group: Option<String>,
+    kind: Kind,
+    /// The key from which extents are laid out.
+    origin: Point,
+    computation: Computation,
+    allowed_lateness: Option<Distance>,
+    triggers: Vec<TriggerShape>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct TriggerShape {
+    on: On,
+    delay: Option<Distance>,
+    discards: bool,
+}
+
+/// What a window has to know of its earlier definition when it restores its state.
+pub(crate) struct WindowEdit {
+    /// For each trigger, the index that it had. A new trigger has none.
+    pub earlier_triggers: Vec<Option<usize>>,
+    /// How long after their end extents were freed, if that has changed.
+    pub earlier_freed_after: Option<Point>,
+}
+
+impl WindowShape {
+    pub fn new(outline: &WindowSpec, task: &str, group: Option<&str>) -> Self {
+        let named = || Computation { aggregation: outline.purpose.clone(), key: None, init: None };
+        let triggers = outline.triggers.iter().map(|trigger| TriggerShape {
+            on: trigger.on,
+            delay: trigger.delay,
+            discards: trigger.discards,
+        });
+        Self {
+            task: task.into(),
+            group: group.map(String::from),
+            kind: outline.kind,
+            origin: outline.origin(),
+            computation: outline.computation.clone().unwrap_or_else(named),
+            allowed_lateness: outline.allowed_lateness,
+            triggers: triggers.collect(),
+        }
+    }
+
+    /// Returns how this window carries on the state of `earlier`, or `None` if that state would mean something else.
+    pub fn edit_of(&self, earlier: &Self) -> Option<WindowEdit> {
+        let has_same_extents = self.task == earlier.task
+            && self.group == earlier.group
+            && self.kind == earlier.kind
+            && self.origin == earlier.origin
+            && self.computation == earlier.computation;
+        let earlier_triggers = self.match_triggers(&earlier.triggers);
+        // A trigger that replaces another kind would fire again what that one has already written.
+        let kept = earlier_triggers.iter().flatten().count();
+        let replaces_trigger = kept < self.triggers.len() && kept < earlier.triggers.len();
+        let earlier_freed_after = earlier.freed_after().filter(|&after| Some(after) != self.freed_after());
+        (has_same_extents && !replaces_trigger).then_some(WindowEdit { earlier_triggers, earlier_freed_after })
+    }
+
+    /// Pairs each trigger with an earlier one that is equal, or else with one of its kind and refinement.
+    fn match_triggers(&self, earlier: &[TriggerShape]) -> Vec<Option<usize>> {
+        let mut matches = vec![None; self.triggers.len()];
+        for is_match in [TriggerShape::eq, TriggerShape::is_like] {
+            for (index, trigger) in self.triggers.iter().enumerate() {
+                if matches[index].is_none() {
+                    let mut free = (0..earlier.len()).filter(|&old| !matches.contains(&Some(old)));
+                    matches[index] = free.find(|&old| is_match(trigger, &earlier[old]));
+                }
+            }
+        }
+        matches
+    }
+
+    fn freed_after(&self) -> Option<Point> {
+        self.kind.freed_after(self.allowed_lateness, self.triggers.iter().map(|trigger| trigger.delay))
+    }
+}
+
+impl TriggerShape {
+    fn is_like(&self, other: &Self) -> bool {
+        discriminant(&self.on) == discriminant(&other.on) && self.discards == other.discards
+    }
+}
+
+/// Words the parts that cannot be edited, for an error.
+impl fmt::Display for WindowShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        if self.origin != Point::default() {
+            write!(f, " from {}", self.origin)?;
+        }
+        write!(f, ", {}", self.computation.aggregation)?;
+        if let Some(key) = &self.computation.key {
+            write!(f, ", window-key {key}")?;
+        }
+        if let Some(init) = &self.computation.init {
+            write!(f, ", init {init}")?;
+        }
+        write!(f, ", on `{}`", self.task)?;
+        if let Some(group) = &self.group {
+            write!(f, " by {group}")?;
+        }
+        for trigger in &self.triggers {
+            write!(f, ", {}, {}", trigger.on, if trigger.discards { "discarding" } else { "accumulating" })?;
+        }
+        Ok(())
+    }
+}

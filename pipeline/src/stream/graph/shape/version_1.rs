@@ -1,0 +1,132 @@
+//! Reads the text in which version 1 described a workflow. That wording is a released format, and never changes.
+
+use std::collections::BTreeMap;
+
+use super::{InputShape, Shape, TriggerShape, WindowShape};
+use crate::records::parse_duration;
+use crate::stream::model::{Distance, Point, WindowKey};
+use crate::stream::operators::{Computation, Kind, On};
+
+impl Shape {
+    /// Takes entries such as "input \`in\`" with "number 1, file in.jsonl". Returns `None` if one cannot be read.
+    pub fn of_version_1(entries: &BTreeMap<String, String>) -> Option<Self> {
+        let mut shape = Self::default();
+        let mut inputs = BTreeMap::new();
+        for (subject, text) in entries {
+            if subject == "the number of partitions" {
+                shape.partitions = Some(text.parse().ok()?);
+                continue;
+            }
+            let (kind, name) = subject.strip_suffix('`')?.split_once(" `")?;
+            let name = name.to_owned();
+            match kind {
+                "input" => {
+                    let (number, source) = text.strip_prefix("number ")?.split_once(", ")?;
+                    inputs.insert(number.parse::<usize>().ok()?, InputShape { name, source: source.into() });
+                }
+                "the join of" => _ = shape.joins.insert(name, text.strip_prefix("by ")?.into()),
+                "the uniqueness of" => _ = shape.ids.insert(name, text.strip_prefix("by ")?.into()),
+                "window" => _ = shape.windows.insert(name, window(text)?),
+                _ => return None,
+            }
+        }
+        shape.inputs = inputs.into_values().collect();
+        Some(shape)
+    }
+}
+
+/// Reads "KIND[ from KEY][, lateness DISTANCE], PURPOSE, on \`TASK\`[ by GROUP], TRIGGERS".
+fn window(text: &str) -> Option<WindowShape> {
+    let (mut extents, rest) = text.split_once(", ")?;
+    let origin = take_last(&mut extents, " from ").map_or(Some(Point::default()), point)?;
+    let (allowed_lateness, rest) = match rest.strip_prefix("lateness ").and_then(|rest| rest.split_once(", ")) {
+        Some((lateness, rest)) => (Some(distance(lateness)?), rest),
+        None => (None, rest),
+    };
+    let (purpose, mut rest) = rest.split_once(", on `")?;
+    let mut triggers = Vec::new();
+    while let Some((before, trigger)) = last_trigger(rest) {
+        triggers.insert(0, trigger);
+        rest = before;
+    }
+    let (task, group) = match rest.split_once("` by ") {
+        Some((task, group)) => (task, Some(group.into())),
+        None => (rest.strip_suffix('`')?, None),
+    };
+    Some(WindowShape {
+        task: task.into(),
+        group,
+        kind: kind(extents)?,
+        origin,
+        computation: computation(purpose),
+        allowed_lateness,
+        triggers,
+    })
+}
+
+/// Cuts the text at the last `marker`, and returns what followed that.
+fn take_last<'a>(text: &mut &'a str, marker: &str) -> Option<&'a str> {
+    let (before, after) = text.rsplit_once(marker)?;
+    *text = before;
+    Some(after)
+}
+
+fn kind(text: &str) -> Option<Kind> {
+    Some(match Vec::from_iter(text.split(' '))[..] {
+        ["fixed", range] => Kind::Sliding { range: distance(range)?, slide: distance(range)? },
+        ["sliding", range, "by", slide] => Kind::Sliding { range: distance(range)?, slide: distance(slide)? },
+        ["session", "with", "gap", gap] => Kind::Session { gap: distance(gap)? },
+        ["global"] => Kind::Global,
+        _ => return None,
+    })
+}
+
+/// Reads a workflow file's keys, or else the name of an aggregation in Rust.
+fn computation(purpose: &str) -> Computation {
+    let Some(mut keys) = purpose.strip_prefix("aggregation ") else {
+        return Computation { aggregation: purpose.into(), key: None, init: None };
+    };
+    take_last(&mut keys, ", time-unit ");
+    take_last(&mut keys, ", time-format ");
+    let init = take_last(&mut keys, ", init ").map(String::from);
+    let key = take_last(&mut keys, ", window-key ").map(String::from);
+    Computation { aggregation: keys.into(), key, init }
+}
+
+/// Reads ", ON[ after DELAY], REFINEMENT[, all extents]" at the end of the text, and also returns what comes before it.
+fn last_trigger(text: &str) -> Option<(&str, TriggerShape)> {
+    let mut rest = text.strip_suffix(", all extents").unwrap_or(text);
+    let discards = match take_last(&mut rest, ", ")? {
+        "discarding" => true,
+        "accumulating" => false,
+        _ => return None,
+    };
+    let mut when = take_last(&mut rest, ", ")?;
+    let delay = take_last(&mut when, " after ").and_then(distance);
+    let on = match Vec::from_iter(when.split(' '))[..] {
+        ["every", threshold, "segments"] => On::Segment(threshold.parse().ok()?),
+        ["every", period] => On::Timer(parse_duration(period).ok()?),
+        ["on", "punctuation"] => On::Punctuation,
+        ["on", "watermark"] => On::Watermark,
+        ["on", "watermark", "at", share] => On::Percentile(share.parse().ok()?),
+        _ => return None,
+    };
+    Some((rest, TriggerShape { on, delay, discards }))
+}
+
+fn point(text: &str) -> Option<Point> {
+    if let Ok(whole) = text.parse::<i64>() {
+        whole.point().ok()
+    } else if let Ok(whole) = text.parse::<u64>() {
+        whole.point().ok()
+    } else {
+        text.parse::<f64>().ok()?.point().ok()
+    }
+}
+
+fn distance(text: &str) -> Option<Distance> {
+    match point(text) {
+        Some(length) => Some(Distance::of_number(length)),
+        None => parse_duration(text).ok().map(Distance::from),
+    }
+}

@@ -1,0 +1,96 @@
+//! What can be wrong with a workflow, a run or a segment.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::records::Value;
+use crate::store::StoreError;
+use crate::{BuildError, CloseError, Error};
+
+/// Why a workflow did not run to its end.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum StreamError {
+    /// It has mistakes, so nothing was read.
+    #[error(transparent)]
+    Invalid(#[from] BuildError),
+    /// A task failed, and could not go on.
+    #[error("task `{task}` failed{}: {error}", at.as_ref().map(|at| format!(" on {at}")).unwrap_or_default())]
+    Failed {
+        /// Its name.
+        task: String,
+        /// The input segment that it was working on.
+        at: Option<Provenance>,
+        /// The function's, the hook's or the plugin's own.
+        error: Error,
+    },
+    /// A segment was rejected, and there is no dead-letter output.
+    #[error("{0}. To go on past such segments, add a dead-letter output, which must not reject them itself")]
+    Rejected(Box<Rejected>),
+    /// The saved state does not fit the workflow.
+    #[error("the saved state cannot be used: {0}")]
+    State(String),
+    /// The run was stopped, and could not finish the segments of an input that cannot be read again.
+    #[error(
+        "the run was stopped before all segments of `{input}` were written, and that input cannot be read again; to \
+         give them more time, end the input and wait for the run to complete"
+    )]
+    Undrained {
+        /// The input's name.
+        input: String,
+    },
+    /// The state's store failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// A pipeline of the workflow did not close cleanly.
+    #[error(transparent)]
+    Close(#[from] CloseError),
+}
+
+/// Where an input segment came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The input's file, or else its name.
+    pub input: String,
+    /// Which of its segments it is, from 1.
+    pub number: u64,
+    /// Its line, if it has one.
+    pub line: Option<u64>,
+}
+
+/// A dead letter.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rejected {
+    /// The task that rejected it.
+    pub task: String,
+    /// Why.
+    pub reason: String,
+    /// The input segment that it came of. A join does not keep that.
+    pub at: Option<Provenance>,
+    /// The segment as JSON; the text of a record that could not be read.
+    pub segment: Value,
+}
+
+impl fmt::Display for Provenance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "line {line} of {}", self.input),
+            None => write!(f, "segment {} of {}", self.number, self.input),
+        }
+    }
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.at.as_ref().map_or_else(|| self.segment.excerpt(), Provenance::to_string);
+        write!(f, "task `{}` rejected {what}: {}", self.task, self.reason)
+    }
+}
+
+/// Like `Display`, because `main` and `unwrap` print this.
+impl fmt::Debug for StreamError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,16 @@
+//! The types that every part of the stream engine shares: segments, their positions, settings, limits and errors.
+
+mod error;
+mod item;
+mod json;
+pub mod limits;
+mod point;
+mod segment;
+mod settings;
+
+pub use error::{Provenance, Rejected, StreamError};
+pub(crate) use item::{Failure, Item, Origin, WriterSet, Writers};
+pub(crate) use json::{decode, encode};
+pub use point::{Distance, Point, WindowKey};
+pub use segment::{Key, Segment};
+pub use settings::{Delivery, FluxPolicy, PeerConfig};

@@ -1,0 +1,235 @@
+//! What an extent makes of its segments.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+
+use serde::de::DeserializeOwned;
+
+use super::amount::{Amount, Numeric};
+use super::reduction::{Average, Extreme, Reduction, Sum};
+use crate::Error;
+use crate::records::ArithmeticError;
+use crate::stream::model::Segment;
+
+/// What an extent makes of its segments. [`fold`] makes one of closures.
+pub trait Aggregation<T>: Send + 'static {
+    /// What an extent holds. It is saved in checkpoints.
+    type State: serde::Serialize + DeserializeOwned + Send + 'static;
+    /// What a firing carries.
+    type Output: Segment;
+
+    /// What it is called. A checkpoint that was made under another name is refused.
+    fn name(&self) -> String;
+
+    /// The state of a new extent.
+    fn start(&self) -> Self::State;
+
+    /// Whether the window takes the segment. False skips it, and an error rejects it with that reason.
+    fn takes(&self, _segment: &T) -> Result<bool, String> {
+        Ok(true)
+    }
+
+    /// Adds a segment. An error fails the run.
+    fn add(&self, state: &mut Self::State, segment: &T) -> Result<(), Error>;
+
+    /// Whether it has [`merge`](Self::merge), which sessions need.
+    fn can_merge(&self) -> bool {
+        false
+    }
+
+    /// Adds a later session's state to an earlier one's.
+    fn merge(&self, _earlier: &mut Self::State, _later: Self::State) -> Result<(), Error> {
+        Err("this aggregation cannot merge".into())
+    }
+
+    /// The value to fire.
+    fn output(&self, state: &Self::State) -> Self::Output;
+}
+
+/// How many segments there are.
+pub fn count<T: 'static>() -> impl Aggregation<T, Output = u64> {
+    fold(0, |count, _| *count += 1).merging(|count, more| *count += more).named("count")
+}
+
+/// The segments, in the order of their arrival.
+pub fn conj<T: Segment + DeserializeOwned>() -> impl Aggregation<T, Output = Vec<T>> {
+    Conj
+}
+
+struct Conj;
+
+impl<T: Segment + DeserializeOwned> Aggregation<T> for Conj {
+    type State = VecDeque<T>;
+    type Output = Vec<T>;
+
+    fn name(&self) -> String {
+        "conj".into()
+    }
+
+    fn start(&self) -> VecDeque<T> {
+        VecDeque::new()
+    }
+
+    fn add(&self, all: &mut VecDeque<T>, segment: &T) -> Result<(), Error> {
+        all.push_back(segment.clone());
+        Ok(())
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    /// It moves the shorter, or input that comes newest first would take quadratic time.
+    fn merge(&self, earlier: &mut VecDeque<T>, mut later: VecDeque<T>) -> Result<(), Error> {
+        if later.len() > earlier.len() {
+            earlier.drain(..).rev().for_each(|segment| later.push_front(segment));
+            *earlier = later;
+        } else {
+            earlier.append(&mut later);
+        }
+        Ok(())
+    }
+
+    fn output(&self, all: &VecDeque<T>) -> Vec<T> {
+        all.iter().cloned().collect()
+    }
+}
+
+/// A state that starts as a clone of `start`, and that `add` changes for each segment.
+pub fn fold<T, S, F: Fn(&mut S, &T)>(start: S, add: F) -> Fold<S, F> {
+    Fold { name: "fold", start, add, merge: None }
+}
+
+type Merge<S> = Box<dyn Fn(&mut S, S) + Send>;
+
+/// See [`fold`].
+pub struct Fold<S, F> {
+    name: &'static str,
+    start: S,
+    add: F,
+    merge: Option<Merge<S>>,
+}
+
+impl<S, F> Fold<S, F> {
+    /// How a later session's state is added to an earlier one's.
+    pub fn merging(self, merge: impl Fn(&mut S, S) + Send + 'static) -> Self {
+        Self { merge: Some(Box::new(merge)), ..self }
+    }
+
+    /// Its [name](Aggregation::name).
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+}
+
+impl<T, S: Segment + DeserializeOwned, F: Fn(&mut S, &T) + Send + 'static> Aggregation<T> for Fold<S, F> {
+    type State = S;
+    type Output = S;
+
+    fn name(&self) -> String {
+        self.name.into()
+    }
+
+    fn start(&self) -> S {
+        self.start.clone()
+    }
+
+    #[inline]
+    fn add(&self, state: &mut S, segment: &T) -> Result<(), Error> {
+        (self.add)(state, segment);
+        Ok(())
+    }
+
+    fn can_merge(&self) -> bool {
+        self.merge.is_some()
+    }
+
+    fn merge(&self, earlier: &mut S, later: S) -> Result<(), Error> {
+        self.merge.as_ref().ok_or("this fold cannot merge")?(earlier, later);
+        Ok(())
+    }
+
+    fn output(&self, state: &S) -> S {
+        state.clone()
+    }
+}
+
+/// The total, in which decimals add exactly. An integer's overflow fails the run, as do mixed currencies.
+pub fn sum<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Sum> {
+    OfAmounts { amount, init: None, reduction: Sum }
+}
+
+/// The least amount.
+pub fn min<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Extreme> {
+    OfAmounts { amount, init: None, reduction: Extreme(Ordering::Less) }
+}
+
+/// The greatest amount.
+pub fn max<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Extreme> {
+    OfAmounts { amount, init: None, reduction: Extreme(Ordering::Greater) }
+}
+
+/// The mean.
+pub fn average<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Average> {
+    OfAmounts { amount, init: None, reduction: Average }
+}
+
+/// See [`sum`], [`min`], [`max`] and [`average`]. A segment whose amount is `None` is skipped.
+pub struct OfAmounts<F, N, R> {
+    amount: F,
+    init: Option<N>,
+    reduction: R,
+}
+
+impl<F, N: Numeric> OfAmounts<F, N, Extreme> {
+    /// An amount that each extent starts with.
+    pub fn init(self, init: impl Into<Option<N::Init>>) -> Self {
+        Self { init: init.into().map(Into::into), ..self }
+    }
+}
+
+impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Aggregation<T>
+    for OfAmounts<F, A::Number, R>
+{
+    type State = R::State;
+    type Output = R::Output;
+
+    fn name(&self) -> String {
+        let init = self.init.clone().map(|init| format!(" from {}", init.into_quantity().exact.to_value()));
+        format!("{}{}", self.reduction.name(), init.unwrap_or_default())
+    }
+
+    fn start(&self) -> R::State {
+        self.init.clone().map(R::single).unwrap_or_default()
+    }
+
+    #[inline]
+    fn takes(&self, segment: &T) -> Result<bool, String> {
+        (self.amount)(segment).amount().map(|amount| amount.is_some())
+    }
+
+    #[inline]
+    fn add(&self, state: &mut R::State, segment: &T) -> Result<(), Error> {
+        (self.amount)(segment)
+            .amount()?
+            .map_or(Ok(()), |amount| Aggregation::<T>::merge(self, state, R::single(amount)))
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn merge(&self, earlier: &mut R::State, later: R::State) -> Result<(), Error> {
+        self.reduction.merge(earlier, later).map_err(|error| failure(self.reduction.name(), error))
+    }
+
+    fn output(&self, state: &R::State) -> R::Output {
+        R::output(state)
+    }
+}
+
+#[cold]
+fn failure(name: &str, error: ArithmeticError) -> Error {
+    format!("the {name} {error}").into()
+}
