@@ -227,3 +227,22 @@ fn a_typed_record_follows_the_types_of_its_fields() {
         assert!(column(&[text])[0]["a"].to::<u8>().is_err(), "{text}");
     }
 }
+
+#[test]
+fn a_cell_is_written_with_the_zeros_of_its_fraction() {
+    assert_eq!(
+        query(".a", column(&["1.1", "1.10", "-2.500", "5.00", "100", "1.5e10"])),
+        "1.1 1.10 -2.500 5 100 15000000000"
+    );
+    assert_eq!(query(".a", rows("a;b\n2,50;x\n")), "2.50");
+}
+
+#[test]
+fn a_result_keeps_its_currency() {
+    for text in [".a.scale(2).sum()", ".a.add(0).max()", ".a.scale(100).mean()"] {
+        assert!(query(text, column(&["$5", "€7"])).contains("mixes the currencies $ and €"), "{text}");
+    }
+    assert_eq!(query(".a.scale(100).sum()", column(&["$5.25", "$1", "2"])), "825");
+    let days = run(&[".p.sum(1d).sum(7d)", "--format", "csv", "--time", "t"], "t,p\n2024-05-02,$5\n2024-05-03,€7\n");
+    assert!(!days.is_ok && days.stderr.contains("mixes the currencies"), "{days:?}");
+}

@@ -116,6 +116,8 @@ fn dates_that_would_be_taken_for_milliseconds_are_refused_before_any_result() {
     for (times, option) in [
         ("45413 45414.5", "--time-unit serial"),
         (&*["45413"; 1500].join(" "), "--time-unit serial"),
+        ("45000 45003 2958465", "--time-unit serial"),
+        ("45413 2024-05-02", "--time-unit serial"),
         ("20240501 20240502", "--time-format %Y%m%d"),
         ("20240501120000", "--time-format %Y%m%d%H%M%S"),
     ] {
@@ -127,6 +129,7 @@ fn dates_that_would_be_taken_for_milliseconds_are_refused_before_any_result() {
         ("45413 45414", &["--time-unit", "ms"][..]),
         ("45413 45414", &["--time-unit", "serial"]),
         ("1500 45413", &[]),
+        ("0 30000", &[]),
         ("30000 90000", &[]),
         ("1970-01-01T00:00:30Z 1970-01-01T00:00:40Z", &[]),
     ] {
@@ -143,4 +146,13 @@ fn a_serial_date_is_refused_while_the_pipe_is_open() {
     let output = child.wait_with_output().unwrap();
     assert!(!output.status.success());
     assert_has(&String::from_utf8_lossy(&output.stderr), &["--time-unit serial"]);
+}
+
+#[test]
+fn a_serial_date_is_refused_after_an_empty_date_and_among_real_dates() {
+    for first in ["0", "2024-05-01"] {
+        let ran = run(&[".rate(1d)", "--format", "csv", "--time", "t"], format!("t,v\n{first},1\n45414,1\n45415,1\n"));
+        assert_eq!((ran.is_ok, &*ran.stdout), (false, ""));
+        assert_has(&ran.stderr, &["line 3", "--time-unit serial"]);
+    }
 }

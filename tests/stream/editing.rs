@@ -244,3 +244,33 @@ fn a_state_of_version_1_is_edited_at_its_first_resume() {
     };
     assert_eq!(unedited("out.jsonl"), unedited("expected.jsonl"));
 }
+
+#[tokio::test]
+async fn an_extent_that_fired_under_a_shorter_delay_fires_again_as_late() {
+    let mut service = started().await;
+    service.flow["triggers"][0]["delay"] = 50.into();
+    service.append("in", &[2, 3, 90]);
+    let summary = service.run(&[], 6).await.unwrap();
+    let firings = values(&service.folder.text("out.jsonl"));
+    assert_eq!(service.fired("out"), "w:0=1 w:0=3 w:10=2");
+    assert_eq!(Vec::from_iter(firings.iter().map(|firing| firing["late"].is_true())), [false, true, false]);
+    assert_eq!(summary["work"].late, 2);
+}
+
+#[tokio::test]
+async fn options_that_count_the_records_differently_are_refused() {
+    let mut service = started().await;
+    service.flow["catalog"][0]["format"] = "csv".into();
+    assert_has(service.run(&[], 4).await.unwrap_err(), &["`format`", "has changed", "--discard-state in"]);
+}
+
+#[tokio::test]
+async fn a_serial_date_is_rejected_after_an_empty_date_and_among_real_dates() {
+    for first in [0, 1_714_564_800_000] {
+        let mut service = Service::new();
+        service.flow["windows"][0]["range"] = "1d".into();
+        service.append("in", &[first, 45_414, 45_415]);
+        assert_eq!(service.run(&[], 3).await.unwrap()["work"].rejected, 2);
+        assert_has(service.folder.text("dead.jsonl"), &["serial"]);
+    }
+}

@@ -137,7 +137,7 @@ async fn sides_and_merged_fields_survive_resumes_reordering_and_a_new_name() {
     resume(&folder, reordered, [&order(4), payment]).await.unwrap();
 
     let both_renamed = resume(&folder, [("orders", "x"), ("payments", "y")], ["", payment]).await;
-    assert_has(both_renamed.unwrap_err(), &["from `b` or `c`", "change one predecessor"]);
+    assert_has(both_renamed.unwrap_err(), &["holds segments from", "`b`", "`c`", "change one predecessor"]);
 
     let renamed = [("orders", "b"), ("payments", "a")];
     resume(&folder, renamed, [&order(5), ""]).await.unwrap();

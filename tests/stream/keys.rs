@@ -180,3 +180,14 @@ fn a_cell_belongs_in_the_partition_of_what_its_reader_gets() {
         assert_eq!(partition_of(&key, 1 << 20), partition_of(&values(&key.to_string())[0], 1 << 20), "{key}");
     }
 }
+
+#[tokio::test]
+async fn an_amount_in_another_currency_goes_to_the_dead_letters() {
+    let folder = totals(r#"query = ".select(v: v.scale(100))""#, r#"["sum", "v"]"#, "k,v\na,$5\na,$2\na,€7\na,$1\n");
+    let dead = r#"catalog = [{ name = "dead", type = "output", plugin = "file", path = "dead.jsonl" },"#;
+    let flow = folder.text("flow.toml").replace("catalog = [", &format!("dead-letter = \"dead\"\n{dead}"));
+    folder.write("flow.toml", &flow);
+    folder.run(&Registry::default()).await.unwrap();
+    assert_eq!(fired(&folder), "null=800");
+    assert_has(folder.text("dead.jsonl"), &["mixes the currencies $ and €", "700"]);
+}

@@ -378,3 +378,41 @@ async fn a_followed_file_is_idle_when_it_is_read_to_its_end_but_not_while_it_is_
     flow.run_until(actions).await.unwrap();
     assert_eq!(lowers(&fired), [(0, 2)]);
 }
+
+#[tokio::test]
+async fn a_rotated_file_whose_name_has_no_place_in_the_order_is_reported() {
+    for [first, second] in [[".1", ".2"], ["-31-01-2024", "-01-02-2024"], [".bak1", ".bak2"]] {
+        let logs = Logs::new("in.jsonl");
+        logs.append("", 0..3);
+        logs.assert_reads(3).await;
+        logs.rename("", first);
+        logs.append("", 3..5);
+        logs.rename("", second);
+        logs.append("", 5..7);
+        assert_has(logs.run(logs.until(5)).await.unwrap(), &[&format!("in.jsonl{second} is newer than what was read")]);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_was_empty_at_the_stop_is_found_under_any_name() {
+    let logs = Logs::new("in.jsonl");
+    let flow = logs.flow(true);
+    let monitor = flow.monitor();
+    flow.run_until(until(|| monitor.summary().checkpoint.is_some())).await.unwrap();
+    logs.append("", 0..3);
+    logs.rename("", ".old");
+    logs.append("", 3..5);
+    logs.assert_reads(5).await;
+}
+
+#[tokio::test]
+async fn a_new_state_keeps_the_output_of_files_that_have_been_rotated_away() {
+    let logs = Logs::new("in.jsonl");
+    logs.append("", 0..3);
+    logs.assert_reads(3).await;
+    logs.rotate();
+    logs.append("", 3..4);
+    let flow = logs.flow(true).checkpoints(logs.folder.path("another.db"));
+    flow.run_until(until(|| logs.written().last() == Some(&3))).await.unwrap();
+    assert_eq!(logs.written(), [0, 1, 2, 3]);
+}

@@ -20,6 +20,8 @@ mod value;
 
 pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
+#[cfg(feature = "stream")]
+pub(crate) use read::RecordLayout;
 pub use read::{Decimal, Format, Options, Reader, Record, RecordError};
 pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
 pub(crate) use value::{ArithmeticError, Convention, Currency, Exact, NoNumber, Quantity, Text, is_same};

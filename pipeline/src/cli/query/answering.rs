@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::doubt::Doubt;
 use super::messages::Messages;
 use super::print::Printer;
+use super::time_check::HeldMessages;
 use crate::Error;
 use crate::cli::{note, warn};
 use crate::query::{Cause, Evaluation, Invalid, Message, Query, WallClock};
@@ -22,7 +22,7 @@ pub(super) struct Answering {
     last_number: u64,
     /// Whether the current input is a file, on which reading never waits.
     is_stored: bool,
-    doubt: Option<Doubt>,
+    held: Option<HeldMessages>,
     /// Whether the wall clock sets the periods, until the user has been told that a file's times do not.
     has_wall_timers: bool,
     skips_invalid: bool,
@@ -46,7 +46,7 @@ impl Answering {
             files,
             last_number,
             is_stored: false,
-            doubt: None,
+            held: None,
             has_wall_timers,
             skips_invalid,
             skipped,
@@ -75,7 +75,7 @@ impl Answering {
                     Ok(message) => {
                         self.last_number = before + line;
                         let message = message.numbered(self.last_number);
-                        match self.messages.doubt() {
+                        match self.messages.suspect_times() {
                             Some(reason) => self.hold(message, format!("{name}: line {line}: {reason}"))?,
                             None => self.push(message)?,
                         }
@@ -91,44 +91,44 @@ impl Answering {
 
     #[inline(always)]
     fn push(&mut self, message: Message) -> Result<(), Error> {
-        if self.doubt.is_some() {
+        if self.held.is_some() {
             self.release_held();
         }
         self.evaluation.push(message);
         self.print_answers()
     }
 
-    /// Keeps back a message whose time is in doubt. The error of the first such message is the one that is reported.
+    /// Keeps back a message whose time is suspect. The error of the first such message is the one that is reported.
     #[cold]
     fn hold(&mut self, message: Message, error: String) -> Result<(), Error> {
-        self.doubt.get_or_insert_with(|| Doubt::new(error, self.is_stored)).messages.push(message);
-        self.check_doubt()
+        self.held.get_or_insert_with(|| HeldMessages::new(error, self.is_stored)).messages.push(message);
+        self.check_held()
     }
 
     #[cold]
     fn release_held(&mut self) {
-        if let Some(doubt) = self.doubt.take() {
-            doubt.messages.into_iter().for_each(|message| self.evaluation.push(message));
+        if let Some(held) = self.held.take() {
+            held.messages.into_iter().for_each(|message| self.evaluation.push(message));
         }
     }
 
-    fn check_doubt(&self) -> Result<(), Error> {
-        match &self.doubt {
-            Some(doubt) if doubt.is_confirmed() => Err(doubt.error.clone().into()),
+    fn check_held(&self) -> Result<(), Error> {
+        match &self.held {
+            Some(held) if held.is_confirmed() => Err(held.error.clone().into()),
             _ => Ok(()),
         }
     }
 
     /// Moves the clock to now, if it is the wall clock.
     pub fn tick(&mut self) -> Result<(), Error> {
-        self.check_doubt()?;
+        self.check_held()?;
         self.clock.inspect(|clock| self.evaluation.advance(clock.now()));
         self.print_answers()
     }
 
     pub fn until_timer(&self) -> Option<Duration> {
-        let due = match &self.doubt {
-            Some(doubt) => doubt.deadline?,
+        let due = match &self.held {
+            Some(held) => held.deadline?,
             None => self.clock?.instant(self.evaluation.due()?),
         };
         Some(due - Instant::now())
@@ -145,8 +145,8 @@ impl Answering {
     /// Closes the open periods if the input was read to its end, and says what the user should know.
     pub fn conclude(&mut self, reading: Result<(), Error>) -> Result<(), Error> {
         let result = reading.and_then(|()| self.tick()).and_then(|()| {
-            if let Some(doubt) = self.doubt.take() {
-                return Err(doubt.error.into());
+            if let Some(held) = self.held.take() {
+                return Err(held.error.into());
             }
             self.evaluation.end();
             self.print_answers()

@@ -1,8 +1,9 @@
 //! Makes messages of records, and notices what the query looks for in vain.
 
+use super::time_check::TimeCheck;
 use crate::core::nearest;
 use crate::query::{FieldWatch, Message, Query};
-use crate::records::{Time, TimeError, TimeSpelling, Value};
+use crate::records::{TimeError, TimeSpelling, Value};
 
 pub(super) struct Messages {
     query: Query,
@@ -13,18 +14,9 @@ pub(super) struct Messages {
     in_messages: FieldWatch,
     count: u64,
     arrays: u64,
-    times: Times,
+    times: TimeCheck,
     /// A topic that was seen, until one has matched.
     unmatched: Option<Option<String>>,
-}
-
-/// Whether the times so far could be dates that were taken for epoch milliseconds.
-#[derive(Clone, Copy)]
-enum Times {
-    Unseen,
-    /// The earliest and the latest of them.
-    Doubtful([Time; 2]),
-    Plausible,
 }
 
 impl Messages {
@@ -43,7 +35,7 @@ impl Messages {
             in_messages,
             count: 0,
             arrays: 0,
-            times: Times::Unseen,
+            times: TimeCheck::START,
             unmatched,
         }
     }
@@ -67,21 +59,23 @@ impl Messages {
         self.count += 1;
         self.arrays += u64::from(record.as_array().is_some());
         self.in_records.see(&record);
-        let time = self
-            .time
-            .as_ref()
-            .map(|name| self.spelling.read(record.at(name)).map_err(|error| unusable_time(name, &record, &error)));
+        let time = match &self.time {
+            Some(name) => {
+                let value = record.at(name);
+                let time = self.spelling.read(value).map_err(|error| unusable_time(name, &record, &error))?;
+                self.times
+                    .observe(time, value, &self.spelling)
+                    .map_err(|reason| format!("field {name:?}: {reason}"))?;
+                Some(time)
+            }
+            None => None,
+        };
         let topic = if self.query.reads_topics() { record["topic"].as_str() } else { None };
         if let (Some(seen), Some(topic)) = (&mut self.unmatched, topic) {
             seen.get_or_insert_with(|| Value::from(topic).excerpt());
             self.unmatched.take_if(|_| self.query.takes_topic(topic));
         }
-        let (topic, time) = (topic.map(Into::into), time.transpose()?);
-        if let Some(time) = time
-            && !matches!(self.times, Times::Plausible)
-        {
-            self.judge_time(time, &record);
-        }
+        let topic = topic.map(Into::into);
         let value = match &self.value {
             Some(name) => record.at(name).clone(),
             None => record,
@@ -90,23 +84,10 @@ impl Messages {
         Ok(Message { value, topic, time, number: None })
     }
 
-    #[cold]
-    fn judge_time(&mut self, time: Time, record: &Value) {
-        let range = match self.times {
-            Times::Doubtful([earliest, latest]) => [earliest.min(time), latest.max(time)],
-            _ => [time; 2],
-        };
-        let is_number = self.time.as_ref().is_some_and(|name| {
-            record.at(name).text().trim().parse::<f64>().is_ok() || record.at(name).as_number().is_some()
-        });
-        let is_doubtful = is_number && self.spelling.doubt(range).is_some();
-        self.times = if is_doubtful { Times::Doubtful(range) } else { Times::Plausible };
-    }
-
     /// Why the times cannot be trusted, if all of them so far look like dates in another unit.
     #[inline]
-    pub fn doubt(&self) -> Option<String> {
-        let Times::Doubtful(range) = self.times else { return None };
+    pub fn suspect_times(&self) -> Option<String> {
+        let TimeCheck::Suspect(range) = self.times else { return None };
         Some(format!("field {:?}: {}", self.time.as_ref()?, self.spelling.doubt(range)?))
     }
 

@@ -1,11 +1,11 @@
 //! `pipeline query`.
 
 mod answering;
-mod doubt;
 mod input;
 mod messages;
 mod print;
 mod rows;
+mod time_check;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};

@@ -66,7 +66,7 @@ impl<const IS_ROLLING: bool> Aggregate for Sum<IS_ROLLING> {
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
-        let total = self.0.exact.to_value();
+        let total = self.0.to_value();
         if !IS_ROLLING {
             self.0 = Quantity::default();
         }
@@ -95,7 +95,7 @@ impl Aggregate for Extreme {
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
-        Ok(self.best.take().map(|best| best.exact.to_value()))
+        Ok(self.best.take().map(|best| best.to_value()))
     }
 
     fn remembers(&self) -> bool {
@@ -124,7 +124,8 @@ impl Aggregate for Mean {
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
-        Ok(self.take().map(Value::from))
+        let Self { total, count } = mem::take(self);
+        Ok(total.exact.mean(count).map(|mean| total.with_number(Exact::Number(mean)).to_value()))
     }
 
     fn remembers(&self) -> bool {

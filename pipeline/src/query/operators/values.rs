@@ -67,7 +67,11 @@ fn arithmetic(
     operation: fn(Exact, &Exact) -> Result<Exact, ArithmeticError>,
 ) -> Result<impl Apply + use<>, QueryError> {
     let operand: Exact = arguments.required("n")?;
-    Ok(move |value: &Value, _: &Moment<'_>| Ok(operation(number(value)?.exact, &operand)?.to_value()))
+    Ok(move |value: &Value, _: &Moment<'_>| {
+        let mut quantity = number(value)?;
+        quantity.exact = operation(quantity.exact, &operand)?;
+        Ok(quantity.to_value())
+    })
 }
 
 fn format(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {

@@ -15,6 +15,8 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use error::RecordError;
 use flate2::bufread::MultiGzDecoder;
+#[cfg(feature = "stream")]
+pub(crate) use options::RecordLayout;
 pub use options::{Decimal, Format, Options};
 
 use self::buffer::Buffer;

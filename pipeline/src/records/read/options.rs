@@ -79,7 +79,29 @@ pub struct Options {
     pub(super) named: Vec<Text>,
 }
 
+/// The options that decide which text of a file counts as which record. Checkpoints hold them.
+#[cfg(feature = "stream")]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct RecordLayout {
+    is_table: bool,
+    is_document: bool,
+    header_line: Option<u64>,
+    lacks_header: bool,
+    lacks_quotes: bool,
+}
+
 impl Options {
+    #[cfg(feature = "stream")]
+    pub(crate) fn layout(&self) -> RecordLayout {
+        RecordLayout {
+            is_table: matches!(self.format, Some(Format::Csv | Format::Tsv)),
+            is_document: self.format == Some(Format::Json),
+            header_line: self.header_line,
+            lacks_header: self.lacks_header,
+            lacks_quotes: self.lacks_quotes,
+        }
+    }
+
     /// By default it is what the file's extension says, or else JSON lines.
     pub fn format(self, format: impl Into<Option<Format>>) -> Self {
         Self { format: format.into(), ..self }

@@ -250,3 +250,22 @@ fn offset(input: &mut &[u8]) -> Parsed<i64> {
         .verify_map(|(_, sign, hours, minutes)| (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes)));
     alt((one_of(*b"Zz").value(0), numeric, utc().value(0))).map(|minutes| minutes * 60_000).parse_next(input)
 }
+
+/// These help to tell milliseconds that count from zero from dates that were taken for milliseconds.
+#[cfg(feature = "stream")]
+impl Time {
+    /// Whether the time is far beyond what a serial date or `20240501` comes to as milliseconds.
+    pub(crate) fn is_after_april_1970(self) -> bool {
+        self.0 > 10_000_000_000
+    }
+
+    /// Whether the milliseconds are what a spreadsheet saves for an empty date, or for 9999-12-31.
+    pub(crate) fn may_be_placeholder(self) -> bool {
+        matches!(self.0, 0 | 2_958_465)
+    }
+
+    /// Whether the time is a whole tenth of a second, as counted milliseconds often are and dates rarely are.
+    pub(crate) fn is_round(self) -> bool {
+        self.0 % 100 == 0
+    }
+}

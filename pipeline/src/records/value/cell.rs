@@ -9,7 +9,8 @@ use crate::records::Decimal;
 /// A cell of a CSV or TSV file. It is its text as a key or beside a string, a number in arithmetic or beside a number,
 /// and a boolean as a condition. In a typed record it follows the field's type.
 ///
-/// As JSON, a cell is a number if it is written as a plain one, and otherwise a string. Binary formats get bytes that
+/// As JSON, a cell is a number if it is written as a plain one, so `1.10` stays `1.10`, and otherwise a
+/// string. Binary formats get bytes that
 /// only a [`Value`] reads, so that a checkpoint keeps the cell as it is.
 #[derive(Clone)]
 pub struct Cell(Repr);
@@ -92,6 +93,25 @@ impl Cell {
         }
         let written = self.read().ok().filter(|written| written.style == Style::Plain)?;
         Some(written.quantity.exact.to_value())
+    }
+
+    /// Returns the zeros after the last other digit of a plain number's fraction, which tell `1.10` from `1.1`. A whole
+    /// number such as `5.00` has none, so that it can still be read as an integer.
+    #[inline]
+    pub(super) fn trailing_zeros(&self) -> &str {
+        let text = self.as_str();
+        let significant = text.trim_end_matches('0');
+        if significant.len() == text.len() {
+            return "";
+        }
+        let mark =
+            if matches!(self.convention(), Convention::Commas | Convention::Given(Decimal::Comma)) { ',' } else { '.' };
+        match significant.rsplit_once(mark) {
+            Some((_, fraction)) if !fraction.is_empty() && fraction.bytes().all(|byte| byte.is_ascii_digit()) => {
+                &text[significant.len()..]
+            }
+            _ => "",
+        }
     }
 
     /// Returns what the cell says as a condition, if it is one of the usual words for true and false.

@@ -140,7 +140,7 @@ impl<'de> Visitor<'de> for Builder<'_> {
     /// Reads a cell or a long number, as they are written in binary formats.
     fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Rounded, E> {
         let value = str::from_utf8(bytes).ok().and_then(|tagged| match tagged.strip_prefix(LONG_NUMBER_TAG) {
-            Some(json) => Value::parse_number(json),
+            Some(number) => Value::tagged_number(number),
             None => Value::tagged_cell(tagged),
         });
         Rounded::exact(value.ok_or_else(|| E::invalid_type(Unexpected::Bytes(bytes), &self))?)

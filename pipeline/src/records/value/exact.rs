@@ -256,7 +256,7 @@ impl Exact {
             _ => self.compare(&Self::Number(*number)).is_eq(),
         };
         let number = nearest_to(json).filter(is_kept).or_else(|| self.as_integer());
-        number.map_or_else(|| Value::LongNumber(LongNumber(json.into())), Value::Number)
+        number.map_or_else(|| Value::LongNumber(LongNumber::new(json, None)), Value::Number)
     }
 
     /// Whether the number is whole and fits 64 bits.

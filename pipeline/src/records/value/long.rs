@@ -2,20 +2,49 @@
 
 use std::fmt;
 
-use super::{Exact, Text, Value};
+use super::{Currency, Exact, Quantity, Text, Value};
 
-/// A JSON number that a [`Number`](super::Number) would round, such as an id of 23 digits. It keeps its text.
+/// A number that says more than a [`Number`](super::Number) can. It is either a JSON number that a `Number` would round,
+/// such as an id of 23 digits, or a result that remembers the currency of the amounts that it was computed from.
 #[derive(Clone)]
-pub struct LongNumber(pub(super) Text);
+pub struct LongNumber(Repr);
+
+#[derive(Clone)]
+enum Repr {
+    Plain(Text),
+    WithCurrency(Box<(Text, Currency)>),
+}
 
 impl LongNumber {
+    /// Keeps `json`, which must be a valid JSON number.
+    pub(super) fn new(json: &str, currency: Option<Currency>) -> Self {
+        match currency {
+            Some(currency) => Self(Repr::WithCurrency(Box::new((json.into(), currency)))),
+            None => Self(Repr::Plain(json.into())),
+        }
+    }
+
     /// Returns the number as JSON.
     pub fn as_str(&self) -> &str {
-        &self.0
+        match &self.0 {
+            Repr::Plain(json) => json,
+            Repr::WithCurrency(amount) => &amount.0,
+        }
+    }
+
+    pub(super) fn currency(&self) -> Option<Currency> {
+        match &self.0 {
+            Repr::Plain(_) => None,
+            Repr::WithCurrency(amount) => Some(amount.1),
+        }
+    }
+
+    pub(super) fn quantity(&self) -> Quantity {
+        Quantity { exact: self.exact(), currency: self.currency() }
     }
 
     pub(super) fn exact(&self) -> Exact {
-        Exact::of_json(&self.0).expect("a long number is made only of a valid one")
+        Exact::of_json(self.as_str()).expect("a long number is made only of a valid one")
     }
 }
 
@@ -25,11 +54,17 @@ impl Value {
     pub(crate) fn parse_number(json: &str) -> Option<Self> {
         Some(Exact::of_json(json)?.to_value_written_as(json))
     }
+
+    /// Reads what [`LongNumber::tagged`] wrote after its tag.
+    pub(super) fn tagged_number(text: &str) -> Option<Self> {
+        let Some((currency, json)) = text.split_once(' ') else { return Self::parse_number(text) };
+        Some(Quantity { exact: Exact::of_json(json)?, currency: Some(Currency::named(currency)?) }.to_value())
+    }
 }
 
 impl fmt::Display for LongNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(self.as_str())
     }
 }
 

@@ -54,7 +54,7 @@ pub enum Value {
     Object(Object),
     /// A cell of a table. [`as_str`](Self::as_str) and [`as_number`](Self::as_number) both read it.
     Cell(Cell),
-    /// A number that a [`Number`] would round.
+    /// A number that a [`Number`] would round, or that has a currency.
     LongNumber(LongNumber),
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{ArithmeticError, Convention, Currency, Exact, Number, Value};
+use super::{ArithmeticError, Convention, Currency, Exact, LongNumber, Number, Value};
 use crate::records::Decimal;
 
 /// An exact number, with its currency if it was written with one. A number without a currency goes with any.
@@ -51,7 +51,7 @@ impl Value {
             Self::Number(number) => Ok((*number).into()),
             Self::Cell(cell) => cell.read().map(|written| written.quantity),
             Self::String(text) => Convention::Points.read(text).map(|written| written.quantity),
-            Self::LongNumber(long) => Ok(long.exact().into()),
+            Self::LongNumber(long) => Ok(long.quantity()),
             Self::Null => Err(NoNumber::Missing),
             Self::Bool(_) | Self::Array(_) | Self::Object(_) => Err(NoNumber::WrongType),
         }
@@ -95,6 +95,22 @@ impl Quantity {
         match (earlier, self.currency) {
             (Some(earlier), Some(own)) if earlier != own => Err(ArithmeticError::MixedCurrencies(earlier, own)),
             _ => Ok(earlier.or(self.currency)),
+        }
+    }
+
+    /// Returns another number in this quantity's currency.
+    #[inline]
+    pub(crate) fn with_number(&self, exact: Exact) -> Self {
+        Self { exact, currency: self.currency }
+    }
+
+    /// Returns a value that prints as the number and keeps the currency, so that a later sum cannot mix it with another.
+    #[inline]
+    pub(crate) fn to_value(&self) -> Value {
+        let number = self.exact.to_value();
+        match self.currency {
+            None => number,
+            currency => Value::LongNumber(LongNumber::new(&number.to_string(), currency)),
         }
     }
 

@@ -29,9 +29,17 @@ impl Serialize for Cell {
         if !serializer.is_human_readable() {
             return serializer.serialize_bytes(self.tagged().as_bytes());
         }
-        match self.plain_number() {
-            Some(number) => number.serialize(serializer),
-            None => serializer.serialize_str(self.as_str()),
+        let Some(number) = self.plain_number() else { return serializer.serialize_str(self.as_str()) };
+        match self.trailing_zeros() {
+            "" => number.serialize(serializer),
+            zeros => {
+                let json = number.to_string();
+                if json.contains('e') {
+                    number.serialize(serializer)
+                } else {
+                    serialize_json(&(json + zeros), serializer)
+                }
+            }
         }
     }
 }
@@ -39,7 +47,10 @@ impl Serialize for Cell {
 impl LongNumber {
     /// Returns the text with a letter in front that tells it from a cell.
     pub(super) fn tagged(&self) -> Text {
-        format_compact!("{LONG_NUMBER_TAG}{self}")
+        match self.currency() {
+            Some(currency) => format_compact!("{LONG_NUMBER_TAG}{currency} {self}"),
+            None => format_compact!("{LONG_NUMBER_TAG}{self}"),
+        }
     }
 }
 
@@ -48,8 +59,13 @@ impl Serialize for LongNumber {
         if !serializer.is_human_readable() {
             return serializer.serialize_bytes(self.tagged().as_bytes());
         }
-        serde_json::from_str::<&RawValue>(self.as_str()).map_err(S::Error::custom)?.serialize(serializer)
+        serialize_json(self.as_str(), serializer)
     }
+}
+
+/// Writes a number exactly as `json` spells it.
+fn serialize_json<S: Serializer>(json: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::from_str::<&RawValue>(json).map_err(S::Error::custom)?.serialize(serializer)
 }
 
 impl Serialize for Number {

@@ -8,7 +8,7 @@ use super::load::{JsonTask, Loader};
 use super::needs::Reads;
 use super::registry::{Registry, unknown};
 use crate::Error;
-use crate::records::{Number, Object, Quantity, Text, TimeSpelling, Value};
+use crate::records::{Number, Object, Quantity, Text, Time, TimeSpelling, Value};
 use crate::stream::builder::Segments;
 use crate::stream::connectors::as_keys;
 use crate::stream::graph::{Role, TaskSpec};
@@ -93,13 +93,20 @@ fn check_spelling(
     size: Distance,
     window: String,
     monitor: Monitor,
-) -> impl Fn(&Value) -> Result<(), String> {
+) -> impl Fn(&Value, Point) -> Result<(), String> {
     let minute = Distance::from(Duration::from_secs(60)).length();
-    move |segment| {
+    move |segment, greatest| {
         let value = segment.at(&field);
         let (Some(number), Ok(time)) = (value.as_number(), spelling.read(value)) else { return Ok(()) };
+        let earlier = (greatest != Point::MIN).then(|| greatest.time());
+        let is_among_dates =
+            earlier.is_some_and(|earlier| earlier.is_after_april_1970() && !time.is_after_april_1970());
+        let follows_blank = earlier.is_some_and(Time::may_be_placeholder) && !time.is_round();
+        if earlier.is_some() && !is_among_dates && !follows_blank {
+            return Ok(());
+        }
         let Some(doubt) = spelling.doubt([time; 2]) else { return Ok(()) };
-        if size.length() <= minute && number.point()? <= minute && number.as_f64().fract() == 0.0 {
+        if !is_among_dates && size.length() <= minute && number.point()? <= minute && number.as_f64().fract() == 0.0 {
             monitor.warn(format!("window `{window}`: {}", as_keys(&doubt)));
             return Ok(());
         }
@@ -219,7 +226,7 @@ impl Loader<'_> {
         window.outline.has_times = is_time;
         window.outline.max_ahead = entry.get("max-ahead").duration();
         if is_time {
-            window = window.checking_first(check);
+            window = window.checking_keys(check);
         }
         let mut given = [entry]
             .into_iter()

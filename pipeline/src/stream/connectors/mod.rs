@@ -60,6 +60,8 @@ pub struct About {
     pub is_polled: bool,
     /// How an input is divided. The workflow is run once for each partition.
     pub partitioning: Option<Partitioning>,
+    /// Whether an input has had segments that a fresh run would not read, as a followed file has once it is rotated.
+    pub(crate) has_skipped_history: bool,
     /// Whether an output needs its first bookmark saved before it gets any segment.
     pub(crate) is_marked_first: bool,
 }
@@ -76,6 +78,7 @@ impl About {
             is_consumed: false,
             is_polled: false,
             partitioning: None,
+            has_skipped_history: false,
             is_marked_first: false,
         }
     }

@@ -1,5 +1,6 @@
 //! How an input is divided.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -13,13 +14,20 @@ use crate::records::Value;
 /// the partition's reader gets. This never changes.
 pub fn partition_of(key: &Value, partitions: u32) -> u32 {
     let mut checksum = flate2::Crc::new();
-    let text = match key {
-        Value::String(_) => key.text(),
-        Value::Cell(cell) if cell.plain_number().is_none() => key.text(),
-        _ => key.to_string().into(),
-    };
+    let key = as_read_back(key);
+    let text = key.text();
     checksum.update(text.as_bytes());
     checksum.sum() % partitions.max(1)
+}
+
+/// Returns what a reader gets of a value that was written as JSON, in which a cell is a number or a string.
+fn as_read_back(value: &Value) -> Cow<'_, Value> {
+    match value {
+        Value::Cell(_) | Value::Array(_) | Value::Object(_) => {
+            Value::of(value).map_or(Cow::Borrowed(value), Cow::Owned)
+        }
+        _ => Cow::Borrowed(value),
+    }
 }
 
 /// How an input is divided.

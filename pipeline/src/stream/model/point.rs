@@ -265,9 +265,12 @@ impl Distance {
         Self { length: Some(length), is_duration: false }
     }
 
-    /// Returns a distance of the same kind that is at least so long. A duration is rounded up to whole milliseconds.
+    /// Returns a distance of the same kind that is at least so long. A duration is rounded up to whole hours, minutes,
+    /// seconds or milliseconds, by the largest of which it has ten.
     pub(crate) fn with_length(self, length: Point) -> Self {
-        let step = if self.is_duration { Point::of(ONE) } else { Point::LEAST_STEP };
+        let mut units = [3_600_000, 60_000, 1000].into_iter();
+        let millis = units.find(|unit| length >= Point::of(10 * unit * ONE)).unwrap_or(1);
+        let step = if self.is_duration { Point::of(millis * ONE) } else { Point::LEAST_STEP };
         Self { length: Some((length + step - Point::LEAST_STEP).floor(step)), ..self }
     }
 

@@ -70,6 +70,7 @@ pub(super) fn looks_like_data(row: &[String], below: &[String]) -> bool {
     let (mut for_header, mut for_data) = (0, 0);
     for (cell, under) in columns(row, below) {
         match (Kind::of(cell), Kind::of(under)) {
+            (Kind::Missing, kind) if kind.is_value() && cell.to_lowercase().ends_with("n/a") => for_data += 1,
             (Kind::Missing, _) => {}
             (Kind::Text, kind) if kind.is_value() => for_header += 1,
             (Kind::Text, _) if cell == under && row.len() > 1 => for_data += 1,

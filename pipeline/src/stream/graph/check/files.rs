@@ -37,7 +37,7 @@ impl Graph {
             .enumerate()
             .filter(|(number, _)| inputs.contains(number))
             .filter_map(|(_, (_, input))| input.plugin.as_ref())
-            .any(|about| about.is_consumed || !(about.can_resume || about.is_stored))
+            .any(|about| about.is_consumed || about.has_skipped_history || !(about.can_resume || about.is_stored))
     }
 
     fn mistake_in_input(&self, index: usize) -> Option<String> {

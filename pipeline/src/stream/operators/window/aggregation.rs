@@ -29,6 +29,17 @@ pub trait Aggregation<T>: Send + 'static {
         Ok(true)
     }
 
+    /// Whether the window calls [`check`](Self::check).
+    #[doc(hidden)]
+    const CHECKS_STATE: bool = false;
+
+    /// Gives the reason for rejecting a segment that cannot enter an extent with this state. [`add`](Self::add) must
+    /// fail for such a segment, and leave the state as it was.
+    #[doc(hidden)]
+    fn check(&self, _state: &Self::State, _segment: &T) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Adds a segment. An error fails the run.
     fn add(&self, state: &mut Self::State, segment: &T) -> Result<(), Error>;
 
@@ -206,6 +217,16 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
     #[inline]
     fn takes(&self, segment: &T) -> Result<bool, String> {
         (self.amount)(segment).amount().map(|amount| amount.is_some())
+    }
+
+    const CHECKS_STATE: bool = <A::Number as Numeric>::HAS_CURRENCY;
+
+    fn check(&self, state: &R::State, segment: &T) -> Result<(), String> {
+        let Some(amount) = (self.amount)(segment).amount()? else { return Ok(()) };
+        match self.reduction.merge(&mut state.clone(), R::single(amount)) {
+            Err(error @ ArithmeticError::MixedCurrencies(..)) => Err(failure(self.reduction.name(), error).to_string()),
+            _ => Ok(()),
+        }
     }
 
     #[inline]

@@ -26,6 +26,8 @@ pub trait Numeric: Segment + DeserializeOwned + Default {
     type Output: Segment;
     /// What an extreme can start from.
     type Init: Into<Self> + Copy;
+    /// Whether an amount may have a currency, which must match that of the other amounts in its extent.
+    const HAS_CURRENCY: bool = false;
 
     fn into_total(self) -> Self::Total;
     fn into_quantity(self) -> Quantity;
@@ -157,6 +159,7 @@ impl Numeric for Quantity {
     type Total = Self;
     type Output = Value;
     type Init = Number;
+    const HAS_CURRENCY: bool = true;
 
     #[inline]
     fn into_total(self) -> Self {
@@ -169,7 +172,7 @@ impl Numeric for Quantity {
     }
 
     fn into_output(self) -> Value {
-        self.exact.to_value()
+        self.to_value()
     }
 
     #[inline]
@@ -178,7 +181,7 @@ impl Numeric for Quantity {
     }
 
     fn output_of_total(total: &Self) -> Value {
-        total.exact.to_value()
+        total.to_value()
     }
 
     #[inline]

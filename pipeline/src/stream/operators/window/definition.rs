@@ -20,8 +20,8 @@ pub(super) type KeyOf<T> = Box<dyn ReadKey<T>>;
 pub(super) trait ReadKey<T>: Send {
     fn of(&self, segment: &T) -> Result<Point, String>;
 
-    /// Checks a segment further while the window has yet to take any.
-    fn check_first(&self, _segment: &T) -> Result<(), String> {
+    /// Checks that a segment's key is spelt like the greatest key so far, which is `Point::MIN` in an empty window.
+    fn check_against(&self, _segment: &T, _greatest: Point) -> Result<(), String> {
         Ok(())
     }
 
@@ -41,16 +41,16 @@ impl<T, P: WindowKey, F: Fn(&T) -> P + Send> ReadKey<T> for F {
 
 struct CheckedKey<T, F> {
     key: KeyOf<T>,
-    check_first: F,
+    check: F,
 }
 
-impl<T, F: Fn(&T) -> Result<(), String> + Send> ReadKey<T> for CheckedKey<T, F> {
+impl<T, F: Fn(&T, Point) -> Result<(), String> + Send> ReadKey<T> for CheckedKey<T, F> {
     fn of(&self, segment: &T) -> Result<Point, String> {
         self.key.of(segment)
     }
 
-    fn check_first(&self, segment: &T) -> Result<(), String> {
-        (self.check_first)(segment)
+    fn check_against(&self, segment: &T, greatest: Point) -> Result<(), String> {
+        (self.check)(segment, greatest)
     }
 
     fn of_all(&self, items: &[Item<T>], keys: &mut Vec<Point>) {
@@ -194,9 +194,10 @@ impl<T: 'static> Window<T> {
         self
     }
 
-    /// Rejects the segments that fail the check, until the window has taken one.
-    pub(crate) fn checking_first(self, check: impl Fn(&T) -> Result<(), String> + Send + 'static) -> Self {
-        Self { key: Box::new(CheckedKey { key: self.key, check_first: check }), outline: self.outline }
+    /// Rejects the segments that fail the check, which also gets the window's greatest key. It sees at least the first
+    /// segments and the late ones.
+    pub(crate) fn checking_keys(self, check: impl Fn(&T, Point) -> Result<(), String> + Send + 'static) -> Self {
+        Self { key: Box::new(CheckedKey { key: self.key, check }), outline: self.outline }
     }
 
     /// Frees an extent once the watermark is this far past its end, and then rejects its segments.

@@ -261,6 +261,9 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             let goes_by_watermark = matches!(rule.on, On::Watermark | On::Percentile(_));
             goes_by_watermark && (*first..=*last).contains(&id) && self.rules.closing(upper) + rule.delay <= *before
         });
+        let fired_before =
+            rule.fired_through.zip(upper).is_some_and(|(through, upper)| self.rules.closing(upper) <= through);
+        let late = late || fired_before;
         let value = self.aggregation.output(&extent.state);
         let firing = Firing { window: self.id.clone(), group: key.clone(), lower, upper, value, late };
         self.outputs[index].firings.push(Item { origin: self.origin, value: firing });

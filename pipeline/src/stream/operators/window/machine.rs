@@ -116,6 +116,10 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
     /// stopped.
     #[inline(always)]
     pub fn absorb(&mut self, grouped: &Grouped<'_, T, K>, rest: Range<usize>) -> Result<usize, (usize, Error)> {
+        if self.progress.greatest == Point::ZERO && self.rules.layout != Layout::Global {
+            // A key of zero does not show how the keys are spelt, so the next keys still have to be admitted.
+            return Ok(rest.start);
+        }
         let limit = self.agenda.first_due.min(self.horizon);
         let Some((id, keys)) = self.rules.quiet_keys(&self.span, &self.progress, limit) else {
             return Ok(rest.start);
@@ -133,7 +137,12 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             {
                 break;
             }
-            self.aggregation.add(&mut extent.state, segment).map_err(|error| (next, error))?;
+            match self.aggregation.add(&mut extent.state, segment) {
+                Ok(()) => {}
+                // The caller then admits the segment, which rejects it.
+                Err(_) if A::CHECKS_STATE && self.aggregation.check(&extent.state, segment).is_err() => break,
+                Err(error) => return Err((next, error)),
+            }
             (greatest, next) = (greatest.max(key), next + 1);
         }
         self.progress.greatest = greatest;
@@ -144,8 +153,9 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
     #[inline(always)]
     pub fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
         let key = if self.keys[index] == Point::MIN { self.key.of(segment)? } else { self.keys[index] };
-        if self.births == 0 {
-            self.key.check_first(segment)?;
+        // Any other key is ordinary among those that the window has taken.
+        if self.progress.greatest <= Point::ZERO || key < self.progress.greatest {
+            self.key.check_against(segment, self.progress.greatest)?;
         }
         if let Layout::Grid { origin, range, slide } = self.rules.layout {
             if key < self.rules.lower_bound {
@@ -160,7 +170,33 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
             self.disorder.note_late(key, self.progress.greatest);
             return Err(format!("its key {key} is later than the allowed lateness, so its extent has been freed"));
         }
+        if A::CHECKS_STATE {
+            self.check_extents(segment, group, key)?;
+        }
         Ok(Some(key))
+    }
+
+    /// Lets the aggregation reject a segment that does not go with what one of its extents holds.
+    fn check_extents(&self, segment: &T, group: &K, key: Point) -> Result<(), String> {
+        let Some((_, group)) = self.groups.find(group).and_then(|slot| self.groups.get(slot)) else { return Ok(()) };
+        let mut last_id = match self.rules.layout {
+            Layout::Grid { .. } => self.span.last,
+            Layout::Global => key,
+            Layout::Sessions { gap } => key + gap,
+        };
+        while let Some((id, extent)) = group.extents.up_to(last_id) {
+            let is_entered = match self.rules.layout {
+                Layout::Grid { .. } => self.span.first <= id,
+                Layout::Global => true,
+                Layout::Sessions { gap } => key <= extent.other_bound + gap,
+            };
+            if !is_entered {
+                break;
+            }
+            self.aggregation.check(&extent.state, segment)?;
+            last_id = id - Point::LEAST_STEP;
+        }
+        Ok(())
     }
 
     /// The upper bound of the last extent that the key would be in.
@@ -202,6 +238,9 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
         };
         let before = self.progress.greatest;
         let is_late = self.rules.late_after.is_some_and(|after| self.rules.closing(first_upper) + after <= before);
+        if !is_late && self.rules.fired_through.is_some_and(|through| self.rules.closing(first_upper) <= through) {
+            self.late += 1;
+        }
         if key <= self.horizon {
             self.progress.advance(item.origin.input(), key);
         } else {

@@ -9,7 +9,7 @@ use crate::records::{ArithmeticError, Number, Quantity};
 use crate::stream::model::Segment;
 
 pub trait Reduction<N>: Send + 'static {
-    type State: serde::Serialize + DeserializeOwned + Default + Send + 'static;
+    type State: serde::Serialize + DeserializeOwned + Clone + Default + Send + 'static;
     type Output: Segment;
 
     fn name(&self) -> &str;

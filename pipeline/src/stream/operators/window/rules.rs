@@ -26,6 +26,8 @@ pub(super) struct Rules {
     pub freed_after: Option<Point>,
     /// The extents that closed up to here were freed under an earlier lateness. They stay freed, since their totals are gone.
     pub freed_through: Option<Point>,
+    /// The greatest `fired_through` of the triggers.
+    pub fired_through: Option<Point>,
     /// Whether any trigger looks at each segment.
     pub watches_segments: bool,
     /// Whether an extent's firing has no bearing on another's, so that they can fire in the order of their ends.
@@ -37,6 +39,8 @@ pub(super) struct Rule {
     pub delay: Point,
     pub discards: bool,
     pub fires_all: bool,
+    /// The extents that close up to here have fired already, under a shorter delay or when the inputs were drained.
+    pub fired_through: Option<Point>,
 }
 
 /// What an extent waits for.
@@ -85,6 +89,7 @@ impl Rules {
             delay: trigger.delay.map_or(Point::ZERO, Distance::length),
             discards: trigger.discards,
             fires_all: trigger.fires_all,
+            fired_through: None,
         }));
         let by_watermark = triggers.iter().filter(|rule| matches!(rule.on, On::Watermark | On::Percentile(_)));
         let delays = outline.triggers.iter().map(|trigger| trigger.delay);
@@ -96,6 +101,7 @@ impl Rules {
                 .then(|| by_watermark.map(|rule| rule.delay).min().unwrap_or_default()),
             freed_after: outline.kind.freed_after(outline.allowed_lateness, delays),
             freed_through: None,
+            fired_through: None,
             watches_segments: triggers.iter().any(|rule| matches!(rule.on, On::Segment(_) | On::Punctuation)),
             fires_singly: matches!(&triggers[..], [only] if !only.fires_all),
             triggers,
@@ -117,7 +123,8 @@ impl Rules {
                 .flatten()
                 .all(|after| progress.greatest < span.first + after)
         };
-        (is_one && is_open()).then(|| (span.first, span.from..span.until.min(limit)))
+        (is_one && is_open() && self.fired_through < Some(span.first))
+            .then(|| (span.first, span.from..span.until.min(limit)))
     }
 
     /// The lower and the upper.

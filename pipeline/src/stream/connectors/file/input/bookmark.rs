@@ -9,6 +9,7 @@ use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
+use crate::records::RecordLayout;
 use crate::stream::connectors::file::identity::FileId;
 
 /// A file that is read once has `records` and `text`, as has every bookmark of version 1. A followed one has `files`.
@@ -20,9 +21,16 @@ pub(super) struct Bookmark {
     /// The last few files that have had the followed name, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<FileBookmark>,
+    /// The options under which the records were counted. Version 1 did not save them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<RecordLayout>,
 }
 
 impl Bookmark {
+    pub fn has_records(&self) -> bool {
+        self.records > 0 || self.files.iter().any(|file| file.records > 0)
+    }
+
     /// Whether this decoded text starts with the text that was read.
     pub fn is_start_of(&self, text: impl Read) -> bool {
         let mut text = CrcReader::new(text.take(self.text.0));

@@ -270,6 +270,10 @@ impl Follower {
         match content {
             Ok(content) => {
                 self.events.extend(has_gap.then(|| Event::Warning(GAP.into())));
+                if entries[next].is_followed() {
+                    let passed_over = files.passed_over(&self.newest.trace, place, &taken);
+                    self.events.extend(passed_over.into_iter().map(not_read));
+                }
                 self.begin(&entries, next, content);
             }
             Err(error) => {
@@ -311,6 +315,14 @@ fn read(file: &mut Tracked, buffer: &mut [u8], events: &mut Vec<Event>) -> io::R
         }
         read => read,
     }
+}
+
+fn not_read(entry: &Entry) -> Event {
+    Event::Warning(format!(
+        "{} is newer than what was read, but its name does not place it among the rotated files; if it is one of \
+         them, its records are left out",
+        entry.path.display()
+    ))
 }
 
 fn rotated_ids(entries: &[Entry]) -> Vec<FileId> {

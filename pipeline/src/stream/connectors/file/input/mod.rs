@@ -95,6 +95,9 @@ impl<T> FileInput<T> {
     async fn start(&mut self, mut bookmark: Bookmark) -> Result<Reading, Error> {
         let settings = Settings { options: self.reader_options(), ..self.settings.clone() };
         let options = settings.options.clone();
+        if bookmark.has_records() && bookmark.layout.is_some_and(|layout| layout != options.layout()) {
+            return Err(changed_layout(settings.assignment.as_ref()).into());
+        }
         // An unknown encoding is refused here, before the file has any text.
         Reader::new(io::empty(), options.clone())?;
 
@@ -128,6 +131,15 @@ fn changed(assignment: Option<&Assignment>) -> String {
     )
 }
 
+/// Words the refusal of options under which the saved position would stand for another record.
+fn changed_layout(assignment: Option<&Assignment>) -> String {
+    let task = assignment.map_or("NAME", |assignment| &assignment.task);
+    format!(
+        "its `format`, `header-line`, `no-header` or `no-quotes` has changed since the saved state was read from it, so \
+         records would be skipped or repeated; undo that change, or run once with `--discard-state {task}` to read it from its start"
+    )
+}
+
 impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
     type Segment = T;
 
@@ -135,7 +147,9 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
         let Some(path) = &self.path else { return About::new("stdin").polled() };
         let is_pipe = self.is_pipe();
         let description = format!("file {}", path.file_name().unwrap_or_default().display());
+        let is_rotated = || listing::list(path).is_ok_and(|entries| entries.iter().any(|entry| !entry.is_followed()));
         About {
+            has_skipped_history: self.follows && is_rotated(),
             path: Some(path.clone()),
             is_stored: !self.follows && !is_pipe,
             can_resume: !is_pipe,

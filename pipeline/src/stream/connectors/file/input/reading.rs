@@ -78,7 +78,7 @@ impl Reading {
         bookmark: Bookmark,
         events: mpsc::Receiver<io::Result<Event>>,
     ) -> Self {
-        let Bookmark { records, text, mut files } = bookmark;
+        let Bookmark { records, text, mut files, .. } = bookmark;
         if source != Source::Followed {
             files = vec![FileBookmark { records, ..FileBookmark::default() }];
         }
@@ -89,11 +89,12 @@ impl Reading {
 
     pub fn bookmark(&self) -> Bookmark {
         let files = self.files.values().map(|file| &file.bookmark);
+        let layout = Some(self.settings.options.layout());
         if self.source == Source::Followed {
-            return Bookmark { files: files.cloned().collect(), ..Bookmark::default() };
+            return Bookmark { files: files.cloned().collect(), layout, ..Bookmark::default() };
         }
         let text = self.fed_before.max((self.fed.0, self.fed.1.sum()));
-        Bookmark { records: files.map(|file| file.records).sum(), text, files: Vec::new() }
+        Bookmark { records: files.map(|file| file.records).sum(), text, files: Vec::new(), layout }
     }
 
     /// Fills the batch, and warns of fields that no record has.

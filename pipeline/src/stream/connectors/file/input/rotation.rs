@@ -8,7 +8,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use super::bookmark::Trace;
 use super::fingerprint::Likeness;
-use super::listing::{Entry, Naming};
+use super::listing::{Compression, Entry, Naming};
 
 /// A fingerprint of this many bytes is trusted whatever a file's time is. A shorter one may be just a table's header.
 const DISTINCT_BYTES: u64 = 1 << 10;
@@ -108,11 +108,36 @@ impl<R: Read, Open: Fn(&Entry) -> io::Result<R>> Files<'_, Open> {
                 Some(own) if own.naming.is_in_series_with(&entry.naming) => {
                     entry.naming > own.naming && (entry.modified > trace.since || entry.modified >= own.modified)
                 }
+                // The followed file was empty when it was last seen, and has been renamed since.
+                None if trace.fingerprint.len == 0 && trace.followed_id == Some(entry.id) => true,
                 _ => entry.naming.is_rotated() && entry.modified > trace.modified,
             };
             let is_taken = taken.contains(&index) || place.is_some_and(|place| place.index == index);
             is_later && !is_taken && entry.len > 0 && !self.is_spare_copy(index, trace)
         })
+    }
+
+    /// Finds the files that were written after that of the trace, and whose names give them no place in the order. It
+    /// leaves out compressed files, since compressing a file may change its time.
+    pub fn passed_over(&self, trace: &Trace, place: Option<Place>, taken: &[usize]) -> Vec<&Entry> {
+        let read_through = match place {
+            Some(place) => trace.modified.max(self.entries[place.index].modified),
+            None if trace.fingerprint.len == 0 => return Vec::new(),
+            None => trace.modified,
+        };
+        let mut found = Vec::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            let may_be_rotated = entry.naming.is_rotated() || entry.naming == Naming::Other;
+            let is_unread = entry.modified > read_through && entry.len > 0 && !taken.contains(&index);
+            if may_be_rotated
+                && is_unread
+                && entry.compression == Compression::None
+                && !self.is_spare_copy(index, trace)
+            {
+                found.push(entry);
+            }
+        }
+        found
     }
 
     /// Whether a number is missing in the series of rotated files between these two.

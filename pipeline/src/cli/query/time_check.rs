@@ -1,0 +1,90 @@
+//! Refuses numbers that are probably dates in another unit, before any result is made of them.
+//!
+//! One time such as 45413 proves little, because milliseconds that count from zero pass through that range too. So the
+//! first messages wait until a time falls outside the range, or until there is no point in waiting for one.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::query::Message;
+use crate::records::{Time, TimeSpelling, Value};
+
+/// What the times so far say about their spelling.
+#[derive(Clone, Copy)]
+pub(super) enum TimeCheck {
+    /// There have been no times, or only placeholders.
+    Undecided { has_placeholder: bool },
+    /// All times but placeholders look like dates in another unit. These are the earliest and the latest.
+    Suspect([Time; 2]),
+    /// The times are milliseconds that count from zero.
+    Counted,
+    /// The times are real dates.
+    Dates,
+}
+
+impl TimeCheck {
+    pub const START: Self = Self::Undecided { has_placeholder: false };
+
+    /// Takes note of a time, which was read from `value`.
+    ///
+    /// # Errors
+    ///
+    /// Fails for a number that looks like a date in another unit, among times that are real dates.
+    #[inline]
+    pub fn observe(&mut self, time: Time, value: &Value, spelling: &TimeSpelling) -> Result<(), String> {
+        match self {
+            Self::Counted => Ok(()),
+            Self::Dates if time.is_after_april_1970() => Ok(()),
+            _ => self.observe_unsettled(time, value, spelling),
+        }
+    }
+
+    #[cold]
+    fn observe_unsettled(&mut self, time: Time, value: &Value, spelling: &TimeSpelling) -> Result<(), String> {
+        let is_number = value.as_number().is_some() || value.text().trim().parse::<f64>().is_ok();
+        let suspicion = |range| spelling.doubt(range).filter(|_| is_number);
+        *self = match *self {
+            Self::Dates => return suspicion([time; 2]).map_or(Ok(()), Err),
+            Self::Counted => Self::Counted,
+            // Neither a placeholder nor a real date shows that the earlier numbers were milliseconds.
+            Self::Suspect(range) if time.may_be_placeholder() || !is_number && time.is_after_april_1970() => {
+                Self::Suspect(range)
+            }
+            Self::Suspect([earliest, latest]) => {
+                let range = [earliest.min(time), latest.max(time)];
+                if suspicion(range).is_some() { Self::Suspect(range) } else { Self::Counted }
+            }
+            Self::Undecided { .. } if time.may_be_placeholder() => Self::Undecided { has_placeholder: true },
+            Self::Undecided { has_placeholder: true } if time.is_round() && !time.is_after_april_1970() => {
+                Self::Counted
+            }
+            Self::Undecided { .. } if suspicion([time; 2]).is_some() => Self::Suspect([time; 2]),
+            Self::Undecided { .. } if time.is_after_april_1970() => Self::Dates,
+            Self::Undecided { .. } => Self::Counted,
+        };
+        Ok(())
+    }
+}
+
+/// The first messages of the input, which wait while their times are suspect.
+pub(super) struct HeldMessages {
+    /// What the user is told if no other time turns up.
+    pub error: String,
+    pub messages: Vec<Message>,
+    /// When a pipe has had long enough to send another time. A stored file has no deadline.
+    pub deadline: Option<Instant>,
+}
+
+impl HeldMessages {
+    const MOST_MESSAGES: usize = 1000;
+    const PATIENCE: Duration = Duration::from_secs(2);
+
+    pub fn new(error: String, is_stored: bool) -> Self {
+        Self { error, messages: Vec::new(), deadline: (!is_stored).then(|| Instant::now() + Self::PATIENCE) }
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.messages.len() >= Self::MOST_MESSAGES || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+}
