@@ -1,4 +1,4 @@
-//! Triages a USGS earthquake feed: `cargo run --example quickstart [FEED.csv]`.
+//! Triages a USGS earthquake feed: `cargo run -p quickstart [FEED.csv]`.
 
 mod feed;
 
