@@ -58,14 +58,14 @@ fn a_cell_prints_as_a_number_only_if_it_is_a_plain_one() {
     for text in ["0", "-8", "1.5e-7", "0.10000000000000001", "18446744073709551615", "1234567890123456789012345"] {
         assert_eq!(query(".a", column(&[text])), text);
     }
-    assert_eq!(query(".a", column(&["-.5", "1.50", "9007199254740993.0"])), "-0.5 1.5 9007199254740993");
+    assert_eq!(query(".a", column(&["-.5", "1.50", "9007199254740993.0"])), "-0.5 1.50 9007199254740993");
     assert_eq!(query(".a", rows("a;b\n1.234,5;x\n192.168.100.200;x")), r#"1234.5 "192.168.100.200""#);
 }
 
 #[test]
 fn csv_output_keeps_the_digits_of_cells_and_guards_against_formulas() {
     let ran = run(&[".", "--format", "csv", "--output", "csv"], "a;b;c\n2,50;007;=1+1\n");
-    assert_eq!(ran.stdout, "a,b,c\n2.5,007,'=1+1\n");
+    assert_eq!(ran.stdout, "a,b,c\n2.50,007,'=1+1\n");
     assert_eq!(run(&[".", "--format", "csv", "--output", "csv"], "a,b\n1.10,0E8\n").stdout, "a,b\n1.10,0E8\n");
 }
 

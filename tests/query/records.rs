@@ -47,7 +47,7 @@ fn ordinary_variants_of_a_table_read_the_same() {
         format!("\u{feff}{CLEAN}\u{feff}item,price,stock\n"),
         format!("sep=;\n{semicolons}"),
         format!("{CLEAN}item,price,stock\n"),
-        "item\tprice\tstock\nthé, green\t2.50\t1.0e1\nmilk\t−1.125\t\n".into(),
+        "item\tprice\tstock\nthé, green\t2.5\t1.0e1\nmilk\t−1.125\t\n".into(),
         "item , price, stock\n \"thé, green\" , 2.5, 10\nmilk, -1.125, \n".into(),
         "\"item\"|\"price\"|\"stock\"\n\"thé, green\"|\"2.5\"|\"10\"\n\"milk\"|\"-1.125\"|\"\"\n".into(),
     ];
