@@ -16,6 +16,12 @@ fn example(name: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--workspace", "--message-format=json-render-diagnostics", "--example", name]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    // Some build scripts watch these variables, and would be run again because the test has them.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            cargo.env_remove(name);
+        }
+    }
     let build = cargo.output().unwrap();
     assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
     let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter::<serde_json::Value>();
