@@ -89,11 +89,17 @@ fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<
 }
 
 /// Returns `None` if the values have no order, as when one is null.
-#[inline]
+#[inline(always)]
 fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
-    let spells_number = |value: &Value| matches!(value.quantity(), Ok(_) | Err(NoNumber::Ambiguous));
     match (left, right) {
         (Value::Number(a), Value::Number(b)) => Ok(Some(a.cmp(b))),
+        _ => order_converted(left, right),
+    }
+}
+
+fn order_converted(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
+    let spells_number = |value: &Value| matches!(value.quantity(), Ok(_) | Err(NoNumber::Ambiguous));
+    match (left, right) {
         _ if is_number(left) || is_number(right) => order_as_numbers(left, right),
         (Value::Cell(_), Value::Cell(_)) if spells_number(left) || spells_number(right) => {
             order_as_numbers(left, right)

@@ -65,7 +65,7 @@ impl Expression {
 
 impl Node {
     /// The value of a constant or a plain field, which most operands are.
-    #[inline]
+    #[inline(always)]
     fn lookup<'a>(&'a self, message: &'a Value) -> Option<&'a Value> {
         match self {
             Self::Constant(value) => Some(value),

@@ -46,6 +46,13 @@ impl Batch {
         }
     }
 
+    /// Removes the value if it is the only one and has no start. Most events have such a batch, and this is much faster
+    /// than draining it.
+    #[inline(always)]
+    pub fn take_single(&mut self) -> Option<Value> {
+        if self.values.len() == 1 && !self.has_starts() { self.values.pop() } else { None }
+    }
+
     /// Removes the values without their starts.
     #[inline]
     pub fn drain_values(&mut self) -> impl Iterator<Item = Value> {

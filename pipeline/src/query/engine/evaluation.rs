@@ -269,10 +269,17 @@ impl Evaluation {
             invalid: Vec::new(),
         };
         self.chain.handle(&mut event, &mut self.batch);
-        if !self.batch.values.is_empty() || !event.invalid.is_empty() {
-            event.invalid.into_iter().for_each(|cause| self.reject(self.last_taken, cause));
-            self.answers
-                .extend(self.batch.drain().map(|(value, start)| Ok(Answer { time: start.unwrap_or(time), value })));
+        if !event.invalid.is_empty() {
+            for cause in event.invalid {
+                self.reject(self.last_taken, cause);
+            }
+        }
+        if let Some(value) = self.batch.take_single() {
+            self.answers.push_back(Ok(Answer { time, value }));
+        } else if !self.batch.values.is_empty() {
+            for (value, start) in self.batch.drain() {
+                self.answers.push_back(Ok(Answer { time: start.unwrap_or(time), value }));
+            }
         }
     }
 

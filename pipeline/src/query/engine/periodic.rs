@@ -48,8 +48,12 @@ impl<A: Aggregate> Machine for Periodic<A> {
             None => return,
         };
         open.has_input |= !batch.values.is_empty();
-        for value in batch.drain_values() {
+        if let Some(value) = batch.take_single() {
             event.check(self.name, self.aggregate.add(value));
+        } else {
+            for value in batch.drain_values() {
+                event.check(self.name, self.aggregate.add(value));
+            }
         }
         if event.occasion == Occasion::End || event.has_reached(open.end) {
             if let Some(result) = event.check(self.name, self.aggregate.close(period)).flatten() {

@@ -57,12 +57,22 @@ impl Aggregate for Rate {
     }
 }
 
+#[inline(always)]
+fn add_to(total: &mut Quantity, message: Value) -> Result<(), Unfit> {
+    // A plain number, which most messages are, has no currency to compare.
+    if let Value::Number(number) = message {
+        return Ok(total.exact.add(&Exact::Number(number))?);
+    }
+    Ok(total.add(&number(&message)?)?)
+}
+
 #[derive(Clone)]
 struct Sum<const IS_ROLLING: bool>(Quantity);
 
 impl<const IS_ROLLING: bool> Aggregate for Sum<IS_ROLLING> {
+    #[inline]
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        Ok(self.0.add(&number(&message)?)?)
+        add_to(&mut self.0, message)
     }
 
     fn close(&mut self, _: Option<Duration>) -> Closed {
@@ -118,7 +128,7 @@ impl Mean {
 
 impl Aggregate for Mean {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        self.total.add(&number(&message)?)?;
+        add_to(&mut self.total, message)?;
         self.count += 1;
         Ok(())
     }

@@ -80,7 +80,10 @@ impl Shape {
     #[inline]
     fn read(&self, text: &[u8]) -> Option<(Object, usize)> {
         // Values are built in their places, because moving one that was just written stalls the processor.
-        let mut entries = Vec::from_iter(self.keys.iter().map(|key| (key.clone(), Value::Null)));
+        let mut entries = Vec::with_capacity(self.keys.len());
+        for key in &self.keys {
+            entries.push((key.clone(), Value::Null));
+        }
         let (mut places, mut rest) = (entries.iter_mut(), text);
         for Member { lead, is_wanted } in &self.members {
             rest = after(lead, rest)?;

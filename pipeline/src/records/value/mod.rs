@@ -161,7 +161,7 @@ impl Value {
 impl Index<&str> for Value {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, key: &str) -> &Self {
         self.as_object().and_then(|object| object.get(key)).unwrap_or(const { &Self::Null })
     }

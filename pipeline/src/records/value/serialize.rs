@@ -1,7 +1,7 @@
 //! A value as serde data.
 
 use compact_str::format_compact;
-use serde::ser::Error;
+use serde::ser::{Error, SerializeMap};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -25,6 +25,7 @@ impl Serialize for Value {
 }
 
 impl Serialize for Cell {
+    #[inline(never)]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if !serializer.is_human_readable() {
             return serializer.serialize_bytes(self.tagged().as_bytes());
@@ -55,6 +56,7 @@ impl LongNumber {
 }
 
 impl Serialize for LongNumber {
+    #[inline(never)]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if !serializer.is_human_readable() {
             return serializer.serialize_bytes(self.tagged().as_bytes());
@@ -80,6 +82,10 @@ impl Serialize for Number {
 
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
+        let mut map = serializer.serialize_map(Some(self.len()))?;
+        for (key, value) in self.iter() {
+            map.serialize_entry(key, value)?;
+        }
+        map.end()
     }
 }
