@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use pipeline::Error;
 use pipeline::stream::aggregation::sum;
 use pipeline::stream::plugin::{About, OutputPlugin, from_iter};
-use pipeline::stream::{Firing, Trigger, Window, Workflow};
+use pipeline::stream::{Firing, Task, Trigger, Window, Workflow};
+use pipeline::{Error, step};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 const EVENTS: u64 = 20_000_000;
@@ -41,6 +41,16 @@ fn is_kept(event: &Event) -> bool {
 
 fn priced(event: Event) -> Event {
     Event { amount: event.amount * 3, ..event }
+}
+
+#[step]
+fn keep(#[input] event: &Event) -> Option<Event> {
+    is_kept(event).then_some(*event)
+}
+
+#[step]
+fn price(#[input] event: &Event) -> Event {
+    priced(*event)
 }
 
 /// About a microsecond of work.
@@ -80,6 +90,7 @@ fn on_cores(cores: usize) {
     sched_setaffinity(None, &set).unwrap();
 }
 
+/// Runs the workload with closures as its filter and its map.
 fn ours(
     events: u64,
     map: impl Fn(Event) -> Event + Send + Sync + 'static,
@@ -87,12 +98,18 @@ fn ours(
     cores: usize,
     state: Option<&Path>,
 ) -> Digest {
+    run(events, |input| input.filter("kept", is_kept).map("priced", map).peers(peers), cores, state)
+}
+
+/// Runs the workload with annotated steps as its filter and its map.
+fn ours_annotated(events: u64) -> Digest {
+    run(events, |input| input.step(keep).step(price), 1, None)
+}
+
+fn run(events: u64, add_tasks: impl FnOnce(Task<Event>) -> Task<Event>, cores: usize, state: Option<&Path>) -> Digest {
     on_cores(cores);
     let (flow, digest) = (state.into_iter().fold(Workflow::new("totals"), Workflow::checkpoints), Arc::default());
-    flow.input("events", from_iter((0..events).map(event)))
-        .filter("kept", is_kept)
-        .map("priced", map)
-        .peers(peers)
+    add_tasks(flow.input("events", from_iter((0..events).map(event))))
         .group_by(|event: &Event| event.user)
         .window(
             Window::fixed("minute", |event: &Event| event.time_ms, Duration::from_secs(60)),
@@ -145,6 +162,14 @@ fn main() {
             ("one peer, two cores", &|| ours(EVENTS, priced, 1, 2, None)),
             ("two peers, two cores", &|| ours(EVENTS, priced, 2, 2, None)),
         ],
+    );
+    let timely_briefly = || {
+        on_cores(1);
+        theirs::run(EVENTS / 10)
+    };
+    compare(
+        EVENTS / 10,
+        &[("timely, one core", &timely_briefly), ("annotated steps, one core", &|| ours_annotated(EVENTS / 10))],
     );
     compare(
         EVENTS / 20,
