@@ -1,11 +1,17 @@
 //! The `pipeline` command. Call [`main`] from your own binary to give it the same commands.
 
+// Each subcommand has a module with a clap struct for its arguments and a function that runs it. `main_with` parses
+// the command line, calls that function and turns its error into an exit status. `console` writes to the terminal, and
+// `store` and `dashboard` have the options that several subcommands share.
+
+mod console;
+mod dashboard;
 mod jobs;
 mod query;
 mod serve;
+mod store;
 mod workflow;
 
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process;
@@ -28,93 +34,81 @@ Examples:
 /// Queries records, runs workflows over streams, and works off durable jobs.
 #[derive(Parser)]
 #[command(name = "pipeline", version, after_help = EXAMPLES)]
-struct Arguments {
+struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Answers a query over files or stdin
     #[command(after_help = query::EXAMPLES)]
-    Query(query::Arguments),
+    Query(query::QueryArgs),
     /// Runs a workflow file
     #[command(after_help = workflow::EXAMPLES)]
-    Run(workflow::Run),
+    Run(workflow::RunArgs),
     /// Reports every mistake in a workflow file
     #[command(after_help = workflow::EXAMPLES)]
-    Check(workflow::File),
+    Check(workflow::WorkflowFileArgs),
     /// Draws a workflow file as a Mermaid flowchart
     #[command(after_help = workflow::EXAMPLES)]
-    Graph(workflow::File),
+    Graph(workflow::WorkflowFileArgs),
     /// Prints the JSON Schema of workflow files
     Schema,
     /// Adds, works off and steers the jobs in a store
     #[command(after_help = jobs::EXAMPLES)]
-    Jobs(jobs::Arguments),
+    Jobs(jobs::JobsArgs),
     /// Serves the dashboard and the REST API of a job store
     #[command(after_help = serve::EXAMPLES)]
-    Serve(serve::Arguments),
+    Serve(serve::ServeArgs),
     /// Prints completions for a shell
     #[command(after_help = "Example:\n  source <(pipeline completions bash)")]
     Completions { shell: Shell },
 }
 
-/// Runs the command that the program's arguments ask for, and exits.
+/// Runs the command that the program's arguments ask for, and exits with status 0 if it succeeds.
 pub fn main() -> ! {
     main_with(Registry::default())
 }
 
-/// [`main`], with more for workflow files and queries to name than the program's annotated functions.
+/// Like [`main`], but workflow files and queries can also name what the registry holds, such as plugins and operators.
+///
+/// With [`main`] they can name only what is built in and the program's annotated functions.
 pub fn main_with(registry: Registry) -> ! {
     let registry = registry.with_jobs();
-    let result = match Arguments::parse().command {
-        Command::Query(arguments) => query::run(arguments, &registry.operators),
-        Command::Run(arguments) => block_on(Builder::new_multi_thread(), workflow::run(arguments, &registry)),
-        Command::Check(file) => workflow::check(file, &registry),
-        Command::Graph(file) => workflow::graph(file, &registry),
-        Command::Serve(arguments) => block_on(Builder::new_multi_thread(), serve::run(arguments, registry.operators)),
-        Command::Completions { shell } => completions(shell),
-        Command::Schema => workflow::schema(),
-        Command::Jobs(arguments) => block_on(Builder::new_current_thread(), jobs::run(arguments)),
+    let result = match Cli::parse().command {
+        CliCommand::Query(arguments) => query::run(arguments, &registry.operators),
+        CliCommand::Run(arguments) => block_on(Builder::new_multi_thread(), workflow::run(arguments, &registry)),
+        CliCommand::Check(file) => workflow::check(file, &registry),
+        CliCommand::Graph(file) => workflow::graph(file, &registry),
+        CliCommand::Serve(arguments) => {
+            block_on(Builder::new_multi_thread(), serve::run(arguments, registry.operators))
+        }
+        CliCommand::Completions { shell } => completions(shell),
+        CliCommand::Schema => workflow::schema(),
+        CliCommand::Jobs(arguments) => block_on(Builder::new_current_thread(), jobs::run(arguments)),
     };
     let Err(error) = result else { process::exit(0) };
-    // Whoever reads the output has seen enough.
-    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+    if console::is_broken_pipe(&error) {
         process::exit(0);
     }
-    tell("error", error);
+    console::print_message("error", error);
     process::exit(1)
 }
 
-/// They are for the name that this program was started by.
+/// Prints the shell's completion script, for the name that this program was started by.
 fn completions(shell: Shell) -> Result<(), Error> {
-    let (program, mut script) = (PathBuf::from(std::env::args_os().next().unwrap_or("pipeline".into())), Vec::new());
-    clap_complete::generate(
-        shell,
-        &mut Arguments::command(),
-        program.file_stem().unwrap_or_default().to_string_lossy(),
-        &mut script,
-    );
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or("pipeline".into()));
+    let name = program.file_stem().unwrap_or_default().to_string_lossy();
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
     Ok(io::stdout().write_all(&script)?)
 }
 
+/// Runs the command on a new runtime, and does not wait for blocking tasks that the command leaves behind.
 fn block_on(mut runtime: Builder, command: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
     let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(command);
     runtime.shutdown_background();
     result
-}
-
-fn note(text: impl Display) {
-    tell("note", text);
-}
-
-fn warn(text: impl Display) {
-    tell("warning", text);
-}
-
-/// Unlike `eprintln!`, it does not panic if stderr is closed.
-fn tell(kind: &str, text: impl Display) {
-    let _ = writeln!(io::stderr(), "{kind}: {text}");
 }

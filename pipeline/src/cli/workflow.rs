@@ -1,4 +1,4 @@
-//! `pipeline run`, `check`, `graph` and `schema`.
+//! The commands for workflow files: `pipeline run`, `check`, `graph` and `schema`.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,10 +8,13 @@ use std::time::Duration;
 use clap::Args;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
-use super::serve::Guard;
-use super::{note, warn};
-use crate::stream::{Ending, Monitor, Registry, StreamError, Workflow, file};
+use super::console::{is_broken_pipe, note, warn};
+use super::dashboard::{self, AccessArgs};
+use crate::admin::Admin;
+use crate::stream::{Counts, Ending, Monitor, Registry, StreamError, Workflow, file};
 use crate::{Error, stop_signal};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -22,15 +25,15 @@ Examples:
   pipeline graph flow.toml > flow.mmd";
 
 #[derive(Args)]
-pub(super) struct File {
+pub(super) struct WorkflowFileArgs {
     /// A workflow in TOML or JSON
     file: PathBuf,
 }
 
 #[derive(Args)]
-pub(super) struct Run {
+pub(super) struct RunArgs {
     #[command(flatten)]
-    file: File,
+    file: WorkflowFileArgs,
     /// A SQLite file for checkpoints, from which the same command resumes. With a redis:// URL, processes share the partitions
     #[arg(long, value_name = "PATH_OR_URL", env = "PIPELINE_STATE", hide_env_values = true)]
     state: Option<PathBuf>,
@@ -44,15 +47,15 @@ pub(super) struct Run {
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
     #[command(flatten)]
-    guard: Guard,
+    access: AccessArgs,
 }
 
-pub(super) fn check(File { file }: File, registry: &Registry) -> Result<(), Error> {
+pub(super) fn check(WorkflowFileArgs { file }: WorkflowFileArgs, registry: &Registry) -> Result<(), Error> {
     Workflow::load(&file, registry)?.check()?.iter().for_each(warn);
     Ok(writeln!(io::stdout(), "{} has no mistakes", file.display())?)
 }
 
-pub(super) fn graph(File { file }: File, registry: &Registry) -> Result<(), Error> {
+pub(super) fn graph(WorkflowFileArgs { file }: WorkflowFileArgs, registry: &Registry) -> Result<(), Error> {
     Ok(writeln!(io::stdout(), "{}", Workflow::load(file, registry)?.mermaid())?)
 }
 
@@ -60,42 +63,48 @@ pub(super) fn schema() -> Result<(), Error> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&file::schema())?)?)
 }
 
-pub(super) async fn run(arguments: Run, registry: &Registry) -> Result<(), Error> {
-    let Run { file, state, discard_state, lease, listen, guard } = arguments;
-    let resumes = state.is_some();
-    let flow = state.into_iter().fold(Workflow::load(file.file, registry)?, Workflow::checkpoints).lease(lease);
-    let flow = discard_state.into_iter().fold(flow, Workflow::discard_state);
-    if let Some(address) = listen {
-        tokio::spawn(super::serve::listen(guard.admin().workflow(&flow), &address).await?.run());
+pub(super) async fn run(arguments: RunArgs, registry: &Registry) -> Result<(), Error> {
+    let RunArgs { file, state, discard_state, lease, listen, access } = arguments;
+    let can_resume = state.is_some();
+    let mut workflow = Workflow::load(file.file, registry)?;
+    if let Some(state) = state {
+        workflow = workflow.checkpoints(state);
     }
-    let mut watch = Watch { monitor: flow.monitor(), warned: 0, bar: ProgressBar::new_spinner() };
-    watch.monitor.note_displayed();
-    watch.bar.set_style(ProgressStyle::with_template("{spinner} {elapsed}: {human_pos} read, {per_sec:0}{msg}")?);
-    let mut running = pin!(flow.run_until(stop_signal()?));
+    workflow = workflow.lease(lease);
+    for name in discard_state {
+        workflow = workflow.discard_state(name);
+    }
+    if let Some(address) = listen {
+        let admin = Admin::new(access.into_access()).workflow(&workflow);
+        tokio::spawn(dashboard::listen(admin, &address).await?.run());
+    }
+
+    let mut progress = ProgressDisplay::new(workflow.monitor())?;
+    let mut running = pin!(workflow.run_until(stop_signal()?));
     let result = loop {
-        match tokio::time::timeout(Duration::from_millis(250), &mut running).await {
+        match tokio::time::timeout(PROGRESS_INTERVAL, &mut running).await {
             Ok(result) => break result,
-            Err(_) => watch.show(),
+            Err(_) => progress.update(),
         }
     };
-    watch.bar.finish_and_clear();
-    watch.show();
-    let summary = watch.monitor.summary();
-    match result {
-        // Whoever reads the output has seen enough.
-        Err(StreamError::Failed { error, .. })
-            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) && !resumes =>
-        {
-            return Ok(());
-        }
-        Err(_) if summary.tasks.iter().all(|(_, counts)| counts.read == 0) => {}
-        _ => drop(writeln!(io::stderr(), "{summary}")),
+    progress.bar.finish_and_clear();
+    progress.update();
+
+    if let Err(StreamError::Failed { error, .. }) = &result
+        && is_broken_pipe(error)
+        && !can_resume
+    {
+        return Ok(());
+    }
+    let summary = progress.monitor.summary();
+    if result.is_ok() || summary.tasks.iter().any(|(_, counts)| counts.read > 0) {
+        let _ = writeln!(io::stderr(), "{summary}");
     }
     match result?.ending {
         Some(Ending::AlreadyCompleted) => note(
             "the state says that this run has completed, so nothing was done; to read an input again and add to the outputs, use --discard-state INPUT",
         ),
-        Some(Ending::Stopped | Ending::Interrupted) if resumes => note("stopped; the same command resumes"),
+        Some(Ending::Stopped | Ending::Interrupted) if can_resume => note("stopped; the same command resumes"),
         Some(Ending::Stopped | Ending::Interrupted) => {
             note("stopped; without --state, open windows and pending segments are not kept")
         }
@@ -104,25 +113,34 @@ pub(super) async fn run(arguments: Run, registry: &Registry) -> Result<(), Error
     Ok(())
 }
 
-/// Progress on a terminal, and warnings as they come.
-struct Watch {
+/// Shows a running workflow's progress on a terminal, and prints its warnings as they come.
+struct ProgressDisplay {
     monitor: Monitor,
-    warned: usize,
+    warnings_printed: usize,
     bar: ProgressBar,
 }
 
-impl Watch {
-    fn show(&mut self) {
+impl ProgressDisplay {
+    fn new(monitor: Monitor) -> Result<Self, Error> {
+        monitor.note_displayed();
+        let style = ProgressStyle::with_template("{spinner} {elapsed}: {human_pos} read, {per_sec:0}{msg}")?;
+        Ok(Self { monitor, warnings_printed: 0, bar: ProgressBar::new_spinner().with_style(style) })
+    }
+
+    fn update(&mut self) {
         let summary = self.monitor.summary();
-        let known = summary.warnings.len().saturating_sub(summary.warning_count - self.warned);
-        self.bar.suspend(|| summary.warnings[known..].iter().for_each(warn));
-        self.warned = summary.warning_count;
-        let total =
-            |of: fn(&crate::stream::Counts) -> u64| summary.tasks.iter().map(|(_, counts)| of(counts)).sum::<u64>();
-        let (written, rejected) = (total(|counts| counts.written), total(|counts| counts.rejected + counts.unreadable));
-        if !self.bar.is_finished() {
-            self.bar.set_message(format!("; {} written, {} rejected", HumanCount(written), HumanCount(rejected)));
-            self.bar.set_position(total(|counts| counts.read));
+        // The summary counts all warnings, but may not keep them all.
+        let new_warnings = summary.warning_count - self.warnings_printed;
+        let first_new = summary.warnings.len().saturating_sub(new_warnings);
+        self.bar.suspend(|| summary.warnings[first_new..].iter().for_each(warn));
+        self.warnings_printed = summary.warning_count;
+        if self.bar.is_finished() {
+            return;
         }
+        let total = |count: fn(&Counts) -> u64| summary.tasks.iter().map(|(_, counts)| count(counts)).sum::<u64>();
+        let written = HumanCount(total(|counts| counts.written));
+        let rejected = HumanCount(total(|counts| counts.rejected + counts.unreadable));
+        self.bar.set_message(format!("; {written} written, {rejected} rejected"));
+        self.bar.set_position(total(|counts| counts.read));
     }
 }

@@ -1,4 +1,4 @@
-//! `pipeline jobs add`.
+//! `pipeline jobs add`: saves one job from the command line, or one for each line of stdin.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread;
@@ -21,7 +21,7 @@ Examples:
   pipeline jobs add resize --attempts 5 --backoff exponential --backoff-delay 1s < images.jsonl";
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct AddArgs {
     #[arg(value_name = "TYPE")]
     job_type: String,
     /// The job's data
@@ -63,77 +63,102 @@ impl ValueEnum for Growth {
     }
 }
 
-impl Arguments {
+impl AddArgs {
+    /// Returns a job with this data and the settings from the command line.
     fn job<'q>(&self, queue: &'q Queue, data: &RawValue) -> NewJob<'q> {
-        let job = queue.job(&self.job_type, data).priority(self.priority).attempts(self.attempts);
-        let job = job.delay(self.delay.unwrap_or_default()).ttl(self.ttl.unwrap_or_default());
-        let job = match (self.backoff, self.backoff_delay) {
-            (None, None) => job,
-            (growth, delay) => job.backoff(Backoff::new(growth.unwrap_or(Growth::Fixed), delay)),
-        };
-        let job = self.key.iter().fold(job, NewJob::idempotency_key);
-        if self.remove_on_complete { job.remove_on_complete() } else { job }
+        let mut job = queue
+            .job(&self.job_type, data)
+            .priority(self.priority)
+            .attempts(self.attempts)
+            .delay(self.delay.unwrap_or_default())
+            .ttl(self.ttl.unwrap_or_default());
+        if self.backoff.is_some() || self.backoff_delay.is_some() {
+            job = job.backoff(Backoff::new(self.backoff.unwrap_or(Growth::Fixed), self.backoff_delay));
+        }
+        if let Some(key) = &self.key {
+            job = job.idempotency_key(key);
+        }
+        if self.remove_on_complete {
+            job = job.remove_on_complete();
+        }
+        job
     }
 }
 
-pub(super) async fn run(queue: &Queue, arguments: Arguments) -> Result<(), Error> {
+pub(super) async fn run(queue: &Queue, arguments: AddArgs) -> Result<(), Error> {
     if arguments.backoff.is_some() && arguments.backoff_delay.or(arguments.delay).is_none() {
         return Err("--backoff needs a --backoff-delay to start from".into());
     }
-    if let Some(json) = &arguments.json {
-        let data = parse(json).map_err(|problem| format!("the job's data {problem}"))?;
-        return Ok(print_ids([arguments.job(queue, &data).save().await?.id()])?);
-    }
+    let Some(json) = &arguments.json else { return add_from_stdin(queue, &arguments).await };
+    let data = parse_data(json).map_err(|problem| format!("the job's data {problem}"))?;
+    let job = arguments.job(queue, &data).save().await?;
+    Ok(print_ids(&[job.id()])?)
+}
 
-    // Whatever has arrived is saved together, so a file goes in large batches and a live pipe line by line.
+/// Saves a job for each line of stdin, up to the first line that fails.
+///
+/// Whatever has arrived is saved together, so a file goes in large batches and a live pipe line by line.
+async fn add_from_stdin(queue: &Queue, arguments: &AddArgs) -> Result<(), Error> {
     let (sender, mut receiver) = mpsc::channel(limits::BATCH);
-    thread::spawn(move || lines().try_for_each(|line| sender.blocking_send(line).map_err(drop)));
-    let (mut arrived, mut saved) = (Vec::new(), 0);
-    while receiver.recv_many(&mut arrived, limits::BATCH).await > 0 {
-        let jobs = arrived.iter().map_while(|line| Some(arguments.job(queue, line.as_ref().ok()?)));
+    thread::spawn(move || read_stdin(&sender));
+    let mut lines = Vec::new();
+    let mut saved_count = 0;
+    while receiver.recv_many(&mut lines, limits::BATCH).await > 0 {
+        let jobs = lines.iter().map_while(|line| Some(arguments.job(queue, line.as_ref().ok()?)));
         let (ids, failure) = match queue.save_all(jobs).await {
-            Ok(jobs) => (jobs.iter().map(Job::id).collect(), arrived.drain(..).find_map(Result::err)),
+            Ok(jobs) => (jobs.iter().map(Job::id).collect(), lines.drain(..).find_map(Result::err)),
             Err(JobError::PartlySaved { saved, cause }) => (saved, Some(cause.to_string())),
             Err(error) => (Vec::new(), Some(error.to_string())),
         };
-        saved += ids.len();
-        // The jobs matter more than their ids, so a reader who has left stops nothing.
-        print_ids(ids).or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+        saved_count += ids.len();
+        // The jobs matter more than their ids, so the command goes on if the reader of the ids has left.
+        if let Err(error) = print_ids(&ids)
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            return Err(error.into());
+        }
         if let Some(failure) = failure {
-            return Err(format!("{failure}; the {saved} job(s) before that were saved").into());
+            return Err(format!("{failure}; the {saved_count} job(s) before that were saved").into());
         }
     }
     Ok(())
 }
 
-/// The data on each line of stdin that is not blank.
-fn lines() -> impl Iterator<Item = Result<Box<RawValue>, String>> {
-    let mut stdin =
-        BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin()));
-    let read = move |number: u64| {
+/// Sends the data on each line of stdin that is not blank, or the line's error, until the receiver is dropped.
+fn read_stdin(sender: &mpsc::Sender<Result<Box<RawValue>, String>>) {
+    // There is room for a line ending, and for one more byte that shows that a line is too long.
+    const MAX_LINE_BYTES: u64 = limits::DATA_BYTES as u64 + 3;
+    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(io::stdin());
+    let mut stdin = BufReader::new(decoder);
+    for number in 1u64.. {
         let mut line = Vec::new();
-        let data = match stdin.by_ref().take(limits::DATA_BYTES as u64 + 3).read_until(b'\n', &mut line) {
-            Ok(0) => return None,
+        let data = match stdin.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
+            Ok(0) => return,
+            Ok(_) if line.trim_ascii().is_empty() => continue,
             Ok(_) if line.trim_ascii().len() > limits::DATA_BYTES => {
                 Err(format!("is over the limit of {} bytes", limits::DATA_BYTES))
             }
-            Ok(_) if line.trim_ascii().is_empty() => return Some(None),
-            Ok(_) => str::from_utf8(&line).map_err(|_| "is not UTF-8".to_owned()).and_then(parse),
+            Ok(_) => str::from_utf8(&line).map_err(|_| "is not UTF-8".to_owned()).and_then(parse_data),
             Err(error) => Err(format!("cannot be read: {error}")),
         };
-        Some(Some(data.map_err(|problem| format!("line {number} {problem}"))))
-    };
-    (1..).map_while(read).flatten()
+        if sender.blocking_send(data.map_err(|problem| format!("line {number} {problem}"))).is_err() {
+            return;
+        }
+    }
 }
 
-fn parse(json: &str) -> Result<Box<RawValue>, String> {
+/// Parses a job's data. The error is the rest of a sentence whose subject the caller supplies.
+fn parse_data(json: &str) -> Result<Box<RawValue>, String> {
     serde_json::from_str(json.trim_end()).map_err(|error| {
+        // serde_json gives its reason only together with a line number, which would contradict the line of stdin.
         let message = error.to_string();
-        let reason = message.split(" at line").next().unwrap_or_default();
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        let reason = message.strip_suffix(&position).unwrap_or(&message);
         format!("is not one JSON value: {reason} at column {}", error.column())
     })
 }
 
-fn print_ids(ids: impl IntoIterator<Item = u64>) -> io::Result<()> {
-    io::stdout().write_all(String::from_iter(ids.into_iter().map(|id| format!("{id}\n"))).as_bytes())
+fn print_ids(ids: &[u64]) -> io::Result<()> {
+    let text: String = ids.iter().map(|id| format!("{id}\n")).collect();
+    io::stdout().write_all(text.as_bytes())
 }

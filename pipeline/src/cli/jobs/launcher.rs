@@ -16,7 +16,7 @@ use crate::core::report;
 use crate::jobs::Job;
 
 /// Starts one command line, once for each job.
-pub(super) struct Launcher {
+pub(super) struct CommandLauncher {
     /// The program, followed by its arguments.
     command_line: Vec<OsString>,
     #[cfg(unix)]
@@ -24,13 +24,13 @@ pub(super) struct Launcher {
 }
 
 /// A command that has been started. If it is dropped before it has ended, it is killed with all that it has started.
-pub(super) struct Running {
+pub(super) struct RunningCommand {
     pub child: Child,
     #[cfg(unix)]
     _watched: Option<WatchedGroup>,
 }
 
-impl Launcher {
+impl CommandLauncher {
     pub fn new(command_line: Vec<OsString>) -> Self {
         Self {
             command_line,
@@ -40,7 +40,7 @@ impl Launcher {
     }
 
     /// Starts the command for a job. If the system has no room for a process, the job waits and uses no attempt.
-    pub async fn start(&self, job: &Job) -> Running {
+    pub async fn start(&self, job: &Job) -> RunningCommand {
         let mut is_reported = false;
         loop {
             match self.spawn(job) {
@@ -58,7 +58,7 @@ impl Launcher {
         }
     }
 
-    fn spawn(&self, job: &Job) -> io::Result<Running> {
+    fn spawn(&self, job: &Job) -> io::Result<RunningCommand> {
         let mut command = Command::new(&self.command_line[0]);
         command.args(&self.command_line[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.env("PIPELINE_JOB_ID", job.id().to_string()).env("PIPELINE_JOB_ATTEMPT", job.attempt().to_string());
@@ -66,7 +66,7 @@ impl Launcher {
         #[cfg(unix)]
         command.process_group(0);
         let child = command.kill_on_drop(true).spawn()?;
-        Ok(Running {
+        Ok(RunningCommand {
             #[cfg(unix)]
             _watched: process_group(&child).map(|group| self.watchdog.watch(group)),
             child,
@@ -81,7 +81,7 @@ fn process_group(child: &Child) -> Option<Pid> {
 }
 
 #[cfg(unix)]
-impl Drop for Running {
+impl Drop for RunningCommand {
     fn drop(&mut self) {
         if let Some(group) = process_group(&self.child) {
             let _ = kill_process_group(group, Signal::KILL);

@@ -1,4 +1,8 @@
-//! `pipeline jobs`.
+//! `pipeline jobs`: adds, runs and manages the jobs in a store.
+//!
+//! [`run`] opens the queue and dispatches on the subcommand. Most subcommands are one call to the [`Queue`], and are in
+//! this file. [`add`] saves jobs. [`work`] runs a program for each job, which [`launcher`] starts and, on Unix,
+//! `watchdog` kills if the worker dies.
 
 mod add;
 mod launcher;
@@ -6,15 +10,13 @@ mod launcher;
 mod watchdog;
 mod work;
 
-use std::io::{self, Write};
-use std::path::PathBuf;
-
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
+use super::console::print_json;
+use super::store::StoreArgs;
 use crate::Error;
 use crate::jobs::{JobRecord, Listing, Queue, State, limits};
-use crate::store::Address;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -23,43 +25,22 @@ Examples:
   pipeline jobs stats --store redis://127.0.0.1:6379";
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct JobsArgs {
     #[command(flatten)]
-    store: Store,
+    store: StoreArgs,
 
     #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Args)]
-pub(super) struct Store {
-    /// A SQLite file, or a redis:// URL
-    #[arg(long, global = true, value_name = "PATH_OR_URL", default_value = "jobs.db")]
-    #[arg(env = "PIPELINE_STORE", hide_env_values = true)]
-    pub store: PathBuf,
-}
-
-impl Store {
-    pub fn missing_file(&self) -> Option<&PathBuf> {
-        Some(&self.store).filter(|path| matches!(Address::parse(path.into()), Ok(Address::Sqlite(_))) && !path.exists())
-    }
-
-    /// A mistyped path must not look like a store without jobs.
-    pub fn note_if_new(&self) {
-        if let Some(path) = self.missing_file() {
-            super::note(format!("there was no store at {}, so an empty one is made", path.display()));
-        }
-    }
+    command: JobsCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum JobsCommand {
     /// Saves a job and prints its id; without JSON, one job for each line of stdin
     #[command(after_help = add::EXAMPLES)]
-    Add(add::Arguments),
+    Add(add::AddArgs),
     /// Runs a command for each job, until it is interrupted
     #[command(after_help = work::EXAMPLES)]
-    Work(work::Arguments),
+    Work(work::WorkArgs),
     /// Prints how many jobs are in each state, as JSON
     #[command(after_help = "Example:\n  pipeline jobs stats --type email")]
     Stats {
@@ -69,41 +50,41 @@ enum Command {
     },
     /// Prints jobs by id, one JSON line each
     #[command(after_help = "Example:\n  pipeline jobs list --state failed --type email --newest-first")]
-    List(ListArguments),
+    List(ListArgs),
     /// Prints one job with its log, as JSON
     #[command(after_help = "Example:\n  pipeline jobs show 7")]
     Show { id: u64 },
     /// Queues jobs again, with all their attempts
     #[command(after_help = "Example:\n  pipeline jobs retry 7 8")]
-    Retry(Ids),
+    Retry(JobIdArgs),
     /// Fails jobs that have not ended, and stops those that are running
     #[command(after_help = "Example:\n  pipeline jobs cancel 7")]
-    Cancel(Ids),
+    Cancel(JobIdArgs),
     /// Removes jobs with their data and logs
     #[command(after_help = "Example:\n  pipeline jobs remove 7")]
-    Remove(Ids),
+    Remove(JobIdArgs),
     /// Keeps all workers from taking jobs of a type
     #[command(after_help = "Example:\n  pipeline jobs pause email")]
-    Pause(Type),
+    Pause(JobTypeArgs),
     /// Undoes pause
     #[command(after_help = "Example:\n  pipeline jobs resume email")]
-    Resume(Type),
+    Resume(JobTypeArgs),
 }
 
 #[derive(Args)]
-struct Ids {
+struct JobIdArgs {
     #[arg(required = true, value_name = "ID")]
     ids: Vec<u64>,
 }
 
 #[derive(Args)]
-struct Type {
+struct JobTypeArgs {
     #[arg(value_name = "TYPE")]
     job_type: String,
 }
 
 #[derive(Args)]
-struct ListArguments {
+struct ListArgs {
     /// Only jobs in this state: inactive, delayed, active, complete or failed
     #[arg(long)]
     state: Option<State>,
@@ -121,67 +102,68 @@ struct ListArguments {
     limit: Option<u64>,
 }
 
-pub(super) async fn run(Arguments { store, command }: Arguments) -> Result<(), Error> {
-    if !matches!(command, Command::Add(_) | Command::Work(_) | Command::Pause(_)) {
+pub(super) async fn run(JobsArgs { store, command }: JobsArgs) -> Result<(), Error> {
+    if !matches!(command, JobsCommand::Add(_) | JobsCommand::Work(_) | JobsCommand::Pause(_)) {
         store.note_if_new();
     }
     let queue = Queue::open(store.store).await?;
     match command {
-        Command::Add(arguments) => add::run(&queue, arguments).await,
-        Command::Work(arguments) => work::run(&queue, arguments).await,
-        Command::Stats { job_type: None } => print(&queue.counts().await?),
-        Command::Stats { job_type: Some(job_type) } => print(&queue.counts_of(&job_type).await?),
-        Command::List(arguments) => list(&queue, arguments).await,
-        Command::Show { id } => show(&queue, id).await,
-        Command::Retry(Ids { ids }) => for_each(ids, async |id| Ok(queue.retry(id).await?)).await,
-        Command::Cancel(Ids { ids }) => for_each(ids, async |id| Ok(queue.cancel(id).await?)).await,
-        Command::Remove(Ids { ids }) => for_each(ids, async |id| Ok(queue.remove(id).await?)).await,
-        Command::Pause(Type { job_type }) => Ok(queue.pause(&job_type).await?),
-        Command::Resume(Type { job_type }) => Ok(queue.resume(&job_type).await?),
+        JobsCommand::Add(arguments) => add::run(&queue, arguments).await,
+        JobsCommand::Work(arguments) => work::run(&queue, arguments).await,
+        JobsCommand::Stats { job_type: None } => print_json(&queue.counts().await?),
+        JobsCommand::Stats { job_type: Some(job_type) } => print_json(&queue.counts_of(&job_type).await?),
+        JobsCommand::List(arguments) => list(&queue, arguments).await,
+        JobsCommand::Show { id } => show(&queue, id).await,
+        JobsCommand::Retry(JobIdArgs { ids }) => for_each_id(ids, async |id| Ok(queue.retry(id).await?)).await,
+        JobsCommand::Cancel(JobIdArgs { ids }) => for_each_id(ids, async |id| Ok(queue.cancel(id).await?)).await,
+        JobsCommand::Remove(JobIdArgs { ids }) => for_each_id(ids, async |id| Ok(queue.remove(id).await?)).await,
+        JobsCommand::Pause(JobTypeArgs { job_type }) => Ok(queue.pause(&job_type).await?),
+        JobsCommand::Resume(JobTypeArgs { job_type }) => Ok(queue.resume(&job_type).await?),
     }
 }
 
-async fn list(
-    queue: &Queue,
-    ListArguments { state, job_type, newest_first, skip, limit }: ListArguments,
-) -> Result<(), Error> {
-    let listing = state.into_iter().fold(Listing::all(), Listing::in_state);
-    let listing = job_type.into_iter().fold(listing, Listing::of_type);
-    let listing = if newest_first { listing.newest_first() } else { listing };
-    let (mut page, mut left) = (listing.clone().skip(skip), limit.unwrap_or(u64::MAX));
-    while let ids @ [.., last] = &queue.ids(page.take(left.min(limits::BATCH as u64) as usize)).await?[..] {
-        for ids in ids.chunks(limits::READ_TOGETHER) {
-            queue.records(ids).await?.iter().try_for_each(print)?;
-        }
-        (page, left) = (listing.clone().after(*last), left - ids.len() as u64);
+/// Prints the jobs that match, and reads them in batches so that a long list takes little memory.
+async fn list(queue: &Queue, arguments: ListArgs) -> Result<(), Error> {
+    let mut listing = Listing::all();
+    if let Some(state) = arguments.state {
+        listing = listing.in_state(state);
     }
-    Ok(())
+    if let Some(job_type) = arguments.job_type {
+        listing = listing.of_type(job_type);
+    }
+    if arguments.newest_first {
+        listing = listing.newest_first();
+    }
+    let mut page = listing.clone().skip(arguments.skip);
+    let mut remaining = arguments.limit.unwrap_or(u64::MAX);
+    loop {
+        let ids = queue.ids(page.take(remaining.min(limits::BATCH as u64) as usize)).await?;
+        let Some(&last_id) = ids.last() else { return Ok(()) };
+        for chunk in ids.chunks(limits::READ_TOGETHER) {
+            for job in queue.records(chunk).await? {
+                print_json(&job)?;
+            }
+        }
+        page = listing.clone().after(last_id);
+        remaining -= ids.len() as u64;
+    }
 }
 
 async fn show(queue: &Queue, id: u64) -> Result<(), Error> {
     #[derive(Serialize)]
-    struct Shown {
+    struct JobWithLog {
         #[serde(flatten)]
         job: JobRecord,
         log: Vec<String>,
     }
-    print(&Shown { job: queue.record(id).await?, log: queue.log(id).await? })
+    print_json(&JobWithLog { job: queue.record(id).await?, log: queue.log(id).await? })
 }
 
-/// One id that is wrong does not keep the others from their turn.
-async fn for_each(ids: Vec<u64>, act: impl AsyncFn(u64) -> Result<(), Error>) -> Result<(), Error> {
+/// Applies the action to every id, even after it has failed for one, and reports all errors together.
+async fn for_each_id(ids: Vec<u64>, action: impl AsyncFn(u64) -> Result<(), Error>) -> Result<(), Error> {
     let mut errors = Vec::new();
     for id in ids {
-        errors.extend(act(id).await.err());
+        errors.extend(action(id).await.err());
     }
     if errors.is_empty() { Ok(()) } else { Err(crate::core::listed(errors).into()) }
-}
-
-fn print(value: &impl Serialize) -> Result<(), Error> {
-    Ok(writeln!(io::stdout(), "{}", one_line(&serde_json::to_string(value)?))?)
-}
-
-/// In JSON, a line break can only be white space.
-fn one_line(json: &str) -> String {
-    json.replace(['\n', '\r'], " ")
 }

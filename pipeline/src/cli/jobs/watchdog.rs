@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::Pid;
 
-use crate::cli::warn;
+use crate::cli::console::warn;
 use crate::core::lock;
 
 const SHELL: &str = "/bin/sh";
@@ -36,10 +36,11 @@ done
 
 /// The worker's handle to its watchdog process.
 #[derive(Clone)]
-pub(super) struct Watchdog(Arc<Mutex<State>>);
+pub(super) struct Watchdog(Arc<Mutex<WatchdogState>>);
 
+/// The watchdog process, and the groups that it has been told of.
 #[derive(Default)]
-struct State {
+struct WatchdogState {
     process: Option<Child>,
     groups: BTreeSet<i32>,
     has_warned: bool,
@@ -53,7 +54,7 @@ pub(super) struct WatchedGroup {
 
 impl Watchdog {
     pub fn start() -> Self {
-        let mut state = State::default();
+        let mut state = WatchdogState::default();
         state.restart();
         Self(Arc::new(Mutex::new(state)))
     }
@@ -77,7 +78,7 @@ impl Drop for WatchedGroup {
     }
 }
 
-impl State {
+impl WatchdogState {
     /// Tells the watchdog of a change to `groups`, and replaces a watchdog that has gone.
     fn send(&mut self, change: &str, group: i32) {
         let is_sent = self.process.as_mut().is_some_and(|process| write_line(process, change, group).is_ok());
@@ -86,6 +87,7 @@ impl State {
         }
     }
 
+    /// Starts a new watchdog process in place of the old one. A failure is reported once.
     fn restart(&mut self) {
         if let Some(mut old) = self.process.take() {
             // The old watchdog must not see its pipe close, or it would kill commands that are still wanted.

@@ -1,4 +1,4 @@
-//! `pipeline jobs work`.
+//! `pipeline jobs work`: runs a program for each job, with the data on its stdin and the result on its stdout.
 
 use std::ffi::OsString;
 use std::pin::pin;
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use futures_util::future::{Either, join3, select};
+use futures_util::future::join3;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::{self, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
-use super::launcher::Launcher;
-use super::one_line;
+use super::launcher::CommandLauncher;
 use crate::Error;
+use crate::cli::console::json_on_one_line;
 use crate::jobs::{Job, Queue, limits};
 use crate::records::parse_duration;
 use crate::signal::first_signal;
@@ -28,10 +28,10 @@ Examples:
   pipeline jobs work shout -- sh -c 'tr a-z A-Z'";
 
 /// How long the pipes of a command that has ended are still read.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
+const PIPE_DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct WorkArgs {
     #[arg(value_name = "TYPE")]
     job_type: String,
     /// How many jobs to run at a time
@@ -48,22 +48,25 @@ pub(super) struct Arguments {
     command: Vec<OsString>,
 }
 
-pub(super) async fn run(
-    queue: &Queue,
-    Arguments { job_type, concurrency, lease, close_timeout, command }: Arguments,
-) -> Result<(), Error> {
-    // Otherwise a slip of the hand would fail every job in the queue.
+pub(super) async fn run(queue: &Queue, arguments: WorkArgs) -> Result<(), Error> {
+    let WorkArgs { job_type, concurrency, lease, close_timeout, command } = arguments;
+    // Without this check, a mistyped program would fail every job in the queue.
     which::which(&command[0]).map_err(|_| format!("there is no program {:?} to run", command[0]))?;
     // A second Ctrl-C does not end the worker, which still has to give its jobs back.
     let stop = first_signal()?;
-    let launcher = Arc::new(Launcher::new(command));
+    let launcher = Arc::new(CommandLauncher::new(command));
     let worker = queue.process_fn(job_type, concurrency, move |data, job| execute(launcher.clone(), data, job));
     let worker = worker.lease(lease).close_timeout(close_timeout).await?;
     stop.await;
     Ok(worker.close().await?)
 }
 
-async fn execute(launcher: Arc<Launcher>, data: Box<RawValue>, job: Job) -> Result<Option<Box<RawValue>>, Error> {
+/// Runs the command for one job, and returns the job's result.
+async fn execute(
+    launcher: Arc<CommandLauncher>,
+    data: Box<RawValue>,
+    job: Job,
+) -> Result<Option<Box<RawValue>>, Error> {
     let mut running = launcher.start(&job).await;
     let child = &mut running.child;
 
@@ -71,25 +74,35 @@ async fn execute(launcher: Arc<Launcher>, data: Box<RawValue>, job: Job) -> Resu
     else {
         return Err("the command has no pipes".into());
     };
-    let (mut output, mut last_line) = (Vec::new(), None);
+    let mut output = Vec::new();
+    let mut last_line = None;
     let status = {
-        // A command need not read its input.
-        let feed = async move { drop(stdin.write_all((one_line(data.get()) + "\n").as_bytes()).await) };
-        let pipes = pin!(join3(feed, read_result(stdout, &mut output), log_lines(stderr, &job, &mut last_line)));
-        match select(pipes, pin!(child.wait())).await {
-            Either::Left((((), read, logged), exit)) => read.and(logged).and(exit.await),
-            // Something that it left running may hold the pipes open for good.
-            Either::Right((status, pipes)) => {
-                timeout(LAST_OUTPUT, pipes).await.map_or(Ok(()), |((), read, _)| read).and(status)
+        let write_data = async move {
+            // A command need not read its input, so a failed write is no error.
+            let _ = stdin.write_all((json_on_one_line(data.get()) + "\n").as_bytes()).await;
+        };
+        let mut pipes =
+            pin!(join3(write_data, read_result(stdout, &mut output), log_lines(stderr, &job, &mut last_line)));
+        tokio::select! {
+            biased;
+            ((), stdout_result, stderr_result) = &mut pipes => {
+                let status = child.wait().await;
+                stdout_result?;
+                stderr_result?;
+                status?
             }
-        }?
+            status = child.wait() => {
+                // A process that the command left running may hold the pipes open forever.
+                if let Ok(((), stdout_result, _)) = timeout(PIPE_DRAIN_TIMEOUT, pipes).await {
+                    stdout_result?;
+                }
+                status?
+            }
+        }
     };
     if !status.success() {
-        return Err(format!(
-            "the command ended with {status}{}",
-            last_line.map_or(String::new(), |line| format!(": {line}"))
-        )
-        .into());
+        let reason = last_line.map(|line| format!(": {line}")).unwrap_or_default();
+        return Err(format!("the command ended with {status}{reason}").into());
     }
 
     if output.len() > limits::DATA_BYTES {
@@ -100,16 +113,20 @@ async fn execute(launcher: Arc<Launcher>, data: Box<RawValue>, job: Job) -> Resu
     }
     let text = String::from_utf8_lossy(&output);
     let text = text.trim_end_matches(['\n', '\r']);
-    Ok((!text.is_empty()).then(|| serde_json::from_str(text).or_else(|_| to_raw_value(text))).transpose()?)
+    if text.is_empty() {
+        return Ok(None);
+    }
+    // Output that is not JSON becomes a JSON string.
+    Ok(Some(serde_json::from_str(text).or_else(|_| to_raw_value(text))?))
 }
 
-/// One byte past the limit at most. The rest is read too, so that the command can end.
+/// Keeps stdout up to one byte past the limit of a result. The rest is read and dropped, so that the command can end.
 async fn read_result(mut stdout: impl AsyncRead + Unpin, output: &mut Vec<u8>) -> io::Result<()> {
     (&mut stdout).take(limits::DATA_BYTES as u64 + 1).read_to_end(output).await?;
     io::copy(&mut stdout, &mut io::sink()).await.map(drop)
 }
 
-/// Keeps the last line, which most often says what went wrong.
+/// Copies each line of stderr to the job's log. The last line is also kept in `last`, as it most often says what went wrong.
 async fn log_lines(stderr: impl AsyncRead + Unpin, job: &Job, last: &mut Option<String>) -> io::Result<()> {
     let mut stderr = BufReader::new(stderr);
     loop {

@@ -1,4 +1,4 @@
-//! The files that a query reads, and how far it has come.
+//! Reads the files of a query one after another, and shows a progress bar if that takes long.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
@@ -8,34 +8,39 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::answering::Answering;
+use super::runner::QueryRunner;
 use crate::Error;
-use crate::cli::note;
+use crate::cli::console::note;
 use crate::core::lock;
 use crate::records::{Format, Options, Reader};
 
-pub(super) struct Inputs {
-    inputs: Vec<Input>,
+/// The progress bar appears once reading has taken this long.
+const PROGRESS_DELAY: Duration = Duration::from_millis(500);
+
+/// The files of a query, with the options for reading them.
+pub(super) struct QueryInputs {
+    inputs: Vec<QueryInput>,
     options: Options,
     progress: ProgressBar,
 }
 
-struct Input {
-    /// `None` is stdin.
+/// One file or pipe.
+struct QueryInput {
+    /// The path is `None` for stdin.
     path: Option<PathBuf>,
-    /// `None` for a pipe, on which reading may wait.
+    /// The size is `None` for a pipe, on which reading may wait.
     size: Option<u64>,
 }
 
-impl Inputs {
-    /// Finds a missing file before any other is read.
+impl QueryInputs {
+    /// Looks at all the paths at once, so that a missing file is reported before any other is read.
     pub fn new(paths: Vec<PathBuf>, options: Options) -> Result<Self, Error> {
         let input = |path: PathBuf| {
             if path == Path::new("-") {
-                return Ok(Input { path: None, size: None });
+                return Ok(QueryInput { path: None, size: None });
             }
             let metadata = fs::metadata(&path).map_err(|error| format!("{}: {error}", path.display()))?;
-            Ok(Input { size: metadata.is_file().then_some(metadata.len()), path: Some(path) })
+            Ok(QueryInput { size: metadata.is_file().then_some(metadata.len()), path: Some(path) })
         };
         if paths.is_empty() && io::stdin().is_terminal() {
             note("reading JSON lines from the terminal; Ctrl-D ends them");
@@ -52,33 +57,37 @@ impl Inputs {
         self.progress.clone()
     }
 
-    pub fn feed(self, answering: &Mutex<Answering>, on_new_timer: impl Fn()) -> Result<(), Error> {
+    /// Reads all inputs into the runner, and calls `on_new_timer` after each batch that leaves a timer pending.
+    pub fn read_into(self, runner: &Mutex<QueryRunner>, on_new_timer: impl Fn()) -> Result<(), Error> {
         for input in &self.inputs {
             let name = input.path.as_ref().map_or("stdin".into(), |path| path.display().to_string());
             let mut reader = self.open(input).map_err(|error| format!("{name}: {error}"))?;
-            lock(answering).begin_file(name.clone(), input.size.is_some());
+            lock(runner).begin_file(name.clone(), input.size.is_some());
             while reader.wait().map_err(|error| format!("{name}: {error}"))? {
-                let mut answering = lock(answering);
-                answering.take_from(&mut reader)?;
-                answering.pause(input.size.is_none())?;
-                if answering.until_timer().is_some() {
+                let mut runner = lock(runner);
+                runner.process_ready(&mut reader)?;
+                runner.flush(input.size.is_none())?;
+                if runner.until_next_timer().is_some() {
                     on_new_timer();
                 }
                 self.show_progress();
             }
-            reader.remark().inspect(|remark| self.progress.suspend(|| note(format!("{name}: {remark}"))));
+            if let Some(remark) = reader.remark() {
+                self.progress.suspend(|| note(format!("{name}: {remark}")));
+            }
         }
         Ok(())
     }
 
-    fn open(&self, input: &Input) -> Result<Reader, Error> {
+    fn open(&self, input: &QueryInput) -> Result<Reader, Error> {
         let Some(path) = &input.path else { return Ok(Reader::new(io::stdin(), self.options.clone())?) };
         let bytes: Box<dyn Read + Send> = Box::new(self.progress.wrap_read(File::open(path)?));
         Ok(Reader::new(bytes, self.options.clone().or_format(Format::of(path)))?)
     }
 
+    /// Reveals the progress bar once reading has taken long, if the total size is known.
     fn show_progress(&self) {
-        let is_long = || self.progress.length().is_some() && self.progress.elapsed() > Duration::from_millis(500);
+        let is_long = || self.progress.length().is_some() && self.progress.elapsed() > PROGRESS_DELAY;
         if self.progress.is_hidden() && is_long() && io::stderr().is_terminal() {
             self.progress.set_draw_target(ProgressDrawTarget::stderr_with_hz(5));
         }

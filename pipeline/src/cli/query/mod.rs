@@ -1,10 +1,15 @@
-//! `pipeline query`.
+//! `pipeline query`: answers a query over files or stdin.
+//!
+//! [`QueryInputs`] reads records on a thread of its own and hands them to the [`QueryRunner`]. The runner makes a message
+//! of each with the [`RecordConverter`], pushes it into the query, and gives the answers to the [`AnswerPrinter`].
+//! Meanwhile the main thread fires the query's timers, so that answers appear even while a pipe is silent. The two
+//! threads share the runner through a mutex.
 
-mod answering;
+mod converter;
 mod input;
-mod messages;
 mod print;
 mod rows;
+mod runner;
 mod time_check;
 
 use std::path::PathBuf;
@@ -15,10 +20,11 @@ use std::time::Duration;
 
 use clap::Args;
 
-use self::answering::Answering;
-use self::input::Inputs;
-use self::messages::Messages;
-use self::print::{Output, Printer};
+use self::converter::RecordConverter;
+use self::input::QueryInputs;
+use self::print::{AnswerPrinter, OutputFormat};
+use self::runner::QueryRunner;
+use super::console::warn;
 use crate::Error;
 use crate::core::lock;
 use crate::query::{Operators, Query};
@@ -32,7 +38,7 @@ Examples:
   tail -f requests.jsonl | pipeline query '.group-by(status).rate(10s)'";
 
 #[derive(Args)]
-pub(super) struct Arguments {
+pub(super) struct QueryArgs {
     /// Starts with `.` for every record, or with a glob for their field `topic`
     query: String,
     /// JSON lines, JSON, CSV or TSV, gzipped or not [default: stdin]
@@ -42,10 +48,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FIELD")]
     time: Option<String>,
     /// The period of operators that name none [default: the whole input]
-    #[arg(long, value_parser = period, value_name = "DURATION")]
+    #[arg(long, value_parser = parse_period, value_name = "DURATION")]
     period: Option<Duration>,
     /// How far out of order the times may be; `all` sorts the whole input
-    #[arg(long, value_parser = delay, default_value = "1m", value_name = "DURATION|all")]
+    #[arg(long, value_parser = parse_delay, default_value = "1m", value_name = "DURATION|all")]
     delay: Duration,
     /// Take this field as the message, rather than the record
     #[arg(long, value_name = "FIELD")]
@@ -55,17 +61,17 @@ pub(super) struct Arguments {
     skip_invalid: bool,
     /// How results are printed
     #[arg(long, short, default_value = "json")]
-    output: Output,
+    output: OutputFormat,
     /// Print each result with its time, which for a period is its start
     #[arg(long)]
     with_time: bool,
     #[command(flatten)]
-    reading: Reading,
+    reading: ReadingArgs,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
-struct Reading {
+struct ReadingArgs {
     /// jsonl, json, csv or tsv [default: by the file's extension, or else jsonl]
     #[arg(long)]
     format: Option<Format>,
@@ -79,7 +85,7 @@ struct Reading {
     #[arg(long, value_name = "LABEL")]
     encoding: Option<String>,
     /// The character between a table's cells, or `tab`
-    #[arg(long, value_parser = separator, value_name = "CHARACTER")]
+    #[arg(long, value_parser = parse_separator, value_name = "CHARACTER")]
     separator: Option<u8>,
     /// The line that names a table's columns
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
@@ -98,16 +104,16 @@ struct Reading {
     no_quotes: bool,
 }
 
-fn period(text: &str) -> Result<Duration, String> {
+fn parse_period(text: &str) -> Result<Duration, String> {
     let period = parse_duration(text).map_err(|error| error.to_string())?;
     if period.is_zero() { Err("a period cannot be zero".into()) } else { Ok(period) }
 }
 
-fn delay(text: &str) -> Result<Duration, String> {
+fn parse_delay(text: &str) -> Result<Duration, String> {
     if text == "all" { Ok(Duration::MAX) } else { parse_duration(text).map_err(|error| format!("{error}, or `all`")) }
 }
 
-fn separator(text: &str) -> Result<u8, &'static str> {
+fn parse_separator(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[separator] if !b"\"\r\n".contains(&separator) => Ok(separator),
@@ -115,19 +121,29 @@ fn separator(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-enum News {
-    /// The next timer may be another.
-    Progress,
+/// What the reading thread tells the main thread.
+enum ReaderEvent {
+    /// The time of the query's next timer may have changed.
+    TimerChanged,
+    /// All inputs have been read, or reading has failed.
     Ended(Result<(), Error>),
 }
 
-pub(super) fn run(arguments: Arguments, operators: &Operators) -> Result<(), Error> {
-    let Arguments { query, files, time, period, delay, value, skip_invalid, output, with_time, reading } = arguments;
-    let query = period.into_iter().fold(Query::parse_with(&query, operators)?, Query::period).delay(delay);
-    query.warnings().iter().for_each(super::warn);
+pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Error> {
+    let QueryArgs { query, files, time, period, delay, value, skip_invalid, output, with_time, reading } = arguments;
+    let mut query = Query::parse_with(&query, operators)?;
+    if let Some(period) = period {
+        query = query.period(period);
+    }
+    let query = query.delay(delay);
+    query.warnings().iter().for_each(warn);
     let is_on_wall_clock = time.is_none();
-    let messages =
-        Messages::new(&query, time, value, TimeSpelling { format: reading.time_format, unit: reading.time_unit });
+    let converter = RecordConverter::new(
+        &query,
+        time,
+        value,
+        TimeSpelling { format: reading.time_format, unit: reading.time_unit },
+    );
     let options = Options::default()
         .format(reading.format)
         .encoding(reading.encoding)
@@ -137,31 +153,38 @@ pub(super) fn run(arguments: Arguments, operators: &Operators) -> Result<(), Err
         .decimal(reading.decimal)
         .keep_totals(reading.keep_totals)
         .no_quotes(reading.no_quotes)
-        .fields(messages.named_fields());
-    let inputs = Inputs::new(files, options)?;
-    let printer = Printer::new(output, with_time, query.grouping(), inputs.progress());
-    let answering = Arc::new(Mutex::new(Answering::new(&query, messages, printer, is_on_wall_clock, skip_invalid)));
+        .fields(converter.named_fields());
+    let inputs = QueryInputs::new(files, options)?;
+    let printer = AnswerPrinter::new(output, with_time, query.grouping(), inputs.progress());
+    let runner = Arc::new(Mutex::new(QueryRunner::new(&query, converter, printer, is_on_wall_clock, skip_invalid)));
 
-    // Reading blocks, so it has a thread of its own, and this one fires the timers.
-    let (news, inbox) = mpsc::sync_channel(1);
-    let shared = answering.clone();
+    // Reading blocks, so it has a thread of its own, and this thread fires the timers.
+    let (sender, receiver) = mpsc::sync_channel(1);
+    let shared_runner = runner.clone();
     thread::spawn(move || {
-        let result = inputs.feed(&shared, || drop(news.try_send(News::Progress)));
-        drop(news.send(News::Ended(result)));
+        let result = inputs.read_into(&shared_runner, || {
+            // If the channel is full, the main thread is about to wake anyway.
+            let _ = sender.try_send(ReaderEvent::TimerChanged);
+        });
+        let _ = sender.send(ReaderEvent::Ended(result));
     });
-    let result = loop {
-        let patience = lock(&answering).until_timer().unwrap_or(Duration::MAX);
-        match inbox.recv_timeout(patience) {
-            Ok(News::Progress) => {}
-            Ok(News::Ended(result)) => break result,
-            Err(RecvTimeoutError::Disconnected) => break Err("an operator panicked".into()),
+    let result = fire_timers(&runner, &receiver);
+    lock(&runner).finish(result)
+}
+
+/// Fires the query's timers as they fall due, until the reading thread has ended.
+fn fire_timers(runner: &Mutex<QueryRunner>, events: &mpsc::Receiver<ReaderEvent>) -> Result<(), Error> {
+    loop {
+        let timeout = lock(runner).until_next_timer().unwrap_or(Duration::MAX);
+        match events.recv_timeout(timeout) {
+            Ok(ReaderEvent::TimerChanged) => {}
+            Ok(ReaderEvent::Ended(result)) => return result,
+            Err(RecvTimeoutError::Disconnected) => return Err("an operator panicked".into()),
             Err(RecvTimeoutError::Timeout) => {
-                let mut answering = lock(&answering);
-                if let Err(error) = answering.tick().and_then(|()| answering.pause(true)) {
-                    break Err(error);
-                }
+                let mut runner = lock(runner);
+                runner.tick()?;
+                runner.flush(true)?;
             }
         }
-    };
-    lock(&answering).conclude(result)
+    }
 }

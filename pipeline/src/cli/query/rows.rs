@@ -1,4 +1,4 @@
-//! Answers as the rows of a table.
+//! Flattens answers into the rows of a table.
 
 use std::mem;
 use std::rc::Rc;
@@ -9,27 +9,30 @@ use crate::query::Answer;
 use crate::records::limits::COLUMNS;
 use crate::records::{Text, Value};
 
-/// A group is a row, and an object's fields are columns.
-pub(super) struct Rows {
-    /// Of the time, then of each level's key, then of the fields as they turn up.
+/// The rows that wait to be printed. Each group of an answer is a row, and the fields of an object are its columns.
+pub(super) struct TableRows {
+    /// The names of the columns: the time, the key of each level of grouping, and then the fields as they turn up.
     header: Vec<Value>,
     with_time: bool,
+    /// How many levels of grouping the answers have.
     levels: usize,
     /// The column of each field. `None` stands for a result that is no object.
     columns: HashMap<Option<Text>, usize>,
+    /// Each row has only the cells that it fills, with their columns.
     rows: Vec<Vec<(usize, Value)>>,
     cells: usize,
 }
 
-impl Rows {
+impl TableRows {
     pub fn new(with_time: bool, grouping: &[String]) -> Self {
         let header = with_time.then_some("time").into_iter().chain(grouping.iter().map(String::as_str));
         let header = header.map(Value::from).collect();
         Self { header, with_time, levels: grouping.len(), columns: HashMap::default(), rows: Vec::new(), cells: 0 }
     }
 
+    /// Adds the rows of an answer. Fails if the table would have too many columns.
     pub fn add(&mut self, Answer { time, value }: Answer) -> Result<(), String> {
-        let start = Vec::from_iter(self.with_time.then(|| (0, time.to_string().into())));
+        let start = if self.with_time { vec![(0, time.to_string().into())] } else { Vec::new() };
         self.add_level(start, self.levels, value);
         if self.header.len() > COLUMNS {
             self.rows.clear();
@@ -38,11 +41,13 @@ impl Rows {
         Ok(())
     }
 
+    /// Adds a row for each group within `levels` levels of `value`. `row` has the cells that those rows start with.
     fn add_level(&mut self, mut row: Vec<(usize, Value)>, levels: usize, value: Value) {
         match value {
             Value::Object(groups) if levels > 0 => {
                 for (key, value) in groups {
-                    self.add_level([&row[..], &[(row.len(), key.into())]].concat(), levels - 1, value);
+                    let key_cell = (row.len(), key.into());
+                    self.add_level([&row[..], &[key_cell]].concat(), levels - 1, value);
                 }
                 return;
             }
@@ -53,6 +58,7 @@ impl Rows {
         self.rows.push(row);
     }
 
+    /// Returns the column of a field, and adds one if the field is new.
     fn column(&mut self, field: Option<Text>) -> usize {
         *self.columns.entry(field).or_insert_with_key(|field| {
             let name = field.as_deref().unwrap_or("value");
@@ -71,13 +77,16 @@ impl Rows {
         self.cells
     }
 
-    /// The header, and the rows since the last time, each as wide as it.
+    /// Returns the header and removes the collected rows. Each row is filled with nulls to the width of the header.
     pub fn take(&mut self) -> (Vec<Value>, impl Iterator<Item = Vec<Value>> + Clone + use<>) {
-        let (rows, width) = (Rc::new(mem::take(&mut self.rows)), self.header.len());
+        let rows = Rc::new(mem::take(&mut self.rows));
+        let width = self.header.len();
         self.cells = 0;
         let rows = (0..rows.len()).map(move |index| {
             let mut row = vec![Value::Null; width];
-            rows[index].iter().for_each(|(column, cell)| row[*column] = cell.clone());
+            for (column, cell) in &rows[index] {
+                row[*column] = cell.clone();
+            }
             row
         });
         (self.header.clone(), rows)

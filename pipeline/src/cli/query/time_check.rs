@@ -77,14 +77,43 @@ pub(super) struct HeldMessages {
 }
 
 impl HeldMessages {
-    const MOST_MESSAGES: usize = 1000;
-    const PATIENCE: Duration = Duration::from_secs(2);
+    const MAX_MESSAGES: usize = 1000;
+    const MAX_WAIT: Duration = Duration::from_secs(2);
 
-    pub fn new(error: String, is_stored: bool) -> Self {
-        Self { error, messages: Vec::new(), deadline: (!is_stored).then(|| Instant::now() + Self::PATIENCE) }
+    pub fn new(error: String, is_regular_file: bool) -> Self {
+        Self { error, messages: Vec::new(), deadline: (!is_regular_file).then(|| Instant::now() + Self::MAX_WAIT) }
     }
 
+    /// Returns whether so many messages or so much time has passed that the suspicion counts as an error.
     pub fn is_confirmed(&self) -> bool {
-        self.messages.len() >= Self::MOST_MESSAGES || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+        self.messages.len() >= Self::MAX_MESSAGES || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn observe(check: &mut TimeCheck, number: &str) -> Result<(), String> {
+        let spelling = TimeSpelling { format: None, unit: None };
+        let value = Value::from(Value::parse_number(number).unwrap());
+        check.observe(spelling.read(&value).unwrap(), &value, &spelling)
+    }
+
+    #[test]
+    fn a_time_outside_the_suspect_range_shows_that_the_times_are_milliseconds() {
+        let mut check = TimeCheck::START;
+        observe(&mut check, "45413").unwrap();
+        assert!(matches!(check, TimeCheck::Suspect(_)));
+        observe(&mut check, "500123").unwrap();
+        assert!(matches!(check, TimeCheck::Counted));
+    }
+
+    #[test]
+    fn a_spreadsheet_day_among_real_dates_is_refused() {
+        let mut check = TimeCheck::START;
+        observe(&mut check, "1714521600000").unwrap();
+        assert!(matches!(check, TimeCheck::Dates));
+        assert!(observe(&mut check, "45413").is_err());
     }
 }

@@ -1,0 +1,160 @@
+//! Turns records into the messages of a query, and notices fields and topics that the query names but never finds.
+
+use super::time_check::TimeCheck;
+use crate::core::nearest;
+use crate::query::{FieldWatch, Message, Query};
+use crate::records::{TimeError, TimeSpelling, Value};
+
+/// All fields of this many first records are read, so that the nearest name to a missing field can be suggested.
+const SAMPLE_RECORDS: u64 = 1000;
+
+/// Takes the time, the topic and the value of a message from each record.
+pub(super) struct RecordConverter {
+    query: Query,
+    /// The field that `--time` names.
+    time_field: Option<String>,
+    /// The field that `--value` names.
+    value_field: Option<String>,
+    spelling: TimeSpelling,
+    /// Looks for the field of `--value` in the records.
+    record_fields: FieldWatch,
+    /// Looks for the query's fields in the messages.
+    message_fields: FieldWatch,
+    record_count: u64,
+    /// How many of the records were arrays.
+    array_count: u64,
+    time_check: TimeCheck,
+    topic_match: TopicMatch,
+}
+
+/// Whether any record's topic has matched the query's glob.
+enum TopicMatch {
+    /// No record has had a topic.
+    NoTopics,
+    /// Records have had topics, but none has matched.
+    Unmatched { first_topic: String },
+    /// A topic has matched, or the query has no glob.
+    Matched,
+}
+
+impl RecordConverter {
+    pub fn new(query: &Query, time_field: Option<String>, value_field: Option<String>, spelling: TimeSpelling) -> Self {
+        Self {
+            query: query.clone(),
+            record_fields: FieldWatch::of_fields(value_field.as_deref()),
+            message_fields: FieldWatch::of(query),
+            time_field,
+            value_field,
+            spelling,
+            record_count: 0,
+            array_count: 0,
+            time_check: TimeCheck::START,
+            topic_match: if query.topic().is_some() { TopicMatch::NoTopics } else { TopicMatch::Matched },
+        }
+    }
+
+    /// Returns the fields of a record that the options and the query name.
+    pub fn named_fields(&self) -> Vec<&str> {
+        let mut fields = Vec::new();
+        for name in [&self.time_field, &self.value_field].into_iter().flatten() {
+            // `a.b` may be the field `b` within `a`, or a field with a dot in its name.
+            fields.extend(name.split('.').next());
+            fields.push(name.as_str());
+        }
+        if self.query.reads_topics() {
+            fields.push("topic");
+        }
+        if self.value_field.is_none() {
+            fields.extend(self.query.named_fields());
+        }
+        fields
+    }
+
+    pub fn record_count(&self) -> u64 {
+        self.record_count
+    }
+
+    /// Returns whether the reader may skip all but the [named fields](Self::named_fields) from now on.
+    pub fn needs_only_named_fields(&self) -> bool {
+        self.record_count >= SAMPLE_RECORDS && (self.value_field.is_some() || !self.query.needs_whole_messages())
+    }
+
+    /// Makes the message for a record. Fails if the record has no usable time.
+    #[inline(always)]
+    pub fn convert(&mut self, record: Value) -> Result<Message, String> {
+        self.record_count += 1;
+        self.array_count += u64::from(record.as_array().is_some());
+        self.record_fields.see(&record);
+        let time = match &self.time_field {
+            Some(name) => {
+                let value = record.at(name);
+                let time = self.spelling.read(value).map_err(|error| unusable_time(name, &record, &error))?;
+                self.time_check
+                    .observe(time, value, &self.spelling)
+                    .map_err(|reason| format!("field {name:?}: {reason}"))?;
+                Some(time)
+            }
+            None => None,
+        };
+        let topic = if self.query.reads_topics() { record["topic"].as_str() } else { None };
+        if let Some(topic) = topic
+            && !matches!(self.topic_match, TopicMatch::Matched)
+        {
+            if self.query.takes_topic(topic) {
+                self.topic_match = TopicMatch::Matched;
+            } else if matches!(self.topic_match, TopicMatch::NoTopics) {
+                self.topic_match = TopicMatch::Unmatched { first_topic: Value::from(topic).excerpt() };
+            }
+        }
+        let topic = topic.map(Into::into);
+        let value = match &self.value_field {
+            Some(name) => record.at(name).clone(),
+            None => record,
+        };
+        self.message_fields.see(&value);
+        Ok(Message { value, topic, time, number: None })
+    }
+
+    /// Returns why the times cannot be trusted, if all of them so far look like dates in another unit.
+    #[inline]
+    pub fn suspect_times(&self) -> Option<String> {
+        let TimeCheck::Suspect(range) = self.time_check else { return None };
+        Some(format!("field {:?}: {}", self.time_field.as_ref()?, self.spelling.doubt(range)?))
+    }
+
+    /// Returns warnings that may explain an empty or null answer.
+    pub fn warnings(&self) -> Vec<String> {
+        if self.record_count == 0 {
+            return Vec::new();
+        }
+        let glob = self.query.topic().unwrap_or_default();
+        let mut warnings = match &self.topic_match {
+            TopicMatch::Unmatched { first_topic } => {
+                vec![format!("no record's topic matches {glob:?}; the first is {first_topic}")]
+            }
+            TopicMatch::NoTopics => vec![format!(
+                "no record has a field \"topic\" with a string to match {glob:?}; to take every record, start the query with `.`"
+            )],
+            TopicMatch::Matched => Vec::new(),
+        };
+        warnings.extend(self.record_fields.missing().chain(self.message_fields.missing()));
+        if !warnings.is_empty() && self.array_count == self.record_count {
+            warnings.push("each record is an array; to read the elements of one as records, give --format json".into());
+        }
+        warnings
+    }
+}
+
+/// Words the error for a record whose time cannot be read, with a hint if the field is missing.
+#[cold]
+fn unusable_time(name: &str, record: &Value, error: &TimeError) -> String {
+    let hint = match (error, record) {
+        (TimeError::Missing, Value::Object(object)) if object.get(name).is_none() => {
+            nearest(name, object.iter().take(1000).map(|(key, _)| key))
+                .map(|key| format!("; the nearest field is {key:?}"))
+        }
+        (TimeError::Missing, Value::Array(_)) => Some("; for an array of records, give --format json".into()),
+        _ => None,
+    };
+    format!("field {name:?}: {error}{}", hint.unwrap_or_default())
+}
