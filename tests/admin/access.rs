@@ -7,15 +7,19 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::*;
 
-async fn status(site: &Site, route: &str, headers: &[(&str, &str)]) -> u16 {
-    answer(headers.iter().fold(site.request(route), |request, &(name, value)| request.header(name, value))).await.0
+async fn status(site: &TestServer, route: &str, headers: &[(&str, &str)]) -> u16 {
+    send_for_json(headers.iter().fold(site.request(route), |request, &(name, value)| request.header(name, value)))
+        .await
+        .0
 }
 
 #[tokio::test]
 async fn other_sites_are_kept_out() {
     let store = Store::sqlite();
-    let site =
-        Site::of(Admin::new(Access::unguarded().host("https://jobs.example.com/")).queue(&store.open().await)).await;
+    let site = TestServer::listening(
+        Admin::new(Access::unguarded().host("https://jobs.example.com/")).queue(&store.open().await),
+    )
+    .await;
     for (origin, expected) in [
         (&*site.url, 200),
         ("https://jobs.example.com", 200),
@@ -47,7 +51,7 @@ async fn other_sites_are_kept_out() {
 #[tokio::test]
 async fn all_data_needs_the_token() {
     let store = Store::sqlite();
-    let site = Site::mounted(Admin::new(Access::token("open-sesame")).queue(&store.open().await)).await;
+    let site = TestServer::mounted(Admin::new(Access::token("open-sesame")).queue(&store.open().await)).await;
     for (path, operations) in
         site.get("/openapi.json").await["paths"].as_object().unwrap().iter().filter(|(path, _)| *path != "/health")
     {
@@ -61,7 +65,7 @@ async fn all_data_needs_the_token() {
     assert_eq!(status(&site, "GET /stats", &[right, ("host", "example.org")]).await, 200);
     assert_eq!(status(&site, "DELETE /job/1", &[right, ("origin", "https://example.org")]).await, 403);
 
-    let unset = Site::mounted(Admin::new(Access::token(""))).await;
+    let unset = TestServer::mounted(Admin::new(Access::token(""))).await;
     assert_eq!(status(&unset, "GET /api/about", &[("authorization", "Bearer ")]).await, 401);
 }
 
@@ -84,13 +88,13 @@ async fn the_command_serves_a_store_read_only_until_it_is_stopped() {
 
     let mut server = serve("127.0.0.1:0");
     let line = BufReader::new(server.stderr.take().unwrap()).lines().next_line().await.unwrap().unwrap();
-    let site = Site::at(line.replace("Listening on ", ""));
+    let site = TestServer::at(line.replace("Listening on ", ""));
     for route in ["PUT /job", "DELETE /job/1", "POST /inactive/1", "PUT /job/1/state/failed", "POST /api/pause?type=t"]
     {
         assert_eq!(site.call(route).await.0, 403, "{route}");
     }
     assert_eq!(site.get("/stats").await["inactiveCount"], 1);
-    let mut query = Events::of(site.request("POST /api/query").body("job:*")).await;
+    let mut query = EventStream::open(site.request("POST /api/query").body("job:*")).await;
     Command::new("sh").arg("-c").arg(format!("kill -TERM {}", server.id().unwrap())).status().unwrap();
     assert_eq!((query.next().await, server.wait().await.unwrap().success()), (None, true));
 }

@@ -14,7 +14,7 @@ use crate::support::*;
 pub const ENTER: &str = "\u{e007}";
 
 pub struct Browser {
-    session: Site,
+    session: TestServer,
     driver: Process,
     _profile: TempDir,
 }
@@ -25,7 +25,7 @@ impl Browser {
         let driver = Process::start(
             Command::new("chromedriver").arg(format!("--port={port}")).env("TMPDIR", profile.path()).process_group(0),
         );
-        let site = Site::at(format!("http://127.0.0.1:{port}"));
+        let site = TestServer::at(format!("http://127.0.0.1:{port}"));
         within_time(until(async || site.request("GET /status").send().await.is_ok())).await;
         let mut args =
             vec!["--headless", "--disable-gpu", "--disable-quic", "--disable-dev-shm-usage", "--no-proxy-server"];
@@ -40,7 +40,7 @@ impl Browser {
         let request = site.request("POST /session").json(&json!({"capabilities": {"alwaysMatch": wanted}}));
         let started: Value = request.send().await.unwrap().json().await.unwrap();
         let id = started["value"]["sessionId"].as_str().unwrap_or_else(|| panic!("Chromium did not start: {started}"));
-        let browser = Self { session: Site::at(format!("{}/session/{id}", site.url)), driver, _profile: profile };
+        let browser = Self { session: TestServer::at(format!("{}/session/{id}", site.url)), driver, _profile: profile };
         browser.go(url).await;
         browser
     }
@@ -85,7 +85,7 @@ impl Browser {
         self.send("execute/sync", json!({"script": format!("return {expression}"), "args": []})).await.unwrap()
     }
 
-    /// The last link or button that has this text, and so one in a dialog if there is any.
+    /// Clicks the last link or button that has this text, which is the one in a dialog if a dialog is open.
     pub async fn click(&self, text: &str) {
         self.on(
             &format!("(//*[self::a or self::button][descendant-or-self::*[text() = '{text}']])[last()]"),
@@ -112,7 +112,7 @@ impl Browser {
         self.holds(&format!("document.body.innerText.includes({})", json!(text))).await;
     }
 
-    /// Exceptions, and what the content security policy refused.
+    /// Returns the page's exceptions, and what the content security policy refused.
     pub async fn errors(&self) -> Vec<Value> {
         let log = self.send("se/log", json!({"type": "browser"})).await.unwrap();
         log.as_array().unwrap().iter().filter(|entry| entry["source"] != "network").cloned().collect()

@@ -26,7 +26,7 @@ async fn skip_timeout() {
 }
 
 /// Opens a connection with a small receive buffer, and sends the text.
-async fn connect(site: &Site, text: &str) -> TcpStream {
+async fn connect(site: &TestServer, text: &str) -> TcpStream {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_recv_buffer_size(SMALL_BODY_BYTES as u32).unwrap();
     let mut connection = socket.connect(site.url.trim_start_matches("http://").parse().unwrap()).await.unwrap();
@@ -62,7 +62,7 @@ async fn save_sized(queue: &Queue, sizes: &[usize]) {
 async fn idle_and_half_sent_connections_are_closed_and_a_subscriber_stays() {
     within_time(async {
         let store = Store::sqlite();
-        let (site, queue) = Site::over(&store).await;
+        let (site, queue) = TestServer::with_queue(&store).await;
         let mut connections = Vec::new();
         for text in [
             "",
@@ -73,7 +73,7 @@ async fn idle_and_half_sent_connections_are_closed_and_a_subscriber_stays() {
         ] {
             connections.push(connect(&site, text).await);
         }
-        let mut events = Events::of(site.request("GET /events")).await;
+        let mut events = EventStream::open(site.request("GET /events")).await;
         skip_timeout().await;
 
         let mut statuses = Vec::new();
@@ -93,7 +93,7 @@ async fn idle_and_half_sent_connections_are_closed_and_a_subscriber_stays() {
 #[tokio::test]
 async fn a_connection_that_is_not_read_is_closed() {
     within_time(async {
-        let site = Site::of(admin()).await;
+        let site = TestServer::listening(admin()).await;
         // The server stops reading requests once their answers have filled the buffers.
         let requests = "GET /assets/style.css HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(1000);
         let mut connection = connect(&site, "").await;
@@ -144,7 +144,7 @@ async fn a_large_range_is_read_from_the_store_as_the_client_takes_it() {
     queue.remove(8).await.unwrap();
     queue.remove(11).await.unwrap();
     let jobs = read_json(response).await;
-    assert_eq!(each(&jobs, "id"), json!([1, 2, 3, 4, 5, 6, 7, 9, 10]));
+    assert_eq!(pluck(&jobs, "id"), json!([1, 2, 3, 4, 5, 6, 7, 9, 10]));
     for job in jobs.as_array().unwrap() {
         assert_eq!(job["data"].as_str().unwrap().len(), sizes[job["id"].as_u64().unwrap() as usize - 1]);
     }

@@ -17,12 +17,12 @@ on_every_store!(
 );
 
 async fn a_job_is_created_read_steered_and_removed(store: &Store) {
-    let (site, queue) = Site::over(store).await;
-    let given = r#"{"id": 70, "state": "COMPLETE", "attempts": 5, "type": "email", "data": {"n": 12345678901234567890123},
+    let (server, queue) = TestServer::with_queue(store).await;
+    let body = r#"{"id": 70, "state": "COMPLETE", "attempts": 5, "type": "email", "data": {"n": 12345678901234567890123},
         "priority": "High", "max_attempts": 2, "ttl": 9000, "backoff": {"type": "fixed", "delay": 1}}"#;
-    assert_eq!(site.put(given).await, (201, json!({"message": "job created", "id": 1})));
-    assert_has(site.text("/job/1").await, &["12345678901234567890123"]);
-    let job = site.get("/job/1").await;
+    assert_eq!(server.put(body).await, (201, json!({"message": "job created", "id": 1})));
+    assert_has(server.text("/job/1").await, &["12345678901234567890123"]);
+    let job = server.get("/job/1").await;
     let fields = ["zid", "type", "state", "priority", "attempts", "max_attempts", "ttl", "started_at", "backoff"];
     assert_eq!(
         Value::from_iter(fields.map(|field| job[field].clone())),
@@ -31,27 +31,27 @@ async fn a_job_is_created_read_steered_and_removed(store: &Store) {
 
     let failing = async |_: Value, job: Job| job.log("trying").await.map_err(Into::into).and(Err::<(), _>("no".into()));
     let worker = queue.process_fn("email", 1, failing).await.unwrap();
-    until(async || site.get("/stats").await["failedCount"] == 1).await;
+    until(async || server.get("/stats").await["failedCount"] == 1).await;
     worker.close().await.unwrap();
-    assert_eq!(site.get("/job/1/log").await[0], "trying");
+    assert_eq!(server.get("/job/1/log").await[0], "trying");
     assert_eq!(
-        (site.get("/job/types").await, site.get("/jobs/email/FAILED/stats").await),
+        (server.get("/job/types").await, server.get("/jobs/email/FAILED/stats").await),
         (json!(["email"]), json!({"count": 1}))
     );
 
-    assert_eq!(site.call("POST /inactive/1").await, (200, json!({"message": "job 1 restart"})));
-    assert_eq!(site.call("PUT /job/1/priority/-15").await.0, 200);
-    assert_eq!(site.call("PUT /job/1/state/Complete").await, (200, json!({"message": "job_state_updated"})));
-    let job = site.get("/job/1").await;
+    assert_eq!(server.call("POST /inactive/1").await, (200, json!({"message": "job 1 restart"})));
+    assert_eq!(server.call("PUT /job/1/priority/-15").await.0, 200);
+    assert_eq!(server.call("PUT /job/1/state/Complete").await, (200, json!({"message": "job_state_updated"})));
+    let job = server.get("/job/1").await;
     assert_eq!(json!([job["attempts"], job["priority"], job["state"]]), json!([0, "CRITICAL", "COMPLETE"]));
-    assert_eq!(site.put(&job).await.1["id"], 2, "a job that was read can be sent back");
+    assert_eq!(server.put(&job).await.1["id"], 2, "a job that was read can be sent back");
 
-    assert_eq!(site.call("DELETE /job/1").await, (200, json!({"message": "job 1 removed"})));
-    assert_eq!((site.call("DELETE /job/1").await.0, site.get("/job/1/log").await), (204, json!([])));
+    assert_eq!(server.call("DELETE /job/1").await, (200, json!({"message": "job 1 removed"})));
+    assert_eq!((server.call("DELETE /job/1").await.0, server.get("/job/1/log").await), (204, json!([])));
 }
 
 async fn bad_input_is_refused_with_its_cause(store: &Store) {
-    let (site, queue) = Site::over(store).await;
+    let (server, queue) = TestServer::with_queue(store).await;
     for (body, cause) in [
         ("", "no JSON object"),
         (r#"{"data": 1}"#, "`type` is missing"),
@@ -63,11 +63,11 @@ async fn bad_input_is_refused_with_its_cause(store: &Store) {
         (r#"{"type": "t", "data": 1, "backoff": {"type": "odd"}}"#, "exponential"),
         (r#"{"type": "t", "data": 1, "backoff": {"dealy": 5}}"#, "dealy"),
     ] {
-        let (status, refusal) = site.put(body).await;
+        let (status, error) = server.put(body).await;
         assert_eq!(status, 400, "{body}");
-        assert_has(&refusal["error"], &[cause]);
+        assert_has(&error["error"], &[cause]);
     }
-    assert_eq!(site.put(json!({"type": "t", "data": "x".repeat(8 << 20)})).await.0, 413);
+    assert_eq!(server.put(json!({"type": "t", "data": "x".repeat(8 << 20)})).await.0, 413);
     assert_eq!(queue.counts().await.unwrap().unfinished(), 0);
     queue.job("t", &1).save().await.unwrap();
     for (status, routes) in [
@@ -85,16 +85,16 @@ async fn bad_input_is_refused_with_its_cause(store: &Store) {
         (409, &["PUT /job/1/state/active"]),
     ] {
         for route in routes {
-            assert_eq!(site.call(route).await.0, status, "{route}");
+            assert_eq!(server.call(route).await.0, status, "{route}");
         }
     }
 }
 
 async fn ranges_go_by_positions(store: &Store) {
     let queue = store.open().await;
-    let site = Site::mounted(admin().queue(&queue)).await;
+    let server = TestServer::mounted(admin().queue(&queue)).await;
     queue.save_all(["to", "a/b", "to", "a/b", "to"].map(|job_type| queue.job(job_type, &0))).await.unwrap();
-    assert_eq!(site.call("POST /api/jobs/3/cancel").await.0, 200);
+    assert_eq!(server.call("POST /api/jobs/3/cancel").await.0, 200);
     for (path, ids) in [
         ("0/to/2", &[1, 2, 3][..]),
         ("0/to/1/desc", &[5, 4]),
@@ -112,23 +112,23 @@ async fn ranges_go_by_positions(store: &Store) {
         ("to/inactive/0/to/-1", &[1, 5]),
         ("a%2Fb/inactive/0/to/9/desc", &[4, 2]),
     ] {
-        assert_eq!(each(&site.get(&format!("/jobs/{path}")).await, "id"), json!(ids), "{path}");
+        assert_eq!(pluck(&server.get(&format!("/jobs/{path}")).await, "id"), json!(ids), "{path}");
     }
 }
 
 async fn a_search_finds_words_and_pages_leave_nothing_out(store: &Store) {
-    let (site, queue) = Site::over(store).await;
-    site.put(r#"{"type": "email", "data": {"to": "Ren\u00e9e", "subject": "Your bill"}}"#).await;
+    let (server, queue) = TestServer::with_queue(store).await;
+    server.put(r#"{"type": "email", "data": {"to": "Ren\u00e9e", "subject": "Your bill"}}"#).await;
     queue.save_all((2..=1200).map(|number| queue.job("report", &json!({"even": number % 2 == 0})))).await.unwrap();
-    assert_eq!(site.get("/job/search/BILL%20REN%C3%89E").await, json!(["1"]));
-    assert_eq!(site.get("/job/search/bill%20report").await, json!([]));
-    let reports = site.get("/job/search/report").await;
+    assert_eq!(server.get("/job/search/BILL%20REN%C3%89E").await, json!(["1"]));
+    assert_eq!(server.get("/job/search/bill%20report").await, json!([]));
+    let reports = server.get("/job/search/report").await;
     assert_eq!((&reports[0], &reports[999], &reports[1000]), (&json!("201"), &json!("1200"), &Value::Null));
     for (search, step) in [("", 1), ("true", 2)] {
         let (mut ids, mut before) = (Vec::new(), json!(201));
         while !before.is_null() {
-            let page = site.get(&format!("/api/jobs?type=report&search={search}&before={before}")).await;
-            ids.extend(each(&page["jobs"], "id").as_array().unwrap().clone());
+            let page = server.get(&format!("/api/jobs?type=report&search={search}&before={before}")).await;
+            ids.extend(pluck(&page["jobs"], "id").as_array().unwrap().clone());
             before = page["next"].clone();
         }
         assert_eq!(ids, Vec::from_iter((2..=200).rev().step_by(step)));
@@ -136,52 +136,52 @@ async fn a_search_finds_words_and_pages_leave_nothing_out(store: &Store) {
 }
 
 async fn types_are_paused_and_failed_jobs_retried(store: &Store) {
-    let (site, queue) = Site::over(store).await;
+    let (server, queue) = TestServer::with_queue(store).await;
     let jobs =
         queue.save_all((0..1100).map(|number| queue.job(if number < 1050 { "a" } else { "b" }, &0))).await.unwrap();
     futures_util::future::try_join_all(jobs.iter().map(|job| queue.set_state(job.id(), State::Failed))).await.unwrap();
     queue.cancel(queue.job("a", &0).save().await.unwrap().id()).await.unwrap();
-    assert_eq!(site.call("POST /api/retry-failed?type=a").await.1["count"], 1050);
-    assert_eq!(site.call("POST /api/retry-failed").await.1["count"], 50);
+    assert_eq!(server.call("POST /api/retry-failed?type=a").await.1["count"], 1050);
+    assert_eq!(server.call("POST /api/retry-failed").await.1["count"], 50);
     assert_eq!(queue.counts().await.unwrap().of(State::Inactive), 1100);
-    site.call("POST /api/pause?type=b").await;
-    assert_eq!(each(&site.get("/api/queue").await["types"], "paused"), json!([false, true]));
+    server.call("POST /api/pause?type=b").await;
+    assert_eq!(pluck(&server.get("/api/queue").await["types"], "paused"), json!([false, true]));
     assert_has(
-        site.text("/metrics").await,
+        server.text("/metrics").await,
         &[r#"pipeline_jobs{type="a",state="inactive"} 1050"#, r#"paused{type="b"} 1"#],
     );
-    site.call("POST /api/resume?type=b").await;
+    server.call("POST /api/resume?type=b").await;
     assert!(!queue.types().await.unwrap()[1].is_paused);
 }
 
 async fn thousands_of_types_are_all_counted(store: &Store) {
     const TYPES: usize = 5000;
-    let (site, queue) = Site::over(store).await;
+    let (server, queue) = TestServer::with_queue(store).await;
     queue.save_all((0..TYPES).map(|number| queue.job(format!("t{number}"), &0))).await.unwrap();
-    let metrics = site.text("/metrics").await;
+    let metrics = server.text("/metrics").await;
     assert_eq!(metrics.lines().filter(|line| line.ends_with(r#"state="inactive"} 1"#)).count(), TYPES);
-    let counts = each(&site.get("/api/queue").await["types"], "counts");
-    assert_eq!(each(&counts, "inactive"), json!(vec![1; TYPES]));
+    let counts = pluck(&server.get("/api/queue").await["types"], "counts");
+    assert_eq!(pluck(&counts, "inactive"), json!(vec![1; TYPES]));
 }
 
 async fn an_outage_is_a_503(store: &Store) {
     let queue = Queue::open(&store.address).patience(ms(100)).await.unwrap();
-    let (site, job) = (Site::of(admin().queue(&queue)).await, json!({"type": "t", "data": 0}));
-    assert_eq!(site.get("/health").await["status"], "ok");
+    let (server, job) = (TestServer::listening(admin().queue(&queue)).await, json!({"type": "t", "data": 0}));
+    assert_eq!(server.get("/health").await["status"], "ok");
     let outage = store.outage();
-    assert_eq!(site.put(&job).await.0, 503);
+    assert_eq!(server.put(&job).await.0, 503);
     if store.redis.is_some() {
-        assert_eq!(site.call("GET /health").await.0, 503);
-        assert_has(site.text("/metrics").await, &["pipeline_job_store_up{} 0"]);
+        assert_eq!(server.call("GET /health").await.0, 503);
+        assert_has(server.text("/metrics").await, &["\npipeline_job_store_up 0\n"]);
     }
     drop(outage);
-    until(async || site.put(&job).await.0 == 201).await;
+    until(async || server.put(&job).await.0 == 201).await;
 }
 
 async fn every_described_route_answers_as_described(store: &Store) {
     let (queue, pipeline) = (store.open().await, pipeline::Pipeline::<()>::builder("p").build().unwrap());
-    let site = Site::of(admin().queue(&queue).pipeline(&pipeline)).await;
-    let api = site.get("/openapi.json").await;
+    let server = TestServer::listening(admin().queue(&queue).pipeline(&pipeline)).await;
+    let api = server.get("/openapi.json").await;
     for (path, operations) in api["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
             pipeline.run(()).await.unwrap();
@@ -201,7 +201,7 @@ async fn every_described_route_answers_as_described(store: &Store) {
             });
             let body = if path == "/job" { r#"{"type": "t", "data": 0}"# } else { "." };
             let response =
-                site.request(&format!("{} {path}?type=t", method.to_uppercase())).body(body).send().await.unwrap();
+                server.request(&format!("{} {path}?type=t", method.to_uppercase())).body(body).send().await.unwrap();
             assert!(response.status().is_success(), "{method} {path}: {}", response.status());
             let content = &operation["responses"][response.status().as_str()]["content"];
             let kind = response.headers()["content-type"].to_str().unwrap().split(';').next().unwrap();

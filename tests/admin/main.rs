@@ -9,6 +9,7 @@ mod browser;
 mod clients;
 mod kue;
 mod live;
+mod openapi;
 mod pages;
+mod recording;
 mod support;
-mod watching;

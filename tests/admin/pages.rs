@@ -8,15 +8,15 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use crate::browser::{Browser, ENTER};
+use crate::recording::{checkout, tens};
 use crate::support::*;
-use crate::watching::{checkout, tens};
 
 #[tokio::test]
 #[ignore = "needs chromium"]
 async fn a_job_is_created_found_retried_watched_and_removed() {
     let store = Store::sqlite();
-    let (site, queue) = Site::over(&store).await;
-    let browser = Browser::open(&format!("{}/#/jobs", site.url)).await;
+    let (server, queue) = TestServer::with_queue(&store).await;
+    let browser = Browser::open(&format!("{}/#/jobs", server.url)).await;
     browser.shows("There are no jobs yet").await;
     browser.click("New job").await;
     browser.fill("type", "report").await;
@@ -60,7 +60,7 @@ async fn a_job_is_created_found_retried_watched_and_removed() {
     browser.shows("cannot be undone").await;
     browser.click("Remove").await;
     browser.shows("Throughput").await;
-    assert_eq!((site.call("GET /job/1").await.0, browser.errors().await), (404, vec![]));
+    assert_eq!((server.call("GET /job/1").await.0, browser.errors().await), (404, vec![]));
 }
 
 #[tokio::test]
@@ -68,14 +68,14 @@ async fn a_job_is_created_found_retried_watched_and_removed() {
 async fn markup_in_jobs_stays_text() {
     const MARKUP: &str = "<img id=x src=x onerror=alert(1)></pre><script id=x>alert(1)</script>";
     let store = Store::sqlite();
-    let (site, queue) = Site::over(&store).await;
+    let (server, queue) = TestServer::with_queue(&store).await;
     let job = queue.job(MARKUP, MARKUP).save().await.unwrap();
     job.log(MARKUP).await.unwrap();
     let _worker = queue.process_fn(MARKUP, 1, async |data: String, _| Err::<(), _>(data.into())).await.unwrap();
     job.result::<()>().await.unwrap_err();
-    let browser = Browser::open(&site.url).await;
+    let browser = Browser::open(&server.url).await;
     for (page, heading) in [("", "Needs attention"), ("jobs", "Throughput"), ("jobs/1", "Job #1")] {
-        browser.go(&format!("{}/#/{page}", site.url)).await;
+        browser.go(&format!("{}/#/{page}", server.url)).await;
         browser.shows(heading).await;
         browser.shows(MARKUP).await;
         browser.holds("!document.querySelector('#x')").await;
@@ -88,10 +88,11 @@ async fn markup_in_jobs_stays_text() {
 #[ignore = "needs chromium"]
 async fn a_mounted_dashboard_asks_for_its_token_and_opens_runs_streams_and_queries() {
     let (pipeline, flow) = (checkout(), tens([1, 25, 2, 3]));
-    let site = Site::mounted(Admin::new(Access::token("open-sesame")).pipeline(&pipeline).workflow(&flow)).await;
+    let server =
+        TestServer::mounted(Admin::new(Access::token("open-sesame")).pipeline(&pipeline).workflow(&flow)).await;
     pipeline.run("too long".into()).await.unwrap_err();
     flow.run().await.unwrap();
-    let browser = Browser::open(&site.url).await;
+    let browser = Browser::open(&server.url).await;
     browser.fill("token", &format!("wrong{ENTER}")).await;
     browser.shows("the token is wrong").await;
     browser.fill("token", &format!("open-sesame{ENTER}")).await;
@@ -102,7 +103,7 @@ async fn a_mounted_dashboard_asks_for_its_token_and_opens_runs_streams_and_queri
         browser.shows(text).await;
     }
 
-    browser.go(&format!("{}/#/streams", site.url)).await;
+    browser.go(&format!("{}/#/streams", server.url)).await;
     browser.shows("2 late").await;
     browser.click("Jobs").await;
     browser.shows("No job queue").await;

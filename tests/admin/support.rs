@@ -1,3 +1,5 @@
+//! Starts dashboards for the tests, and talks to them.
+
 use pipeline::admin::{Access, Admin};
 use pipeline::jobs::Queue;
 use reqwest::{RequestBuilder, Response};
@@ -6,7 +8,7 @@ pub use tests::assert_has;
 pub use tests::stores::*;
 
 /// A dashboard on a free loopback port.
-pub struct Site {
+pub struct TestServer {
     pub url: String,
     client: reqwest::Client,
 }
@@ -15,42 +17,44 @@ pub fn admin() -> Admin {
     Admin::new(Access::unguarded())
 }
 
-impl Site {
+impl TestServer {
     pub fn at(url: String) -> Self {
         Self { url, client: reqwest::Client::builder().no_proxy().build().unwrap() }
     }
 
-    pub async fn of(admin: Admin) -> Self {
-        let server = admin.listen("127.0.0.1:0").await.unwrap();
-        let site = Self::at(server.url());
-        tokio::spawn(server.run());
-        site
+    /// Starts the dashboard on a server of its own.
+    pub async fn listening(admin: Admin) -> Self {
+        let listener = admin.listen("127.0.0.1:0").await.unwrap();
+        let server = Self::at(listener.url());
+        tokio::spawn(listener.run());
+        server
     }
 
-    pub async fn over(store: &Store) -> (Self, Queue) {
+    /// Starts a dashboard over the store's queue.
+    pub async fn with_queue(store: &Store) -> (Self, Queue) {
         let queue = store.open().await;
-        (Self::of(admin().queue(&queue)).await, queue)
+        (Self::listening(admin().queue(&queue)).await, queue)
     }
 
-    /// Within an application, under a prefix that has a parameter.
+    /// Starts the dashboard within an application, under a prefix that has a parameter.
     pub async fn mounted(admin: Admin) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let site = Self::at(format!("http://{}/shops/7/admin", listener.local_addr().unwrap()));
+        let server = Self::at(format!("http://{}/shops/7/admin", listener.local_addr().unwrap()));
         tokio::spawn(
             axum::serve(listener, axum::Router::new().nest_service("/shops/{shop}/admin", admin.router()))
                 .into_future(),
         );
-        site
+        server
     }
 
-    /// `route` is a method and a path.
+    /// Builds a request. `route` is a method and a path, such as `GET /stats`.
     pub fn request(&self, route: &str) -> RequestBuilder {
         let (method, path) = route.split_once(' ').unwrap();
         self.client.request(method.parse().unwrap(), format!("{}{path}", self.url))
     }
 
     pub async fn call(&self, route: &str) -> (u16, Value) {
-        answer(self.request(route)).await
+        send_for_json(self.request(route)).await
     }
 
     pub async fn get(&self, path: &str) -> Value {
@@ -64,32 +68,33 @@ impl Site {
     }
 
     pub async fn put(&self, job: impl ToString) -> (u16, Value) {
-        answer(self.request("PUT /job").body(job.to_string())).await
+        send_for_json(self.request("PUT /job").body(job.to_string())).await
     }
 }
 
-/// A refusal always has its reason.
-pub async fn answer(request: RequestBuilder) -> (u16, Value) {
+/// Sends the request, and returns the status and the JSON body. Asserts that an error response gives its reason.
+pub async fn send_for_json(request: RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
     let (status, body) = (response.status().as_u16(), response.json::<Value>().await.unwrap_or_default());
     assert!(status < 400 || body["error"].is_string(), "{status}: {body}");
     (status, body)
 }
 
-pub fn each(items: &Value, field: &str) -> Value {
+/// Returns an array with one field of each item.
+pub fn pluck(items: &Value, field: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
 /// A client of server-sent events.
-pub struct Events {
+pub struct EventStream {
     response: Response,
     unread: String,
     /// What a browser would send as `Last-Event-ID`.
     pub last_id: Option<String>,
 }
 
-impl Events {
-    pub async fn of(request: RequestBuilder) -> Self {
+impl EventStream {
+    pub async fn open(request: RequestBuilder) -> Self {
         let response = request.send().await.unwrap().error_for_status().unwrap();
         Self { response, unread: String::new(), last_id: None }
     }

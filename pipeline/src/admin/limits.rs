@@ -1,4 +1,4 @@
-//! How much the dashboard takes and keeps.
+//! The limits on what the dashboard accepts and keeps.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ pub const SMALL_BODY_BYTES: usize = 64 << 10;
 pub const HEAD_BYTES: usize = 64 << 10;
 /// The most bytes of a request's body.
 pub const BODY_BYTES: usize = crate::jobs::limits::DATA_BYTES + (64 << 10);
-/// The most jobs in a range, and ids that a search gives.
+/// The most jobs in a range, and the most ids that a search returns.
 pub const RANGE: usize = 1000;
 /// A range of jobs is read and sent in parts, each of which ends with the job that takes it past this many bytes.
 pub const RANGE_PART_BYTES: usize = 1 << 20;
@@ -23,25 +23,25 @@ pub const RANGE_PART_BYTES: usize = 1 << 20;
 pub const REQUESTS: usize = 64;
 /// The most requests for metrics that are worked on at once. Others wait.
 pub const SCRAPES: usize = 4;
-/// The most searches at once.
+/// The most searches at once. Further searches are refused.
 pub const SEARCHES: usize = 4;
-/// The most subscribers to job events.
+/// The most subscribers to job events at once. Further subscribers are refused.
 pub const SUBSCRIBERS: usize = 256;
-/// The most live queries.
+/// The most live queries at once. Further queries are refused.
 pub const QUERIES: usize = 16;
 /// A live query ends after this many events, which bounds its groups.
 pub const QUERY_EVENTS: usize = 1_000_000;
-/// This many recent runs of each pipeline are kept, and as many failed ones.
+/// The most recent runs that are kept of each pipeline. As many failed runs are kept besides.
 pub const RUNS: usize = 100;
-/// So are this many of the slowest of the last ten minutes.
+/// How many of each pipeline's slowest runs of the last ten minutes are kept.
 pub const SLOW_RUNS: usize = 20;
-/// A run's record has this many calls, and up to a tenth more that failed.
+/// The most calls in a run's record. Up to a tenth more are kept if they failed.
 pub const CALLS: usize = 500;
-/// A call's record has this many attempts, and this many values.
+/// The most attempts in a call's record, and also the most values.
 pub const ATTEMPTS: usize = 10;
 /// An error or a value in a run's record is cut to this many bytes.
 pub const TEXT_BYTES: usize = 1000;
-/// Percentiles are of this many of the latest durations.
+/// How many of the latest durations a percentile is computed from.
 pub const DURATIONS: usize = 1000;
 /// The fewest characters of a token.
 pub const TOKEN_CHARACTERS: usize = 8;

@@ -51,6 +51,8 @@ pub(crate) use error::catch;
 pub(crate) use error::catch_async;
 #[cfg(feature = "stream")]
 pub(crate) use observe::mermaid;
+#[cfg(feature = "admin")]
+pub(crate) use observe::metric_names;
 #[cfg(feature = "stream")]
 pub(crate) use results::AnyValue;
 #[cfg(feature = "jobs")]

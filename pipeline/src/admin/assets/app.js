@@ -1,4 +1,7 @@
-// Finds the page for the address, and keeps it up to date.
+// Finds the page for the address, and reloads its data every second.
+//
+// Each page is a module that exports `load(route)`, which fetches its data, and `view(data, route)`, which returns its
+// elements. It may also export `leave()`, which is called when the address changes.
 
 import { get, hasToken, session, signIn } from './api.js';
 import { h, morphChildren } from './dom.js';
@@ -20,63 +23,68 @@ const ROUTES = [
   [/^streams(?:\/(\d+))?$/, streams],
   [/^query$/, query],
 ];
-const nowhere = { load() {}, view: () => empty('There is no such page', h('a', { href: '#/' }, 'Go to the overview')) };
+const notFoundPage = { load() {}, view: () => empty('There is no such page', h('a', { href: '#/' }, 'Go to the overview')) };
 
 const [main, live, outage] = ['main', '#live', '#outage'].map(selector => document.querySelector(selector));
-let visit, timer;
-let loads = 0;
+let current, timer;
+let loadCount = 0;
 
+// Switches to the page that the address names.
 function open() {
   const [, path, search] = /^#?\/?([^?]*)(.*)$/.exec(location.hash);
-  const [pattern, page] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [/^/, nowhere];
+  const [pattern, page] = ROUTES.find(([pattern]) => pattern.test(path)) ?? [/^/, notFoundPage];
   const route = { parts: pattern.exec(path).slice(1), query: Object.fromEntries(new URLSearchParams(search)) };
-  const isElsewhere = visit?.path !== path;
-  visit?.page.leave?.();
-  visit = { path, page, route, isElsewhere };
+  const isNewPath = current?.path !== path;
+  current?.page.leave?.();
+  current = { path, page, route, isNewPath };
   for (const link of document.querySelectorAll('.top nav a')) {
     link.ariaCurrent = link.hash === `#/${path.split('/')[0]}` ? 'page' : null;
   }
   refresh();
 }
 
+// Loads and draws the current page. If a reload fails, the old data stays on the screen under a notice.
 async function refresh() {
-  const load = ++loads;
-  const { page, route } = visit;
-  route.isWanted = () => load === loads;
+  const load = ++loadCount;
+  const { page, route } = current;
+  route.isCurrent = () => load === loadCount;
   clearTimeout(timer);
   let problem;
-  const data = await about().then(() => page.load(route)).catch(error => void (problem = error));
-  if (load !== loads) return;
-  const keepsPage = problem && visit.hasData && problem.status !== 401 && problem.status !== 404;
+  const data = await loadCapabilities().then(() => page.load(route)).catch(error => void (problem = error));
+  if (load !== loadCount) return;
+  const keepsPage = problem && current.hasData && problem.status !== 401 && problem.status !== 404;
   outage.hidden = !keepsPage;
   if (keepsPage) outage.textContent = `What you see may be out of date: ${problem.message}`;
   else {
-    visit.hasData = !problem;
-    session.redraw = () => route.isWanted() && show(problem ? failure(problem) : page.view(data, route));
+    current.hasData = !problem;
+    session.redraw = () => route.isCurrent() && show(problem ? errorView(problem) : page.view(data, route));
     session.redraw();
   }
   if (problem?.status !== 401) timer = setTimeout(tick, 1000);
 }
 
-async function about() {
+// Asks the server what this dashboard can do, unless that is known already.
+async function loadCapabilities() {
   if (session.version) return;
   const { version, read_only, has_jobs } = await get('api/about');
   Object.assign(session, { version, readOnly: read_only, hasJobs: has_jobs });
   document.querySelector('#read-only').hidden = !read_only;
 }
 
+// Refreshes the page, or waits while the user has paused it or the tab is hidden.
 function tick() {
   if (live.ariaPressed === 'true' && !document.hidden) refresh();
   else timer = setTimeout(tick, 250);
 }
 
+// Updates the screen to `content`, and keeps the keyboard focus in a useful place.
 function show(content) {
-  if (visit.isElsewhere) {
+  if (current.isNewPath) {
     const hadPage = main.querySelector('h1');
     main.replaceChildren();
     scrollTo(0, 0);
     if (hadPage) main.focus({ preventScroll: true });
-    visit.isElsewhere = false;
+    current.isNewPath = false;
   }
   const hadFocus = main.contains(document.activeElement) && document.activeElement;
   morphChildren(main, h('div', content));
@@ -84,7 +92,8 @@ function show(content) {
   document.title = [main.querySelector('h1')?.firstChild.textContent, 'pipeline'].filter(Boolean).join(' · ');
 }
 
-function failure({ status, message }) {
+// Returns what is shown in place of a page that could not be loaded. For a 401 that is the sign-in form.
+function errorView({ status, message }) {
   if (status !== 401) return empty(status === 404 ? 'Not found' : 'This cannot be shown', message, h('button', { onclick: () => history.back() }, 'Go back'));
   const onsubmit = event => {
     event.preventDefault();

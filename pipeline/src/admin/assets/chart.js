@@ -1,33 +1,35 @@
-// Lines over time.
+// Draws a line chart of values over time.
 
 import { h, svg } from './dom.js';
 import { brief, clock, count } from './parts.js';
 
-const [HEIGHT, LEFT, TOP, BOTTOM, MOST_LINES] = [160, 44, 10, 24, 8];
+const [HEIGHT, LEFT, TOP, BOTTOM, MAX_LINES] = [160, 44, 10, 24, 8];
 
-const NO_MEASURES = ['id', 'at', 'time'];
+// These fields hold numbers that are not measurements.
+const IGNORED_FIELDS = ['id', 'at', 'time'];
 
-// The numbers in a value, by their paths.
+// Returns a `[label, number]` pair for each number within the value. The label is the path to the number.
 export function numbers(value, path = []) {
   if (typeof value === 'number') return [[path.join(' · ') || 'value', value]];
-  return value && typeof value === 'object' ? Object.entries(value).slice(0, 100).filter(([key]) => !NO_MEASURES.includes(key)).flatMap(([key, inner]) => numbers(inner, [...path, key])) : [];
+  return value && typeof value === 'object' ? Object.entries(value).slice(0, 100).filter(([key]) => !IGNORED_FIELDS.includes(key)).flatMap(([key, inner]) => numbers(inner, [...path, key])) : [];
 }
 
-function niceStep(least) {
-  const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find(factor => factor * power >= least * 0.999);
+// Returns the smallest step of 1, 2 or 5 times a power of ten that is no less than `min`.
+function niceStep(min) {
+  const power = 10 ** Math.floor(Math.log10(min));
+  return power * [1, 2, 5, 10].find(factor => factor * power >= min * 0.999);
 }
 
-// A point is `{time, value}`. Each number in the values has a line, in the colour that `kinds` names for it or the next.
+// Draws the chart. A point is `{time, value}`. Each number in the values has a line, in the colour that `kinds` names for it or the next.
 export function chart(label, points, kinds = {}) {
   const width = Math.max(280, document.querySelector('main').clientWidth - (innerWidth > 720 ? 84 : 56));
   const rows = points.map(({ time, value }) => ({ time, values: new Map(numbers(value)) }));
   const all = [...new Set(rows.flatMap(row => [...row.values.keys()]))];
-  const names = all.slice(0, MOST_LINES);
+  const names = all.slice(0, MAX_LINES);
   const values = rows.flatMap(row => names.map(name => row.values.get(name) ?? 0));
-  const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
-  const step = niceStep((most / 4 - least / 4) || 0.25);
-  const [low, high] = [Math.floor(least / step), Math.max(Math.ceil(most / step), most === least ? 4 : 0)];
+  const [min, max] = [Math.min(0, ...values), Math.max(0, ...values)];
+  const step = niceStep((max / 4 - min / 4) || 0.25);
+  const [low, high] = [Math.floor(min / step), Math.max(Math.ceil(max / step), max === min ? 4 : 0)];
   const end = rows.at(-1).time;
   const start = Math.min(rows[0].time, end - 10000);
   const x = time => LEFT + ((time - start) / (end - start)) * (width - LEFT - 6);
@@ -43,9 +45,9 @@ export function chart(label, points, kinds = {}) {
     return svg('text', { x: x(time), y: HEIGHT - 5, 'text-anchor': anchor }, clock(time));
   });
   const lines = names.map((name, index) => {
-    const own = rows.filter(row => row.values.has(name)).map(row => [x(row.time), y(row.values.get(name))]);
-    const [cx, cy] = own.at(-1);
-    return svg(`g.${kind(name, index)}`, svg('polyline', { points: own.join(' ') }), svg('circle', { cx, cy, r: 3 }));
+    const coordinates = rows.filter(row => row.values.has(name)).map(row => [x(row.time), y(row.values.get(name))]);
+    const [cx, cy] = coordinates.at(-1);
+    return svg(`g.${kind(name, index)}`, svg('polyline', { points: coordinates.join(' ') }), svg('circle', { cx, cy, r: 3 }));
   });
   const legend = names.map((name, index) =>
     h('span', h(`i.${kind(name, index)}`), name, h('strong', count(rows.findLast(row => row.values.has(name)).values.get(name)))));

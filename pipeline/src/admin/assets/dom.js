@@ -2,8 +2,8 @@
 
 const HANDLERS = ['onclick', 'onchange', 'onsubmit'];
 
-// The tag may carry classes, as in `div.card`.
-const maker = namespace => (tag, ...children) => {
+// Returns a function that builds an element from a tag, optional attributes and children. The tag may carry classes, as in `div.card`.
+const elementFactory = namespace => (tag, ...children) => {
   const [name, ...classes] = tag.split('.').filter(Boolean);
   const element = document.createElementNS(namespace, name);
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
@@ -18,8 +18,8 @@ const maker = namespace => (tag, ...children) => {
   return element;
 };
 
-export const h = maker('http://www.w3.org/1999/xhtml');
-export const svg = maker('http://www.w3.org/2000/svg');
+export const h = elementFactory('http://www.w3.org/1999/xhtml');
+export const svg = elementFactory('http://www.w3.org/2000/svg');
 
 const keyOf = node => node.getAttribute?.('data-key');
 
@@ -47,12 +47,13 @@ export function morphChildren(old, fresh) {
   }
 }
 
+// Updates one node, with its attributes and children, to match a node of the same kind.
 function morph(old, fresh) {
   if (old.nodeType === Node.TEXT_NODE) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-    if (old.matches('select:focus')) return;
+  if (old.matches('select:focus')) return;
   // While someone picks from a list that moves quickly, its rows stay where they are.
   if (old.matches('[data-holds]:is(:hover, :focus-within)')) {
     const rows = new Map([...fresh.querySelectorAll('[data-key]')].map(row => [keyOf(row), row]));

@@ -1,11 +1,11 @@
-// One job, and what can be done to it.
+// The page of one job: its data and its log, and what can be done to it.
 
 import { get, session } from './api.js';
 import { h } from './dom.js';
 import { PRIORITIES, jobsLink, progress } from './jobs.js';
 import { act, badge, card, date, dialog, duration, facts, heading, nothing, problem, select } from './parts.js';
 
-// By its tokens, since parsing would round its numbers and fail on one that was cut.
+// Indents JSON token by token, since parsing would round its numbers and would fail on text that has been cut.
 function indented(json) {
   let depth = 0;
   const line = () => `\n${'  '.repeat(Math.max(0, Math.min(depth, 20)))}`;
@@ -22,7 +22,7 @@ function actions({ id, state }) {
   return [
     h('button.primary', { disabled: ['INACTIVE', 'ACTIVE'].includes(state), onclick: () => act('POST', `inactive/${id}`) }, { COMPLETE: 'Run again', DELAYED: 'Run now' }[state] ?? 'Retry'),
     h('button', { disabled: ['COMPLETE', 'FAILED'].includes(state), onclick: () => act('POST', `api/jobs/${id}/cancel`) }, 'Cancel'),
-    h('button.bad', {  onclick: () => dialog(`Remove job #${id}`, question, 'Remove', remove) }, 'Remove'),
+    h('button.bad', { onclick: () => dialog(`Remove job #${id}`, question, 'Remove', remove) }, 'Remove'),
   ];
 }
 

@@ -1,4 +1,4 @@
-// What is failing or slow, and then everything at a glance.
+// The overview page: what is failing, and then a summary of all pipelines, jobs and streams.
 
 import { get, session } from './api.js';
 import { h } from './dom.js';
@@ -6,12 +6,13 @@ import { jobsLink, throughput, totalOf } from './jobs.js';
 import { ago, badge, card, count, duration, empty, heading, nothing, percent, problem, rate, table } from './parts.js';
 import { total } from './streams.js';
 
-function* concerns({ pipelines, streams, queue }) {
+// Yields `[name, href, badge, reason]` for each thing that needs attention.
+function* problemsOf({ pipelines, streams, queue }) {
   for (const [index, { name, components }] of pipelines.entries()) {
     for (const { id, circuit, calls } of components) {
-      const place = [`${name} › ${id}`, `#/pipelines/${index}?runs=failed`];
-      if (circuit && circuit !== 'closed') yield [...place, badge(circuit, `breaker ${circuit}`), calls.last_error];
-      else if (calls.error_share > 0) yield [...place, badge(calls.failed ? 'failed' : 'recovered', `${percent(calls.error_share)} errors`), calls.last_error];
+      const link = [`${name} › ${id}`, `#/pipelines/${index}?runs=failed`];
+      if (circuit && circuit !== 'closed') yield [...link, badge(circuit, `breaker ${circuit}`), calls.last_error];
+      else if (calls.error_share > 0) yield [...link, badge(calls.failed ? 'failed' : 'recovered', `${percent(calls.error_share)} errors`), calls.last_error];
     }
   }
   for (const { name, paused, counts } of queue?.types ?? []) {
@@ -19,12 +20,13 @@ function* concerns({ pipelines, streams, queue }) {
     if (paused) yield [`Jobs › ${name}`, jobsLink({ type: name }), badge('paused'), `${count(counts.inactive)} are waiting`];
   }
   for (const [index, stream] of streams.entries()) {
-    const [place, rejected] = [[stream.name, `#/streams/${index}`], total(stream, 'rejected', 'unreadable')];
-    if (stream.error) yield [...place, badge('failed'), stream.error];
-    else if (rejected) yield [...place, badge('recovered', `${count(rejected)} rejected`), 'They went to the dead letters'];
+    const [link, rejected] = [[stream.name, `#/streams/${index}`], total(stream, 'rejected', 'unreadable')];
+    if (stream.error) yield [...link, badge('failed'), stream.error];
+    else if (rejected) yield [...link, badge('recovered', `${count(rejected)} rejected`), 'They went to the dead letters'];
   }
 }
 
+// Names the component with the highest 95th percentile.
 function slowest({ components }) {
   const [first] = components.filter(({ calls }) => calls.total).sort((a, b) => b.calls.p95 - a.calls.p95);
   return first ? `${first.id}, ${duration(first.calls.p95)}` : '–';
@@ -41,7 +43,7 @@ export default {
     if (!pipelines.length && !streams.length && !queue) {
       return empty('Nothing to show yet', ['Give the dashboard a ', h('code', '.pipeline(..)'), ', a ', h('code', '.queue(..)'), ' or a ', h('code', '.workflow(..)'), '.']);
     }
-    const attention = [...concerns(data)].map(([name, href, what, why], index) => [index, h('a', { href }, name), what, h('span.clip', why)]);
+    const attention = [...problemsOf(data)].map(([name, href, what, why], index) => [index, h('a', { href }, name), what, h('span.clip', why)]);
     return [
       heading('Overview'),
       card('Needs attention',

@@ -1,4 +1,4 @@
-// What several pages are made of.
+// The formatters and widgets that several pages share.
 
 import { call, session } from './api.js';
 import { h } from './dom.js';
@@ -24,13 +24,14 @@ export const ago = (time, now) => (now - time < 1000 ? 'just now' : `${duration(
 
 const samples = new Map();
 
-// Per second, over the last few seconds in which it was asked for. It has none at first.
+// Formats how fast the counter `key` grows per second, from the totals passed in the last six seconds. At first it is a dash.
 export function rate(key, total, now) {
   const kept = (samples.get(key) ?? []).filter(sample => sample.now < now && sample.now > now - 6000 && sample.total <= total);
   samples.set(key, [...kept, { total, now }]);
   return kept.length && now - kept[0].now > 500 ? `${brief(((total - kept[0].total) * 1000) / (now - kept[0].now))}/s` : '–';
 }
 
+// The CSS class that colours each status word.
 const TONES = {
   good: ['done', 'complete', 'completed', 'closed'],
   bad: ['failed', 'open'],
@@ -57,7 +58,7 @@ export function tabs(label, entries) {
   return h('nav.tabs', { 'aria-label': label }, entries.map(([text, href, isCurrent]) => h('a', { href, 'aria-current': isCurrent && 'true' }, text)));
 }
 
-// A column's name starts with `#` if it holds figures. A row is its key and its cells.
+// Builds a table. A column's name starts with `#` if it holds numbers. Each row is an array of its key and its cells.
 export function table(columns, rows, attributes = {}) {
   const kind = index => (columns[index].startsWith('#') ? '.figure' : '');
   return h('div.scrolls', attributes,
@@ -79,7 +80,7 @@ function toast(text, kind) {
   toastTimer = setTimeout(() => (element.className = 'toast'), 5000);
 }
 
-// Asks for a change, says how that went, and gives the answer if it went well.
+// Sends a request that changes something, and shows the outcome in a toast. Returns the answer if the request succeeded.
 export async function act(method, path) {
   const answer = await call(method, path).catch(error => toast(error.message, 'bad'));
   if (answer) toast(answer.message ?? 'It was gone already', '');
@@ -87,7 +88,7 @@ export async function act(method, path) {
   return answer;
 }
 
-// `submit` gets the form. If it throws, the dialog stays open and shows why.
+// Opens a modal dialog with a form. `submit` is called with the form. If it throws, the dialog stays open and shows why.
 export function dialog(title, content, action, submit) {
   const alert = h('p.bad', { role: 'alert' });
   const onsubmit = async event => {

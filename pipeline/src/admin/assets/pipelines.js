@@ -1,4 +1,4 @@
-// One pipeline: its graph, its components and its runs.
+// The page of one pipeline: its graph, its components and its runs.
 
 import { get } from './api.js';
 import { h } from './dom.js';
@@ -7,6 +7,7 @@ import { badge, brief, card, clock, count, duration, empty, heading, nothing, pe
 
 const LISTS = ['recent', 'failed', 'slowest'];
 
+// Returns the node of a component for `graph`.
 function node({ id, family, signature, wrappers, traits, circuit, calls }) {
   const errors = calls.failed + calls.recovered;
   const lines = [
@@ -31,12 +32,12 @@ function flowGraph({ name, input, components, flows }) {
 
 function runList(runs, index, { components }, which) {
   if (!runs.length) return nothing(which === 'failed' ? 'No run has failed.' : 'It has not run yet.');
-  return h('ol.runs', { 'data-holds': true, 'data-key': which }, runs.map(({ id, started_at, ms, status, error, culprit }) =>
+  return h('ol.runs', { 'data-holds': true, 'data-key': which }, runs.map(({ id, started_at, ms, status, error, failed_component }) =>
     h('li', { 'data-key': `run ${id}` },
       h('a', { href: `#/pipelines/${index}/runs/${id}` },
         badge(error && status === 'done' ? 'failed' : status, error && status === 'done' ? 'sink failed' : status),
         h('span', `#${id}`), h('span.muted', clock(started_at)), h('span.figure', duration(ms)),
-        error && h('span.clip.why', culprit == null ? '' : `${components[culprit].id}: `, error)))));
+        error && h('span.clip.why', failed_component == null ? '' : `${components[failed_component].id}: `, error)))));
 }
 
 export default {

@@ -1,4 +1,4 @@
-// A live query, and its answers as a chart and a list.
+// The query page: runs a live query, and shows its answers as a chart and a list.
 
 import { listen, session, withQuery } from './api.js';
 import { chart, numbers } from './chart.js';
@@ -17,22 +17,23 @@ const EVENTS = [
   ['call:STATUS', 'done, recovered, failed, cancelled', 'pipeline, component, status, ms, retries, error, tags'],
   ['job:EVENT', 'start, progress, complete, failed_attempt, failed, promotion, remove, error', 'event, id, type, at, progress, error'],
 ];
-const KEPT = 300;
+const MAX_ANSWERS = 300;
 
 const rounded = (_, value) => (typeof value === 'number' && !Number.isInteger(value) ? +value.toPrecision(6) : value);
 
 let current = null;
 
+// Starts a query on the server, and returns an object that collects its answers and warnings.
 function start(text) {
-  const own = { text, answers: [], warnings: new Set(), isRunning: true, abort: new AbortController() };
+  const query = { text, answers: [], warnings: new Set(), isRunning: true, abort: new AbortController() };
   const onEvent = (name, data) => {
-    if (name === 'answer' && own.answers.push(data) > KEPT) own.answers.shift();
-    if (name === 'warning' && own.warnings.size < 5) own.warnings.add(data.error);
+    if (name === 'answer' && query.answers.push(data) > MAX_ANSWERS) query.answers.shift();
+    if (name === 'warning' && query.warnings.size < 5) query.warnings.add(data.error);
   };
-  listen('api/query', text, own.abort.signal, onEvent)
-    .catch(error => (own.error = own.abort.signal.aborted ? null : error.message))
-    .then(() => ((own.isRunning = false), session.redraw()));
-  return own;
+  listen('api/query', text, query.abort.signal, onEvent)
+    .catch(error => (query.error = query.abort.signal.aborted ? null : error.message))
+    .then(() => ((query.isRunning = false), session.redraw()));
+  return query;
 }
 
 function leave() {

@@ -1,9 +1,10 @@
-// One run as a timeline, with what each call took and made.
+// The page of one run: a timeline, with what each call took and made.
 
 import { get } from './api.js';
 import { h, svg } from './dom.js';
 import { badge, card, count, date, duration, facts, heading, nothing, problem, tone } from './parts.js';
 
+// Draws a call, and its attempts if it was retried, on a track that stands for `length` milliseconds.
 function bars(call, length) {
   const bar = ({ start, ms, status }, kind) =>
     svg(`rect.${kind}.${tone(status)}`, { x: `${Math.min(99.4, (100 * start) / length)}%`, width: `${Math.max(0.6, (100 * ms) / length)}%`, height: 14, rx: 3 });
@@ -11,6 +12,7 @@ function bars(call, length) {
   return svg('svg.track', { height: 14, 'aria-hidden': 'true' }, bar(call, isRetried ? 'waiting' : ''), isRetried && call.attempts.map(attempt => bar(attempt, '')));
 }
 
+// Describes which values a call took, and which it made.
 function lineage(call, run, { components, flows }) {
   const isSeen = other => other.results > 0 && (other.object == null || call.object == null || other.object === call.object);
   const taken = flows
@@ -35,7 +37,7 @@ function row(call, run, pipeline, length) {
       call.error && problem(call.error)));
 }
 
-// It stays, though newer runs push it out of the server's record.
+// The run that was loaded last. It stays on the screen even after newer runs have pushed it out of the server's records.
 let last = {};
 
 export default {

@@ -1,20 +1,22 @@
-// One workflow: its graph and its counts.
+// The page of one workflow: its graph and its counts.
 
 import { get } from './api.js';
 import { h } from './dom.js';
 import { graph } from './graph.js';
 import { ago, badge, brief, card, count, date, empty, heading, problem, rate, sum, table, tabs, tile, tiles } from './parts.js';
 
+// Sums the named counts over all tasks of a workflow.
 export const total = ({ tasks }, ...names) => sum(tasks.flatMap(({ counts }) => names.map(name => counts[name])));
 
 // A key that would be a time between 1973 and 2286 is shown as one.
 const watermark = key => (key == null ? '–' : key > 1e11 && key < 1e13 ? date(key) : count(key));
 const rejected = counts => counts.rejected + counts.unreadable;
 
-function node({ name, role, details, watermark: key, counts }, pace) {
+// Returns the node of a task for `graph`.
+function node({ name, role, details, watermark: key, counts }, taskRate) {
   const lines = [
     details.length > 0 && [details.join(' · ')],
-    [`${pace} · ${brief(counts.queued)} queued`],
+    [`${taskRate} · ${brief(counts.queued)} queued`],
     key != null && [`watermark ${watermark(key).split(', ').at(-1)}`],
     counts.late + rejected(counts) > 0 && [`${brief(counts.late)} late · ${brief(rejected(counts))} rejected`, 'warn'],
   ];
@@ -36,26 +38,26 @@ export default {
     if (!stream) {
       return empty('No streams', ['An application shows its own with ', h('code', 'Admin::workflow'), ', and the command with ', h('code', 'pipeline run --listen'), '.']);
     }
-    const paces = stream.tasks.map(({ name, counts }) => rate(`task ${index} ${name}`, counts.received, now));
+    const taskRates = stream.tasks.map(({ name, counts }) => rate(`task ${index} ${name}`, counts.received, now));
     const edges = stream.links.map(({ from, to, label, is_for_errors }) => ({ from, to, label, isDashed: is_for_errors }));
-    const undertaker = stream.tasks.findIndex(({ role }) => role === 'dead letters');
-    stream.tasks.forEach(({ counts }, from) => undertaker >= 0 && rejected(counts) > 0 && edges.push({ from, to: undertaker, isDashed: true }));
-    const lost = total(stream, 'rejected', 'unreadable');
+    const deadLetterTask = stream.tasks.findIndex(({ role }) => role === 'dead letters');
+    stream.tasks.forEach(({ counts }, from) => deadLetterTask >= 0 && rejected(counts) > 0 && edges.push({ from, to: deadLetterTask, isDashed: true }));
+    const rejectedCount = total(stream, 'rejected', 'unreadable');
     return [
       heading([stream.name, badge(stream.status)], streams.length > 1 && tabs('Streams', streams.map(({ name }, other) => [name, `#/streams/${other}`, other == index]))),
       stream.error && problem(stream.error),
       tiles([
         tile('Rate', rate(`stream ${index}`, total(stream, 'read'), now)), tile('Read', count(total(stream, 'read'))), tile('Queued', count(total(stream, 'queued'))),
-        tile('Late', count(total(stream, 'late'))), tile('Rejected', count(lost), { kind: lost ? 'warn' : '' }),
+        tile('Late', count(total(stream, 'late'))), tile('Rejected', count(rejectedCount), { kind: rejectedCount ? 'warn' : '' }),
         tile('Checkpoint', stream.checkpoint ? ago(stream.checkpoint, now) : 'none'),
       ]),
       stream.partitions?.length > 0 && partitions(stream),
       stream.tasks.length > 0 && [
-        card('Workflow', h('div.scrolls', { tabindex: 0 }, graph(`The tasks of ${stream.name}`, stream.tasks.map((task, at) => node(task, paces[at])), edges))),
+        card('Workflow', h('div.scrolls', { tabindex: 0 }, graph(`The tasks of ${stream.name}`, stream.tasks.map((task, at) => node(task, taskRates[at])), edges))),
         card('Tasks', table(
           ['Task', '#Rate', '#Received', '#Queued', '#Filtered', '#Written', '#Fired', '#Late', '#Rejected', '#Replays', '#Groups', '#Watermark'],
           stream.tasks.map(({ name, counts, watermark: key }, at) => [
-            name, h('strong', name), paces[at],
+            name, h('strong', name), taskRates[at],
             ...[counts.received, counts.queued, counts.filtered, counts.written, counts.fired, counts.late, rejected(counts), counts.replayed, counts.groups].map(count),
             watermark(key),
           ]))),

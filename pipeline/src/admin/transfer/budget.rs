@@ -9,24 +9,24 @@ use tokio::time::{Instant, sleep};
 use crate::admin::limits::{BUFFERED_BYTES, CLIENT_TIMEOUT, CONTENDED_TIMEOUT, SMALL_BODY_BYTES};
 
 /// The bytes that bodies may take together. A small body needs none of them, so it never waits.
-pub(in crate::admin) struct Budget {
+pub(in crate::admin) struct MemoryBudget {
     bytes: Arc<Semaphore>,
     waiters: AtomicUsize,
 }
 
-/// A part of a [`Budget`], which returns to the budget when it is dropped.
+/// A part of a [`MemoryBudget`], which returns to the budget when it is dropped.
 #[derive(Default)]
 pub(in crate::admin) struct Reservation {
     _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Default for Budget {
+impl Default for MemoryBudget {
     fn default() -> Self {
         Self { bytes: Arc::new(Semaphore::new(BUFFERED_BYTES)), waiters: AtomicUsize::new(0) }
     }
 }
 
-impl Budget {
+impl MemoryBudget {
     fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         if bytes <= SMALL_BODY_BYTES {
             return Some(Reservation::default());
@@ -40,19 +40,19 @@ impl Budget {
         if let Some(reservation) = self.try_reserve(bytes) {
             return reservation;
         }
-        let _waiter = Waiter::new(&self.waiters);
+        let _waiter = WaiterGuard::new(&self.waiters);
         Reservation { _permit: self.bytes.clone().acquire_many_owned(permits(bytes)).await.ok() }
     }
 
     /// Reserves room for a value whose size was unknown until it was made.
     ///
     /// To keep the value while waiting would take the very memory that the budget bounds. So if there is no room, the
-    /// value is dropped, and `remake` makes it again once there is.
+    /// value is dropped, and `recreate` makes it again once there is.
     pub async fn admit<T, F: Future<Output = T>>(
         &self,
         mut value: T,
         size_of: impl Fn(&T) -> usize,
-        remake: impl Fn() -> F,
+        recreate: impl Fn() -> F,
     ) -> (T, Reservation) {
         loop {
             let bytes = size_of(&value);
@@ -63,7 +63,7 @@ impl Budget {
             // The value may have grown a little by the time it is made again.
             let bytes = bytes + SMALL_BODY_BYTES;
             let reservation = self.reserve(bytes).await;
-            value = remake().await;
+            value = recreate().await;
             if size_of(&value) <= bytes {
                 return (value, reservation);
             }
@@ -88,16 +88,16 @@ fn permits(bytes: usize) -> u32 {
 }
 
 /// Counts a task as waiting until the task gets its room or is cancelled.
-struct Waiter<'a>(&'a AtomicUsize);
+struct WaiterGuard<'a>(&'a AtomicUsize);
 
-impl<'a> Waiter<'a> {
+impl<'a> WaiterGuard<'a> {
     fn new(waiters: &'a AtomicUsize) -> Self {
         waiters.fetch_add(1, Ordering::Relaxed);
         Self(waiters)
     }
 }
 
-impl Drop for Waiter<'_> {
+impl Drop for WaiterGuard<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Ordering::Relaxed);
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use axum::BoxError;
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::{self, Request};
+use axum::extract::{Request, State};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -16,23 +16,26 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use super::Reservation;
-use crate::admin::hub::{Hub, State};
+use super::budget::{MemoryBudget, Reservation};
 use crate::admin::limits::{CLIENT_TIMEOUT, SMALL_BODY_BYTES};
 
 const CHUNK_BYTES: usize = 32 << 10;
 
 /// The middleware that bounds the memory of responses, and the time for which a client can leave one unread.
-pub(in crate::admin) async fn deliver(extract::State(hub): State, request: Request, next: Next) -> Response {
+pub(in crate::admin) async fn limit_response(
+    State(budget): State<Arc<MemoryBudget>>,
+    request: Request,
+    next: Next,
+) -> Response {
     // Only a request that changes nothing can be answered twice. The answers to all others are small or streamed.
     if !request.method().is_safe() {
-        return relay(hub, next.run(request).await, Reservation::default());
+        return relay(budget, next.run(request).await, Reservation::default());
     }
     let (head, _) = request.into_parts();
     let answer = move || next.clone().run(Request::from_parts(head.clone(), Body::empty()));
     let first = answer().await;
-    let (response, reservation) = hub.responses.admit(first, |response| length(response).unwrap_or(0), answer).await;
-    relay(hub, response, reservation)
+    let (response, reservation) = budget.admit(first, |response| length(response).unwrap_or(0), answer).await;
+    relay(budget, response, reservation)
 }
 
 /// Returns the length of the body, unless the body is streamed.
@@ -41,10 +44,12 @@ fn length(response: &Response) -> Option<usize> {
 }
 
 /// Moves a large or streamed body into a task, and returns a response that reads from that task.
-fn relay(hub: Arc<Hub>, mut response: Response, reservation: Reservation) -> Response {
+fn relay(budget: Arc<MemoryBudget>, mut response: Response, reservation: Reservation) -> Response {
     match length(&response) {
         Some(bytes) if bytes <= SMALL_BODY_BYTES => return response,
-        Some(bytes) => drop(response.headers_mut().insert(CONTENT_LENGTH, bytes.into())),
+        Some(bytes) => {
+            response.headers_mut().insert(CONTENT_LENGTH, bytes.into());
+        }
         None => {}
     }
     let (head, body) = response.into_parts();
@@ -53,9 +58,8 @@ fn relay(hub: Arc<Hub>, mut response: Response, reservation: Reservation) -> Res
     let task = tokio::spawn(async move {
         let _reservation = reservation;
         // An event stream holds no part of the budget, so to end it early would help nobody.
-        let stall_timeout = || async {
-            if is_event_stream { sleep(CLIENT_TIMEOUT).await } else { hub.responses.stall_timeout().await }
-        };
+        let stall_timeout =
+            || async { if is_event_stream { sleep(CLIENT_TIMEOUT).await } else { budget.stall_timeout().await } };
         tokio::select! {
             result = send_chunks(body, &sender, stall_timeout) => result,
             () = sender.closed() => Ok(()),
@@ -71,6 +75,7 @@ fn relay(hub: Arc<Hub>, mut response: Response, reservation: Reservation) -> Res
     Response::from_parts(head, Body::from_stream(chunks))
 }
 
+/// Passes the body on in chunks, and fails if `stall_timeout` completes while a chunk waits to be taken.
 async fn send_chunks<F: Future<Output = ()>>(
     body: Body,
     sender: &mpsc::Sender<Bytes>,

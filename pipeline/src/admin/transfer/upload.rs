@@ -1,17 +1,13 @@
 //! Reads a request's body, within limits on its size and its time.
 
-use std::sync::Arc;
-
-use axum::body::{BodyDataStream, Bytes, HttpBody};
-use axum::extract::{FromRequest, Request};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::http::StatusCode;
 use futures_util::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Budget, Reservation};
-use crate::admin::hub::Hub;
+use super::budget::{MemoryBudget, Reservation};
+use crate::admin::error::ApiError;
 use crate::admin::limits::{BODY_BYTES, CLIENT_TIMEOUT, SMALL_BODY_BYTES};
-use crate::admin::refusal::Refusal;
 
 /// The whole body of a request. It counts against the budget for uploads until it is dropped.
 pub(in crate::admin) struct Upload {
@@ -19,32 +15,31 @@ pub(in crate::admin) struct Upload {
     _reservation: Option<Reservation>,
 }
 
-impl FromRequest<Arc<Hub>> for Upload {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, hub: &Arc<Hub>) -> Result<Self, Refusal> {
-        let announced = request.body().size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
-        let most_bytes = announced.unwrap_or(BODY_BYTES).min(BODY_BYTES);
-        let mut chunks = request.into_body().into_data_stream();
+impl Upload {
+    /// Reads the body to its end. Fails with a 413 if it is too large, and with a 408 if the client is too slow.
+    pub async fn read(body: Body, budget: &MemoryBudget) -> Result<Self, ApiError> {
+        let announced = body.size_hint().upper().and_then(|bytes| usize::try_from(bytes).ok());
+        let max_bytes = announced.unwrap_or(BODY_BYTES).min(BODY_BYTES);
+        let mut chunks = body.into_data_stream();
         let mut deadline = Instant::now() + CLIENT_TIMEOUT;
         let mut bytes = Vec::new();
         let mut reservation = None;
         loop {
-            let next = next_chunk(&mut chunks, reservation.is_some().then_some(&hub.uploads));
+            let next = next_chunk(&mut chunks, reservation.is_some().then_some(budget));
             let Some(chunk) = timeout_at(deadline, next).await.map_err(|_| too_slow())?? else {
                 return Ok(Self { bytes, _reservation: reservation });
             };
             let length = bytes.len() + chunk.len();
             if length > BODY_BYTES {
                 let problem = format!("the body is over the limit of {BODY_BYTES} bytes");
-                return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, problem));
+                return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, problem));
             }
             // Room for the whole body is taken at once, since uploads that each held a part could wait for each other.
             if length > SMALL_BODY_BYTES && reservation.is_none() {
                 let waiting_since = Instant::now();
-                reservation = Some(hub.uploads.reserve(most_bytes).await);
+                reservation = Some(budget.reserve(max_bytes).await);
                 deadline += waiting_since.elapsed();
-                bytes.reserve_exact(most_bytes.saturating_sub(bytes.len()));
+                bytes.reserve_exact(max_bytes.saturating_sub(bytes.len()));
             }
             bytes.extend_from_slice(&chunk);
         }
@@ -52,20 +47,20 @@ impl FromRequest<Arc<Hub>> for Upload {
 }
 
 /// Waits for more of the body. An upload that holds a part of a budget must not stall while others wait for it.
-async fn next_chunk(chunks: &mut BodyDataStream, held: Option<&Budget>) -> Result<Option<Bytes>, Refusal> {
+async fn next_chunk(chunks: &mut BodyDataStream, held: Option<&MemoryBudget>) -> Result<Option<Bytes>, ApiError> {
     let chunk = match held {
         None => chunks.next().await,
         Some(budget) => tokio::select! {
             biased;
             chunk = chunks.next() => chunk,
             () = budget.stall_timeout() => {
-                return Err(Refusal(StatusCode::REQUEST_TIMEOUT, "the rest of the body did not arrive".into()));
+                return Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "the rest of the body did not arrive"));
             }
         },
     };
-    chunk.transpose().map_err(|error| Refusal::bad(format!("the body cannot be read: {error}")))
+    chunk.transpose().map_err(|error| ApiError::bad_request(format!("the body cannot be read: {error}")))
 }
 
-fn too_slow() -> Refusal {
-    Refusal(StatusCode::REQUEST_TIMEOUT, format!("the body took over {} seconds", CLIENT_TIMEOUT.as_secs()))
+fn too_slow() -> ApiError {
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {} seconds", CLIENT_TIMEOUT.as_secs()))
 }

@@ -3,6 +3,8 @@
 mod describe;
 mod flowchart;
 pub(crate) mod mermaid;
+#[cfg(any(feature = "admin", feature = "metrics"))]
+pub(crate) mod metric_names;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod observer;

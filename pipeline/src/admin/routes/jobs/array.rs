@@ -7,53 +7,61 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 
-use crate::admin::hub::Hub;
+use crate::admin::error::ApiError;
 use crate::admin::limits::RANGE_PART_BYTES;
-use crate::admin::refusal::Refusal;
+use crate::admin::state::AppState;
 use crate::admin::transfer::Reservation;
 use crate::jobs::limits::READ_TOGETHER;
 use crate::jobs::{JobError, Queue};
 
-/// Answers with those of the jobs that still exist. The caller holds a [turn](Hub::turn).
-pub(super) async fn respond(hub: Arc<Hub>, ids: Vec<u64>) -> Result<Response, Refusal> {
-    let queue = hub.queue()?.clone();
-    let first = read_part(&queue, &ids, Position::default()).await?;
+/// Answers with those of the jobs that still exist. The caller holds a [permit](AppState::job_permit).
+pub(super) async fn respond(state: Arc<AppState>, ids: Vec<u64>) -> Result<Response, ApiError> {
+    let queue = state.queue()?.clone();
+    let first = read_part(&queue, &ids, ArrayPosition::default()).await?;
     let body = if first.end.next_index == ids.len() {
         Body::from(first.json)
     } else {
-        let parts = Parts { hub, queue, ids, first: Some(first), position: Position::default(), reservation: None };
-        Body::from_stream(stream::try_unfold(parts, Parts::next))
+        let parts = ArrayStream {
+            state,
+            queue,
+            ids,
+            first: Some(first),
+            position: ArrayPosition::default(),
+            reservation: None,
+        };
+        Body::from_stream(stream::try_unfold(parts, ArrayStream::next))
     };
     Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }
 
 /// How much of the array has been written.
 #[derive(Clone, Copy, Default)]
-struct Position {
+struct ArrayPosition {
     /// The index of the first id that has not been read.
     next_index: usize,
     needs_comma: bool,
 }
 
 /// A piece of the array's text, which ends with the job that takes it past [`RANGE_PART_BYTES`].
-struct Part {
+struct ArrayPart {
     json: Vec<u8>,
-    end: Position,
+    end: ArrayPosition,
 }
 
 /// The state of an array that is streamed.
-struct Parts {
-    hub: Arc<Hub>,
+struct ArrayStream {
+    state: Arc<AppState>,
     queue: Queue,
     ids: Vec<u64>,
     /// The part that was read before the response began.
-    first: Option<Part>,
-    position: Position,
+    first: Option<ArrayPart>,
+    position: ArrayPosition,
     /// The room for the part that is being sent.
     reservation: Option<Reservation>,
 }
 
-impl Parts {
+impl ArrayStream {
+    /// Returns the next part once the budget has room for it, or `None` after the last part.
     async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>, JobError> {
         self.reservation = None;
         if self.position.next_index == self.ids.len() {
@@ -63,21 +71,22 @@ impl Parts {
             Some(first) => Ok(first),
             None => self.read().await,
         };
-        let size = |part: &Result<Part, JobError>| part.as_ref().map_or(0, |part| part.json.len());
-        let (part, reservation) = self.hub.responses.admit(part, size, || self.read()).await;
-        let Part { json, end } = part?;
+        let size = |part: &Result<ArrayPart, JobError>| part.as_ref().map_or(0, |part| part.json.len());
+        let (part, reservation) = self.state.response_budget.admit(part, size, || self.read()).await;
+        let ArrayPart { json, end } = part?;
         self.position = end;
         self.reservation = Some(reservation);
         Ok(Some((json, self)))
     }
 
-    async fn read(&self) -> Result<Part, JobError> {
-        let _turn = self.hub.turn().await;
+    async fn read(&self) -> Result<ArrayPart, JobError> {
+        let _permit = self.state.job_permit().await;
         read_part(&self.queue, &self.ids, self.position).await
     }
 }
 
-async fn read_part(queue: &Queue, ids: &[u64], start: Position) -> Result<Part, JobError> {
+/// Reads jobs from `start` on, and writes them as the next part of the array.
+async fn read_part(queue: &Queue, ids: &[u64], start: ArrayPosition) -> Result<ArrayPart, JobError> {
     let mut json = if start.next_index == 0 { b"[".to_vec() } else { Vec::new() };
     let mut end = start;
     // A job's size is unknown until it is read, so the reads start with one job and grow while the part has room.
@@ -104,5 +113,5 @@ async fn read_part(queue: &Queue, ids: &[u64], start: Position) -> Result<Part, 
         json.push(b']');
     }
     json.shrink_to_fit();
-    Ok(Part { json, end })
+    Ok(ArrayPart { json, end })
 }

@@ -6,26 +6,31 @@ use axum::http::HeaderMap;
 use axum::response::{Response, sse};
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::hub::State;
-use super::jobs::described;
-use super::live::{event, gap, respond};
-use super::refusal::{Query, Refusal};
+use super::extract::QueryParams;
+use super::sse::{event_stream_response, json_event, warning_event};
+use crate::admin::error::{ApiError, ErrorResponse};
+use crate::admin::recording::job_event_json;
+use crate::admin::state::SharedState;
 use crate::jobs::{Event, Events, JobError, limits};
 
-/// One in so many events that a filter rejects is sent as a bare id, so that the client's last id stays in the log.
+/// Of the events that a filter rejects, one in this many is sent as a bare id, so that the client's last id stays in the log.
 const ID_INTERVAL: u64 = limits::EVENTS / 100;
 
 /// Which events a subscriber wants.
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Filter {
+pub(super) struct EventFilter {
+    /// Only the events of the job with this id.
     id: Option<u64>,
+    /// Only the events of jobs of this type.
     #[serde(rename = "type")]
     job_type: Option<String>,
 }
 
-impl Filter {
+impl EventFilter {
     fn accepts(&self, event: &Event) -> bool {
         self.id.is_none_or(|id| event.job_id == Some(id))
             && self.job_type.as_ref().is_none_or(|job_type| *job_type == event.job_type)
@@ -63,13 +68,23 @@ impl fmt::Display for EventId {
     }
 }
 
+/// Streams the events of jobs from now on, or from after the `Last-Event-ID`.
+#[utoipa::path(
+    get,
+    path = "/events",
+    params(EventFilter, ("Last-Event-ID" = Option<String>, Header, nullable = false)),
+    responses(
+        (status = OK, body = String, content_type = "text/event-stream"),
+        (status = TOO_MANY_REQUESTS, body = ErrorResponse),
+    ),
+)]
 pub(super) async fn subscribe(
-    hub: State,
-    Query(filter): Query<Filter>,
+    state: SharedState,
+    QueryParams(filter): QueryParams<EventFilter>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
-    let place = hub.subscribers.take()?;
-    let queue = hub.queue()?;
+) -> Result<Response, ApiError> {
+    let permit = state.subscribers.try_acquire()?;
+    let queue = state.queue()?;
     let header = headers.get("last-event-id").filter(|value| !value.is_empty());
     let resumed = header.and_then(|value| EventId::parse(value.to_str().ok()?));
     let start = match resumed {
@@ -80,49 +95,50 @@ pub(super) async fn subscribe(
     // The stream opens with an id, so that a client can resume even if it is cut off before the first event.
     let mut opening = vec![sse::Event::default().id(start.to_string())];
     if header.is_some() && resumed.is_none() {
-        opening.insert(0, unknown_id());
+        opening.insert(0, unknown_id_warning());
     }
     // An id with a time is checked by reading its event again.
     let after = if start.at.is_some() { start.number.saturating_sub(1) } else { start.number };
     let subscription =
-        Subscription { events: queue.events_after(after).await?, filter, unconfirmed: resumed, rejected: 0 };
+        EventSubscription { events: queue.events_after(after).await?, filter, unconfirmed: resumed, rejected: 0 };
     let messages = stream::unfold(subscription, async |mut subscription| {
         let messages = subscription.next().await;
         Some((stream::iter(messages), subscription))
     });
-    Ok(respond(&hub, place, stream::iter(opening).chain(messages.flatten())))
+    Ok(event_stream_response(&state, permit, stream::iter(opening).chain(messages.flatten())))
 }
 
-fn unknown_id() -> sse::Event {
-    gap("events may be missing: the Last-Event-ID is older than the event log, or is not from this store")
+fn unknown_id_warning() -> sse::Event {
+    warning_event("events may be missing: the Last-Event-ID is older than the event log, or is not from this store")
 }
 
-struct Subscription {
+/// One client's place in the event log.
+struct EventSubscription {
     events: Events,
-    filter: Filter,
+    filter: EventFilter,
     /// The id that the client resumed from, until the first read shows whether the log has it.
     unconfirmed: Option<EventId>,
     /// How many events the filter has rejected.
     rejected: u64,
 }
 
-impl Subscription {
+impl EventSubscription {
     /// Waits for the next entry of the log, and returns what the client is sent for it.
     async fn next(&mut self) -> Vec<sse::Event> {
-        let happened = match self.events.next().await {
-            Ok(happened) => happened,
-            Err(JobError::Lagged { .. }) if self.unconfirmed.take().is_some() => return vec![unknown_id()],
-            Err(error) => return vec![gap(error)],
+        let event = match self.events.next().await {
+            Ok(event) => event,
+            Err(JobError::Lagged { .. }) if self.unconfirmed.take().is_some() => return vec![unknown_id_warning()],
+            Err(error) => return vec![warning_event(error)],
         };
-        let id = EventId::of(&happened);
+        let id = EventId::of(&event);
         let mut messages = Vec::new();
         match self.unconfirmed.take() {
             Some(resumed) if resumed == id => return messages,
-            Some(resumed) if resumed.at.is_some() => messages.push(unknown_id()),
+            Some(resumed) if resumed.at.is_some() => messages.push(unknown_id_warning()),
             _ => {}
         }
-        if self.filter.accepts(&happened) {
-            messages.push(event(&happened.to_string(), &described(&happened)).id(id.to_string()));
+        if self.filter.accepts(&event) {
+            messages.push(json_event(&event.to_string(), &job_event_json(&event)).id(id.to_string()));
         } else {
             if self.rejected.is_multiple_of(ID_INTERVAL) {
                 messages.push(sse::Event::default().id(id.to_string()));

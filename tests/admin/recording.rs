@@ -27,7 +27,7 @@ fn charge(#[current] price: &Price) -> Result<(), &'static str> {
     if price.0 > 5 { Err("<b>declined</b>") } else { Ok(()) }
 }
 
-/// An input of over five letters fails twice, and two such open the breaker.
+/// Builds a pipeline in which an input of over five letters fails twice. Two such runs open its circuit breaker.
 pub fn checkout() -> Pipeline<String> {
     let guarded = charge
         .wrap(Retry::attempts(2).backoff(Backoff::none()))
@@ -38,28 +38,28 @@ pub fn checkout() -> Pipeline<String> {
 #[tokio::test]
 async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_asked_for() {
     let pipeline = checkout();
-    let site = Site::mounted(admin().pipeline(&pipeline).reveal::<Price>()).await;
+    let server = TestServer::mounted(admin().pipeline(&pipeline).reveal::<Price>()).await;
     pipeline.run("hunter2".into()).await.unwrap_err();
     for _ in 0..2 * RUNS {
         pipeline.run("ok".into()).await.unwrap();
     }
-    let runs = site.get("/api/pipelines/0/runs").await;
-    assert_eq!((runs["recent"].as_array().unwrap().len(), each(&runs["failed"], "id")), (RUNS, json!([1])));
+    let runs = server.get("/api/pipelines/0/runs").await;
+    assert_eq!((runs["recent"].as_array().unwrap().len(), pluck(&runs["failed"], "id")), (RUNS, json!([1])));
     let slowest = Vec::from_iter(runs["slowest"].as_array().unwrap().iter().map(|run| run["ms"].as_f64()));
     assert!(slowest.len() == SLOW_RUNS && slowest.is_sorted_by(|a, b| a >= b));
-    assert_eq!(site.call("GET /api/pipelines/0/runs/999").await.0, 404);
-    let run = site.get("/api/pipelines/0/runs/1").await;
+    assert_eq!(server.call("GET /api/pipelines/0/runs/999").await.0, 404);
+    let run = server.get("/api/pipelines/0/runs/1").await;
     assert!(!run.to_string().contains("hunter2"));
     assert_eq!(
-        (each(&run["calls"], "values"), each(&run["calls"], "status")),
+        (pluck(&run["calls"], "values"), pluck(&run["calls"], "status")),
         (json!([["Price(7)"], []]), json!(["done", "failed"]))
     );
-    assert_eq!(each(&run["calls"][1]["attempts"], "error"), json!(["<b>declined</b>", "<b>declined</b>"]));
+    assert_eq!(pluck(&run["calls"][1]["attempts"], "error"), json!(["<b>declined</b>", "<b>declined</b>"]));
 
     for _ in 0..2 {
         pipeline.run("hunter2".into()).await.unwrap_err();
     }
-    let shown = &site.get("/api/pipelines").await["pipelines"][0];
+    let shown = &server.get("/api/pipelines").await["pipelines"][0];
     assert_eq!(
         shown["flows"],
         json!([{"from": "input", "to": 0, "type": "str"}, {"from": 0, "to": 1, "type": "Price"}])
@@ -68,9 +68,16 @@ async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_as
     assert_eq!(json!([circuit, calls["total"], calls["failed"], calls["retries"]]), json!(["open", 203, 3, 3]));
     assert!(calls["p50"].as_f64().unwrap() <= calls["p99"].as_f64().unwrap());
     assert_has(
-        site.text("/metrics").await,
+        server.text("/metrics").await,
         &[
             r#"pipeline_runs_total{pipeline="check\"out",status="failed"} 3"#,
+            r#"pipeline_calls_total{pipeline="check\"out",component="charge",status="failed"} 3"#,
+            r#"pipeline_run_seconds{pipeline="check\"out",quantile="0.99"} "#,
+            r#"pipeline_call_seconds_count{pipeline="check\"out",component="price"} 203"#,
+            r#"pipeline_run_failure_total{pipeline="check\"out"} 3"#,
+            r#"pipeline_step_run_success_total{pipeline="check\"out",component="charge"} 200"#,
+            r#"pipeline_step_run_duration_seconds_count{pipeline="check\"out",component="price"} 203"#,
+            r#"pipeline_step_result_total{pipeline="check\"out",component="price"} 203"#,
             r#"open{pipeline="check\"out",component="charge"} 1"#,
         ],
     );
@@ -84,10 +91,10 @@ async fn store(#[object] number: &u32) -> Result<(), &'static str> {
 #[tokio::test]
 async fn a_long_run_is_cut_and_keeps_the_failure_of_its_background_sink() {
     let pipeline = Pipeline::<Vec<u32>>::builder("many").index(|all: &Vec<u32>| all).sink(store).build().unwrap();
-    let site = Site::of(admin().pipeline(&pipeline)).await;
+    let server = TestServer::listening(admin().pipeline(&pipeline)).await;
     pipeline.run((0..2000).collect()).await.unwrap().background().await;
-    assert_eq!(each(&site.get("/api/pipelines/0/runs").await["failed"], "error"), json!(["full"]));
-    let run = site.get("/api/pipelines/0/runs/1").await;
+    assert_eq!(pluck(&server.get("/api/pipelines/0/runs").await["failed"], "error"), json!(["full"]));
+    let run = server.get("/api/pipelines/0/runs/1").await;
     assert!(run["calls"].as_array().unwrap().len() <= CALLS + 1 && run["calls_left_out"].as_u64() >= Some(1499));
 }
 
@@ -122,11 +129,11 @@ pub fn tens(keys: [i64; 4]) -> Workflow {
 async fn a_workflow_shows_its_graph_counts_and_failure() {
     let (good, bad) = (tens([1, 25, 2, -1]), tens([-1; 4]));
     good.dead_letters().output("dead", discard());
-    let site = Site::of(admin().workflow(&good).workflow(&bad)).await;
+    let server = TestServer::listening(admin().workflow(&good).workflow(&bad)).await;
     good.run().await.unwrap();
-    assert_eq!(each(&site.get("/api/streams").await["streams"], "status"), json!(["completed", "waiting"]));
+    assert_eq!(pluck(&server.get("/api/streams").await["streams"], "status"), json!(["completed", "waiting"]));
     bad.run().await.unwrap_err();
-    let streams = &site.get("/api/streams").await["streams"];
+    let streams = &server.get("/api/streams").await["streams"];
     let keys = &streams[0]["tasks"][0];
     assert_eq!(json!([keys["watermark"], keys["counts"]["late"], keys["counts"]["rejected"]]), json!([25, 1, 1]));
     assert_eq!(
@@ -134,8 +141,8 @@ async fn a_workflow_shows_its_graph_counts_and_failure() {
         json!([{"from": 0, "to": 1, "label": "on watermark, accumulating", "is_for_errors": false}])
     );
     assert_has(&streams[1]["error"], &["below the window's min-key"]);
-    assert_has(site.text("/metrics").await, &[r#"pipeline_stream_late_total{workflow="tens",task="keys"} 1"#]);
-    assert_eq!(site.call("GET /health").await.0, 503);
+    assert_has(server.text("/metrics").await, &[r#"pipeline_stream_late_total{workflow="tens",task="keys"} 1"#]);
+    assert_eq!(server.call("GET /health").await.0, 503);
 }
 
 #[tokio::test]

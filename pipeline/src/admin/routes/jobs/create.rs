@@ -1,0 +1,139 @@
+//! `PUT /job`: saves a job.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use super::types::{BackoffSchema, MessageResponse, parse_priority, upper_case_priority_schema};
+use crate::Backoff;
+use crate::admin::error::{ApiError, ErrorResponse};
+use crate::admin::state::SharedState;
+use crate::admin::transfer::Upload;
+use crate::core::misspelt;
+use crate::jobs::Priority;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The fields of a [`NewJobRequest`], as a client spells them.
+const KNOWN_FIELDS: [&str; 8] =
+    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete"];
+
+/// A job to save.
+#[derive(ToSchema)]
+#[schema(as = NewJob)]
+struct NewJobRequest<'a> {
+    #[schema(rename = "type", min_length = 1)]
+    job_type: String,
+    #[schema(value_type = Value)]
+    data: &'a RawValue,
+    #[schema(schema_with = upper_case_priority_schema)]
+    priority: Option<Priority>,
+    /// The milliseconds before the job may run. The default is 0.
+    delay: Option<u64>,
+    /// The milliseconds that one run may take. By default there is no limit.
+    ttl: Option<u64>,
+    /// How many runs the job gets. The default is 1.
+    #[schema(minimum = 1)]
+    max_attempts: Option<u32>,
+    #[schema(value_type = Option<BackoffSchema>)]
+    backoff: Option<Backoff>,
+    #[schema(rename = "removeOnComplete")]
+    remove_on_complete: Option<bool>,
+}
+
+/// Saves a job.
+#[utoipa::path(
+    put,
+    path = "/job",
+    request_body = NewJobRequest,
+    responses(
+        (status = CREATED, body = MessageResponse),
+        (status = REQUEST_TIMEOUT, body = ErrorResponse),
+        (status = PAYLOAD_TOO_LARGE, body = ErrorResponse),
+    ),
+)]
+pub(in crate::admin::routes) async fn create_job(
+    state: SharedState,
+    body: Body,
+) -> Result<(StatusCode, Json<MessageResponse>), ApiError> {
+    let upload = Upload::read(body, &state.upload_budget).await?;
+    let _permit = state.job_permit().await;
+    let request = NewJobRequest::parse(&upload.bytes)?;
+    let mut job = state
+        .queue()?
+        .job(request.job_type, request.data)
+        .priority(request.priority.unwrap_or_default())
+        .delay(Duration::from_millis(request.delay.unwrap_or(0)))
+        .ttl(Duration::from_millis(request.ttl.unwrap_or(0)))
+        .attempts(request.max_attempts.unwrap_or(1));
+    if let Some(backoff) = request.backoff {
+        job = job.backoff(backoff);
+    }
+    if request.remove_on_complete == Some(true) {
+        job = job.remove_on_complete();
+    }
+    let id = job.save().await?.id();
+    Ok((StatusCode::CREATED, Json(MessageResponse { id: Some(id), ..MessageResponse::new("job created") })))
+}
+
+impl<'a> NewJobRequest<'a> {
+    /// Parses the body field by field, so that an error names its field and a misspelt field is noticed.
+    fn parse(body: &'a [u8]) -> Result<Self, ApiError> {
+        let body = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body);
+        let fields: RawFields<'a> = serde_json::from_slice(body)
+            .map_err(|error| ApiError::bad_request(format!("the body is no JSON object: {error}")))?;
+        check_unknown_fields(&fields)?;
+        Ok(Self {
+            job_type: parse_field(&fields, "type")?.ok_or_else(|| ApiError::bad_request("`type` is missing"))?,
+            data: fields.get("data").ok_or_else(|| ApiError::bad_request("`data` is missing"))?,
+            priority: match parse_field(&fields, "priority")? {
+                Some(Value::String(name)) => Some(parse_priority(&name)?),
+                Some(number) => Some(parse_priority(&number.to_string())?),
+                None => None,
+            },
+            delay: parse_field(&fields, "delay")?,
+            ttl: parse_field(&fields, "ttl")?,
+            max_attempts: parse_field(&fields, "max_attempts")?,
+            backoff: parse_field(&fields, "backoff")?,
+            remove_on_complete: parse_field(&fields, "removeOnComplete")?,
+        })
+    }
+}
+
+/// The fields of a JSON object, each still as text.
+type RawFields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// Refuses a field that looks like a mistake. Other unknown fields are ignored, so a job that was read can be sent back.
+fn check_unknown_fields(fields: &RawFields<'_>) -> Result<(), ApiError> {
+    for key in fields.keys() {
+        // `state` and short names such as `id` belong to the server, though they are spelled much like known fields.
+        if KNOWN_FIELDS.contains(&key.as_str()) || key.len() <= 3 || key == "state" {
+            continue;
+        }
+        if let Some(meant) = misspelt(key, KNOWN_FIELDS)
+            && !fields.contains_key(meant)
+        {
+            return Err(ApiError::bad_request(format!("a job has no `{key}`; did you mean `{meant}`?")));
+        }
+    }
+    if fields.contains_key("options") {
+        return Err(ApiError::bad_request("a job has no `options`; its settings stand beside `type` and `data`"));
+    }
+    Ok(())
+}
+
+/// Parses one field, or returns `None` if it is missing or null.
+fn parse_field<T: DeserializeOwned>(fields: &RawFields<'_>, key: &str) -> Result<Option<T>, ApiError> {
+    let Some(raw) = fields.get(key) else { return Ok(None) };
+    // Going through a `Value` keeps a position within the field out of the error, where it would mislead.
+    serde_json::from_str(raw.get())
+        .and_then(serde_json::from_value)
+        .map_err(|error| ApiError::bad_request(format!("`{key}`: {error}")))
+}

@@ -1,0 +1,75 @@
+//! The routes over the job queue.
+//!
+//! [`kue`], [`create`], [`range`] and [`search`] are the routes of Vert.x Kue, with its answers. [`actions`] has the
+//! changes that Kue lacks, and [`views`] has the data for the page. Each handler calls the [`Queue`](crate::jobs::Queue)
+//! directly. [`types`] has the parameters and bodies that they share, and [`array`](mod@array) streams long lists.
+
+pub(super) mod actions;
+mod array;
+pub(super) mod create;
+pub(super) mod kue;
+pub(super) mod range;
+pub(super) mod search;
+mod types;
+pub(super) mod views;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::routing::{get, post, put};
+use tokio::time::timeout;
+
+use crate::admin::error::ApiError;
+use crate::admin::state::AppState;
+use crate::jobs::{JobError, Listing, State};
+
+const STORE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Returns all routes over jobs except `PUT /job`, which is the only one that reads a body.
+pub(super) fn routes_without_body() -> Router<Arc<AppState>> {
+    Router::new()
+        .route("/stats", get(kue::get_stats))
+        .route("/job/types", get(kue::list_job_types))
+        .route("/job/search/{text}", get(search::search_jobs))
+        .route("/job/{id}", get(kue::get_job).delete(kue::remove_job))
+        .route("/job/{id}/log", get(kue::get_job_log))
+        .route("/job/{id}/state/{state}", put(kue::set_job_state))
+        .route("/job/{id}/priority/{priority}", put(kue::set_job_priority))
+        .route("/inactive/{id}", post(kue::retry_job))
+        // A job type can have any name, even `to`, so the router cannot tell these forms apart. The handler does.
+        .route("/jobs/{a}/{b}/{c}", get(range::dispatch))
+        .route("/jobs/{a}/{b}/{c}/{d}", get(range::dispatch))
+        .route("/jobs/{a}/{b}/{c}/{d}/{e}", get(range::dispatch))
+        .route("/jobs/{a}/{b}/{c}/{d}/{e}/{f}", get(range::dispatch))
+        .route("/api/queue", get(views::queue_view))
+        .route("/api/jobs", get(views::job_list_view))
+        .route("/api/jobs/{id}", get(views::job_view))
+        .route("/api/jobs/{id}/cancel", post(actions::cancel_job))
+        .route("/api/retry-failed", post(actions::retry_failed_jobs))
+        .route("/api/pause", post(actions::pause_job_type))
+        .route("/api/resume", post(actions::resume_job_type))
+}
+
+/// Returns a listing of all jobs, narrowed to the type and the state if they are given.
+fn filtered_listing(job_type: Option<&str>, state: Option<State>) -> Listing {
+    let mut listing = Listing::all();
+    if let Some(job_type) = job_type {
+        listing = listing.of_type(job_type);
+    }
+    if let Some(state) = state {
+        listing = listing.in_state(state);
+    }
+    listing
+}
+
+/// Fails a read after [`STORE_TIMEOUT`], for clients that would rather hear of an outage than wait for its end.
+pub(super) async fn with_store_timeout<T>(read: impl Future<Output = Result<T, JobError>>) -> Result<T, ApiError> {
+    match timeout(STORE_TIMEOUT, read).await {
+        Ok(result) => Ok(result?),
+        Err(_) => Err(ApiError::unavailable(format!(
+            "the job store has not answered for {} seconds",
+            STORE_TIMEOUT.as_secs()
+        ))),
+    }
+}

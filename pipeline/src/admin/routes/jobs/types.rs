@@ -1,0 +1,149 @@
+//! The parameters and bodies that several routes over jobs share, with their OpenAPI schemas.
+
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::{Object, ObjectBuilder, Type};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::core::Growth;
+use crate::jobs::{Counts, JobError, Priority, State};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(in crate::admin) struct JobPath {
+    /// The job's id.
+    pub id: u64,
+}
+
+/// The confirmation of a change.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Message)]
+pub(in crate::admin) struct MessageResponse {
+    pub message: String,
+    /// The id of the job that was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub id: Option<u64>,
+    /// How many jobs were changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub count: Option<u64>,
+}
+
+impl MessageResponse {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), id: None, count: None }
+    }
+}
+
+/// How many jobs are in each state.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = Stats)]
+pub(in crate::admin) struct StatsResponse {
+    /// The milliseconds that all completed runs took.
+    work_time: u64,
+    inactive_count: u64,
+    complete_count: u64,
+    active_count: u64,
+    failed_count: u64,
+    delayed_count: u64,
+}
+
+impl From<Counts> for StatsResponse {
+    fn from(counts: Counts) -> Self {
+        Self {
+            work_time: counts.work_time,
+            inactive_count: counts.inactive,
+            complete_count: counts.complete,
+            active_count: counts.active,
+            failed_count: counts.failed,
+            delayed_count: counts.delayed,
+        }
+    }
+}
+
+// The next two types only describe how `JobRecord` and `Backoff` serialize. Those are public types of lower layers, and a
+// derive on them would make utoipa's version a part of this crate's API. A test compares the schemas with real jobs.
+
+/// A job. Durations are milliseconds, and times are milliseconds since the epoch.
+#[derive(ToSchema)]
+#[schema(as = Job)]
+#[allow(dead_code, reason = "only its schema is used")]
+pub(super) struct JobSchema {
+    id: u64,
+    zid: String,
+    address_id: String,
+    r#type: String,
+    data: serde_json::Value,
+    #[schema(schema_with = upper_case_priority_schema)]
+    priority: Priority,
+    #[schema(schema_with = upper_case_state_schema)]
+    state: State,
+    delay: u64,
+    ttl: u64,
+    attempts: u32,
+    max_attempts: u32,
+    lost_leases: u32,
+    progress: u8,
+    #[schema(rename = "removeOnComplete")]
+    remove_on_complete: bool,
+    duration: u64,
+    created_at: u64,
+    promote_at: u64,
+    started_at: u64,
+    updated_at: u64,
+    failed_at: u64,
+    #[schema(nullable = false)]
+    backoff: Option<BackoffSchema>,
+    result: Option<serde_json::Value>,
+    #[schema(nullable = false)]
+    error: Option<String>,
+    #[schema(nullable = false)]
+    cancelled: Option<bool>,
+}
+
+/// How long a job waits after a failure. Durations are milliseconds.
+#[derive(ToSchema)]
+#[schema(as = Backoff)]
+#[allow(dead_code, reason = "only its schema is used")]
+pub(super) struct BackoffSchema {
+    #[schema(schema_with = growth_schema)]
+    r#type: Option<Growth>,
+    delay: Option<u64>,
+    cap: Option<u64>,
+    #[schema(nullable = false)]
+    jitter: Option<bool>,
+}
+
+/// Parses a priority from its name or its number.
+pub(super) fn parse_priority(text: &str) -> Result<Priority, JobError> {
+    match text.parse::<i8>() {
+        Ok(number) => Priority::try_from(number),
+        Err(_) => text.parse(),
+    }
+}
+
+/// Returns the schema of a string that is one of the names.
+pub(super) fn one_of(names: impl IntoIterator<Item = impl Into<serde_json::Value>>) -> Object {
+    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(names)).build()
+}
+
+pub(super) fn state_schema() -> Object {
+    one_of(State::ALL.map(State::as_str))
+}
+
+pub(super) fn priority_schema() -> Object {
+    one_of(Priority::ALL.map(Priority::as_str))
+}
+
+fn upper_case_state_schema() -> Object {
+    one_of(State::ALL.map(|state| state.as_str().to_uppercase()))
+}
+
+pub(super) fn upper_case_priority_schema() -> Object {
+    one_of(Priority::ALL.map(|priority| priority.as_str().to_uppercase()))
+}
+
+fn growth_schema() -> Object {
+    one_of(Growth::ALL.map(Growth::name))
+}

@@ -1,0 +1,45 @@
+//! The routes about the dashboard itself: `GET /health` and `GET /api/about`.
+
+use axum::Json;
+use serde::Serialize;
+use serde_json::json;
+use utoipa::ToSchema;
+
+use super::jobs::with_store_timeout;
+use super::page::PageData;
+use crate::admin::error::{ApiError, JsonResult};
+use crate::admin::state::SharedState;
+
+/// The answer of a healthy dashboard.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Health)]
+pub(super) struct HealthResponse {
+    /// Always `ok`.
+    status: &'static str,
+}
+
+/// Checks that the job store answers, and that no workflow has failed.
+///
+/// This route needs no token, so its errors give no details.
+#[utoipa::path(get, path = "/health", security(), responses((status = OK, body = HealthResponse)))]
+pub(super) async fn health(state: SharedState) -> JsonResult<HealthResponse> {
+    if let Some(queue) = &state.queue
+        && with_store_timeout(queue.counts_of("health")).await.is_err()
+    {
+        return Err(ApiError::unavailable("the job store is unavailable"));
+    }
+    if state.workflows.iter().any(|(_, monitor)| monitor.summary().error.is_some()) {
+        return Err(ApiError::unavailable("a workflow has failed"));
+    }
+    Ok(Json(HealthResponse { status: "ok" }))
+}
+
+/// Tells the page what this dashboard can do.
+#[utoipa::path(get, path = "/api/about", responses((status = OK, body = PageData)))]
+pub(super) async fn about(state: SharedState) -> Json<PageData> {
+    Json(PageData(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "read_only": state.is_read_only,
+        "has_jobs": state.queue.is_some(),
+    })))
+}
