@@ -34,7 +34,7 @@ fn every_case_passes_through_the_command() {
 
 #[test]
 fn the_reference_has_a_true_example_of_each_operator() {
-    let rows = include_str!("../../docs/operators.md").lines().filter_map(|line| {
+    let rows = include_str!("../../docs/reference/operators.md").lines().filter_map(|line| {
         let cells = Vec::from_iter(line.strip_prefix("| `.")?.strip_suffix("` |")?.split("` | `"));
         Some((format!(".{}", cells[0]), cells[1], cells[2]))
     });

@@ -13,36 +13,78 @@ pub fn assert_has(text: impl ToString, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
 }
 
+/// Turns each Markdown page into a module, so that rustdoc tests the page's Rust examples.
+#[cfg(doctest)]
 macro_rules! pages {
     ($($module:ident: $path:literal,)*) => {
-        $(#[cfg(doctest)] #[doc = include_str!(concat!("../../", $path))] mod $module {})*
+        $(#[doc = include_str!(concat!("../../", $path))] mod $module {})*
     };
 }
 
-pages! {
-    readme: "README.md",
-    components: "docs/components.md",
-    runs: "docs/runs.md",
-    concurrency: "docs/concurrency.md",
-    errors: "docs/errors.md",
-    sinks: "docs/sinks.md",
-    observation: "docs/observation.md",
-    testing: "docs/testing.md",
+/// The pages of the manual that have Rust examples.
+#[cfg(doctest)]
+mod manual {
+    pages! {
+        readme: "README.md",
+        guide_axum: "docs/guides/axum.md",
+        guide_errors: "docs/guides/errors.md",
+        guide_testing: "docs/guides/testing.md",
+        components: "docs/reference/components.md",
+        concurrency: "docs/reference/concurrency.md",
+        errors: "docs/reference/errors.md",
+        observation: "docs/reference/observation.md",
+        runs: "docs/reference/runs.md",
+        sinks: "docs/reference/sinks.md",
+    }
+
+    #[cfg(feature = "integrations")]
+    pages! {
+        tutorial: "docs/tutorial.md",
+        guide_background_work: "docs/guides/background-work.md",
+        guide_service: "docs/guides/service.md",
+        dashboard: "docs/reference/dashboard.md",
+        jobs: "docs/reference/jobs.md",
+        partitions: "docs/reference/partitions.md",
+        queries: "docs/reference/queries.md",
+        streams: "docs/reference/streams.md",
+        windows: "docs/reference/windows.md",
+        workflows: "docs/reference/workflows.md",
+    }
+
+    #[cfg(feature = "kafka")]
+    pages! {
+        kafka: "docs/reference/kafka.md",
+    }
 }
 
-#[cfg(feature = "integrations")]
-pages! {
-    dashboard: "docs/dashboard.md",
-    deployment: "docs/deployment.md",
-    jobs: "docs/jobs.md",
-    queries: "docs/queries.md",
-    service: "docs/service.md",
-    streams: "docs/streams.md",
-    windows: "docs/windows.md",
-    workflows: "docs/workflows.md",
-}
+/// The pages of the first release, whose programs must keep working unchanged.
+#[cfg(doctest)]
+mod released {
+    pages! {
+        readme: "tests/released/pages/README.md",
+        components: "tests/released/pages/components.md",
+        concurrency: "tests/released/pages/concurrency.md",
+        errors: "tests/released/pages/errors.md",
+        observation: "tests/released/pages/observation.md",
+        runs: "tests/released/pages/runs.md",
+        sinks: "tests/released/pages/sinks.md",
+        testing: "tests/released/pages/testing.md",
+    }
 
-#[cfg(feature = "kafka")]
-pages! {
-    kafka: "docs/kafka.md",
+    #[cfg(feature = "integrations")]
+    pages! {
+        dashboard: "tests/released/pages/dashboard.md",
+        deployment: "tests/released/pages/deployment.md",
+        jobs: "tests/released/pages/jobs.md",
+        queries: "tests/released/pages/queries.md",
+        service: "tests/released/pages/service.md",
+        streams: "tests/released/pages/streams.md",
+        windows: "tests/released/pages/windows.md",
+        workflows: "tests/released/pages/workflows.md",
+    }
+
+    #[cfg(feature = "kafka")]
+    pages! {
+        kafka: "tests/released/pages/kafka.md",
+    }
 }
