@@ -1,12 +1,14 @@
 //! The attributes of `annotated-pipeline`. Use them through that crate.
 //!
-//! They form a small compiler: `parse` reads the item, `model` gives it meaning, `validate` refuses what cannot
-//! work, and `expand` writes the code. A mistake never stops that, so that one mistake causes one error.
+//! They form a small compiler: `parse` reads the item, `model` gives it meaning, `validate` refuses what cannot work,
+//! `returns` classifies the return type, and `expand` writes the code. `syntax` has helpers for all of them. Code is
+//! generated even after a mistake, so that one mistake causes one error.
 
 mod expand;
 mod model;
 mod parse;
 mod returns;
+mod syntax;
 mod validate;
 
 use model::Family;
@@ -15,7 +17,8 @@ use returns::Returns;
 
 /// Makes a step of a function, or of an `impl` block with one `&self` method.
 ///
-/// A function `f` becomes a constructor: hand `f` to the builder, and call `f().call(..)` in unit tests.
+/// A function `f` becomes a constructor without parameters. Hand `f` to the builder. To call the function yourself, as
+/// a unit test does, write `f().call(arguments)` rather than `f(arguments)`.
 ///
 /// | Parameter | Receives |
 /// |---|---|
@@ -59,14 +62,18 @@ pub fn initializer(options: TokenStream, item: TokenStream) -> TokenStream {
     compile(Family::Initializer, options, item)
 }
 
+/// Expands one attribute to the generated code, followed by any errors.
 fn compile(family: Family, options: TokenStream, item: TokenStream) -> TokenStream {
     let mut errors = Vec::new();
     let mut code = match syn::parse(item.clone()) {
         Ok(item) => {
             let component = model::Component::new(family, options.into(), item, &mut errors);
             validate::check(&component, &mut errors);
-            let returns = Returns::of(&component).map_err(|error| errors.push(error));
-            expand::component(&component, returns.unwrap_or_else(|()| Returns::nothing()), errors.is_empty())
+            let returns = Returns::of(&component).unwrap_or_else(|error| {
+                errors.push(error);
+                Returns::nothing()
+            });
+            expand::component(&component, returns, errors.is_empty())
         }
         Err(error) => {
             errors.push(error);

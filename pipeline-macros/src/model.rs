@@ -1,4 +1,4 @@
-//! What an annotated item means.
+//! What an annotated item means: its family, its options, and the source and form of each parameter.
 
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
@@ -6,13 +6,12 @@ use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{
-    Attribute, Error, Expr, FnArg, GenericArgument, Generics, Ident, Meta, Pat, PatType, PathArguments, Token, Type,
-};
+use syn::{Attribute, Error, Expr, FnArg, Generics, Meta, Pat, PatType, Token, Type};
 
 use crate::parse::{Function, Item, Setting};
-use crate::validate;
+use crate::syntax::{last_segment, strip_parens};
 
+/// Which of the three attributes the item has.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
     Initializer,
@@ -21,6 +20,7 @@ pub enum Family {
 }
 
 impl Family {
+    /// Returns the attribute's name.
     pub fn attribute(self) -> &'static str {
         match self {
             Self::Initializer => "initializer",
@@ -31,53 +31,83 @@ impl Family {
 }
 
 /// An option of the attribute, and the builder method that it stands for.
-pub struct Known {
+pub struct OptionSpec {
     pub key: &'static str,
     pub method: &'static str,
     pub takes_value: bool,
     pub families: &'static [Family],
 }
 
-pub const OPTIONS: &[Known] = {
+/// Every option that the attributes take.
+pub const OPTIONS: &[OptionSpec] = {
     use Family::{Initializer, Sink, Step};
-    const fn known(key: &'static str, method: &'static str, takes_value: bool, families: &'static [Family]) -> Known {
-        Known { key, method, takes_value, families }
+    const fn option(
+        key: &'static str,
+        method: &'static str,
+        takes_value: bool,
+        families: &'static [Family],
+    ) -> OptionSpec {
+        OptionSpec { key, method, takes_value, families }
     }
     &[
-        known("id", "with_id", true, &[Initializer, Step, Sink]),
-        known("name", "named", true, &[Step]),
-        known("when", "when", true, &[Step, Sink]),
-        known("when_result", "when_result", true, &[Step, Sink]),
-        known("evaluate", "evaluate", true, &[Step]),
-        known("error_handler", "on_error", true, &[Initializer, Step, Sink]),
-        known("error_handler_with", "on_error_with", true, &[Initializer, Step, Sink]),
-        known("pinned", "pinned", false, &[Step]),
-        known("background", "background", false, &[Sink]),
-        known("in_order", "in_order", false, &[Sink]),
-        known("blocking", "blocking", false, &[Initializer, Step, Sink]),
+        option("id", "with_id", true, &[Initializer, Step, Sink]),
+        option("name", "named", true, &[Step]),
+        option("when", "when", true, &[Step, Sink]),
+        option("when_result", "when_result", true, &[Step, Sink]),
+        option("evaluate", "evaluate", true, &[Step]),
+        option("error_handler", "on_error", true, &[Initializer, Step, Sink]),
+        option("error_handler_with", "on_error_with", true, &[Initializer, Step, Sink]),
+        option("pinned", "pinned", false, &[Step]),
+        option("background", "background", false, &[Sink]),
+        option("in_order", "in_order", false, &[Sink]),
+        option("blocking", "blocking", false, &[Initializer, Step, Sink]),
     ]
 };
 
+/// Looks up one of the attribute's options, and checks that it is written correctly and only once.
+fn check_setting(
+    family: Family,
+    setting: &Setting,
+    earlier: &[(&OptionSpec, Setting)],
+) -> syn::Result<&'static OptionSpec> {
+    let Setting { key, value } = setting;
+    let mut options = OPTIONS.iter().filter(|option| option.families.contains(&family));
+    let keys: Vec<_> = options.clone().map(|option| format!("`{}`", option.key)).collect();
+    let all = keys.join(", ");
+    let message = match options.find(|option| key == option.key) {
+        None => format!("`#[{}]` has no option `{key}`; it takes {all}", family.attribute()),
+        Some(_) if earlier.iter().any(|(option, _)| key == option.key) => format!("`{key}` is given twice"),
+        Some(option) if option.takes_value && value.is_none() => format!("`{key}` needs a value: `{key} = ..`"),
+        Some(option) if !option.takes_value && value.is_some() => format!("`{key}` takes no value"),
+        Some(option) => return Ok(option),
+    };
+    Err(Error::new(key.span(), message))
+}
+
+/// The attributes that say where a parameter's argument comes from.
 const SOURCES: [&str; 7] = ["input", "current", "latest", "state", "payload", "object", "context"];
 
+/// An annotated function or `impl` block.
 pub struct Component {
     pub family: Family,
-    pub settings: Vec<(&'static Known, Setting)>,
+    pub settings: Vec<(&'static OptionSpec, Setting)>,
     /// The item, without the attributes of its parameters.
     pub item: Item,
     pub parameters: Vec<Parameter>,
 }
 
+/// One parameter of the function that the pipeline calls.
 pub struct Parameter {
     pub name: String,
     pub source: Source,
     pub form: Form,
-    /// The `T` of its form.
+    /// The `T` of `&T`, `Option<&T>` or `All<T>`.
     pub ty: Type,
-    /// Its type as written.
+    /// The parameter's whole type, as it is written.
     pub written: Type,
 }
 
+/// Where an argument comes from. `Run` stands for a parameter without an attribute.
 pub enum Source {
     Input,
     Current(Option<Expr>),
@@ -89,6 +119,7 @@ pub enum Source {
     Run,
 }
 
+/// Whether a parameter is `&T`, `Option<&T>` or `All<T>`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Required,
@@ -97,12 +128,16 @@ pub enum Form {
 }
 
 impl Component {
+    /// Reads the attribute's options and the parameters. What is wrong is added to `errors` and left out.
     pub fn new(family: Family, options: TokenStream, mut item: Item, errors: &mut Vec<Error>) -> Self {
-        let written = Punctuated::<Setting, Token![,]>::parse_terminated.parse2(options);
+        let written = Punctuated::<Setting, Token![,]>::parse_terminated.parse2(options).unwrap_or_else(|error| {
+            errors.push(error);
+            Punctuated::new()
+        });
         let mut settings = Vec::new();
-        for setting in written.map_err(|error| errors.push(error)).unwrap_or_default() {
-            match validate::setting(family, &setting, &settings) {
-                Ok(known) => settings.push((known, setting)),
+        for setting in written {
+            match check_setting(family, &setting, &settings) {
+                Ok(option) => settings.push((option, setting)),
                 Err(error) => errors.push(error),
             }
         }
@@ -115,9 +150,12 @@ impl Component {
         for (index, function) in functions.iter_mut().enumerate() {
             for argument in &mut function.signature.inputs {
                 let FnArg::Typed(argument) = argument else { continue };
-                let attributes = Vec::from_iter(argument.attrs.extract_if(.., |attribute| is_source(attribute)));
+                let attributes: Vec<_> = argument.attrs.extract_if(.., |attribute| is_source(attribute)).collect();
+                // A second method is refused later. Its attributes are only removed, so that they cause no more errors.
+                if index > 0 {
+                    continue;
+                }
                 match Parameter::new(argument, &attributes) {
-                    _ if index > 0 => {}
                     Ok(parameter) => parameters.push(parameter),
                     Err(error) => errors.push(error),
                 }
@@ -126,12 +164,12 @@ impl Component {
         Self { family, settings, item, parameters }
     }
 
-    /// The value of the attribute's option `key`.
+    /// Returns the value of the attribute's option `key`.
     pub fn setting(&self, key: &str) -> Option<&Expr> {
-        self.settings.iter().find(|(known, _)| known.key == key)?.1.value.as_ref()
+        self.settings.iter().find(|(option, _)| option.key == key)?.1.value.as_ref()
     }
 
-    /// Absent only in a block that has no method.
+    /// Returns the function that the pipeline calls. There is none only in a block that has no method.
     pub fn function(&self) -> Option<&Function> {
         match &self.item {
             Item::Function(function) => Some(function),
@@ -151,7 +189,7 @@ impl Component {
         }
     }
 
-    /// The function's name, or the type's in snake case, and where it is written.
+    /// Returns the function's name, or the type's in snake case, and where that name is written.
     pub fn default_id(&self) -> (String, Span) {
         let ty = match &self.item {
             Item::Function(function) => {
@@ -159,19 +197,23 @@ impl Component {
             }
             Item::Block(block) => &block.ty,
         };
-        let name =
-            Vec::from_iter(last_segment(ty).map(|(name, _)| name.unraw().to_string()).unwrap_or_default().chars());
-        let mut id = String::new();
-        for (at, letter) in name.iter().enumerate() {
-            let ends_word =
-                at > 0 && (!name[at - 1].is_uppercase() || name.get(at + 1).is_some_and(|next| next.is_lowercase()));
-            if letter.is_uppercase() && ends_word {
-                id.push('_');
-            }
-            id.extend(letter.to_lowercase());
-        }
-        (id, ty.span())
+        let name = last_segment(ty).map(|(name, _)| name.unraw().to_string()).unwrap_or_default();
+        (snake_case(&name), ty.span())
     }
+}
+
+/// Converts a type's name to snake case. An acronym stays one word, so `HTTPClient` becomes `http_client`.
+fn snake_case(name: &str) -> String {
+    let letters: Vec<char> = name.chars().collect();
+    let mut id = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        let is_before_lowercase = letters.get(at + 1).is_some_and(|next| next.is_lowercase());
+        if at > 0 && letter.is_uppercase() && (!letters[at - 1].is_uppercase() || is_before_lowercase) {
+            id.push('_');
+        }
+        id.extend(letter.to_lowercase());
+    }
+    id
 }
 
 fn is_source(attribute: &Attribute) -> bool {
@@ -225,6 +267,7 @@ impl Source {
     }
 }
 
+/// Reads the name in `#[current(name = ..)]` or `#[latest(name = ..)]`.
 fn result_name(attribute: &Attribute, source: &str) -> syn::Result<Option<Expr>> {
     if let Meta::Path(_) = attribute.meta {
         return Ok(None);
@@ -235,9 +278,9 @@ fn result_name(attribute: &Attribute, source: &str) -> syn::Result<Option<Expr>>
     }
 }
 
-/// The `T` of `&T`.
+/// Returns the `T` of `&T`, and refuses any other type.
 fn referent(ty: &Type) -> syn::Result<&Type> {
-    match bare(ty) {
+    match strip_parens(ty) {
         Type::Reference(reference) if reference.mutability.is_none() => Ok(&reference.elem),
         Type::Reference(_) => Err(Error::new_spanned(
             ty,
@@ -247,25 +290,4 @@ fn referent(ty: &Type) -> syn::Result<&Type> {
             Err(Error::new_spanned(ty, "arguments are borrowed from the run; write `&T`, `Option<&T>` or `All<'_, T>`"))
         }
     }
-}
-
-/// The type without the parentheses, visible or not, around it.
-pub fn bare(ty: &Type) -> &Type {
-    match ty {
-        Type::Group(group) => bare(&group.elem),
-        Type::Paren(paren) => bare(&paren.elem),
-        _ => ty,
-    }
-}
-
-/// For `a::Name<'_, First, ..>`, its `Name` and `First`.
-pub fn last_segment(ty: &Type) -> Option<(&Ident, Option<&Type>)> {
-    let Type::Path(path) = bare(ty) else { return None };
-    let segment = path.path.segments.last()?;
-    let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return Some((&segment.ident, None)) };
-    let first = arguments.args.iter().find_map(|argument| match argument {
-        GenericArgument::Type(ty) => Some(ty),
-        _ => None,
-    });
-    Some((&segment.ident, first))
 }

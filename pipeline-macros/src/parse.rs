@@ -1,4 +1,4 @@
-//! Reads signatures and attributes. Bodies stay unparsed, so that a half-typed one does not blind the editor.
+//! Reads signatures and attributes. Bodies stay unparsed, so that the editor keeps working while one is half typed.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
@@ -6,11 +6,13 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Expr, Generics, Ident, ImplItem, Signature, Token, Type, Visibility, braced, token};
 
+/// What an attribute stands on.
 pub enum Item {
     Function(Box<Function>),
     Block(Box<Block>),
 }
 
+/// A function or method, with its body left as tokens.
 #[derive(Clone)]
 pub struct Function {
     pub attributes: Vec<Attribute>,
@@ -19,12 +21,14 @@ pub struct Function {
     pub body: TokenTree,
 }
 
+/// An inherent `impl` block.
 pub struct Block {
     pub attributes: Vec<Attribute>,
     pub generics: Generics,
     pub ty: Type,
     /// The functions that take `self`.
     pub methods: Vec<Function>,
+    /// The block's other items, unchanged.
     pub rest: TokenStream,
 }
 
@@ -69,13 +73,11 @@ impl Parse for Block {
 
         let content;
         braced!(content in input);
-        attributes.extend(
-            content
-                .call(Attribute::parse_inner)?
-                .into_iter()
-                .map(|inner| Attribute { style: syn::AttrStyle::Outer, ..inner }),
-        );
-        let (mut methods, mut rest) = (Vec::new(), TokenStream::new());
+        for inner in content.call(Attribute::parse_inner)? {
+            attributes.push(Attribute { style: syn::AttrStyle::Outer, ..inner });
+        }
+        let mut methods = Vec::new();
+        let mut rest = TokenStream::new();
         while !content.is_empty() {
             match content.fork().parse::<Function>() {
                 Ok(function) if function.signature.receiver().is_some() => methods.push(content.parse()?),
@@ -90,7 +92,8 @@ impl Parse for Block {
 impl Parse for Setting {
     fn parse(input: ParseStream) -> syn::Result<Self> {
         let key = input.call(Ident::parse_any)?;
-        let value = input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()?;
+        let equals: Option<Token![=]> = input.parse()?;
+        let value = if equals.is_some() { Some(input.parse()?) } else { None };
         Ok(Self { key, value })
     }
 }

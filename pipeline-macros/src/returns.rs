@@ -8,16 +8,17 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Ident, ReturnType, Type, parse_quote};
 
-use crate::model::{Component, Family, bare, last_segment};
+use crate::model::{Component, Family};
 use crate::parse::Item;
-use crate::validate::refuse;
+use crate::syntax::{any_token, borrows, last_segment, refuse, strip_parens};
 
 /// Generated types and checks for a return type.
 pub struct Returns {
-    /// Items that the others rely on.
+    /// Constants, type aliases and checks that the other fields refer to.
     pub items: TokenStream,
     /// The impl of `Returned` that splits the value from the error.
     pub splitter: TokenStream,
+    /// The type that is the returned value's shape.
     pub shape: TokenStream,
     /// Statements that must be where the generics are.
     pub checks: TokenStream,
@@ -30,6 +31,7 @@ const SINK_VALUE: &str = "a sink returns `()` or `Result<(), E>`; to make a resu
 const NO_PAYLOAD: &str = "an initializer returns the payload: `T` or `Result<T, E>`";
 
 impl Returns {
+    /// Works out the return type of a component, or refuses it.
     pub fn of(component: &Component) -> syn::Result<Self> {
         let ty: Type = match component.function().map(|function| &function.signature.output) {
             Some(ReturnType::Type(_, ty)) => syn::parse2(without_self(component, ty.to_token_stream()))?,
@@ -42,36 +44,38 @@ impl Returns {
             return refuse(&ty, "a result outlives its call, so it cannot borrow; return an owned value");
         }
         if is_generic(component, ty.to_token_stream()) {
-            Self::spelt(component, &ty)
+            Self::from_spelling(component, &ty)
         } else {
-            Ok(Self::probed(component.family, &ty))
+            Ok(Self::from_probe(component.family, &ty))
         }
     }
 
-    /// For a component that is wrong anyway.
+    /// Stands in for a return type that was refused, so that code can still be generated.
     pub fn nothing() -> Self {
-        Self::probed(Family::Step, &parse_quote!(()))
+        Self::from_probe(Family::Step, &parse_quote!(()))
     }
 
-    fn probed(family: Family, ty: &Type) -> Self {
+    /// Generates code that asks the compiler what `ty` is.
+    fn from_probe(family: Family, ty: &Type) -> Self {
         let (fits, message) = match family {
-            Family::Step => (quote!(__p::Probe::<<__Value as __p::Shaped<__SHAPE>>::Item>::IS_PLAIN), NESTED),
+            Family::Step => (quote!(__p::TypeProbe::<<__Value as __p::Shaped<__SHAPE>>::Item>::IS_PLAIN), NESTED),
             Family::Sink => (quote!(__SHAPE == __p::NOTHING), SINK_VALUE),
-            Family::Initializer => (quote!(__p::Probe::<__Value>::IS_PLAIN && __SHAPE == __p::ONE), NO_PAYLOAD),
+            Family::Initializer => (quote!(__p::TypeProbe::<__Value>::IS_PLAIN && __SHAPE == __p::ONE), NO_PAYLOAD),
         };
         let check = assertion(ty, fits, message);
         let items = quote! {
-            const __FALLIBLE: bool = __p::Probe::<#ty>::FALLIBLE;
+            const __FALLIBLE: bool = __p::TypeProbe::<#ty>::FALLIBLE;
             type __Value = <#ty as __p::Returned<__FALLIBLE>>::Value;
-            const __SHAPE: u8 = __p::Probe::<__Value>::SHAPE;
+            const __SHAPE: u8 = __p::TypeProbe::<__Value>::SHAPE;
             const _: () = #check;
         };
         let shape = quote_spanned!(ty.span()=> <__Value as __p::Shaped<__SHAPE>>::Shape);
         Self { items, splitter: quote!(<#ty as __p::Returned<__FALLIBLE>>), shape, checks: TokenStream::new() }
     }
 
-    fn spelt(component: &Component, ty: &Type) -> syn::Result<Self> {
-        if let Type::Path(path) = bare(ty)
+    /// Decides from the spelling of `ty`, which mentions a generic parameter.
+    fn from_spelling(component: &Component, ty: &Type) -> syn::Result<Self> {
+        if let Type::Path(path) = strip_parens(ty)
             && (path.qself.is_some()
                 || path.path.segments.first().is_some_and(|first| is_generic(component, first.ident.to_token_stream())))
         {
@@ -84,7 +88,7 @@ impl Returns {
             Some((name, Some(value))) if name == "Result" => (true, value),
             _ => (false, ty),
         };
-        let (shape, item) = match (last_segment(value), bare(value)) {
+        let (shape, item) = match (last_segment(value), strip_parens(value)) {
             (Some((name, Some(item))), _) if name == "Option" => ("MAYBE", item),
             (Some((name, Some(item))), _) if name == "Many" => ("SEVERAL", item),
             (_, Type::Tuple(tuple)) if tuple.elems.is_empty() => ("NOTHING", value),
@@ -96,7 +100,7 @@ impl Returns {
             _ => {}
         }
         let shape = Ident::new(shape, ty.span());
-        let check = assertion(ty, quote!(__p::Probe::<#item>::IS_PLAIN), ALIASED);
+        let check = assertion(ty, quote!(__p::TypeProbe::<#item>::IS_PLAIN), ALIASED);
         Ok(Self {
             items: TokenStream::new(),
             splitter: quote!(<#ty as __p::Returned<#fallible>>),
@@ -106,9 +110,9 @@ impl Returns {
     }
 }
 
-/// A compile-time check whose error underlines all of `tokens`.
+/// Generates a compile-time check whose error underlines all of `tokens`.
 pub fn assertion(tokens: impl ToTokens, condition: TokenStream, message: &str) -> TokenStream {
-    let spans = Vec::from_iter(tokens.into_token_stream().into_iter().map(|token| token.span()));
+    let spans: Vec<_> = tokens.into_token_stream().into_iter().map(|token| token.span()).collect();
     let arguments = quote_spanned!(spans[spans.len() - 1]=> (#condition, #message));
     quote_spanned!(spans[0]=> ::core::assert! #arguments)
 }
@@ -132,20 +136,6 @@ pub fn without_self(component: &Component, tokens: TokenStream) -> TokenStream {
 pub fn is_generic(component: &Component, tokens: TokenStream) -> bool {
     let generics = component.generics();
     let types = generics.type_params().map(|param| &param.ident);
-    let parameters = Vec::from_iter(types.chain(generics.const_params().map(|param| &param.ident)));
+    let parameters: Vec<_> = types.chain(generics.const_params().map(|param| &param.ident)).collect();
     any_token(tokens, &|token| matches!(token, TokenTree::Ident(word) if parameters.contains(&word)))
-}
-
-fn any_token(tokens: TokenStream, test: &dyn Fn(&TokenTree) -> bool) -> bool {
-    tokens.into_iter().any(|token| match &token {
-        TokenTree::Group(group) => any_token(group.stream(), test),
-        token => test(token),
-    })
-}
-
-/// Whether the type has a reference or lifetime that is not `'static`, outside a function type.
-pub fn borrows(tokens: TokenStream) -> bool {
-    let text = tokens.to_string().replace(' ', "");
-    let is_function = ["fn(", "Fn(", "FnMut(", "FnOnce("].iter().any(|start| text.contains(start));
-    !is_function && text.replace("&'static", "").replace("'static", "").contains(['&', '\''])
 }

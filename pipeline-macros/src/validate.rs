@@ -1,33 +1,21 @@
-//! Refuses what can be seen to be wrong from the tokens alone. What takes types to tell is checked by generated code.
+//! Refuses what can be seen to be wrong from the tokens alone. Checks that need types are left to the generated code.
 
 use quote::ToTokens;
 use syn::{Error, ReceiverKind, Safety, Type};
 
-use crate::model::{Component, Family, Form, Known, OPTIONS, Parameter, Source, bare};
-use crate::parse::{Block, Item, Setting};
-use crate::returns::borrows;
+use crate::model::{Component, Form, Parameter, Source};
+use crate::parse::{Block, Item};
+use crate::syntax::{borrows, refuse, strip_parens};
 
-pub fn setting(family: Family, setting: &Setting, earlier: &[(&Known, Setting)]) -> syn::Result<&'static Known> {
-    let Setting { key, value } = setting;
-    let mut options = OPTIONS.iter().filter(|known| known.families.contains(&family));
-    let all = Vec::from_iter(options.clone().map(|known| format!("`{}`", known.key))).join(", ");
-    let message = match options.find(|known| key == known.key) {
-        None => format!("`#[{}]` has no option `{key}`; it takes {all}", family.attribute()),
-        Some(_) if earlier.iter().any(|(known, _)| key == known.key) => format!("`{key}` is given twice"),
-        Some(known) if known.takes_value && value.is_none() => format!("`{key}` needs a value: `{key} = ..`"),
-        Some(known) if !known.takes_value && value.is_some() => format!("`{key}` takes no value"),
-        Some(known) => return Ok(known),
-    };
-    Err(Error::new(key.span(), message))
-}
-
+/// Adds an error for each thing in the item that the pipeline could not call.
 pub fn check(component: &Component, errors: &mut Vec<Error>) {
-    errors.extend(
-        component.parameters.iter().filter_map(|parameter| form(parameter).and_then(|()| findable(parameter)).err()),
-    );
-
+    for parameter in &component.parameters {
+        if let Err(error) = check_form(parameter).and_then(|()| check_type(parameter)) {
+            errors.push(error);
+        }
+    }
     if let Item::Block(block) = &component.item {
-        errors.extend(methods(block).err());
+        errors.extend(check_methods(block).err());
     }
     let Some(function) = component.function() else { return };
     if let (Item::Function(_), Some(receiver)) = (&component.item, function.signature.receiver()) {
@@ -40,7 +28,8 @@ pub fn check(component: &Component, errors: &mut Vec<Error>) {
     }
 }
 
-fn form(parameter: &Parameter) -> syn::Result<()> {
+/// Checks that the parameter's source can be taken in its form.
+fn check_form(parameter: &Parameter) -> syn::Result<()> {
     match (&parameter.source, parameter.form) {
         (_, Form::Required) | (Source::Current(_) | Source::Latest(_), _) => Ok(()),
         (Source::Context(_) | Source::Run, Form::Optional) => Ok(()),
@@ -49,10 +38,10 @@ fn form(parameter: &Parameter) -> syn::Result<()> {
     }
 }
 
-/// Values are found by their type, so that must be one that a run can own.
-fn findable(Parameter { source, ty, .. }: &Parameter) -> syn::Result<()> {
+/// Checks that the parameter's type is one that a run can own, since values are found by their type.
+fn check_type(Parameter { source, ty, .. }: &Parameter) -> syn::Result<()> {
     let lends = matches!(source, Source::Input | Source::Context(_));
-    match bare(ty) {
+    match strip_parens(ty) {
         Type::ImplTrait(_) => refuse(ty, "arguments are found by their type, so name it"),
         Type::Path(path) if !lends && path.path.is_ident("str") => {
             refuse(ty, "only the input and the context lend a `str`; take `&String`")
@@ -68,7 +57,8 @@ fn findable(Parameter { source, ty, .. }: &Parameter) -> syn::Result<()> {
     }
 }
 
-fn methods(block: &Block) -> syn::Result<()> {
+/// Checks that the block has exactly one method, which takes `&self` and is not generic.
+fn check_methods(block: &Block) -> syn::Result<()> {
     match &block.methods[..] {
         [] => refuse(&block.ty, "this block needs one `&self` method for the pipeline to call"),
         [_, second, ..] => {
@@ -83,8 +73,4 @@ fn methods(block: &Block) -> syn::Result<()> {
             _ => Ok(()),
         },
     }
-}
-
-pub fn refuse<T>(tokens: impl ToTokens, message: &str) -> syn::Result<T> {
-    Err(Error::new_spanned(tokens, message))
 }

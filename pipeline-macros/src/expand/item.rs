@@ -1,17 +1,18 @@
-//! The user's own item, as it stands after expansion.
+//! Rewrites the user's own item.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Attribute, FnArg, GenericParam, Visibility};
 
-use super::argument_names;
+use super::parameter::argument_names;
 use crate::model::Component;
 use crate::parse::{Block, Function};
 
-pub struct Written {
-    /// What takes the item's place.
+/// The user's item after expansion.
+pub struct ExpandedItem {
+    /// The code that takes the item's place.
     pub outer: TokenStream,
-    /// What stands among the generated items.
+    /// The code that goes into the anonymous `const`, among the generated items.
     pub inner: TokenStream,
     /// The type that is the component.
     pub ty: TokenStream,
@@ -19,29 +20,28 @@ pub struct Written {
     pub callee: TokenStream,
 }
 
-/// A function becomes `fn name() -> Hidden`, and moves out of sight. A unit struct called `name` would break every
-/// `let name`.
-pub fn function(component: &Component, function: &Function) -> Written {
+/// Turns a function into a constructor `fn name() -> Hidden`, and moves the original into the anonymous `const`. The
+/// component cannot be a unit struct called `name`, because that would break every `let name`.
+pub fn function(component: &Component, function: &Function) -> ExpandedItem {
     let Function { attributes, visibility, signature, .. } = function;
     let syn::Signature { ident: name, asyncness, output, .. } = signature;
     let hidden = format_ident!("__{}_{}", name, component.family.attribute(), span = Span::call_site());
     let generics = component.generics();
     let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
     let turbofish = type_generics.as_turbofish();
-    let type_parameters = Vec::from_iter(generics.type_params().map(|param| &param.ident));
-    let (field, value) = (!type_parameters.is_empty())
-        .then(|| {
-            (
-                quote!(of: ::core::marker::PhantomData<fn(#(&#type_parameters),*)>),
-                quote!(of: ::core::marker::PhantomData),
-            )
-        })
-        .unzip();
+    let type_parameters: Vec<_> = generics.type_params().map(|param| &param.ident).collect();
+    let mut field = TokenStream::new();
+    let mut value = TokenStream::new();
+    if !type_parameters.is_empty() {
+        field = quote!(of: ::core::marker::PhantomData<fn(#(&#type_parameters),*)>);
+        value = quote!(of: ::core::marker::PhantomData);
+    }
 
+    // The attributes that users of the name see go on the constructor, and the others stay on the original.
     let is = |attribute: &Attribute, name| attribute.path().is_ident(name);
     let (outward, inward): (Vec<_>, Vec<_>) =
-        attributes.iter().cloned().partition(|it| is(it, "doc") || is(it, "deprecated"));
-    let allowed = Vec::from_iter(attributes.iter().filter(|attribute| is(attribute, "allow")));
+        attributes.iter().cloned().partition(|attribute| is(attribute, "doc") || is(attribute, "deprecated"));
+    let allowed: Vec<_> = attributes.iter().filter(|attribute| is(attribute, "allow")).collect();
     let original = Function { attributes: inward, visibility: Visibility::Inherited, ..function.clone() };
 
     // Spanned to the name, so that an unused component is reported as dead code.
@@ -82,10 +82,11 @@ pub fn function(component: &Component, function: &Function) -> Written {
             }
         }
     };
-    Written { outer, inner, ty: quote!(#hidden #type_generics), callee: quote!(#name #turbofish) }
+    ExpandedItem { outer, inner, ty: quote!(#hidden #type_generics), callee: quote!(#name #turbofish) }
 }
 
-pub fn block(Block { attributes, generics, ty, methods, rest }: &Block) -> Written {
+/// Writes an `impl` block back without the attributes of its parameters.
+pub fn block(Block { attributes, generics, ty, methods, rest }: &Block) -> ExpandedItem {
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let lints = signature_lints();
     let outer = quote! {
@@ -96,10 +97,11 @@ pub fn block(Block { attributes, generics, ty, methods, rest }: &Block) -> Writt
         }
     };
     let method = methods.first().map(|method| &method.signature.ident);
-    Written { outer, inner: TokenStream::new(), ty: ty.to_token_stream(), callee: quote!(Self::#method) }
+    ExpandedItem { outer, inner: TokenStream::new(), ty: ty.to_token_stream(), callee: quote!(Self::#method) }
 }
 
-/// A parameter's type is what it is looked up by, so `&String` is not the same as `&str`.
+/// Turns off the lints that would advise another signature. A parameter is looked up by its type, so `&String` is not
+/// the same as `&str`.
 fn signature_lints() -> TokenStream {
     quote!(#[allow(clippy::ptr_arg, clippy::borrowed_box, clippy::trivially_copy_pass_by_ref, clippy::too_many_arguments)])
 }

@@ -1,12 +1,16 @@
 //! Writes the code for a component.
+//!
+//! `item` rewrites the user's own item, and `parameter` writes the pieces for each parameter. [`Generator`] puts these
+//! together with two additions: a declaration, through which the builder learns the signature and options, and an
+//! invocation, which fetches the arguments and calls the user's function.
 
 mod item;
 mod parameter;
 
-use item::Written;
-use parameter::{argument_type, description, fetch, output_check};
+use item::ExpandedItem;
+use parameter::{argument_names, argument_type, description, fetch, optional, output_check};
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
 
@@ -14,22 +18,23 @@ use crate::model::{Component, Family, Form, Parameter, Source};
 use crate::parse::Item;
 use crate::returns::{Returns, without_self};
 
-/// The item itself, and the impls that make it a component. If it is not valid they do nothing, but they still keep
-/// its uses from causing more errors.
+/// Generates the item itself, and the impls that make it a component. If the item is not valid the impls do nothing,
+/// but they still keep its uses from causing more errors.
 pub fn component(component: &Component, returns: Returns, is_valid: bool) -> TokenStream {
-    let Written { outer, inner, ty, callee } = match &component.item {
+    let ExpandedItem { outer, inner, ty, callee } = match &component.item {
         Item::Function(function) if function.signature.receiver().is_some() => return function.to_token_stream(),
         Item::Function(function) => item::function(component, function),
         Item::Block(block) => item::block(block),
     };
     let parameters = if is_valid { &component.parameters[..] } else { &[] };
-    let generated = Generated { component, parameters, returns, ty, callee: is_valid.then_some(callee) };
-    let (declaration, invocation) = (generated.declaration(), generated.invocation());
+    let generator = Generator { component, parameters, returns, ty, callee: is_valid.then_some(callee) };
+    let declaration = generator.declaration();
+    let invocation = generator.invocation();
     let output_checks = parameters.iter().filter_map(|parameter| output_check(component, parameter));
-    let items = &generated.returns.items;
+    let items = &generator.returns.items;
     let offer = match &component.item {
         Item::Function(function) if is_valid && component.generics().params.is_empty() => {
-            let (name, ty) = (&function.signature.ident, &generated.ty);
+            let (name, ty) = (&function.signature.ident, &generator.ty);
             Some(quote!(::pipeline::__private::offer!(#name, #ty);))
         }
         _ => None,
@@ -50,17 +55,19 @@ pub fn component(component: &Component, returns: Returns, is_valid: bool) -> Tok
     }
 }
 
-struct Generated<'a> {
+/// Generates the impls for one component.
+struct Generator<'a> {
     component: &'a Component,
     parameters: &'a [Parameter],
     returns: Returns,
+    /// The type that is the component.
     ty: TokenStream,
-    /// Absent if the component is not valid.
+    /// The path of the user's function, or `None` if the component is not valid.
     callee: Option<TokenStream>,
 }
 
-impl Generated<'_> {
-    /// The signature, as a constant.
+impl Generator<'_> {
+    /// Generates the signature as a constant.
     fn constant(&self) -> TokenStream {
         let component = self.component;
         let (default_id, span) = component.default_id();
@@ -68,7 +75,8 @@ impl Generated<'_> {
         let name = optional(component.setting("name"));
         let location = quote_spanned!(span=> ::pipeline::Location { file: ::core::file!(), line: ::core::line!() });
         let descriptions = self.parameters.iter().map(description);
-        let (family, is_async) = (self.family(), is_async(component));
+        let family = self.family();
+        let is_async = is_async(component);
         let Returns { shape, checks, .. } = &self.returns;
         quote! {
             const DECLARATION: &'static __p::Declaration = {
@@ -86,18 +94,18 @@ impl Generated<'_> {
         }
     }
 
-    /// The impls that give the builder the component, with the attribute's options.
+    /// Generates the impls that give the builder the component, with the attribute's options.
     fn declaration(&self) -> TokenStream {
         let Self { component, ty, returns: Returns { shape, .. }, .. } = self;
         let generics = self.generics();
-        let (impl_generics, _, where_clause) = generics.split_for_impl();
-        let (_, type_generics, _) = generics.split_for_impl();
+        let (impl_generics, type_generics, where_clause) = generics.split_for_impl();
         let turbofish = type_generics.as_turbofish();
         let family = self.family();
-        let arguments = self.parameters.iter().rfold(quote!(()), |rest, parameter| {
+        let mut arguments = quote!(());
+        for parameter in self.parameters.iter().rev() {
             let first = without_self(component, argument_type(parameter));
-            quote!((#first, #rest))
-        });
+            arguments = quote!((#first, #arguments));
+        }
         let types = quote!(::pipeline::types::family::#family, #shape, #arguments);
 
         let callable = match component.item {
@@ -109,13 +117,15 @@ impl Generated<'_> {
         } else {
             quote!(Sync(__p::SyncBody::#callable))
         };
-        let mut declared =
-            quote!(::pipeline::Component::annotated(<Self as __p::Declare<_, _, _>>::DECLARATION, __p::Body::#body));
+        let mut declared = quote!(::pipeline::Component::annotated(<Self as __p::Declare<_, _, _>>::DECLARATION, __p::ComponentBody::#body));
         if !component.settings.is_empty() {
-            let configured = component.settings.iter().fold(quote!(component), |component, (known, setting)| {
-                let (method, value) = (Ident::new(known.method, setting.key.span()), &setting.value);
-                quote_spanned!(setting.key.span()=> ::pipeline::IntoComponent::#method(#component, #value))
-            });
+            let mut configured = quote!(component);
+            for (option, setting) in &component.settings {
+                let method = Ident::new(option.method, setting.key.span());
+                let value = &setting.value;
+                configured =
+                    quote_spanned!(setting.key.span()=> ::pipeline::IntoComponent::#method(#configured, #value));
+            }
             declared = quote!(let component: ::pipeline::Component<#types> = #declared; #configured.into_defaults());
         }
 
@@ -147,7 +157,7 @@ impl Generated<'_> {
         }
     }
 
-    /// What the runtime calls: `fn __invoke` for a function, and an impl for a block.
+    /// Generates what the runtime calls: `fn __invoke` for a function, and an impl for a block.
     fn invocation(&self) -> TokenStream {
         let Self { component, ty, .. } = self;
         let call = Ident::new("call", Span::mixed_site());
@@ -178,7 +188,7 @@ impl Generated<'_> {
         }
     }
 
-    /// Fetches the arguments, calls the function and delivers what it returns.
+    /// Generates the code that fetches the arguments, calls the function and delivers what it returns.
     fn statements(&self, call: &Ident, callee: &TokenStream) -> TokenStream {
         let Self { component, parameters, returns: Returns { splitter, shape, .. }, .. } = self;
         let names = argument_names(parameters.len());
@@ -200,7 +210,7 @@ impl Generated<'_> {
         }
     }
 
-    /// Where errors about the function as a whole point.
+    /// Returns the span at which errors about the function as a whole point.
     fn span(&self) -> Span {
         self.component.function().map_or_else(Span::call_site, |function| function.signature.ident.span())
     }
@@ -213,10 +223,10 @@ impl Generated<'_> {
         }
     }
 
-    /// The component's generics, with the bounds that being one needs.
+    /// Returns the component's generics, with the bounds that every component needs.
     fn generics(&self) -> syn::Generics {
         let mut generics = self.component.generics();
-        let parameters = Vec::from_iter(generics.type_params().map(|param| param.ident.to_token_stream()));
+        let parameters: Vec<_> = generics.type_params().map(|param| param.ident.to_token_stream()).collect();
         if !generics.params.is_empty() {
             for bounded in parameters.iter().chain([&self.ty]) {
                 let bound = syn::parse_quote!(#bounded: ::core::marker::Send + ::core::marker::Sync + 'static);
@@ -227,14 +237,6 @@ impl Generated<'_> {
     }
 }
 
-fn optional(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or(quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
-}
-
 fn is_async(component: &Component) -> bool {
     component.function().is_some_and(|function| function.signature.asyncness.is_some())
-}
-
-fn argument_names(count: usize) -> Vec<Ident> {
-    (0..count).map(|index| format_ident!("argument{index}", span = Span::mixed_site())).collect()
 }

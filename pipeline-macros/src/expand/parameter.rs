@@ -1,14 +1,14 @@
-//! The code for one parameter.
+//! Writes the code for one parameter.
 
-use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use super::optional;
 use crate::model::{Component, Family, Form, Parameter, Source};
 use crate::returns::{assertion, is_generic, without_self};
 
+/// Generates the expression that fetches argument number `index` from `call`.
 pub fn fetch(call: &Ident, index: usize, Parameter { source, form, ty, written, .. }: &Parameter) -> TokenStream {
     let span = written.span();
     let optional = match (source, form) {
@@ -22,6 +22,7 @@ pub fn fetch(call: &Ident, index: usize, Parameter { source, form, ty, written, 
     if *form == Form::Required { quote!(__p::present(#call, #index, #optional)?) } else { optional }
 }
 
+/// Generates the parameter's `pipeline::Parameter`.
 pub fn description(Parameter { name, source, form, ty, written }: &Parameter) -> TokenStream {
     let source = match source {
         Source::Input => quote!(Input),
@@ -56,6 +57,7 @@ pub fn description(Parameter { name, source, form, ty, written }: &Parameter) ->
     }
 }
 
+/// Generates the type that stands for the parameter in the component's list of arguments.
 pub fn argument_type(Parameter { source, form, ty, .. }: &Parameter) -> TokenStream {
     let shape = match form {
         Form::Required => quote!(::pipeline::types::shape::One<#ty>),
@@ -71,12 +73,24 @@ pub fn argument_type(Parameter { source, form, ty, .. }: &Parameter) -> TokenStr
     }
 }
 
+/// Generates a check that a parameter without an attribute is not `&Output`, unless the component is a sink.
 pub fn output_check(component: &Component, parameter: &Parameter) -> Option<TokenStream> {
     let ty = without_self(component, parameter.ty.to_token_stream());
     let is_generic = is_generic(component, ty.clone());
-    (component.family != Family::Sink && matches!(parameter.source, Source::Run) && !is_generic).then(|| {
-        let message = "only a sink can take `&Output`, as it exists once the steps have ended; take `&Results`";
-        let check = assertion(&parameter.written, quote!(!__p::Probe::<#ty>::IS_OUTPUT), message);
-        quote!(const _: () = #check;)
-    })
+    if component.family == Family::Sink || !matches!(parameter.source, Source::Run) || is_generic {
+        return None;
+    }
+    let message = "only a sink can take `&Output`, as it exists once the steps have ended; take `&Results`";
+    let check = assertion(&parameter.written, quote!(!__p::TypeProbe::<#ty>::IS_OUTPUT), message);
+    Some(quote!(const _: () = #check;))
+}
+
+/// Generates an `Option` expression.
+pub fn optional(value: Option<impl ToTokens>) -> TokenStream {
+    value.map_or(quote!(::core::option::Option::None), |value| quote!(::core::option::Option::Some(#value)))
+}
+
+/// Returns names for the arguments that cannot clash with the user's own.
+pub fn argument_names(count: usize) -> Vec<Ident> {
+    (0..count).map(|index| format_ident!("argument{index}", span = Span::mixed_site())).collect()
 }

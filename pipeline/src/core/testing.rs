@@ -1,14 +1,18 @@
-//! Runs one component among made-up surroundings.
+//! Lets a user's test run one component on made-up results.
 
 use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Mutex;
 
-use super::argument::types::Accepts;
-use super::component::family::{Initializer, IsInitializer, IsSink, IsStep, Step};
-use super::component::shape::One;
-use super::lock;
-use crate::{Builder, Component, Context, Error, Family, IntoComponent, Output, Pipeline, RunError, step_fn};
+use crate::core::base::lock;
+use crate::core::build::Builder;
+use crate::core::component::argument::types::Accepts;
+use crate::core::component::{Component, IntoComponent, step_fn};
+use crate::core::execute::Pipeline;
+use crate::core::results::{Context, Error, Output, RunError};
+use crate::core::signature::Family;
+use crate::core::signature::family::{Initializer, IsInitializer, IsSink, IsStep, Step};
+use crate::core::signature::shape::One;
 
 /// Runs one component, with its options and wrappers, on made-up results.
 ///
@@ -36,39 +40,42 @@ pub struct Trial<I> {
     input: I,
     context: Context,
     this_run: Builder<I>,
+    /// The pipeline that makes the inherited results.
     earlier_run: Builder<()>,
-    made_up: usize,
+    /// How many steps have been added to make results. It numbers their ids.
+    stub_count: usize,
 }
 
 impl<I: Any + Send + Sync> Trial<I> {
-    /// A run with this input.
+    /// Starts a trial whose run has this input.
     #[track_caller]
     pub fn new(input: I) -> Self {
-        let (this_run, earlier_run) = (Pipeline::builder("trial"), Pipeline::builder("earlier trial"));
-        Self { input, context: Context::new(), this_run, earlier_run, made_up: 0 }
+        let this_run = Pipeline::builder("trial");
+        let earlier_run = Pipeline::builder("earlier trial");
+        Self { input, context: Context::new(), this_run, earlier_run, stub_count: 0 }
     }
 
     /// Adds a result of this run.
     pub fn current(mut self, result: impl Any + Send + Sync) -> Self {
-        let step = self.making(result);
+        let step = self.step_returning(result);
         Self { this_run: self.this_run.step(step), ..self }
     }
 
     /// Adds a named result of this run.
     pub fn current_named(mut self, name: &'static str, result: impl Any + Send + Sync) -> Self {
-        let step = self.making(result).named(name);
+        let step = self.step_returning(result).named(name);
         Self { this_run: self.this_run.step(step), ..self }
     }
 
     /// Adds a result of an earlier run.
     pub fn inherited(mut self, result: impl Any + Send + Sync) -> Self {
-        let step = self.making(result);
+        let step = self.step_returning(result);
         Self { earlier_run: self.earlier_run.step(step), ..self }
     }
 
     /// Adds a named result of an earlier run.
     pub fn inherited_named(mut self, name: &'static str, result: impl Any + Send + Sync) -> Self {
-        let step = self.making(result).named(name);
+        let step = self.step_returning(result).named(name);
         Self { earlier_run: self.earlier_run.step(step), ..self }
     }
 
@@ -84,7 +91,7 @@ impl<I: Any + Send + Sync> Trial<I> {
 
     /// Sets the payload.
     pub fn payload<P: Any + Send + Sync>(mut self, payload: P) -> Self {
-        let mut spec = self.making(payload).spec;
+        let mut spec = self.step_returning(payload).spec;
         spec.signature.family = Family::Initializer;
         Self { this_run: self.this_run.initializer(Component::<Initializer, One<P>, ()>::from_spec(spec)), ..self }
     }
@@ -92,10 +99,14 @@ impl<I: Any + Send + Sync> Trial<I> {
     /// Adds an object.
     pub fn object(self, object: impl Any + Send + Sync) -> Self {
         let object = Mutex::new(Some(object));
-        Self { this_run: self.this_run.index_with(move |_: &I| Vec::from_iter(lock(&object).take())), ..self }
+        Self { this_run: self.this_run.index_with(move |_: &I| lock(&object).take().into_iter().collect()), ..self }
     }
 
     /// Runs an initializer.
+    ///
+    /// # Errors
+    ///
+    /// Returns a [`RunError`] if the initializer fails and no handler recovers.
     pub async fn initializer<M, C>(self, initializer: C) -> Result<Output, RunError>
     where
         C: IntoComponent<M, Family: IsInitializer, Arguments: Accepts<I>>,
@@ -104,6 +115,10 @@ impl<I: Any + Send + Sync> Trial<I> {
     }
 
     /// Runs a step.
+    ///
+    /// # Errors
+    ///
+    /// Returns a [`RunError`] if the step fails and no handler recovers.
     pub async fn step<M, C>(self, step: C) -> Result<Output, RunError>
     where
         C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>,
@@ -112,6 +127,10 @@ impl<I: Any + Send + Sync> Trial<I> {
     }
 
     /// Runs a sink in the foreground, even if it is a background one.
+    ///
+    /// # Errors
+    ///
+    /// Returns a [`RunError`] if the sink fails and no handler recovers.
     pub async fn sink<M, C>(self, sink: C) -> Result<Output, RunError>
     where
         C: IntoComponent<M, Family: IsSink, Arguments: Accepts<I>>,
@@ -127,10 +146,11 @@ impl<I: Any + Send + Sync> Trial<I> {
         pipeline.run_with(self.input, self.context.inherit(&earlier)).await
     }
 
-    fn making<T: Any + Send + Sync>(&mut self, value: T) -> Component<Step, One<T>, ()> {
+    /// Returns a step that gives `value` as its result, once.
+    fn step_returning<T: Any + Send + Sync>(&mut self, value: T) -> Component<Step, One<T>, ()> {
         let value = Mutex::new(Some(value));
-        self.made_up += 1;
-        step_fn(format!("made-up-{}", self.made_up), move |_| {
+        self.stub_count += 1;
+        step_fn(format!("made-up-{}", self.stub_count), move |_| {
             lock(&value).take().ok_or(Error::from("a trial runs once"))
         })
     }

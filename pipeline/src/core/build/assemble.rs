@@ -1,45 +1,41 @@
-//! Turns a draft into a plan.
+//! Turns what the builder collected into a plan, or into the list of its mistakes.
 
 use std::mem;
 use std::sync::Arc;
 
-use super::builder::Draft;
+use super::config::{DefaultEvaluator, PipelineConfig};
+use super::entries::{ComponentEntry, resolve_entries};
 use super::handoff::HandedOffSinks;
-use super::roster::{self, Entrant};
+use super::mistake::{BuildError, Mistake, Problem};
+use super::option_checks::check_options;
 use super::wiring::Wiring;
-use super::{BuildError, Mistake, Problem, checks};
-use crate::core::argument::Binding;
-use crate::core::component::{ComponentSpec, Origin};
-use crate::core::results::{AnyValue, Layout, Place};
-use crate::core::run::{Dispatch, ErasedPipeline, Node, PipelineOwner, Plan, Shutdown, Stage};
-use crate::core::sinks::{Background, Turns};
-use crate::{Family, Source, Type};
+use crate::core::execute::{
+    BackgroundSinks, Binding, ComponentOrigin, ComponentSpec, Dispatch, ErasedPipeline, InOrderQueue, PipelineOwner,
+    Plan, PlanNode, PlanStage, Shutdown,
+};
+use crate::core::results::{ComponentLayout, Layout};
+use crate::core::signature::Family;
 
-impl Draft {
+impl PipelineConfig {
+    /// Checks the whole pipeline, and returns its plan or all of its mistakes.
     pub fn assemble(mut self) -> Result<Plan, BuildError> {
         let mut mistakes = Vec::new();
-        let mut entrants =
-            roster::settle(mem::take(&mut self.entrants), mem::take(&mut self.replacements), &mut mistakes);
-        for entrant in &mut entrants {
-            self.complete(&mut entrant.spec);
-            if let Some(handler) = entrant.spec.options.on_close.take() {
-                self.on_close.insert(
-                    0,
-                    Box::pin(async move {
-                        handler();
-                        Ok(())
-                    }),
-                );
-            }
+        let mut entries =
+            resolve_entries(mem::take(&mut self.entries), mem::take(&mut self.replacements), &mut mistakes);
+        for entry in &mut entries {
+            self.apply_defaults(&mut entry.spec);
+            self.take_close_handler(&mut entry.spec);
         }
-        let states = Vec::from_iter(self.states.iter().map(|(ty, state, _)| (*ty, state.clone())));
-        let (layout, bindings) = self.lay_out(&entrants, &states, &mut mistakes);
-        mistakes.extend(self.wrong_settings(&layout));
-        let handed_off = HandedOffSinks::among(&entrants);
-        for entrant in &mut entrants {
-            // This starts workers, which only a sound pipeline may do.
-            if mistakes.is_empty() {
-                mistakes.extend(self.hand_off(entrant).err().map(|mistake| *mistake));
+        let (layout, bindings) = self.lay_out(&entries, &mut mistakes);
+        mistakes.extend(self.check_settings(&layout));
+
+        let handed_off = HandedOffSinks::among(&entries);
+        for entry in &mut entries {
+            // Handing a sink off starts workers, which only a pipeline without mistakes may do.
+            if mistakes.is_empty()
+                && let Err(mistake) = self.hand_off(entry)
+            {
+                mistakes.push(*mistake);
             }
         }
         if !mistakes.is_empty() {
@@ -48,13 +44,14 @@ impl Draft {
         }
         handed_off.warn_of_stranded_calls(&self.name);
 
-        let mut nodes = Vec::with_capacity(entrants.len());
-        for (entrant, bindings) in entrants.into_iter().zip(bindings) {
-            nodes.push(self.node(entrant, bindings, &nodes, &layout));
+        let mut nodes = Vec::with_capacity(entries.len());
+        for (entry, bindings) in entries.into_iter().zip(bindings) {
+            nodes.push(self.node(entry, bindings, &nodes, &layout));
         }
         let first_sink = nodes.partition_point(|node| node.spec.signature.family != Family::Sink);
-        let sinks_are_immediate = nodes[first_sink..].iter().all(Node::is_immediate);
-        let has_detached_steps = nodes.iter().any(|node| node.blocks() || node.spec.origin == Origin::Pipeline);
+        let sinks_are_immediate = nodes[first_sink..].iter().all(PlanNode::is_immediate);
+        let has_detached_steps =
+            nodes.iter().any(|node| node.blocks() || node.spec.origin == ComponentOrigin::Pipeline);
         #[cfg(feature = "metrics")]
         self.hooks.observers.push(Arc::new(crate::core::observe::Metrics::default()));
 
@@ -66,7 +63,7 @@ impl Draft {
         Ok(Plan {
             inner_pipelines,
             has_handed_off_sinks: !handed_off.is_empty(),
-            is_immediate: nodes.iter().all(Node::is_immediate)
+            is_immediate: nodes.iter().all(PlanNode::is_immediate)
                 && self.indexers.is_empty()
                 && self.hooks.on_output.is_empty(),
             stages: stages(&nodes[..first_sink], !self.indexers.is_empty()),
@@ -77,16 +74,18 @@ impl Draft {
             first_sink,
             sinks_are_immediate,
             indexers: self.indexers,
-            states,
+            states: self.states.into_iter().map(|state| state.value).collect(),
             hooks: self.hooks,
             deadline: self.deadline,
-            background: Background::new(self.executor, self.background_capacity),
+            background: BackgroundSinks::new(self.executor, self.background_capacity),
             shutdown: Shutdown::new(self.close_timeout, self.on_close),
         })
     }
 
-    /// Gives the component's results their name, and the component the pipeline's defaults.
-    fn complete(&self, ComponentSpec { signature, options, origin, .. }: &mut ComponentSpec) {
+    /// Gives the component's results their name, and gives the component the pipeline's handlers and evaluator if it has
+    /// none of its own.
+    fn apply_defaults(&self, spec: &mut ComponentSpec) {
+        let ComponentSpec { signature, options, origin, .. } = spec;
         if options.handlers.is_empty() {
             match signature.family {
                 Family::Initializer => {}
@@ -94,64 +93,79 @@ impl Draft {
                 Family::Sink => options.handlers.clone_from(&self.sink_handlers),
             }
         }
-        if let ([product], Family::Step) = (&mut signature.products[..], signature.family)
-            && *origin != Origin::Pipeline
+        if signature.family == Family::Step
+            && *origin != ComponentOrigin::Pipeline
+            && let [product] = &mut signature.products[..]
         {
             product.name.clone_from(&options.name);
-            let default =
-                self.evaluators.iter().rfind(|(ty, quantity, _)| (*ty, *quantity) == (product.ty, product.quantity));
-            options.evaluator = options.evaluator.take().or(default.map(|(.., evaluator)| evaluator.clone()));
+            if options.evaluator.is_none() {
+                let fits =
+                    |default: &&DefaultEvaluator| default.ty == product.ty && default.quantity == product.quantity;
+                options.evaluator = self.evaluators.iter().rfind(fits).map(|default| default.evaluator.clone());
+            }
         }
     }
 
-    fn lay_out(
-        &self,
-        entrants: &[Entrant],
-        states: &[(Type, Arc<AnyValue>)],
-        mistakes: &mut Vec<Mistake>,
-    ) -> (Layout, Vec<Vec<Binding>>) {
-        let mut kinds = Vec::new();
+    /// Moves the component's close handler to the front of the pipeline's.
+    fn take_close_handler(&mut self, spec: &mut ComponentSpec) {
+        if let Some(handler) = spec.options.on_close.take() {
+            let close = async move {
+                handler();
+                Ok(())
+            };
+            self.on_close.insert(0, Box::pin(close));
+        }
+    }
+
+    /// Wires each component in turn and gives it a cell. Returns the layout, and each component's bindings.
+    fn lay_out(&self, entries: &[ComponentEntry], mistakes: &mut Vec<Mistake>) -> (Layout, Vec<Vec<Binding>>) {
+        let mut object_types = Vec::new();
         for indexer in &self.indexers {
-            if !kinds.contains(&indexer.object) {
-                kinds.push(indexer.object);
+            if !object_types.contains(&indexer.object) {
+                object_types.push(indexer.object);
             }
         }
-        let mut cells_in_row = vec![0; kinds.len() + 1];
-        let mut layout = Layout::new(self.name.clone(), self.uids.clone(), self.input, self.new_input, kinds);
+        // The first count is for the run's own row, and the others are for the rows of each kind of object.
+        let mut cells_in_row = vec![0; object_types.len() + 1];
+        let mut layout = Layout::new(self.name.clone(), self.uids.clone(), self.input, self.new_input, object_types);
         let mut all_bindings = Vec::new();
-        for (position, entrant) in entrants.iter().enumerate() {
-            let (earlier, later) = (&entrants[..position], &entrants[position + 1..]);
-            let mut wiring = Wiring { layout: &layout, states, earlier, entrant, later, problems: Vec::new() };
+        for (position, entry) in entries.iter().enumerate() {
+            let earlier = &entries[..position];
+            let later = &entries[position + 1..];
+            let mut wiring =
+                Wiring { layout: &layout, states: &self.states, earlier, entry, later, problems: Vec::new() };
             let (kind, bindings) = wiring.wire();
-            let problems = wiring.problems.into_iter().chain(checks::misfits(entrant, kind.is_some()));
-            mistakes.extend(problems.map(|problem| entrant.mistake(problem)));
+            let problems = wiring.problems.into_iter().chain(check_options(entry, kind.is_some()));
+            mistakes.extend(problems.map(|problem| entry.mistake(problem)));
             all_bindings.push(bindings);
 
-            let cells = &mut cells_in_row[kind.map_or(0, |kind| kind + 1)];
-            layout.push(Place {
-                id: entrant.id.as_str().into(),
-                family: entrant.spec.signature.family,
+            let row = kind.map_or(0, |kind| kind + 1);
+            let cell = cells_in_row[row];
+            cells_in_row[row] += 1;
+            layout.push(ComponentLayout {
+                id: entry.id.as_str().into(),
+                family: entry.spec.signature.family,
                 kind,
-                cell: mem::replace(cells, *cells + 1),
-                new_slot: entrant.spec.new_slot,
-                products: entrant.spec.signature.products.clone(),
-                nested: entrant.spec.origin == Origin::Pipeline,
+                cell,
+                new_slot: entry.spec.new_slot,
+                products: entry.spec.signature.products.clone(),
+                nested: entry.spec.origin == ComponentOrigin::Pipeline,
             });
         }
         (layout, all_bindings)
     }
 
-    fn wrong_settings(&self, layout: &Layout) -> Vec<Mistake> {
+    /// Finds the mistakes in the pipeline's own settings, which belong to no component.
+    fn check_settings(&self, layout: &Layout) -> Vec<Mistake> {
         let mut mistakes = Vec::new();
-        let payload = layout.payload_type();
-        for indexer in
-            self.indexers.iter().filter(|indexer| indexer.from != self.input && Some(indexer.from) != payload)
-        {
-            mistakes.push(Mistake::in_setting(indexer.location, Problem::NothingToIndex { from: indexer.from }));
+        for indexer in &self.indexers {
+            if indexer.from != self.input && Some(indexer.from) != layout.payload_type() {
+                mistakes.push(Mistake::in_setting(indexer.location, Problem::NothingToIndex { from: indexer.from }));
+            }
         }
-        for (index, &(ty, _, location)) in self.states.iter().enumerate() {
-            if self.states[..index].iter().any(|(earlier, ..)| *earlier == ty) {
-                mistakes.push(Mistake::in_setting(location, Problem::DuplicateState { ty }));
+        for (index, state) in self.states.iter().enumerate() {
+            if self.states[..index].iter().any(|earlier| earlier.ty == state.ty) {
+                mistakes.push(Mistake::in_setting(state.added_at, Problem::DuplicateState { ty: state.ty }));
             }
         }
         for (setting, value) in [("background_capacity", self.background_capacity), ("side_by_side", self.side_by_side)]
@@ -163,18 +177,19 @@ impl Draft {
         mistakes
     }
 
-    fn node(&self, entrant: Entrant, bindings: Vec<Binding>, earlier: &[Node], layout: &Layout) -> Node {
-        let Entrant { mut spec, group, .. } = entrant;
-        let &Place { kind, cell, family, .. } = &layout.places[earlier.len()];
+    /// Makes the plan's node for the component that follows the nodes in `earlier`.
+    fn node(&self, entry: ComponentEntry, bindings: Vec<Binding>, earlier: &[PlanNode], layout: &Layout) -> PlanNode {
+        let ComponentEntry { mut spec, group, .. } = entry;
+        let &ComponentLayout { kind, cell, family, .. } = &layout.places[earlier.len()];
         let options = &mut spec.options;
         options.discard_on_error |= self.discard_on_error && kind.is_some() && family == Family::Step;
         let dispatch = match options.background {
-            Some(true) if options.in_order => Dispatch::InOrder(Turns::default()),
+            Some(true) if options.in_order => Dispatch::InOrder(InOrderQueue::default()),
             Some(true) => Dispatch::Background,
             _ => Dispatch::Foreground,
         };
         let is_direct = options.wrappers.is_empty() && !options.blocking && matches!(dispatch, Dispatch::Foreground);
-        let mut node = Node {
+        let mut node = PlanNode {
             position: earlier.len(),
             kind,
             cell,
@@ -187,43 +202,43 @@ impl Draft {
             stores_directly: is_direct && options.evaluator.is_none(),
             spec,
         };
-        let peers = earlier.iter().rev().take_while(|peer| group.is_some() && peer.group == group).count();
-        let peers = earlier[earlier.len() - peers..].iter().enumerate();
-        node.waits_for = peers.filter(|(_, peer)| node.depends_on(peer)).map(|(index, _)| index).collect();
+        if group.is_some() {
+            let group_size = earlier.iter().rev().take_while(|member| member.group == group).count();
+            for (index, member) in earlier[earlier.len() - group_size..].iter().enumerate() {
+                if node.depends_on(member) {
+                    node.waits_for.push(index);
+                }
+            }
+        }
         node
     }
 }
 
-impl Node {
-    fn depends_on(&self, earlier: &Node) -> bool {
-        earlier.steers()
-            || self.has_reading_wrapper()
-            || self.spec.reads().any(|parameter| match parameter.search() {
-                Some((_, key)) => earlier.spec.signature.products.iter().any(|product| key.matches(product)),
-                None => parameter.source == Source::Run { reads_results: true },
-            })
+/// Divides the initializer and the steps into stages. Objects are picked after the initializer, as they may be in its payload.
+fn stages(nodes: &[PlanNode], has_objects: bool) -> Vec<PlanStage> {
+    let mut stages = Vec::new();
+    if has_objects {
+        let first_step = nodes.partition_point(|node| node.spec.signature.family != Family::Step);
+        push_stages(&mut stages, &nodes[..first_step]);
+        stages.push(PlanStage::Index);
+        push_stages(&mut stages, &nodes[first_step..]);
+    } else {
+        push_stages(&mut stages, nodes);
     }
-
-    fn is_immediate(&self) -> bool {
-        self.is_plain() && !self.spec.signature.is_async
-    }
+    stages
 }
 
-fn stages(nodes: &[Node], has_objects: bool) -> Vec<Stage> {
-    let of = |nodes: &[Node]| {
-        let together = nodes.chunk_by(|a, b| a.group == b.group && (a.group.is_some() || a.is_plain() == b.is_plain()));
-        Vec::from_iter(together.map(|nodes| {
-            let positions = nodes[0].position..nodes[0].position + nodes.len();
-            match nodes[0].group {
-                Some(_) => Stage::Group(positions),
-                None if nodes[0].is_plain() => Stage::Plain(positions),
-                None => Stage::Sequence(positions),
-            }
-        }))
-    };
-    if !has_objects {
-        return of(nodes);
+/// Adds one stage for each group, and one for each stretch of other nodes that are all plain or all not.
+fn push_stages(stages: &mut Vec<PlanStage>, nodes: &[PlanNode]) {
+    let share_stage =
+        |a: &PlanNode, b: &PlanNode| a.group == b.group && (a.group.is_some() || a.is_plain() == b.is_plain());
+    for chunk in nodes.chunk_by(share_stage) {
+        let first = &chunk[0];
+        let positions = first.position..first.position + chunk.len();
+        stages.push(match first.group {
+            Some(_) => PlanStage::Group(positions),
+            None if first.is_plain() => PlanStage::Plain(positions),
+            None => PlanStage::Sequence(positions),
+        });
     }
-    let (initializer, steps) = nodes.split_at(nodes.partition_point(|node| node.spec.signature.family != Family::Step));
-    of(initializer).into_iter().chain([Stage::Index]).chain(of(steps)).collect()
 }

@@ -1,10 +1,10 @@
 //! Finds two parameters of one component that cannot get different results.
 
-use super::Problem;
-use crate::core::results::{Layout, Reach};
-use crate::{Parameter, Quantity};
+use super::mistake::Problem;
+use crate::core::results::{Layout, SearchRange};
+use crate::core::signature::{Parameter, Quantity};
 
-/// One problem for each parameter that repeats an earlier one. `layout` holds the components before this one.
+/// Returns one problem for each parameter that repeats an earlier one. `layout` holds the components before this one.
 pub(super) fn same_results(parameters: &[Parameter], layout: &Layout) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (index, second) in parameters.iter().enumerate() {
@@ -15,19 +15,22 @@ pub(super) fn same_results(parameters: &[Parameter], layout: &Layout) -> Vec<Pro
     problems
 }
 
+/// Returns whether the two parameters always get the same results.
 fn get_same_result(first: &Parameter, second: &Parameter, layout: &Layout) -> bool {
     let takes_all = |parameter: &Parameter| parameter.quantity == Quantity::Many;
     if first.search().is_none() || first.ty != second.ty || takes_all(first) != takes_all(second) {
         return false;
     }
-    first.source == second.source || settles(first, second, layout) || settles(second, first, layout)
+    first.source == second.source
+        || is_same_as_required(first, second, layout)
+        || is_same_as_required(second, first, layout)
 }
 
 /// Whether `other` finds the very result that `required` needs, in every run in which the component can be called.
 ///
 /// That is so if `required` must come from this run, and its producers are also the newest producers for `other`.
-fn settles(required: &Parameter, other: &Parameter, layout: &Layout) -> bool {
-    let (Some((Reach::Current, required_key)), Some((_, other_key))) = (required.search(), other.search()) else {
+fn is_same_as_required(required: &Parameter, other: &Parameter, layout: &Layout) -> bool {
+    let (Some((SearchRange::Current, required_key)), Some((_, other_key))) = (required.search(), other.search()) else {
         return false;
     };
     let producers = layout.producers(required_key, usize::MAX);

@@ -3,46 +3,55 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::builder::Draft;
-use super::roster::Entrant;
-use super::{Mistake, Problem};
-use crate::core::component::shape::One;
-use crate::core::component::{
-    Body, ComponentSpec, Handler, Handoff, HandoffArguments, HandoffBinding, Options, Origin,
+use super::config::PipelineConfig;
+use super::entries::ComponentEntry;
+use super::mistake::{Mistake, Problem};
+use crate::core::base::Type;
+use crate::core::execute::{
+    Call, ComponentBody, ComponentOptions, ComponentOrigin, ComponentSpec, ErrorHandler, Handoff, HandoffArguments,
+    HandoffBinding, Pipeline,
 };
-use crate::core::results::new_slot;
-use crate::{Call, Error, Pipeline, Type};
+use crate::core::results::{Error, new_slot};
+use crate::core::signature::shape::One;
 
-impl Draft {
-    /// Moves the sink into a pipeline of its own, and leaves a stand-in with only its conditions.
-    pub(super) fn hand_off(&mut self, entrant: &mut Entrant) -> Result<(), Box<Mistake>> {
-        let Some(handoff) = entrant.spec.options.handoff.take() else { return Ok(()) };
-        let conditions = mem::take(&mut entrant.spec.options.conditions);
-        let options = mem::replace(&mut entrant.spec.options, Options { conditions, ..Options::default() });
-        let options = Options {
-            id: Some(entrant.id.clone().into()),
-            handlers: vec![when_final(options.handlers)],
-            blocking: !entrant.spec.signature.is_async,
+impl PipelineConfig {
+    /// If the sink has a [`Handoff`], moves it into a pipeline of its own. A stand-in with only the sink's conditions
+    /// takes its place.
+    pub(super) fn hand_off(&mut self, entry: &mut ComponentEntry) -> Result<(), Box<Mistake>> {
+        let Some(handoff) = entry.spec.options.handoff.take() else { return Ok(()) };
+        let conditions = mem::take(&mut entry.spec.options.conditions);
+        let options =
+            mem::replace(&mut entry.spec.options, ComponentOptions { conditions, ..ComponentOptions::default() });
+        let options = ComponentOptions {
+            id: Some(entry.id.clone().into()),
+            handlers: vec![after_last_attempt(options.handlers)],
+            blocking: !entry.spec.signature.is_async,
             background: None,
             ..options
         };
-        let spec =
-            ComponentSpec { options, origin: Origin::HandedOff, lenses: handoff.lenses(), ..entrant.spec.clone() };
+        let spec = ComponentSpec {
+            options,
+            origin: ComponentOrigin::HandedOff,
+            input_accessors: handoff.lenses(),
+            ..entry.spec.clone()
+        };
 
-        let name = format!("{}/{}", self.name, entrant.id);
-        let mut draft =
+        let name = format!("{}/{}", self.name, entry.id);
+        let mut config =
             Self::new(name.clone(), self.location, Type::of::<HandoffArguments>(), new_slot::<One<HandoffArguments>>);
-        draft.entrants.push(Entrant::new(Box::new(spec), |_| {}));
-        (draft.states, draft.uids) = (self.states.clone(), self.uids.clone());
-        draft.hooks.observers.clone_from(&self.hooks.observers);
-        let engaged = draft
+        config.entries.push(ComponentEntry::new(Box::new(spec), |_| {}));
+        config.states = self.states.clone();
+        config.uids = self.uids.clone();
+        config.hooks.observers.clone_from(&self.hooks.observers);
+        let engaged = config
             .assemble()
             .map_err(Error::from)
             .and_then(|plan| handoff.engage(name, Pipeline::new(plan).into_owned(), self.close_timeout));
         let HandoffBinding { stand_in, close } =
-            engaged.map_err(|error| entrant.mistake(Problem::NotDurable { reason: error.to_string() }))?;
-        (entrant.spec.body, entrant.spec.signature.is_async) = (Body::Async(stand_in), true);
-        // Before the user's handlers, which may close what the sink still uses.
+            engaged.map_err(|error| entry.mistake(Problem::NotDurable { reason: error.to_string() }))?;
+        entry.spec.body = ComponentBody::Async(stand_in);
+        entry.spec.signature.is_async = true;
+        // The workers stop before the user's on-close handlers run, as those may close what the sink still uses.
         self.on_close.insert(0, close);
         Ok(())
     }
@@ -51,16 +60,16 @@ impl Draft {
 /// The sinks of one pipeline that are handed off.
 pub(super) struct HandedOffSinks {
     ids: Vec<String>,
-    /// One of them for each connection to a store.
+    /// One of the sinks' handoffs for each connection to a store.
     handoffs: Vec<Arc<dyn Handoff>>,
 }
 
 impl HandedOffSinks {
-    pub fn among(entrants: &[Entrant]) -> Self {
+    pub fn among(entries: &[ComponentEntry]) -> Self {
         let mut sinks = Self { ids: Vec::new(), handoffs: Vec::new() };
-        for entrant in entrants {
-            let Some(handoff) = &entrant.spec.options.handoff else { continue };
-            sinks.ids.push(entrant.id.clone());
+        for entry in entries {
+            let Some(handoff) = &entry.spec.options.handoff else { continue };
+            sinks.ids.push(entry.id.clone());
             if sinks.handoffs.iter().all(|known| known.connection_id() != handoff.connection_id()) {
                 sinks.handoffs.push(handoff.clone());
             }
@@ -72,6 +81,7 @@ impl HandedOffSinks {
         self.ids.is_empty()
     }
 
+    /// Warns of stored calls of this pipeline that are for none of these sinks.
     pub fn warn_of_stranded_calls(&self, pipeline: &str) {
         for handoff in &self.handoffs {
             handoff.warn_of_stranded_calls(pipeline, &self.ids);
@@ -79,14 +89,14 @@ impl HandedOffSinks {
     }
 }
 
-/// A handler that passes the error to the sink's own handlers only if no attempt follows.
-fn when_final(handlers: Vec<Handler>) -> Handler {
+/// Returns a handler that passes the error to the sink's own handlers only if no other attempt follows.
+fn after_last_attempt(handlers: Vec<ErrorHandler>) -> ErrorHandler {
     let recover = move |error: Error, call: &Call<'_>| {
         let Some(scope) = call.frame().job_scope() else { return Err(error) };
         if handlers.is_empty() || scope.will_retry(&error) {
             return Err(error);
         }
-        match Handler::chain(&handlers, error.clone(), call) {
+        match ErrorHandler::chain(&handlers, error.clone(), call) {
             Ok(outcome) => {
                 scope.attempt.record_recovered(&error);
                 Ok(outcome)
@@ -99,5 +109,5 @@ fn when_final(handlers: Vec<Handler>) -> Handler {
             }
         }
     };
-    Handler { sees_run: true, recover: Arc::new(recover) }
+    ErrorHandler { reads_run: true, recover: Arc::new(recover) }
 }

@@ -1,18 +1,19 @@
+//! The errors of `build()`, and their messages.
+
 use std::fmt;
 
-use crate::core::spelling::misspelt;
-use crate::{Location, Type};
+use crate::core::base::{Location, Type, misspelt};
 
 /// All the mistakes that were found in a pipeline by `build()`, or in a workflow by its check.
 #[derive(Clone)]
 pub struct BuildError {
-    subject: Subject,
+    target: BuildTarget,
     mistakes: Vec<Mistake>,
 }
 
 /// What was being built.
 #[derive(Clone)]
-enum Subject {
+enum BuildTarget {
     Pipeline {
         name: String,
     },
@@ -22,7 +23,7 @@ enum Subject {
 
 impl BuildError {
     pub(super) fn of_pipeline(name: String, mistakes: Vec<Mistake>) -> Self {
-        Self { subject: Subject::Pipeline { name }, mistakes }
+        Self { target: BuildTarget::Pipeline { name }, mistakes }
     }
 
     /// Sorts a workflow's mistakes by their locations, and drops those that are repeated.
@@ -30,7 +31,7 @@ impl BuildError {
     pub(crate) fn of_workflow(mut mistakes: Vec<Mistake>) -> Self {
         mistakes.sort_by_cached_key(|mistake| (mistake.location, mistake.problem.to_string()));
         mistakes.dedup_by(|a, b| a.location == b.location && a.problem == b.problem);
-        Self { subject: Subject::Workflow, mistakes }
+        Self { target: BuildTarget::Workflow, mistakes }
     }
 
     /// Returns the mistakes, of which there is at least one.
@@ -54,6 +55,7 @@ pub struct Mistake {
 }
 
 impl Mistake {
+    /// Makes a mistake that belongs to no component.
     pub(super) fn in_setting(location: Location, problem: Problem) -> Self {
         Self { component: None, location, defined_at: None, problem }
     }
@@ -127,9 +129,11 @@ pub enum Problem {
     UnlikeReplacement { original: String, replacement: String },
     #[error("{description}")]
     InWorkflow { description: String },
+    #[error("has `{method}` on `{ty}`, but {reason}")]
+    InvalidCondition { method: &'static str, ty: Type, reason: String },
 }
 
-/// `"; did you mean ..?"`, if a candidate differs from `wanted` in case or by a slip of the hand.
+/// Returns the hint `"; did you mean ..?"`, if a candidate differs from `wanted` only in case or by a typo.
 pub(super) fn did_you_mean<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
     misspelt(wanted, candidates).map(|nearest| format!("; did you mean {nearest:?}?"))
 }
@@ -149,14 +153,14 @@ impl fmt::Display for Mistake {
 
 impl fmt::Display for BuildError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let indent = match &self.subject {
-            Subject::Pipeline { name } => {
+        let indent = match &self.target {
+            BuildTarget::Pipeline { name } => {
                 write!(f, "pipeline `{name}` cannot be built:")?;
                 "  "
             }
             // Editors find a workflow file's mistakes by the `FILE:LINE:` at the start of a line.
             #[cfg(feature = "stream")]
-            Subject::Workflow => {
+            BuildTarget::Workflow => {
                 write!(f, "the workflow has {} mistake(s):", self.mistakes.len())?;
                 ""
             }

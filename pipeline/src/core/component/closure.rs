@@ -4,16 +4,17 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::family::{Sink, Step};
-use super::shape::{Maybe, Nothing, One, Several, Shape};
-use super::{
-    AsyncBody, Body, Component, ComponentSpec, Family, Invocation, Invoke, InvokeAsync, Location, Many, Origin,
-    Outcome, Parameter, Product, Quantity, Signature, Source, SyncBody, Type,
+use super::configure::Component;
+use crate::core::base::{Location, Type};
+use crate::core::execute::{
+    AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, Invocation, Invoke, InvokeAsync, SyncBody,
 };
-use crate::core::results::new_slot;
-use crate::{Call, Error};
+use crate::core::results::{Error, new_slot};
+use crate::core::signature::family::{Sink, Step};
+use crate::core::signature::shape::{Maybe, Nothing, One, Several, Shape};
+use crate::core::signature::{Family, Many, Outcome, Parameter, Product, Quantity, Signature, Source};
 
-/// A step from a closure, which reads the run through its [`Call`].
+/// Makes a step from a closure, which reads the run through its [`Call`].
 ///
 /// Its value is one result. If it returns an `Option` or [`Many`], say so with `.flatten()`.
 ///
@@ -27,38 +28,39 @@ pub fn step_fn<T: Any + Send + Sync>(
     id: impl Into<Cow<'static, str>>,
     step: impl Fn(&Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
 ) -> Component<Step, One<T>, ()> {
-    component(id.into(), Family::Step, Body::Sync(SyncBody::Object(Arc::new(Closure(step)))))
+    component(id.into(), Family::Step, ComponentBody::Sync(SyncBody::Object(Arc::new(ClosureBody(step)))))
 }
 
-/// [`step_fn`] for a closure that reads what it needs and then returns a future, which owns its data.
+/// Like [`step_fn`], but the closure reads what it needs and then returns a future, which owns its data.
 #[track_caller]
 pub fn step_fn_async<T: Any + Send + Sync, F: Future<Output = Result<T, Error>> + Send + 'static>(
     id: impl Into<Cow<'static, str>>,
     step: impl Fn(&Call<'_>) -> F + Send + Sync + 'static,
 ) -> Component<Step, One<T>, ()> {
-    component(id.into(), Family::Step, Body::Async(AsyncBody::Object(Arc::new(Closure(step)))))
+    component(id.into(), Family::Step, ComponentBody::Async(AsyncBody::Object(Arc::new(ClosureBody(step)))))
 }
 
-/// A sink from a closure, which reads the run through its [`Call`].
+/// Makes a sink from a closure, which reads the run through its [`Call`].
 #[track_caller]
 pub fn sink_fn(
     id: impl Into<Cow<'static, str>>,
     sink: impl Fn(&Call<'_>) -> Result<(), Error> + Send + Sync + 'static,
 ) -> Component<Sink, Nothing, ()> {
-    component(id.into(), Family::Sink, Body::Sync(SyncBody::Object(Arc::new(Closure(sink)))))
+    component(id.into(), Family::Sink, ComponentBody::Sync(SyncBody::Object(Arc::new(ClosureBody(sink)))))
 }
 
-/// [`sink_fn`] for a closure that reads what it needs and then returns a future, which owns its data.
+/// Like [`sink_fn`], but the closure reads what it needs and then returns a future, which owns its data.
 #[track_caller]
 pub fn sink_fn_async<F: Future<Output = Result<(), Error>> + Send + 'static>(
     id: impl Into<Cow<'static, str>>,
     sink: impl Fn(&Call<'_>) -> F + Send + Sync + 'static,
 ) -> Component<Sink, Nothing, ()> {
-    component(id.into(), Family::Sink, Body::Async(AsyncBody::Object(Arc::new(Closure(sink)))))
+    component(id.into(), Family::Sink, ComponentBody::Async(AsyncBody::Object(Arc::new(ClosureBody(sink)))))
 }
 
+/// Makes a closure's component. Nothing tells what a closure reads, so its one parameter stands for the whole run.
 #[track_caller]
-fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: Body) -> Component<F, S, ()> {
+fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: ComponentBody) -> Component<F, S, ()> {
     let call = Parameter {
         name: "call",
         source: Source::Run { reads_results: true },
@@ -68,12 +70,12 @@ fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: Body) -> 
     let signature = Signature {
         id: id.clone(),
         family,
-        is_async: matches!(body, Body::Async(_)),
+        is_async: matches!(body, ComponentBody::Async(_)),
         parameters: vec![call],
         products: Product::of::<S>(),
         location: Location::caller(),
     };
-    let mut spec = ComponentSpec::new(signature, body, new_slot::<S>, Origin::Closure);
+    let mut spec = ComponentSpec::new(signature, body, new_slot::<S>, ComponentOrigin::Closure);
     spec.defaults.id = Some(id);
     Component::from_spec(spec)
 }
@@ -92,15 +94,17 @@ impl<T: Any + Send + Sync> Component<Step, One<Many<T>>, ()> {
     }
 }
 
+/// Changes the shape in which the closure's value is registered to `S`.
 fn reshaped<S: Shape>(mut spec: Box<ComponentSpec>) -> Component<Step, S, ()> {
     spec.signature.products = Product::of::<S>();
     spec.new_slot = new_slot::<S>;
     Component::from_spec(spec)
 }
 
-struct Closure<C>(C);
+/// Adapts a closure to [`Invoke`] or [`InvokeAsync`].
+struct ClosureBody<C>(C);
 
-impl<T, C> Invoke for Closure<C>
+impl<T, C> Invoke for ClosureBody<C>
 where
     T: Any + Send + Sync,
     C: Fn(&Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
@@ -110,7 +114,7 @@ where
     }
 }
 
-impl<T, F, C> InvokeAsync for Closure<C>
+impl<T, F, C> InvokeAsync for ClosureBody<C>
 where
     T: Any + Send + Sync,
     F: Future<Output = Result<T, Error>> + Send + 'static,

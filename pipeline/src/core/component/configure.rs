@@ -1,4 +1,4 @@
-//! The typed face of a component, on which its options are set.
+//! The typed handle on a component, and the methods that set its options.
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -6,14 +6,15 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use super::family::{IsSink, IsStep};
-use super::options::Condition;
-use super::shape::Shape;
-use super::{
-    Body, ComponentSpec, Declaration, Declare, DeclareShared, Evaluator, Handler, Options, Parameter, Quantity, Source,
-    Strategy, Type,
+use super::declaration::Declaration;
+use crate::core::base::Type;
+use crate::core::execute::{
+    Call, CallCondition, ComponentBody, ComponentOptions, ComponentSpec, ErrorHandler, Evaluator, Wrapper,
 };
-use crate::{Call, Context, Error, Wrapper};
+use crate::core::results::{Context, Error};
+use crate::core::signature::family::{IsSink, IsStep};
+use crate::core::signature::shape::Shape;
+use crate::core::signature::{Parameter, Quantity, Source, Strategy};
 
 /// An initializer, step or sink with its options.
 ///
@@ -30,30 +31,33 @@ impl<F, S, A> Component<F, S, A> {
         Self { spec, types: PhantomData }
     }
 
+    /// Makes the component of an annotated item.
     #[doc(hidden)]
-    pub fn annotated(declaration: &Declaration, body: Body) -> Self {
+    pub fn annotated(declaration: &Declaration, body: ComponentBody) -> Self {
         Self { spec: declaration.spec(body), types: PhantomData }
     }
 
-    /// Marks the options so far as the attribute's, which later ones beat.
+    /// Marks the options so far as the attribute's, so that later ones replace them.
     #[doc(hidden)]
     pub fn into_defaults(mut self) -> Self {
         self.spec.defaults = mem::take(&mut self.spec.options);
         self
     }
 
+    /// Sets a handler that is called when the component's pipeline has closed.
     #[cfg(feature = "query")]
     pub(crate) fn on_pipeline_close(self, handler: impl Fn() + Send + Sync + 'static) -> Self {
         self.set(|options| options.on_close = Some(Arc::new(handler)))
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Options)) -> Self {
+    fn set(mut self, change: impl FnOnce(&mut ComponentOptions)) -> Self {
         change(&mut self.spec.options);
         self
     }
 
+    /// Adds a condition. `reads` describes the value that the test looks at, if it is one that `build()` can check.
     fn require(self, reads: Option<Parameter>, test: impl Fn(&Call<'_>) -> bool + Send + Sync + 'static) -> Self {
-        self.set(|options| options.conditions.push(Condition { reads, test: Arc::new(test) }))
+        self.set(|options| options.conditions.push(CallCondition { reads, test: Arc::new(test) }))
     }
 }
 
@@ -69,10 +73,13 @@ impl<F, S, A> fmt::Debug for Component<F, S, A> {
     }
 }
 
+/// The [`Component`] that `C` becomes.
 type Configured<C, M> =
     Component<<C as IntoComponent<M>>::Family, <C as IntoComponent<M>>::Shape, <C as IntoComponent<M>>::Arguments>;
-type Value<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Value;
-type Item<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Item;
+/// The type that the component `C` returns, without any `Result`.
+type ReturnedBy<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Value;
+/// The type of one result of the component `C`.
+type ResultOf<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Item;
 
 /// Anything that can be added to a pipeline, and the options that can be put on it.
 ///
@@ -86,14 +93,14 @@ type Item<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Item;
     note = "a closure becomes a component through `step_fn` or `sink_fn`"
 )]
 pub trait IntoComponent<M>: Sized {
-    /// Whether it is an initializer, a step or a sink.
+    /// The [family](crate::types::family) that says whether the component is an initializer, a step or a sink.
     type Family;
-    /// What it returns.
+    /// The [shape](crate::types::shape) of what the component returns.
     type Shape: Shape;
-    /// What it takes.
+    /// The list of the component's [parameters](crate::types::argument).
     type Arguments;
 
-    /// The component, with the options that it has so far.
+    /// Returns the component, with the options that it has so far.
     fn into_component(self) -> Configured<Self, M>;
 
     /// Sets the id that errors, tags, spans and metrics use. It must be unique in the pipeline.
@@ -119,18 +126,18 @@ pub trait IntoComponent<M>: Sized {
     /// handler or ends the run.
     fn on_error(
         self,
-        handler: impl Fn(Error) -> Result<Value<Self, M>, Error> + Send + Sync + 'static,
+        handler: impl Fn(Error) -> Result<ReturnedBy<Self, M>, Error> + Send + Sync + 'static,
     ) -> Configured<Self, M> {
-        let handler = Handler::new(false, move |error, _| handler(error));
+        let handler = ErrorHandler::new(false, move |error, _| handler(error));
         self.into_component().set(|options| options.handlers.push(handler))
     }
 
-    /// [`on_error`](Self::on_error) for a handler that looks at the run.
+    /// Like [`on_error`](Self::on_error), but the handler can read the run through its [`Call`].
     fn on_error_with(
         self,
-        handler: impl Fn(Error, &Call<'_>) -> Result<Value<Self, M>, Error> + Send + Sync + 'static,
+        handler: impl Fn(Error, &Call<'_>) -> Result<ReturnedBy<Self, M>, Error> + Send + Sync + 'static,
     ) -> Configured<Self, M> {
-        self.into_component().set(|options| options.handlers.push(Handler::new(true, handler)))
+        self.into_component().set(|options| options.handlers.push(ErrorHandler::new(true, handler)))
     }
 
     /// Discards an object whose call fails beyond its handlers, instead of ending the run.
@@ -142,26 +149,29 @@ pub trait IntoComponent<M>: Sized {
         self.into_component().set(|options| options.discard_on_error = true)
     }
 
-    /// Runs it only if the context passes the test. With several conditions, all must hold.
+    /// Runs the component only if the context passes the test. With several conditions, all must hold.
     fn when(self, test: impl Fn(&Context) -> bool + Send + Sync + 'static) -> Configured<Self, M> {
         self.into_component().require(None, move |call| test(call.context()))
     }
 
-    /// Runs it only if this run has made a `T`, and the newest passes the test.
+    /// Runs the component only if a step of this run has made a `T`, and the newest `T` passes the test.
+    ///
+    /// The input, the payload and state are not results. To test one of them, add a step that takes it and returns what
+    /// to test.
     fn when_result<T: Any>(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Configured<Self, M> {
         let reads = condition_on::<T>(Source::Current(None));
         self.into_component().require(Some(reads), move |call| call.find_current().is_some_and(&test))
     }
 
-    /// Runs it for each object of type `T` that passes the test.
+    /// Runs the component for each object of type `T` that passes the test.
     fn when_object<T: Any>(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Configured<Self, M> {
         let reads = condition_on::<T>(Source::Object);
         self.into_component().require(Some(reads), move |call| call.object().is_ok_and(&test))
     }
 
-    /// Lets each result decide how the run goes on. `None` is not evaluated; of a [`Many`](crate::Many), each item
-    /// is, and the gravest strategy wins.
-    fn evaluate(self, evaluator: impl Fn(&Item<Self, M>) -> Strategy + Send + Sync + 'static) -> Configured<Self, M>
+    /// Lets each result decide how the run goes on. `None` is not evaluated. Of a [`Many`](crate::Many), each item is
+    /// evaluated, and the most severe strategy wins.
+    fn evaluate(self, evaluator: impl Fn(&ResultOf<Self, M>) -> Strategy + Send + Sync + 'static) -> Configured<Self, M>
     where
         Self::Family: IsStep,
     {
@@ -169,10 +179,10 @@ pub trait IntoComponent<M>: Sized {
         self.into_component().set(|options| options.evaluator = Some(evaluator))
     }
 
-    /// [`evaluate`](Self::evaluate) for an evaluator that looks at the run.
+    /// Like [`evaluate`](Self::evaluate), but the evaluator can read the run through its [`Call`].
     fn evaluate_with(
         self,
-        evaluator: impl Fn(&Item<Self, M>, &Call<'_>) -> Strategy + Send + Sync + 'static,
+        evaluator: impl Fn(&ResultOf<Self, M>, &Call<'_>) -> Strategy + Send + Sync + 'static,
     ) -> Configured<Self, M>
     where
         Self::Family: IsStep,
@@ -234,17 +244,22 @@ pub trait IntoComponent<M>: Sized {
     }
 }
 
+/// Describes the `T` that a condition tests as a parameter, so that it is wired like one.
 fn condition_on<T: Any>(source: Source) -> Parameter {
     Parameter { name: "condition", source, quantity: Quantity::One, ty: Type::of::<T>() }
 }
 
-/// The `M` of each kind of [`IntoComponent`].
+/// Marker types for the `M` of [`IntoComponent`]. Each blanket impl has its own, so that the impls do not overlap.
 pub mod via {
     use std::marker::PhantomData;
 
+    /// Marks a `Component` or a `Pipeline`.
     pub enum Itself {}
+    /// Marks a value whose `impl` block is annotated.
     pub struct Value<F, S, A>(PhantomData<(F, S, A)>);
+    /// Marks an `Arc` of such a value.
     pub struct Shared<F, S, A>(PhantomData<(F, S, A)>);
+    /// Marks an annotated function.
     pub struct Function<F, S, A>(PhantomData<(F, S, A)>);
 }
 
@@ -290,4 +305,19 @@ impl<G: FnOnce() -> T, T: Declare<F, S, A>, F, S: Shape, A> IntoComponent<via::F
     fn into_component(self) -> Component<F, S, A> {
         self().declare()
     }
+}
+
+/// The attributes implement this for each annotated item. The family, shape and arguments are parameters, because a
+/// public type cannot have a private associated type.
+#[doc(hidden)]
+pub trait Declare<F, S, A> {
+    const DECLARATION: &'static Declaration;
+
+    fn declare(self) -> Component<F, S, A>;
+}
+
+/// Like [`Declare`], for an annotated `impl` block whose value is already in an `Arc`.
+#[doc(hidden)]
+pub trait DeclareShared<F, S, A> {
+    fn declare(this: Arc<Self>) -> Component<F, S, A>;
 }

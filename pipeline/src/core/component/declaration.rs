@@ -1,25 +1,14 @@
 //! What the attributes generate. It is constant data rather than code, because that compiles faster.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use super::shape::Shape;
-use super::{Body, Component, ComponentSpec, Family, Location, Origin, Parameter, Product, Quantity, Signature, Type};
+use crate::core::base::{Location, Type};
+use crate::core::execute::{ComponentBody, ComponentOrigin, ComponentSpec};
 use crate::core::results::{NewSlot, new_slot};
+use crate::core::signature::shape::Shape;
+use crate::core::signature::{Family, Parameter, Product, Quantity, Signature};
 
-/// The types are parameters, because a public type cannot have a private associated type.
-#[doc(hidden)]
-pub trait Declare<F, S, A> {
-    const DECLARATION: &'static Declaration;
-
-    fn declare(self) -> Component<F, S, A>;
-}
-
-#[doc(hidden)]
-pub trait DeclareShared<F, S, A> {
-    fn declare(this: Arc<Self>) -> Component<F, S, A>;
-}
-
+/// An annotated item's [`Signature`], in a form that can be a constant.
 #[doc(hidden)]
 pub struct Declaration {
     pub id: &'static str,
@@ -31,6 +20,7 @@ pub struct Declaration {
     pub location: Location,
 }
 
+/// What an annotated item returns, and how to make a slot for that.
 #[doc(hidden)]
 pub struct Returns {
     item: Type,
@@ -51,17 +41,18 @@ impl Declaration {
         Signature { id: id.into(), family, is_async, parameters: parameters.to_vec(), products, location }
     }
 
-    pub(super) fn spec(&self, body: Body) -> Box<ComponentSpec> {
-        ComponentSpec::new(self.signature(), body, self.returns.new_slot, Origin::Attribute)
+    pub(super) fn spec(&self, body: ComponentBody) -> Box<ComponentSpec> {
+        ComponentSpec::new(self.signature(), body, self.returns.new_slot, ComponentOrigin::Attribute)
     }
 }
 
+/// An entry in the program-wide list that [`components`] reads.
 #[doc(hidden)]
 pub struct Registration(pub &'static Declaration);
 
 inventory::collect!(Registration);
 
-/// The signature of every annotated function and `impl` block in the program, by file and line.
+/// Returns the signature of every annotated function and `impl` block in the program, sorted by file and line.
 ///
 /// Generic components are not listed. Neither are those of a crate that nothing refers to, because the linker leaves
 /// it out; `use that_crate as _;` brings it in.

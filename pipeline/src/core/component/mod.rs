@@ -1,23 +1,18 @@
-//! Initializers, steps and sinks: what they declare, and the options that can be put on them.
+//! The typed API for initializers, steps and sinks, and the support for the code that the attributes generate.
+//!
+//! An attribute generates a [`Declaration`], using [`probe`] to classify the return type and [`argument`] to fetch the
+//! arguments. [`IntoComponent`] turns an annotated item, a closure (`closure`) or a built pipeline (`nested`) into a
+//! [`Component`], and sets options on it (`configure`). A `Component` is only a typed cover over the `ComponentSpec`
+//! that the builder takes from it.
 
-mod body;
+pub mod argument;
 mod closure;
 mod configure;
 mod declaration;
-pub mod family;
-mod handoff;
 mod nested;
-mod options;
-pub(crate) mod probe;
-pub mod shape;
-mod signature;
+pub mod probe;
 
-pub use body::{AsyncBody, Body, Invocation, Invoke, InvokeAsync, Outcome, SyncBody};
+pub use argument::FromRun;
 pub use closure::{sink_fn, sink_fn_async, step_fn, step_fn_async};
-pub use configure::{Component, IntoComponent};
-pub use declaration::{Declaration, Declare, DeclareShared, Registration, Returns, components};
-pub(crate) use handoff::{Handoff, HandoffArguments, HandoffBinding};
-pub use options::Strategy;
-pub(crate) use options::{ComponentSpec, Evaluator, Handler, Options, Origin};
-pub use shape::Many;
-pub use signature::{Family, Location, Parameter, Product, Quantity, Signature, Source, Type};
+pub use configure::{Component, Declare, DeclareShared, IntoComponent};
+pub use declaration::{Declaration, Registration, Returns, components};

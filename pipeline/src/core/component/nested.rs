@@ -3,45 +3,48 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::configure::via;
-use super::family::Step;
-use super::shape::{Nothing, One};
-use super::{
-    AsyncBody, Body, Component, ComponentSpec, Family, IntoComponent, Invocation, InvokeAsync, Origin, Outcome,
-    Parameter, Quantity, Signature, Source, Type,
+use super::argument::fetch;
+use super::argument::types::{Fetched, Input};
+use super::configure::{Component, IntoComponent};
+use crate::core::base::Type;
+use crate::core::execute::{
+    AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, ErasedPipeline, Invocation, InvokeAsync, Pipeline,
+    PipelineOwner,
 };
-use crate::core::argument::{fetch, types};
-use crate::core::results::{SharedFrame, new_slot};
-use crate::core::run::{ErasedPipeline, PipelineOwner};
-use crate::{Call, Pipeline, Results};
+use crate::core::results::{Results, SharedFrame, new_slot};
+use crate::core::signature::family::Step;
+use crate::core::signature::shape::{Nothing, One};
+use crate::core::signature::{Family, Outcome, Parameter, Quantity, Signature, Source};
 
 /// The inner pipeline gets a clone of the outer one's input and its context, and sees its results as `#[latest]`.
 /// The inner results become the outer run's own.
 #[diagnostic::do_not_recommend]
-impl<I: Any + Clone + Send + Sync> IntoComponent<via::Itself> for Pipeline<I> {
+impl<I: Any + Clone + Send + Sync> IntoComponent<super::configure::via::Itself> for Pipeline<I> {
     type Family = Step;
     type Shape = Nothing;
-    type Arguments = (types::Input<I>, ());
+    type Arguments = (Input<I>, ());
 
     fn into_component(self) -> Component<Step, Nothing, Self::Arguments> {
-        self.fed_by(Source::Input)
+        self.into_step(Source::Input)
     }
 }
 
-type Fed<I> = Component<Step, Nothing, (types::Fetched<One<I>>, ())>;
+/// A pipeline with input `I` as a step that fetches that input from the outer run.
+type NestedStep<I> = Component<Step, Nothing, (Fetched<One<I>>, ())>;
 
 impl<I: Any + Clone + Send + Sync> Pipeline<I> {
-    /// This pipeline as a step whose input is a clone of the outer run's newest result of type `I`.
-    pub fn fed_by_result(self) -> Fed<I> {
-        self.fed_by(Source::Current(None))
+    /// Turns this pipeline into a step whose input is a clone of the outer run's newest result of type `I`.
+    pub fn fed_by_result(self) -> NestedStep<I> {
+        self.into_step(Source::Current(None))
     }
 
-    /// This pipeline as a step that runs for each object of type `I`, with a clone of it as its input.
-    pub fn fed_by_object(self) -> Fed<I> {
-        self.fed_by(Source::Object)
+    /// Turns this pipeline into a step that runs for each object of type `I`, with a clone of the object as its input.
+    pub fn fed_by_object(self) -> NestedStep<I> {
+        self.into_step(Source::Object)
     }
 
-    fn fed_by<A>(self, source: Source) -> Component<Step, Nothing, A> {
+    /// Turns this pipeline into a step that takes its input from `source`.
+    fn into_step<A>(self, source: Source) -> Component<Step, Nothing, A> {
         let plan = self.plan();
         let parameter = |name, source, ty| Parameter { name, source, quantity: Quantity::One, ty };
         let mut parameters = vec![parameter("input", source, Type::of::<I>())];
@@ -56,29 +59,36 @@ impl<I: Any + Clone + Send + Sync> Pipeline<I> {
             products: plan.products(),
             location: plan.location,
         };
-        let body = Body::Async(AsyncBody::Object(Arc::new(Nested { pipeline: self.into_owned(), source })));
-        Component::from_spec(ComponentSpec::new(signature, body, new_slot::<One<SharedFrame>>, Origin::Pipeline))
+        let body =
+            ComponentBody::Async(AsyncBody::Object(Arc::new(NestedBody { pipeline: self.into_owned(), source })));
+        Component::from_spec(ComponentSpec::new(
+            signature,
+            body,
+            new_slot::<One<SharedFrame>>,
+            ComponentOrigin::Pipeline,
+        ))
     }
 }
 
-struct Nested<I> {
+/// The function of such a step. Its outcome is the inner run's whole frame, which searches then look into.
+struct NestedBody<I> {
     pipeline: PipelineOwner<I>,
     source: Source,
 }
 
-impl<I: Any + Clone + Send + Sync> InvokeAsync for Nested<I> {
+impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
         Box::pin(async move {
             let input: &I = match self.source {
                 Source::Input => fetch::input(call, 0)?,
                 _ => fetch::required(call, 0)?,
             };
-            let context = call.run.context_for_inner(call.results());
-            let scope = call.frame().job_scope().map(|scope| scope.nested(call));
+            let context = call.run.nested_context(call.results());
+            let scope = call.frame().job_scope().map(|scope| scope.nested(call.id(), call.index));
             // The outer run keeps what comes back, so that must not point at the outer run in turn.
             match self.pipeline.run_within(input.clone(), context, call.run, Some(call.node.position), scope).await {
                 Ok(output) => Ok(Outcome::new(output.into_frame())),
-                Err(error) => Err(error.disowned().into()),
+                Err(error) => Err(error.unlinked().into()),
             }
         })
     }

@@ -2,54 +2,59 @@
 //!
 //! An inherent constant on `Probe<Result<T, E>>` beats the trait's default. The answer then picks an impl.
 
-#![allow(missing_docs, reason = "only generated code names these")]
+#![allow(missing_docs, clippy::missing_errors_doc, reason = "only generated code names these")]
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
 
-use super::shape::{Many, Maybe, Nothing, One, Several};
-use crate::{Error, Output};
+use crate::core::results::{Error, Output};
+use crate::core::signature::Many;
+use crate::core::signature::shape::{Maybe, Nothing, One, Several};
 
+/// The codes for the four shapes. They are numbers because a const generic cannot be an enum.
 pub const ONE: u8 = 0;
 pub const MAYBE: u8 = 1;
 pub const SEVERAL: u8 = 2;
 pub const NOTHING: u8 = 3;
 
-pub struct Probe<T: ?Sized>(PhantomData<T>);
+/// Answers questions about `T` through its associated constants.
+pub struct TypeProbe<T: ?Sized>(PhantomData<T>);
 
+/// The answers for a type that has no inherent constant of that name.
 pub trait ProbeDefaults {
     const FALLIBLE: bool = false;
     const SHAPE: u8 = ONE;
-    /// Whether it can be a result as it is.
+    /// Whether the type can be a result as it is, which `Result`, `Option` and `Many` cannot.
     const IS_PLAIN: bool = true;
     const IS_OUTPUT: bool = false;
 }
 
-impl<T: ?Sized> ProbeDefaults for Probe<T> {}
+impl<T: ?Sized> ProbeDefaults for TypeProbe<T> {}
 
-impl<T, E> Probe<Result<T, E>> {
+impl<T, E> TypeProbe<Result<T, E>> {
     pub const FALLIBLE: bool = true;
     pub const IS_PLAIN: bool = false;
 }
 
-impl<T> Probe<Option<T>> {
+impl<T> TypeProbe<Option<T>> {
     pub const SHAPE: u8 = MAYBE;
     pub const IS_PLAIN: bool = false;
 }
 
-impl<T> Probe<Many<T>> {
+impl<T> TypeProbe<Many<T>> {
     pub const SHAPE: u8 = SEVERAL;
     pub const IS_PLAIN: bool = false;
 }
 
-impl Probe<()> {
+impl TypeProbe<()> {
     pub const SHAPE: u8 = NOTHING;
 }
 
-impl Probe<Output> {
+impl TypeProbe<Output> {
     pub const IS_OUTPUT: bool = true;
 }
 
+/// Views a function's return value as a `Result`, whether or not it is one.
 pub trait Returned<const FALLIBLE: bool> {
     type Value;
     type Error;
@@ -77,6 +82,7 @@ impl<T, E> Returned<true> for Result<T, E> {
     }
 }
 
+/// Maps a returned value and its shape code to the shape and the type of one result.
 pub trait Shaped<const SHAPE: u8> {
     type Shape;
     type Item;
@@ -102,10 +108,13 @@ impl Shaped<NOTHING> for () {
     type Item = ();
 }
 
+/// The same as `Into<Error>`, but with a compiler message that says what to do.
 #[diagnostic::on_unimplemented(
     message = "a component cannot fail with `{Self}`",
-    label = "not an error that can cross threads",
-    note = "use a `std::error::Error` that is `Send + Sync`, `anyhow::Error`, `pipeline::Error` or a `String`"
+    label = "not a standard error that is `Send + Sync`",
+    note = "an error type of your own must implement `std::error::Error`, for example with `#[derive(Debug, thiserror::Error)]`",
+    note = "a boxed error must be `Box<dyn std::error::Error + Send + Sync>`",
+    note = "`anyhow::Error`, `pipeline::Error` and `String` also work"
 )]
 pub trait ComponentError {
     fn into_error(self) -> Error;

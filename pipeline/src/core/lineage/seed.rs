@@ -35,11 +35,13 @@ impl UidSeed {
         self.child("nested", step_id, object_index)
     }
 
-    /// The seed of the run of a recovery pipeline. `namesakes` counts the earlier recovery pipelines with its name.
-    pub fn of_recovery_run(self, pipeline: &str, namesakes: usize) -> Self {
-        self.child("recovery", pipeline, namesakes)
+    /// The seed of the run of a recovery pipeline. `same_name_count` counts the earlier recovery pipelines with its
+    /// name.
+    pub fn of_recovery_run(self, pipeline: &str, same_name_count: usize) -> Self {
+        self.child("recovery", pipeline, same_name_count)
     }
 
+    /// Mixes a role, a name and a number into the seed.
     fn child(self, role: &str, name: &str, number: usize) -> Self {
         let mut bits = self.bits;
         for part in [role.as_bytes(), name.as_bytes(), &(number as u64).to_le_bytes()] {

@@ -1,16 +1,18 @@
-//! Tags hold nothing of their run's data, so keeping one keeps no result alive.
+//! The tags that identify runs and calls. A tag holds none of its run's data, so keeping one keeps no result alive.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use super::{UidGenerator, UidSeed};
-use crate::core::component::Family;
+use super::seed::UidSeed;
+use super::uid::UidGenerator;
+use crate::core::signature::Family;
 
 /// Identifies one run of a pipeline. Cloning is cheap, and clones are equal.
 #[derive(Clone)]
 pub struct PipelineTag(Arc<RunIdentity>);
 
+/// What all clones of a [`PipelineTag`] share.
 struct RunIdentity {
     pipeline: Arc<str>,
     author: OnceLock<String>,
@@ -48,6 +50,8 @@ impl PipelineTag {
         self.0.started_at
     }
 
+    /// Sets the uid to that of an earlier run, whose work this run continues. It has no effect once the uid has been
+    /// read.
     #[cfg(feature = "jobs")]
     pub(crate) fn preset_uid(&self, uid: String) {
         self.0.uid.get_or_init(|| uid);
@@ -57,6 +61,7 @@ impl PipelineTag {
         self.0.author.get_or_init(|| author);
     }
 
+    /// Derives a uid from the seed, or generates a new one if there is no seed.
     fn make_uid(&self, seed: Option<UidSeed>) -> String {
         match seed {
             Some(seed) => self.0.uids.derive(seed),
@@ -69,10 +74,11 @@ impl PipelineTag {
 #[derive(Clone)]
 pub struct ComponentTag(Arc<CallIdentity>);
 
+/// What all clones of a [`ComponentTag`] share.
 struct CallIdentity {
     id: Arc<str>,
     family: Family,
-    /// It is 0 for a component that runs once.
+    /// The index of the call's object, or 0 for a component that runs once.
     object_index: usize,
     pipeline: PipelineTag,
     uid: OnceLock<String>,

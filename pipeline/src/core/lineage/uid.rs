@@ -1,10 +1,13 @@
+//! The formats of uids.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use uuid::{NoContext, Timestamp, Uuid};
 
-use super::UidSeed;
+use super::seed::UidSeed;
+use crate::core::base::random;
 
 /// Makes the uids of tags. A component can take it as an argument, to give its own data ids of the same kind.
 ///
@@ -13,13 +16,16 @@ use super::UidSeed;
 #[derive(Clone)]
 pub struct UidGenerator(Arc<Scheme>);
 
+/// The two ways to make a uid of one format.
 struct Scheme {
+    /// Makes a new uid that carries the given time.
     generate: Box<dyn Fn(SystemTime) -> String + Send + Sync>,
+    /// Makes the uid that belongs to the given time and bits, the same in every process.
     derive: Box<dyn Fn(SystemTime, u128) -> String + Send + Sync>,
 }
 
 impl UidGenerator {
-    /// UUIDs of version 7: the default.
+    /// Generates UUIDs of version 7. This is the default.
     pub fn uuid_v7() -> Self {
         Self::custom(|time| {
             let time = since_epoch(time);
@@ -27,7 +33,7 @@ impl UidGenerator {
         })
     }
 
-    /// ULIDs.
+    /// Generates ULIDs.
     #[cfg(feature = "ulid")]
     pub fn ulid() -> Self {
         Self::new(
@@ -36,7 +42,7 @@ impl UidGenerator {
         )
     }
 
-    /// KSUIDs.
+    /// Generates KSUIDs.
     #[cfg(feature = "ksuid")]
     pub fn ksuid() -> Self {
         use svix_ksuid::{Ksuid, KsuidLike};
@@ -46,7 +52,8 @@ impl UidGenerator {
         Self::new(|time| ksuid(time, None), |time, bits| ksuid(time, Some(&bits.to_be_bytes())))
     }
 
-    /// TSIDs. They are unique within a process; between processes, only 22 bits per millisecond set them apart.
+    /// Generates TSIDs. They are unique within a process; between processes, only 22 bits per millisecond set them
+    /// apart.
     ///
     /// The TSID of a tag in a job carries no time. It is derived rather than counted, and with only 22 derived bits,
     /// jobs that were saved together would share uids.
@@ -56,7 +63,7 @@ impl UidGenerator {
         // The crate's own factory can only stamp the present.
         let generate = |time| {
             static COUNTER: std::sync::LazyLock<std::sync::atomic::AtomicU64> =
-                std::sync::LazyLock::new(|| crate::core::random().into());
+                std::sync::LazyLock::new(|| random().into());
             let count = COUNTER.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % (1 << 22);
             let millis = since_epoch(time).saturating_sub(EPOCH).as_millis() as u64;
             tsid::TSID::from(millis << 22 | count).to_string()
@@ -65,7 +72,7 @@ impl UidGenerator {
         Self::new(generate, |_, bits| tsid::TSID::from(bits as u64 >> 1).to_string())
     }
 
-    /// Your own scheme. It is handed the time that the uid stands for.
+    /// Generates uids with your own function, which is handed the time that the uid stands for.
     ///
     /// Nothing can make `generate` repeat itself, so in a job the tags get UUIDs of version 7 instead. To keep your
     /// scheme there too, use [`from_bits`](Self::from_bits).
@@ -83,7 +90,7 @@ impl UidGenerator {
     pub fn from_bits(format: impl Fn(SystemTime, u128) -> String + Send + Sync + 'static) -> Self {
         let derive = Arc::new(format);
         let format = derive.clone();
-        let random_bits = || u128::from(crate::core::random()) << 64 | u128::from(crate::core::random());
+        let random_bits = || u128::from(random()) << 64 | u128::from(random());
         Self::new(move |time| format(time, random_bits()), move |time, bits| derive(time, bits))
     }
 
@@ -94,12 +101,12 @@ impl UidGenerator {
         Self(Arc::new(Scheme { generate: Box::new(generate), derive: Box::new(derive) }))
     }
 
-    /// A new uid for the present.
+    /// Returns a new uid that carries the present time.
     pub fn generate(&self) -> String {
         self.generate_at(SystemTime::now())
     }
 
-    /// A new uid that carries `time`.
+    /// Returns a new uid that carries `time`.
     pub fn generate_at(&self, time: SystemTime) -> String {
         (self.0.generate)(time)
     }

@@ -1,5 +1,8 @@
-use crate::core::run::{Node, Plan};
-use crate::{CircuitState, Parameter, Signature, Source, Type};
+//! Describes a built pipeline as plain data.
+
+use crate::core::base::Type;
+use crate::core::execute::{CircuitState, Pipeline, Plan, PlanNode};
+use crate::core::signature::{Parameter, Quantity, Signature, Source};
 
 /// A pipeline as data, from [`Pipeline::describe`](crate::Pipeline::describe).
 #[derive(Debug, Clone)]
@@ -21,7 +24,7 @@ pub struct Description {
 pub struct ComponentDescription {
     /// Its id in this pipeline.
     pub id: String,
-    /// Its function.
+    /// The signature of the component's function.
     pub signature: Signature,
     /// The names of its wrappers, innermost first.
     pub wrappers: Vec<String>,
@@ -47,7 +50,7 @@ pub struct Flow {
     pub from: Origin,
     /// The index of the component that takes it.
     pub to: usize,
-    /// What takes it.
+    /// The parameter that takes the data, or that stands for the condition.
     pub parameter: Parameter,
 }
 
@@ -62,48 +65,58 @@ pub enum Origin {
     Inherited,
 }
 
+impl<I> Pipeline<I> {
+    /// Describes the pipeline's components, their wrappers and the data flow between them.
+    pub fn describe(&self) -> Description {
+        Description::of(self.plan())
+    }
+}
+
 impl Description {
     pub(crate) fn of(plan: &Plan) -> Self {
         let layout = &plan.layout;
-        let component = |node: &Node| ComponentDescription {
+        let component = |node: &PlanNode| ComponentDescription {
             id: layout.places[node.position].id.to_string(),
             signature: node.spec.signature.clone(),
             wrappers: node.spec.options.wrappers.iter().map(|wrapper| wrapper.name()).collect(),
             circuit: node.spec.options.wrappers.iter().find_map(|wrapper| wrapper.circuit()),
-            per_object: node.kind.map(|kind| layout.kinds[kind]),
+            per_object: node.kind.map(|kind| layout.object_types[kind]),
             group: node.group,
             is_conditional: !node.spec.options.conditions.is_empty(),
             is_pinned: node.pinned,
             is_background: node.is_background(),
         };
-        let flows = plan.nodes.iter().flat_map(|node| {
-            node.spec.reads().flat_map(move |&parameter| {
-                origins(plan, node, &parameter).into_iter().map(move |from| Flow { from, to: node.position, parameter })
-            })
-        });
+        let mut flows = Vec::new();
+        for node in &plan.nodes {
+            for &parameter in node.spec.reads() {
+                for from in origins(plan, node, &parameter) {
+                    flows.push(Flow { from, to: node.position, parameter });
+                }
+            }
+        }
         let components = plan.nodes.iter().map(component).collect();
-        Self { name: layout.name.to_string(), input: layout.input, components, flows: flows.collect() }
+        Self { name: layout.name.to_string(), input: layout.input, components, flows }
     }
 }
 
-fn origins(plan: &Plan, node: &Node, parameter: &Parameter) -> Vec<Origin> {
+/// Returns every place from which data can reach a parameter.
+fn origins(plan: &Plan, node: &PlanNode, parameter: &Parameter) -> Vec<Origin> {
     let always_yields = |at: usize| plan.nodes[at].spec.always_yields();
-    let feeders = plan.layout.feeders(parameter, node.position, always_yields);
-    let mut origins = Vec::from_iter(feeders.iter().copied().map(Origin::Component));
+    let reaching_producers = plan.layout.reaching_producers(parameter, node.position, always_yields);
+    let mut origins: Vec<_> = reaching_producers.iter().copied().map(Origin::Component).collect();
     match parameter.source {
         Source::Input => origins.push(Origin::Input),
         Source::Payload => origins.push(Origin::Component(0)),
         Source::Object => {
             let payload = plan.layout.payload_type();
             let indexers = plan.indexers.iter().filter(|indexer| indexer.object == parameter.ty);
-            origins.extend(
-                indexers
-                    .map(|indexer| if Some(indexer.from) == payload { Origin::Component(0) } else { Origin::Input }),
-            );
+            for indexer in indexers {
+                origins.push(if Some(indexer.from) == payload { Origin::Component(0) } else { Origin::Input });
+            }
             origins.dedup();
         }
         Source::Latest(_)
-            if parameter.quantity == crate::Quantity::Many || !feeders.iter().copied().any(always_yields) =>
+            if parameter.quantity == Quantity::Many || !reaching_producers.iter().copied().any(always_yields) =>
         {
             origins.push(Origin::Inherited);
         }

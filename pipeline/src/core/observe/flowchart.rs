@@ -1,8 +1,8 @@
 //! Draws a pipeline's description as a flowchart.
 
+use super::describe::{ComponentDescription, Description, Flow, Origin};
 use super::mermaid::{Direction, Flowchart, LinkStyle, NodeShape};
-use super::{ComponentDescription, Description, Flow, Origin};
-use crate::{Family, Quantity, Source};
+use crate::core::signature::{Family, Quantity, Source};
 
 impl Description {
     /// Draws the data flow as a Mermaid flowchart. A dotted arrow feeds an optional parameter.

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use metrics::{Counter, Histogram, Label, counter, describe_counter, describe_histogram, histogram};
 
 use super::metric_names::{COMPONENT_LABEL, CompletionCounter, MetricName, MetricSubject, PIPELINE_LABEL};
-use super::{Completion, Observer, RunObserver, Tags};
+use crate::core::execute::{Completion, Observer, RunObserver, Tags};
 use crate::core::results::Layout;
 use crate::{Call, Family, Output};
 

@@ -1,4 +1,8 @@
-//! Seeing what a pipeline is and does: its description, spans, metrics and observers.
+//! Shows what a pipeline is and does.
+//!
+//! `describe` turns a plan into a [`Description`], and `flowchart` draws that through the [`mermaid`] writer, which
+//! streams use too. `metrics` is an [`Observer`](crate::Observer) that reports runs and calls to the `metrics`
+//! recorder, under the names that `metric_names` also gives the dashboard. The spans of a run are opened in `execute`.
 
 mod describe;
 mod flowchart;
@@ -7,11 +11,7 @@ pub(crate) mod mermaid;
 pub(crate) mod metric_names;
 #[cfg(feature = "metrics")]
 mod metrics;
-mod observer;
-mod watch;
 
 pub use describe::{ComponentDescription, Description, Flow, Origin};
 #[cfg(feature = "metrics")]
 pub(crate) use metrics::Metrics;
-pub use observer::{Completion, Observer, RunObserver, Tags};
-pub(crate) use watch::Watch;

@@ -1,26 +1,32 @@
+//! The list of earlier runs whose results a run inherits.
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::{iter, ptr};
 
-use super::{Frame, SharedFrame, View};
+use super::search::ResultView;
+use super::storage::{Frame, SharedFrame};
 
 /// The runs that a run inherits from, newest first. Later runs share the tail.
 #[derive(Clone, Default)]
 pub(crate) struct Ancestry(Option<Arc<Ancestor>>);
 
+/// One inherited run, with the part of its frame that can be seen.
 pub(crate) struct Ancestor {
     pub frame: SharedFrame,
-    pub view: View,
+    pub view: ResultView,
+    /// The length of the list from this run on.
     depth: usize,
     older: Ancestry,
 }
 
 impl Ancestry {
-    pub fn with_newest(self, frame: SharedFrame, view: View) -> Self {
+    /// Puts a run at the front of the list.
+    pub fn with_newest(self, frame: SharedFrame, view: ResultView) -> Self {
         Self(Some(Arc::new(Ancestor { frame, view, depth: self.depth() + 1, older: self })))
     }
 
-    /// These runs, and then at most `depth` of the newest in `newer`.
+    /// Puts the `depth` newest runs of `newer` in front of these runs.
     pub fn followed_by(self, newer: Self, depth: usize) -> Self {
         if self.0.is_none() && newer.depth() <= depth {
             return newer;
@@ -28,8 +34,12 @@ impl Ancestry {
         // Two parents can share ancestors, whose results must still count once.
         let mut seen = HashSet::new();
         let runs = newer.iter().take(depth).chain(self.iter());
-        let runs = Vec::from_iter(runs.filter(|run| seen.insert(ptr::from_ref::<Frame>(&run.frame))));
-        runs.into_iter().rfold(Self::default(), |older, run| older.with_newest(run.frame.clone(), run.view))
+        let runs: Vec<_> = runs.filter(|run| seen.insert(ptr::from_ref::<Frame>(&run.frame))).collect();
+        let mut merged = Self::default();
+        for run in runs.into_iter().rev() {
+            merged = merged.with_newest(run.frame.clone(), run.view);
+        }
+        merged
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Ancestor> {

@@ -1,22 +1,40 @@
-//! Where a run keeps its results, and the ways to read them.
+//! What a run produces, and the ways to read it.
+//!
+//! A run writes its values into a [`Frame`] (`storage`). Readers go through [`Results`], which searches (`search`) that
+//! frame and the frames of the runs that it inherits from (`ancestry`). The caller gets an [`Output`], which adds the
+//! run's [`Context`], a report on each call, and a [`TaskTracker`] for the work that is still going on. A failed run
+//! gives a [`RunError`] instead (`error`).
+//!
+//! The files here import each other, because the data is recursive. A `RunError` holds an `Output`, an `Output` holds
+//! the `Error` of each call, and an `Error` can be the `RunError` of a nested pipeline. Likewise an `Output` holds a
+//! `Context`, and a `Context` can inherit from an `Output`.
 
 mod ancestry;
-mod container;
-mod frame;
-mod layout;
+mod context;
+mod error;
 mod output;
-mod pool;
+mod reader;
 mod report;
 mod search;
-mod slot;
+mod storage;
+mod tracker;
 
-pub(crate) use ancestry::Ancestry;
-pub use container::{All, Results};
-pub(crate) use frame::{Cell, Frame, Object, Row};
-pub(crate) use layout::{Key, Layout, Place};
+pub use context::{Context, ContextValue};
+pub use error::{Error, Fault, RunError};
+pub(crate) use error::{RunFailure, catch, catch_async};
 pub use output::{Ending, Output, TakeError};
-pub(crate) use pool::SharedFrame;
-pub use report::{CallReport, ObjectReport, Status};
+pub use reader::{All, Results};
+pub use report::{CallReport, ObjectReport};
 pub use search::Entry;
-pub(crate) use search::{Reach, Scope, View};
-pub(crate) use slot::{AnyValue, NewSlot, Slot, new_slot};
+pub(crate) use search::{ObjectScope, ResultView};
+#[cfg(feature = "jobs")]
+pub(crate) use storage::JobAttempt;
+pub use storage::Status;
+pub(crate) use storage::{
+    CallCell, CallRow, ComponentLayout, Frame, IndexedObject, JobScope, Layout, NewSlot, ResultKey, SearchRange,
+    SharedFrame, new_slot,
+};
+pub(crate) use tracker::PendingTask;
+pub use tracker::SinkOutcome;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use tracker::TaskTracker;

@@ -1,11 +1,18 @@
+//! What a run hands back to its caller.
+
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Ancestry, CallReport, Frame, ObjectReport, Results, SharedFrame, Status};
-use crate::core::component::Type;
-use crate::core::sinks::{SinkOutcome, TaskTracker};
-use crate::{Context, Error, PipelineTag};
+use super::ancestry::Ancestry;
+use super::context::Context;
+use super::error::Error;
+use super::reader::Results;
+use super::report::{CallReport, ObjectReport};
+use super::storage::{Frame, SharedFrame, Status};
+use super::tracker::{SinkOutcome, TaskTracker};
+use crate::core::base::Type;
+use crate::core::lineage::PipelineTag;
 
 /// Everything that a run leaves behind.
 pub struct Output {
@@ -13,7 +20,8 @@ pub struct Output {
     pub(crate) context: Context,
     pub(crate) ending: Ending,
     pub(crate) error: Option<Error>,
-    /// Absent if nothing in the pipeline can outlast `run`.
+    /// Tracks the run's work that goes on without the caller. It is `None` if nothing in the pipeline can outlast
+    /// `run`.
     pub(crate) ledger: Option<Arc<TaskTracker>>,
 }
 
@@ -22,15 +30,15 @@ pub struct Output {
 pub enum Ending {
     /// Every step had its turn.
     Completed,
-    /// By [`Strategy::Stop`](crate::Strategy::Stop).
+    /// An evaluator returned [`Strategy::Stop`](crate::Strategy::Stop).
     Stopped,
-    /// By [`Strategy::Abort`](crate::Strategy::Abort).
+    /// An evaluator returned [`Strategy::Abort`](crate::Strategy::Abort).
     Aborted,
-    /// By [`Strategy::Exit`](crate::Strategy::Exit).
+    /// An evaluator returned [`Strategy::Exit`](crate::Strategy::Exit).
     Exited,
-    /// With an error; this is the partial output of a [`RunError`](crate::RunError).
+    /// An error ended the run. This is the ending of the partial output in a [`RunError`](crate::RunError).
     Failed,
-    /// With an error that the pipeline's handler or recovery pipeline dealt with.
+    /// An error ended the run, and the pipeline's handler or recovery pipeline dealt with it.
     Recovered,
 }
 
@@ -87,24 +95,26 @@ impl Output {
         self.error.as_ref()
     }
 
-    /// What became of each component, in written order. One that runs per object has a report for each.
+    /// Reports what became of each component, in written order. A component that runs per object has a report for each
+    /// object.
     pub fn calls(&self) -> impl Iterator<Item = CallReport<'_>> {
         let frame = self.frame();
-        frame.layout.places.iter().flat_map(move |place| {
-            (0..frame.rows(place.kind).len()).map(move |index| CallReport { frame, place, index })
+        frame.layout.places.iter().flat_map(move |component| {
+            (0..frame.rows(component.kind).len()).map(move |index| CallReport { frame, component, index })
         })
     }
 
-    /// What became of the component with that id. For one that runs per object, this is the first object's.
+    /// Returns the status of the component with that id. If the component runs per object, this is the status for the
+    /// first object.
     pub fn status(&self, id: &str) -> Option<Status> {
-        let place = self.frame().layout.places.iter().find(|place| &*place.id == id)?;
-        let row = self.frame().rows(place.kind).first();
-        Some(row.map_or(Status::NotRun, |row| row.cells[place.cell].status()))
+        let component = self.frame().layout.places.iter().find(|component| &*component.id == id)?;
+        let row = self.frame().rows(component.kind).first();
+        Some(row.map_or(Status::NotRun, |row| row.cells[component.cell].status()))
     }
 
     /// The objects of type `T`, in order, each with its own results.
     pub fn objects<T: Any>(&self) -> impl Iterator<Item = ObjectReport<'_, T>> {
-        let kind = self.frame().layout.kinds.iter().position(|&kind| kind == Type::of::<T>());
+        let kind = self.frame().layout.object_types.iter().position(|&kind| kind == Type::of::<T>());
         kind.into_iter().flat_map(move |kind| {
             (0..self.frame().rows(Some(kind)).len()).filter_map(move |index| ObjectReport::new(self, kind, index))
         })
@@ -115,7 +125,7 @@ impl Output {
     /// The `&Output` of a sink has none to wait for.
     pub async fn background(&self) -> Vec<SinkOutcome> {
         match &self.ledger {
-            Some(ledger) => ledger.settled().await,
+            Some(tracker) => tracker.settled().await,
             None => Vec::new(),
         }
     }
@@ -123,19 +133,32 @@ impl Output {
     /// Moves this run's newest `T` out, once the background sinks that might read it have ended.
     ///
     /// To answer without waiting for them, clone the result instead.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`TakeError::Missing`] if the run has no `T` left, and [`TakeError::Shared`] if something else, such as
+    /// a run that inherits from this one, can still read the results.
     pub async fn take<T: Any + Send + Sync>(&mut self) -> Result<T, TakeError> {
         self.background().await;
         self.try_take()
     }
 
-    /// [`take`](Self::take) without the wait: it fails while a background sink is running.
+    /// Like [`take`](Self::take), but does not wait for background sinks.
+    ///
+    /// # Errors
+    ///
+    /// Fails as `take` does, and also with [`TakeError::Shared`] while a background sink is running.
     pub fn try_take<T: Any + Send + Sync>(&mut self) -> Result<T, TakeError> {
         let mut taken = Vec::new();
         self.results.frame.take(1, &mut taken)?;
         taken.pop().ok_or(TakeError::Missing(Type::of::<T>()))
     }
 
-    /// [`take`](Self::take) for every `T` of this run, oldest first.
+    /// Like [`take`](Self::take), but moves out every `T` of this run, oldest first. There may be none.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`TakeError::Shared`] if something else can still read the results.
     pub async fn take_all<T: Any + Send + Sync>(&mut self) -> Result<Vec<T>, TakeError> {
         self.background().await;
         let mut taken = Vec::new();
@@ -153,15 +176,19 @@ impl Output {
         self.results.frame
     }
 
-    /// Another handle on the same run. It is not `Clone`, because every handle stands in the way of `take`.
+    /// Returns another handle on the same run. `Output` is not `Clone`, because every further handle makes `take` fail.
     pub(crate) fn share(&self) -> Self {
-        let results = self.results.through(self.results.view);
-        let (context, error, ledger) = (self.context.clone(), self.error.clone(), self.ledger.clone());
-        Self { results, context, ending: self.ending, error, ledger }
+        Self {
+            results: self.results.with_view(self.results.view),
+            context: self.context.clone(),
+            ending: self.ending,
+            error: self.error.clone(),
+            ledger: self.ledger.clone(),
+        }
     }
 
-    /// Lets go of other runs, so that one of them can keep this output without a cycle.
-    pub(crate) fn disown(&mut self) {
+    /// Drops the references to other runs, so that one of those runs can keep this output without a reference cycle.
+    pub(crate) fn unlink(&mut self) {
         self.results.ancestry = Ancestry::default();
         self.ledger = None;
     }

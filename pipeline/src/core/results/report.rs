@@ -3,64 +3,44 @@
 use std::any::Any;
 use std::fmt;
 
-use super::{Cell, Frame, Output, Place, Results, Row, Scope, View};
-use crate::{ComponentTag, Error, Family};
-
-/// What became of a call.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Status {
-    /// The run ended, or left its object, before its turn.
-    NotRun,
-    /// A condition did not hold.
-    Skipped,
-    /// It has started and not ended, as a background sink may have.
-    Running,
-    /// It succeeded.
-    Done,
-    /// It failed, and a handler recovered.
-    Recovered,
-    /// It failed.
-    Failed,
-    /// It was started and then called off. It has no result, but its side effects may have happened.
-    Cancelled,
-}
-
-impl Status {
-    /// In the order of their discriminants.
-    pub(super) const ALL: [Self; 7] =
-        [Self::NotRun, Self::Skipped, Self::Running, Self::Done, Self::Recovered, Self::Failed, Self::Cancelled];
-}
+use super::error::Error;
+use super::output::Output;
+use super::reader::Results;
+use super::search::{ObjectScope, ResultView};
+use super::storage::{CallCell, CallRow, ComponentLayout, Frame, Status};
+use crate::core::lineage::ComponentTag;
+use crate::core::signature::Family;
 
 /// One call of one component, from [`Output::calls`].
 #[derive(Clone, Copy)]
 pub struct CallReport<'a> {
     pub(super) frame: &'a Frame,
-    pub(super) place: &'a Place,
+    pub(super) component: &'a ComponentLayout,
     pub(super) index: usize,
 }
 
 impl<'a> CallReport<'a> {
     /// The component's id.
     pub fn id(&self) -> &'a str {
-        &self.place.id
+        &self.component.id
     }
 
     /// Whether the component is an initializer, a step or a sink.
     pub fn family(&self) -> Family {
-        self.place.family
+        self.component.family
     }
 
     /// The call's tag.
     pub fn tag(&self) -> &'a ComponentTag {
-        self.frame.tag_of(self.place, self.row())
+        self.frame.tag_of(self.component, self.row())
     }
 
     /// Which of the objects of its type the call was for, from 0.
     pub fn object_index(&self) -> Option<usize> {
-        self.place.kind.map(|_| self.index)
+        self.component.kind.map(|_| self.index)
     }
 
-    /// What became of it.
+    /// Returns what became of the call.
     pub fn status(&self) -> Status {
         self.cell().status()
     }
@@ -71,12 +51,12 @@ impl<'a> CallReport<'a> {
         self.cell().error().filter(|_| self.status() != Status::Cancelled)
     }
 
-    fn row(&self) -> &'a Row {
-        &self.frame.rows(self.place.kind)[self.index]
+    fn row(&self) -> &'a CallRow {
+        &self.frame.rows(self.component.kind)[self.index]
     }
 
-    fn cell(&self) -> &'a Cell {
-        &self.row().cells[self.place.cell]
+    fn cell(&self) -> &'a CallCell {
+        &self.row().cells[self.component.cell]
     }
 }
 
@@ -97,11 +77,11 @@ impl fmt::Debug for CallReport<'_> {
 pub struct ObjectReport<'a, T> {
     /// The object.
     pub object: &'a T,
-    /// Its own results, and those of the steps that run once.
+    /// The object's own results, and those of the steps that run once.
     pub results: Results,
-    /// Whether a step discarded it.
+    /// Whether a step discarded the object.
     pub is_discarded: bool,
-    /// The error of its first call that failed and was not recovered.
+    /// The error of the object's first call that failed and was not recovered.
     pub error: Option<&'a Error>,
 }
 
@@ -111,7 +91,9 @@ impl<'a, T: Any> ObjectReport<'a, T> {
         let failed = row.cells.iter().find(|cell| cell.status() == Status::Failed);
         Some(Self {
             object: row.object(output.frame())?.downcast_ref()?,
-            results: output.results.through(View { scope: Scope::Object { kind, index }, ..View::WHOLE }),
+            results: output
+                .results
+                .with_view(ResultView { scope: ObjectScope::Object { kind, index }, ..ResultView::WHOLE }),
             is_discarded: !row.is_live_at(usize::MAX),
             error: failed.and_then(|cell| cell.error()),
         })

@@ -2,74 +2,87 @@
 //! overlapped in time.
 
 use std::any::{Any, TypeId};
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow;
+use std::ops::ControlFlow::{Break, Continue};
 use std::{fmt, iter};
 
-use super::{Ancestry, AnyValue, Frame, Key, Place, Row, SharedFrame, TakeError};
-use crate::core::component::Type;
+use super::ancestry::Ancestry;
+use super::output::TakeError;
+use super::storage::{CallRow, ComponentLayout, Frame, ResultKey, SearchRange, SharedFrame};
+use crate::core::base::{AnyValue, Type};
 use crate::core::lineage::ComponentTag;
 
 /// The part of a frame that a reader may see.
 #[derive(Clone, Copy)]
-pub(crate) struct View {
-    /// Only steps before this position.
+pub(crate) struct ResultView {
+    /// Only the results of steps before this position are seen.
     pub before: usize,
-    pub scope: Scope,
+    pub scope: ObjectScope,
 }
 
-/// Whose results are seen, beside those of steps that run once.
+/// Which objects' results a view includes. Results of steps that run once are always included.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub(crate) enum ObjectScope {
     EveryObject,
+    /// The objects that have not been discarded.
     LiveObjects,
     NoObject,
-    Object { kind: usize, index: usize },
+    Object {
+        kind: usize,
+        index: usize,
+    },
 }
 
-/// Which runs a search covers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reach {
-    Current,
-    Inherited,
-}
-
-/// Sees each match, and breaks with the one that it wants.
+/// A callback that sees each match, and breaks with the one that it wants.
 type Visitor<'a, 'v> = dyn FnMut(Entry<'a>) -> ControlFlow<Entry<'a>> + 'v;
 
-impl View {
-    pub const WHOLE: Self = Self { before: usize::MAX, scope: Scope::EveryObject };
+impl ResultView {
+    /// The view of everything in a frame.
+    pub const WHOLE: Self = Self { before: usize::MAX, scope: ObjectScope::EveryObject };
 
     /// Visits what this view sees of a run and its ancestors, newest first.
     pub fn search<'a>(
         self,
         frame: &'a Frame,
         ancestry: &'a Ancestry,
-        reach: Reach,
-        key: Key<'_>,
+        range: SearchRange,
+        key: ResultKey<'_>,
         visit: &mut Visitor<'a, '_>,
     ) -> ControlFlow<Entry<'a>> {
         self.search_frame(frame, key, visit)?;
-        ancestry.iter().take_while(|_| reach == Reach::Inherited).try_for_each(|ancestor| {
+        if range == SearchRange::Current {
+            return Continue(());
+        }
+        for ancestor in ancestry.iter() {
             let scope = match (self.scope, ancestor.view.scope) {
-                // The object for which an outer pipeline started this run.
-                (_, own @ Scope::Object { .. }) => own,
-                // To an object, every object of another run is a neighbour.
-                (Scope::Object { .. }, _) => Scope::NoObject,
+                // An outer pipeline started this run for that object, so the object's results are visible.
+                (_, own @ ObjectScope::Object { .. }) => own,
+                // A call for an object sees no other object's results, and those of another run are all others.
+                (ObjectScope::Object { .. }, _) => ObjectScope::NoObject,
                 (scope, _) => scope,
             };
-            let view = View { scope, ..ancestor.view };
-            view.search_frame(&ancestor.frame, key, &mut |entry| visit(Entry { is_current: false, ..entry }))
-        })
+            let view = ResultView { scope, ..ancestor.view };
+            view.search_frame(&ancestor.frame, key, &mut |entry| visit(Entry { is_current: false, ..entry }))?;
+        }
+        Continue(())
     }
 
-    fn search_frame<'a>(self, frame: &'a Frame, key: Key<'_>, visit: &mut Visitor<'a, '_>) -> ControlFlow<Entry<'a>> {
+    /// Visits the matches in one frame, newest first, and descends into the frames of nested runs.
+    fn search_frame<'a>(
+        self,
+        frame: &'a Frame,
+        key: ResultKey<'_>,
+        visit: &mut Visitor<'a, '_>,
+    ) -> ControlFlow<Entry<'a>> {
         for &position in frame.layout.producers(key, self.before).iter().rev() {
-            let place = &frame.layout.places[position];
-            for row in self.rows(frame, place).rev() {
-                for value in row.cells[place.cell].kept().into_iter().flat_map(|slot| slot.newest_first()) {
-                    match place.nested.then(|| value.downcast_ref::<SharedFrame>()).flatten() {
-                        Some(inner) => self.of_inner_run().search_frame(inner, key, visit)?,
-                        None => visit(Entry { frame, place, row, value, is_current: true })?,
+            let component = &frame.layout.places[position];
+            for row in self.rows(frame, component).rev() {
+                let Some(slot) = row.cells[component.cell].kept() else { continue };
+                for value in slot.newest_first() {
+                    let nested_frame = if component.nested { value.downcast_ref::<SharedFrame>() } else { None };
+                    match nested_frame {
+                        Some(inner) => self.of_nested_run().search_frame(inner, key, visit)?,
+                        None => visit(Entry { frame, component, row, value, is_current: true })?,
                     }
                 }
             }
@@ -77,37 +90,49 @@ impl View {
         Continue(())
     }
 
-    fn rows<'a>(self, frame: &'a Frame, place: &Place) -> impl DoubleEndedIterator<Item = &'a Row> {
-        let all = frame.rows(place.kind);
-        let (rows, live_only) = match (place.kind, self.scope) {
-            (None, _) | (_, Scope::EveryObject) => (all, false),
-            (_, Scope::LiveObjects) => (all, true),
-            (Some(theirs), Scope::Object { kind, index }) if theirs == kind => (&all[index..=index], false),
+    /// Returns the rows in which this view sees a component's results.
+    fn rows<'a>(self, frame: &'a Frame, component: &ComponentLayout) -> impl DoubleEndedIterator<Item = &'a CallRow> {
+        let all = frame.rows(component.kind);
+        let (rows, live_only) = match (component.kind, self.scope) {
+            (None, _) | (_, ObjectScope::EveryObject) => (all, false),
+            (_, ObjectScope::LiveObjects) => (all, true),
+            (Some(theirs), ObjectScope::Object { kind, index }) if theirs == kind => (&all[index..=index], false),
             _ => (&all[..0], false),
         };
         rows.iter().filter(move |row| !live_only || row.is_live_at(self.before))
     }
 
-    fn of_inner_run(self) -> Self {
-        if self.scope == Scope::EveryObject { Self::WHOLE } else { Self { scope: Scope::LiveObjects, ..Self::WHOLE } }
+    /// Returns the view of a nested run's frame. It includes discarded objects only if this view does.
+    fn of_nested_run(self) -> Self {
+        if self.scope == ObjectScope::EveryObject {
+            Self::WHOLE
+        } else {
+            Self { scope: ObjectScope::LiveObjects, ..Self::WHOLE }
+        }
     }
 
-    /// The newest match.
-    pub fn newest<'a>(self, frame: &'a Frame, ancestry: &'a Ancestry, reach: Reach, key: Key<'_>) -> Option<Entry<'a>> {
-        self.search(frame, ancestry, reach, key, &mut Break).break_value()
+    /// Returns the newest match.
+    pub fn newest<'a>(
+        self,
+        frame: &'a Frame,
+        ancestry: &'a Ancestry,
+        range: SearchRange,
+        key: ResultKey<'_>,
+    ) -> Option<Entry<'a>> {
+        self.search(frame, ancestry, range, key, &mut Break).break_value()
     }
 
-    /// What `pick` takes from each match, oldest first.
+    /// Collects what `pick` takes from each match, oldest first.
     pub fn all<'a, T>(
         self,
         frame: &'a Frame,
         ancestry: &'a Ancestry,
-        reach: Reach,
-        key: Key<'_>,
+        range: SearchRange,
+        key: ResultKey<'_>,
         mut pick: impl FnMut(Entry<'a>) -> Option<T>,
     ) -> Vec<T> {
         let mut picked = Vec::new();
-        let _ = self.search(frame, ancestry, reach, key, &mut |entry| {
+        let _ = self.search(frame, ancestry, range, key, &mut |entry| {
             picked.extend(pick(entry));
             Continue(())
         });
@@ -116,17 +141,37 @@ impl View {
     }
 }
 
+impl Frame {
+    /// Returns the results of the last step, oldest first. For a nested pipeline, these are its own last step's.
+    #[cfg(feature = "stream")]
+    pub fn last_results(&self) -> Vec<&AnyValue> {
+        let Some(last) = self.layout.places.iter().rfind(|component| component.family == crate::Family::Step) else {
+            return Vec::new();
+        };
+        let mut results = Vec::new();
+        let slots = self.rows(last.kind).iter().rev().filter_map(|row| row.cells[last.cell].kept());
+        for result in slots.flat_map(|slot| slot.newest_first()) {
+            match result.downcast_ref::<SharedFrame>() {
+                Some(inner) => results.extend(inner.last_results().into_iter().rev()),
+                None => results.push(result),
+            }
+        }
+        results.reverse();
+        results
+    }
+}
+
 impl SharedFrame {
     /// Moves results of type `T` out, newest first, until `taken` has `limit`.
     pub fn take<T: Any + Send + Sync>(&mut self, limit: usize, taken: &mut Vec<T>) -> Result<(), TakeError> {
-        let key = Key::Type(TypeId::of::<T>());
-        if View::WHOLE.search_frame(self, key, &mut Break).is_continue() {
+        let key = ResultKey::Type(TypeId::of::<T>());
+        if ResultView::WHOLE.search_frame(self, key, &mut Break).is_continue() {
             return Ok(());
         }
         let layout = self.layout.clone();
         let frame = self.get_mut().ok_or(TakeError::Shared)?;
-        for place in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.places[at]) {
-            let cells = frame.rows_mut(place.kind).iter_mut().rev().map(|row| &mut row.cells[place.cell]);
+        for component in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.places[at]) {
+            let cells = frame.rows_mut(component.kind).iter_mut().rev().map(|row| &mut row.cells[component.cell]);
             for cell in cells.filter(|cell| cell.kept().is_some()) {
                 match cell.slot.get_mut::<SharedFrame>() {
                     Some(inner) => inner.take(limit, taken)?,
@@ -145,8 +190,8 @@ impl SharedFrame {
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     frame: &'a Frame,
-    place: &'a Place,
-    row: &'a Row,
+    component: &'a ComponentLayout,
+    row: &'a CallRow,
     pub(crate) value: &'a AnyValue,
     is_current: bool,
 }
@@ -159,25 +204,25 @@ impl<'a> Entry<'a> {
 
     /// The result's type.
     pub fn ty(&self) -> Type {
-        self.place.products[0].ty
+        self.component.products[0].ty
     }
 
     /// The result's name.
     pub fn name(&self) -> Option<&'a str> {
-        self.place.products[0].name.as_deref()
+        self.component.products[0].name.as_deref()
     }
 
-    /// The call that made it.
+    /// Returns the tag of the call that made the result.
     pub fn tag(&self) -> &'a ComponentTag {
-        self.frame.tag_of(self.place, self.row)
+        self.frame.tag_of(self.component, self.row)
     }
 
-    /// The object that it was made for, if that is a `T`.
+    /// Returns the object that the result was made for, if that is a `T`.
     pub fn object<T: Any>(&self) -> Option<&'a T> {
         self.row.object(self.frame)?.downcast_ref()
     }
 
-    /// Whether this run made it, rather than one that it inherits from.
+    /// Returns whether this run made the result, rather than a run that it inherits from.
     pub fn is_current(&self) -> bool {
         self.is_current
     }
@@ -185,6 +230,6 @@ impl<'a> Entry<'a> {
 
 impl fmt::Debug for Entry<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} from `{}`", self.ty(), self.place.id)
+        write!(f, "{} from `{}`", self.ty(), self.component.id)
     }
 }

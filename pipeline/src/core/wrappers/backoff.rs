@@ -1,4 +1,11 @@
+//! Computes the wait between attempts.
+//!
+//! This is written here rather than taken from a crate, because a job stores its backoff and another process must get
+//! the wait from the number of failures alone.
+
 use std::time::Duration;
+
+use crate::core::base::random;
 
 /// How long to wait after a failure. It depends only on the number of failures, so it needs no state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,17 +46,19 @@ impl Backoff {
         Self { growth, delay, cap: None, jitter: false }
     }
 
-    /// No wait.
+    /// Does not wait.
     pub fn none() -> Self {
         Self::fixed(Duration::ZERO)
     }
 
-    /// The same wait each time. For a job, `None` stands for the job's own delay; elsewhere it is no wait.
+    /// Waits the same time after each failure. For a job, `None` stands for the job's own delay; elsewhere it means no
+    /// wait.
     pub fn fixed(delay: impl Into<Option<Duration>>) -> Self {
         Self::new(Growth::Fixed, delay.into())
     }
 
-    /// `delay * (2^n - 1) / 2` after `n` failures: 0.5, 1.5, 3.5, 7.5 times `delay`, and so on.
+    /// Waits `delay * (2^n - 1) / 2` after `n` failures: 0.5, 1.5, 3.5, 7.5 times `delay`, and so on. `None` means the
+    /// same as in [`fixed`](Self::fixed).
     pub fn exponential(delay: impl Into<Option<Duration>>) -> Self {
         Self::new(Growth::Exponential, delay.into())
     }
@@ -68,7 +77,7 @@ impl Backoff {
         Self { jitter: true, ..self }
     }
 
-    /// The wait after that many failures. It saturates rather than wrapping.
+    /// Returns the wait after that many failures. It saturates rather than wrapping.
     pub fn delay_after(&self, failures: u32) -> Duration {
         let mut nanos = self.delay.unwrap_or_default().as_nanos();
         if self.growth == Growth::Exponential {
@@ -79,7 +88,7 @@ impl Backoff {
                 // The jitter needs room below the cap, or the cap would make all waits equal again.
                 nanos = nanos.min(cap.as_nanos() * 2 / 3);
             }
-            nanos = nanos.saturating_add(nanos / 2048 * u128::from(crate::core::random() % 1024));
+            nanos = nanos.saturating_add(nanos / 2048 * u128::from(random() % 1024));
         }
         let nanos = nanos.min(self.cap.unwrap_or(Duration::MAX).as_nanos());
         Duration::new((nanos / 1_000_000_000) as u64, (nanos % 1_000_000_000) as u32)

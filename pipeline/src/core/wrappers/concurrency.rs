@@ -1,43 +1,47 @@
+//! The wrapper that limits how many calls run at once.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::core::run::Thread;
-use crate::{Error, Fault, Next, Outcome, Wrapper};
+use crate::core::execute::{BlockingThread, Next, Wrapper};
+use crate::core::results::{Error, Fault};
+use crate::core::signature::Outcome;
 
 /// Lets only so many calls run at once; the others wait in line. Clones share the limit.
 #[derive(Debug, Clone)]
 pub struct ConcurrencyLimit {
     limit: usize,
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     max_wait: Duration,
 }
 
 impl ConcurrencyLimit {
-    /// At most `limit` calls at a time.
+    /// Allows at most `limit` calls at a time. By default, a call waits for as long as it takes.
     pub fn new(limit: usize) -> Self {
-        Self { limit, places: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))), max_wait: Duration::MAX }
+        Self { limit, permits: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))), max_wait: Duration::MAX }
     }
 
-    /// Fails a call with [`Fault::Overloaded`] if it has no place by then. Zero never waits.
+    /// Fails a call with [`Fault::Overloaded`] if it could not start within `max_wait`. With zero, a call never waits.
     #[must_use]
     pub fn max_wait(self, max_wait: Duration) -> Self {
         Self { max_wait, ..self }
     }
 
-    async fn place(&self) -> Option<OwnedSemaphorePermit> {
-        match self.places.clone().try_acquire_owned() {
-            Ok(place) => Some(place),
+    /// Waits up to `max_wait` for a permit.
+    async fn permit(&self) -> Option<OwnedSemaphorePermit> {
+        match self.permits.clone().try_acquire_owned() {
+            Ok(permit) => Some(permit),
             Err(_) if self.max_wait.is_zero() => None,
-            Err(_) => tokio::time::timeout(self.max_wait, self.places.clone().acquire_owned()).await.ok()?.ok(),
+            Err(_) => tokio::time::timeout(self.max_wait, self.permits.clone().acquire_owned()).await.ok()?.ok(),
         }
     }
 }
 
 impl Wrapper for ConcurrencyLimit {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        let _held = Held { place: Some(self.place().await.ok_or(Fault::Overloaded)?), thread: next.thread };
+        let _guard = PermitGuard { permit: Some(self.permit().await.ok_or(Fault::Overloaded)?), thread: next.thread };
         next.run().await
     }
 
@@ -50,14 +54,14 @@ impl Wrapper for ConcurrencyLimit {
     }
 }
 
-/// A blocking call that timed out still takes up its place.
-struct Held<'a> {
-    place: Option<OwnedSemaphorePermit>,
-    thread: &'a Thread,
+/// Holds a call's permit. A blocking call that timed out keeps the permit until its function has returned.
+struct PermitGuard<'a> {
+    permit: Option<OwnedSemaphorePermit>,
+    thread: &'a BlockingThread,
 }
 
-impl Drop for Held<'_> {
+impl Drop for PermitGuard<'_> {
     fn drop(&mut self) {
-        self.thread.release_when_vacated(self.place.take());
+        self.thread.release_when_idle(self.permit.take());
     }
 }

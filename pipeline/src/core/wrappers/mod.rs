@@ -1,4 +1,9 @@
-//! Policies around a call. Those that decide by the clock are state machines that are handed the time.
+//! The wrappers that come with the crate: [`Retry`], [`Timeout`], [`CircuitBreaker`], [`RateLimit`] and
+//! [`ConcurrencyLimit`].
+//!
+//! Each implements [`Wrapper`](crate::Wrapper): it is handed the rest of the call, and decides whether, when and how
+//! often to run it. Those that decide by the clock keep their decisions in a state machine that is handed the time.
+//! [`RetryPolicy`] and [`Backoff`] are shared with jobs and streams.
 
 mod backoff;
 mod breaker;
@@ -7,18 +12,23 @@ mod rate;
 mod retry;
 mod retry_policy;
 mod timeout;
-mod wrapper;
+
+use std::sync::Arc;
 
 pub use backoff::Backoff;
 #[cfg(feature = "jobs")]
 pub(crate) use backoff::Growth;
-pub use breaker::{CircuitBreaker, CircuitState};
+pub use breaker::CircuitBreaker;
 pub use concurrency::ConcurrencyLimit;
 pub use rate::RateLimit;
 pub use retry::Retry;
-pub(crate) use retry_policy::{RetryPolicy, RetryScope};
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use retry_policy::RetryPolicy;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use retry_policy::RetryScope;
 pub use timeout::Timeout;
-pub(crate) use wrapper::DynWrapper;
-pub use wrapper::{Next, Wrapper};
 
-type ErrorFilter = std::sync::Arc<dyn Fn(&crate::Error) -> bool + Send + Sync>;
+use crate::core::results::Error;
+
+/// Returns whether a wrapper should act on an error.
+pub(super) type ErrorFilter = Arc<dyn Fn(&Error) -> bool + Send + Sync>;

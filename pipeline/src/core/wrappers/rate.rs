@@ -1,41 +1,52 @@
+//! The wrapper that limits how often calls start.
+//!
+//! This is written here rather than taken from a crate, because the usual token bucket lets twice the limit through in
+//! one period.
+
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::core::lock;
-use crate::{Error, Fault, Next, Outcome, Wrapper};
+use crate::core::base::lock;
+use crate::core::execute::{Next, Wrapper};
+use crate::core::results::{Error, Fault};
+use crate::core::signature::Outcome;
 
 /// Lets only so many calls start in any stretch of time; the others wait in line. Clones share the limit.
 #[derive(Debug, Clone)]
 pub struct RateLimit {
-    shared: Arc<Shared>,
+    shared: Arc<SharedLimiter>,
     max_wait: Duration,
 }
 
+/// What all clones of a [`RateLimit`] share.
 #[derive(Debug)]
-struct Shared {
-    starts: Mutex<Starts>,
-    /// Only the first in line watches the clock. Nothing is reserved, so a caller that gives up costs no turn.
-    line: tokio::sync::Mutex<()>,
+struct SharedLimiter {
+    starts: Mutex<RecentStarts>,
+    /// The queue of waiting calls, of which only the first watches the clock. Nothing is reserved, so a call that gives
+    /// up uses none of the limit.
+    queue: tokio::sync::Mutex<()>,
 }
 
-/// The starts within the last period, at most `calls` of them. A token bucket would let twice as many through.
+/// The times of the starts within the last period, of which there are at most `calls`.
 #[derive(Debug)]
-struct Starts {
+struct RecentStarts {
     calls: usize,
     period: Duration,
     recent: VecDeque<Instant>,
 }
 
-impl Starts {
+impl RecentStarts {
     /// Counts a start, or says how long it is until the next may be.
     fn admit(&mut self, now: Instant) -> Result<(), Duration> {
         while self.recent.front().is_some_and(|&start| now - start >= self.period) {
             self.recent.pop_front();
         }
-        if let Some(&oldest) = self.recent.front().filter(|_| self.recent.len() >= self.calls) {
+        if let Some(&oldest) = self.recent.front()
+            && self.recent.len() >= self.calls
+        {
             return Err(self.period - (now - oldest));
         }
         self.recent.push_back(now);
@@ -44,18 +55,18 @@ impl Starts {
 }
 
 impl RateLimit {
-    /// At most `calls` starts in any `period`.
+    /// Allows at most `calls` starts in any `period`. By default, a call waits for as long as it takes.
     pub fn new(calls: usize, period: Duration) -> Self {
-        let starts = Mutex::new(Starts { calls, period, recent: VecDeque::new() });
-        Self { shared: Arc::new(Shared { starts, line: Default::default() }), max_wait: Duration::MAX }
+        let starts = Mutex::new(RecentStarts { calls, period, recent: VecDeque::new() });
+        Self { shared: Arc::new(SharedLimiter { starts, queue: Default::default() }), max_wait: Duration::MAX }
     }
 
-    /// At most `calls` starts in any second.
+    /// Allows at most `calls` starts in any second.
     pub fn per_second(calls: usize) -> Self {
         Self::new(calls, Duration::from_secs(1))
     }
 
-    /// Fails a call with [`Fault::RateLimited`] if it has no turn by then. Zero never waits.
+    /// Fails a call with [`Fault::RateLimited`] if it could not start within `max_wait`. With zero, a call never waits.
     #[must_use]
     pub fn max_wait(self, max_wait: Duration) -> Self {
         Self { max_wait, ..self }
@@ -65,8 +76,9 @@ impl RateLimit {
         lock(&self.shared.starts).admit(Instant::now())
     }
 
-    async fn turn(&self) {
-        let _first = self.shared.line.lock().await;
+    /// Waits in the queue until this call may start, and counts the start.
+    async fn wait_for_start(&self) {
+        let _first = self.shared.queue.lock().await;
         while let Err(wait) = self.admit() {
             tokio::time::sleep(wait).await;
         }
@@ -78,7 +90,7 @@ impl Wrapper for RateLimit {
         if self.max_wait.is_zero() {
             self.admit().map_err(|_| Fault::RateLimited)?;
         } else {
-            tokio::time::timeout(self.max_wait, self.turn()).await.map_err(|_| Fault::RateLimited)?;
+            tokio::time::timeout(self.max_wait, self.wait_for_start()).await.map_err(|_| Fault::RateLimited)?;
         }
         next.run().await
     }
@@ -95,5 +107,19 @@ impl Wrapper for RateLimit {
         } else {
             Ok(())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_beyond_the_limit_waits_until_the_oldest_leaves_the_period() {
+        let mut starts = RecentStarts { calls: 2, period: Duration::from_secs(10), recent: VecDeque::new() };
+        let origin = Instant::now();
+        let answers = [0, 4, 7, 10, 11].map(|second| starts.admit(origin + Duration::from_secs(second)));
+        let wait = Err(Duration::from_secs(3));
+        assert_eq!(answers, [Ok(()), Ok(()), wait, Ok(()), wait]);
     }
 }

@@ -1,9 +1,15 @@
+//! The wrapper that repeats a failed call.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ErrorFilter, RetryPolicy, RetryScope};
-use crate::{Backoff, Error, Next, Outcome, Wrapper};
+use super::ErrorFilter;
+use super::backoff::Backoff;
+use super::retry_policy::{RetryPolicy, RetryScope};
+use crate::core::execute::{Next, Wrapper};
+use crate::core::results::Error;
+use crate::core::signature::Outcome;
 
 /// Calls again after a failure, and passes the last error on.
 ///
@@ -15,7 +21,8 @@ pub struct Retry {
 }
 
 impl Retry {
-    /// At most that many calls in all. The default backoff is exponential from 100 ms, jittered, and capped at 10 s.
+    /// Makes at most `attempts` calls in all. The default backoff is exponential from 100 ms, jittered, and capped at
+    /// 10 s.
     pub fn attempts(attempts: u32) -> Self {
         let backoff = Backoff::exponential(Duration::from_millis(100)).jittered().capped(Duration::from_secs(10));
         Self { policy: RetryPolicy { attempts, backoff, scope: RetryScope::Call }, filter: None }

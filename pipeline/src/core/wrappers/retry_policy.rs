@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Backoff;
-use crate::Error;
+use super::backoff::Backoff;
+use crate::core::results::Error;
 
 /// What is repeated after a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

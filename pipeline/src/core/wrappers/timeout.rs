@@ -1,15 +1,20 @@
+//! The wrapper that limits how long a call may take.
+
 use std::time::Duration;
 
-use crate::{Error, Fault, Next, Outcome, Wrapper};
+use crate::core::execute::{Next, Wrapper};
+use crate::core::results::{Error, Fault};
+use crate::core::signature::Outcome;
 
 /// Fails a call that takes too long, with [`Fault::TimedOut`].
 ///
-/// An async function is cancelled. A [`blocking`](crate::IntoComponent::blocking) one goes on to its end unheard.
+/// An async function is cancelled. A [`blocking`](crate::IntoComponent::blocking) function runs to its end, and its
+/// result is dropped.
 #[derive(Debug, Clone, Copy)]
 pub struct Timeout(Duration);
 
 impl Timeout {
-    /// A timeout of that length.
+    /// Fails a call that has not ended after `limit`.
     pub fn after(limit: Duration) -> Self {
         Self(limit)
     }

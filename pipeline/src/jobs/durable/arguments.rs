@@ -9,10 +9,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::core::argument::fetch;
 use crate::core::shape::{Maybe, One, Several};
 use crate::core::types::{ContextEntry, Fetched, Input, State, Supplied};
-use crate::core::{HandoffArguments, InputAccessor};
+use crate::core::{HandoffArguments, InputAccessor, fetch};
 use crate::jobs::definition::{decode, encode};
 use crate::jobs::{Job, JobError};
 use crate::{Call, ComponentTag, Context, ContextValue, Error, Parameter, PipelineTag, Quantity, Source, UidGenerator};

@@ -1,16 +1,23 @@
+//! The circuit breaker.
+//!
+//! [`CircuitBreaker`] asks a [`BreakerMachine`] whether to admit each call, and reports how the call went when it ends
+//! or is dropped. The machine makes all the decisions. It is written here rather than taken from a crate because it
+//! must be handed the time, and must account for calls that are cancelled.
+
 mod machine;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use machine::CircuitState;
-use machine::{Epoch, Machine, Settings, Verdict};
 use tokio::time::Instant;
 
+use self::machine::{BreakerEpoch, BreakerMachine, BreakerSettings, CallSample};
 use super::ErrorFilter;
-use crate::core::lock;
-use crate::{Error, Fault, Next, Outcome, Wrapper};
+use crate::core::base::lock;
+use crate::core::execute::{CircuitState, Next, Wrapper};
+use crate::core::results::{Error, Fault};
+use crate::core::signature::Outcome;
 
 /// Stops calling something that fails or is slow too often, and fails with [`Fault::CircuitOpen`] instead. After a
 /// while it lets a few probes through, and closes again if they do well.
@@ -19,14 +26,14 @@ use crate::{Error, Fault, Next, Outcome, Wrapper};
 /// [`Timeout`](crate::Timeout), so that it sees the timeouts.
 #[derive(Clone)]
 pub struct CircuitBreaker {
-    machine: Arc<Mutex<Machine>>,
+    machine: Arc<Mutex<BreakerMachine>>,
     filter: Option<ErrorFilter>,
 }
 
 impl CircuitBreaker {
-    /// A breaker with the defaults that each setting names.
+    /// Returns a closed breaker with the defaults that each setting names.
     pub fn new() -> Self {
-        let settings = Settings {
+        let settings = BreakerSettings {
             window: 100,
             min_calls: 10,
             failure_rate: 0.5,
@@ -35,7 +42,7 @@ impl CircuitBreaker {
             open_for: Duration::from_secs(30),
             probes: 3,
         };
-        Self { machine: Arc::new(Mutex::new(Machine::new(settings))), filter: None }
+        Self { machine: Arc::new(Mutex::new(BreakerMachine::new(settings))), filter: None }
     }
 
     /// Judges by the last so many calls. The default is 100.
@@ -59,7 +66,10 @@ impl CircuitBreaker {
     /// Opens when `rate` of the calls took longer than `after`. The defaults are 60 seconds and 1.0.
     #[must_use]
     pub fn slow_calls(self, after: Duration, rate: f64) -> Self {
-        self.set(|settings| (settings.slow_after, settings.slow_rate) = (after, rate))
+        self.set(|settings| {
+            settings.slow_after = after;
+            settings.slow_rate = rate;
+        })
     }
 
     /// Stays open this long. The default is 30 seconds.
@@ -80,17 +90,17 @@ impl CircuitBreaker {
         Self { filter: Some(Arc::new(test)), ..self }
     }
 
-    /// Its state now.
+    /// Returns the breaker's present state.
     pub fn state(&self) -> CircuitState {
         lock(&self.machine).state(Instant::now())
     }
 
-    fn set(self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn set(self, change: impl FnOnce(&mut BreakerSettings)) -> Self {
         change(&mut lock(&self.machine).settings);
         self
     }
 
-    /// Whether the service failed; `None` if the call never reached it.
+    /// Returns whether the error counts as a failure of the service, or `None` if the call never reached the service.
     fn failed(&self, error: &Error) -> Option<bool> {
         use Fault::{CircuitOpen, MissingArgument, Overloaded, RateLimited, WrongArgumentType};
         match error.fault() {
@@ -104,9 +114,12 @@ impl Wrapper for CircuitBreaker {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
         let started = Instant::now();
         let epoch = lock(&self.machine).admit(started).ok_or(Fault::CircuitOpen)?;
-        let mut admitted = Admitted { machine: &self.machine, epoch, started, failed: None };
+        let mut admitted = AdmittedCall { machine: &self.machine, epoch, started, failed: None };
         let result = next.run().await;
-        admitted.failed = result.as_ref().err().map_or(Some(false), |error| self.failed(error));
+        admitted.failed = match &result {
+            Ok(_) => Some(false),
+            Err(error) => self.failed(error),
+        };
         result
     }
 
@@ -115,7 +128,7 @@ impl Wrapper for CircuitBreaker {
     }
 
     fn check(&self) -> Result<(), Error> {
-        let Settings { window, probes, failure_rate, slow_rate, .. } = lock(&self.machine).settings;
+        let BreakerSettings { window, probes, failure_rate, slow_rate, .. } = lock(&self.machine).settings;
         if window == 0 || probes == 0 {
             return Err("the window and the probes must be at least 1 call".into());
         }
@@ -127,19 +140,24 @@ impl Wrapper for CircuitBreaker {
 }
 
 /// Reports the call when dropped, so that one that is cancelled gives its probe back, or counts if it was slow.
-struct Admitted<'a> {
-    machine: &'a Mutex<Machine>,
-    epoch: Epoch,
+struct AdmittedCall<'a> {
+    machine: &'a Mutex<BreakerMachine>,
+    epoch: BreakerEpoch,
     started: Instant,
     failed: Option<bool>,
 }
 
-impl Drop for Admitted<'_> {
+impl Drop for AdmittedCall<'_> {
     fn drop(&mut self) {
-        let (mut machine, now) = (lock(self.machine), Instant::now());
+        let mut machine = lock(self.machine);
+        let now = Instant::now();
         let slow = now - self.started > machine.settings.slow_after;
-        let verdict = self.failed.or(slow.then_some(false)).map(|failed| Verdict { failed, slow });
-        machine.record(self.epoch, verdict, now);
+        let sample = match self.failed {
+            Some(failed) => Some(CallSample { failed, slow }),
+            None if slow => Some(CallSample { failed: false, slow }),
+            None => None,
+        };
+        machine.record(self.epoch, sample, now);
     }
 }
 

@@ -1,0 +1,35 @@
+//! Small tools that every other folder uses, and that know nothing of pipelines.
+//!
+//! [`Type`] and [`Location`] describe the user's code in checks and messages. The rest are functions for locks,
+//! logging, text, spelling suggestions, durations and random numbers.
+
+mod location;
+mod log;
+mod random;
+mod spelling;
+mod sync;
+mod text;
+#[cfg(any(feature = "jobs", feature = "query"))]
+mod time;
+mod type_info;
+
+pub use location::Location;
+pub(crate) use log::report;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) use log::warn;
+pub(crate) use random::random;
+pub(crate) use spelling::misspelt;
+#[cfg(feature = "query")]
+pub(crate) use spelling::nearest;
+pub(crate) use sync::{contain, lock};
+#[cfg(feature = "jobs")]
+pub(crate) use text::cut;
+pub(crate) use text::listed;
+#[cfg(feature = "query")]
+pub(crate) use time::LONGEST_MILLIS;
+#[cfg(feature = "stream")]
+pub(crate) use time::later;
+#[cfg(any(feature = "jobs", feature = "query"))]
+pub(crate) use time::millis;
+pub(crate) use type_info::AnyValue;
+pub use type_info::Type;

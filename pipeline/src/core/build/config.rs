@@ -1,0 +1,85 @@
+//! Everything that a [`Builder`](crate::Builder) has collected, without its input type.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::entries::ComponentEntry;
+use crate::core::base::{AnyValue, Location, Type};
+use crate::core::execute::{ErrorHandler, Evaluator, Hooks, Indexer, LazyExecutor};
+use crate::core::lineage::UidGenerator;
+use crate::core::results::{Error, NewSlot};
+use crate::core::signature::Quantity;
+
+/// The components and settings of a pipeline that is not built yet. It is not generic, so that the checks are compiled
+/// only once.
+pub(super) struct PipelineConfig {
+    pub name: Arc<str>,
+    pub location: Location,
+    pub input: Type,
+    pub new_input: NewSlot,
+    pub entries: Vec<ComponentEntry>,
+    /// Each replacement, with the id of the component that it replaces.
+    pub replacements: Vec<(String, ComponentEntry)>,
+    /// How many `concurrently` groups there are so far, which is also the number of the next.
+    pub group_count: usize,
+    pub indexers: Vec<Indexer>,
+    pub states: Vec<StateEntry>,
+    /// The handlers for steps that have none of their own.
+    pub step_handlers: Vec<ErrorHandler>,
+    pub sink_handlers: Vec<ErrorHandler>,
+    pub evaluators: Vec<DefaultEvaluator>,
+    pub side_by_side: usize,
+    pub discard_on_error: bool,
+    pub uids: UidGenerator,
+    pub hooks: Hooks,
+    pub deadline: Option<Duration>,
+    pub executor: Option<LazyExecutor>,
+    pub background_capacity: usize,
+    pub close_timeout: Duration,
+    pub on_close: Vec<BoxFuture<'static, Result<(), Error>>>,
+}
+
+impl PipelineConfig {
+    pub fn new(name: String, location: Location, input: Type, new_input: NewSlot) -> Self {
+        Self {
+            name: name.into(),
+            location,
+            input,
+            new_input,
+            entries: Vec::new(),
+            replacements: Vec::new(),
+            group_count: 0,
+            indexers: Vec::new(),
+            states: Vec::new(),
+            step_handlers: Vec::new(),
+            sink_handlers: Vec::new(),
+            evaluators: Vec::new(),
+            side_by_side: 1,
+            discard_on_error: false,
+            uids: UidGenerator::default(),
+            hooks: Hooks::default(),
+            deadline: None,
+            executor: None,
+            background_capacity: 1024,
+            close_timeout: Duration::from_secs(15),
+            on_close: Vec::new(),
+        }
+    }
+}
+
+/// A value that was given to `Builder::state`.
+#[derive(Clone)]
+pub(super) struct StateEntry {
+    pub ty: Type,
+    pub value: Arc<AnyValue>,
+    pub added_at: Location,
+}
+
+/// An evaluator for the steps that make results of this type in this quantity, and have no evaluator of their own.
+pub(super) struct DefaultEvaluator {
+    pub ty: Type,
+    pub quantity: Quantity,
+    pub evaluator: Evaluator,
+}

@@ -1,0 +1,154 @@
+//! Counts the work in flight, so that `close` can wait for it.
+//!
+//! A single counter would have every thread write to one cache line on every run. So the count is split into shards,
+//! and each thread uses its own. A shard also holds its own counted reference to the plan, for the same reason.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::{fmt, iter};
+
+use crate::core::base::listed;
+use crate::core::execute::plan::Plan;
+
+const SHARDS: usize = 32;
+/// What a run adds to a shard's count. Runs are counted in the low half of the word.
+const RUN: u64 = 1;
+/// What work that was split off a run adds to a shard's count. It is counted in the high half of the word.
+const FORK: u64 = 1 << 32;
+
+/// What all handles on one pipeline share: its plan, and the count of its work in flight.
+pub(crate) struct SharedPipeline {
+    pub plan: Arc<Plan>,
+    /// How many [`Ownership`](super::Ownership)s keep the pipeline open.
+    pub owners: AtomicUsize,
+    shards: [Arc<CounterShard>; SHARDS],
+}
+
+/// One shard of the count. It is aligned so that no two shards share a cache line.
+#[repr(align(128))]
+struct CounterShard {
+    plan: Arc<Plan>,
+    /// The sum of the weights of this shard's guards.
+    guards: AtomicU64,
+    /// The number of outstanding calls of each component, by position. It only serves to say what is unfinished.
+    calls: Box<[AtomicUsize]>,
+}
+
+/// Counts one run, or one piece of work that was split off a run, as in flight. It keeps `close` waiting until it is
+/// dropped.
+pub(crate) struct InFlightGuard {
+    shard: Arc<CounterShard>,
+    /// Either [`RUN`] or [`FORK`].
+    weight: u64,
+    position: Option<usize>,
+    /// The guard on the pipeline in which this run is nested.
+    outer: Option<Arc<InFlightGuard>>,
+}
+
+impl SharedPipeline {
+    pub fn new(plan: Plan) -> Self {
+        let plan = Arc::new(plan);
+        let shard = |_| {
+            let calls = plan.nodes.iter().map(|_| AtomicUsize::new(0)).collect();
+            Arc::new(CounterShard { plan: plan.clone(), guards: AtomicU64::new(0), calls })
+        };
+        Self { shards: std::array::from_fn(shard), owners: AtomicUsize::new(0), plan }
+    }
+
+    /// Counts a new run. The caller must check afterwards whether the pipeline is closed: in that order, either the run
+    /// sees the closing or `close` sees the run.
+    #[inline]
+    pub fn enter(&self) -> InFlightGuard {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
+        InFlightGuard::new(&self.shards[SHARD.with(|shard| *shard)], RUN, None, None)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.shards.iter().all(|shard| shard.guards.load(SeqCst) == 0)
+    }
+
+    /// Describes the work that is still in flight.
+    pub fn unfinished(&self) -> Unfinished {
+        let runs = self.shards.iter().map(|shard| (shard.guards.load(SeqCst) % FORK) as usize).sum();
+        let mut calls = Vec::new();
+        for (position, component) in self.plan.layout.places.iter().enumerate() {
+            let count: usize = self.shards.iter().map(|shard| shard.calls[position].load(Relaxed)).sum();
+            if count > 0 {
+                calls.push((component.id.to_string(), count));
+            }
+        }
+        Unfinished { runs, calls, on_close: false }
+    }
+}
+
+impl InFlightGuard {
+    #[inline]
+    fn new(shard: &Arc<CounterShard>, weight: u64, position: Option<usize>, outer: Option<Arc<InFlightGuard>>) -> Self {
+        shard.guards.fetch_add(weight, SeqCst);
+        if let Some(position) = position {
+            shard.calls[position].fetch_add(1, Relaxed);
+        }
+        Self { shard: shard.clone(), weight, position, outer }
+    }
+
+    /// Returns a guard for work that may outlast this one. If that work is one call, `position` names its component.
+    pub fn fork(&self, position: Option<usize>) -> Self {
+        Self::new(&self.shard, FORK, position, self.outer.clone())
+    }
+
+    /// Makes the outer pipeline's `close` wait for this run and its forks too.
+    pub fn set_outer(&mut self, outer: InFlightGuard) {
+        self.outer = Some(Arc::new(outer));
+    }
+
+    #[inline]
+    pub fn plan(&self) -> &Plan {
+        &self.shard.plan
+    }
+
+    /// Returns the plan of this pipeline, and then those of the pipelines in which it is nested.
+    pub fn plans(&self) -> impl Iterator<Item = &Plan> {
+        iter::successors(Some(self), |in_flight| in_flight.outer.as_deref()).map(Self::plan)
+    }
+}
+
+impl Drop for InFlightGuard {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(position) = self.position {
+            self.shard.calls[position].fetch_sub(1, Relaxed);
+        }
+        self.shard.guards.fetch_sub(self.weight, SeqCst);
+        self.plan().shutdown.notify_progress();
+    }
+}
+
+/// The work that `close` gave up waiting for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unfinished {
+    /// Runs whose callers are still waiting.
+    pub runs: usize,
+    /// The id of each sink, blocking step or nested pipeline that has calls outstanding, and their number.
+    pub calls: Vec<(String, usize)>,
+    /// Whether an on-close handler was running.
+    pub on_close: bool,
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts = Vec::new();
+        if self.runs > 0 {
+            parts.push(format!("{} run(s)", self.runs));
+        }
+        for (id, count) in &self.calls {
+            parts.push(format!("{count} call(s) of `{id}`"));
+        }
+        if self.on_close {
+            parts.push("an on-close handler".to_owned());
+        }
+        f.write_str(&listed(parts))
+    }
+}

@@ -1,0 +1,113 @@
+//! Pipelines that run inside something else: another pipeline, or a worker.
+//!
+//! Such a pipeline is closed when its last owner closes, unless the user still has a handle and so can do it.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use futures_util::future::BoxFuture;
+
+use super::Pipeline;
+use super::in_flight::SharedPipeline;
+use super::shutdown::CloseError;
+use crate::core::execute::plan::Plan;
+use crate::core::execute::run::Run;
+use crate::core::results::{Context, JobScope, Output, RunError, SharedFrame};
+
+/// Runs a pipeline on behalf of an outer pipeline or a worker. It does not count as one of the user's handles.
+pub(crate) struct PipelineOwner<I> {
+    pipeline: ErasedPipeline,
+    input: PhantomData<fn(I)>,
+}
+
+/// A pipeline without its input type, which can be inspected and claimed but not run.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct ErasedPipeline(Arc<SharedPipeline>);
+
+/// A claim that keeps a pipeline open: that of an owner, or of all the user's handles together.
+pub(crate) struct Ownership {
+    pub(crate) shared: Arc<SharedPipeline>,
+    is_released: AtomicBool,
+}
+
+impl<I> Pipeline<I> {
+    /// Gives up this handle for one that an outer pipeline or a worker holds.
+    pub(crate) fn into_owned(self) -> PipelineOwner<I> {
+        PipelineOwner { pipeline: ErasedPipeline(self.handle.shared.clone()), input: PhantomData }
+    }
+}
+
+impl<I> PipelineOwner<I> {
+    pub fn inner(&self) -> ErasedPipeline {
+        self.pipeline.clone()
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.pipeline.plan()
+    }
+}
+
+impl<I: Any + Send + Sync> PipelineOwner<I> {
+    /// Sets up a run, which the caller then drives with [`Run::finish`].
+    pub fn start(&self, input: I, context: Context) -> Run {
+        Run::start(self.pipeline.0.enter(), SharedFrame::start(&self.plan().layout, input), context)
+    }
+
+    /// Runs on behalf of `outer`, whose `close` and `background` then cover this run's sinks too.
+    pub fn run_within(
+        &self,
+        input: I,
+        context: Context,
+        outer: &Run,
+        position: Option<usize>,
+        job_scope: Option<JobScope>,
+    ) -> BoxFuture<'static, Result<Output, RunError>> {
+        let mut run = self.start(input, context);
+        if let Some(scope) = job_scope {
+            run.output.frame().enter_job(scope);
+        }
+        run.in_flight.set_outer(outer.in_flight.fork(position));
+        run.output.ledger.clone_from(&outer.output.ledger);
+        Box::pin(run.finish())
+    }
+}
+
+impl ErasedPipeline {
+    pub(crate) fn new(plan: Plan) -> Self {
+        Self(Arc::new(SharedPipeline::new(plan)))
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.0.plan
+    }
+
+    /// Keeps the pipeline open until the returned claim is closed or dropped.
+    pub(crate) fn claim(self) -> Ownership {
+        self.0.owners.fetch_add(1, SeqCst);
+        Ownership { shared: self.0, is_released: AtomicBool::new(false) }
+    }
+}
+
+impl Ownership {
+    /// Releases the claim, and closes the pipeline if no other claim is left.
+    pub async fn close(&self) -> Result<(), CloseError> {
+        self.release();
+        if self.shared.owners.load(SeqCst) == 0 { self.shared.close().await } else { Ok(()) }
+    }
+
+    fn release(&self) {
+        if !self.is_released.swap(true, SeqCst) {
+            self.shared.owners.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+impl Drop for Ownership {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,118 @@
+//! The options of a component, with their types erased.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::handoff::Handoff;
+use crate::core::execute::call::{Call, DynWrapper};
+use crate::core::results::{Error, catch};
+use crate::core::signature::shape::Shape;
+use crate::core::signature::{Outcome, Parameter, Strategy};
+
+/// The options of one component. Most fields are set by the method of [`IntoComponent`](crate::IntoComponent) with a
+/// similar name.
+#[derive(Clone, Default)]
+pub(crate) struct ComponentOptions {
+    pub id: Option<Cow<'static, str>>,
+    pub name: Option<Cow<'static, str>>,
+    pub conditions: Vec<CallCondition>,
+    /// The wrappers, innermost first.
+    pub wrappers: Vec<Arc<dyn DynWrapper>>,
+    pub handlers: Vec<ErrorHandler>,
+    pub evaluator: Option<Evaluator>,
+    pub handoff: Option<Arc<dyn Handoff>>,
+    /// A handler that is called when the pipeline has closed, before the pipeline's own on-close handlers.
+    pub on_close: Option<Arc<dyn Fn() + Send + Sync>>,
+    pub pinned: Option<bool>,
+    pub background: Option<bool>,
+    pub side_by_side: Option<usize>,
+    pub in_order: bool,
+    pub blocking: bool,
+    pub discard_on_error: bool,
+}
+
+type EvaluateFn = dyn Fn(&mut Outcome, &Call<'_>) -> Strategy + Send + Sync;
+type ConditionFn = dyn Fn(&Call<'_>) -> bool + Send + Sync;
+type RecoverFn = dyn Fn(Error, &Call<'_>) -> Result<Outcome, Error> + Send + Sync;
+
+/// A test that must hold for the component to be called.
+#[derive(Clone)]
+pub(crate) struct CallCondition {
+    /// What the test looks at, so that it is wired like an argument.
+    pub reads: Option<Parameter>,
+    pub test: Arc<ConditionFn>,
+}
+
+/// A function that may recover from a component's error.
+#[derive(Clone)]
+pub(crate) struct ErrorHandler {
+    /// Whether the handler is given the [`Call`]. In a group, it must then wait for the earlier steps.
+    pub reads_run: bool,
+    pub recover: Arc<RecoverFn>,
+}
+
+/// A function that looks at a step's outcome and decides how the run goes on.
+#[derive(Clone)]
+pub(crate) struct Evaluator {
+    /// Whether the evaluator is given the [`Call`]. In a group, it must then wait for the earlier steps.
+    pub reads_run: bool,
+    pub evaluate: Arc<EvaluateFn>,
+}
+
+impl Evaluator {
+    pub fn new<S: Shape>(
+        reads_run: bool,
+        evaluate: impl Fn(&S::Item, &Call<'_>) -> Strategy + Send + Sync + 'static,
+    ) -> Self {
+        Self { reads_run, evaluate: Arc::new(move |outcome, call| S::evaluate(outcome, |item| evaluate(item, call))) }
+    }
+}
+
+impl ErrorHandler {
+    /// Passes the error from one handler to the next, until one recovers.
+    pub fn chain(handlers: &[Self], mut error: Error, call: &Call<'_>) -> Result<Outcome, Error> {
+        for handler in handlers {
+            match catch(|| (handler.recover)(error, call)) {
+                Ok(outcome) => return Ok(outcome),
+                Err(next) => error = next,
+            }
+        }
+        Err(error)
+    }
+
+    pub fn new<T: Send + Sync + 'static>(
+        reads_run: bool,
+        recover: impl Fn(Error, &Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Self {
+        Self { reads_run, recover: Arc::new(move |error, call| recover(error, call).map(Outcome::new)) }
+    }
+}
+
+impl ComponentOptions {
+    /// Returns these options, with `fallback` filling in what they leave unset.
+    pub fn over(self, fallback: Self) -> Self {
+        fn either<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
+            if first.is_empty() { second } else { first }
+        }
+        // A condition replaces only one that tests the same thing.
+        let subject = |condition: &CallCondition| condition.reads.map(|reads| (reads.source, reads.ty));
+        let mut kept = fallback.conditions;
+        kept.retain(|fallback| self.conditions.iter().all(|own| subject(own) != subject(fallback)));
+        Self {
+            id: self.id.or(fallback.id),
+            name: self.name.or(fallback.name),
+            conditions: kept.into_iter().chain(self.conditions).collect(),
+            wrappers: either(self.wrappers, fallback.wrappers),
+            handlers: either(self.handlers, fallback.handlers),
+            evaluator: self.evaluator.or(fallback.evaluator),
+            handoff: self.handoff.or(fallback.handoff),
+            on_close: self.on_close.or(fallback.on_close),
+            pinned: self.pinned.or(fallback.pinned),
+            background: self.background.or(fallback.background),
+            side_by_side: self.side_by_side.or(fallback.side_by_side),
+            in_order: self.in_order || fallback.in_order,
+            blocking: self.blocking || fallback.blocking,
+            discard_on_error: self.discard_on_error || fallback.discard_on_error,
+        }
+    }
+}

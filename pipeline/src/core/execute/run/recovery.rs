@@ -1,0 +1,90 @@
+//! What follows a failed run: the pipeline's `on_error` handlers and its recovery pipelines, in written order.
+
+use super::Run;
+use super::steps::undo_call;
+use crate::core::execute::pipeline::PipelineOwner;
+use crate::core::execute::plan::Recovery;
+use crate::core::results::{Ending, Error, JobScope, Output, RunError, RunFailure, Status, catch};
+
+impl Run {
+    /// Turns a failure into the run's result, giving each of the pipeline's recoveries a turn.
+    pub(crate) async fn recover(self, failure: Box<RunFailure>) -> Result<Output, RunError> {
+        let plan = self.plan();
+        let steps = plan.nodes[..plan.first_sink].iter().flat_map(|node| self.calls(node));
+        // A deadline can leave calls running. They are cancelled, along with the later calls that overlapped them.
+        for call in steps.skip_while(|call| call.cell().status() != Status::Running) {
+            undo_call(call);
+        }
+
+        let error = RunError::new(*failure, self.output.share());
+        // While the sinks go on, the run may yet succeed, and a recovery would then do their work twice.
+        if plan.hooks.recoveries.is_empty() || error.sinks_go_on() {
+            return Err(error);
+        }
+        match self.output.frame().job_scope() {
+            Some(scope) => self.recover_in_job(error, scope).await,
+            None => self.try_recoveries(error).await,
+        }
+    }
+
+    /// Recovers only if the job has no attempt left. The job records the original error, whatever the handlers make of
+    /// it.
+    async fn recover_in_job(&self, error: RunError, scope: &JobScope) -> Result<Output, RunError> {
+        if scope.will_retry(error.error()) {
+            return Err(error.deferring_recovery());
+        }
+        let cause = error.error().clone();
+        let original = Error::from(error.share());
+        match self.try_recoveries(error).await {
+            Ok(output) => {
+                scope.attempt.record_recovered(&original);
+                Ok(output)
+            }
+            Err(error) if error.error().is_clone_of(&cause) => Err(error),
+            Err(error) => {
+                scope.attempt.record_replaced(&original);
+                // The handlers were called because no attempt follows, so their own error must not bring one about.
+                Err(if cause.is_marked_permanent() { error.made_permanent() } else { error })
+            }
+        }
+    }
+
+    /// Tries each handler and recovery pipeline in turn, until one succeeds.
+    async fn try_recoveries(&self, mut error: RunError) -> Result<Output, RunError> {
+        let mut tried_pipelines = Vec::new();
+        for recovery in &self.plan().hooks.recoveries {
+            let cause = Some(error.error().clone());
+            let recovered = |output| Ok(Output { ending: Ending::Recovered, error: cause, ..output });
+            error = match recovery {
+                Recovery::Handler(handler) => match catch(|| handler(&error)) {
+                    Ok(()) => return recovered(error.into_output()),
+                    Err(replacement) => error.with_cause(replacement),
+                },
+                Recovery::Pipeline(pipeline) => {
+                    let name = &pipeline.plan().layout.name;
+                    let same_name_count = tried_pipelines.iter().filter(|&&tried| tried == name).count();
+                    tried_pipelines.push(name);
+                    match self.run_recovery(pipeline, same_name_count, &error).await {
+                        Ok(output) => return recovered(output),
+                        Err(second) => error.with_recovery_error(second.unlinked().into()),
+                    }
+                }
+            };
+        }
+        Err(error)
+    }
+
+    /// Runs a recovery pipeline, with the error as its input and the failed run's results to inherit.
+    async fn run_recovery(
+        &self,
+        pipeline: &PipelineOwner<RunError>,
+        same_name_count: usize,
+        error: &RunError,
+    ) -> Result<Output, RunError> {
+        let scope = self.output.frame().job_scope();
+        let scope = scope.map(|scope| scope.recovery(&pipeline.plan().layout.name, same_name_count));
+        let mut context = self.output.context.clone().inherit(&self.output);
+        context.deadline = scope.as_ref().and_then(|scope| scope.attempt.recovery_deadline());
+        pipeline.run_within(error.share().unlinked(), context, self, None, scope).await
+    }
+}

@@ -1,0 +1,56 @@
+//! The failures that the runtime raises itself.
+
+use std::time::Duration;
+
+use crate::core::base::Type;
+
+/// A failure that the runtime raised, rather than the user's code.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the fields")]
+pub enum Fault {
+    /// A component, wrapper, handler or other callback panicked.
+    #[error("panicked: {message}")]
+    Panicked { message: String },
+    /// A required argument was not there.
+    #[error("`{component}` needs `{parameter}`, but this run has no such `{expected}`")]
+    MissingArgument { component: String, parameter: String, expected: Type },
+    /// A named result or a context entry has another type than its parameter.
+    #[error("`{component}` needs `{parameter}`, but found `{found}` instead of `{expected}`")]
+    WrongArgumentType { component: String, parameter: String, expected: Type, found: Type },
+    /// A wrapper returned an [`Outcome`](crate::Outcome) that its component does not return.
+    #[error("a wrapper gave `{component}` an outcome that is not its `{expected}`")]
+    WrongOutcomeType { component: String, expected: String },
+    /// A [`Timeout`](crate::Timeout) ran out.
+    #[error("timed out after {after:?}")]
+    TimedOut { after: Duration },
+    /// A [`CircuitBreaker`](crate::CircuitBreaker) refused the call.
+    #[error("the circuit breaker is open")]
+    CircuitOpen,
+    /// A [`RateLimit`](crate::RateLimit) had no turn within its longest wait.
+    #[error("the rate limit is reached")]
+    RateLimited,
+    /// A [`ConcurrencyLimit`](crate::ConcurrencyLimit) had no place within its longest wait.
+    #[error("the concurrency limit is reached")]
+    Overloaded,
+    /// The run's deadline passed.
+    #[error("the run's deadline passed")]
+    DeadlineExceeded,
+    /// The pipeline takes no more runs.
+    #[error("the pipeline is closed")]
+    Closed,
+    /// The executor dropped the call, as a runtime does when it shuts down.
+    #[error("the executor dropped the call before it ended; await `close()` before the runtime stops")]
+    Abandoned,
+}
+
+impl Fault {
+    /// Returns whether the fault shows that the pipeline's parts do not fit together, rather than that one call failed.
+    pub(crate) fn is_wiring(&self) -> bool {
+        matches!(self, Self::MissingArgument { .. } | Self::WrongArgumentType { .. } | Self::WrongOutcomeType { .. })
+    }
+
+    pub(super) fn is_permanent(&self) -> bool {
+        self.is_wiring() || matches!(self, Self::Panicked { .. } | Self::Closed)
+    }
+}

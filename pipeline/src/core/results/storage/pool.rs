@@ -1,0 +1,71 @@
+//! Reuses frames. Each thread keeps its own few, so runs on different threads share nothing.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::frame::Frame;
+use super::layout::Layout;
+use crate::core::signature::shape::One;
+
+/// How many empty frames a thread keeps, for all pipelines together.
+const POOL_CAPACITY: usize = 32;
+
+thread_local! {
+    static POOL: RefCell<Vec<Arc<Frame>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A counted reference to a frame. Dropping the last reference empties the frame and returns it to this thread's pool.
+#[derive(Clone)]
+pub(crate) struct SharedFrame(Option<Arc<Frame>>);
+
+impl SharedFrame {
+    /// Takes an empty frame from the pool, or makes one, and puts the input in it.
+    #[inline]
+    pub fn start<I: Any + Send + Sync>(layout: &Arc<Layout>, input: I) -> Self {
+        let mut shared = take_pooled(layout).unwrap_or_else(|| Arc::new(Frame::new(layout.clone())));
+        let frame = Arc::get_mut(&mut shared).expect("a spare frame has one owner");
+        frame.started_at = SystemTime::now();
+        frame.input.put::<One<I>>(input);
+        Self(Some(shared))
+    }
+
+    /// Returns the frame for changing, if this is the only reference to it.
+    pub fn get_mut(&mut self) -> Option<&mut Frame> {
+        Arc::get_mut(self.0.as_mut()?)
+    }
+}
+
+/// Takes the most recently pooled frame with that layout out of this thread's pool.
+fn take_pooled(layout: &Arc<Layout>) -> Option<Arc<Frame>> {
+    let frame = POOL.try_with(|pool| {
+        let mut pool = pool.borrow_mut();
+        let index = pool.iter().rposition(|frame| Arc::ptr_eq(&frame.layout, layout))?;
+        Some(pool.swap_remove(index))
+    });
+    frame.ok()?
+}
+
+impl Deref for SharedFrame {
+    type Target = Frame;
+
+    #[inline]
+    fn deref(&self) -> &Frame {
+        self.0.as_ref().expect("the frame is taken only on drop")
+    }
+}
+
+impl Drop for SharedFrame {
+    fn drop(&mut self) {
+        let Some(frame) = self.get_mut() else { return };
+        frame.clear();
+        // The evicted frame is dropped only after the borrow has ended, as it may own the user's uid generator.
+        let _oldest = POOL.try_with(|pool| {
+            let mut pool = pool.borrow_mut();
+            pool.push(self.0.take()?);
+            (pool.len() > POOL_CAPACITY).then(|| pool.remove(0))
+        });
+    }
+}

@@ -1,0 +1,160 @@
+//! What a component returns once any `Result` is peeled off: one value, an `Option`, [`Many`] or `()`.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::vec;
+
+use super::data::{Product, Quantity};
+use super::outcome::Outcome;
+use super::strategy::Strategy;
+use crate::core::base::Type;
+
+/// Several results of one step. Each is registered alone, in order.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Many<T>(pub Vec<T>);
+
+impl<T> Default for Many<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> FromIterator<T> for Many<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self(items.into_iter().collect())
+    }
+}
+
+impl<T> From<Vec<T>> for Many<T> {
+    fn from(items: Vec<T>) -> Self {
+        Self(items)
+    }
+}
+
+impl<T> IntoIterator for Many<T> {
+    type Item = T;
+    type IntoIter = vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<T> Deref for Many<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Many<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+/// How a returned value turns into results.
+pub trait Shape: 'static {
+    /// What the function, and a handler that recovers for it, returns.
+    type Value: Send + Sync + 'static;
+    /// One result, as an evaluator sees it.
+    type Item: Send + Sync + 'static;
+    /// How many results a call makes; `None` for `()`.
+    const QUANTITY: Option<Quantity>;
+
+    /// Returns the item that is `age` places before the last.
+    #[doc(hidden)]
+    fn item(value: &Self::Value, age: usize) -> Option<&(dyn Any + Send + Sync)>;
+
+    /// Drops the items that `evaluator` skips, and returns its most severe strategy.
+    #[doc(hidden)]
+    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&Self::Item) -> Strategy) -> Strategy {
+        let mut item = outcome.get().and_then(|value| Self::item(value, 0)?.downcast_ref());
+        if item.is_none() && Self::QUANTITY == Some(Quantity::One) {
+            // The `()` that a closure returns is not kept in the outcome, but must still be evaluated.
+            item = (&() as &dyn Any).downcast_ref();
+        }
+        outcome.clear_if_skipped(item.map_or(Strategy::Continue, evaluator))
+    }
+}
+
+/// The shape of `T`.
+#[derive(Debug)]
+pub struct One<T: ?Sized>(PhantomData<T>);
+
+/// The shape of `Option<T>`.
+#[derive(Debug)]
+pub struct Maybe<T: ?Sized>(PhantomData<T>);
+
+/// The shape of `Many<T>`.
+#[derive(Debug)]
+pub struct Several<T: ?Sized>(PhantomData<T>);
+
+/// The shape of `()`.
+#[derive(Debug)]
+pub enum Nothing {}
+
+impl<T: Send + Sync + 'static> Shape for One<T> {
+    type Value = T;
+    type Item = T;
+    const QUANTITY: Option<Quantity> = Some(Quantity::One);
+
+    fn item(value: &T, age: usize) -> Option<&(dyn Any + Send + Sync)> {
+        if age == 0 { Some(value) } else { None }
+    }
+}
+
+impl<T: Send + Sync + 'static> Shape for Maybe<T> {
+    type Value = Option<T>;
+    type Item = T;
+    const QUANTITY: Option<Quantity> = Some(Quantity::Optional);
+
+    fn item(value: &Option<T>, age: usize) -> Option<&(dyn Any + Send + Sync)> {
+        One::item(value.as_ref()?, age)
+    }
+}
+
+impl<T: Send + Sync + 'static> Shape for Several<T> {
+    type Value = Many<T>;
+    type Item = T;
+    const QUANTITY: Option<Quantity> = Some(Quantity::Many);
+
+    fn item(value: &Many<T>, age: usize) -> Option<&(dyn Any + Send + Sync)> {
+        Some(&value[value.len().checked_sub(age + 1)?])
+    }
+
+    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&T) -> Strategy) -> Strategy {
+        let mut most_severe = Strategy::Continue;
+        if let Some(items) = outcome.get_mut::<Many<T>>() {
+            items.retain(|item| {
+                let strategy = evaluator(item);
+                most_severe = most_severe.max(strategy);
+                strategy != Strategy::Skip
+            });
+        }
+        most_severe
+    }
+}
+
+impl Shape for Nothing {
+    type Value = ();
+    type Item = ();
+    const QUANTITY: Option<Quantity> = None;
+
+    fn item((): &(), _: usize) -> Option<&(dyn Any + Send + Sync)> {
+        None
+    }
+
+    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&()) -> Strategy) -> Strategy {
+        outcome.clear_if_skipped(evaluator(&()))
+    }
+}
+
+impl Product {
+    /// Returns the product of a component with the shape `S`, if it has one.
+    pub(crate) fn of<S: Shape>() -> Vec<Self> {
+        Self::unless_unit(Type::of::<S::Item>(), S::QUANTITY, None)
+    }
+}
