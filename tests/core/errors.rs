@@ -153,3 +153,20 @@ fn the_error_passes_through_anyhow_and_boxes() {
     assert!(back.is::<Boom>() && back.is_permanent());
     assert_eq!(Box::<dyn std::error::Error>::from(back).to_string(), "boom 1");
 }
+
+#[test]
+fn the_crates_error_can_be_the_source_of_a_derived_one() {
+    #[derive(Debug, thiserror::Error)]
+    enum AppError {
+        #[error("the lookup failed")]
+        Lookup(#[from] pipeline::Error),
+    }
+
+    for (cause, is_permanent) in [(pipeline::Error::from(Boom(1)), false), (pipeline::Error::permanent(Boom(1)), true)]
+    {
+        let error = pipeline::Error::from(AppError::from(cause));
+        assert_eq!(error.to_string(), "the lookup failed: boom 1");
+        assert_eq!(error.downcast_ref(), Some(&Boom(1)));
+        assert_eq!(error.is_permanent(), is_permanent);
+    }
+}

@@ -244,3 +244,27 @@ fn all_of_a_type_that_steps_make_only_as_a_collection() {
     assert_eq!(mistakes(builder::<()>().step(vector).step(inherited)).len(), 1);
     builder::<()>().step(total).step(inherited).step(vector).step(many).step(total).build().unwrap();
 }
+
+#[test]
+fn a_wrong_condition_is_named_as_it_was_written() {
+    let step = || score(1).with_id("rate");
+    assert_eq!(
+        mistakes(builder::<u32>().step(step().when_result(|_: &u32| true))),
+        [
+            "rate: has `when_result` on `u32`, but no earlier step makes that; `when_result` tests only results, so add a \
+          step that takes `#[input] &u32` and returns what to test"
+        ]
+    );
+    assert_eq!(
+        mistakes(builder::<()>().index_with(|_: &()| vec![1_u8]).step(step().when_result(|_: &u8| true))),
+        ["rate: has `when_result` on `u8`, but no earlier step makes that; it is an object, so use `when_object`"]
+    );
+    assert_eq!(
+        mistakes(builder::<()>().step(many).step(step().when_result(|_: &Score| true))),
+        ["rate: has `when_result` on `Score`, but `many` makes many, and a condition tests a single result"]
+    );
+    assert_eq!(
+        mistakes(builder::<()>().step(step().when_object(|_: &u8| true))),
+        ["rate: has `when_object` on `u8`, but no indexer picks such objects before it"]
+    );
+}
