@@ -1,4 +1,6 @@
-//! Whether the cost of a step or an object stays flat as there are more. Each line's throughput is per step or object.
+//! Measures whether the cost of a step or an object stays flat as their number grows.
+//!
+//! Each line's throughput is per step or per object.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -31,6 +33,7 @@ fn sum(#[current] all: All<'_, u64>) {
     black_box(all.sum::<u64>());
 }
 
+/// Times one run of `pipeline(size)` for each size. The size is also the run's input.
 fn measure(criterion: &mut Criterion, name: &str, sizes: &[u64], pipeline: impl Fn(u64) -> Pipeline<u64>) {
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let mut group = criterion.benchmark_group(name);
@@ -49,6 +52,7 @@ fn measure(criterion: &mut Criterion, name: &str, sizes: &[u64], pipeline: impl 
     }
 }
 
+/// Measures chains of steps, in which each step takes the result of the one before.
 fn steps(criterion: &mut Criterion) {
     let start = || Pipeline::builder("steps").step(first);
     measure(criterion, "sync steps", &[10, 100, 1000], |size| {
@@ -66,10 +70,11 @@ fn steps(criterion: &mut Criterion) {
     }
 }
 
+/// Measures three steps and a sink over many objects.
 fn objects(criterion: &mut Criterion) {
     for (name, limit) in [("objects", 1), ("objects side by side", 16)] {
         measure(criterion, name, &[100, 10_000, 100_000], |_| {
-            let builder = Pipeline::builder("objects").index_with(|&count: &u64| Vec::from_iter(0..count));
+            let builder = Pipeline::builder("objects").index_with(|&count: &u64| (0..count).collect());
             builder.step(of_object).step(next).step(next_async).sink(sum).side_by_side(limit).build().unwrap()
         });
     }

@@ -82,8 +82,8 @@ impl PipelineConfig {
         })
     }
 
-    /// Gives the component's results their name, and gives the component the pipeline's handlers and evaluator if it has
-    /// none of its own.
+    /// Gives the component's results their name, and gives the component the pipeline's handlers and evaluator if it
+    /// has none of its own.
     fn apply_defaults(&self, spec: &mut ComponentSpec) {
         let ComponentSpec { signature, options, origin, .. } = spec;
         if options.handlers.is_empty() {
@@ -214,7 +214,8 @@ impl PipelineConfig {
     }
 }
 
-/// Divides the initializer and the steps into stages. Objects are picked after the initializer, as they may be in its payload.
+/// Divides the initializer and the steps into stages. Objects are picked after the initializer, as they may be in its
+/// payload.
 fn stages(nodes: &[PlanNode], has_objects: bool) -> Vec<PlanStage> {
     let mut stages = Vec::new();
     if has_objects {

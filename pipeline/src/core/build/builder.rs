@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::config::{DefaultEvaluator, PipelineConfig, StateEntry};
 use super::entries::ComponentEntry;
 use super::mistake::BuildError;
-use crate::core::base::{AnyValue, Location, Type};
+use crate::core::base::{Location, Type};
 use crate::core::component::IntoComponent;
 use crate::core::component::argument::types::Accepts;
 use crate::core::execute::{
@@ -130,7 +130,7 @@ impl<I: Any + Send + Sync> Builder<I> {
 
     /// Adds values for `#[state]` whose types are already erased.
     #[cfg(feature = "stream")]
-    pub(crate) fn with_states(mut self, states: &[(Type, Arc<AnyValue>)]) -> Self {
+    pub(crate) fn with_states(mut self, states: &[(Type, Arc<crate::core::AnyValue>)]) -> Self {
         for (ty, value) in states {
             self.config.states.push(StateEntry { ty: *ty, value: value.clone(), added_at: self.config.location });
         }

@@ -26,7 +26,8 @@ fn get_same_result(first: &Parameter, second: &Parameter, layout: &Layout) -> bo
         || is_same_as_required(second, first, layout)
 }
 
-/// Whether `other` finds the very result that `required` needs, in every run in which the component can be called.
+/// Returns whether `other` finds the very result that `required` needs, in every run in which the component can be
+/// called.
 ///
 /// That is so if `required` must come from this run, and its producers are also the newest producers for `other`.
 fn is_same_as_required(required: &Parameter, other: &Parameter, layout: &Layout) -> bool {

@@ -80,7 +80,8 @@ impl<'a> Wiring<'a> {
                     _ if self.later_producer(ResultKey::Type(ty.id)).is_some() => hint,
                     Some(Source::Object) => "; it is an object, so use `when_object`".to_owned(),
                     Some(source) => format!(
-                        "; `when_result` tests only results, so add a step that takes `{} &{ty}` and returns what to test",
+                        "; `when_result` tests only results, so add a step that takes `{} &{ty}` and returns \
+                         what to test",
                         attribute_of(source)
                     ),
                     None => hint,
@@ -293,7 +294,8 @@ fn attribute_of(source: Source) -> &'static str {
     }
 }
 
-/// Whether `collection` is an array or a standard collection of `item`. Types are erased here, so their names must tell.
+/// Returns whether `collection` is an array or a standard collection of `item`. Types are erased here, so their names
+/// must tell.
 fn is_collection_of(collection: Type, item: Type) -> bool {
     struct Placeholder;
     let patterns = [

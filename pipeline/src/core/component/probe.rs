@@ -11,10 +11,13 @@ use crate::core::results::{Error, Output};
 use crate::core::signature::Many;
 use crate::core::signature::shape::{Maybe, Nothing, One, Several};
 
-/// The codes for the four shapes. They are numbers because a const generic cannot be an enum.
+/// The code of the shape of a plain value. The codes are numbers because a const generic cannot be an enum.
 pub const ONE: u8 = 0;
+/// The code of the shape of an `Option`.
 pub const MAYBE: u8 = 1;
+/// The code of the shape of a `Many`.
 pub const SEVERAL: u8 = 2;
+/// The code of the shape of `()`.
 pub const NOTHING: u8 = 3;
 
 /// Answers questions about `T` through its associated constants.

@@ -15,7 +15,7 @@ pub(crate) struct UidSeed {
 }
 
 impl UidSeed {
-    /// The seed of a job's run. It carries the time in the job's UUID, which is when the job was saved.
+    /// Returns the seed of a job's run. It carries the time in the job's UUID, which is when the job was saved.
     #[cfg(feature = "jobs")]
     pub fn of_job(job_uuid: &str) -> Self {
         let saved_at = uuid::Uuid::try_parse(job_uuid).ok().and_then(|uuid| uuid.get_timestamp());
@@ -24,19 +24,19 @@ impl UidSeed {
         Self { time, bits: 0 }.child("job", job_uuid, 0)
     }
 
-    /// The seed of a call in this run. It depends on the component's id and not on its position, so that a deploy can
-    /// add or move other components.
+    /// Returns the seed of a call in this run. It depends on the component's id and not on its position, so that a
+    /// deploy can add or move other components.
     pub fn of_call(self, component_id: &str, object_index: usize) -> Self {
         self.child("call", component_id, object_index)
     }
 
-    /// The seed of the run of a pipeline that is a step of this run.
+    /// Returns the seed of the run of a pipeline that is a step of this run.
     pub fn of_nested_run(self, step_id: &str, object_index: usize) -> Self {
         self.child("nested", step_id, object_index)
     }
 
-    /// The seed of the run of a recovery pipeline. `same_name_count` counts the earlier recovery pipelines with its
-    /// name.
+    /// Returns the seed of the run of a recovery pipeline. `same_name_count` counts the earlier recovery pipelines with
+    /// its name.
     pub fn of_recovery_run(self, pipeline: &str, same_name_count: usize) -> Self {
         self.child("recovery", pipeline, same_name_count)
     }

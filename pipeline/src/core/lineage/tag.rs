@@ -28,24 +28,25 @@ impl PipelineTag {
         Self(Arc::new(RunIdentity { pipeline, author: OnceLock::new(), started_at, uids, seed, uid: OnceLock::new() }))
     }
 
-    /// The run's unique id. It is made when first read, and carries the run's start time.
+    /// Returns the run's unique id. It is made when first read, and carries the run's start time.
     ///
     /// In a job it is the same on every attempt, and carries the time when the job was saved.
     pub fn uid(&self) -> &str {
         self.0.uid.get_or_init(|| self.make_uid(self.0.seed))
     }
 
-    /// The pipeline's name.
+    /// Returns the pipeline's name.
     pub fn pipeline(&self) -> &str {
         &self.0.pipeline
     }
 
-    /// Who asked for the run: `anonymous`, unless the pipeline has an [author](crate::Builder::author) resolver.
+    /// Returns who asked for the run: `anonymous`, unless the pipeline has an [author](crate::Builder::author)
+    /// resolver.
     pub fn author(&self) -> &str {
         self.0.author.get().map_or("anonymous", String::as_str)
     }
 
-    /// When the run started.
+    /// Returns when the run started.
     pub fn started_at(&self) -> SystemTime {
         self.0.started_at
     }
@@ -89,7 +90,7 @@ impl ComponentTag {
         Self(Arc::new(CallIdentity { id, family, object_index, pipeline, uid: OnceLock::new() }))
     }
 
-    /// The call's unique id. It is made when first read, and carries the run's start time.
+    /// Returns the call's unique id. It is made when first read, and carries the run's start time.
     ///
     /// In a job it is the same on every attempt, so it can serve as an idempotency key. It then depends on the job,
     /// the component's id and the object's index, and carries the time when the job was saved.
@@ -103,17 +104,17 @@ impl ComponentTag {
         self.0.uid.get_or_init(|| uid);
     }
 
-    /// The component's id in its pipeline.
+    /// Returns the component's id in its pipeline.
     pub fn id(&self) -> &str {
         &self.0.id
     }
 
-    /// Whether the component is an initializer, a step or a sink.
+    /// Returns whether the component is an initializer, a step or a sink.
     pub fn family(&self) -> Family {
         self.0.family
     }
 
-    /// The run that the call belongs to.
+    /// Returns the run that the call belongs to.
     pub fn pipeline_tag(&self) -> &PipelineTag {
         &self.0.pipeline
     }

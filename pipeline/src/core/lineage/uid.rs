@@ -111,12 +111,13 @@ impl UidGenerator {
         (self.0.generate)(time)
     }
 
-    /// The uid that belongs to `seed`, which is the same in every process.
+    /// Returns the uid that belongs to `seed`, which is the same in every process.
     pub(super) fn derive(&self, seed: UidSeed) -> String {
         (self.0.derive)(seed.time, seed.bits)
     }
 }
 
+/// Makes the UUID that has this time, and the low bits of `bits` in place of its random ones.
 fn derive_uuid_v7(time: SystemTime, bits: u128) -> String {
     let [_, _, _, _, _, _, low_bytes @ ..] = bits.to_be_bytes();
     uuid::Builder::from_unix_timestamp_millis(since_epoch(time).as_millis() as u64, &low_bytes).into_uuid().to_string()

@@ -10,11 +10,11 @@ use crate::core::signature::{Parameter, Quantity, Signature, Source};
 pub struct Description {
     /// The pipeline's name.
     pub name: String,
-    /// The type of its input.
+    /// The type of the pipeline's input.
     pub input: Type,
-    /// Its components, in written order.
+    /// The pipeline's components, in written order.
     pub components: Vec<ComponentDescription>,
-    /// The data that flows into them.
+    /// The data that flows into the components.
     pub flows: Vec<Flow>,
 }
 
@@ -22,23 +22,23 @@ pub struct Description {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ComponentDescription {
-    /// Its id in this pipeline.
+    /// The component's id in this pipeline.
     pub id: String,
     /// The signature of the component's function.
     pub signature: Signature,
-    /// The names of its wrappers, innermost first.
+    /// The names of the component's wrappers, innermost first.
     pub wrappers: Vec<String>,
-    /// The state of its circuit breaker when it was described.
+    /// The state of the component's circuit breaker at the time of the description.
     pub circuit: Option<CircuitState>,
-    /// The type of object that it runs for.
+    /// The type of object that the component runs for, or `None` if it runs once.
     pub per_object: Option<Type>,
-    /// The number of its `concurrently` group.
+    /// The number of the component's `concurrently` group.
     pub group: Option<usize>,
-    /// Whether it has a condition.
+    /// Whether the component has a condition.
     pub is_conditional: bool,
-    /// Whether it is a pinned step.
+    /// Whether the component is a pinned step.
     pub is_pinned: bool,
-    /// Whether it is a background sink.
+    /// Whether the component is a background sink.
     pub is_background: bool,
 }
 
@@ -46,9 +46,9 @@ pub struct ComponentDescription {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Flow {
-    /// Where it comes from.
+    /// Where the data comes from.
     pub from: Origin,
-    /// The index of the component that takes it.
+    /// The index of the component that takes the data.
     pub to: usize,
     /// The parameter that takes the data, or that stands for the condition.
     pub parameter: Parameter,

@@ -32,6 +32,7 @@ impl Description {
     }
 }
 
+/// Adds a component's node, whose label lists its id, its options and its wrappers.
 fn add_component(chart: &mut Flowchart, index: usize, component: &ComponentDescription) {
     let mut label = vec![component.id.clone()];
     if let Some(object) = component.per_object {
@@ -56,6 +57,7 @@ fn add_component(chart: &mut Flowchart, index: usize, component: &ComponentDescr
     chart.node(&format!("c{index}"), shape, &label);
 }
 
+/// Adds an arrow that is labelled with the type of the data.
 fn add_flow(chart: &mut Flowchart, flow: &Flow) {
     let from = match flow.from {
         Origin::Input => "input".to_owned(),

@@ -54,33 +54,33 @@ pub enum TakeError {
 }
 
 impl Output {
-    /// The run's tag.
+    /// Returns the run's tag.
     pub fn tag(&self) -> &PipelineTag {
         self.frame().tag()
     }
 
-    /// The run's results.
+    /// Returns the run's results.
     #[inline]
     pub fn results(&self) -> &Results {
         &self.results
     }
 
-    /// The run's context.
+    /// Returns the run's context.
     pub fn context(&self) -> &Context {
         &self.context
     }
 
-    /// The context to change, for an [output hook](crate::Builder::on_output).
+    /// Returns the context to change, for an [output hook](crate::Builder::on_output).
     pub fn context_mut(&mut self) -> &mut Context {
         &mut self.context
     }
 
-    /// The run's input, if it is an `I`.
+    /// Returns the run's input, if it is an `I`.
     pub fn input<I: Any>(&self) -> Option<&I> {
         self.frame().input()
     }
 
-    /// The initializer's value, if it is a `P`.
+    /// Returns the initializer's value, if it is a `P`.
     pub fn payload<P: Any>(&self) -> Option<&P> {
         self.frame().payload()?.downcast_ref()
     }
@@ -90,7 +90,7 @@ impl Output {
         self.ending
     }
 
-    /// The error that ended the run, also if it was then recovered.
+    /// Returns the error that ended the run, also if it was then recovered.
     pub fn error(&self) -> Option<&Error> {
         self.error.as_ref()
     }
@@ -112,7 +112,7 @@ impl Output {
         Some(row.map_or(Status::NotRun, |row| row.cells[component.cell].status()))
     }
 
-    /// The objects of type `T`, in order, each with its own results.
+    /// Returns the objects of type `T`, in order, each with its own results.
     pub fn objects<T: Any>(&self) -> impl Iterator<Item = ObjectReport<'_, T>> {
         let kind = self.frame().layout.object_types.iter().position(|&kind| kind == Type::of::<T>());
         kind.into_iter().flat_map(move |kind| {

@@ -55,7 +55,7 @@ impl Results {
         self.every(SearchRange::Inherited, ResultKey::Name(name))
     }
 
-    /// Every result with its name and the tag that made it, inherited ones included, oldest first.
+    /// Returns every result with its name and the tag that made it, inherited ones included, oldest first.
     pub fn entries(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator {
         self.view.all(&self.frame, &self.ancestry, SearchRange::Inherited, ResultKey::Any, Some).into_iter()
     }
@@ -66,7 +66,7 @@ impl Results {
     }
 
     fn every<T: Any>(&self, range: SearchRange, key: ResultKey<'_>) -> All<'_, T> {
-        All::from_iter(self.view.all(&self.frame, &self.ancestry, range, key, |entry| entry.get()))
+        self.view.all(&self.frame, &self.ancestry, range, key, |entry| entry.get()).into_iter().collect()
     }
 
     /// Returns another handle on the same results, which sees only what `view` allows.
@@ -93,7 +93,7 @@ impl fmt::Debug for Results {
 pub struct All<'a, T>(vec::IntoIter<&'a T>);
 
 impl<T> All<'_, T> {
-    /// Whether no result is left.
+    /// Returns whether no result is left.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

@@ -20,22 +20,22 @@ pub struct CallReport<'a> {
 }
 
 impl<'a> CallReport<'a> {
-    /// The component's id.
+    /// Returns the component's id.
     pub fn id(&self) -> &'a str {
         &self.component.id
     }
 
-    /// Whether the component is an initializer, a step or a sink.
+    /// Returns whether the component is an initializer, a step or a sink.
     pub fn family(&self) -> Family {
         self.component.family
     }
 
-    /// The call's tag.
+    /// Returns the call's tag.
     pub fn tag(&self) -> &'a ComponentTag {
         self.frame.tag_of(self.component, self.row())
     }
 
-    /// Which of the objects of its type the call was for, from 0.
+    /// Returns which of the objects of its type the call was for, from 0.
     pub fn object_index(&self) -> Option<usize> {
         self.component.kind.map(|_| self.index)
     }
@@ -45,7 +45,7 @@ impl<'a> CallReport<'a> {
         self.cell().status()
     }
 
-    /// The error of an initializer or step that failed or was recovered. A sink's error is in the
+    /// Returns the error of an initializer or step that failed or was recovered. A sink's error is in the
     /// [`RunError`](crate::RunError) or its [`SinkOutcome`](crate::SinkOutcome).
     pub fn error(&self) -> Option<&'a Error> {
         self.cell().error().filter(|_| self.status() != Status::Cancelled)

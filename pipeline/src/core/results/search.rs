@@ -197,17 +197,17 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// The result, if it is a `T`.
+    /// Returns the result, if it is a `T`.
     pub fn get<T: Any>(&self) -> Option<&'a T> {
         self.value.downcast_ref()
     }
 
-    /// The result's type.
+    /// Returns the result's type.
     pub fn ty(&self) -> Type {
         self.component.products[0].ty
     }
 
-    /// The result's name.
+    /// Returns the result's name.
     pub fn name(&self) -> Option<&'a str> {
         self.component.products[0].name.as_deref()
     }

@@ -35,7 +35,7 @@ struct TrackerState {
 }
 
 impl TaskTracker {
-    /// Whether no sink or blocking call of the run is under way.
+    /// Returns whether no sink or blocking call of the run is under way.
     #[cfg(feature = "stream")]
     pub fn is_idle(&self) -> bool {
         lock(&self.state).pending == 0

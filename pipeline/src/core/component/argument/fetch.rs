@@ -132,6 +132,7 @@ fn unavailable(call: &Call<'_>, index: usize) -> Error {
     call.fault(parameter, parameter.ty, found)
 }
 
+/// Returns the description of parameter number `index`.
 fn parameter<'a>(call: &Call<'a>, index: usize) -> &'a Parameter {
     &call.node.spec.signature.parameters[index]
 }

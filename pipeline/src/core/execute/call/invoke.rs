@@ -43,8 +43,8 @@ impl Call<'_> {
         Ok(is_due)
     }
 
-    /// Does all that follows [`Self::check_conditions`]. If a condition panicked, `condition_error` goes to the handlers and the
-    /// function is not called.
+    /// Does all that follows [`Self::check_conditions`]. If a condition panicked, `condition_error` goes to the
+    /// handlers and the function is not called.
     pub(crate) async fn execute_checked(
         &self,
         condition_error: Option<Error>,
@@ -125,7 +125,7 @@ impl Call<'_> {
         }
     }
 
-    /// Whether the error ends the run without a turn for the component's handlers.
+    /// Returns whether the error ends the run without a turn for the component's handlers.
     #[cold]
     fn bypasses_handlers(&self, error: &Error) -> bool {
         // A nested pipeline can notice the deadline first. That is still the end of this run, not the step's failure.

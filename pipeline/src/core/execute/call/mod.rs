@@ -104,37 +104,37 @@ impl<'a> Call<'a> {
         self.require("state()", self.run.plan().states.iter().find_map(|state| state.downcast_ref()))
     }
 
-    /// The results that this call can see.
+    /// Returns the results that this call can see.
     pub fn results(&self) -> Results {
         self.run.output.results.with_view(self.view(ObjectScope::EveryObject))
     }
 
-    /// The run's context.
+    /// Returns the run's context.
     pub fn context(&self) -> &'a Context {
         &self.run.output.context
     }
 
-    /// The run's output, if this is a sink's call.
+    /// Returns the run's output, if this is a sink's call.
     pub fn output(&self) -> Option<&'a Output> {
         (self.node.spec.signature.family == Family::Sink).then_some(&self.run.output)
     }
 
-    /// The component's id.
+    /// Returns the component's id.
     pub fn id(&self) -> &'a str {
         &self.layout().id
     }
 
-    /// The call's tag.
+    /// Returns the call's tag.
     pub fn tag(&self) -> &'a ComponentTag {
         self.frame().tag_of(self.layout(), self.row)
     }
 
-    /// The run's tag.
+    /// Returns the run's tag.
     pub fn pipeline_tag(&self) -> &'a PipelineTag {
         self.frame().tag()
     }
 
-    /// When the run must have ended.
+    /// Returns when the run must have ended.
     pub fn deadline(&self) -> Option<Instant> {
         self.run.deadline
     }

@@ -126,7 +126,7 @@ impl<W: Wrapper> DynWrapper for W {
     }
 }
 
-/// What a [`Wrapper`] stands around: the wrappers inside it, and the component.
+/// The rest of a call as a [`Wrapper`] sees it: the wrappers inside that wrapper, and then the component.
 #[derive(Clone, Copy)]
 pub struct Next<'a> {
     call: &'a Call<'a>,
@@ -160,17 +160,17 @@ impl<'a> Next<'a> {
         }
     }
 
-    /// The call's tag, which is the same for all attempts.
+    /// Returns the call's tag, which is the same for all attempts.
     pub fn tag(self) -> &'a ComponentTag {
         self.call.tag()
     }
 
-    /// The run's context.
+    /// Returns the run's context.
     pub fn context(self) -> &'a Context {
         self.call.context()
     }
 
-    /// The run's input. `I` is the pipeline's own input type.
+    /// Returns the run's input. `I` is the pipeline's own input type.
     ///
     /// # Errors
     ///
@@ -179,7 +179,7 @@ impl<'a> Next<'a> {
         self.call.input()
     }
 
-    /// The object that the call is for.
+    /// Returns the object that the call is for.
     ///
     /// # Errors
     ///

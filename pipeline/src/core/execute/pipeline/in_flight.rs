@@ -11,6 +11,7 @@ use std::{fmt, iter};
 use crate::core::base::listed;
 use crate::core::execute::plan::Plan;
 
+/// The number of shards. Threads beyond this number share shards.
 const SHARDS: usize = 32;
 /// What a run adds to a shard's count. Runs are counted in the low half of the word.
 const RUN: u64 = 1;
@@ -65,6 +66,7 @@ impl SharedPipeline {
         InFlightGuard::new(&self.shards[SHARD.with(|shard| *shard)], RUN, None, None)
     }
 
+    /// Returns whether no work is in flight.
     pub fn is_idle(&self) -> bool {
         self.shards.iter().all(|shard| shard.guards.load(SeqCst) == 0)
     }

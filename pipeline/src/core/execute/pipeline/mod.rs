@@ -162,12 +162,12 @@ impl<I> Pipeline<I> {
         runtime().block_on(self.close())
     }
 
-    /// Whether [`close`](Self::close) has been called.
+    /// Returns whether [`close`](Self::close) has been called.
     pub fn is_closed(&self) -> bool {
         self.plan().shutdown.has_begun()
     }
 
-    /// The plan, for an observer that must keep neither this pipeline nor those inside it open.
+    /// Returns the plan, for an observer that must keep neither this pipeline nor those inside it open.
     #[cfg(feature = "admin")]
     pub(crate) fn weak_plan(&self) -> std::sync::Weak<Plan> {
         Arc::downgrade(&self.handle.shared.plan)

@@ -54,7 +54,7 @@ impl<I: Any + Send + Sync> Pipeline<I> {
 pub struct Runs<'a>(BoxStream<'a, Result<Output, RunError>>);
 
 impl Runs<'_> {
-    /// The next result, or `None` after the last. A failed run does not end the others.
+    /// Returns the next result, or `None` after the last. A failed run does not end the others.
     pub async fn next(&mut self) -> Option<Result<Output, RunError>> {
         self.0.next().await
     }

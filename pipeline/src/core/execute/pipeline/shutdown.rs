@@ -48,9 +48,9 @@ pub struct FailedSink {
     pub pipeline: String,
     /// The sink's id.
     pub id: String,
-    /// How many of its calls failed. Each was logged.
+    /// How many of the sink's calls failed. Each failure was logged.
     pub failures: u64,
-    /// The error of the first.
+    /// The error of the first call that failed.
     pub first: Error,
 }
 
@@ -60,7 +60,7 @@ pub(crate) struct Shutdown {
     /// Wakes `close` whenever a piece of work ends.
     progress: Notify,
     timeout: Duration,
-    /// One entry for each sink, however often it fails.
+    /// Holds one entry for each sink, however often the sink fails.
     failed_sinks: Mutex<Vec<FailedSink>>,
     handlers: tokio::sync::Mutex<CloseHandlers>,
 }

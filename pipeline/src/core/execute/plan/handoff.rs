@@ -29,7 +29,8 @@ pub(crate) trait Handoff: Send + Sync {
     /// Returns a number that is the same for sinks that store their calls through the same connection.
     fn connection_id(&self) -> usize;
 
-    /// Starts a search of the store for waiting calls of `pipeline` that are for none of these sinks, and warns of them.
+    /// Starts a search of the store for waiting calls of `pipeline` that are for none of these sinks, and warns of
+    /// them.
     fn warn_of_stranded_calls(&self, pipeline: &str, sink_ids: &[String]);
 }
 

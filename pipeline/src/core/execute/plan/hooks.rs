@@ -9,8 +9,10 @@ use crate::core::results::{Context, Error, Frame, Output, RunError};
 /// A user's function of the run's input and context. It returns `None` if the frame's input has another type.
 type Resolver<T> = Box<dyn Fn(&Frame, &Context) -> Option<T> + Send + Sync>;
 
+/// A user's function that changes the output before the sinks and the caller see it.
 type OutputHook = Box<dyn Fn(&mut Output) + Send + Sync>;
 
+/// A user's function that may recover from a failed run.
 type RunHandler = Box<dyn Fn(&RunError) -> Result<(), Error> + Send + Sync>;
 
 /// The user's callbacks for a run as a whole.

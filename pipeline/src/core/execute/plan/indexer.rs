@@ -5,6 +5,7 @@ use std::any::Any;
 use crate::core::base::{AnyValue, Location, Type};
 use crate::core::results::{Frame, IndexedObject};
 
+/// Returns the objects that one indexer finds in a frame.
 type PickObjects = dyn Fn(&Frame) -> Vec<Box<dyn IndexedObject>> + Send + Sync;
 
 /// Picks the objects of one type from a run's payload or input.

@@ -89,7 +89,7 @@ impl Plan {
             && self.nodes.iter().any(|node| node.spec.signature.is_async || node.blocks())
     }
 
-    /// Whether the only work that can outlast a dropped run is one call of an async sink in the foreground.
+    /// Returns whether the only work that can outlast a dropped run is one call of an async sink in the foreground.
     #[cfg(feature = "stream")]
     pub fn detaches_only_one_async_sink(&self) -> bool {
         let [sink] = self.sinks() else { return false };

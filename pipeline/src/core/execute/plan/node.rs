@@ -37,7 +37,7 @@ pub(crate) enum Dispatch {
 }
 
 impl PlanNode {
-    /// Whether a call is just its function: once per run, always, on this thread, with no wrapper or evaluator.
+    /// Returns whether a call is just its function: once per run, always, on this thread, with no wrapper or evaluator.
     pub fn is_plain(&self) -> bool {
         self.stores_directly && self.kind.is_none() && self.spec.options.conditions.is_empty()
     }

@@ -31,14 +31,17 @@ pub(crate) struct ComponentOptions {
     pub discard_on_error: bool,
 }
 
+/// An evaluator with its result type erased. It removes the results that it skips from the outcome.
 type EvaluateFn = dyn Fn(&mut Outcome, &Call<'_>) -> Strategy + Send + Sync;
+/// A condition with the type that it tests erased.
 type ConditionFn = dyn Fn(&Call<'_>) -> bool + Send + Sync;
+/// An error handler with the type that it recovers with erased.
 type RecoverFn = dyn Fn(Error, &Call<'_>) -> Result<Outcome, Error> + Send + Sync;
 
 /// A test that must hold for the component to be called.
 #[derive(Clone)]
 pub(crate) struct CallCondition {
-    /// What the test looks at, so that it is wired like an argument.
+    /// The value that the test looks at, which is wired like an argument. It is `None` for a test of the context.
     pub reads: Option<Parameter>,
     pub test: Arc<ConditionFn>,
 }

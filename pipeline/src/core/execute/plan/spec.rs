@@ -16,7 +16,7 @@ pub(crate) struct ComponentSpec {
     pub origin: ComponentOrigin,
     /// One accessor for each `#[input]`. They are known once the component is added to a pipeline.
     pub input_accessors: Vec<InputAccessor>,
-    /// The attribute's options.
+    /// The options that the attribute sets.
     pub defaults: ComponentOptions,
     /// The options that were set in code. `build()` merges `defaults` into these.
     pub options: ComponentOptions,
@@ -53,7 +53,7 @@ impl ComponentSpec {
         self.signature.parameters.iter().chain(self.options.conditions.iter().flat_map(|condition| &condition.reads))
     }
 
-    /// Whether each call makes a result, unless the run is cut short.
+    /// Returns whether each call makes a result, unless the run is cut short.
     pub fn always_yields(&self) -> bool {
         self.options.conditions.is_empty()
             && self.options.evaluator.is_none()

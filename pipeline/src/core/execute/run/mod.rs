@@ -94,6 +94,7 @@ impl Run {
             || RunTelemetry::is_wanted(plan)
     }
 
+    /// Boxes [`Self::supervise`], so that it is compiled once rather than into each caller.
     fn finish_supervised(self) -> BoxFuture<'static, Result<Output, RunError>> {
         Box::pin(self.supervise())
     }
@@ -159,7 +160,7 @@ impl Run {
         }
     }
 
-    /// Whether nothing needs to know when each call starts.
+    /// Returns whether the run has no observer and no deadline, so that nothing needs to know when each call starts.
     #[inline]
     pub fn is_unsupervised(&self) -> bool {
         self.telemetry.is_none() && self.deadline.is_none()
@@ -204,7 +205,7 @@ impl Run {
         Call { run: self, node, row: &self.output.frame().rows(node.kind)[index], index, earlier: &[] }
     }
 
-    /// How many calls `node` has in this run, live or not.
+    /// Returns how many calls `node` has in this run, live or not.
     pub fn row_count(&self, node: &PlanNode) -> usize {
         self.output.frame().rows(node.kind).len()
     }

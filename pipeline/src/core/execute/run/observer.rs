@@ -34,11 +34,11 @@ pub trait RunObserver: Send + Sync + 'static {
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Completion<'a> {
-    /// `Done`, `Recovered`, `Failed` or `Cancelled`.
+    /// The final status: `Done`, `Recovered`, `Failed` or `Cancelled`.
     pub status: Status,
-    /// How long it took, with all its attempts.
+    /// How long the call or run took, with all its attempts.
     pub elapsed: Duration,
-    /// Its error, also if that was recovered.
+    /// The error, also if a handler recovered from it.
     pub error: Option<&'a Error>,
 }
 
@@ -69,7 +69,7 @@ impl Tags {
         self
     }
 
-    /// The labels and then the fields, each sorted by key.
+    /// Returns the labels and then the fields, each sorted by key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.labels.iter().chain(&self.fields).map(|(key, value)| (key.as_ref(), value.as_str()))
     }

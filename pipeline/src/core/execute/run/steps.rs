@@ -10,7 +10,7 @@ use crate::core::execute::plan::{ComponentBody, PlanNode, PlanStage};
 use crate::core::results::{CallRow, Ending, Error, RunFailure, catch, catch_async};
 use crate::core::signature::Strategy;
 
-/// Why no later call is made.
+/// The reason why the remaining calls of a step or a run are not made.
 enum EarlyEnd {
     /// Ends only the current step, since pinned steps still run.
     Stop,

@@ -50,7 +50,7 @@ async fn call_in_order(run: &Run) -> Result<(), Box<RunFailure>> {
 }
 
 impl Call<'_> {
-    /// Whether a sink's call is due: it runs once, or its object was not discarded.
+    /// Returns whether a sink's call is due: it runs once, or its object was not discarded.
     pub(crate) fn is_live(&self) -> bool {
         self.node.kind.is_none() || self.row.is_live_at(self.node.position)
     }

@@ -27,10 +27,10 @@ pub enum Fault {
     /// A [`CircuitBreaker`](crate::CircuitBreaker) refused the call.
     #[error("the circuit breaker is open")]
     CircuitOpen,
-    /// A [`RateLimit`](crate::RateLimit) had no turn within its longest wait.
+    /// A [`RateLimit`](crate::RateLimit) could not let the call start within its `max_wait`.
     #[error("the rate limit is reached")]
     RateLimited,
-    /// A [`ConcurrencyLimit`](crate::ConcurrencyLimit) had no place within its longest wait.
+    /// A [`ConcurrencyLimit`](crate::ConcurrencyLimit) could not let the call start within its `max_wait`.
     #[error("the concurrency limit is reached")]
     Overloaded,
     /// The run's deadline passed.

@@ -44,7 +44,7 @@ impl Error {
         Self(Arc::new(ErrorRepr::Permanent(PermanentMark(error.into()))))
     }
 
-    /// Whether another attempt is pointless: the error was marked [`permanent`](Self::permanent), or it is a
+    /// Returns whether another attempt is pointless: the error was marked [`permanent`](Self::permanent), or it is a
     /// panic or an argument that could not be fetched.
     pub fn is_permanent(&self) -> bool {
         self.is_marked_permanent() || self.fault().is_some_and(Fault::is_permanent)
@@ -73,7 +73,7 @@ impl Error {
         direct.or_else(|| self.chain().find_map(|error| error.downcast_ref())).or_else(|| self.nested()?.downcast_ref())
     }
 
-    /// Whether [`downcast_ref`](Self::downcast_ref) finds an `E`.
+    /// Returns whether [`downcast_ref`](Self::downcast_ref) finds an `E`.
     pub fn is<E: StdError + Send + Sync + 'static>(&self) -> bool {
         self.downcast_ref::<E>().is_some()
     }

@@ -46,12 +46,12 @@ impl RunError {
         Self(Box::new(RunErrorDetails { failure, output, recovery_error: None, is_recovery_deferred: false }))
     }
 
-    /// The call that failed. There is none if the pipeline was closed, or one of its own hooks failed.
+    /// Returns the call that failed. There is none if the pipeline was closed, or one of its own hooks failed.
     pub fn component(&self) -> Option<&ComponentTag> {
         self.0.failure.component.as_ref()
     }
 
-    /// Which of the objects of its type that call was for, from 0.
+    /// Returns which of the objects of its type that call was for, from 0.
     pub fn object_index(&self) -> Option<usize> {
         self.0.failure.object_index
     }
@@ -71,13 +71,13 @@ impl RunError {
         self.error().fault()
     }
 
-    /// Why the [recovery pipeline](crate::Builder::recover_with) failed too.
+    /// Returns why the [recovery pipeline](crate::Builder::recover_with) failed too.
     pub fn recovery_error(&self) -> Option<&Error> {
         self.0.recovery_error.as_ref()
     }
 
-    /// Whether the deadline passed after the sinks had begun. They go on, so the run may yet have its effect, and
-    /// [`Output::background`] tells of a failure.
+    /// Returns whether the deadline passed after the sinks had begun. They go on, so the run may yet have its effect,
+    /// and [`Output::background`] tells of a failure.
     pub fn sinks_go_on(&self) -> bool {
         self.0.failure.sinks_go_on
     }
@@ -114,7 +114,8 @@ impl RunError {
         self
     }
 
-    /// Whether `error` comes from a nested pipeline, at any depth, whose recovery waits for the job's last attempt.
+    /// Returns whether `error` comes from a nested pipeline, at any depth, whose recovery waits for the job's last
+    /// attempt.
     pub(crate) fn has_deferred_recovery(error: &Error) -> bool {
         error
             .downcast_ref::<Self>()

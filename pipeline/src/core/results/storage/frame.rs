@@ -116,7 +116,7 @@ impl Frame {
         &self.identity.get_or_init(|| FrameIdentity { tag: self.new_tag(None), job_scope: None }).tag
     }
 
-    /// The run's tie to a job's attempt, if it is part of one.
+    /// Returns the run's tie to a job's attempt, if it is part of one.
     pub fn job_scope(&self) -> Option<&JobScope> {
         self.identity.get()?.job_scope.as_deref()
     }

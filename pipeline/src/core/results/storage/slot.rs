@@ -28,6 +28,7 @@ pub(crate) trait ResultSlot: Any + Send + Sync {
 /// Only one call ever writes to a slot, so nothing spins.
 struct TypedSlot<S: Shape>(Once<S::Value>);
 
+/// Makes an empty slot for a value of the shape `S`.
 pub(crate) fn new_slot<S: Shape>() -> Box<dyn ResultSlot> {
     Box::new(TypedSlot::<S>(Once::INIT))
 }
@@ -48,7 +49,7 @@ impl dyn ResultSlot {
         }
     }
 
-    /// Like [`fill`](Self::fill), but cheaper, for a slot that is not shared yet.
+    /// Like `fill`, but cheaper, for a slot that is not shared yet.
     #[inline]
     pub fn put<S: Shape>(&mut self, value: S::Value) {
         if let Some(typed) = self.typed::<S>() {
