@@ -1,3 +1,5 @@
+//! A workflow's own settings, and its inputs.
+
 use std::any::Any;
 use std::mem;
 use std::path::PathBuf;
@@ -6,13 +8,14 @@ use std::time::Duration;
 
 use super::segments::Segments;
 use super::task::Task;
-use crate::core::{ErasedPipeline, lock};
+use crate::core::lock;
 use crate::stream::connectors::InputPlugin;
-use crate::stream::graph::{Blueprint, Graph, Role, TaskSpec};
-use crate::stream::model::{PeerConfig, Rejected, StreamError};
-use crate::stream::observe::{Ending, Monitor};
+use crate::stream::graph::{self, TaskRole, TaskSpec};
+use crate::stream::model::{PeerConfig, Rejected, Segment};
+use crate::stream::observe::Monitor;
 use crate::stream::operators::Function;
-use crate::{BuildError, Location, Type, stream};
+use crate::stream::runtime::WorkflowParts;
+use crate::{BuildError, Location, Type};
 
 /// A graph of tasks, from inputs to outputs.
 ///
@@ -20,128 +23,130 @@ use crate::{BuildError, Location, Type, stream};
 /// [`check`](Self::check) or [`run`](Self::run).
 #[must_use = "a workflow does nothing until it is run"]
 pub struct Workflow {
-    pub(crate) graph: Arc<Mutex<Graph>>,
+    parts: Arc<Mutex<WorkflowParts>>,
 }
 
 impl Workflow {
-    /// One of that name, without tasks.
+    /// Creates a workflow without tasks.
     #[track_caller]
     pub fn new(name: impl Into<String>) -> Self {
-        Self { graph: Arc::new(Mutex::new(Graph::new(name.into()))) }
+        Self { parts: Arc::new(Mutex::new(WorkflowParts::new(name.into()))) }
     }
 
-    /// One whose inputs may have several partitions, and that may keep its state in Redis. Each partition is a run of its
-    /// own, so `build` is called for each, and has to add the same tasks every time.
+    /// Creates a workflow whose inputs may have several partitions, and that may keep its state in Redis. Each partition
+    /// is a run of its own, so `build` is called for each, and has to add the same tasks every time.
     #[track_caller]
     pub fn partitioned(name: impl Into<String>, build: impl Fn(&Self) + Send + Sync + 'static) -> Self {
-        let (name, location) = (name.into(), Location::caller());
-        Self::of_blueprint(Arc::new(move || {
+        let name = name.into();
+        let location = Location::caller();
+        Self::from_factory(move || {
             let flow = Self::new(&name);
-            flow.lock().location = location;
+            flow.lock().graph.location = location;
             build(&flow);
             flow
-        }))
+        })
     }
 
-    pub(crate) fn of_blueprint(blueprint: Blueprint) -> Self {
-        let flow = blueprint();
-        flow.lock().blueprint = Some(blueprint);
+    /// Builds a workflow with `factory`, which is called again for each partition.
+    pub(crate) fn from_factory(factory: impl Fn() -> Self + Send + Sync + 'static) -> Self {
+        let flow = factory();
+        flow.lock().set_factory(Arc::new(move || factory().into_parts()));
         flow
     }
 
-    pub(crate) fn into_graph(self) -> Graph {
-        mem::replace(&mut *self.lock(), Graph::new(String::new()))
+    /// Takes out all that has been added. Handles on the workflow's tasks do nothing after this.
+    pub(super) fn into_parts(self) -> WorkflowParts {
+        mem::replace(&mut *self.lock(), WorkflowParts::new(String::new()))
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Graph> {
-        lock(&self.graph)
+    pub(crate) fn lock(&self) -> MutexGuard<'_, WorkflowParts> {
+        lock(&self.parts)
     }
 
-    /// The name that it was made with.
+    /// Returns the name that the workflow was created with.
     pub fn name(&self) -> String {
-        self.lock().name.clone()
+        self.lock().graph.name.clone()
     }
 
-    /// A value for the `#[state]` arguments of the steps and sinks that are added after it.
+    /// Provides a value for the `#[state]` arguments of the steps and sinks that are added after this call.
     pub fn state<T: Any + Send + Sync>(self, value: T) -> Self {
         self.add_state(value);
         self
     }
 
-    /// Likewise, within [`partitioned`](Self::partitioned).
+    /// Like [`state`](Self::state), but takes a reference, as the closure of [`partitioned`](Self::partitioned) has.
     pub fn add_state<T: Any + Send + Sync>(&self, value: T) {
         self.lock().states.push((Type::of::<T>(), Arc::new(value)));
     }
 
     /// Saves checkpoints in this SQLite file, and resumes from the last one in it. With a `redis://` URL, all processes that
-    /// run a workflow of this name share its partitions.
+    /// run a workflow of this name share its partitions. By default a workflow has no checkpoints.
     pub fn checkpoints(self, path: impl Into<PathBuf>) -> Self {
-        self.lock().store = Some(path.into());
+        self.lock().graph.store = Some(path.into());
         self
     }
 
-    /// With its state in Redis, how long after this process dies its partitions go to others. The default is 30 seconds,
-    /// and the least 100 ms.
+    /// Lets a run drop the saved state of this name: a window's extents, a task's join or ids, or the position of an
+    /// input or output. An input is then read from its start, and an output file is appended to.
+    ///
+    /// If some state of that name does not fit the workflow any more, only that state is dropped. State that fits is
+    /// dropped at the first start with this setting, and kept at later ones, so the setting can stay in a service. A start
+    /// without the setting makes it usable again.
+    pub fn discard_state(self, name: impl Into<String>) -> Self {
+        self.lock().graph.discards.insert(name.into());
+        self
+    }
+
+    /// Sets how long after this process dies its partitions go to others, for a workflow with its state in Redis. The
+    /// default is 30 seconds, and the least is 100 ms.
     pub fn lease(self, lease: Duration) -> Self {
-        self.lock().lease = lease;
+        self.lock().graph.lease = lease;
         self
     }
 
-    /// Sets the queues' capacities and the peers' pauses.
+    /// Sets the queues' capacities and the peers' pauses. [`PeerConfig`] gives the defaults.
     pub fn peer_config(self, config: PeerConfig) -> Self {
-        self.lock().config = config;
+        self.lock().graph.config = config;
         self
     }
 
     /// Adds a task that reads from the plugin.
     #[track_caller]
     pub fn input<P: InputPlugin>(&self, name: &str, plugin: P) -> Task<P::Segment> {
-        let outline = TaskSpec { plugin: Some(plugin.about()), ..TaskSpec::new(name, Role::Input) };
-        let task = self.add(outline, Function::IDENTITY);
-        task.change(|_, draft| draft.input = Some(Box::new(plugin)))
+        let spec = TaskSpec { plugin: Some(plugin.about()), ..TaskSpec::new(name, TaskRole::Input) };
+        self.add_task(spec, Function::IDENTITY).change(|_, parts| parts.input = Some(Box::new(plugin)))
     }
 
-    pub(crate) fn add<I: stream::Segment, O: stream::Segment>(
-        &self,
-        outline: TaskSpec,
-        function: Function<I, O>,
-    ) -> Task<I, O> {
-        Task::new(&self.graph, outline, function)
+    /// Adds a task that has no links yet.
+    pub(crate) fn add_task<I: Segment, O: Segment>(&self, spec: TaskSpec, function: Function<I, O>) -> Task<I, O> {
+        Task::new(&self.parts, spec, function)
     }
 
-    /// All that any task rejects. Unless something takes these, the first one fails the run.
+    /// Returns the segments that any task rejects. Unless some task takes these, the first one fails the run.
     pub fn dead_letters(&self) -> Segments<Rejected> {
-        Segments::dead_letters(&self.graph)
+        Segments::dead_letters(&self.parts)
     }
 
-    /// Finds every mistake, or else gives any warnings. It reads and writes nothing.
+    /// Checks the workflow, and returns its warnings. This reads and writes nothing.
+    ///
+    /// # Errors
+    ///
+    /// Returns every mistake that the workflow has.
     pub fn check(&self) -> Result<Vec<String>, BuildError> {
-        let graph = self.lock();
-        graph.check().map(|()| graph.warnings().into_iter().chain(graph.missing_files()).collect())
+        let graph = &self.lock().graph;
+        graph::check(graph)?;
+        let mut warnings = graph::warnings(graph);
+        warnings.extend(graph::missing_files(graph));
+        Ok(warnings)
     }
 
-    /// It as a Mermaid flowchart.
+    /// Draws the workflow as a Mermaid flowchart.
     pub fn mermaid(&self) -> String {
-        self.lock().mermaid()
+        graph::mermaid(&self.lock().graph)
     }
 
-    /// A view of its counts while it runs, and after it has failed.
+    /// Returns a view of the workflow's counts, which can be read while it runs and after it has failed.
     pub fn monitor(&self) -> Monitor {
         self.lock().monitor.clone()
-    }
-}
-
-impl Graph {
-    pub(crate) async fn closing_pipelines<F>(mut self, run: impl FnOnce(Self) -> F) -> F::Output
-    where
-        F: Future<Output = Result<Ending, StreamError>>,
-    {
-        let pipelines = Vec::from_iter(self.pipelines.drain(..).map(ErasedPipeline::claim));
-        let mut ending = run(self).await;
-        for pipeline in pipelines {
-            let closed = pipeline.close().await;
-            ending = ending.and_then(|ending| Ok(closed.map(|()| ending)?));
-        }
-        ending
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use expiring::Expiring;
 #[cfg(feature = "redis")]
 pub(crate) use outbox::Committer;
 pub(crate) use outbox::{Flow, Outbox};
-pub(crate) use parts::{InputHistory, Part, Restored, Saving};
+pub(crate) use parts::{InputHistory, Part, Restored, Saving, WindowEdit};
 pub(crate) use sqlite::open_file;
 pub(crate) use store::{PendingWrite, Store};
 pub(crate) use table::{Slot, Table};

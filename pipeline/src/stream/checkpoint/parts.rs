@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::Error;
-use crate::stream::graph::WindowEdit;
+use crate::stream::model::Point;
 
 #[derive(Clone, PartialEq)]
 pub struct Part {
@@ -45,6 +45,14 @@ impl Saving {
     pub(crate) fn blocks(&mut self, name: &str, is_whole: bool, blocks: Vec<Vec<u8>>) {
         self.parts.push(Part { name: part_name(&self.owner, name), is_whole, blocks });
     }
+}
+
+/// What a window has to know of its earlier definition when it restores its state.
+pub(crate) struct WindowEdit {
+    /// For each trigger, the index that it had. A new trigger has none.
+    pub earlier_triggers: Vec<Option<usize>>,
+    /// How long after their end extents were freed, if that has changed.
+    pub earlier_freed_after: Option<Point>,
 }
 
 #[derive(Default)]

@@ -16,9 +16,10 @@ use super::membership::{Membership, View};
 use super::partition_set::{Opened, PartitionSet};
 use crate::store::StoreError;
 use crate::store::redis::Address;
-use crate::stream::graph::Graph;
+use crate::stream::graph::{Graph, WorkflowShape};
 use crate::stream::model::{FluxPolicy, StreamError};
 use crate::stream::observe::{Ending, Partition};
+use crate::stream::runtime::WorkflowParts;
 
 /// How long a process that stops waits for Redis to take note of that.
 const LEAVING: Duration = Duration::from_secs(2);
@@ -38,15 +39,17 @@ struct Member {
 }
 
 pub(crate) async fn take_part(
-    graph: Graph,
+    workflow: WorkflowParts,
     address: Address,
     partitions: u32,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending, StreamError> {
-    let (fleet, roster) = (PartitionSet::of(&graph, partitions)?, Membership::new(address, &graph.name, graph.lease));
+    let graph = &workflow.graph;
+    let (fleet, roster) =
+        (PartitionSet::of(&workflow, partitions)?, Membership::new(address, &graph.name, graph.lease));
     let lease = MemberLease {
         roster: roster.sibling().await,
-        shape: agreement(&graph, partitions),
+        shape: agreement(graph, partitions),
         monitor: fleet.monitor.clone(),
     };
     let mut stop = pin!(stop);
@@ -58,7 +61,7 @@ pub(crate) async fn take_part(
             return Ok(Ending::Interrupted);
         }
     };
-    let limits = limits(&graph);
+    let limits = limits(graph);
     if first.is_waiting(limits) {
         fleet.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits.least));
     }
@@ -88,7 +91,7 @@ pub(crate) async fn take_part(
 /// that went back and forth between them would otherwise lose that state each time.
 fn agreement(graph: &Graph, partitions: u32) -> String {
     let plugins = Vec::from_iter(graph.tasks.iter().filter_map(|task| Some(&task.plugin.as_ref()?.description)));
-    serde_json::json!([graph.shape(partitions), plugins, graph.discards]).to_string()
+    serde_json::json!([WorkflowShape::of(graph, partitions), plugins, graph.discards]).to_string()
 }
 
 /// Across processes, an input's peers are the processes.
@@ -127,7 +130,7 @@ impl Member {
                     (partition, Ok(Ending::Completed | Ending::AlreadyCompleted)) => {
                         _ = self.completed.insert(partition)
                     }
-                    (partition, ended) => ended.map(|_| self.fleet.monitor.remove_part(partition))?,
+                    (partition, ended) => ended.map(|_| self.fleet.monitor.remove_partition(partition))?,
                 }
                 Ok(())
             };

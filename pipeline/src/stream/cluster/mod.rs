@@ -14,3 +14,5 @@ mod member;
 mod membership;
 mod partition_set;
 mod start;
+
+pub(crate) use start::run_workflow;

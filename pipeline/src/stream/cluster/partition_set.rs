@@ -9,10 +9,10 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::stream::checkpoint::{Restored, Store};
-use crate::stream::graph::{Blueprint, Graph};
+use crate::stream::graph::check;
 use crate::stream::model::{PeerConfig, StreamError};
 use crate::stream::observe::{Ending, Monitor};
-use crate::stream::runtime::PartitionContext;
+use crate::stream::runtime::{PartitionContext, WorkflowFactory, WorkflowParts, run_partition};
 use crate::{BuildError, Mistake};
 
 /// What came of opening a partition's state.
@@ -26,7 +26,7 @@ pub(crate) enum Opened {
 
 pub(crate) struct PartitionSet {
     pub monitor: Monitor,
-    blueprint: Blueprint,
+    factory: WorkflowFactory,
     config: PeerConfig,
     discards: BTreeSet<String>,
     partitions: u32,
@@ -38,20 +38,19 @@ pub(crate) struct PartitionSet {
 }
 
 impl PartitionSet {
-    pub fn of(graph: &Graph, partitions: u32) -> Result<Self, StreamError> {
+    pub fn of(workflow: &WorkflowParts, partitions: u32) -> Result<Self, StreamError> {
         let problem = "a partition may come back to this process, so build the workflow with `Workflow::partitioned`";
-        let blueprint = graph
-            .blueprint
-            .clone()
-            .ok_or(BuildError::of_workflow(vec![Mistake::in_workflow(graph.location, problem)]))?;
-        graph.begin();
+        let graph = &workflow.graph;
+        let factory =
+            workflow.factory().ok_or(BuildError::of_workflow(vec![Mistake::in_workflow(graph.location, problem)]))?;
+        workflow.start_monitor();
         Ok(Self {
-            monitor: graph.monitor.clone(),
-            blueprint,
+            monitor: workflow.monitor.clone(),
+            factory,
             config: graph.config,
             discards: graph.discards.clone(),
             partitions,
-            peers: graph.tasks.iter().map(|task| Arc::new(Semaphore::new(task.peers()[1]))).collect(),
+            peers: graph.tasks.iter().map(|task| Arc::new(Semaphore::new(task.peers().max))).collect(),
             is_paused: watch::Sender::new(false),
             runs: JoinSet::new(),
             stops: BTreeMap::new(),
@@ -59,13 +58,16 @@ impl PartitionSet {
     }
 
     pub fn start(&mut self, partition: u32, state: impl Future<Output = Result<Opened, StreamError>> + Send + 'static) {
-        let ((stop, mut stopped), mut graph) = (oneshot::channel(), (self.blueprint)().into_graph());
-        (graph.config, graph.monitor) = (self.config, self.monitor.add_part(partition));
-        graph.discards = self.discards.clone();
-        graph.blueprint = Some(self.blueprint.clone());
+        let (stop, mut stopped) = oneshot::channel();
+        let mut workflow = (self.factory)();
+        workflow.graph.config = self.config;
+        workflow.graph.discards = self.discards.clone();
+        workflow.monitor = self.monitor.add_partition(partition);
+        workflow.set_factory(self.factory.clone());
         let (partitions, peers, is_paused) = (self.partitions, self.peers.clone(), self.is_paused.clone());
         let run = async move {
-            graph.check()?;
+            let graph = &workflow.graph;
+            check(graph)?;
             if graph.tasks.len() != peers.len() {
                 let problem = "it has other tasks each time that it is built";
                 return Err(BuildError::of_workflow(vec![Mistake::in_workflow(graph.location, problem)]).into());
@@ -76,7 +78,7 @@ impl PartitionSet {
                 _ => return Ok(Ending::Interrupted),
             };
             let seat = PartitionContext { partition, partitions, is_shared: true, state, peers, is_paused };
-            graph.closing_pipelines(|graph| graph.run(seat, async { drop(stopped.await) })).await
+            workflow.run_then_close(|workflow| run_partition(workflow, seat, async { drop(stopped.await) })).await
         };
         self.runs.spawn(async move { (partition, run.await) });
         self.stops.insert(partition, Some(stop));

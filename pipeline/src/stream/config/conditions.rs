@@ -69,7 +69,7 @@ impl Loader<'_> {
         let (mut uses, is_for_errors) = (Uses::default(), entry.get("thrown-exception").flag());
         let logic = self.logic(entry.get("predicate"), entry, &mut uses).unwrap_or(Logic::Constant(false));
         let unknown_keys = keys::unknown(entry, keys::CONDITION, &uses.keys);
-        self.flow.lock().mistakes.extend(unknown_keys.into_iter().map(|key| key.mistake));
+        self.flow.lock().graph.mistakes.extend(unknown_keys.into_iter().map(|key| key.mistake));
         let transform = entry.get("post-transform");
         if transform.text().is_some() && !is_for_errors {
             self.note(transform, "`post-transform` needs `thrown-exception`");
@@ -151,7 +151,7 @@ impl Loader<'_> {
         }
         if let Some(meant) = misspelt(text, self.registry.function_names()).filter(|_| is_word) {
             let doubt = format!("the predicate `{text}` is taken as a field; did you mean the function `{meant}`?");
-            self.flow.lock().doubts.push(doubt);
+            self.flow.lock().graph.warnings.push(doubt);
         }
         let predicate =
             Predicate::parse_with(text, &self.registry.operators).map_err(|error| format!("in the predicate, {error}"));

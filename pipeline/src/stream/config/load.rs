@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::adapt::Json;
 use super::document::{Document, Node};
@@ -12,7 +11,7 @@ use super::registry::{Registry, unknown};
 use crate::BuildError;
 use crate::records::Value;
 use crate::stream::builder::{Task, Workflow};
-use crate::stream::graph::{Graph, Role};
+use crate::stream::graph::{Graph, TaskRole};
 use crate::stream::model::limits::{TASKS, WINDOWS};
 use crate::stream::model::{PeerConfig, encode};
 
@@ -41,7 +40,7 @@ impl Workflow {
             }
         }
         let (path, registry) = (path.to_owned(), registry.clone());
-        let flow = Self::of_blueprint(Arc::new(move || Self::described(&document, &path, &registry)));
+        let flow = Self::from_factory(move || Self::described(&document, &path, &registry));
         flow.check().map(|_| flow)
     }
 
@@ -50,7 +49,7 @@ impl Workflow {
         let flow =
             Self::new(root.get("name").text().unwrap_or(&path.file_stem().unwrap_or_default().to_string_lossy()));
         {
-            let graph = &mut *flow.lock();
+            let graph = &mut flow.lock().graph;
             (graph.location, graph.source, graph.config) =
                 (root.location(), Some(path.into()), peer_config(root.get("peer-config")));
             keys::check(root, keys::FILE, false, &mut graph.mistakes);
@@ -80,16 +79,14 @@ fn peer_config(table: Node<'_>) -> PeerConfig {
     }
 }
 
-impl Graph {
-    /// Looking for the nearest name is slow, and nobody reads past a hundred mistakes.
-    pub(super) fn hint_candidates(&self) -> usize {
-        if self.mistakes.len() < 100 { usize::MAX } else { 0 }
-    }
+/// Returns how many names to search for a hint. That is slow, and nobody reads past a hundred mistakes.
+pub(super) fn hint_candidates(graph: &Graph) -> usize {
+    if graph.mistakes.len() < 100 { usize::MAX } else { 0 }
 }
 
 impl Loader<'_> {
     pub fn note(&self, node: Node<'_>, problem: impl Into<String>) {
-        self.flow.lock().mistakes.push(node.mistake(problem));
+        self.flow.lock().graph.mistakes.push(node.mistake(problem));
     }
 
     pub fn or_note<T>(&self, node: Node<'_>, result: Result<T, impl ToString>) -> Option<T> {
@@ -97,22 +94,22 @@ impl Loader<'_> {
     }
 
     pub fn index_of(&self, name: &str) -> Option<usize> {
-        self.flow.lock().tasks.iter().position(|task| task.name == name)
+        self.flow.lock().graph.tasks.iter().position(|task| task.name == name)
     }
 
     /// The task that the node names.
     pub fn find(&self, node: Node<'_>) -> Option<usize> {
         let name = node.text()?;
         let problem = || {
-            let graph = self.flow.lock();
-            unknown("task", name, graph.tasks.iter().map(|task| task.name.as_str()).take(graph.hint_candidates()))
+            let graph = &self.flow.lock().graph;
+            unknown("task", name, graph.tasks.iter().map(|task| task.name.as_str()).take(hint_candidates(graph)))
         };
         self.or_note(node, self.index_of(name).ok_or_else(problem))
     }
 
     /// A mistake that has been noted may be why the task lacks a link.
     pub fn excuse(&self, task: Option<usize>) {
-        task.inspect(|&task| self.flow.lock().tasks[task].is_excused = true);
+        task.inspect(|&task| self.flow.lock().graph.tasks[task].may_lack_links = true);
     }
 
     pub fn function(&self, node: Node<'_>, name: &str) -> Option<Json> {
@@ -134,17 +131,17 @@ impl Loader<'_> {
 
     fn edge(&mut self, edge: Node<'_>) {
         match Vec::from_iter(edge.items().map(|end| self.find(end)))[..] {
-            [Some(from), Some(to)] => self.tasks[from].lead_to(&self.tasks[to]),
+            [Some(from), Some(to)] => self.tasks[from].link_to(&self.tasks[to]),
             ref ends => ends.iter().for_each(|&end| self.excuse(end)),
         }
     }
 
     fn dead_letters(&mut self, name: Node<'_>) {
         let Some(task) = self.find(name) else { return };
-        if self.flow.lock().tasks[task].role != Role::Output {
+        if self.flow.lock().graph.tasks[task].role != TaskRole::Output {
             self.note(name, "`dead-letter` has to name an output task");
         }
-        self.flow.dead_letters().converted(|rejected| encode(&rejected).unwrap_or_default()).lead_to(&self.tasks[task]);
+        self.flow.dead_letters().converted(|rejected| encode(&rejected).unwrap_or_default()).link_to(&self.tasks[task]);
     }
 
     fn lifecycles(&mut self, entries: Node<'_>) {
@@ -163,7 +160,7 @@ impl Loader<'_> {
             let lifecycle = self.or_note(calls, lifecycle);
             tasks
                 .into_iter()
-                .for_each(|task| self.flow.lock().tasks[task].policy.lifecycles.extend(lifecycle.cloned()));
+                .for_each(|task| self.flow.lock().graph.tasks[task].policy.lifecycles.extend(lifecycle.cloned()));
         }
     }
 }

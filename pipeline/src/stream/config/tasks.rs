@@ -12,10 +12,9 @@ use super::plugins::{Settings, unknown_plugin};
 use crate::query::Query;
 use crate::records::{Object, Value};
 use crate::stream::builder::Task;
-use crate::stream::graph::{Role, TaskSpec};
+use crate::stream::graph::{PeerPolicy, TaskRole, TaskSpec, Ticker};
 use crate::stream::model::{Delivery, Item};
 use crate::stream::operators::{Call, Function, Pairs, SeenIds, flat_map, never};
-use crate::stream::runtime::Policy;
 use crate::{Context, Error};
 
 type Bulk = Call<Vec<Value>, ()>;
@@ -40,22 +39,22 @@ impl Loader<'_> {
         }
         let (mut outline, mut reads) = (self.outline(entry), Reads::default());
         let (function, bulk) = self.work(entry, &mut outline, &mut reads);
-        let mut task = self.flow.add(outline, function).change(|_, draft| draft.bulk = bulk);
+        let mut task = self.flow.add_task(outline, function).change(|_, parts| parts.bulk = bulk);
         if let Some(timeout) = entry.get("idle-timeout").duration() {
             task = task.idle_timeout(timeout);
         }
-        let task = self.grouped(entry, task, &mut reads).change(|outline, draft| {
+        let task = self.grouped(entry, task, &mut reads).change(|outline, parts| {
             if let Some(by) = Fields::of(entry.get("join").get("by")) {
                 reads.incoming.is_whole = true;
                 outline.join = Some(by.label());
                 let key = move |segment: &Value| by.read_all(segment, "by which it is joined").map(|Id(key)| key);
-                draft.join = Some(Box::new(Pairs::new(key, merged).upgrading_keys(by_text)));
+                parts.join = Some(Box::new(Pairs::new(key, merged).upgrading_keys(by_text)));
             }
             if let Some(id) = Fields::of(entry.get("uniqueness-key")) {
                 reads.outputs.add(&id.names, false);
                 outline.uniqueness = Some(id.label());
                 let id = move |segment: &Value| id.read_all(segment, "its id");
-                draft.ids = Some(Box::new(SeenIds::new(id)));
+                parts.ids = Some(Box::new(SeenIds::new(id)));
             }
         });
         self.tasks.push(task);
@@ -64,9 +63,9 @@ impl Loader<'_> {
 
     fn outline(&self, entry: Node<'_>) -> TaskSpec {
         let role = match entry.get("type").text() {
-            Some("input") => Role::Input,
-            Some("output") => Role::Output,
-            _ => Role::Function,
+            Some("input") => TaskRole::Input,
+            Some("output") => TaskRole::Output,
+            _ => TaskRole::Function,
         };
         let count = |key| entry.get(key).whole::<usize>().filter(|&count| count > 0);
         let default = Delivery::default();
@@ -78,7 +77,7 @@ impl Loader<'_> {
         };
         TaskSpec {
             location: entry.location(),
-            is_excused: role == Role::Function && entry.get("type").text() != Some("function"),
+            may_lack_links: role == TaskRole::Function && entry.get("type").text() != Some("function"),
             min_peers: count("n-peers").or(count("min-peers")),
             max_peers: count("n-peers").or(count("max-peers")),
             batch_size: count("batch-size"),
@@ -93,8 +92,8 @@ impl Loader<'_> {
         }
     }
 
-    fn policy(&self, entry: Node<'_>) -> Policy {
-        let mut policy = Policy::default();
+    fn policy(&self, entry: Node<'_>) -> PeerPolicy {
+        let mut policy = PeerPolicy::default();
         let (test, tick) = (entry.get("restart-pred-fn"), entry.get("interval").get("fn"));
         if test.text() == Some("always") {
             policy.restarts_if = Some(Arc::new(|_| true));
@@ -110,7 +109,7 @@ impl Loader<'_> {
                 let call = (tick.call)(&Value::Null, context);
                 Box::pin(async { call.await.map(drop) })
             };
-            policy.tick = Some((pause, Arc::new(tick)));
+            policy.tick = Some(Ticker { pause, call: Arc::new(tick) });
         }
         policy
     }
@@ -135,7 +134,7 @@ impl Loader<'_> {
             (Some(name.into()), entry.get("bulk").flag(), true);
         outline.has_effects =
             outline.is_bulk || function.as_ref().is_none_or(|function| function.has_sinks || !function.has_results);
-        let is_output = outline.role == Role::Output && !outline.is_bulk;
+        let is_output = outline.role == TaskRole::Output && !outline.is_bulk;
         match function.as_ref().map(|function| function.has_results) {
             Some(false) if is_output && entry.has("plugin") => {
                 self.note(entry.get("fn"), format!("`{name}` gives nothing for the plugin to write"))
@@ -166,7 +165,7 @@ impl Loader<'_> {
                 if query.is_stateless() { Ok(query) } else { Err(advice.to_owned()) }
             });
         let Some(query) = self.or_note(node, query) else { return Function::Call(never()) };
-        self.flow.lock().doubts.extend(query.warnings().iter().cloned());
+        self.flow.lock().graph.warnings.extend(query.warnings().iter().cloned());
         reads.incoming.add(query.named_fields(), query.reads_whole_messages() || query.reads_topics());
         reads.passes = query.passes_messages();
         Function::plain(move |batch, _| {
@@ -202,18 +201,18 @@ impl Loader<'_> {
     /// Its windows have the one group null.
     pub fn ungrouped(task: Task<Value, Value>) -> JsonTask {
         task.try_group_by(String::new(), |_| Ok(Value::Null))
-            .change(|outline, draft| (outline.group, draft.hasher, draft.group) = (None, None, None))
+            .change(|outline, parts| (outline.group, parts.hasher, parts.group) = (None, None, None))
     }
 
     /// Comes last, when it is known what an input has to read.
     pub fn plugin(&mut self, entry: Node<'_>, index: usize) {
-        let (role, node) = (self.flow.lock().tasks[index].role, entry.get("plugin"));
+        let (role, node) = (self.flow.lock().graph.tasks[index].role, entry.get("plugin"));
         self.reads
             .iter_mut()
-            .zip(&self.flow.lock().tasks)
-            .for_each(|(reads, task)| reads.outputs.is_whole |= task.role == Role::Output);
-        let needs = if role == Role::Input {
-            needs::of_input(index, &self.flow.lock(), &self.reads)
+            .zip(&self.flow.lock().graph.tasks)
+            .for_each(|(reads, task)| reads.outputs.is_whole |= task.role == TaskRole::Output);
+        let needs = if role == TaskRole::Input {
+            needs::of_input(index, &self.flow.lock().graph, &self.reads)
         } else {
             Default::default()
         };
@@ -221,26 +220,26 @@ impl Loader<'_> {
             (Settings { task: entry, folder: self.folder, needs, asked_for: Vec::new() }, self.tasks[index].clone());
         let (inputs, outputs) = (&self.registry.inputs, &self.registry.outputs);
         let made = match (role, node.text()) {
-            (Role::Input, Some(name)) => inputs.get(name).map_or_else(
+            (TaskRole::Input, Some(name)) => inputs.get(name).map_or_else(
                 || Err(unknown_plugin("input plugin", name, inputs.keys())),
                 |new| {
                     new(&mut settings).map(|(about, plugin)| {
-                        task.change(|outline, draft| (outline.plugin, draft.input) = (Some(about), Some(plugin)))
+                        task.change(|outline, parts| (outline.plugin, parts.input) = (Some(about), Some(plugin)))
                     })
                 },
             ),
-            (Role::Output, Some(name)) => outputs.get(name).map_or_else(
+            (TaskRole::Output, Some(name)) => outputs.get(name).map_or_else(
                 || Err(unknown_plugin("output plugin", name, outputs.keys())),
                 |new| {
                     new(&mut settings).map(|(about, plugin)| {
-                        task.change(|outline, draft| (outline.plugin, draft.output) = (Some(about), Some(plugin)))
+                        task.change(|outline, parts| (outline.plugin, parts.output) = (Some(about), Some(plugin)))
                     })
                 },
             ),
-            (Role::Function, Some(_)) if entry.get("type").text() != Some("function") => return,
-            (Role::Function, Some(_)) => Err("only an input or an output has a `plugin`".into()),
-            (Role::Input, None) if !entry.has("plugin") => Err("an input needs a `plugin`".into()),
-            (Role::Output, None)
+            (TaskRole::Function, Some(_)) if entry.get("type").text() != Some("function") => return,
+            (TaskRole::Function, Some(_)) => Err("only an input or an output has a `plugin`".into()),
+            (TaskRole::Input, None) if !entry.has("plugin") => Err("an input needs a `plugin`".into()),
+            (TaskRole::Output, None)
                 if !entry.has("plugin") && entry.get("fn").text().is_none_or(|name| name == "identity") =>
             {
                 Err("an output needs a `plugin`, or a sink as its `fn`".into())
@@ -249,12 +248,13 @@ impl Loader<'_> {
         };
         let unknown_keys = keys::unknown(entry, keys::TASK, &settings.asked_for);
         match made {
-            Ok(_) => self.flow.lock().mistakes.extend(unknown_keys.into_iter().map(|key| key.mistake)),
+            Ok(_) => self.flow.lock().graph.mistakes.extend(unknown_keys.into_iter().map(|key| key.mistake)),
             Err(error) => {
                 self.note(settings.asked_for.last().map_or(node, |key| entry.get(key)), error.to_string());
                 // The plugin has not asked for all its keys, so only a near miss is surely one.
                 self.flow
                     .lock()
+                    .graph
                     .mistakes
                     .extend(unknown_keys.into_iter().filter(|key| key.is_misspelt).map(|key| key.mistake));
             }

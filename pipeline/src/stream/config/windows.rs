@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::conditions::Uses;
 use super::document::Node;
-use super::load::{JsonTask, Loader};
+use super::load::{JsonTask, Loader, hint_candidates};
 use super::needs::Reads;
 use super::registry::{Registry, unknown};
 use crate::Error;
 use crate::records::{Number, Object, Quantity, Text, Time, TimeSpelling, Value};
 use crate::stream::builder::Segments;
 use crate::stream::connectors::as_keys;
-use crate::stream::graph::{Role, TaskSpec};
+use crate::stream::graph::{TaskRole, TaskSpec};
 use crate::stream::model::{Distance, FluxPolicy, Point, Segment, WindowKey, encode};
 use crate::stream::observe::Monitor;
 use crate::stream::operators::{
@@ -119,7 +119,7 @@ impl Loader<'_> {
         let ids = || windows.items().filter_map(|window| window.get("id").text());
         for trigger in triggers.items() {
             if let Some(id) = trigger.get("window-id").text().filter(|&id| ids().all(|known| known != id)) {
-                let candidates = ids().take(self.flow.lock().hint_candidates());
+                let candidates = ids().take(hint_candidates(&self.flow.lock().graph));
                 self.note(trigger.get("window-id"), unknown("window", id, candidates));
             }
             // Whatever is wrong with the trigger or its window is noted there.
@@ -161,7 +161,7 @@ impl Loader<'_> {
         attach.unwrap_or_else(|| self::attach(count()))(&self.tasks[task], window, triggers)
             .iter()
             .zip(syncs)
-            .for_each(|(firings, sync)| firings.lead_to(&self.tasks[sync]));
+            .for_each(|(firings, sync)| firings.link_to(&self.tasks[sync]));
         Some(())
     }
 
@@ -311,14 +311,14 @@ impl Loader<'_> {
         let mut outline = TaskSpec {
             location: node.location(),
             function: Some(name.into()),
-            is_excused: true,
-            ..TaskSpec::new(name, Role::Output)
+            may_lack_links: true,
+            ..TaskSpec::new(name, TaskRole::Output)
         };
         outline.policy.restarts_if = windowed.and_then(|task| {
-            let task = &self.flow.lock().tasks[task];
+            let task = &self.flow.lock().graph.tasks[task];
             task.policy.restarts_if.clone().filter(|_| task.flux != Some(FluxPolicy::Kill))
         });
-        self.tasks.push(Self::ungrouped(self.flow.add(outline, Function::Call(sink.call))));
+        self.tasks.push(Self::ungrouped(self.flow.add_task(outline, Function::Call(sink.call))));
         self.reads.push(Reads::default());
         Some(self.tasks.len() - 1)
     }

@@ -9,9 +9,8 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::activity::Activity;
-use crate::core::lock;
 use crate::stream::checkpoint::Outbox;
-use crate::stream::observe::Monitor;
+use crate::stream::observe::{Lag, Monitor};
 
 /// A plugin's place in a run. Clones share what is noted.
 #[derive(Clone)]
@@ -43,17 +42,6 @@ pub struct Assignment {
     pub(crate) left_out: Arc<Mutex<Vec<(usize, String)>>>,
 }
 
-/// How far an input goes, if that is known, and how far it has been read.
-#[derive(Debug, Default)]
-pub(crate) struct Lag(Mutex<(Option<u64>, u64)>);
-
-impl Lag {
-    pub fn get(&self) -> Option<u64> {
-        let (end, position) = *lock(&self.0);
-        Some(end?.saturating_sub(position))
-    }
-}
-
 impl Assignment {
     /// Tells the user of something odd.
     pub fn warn(&self, warning: impl fmt::Display) {
@@ -68,7 +56,7 @@ impl Assignment {
     /// Reports that an output can never write the segment at this index of those that it is writing.
     #[cfg(feature = "kafka")]
     pub(crate) fn leave_out(&self, index: usize, reason: String) {
-        lock(&self.left_out).push((index, reason));
+        crate::core::lock(&self.left_out).push((index, reason));
     }
 
     /// Whether the run has checkpoints, and so may be resumed.
@@ -93,7 +81,7 @@ impl Assignment {
     /// For an input's lag: how many records its source has had, or `None` while that is not known. An input is not
     /// caught up after `None`, until it says so again.
     pub fn note_end(&self, end: Option<u64>) {
-        lock(&self.lag.0).0 = end;
+        self.lag.set_end(end);
         self.activity.note_lag(self.lag.get());
         if end.is_none() {
             self.activity.note_unreachable();
@@ -102,7 +90,7 @@ impl Assignment {
 
     /// For an input's lag: how many of those it is past.
     pub fn note_position(&self, position: u64) {
-        lock(&self.lag.0).1 = position;
+        self.lag.set_position(position);
         self.activity.note_lag(self.lag.get());
     }
 

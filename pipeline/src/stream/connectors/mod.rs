@@ -16,7 +16,6 @@ use std::path::PathBuf;
 
 pub(crate) use activity::{Activity, DEFAULT_IDLE_TIMEOUT};
 pub use assignment::Assignment;
-pub(crate) use assignment::Lag;
 pub(crate) use erased::{DynInput, DynOutput};
 pub use file::{FileInput, FileOutput, from_file, from_stdin, to_file, to_stdout};
 pub(crate) use file::{as_keys, identity};

@@ -30,7 +30,7 @@ pub struct Item<T> {
 }
 
 /// What windows are told of those who write to an input.
-pub enum Writers {
+pub enum WriterUpdate {
     /// Nobody has written for the input's idle timeout, so watermarks do not wait for the input.
     Idle,
     /// The input is not idle any more.
@@ -48,4 +48,4 @@ pub struct WriterSet {
 }
 
 /// An error, with the segment that caused it if that is known.
-pub type Failure = (Option<Origin>, Error);
+pub type SegmentError = (Option<Origin>, Error);

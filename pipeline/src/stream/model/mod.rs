@@ -9,7 +9,7 @@ mod segment;
 mod settings;
 
 pub use error::{Provenance, Rejected, StreamError};
-pub(crate) use item::{Failure, Item, Origin, WriterSet, Writers};
+pub(crate) use item::{Item, Origin, SegmentError, WriterSet, WriterUpdate};
 pub(crate) use json::{decode, encode};
 pub use point::{Distance, Point, WindowKey};
 pub use segment::{Key, Segment};

@@ -6,61 +6,55 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-
+use super::diagram::Diagram;
+use super::lag::Lag;
 use super::summary::{Counts, Ending, Partition, Summary};
 use crate::core::lock;
 use crate::records::Time;
-use crate::stream::connectors::Lag;
 use crate::stream::model::{Provenance, Rejected, StreamError};
 
-/// A workflow as it is drawn.
-#[derive(Debug, Clone, Default, Serialize)]
-pub(crate) struct Diagram {
-    /// For each task, its role and some lines about it.
-    pub tasks: Vec<(&'static str, Vec<String>)>,
-    pub links: Vec<Arrow>,
-}
+/// A warning is not repeated within this time, since each partition's run may say the same.
+const WARNING_PERIOD: Duration = Duration::from_secs(10);
+/// The most warnings that a summary keeps, and the most that are taken in one period.
+const MAX_WARNINGS: usize = 100;
 
-#[derive(Debug, Clone, Serialize)]
-pub(crate) struct Arrow {
-    pub from: usize,
-    pub to: usize,
-    pub label: String,
-    pub is_for_errors: bool,
-}
-
-/// A live view of a run.
+/// A live view of a run, from [`Workflow::monitor`](crate::stream::Workflow::monitor). Clones show the same run.
 #[derive(Debug, Clone, Default)]
-pub struct Monitor(Arc<Mutex<Watched>>);
+pub struct Monitor(Arc<Mutex<MonitorState>>);
 
+/// What is known of a whole workflow, or of the run of one of its partitions.
 #[derive(Debug, Default)]
-struct Watched {
+struct MonitorState {
     summary: Summary,
     diagram: Diagram,
-    queues: Vec<Arc<AtomicU64>>,
+    /// For each task, how many segments wait for it.
+    queue_lengths: Vec<Arc<AtomicU64>>,
+    /// The lag of each input.
     lags: Vec<Arc<Lag>>,
-    /// The runs of this process's partitions, if there are several.
-    parts: BTreeMap<u32, Monitor>,
+    /// The monitors of this process's partitions, if the workflow has several.
+    partitions: BTreeMap<u32, Monitor>,
+    /// For a partition, the state of the whole workflow, which takes its warnings and rejections.
+    parent: Weak<Mutex<MonitorState>>,
+    /// When each recent warning was given.
     warned_at: BTreeMap<String, Instant>,
     /// Whether the program prints the summary's warnings itself.
     is_displayed: bool,
-    whole: Weak<Mutex<Watched>>,
 }
 
 impl Monitor {
-    /// The counts so far.
+    /// Returns the run's counts and warnings so far, summed over the partitions that this process runs.
     pub fn summary(&self) -> Summary {
-        let (lags, watched) = (BTreeMap::from_iter(self.lags()), lock(&self.0));
-        let mut summary = watched.summary.clone();
-        summary
-            .tasks
-            .iter_mut()
-            .zip(&watched.queues)
-            .for_each(|((_, counts), queue)| counts.queued = queue.load(Relaxed));
-        for part in watched.parts.values().map(Self::summary) {
-            summary.tasks.iter_mut().zip(&part.tasks).for_each(|((_, counts), (_, more))| counts.merge(more));
-            summary.checkpoint = summary.checkpoint.into_iter().chain(part.checkpoint).min();
+        let lags: BTreeMap<_, _> = self.lags().into_iter().collect();
+        let state = lock(&self.0);
+        let mut summary = state.summary.clone();
+        for ((_, counts), queue_length) in summary.tasks.iter_mut().zip(&state.queue_lengths) {
+            counts.queued = queue_length.load(Relaxed);
+        }
+        for partition in state.partitions.values().map(Self::summary) {
+            for ((_, total), (_, counts)) in summary.tasks.iter_mut().zip(&partition.tasks) {
+                total.merge(counts);
+            }
+            summary.checkpoint = [summary.checkpoint, partition.checkpoint].into_iter().flatten().min();
         }
         for partition in summary.partitions.iter_mut().filter(|partition| partition.is_own) {
             partition.lag = lags.get(&partition.number).copied().flatten();
@@ -68,35 +62,46 @@ impl Monitor {
         summary
     }
 
-    pub(crate) fn add_part(&self, partition: u32) -> Self {
-        let part = Self(Arc::new(Watched { whole: Arc::downgrade(&self.0), ..Watched::default() }.into()));
-        lock(&self.0).parts.insert(partition, part.clone());
-        part
+    /// Creates the monitor of one partition's run, whose counts are added to this one's.
+    pub(crate) fn add_partition(&self, partition: u32) -> Self {
+        let state = MonitorState { parent: Arc::downgrade(&self.0), ..MonitorState::default() };
+        let monitor = Self(Arc::new(Mutex::new(state)));
+        lock(&self.0).partitions.insert(partition, monitor.clone());
+        monitor
     }
 
+    /// Forgets the counts of a partition that this process no longer runs.
     #[cfg(feature = "redis")]
-    pub(crate) fn remove_part(&self, partition: u32) {
-        lock(&self.0).parts.remove(&partition);
+    pub(crate) fn remove_partition(&self, partition: u32) {
+        lock(&self.0).partitions.remove(&partition);
     }
 
+    /// Records which process runs each partition.
     pub(crate) fn note_owners(&self, partitions: Vec<Partition>) {
         lock(&self.0).summary.partitions = partitions;
     }
 
+    /// Adds an input's lag to that of the run.
     pub(crate) fn watch_lag(&self, lag: Arc<Lag>) {
         lock(&self.0).lags.push(lag);
     }
 
-    /// Of all its inputs.
-    pub(crate) fn lag(&self) -> Option<u64> {
-        lock(&self.0).lags.iter().map(|lag| lag.get()).reduce(|sum, lag| Some(sum? + lag?))?
+    /// Returns the sum of the lags of the run's inputs, if it has any and all are known.
+    fn total_lag(&self) -> Option<u64> {
+        let state = lock(&self.0);
+        if state.lags.is_empty() { None } else { state.lags.iter().map(|lag| lag.get()).sum() }
     }
 
-    /// Of each partition that runs here.
+    /// Returns the lag of each partition that runs in this process.
     pub(crate) fn lags(&self) -> Vec<(u32, Option<u64>)> {
-        let (own, watched) = (self.lag(), lock(&self.0));
-        let parts = watched.parts.iter().map(|(&partition, part)| (partition, part.lag()));
-        parts.chain((!watched.lags.is_empty()).then_some((0, own))).collect()
+        let own_lag = self.total_lag();
+        let state = lock(&self.0);
+        let mut lags: Vec<_> =
+            state.partitions.iter().map(|(&number, monitor)| (number, monitor.total_lag())).collect();
+        if !state.lags.is_empty() {
+            lags.push((0, own_lag));
+        }
+        lags
     }
 
     #[cfg(feature = "admin")]
@@ -104,12 +109,16 @@ impl Monitor {
         lock(&self.0).diagram.clone()
     }
 
+    /// Starts to follow a run, given the name and the queue length of each task.
     pub(crate) fn begin(&self, tasks: impl Iterator<Item = (String, Arc<AtomicU64>)>, diagram: Diagram) {
-        let watched = &mut *lock(&self.0);
-        (watched.summary.tasks, watched.queues) = tasks.map(|(name, queue)| ((name, Counts::default()), queue)).unzip();
-        watched.diagram = diagram;
+        let (counts, queue_lengths) = tasks.map(|(name, length)| ((name, Counts::default()), length)).unzip();
+        let mut state = lock(&self.0);
+        state.summary.tasks = counts;
+        state.queue_lengths = queue_lengths;
+        state.diagram = diagram;
     }
 
+    /// Records how the run has ended, and returns its last summary or its error.
     pub(crate) fn end(&self, result: Result<Ending, StreamError>) -> Result<Summary, StreamError> {
         match &result {
             Ok(ending) => lock(&self.0).summary.ending = Some(*ending),
@@ -118,12 +127,17 @@ impl Monitor {
         result.map(|_| self.summary())
     }
 
-    pub(crate) fn count<T>(&self, task: usize, change: impl FnOnce(&mut Counts) -> T) -> T {
-        change(&mut lock(&self.0).summary.tasks[task].1)
+    /// Reads or changes the counts of the task at this index.
+    pub(crate) fn with_counts<T>(&self, task: usize, access: impl FnOnce(&mut Counts) -> T) -> T {
+        access(&mut lock(&self.0).summary.tasks[task].1)
     }
 
+    /// Records how many records an input task has read in all, and how many of those were no segments.
     pub(crate) fn note_read(&self, task: usize, read: u64, unreadable: u64) {
-        self.count(task, |counts| (counts.read, counts.unreadable) = (read, unreadable));
+        self.with_counts(task, |counts| {
+            counts.read = read;
+            counts.unreadable = unreadable;
+        });
     }
 
     pub(crate) fn note_checkpoint(&self) {
@@ -132,11 +146,12 @@ impl Monitor {
 
     pub(crate) fn note_rejection(&self, Rejected { task, reason, at, .. }: &Rejected) {
         let what = at.as_ref().map_or("a segment".into(), Provenance::to_string);
-        lock(&self.whole()).summary.last_rejection = Some(format!("task `{task}` rejected {what}: {reason}"));
+        lock(&self.root()).summary.last_rejection = Some(format!("task `{task}` rejected {what}: {reason}"));
     }
 
-    fn whole(&self) -> Arc<Mutex<Watched>> {
-        lock(&self.0).whole.upgrade().unwrap_or(self.0.clone())
+    /// Returns the state of the whole workflow.
+    fn root(&self) -> Arc<Mutex<MonitorState>> {
+        lock(&self.0).parent.upgrade().unwrap_or_else(|| self.0.clone())
     }
 
     /// Adds a warning to the summary, and logs it if the program has a `tracing` subscriber.
@@ -147,11 +162,11 @@ impl Monitor {
     }
 
     /// Like [`Self::warn`], but it falls back on stderr, so that an outage or a lost lease is never silent.
-    pub(crate) fn alert(&self, trouble: String) {
-        if lock(&self.whole()).is_displayed {
-            self.warn(trouble);
-        } else if self.add_warning(&trouble) {
-            crate::core::warn(format_args!("{trouble}"));
+    pub(crate) fn alert(&self, warning: String) {
+        if lock(&self.root()).is_displayed {
+            self.warn(warning);
+        } else if self.add_warning(&warning) {
+            crate::core::warn(format_args!("{warning}"));
         }
     }
 
@@ -161,18 +176,20 @@ impl Monitor {
         lock(&self.0).is_displayed = true;
     }
 
-    /// Returns false for a warning that has just been given, since each partition's run may say the same.
+    /// Adds a warning to the summary. Returns false if it has just been given, or too many others have.
     fn add_warning(&self, warning: &str) -> bool {
-        let whole = self.whole();
-        let Watched { summary, warned_at, .. } = &mut *lock(&whole);
-        warned_at.retain(|_, at| at.elapsed() < Duration::from_secs(10));
-        let is_new = warned_at.len() < 100 && !warned_at.contains_key(warning);
-        if is_new {
-            warned_at.insert(warning.into(), Instant::now());
-            summary.warnings.drain(..summary.warnings.len() / 100);
-            summary.warnings.push(warning.into());
-            summary.warning_count += 1;
+        let root = self.root();
+        let MonitorState { summary, warned_at, .. } = &mut *lock(&root);
+        warned_at.retain(|_, at| at.elapsed() < WARNING_PERIOD);
+        if warned_at.len() >= MAX_WARNINGS || warned_at.contains_key(warning) {
+            return false;
         }
-        is_new
+        warned_at.insert(warning.into(), Instant::now());
+        if summary.warnings.len() >= MAX_WARNINGS {
+            summary.warnings.remove(0);
+        }
+        summary.warnings.push(warning.into());
+        summary.warning_count += 1;
+        true
     }
 }

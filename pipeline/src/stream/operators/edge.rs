@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use crate::core::lock;
 use crate::stream::checkpoint::Part;
-use crate::stream::model::{Item, Origin, Segment, Writers};
+use crate::stream::model::{Item, Origin, Segment, WriterUpdate};
 
 pub enum Message<T> {
     /// With a frontier: all that comes of earlier positions has now been sent. Zero says nothing new.
@@ -30,7 +30,7 @@ pub enum Mark {
     /// Closes the batches before it.
     Flush,
     /// Holds for this input's segments from here on.
-    Writers(Origin, Arc<Writers>),
+    Writers(Origin, Arc<WriterUpdate>),
     Barrier(Barrier),
 }
 

@@ -2,95 +2,94 @@
 
 use crate::core::listed;
 use crate::stream::connectors::{Count, Partitioning, Placement};
-use crate::stream::graph::spec::{Graph, TaskSpec};
+use crate::stream::graph::spec::Graph;
+use crate::stream::graph::task::{TaskRole, TaskSpec};
 use crate::stream::model::limits::PARTITIONS;
 
-impl TaskSpec {
-    pub(crate) fn partitioning(&self) -> Option<&Partitioning> {
-        self.plugin.as_ref()?.partitioning.as_ref()
+/// Finds the first problem with an input's number of partitions, or with the groups that a task keeps in its state.
+pub fn partition_problem(graph: &Graph, index: usize) -> Option<String> {
+    if let Some(problem) = count_problem(graph, index) {
+        return Some(problem);
     }
-
-    /// `None` if it has yet to be asked.
-    pub(crate) fn partitions(&self) -> Option<u32> {
-        match self.partitioning().map(|partitioning| &partitioning.count) {
-            None => Some(1),
-            Some(&Count::Known(count)) => Some(count),
-            Some(Count::Asked(_)) => self.counted_partitions,
-        }
+    if !graph.tasks[index].has_groups_in_state() {
+        return None;
     }
-
-    pub(crate) fn has_groups_in_state(&self) -> bool {
-        !self.windows.is_empty() || self.join.is_some()
-    }
+    let is_upstream = graph.upstream([index]);
+    let inputs: Vec<_> = graph.inputs().filter(|&(input, _)| is_upstream[input]).collect();
+    inputs.iter().find_map(|&(input, _)| grouping_problem(graph, index, input, &inputs))
 }
 
-impl Graph {
-    pub(crate) fn mistake_in_partitions(&self, index: usize) -> Option<String> {
-        self.mistake_in_count(index).or_else(|| {
-            let before = self.tasks[index].has_groups_in_state().then(|| self.upstream([index]))?;
-            self.inputs()
-                .filter(|&(input, _)| before[input])
-                .find_map(|(input, _)| self.mistake_in_groups(index, input))
-        })
+/// Checks that an input's number of partitions is in range, and is that of the inputs before it.
+fn count_problem(graph: &Graph, index: usize) -> Option<String> {
+    let task = &graph.tasks[index];
+    if task.role != TaskRole::Input {
+        return None;
     }
-
-    fn mistake_in_count(&self, index: usize) -> Option<String> {
-        let own = self.inputs().find(|&(input, _)| input == index)?.1.partitions()?;
-        let mut earlier = self.inputs().take_while(|&(input, _)| input < index);
-        Some(
-            match earlier.find_map(|(_, input)| Some((&input.name, input.partitions().filter(|&other| other != own)?)))
-            {
-                _ if !(1..=PARTITIONS).contains(&own) => {
-                    format!("an input has from 1 to {PARTITIONS} partitions, not {own}")
-                }
-                Some((name, other)) => {
-                    format!("it has {own} partition(s) and `{name}` has {other}, but each run reads one of each")
-                }
-                None if own > 1 && self.blueprint.is_none() => {
-                    "it has several partitions, so build the workflow with `Workflow::partitioned`".into()
-                }
-                None => return None,
-            },
-        )
+    let count = task.partitions()?;
+    if !(1..=PARTITIONS).contains(&count) {
+        return Some(format!("an input has from 1 to {PARTITIONS} partitions, not {count}"));
     }
-
-    fn mistake_in_groups(&self, index: usize, from: usize) -> Option<String> {
-        let (task, input) = (&self.tasks[index], &self.tasks[from]);
-        let (Partitioning { count, placement }, name) = (input.partitioning()?, &input.name);
-        if matches!(count, Count::Known(1)) {
-            return None;
-        }
-        if task.group.is_none() && !task.windows.is_empty() {
-            let several = input.partitions().filter(|&count| count > 1)?;
+    for (_, earlier) in graph.inputs().take_while(|&(input, _)| input < index) {
+        if let Some(other) = earlier.partitions()
+            && other != count
+        {
+            let name = &earlier.name;
             return Some(format!(
-                "its window has no grouping, so it would give a part of the total for each of the {several} partitions of \
-                 `{name}`; group it, or have another workflow write to a stream with one partition"
+                "it has {count} partition(s) and `{name}` has {other}, but each run reads one of each"
             ));
         }
-        let before = self.upstream([index]);
-        let mut rivals = self.inputs().filter(|&(other, _)| before[other]).map(|(_, other)| other);
-        let is_trusted =
-            |other: &&TaskSpec| other.partitioning().is_some_and(|other| matches!(other.placement, Placement::By(_)));
-        let fields = match (placement, rivals.find(is_trusted)) {
-            (Placement::Hashed(_), Some(other)) => {
+    }
+    (count > 1 && !graph.can_be_rebuilt)
+        .then(|| "it has several partitions, so build the workflow with `Workflow::partitioned`".into())
+}
+
+/// Checks that the input task `from` has each group of the task `index` in one partition. `inputs` are all the inputs
+/// that lead to that task.
+fn grouping_problem(graph: &Graph, index: usize, from: usize, inputs: &[(usize, &TaskSpec)]) -> Option<String> {
+    let task = &graph.tasks[index];
+    let input = &graph.tasks[from];
+    let name = &input.name;
+    let Partitioning { count, placement } = input.partitioning()?;
+    if matches!(count, Count::Known(1)) {
+        return None;
+    }
+    if task.group.is_none() && !task.windows.is_empty() {
+        let several = input.partitions().filter(|&count| count > 1)?;
+        return Some(format!(
+            "its window has no grouping, so it would give a part of the total for each of the {several} partitions of \
+             `{name}`; group it, or have another workflow write to a stream with one partition"
+        ));
+    }
+    let partition_fields = match placement {
+        Placement::Unknown => {
+            return Some(format!("it has groups, so `{name}` has to say what it is `partitioned-by`"));
+        }
+        Placement::By(fields) => fields.clone(),
+        Placement::Hashed(field) => {
+            if let Some((_, other)) = inputs.iter().find(|(_, other)| is_placed_by_its_source(other)) {
                 return Some(format!(
                     "`{name}` and `{}` put a key in different partitions; copy one into a stream like the other",
                     other.name
                 ));
             }
-            (Placement::Hashed(field), None) => vec![field.clone()?],
-            (Placement::Unknown, _) => {
-                return Some(format!("it has groups, so `{name}` has to say what it is `partitioned-by`"));
-            }
-            (Placement::By(fields), _) => fields.clone(),
-        };
-        let needed = if self.upstream_of_segments(index)[from] { fields } else { vec!["group".into()] };
-        let own = task.group_fields.as_ref().filter(|own| !needed.iter().all(|field| own.contains(field)))?;
-        Some(format!(
-            "it is grouped by {}, and its segments are partitioned by {}, so a group would be split; repartition them in \
-             another workflow",
-            listed(own),
-            listed(needed)
-        ))
+            vec![field.clone()?]
+        }
+    };
+    // A firing has its key in the field `group`.
+    let needed = if graph.upstream_of_segments(index)[from] { partition_fields } else { vec!["group".into()] };
+    let group_fields = task.group_fields.as_ref()?;
+    if needed.iter().all(|field| group_fields.contains(field)) {
+        return None;
     }
+    Some(format!(
+        "it is grouped by {}, and its segments are partitioned by {}, so a group would be split; repartition them in \
+         another workflow",
+        listed(group_fields),
+        listed(needed)
+    ))
+}
+
+/// Whether the input's source chooses the partition of a key by a rule of its own.
+fn is_placed_by_its_source(input: &TaskSpec) -> bool {
+    input.partitioning().is_some_and(|partitioning| matches!(partitioning.placement, Placement::By(_)))
 }

@@ -1,7 +1,7 @@
 //! Describes what a workflow's saved state depends on: its inputs, joins, ids and windows.
 //!
-//! Each checkpoint holds a [`Shape`]. A run that resumes compares it with its own, to find which state it can keep.
-//! Version 1 saved the same facts as text, which [`Shape::of_version_1`] reads.
+//! Each checkpoint holds a [`WorkflowShape`]. A run that resumes compares it with its own, to find which state it can keep.
+//! Version 1 saved the same facts as text, which [`WorkflowShape::of_version_1`] reads.
 
 mod version_1;
 
@@ -11,11 +11,14 @@ use std::mem::discriminant;
 
 use serde::{Deserialize, Serialize};
 
+use super::spec::Graph;
+use crate::stream::checkpoint::WindowEdit;
 use crate::stream::model::{Distance, Point};
 use crate::stream::operators::{Computation, Kind, On, WindowSpec};
 
+/// The parts of a workflow's definition that its saved state depends on.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Shape {
+pub(crate) struct WorkflowShape {
     /// The number of partitions. Version 1 saved it only for a workflow with windows or joins.
     pub partitions: Option<u32>,
     /// The inputs, in the order of the indexes that saved watermarks use.
@@ -24,9 +27,11 @@ pub(crate) struct Shape {
     pub joins: BTreeMap<String, String>,
     /// The key of each task that skips repeated ids.
     pub ids: BTreeMap<String, String>,
+    /// Each window, by its id.
     pub windows: BTreeMap<String, WindowShape>,
 }
 
+/// What an input's saved position depends on.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct InputShape {
     pub name: String,
@@ -34,6 +39,7 @@ pub(crate) struct InputShape {
     pub source: String,
 }
 
+/// What a window's saved extents depend on.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct WindowShape {
     pub task: String,
@@ -46,6 +52,7 @@ pub(crate) struct WindowShape {
     triggers: Vec<TriggerShape>,
 }
 
+/// What a trigger's saved state depends on.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct TriggerShape {
     on: On,
@@ -53,18 +60,34 @@ struct TriggerShape {
     discards: bool,
 }
 
-/// What a window has to know of its earlier definition when it restores its state.
-pub(crate) struct WindowEdit {
-    /// For each trigger, the index that it had. A new trigger has none.
-    pub earlier_triggers: Vec<Option<usize>>,
-    /// How long after their end extents were freed, if that has changed.
-    pub earlier_freed_after: Option<Point>,
+impl WorkflowShape {
+    /// Describes a graph that is run with so many partitions.
+    pub fn of(graph: &Graph, partitions: u32) -> Self {
+        let mut shape = Self { partitions: Some(partitions), ..Self::default() };
+        for (_, input) in graph.inputs() {
+            let source = input.plugin.as_ref().map(|about| about.description.clone()).unwrap_or_default();
+            shape.inputs.push(InputShape { name: input.name.clone(), source });
+        }
+        for task in &graph.tasks {
+            if let Some(key) = &task.join {
+                shape.joins.insert(task.name.clone(), key.clone());
+            }
+            if let Some(key) = &task.uniqueness {
+                shape.ids.insert(task.name.clone(), key.clone());
+            }
+            for window in &task.windows {
+                let window_shape = WindowShape::new(window, &task.name, task.group.as_deref());
+                shape.windows.insert(window.id.to_string(), window_shape);
+            }
+        }
+        shape
+    }
 }
 
 impl WindowShape {
-    pub fn new(outline: &WindowSpec, task: &str, group: Option<&str>) -> Self {
-        let named = || Computation { aggregation: outline.purpose.clone(), key: None, init: None };
-        let triggers = outline.triggers.iter().map(|trigger| TriggerShape {
+    fn new(spec: &WindowSpec, task: &str, group: Option<&str>) -> Self {
+        let named = || Computation { aggregation: spec.purpose.clone(), key: None, init: None };
+        let triggers = spec.triggers.iter().map(|trigger| TriggerShape {
             on: trigger.on,
             delay: trigger.delay,
             discards: trigger.discards,
@@ -72,10 +95,10 @@ impl WindowShape {
         Self {
             task: task.into(),
             group: group.map(String::from),
-            kind: outline.kind,
-            origin: outline.origin(),
-            computation: outline.computation.clone().unwrap_or_else(named),
-            allowed_lateness: outline.allowed_lateness,
+            kind: spec.kind,
+            origin: spec.origin(),
+            computation: spec.computation.clone().unwrap_or_else(named),
+            allowed_lateness: spec.allowed_lateness,
             triggers: triggers.collect(),
         }
     }
@@ -109,18 +132,20 @@ impl WindowShape {
         matches
     }
 
+    /// Returns how long after their end the extents are freed, if they ever are.
     fn freed_after(&self) -> Option<Point> {
         self.kind.freed_after(self.allowed_lateness, self.triggers.iter().map(|trigger| trigger.delay))
     }
 }
 
 impl TriggerShape {
+    /// Whether the two triggers have the same kind and refinement.
     fn is_like(&self, other: &Self) -> bool {
         discriminant(&self.on) == discriminant(&other.on) && self.discards == other.discards
     }
 }
 
-/// Words the parts that cannot be edited, for an error.
+/// Describes the parts that cannot be edited, for an error.
 impl fmt::Display for WindowShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;

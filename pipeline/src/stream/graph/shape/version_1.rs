@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{InputShape, Shape, TriggerShape, WindowShape};
+use super::{InputShape, TriggerShape, WindowShape, WorkflowShape};
 use crate::records::parse_duration;
 use crate::stream::model::{Distance, Point, WindowKey};
 use crate::stream::operators::{Computation, Kind, On};
 
-impl Shape {
+impl WorkflowShape {
     /// Takes entries such as "input \`in\`" with "number 1, file in.jsonl". Returns `None` if one cannot be read.
     pub fn of_version_1(entries: &BTreeMap<String, String>) -> Option<Self> {
         let mut shape = Self::default();
@@ -24,9 +24,15 @@ impl Shape {
                     let (number, source) = text.strip_prefix("number ")?.split_once(", ")?;
                     inputs.insert(number.parse::<usize>().ok()?, InputShape { name, source: source.into() });
                 }
-                "the join of" => _ = shape.joins.insert(name, text.strip_prefix("by ")?.into()),
-                "the uniqueness of" => _ = shape.ids.insert(name, text.strip_prefix("by ")?.into()),
-                "window" => _ = shape.windows.insert(name, window(text)?),
+                "the join of" => {
+                    shape.joins.insert(name, text.strip_prefix("by ")?.into());
+                }
+                "the uniqueness of" => {
+                    shape.ids.insert(name, text.strip_prefix("by ")?.into());
+                }
+                "window" => {
+                    shape.windows.insert(name, parse_window(text)?);
+                }
                 _ => return None,
             }
         }
@@ -36,11 +42,11 @@ impl Shape {
 }
 
 /// Reads "KIND[ from KEY][, lateness DISTANCE], PURPOSE, on \`TASK\`[ by GROUP], TRIGGERS".
-fn window(text: &str) -> Option<WindowShape> {
+fn parse_window(text: &str) -> Option<WindowShape> {
     let (mut extents, rest) = text.split_once(", ")?;
-    let origin = take_last(&mut extents, " from ").map_or(Some(Point::default()), point)?;
+    let origin = take_last(&mut extents, " from ").map_or(Some(Point::default()), parse_point)?;
     let (allowed_lateness, rest) = match rest.strip_prefix("lateness ").and_then(|rest| rest.split_once(", ")) {
-        Some((lateness, rest)) => (Some(distance(lateness)?), rest),
+        Some((lateness, rest)) => (Some(parse_distance(lateness)?), rest),
         None => (None, rest),
     };
     let (purpose, mut rest) = rest.split_once(", on `")?;
@@ -56,9 +62,9 @@ fn window(text: &str) -> Option<WindowShape> {
     Some(WindowShape {
         task: task.into(),
         group,
-        kind: kind(extents)?,
+        kind: parse_kind(extents)?,
         origin,
-        computation: computation(purpose),
+        computation: parse_computation(purpose),
         allowed_lateness,
         triggers,
     })
@@ -71,18 +77,20 @@ fn take_last<'a>(text: &mut &'a str, marker: &str) -> Option<&'a str> {
     Some(after)
 }
 
-fn kind(text: &str) -> Option<Kind> {
-    Some(match Vec::from_iter(text.split(' '))[..] {
-        ["fixed", range] => Kind::Sliding { range: distance(range)?, slide: distance(range)? },
-        ["sliding", range, "by", slide] => Kind::Sliding { range: distance(range)?, slide: distance(slide)? },
-        ["session", "with", "gap", gap] => Kind::Session { gap: distance(gap)? },
+fn parse_kind(text: &str) -> Option<Kind> {
+    Some(match text.split(' ').collect::<Vec<_>>()[..] {
+        ["fixed", range] => Kind::Sliding { range: parse_distance(range)?, slide: parse_distance(range)? },
+        ["sliding", range, "by", slide] => {
+            Kind::Sliding { range: parse_distance(range)?, slide: parse_distance(slide)? }
+        }
+        ["session", "with", "gap", gap] => Kind::Session { gap: parse_distance(gap)? },
         ["global"] => Kind::Global,
         _ => return None,
     })
 }
 
 /// Reads a workflow file's keys, or else the name of an aggregation in Rust.
-fn computation(purpose: &str) -> Computation {
+fn parse_computation(purpose: &str) -> Computation {
     let Some(mut keys) = purpose.strip_prefix("aggregation ") else {
         return Computation { aggregation: purpose.into(), key: None, init: None };
     };
@@ -102,8 +110,8 @@ fn last_trigger(text: &str) -> Option<(&str, TriggerShape)> {
         _ => return None,
     };
     let mut when = take_last(&mut rest, ", ")?;
-    let delay = take_last(&mut when, " after ").and_then(distance);
-    let on = match Vec::from_iter(when.split(' '))[..] {
+    let delay = take_last(&mut when, " after ").and_then(parse_distance);
+    let on = match when.split(' ').collect::<Vec<_>>()[..] {
         ["every", threshold, "segments"] => On::Segment(threshold.parse().ok()?),
         ["every", period] => On::Timer(parse_duration(period).ok()?),
         ["on", "punctuation"] => On::Punctuation,
@@ -114,7 +122,7 @@ fn last_trigger(text: &str) -> Option<(&str, TriggerShape)> {
     Some((rest, TriggerShape { on, delay, discards }))
 }
 
-fn point(text: &str) -> Option<Point> {
+fn parse_point(text: &str) -> Option<Point> {
     if let Ok(whole) = text.parse::<i64>() {
         whole.point().ok()
     } else if let Ok(whole) = text.parse::<u64>() {
@@ -124,8 +132,8 @@ fn point(text: &str) -> Option<Point> {
     }
 }
 
-fn distance(text: &str) -> Option<Distance> {
-    match point(text) {
+fn parse_distance(text: &str) -> Option<Distance> {
+    match parse_point(text) {
         Some(length) => Some(Distance::of_number(length)),
         None => parse_duration(text).ok().map(Distance::from),
     }

@@ -9,12 +9,12 @@ pub(crate) use detached::{DetachedWork, start};
 use futures_util::future::BoxFuture;
 
 use crate::core::{AnyValue, ComponentSpec, ErasedPipeline, InputAccessor, PipelineOwner};
-use crate::stream::model::{Failure, Item};
+use crate::stream::model::{Item, SegmentError};
 use crate::{Context, Error, Family, Pipeline, Source, Type};
 
 pub(crate) type Call<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
 /// Given whether the outputs' sources are wanted.
-type Apply<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, Failure> + Send + Sync>;
+type Apply<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, SegmentError> + Send + Sync>;
 
 pub(crate) struct Applied<O> {
     pub items: Vec<Item<O>>,
@@ -39,7 +39,9 @@ impl<I, O> Function<I, O> {
         })
     }
 
-    pub fn plain(apply: impl Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, Failure> + Send + Sync + 'static) -> Self {
+    pub fn plain(
+        apply: impl Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, SegmentError> + Send + Sync + 'static,
+    ) -> Self {
         Self::Plain(Box::new(apply))
     }
 }
@@ -66,7 +68,7 @@ impl<T> Function<T, T> {
 pub(crate) fn flat_map<I, O>(
     batch: Vec<Item<I>>,
     mut each: impl FnMut(Item<I>, &mut Vec<Item<O>>) -> Result<(), Error>,
-) -> Result<Applied<O>, Failure> {
+) -> Result<Applied<O>, SegmentError> {
     let (mut items, mut sources, mut filtered) = (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()), 0);
     for (index, item) in (0..).zip(batch) {
         let origin = item.origin;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::stream::checkpoint::InputHistory;
-use crate::stream::model::{Point, WriterSet, Writers};
+use crate::stream::model::{Point, WriterSet, WriterUpdate};
 
 /// The inputs that advance a watermark together.
 pub(crate) type Source = Vec<usize>;
@@ -95,11 +95,11 @@ impl Progress {
         self.statuses.get(input).is_some_and(|&status| status != Status::Absent)
     }
 
-    pub fn heed(&mut self, input: usize, writers: &Writers) {
+    pub fn heed(&mut self, input: usize, writers: &WriterUpdate) {
         match writers {
-            Writers::Idle => self.set_status(input, Status::Idle),
-            Writers::Active => self.set_status(input, Status::Awaited),
-            Writers::Several(writers) => {
+            WriterUpdate::Idle => self.set_status(input, Status::Idle),
+            WriterUpdate::Active => self.set_status(input, Status::Awaited),
+            WriterUpdate::Several(writers) => {
                 let keys = &mut self.by_writer[input];
                 let of_all = keys.pop().unwrap_or(Point::MIN);
                 keys.resize(writers.is_awaited.len(), Point::MIN);

@@ -15,33 +15,33 @@ use super::progress::Source;
 use super::watch::{Grouped, Unstarted, Watch};
 use crate::core::lock;
 use crate::stream::checkpoint::{Restored, Saving};
-use crate::stream::model::{Failure, Item, Key, Origin, Segment, Writers};
+use crate::stream::model::{Item, Key, Origin, Segment, SegmentError, WriterUpdate};
 use crate::stream::observe::Counts;
 use crate::stream::operators::batch_output::BatchOutput;
 use crate::stream::operators::deduplication::Ids;
 use crate::stream::operators::edge::Mark;
 use crate::{Context, Error};
 
-type KeysOf<I, K> = Box<dyn Fn(&[Item<I>], &mut Vec<K>) -> Result<(), Failure> + Send>;
+type KeysOf<I, K> = Box<dyn Fn(&[Item<I>], &mut Vec<K>) -> Result<(), SegmentError> + Send>;
 type Start<O, K> = Box<dyn FnOnce(&WindowSpec, &[Source], usize) -> Option<Box<dyn Watch<O, K>>> + Send>;
 
 /// A task's windows, with the type of its groups erased.
 pub(crate) trait Windows<I, O>: Send {
     /// Notes the groups of a batch, before the function takes it.
-    fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), Failure>;
+    fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), SegmentError>;
     /// A replay has changed the segment at this index of that batch.
-    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), Failure>;
+    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), SegmentError>;
     /// Gives the index of each output that it rejects, and why.
     fn take<'a>(
         &'a mut self,
         made: &'a BatchOutput<O>,
         context: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<(usize, String)>, Failure>>;
+    ) -> BoxFuture<'a, Result<Vec<(usize, String)>, SegmentError>>;
     fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>>;
     fn forward(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
     fn next_timer(&self) -> Option<Instant>;
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
-    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>, is_direct: bool) -> Result<(), Error>;
+    fn heed(&mut self, origin: Origin, writers: &Arc<WriterUpdate>, is_direct: bool) -> Result<(), Error>;
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
     fn count(&mut self, counts: &mut Counts);
     fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
@@ -122,12 +122,12 @@ fn take_together<O, K>(
 }
 
 impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
-    fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), Failure> {
+    fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), SegmentError> {
         self.keys.clear();
         (self.keys_of)(batch, &mut self.keys)
     }
 
-    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), Failure> {
+    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), SegmentError> {
         (self.keys_of)(std::slice::from_ref(item), &mut self.keys)?;
         self.keys.swap_remove(index);
         Ok(())
@@ -137,7 +137,7 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
         &'a mut self,
         made: &'a BatchOutput<O>,
         context: &'a Context,
-    ) -> BoxFuture<'a, Result<Vec<(usize, String)>, Failure>> {
+    ) -> BoxFuture<'a, Result<Vec<(usize, String)>, SegmentError>> {
         Box::pin(async move {
             self.ids.iter_mut().for_each(|ids| ids.forget_expired());
             self.windows.iter_mut().for_each(|window| window.read_keys(&made.items));
@@ -191,9 +191,9 @@ impl<I: Segment, O: Segment, K: Key> Windows<I, O> for Stage<I, O, K> {
         self.windows.iter_mut().try_for_each(|window| window.fire_timers(now, origin))
     }
 
-    fn heed(&mut self, origin: Origin, writers: &Arc<Writers>, is_direct: bool) -> Result<(), Error> {
+    fn heed(&mut self, origin: Origin, writers: &Arc<WriterUpdate>, is_direct: bool) -> Result<(), Error> {
         // The order of an input's writers says nothing of the firings that come of their segments.
-        if !is_direct && matches!(**writers, Writers::Several(_)) {
+        if !is_direct && matches!(**writers, WriterUpdate::Several(_)) {
             return Ok(());
         }
         self.windows.iter_mut().try_for_each(|window| window.heed(origin, writers))

@@ -14,7 +14,7 @@ use super::progress::Source;
 use crate::core::later;
 use crate::records::{Time, format_duration};
 use crate::stream::checkpoint::{Restored, Saving};
-use crate::stream::model::{Distance, Item, Key, Origin, Point, Segment, Writers};
+use crate::stream::model::{Distance, Item, Key, Origin, Point, Segment, WriterUpdate};
 use crate::stream::observe::{Counts, Monitor};
 use crate::stream::operators::edge::{Mark, Outlet, Port};
 use crate::{Context, Error};
@@ -50,7 +50,7 @@ pub(super) trait Watch<T, K>: Send {
     fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
     fn next_timer(&self) -> Option<Instant>;
     fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
-    fn heed(&mut self, origin: Origin, writers: &Writers) -> Result<(), Error>;
+    fn heed(&mut self, origin: Origin, writers: &WriterUpdate) -> Result<(), Error>;
     fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
     /// Adds what has happened since the last time, and what it holds. The monitor is locked meanwhile.
     fn count(&mut self, counts: &mut Counts);
@@ -243,7 +243,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Watch<T, K> for Watching<T, K, A> {
         if due == 0 { Ok(()) } else { self.machine.begin(Sweep::Timers(due), origin) }
     }
 
-    fn heed(&mut self, origin: Origin, writers: &Writers) -> Result<(), Error> {
+    fn heed(&mut self, origin: Origin, writers: &WriterUpdate) -> Result<(), Error> {
         if !self.machine.progress.follows(origin.input()) {
             return Ok(());
         }

@@ -1,0 +1,184 @@
+//! The kinds of task that can be added to a stream of segments.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::segments::Segments;
+use super::task::Task;
+use crate::core::family::{IsSink, IsStep};
+use crate::core::shape::Shape;
+use crate::core::types::Accepts;
+use crate::core::{ComponentSpec, InputAccessor, lock};
+use crate::stream::connectors::OutputPlugin;
+use crate::stream::graph::{TaskRole, TaskSpec};
+use crate::stream::model::{Item, Key, Segment, encode};
+use crate::stream::operators::{Call, Function, Pairs, Runnable, cloned, flat_map, never};
+use crate::{IntoComponent, Pipeline};
+
+impl<T: Segment> Segments<T> {
+    /// Adds a task that passes the segments on, to carry a grouping, windows or flow conditions.
+    #[track_caller]
+    pub fn task(&self, name: &str) -> Task<T> {
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::IDENTITY)
+    }
+
+    /// Adds a task that makes one output of each segment.
+    #[track_caller]
+    pub fn map<O: Segment>(&self, name: &str, map: impl Fn(T) -> O + Send + Sync + 'static) -> Task<T, O> {
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::map(map))
+    }
+
+    /// Adds a task that passes on the segments for which the test holds.
+    #[track_caller]
+    pub fn filter(&self, name: &str, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Task<T> {
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::filter(test))
+    }
+
+    /// Adds a task that makes any number of outputs of each segment, as an `Option` or a `Vec`.
+    #[track_caller]
+    pub fn flat_map<S: IntoIterator<Item: Segment>>(
+        &self,
+        name: &str,
+        map: impl Fn(T) -> S + Send + Sync + 'static,
+    ) -> Task<T, S::Item> {
+        let apply = move |batch, _| {
+            flat_map(batch, |Item { origin, value }, outputs| {
+                outputs.extend(map(value).into_iter().map(|value| Item { origin, value }));
+                Ok(())
+            })
+        };
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::plain(apply))
+    }
+
+    /// Adds a task that calls the step with each segment as its `#[input]`, and has its results as outputs.
+    /// The task is named by the step's id.
+    #[track_caller]
+    pub fn step<M, C>(&self, step: C) -> Task<T, <C::Shape as Shape>::Item>
+    where
+        C: IntoComponent<M, Family: IsStep, Arguments: Accepts<T>, Shape: Shape<Item: Segment>>,
+    {
+        let (spec, call) = self.component_task(step.into_component().spec, C::Arguments::lenses, TaskRole::Function);
+        self.add_successor(spec, Function::Call(call))
+    }
+
+    /// Adds an output task that calls the sink with each segment as its `#[input]`.
+    /// The task is named by the sink's id.
+    #[track_caller]
+    pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<T>>>(&self, sink: C) -> Task<T, ()> {
+        let (spec, call) = self.component_task(sink.into_component().spec, C::Arguments::lenses, TaskRole::Output);
+        self.add_successor(spec, Function::Call(call))
+    }
+
+    /// Adds a task that calls the step or sink with each batch, as `#[input] &[T]`, and passes the segments on unchanged.
+    #[track_caller]
+    pub fn bulk<M, C: IntoComponent<M, Arguments: Accepts<Vec<T>>>>(&self, component: C) -> Task<T> {
+        let (spec, call) =
+            self.component_task(component.into_component().spec, C::Arguments::lenses, TaskRole::Function);
+        self.add_successor(TaskSpec { is_bulk: true, ..spec }, Function::IDENTITY)
+            .change(|_, parts| parts.bulk = Some(call))
+    }
+
+    /// Adds a task that runs the pipeline on each segment, and has its last step's results as outputs. If `O` is `()`,
+    /// the task is an output. It is named as the pipeline is.
+    #[track_caller]
+    pub fn pipeline<O: Segment>(&self, pipeline: Pipeline<T>) -> Task<T, O> {
+        let role = if cloned::<O>().is_some() { TaskRole::Function } else { TaskRole::Output };
+        let spec = TaskSpec::new(pipeline.name(), role);
+        let (spec, call) = self.pipeline_task(spec, Runnable::new(pipeline).giving::<O>());
+        self.add_successor(spec, Function::Call(call))
+    }
+
+    /// Adds an output task that writes to the plugin.
+    #[track_caller]
+    pub fn output(&self, name: &str, plugin: impl OutputPlugin<T>) -> Task<T> {
+        let spec = TaskSpec { plugin: Some(plugin.about()), ..TaskSpec::new(name, TaskRole::Output) };
+        self.add_successor(spec, Function::IDENTITY).change(|_, parts| parts.output = Some(Box::new(plugin)))
+    }
+
+    /// Adds a task that pairs segments with the same key, and has `merge` make one output of each pair.
+    ///
+    /// After `left.merge(&right)`, a pair takes one segment from each, in their order of arrival. With one predecessor,
+    /// any two segments with a key are a pair. More than two predecessors are a mistake. `merge` gets the segment that
+    /// came earlier first.
+    ///
+    /// A segment without a key is rejected, as is one whose partner has not come by the end.
+    #[track_caller]
+    pub fn join<K: Key>(
+        &self,
+        name: &str,
+        key: impl Fn(&T) -> Option<K> + Send + Sync + 'static,
+        merge: impl Fn(T, T) -> T + Send + 'static,
+    ) -> Task<T>
+    where
+        T: DeserializeOwned,
+    {
+        let key = Arc::new(key);
+        let shared_key = key.clone();
+        let key_as_json = move |segment: &T| encode(&shared_key(segment)?).ok();
+        let pairs =
+            Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
+        self.task(name).change(|spec, parts| {
+            spec.join = Some("a key".into());
+            parts.join = Some(Box::new(pairs));
+            parts.group = Some(Arc::new(key_as_json));
+        })
+    }
+
+    /// Builds the specification and the function of a task that calls one step or sink.
+    #[track_caller]
+    fn component_task<P: Segment, O: Segment>(
+        &self,
+        component: Box<ComponentSpec>,
+        input_accessors: fn(&mut Vec<InputAccessor>),
+        role: TaskRole,
+    ) -> (TaskSpec, Call<P, O>) {
+        let spec = TaskSpec::new(component.id(), role);
+        let states = lock(&self.workflow).states.clone();
+        self.pipeline_task(spec, Runnable::of(component, input_accessors, &states))
+    }
+
+    /// Completes the specification of a task that runs a pipeline, and builds its function. If the pipeline has a
+    /// problem, this records that as a mistake.
+    fn pipeline_task<P: Segment, O: Segment>(
+        &self,
+        mut spec: TaskSpec,
+        runnable: Result<Runnable<P>, String>,
+    ) -> (TaskSpec, Call<P, O>) {
+        let mut workflow = lock(&self.workflow);
+        spec.function = Some(spec.name.clone());
+        let call = match runnable {
+            Ok(runnable) => {
+                spec.has_effects = cloned::<O>().is_none() || runnable.has_sinks();
+                workflow.pipelines.push(runnable.inner());
+                runnable.into_call(|segment: &P| Ok(segment.clone()), cloned())
+            }
+            Err(problem) => {
+                // This keeps the check from also reporting that the task has no successor.
+                spec.has_effects = true;
+                workflow.graph.add_mistake(spec.location, format!("task `{}`: {problem}", spec.name));
+                never()
+            }
+        };
+        (spec, call)
+    }
+
+    /// Adds a task that takes these segments.
+    fn add_successor<O: Segment>(&self, spec: TaskSpec, function: Function<T, O>) -> Task<T, O> {
+        let task = Task::new(&self.workflow, spec, function);
+        self.link_to(&task);
+        task
+    }
+
+    /// Sends these segments to a task that has already been added.
+    pub(crate) fn link_to<O: Segment, K: Key>(&self, task: &Task<T, O, K>) {
+        let mut inlet = None;
+        task.clone().change(|_, parts| {
+            parts.upstream.extend(self.reruns.iter().cloned());
+            inlet = Some(parts.inlet.clone());
+        });
+        if let Some(inlet) = inlet {
+            self.connect_to(&inlet);
+        }
+    }
+}

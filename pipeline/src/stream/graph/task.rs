@@ -1,0 +1,156 @@
+//! The settings of one task.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::stream::connectors::{About, Count, DEFAULT_IDLE_TIMEOUT, Partitioning};
+use crate::stream::model::{Delivery, FluxPolicy};
+use crate::stream::operators::{DynLifecycle, Route, To, WindowSpec};
+use crate::{Context, Error, Location};
+
+/// Whether a task reads segments, transforms them or writes them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TaskRole {
+    Input,
+    Function,
+    Output,
+}
+
+/// All of a task that does not depend on the types of its segments. A setting that the user has not made is `None`.
+pub struct TaskSpec {
+    pub name: String,
+    /// Where the user added the task.
+    pub location: Location,
+    pub role: TaskRole,
+    pub plugin: Option<About>,
+    /// The name of the task's function, or the text of its query.
+    pub function: Option<String>,
+    /// Whether the function is there for its effects, so that the task needs no successor.
+    pub has_effects: bool,
+    pub is_bulk: bool,
+    /// Whether a mistake that is already known may be why the task lacks a link, so that this is not reported too.
+    pub may_lack_links: bool,
+    pub min_peers: Option<usize>,
+    pub max_peers: Option<usize>,
+    pub batch_size: Option<usize>,
+    pub batch_timeout: Option<Duration>,
+    pub delivery: Option<Delivery>,
+    pub idle_timeout: Duration,
+    pub flux: Option<FluxPolicy>,
+    pub policy: PeerPolicy,
+    pub requeues: Option<u32>,
+    /// A description of the key that the task is grouped by.
+    pub group: Option<String>,
+    /// The fields of that key, if a workflow file names them.
+    pub group_fields: Option<Vec<String>>,
+    /// A description of the id by which the task's windows skip repeats.
+    pub uniqueness: Option<String>,
+    pub uniqueness_ttl: Option<Duration>,
+    /// A description of the key that the task joins by.
+    pub join: Option<String>,
+    pub join_ttl: Option<Duration>,
+    /// The number of partitions, once an input that has to be asked for it has answered.
+    pub counted_partitions: Option<u32>,
+    pub routes: Vec<Route>,
+    pub windows: Vec<WindowSpec>,
+}
+
+/// How many peers a task needs to start, and how many it takes.
+#[derive(Clone, Copy)]
+pub struct PeerRange {
+    pub min: usize,
+    pub max: usize,
+}
+
+type RestartTest = Arc<dyn Fn(&Error) -> bool + Send + Sync>;
+type TickFn = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
+
+/// What a task's peers call besides its function.
+#[derive(Clone, Default)]
+pub struct PeerPolicy {
+    pub lifecycles: Vec<Arc<dyn DynLifecycle>>,
+    /// Decides whether a peer that has failed with an error may start again.
+    pub restarts_if: Option<RestartTest>,
+    pub tick: Option<Ticker>,
+}
+
+/// A function that each peer calls after each pause.
+#[derive(Clone)]
+pub struct Ticker {
+    pub pause: Duration,
+    pub call: TickFn,
+}
+
+impl TaskSpec {
+    /// Creates a task without settings.
+    #[track_caller]
+    pub fn new(name: &str, role: TaskRole) -> Self {
+        Self {
+            name: name.into(),
+            location: Location::caller(),
+            role,
+            plugin: None,
+            function: None,
+            has_effects: false,
+            is_bulk: false,
+            may_lack_links: false,
+            min_peers: None,
+            max_peers: None,
+            batch_size: None,
+            batch_timeout: None,
+            delivery: None,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
+            flux: None,
+            policy: PeerPolicy::default(),
+            requeues: None,
+            group: None,
+            group_fields: None,
+            uniqueness: None,
+            uniqueness_ttl: None,
+            join: None,
+            join_ttl: None,
+            counted_partitions: None,
+            routes: Vec::new(),
+            windows: Vec::new(),
+        }
+    }
+
+    /// Returns the peers that the task runs with. A task with windows and no grouping has only one.
+    pub fn peers(&self) -> PeerRange {
+        if self.group.is_none() && !self.windows.is_empty() {
+            return PeerRange { min: 1, max: 1 };
+        }
+        let min = self.min_peers.unwrap_or(1);
+        PeerRange { min, max: self.max_peers.unwrap_or(min) }
+    }
+
+    /// Returns how the task's input is divided, if it is.
+    pub fn partitioning(&self) -> Option<&Partitioning> {
+        self.plugin.as_ref()?.partitioning.as_ref()
+    }
+
+    /// Returns the number of an input's partitions, or `None` if the input has yet to be asked.
+    pub fn partitions(&self) -> Option<u32> {
+        match self.partitioning().map(|partitioning| &partitioning.count) {
+            None => Some(1),
+            Some(&Count::Known(count)) => Some(count),
+            Some(Count::Asked(_)) => self.counted_partitions,
+        }
+    }
+
+    /// Whether the task holds segments in a window or a join.
+    pub fn has_groups_in_state(&self) -> bool {
+        !self.windows.is_empty() || self.join.is_some()
+    }
+
+    /// Returns the task's flow conditions that name this successor.
+    pub fn routes_naming(&self, successor: &str) -> impl Iterator<Item = &Route> {
+        let names_it = move |route: &&Route| match &route.to {
+            To::Tasks(names) => names.iter().any(|name| name == successor),
+            To::All | To::None => false,
+        };
+        self.routes.iter().filter(names_it)
+    }
+}

@@ -1,0 +1,107 @@
+//! Tracks which input segments are pending, and so applies back-pressure to the inputs.
+//!
+//! A reader asks the [`AckTracker`] for a [`ReadPermit`], and registers what it has read as a [`PendingChunk`]. Each
+//! task reports its frontier after each batch. Once every frontier has passed a chunk, the chunk is acknowledged and
+//! released. The decisions are in `state` and `pacing`, which neither wait nor read a clock. This file adds the lock
+//! and the waiting.
+
+mod pacing;
+mod state;
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+pub use pacing::BatchTiming;
+use state::{AckState, OldestChunk, SegmentPlace};
+pub use state::{PendingChunk, PendingInput, ReadPermit};
+use tokio::sync::Notify;
+
+use crate::core::lock;
+use crate::stream::model::Origin;
+
+/// The acknowledgement state of a run, shared by its readers and tasks.
+pub struct AckTracker {
+    state: Mutex<AckState>,
+    changed: Notify,
+}
+
+impl AckTracker {
+    /// Creates the tracker. `most_peers`, the peers of the widest task, sets the size of the first chunks.
+    pub fn new(inputs: Vec<PendingInput>, tasks: usize, most_peers: usize) -> Self {
+        Self { state: Mutex::new(AckState::new(inputs, tasks, most_peers)), changed: Notify::new() }
+    }
+
+    /// Calls `poll` now and after each change, until it returns a value.
+    async fn wait_for<T>(&self, mut poll: impl FnMut(&mut AckState) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(value) = poll(&mut lock(&self.state)) {
+                return value;
+            }
+            changed.await;
+        }
+    }
+
+    /// Changes the state, and wakes all who wait for a change.
+    fn update<T>(&self, change: impl FnOnce(&mut AckState) -> T) -> T {
+        let result = change(&mut lock(&self.state));
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Waits until the input may read, or has stalled.
+    pub async fn read_permit(&self, input: usize) -> ReadPermit {
+        self.wait_for(|state| state.read_permit(input)).await
+    }
+
+    /// Registers a chunk that the input has read.
+    pub fn add_chunk(&self, input: usize, chunk: PendingChunk, is_drained: bool) {
+        self.update(|state| state.add_chunk(input, chunk, is_drained));
+    }
+
+    /// Notes that the task is busy until it next calls [`Self::advance`].
+    pub fn begin_batch(&self, task: usize) {
+        lock(&self.state).begin_batch(task);
+    }
+
+    /// Notes that the task has written all that came of the positions before the frontier.
+    pub fn advance(&self, task: usize, frontier: u64, timing: Option<BatchTiming>) {
+        self.update(|state| state.advance(task, frontier, timing));
+    }
+
+    /// Returns the position before which every task has finished.
+    pub fn frontier(&self) -> u64 {
+        lock(&self.state).frontier()
+    }
+
+    /// Waits until every task has finished the input's oldest chunk, and returns the numbers of its segments. Returns
+    /// `None` if the input will have no more chunks.
+    pub async fn next_finished(&self, input: usize) -> Option<Range<u64>> {
+        self.wait_for(|state| match state.oldest_chunk(input) {
+            OldestChunk::Awaited => None,
+            OldestChunk::Finished(numbers) => Some(Some(numbers)),
+            OldestChunk::NoMore => Some(None),
+        })
+        .await
+    }
+
+    /// Removes and returns the input's oldest chunk, which [`Self::next_finished`] has reported.
+    pub fn release(&self, input: usize) -> Option<PendingChunk> {
+        self.update(|state| state.release(input))
+    }
+
+    /// Notes that the last checkpoint has been taken, so nothing more will be read.
+    pub fn close(&self) {
+        self.update(AckState::close);
+    }
+
+    /// Waits for [`Self::close`].
+    pub async fn until_closed(&self) {
+        self.wait_for(|state| state.is_closed().then_some(())).await;
+    }
+
+    /// Finds a pending segment's place in its input.
+    pub fn locate(&self, origin: Origin) -> Option<SegmentPlace> {
+        lock(&self.state).locate(origin)
+    }
+}

@@ -1,0 +1,207 @@
+//! Creates what the tasks of a run share, and hands each task its part of that.
+
+use std::any::Any;
+use std::sync::{Arc, Once};
+
+use tokio::sync::{Mutex, Semaphore, watch};
+
+use super::topology::Topology;
+use crate::records::Value;
+use crate::stream::checkpoint::{Outbox, Restored, Store};
+use crate::stream::connectors::{About, Activity, Assignment, Placement};
+use crate::stream::graph::{Graph, TaskSpec};
+use crate::stream::model::{Rejected, Segment};
+use crate::stream::observe::Monitor;
+use crate::stream::operators::{Edge, Outlet, Port};
+use crate::stream::runtime::acks::{AckTracker, PendingInput};
+use crate::stream::runtime::context::{InputInfo, SharedRunState};
+use crate::stream::runtime::pool::WorkerPool;
+use crate::stream::runtime::sources::{IdleInputs, InputProgress, Sequencer, SharedSequencer};
+use crate::stream::runtime::task::{GroupKeyFn, PlacementCheck};
+
+/// Makes one more edge into a task.
+pub type NewEdge<T> = Box<dyn Fn() -> Edge<T> + Send + Sync>;
+
+/// One run's place among the runs of its workflow.
+pub struct PartitionContext {
+    /// The partition that the run is for, from 0.
+    pub partition: u32,
+    pub partitions: u32,
+    /// Whether other runs write to the same outputs, or may do so in this one's place.
+    pub is_shared: bool,
+    /// The store with its last checkpoint, if the workflow has checkpoints.
+    pub state: Option<(Box<dyn Store>, Restored)>,
+    /// For each task, a permit for each peer, which the runs of one process share. It is empty for a process's only run.
+    pub peers: Vec<Arc<Semaphore>>,
+    /// Whether the inputs have to wait, because the process may have lost the partition.
+    pub is_paused: watch::Sender<bool>,
+}
+
+/// Where a run starts.
+pub struct StartingPoint<'a> {
+    /// The position of the first segment.
+    pub position: u64,
+    /// The progress of each input.
+    pub progress: Vec<InputProgress>,
+    pub store: Option<&'a dyn Store>,
+    /// Whether the position and the progress come from a checkpoint.
+    pub is_resumed: bool,
+}
+
+/// The shared parts of a run, while its tasks are being prepared.
+pub struct RunLauncher<'a> {
+    pub graph: &'a Graph,
+    pub topology: Topology<'a>,
+    pub partition: &'a PartitionContext,
+    pub start: StartingPoint<'a>,
+    pub shared: Arc<SharedRunState>,
+    /// The sequencer, which gets the inputs' edges when the tasks start.
+    pub sequencer: SharedSequencer,
+    /// The pool of each task.
+    pub pools: Vec<Arc<WorkerPool>>,
+    /// The pool of each input.
+    pub input_pools: Arc<[Arc<WorkerPool>]>,
+    /// The most segments in one message. Two messages can wait on an edge.
+    pub message_size: usize,
+    dead_letter_edges: &'a [NewEdge<Rejected>],
+}
+
+impl<'a> RunLauncher<'a> {
+    /// Creates the shared parts. The graph must already have its links for dead letters.
+    pub fn new(
+        graph: &'a Graph,
+        dead_letter_edges: &'a [NewEdge<Rejected>],
+        monitor: &Monitor,
+        partition: &'a PartitionContext,
+        start: StartingPoint<'a>,
+    ) -> Self {
+        let topology = Topology::new(graph);
+        let message_size = graph.config.inbox_capacity.midpoint(graph.config.outbox_capacity);
+        let pending_inputs = graph.inputs().zip(&start.progress).map(|((_, input), progress)| PendingInput {
+            max_pending: input.delivery.unwrap_or_default().max_pending.saturating_mul(input.peers().max),
+            max_chunk: message_size,
+            is_stored: input.plugin.as_ref().is_some_and(|about| about.is_stored),
+            is_drained: progress.is_drained,
+            read: progress.read,
+            ..PendingInput::default()
+        });
+        let most_peers = graph.tasks.iter().map(|task| task.peers().max).max().unwrap_or(1);
+        let shared = Arc::new(SharedRunState {
+            config: graph.config,
+            inputs: graph.inputs().map(|(_, input)| input_info(input, partition)).collect(),
+            has_dead_letters: graph.has_dead_letters(),
+            is_resumed: start.is_resumed,
+            acks: AckTracker::new(pending_inputs.collect(), graph.tasks.len(), most_peers),
+            stopping: Arc::default(),
+            is_paused: partition.is_paused.clone(),
+            outbox: Arc::new(Outbox::new(start.store.is_some(), start.store.and_then(Store::scope))),
+            monitor: monitor.clone(),
+        });
+        let sequencer = Arc::new(Mutex::new(Sequencer {
+            position: start.position,
+            progress: start.progress.clone(),
+            outputs: Vec::new(),
+            on_saved: start.store.map(|_| Vec::new()),
+            idle: IdleInputs::new(topology.inputs_that_share_windows()),
+        }));
+        let new_pool = |(index, task)| Arc::new(WorkerPool::new(index, task, shared.clone()));
+        let pools: Vec<_> = graph.tasks.iter().enumerate().map(new_pool).collect();
+        let input_pools = graph.inputs().map(|(task, _)| pools[task].clone()).collect();
+        Self {
+            graph,
+            topology,
+            partition,
+            start,
+            shared,
+            sequencer,
+            pools,
+            input_pools,
+            message_size,
+            dead_letter_edges,
+        }
+    }
+
+    /// Builds what the task's plugin is told of its run.
+    pub fn assignment(&self, task: usize) -> Assignment {
+        let spec = &self.graph.tasks[task];
+        let activity = match self.graph.inputs().position(|(input_task, _)| input_task == task) {
+            Some(input) => self.shared.inputs[input].activity.clone(),
+            None => Arc::new(Activity::new(None, spec.idle_timeout)),
+        };
+        Assignment {
+            workflow: self.graph.name.clone(),
+            task: spec.name.clone(),
+            partition: self.partition.partition,
+            partitions: self.partition.partitions,
+            is_shared: self.partition.is_shared,
+            outbox: self.shared.outbox.clone(),
+            monitor: self.shared.monitor.clone(),
+            lacks_keys: Arc::new(Once::new()),
+            lag: Arc::default(),
+            activity,
+            stopping: self.shared.stopping.clone(),
+            before: Arc::default(),
+            has_dead_letters: self.shared.has_dead_letters[task],
+            left_out: Arc::default(),
+        }
+    }
+
+    /// Builds the check that a task's segments are in the right partition. Only a task that keeps state by group, after
+    /// an input with several hashed partitions, has one. `group_key` reads the task's own grouping.
+    pub fn placement_check<I: Segment>(
+        &self,
+        task: usize,
+        group_key: Option<GroupKeyFn<I>>,
+    ) -> Option<PlacementCheck<I>> {
+        let spec = &self.graph.tasks[task];
+        let &PartitionContext { partition, partitions, .. } = self.partition;
+        if partitions <= 1 || !spec.has_groups_in_state() {
+            return None;
+        }
+        let hashed_field = self.topology.inputs_of(task).into_iter().find_map(|input| {
+            match &self.graph.tasks[self.input_pools[input].task].partitioning()?.placement {
+                Placement::Hashed(field) => Some(field.clone()),
+                _ => None,
+            }
+        })?;
+        let key: GroupKeyFn<I> = match hashed_field {
+            // A workflow file names its fields, so the partition's own field is read. Firings do not have that field.
+            Some(field) if spec.group_fields.is_some() => {
+                if self.topology.direct_inputs_of(task).is_empty() {
+                    return None;
+                }
+                Arc::new(move |segment| Some((segment as &dyn Any).downcast_ref::<Value>()?.at(&field).clone()))
+            }
+            _ => group_key?,
+        };
+        Some(PlacementCheck { key, partition, partitions })
+    }
+
+    /// Makes new edges from the task to the dead-letter tasks, if it may use those.
+    pub fn dead_letter_outlet(&self, task: usize) -> Outlet<Rejected> {
+        let port = Port::default();
+        if self.shared.has_dead_letters[task] {
+            for new_edge in self.dead_letter_edges {
+                port.add(new_edge());
+            }
+        }
+        port.open(self.message_size)
+    }
+}
+
+fn input_info(input: &TaskSpec, partition: &PartitionContext) -> InputInfo {
+    let about = input.plugin.as_ref();
+    let label = match about.and_then(|about| about.path.as_ref()) {
+        Some(path) => path.display().to_string(),
+        None if partition.partitions > 1 => format!("partition {} of {}", partition.partition, input.name),
+        None => input.name.clone(),
+    };
+    InputInfo {
+        name: input.name.clone(),
+        label,
+        delivery: input.delivery.unwrap_or_default(),
+        activity: Arc::new(Activity::new(about, input.idle_timeout)),
+        needs_draining: about.is_some_and(About::needs_draining),
+        end: u64::MAX.into(),
+    }
+}

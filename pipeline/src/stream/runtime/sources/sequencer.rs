@@ -1,0 +1,130 @@
+//! Sends the segments of all inputs, and the marks, in one order.
+
+use std::any::Any;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::idle::IdleInputs;
+use super::progress::InputProgress;
+use crate::stream::connectors::Callback;
+use crate::stream::model::{Item, Origin, Rejected, Segment};
+use crate::stream::operators::{Barrier, Mark, Outlet};
+use crate::stream::runtime::context::{EarlyExit, InputInfo, SharedRunState};
+
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// A run's sequencer. Only the holder of the lock sends, so every edge has the same order.
+pub type SharedSequencer = Arc<Mutex<Sequencer>>;
+
+/// The edges that leave all inputs, and how far the inputs have come.
+pub struct Sequencer {
+    /// The position of the next segment.
+    pub position: u64,
+    /// The progress of each input.
+    pub progress: Vec<InputProgress>,
+    /// The edges of each input.
+    pub outputs: Vec<Box<dyn SourceOutput>>,
+    /// What is called once the next checkpoint is saved. It is `None` if the run has no checkpoints.
+    pub on_saved: Option<Vec<Callback>>,
+    pub idle: IdleInputs,
+}
+
+/// [`InputEdges`] without the type of their segments.
+pub trait SourceOutput: Send + Any {
+    /// Tells the edges that nothing more will come of the positions before the frontier.
+    fn advance(&mut self, frontier: u64) -> BoxFuture<'_, ()>;
+
+    /// Sends a mark along every edge.
+    fn mark(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
+}
+
+/// The edges that leave an input's plugin.
+pub struct InputEdges<T> {
+    /// The edge into the input's own task.
+    pub segments: Outlet<T>,
+    /// The edges for the records that are no segments.
+    pub rejects: Outlet<Rejected>,
+}
+
+impl<T: Segment> SourceOutput for InputEdges<T> {
+    fn advance(&mut self, frontier: u64) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.segments.send(Vec::new(), frontier).await;
+            self.rejects.send(Vec::new(), frontier).await;
+        })
+    }
+
+    fn mark(&mut self, mark: Mark) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.segments.forward(mark.clone()).await;
+            self.rejects.forward(mark).await;
+        })
+    }
+}
+
+impl Sequencer {
+    /// Sends a mark along the edges of all inputs.
+    pub async fn mark(&mut self, mark: Mark) {
+        for output in &mut self.outputs {
+            output.mark(mark.clone()).await;
+        }
+    }
+
+    /// Sends what one input has read, and moves the edges of all inputs on to the current position.
+    pub async fn send<T: Segment>(&mut self, input: usize, items: Vec<Item<T>>, rejects: Vec<Item<Rejected>>) {
+        let frontier = self.position;
+        let own: &mut dyn Any = &mut *self.outputs[input];
+        if let Some(edges) = own.downcast_mut::<InputEdges<T>>() {
+            edges.segments.send(items, frontier).await;
+            edges.rejects.send(rejects, frontier).await;
+        }
+        for (other, output) in self.outputs.iter_mut().enumerate() {
+            if other != input {
+                output.advance(frontier).await;
+            }
+        }
+    }
+
+    /// Tells all tasks that an input has no more. The mark takes a position of its own.
+    pub async fn mark_drained(&mut self, input: usize) {
+        let origin = Origin::new(self.position, input);
+        self.position += 1;
+        self.mark(Mark::Drained(origin)).await;
+        for output in &mut self.outputs {
+            output.advance(self.position).await;
+        }
+    }
+
+    /// Tells the windows of each input that has become idle, or is not idle any more.
+    pub async fn mark_idle_inputs(&mut self, inputs: &[InputInfo]) {
+        for (input, change) in self.idle.changes(inputs, &self.progress, Instant::now()) {
+            self.mark(Mark::Writers(Origin::new(self.position, input), Arc::new(change))).await;
+        }
+    }
+
+    /// Sends a barrier, and returns what has to be called once its checkpoint is saved.
+    pub async fn send_barrier(&mut self, barrier: Barrier) -> Vec<Callback> {
+        self.mark(Mark::Barrier(barrier)).await;
+        self.on_saved.as_mut().map(mem::take).unwrap_or_default()
+    }
+}
+
+/// Looks for idle inputs until the run is stopped.
+pub async fn announce_idle_inputs(shared: Arc<SharedRunState>, sequencer: SharedSequencer) -> Result<(), EarlyExit> {
+    if !sequencer.lock().await.idle.is_needed() {
+        return Ok(());
+    }
+    loop {
+        sleep(IDLE_CHECK_INTERVAL).await;
+        let mut sequencer = sequencer.lock().await;
+        if shared.stopping.initialized() {
+            return Ok(());
+        }
+        sequencer.mark_idle_inputs(&shared.inputs).await;
+    }
+}

@@ -1,0 +1,95 @@
+//! The way of one batch through a task.
+
+use tokio::time::Instant;
+
+use super::TaskRunner;
+use crate::stream::model::{Item, Segment, SegmentError};
+use crate::stream::operators::BatchOutput;
+use crate::stream::runtime::acks::BatchTiming;
+use crate::stream::runtime::context::EarlyExit;
+use crate::stream::runtime::pool::{BatchPhase, dead_letter_json};
+
+impl<I: Segment, O: Segment> TaskRunner<I, O> {
+    /// Takes a batch through the partition check, the join, the function, the windows and the plugin, and sends it on.
+    pub(super) async fn process_batch(&mut self, mut batch: Vec<Item<I>>, frontier: u64) -> Result<(), EarlyExit> {
+        let pool = self.pool();
+        let failed = |(origin, error): SegmentError| pool.failure(error, origin);
+        let started = Instant::now();
+        let received = batch.len();
+        pool.shared.acks.begin_batch(pool.task);
+        pool.advance_peers(BatchPhase::BetweenBatches, BatchPhase::Working).await?;
+
+        let mut sides = self.batcher.take_sides(batch.len());
+        let mut refused = match &self.placement {
+            Some(placement) => placement.take_misplaced(&mut batch, &mut sides),
+            None => Vec::new(),
+        };
+        if let Some(join) = &mut self.join {
+            let (pairs, without_key) = join.pair(batch, &sides);
+            batch = pairs;
+            refused.extend(without_key);
+        }
+        if let Some(windows) = &mut self.windows {
+            windows.read_groups(&batch).map_err(failed)?;
+        }
+
+        let first_ordinal = self.ordinals.count(&batch);
+        if self.writer.is_sink {
+            self.writer.assign_ids(&self.worker.assignment, batch.len());
+        }
+        let (mut output, replaced) = self.worker.process(batch, first_ordinal).await?;
+        output.counts.received += received as u64;
+        for (item, reason) in refused {
+            output.rejected.push(pool.reject(Some(item.origin), dead_letter_json(&item.value), reason)?);
+        }
+
+        if let Some(windows) = &mut self.windows {
+            for (index, item) in &replaced {
+                windows.read_group_again(*index, item).map_err(failed)?;
+            }
+            let context =
+                if pool.has_hooks() { pool.lock_any_peer(0).await?.context.clone() } else { pool.context.clone() };
+            let refused = windows.take(&output, &context).await.map_err(failed)?;
+            for (item, reason) in output.remove(refused) {
+                output.rejected.push(pool.reject(Some(item.origin), dead_letter_json(&item.value), reason)?);
+            }
+        }
+        output.counts.emitted += output.items.len() as u64;
+        self.writer.write(&mut output, &pool, &self.worker.assignment).await?;
+
+        let timing = (received > 0).then(|| {
+            let positions = frontier - self.frontier;
+            let timing = BatchTiming { positions, segments: received, peers: pool.size(), time: started.elapsed() };
+            // Smaller chunks would not shorten a batch that the task waits to fill.
+            if self.batcher.waits_to_fill() { timing.capped() } else { timing }
+        });
+        self.finish_batch(output, frontier, timing).await
+    }
+
+    /// Sends the firings, outputs and dead letters of a batch, and reports the new frontier.
+    pub(super) async fn finish_batch(
+        &mut self,
+        mut output: BatchOutput<O>,
+        frontier: u64,
+        timing: Option<BatchTiming>,
+    ) -> Result<(), EarlyExit> {
+        let pool = self.pool();
+        if let Some(windows) = &mut self.windows {
+            windows.send(frontier).await.map_err(|error| pool.failure(error, None))?;
+        }
+        if self.worker.router.is_empty() {
+            self.outputs.send(output.items, frontier).await;
+        } else {
+            let by_edge = self.worker.router.distribute(output.items, &output.verdicts, &mut output.counts);
+            self.outputs.send_each(by_edge.into_iter(), frontier).await;
+        }
+        output.counts.rejected += output.rejected.len() as u64;
+        output.rejected.sort_by_key(|rejected| rejected.origin);
+        self.rejects.send(output.rejected, frontier).await;
+        self.publish_counts(&output.counts);
+        pool.advance_peers(BatchPhase::Working, BatchPhase::BetweenBatches).await?;
+        self.frontier = frontier;
+        pool.shared.acks.advance(pool.task, frontier, timing);
+        Ok(())
+    }
+}

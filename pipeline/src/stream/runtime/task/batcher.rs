@@ -1,0 +1,72 @@
+//! Waits on a task's inbox until its buffer has a batch, a frontier or a mark.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::buffer::{BatchBuffer, BatchRules, TaskEvent};
+use crate::stream::operators::{Inbox, Side};
+use crate::stream::runtime::context::EarlyExit;
+
+/// Cuts what comes into a task into batches. The decisions are the [`BatchBuffer`]'s.
+pub struct Batcher<T> {
+    inbox: Inbox<T>,
+    buffer: BatchBuffer<T>,
+    /// Whether the last event was a deadline.
+    was_deadline: bool,
+}
+
+impl<T> Batcher<T> {
+    /// Creates the batcher of a run that starts at `position`.
+    pub fn new(inbox: Inbox<T>, rules: BatchRules, position: u64) -> Self {
+        Self { inbox, buffer: BatchBuffer::new(rules, position), was_deadline: false }
+    }
+
+    pub fn waits_to_fill(&self) -> bool {
+        self.buffer.waits_to_fill()
+    }
+
+    /// Takes the sides of the batch that was just returned, which has `len` segments. Only a join with two predecessors
+    /// has any.
+    pub fn take_sides(&mut self, len: usize) -> Vec<Side> {
+        self.inbox.take_sides(len)
+    }
+
+    /// Notes that the task has completed, so that it gets no more batches, not even empty ones.
+    pub fn close(&mut self) {
+        self.buffer.close();
+    }
+
+    /// Waits for the next event, at most until the deadline. An overdue deadline takes turns with the other events, so
+    /// that neither a steady input nor a deadline that has always passed starves the other.
+    pub async fn next(&mut self, deadline: Option<Instant>) -> Result<TaskEvent<T>, EarlyExit> {
+        let event =
+            if !self.was_deadline && has_passed(deadline) { TaskEvent::Deadline } else { self.wait(deadline).await? };
+        self.was_deadline = matches!(event, TaskEvent::Deadline);
+        Ok(event)
+    }
+
+    async fn wait(&mut self, deadline: Option<Instant>) -> Result<TaskEvent<T>, EarlyExit> {
+        loop {
+            if let Some(event) = self.buffer.poll(Instant::now) {
+                if let TaskEvent::Batch { items, .. } = &event {
+                    self.inbox.queued.fetch_sub(items.len() as u64, Relaxed);
+                }
+                return Ok(event);
+            }
+            let message = match [deadline, self.buffer.closes_at()].into_iter().flatten().min() {
+                None => self.inbox.next().await,
+                Some(wake_at) => match timeout_at(wake_at, self.inbox.next()).await {
+                    Ok(message) => message,
+                    Err(_) if has_passed(deadline) => return Ok(TaskEvent::Deadline),
+                    Err(_) => continue,
+                },
+            };
+            self.buffer.push(message.ok_or(EarlyExit::Abandoned)?);
+        }
+    }
+}
+
+fn has_passed(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| deadline <= Instant::now())
+}

@@ -1,0 +1,79 @@
+//! Runs one task.
+//!
+//! The [`TaskRunner`]'s loop, in `run`, takes batches and marks from the task's [`Batcher`]. In `batch`, each batch goes
+//! through the partition check, the join, the function, the windows and the [`OutputWriter`], and is then sent on and
+//! acknowledged. At each barrier, `checkpoint` saves the state of all of those.
+
+mod batch;
+mod batcher;
+mod buffer;
+mod checkpoint;
+mod ordinals;
+mod output;
+mod placement;
+mod run;
+
+use std::sync::Arc;
+
+pub use batcher::Batcher;
+pub use buffer::BatchRules;
+pub use ordinals::OrdinalCounter;
+pub use output::OutputWriter;
+pub use placement::{GroupKeyFn, PlacementCheck};
+
+use super::pool::WorkerPool;
+use super::worker::TaskWorker;
+use crate::stream::model::{Rejected, Segment};
+use crate::stream::observe::Counts;
+use crate::stream::operators::{Join, Mark, Outlet, Windows};
+
+/// One task's state and edges. Only the task's own loop uses them.
+pub struct TaskRunner<I, O> {
+    pub worker: Arc<TaskWorker<I, O>>,
+    pub batcher: Batcher<I>,
+    /// The check that each segment is in the right partition, if the task needs one.
+    pub placement: Option<PlacementCheck<I>>,
+    pub join: Option<Box<dyn Join<I>>>,
+    pub windows: Option<Box<dyn Windows<I, O>>>,
+    pub writer: OutputWriter<O>,
+    pub outputs: Outlet<O>,
+    pub rejects: Outlet<Rejected>,
+    /// The inputs that lead to the task and are not drained.
+    pub live_inputs: Vec<usize>,
+    /// The inputs whose own segments reach the task, and not only firings.
+    pub direct_inputs: Vec<usize>,
+    /// Whether replays or acknowledgements may need the task's peers after it has completed.
+    pub keeps_peers_after_completion: bool,
+    /// The position before which the task has sent everything.
+    pub frontier: u64,
+    pub ordinals: OrdinalCounter,
+}
+
+impl<I: Segment, O: Segment> TaskRunner<I, O> {
+    fn pool(&self) -> Arc<WorkerPool> {
+        self.worker.pool.clone()
+    }
+
+    /// Sends a mark along every edge that leaves the task.
+    async fn forward(&mut self, mark: Mark) {
+        if let Some(windows) = &mut self.windows {
+            windows.forward(mark.clone()).await;
+        }
+        self.outputs.forward(mark.clone()).await;
+        self.rejects.forward(mark).await;
+    }
+
+    /// Adds a batch's counts to the monitor, with those of the join and the windows.
+    fn publish_counts(&mut self, batch_counts: &Counts) {
+        let pool = &self.worker.pool;
+        pool.shared.monitor.with_counts(pool.task, |counts| {
+            counts.add(batch_counts);
+            if let Some(join) = &mut self.join {
+                join.count(counts);
+            }
+            if let Some(windows) = &mut self.windows {
+                windows.count(counts);
+            }
+        });
+    }
+}

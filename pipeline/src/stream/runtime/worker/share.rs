@@ -1,0 +1,157 @@
+//! One peer's work on its share of a batch, a segment at a time.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::TaskWorker;
+use super::attempt::{ReplayReason, RoutedOutput, SegmentAttempt, WorkerOutput};
+use super::call::CallOutcome;
+use crate::core::{RetryPolicy, RetryScope, catch};
+use crate::records::format_duration;
+use crate::stream::model::{Item, Segment};
+use crate::stream::operators::{Call, Routed, function};
+use crate::stream::runtime::context::EarlyExit;
+use crate::stream::runtime::pool::{BatchPhase, Peer};
+use crate::{Backoff, Context, Error};
+
+impl<I: Segment, O: Segment> TaskWorker<I, O> {
+    /// Has one peer work through its share. If the peer fails, the rest of the share is returned as unfinished.
+    pub(super) async fn process_share(
+        self: Arc<Self>,
+        peer: usize,
+        share: Vec<SegmentAttempt<I>>,
+    ) -> Result<WorkerOutput<I, O>, EarlyExit> {
+        let permit = match &self.peer_permits {
+            Some(permits) => Some(permits.acquire().await),
+            None => None,
+        };
+        let start = Instant::now();
+        let len = share.len();
+        let mut queue = VecDeque::from(share);
+        let mut output = WorkerOutput::new();
+        if let Some(mut peer) = self.pool.lock_peer(peer).await
+            && let Err(error) = self.process_queue(&mut peer, &mut queue, &mut output).await?
+        {
+            let cause = queue.front().filter(|first| first.replay_reason.is_some()).map(|first| first.item.origin);
+            self.pool.fail_peer(&mut peer, error, cause).await?;
+        }
+        drop(permit);
+        self.note_time(start, len);
+        output.unfinished.extend(queue);
+        Ok(output)
+    }
+
+    /// Calls the function on each segment of the queue, and routes the results. The inner error fails the peer, and
+    /// leaves what is not done in the queue.
+    async fn process_queue(
+        &self,
+        peer: &mut Peer,
+        queue: &mut VecDeque<SegmentAttempt<I>>,
+        output: &mut WorkerOutput<I, O>,
+    ) -> Result<Result<(), Error>, EarlyExit> {
+        if self.pool.has_hooks()
+            && let Err(error) = self.pool.advance_peer(peer, BatchPhase::Working).await
+        {
+            return Ok(Err(error));
+        }
+        if let Some(bulk) = &self.bulk
+            && let ControlFlow::Break(result) = self.call_bulk(bulk, &peer.context, queue).await
+        {
+            return Ok(result);
+        }
+        while let Some(mut attempt) = queue.pop_front() {
+            let context_with_id = self.passes_segment_ids.then(|| self.context_with_id(&peer.context, &attempt));
+            let context = context_with_id.as_ref().unwrap_or(&peer.context);
+            let segment = &attempt.item.value;
+            let routed = match self.call(&attempt.item, context, &mut attempt.detached).await {
+                CallOutcome::Returned(outputs) => catch(|| self.router.route(context, segment, outputs)),
+                CallOutcome::TimedOut(after) => {
+                    output.replay(attempt, ReplayReason::Failed(timeout_reason(after)));
+                    continue;
+                }
+                CallOutcome::Failed(error) if self.is_requeued(&attempt, &error) => {
+                    output.counts.requeued += 1;
+                    attempt.requeues += 1;
+                    queue.push_back(attempt);
+                    continue;
+                }
+                CallOutcome::Failed(error) => match catch(|| self.router.route_error(context, segment, &error)) {
+                    Ok(Some(routed)) => {
+                        output.counts.errors += 1;
+                        Ok(routed)
+                    }
+                    Ok(None) if self.requeues.is_some() => {
+                        let reason = format!("it failed {} time(s), last with: {error}", attempt.requeues + 1);
+                        self.reject(&attempt, reason, output)?;
+                        continue;
+                    }
+                    Ok(None) => Err(error),
+                    Err(condition_error) => Err(condition_error),
+                },
+            };
+            match routed {
+                Ok(Routed::Replay) => output.replay(attempt, ReplayReason::Requested),
+                Ok(Routed::Outputs(values)) => {
+                    let source = attempt.index;
+                    let origin = attempt.item.origin;
+                    output.counts.filtered += u64::from(values.is_empty());
+                    let routed = |(value, verdict)| RoutedOutput { source, verdict, item: Item { origin, value } };
+                    output.outputs.extend(values.into_iter().map(routed));
+                }
+                Err(error) => {
+                    attempt.replay_reason = Some(ReplayReason::Failed(error.to_string()));
+                    queue.push_front(attempt);
+                    return Ok(Err(error));
+                }
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Calls the bulk function on the whole queue. If the call fails or times out, this marks every segment for a
+    /// replay, and breaks. Only a failure breaks with an error, since a timeout does not fail the peer.
+    async fn call_bulk(
+        &self,
+        bulk: &Call<Vec<I>, ()>,
+        context: &Context,
+        queue: &mut VecDeque<SegmentAttempt<I>>,
+    ) -> ControlFlow<Result<(), Error>> {
+        let Some(origin) = queue.front().map(|first| first.item.origin) else { return ControlFlow::Continue(()) };
+        let segments: Vec<_> = queue.iter().map(|attempt| attempt.item.value.clone()).collect();
+        for attempt in queue.iter_mut() {
+            if let Some(earlier) = attempt.detached.take() {
+                earlier.finished().await;
+            }
+        }
+        let (call, detached) = function::start(bulk, &segments, context.clone());
+        let (reason, result) = match self.await_with_timeout(call, detached.as_ref(), origin).await {
+            CallOutcome::Returned(_) => return ControlFlow::Continue(()),
+            CallOutcome::Failed(error) => (error.to_string(), Err(error)),
+            CallOutcome::TimedOut(after) => (timeout_reason(after), Ok(())),
+        };
+        for attempt in queue {
+            attempt.replay_reason = Some(ReplayReason::Failed(reason.clone()));
+            attempt.detached.clone_from(&detached);
+        }
+        ControlFlow::Break(result)
+    }
+
+    /// Returns a copy of the context with the segment's id, by which a sink can recognize a repeat.
+    fn context_with_id(&self, context: &Context, attempt: &SegmentAttempt<I>) -> Context {
+        let json = serde_json::to_vec(&attempt.item.value).unwrap_or_default();
+        context.clone().with("segment_id", self.assignment.id_of(attempt.index as usize, &json))
+    }
+
+    /// Whether a segment whose call failed goes to the back of the queue, to be tried again.
+    fn is_requeued(&self, attempt: &SegmentAttempt<I>, error: &Error) -> bool {
+        let attempts = self.requeues.unwrap_or(0).saturating_add(1);
+        let policy = RetryPolicy { attempts, backoff: Backoff::none(), scope: RetryScope::Call };
+        policy.delay_after(attempt.requeues + 1, error).is_some()
+    }
+}
+
+fn timeout_reason(after: Duration) -> String {
+    format!("it was still being worked on after {}", format_duration(after))
+}
