@@ -25,6 +25,10 @@
 //! Start at [`Workflow`], then [`Segments`] for what can follow a task, and [`Task`] for its settings.
 //! [`Workflow::load`] reads a workflow file.
 
+// The folders are layers, and each imports only those before it in this order: model, observe, checkpoint, connectors,
+// operators, graph, runtime, cluster, builder, config. A workflow file (config) or Rust code calls the builder, which
+// fills a graph. The cluster layer checks that graph and starts a run for each partition. In a run, the runtime moves
+// segments from the input connectors through the operators to the output connectors.
 mod builder;
 mod checkpoint;
 mod cluster;

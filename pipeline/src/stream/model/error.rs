@@ -12,17 +12,17 @@ use crate::{BuildError, CloseError, Error};
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum StreamError {
-    /// It has mistakes, so nothing was read.
+    /// The workflow has mistakes, so nothing was read.
     #[error(transparent)]
     Invalid(#[from] BuildError),
     /// A task failed, and could not go on.
     #[error("task `{task}` failed{}: {error}", at.as_ref().map(|at| format!(" on {at}")).unwrap_or_default())]
     Failed {
-        /// Its name.
+        /// The task's name.
         task: String,
-        /// The input segment that it was working on.
+        /// The input segment that the task was working on, if that is known.
         at: Option<Provenance>,
-        /// The function's, the hook's or the plugin's own.
+        /// The error of the task's function, hook or plugin.
         error: Error,
     },
     /// A segment was rejected, and there is no dead-letter output.
@@ -53,22 +53,22 @@ pub enum StreamError {
 pub struct Provenance {
     /// The input's file, or else its name.
     pub input: String,
-    /// Which of its segments it is, from 1.
+    /// The segment's number in that input, from 1.
     pub number: u64,
-    /// Its line, if it has one.
+    /// The segment's line, if the input has lines.
     pub line: Option<u64>,
 }
 
-/// A dead letter.
+/// A dead letter: a segment that a task has rejected, with the reason.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejected {
-    /// The task that rejected it.
+    /// The name of the task that rejected the segment.
     pub task: String,
-    /// Why.
+    /// Why the task rejected the segment.
     pub reason: String,
-    /// The input segment that it came of. A join does not keep that.
+    /// The input segment that the rejected one came of. It is `None` for a segment that waited in a join.
     pub at: Option<Provenance>,
-    /// The segment as JSON; the text of a record that could not be read.
+    /// The segment as JSON, or the text of a record that could not be read.
     pub segment: Value,
 }
 
@@ -88,7 +88,7 @@ impl fmt::Display for Rejected {
     }
 }
 
-/// Like `Display`, because `main` and `unwrap` print this.
+/// Prints the same as `Display`, because `main` and `unwrap` show an error with `Debug`.
 impl fmt::Debug for StreamError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

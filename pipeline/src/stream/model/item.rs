@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::limits::INPUTS;
 use crate::Error;
 
-/// An input, and a position among the segments of all inputs.
+/// Identifies an input segment by its position among the segments of all inputs, and by its input's index. Both are
+/// packed into one number, which sorts by position.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin(pub u64);
 
@@ -23,27 +24,29 @@ impl Origin {
     }
 }
 
+/// A segment, with the input segment that it came of.
 #[derive(Clone)]
 pub struct Item<T> {
     pub origin: Origin,
     pub value: T,
 }
 
-/// What windows are told of those who write to an input.
+/// Tells windows which writers of an input their watermarks have to wait for.
 pub enum WriterUpdate {
     /// Nobody has written for the input's idle timeout, so watermarks do not wait for the input.
     Idle,
     /// The input is not idle any more.
     Active,
+    /// The input has several writers.
     Several(Arc<WriterSet>),
 }
 
-/// Those who write to an input, each in an order of its own.
+/// The writers of an input, each of which writes in an order of its own.
 #[derive(Clone, PartialEq)]
 pub struct WriterSet {
-    /// Whose segments follow.
+    /// The index of the writer whose segments follow.
     pub current: Option<usize>,
-    /// For each, whether the watermark waits for it.
+    /// For each writer, whether the watermark waits for it.
     pub is_awaited: Vec<bool>,
 }
 

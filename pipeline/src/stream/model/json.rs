@@ -1,4 +1,4 @@
-//! Between segments and JSON values.
+//! Converts between segments and JSON values.
 
 use std::any::Any;
 
@@ -9,7 +9,7 @@ use serde_path_to_error::{Path, Segment};
 use crate::Type;
 use crate::records::{Number, Value};
 
-/// Makes a `T` of a record. The error names the field that does not fit.
+/// Converts a record to a `T`. The error names the field that does not fit.
 pub fn decode<T: DeserializeOwned + Any>(value: &Value) -> Result<T, String> {
     value.to().or_else(|_| decode_with_nulls(value.clone()))
 }
@@ -23,7 +23,8 @@ fn decode_with_nulls<T: DeserializeOwned + Any>(mut record: Value) -> Result<T, 
             Ok(decoded) => return Ok(decoded),
             Err(error) => error,
         };
-        let (path, reason) = (error.path().to_string(), format!("it is no `{}`: {error}", Type::of::<T>()));
+        let path = error.path().to_string();
+        let reason = format!("it is no `{}`: {error}", Type::of::<T>());
         match (field_at(&mut record, error.path()), replaced) {
             (Some(field), _) if field.spells_null() => *field = Value::Null,
             // The field takes no null either, so the error is about the text that it had.
@@ -34,6 +35,7 @@ fn decode_with_nulls<T: DeserializeOwned + Any>(mut record: Value) -> Result<T, 
     }
 }
 
+/// Finds the field at a path that leads only through objects.
 fn field_at<'a>(record: &'a mut Value, path: &Path) -> Option<&'a mut Value> {
     path.iter().try_fold(record, |value, step| match (value, step) {
         (Value::Object(object), Segment::Map { key }) => object.get_mut(key),
@@ -41,12 +43,19 @@ fn field_at<'a>(record: &'a mut Value, path: &Path) -> Option<&'a mut Value> {
     })
 }
 
-/// The commonest types take no detour through text.
+/// Converts a segment to JSON. The commonest types are converted directly, without serde.
 pub fn encode<T: Serialize + Any>(value: &T) -> Result<Value, serde_json::Error> {
     fn direct<T: Any + Clone + Into<Value>>(value: &dyn Any) -> Option<Value> {
         value.downcast_ref::<T>().cloned().map(T::into)
     }
-    let number = || direct::<Number>(value).or_else(|| direct::<u64>(value)).or_else(|| direct::<f64>(value));
-    let other = || direct::<bool>(value).or_else(|| direct::<Vec<Value>>(value));
-    direct::<Value>(value).or_else(number).or_else(other).map_or_else(|| Value::of(value), Ok)
+    let converted = direct::<Value>(value)
+        .or_else(|| direct::<Number>(value))
+        .or_else(|| direct::<u64>(value))
+        .or_else(|| direct::<f64>(value))
+        .or_else(|| direct::<bool>(value))
+        .or_else(|| direct::<Vec<Value>>(value));
+    match converted {
+        Some(json) => Ok(json),
+        None => Value::of(value),
+    }
 }

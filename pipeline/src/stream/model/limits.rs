@@ -1,4 +1,4 @@
-//! How much a workflow may ask for.
+//! The limits on the size of a workflow and of its file.
 
 /// The most inputs of a workflow.
 pub const INPUTS: usize = 256;

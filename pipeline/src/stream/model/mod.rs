@@ -1,4 +1,8 @@
 //! The types that every part of the stream engine shares: segments, their positions, settings, limits and errors.
+//!
+//! A [`Segment`] travels between tasks as an [`Item`], whose [`Origin`] names the input segment that it came of. Windows
+//! place it at a [`Point`]. If a task cannot use it, it becomes a [`Rejected`], or ends the run with a [`StreamError`].
+//! This folder imports no other part of the engine.
 
 mod error;
 mod item;

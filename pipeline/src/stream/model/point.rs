@@ -14,23 +14,24 @@ use crate::records::{Number, Time, format_duration};
 /// A window's key or bound: a number or epoch milliseconds. It has 18 decimal places, so sums of them are exact.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Point {
-    /// The halves of an `i128`, whose alignment would pad every extent.
+    /// The low half of an `i128` count of units. A whole `i128` would pad every extent with its alignment.
     low: u64,
     high: i64,
 }
 
+/// How many units make up the number 1.
 const ONE: i128 = 10i128.pow(18);
-/// Beyond any 64-bit integer, and small enough that a key and three distances cannot overflow.
+/// The largest key. It is beyond any 64-bit integer, and small enough that a key and three distances cannot overflow.
 const LARGEST: f64 = 2e19;
 
 impl Point {
-    pub(crate) const ZERO: Self = Self::of(0);
-    pub(crate) const LEAST_STEP: Self = Self::of(1);
-    pub(crate) const MIN: Self = Self::of(i128::MIN);
-    pub(crate) const MAX: Self = Self::of(i128::MAX);
+    pub(crate) const ZERO: Self = Self::from_units(0);
+    pub(crate) const LEAST_STEP: Self = Self::from_units(1);
+    pub(crate) const MIN: Self = Self::from_units(i128::MIN);
+    pub(crate) const MAX: Self = Self::from_units(i128::MAX);
 
     #[inline(always)]
-    const fn of(units: i128) -> Self {
+    const fn from_units(units: i128) -> Self {
         Self { low: units as u64, high: (units >> 64) as i64 }
     }
 
@@ -40,52 +41,64 @@ impl Point {
     }
 
     pub(crate) fn of_time(time: Time) -> Self {
-        Self::of(i128::from(time.millis()) * ONE)
+        Self::from_units(i128::from(time.millis()) * ONE)
     }
 
-    /// As a number.
+    /// Returns the point as a number: an exact integer if it is whole and fits 64 bits, and otherwise the nearest float.
     pub fn number(self) -> Number {
         // Dividing 128 bits is slow, and most bounds are modest whole numbers.
         let guess = (((self.units() >> 50) as i64) as f64 * ((1u64 << 50) as f64 / ONE as f64) + 0.5) as i64;
         if i128::from(guess) * ONE == self.units() {
             return guess.into();
         }
-        let (units, whole) = (self.units(), self.units() / ONE);
-        let exact = i64::try_from(whole).map(Number::from).or_else(|_| u64::try_from(whole).map(Number::from));
-        let nearest = || format!("{units}e-18").parse().ok().and_then(Number::from_f64).unwrap_or_default();
-        exact.ok().filter(|_| whole * ONE == units).unwrap_or_else(nearest)
+        let units = self.units();
+        let whole = units / ONE;
+        if whole * ONE == units {
+            if let Ok(whole) = i64::try_from(whole) {
+                return whole.into();
+            }
+            if let Ok(whole) = u64::try_from(whole) {
+                return whole.into();
+            }
+        }
+        format!("{units}e-18").parse().ok().and_then(Number::from_f64).unwrap_or_default()
     }
 
-    /// As a time.
+    /// Returns the point as a time, taking it for milliseconds since the Unix epoch and rounding down.
     pub fn time(self) -> Time {
         Time::from_millis(self.units().div_euclid(ONE).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
 
-    /// By way of its shortest decimal digits, so that 0.3 is three tenths. Further places are rounded down.
+    /// Converts a float by way of its shortest decimal digits, so that 0.3 is three tenths. Places beyond the 18th are
+    /// rounded down. Returns `None` if the number is out of range.
     fn from_f64(number: f64) -> Option<Self> {
-        let printed = format!("{:e}", Some(number).filter(|number| number.abs() <= LARGEST)?);
+        if number.is_nan() || number.abs() > LARGEST {
+            return None;
+        }
+        let printed = format!("{number:e}");
         let (mantissa, exponent) = printed.split_once('e')?;
         let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
-        let (digits, shift) =
-            (mantissa.replace('.', "").parse::<i128>().ok()?, exponent.parse::<i32>().ok()? - places + 18);
+        let digits: i128 = mantissa.replace('.', "").parse().ok()?;
+        let shift = exponent.parse::<i32>().ok()? - places + 18;
         let scale = 10i128.pow(shift.unsigned_abs().min(38));
-        Some(Self::of(if shift >= 0 { digits * scale } else { digits.div_euclid(scale) }))
+        Some(Self::from_units(if shift >= 0 { digits * scale } else { digits.div_euclid(scale) }))
     }
 
-    /// The greatest multiple of `step` that is not above it.
+    /// Returns the greatest multiple of `step` that is not above this point.
     pub(crate) fn floor(self, step: Self) -> Self {
-        Self::of(self.units() - self.units().rem_euclid(step.units()))
+        Self::from_units(self.units() - self.units().rem_euclid(step.units()))
     }
 
+    /// Returns how many whole times `other` fits into this length.
     pub(crate) fn ratio(self, other: Self) -> i128 {
         self.units() / other.units()
     }
 
-    /// This share of it, rounded up. The share counts to nine decimal places.
+    /// Multiplies this length by a share, and rounds up. The share counts to nine decimal places.
     pub(crate) fn share(self, share: f64) -> Self {
         const PARTS: i128 = 1_000_000_000;
         let parts = (share * PARTS as f64).round() as i128;
-        Self::of(self.units() / PARTS * parts + (self.units() % PARTS * parts + PARTS - 1) / PARTS)
+        Self::from_units(self.units() / PARTS * parts + (self.units() % PARTS * parts + PARTS - 1) / PARTS)
     }
 }
 
@@ -97,7 +110,7 @@ impl Ord for Point {
 
     #[inline(always)]
     fn max(self, other: Self) -> Self {
-        Self::of(self.units().max(other.units()))
+        Self::from_units(self.units().max(other.units()))
     }
 }
 
@@ -123,7 +136,7 @@ impl Add for Point {
 
     #[inline]
     fn add(self, other: Self) -> Self {
-        Self::of(self.units() + other.units())
+        Self::from_units(self.units() + other.units())
     }
 }
 
@@ -132,7 +145,7 @@ impl Sub for Point {
 
     #[inline]
     fn sub(self, other: Self) -> Self {
-        Self::of(self.units() - other.units())
+        Self::from_units(self.units() - other.units())
     }
 }
 
@@ -148,7 +161,7 @@ impl fmt::Debug for Point {
     }
 }
 
-/// A number in JSON, and exact in a checkpoint.
+/// Writes a number in JSON, and the exact units in a checkpoint.
 impl Serialize for Point {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
@@ -164,7 +177,7 @@ impl<'de> Deserialize<'de> for Point {
         if deserializer.is_human_readable() {
             Number::deserialize(deserializer)?.point().map_err(D::Error::custom)
         } else {
-            i128::deserialize(deserializer).map(Self::of)
+            i128::deserialize(deserializer).map(Self::from_units)
         }
     }
 }
@@ -174,7 +187,11 @@ pub trait WindowKey {
     /// Whether such keys are times, and so can be compared with the wall clock.
     const IS_TIME: bool = false;
 
-    /// Its place, or why it has none.
+    /// Converts the key to its place in a window.
+    ///
+    /// # Errors
+    ///
+    /// Returns the reason for which the segment is rejected, such as a key that is missing or out of range.
     fn point(self) -> Result<Point, String>;
 }
 
@@ -183,7 +200,7 @@ macro_rules! integers {
         impl WindowKey for $integer {
             #[inline]
             fn point(self) -> Result<Point, String> {
-                Ok(Point::of(self as i128 * ONE))
+                Ok(Point::from_units(self as i128 * ONE))
             }
         }
 
@@ -206,7 +223,7 @@ impl WindowKey for f64 {
 impl WindowKey for Number {
     #[inline]
     fn point(self) -> Result<Point, String> {
-        self.as_i128().map_or_else(|| self.as_f64().point(), |whole| Ok(Point::of(whole * ONE)))
+        self.as_i128().map_or_else(|| self.as_f64().point(), |whole| Ok(Point::from_units(whole * ONE)))
     }
 }
 
@@ -255,7 +272,7 @@ impl<K: WindowKey, E: fmt::Display> WindowKey for Result<K, E> {
 /// A length along a window's key: a `Duration`, or a number.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Distance {
-    /// `None` if it is out of range, which the workflow's check reports.
+    /// The length, or `None` if it is out of range, which the workflow's check reports.
     length: Option<Point>,
     pub(crate) is_duration: bool,
 }
@@ -269,13 +286,14 @@ impl Distance {
     /// seconds or milliseconds, by the largest of which it has ten.
     pub(crate) fn with_length(self, length: Point) -> Self {
         let mut units = [3_600_000, 60_000, 1000].into_iter();
-        let millis = units.find(|unit| length >= Point::of(10 * unit * ONE)).unwrap_or(1);
-        let step = if self.is_duration { Point::of(millis * ONE) } else { Point::LEAST_STEP };
+        let millis = units.find(|unit| length >= Point::from_units(10 * unit * ONE)).unwrap_or(1);
+        let step = if self.is_duration { Point::from_units(millis * ONE) } else { Point::LEAST_STEP };
         Self { length: Some((length + step - Point::LEAST_STEP).floor(step)), ..self }
     }
 
+    /// Returns the length. One that is out of range is negative, so that the check refuses it.
     pub(crate) fn length(self) -> Point {
-        self.length.unwrap_or(Point::of(-1))
+        self.length.unwrap_or(Point::from_units(-1))
     }
 }
 

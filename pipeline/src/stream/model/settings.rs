@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-/// The settings of all peers.
+/// The settings of all peers of a workflow, for [`Workflow::peer_config`](crate::stream::Workflow::peer_config).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PeerConfig {
-    /// With the outbox's, how many segments can wait between two tasks before the first one has to. The default is 1000.
+    /// How many segments can wait at the receiving end of an edge. When this and the outbox are full, the sending task
+    /// waits. The default is 1000.
     pub inbox_capacity: usize,
-    /// The default is 1000.
+    /// How many segments can wait at the sending end of an edge. The default is 1000.
     pub outbox_capacity: usize,
     /// The pause before a peer that failed starts again. The default is 2 seconds.
     pub retry_start_interval: Duration,
@@ -26,12 +27,12 @@ impl Default for PeerConfig {
     }
 }
 
-/// What an input allows its segments.
+/// An input's limits on pending segments, timeouts and replays, for [`Task::delivery`](crate::stream::Task::delivery).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Delivery {
     /// A call that takes this long is cancelled, and its segment replayed. The default is a minute.
     pub pending_timeout: Duration,
-    /// How often a running call is checked for that. The default is a second.
+    /// How often a running call is checked against the pending timeout. The default is a second.
     pub input_retry_timeout: Duration,
     /// How many segments can be in the workflow, for each of the input's peers. The default is 10,000.
     pub max_pending: usize,
@@ -56,9 +57,9 @@ impl Default for Delivery {
 pub enum FluxPolicy {
     /// The run fails.
     Kill,
-    /// The other peers share its groups out. The run fails if none is left.
+    /// The other peers take over the lost peer's groups. The run fails if none is left.
     Continue,
-    /// It starts again, with the same groups.
+    /// The peer starts again, with the same groups. This is the default.
     #[default]
     Recover,
 }

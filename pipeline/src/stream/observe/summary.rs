@@ -1,4 +1,4 @@
-//! What a run has done.
+//! The counts of a run's tasks, and how the run ended.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,33 +9,43 @@ use crate::core::listed;
 use crate::records::Time;
 use crate::stream::model::{Distance, Point};
 
+/// Declares [`Counts`], given each field with its label in a printed summary. The `totals` are added up batch by batch,
+/// and saved in checkpoints. The `gauges` and the sizes of what is `held` are set to their present value, and are
+/// not saved.
 macro_rules! counts {
-    (totals { $($(#[$doc:meta])* $total:ident: $said:literal,)* } others { $($(#[$other_doc:meta])* $other:ident: $other_said:literal,)* }) => {
+    (
+        totals { $($(#[$doc:meta])* $total:ident: $label:literal,)* }
+        gauges { $($(#[$gauge_doc:meta])* $gauge:ident: $gauge_label:literal,)* }
+        held { $($(#[$held_doc:meta])* $held:ident: $held_label:literal,)* }
+    ) => {
         /// What became of a task's segments, since the run first started.
         #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
         #[non_exhaustive]
         pub struct Counts {
             $($(#[$doc])* pub $total: u64,)*
-            $($(#[$other_doc])* #[serde(skip)] pub $other: u64,)*
-            /// The least of its windows' watermarks.
+            $($(#[$gauge_doc])* #[serde(skip)] pub $gauge: u64,)*
+            $($(#[$held_doc])* #[serde(skip)] pub $held: u64,)*
+            /// The least of the watermarks of the task's windows.
             #[serde(skip)]
             pub watermark: Option<Point>,
-            /// For each of its windows that has had late segments, the `delay` with which none would have been late.
+            /// For each of the task's windows that has had late segments, the `delay` with which none would have been late.
             #[serde(skip)]
             pub covering_delays: BTreeMap<String, Distance>,
         }
 
         impl Counts {
+            /// Adds the totals of a batch.
             pub(crate) fn add(&mut self, more: &Self) {
                 $(self.$total += more.$total;)*
             }
 
-            /// Adds another partition's.
+            /// Adds the counts of the same task in another partition.
             pub(crate) fn merge(&mut self, more: &Self) {
                 self.add(more);
-                $(self.$other += more.$other;)*
-                self.watermark = self.watermark.into_iter().chain(more.watermark).min();
+                $(self.$gauge += more.$gauge;)*
+                $(self.$held += more.$held;)*
+                self.watermark = [self.watermark, more.watermark].into_iter().flatten().min();
                 for (window, &delay) in &more.covering_delays {
                     let longest = self.covering_delays.entry(window.clone()).or_insert(delay);
                     if delay.length() > longest.length() {
@@ -44,16 +54,20 @@ macro_rules! counts {
                 }
             }
 
-            /// Each count by the name of its field.
+            /// Returns each count with the name of its field.
             #[cfg(feature = "admin")]
             pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
-                [$((stringify!($total), self.$total),)* $((stringify!($other), self.$other),)*].into_iter()
+                [
+                    $((stringify!($total), self.$total),)*
+                    $((stringify!($gauge), self.$gauge),)*
+                    $((stringify!($held), self.$held),)*
+                ]
+                .into_iter()
             }
 
-            fn worded(&self) -> impl Iterator<Item = (u64, &'static str)> {
-                let mut all = [$((self.$other, $other_said),)* $((self.$total, $said),)*];
-                all.sort_by_key(|(_, said)| said.ends_with("held"));
-                all.into_iter()
+            /// Returns each count with its label, in the order in which they are printed.
+            fn labelled(&self) -> impl Iterator<Item = (u64, &'static str)> {
+                [$((self.$gauge, $gauge_label),)* $((self.$total, $label),)* $((self.$held, $held_label),)*].into_iter()
             }
         }
     };
@@ -61,23 +75,23 @@ macro_rules! counts {
 
 counts! {
     totals {
-        /// Segments that came to it.
+        /// Segments that came to the task.
         received: "received",
-        /// Pairs that its join made of them.
+        /// Pairs that the task's join made.
         joined: "pairs joined",
-        /// Those for which its function gave nothing.
+        /// Segments for which the task's function gave nothing.
         filtered: "filtered",
-        /// Those for which it failed, and that an error condition took.
+        /// Segments for which the task's function failed, and that an error condition took.
         errors: "errors routed",
         /// Segments and outputs that went to the dead letters.
         rejected: "rejected",
-        /// Outputs that it did not reject.
+        /// Outputs that the task did not reject.
         emitted: "emitted",
-        /// Outputs that its flow conditions sent nowhere.
+        /// Outputs that the task's flow conditions sent nowhere.
         unrouted: "unrouted",
-        /// Segments that its plugin or sink took.
+        /// Segments that the task's plugin or sink took.
         written: "written",
-        /// Outputs that skipped its windows because their id had been seen.
+        /// Outputs that skipped the task's windows because their id had been seen.
         duplicates: "duplicates",
         /// How often a window skipped an output whose amount was null.
         nulls: "nulls skipped",
@@ -87,7 +101,7 @@ counts! {
         ahead: "ahead of the clock",
         /// How often a late output entered some of its sliding extents, and one other had been freed.
         missed: "freed extents missed",
-        /// Firings of its triggers.
+        /// Firings of the task's triggers.
         fired: "fired",
         /// How often a segment went to the back of its queue.
         requeued: "requeues",
@@ -96,18 +110,20 @@ counts! {
         /// How often a peer failed and the task went on.
         lost_peers: "peers lost",
     }
-    others {
-        /// Records that its input plugin read.
+    gauges {
+        /// Records that the task's input plugin read.
         read: "read",
-        /// Those of them that went to the dead letters, because they were no segments.
+        /// Records that were read and went to the dead letters, because they were no segments.
         unreadable: "unreadable",
-        /// Segments that wait for it.
+        /// Segments that wait for the task.
         queued: "queued",
-        /// Segments that its join holds.
+    }
+    held {
+        /// Segments that the task's join holds.
         unmatched: "unmatched held",
-        /// Ids that it holds.
+        /// Ids that the task remembers in order to skip repeats.
         ids: "ids held",
-        /// Groups that its windows hold.
+        /// Groups that the task's windows hold.
         groups: "groups held",
     }
 }
@@ -115,14 +131,15 @@ counts! {
 /// How a run ended, if it did not fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
-    /// Its saved state says that it had completed, so nothing was done.
+    /// The saved state says that the run had completed, so nothing was done.
     AlreadyCompleted,
-    /// Its inputs were drained, and all that came of them was written.
+    /// The inputs were drained, and all that came of them was written.
     Completed,
-    /// It was stopped, and all that it had read was dealt with and checkpointed.
+    /// The run was stopped, and all that it had read was dealt with and checkpointed.
     Stopped,
-    /// It was stopped while a task could not go on. A resumed run reads again what came after the last checkpoint. If that
-    /// would lose segments of an input that cannot be read again, the run fails with [`Undrained`](crate::stream::StreamError::Undrained).
+    /// The run was stopped while a task could not go on. A resumed run reads again what came after the last checkpoint.
+    /// If that would lose segments of an input that cannot be read again, the run fails with
+    /// [`Undrained`](crate::stream::StreamError::Undrained).
     Interrupted,
 }
 
@@ -130,21 +147,21 @@ pub enum Ending {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Summary {
-    /// `None` while it runs, and if it failed.
+    /// How the run ended. This is `None` while it runs, and if it failed.
     pub ending: Option<Ending>,
-    /// Why it failed.
+    /// Why the run failed, if it did.
     pub error: Option<String>,
     /// Each task's name and counts.
     pub tasks: Vec<(String, Counts)>,
-    /// The last hundred things that were odd, such as a field that no record has.
+    /// The last hundred warnings, such as one about a field that no record has.
     pub warnings: Vec<String>,
-    /// How many there have been in all.
+    /// How many warnings there have been in all.
     pub warning_count: usize,
     /// Which segment went to the dead letters last, and why.
     pub last_rejection: Option<String>,
     /// When the state was last saved.
     pub checkpoint: Option<Time>,
-    /// If its inputs have any. The counts are then the sums over those that this process has.
+    /// The partitions of the inputs, if they have any. The counts are then sums over the partitions of this process.
     pub partitions: Vec<Partition>,
 }
 
@@ -152,29 +169,29 @@ pub struct Summary {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Partition {
-    /// From 0.
+    /// The partition's number, from 0.
     pub number: u32,
-    /// The process that runs it, as `HOST:PID`.
+    /// The process that runs the partition, as `HOST:PID`.
     pub owner: Option<String>,
-    /// Whether that is this one.
+    /// Whether this process runs the partition.
     pub is_own: bool,
-    /// How many of its records have not been read, if that is known.
+    /// How many of the partition's records have not been read, if that is known.
     pub lag: Option<u64>,
 }
 
-/// The counts of the task of this name.
+/// Returns the counts of the task of this name.
 ///
 /// # Panics
 ///
-/// If there is none.
+/// Panics if the workflow has no such task.
 impl std::ops::Index<&str> for Summary {
     type Output = Counts;
 
     fn index(&self, task: &str) -> &Counts {
-        self.tasks
-            .iter()
-            .find(|(name, _)| name == task)
-            .map_or_else(|| panic!("there is no task `{task}`"), |(_, counts)| counts)
+        match self.tasks.iter().find(|(name, _)| name == task) {
+            Some((_, counts)) => counts,
+            None => panic!("there is no task `{task}`"),
+        }
     }
 }
 
@@ -183,13 +200,13 @@ impl fmt::Display for Summary {
         let width = self.tasks.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
         for (index, (name, counts)) in self.tasks.iter().enumerate() {
             // An input receives what it reads, and an output emits what it writes.
-            let is_told = |&(count, said): &(u64, &str)| match said {
+            let is_shown = |&(count, label): &(u64, &str)| match label {
                 "received" => counts.read == 0,
                 "emitted" => count > 0 && count != counts.written,
                 _ => count > 0,
             };
-            let told = listed(counts.worded().filter(is_told).map(|(count, said)| format!("{count} {said}")));
-            write!(f, "{}{name:width$}  {told}", if index > 0 { "\n" } else { "" })?;
+            let shown = listed(counts.labelled().filter(is_shown).map(|(count, label)| format!("{count} {label}")));
+            write!(f, "{}{name:width$}  {shown}", if index > 0 { "\n" } else { "" })?;
         }
         for (window, delay) in self.tasks.iter().flat_map(|(_, counts)| &counts.covering_delays) {
             write!(f, "\nwindow `{window}` had keys out of order; a `delay` of {delay} would have covered them")?;

@@ -17,7 +17,7 @@ use crate::stream::runtime::acks::{AckTracker, PendingInput};
 use crate::stream::runtime::context::{InputInfo, SharedRunState};
 use crate::stream::runtime::pool::WorkerPool;
 use crate::stream::runtime::sources::{IdleInputs, InputProgress, Sequencer, SharedSequencer};
-use crate::stream::runtime::task::{GroupKeyFn, PlacementCheck};
+use crate::stream::runtime::task::{GroupKeyFn, PartitionKeyCheck};
 
 /// Makes one more edge into a task.
 pub type NewEdge<T> = Box<dyn Fn() -> Edge<T> + Send + Sync>;
@@ -152,7 +152,7 @@ impl<'a> RunLauncher<'a> {
         &self,
         task: usize,
         group_key: Option<GroupKeyFn<I>>,
-    ) -> Option<PlacementCheck<I>> {
+    ) -> Option<PartitionKeyCheck<I>> {
         let spec = &self.graph.tasks[task];
         let &PartitionContext { partition, partitions, .. } = self.partition;
         if partitions <= 1 || !spec.has_groups_in_state() {
@@ -174,7 +174,7 @@ impl<'a> RunLauncher<'a> {
             }
             _ => group_key?,
         };
-        Some(PlacementCheck { key, partition, partitions })
+        Some(PartitionKeyCheck { key, partition, partitions })
     }
 
     /// Makes new edges from the task to the dead-letter tasks, if it may use those.

@@ -19,7 +19,7 @@ pub use batcher::Batcher;
 pub use buffer::BatchRules;
 pub use ordinals::OrdinalCounter;
 pub use output::OutputWriter;
-pub use placement::{GroupKeyFn, PlacementCheck};
+pub use placement::{GroupKeyFn, PartitionKeyCheck};
 
 use super::pool::WorkerPool;
 use super::worker::TaskWorker;
@@ -32,7 +32,7 @@ pub struct TaskRunner<I, O> {
     pub worker: Arc<TaskWorker<I, O>>,
     pub batcher: Batcher<I>,
     /// The check that each segment is in the right partition, if the task needs one.
-    pub placement: Option<PlacementCheck<I>>,
+    pub placement: Option<PartitionKeyCheck<I>>,
     pub join: Option<Box<dyn Join<I>>>,
     pub windows: Option<Box<dyn Windows<I, O>>>,
     pub writer: OutputWriter<O>,

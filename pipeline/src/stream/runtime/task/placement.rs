@@ -12,13 +12,13 @@ use crate::stream::operators::Side;
 pub type GroupKeyFn<I> = Arc<dyn Fn(&I) -> Option<Value> + Send + Sync>;
 
 /// Checks that the key of each segment hashes to this run's partition.
-pub struct PlacementCheck<I> {
+pub struct PartitionKeyCheck<I> {
     pub key: GroupKeyFn<I>,
     pub partition: u32,
     pub partitions: u32,
 }
 
-impl<I> PlacementCheck<I> {
+impl<I> PartitionKeyCheck<I> {
     /// Takes out the segments that belong in another partition, each with the reason, and drops their join sides.
     pub fn take_misplaced(&self, batch: &mut Vec<Item<I>>, sides: &mut Vec<Side>) -> Vec<(Item<I>, String)> {
         let mut reasons = Vec::new();
