@@ -3,10 +3,11 @@
 use std::cmp::Ordering;
 
 use super::Unfit;
-use super::syntax::Test;
-use crate::records::{Cell, NoNumber, Quantity, Value};
+use super::syntax::Relation;
+use crate::records::{Cell, NotANumber, Quantity, Value};
 
-impl Test {
+impl Relation {
+    /// Returns whether the two values stand in this relation. It fails for text where a number is needed.
     #[inline]
     pub(super) fn holds(self, left: &Value, right: &Value) -> Result<bool, Unfit> {
         Ok(match self {
@@ -31,14 +32,14 @@ pub(super) fn truth(value: &Value) -> Result<bool, Unfit> {
     }
 }
 
-/// Returns `None` for a cell that stands for a missing value.
+/// Reads the cell of `value` as a boolean. Returns `None` if the cell stands for a missing value.
 fn boolean(cell: &Cell, value: &Value) -> Result<Option<bool>, Unfit> {
     match cell.as_bool() {
         None if !cell.is_missing() => Err(Unfit::because(format!(
             "needs true or false, not {}; to ask whether a cell is filled, use exists?()",
             value.described()
         ))),
-        said => Ok(said),
+        boolean => Ok(boolean),
     }
 }
 
@@ -46,6 +47,7 @@ fn is_number(value: &Value) -> bool {
     matches!(value, Value::Number(_) | Value::LongNumber(_))
 }
 
+/// Returns whether the values are equal. The common cases are here, so that they can be inlined.
 #[inline]
 fn equals(left: &Value, right: &Value) -> Result<bool, Unfit> {
     match (left, right) {
@@ -58,12 +60,13 @@ fn equals(left: &Value, right: &Value) -> Result<bool, Unfit> {
     }
 }
 
+/// Compares values of which one may have to be read as a number or a boolean.
 fn equals_converted(left: &Value, right: &Value) -> Result<bool, Unfit> {
     match (left, right) {
         _ if is_number(left) || is_number(right) => Ok(order_as_numbers(left, right)?.is_some_and(Ordering::is_eq)),
         (Value::Cell(a), Value::Cell(b)) if a.as_str() == b.as_str() => Ok(true),
         (Value::Cell(a), Value::Cell(b)) => match (a.amount(), b.amount()) {
-            (Ok(_) | Err(NoNumber::Ambiguous), Ok(_) | Err(NoNumber::Ambiguous)) => {
+            (Ok(_) | Err(NotANumber::Ambiguous), Ok(_) | Err(NotANumber::Ambiguous)) => {
                 Ok(order_as_numbers(left, right)?.is_some_and(Ordering::is_eq))
             }
             _ => Ok(false),
@@ -88,7 +91,7 @@ fn all_equal<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Result<
     Ok(true)
 }
 
-/// Returns `None` if the values have no order, as when one is null.
+/// Orders the values, or returns `None` if they have no order, as when one is null.
 #[inline(always)]
 fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
     match (left, right) {
@@ -97,8 +100,9 @@ fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
     }
 }
 
+/// Orders values of which one may have to be read as a number.
 fn order_converted(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
-    let spells_number = |value: &Value| matches!(value.quantity(), Ok(_) | Err(NoNumber::Ambiguous));
+    let spells_number = |value: &Value| matches!(value.quantity(), Ok(_) | Err(NotANumber::Ambiguous));
     match (left, right) {
         _ if is_number(left) || is_number(right) => order_as_numbers(left, right),
         (Value::Cell(_), Value::Cell(_)) if spells_number(left) || spells_number(right) => {
@@ -116,17 +120,19 @@ fn order_as_numbers(left: &Value, right: &Value) -> Result<Option<Ordering>, Unf
     }
 }
 
-/// Returns `None` for a missing value and for a wrong type, and fails for text that is no number.
+/// Reads the value as a number. Returns `None` for a missing value and for a wrong type, and fails for text that is no
+/// number.
 #[inline]
 pub(super) fn number_if_any(value: &Value) -> Result<Option<Quantity>, Unfit> {
     match value.quantity() {
         Ok(quantity) => Ok(Some(quantity)),
-        Err(NoNumber::Missing | NoNumber::WrongType) => Ok(None),
-        Err(why) => Err(Unfit::no_number(why, value)),
+        Err(NotANumber::Missing | NotANumber::WrongType) => Ok(None),
+        Err(why) => Err(Unfit::not_a_number(why, value)),
     }
 }
 
-/// An array in a message may hold anything, so an element that cannot be compared with the part just differs from it.
+/// Returns whether an array has the element, an object the key, or a string the substring. An array in a message may
+/// hold anything, so an element that cannot be compared with the part just differs from it.
 fn contains(whole: &Value, part: &Value) -> bool {
     match (whole, part.as_str()) {
         (Value::Array(elements), _) => elements.iter().any(|element| equals(element, part) == Ok(true)),
@@ -136,9 +142,11 @@ fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
-/// Whether the value equals an item of a list that the query spells out. It fails if no item can be compared with it.
+/// Returns whether the value equals an item of a list that the query spells out. It fails if no item can be compared
+/// with it.
 pub(super) fn is_listed(value: &Value, list: &Value) -> Result<bool, Unfit> {
-    let (mut failure, mut has_compared) = (None, false);
+    let mut failure = None;
+    let mut has_compared = false;
     for item in list.as_array().unwrap_or_default() {
         match equals(value, item) {
             Ok(true) => return Ok(true),
@@ -146,5 +154,8 @@ pub(super) fn is_listed(value: &Value, list: &Value) -> Result<bool, Unfit> {
             Err(unfit) => failure = Some(unfit),
         }
     }
-    failure.filter(|_| !has_compared).map_or(Ok(false), Err)
+    match failure {
+        Some(unfit) if !has_compared => Err(unfit),
+        _ => Ok(false),
+    }
 }

@@ -7,10 +7,11 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// Why a query was refused, and where. It displays with the place underlined.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
-pub struct QueryError(Box<Details>);
+pub struct QueryError(Box<QueryErrorDetails>);
 
+/// The content of a [`QueryError`], which is boxed to keep the parser's results small.
 #[derive(Clone, Default, PartialEq, Eq)]
-struct Details {
+struct QueryErrorDetails {
     text: String,
     span: Range<usize>,
     operator: Option<String>,
@@ -20,15 +21,16 @@ struct Details {
 
 impl QueryError {
     pub(super) fn new(span: Range<usize>, reason: impl Into<String>) -> Self {
-        Self(Box::new(Details { span, reason: reason.into(), ..Details::default() }))
+        Self(Box::new(QueryErrorDetails { span, reason: reason.into(), ..QueryErrorDetails::default() }))
     }
 
-    /// The innermost operator is the one at fault.
+    /// Names the operator at fault, unless one that lies further in has been named already.
     pub(super) fn in_operator(mut self, operator: &str) -> Self {
         self.0.operator.get_or_insert_with(|| operator.into());
         self
     }
 
+    /// Names the argument at fault, unless an operator or argument that lies further in has been named already.
     pub(super) fn in_argument(mut self, argument: Option<&str>) -> Self {
         if self.0.operator.is_none() && self.0.argument.is_none() {
             self.0.argument = argument.map(String::from);
@@ -36,41 +38,43 @@ impl QueryError {
         self
     }
 
+    /// Attaches the query's text, so that the place can be shown.
     pub(super) fn in_text(mut self, text: &str) -> Self {
         self.0.text = text.into();
         self
     }
 
-    /// The bytes of the query that are at fault.
+    /// Returns the bytes of the query that are at fault.
     pub fn span(&self) -> Range<usize> {
         self.0.span.clone()
     }
 
-    /// The character of its line at which the fault starts, from 1.
+    /// Returns the position within its line at which the fault starts, in characters from 1.
     pub fn column(&self) -> usize {
         self.before().chars().rev().take_while(|&c| c != '\n').count() + 1
     }
 
-    /// The operator at fault.
+    /// Returns the name of the operator at fault, if the fault lies in one.
     pub fn operator(&self) -> Option<&str> {
         self.0.operator.as_deref()
     }
 
-    /// The name of the argument at fault.
+    /// Returns the name of the argument at fault, if the fault lies in one.
     pub fn argument(&self) -> Option<&str> {
         self.0.argument.as_deref()
     }
 
-    /// What is wrong, without where.
+    /// Returns what is wrong, without saying where.
     pub fn reason(&self) -> &str {
         &self.0.reason
     }
 
+    /// Returns the query's text before the fault.
     fn before(&self) -> &str {
         self.0.text.get(..self.0.span.start).unwrap_or_default()
     }
 
-    /// Only the start of the span, among what is near it on its line.
+    /// Draws the text near the start of the fault, on one line, with the fault underlined.
     fn underlined(&self) -> String {
         const NEAR: usize = 200;
         let (text, start) = (&self.0.text, self.0.span.start);
@@ -99,7 +103,7 @@ impl fmt::Display for QueryError {
     }
 }
 
-/// Like `Display`, because `main` and `unwrap` print this.
+/// Writes the same as `Display`, because `main` and `unwrap` print this.
 impl fmt::Debug for QueryError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

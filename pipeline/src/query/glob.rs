@@ -1,5 +1,6 @@
 //! Patterns in which `*` spans any characters.
 
+/// A pattern for topics and for `like`.
 #[derive(Clone)]
 pub(super) struct Glob {
     /// What lies between the stars.
@@ -12,8 +13,17 @@ impl Glob {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let [first, middle @ .., last] = &*self.parts else { return self.parts.iter().all(|whole| whole == text) };
-        let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-        between.and_then(|text| middle.iter().try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+        let [first, middle @ .., last] = &*self.parts else {
+            // The pattern has no star.
+            return self.parts[0] == text;
+        };
+        let Some(mut rest) = text.strip_prefix(first).and_then(|text| text.strip_suffix(last)) else { return false };
+        for part in middle {
+            match rest.split_once(part) {
+                Some((_, after)) => rest = after,
+                None => return false,
+            }
+        }
+        true
     }
 }

@@ -22,24 +22,35 @@
     allow(dead_code, unused_imports, reason = "some of it serves the command or streams")
 )]
 
+// A query's text goes through `syntax`, which parses it, and `compile`, which looks up its operators and builds a chain
+// of them. That chain is kept in a `Query` (in `compiled`). The `engine` runs a clone of the chain for each `Evaluation`,
+// and `live` drives an evaluation from a stream. The built-in operators are in `operators`.
+
+mod clock;
 mod comparison;
 mod compile;
+mod compiled;
 mod engine;
 mod error;
 mod expression;
+mod field_watch;
 mod glob;
 pub mod limits;
 mod live;
+mod message;
 mod operators;
-mod parsed;
+mod predicate;
 mod syntax;
+mod unfit;
 
-pub(crate) use compile::FieldWatch;
-pub use compile::{Arguments, FromArgument};
-pub use engine::{Aggregate, Answer, Cause, Evaluation, Invalid, Message, Moment, Operator, Unfit};
+pub(crate) use clock::WallClock;
+pub use compile::{Arguments, FromArgument, Operators};
+pub use compiled::Query;
+pub use engine::{Aggregate, Evaluation, Operator};
 pub use error::QueryError;
 pub use expression::Expression;
+pub(crate) use field_watch::FieldWatch;
 pub use live::Answers;
-pub(crate) use live::WallClock;
-pub use operators::Operators;
-pub use parsed::{Predicate, Query};
+pub use message::{Answer, Cause, Invalid, Message, Moment};
+pub use predicate::Predicate;
+pub use unfit::Unfit;

@@ -17,7 +17,7 @@ pub(crate) fn open(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
-/// Fails if the path leads to a file of a database that is in use. Whoever opens a user's file asks this first.
+/// Fails if the path leads to a file of a database that is in use. Call this before opening any user's file.
 pub(crate) fn refuse_database(path: &Path) -> io::Result<()> {
     let Ok(path) = path.canonicalize() else { return Ok(()) };
     let mut names = open_hard_links(&path);
@@ -30,6 +30,7 @@ pub(crate) fn refuse_database(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Returns the path with the suffix appended to its file name.
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
@@ -68,6 +69,7 @@ fn open_hard_links(_: &Path) -> Vec<PathBuf> {
     Vec::new()
 }
 
+/// Returns whether both metadata describe the same file.
 #[cfg(any(target_os = "linux", all(unix, feature = "stream")))]
 pub(crate) fn is_same_inode(a: &std::fs::Metadata, b: &std::fs::Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;

@@ -1,4 +1,4 @@
-//! How much a reader takes.
+//! The limits on the size of records and of exact numbers.
 
 /// The most bytes of one record, as UTF-8.
 pub const RECORD_BYTES: usize = 16 << 20;
@@ -9,5 +9,5 @@ pub const COLUMNS: usize = 20_000;
 /// A table's header is looked for in this many rows.
 pub const ROWS_ABOVE_HEADER: usize = 100;
 
-/// The digits of an exact sum, from its first to its last.
+/// The most digits that an exact sum may span, from its first significant digit to its last.
 pub const EXACT_DIGITS: usize = 1000;

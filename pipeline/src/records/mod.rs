@@ -11,23 +11,30 @@
 //! # Ok::<(), pipeline::Error>(())
 //! ```
 
+// A `Reader` (in `read`) turns bytes into `Value`s (in `value`). Whatever needs a number reads a value as an exact
+// quantity (in `number`), which queries and windows combine with the reductions in `aggregate`. Whatever needs a time
+// reads it with a `TimeSpelling` (in `time`). A message that suggests a setting is built as `Advice` (in `advice`).
+
+mod advice;
+pub(crate) mod aggregate;
+mod choice;
 mod duration;
 pub(crate) mod file;
 pub mod limits;
+mod number;
 mod read;
 mod time;
 mod value;
 
+pub(crate) use advice::{Advice, Audience, advice};
+pub use choice::UnknownChoice;
 pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
+pub(crate) use number::{ArithmeticError, Convention, Currency, Exact, NotANumber, Quantity};
+pub use number::{Decimal, Number};
 #[cfg(feature = "stream")]
 pub(crate) use read::RecordLayout;
-pub use read::{Decimal, Format, Options, Reader, Record, RecordError};
+pub use read::{Format, Options, Reader, Record, RecordError};
 pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
-pub(crate) use value::{ArithmeticError, Convention, Currency, Exact, NoNumber, Quantity, Text, is_same};
-pub use value::{Cell, LongNumber, Number, Object, Value};
-
-/// A word that names none of an option's choices.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("expected one of: {0}")]
-pub struct UnknownChoice(&'static str);
+pub use value::{Cell, LongNumber, Object, Value};
+pub(crate) use value::{Text, bytes_equal};

@@ -3,7 +3,7 @@
 use super::time_check::TimeCheck;
 use crate::core::nearest;
 use crate::query::{FieldWatch, Message, Query};
-use crate::records::{TimeError, TimeSpelling, Value};
+use crate::records::{Audience, TimeError, TimeSpelling, Value};
 
 /// All fields of this many first records are read, so that the nearest name to a missing field can be suggested.
 const SAMPLE_RECORDS: u64 = 1000;
@@ -119,7 +119,11 @@ impl RecordConverter {
     #[inline]
     pub fn suspect_times(&self) -> Option<String> {
         let TimeCheck::Suspect(range) = self.time_check else { return None };
-        Some(format!("field {:?}: {}", self.time_field.as_ref()?, self.spelling.doubt(range)?))
+        Some(format!(
+            "field {:?}: {}",
+            self.time_field.as_ref()?,
+            self.spelling.suspicion(range)?.render(Audience::CommandLine)
+        ))
     }
 
     /// Returns warnings that may explain an empty or null answer.

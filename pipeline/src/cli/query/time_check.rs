@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::query::Message;
-use crate::records::{Time, TimeSpelling, Value};
+use crate::records::{Audience, Time, TimeSpelling, Value};
 
 /// What the times so far say about their spelling.
 #[derive(Clone, Copy)]
@@ -43,9 +43,11 @@ impl TimeCheck {
     #[cold]
     fn observe_unsettled(&mut self, time: Time, value: &Value, spelling: &TimeSpelling) -> Result<(), String> {
         let is_number = value.as_number().is_some() || value.text().trim().parse::<f64>().is_ok();
-        let suspicion = |range| spelling.doubt(range).filter(|_| is_number);
+        let suspicion = |range| spelling.suspicion(range).filter(|_| is_number);
         *self = match *self {
-            Self::Dates => return suspicion([time; 2]).map_or(Ok(()), Err),
+            Self::Dates => {
+                return suspicion([time; 2]).map_or(Ok(()), |advice| Err(advice.render(Audience::CommandLine)));
+            }
             Self::Counted => Self::Counted,
             // Neither a placeholder nor a real date shows that the earlier numbers were milliseconds.
             Self::Suspect(range) if time.may_be_placeholder() || !is_number && time.is_after_april_1970() => {

@@ -5,19 +5,34 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::{Compiler, Scope};
+use super::analysis::{Analysis, CompileScope};
 use crate::core::{listed, misspelt};
-use crate::query::engine::Chain;
-use crate::query::syntax::{Argument, Call, Kind, Step, Term};
+use crate::query::engine::OperatorChain;
+use crate::query::syntax::{ArgumentSyntax, CallSyntax, StepSyntax, Term, TermKind};
 use crate::query::{Expression, QueryError};
 use crate::records::{Exact, Number, Text, Value};
 
-/// What an operator was given in a query. Whatever its definition does not take is reported as a mistake.
+/// What arguments need of the compiler, since an argument may be a path or an expression with operators of its own.
+pub(super) trait ArgumentCompiler<'c>: Send + Sync {
+    /// Returns the text of the query.
+    fn text(&self) -> &'c str;
+
+    fn analysis(&mut self) -> &mut Analysis;
+
+    fn compile_expression(&mut self, term: &Term, scope: &CompileScope) -> Result<Expression, QueryError>;
+
+    fn compile_path(&mut self, steps: &[StepSyntax], scope: &mut CompileScope) -> Result<OperatorChain, QueryError>;
+}
+
+/// The arguments that a query gives to one use of an operator. Any that the operator's definition does not take are
+/// reported as a mistake.
 pub struct Arguments<'a, 'c> {
-    compiler: &'a mut Compiler<'c>,
-    call: &'a Call,
-    scope: Scope,
-    untaken: VecDeque<&'a Argument>,
+    compiler: &'a mut (dyn ArgumentCompiler<'c> + 'c),
+    call: &'a CallSyntax,
+    scope: CompileScope,
+    /// The arguments that the definition has not taken yet, in their order.
+    untaken: VecDeque<&'a ArgumentSyntax>,
+    /// The names that the definition has asked for, which an error suggests.
     asked_for: Vec<&'static str>,
     /// The argument that was taken last, and what it is called.
     last: Option<(&'a Term, Option<&'a str>)>,
@@ -31,12 +46,20 @@ pub trait FromArgument: Sized {
 }
 
 impl<'a, 'c> Arguments<'a, 'c> {
-    /// The argument of this name, or else the next one without a name.
+    /// Takes the argument of this name, or else the next one without a name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such argument, or if it is not a `T`.
     pub fn required<T: FromArgument>(&mut self, name: &'static str) -> Result<T, QueryError> {
-        self.optional(name)?.ok_or_else(|| self.whole_call("this argument is missing").in_argument(Some(name)))
+        self.optional(name)?.ok_or_else(|| self.error_in_call("this argument is missing").in_argument(Some(name)))
     }
 
-    /// Likewise, if there is one.
+    /// Takes the argument of this name, or else the next one without a name, if there is either.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the argument is not a `T`.
     pub fn optional<T: FromArgument>(&mut self, name: &'static str) -> Result<Option<T>, QueryError> {
         match self.named(name)? {
             None => self.take(Some(name), |argument| argument.name.is_none()),
@@ -44,29 +67,46 @@ impl<'a, 'c> Arguments<'a, 'c> {
         }
     }
 
-    /// The argument of this name, if there is one.
+    /// Takes the argument of this name, if there is one.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the argument is not a `T`.
     pub fn named<T: FromArgument>(&mut self, name: &'static str) -> Result<Option<T>, QueryError> {
         self.asked_for.push(name);
         self.take(Some(name), |argument| argument.name.as_deref() == Some(name))
     }
 
-    /// All that are left of those without a name.
+    /// Takes all remaining arguments that have no name.
+    ///
+    /// # Errors
+    ///
+    /// Fails if one of them is not a `T`.
     pub fn rest<T: FromArgument>(&mut self) -> Result<Vec<T>, QueryError> {
-        std::iter::from_fn(|| self.take(None, |argument| argument.name.is_none()).transpose()).collect()
+        let mut rest = Vec::new();
+        while let Some(argument) = self.take(None, |argument| argument.name.is_none())? {
+            rest.push(argument);
+        }
+        Ok(rest)
     }
 
-    /// A mistake in the argument that was taken last, or in the operator if there was none.
+    /// Makes an error that points at the argument that was taken last, or at the operator if none was.
     pub fn reject(&self, reason: impl Into<String>) -> QueryError {
         match self.last {
             Some((term, name)) => QueryError::new(term.span.clone(), reason).in_argument(name),
-            None => self.whole_call(reason),
+            None => self.error_in_call(reason),
         }
     }
 
-    pub(super) fn new(compiler: &'a mut Compiler<'c>, call: &'a Call, scope: Scope) -> Result<Self, QueryError> {
+    /// Prepares a call's arguments for taking. Fails if a name is given twice.
+    pub(super) fn new(
+        compiler: &'a mut (dyn ArgumentCompiler<'c> + 'c),
+        call: &'a CallSyntax,
+        scope: CompileScope,
+    ) -> Result<Self, QueryError> {
         let mut names = HashSet::default();
         match call.arguments.iter().find(|argument| argument.name.as_ref().is_some_and(|name| !names.insert(name))) {
-            Some(repeated) => Err(mistake_in(repeated, "this argument is given twice")),
+            Some(repeated) => Err(error_in_argument(repeated, "this argument is given twice")),
             None => Ok(Self {
                 compiler,
                 call,
@@ -78,38 +118,46 @@ impl<'a, 'c> Arguments<'a, 'c> {
         }
     }
 
-    pub(super) fn all_to<T>(mut self, build: impl FnOnce(&mut Self) -> Result<T, QueryError>) -> Result<T, QueryError> {
+    /// Has `build` take the arguments, and fails if it leaves any.
+    pub(super) fn build_with<T>(
+        mut self,
+        build: impl FnOnce(&mut Self) -> Result<T, QueryError>,
+    ) -> Result<T, QueryError> {
         let built = build(&mut self);
         // A misspelt name explains whatever else went wrong.
         for argument in &self.untaken {
             let name = argument.name.as_deref().filter(|name| !self.asked_for.contains(name));
             if let Some(meant) = name.and_then(|name| misspelt(name, self.asked_for.iter().copied())) {
-                return Err(mistake_in(argument, format!("unknown argument; did you mean `{meant}`?")));
+                return Err(error_in_argument(argument, format!("unknown argument; did you mean `{meant}`?")));
             }
         }
         let Some(surplus) = self.untaken.front().filter(|_| built.is_ok()) else { return built };
         let fault = if surplus.name.is_some() { "unknown argument" } else { "surplus argument" };
         Err(match &self.asked_for[..] {
-            [] | ["period"] if surplus.name.is_none() && matches!(surplus.term.kind, Kind::Path(_)) => {
-                let field = self.compiler.text[surplus.span.clone()].trim_start_matches('.');
-                mistake_in(surplus, format!("{fault}; the field comes first, as in `.{field}.{}()`", self.call.name))
+            [] | ["period"] if surplus.name.is_none() && matches!(surplus.term.kind, TermKind::Path(_)) => {
+                let field = self.compiler.text()[surplus.span.clone()].trim_start_matches('.');
+                error_in_argument(
+                    surplus,
+                    format!("{fault}; the field comes first, as in `.{field}.{}()`", self.call.name),
+                )
             }
-            [] => mistake_in(surplus, fault),
-            names => mistake_in(
+            [] => error_in_argument(surplus, fault),
+            names => error_in_argument(
                 surplus,
                 format!("{fault}; it takes {}", listed(names.iter().map(|name| format!("`{name}:`")))),
             ),
         })
     }
 
-    fn whole_call(&self, reason: impl Into<String>) -> QueryError {
+    fn error_in_call(&self, reason: impl Into<String>) -> QueryError {
         QueryError::new(self.call.span.clone(), reason)
     }
 
+    /// Takes and converts the first remaining argument that is `wanted`. Errors call it `name`.
     fn take<T: FromArgument>(
         &mut self,
         name: Option<&'a str>,
-        wanted: impl Fn(&Argument) -> bool,
+        wanted: impl Fn(&ArgumentSyntax) -> bool,
     ) -> Result<Option<T>, QueryError> {
         let index = self.untaken.iter().position(|argument| wanted(argument));
         let Some(argument) = index.and_then(|index| self.untaken.remove(index)) else { return Ok(None) };
@@ -118,60 +166,68 @@ impl<'a, 'c> Arguments<'a, 'c> {
         T::from_last(self).map(Some).map_err(|error| error.in_argument(name))
     }
 
+    /// Returns the term of the argument that was taken last.
     fn term(&self) -> Result<&'a Term, QueryError> {
-        self.last.map(|(term, _)| term).ok_or_else(|| self.whole_call("an argument is missing"))
+        self.last.map(|(term, _)| term).ok_or_else(|| self.error_in_call("an argument is missing"))
     }
 
+    /// Converts the last argument, which must be a constant. `what` describes the constants that `convert` takes.
     fn constant<T>(&self, what: &str, convert: impl FnOnce(&Value) -> Option<T>) -> Result<T, QueryError> {
-        let constant = if let Kind::Constant(value) = &self.term()?.kind { convert(value) } else { None };
+        let constant = if let TermKind::Constant(value) = &self.term()?.kind { convert(value) } else { None };
         constant.ok_or_else(|| self.reject(format!("expected {what}")))
     }
 
-    fn path(&self) -> Result<&'a [Step], QueryError> {
-        if let Kind::Path(steps) = &self.term()?.kind { Ok(steps) } else { Err(self.reject("expected a path")) }
+    /// Returns the steps of the last argument, which must be a path.
+    fn path(&self) -> Result<&'a [StepSyntax], QueryError> {
+        if let TermKind::Path(steps) = &self.term()?.kind { Ok(steps) } else { Err(self.reject("expected a path")) }
     }
 }
 
-/// For the built-in operators.
+/// These methods are for the built-in operators only.
 impl<'a> Arguments<'a, '_> {
+    /// Returns the text of the argument that was taken last.
     pub(super) fn last_as_written(&self) -> &str {
-        self.last.map_or("", |(term, _)| &self.compiler.text[term.span.clone()])
+        self.last.map_or("", |(term, _)| &self.compiler.text()[term.span.clone()])
     }
 
-    /// A periodic operator's period, or `None` for the query's.
+    /// Takes a periodic operator's period. `None` stands for the query's own.
     pub(in crate::query) fn period(&mut self) -> Result<Option<Duration>, QueryError> {
-        let first = self.call.arguments.first().filter(|first| matches!(first.term.kind, Kind::Duration(_)));
-        let is_first =
-            |argument: &Argument| argument.name.is_none() && first.is_some_and(|first| first.span == argument.span);
+        let first = self.call.arguments.first().filter(|first| matches!(first.term.kind, TermKind::Duration(_)));
+        let is_first = |argument: &ArgumentSyntax| {
+            argument.name.is_none() && first.is_some_and(|first| first.span == argument.span)
+        };
         let period = match self.named("period")? {
             None => self.take(Some("period"), is_first)?.or(self.scope.period),
             named => named,
         };
-        self.compiler.timing.note_period(period);
+        self.compiler.analysis().timing.note_period(period);
         Ok(period)
     }
 
+    /// Notes that the operator has timers of its own.
     pub(in crate::query) fn note_timers(&mut self) {
-        self.compiler.timing.note_timers();
+        self.compiler.analysis().timing.note_timers();
     }
 
+    /// Like [`Self::rest`], but fails if there are no arguments. `what` names one of them.
     pub(in crate::query) fn at_least_one<T: FromArgument>(&mut self, what: &str) -> Result<Vec<T>, QueryError> {
         let all = self.rest()?;
         if all.is_empty() && self.untaken.is_empty() {
-            Err(self.whole_call(format!("it needs at least one {what}")))
+            Err(self.error_in_call(format!("it needs at least one {what}")))
         } else {
             Ok(all)
         }
     }
 
-    /// All of them, each under its name or else that of its path's last step.
+    /// Takes all arguments, each with its name or else the name of its path's last step.
     pub(in crate::query) fn labelled<T: FromArgument>(&mut self) -> Result<Vec<(Text, T)>, QueryError> {
-        let (mut all, mut labels) = (Vec::new(), HashSet::default());
+        let mut all = Vec::new();
+        let mut labels = HashSet::default();
         while let Some(value) = self.take(None, |_| true)? {
             let label = match (self.last.and_then(|(_, name)| name), self.path().ok().and_then(<[_]>::last)) {
                 (Some(name), _) => name,
-                (None, Some(Step::Field(name) | Step::Call(Call { name, .. }))) => name,
-                (None, Some(Step::Whole)) => "_",
+                (None, Some(StepSyntax::Field(name) | StepSyntax::Call(CallSyntax { name, .. }))) => name,
+                (None, Some(StepSyntax::Whole)) => "_",
                 (None, None) => {
                     return Err(self.reject(
                         "this argument needs a name, as in `name: …`; a field in quotes needs a dot before it",
@@ -183,24 +239,24 @@ impl<'a> Arguments<'a, '_> {
             }
             all.push((label.into(), value));
         }
-        if all.is_empty() { Err(self.whole_call("it needs at least one argument")) } else { Ok(all) }
+        if all.is_empty() { Err(self.error_in_call("it needs at least one argument")) } else { Ok(all) }
     }
 }
 
-fn mistake_in(argument: &Argument, reason: impl Into<String>) -> QueryError {
+fn error_in_argument(argument: &ArgumentSyntax, reason: impl Into<String>) -> QueryError {
     QueryError::new(argument.span.clone(), reason).in_argument(argument.name.as_deref())
 }
 
 impl FromArgument for Expression {
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
         let term = arguments.term()?;
-        arguments.compiler.term(term, &arguments.scope).map(|node| Self(node.into()))
+        arguments.compiler.compile_expression(term, &arguments.scope)
     }
 }
 
 impl FromArgument for Duration {
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
-        let Kind::Duration(duration) = arguments.term()?.kind else {
+        let TermKind::Duration(duration) = arguments.term()?.kind else {
             return Err(arguments.reject("expected a duration, such as 30s or 1h"));
         };
         Ok(duration)
@@ -237,12 +293,12 @@ impl FromArgument for String {
     }
 }
 
-impl FromArgument for Chain {
+impl FromArgument for OperatorChain {
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
         let steps = arguments.path()?;
         let mut scope = arguments.scope.clone();
-        let chain = arguments.compiler.path(steps, &mut scope)?;
-        arguments.compiler.fields.consume(&scope.cursor);
+        let chain = arguments.compiler.compile_path(steps, &mut scope)?;
+        arguments.compiler.analysis().fields.consume(&scope.cursor);
         Ok(chain)
     }
 }
@@ -256,7 +312,9 @@ impl FromArgument for FieldPath {
         let fields =
             fields.filter(|fields| !fields.is_empty()).ok_or_else(|| arguments.reject("expected a path of fields"))?;
         let mut cursor = arguments.scope.cursor.clone();
-        fields.iter().for_each(|field| arguments.compiler.fields.enter(&mut cursor, field));
+        for field in &fields {
+            arguments.compiler.analysis().fields.enter(&mut cursor, field);
+        }
         Ok(Self(fields))
     }
 }

@@ -1,114 +1,125 @@
-//! Which parts of its messages a query reads, so that the rest need not be parsed and a missing one can be reported.
+//! Tracks which parts of its messages a query reads, so that the rest need not be parsed and a missing field can be
+//! reported.
 
 use std::collections::BTreeSet;
 
 use crate::records::Text;
 
+/// The longest path into a message that is followed.
+const MAX_TRACKED_DEPTH: usize = 16;
+
 /// What an operator does with the parts of its input.
 #[derive(Clone, Copy)]
-pub enum Flow {
-    /// It is the user's, and may read anything.
+pub enum FieldUse {
+    /// The operator is a user's, and may read anything.
     Unknown,
-    /// It reads only the topic and the clock.
-    Ignores,
-    /// It may read all of it.
-    Consumes,
-    /// Likewise, and emits an object with some of its entries.
+    /// The operator reads only the topic and the clock.
+    ReadsMoment,
+    /// The operator may read all of its input.
+    ReadsAll,
+    /// The operator may read all of its input, and emits an object with some of its entries.
     Prunes,
-    /// It reads only its arguments, and emits its input.
+    /// The operator reads only its arguments, and emits its input.
     Passes,
-    /// Likewise, but emits arrays of its inputs.
+    /// The operator reads only its arguments, and emits arrays of its inputs.
     Collects,
-    /// It emits elements of its input.
+    /// The operator emits elements of its input.
     Picks,
-    /// It reads only its arguments, and emits something new.
+    /// The operator reads only its arguments, and emits something new.
     Computes,
-    /// Likewise, but the arguments are about the elements of its input.
+    /// The operator emits something new, and its arguments are about the elements of its input.
     ComputesOverElements,
 }
 
+/// One step into a message: to a field, or to any element of an array.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
+pub enum FieldPathPart {
     Field(Text),
     Elements,
 }
 
 /// Which part of a message the values at one place in a query are.
 #[derive(Clone)]
-pub enum Cursor {
-    /// The part at this path, inside so many arrays that the query made.
-    At { path: Vec<Part>, wrapped: usize },
-    /// Something computed, or deeper than is worth following.
-    Lost,
+pub enum FieldCursor {
+    /// The values are the part at `path`, inside `wrapped` levels of arrays that the query made.
+    At { path: Vec<FieldPathPart>, wrapped: usize },
+    /// The values are computed, or lie deeper than is worth following.
+    Untracked,
 }
 
-impl Default for Cursor {
+impl Default for FieldCursor {
     fn default() -> Self {
         Self::At { path: Vec::new(), wrapped: 0 }
     }
 }
 
-impl Cursor {
+impl FieldCursor {
+    /// Returns whether the values are whole messages, or arrays of them.
     pub fn is_at_whole(&self) -> bool {
         matches!(self, Self::At { path, .. } if path.is_empty())
     }
 
-    fn descend(&mut self, part: Part) {
+    /// Moves the cursor one step into its values.
+    fn descend(&mut self, part: FieldPathPart) {
         match (&mut *self, part) {
-            (Self::At { path, wrapped: 0 }, part) if path.len() < 16 => path.push(part),
-            (Self::At { wrapped: wrapped @ 1.., .. }, Part::Elements) => *wrapped -= 1,
-            _ => *self = Self::Lost,
+            (Self::At { path, wrapped: 0 }, part) if path.len() < MAX_TRACKED_DEPTH => path.push(part),
+            (Self::At { wrapped: wrapped @ 1.., .. }, FieldPathPart::Elements) => *wrapped -= 1,
+            _ => *self = Self::Untracked,
         }
     }
 }
 
+/// The parts of its messages that a query reads.
 #[derive(Clone, Default)]
-pub struct Fields {
-    /// Each ends in a field.
-    pub paths: BTreeSet<Vec<Part>>,
-    /// Whether fields that it does not name can matter.
+pub struct FieldUsage {
+    /// The paths that the query names. Each ends in a field.
+    pub paths: BTreeSet<Vec<FieldPathPart>>,
+    /// Whether fields that the query does not name can matter.
     pub needs_whole: bool,
-    /// Whether it has `meta` or an operator of the user's, which see the topic and the clock.
+    /// Whether the query has `meta` or a user's operator, which see the topic and the clock.
     pub reads_moment: bool,
 }
 
-impl Fields {
-    pub fn enter(&mut self, cursor: &mut Cursor, field: &Text) {
-        cursor.descend(Part::Field(field.clone()));
-        if let Cursor::At { path, .. } = cursor {
+impl FieldUsage {
+    /// Moves the cursor into a field, and notes that the query names it.
+    pub fn enter(&mut self, cursor: &mut FieldCursor, field: &Text) {
+        cursor.descend(FieldPathPart::Field(field.clone()));
+        if let FieldCursor::At { path, .. } = cursor {
             self.paths.insert(path.clone());
         }
     }
 
-    pub fn consume(&mut self, cursor: &Cursor) {
+    /// Notes that all of the value at the cursor is read.
+    pub fn consume(&mut self, cursor: &FieldCursor) {
         self.needs_whole |= cursor.is_at_whole();
     }
 
-    /// Moves the cursor past an operator, and returns the one for its arguments.
-    pub fn pass(&mut self, cursor: &mut Cursor, flow: Flow) -> Cursor {
-        self.reads_moment |= matches!(flow, Flow::Unknown | Flow::Ignores);
+    /// Moves the cursor past an operator, and returns the cursor for the operator's arguments.
+    pub fn pass(&mut self, cursor: &mut FieldCursor, field_use: FieldUse) -> FieldCursor {
+        self.reads_moment |= matches!(field_use, FieldUse::Unknown | FieldUse::ReadsMoment);
         let mut inside = cursor.clone();
-        match (flow, &mut *cursor) {
-            (Flow::Unknown | Flow::Consumes | Flow::Prunes, _) => {
+        match (field_use, &mut *cursor) {
+            (FieldUse::Unknown | FieldUse::ReadsAll | FieldUse::Prunes, _) => {
                 self.consume(cursor);
-                (inside, *cursor) = (Cursor::Lost, Cursor::Lost);
+                inside = FieldCursor::Untracked;
+                *cursor = FieldCursor::Untracked;
             }
-            (Flow::Collects, Cursor::At { wrapped, .. }) => *wrapped += 1,
-            (Flow::Passes | Flow::Collects, _) => {}
-            (Flow::Picks, _) => cursor.descend(Part::Elements),
-            (Flow::Computes | Flow::Ignores, _) => *cursor = Cursor::Lost,
-            (Flow::ComputesOverElements, _) => {
-                inside.descend(Part::Elements);
-                *cursor = Cursor::Lost;
+            (FieldUse::Collects, FieldCursor::At { wrapped, .. }) => *wrapped += 1,
+            (FieldUse::Passes | FieldUse::Collects, _) => {}
+            (FieldUse::Picks, _) => cursor.descend(FieldPathPart::Elements),
+            (FieldUse::Computes | FieldUse::ReadsMoment, _) => *cursor = FieldCursor::Untracked,
+            (FieldUse::ComputesOverElements, _) => {
+                inside.descend(FieldPathPart::Elements);
+                *cursor = FieldCursor::Untracked;
             }
         }
         inside
     }
 
-    /// The message's own fields that are named. One may come more than once.
+    /// Returns the top-level fields that are named. A name may come more than once.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.paths
             .iter()
-            .filter_map(|path| if let [Part::Field(name)] = &path[..] { Some(name.as_str()) } else { None })
+            .filter_map(|path| if let [FieldPathPart::Field(name)] = &path[..] { Some(name.as_str()) } else { None })
     }
 }

@@ -9,14 +9,14 @@ pub type PeriodStart = Option<Time>;
 
 /// What one operator emits in one event.
 #[derive(Clone, Default)]
-pub struct Batch {
+pub struct ValueBatch {
     pub values: Vec<Value>,
     /// The start for each of the first values; the others have none. The list is empty unless a period has just closed,
     /// so an ordinary message does not pay for it.
     starts: Vec<PeriodStart>,
 }
 
-impl Batch {
+impl ValueBatch {
     pub fn of(values: Vec<Value>) -> Self {
         Self { values, starts: Vec::new() }
     }
@@ -26,6 +26,7 @@ impl Batch {
         !self.starts.is_empty()
     }
 
+    /// Returns the period's start for the value at this index.
     pub fn start(&self, index: usize) -> PeriodStart {
         self.starts.get(index).copied().flatten()
     }

@@ -4,74 +4,88 @@ use std::collections::VecDeque;
 use std::iter;
 use std::time::Duration;
 
-use super::batch::Batch;
-use super::chain::{Chain, Event, Moment, Occasion, Presence};
-use super::held::Held;
-use super::{Answer, Cause, Invalid, Message};
+use super::batch::ValueBatch;
+use super::chain::OperatorChain;
+use super::event::{BranchActivity, QueryEvent, QueryEventKind};
+use super::reorder::ReorderBuffer;
 use crate::query::glob::Glob;
 use crate::query::limits::{JUMP_PERIODS, WAITING_ANSWERS};
+use crate::query::{Answer, Cause, Invalid, Message, Moment};
 use crate::records::{Time, Value};
 
+/// What an evaluation needs to know about its query, besides the operators.
 #[derive(Clone)]
-pub struct Settings {
+pub struct EvaluationSettings {
+    /// The glob that a message's topic must match.
     pub topic: Option<Glob>,
+    /// The period of the operators that name none.
     pub default_period: Option<Duration>,
+    /// The shortest period of any operator, by which a jump of the clock is measured.
     pub shortest_period: Option<Duration>,
-    /// `None` if the query has no timers, so that the order of times does not matter.
+    /// How long messages wait for older ones. It is `None` if the query has no timers, so that their order does not
+    /// matter.
     pub delay: Option<Duration>,
 }
 
-/// A query at work. [Push](Self::push) messages, [advance](Self::advance) the time, and take the
+/// A running query. [Push](Self::push) messages, [advance](Self::advance) the time, and take the
 /// [answers](Self::answers).
 ///
 /// Answers are worked out only some way ahead of those taken, so a long gap in time costs no memory.
 pub struct Evaluation {
-    settings: Settings,
-    chain: Chain,
-    inbox: VecDeque<Input>,
-    held: Held,
+    settings: EvaluationSettings,
+    chain: OperatorChain,
+    /// The inputs that came while earlier work was unfinished.
+    inbox: VecDeque<QueuedInput>,
+    held: ReorderBuffer,
+    /// The query's time, which is `None` before the first input.
     clock: Option<Time>,
     /// The least time that the clock has shown. Without timers, the clock follows the messages in any order.
     earliest: Time,
     /// The greatest time of any input.
     newest: Option<Time>,
-    goal: Goal,
+    pending: PendingWork,
+    /// How many messages have been pushed.
     pushed: u64,
-    last_taken: Option<u64>,
-    batch: Batch,
+    /// The number of the last message that entered the chain, which is blamed for what a timer finds invalid.
+    last_processed: Option<u64>,
+    /// The batch that every event uses, so that its memory is allocated once.
+    batch: ValueBatch,
     answers: VecDeque<Result<Answer, Invalid>>,
 }
 
-enum Input {
+/// A call of `push`, `advance` or `end` that waits for its turn.
+enum QueuedInput {
     Message(Message),
-    Goal(Goal),
+    Work(PendingWork),
 }
 
-/// What has to happen before the next input is looked at.
+/// What has to happen before the next input is looked at. It is done one event at a time, so that it can pause while
+/// many answers wait.
 #[derive(Clone, Copy)]
-enum Goal {
+enum PendingWork {
     None,
-    /// Take the held messages up to this time.
+    /// Process the held messages up to this time.
     Release(Time),
-    /// Likewise, and then move the clock there.
+    /// Process the held messages and the timers up to this time, and then move the clock there.
     Advance(Time),
+    /// Process all held messages, and then end the input.
     End,
 }
 
 impl Evaluation {
-    pub(in crate::query) fn new(chain: Chain, settings: Settings) -> Self {
+    pub(in crate::query) fn new(chain: OperatorChain, settings: EvaluationSettings) -> Self {
         Self {
             settings,
             chain,
             inbox: VecDeque::new(),
-            held: Held::default(),
+            held: ReorderBuffer::default(),
             clock: None,
             earliest: Time::from_millis(i64::MAX),
             newest: None,
-            goal: Goal::None,
+            pending: PendingWork::None,
             pushed: 0,
-            last_taken: None,
-            batch: Batch::default(),
+            last_processed: None,
+            batch: ValueBatch::default(),
             answers: VecDeque::new(),
         }
     }
@@ -83,17 +97,17 @@ impl Evaluation {
         self.pushed += 1;
         message.number.get_or_insert(self.pushed);
         if self.is_idle() {
-            self.admit(message);
+            self.accept(message);
         } else {
-            self.inbox.push_back(Input::Message(message));
+            self.inbox.push_back(QueuedInput::Message(message));
         }
-        self.work();
+        self.work_ahead();
     }
 
     /// Says that this time has come: messages up to it wait no longer, timers up to it fire, and older messages are late.
     pub fn advance(&mut self, time: impl Into<Time>) {
-        self.inbox.push_back(Input::Goal(Goal::Advance(time.into())));
-        self.work();
+        self.inbox.push_back(QueuedInput::Work(PendingWork::Advance(time.into())));
+        self.work_ahead();
     }
 
     /// Takes the answers that are ready, and in their places among them, what was dropped as invalid.
@@ -101,7 +115,7 @@ impl Evaluation {
         iter::from_fn(|| self.next_answer())
     }
 
-    /// When the next timer is due, once all answers are taken.
+    /// Returns when the next timer is due. The result is up to date once all answers have been taken.
     pub fn due(&self) -> Option<Time> {
         self.chain.state().due()
     }
@@ -112,64 +126,71 @@ impl Evaluation {
         iter::from_fn(move || self.next_answer())
     }
 
+    /// Ends the input. The remaining answers are worked out as they are taken.
     pub(crate) fn end(&mut self) {
-        self.inbox.push_back(Input::Goal(Goal::End));
+        self.inbox.push_back(QueuedInput::Work(PendingWork::End));
     }
 
+    /// Takes the next answer, and does pending work if that is needed to find one.
     #[inline]
     pub(crate) fn next_answer(&mut self) -> Option<Result<Answer, Invalid>> {
         while self.answers.is_empty() && self.step() {}
         self.answers.pop_front()
     }
 
+    /// Returns whether so much is waiting that a sink should stop pushing.
     pub(in crate::query) fn is_full(&self) -> bool {
         self.answers.len() + self.inbox.len() >= WAITING_ANSWERS
     }
 
+    /// Does pending work until there is none, or until many answers wait.
     #[inline]
-    fn work(&mut self) {
+    fn work_ahead(&mut self) {
         while self.answers.len() < WAITING_ANSWERS && self.step() {}
     }
 
-    /// Does one thing, if there is any to do.
+    /// Does one piece of work, and returns false if there was none.
     #[inline]
     fn step(&mut self) -> bool {
         let is_busy = !self.is_idle();
         if is_busy {
-            self.pursue_or_admit();
+            self.continue_or_dequeue();
         }
         is_busy
     }
 
     #[inline]
     fn is_idle(&self) -> bool {
-        matches!(self.goal, Goal::None) && self.inbox.is_empty()
+        matches!(self.pending, PendingWork::None) && self.inbox.is_empty()
     }
 
-    fn pursue_or_admit(&mut self) {
-        match self.goal {
-            Goal::None => match self.inbox.pop_front() {
-                Some(Input::Message(message)) => self.admit(message),
-                Some(Input::Goal(goal)) => self.goal = goal,
+    /// Continues the pending work, or starts on the next queued input if there is none.
+    fn continue_or_dequeue(&mut self) {
+        match self.pending {
+            PendingWork::None => match self.inbox.pop_front() {
+                Some(QueuedInput::Message(message)) => self.accept(message),
+                Some(QueuedInput::Work(pending)) => self.pending = pending,
                 None => {}
             },
-            goal => self.pursue(goal),
+            pending => self.continue_work(pending),
         }
     }
 
+    /// Holds a message if it has to wait for older ones, and otherwise processes it at once.
     #[inline(always)]
-    fn admit(&mut self, message: Message) {
+    fn accept(&mut self, message: Message) {
         if let (Some(time), Some(delay)) = (message.time, self.settings.delay) {
             return self.hold(message, time, delay);
         }
         self.set_clock(message.time.or(self.clock).unwrap_or_else(Time::now));
-        self.take(message);
+        self.process(message);
     }
 
+    /// Puts a message in the reorder buffer, unless it is late or too far ahead.
     fn hold(&mut self, mut message: Message, time: Time, delay: Duration) {
         let before = self.newest.max(self.clock);
-        // Were it held, it would release everything else, and make each straggler late.
-        if let Some((clock, period)) = before.and_then(|before| self.jump(before, time - delay)) {
+        // Holding a message from the far future would release all the others, and make every later one late.
+        if let Some((clock, period)) = before.and_then(|before| self.excessive_jump(before, time - delay)) {
             return self.reject(message.number, Cause::Jump { time, clock, period });
         }
         let newest = before.map_or(time, |before| before.max(time));
@@ -183,28 +204,30 @@ impl Evaluation {
                     message.value = Value::Null;
                 }
                 self.held.push(time, message);
-                self.goal = Goal::Release(newest - delay);
+                self.pending = PendingWork::Release(newest - delay);
             }
         }
     }
 
-    fn pursue(&mut self, goal: Goal) {
-        let released = self.held.first_time().filter(|&first| match goal {
-            Goal::Release(time) | Goal::Advance(time) => first <= time,
-            Goal::None | Goal::End => true,
+    /// Does the next piece of the pending work, and clears that work once it is complete.
+    fn continue_work(&mut self, pending: PendingWork) {
+        let released = self.held.first_time().filter(|&first| match pending {
+            PendingWork::Release(time) | PendingWork::Advance(time) => first <= time,
+            PendingWork::None | PendingWork::End => true,
         });
-        match (released, goal) {
-            (Some(time), _) => return self.approach_message(time),
-            (None, Goal::Advance(time)) if self.fire_timer(time) => return,
-            (None, Goal::Advance(time)) => self.set_clock(self.clock.map_or(time, |clock| clock.max(time))),
-            (None, Goal::End) => self.happen(Occasion::End, None),
+        match (released, pending) {
+            (Some(time), _) => return self.release_next(time),
+            (None, PendingWork::Advance(time)) if self.fire_timer(time) => return,
+            (None, PendingWork::Advance(time)) => self.set_clock(self.clock.map_or(time, |clock| clock.max(time))),
+            (None, PendingWork::End) => self.dispatch(QueryEventKind::End, None),
             (None, _) => {}
         }
-        self.goal = Goal::None;
+        self.pending = PendingWork::None;
     }
 
-    fn approach_message(&mut self, time: Time) {
-        let jump = self.clock.and_then(|clock| self.jump(clock, time));
+    /// Fires a timer that is due before the first held message, which has this time, or else processes that message.
+    fn release_next(&mut self, time: Time) {
+        let jump = self.clock.and_then(|clock| self.excessive_jump(clock, time));
         if jump.is_none() && self.fire_timer(time) {
             return;
         }
@@ -212,66 +235,71 @@ impl Evaluation {
             (Some(message), Some((clock, period))) => self.reject(message.number, Cause::Jump { time, clock, period }),
             (Some(message), None) => {
                 self.set_clock(time);
-                self.take(message);
+                self.process(message);
             }
             (None, _) => {}
         }
     }
 
-    /// The start and the period of a jump that is too far.
-    fn jump(&self, from: Time, to: Time) -> Option<(Time, Duration)> {
+    /// Returns the start of the jump and the shortest period, if the jump spans too many such periods.
+    fn excessive_jump(&self, from: Time, to: Time) -> Option<(Time, Duration)> {
         self.settings
             .shortest_period
             .filter(|period| to - from > period.saturating_mul(JUMP_PERIODS))
             .map(|period| (from, period))
     }
 
-    /// Fires the first timer, if it is due by then.
+    /// Fires the first timer if it is due by this time, and returns whether it was.
     fn fire_timer(&mut self, by: Time) -> bool {
         let Some(due) = self.chain.state().due().filter(|&due| due <= by) else { return false };
         self.clock = Some(due);
-        self.happen(Occasion::Timer, None);
+        self.dispatch(QueryEventKind::Timer, None);
         true
     }
 
+    /// Moves the clock. The first time, it tells the stages that the clock has started.
     #[inline]
     fn set_clock(&mut self, time: Time) {
         self.earliest = self.earliest.min(time);
         if self.clock.replace(time).is_none() {
-            self.happen(Occasion::Start, None);
+            self.dispatch(QueryEventKind::Start, None);
         }
     }
 
+    /// Returns whether the message's topic matches the query's glob.
     #[inline]
     fn is_wanted(&self, message: &Message) -> bool {
         self.settings.topic.as_ref().is_none_or(|glob| message.topic.as_ref().is_some_and(|topic| glob.matches(topic)))
     }
 
+    /// Passes a message through the chain, if its topic is wanted.
     #[inline(always)]
-    fn take(&mut self, message: Message) {
-        self.last_taken = message.number;
+    fn process(&mut self, message: Message) {
+        self.last_processed = message.number;
         if self.is_wanted(&message) {
             self.batch.values.push(message.value);
-            self.happen(Occasion::Message, message.topic.as_deref());
+            self.dispatch(QueryEventKind::Message, message.topic.as_deref());
         }
     }
 
+    /// Passes an event with the current batch through the chain, and queues what comes out.
     #[inline]
-    fn happen(&mut self, occasion: Occasion, topic: Option<&str>) {
+    fn dispatch(&mut self, kind: QueryEventKind, topic: Option<&str>) {
         let Some(time) = self.clock else { return };
-        let (now, default_period) = (Moment { topic, time }, self.settings.default_period);
-        let mut event = Event {
-            occasion,
+        let now = Moment { topic, time };
+        let default_period = self.settings.default_period;
+        let mut event = QueryEvent {
+            kind,
             now,
             earliest: self.earliest,
-            presence: Presence::Always,
+            activity: BranchActivity::NoBranch,
             default_period,
             invalid: Vec::new(),
         };
         self.chain.handle(&mut event, &mut self.batch);
         if !event.invalid.is_empty() {
             for cause in event.invalid {
-                self.reject(self.last_taken, cause);
+                self.reject(self.last_processed, cause);
             }
         }
         if let Some(value) = self.batch.take_single() {
@@ -283,14 +311,51 @@ impl Evaluation {
         }
     }
 
+    /// Queues the report that a message was dropped.
     fn reject(&mut self, number: Option<u64>, cause: Cause) {
         self.answers.push_back(Err(Invalid { number, cause }));
     }
 }
 
-/// To whole seconds, minutes, hours or days.
+/// Rounds a duration up to whole seconds, minutes, hours or days, to suggest it as a delay.
 fn rounded_up(duration: Duration) -> Duration {
     let seconds = duration.as_secs() + u64::from(duration.subsec_nanos() > 0);
     let unit = [86_400, 3600, 60].into_iter().find(|&unit| seconds > 2 * unit).unwrap_or(1);
     Duration::from_secs(seconds.next_multiple_of(unit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::query::engine::{Collect, PeriodicStage};
+
+    /// Starts `.partition-every(10ms)` with a delay of 5 ms.
+    fn start() -> Evaluation {
+        let period = Some(Duration::from_millis(10));
+        let mut chain = OperatorChain::default();
+        chain.push_stage(Box::new(PeriodicStage::new("partition-every", period, Collect::default())));
+        let delay = Some(Duration::from_millis(5));
+        Evaluation::new(chain, EvaluationSettings { topic: None, default_period: None, shortest_period: period, delay })
+    }
+
+    #[test]
+    fn a_period_closes_when_the_clock_passes_its_end() {
+        let mut evaluation = start();
+        for millis in [4, 2, 12] {
+            evaluation.push(Message::new(millis).at(i64::from(millis)));
+        }
+        assert_eq!((evaluation.answers().count(), evaluation.due()), (0, Some(Time::from_millis(10))));
+        evaluation.advance(10);
+        let answer = evaluation.next_answer().unwrap().unwrap();
+        assert_eq!((answer.time.millis(), answer.value.to_string().as_str()), (0, "[2,4]"));
+    }
+
+    #[test]
+    fn a_message_behind_the_clock_is_late() {
+        let mut evaluation = start();
+        evaluation.advance(8);
+        evaluation.push(Message::new(1).at(3));
+        let invalid = evaluation.next_answer().unwrap().unwrap_err();
+        assert!(matches!(invalid, Invalid { number: Some(1), cause: Cause::Late { .. } }));
+    }
 }

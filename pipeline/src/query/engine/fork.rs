@@ -1,32 +1,35 @@
-//! `merge` and `zip`.
+//! The stage behind `merge` and `zip`.
 
 use std::mem;
 use std::sync::Arc;
 
-use super::batch::Batch;
-use super::chain::{Chain, Event, Machine, State};
+use super::batch::ValueBatch;
+use super::chain::OperatorChain;
+use super::event::QueryEvent;
+use super::stage::{ChainStage, StageState};
 use crate::records::{Object, Text};
 
+/// Gives a copy of its input to each of several paths. It emits their results in turn, or zips them into objects.
 #[derive(Clone)]
-pub struct Fork {
-    paths: Vec<Chain>,
+pub struct ForkStage {
+    paths: Vec<OperatorChain>,
     /// What each path's results are called, if they are zipped.
     names: Option<Arc<[Text]>>,
 }
 
-impl Fork {
-    pub fn merge(paths: Vec<Chain>) -> Self {
+impl ForkStage {
+    pub fn merge(paths: Vec<OperatorChain>) -> Self {
         Self { paths, names: None }
     }
 
-    pub fn zip(paths: Vec<(Text, Chain)>) -> Self {
+    pub fn zip(paths: Vec<(Text, OperatorChain)>) -> Self {
         let (names, paths): (Vec<_>, _) = paths.into_iter().unzip();
         Self { paths, names: Some(names.into()) }
     }
 }
 
-impl Machine for Fork {
-    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
+impl ChainStage for ForkStage {
+    fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
         let inputs = std::iter::repeat_n(mem::take(batch), self.paths.len());
         let results = self.paths.iter_mut().zip(inputs).map(|(path, mut batch)| {
             path.handle(event, &mut batch);
@@ -34,11 +37,13 @@ impl Machine for Fork {
         });
         let Some(names) = &self.names else {
             for mut result in results {
-                result.drain().for_each(|(value, start)| batch.push(value, start));
+                for (value, start) in result.drain() {
+                    batch.push(value, start);
+                }
             }
             return;
         };
-        let mut columns = Vec::from_iter(results);
+        let mut columns: Vec<_> = results.collect();
         let rows = columns.iter().map(|column| column.values.len()).max().unwrap_or(0);
         for row in 0..rows {
             // Of periods that close together, the latest start lies within them all.
@@ -48,11 +53,11 @@ impl Machine for Fork {
         }
     }
 
-    fn state(&self) -> State {
-        self.paths.iter().map(Chain::state).min().unwrap_or(State::Blank)
+    fn state(&self) -> StageState {
+        self.paths.iter().map(OperatorChain::state).min().unwrap_or(StageState::Fresh)
     }
 
-    fn duplicate(&self) -> Box<dyn Machine> {
+    fn clone_box(&self) -> Box<dyn ChainStage> {
         Box::new(self.clone())
     }
 }

@@ -2,49 +2,55 @@
 
 use std::time::Duration;
 
-use super::batch::Batch;
-use super::chain::{Event, Machine, Occasion, Presence, State};
+use super::batch::ValueBatch;
+use super::event::{BranchActivity, QueryEvent, QueryEventKind};
+use super::stage::{ChainStage, StageState};
 use crate::core::millis;
 use crate::query::Aggregate;
 use crate::records::Time;
 
+/// Feeds an [`Aggregate`] its values, and emits the result at the end of each period.
 #[derive(Clone)]
-pub struct Periodic<A> {
+pub struct PeriodicStage<A> {
     name: &'static str,
+    /// The period that the operator names, or `None` for the query's.
     period: Option<Duration>,
-    open: Option<Open>,
+    open: Option<OpenPeriod>,
     aggregate: A,
 }
 
+/// The period that the aggregate is collecting.
 #[derive(Clone, Copy)]
-struct Open {
-    /// `None` if the whole input is one period.
+struct OpenPeriod {
+    /// When the period ends, or `None` if the whole input is one period.
     end: Option<Time>,
     has_input: bool,
 }
 
-impl<A> Periodic<A> {
+impl<A> PeriodicStage<A> {
     pub fn new(name: &'static str, period: Option<Duration>, aggregate: A) -> Self {
         Self { name, period, open: None, aggregate }
     }
 }
 
-/// What a timer emits on a boundary belongs to the period that ends there.
-fn end_of_period(event: &Event<'_>, period: Duration) -> Time {
-    let (time, length) =
-        (event.now.time.millis() - i64::from(event.occasion == Occasion::Timer), millis(period).cast_signed());
+/// Returns the end of the period that the event falls in. What a timer emits on a boundary belongs to the period that
+/// ends there.
+fn end_of_period(event: &QueryEvent<'_>, period: Duration) -> Time {
+    let time = event.now.time.millis() - i64::from(event.kind == QueryEventKind::Timer);
+    let length = millis(period).cast_signed();
     Time::from_millis(time - time.rem_euclid(length)) + period
 }
 
-impl<A: Aggregate> Machine for Periodic<A> {
-    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
+impl<A: Aggregate> ChainStage for PeriodicStage<A> {
+    fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
         let period = self.period.or(event.default_period);
-        let opens = !batch.values.is_empty() || event.presence == Presence::Now || event.occasion == Occasion::Start;
+        let opens =
+            !batch.values.is_empty() || event.activity == BranchActivity::Active || event.kind == QueryEventKind::Start;
         let open = match &mut self.open {
             Some(open) => open,
-            None if opens => {
-                self.open.insert(Open { end: period.map(|period| end_of_period(event, period)), has_input: false })
-            }
+            None if opens => self
+                .open
+                .insert(OpenPeriod { end: period.map(|period| end_of_period(event, period)), has_input: false }),
             None => return,
         };
         open.has_input |= !batch.values.is_empty();
@@ -55,23 +61,24 @@ impl<A: Aggregate> Machine for Periodic<A> {
                 event.check(self.name, self.aggregate.add(value));
             }
         }
-        if event.occasion == Occasion::End || event.has_reached(open.end) {
+        if event.kind == QueryEventKind::End || event.has_reached(open.end) {
             if let Some(result) = event.check(self.name, self.aggregate.close(period)).flatten() {
                 let start = open.end.zip(period).map_or(event.earliest, |(end, period)| end - period);
                 batch.push(result, Some(start));
             }
             // After one silent empty period, all further ones would be silent.
             let is_dormant = batch.values.is_empty() && !open.has_input && !self.aggregate.remembers();
-            let next = open.end.zip(period).map(|(end, period)| Open { end: Some(end + period), has_input: false });
-            self.open = next.filter(|_| event.presence == Presence::Always && !is_dormant);
+            let next =
+                open.end.zip(period).map(|(end, period)| OpenPeriod { end: Some(end + period), has_input: false });
+            self.open = next.filter(|_| event.activity == BranchActivity::NoBranch && !is_dormant);
         }
     }
 
-    fn state(&self) -> State {
-        State::new(self.open.and_then(|open| open.end), self.open.is_some() || self.aggregate.remembers())
+    fn state(&self) -> StageState {
+        StageState::new(self.open.and_then(|open| open.end), self.open.is_some() || self.aggregate.remembers())
     }
 
-    fn duplicate(&self) -> Box<dyn Machine> {
+    fn clone_box(&self) -> Box<dyn ChainStage> {
         Box::new(self.clone())
     }
 }

@@ -7,38 +7,39 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 
-use super::{Aggregate, Operators, Unfit};
-use crate::query::compile::Flow;
-use crate::query::engine::{Machine, Periodic, number};
-use crate::query::{Arguments, QueryError};
+use crate::query::compile::FieldUse;
+use crate::query::engine::Collect;
+use crate::query::unfit::require_number;
+use crate::query::{Aggregate, Arguments, Operators, QueryError, Unfit};
+use crate::records::aggregate::{Average, Extreme, Mean, QuantityReduction, Sum};
 use crate::records::{ArithmeticError, Currency, Exact, Number, Object, Quantity, Value};
 
-pub(super) fn add(operators: Operators) -> Operators {
+/// Adds the periodic operators.
+pub(super) fn register(operators: Operators) -> Operators {
     operators
         .periodic("rate", |_| Ok(Rate(0)))
-        .periodic("sum", |_| Ok(Sum::<false>(Quantity::default())))
-        .periodic("rolling-sum", |_| Ok(Sum::<true>(Quantity::default())))
-        .periodic("min", |_| Ok(Extreme { wins: Ordering::Less, best: None }))
-        .periodic("max", |_| Ok(Extreme { wins: Ordering::Greater, best: None }))
-        .periodic("mean", |_| Ok(Mean::default()))
-        .periodic("partition-every", |_| Ok(Partition(Vec::new())))
+        .periodic("sum", |_| Ok(Reduced::new(Sum)))
+        .periodic("rolling-sum", |_| Ok(RollingSum(Quantity::default())))
+        .periodic("min", |_| Ok(Reduced::new(Extreme::MIN)))
+        .periodic("max", |_| Ok(Reduced::new(Extreme::MAX)))
+        .periodic("mean", |_| Ok(Reduced::new(Average)))
+        .periodic("partition-every", |_| Ok(Collect::default()))
         .periodic("sample-every", |_| Ok(Sample(None)))
         .periodic("sample", |_| Ok(Sample(None)))
         .periodic("moving-average", MovingAverage::new)
         .periodic("quantiles", Quantiles::new)
-        .flow(Flow::Consumes, &["sum", "rolling-sum", "min", "max", "mean", "moving-average", "quantiles"])
-        .flow(Flow::Computes, &["rate"])
-        .flow(Flow::Collects, &["partition-every"])
-        .flow(Flow::Passes, &["sample-every", "sample"])
+        .declare_field_use(
+            FieldUse::ReadsAll,
+            &["sum", "rolling-sum", "min", "max", "mean", "moving-average", "quantiles"],
+        )
+        .declare_field_use(FieldUse::Computes, &["rate"])
+        .declare_field_use(FieldUse::Collects, &["partition-every"])
+        .declare_field_use(FieldUse::Passes, &["sample-every", "sample"])
 }
 
-/// What ends a branch that gathers nothing itself.
-pub fn partition_every(period: Option<Duration>) -> Box<dyn Machine> {
-    Box::new(Periodic::new("partition-every", period, Partition(Vec::new())))
-}
+type PeriodResult = Result<Option<Value>, Unfit>;
 
-type Closed = Result<Option<Value>, Unfit>;
-
+/// `rate`: the number of messages in the period.
 #[derive(Clone)]
 struct Rate(u64);
 
@@ -48,7 +49,7 @@ impl Aggregate for Rate {
         Ok(())
     }
 
-    fn close(&mut self, _: Option<Duration>) -> Closed {
+    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
         Ok(Some(mem::take(&mut self.0).into()))
     }
 
@@ -57,110 +58,67 @@ impl Aggregate for Rate {
     }
 }
 
+/// Adds a message, which must be a number, to the state of a reduction.
 #[inline(always)]
-fn add_to(total: &mut Quantity, message: Value) -> Result<(), Unfit> {
+fn add_to<R: QuantityReduction>(reduction: &R, state: &mut R::State, message: Value) -> Result<(), Unfit> {
     // A plain number, which most messages are, has no currency to compare.
     if let Value::Number(number) = message {
-        return Ok(total.exact.add(&Exact::Number(number))?);
+        return Ok(reduction.add_number(state, number)?);
     }
-    Ok(total.add(&number(&message)?)?)
+    Ok(reduction.merge(state, R::single(require_number(&message)?))?)
 }
 
+/// `sum`, `min`, `max` or `mean`: a reduction that starts afresh in each period.
 #[derive(Clone)]
-struct Sum<const IS_ROLLING: bool>(Quantity);
+struct Reduced<R: QuantityReduction> {
+    reduction: R,
+    state: R::State,
+}
 
-impl<const IS_ROLLING: bool> Aggregate for Sum<IS_ROLLING> {
+impl<R: QuantityReduction> Reduced<R> {
+    fn new(reduction: R) -> Self {
+        Self { reduction, state: R::State::default() }
+    }
+}
+
+impl<R> Aggregate for Reduced<R>
+where
+    R: QuantityReduction<State: Send + Sync> + Clone + Send + Sync + 'static,
+{
     #[inline]
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        add_to(&mut self.0, message)
+        add_to(&self.reduction, &mut self.state, message)
     }
 
-    fn close(&mut self, _: Option<Duration>) -> Closed {
-        let total = self.0.to_value();
-        if !IS_ROLLING {
-            self.0 = Quantity::default();
-        }
-        Ok(Some(total))
+    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
+        Ok(R::result(mem::take(&mut self.state)).map(|result| result.to_value()))
     }
 
     fn remembers(&self) -> bool {
-        !self.0.is_blank()
+        false
     }
 }
 
+/// `rolling-sum`: the total of all periods so far.
 #[derive(Clone)]
-struct Extreme {
-    wins: Ordering,
-    best: Option<Quantity>,
-}
+struct RollingSum(Quantity);
 
-impl Aggregate for Extreme {
+impl Aggregate for RollingSum {
+    #[inline]
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        let number = number(&message)?;
-        match &mut self.best {
-            Some(best) => best.keep_extreme(number, self.wins)?,
-            None => self.best = Some(number),
-        }
-        Ok(())
+        add_to(&Sum, &mut self.0, message)
     }
 
-    fn close(&mut self, _: Option<Duration>) -> Closed {
-        Ok(self.best.take().map(|best| best.to_value()))
+    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
+        Ok(Some(self.0.to_value()))
     }
 
     fn remembers(&self) -> bool {
-        false
+        !self.0.is_plain_zero()
     }
 }
 
-#[derive(Clone, Default)]
-struct Mean {
-    total: Quantity,
-    count: u64,
-}
-
-impl Mean {
-    fn take(&mut self) -> Option<Number> {
-        let Self { total, count } = mem::take(self);
-        total.exact.mean(count)
-    }
-}
-
-impl Aggregate for Mean {
-    fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        add_to(&mut self.total, message)?;
-        self.count += 1;
-        Ok(())
-    }
-
-    fn close(&mut self, _: Option<Duration>) -> Closed {
-        let Self { total, count } = mem::take(self);
-        Ok(total.exact.mean(count).map(|mean| total.with_number(Exact::Number(mean)).to_value()))
-    }
-
-    fn remembers(&self) -> bool {
-        false
-    }
-}
-
-#[derive(Clone)]
-struct Partition(Vec<Value>);
-
-impl Aggregate for Partition {
-    fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        self.0.push(message);
-        Ok(())
-    }
-
-    fn close(&mut self, _: Option<Duration>) -> Closed {
-        Ok(Some(mem::take(&mut self.0).into()))
-    }
-
-    fn remembers(&self) -> bool {
-        false
-    }
-}
-
+/// `sample`: the latest message so far, which an empty period repeats.
 #[derive(Clone)]
 struct Sample(Option<Value>);
 
@@ -170,7 +128,7 @@ impl Aggregate for Sample {
         Ok(())
     }
 
-    fn close(&mut self, _: Option<Duration>) -> Closed {
+    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
         Ok(self.0.clone())
     }
 
@@ -179,8 +137,10 @@ impl Aggregate for Sample {
     }
 }
 
+/// `moving-average`: an exponentially weighted average of the periods' means.
 #[derive(Clone)]
 struct MovingAverage {
+    /// The time after which the weight of a period has fallen to 1/e.
     window: Duration,
     mean: Mean,
     average: Option<Number>,
@@ -195,13 +155,13 @@ impl MovingAverage {
 
 impl Aggregate for MovingAverage {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        self.mean.add(message)
+        add_to(&Average, &mut self.mean, message)
     }
 
-    fn close(&mut self, period: Option<Duration>) -> Closed {
-        self.average = match (self.average, self.mean.take(), period) {
+    fn close(&mut self, period: Option<Duration>) -> PeriodResult {
+        self.average = match (self.average, mem::take(&mut self.mean).number(), period) {
             (Some(previous), Some(mean), Some(period)) => {
-                Some(between(previous, mean, 1.0 - (-period.div_duration_f64(self.window)).exp())?)
+                Some(interpolate(previous, mean, 1.0 - (-period.div_duration_f64(self.window)).exp())?)
             }
             (previous, mean, _) => mean.or(previous),
         };
@@ -213,44 +173,47 @@ impl Aggregate for MovingAverage {
     }
 }
 
-fn between(from: Number, to: Number, share: f64) -> Result<Number, Unfit> {
+/// Returns the number that lies `share` of the way from one number to another.
+fn interpolate(from: Number, to: Number, share: f64) -> Result<Number, Unfit> {
     if share == 0.0 || from == to {
         return Ok(from);
     }
     Ok(Number::from_f64(from.as_f64() + (to.as_f64() - from.as_f64()) * share).ok_or(ArithmeticError::NotFinite)?)
 }
 
+/// `quantiles`: keeps all numbers of the period, and interpolates between the nearest ranks.
 #[derive(Clone)]
 struct Quantiles {
     quantiles: Arc<[Number]>,
     numbers: Vec<Number>,
-    /// The few that a [`Number`] would round. They are kept apart, so that the others take less memory.
+    /// The few numbers that a [`Number`] would round. They are kept apart, so that the others take less memory.
     long_numbers: Vec<Exact>,
     currency: Option<Currency>,
 }
 
 impl Quantiles {
     fn new(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
-        let given = arguments.named("quantiles")?.unwrap_or_else(|| Value::from_iter([0.5, 0.75, 0.95, 0.99, 0.999]));
-        let are_fit = |quantiles: &Vec<Number>| {
-            let distinct = HashSet::from_iter(quantiles.iter().filter(|q| (0.0..=1.0).contains(&q.as_f64())));
+        let requested =
+            arguments.named("quantiles")?.unwrap_or_else(|| Value::from_iter([0.5, 0.75, 0.95, 0.99, 0.999]));
+        let are_valid = |quantiles: &Vec<Number>| {
+            let distinct: HashSet<_> = quantiles.iter().filter(|q| (0.0..=1.0).contains(&q.as_f64())).collect();
             !quantiles.is_empty() && distinct.len() == quantiles.len()
         };
-        let quantiles = given.to().ok().filter(are_fit);
+        let quantiles = requested.to().ok().filter(are_valid);
         let quantiles =
             quantiles.ok_or_else(|| arguments.reject("expected a list of different numbers from 0 to 1"))?;
         Ok(Self { quantiles: quantiles.into(), numbers: Vec::new(), long_numbers: Vec::new(), currency: None })
     }
 
-    /// Gives the quantiles of so many numbers, which `sorted` returns by their position.
-    fn pick(&self, count: usize, sorted: impl Fn(usize) -> Exact) -> Closed {
+    /// Returns the quantiles of `count` numbers, which `sorted` gives by their rank.
+    fn pick(&self, count: usize, sorted: impl Fn(usize) -> Exact) -> PeriodResult {
         let Some(last) = count.checked_sub(1) else { return Ok(None) };
         let entries = self.quantiles.iter().map(|quantile| {
             let position = quantile.as_f64() * last as f64;
             let (below, above) = (sorted(position as usize), sorted(position.ceil() as usize));
             let value = match below.compare(&above) {
                 Ordering::Equal => below.to_value(),
-                _ => between(below.nearest()?, above.nearest()?, position.fract())?.into(),
+                _ => interpolate(below.nearest()?, above.nearest()?, position.fract())?.into(),
             };
             Ok((quantile.to_string(), value))
         });
@@ -260,7 +223,7 @@ impl Quantiles {
 
 impl Aggregate for Quantiles {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        let quantity = number(&message)?;
+        let quantity = require_number(&message)?;
         self.currency = quantity.currency_with(self.currency)?;
         match quantity.exact.as_number() {
             Some(number) => self.numbers.push(number),
@@ -269,9 +232,10 @@ impl Aggregate for Quantiles {
         Ok(())
     }
 
-    fn close(&mut self, _: Option<Duration>) -> Closed {
+    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
         self.currency = None;
-        let (mut numbers, mut all) = (mem::take(&mut self.numbers), mem::take(&mut self.long_numbers));
+        let mut numbers = mem::take(&mut self.numbers);
+        let mut all = mem::take(&mut self.long_numbers);
         if all.is_empty() {
             numbers.sort_unstable();
             return self.pick(numbers.len(), |index| Exact::Number(numbers[index]));

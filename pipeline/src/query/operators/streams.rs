@@ -3,27 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Operator, Operators, Unfit};
-use crate::query::compile::Flow;
-use crate::query::engine::Fork;
-use crate::query::{Expression, Moment};
+use crate::query::compile::FieldUse;
+use crate::query::engine::ForkStage;
+use crate::query::{Expression, Moment, Operator, Operators, Unfit};
 use crate::records::{Time, Value};
 
-pub(super) fn add(operators: Operators) -> Operators {
+/// Adds the stream operators.
+pub(super) fn register(operators: Operators) -> Operators {
     operators
         .stream("where", |arguments| Ok(Where(arguments.at_least_one("predicate")?.into())))
         .stream("concat", |_| Ok(Concat))
         .stream("after", |arguments| {
             Ok(After { window: arguments.required("window")?, trigger: Where(arguments.rest()?.into()), open: None })
         })
-        .machine("merge", |arguments| arguments.at_least_one("path").map(Fork::merge))
-        .machine("zip", |arguments| arguments.labelled().map(Fork::zip))
-        .flow(Flow::Passes, &["where"])
-        .flow(Flow::Picks, &["concat"])
-        .flow(Flow::Collects, &["after"])
-        .flow(Flow::Computes, &["merge", "zip"])
+        .stage("merge", |arguments| arguments.at_least_one("path").map(ForkStage::merge))
+        .stage("zip", |arguments| arguments.labelled().map(ForkStage::zip))
+        .declare_field_use(FieldUse::Passes, &["where"])
+        .declare_field_use(FieldUse::Picks, &["concat"])
+        .declare_field_use(FieldUse::Collects, &["after"])
+        .declare_field_use(FieldUse::Computes, &["merge", "zip"])
 }
 
+/// `where`: passes on the messages for which all of its predicates hold.
 #[derive(Clone)]
 struct Where(Arc<[Expression]>);
 
@@ -51,6 +52,7 @@ impl Operator for Where {
     }
 }
 
+/// `concat`: emits each element of an array.
 #[derive(Clone)]
 struct Concat;
 
@@ -66,11 +68,12 @@ impl Operator for Concat {
     }
 }
 
+/// `after`: collects the messages of a window that a matching message opens.
 #[derive(Clone)]
 struct After {
     window: Duration,
     trigger: Where,
-    /// When it ends, and what it has.
+    /// The end and the messages of the open window.
     open: Option<(Time, Vec<Value>)>,
 }
 

@@ -3,19 +3,19 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::format::Format;
-use super::{Operators, Unfit};
+use super::printf::PrintfFormat;
 use crate::query::comparison::{number_if_any, truth};
-use crate::query::compile::{FieldPath, Flow};
-use crate::query::engine::number;
-use crate::query::{Arguments, Expression, Moment, QueryError};
-use crate::records::{ArithmeticError, Exact, NoNumber, Number, Object, Quantity, Text, Value};
+use crate::query::compile::{FieldPath, FieldUse};
+use crate::query::unfit::require_number;
+use crate::query::{Arguments, Expression, Moment, Operators, QueryError, Unfit};
+use crate::records::{ArithmeticError, Exact, NotANumber, Number, Object, Quantity, Text, Value};
 
-/// What the functions below return, once they have taken their arguments.
-trait Apply: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
-impl<F: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit>> Apply for F {}
+/// A value operator that has taken its arguments. This is only a short name for the closure's type.
+trait ValueOperator: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
+impl<F: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit>> ValueOperator for F {}
 
-pub(super) fn add(operators: Operators) -> Operators {
+/// Adds the value operators.
+pub(super) fn register(operators: Operators) -> Operators {
     operators
         .value("select", select)
         .value("scale", |arguments| arithmetic(arguments, |number, factor| number.times(factor)))
@@ -33,28 +33,30 @@ pub(super) fn add(operators: Operators) -> Operators {
         .value("exists?", |_| Ok(test(|value| !value.is_null())))
         .value("boolean", |_| Ok(condition(true)))
         .value("not", |_| Ok(condition(false)))
-        .flow(Flow::Consumes, &["scale", "add", "format", "nil?", "exists?", "boolean", "not"])
-        .flow(Flow::Computes, &["select"])
-        .flow(Flow::Ignores, &["meta"])
-        .flow(Flow::ComputesOverElements, &["map", "group-counts"])
-        .flow(Flow::Picks, &["nth", "first"])
-        .flow(Flow::Prunes, &["top"])
-        .flow(Flow::Passes, &["dissoc", "nonempty-vals"])
+        .declare_field_use(FieldUse::ReadsAll, &["scale", "add", "format", "nil?", "exists?", "boolean", "not"])
+        .declare_field_use(FieldUse::Computes, &["select"])
+        .declare_field_use(FieldUse::ReadsMoment, &["meta"])
+        .declare_field_use(FieldUse::ComputesOverElements, &["map", "group-counts"])
+        .declare_field_use(FieldUse::Picks, &["nth", "first"])
+        .declare_field_use(FieldUse::Prunes, &["top"])
+        .declare_field_use(FieldUse::Passes, &["dissoc", "nonempty-vals"])
 }
 
-fn array(value: &Value) -> Result<&[Value], Unfit> {
+fn require_array(value: &Value) -> Result<&[Value], Unfit> {
     value.as_array().ok_or_else(|| Unfit::expected("an array", value))
 }
 
-fn object(value: &Value) -> Result<&Object, Unfit> {
+fn require_object(value: &Value) -> Result<&Object, Unfit> {
     value.as_object().ok_or_else(|| Unfit::expected("an object", value))
 }
 
+/// Makes an object of copies of entries whose keys are distinct.
 fn copied<'a>(entries: impl Iterator<Item = (&'a str, &'a Value)>) -> Value {
     Object::from_distinct(entries.map(|(key, value)| (key.into(), value.clone())).collect()).into()
 }
 
-fn select(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
+/// `select`: makes an object with one field for each argument.
+fn select(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
     let fields = arguments.labelled::<Expression>()?;
     Ok(move |value: &Value, now: &Moment<'_>| {
         let entries = fields.iter().map(|(name, field)| Ok((name.clone(), field.evaluate(value, now)?.into_owned())));
@@ -62,33 +64,41 @@ fn select(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, Query
     })
 }
 
+/// `scale` and `add`: combine a number with a constant, and keep its currency.
 fn arithmetic(
     arguments: &mut Arguments<'_, '_>,
     operation: fn(Exact, &Exact) -> Result<Exact, ArithmeticError>,
-) -> Result<impl Apply + use<>, QueryError> {
+) -> Result<impl ValueOperator + use<>, QueryError> {
     let operand: Exact = arguments.required("n")?;
     Ok(move |value: &Value, _: &Moment<'_>| {
-        let mut quantity = number(value)?;
+        let mut quantity = require_number(value)?;
         quantity.exact = operation(quantity.exact, &operand)?;
         Ok(quantity.to_value())
     })
 }
 
-fn format(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
-    let format = Format::parse(&arguments.required::<String>("pattern")?).map_err(|reason| arguments.reject(reason))?;
+/// `format`: writes the value by a printf pattern.
+fn format(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
+    let format =
+        PrintfFormat::parse(&arguments.required::<String>("pattern")?).map_err(|reason| arguments.reject(reason))?;
     Ok(move |value: &Value, _: &Moment<'_>| format.apply(value).map(Value::from))
 }
 
-fn top(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
+/// `top`: keeps the `n` entries of an object that have the greatest numbers. Ties go by key.
+fn top(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
     let count = arguments.required::<Number>("n")?.as_i128().and_then(|count| usize::try_from(count).ok());
     let count = count.filter(|&count| count > 0).ok_or_else(|| arguments.reject("expected a positive whole number"))?;
     let by = arguments.optional::<Expression>("by")?;
     Ok(move |value: &Value, now: &Moment<'_>| {
-        let (mut ranked, mut currency) = (Vec::new(), None);
-        for (key, value) in object(value)?.iter() {
-            let rank = by.as_ref().map_or(Ok(Cow::Borrowed(value)), |by| by.evaluate(value, now))?;
+        let mut ranked = Vec::new();
+        let mut currency = None;
+        for (key, value) in require_object(value)?.iter() {
+            let rank = match &by {
+                Some(by) => by.evaluate(value, now)?,
+                None => Cow::Borrowed(value),
+            };
             // A record may have words beside its numbers, whereas `by` asks for a number.
-            if by.is_none() && rank.quantity().is_err_and(|why| why == NoNumber::Text) {
+            if by.is_none() && rank.quantity().is_err_and(|why| why == NotANumber::Text) {
                 continue;
             }
             if let Some(rank) = number_if_any(&rank)? {
@@ -101,18 +111,21 @@ fn top(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryErr
     })
 }
 
-fn map(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
+/// `map`: evaluates an expression for each element of an array.
+fn map(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
     let each: Expression = arguments.required("x")?;
     Ok(move |value: &Value, now: &Moment<'_>| {
-        array(value)?.iter().map(|element| each.evaluate(element, now).map(Cow::into_owned)).collect()
+        require_array(value)?.iter().map(|element| each.evaluate(element, now).map(Cow::into_owned)).collect()
     })
 }
 
-fn group_counts(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
-    let (key, amount): (Expression, Expression) = (arguments.required("facet")?, arguments.required("value")?);
+/// `group-counts`: sums a value of an array's elements for each distinct facet.
+fn group_counts(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
+    let key: Expression = arguments.required("facet")?;
+    let amount: Expression = arguments.required("value")?;
     Ok(move |value: &Value, now: &Moment<'_>| {
         let mut totals = BTreeMap::<Text, Quantity>::new();
-        for element in array(value)? {
+        for element in require_array(value)? {
             if let Some(amount) = number_if_any(&*amount.evaluate(element, now)?)? {
                 let total = totals.entry(key.evaluate(element, now)?.text().into()).or_default();
                 total.add(&amount)?;
@@ -122,8 +135,9 @@ fn group_counts(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>,
     })
 }
 
+/// `nonempty-vals`: drops the entries of an object that are null or empty.
 fn nonempty_vals(value: &Value, _: &Moment<'_>) -> Result<Value, Unfit> {
-    Ok(copied(object(value)?.iter().filter(|(_, value)| match value {
+    Ok(copied(require_object(value)?.iter().filter(|(_, value)| match value {
         Value::Null => false,
         Value::String(text) => !text.is_empty(),
         Value::Array(elements) => !elements.is_empty(),
@@ -132,7 +146,8 @@ fn nonempty_vals(value: &Value, _: &Moment<'_>) -> Result<Value, Unfit> {
     })))
 }
 
-fn dissoc(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, QueryError> {
+/// `dissoc`: removes the fields at the given paths.
+fn dissoc(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
     fn remove(value: &mut Value, path: &[Text]) -> Option<Value> {
         match (value, path) {
             (Value::Object(object), [last]) => object.remove(last),
@@ -143,24 +158,29 @@ fn dissoc(arguments: &mut Arguments<'_, '_>) -> Result<impl Apply + use<>, Query
     let paths = arguments.at_least_one::<FieldPath>("path")?;
     Ok(move |value: &Value, _: &Moment<'_>| {
         let mut value = value.clone();
-        paths.iter().for_each(|path| drop(remove(&mut value, &path.0)));
+        for path in &paths {
+            remove(&mut value, &path.0);
+        }
         Ok(value)
     })
 }
 
-fn nth(index: usize) -> impl Apply {
-    move |value: &Value, _: &Moment<'_>| Ok(array(value)?.get(index).cloned().unwrap_or_default())
+/// `nth` and `first`: give an element of an array, or null if it is too short.
+fn nth(index: usize) -> impl ValueOperator {
+    move |value: &Value, _: &Moment<'_>| Ok(require_array(value)?.get(index).cloned().unwrap_or_default())
 }
 
+/// `meta`: gives the event's topic and time.
 fn meta(_: &Value, now: &Moment<'_>) -> Result<Value, Unfit> {
     Ok(Object::from_iter([("topic", Value::from(now.topic)), ("time", now.time.millis().into())]).into())
 }
 
-/// Tests whether a value is true as a condition, or whether it is false.
-fn condition(wanted: bool) -> impl Apply {
+/// `boolean` and `not`: test whether a value as a condition is what is `wanted`.
+fn condition(wanted: bool) -> impl ValueOperator {
     move |value: &Value, _: &Moment<'_>| Ok((truth(value)? == wanted).into())
 }
 
-fn test(test: fn(&Value) -> bool) -> impl Apply {
+/// Makes an operator of a test that cannot fail.
+fn test(test: fn(&Value) -> bool) -> impl ValueOperator {
     move |value: &Value, _: &Moment<'_>| Ok(test(value).into())
 }

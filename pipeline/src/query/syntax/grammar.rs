@@ -5,84 +5,109 @@ use winnow::prelude::*;
 use winnow::stream::{LocatingSlice, Location};
 use winnow::token::one_of;
 
-use super::token::*;
-use super::{Argument, Call, Comparison, Kind, Source, Span, Step, Term, Test, copies};
+use super::token::{
+    LimitUsage, ParseFailure, ParseResult, ParserInput, SyntaxError, duration, expect, expected, glob, keyword, name,
+    number, space, string, syntax_error,
+};
+use super::{
+    ArgumentSyntax, CallSyntax, Comparison, QuerySyntax, Relation, StepSyntax, Term, TermKind, TextSpan, copies,
+};
 use crate::query::QueryError;
 use crate::query::limits::{NESTING, OPERATORS, QUERY_BYTES};
 use crate::records::{Text, Value};
 
-pub fn query(text: &str) -> Result<Source, QueryError> {
-    let source = whole(text, source, "`.` and a step")?;
-    copies::in_steps(&source.steps).map(|_| source)
+/// Parses a query, and checks its limits.
+pub fn query(text: &str) -> Result<QuerySyntax, QueryError> {
+    let source = parse_all(text, source, "`.` and a step")?;
+    copies::in_steps(&source.steps)?;
+    Ok(source)
 }
 
+/// Parses an expression on its own, and checks its limits.
 pub fn predicate(text: &str) -> Result<Term, QueryError> {
-    let term = whole(text, expression, "a comparison, `and` or `or`")?;
-    copies::in_term(&term).map(|_| term)
+    let term = parse_all(text, expression, "a comparison, `and` or `or`")?;
+    copies::in_term(&term)?;
+    Ok(term)
 }
 
-fn whole<T>(text: &str, parser: fn(&mut Input<'_>) -> Parsed<T>, more: &'static str) -> Result<T, QueryError> {
+/// Runs a parser that must take the whole text. `expected_next` says what could have stood where text is left over.
+fn parse_all<T>(
+    text: &str,
+    parser: fn(&mut ParserInput<'_>) -> ParseResult<T>,
+    expected_next: &'static str,
+) -> Result<T, QueryError> {
     if text.len() > QUERY_BYTES {
         let at = text.floor_char_boundary(QUERY_BYTES);
         return Err(QueryError::new(at..at, format!("the query is over the limit of {QUERY_BYTES} bytes")));
     }
-    let mut input = Input { input: LocatingSlice::new(text), state: Budget::default() };
-    (space, parser, space, expect(more, eof)).map(|parts| parts.1).parse_next(&mut input).map_err(|failure| {
-        let mistake = failure.into_inner().ok().and_then(|mistake| mistake.0);
-        mistake.unwrap_or_else(|| QueryError::new(0..0, "this is not a query"))
+    let mut input = ParserInput { input: LocatingSlice::new(text), state: LimitUsage::default() };
+    (space, parser, space, expect(expected_next, eof)).map(|parts| parts.1).parse_next(&mut input).map_err(|failure| {
+        let error = failure.into_inner().ok().and_then(|error| error.0);
+        error.unwrap_or_else(|| QueryError::new(0..0, "this is not a query"))
     })
 }
 
 const STEP: &str = "a field or an operator";
 
-fn source(input: &mut Input<'_>) -> Parsed<Source> {
+/// Parses `.`, `.path`, `topic` or `topic.path`.
+fn source(input: &mut ParserInput<'_>) -> ParseResult<QuerySyntax> {
     let dot = || (space, '.', space);
     let steps = || separated(1.., expect(STEP, step), dot());
     if opt(dot()).parse_next(input)?.is_some() {
         let steps = alt((eof.map(|_| Vec::new()), steps())).parse_next(input)?;
-        return Ok(Source { topic: None, steps });
+        return Ok(QuerySyntax { topic: None, steps });
     }
     let topic = preceded(opt('&'), expect("`.` or a topic", alt((string, glob.map(Text::from))))).parse_next(input)?;
     if input.starts_with('(') {
-        return Err(mistake(
+        return Err(syntax_error(
             0..input.current_token_start(),
             "this is read as a topic; to take every message, start with `.`",
         ));
     }
     let steps = opt(preceded(dot(), steps())).parse_next(input)?.unwrap_or_default();
-    Ok(Source { topic: Some(topic), steps })
+    Ok(QuerySyntax { topic: Some(topic), steps })
 }
 
-fn step(input: &mut Input<'_>) -> Parsed<Step> {
+/// Parses a field, `_`, or a call with its arguments.
+fn step(input: &mut ParserInput<'_>) -> ParseResult<StepSyntax> {
     if let Some(field) = opt(string).parse_next(input)? {
-        return Ok(Step::Field(field));
+        return Ok(StepSyntax::Field(field));
     }
     let (name, span) = name.with_span().parse_next(input)?;
     if !input.starts_with('(') {
-        return Ok(if name == "_" { Step::Whole } else { Step::Field(name.into()) });
+        return Ok(if name == "_" { StepSyntax::Whole } else { StepSyntax::Field(name.into()) });
     }
     count_operator(input, &span)?;
     let arguments = nested(input, |input| items(input, ['(', ')'], argument));
-    let arguments = arguments.map_err(|failure| amend(failure, |error| error.in_operator(name)))?;
-    Ok(Step::Call(Call { name: name.into(), span, arguments }))
+    let arguments = arguments.map_err(|failure| map_error(failure, |error| error.in_operator(name)))?;
+    Ok(StepSyntax::Call(CallSyntax { name: name.into(), span, arguments }))
 }
 
-fn amend(failure: Failure, amend: impl FnOnce(QueryError) -> QueryError) -> Failure {
-    failure.map(|mistake| Mistake(mistake.0.map(amend)))
+/// Changes the error within a failure, if there is one.
+fn map_error(failure: ParseFailure, amend: impl FnOnce(QueryError) -> QueryError) -> ParseFailure {
+    failure.map(|error| SyntaxError(error.0.map(amend)))
 }
 
-fn count_operator(input: &mut Input<'_>, span: &Span) -> Parsed<()> {
+/// Counts an operator or a list, and fails if the query has too many.
+fn count_operator(input: &mut ParserInput<'_>, span: &TextSpan) -> ParseResult<()> {
     input.state.operators += 1;
     if input.state.operators > OPERATORS {
-        return Err(mistake(span.clone(), format!("the query is over the limit of {OPERATORS} operators and lists")));
+        return Err(syntax_error(
+            span.clone(),
+            format!("the query is over the limit of {OPERATORS} operators and lists"),
+        ));
     }
     Ok(())
 }
 
-fn nested<'a, T>(input: &mut Input<'a>, parser: impl FnOnce(&mut Input<'a>) -> Parsed<T>) -> Parsed<T> {
+/// Runs a parser one level deeper, and fails at the nesting limit.
+fn nested<'a, T>(
+    input: &mut ParserInput<'a>,
+    parser: impl FnOnce(&mut ParserInput<'a>) -> ParseResult<T>,
+) -> ParseResult<T> {
     if input.state.depth == NESTING {
         let at = input.current_token_start();
-        return Err(mistake(at..at, format!("the query nests deeper than the limit of {NESTING}")));
+        return Err(syntax_error(at..at, format!("the query nests deeper than the limit of {NESTING}")));
     }
     input.state.depth += 1;
     let parsed = parser(input);
@@ -90,15 +115,19 @@ fn nested<'a, T>(input: &mut Input<'a>, parser: impl FnOnce(&mut Input<'a>) -> P
     parsed
 }
 
-/// Items in brackets, with commas or spaces between them.
-fn items<T>(input: &mut Input<'_>, [open, close]: [char; 2], item: fn(&mut Input<'_>) -> Parsed<T>) -> Parsed<Vec<T>> {
+/// Parses items in brackets, with commas or spaces between them.
+fn items<T>(
+    input: &mut ParserInput<'_>,
+    [open, close]: [char; 2],
+    item: fn(&mut ParserInput<'_>) -> ParseResult<T>,
+) -> ParseResult<Vec<T>> {
     (open, space).parse_next(input)?;
     let mut items = Vec::new();
     while opt(close).parse_next(input)?.is_none() {
         let (item, text) = item.with_taken().parse_next(input)?;
         items.push(item);
         let gap = (space, opt(','), space).take().parse_next(input)?;
-        // Or `'a'.b` would be two items without a word of warning.
+        // Items must be set apart, or `'a'.b` would silently be read as two.
         let is_apart =
             !gap.is_empty() || text.ends_with([')', ']']) && !input.starts_with('.') || input.starts_with(['(', '[']);
         if input.is_empty() || !is_apart && !input.starts_with(close) {
@@ -110,105 +139,115 @@ fn items<T>(input: &mut Input<'_>, [open, close]: [char; 2], item: fn(&mut Input
     Ok(items)
 }
 
-fn argument(input: &mut Input<'_>) -> Parsed<Argument> {
+/// Parses a duration or an expression, with an optional `name:` before it.
+fn argument(input: &mut ParserInput<'_>) -> ParseResult<ArgumentSyntax> {
     let start = input.current_token_start();
     let name = opt(terminated(name, (space, ':', space))).parse_next(input)?;
-    let term = alt((spanned(duration.map(Kind::Duration)), expression)).parse_next(input);
-    let term = term.map_err(|failure| amend(failure, |error| error.in_argument(name)))?;
-    Ok(Argument { name: name.map(Text::from), span: start..input.current_token_start(), term })
+    let term = alt((spanned(duration.map(TermKind::Duration)), expression)).parse_next(input);
+    let term = term.map_err(|failure| map_error(failure, |error| error.in_argument(name)))?;
+    Ok(ArgumentSyntax { name: name.map(Text::from), span: start..input.current_token_start(), term })
 }
 
-fn spanned<'a>(kind: impl Parser<Input<'a>, Kind, Failure>) -> impl Parser<Input<'a>, Term, Failure> {
+/// Makes a term of what the parser gives, with its place in the text.
+fn spanned<'a>(
+    kind: impl Parser<ParserInput<'a>, TermKind, ParseFailure>,
+) -> impl Parser<ParserInput<'a>, Term, ParseFailure> {
     kind.with_span().map(|(kind, span)| Term { span, kind })
 }
 
-fn expression(input: &mut Input<'_>) -> Parsed<Term> {
-    joined(input, "or", Kind::Or, |input| joined(input, "and", Kind::And, negation))
+/// Parses an expression. `or` binds least tightly, then `and`, then `not`, then comparisons.
+fn expression(input: &mut ParserInput<'_>) -> ParseResult<Term> {
+    joined(input, "or", TermKind::Or, |input| joined(input, "and", TermKind::And, negation))
 }
 
+/// Parses one or more parts with the keyword between them. A single part is returned as it is.
 fn joined(
-    input: &mut Input<'_>,
+    input: &mut ParserInput<'_>,
     word: &'static str,
-    join: fn(Vec<Term>) -> Kind,
-    part: fn(&mut Input<'_>) -> Parsed<Term>,
-) -> Parsed<Term> {
+    join: fn(Vec<Term>) -> TermKind,
+    part: fn(&mut ParserInput<'_>) -> ParseResult<Term>,
+) -> ParseResult<Term> {
     let (mut parts, span): (Vec<_>, _) =
         separated(1.., part, (space, keyword(word), space)).with_span().parse_next(input)?;
     Ok(if parts.len() == 1 { parts.remove(0) } else { Term { span, kind: join(parts) } })
 }
 
-/// `not()` is an operator.
-fn not_word(input: &mut Input<'_>) -> Parsed<()> {
+/// Parses the keyword `not`, but not the operator `not()`.
+fn not_word(input: &mut ParserInput<'_>) -> ParseResult<()> {
     terminated(keyword("not"), not(('(', space, ')'))).parse_next(input)
 }
 
-fn negation(input: &mut Input<'_>) -> Parsed<Term> {
+/// Parses `not` and what it negates, a comparison, or a lone operand.
+fn negation(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     let start = input.current_token_start();
     let kind = if opt((not_word, space)).parse_next(input)?.is_some() {
-        Kind::Not(nested(input, negation)?.into())
+        TermKind::Not(nested(input, negation)?.into())
     } else {
         let left = operand(input)?;
         if let Some((_, span)) =
             opt((space, (not_word, space, alt((keyword("in"), keyword("like"), keyword("contains")))).span()))
                 .parse_next(input)?
         {
-            return Err(mistake(span, "`not` comes before the whole comparison, as in `not a in b`"));
+            return Err(syntax_error(span, "`not` comes before the whole comparison, as in `not a in b`"));
         }
         match opt((space, comparison, space, operand)).parse_next(input)? {
-            Some((_, comparison, _, right)) => Kind::Compare(left.into(), comparison, right.into()),
+            Some((_, comparison, _, right)) => TermKind::Compare(left.into(), comparison, right.into()),
             None => return Ok(left),
         }
     };
     Ok(Term { span: start..input.current_token_start(), kind })
 }
 
-fn comparison(input: &mut Input<'_>) -> Parsed<Comparison> {
+fn comparison(input: &mut ParserInput<'_>) -> ParseResult<Comparison> {
     let test = alt((
-        alt(("==", "=")).value(Test::Equal),
-        alt(("!=", "not=")).value(Test::Unequal),
-        "<=".value(Test::AtMost),
-        '<'.value(Test::Less),
-        ">=".value(Test::AtLeast),
-        '>'.value(Test::Greater),
-        keyword("contains").value(Test::Contains),
-        keyword("in").value(Test::In),
+        alt(("==", "=")).value(Relation::Equal),
+        alt(("!=", "not=")).value(Relation::Unequal),
+        "<=".value(Relation::AtMost),
+        '<'.value(Relation::Less),
+        ">=".value(Relation::AtLeast),
+        '>'.value(Relation::Greater),
+        keyword("contains").value(Relation::Contains),
+        keyword("in").value(Relation::In),
     ));
-    alt((test.map(Comparison::Test), "~=".value(Comparison::Regex), keyword("like").value(Comparison::Like)))
+    alt((test.map(Comparison::Relation), "~=".value(Comparison::Regex), keyword("like").value(Comparison::Like)))
         .parse_next(input)
 }
 
-fn operand(input: &mut Input<'_>) -> Parsed<Term> {
+/// Parses a constant, a list, a path, or an expression in brackets.
+fn operand(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     let infix = alt((keyword("and"), keyword("or"), keyword("in"), keyword("contains"), keyword("like"), not_word));
     if let Some((word, span)) = opt(infix.take().with_span()).parse_next(input)? {
-        return Err(mistake(span, format!("expected a value; for a field of this name, write `.{word}`")));
+        return Err(syntax_error(span, format!("expected a value; for a field of this name, write `.{word}`")));
     }
     let word = alt((
         keyword("true").value(true.into()),
         keyword("false").value(false.into()),
         keyword("null").value(Value::Null),
     ));
-    let constant = alt((number, string.map(Value::from), word)).map(Kind::Constant);
+    let constant = alt((number, string.map(Value::from), word)).map(TermKind::Constant);
     expect("a value", alt((parenthesized, spanned(alt((constant, list, path)))))).parse_next(input)
 }
 
-fn parenthesized(input: &mut Input<'_>) -> Parsed<Term> {
+fn parenthesized(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     ('(', space).parse_next(input)?;
     nested(input, |input| terminated(expression, (space, expect("`)`", ')'))).parse_next(input))
 }
 
-fn list(input: &mut Input<'_>) -> Parsed<Kind> {
+/// Parses a list. A list of constants becomes one constant.
+fn list(input: &mut ParserInput<'_>) -> ParseResult<TermKind> {
     let start = input.current_token_start();
     peek('[').parse_next(input)?;
     let items = nested(input, |input| items(input, ['[', ']'], operand))?;
-    let constant = |item: &Term| if let Kind::Constant(value) = &item.kind { Some(value.clone()) } else { None };
+    let constant = |item: &Term| if let TermKind::Constant(value) = &item.kind { Some(value.clone()) } else { None };
     match items.iter().map(constant).collect() {
-        Some(constants) => Ok(Kind::Constant(constants)),
-        None => count_operator(input, &(start..start + 1)).map(|()| Kind::List(items)),
+        Some(constants) => Ok(TermKind::Constant(constants)),
+        None => count_operator(input, &(start..start + 1)).map(|()| TermKind::List(items)),
     }
 }
 
-fn path(input: &mut Input<'_>) -> Parsed<Kind> {
+/// Parses a path within an expression, where the leading dot is optional.
+fn path(input: &mut ParserInput<'_>) -> ParseResult<TermKind> {
     let starts_step = || peek(alt((name.void(), one_of(['\'', '"']).void())));
     let steps = || preceded(starts_step(), separated(1.., expect(STEP, step), '.'));
-    alt((preceded('.', opt(steps()).map(Option::unwrap_or_default)), steps())).map(Kind::Path).parse_next(input)
+    alt((preceded('.', opt(steps()).map(Option::unwrap_or_default)), steps())).map(TermKind::Path).parse_next(input)
 }

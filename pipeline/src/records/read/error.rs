@@ -1,6 +1,8 @@
-//! What can go wrong in reading.
+//! The errors of reading: the public one, and the one that decoders return.
 
 use std::io;
+
+use crate::records::advice::{Advice, Audience, Setting, advice};
 
 /// Why there is no next record. The messages leave the file's name to the caller.
 #[derive(Debug, thiserror::Error)]
@@ -8,17 +10,22 @@ use std::io;
 pub enum RecordError {
     /// This record cannot be read, and the next may be.
     #[error("line {line}: {reason}")]
-    #[expect(missing_docs)]
     Invalid {
+        /// The line of the problem, from 1.
         line: u64,
+        /// What is wrong, and which setting may help.
         reason: String,
-        /// As it was written, unless it is over the limit.
+        /// The record as it was written, or nothing if it is over the size limit.
         text: String,
     },
     /// Nothing from here on can be read.
     #[error("line {line}: {reason}")]
-    #[expect(missing_docs)]
-    Broken { line: u64, reason: String },
+    Broken {
+        /// The line of the problem, from 1.
+        line: u64,
+        /// What is wrong, and which setting may help.
+        reason: String,
+    },
     /// No encoding has this label.
     #[error("{0:?} is not an encoding; try windows-1252, shift_jis or utf-16le")]
     UnknownEncoding(String),
@@ -27,28 +34,60 @@ pub enum RecordError {
     Io(#[from] io::Error),
 }
 
-impl RecordError {
-    pub(super) fn into_broken(self) -> Self {
-        match self {
-            Self::Invalid { line, reason, .. } => Self::Broken { line, reason },
-            other => other,
+/// A decoder's error, whose advice has not yet been worded for an audience. It is boxed to keep results small.
+pub(super) struct DecodeError(Box<DecodeFailure>);
+
+/// The content of a [`DecodeError`].
+struct DecodeFailure {
+    line: u64,
+    reason: Advice,
+    /// The text of the one record that is invalid, or `None` if nothing more can be read.
+    record_text: Option<String>,
+}
+
+impl DecodeError {
+    /// Turns the error of one record into one that ends the reading.
+    pub fn into_broken(mut self) -> Self {
+        self.0.record_text = None;
+        self
+    }
+
+    /// Words the error for the audience.
+    pub fn render(self, audience: Audience) -> RecordError {
+        let DecodeFailure { line, reason, record_text } = *self.0;
+        let reason = reason.render(audience);
+        match record_text {
+            Some(text) => RecordError::Invalid { line, reason, text },
+            None => RecordError::Broken { line, reason },
         }
     }
 }
 
-pub(super) fn invalid(line: u64, text: &str, reason: impl Into<String>) -> RecordError {
-    RecordError::Invalid { line, reason: reason.into(), text: text.into() }
+/// Makes the error for one record, after which reading goes on.
+#[cold]
+pub(super) fn invalid(line: u64, text: &str, reason: impl Into<Advice>) -> DecodeError {
+    DecodeError(Box::new(DecodeFailure { line, reason: reason.into(), record_text: Some(text.into()) }))
 }
 
-pub(super) fn broken(line: u64, reason: impl Into<String>) -> RecordError {
-    RecordError::Broken { line, reason: reason.into() }
+/// Makes an error that ends the reading.
+#[cold]
+pub(super) fn broken(line: u64, reason: impl Into<Advice>) -> DecodeError {
+    DecodeError(Box::new(DecodeFailure { line, reason: reason.into(), record_text: None }))
 }
 
-pub(super) const NOT_UTF8: &str =
-    "the text is not UTF-8; save it as UTF-8, or name its encoding, as in --encoding windows-1252";
-pub(super) const HAS_NULS: &str = "the text has NUL bytes; if it is UTF-16, say so with --encoding utf-16le";
+/// Returns the reason for refusing text that has NUL bytes.
+pub(super) fn has_nuls() -> Advice {
+    advice!["the text has NUL bytes; if it is UTF-16, say so with ", Setting::Encoding, " utf-16le"]
+}
 
+#[cold]
+fn not_utf8(bytes: &[u8], line: u64) -> DecodeError {
+    let problem = "the text is not UTF-8; save it as UTF-8, or name its encoding, as in ";
+    invalid(line, &String::from_utf8_lossy(bytes), advice![problem, Setting::Encoding, " windows-1252"])
+}
+
+/// Returns a record's bytes as text, or the error that makes the record on this line invalid.
 #[inline]
-pub(super) fn utf8(bytes: &[u8], line: u64) -> Result<&str, RecordError> {
-    str::from_utf8(bytes).map_err(|_| invalid(line, &String::from_utf8_lossy(bytes), NOT_UTF8))
+pub(super) fn utf8(bytes: &[u8], line: u64) -> Result<&str, DecodeError> {
+    str::from_utf8(bytes).map_err(|_| not_utf8(bytes, line))
 }

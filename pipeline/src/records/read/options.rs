@@ -1,9 +1,9 @@
-//! What a user can say about a file.
+//! The settings with which a user describes a file.
 
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::records::{Text, UnknownChoice};
+use crate::records::{Audience, Decimal, Text, UnknownChoice};
 
 /// How records are written. Each may also be gzipped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -15,12 +15,12 @@ pub enum Format {
     Json,
     /// A table with a header, separated by commas, semicolons, tabs or bars.
     Csv,
-    /// The same, but tabs are tried first.
+    /// A table like [`Csv`](Self::Csv), for which tabs are tried first as the separator.
     Tsv,
 }
 
 impl Format {
-    /// The format that a file's extension names, in any letter case and before any `.gz`.
+    /// Returns the format that a file's extension names, in any letter case and before any `.gz`.
     pub fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_string_lossy().to_lowercase();
         name.trim_end_matches(".gz").rsplit_once('.')?.1.parse().ok()
@@ -41,31 +41,8 @@ impl FromStr for Format {
     }
 }
 
-/// How a table writes its numbers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Decimal {
-    /// `1234.5` and `1,234.5`.
-    Point,
-    /// `1234,5` and `1.234,5`.
-    Comma,
-    /// `1234.5` alone, so a cell with a comma is text.
-    Plain,
-}
-
-impl FromStr for Decimal {
-    type Err = UnknownChoice;
-
-    fn from_str(text: &str) -> Result<Self, UnknownChoice> {
-        match &*text.to_lowercase() {
-            "point" | "." => Ok(Self::Point),
-            "comma" | "," => Ok(Self::Comma),
-            "plain" => Ok(Self::Plain),
-            _ => Err(UnknownChoice("point, comma, plain")),
-        }
-    }
-}
-
-/// The settings of a [`Reader`](super::Reader). Most files need none; an error names the one that would settle a doubt.
+/// The settings of a [`Reader`](super::Reader). Most files need none. If a file is ambiguous, the error names the
+/// setting that would settle it.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub(super) format: Option<Format>,
@@ -76,7 +53,9 @@ pub struct Options {
     pub(super) decimal: Option<Decimal>,
     pub(super) keeps_totals: bool,
     pub(super) lacks_quotes: bool,
-    pub(super) named: Vec<Text>,
+    /// The fields that the caller will ask for, sorted and distinct.
+    pub(super) fields: Vec<Text>,
+    pub(super) audience: Audience,
 }
 
 /// The options that decide which text of a file counts as which record. Checkpoints hold them.
@@ -91,6 +70,7 @@ pub(crate) struct RecordLayout {
 }
 
 impl Options {
+    /// Returns the options that a checkpoint must agree with.
     #[cfg(feature = "stream")]
     pub(crate) fn layout(&self) -> RecordLayout {
         RecordLayout {
@@ -102,58 +82,66 @@ impl Options {
         }
     }
 
-    /// By default it is what the file's extension says, or else JSON lines.
+    /// Sets the format. By default it is what the file's extension says, or else JSON lines.
     pub fn format(self, format: impl Into<Option<Format>>) -> Self {
         Self { format: format.into(), ..self }
     }
 
-    /// The format, unless one is set.
+    /// Sets the format, unless one is set already.
     pub(crate) fn or_format(self, format: Option<Format>) -> Self {
         Self { format: self.format.or(format), ..self }
     }
 
-    /// A label such as `windows-1252`, for text that is not UTF-8 and has no byte-order mark.
+    /// Sets the encoding by a label such as `windows-1252`. By default, text is UTF-8. A byte-order mark overrides
+    /// both.
     pub fn encoding(self, label: impl Into<Option<String>>) -> Self {
         Self { encoding: label.into(), ..self }
     }
 
-    /// The ASCII character between a table's cells.
+    /// Sets the ASCII character between a table's cells. By default it is detected from the first rows.
     pub fn separator(self, separator: impl Into<Option<u8>>) -> Self {
         Self { separator: separator.into().filter(u8::is_ascii), ..self }
     }
 
-    /// The line, from 1, that names a table's columns.
+    /// Sets the line, from 1, that names a table's columns. By default it is detected from the first rows.
     pub fn header_line(self, line: impl Into<Option<u64>>) -> Self {
         Self { header_line: line.into(), ..self }
     }
 
-    /// Whether a table's first row is a record. Its columns are then called `column1`, `column2` and so on, and a
-    /// [header line](Self::header_line) says where that row is.
+    /// Sets whether a table's first row is a record, which by default it is not. The columns are then called `column1`,
+    /// `column2` and so on, and a [header line](Self::header_line) says where that row is.
     pub fn no_header(self, lacks_header: bool) -> Self {
         Self { lacks_header, ..self }
     }
 
-    /// How a table writes its numbers.
+    /// Sets how a table writes its numbers. By default the decimal mark is a point, except that it is detected in a
+    /// table that is separated by semicolons.
     pub fn decimal(self, decimal: impl Into<Option<Decimal>>) -> Self {
         Self { decimal: decimal.into(), ..self }
     }
 
-    /// Whether a table's last row is a record even if it looks like its totals.
+    /// Sets whether a table's last row is a record even if it looks like its totals. By default such a row is invalid.
     pub fn keep_totals(self, keeps_totals: bool) -> Self {
         Self { keeps_totals, ..self }
     }
 
-    /// Whether a quote in a table is text like any other, as in some TSV files.
+    /// Sets whether a quote in a table is text like any other, as in some TSV files. By default quotes enclose cells.
     pub fn no_quotes(self, lacks_quotes: bool) -> Self {
         Self { lacks_quotes, ..self }
     }
 
-    /// The fields that the caller will ask for. They help to find a table's header, and match its columns in any
+    /// Names the fields that the caller will ask for. They help to find a table's header, and match its columns in any
     /// letter case.
     pub fn fields<S: AsRef<str>>(self, names: impl IntoIterator<Item = S>) -> Self {
-        let mut named = Vec::from_iter(names.into_iter().map(|name| Text::from(name.as_ref())));
-        named.sort();
-        named.dedup();
-        Self { named, ..self }
+        let mut fields: Vec<Text> = names.into_iter().map(|name| name.as_ref().into()).collect();
+        fields.sort();
+        fields.dedup();
+        Self { fields, ..self }
+    }
+
+    /// Sets for whom the reader's errors name settings. The default is the command line.
+    #[allow(dead_code, reason = "only workflows use it")]
+    pub(crate) fn audience(self, audience: Audience) -> Self {
+        Self { audience, ..self }
     }
 }

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use super::convention::{Style, Written, is_missing};
-use super::{Convention, NoNumber, Quantity, Text, Value};
-use crate::records::Decimal;
+use super::{Text, Value};
+use crate::records::number::{Convention, Decimal, NotANumber, NumberStyle, ParsedNumber, Quantity, is_missing};
 
 /// A cell of a CSV or TSV file. It is its text as a key or beside a string, a number in arithmetic or beside a number,
 /// and a boolean as a condition. In a typed record it follows the field's type.
@@ -13,23 +12,23 @@ use crate::records::Decimal;
 /// string. Binary formats get bytes that
 /// only a [`Value`] reads, so that a checkpoint keeps the cell as it is.
 #[derive(Clone)]
-pub struct Cell(Repr);
+pub struct Cell(CellRepr);
 
-/// The convention is kept only where it can matter, so that a cell is no larger than a string.
+/// How a cell is stored. The convention is kept only where it can matter, so that a cell is no larger than a string.
 #[derive(Clone)]
-enum Repr {
+enum CellRepr {
     WithPoints(Text),
-    Other(Box<(Text, Convention)>),
+    WithConvention(Box<(Text, Convention)>),
 }
 
 /// The letter that stands for each convention in binary formats. Checkpoints hold these, so they never change.
 const TAGS: [(char, Convention); 6] = [
     ('p', Convention::Points),
     ('c', Convention::Commas),
-    ('o', Convention::Open),
-    ('P', Convention::Given(Decimal::Point)),
-    ('C', Convention::Given(Decimal::Comma)),
-    ('L', Convention::Given(Decimal::Plain)),
+    ('o', Convention::Undecided),
+    ('P', Convention::Explicit(Decimal::Point)),
+    ('C', Convention::Explicit(Decimal::Comma)),
+    ('L', Convention::Explicit(Decimal::Plain)),
 ];
 
 impl Value {
@@ -44,21 +43,26 @@ impl Value {
             && text.bytes().any(may_separate_digits)
             && text.bytes().any(|byte| byte.is_ascii_digit());
         if convention_matters {
-            Self::Cell(Cell(Repr::Other(Box::new((text.into(), convention)))))
+            Self::Cell(Cell(CellRepr::WithConvention(Box::new((text.into(), convention)))))
         } else {
-            Self::Cell(Cell(Repr::WithPoints(text.into())))
+            Self::Cell(Cell(CellRepr::WithPoints(text.into())))
         }
     }
 
-    /// Whether the value is text that stands for null where a number is needed, as `n/a` does.
+    /// Returns whether the value is text that stands for null where a number is needed, as `n/a` does.
     #[cfg(feature = "stream")]
     pub(crate) fn spells_null(&self) -> bool {
         self.as_str().is_some_and(is_missing)
     }
 
     /// Reads what [`Cell::tagged`] wrote.
-    pub(super) fn tagged_cell(tagged: &str) -> Option<Self> {
-        TAGS.iter().find_map(|&(tag, convention)| Some(Self::cell(tagged.strip_prefix(tag)?, convention)))
+    pub(super) fn from_tagged_cell(tagged: &str) -> Option<Self> {
+        for (tag, convention) in TAGS {
+            if let Some(text) = tagged.strip_prefix(tag) {
+                return Some(Self::cell(text, convention));
+            }
+        }
+        None
     }
 }
 
@@ -67,21 +71,22 @@ impl Cell {
     #[inline]
     pub fn as_str(&self) -> &str {
         match &self.0 {
-            Repr::WithPoints(text) => text,
-            Repr::Other(other) => &other.0,
+            CellRepr::WithPoints(text) => text,
+            CellRepr::WithConvention(other) => &other.0,
         }
     }
 
     #[inline]
     fn convention(&self) -> Convention {
         match &self.0 {
-            Repr::WithPoints(_) => Convention::Points,
-            Repr::Other(other) => other.1,
+            CellRepr::WithPoints(_) => Convention::Points,
+            CellRepr::WithConvention(other) => other.1,
         }
     }
 
+    /// Reads the cell as a number, in the convention of its table.
     #[inline]
-    pub(super) fn read(&self) -> Result<Written, NoNumber> {
+    pub(super) fn read(&self) -> Result<ParsedNumber, NotANumber> {
         self.convention().read(self.as_str())
     }
 
@@ -91,8 +96,8 @@ impl Cell {
         if self.as_str().as_bytes().first().is_some_and(u8::is_ascii_alphabetic) {
             return None;
         }
-        let written = self.read().ok().filter(|written| written.style == Style::Plain)?;
-        Some(written.quantity.exact.to_value())
+        let parsed = self.read().ok().filter(|parsed| parsed.style == NumberStyle::Plain)?;
+        Some(parsed.quantity.exact.to_value())
     }
 
     /// Returns the zeros after the last other digit of a plain number's fraction, which tell `1.10` from `1.1`. A whole
@@ -104,8 +109,11 @@ impl Cell {
         if significant.len() == text.len() {
             return "";
         }
-        let mark =
-            if matches!(self.convention(), Convention::Commas | Convention::Given(Decimal::Comma)) { ',' } else { '.' };
+        let mark = if matches!(self.convention(), Convention::Commas | Convention::Explicit(Decimal::Comma)) {
+            ','
+        } else {
+            '.'
+        };
         match significant.rsplit_once(mark) {
             Some((_, fraction)) if !fraction.is_empty() && fraction.bytes().all(|byte| byte.is_ascii_digit()) => {
                 &text[significant.len()..]
@@ -120,26 +128,31 @@ impl Cell {
         let is_among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         if is_among(["true", "t", "yes", "y", "1", "1.0"]) {
             Some(true)
+        } else if is_among(["false", "f", "no", "n", "0", "0.0"]) {
+            Some(false)
         } else {
-            is_among(["false", "f", "no", "n", "0", "0.0"]).then_some(false)
+            None
         }
     }
 
-    /// Whether the cell stands for a missing value, as `n/a` does.
+    /// Returns whether the cell stands for a missing value, as `n/a` does.
     pub(crate) fn is_missing(&self) -> bool {
         is_missing(self.as_str())
     }
 
-    /// Returns the cell's number, unless it may be a code. Two cells that both have one are equal by those.
-    pub(crate) fn amount(&self) -> Result<Quantity, NoNumber> {
-        let written = self.read()?;
-        if written.style == Style::Code { Err(NoNumber::Text) } else { Ok(written.quantity) }
+    /// Returns the cell's number, unless it may be a code such as `007`. Two cells that both have an amount are equal
+    /// if their amounts are.
+    pub(crate) fn amount(&self) -> Result<Quantity, NotANumber> {
+        let parsed = self.read()?;
+        if parsed.style == NumberStyle::Code { Err(NotANumber::Text) } else { Ok(parsed.quantity) }
     }
 
     /// Returns the text with a letter for its convention in front.
     pub(super) fn tagged(&self) -> Text {
-        let tags = TAGS.iter().filter(|(_, convention)| *convention == self.convention());
-        let mut tagged = Text::from_iter(tags.map(|(tag, _)| tag));
+        let mut tagged = Text::default();
+        if let Some((tag, _)) = TAGS.iter().find(|(_, convention)| *convention == self.convention()) {
+            tagged.push(*tag);
+        }
         tagged.push_str(self.as_str());
         tagged
     }

@@ -35,7 +35,7 @@ impl Value {
     }
 }
 
-/// Numbers are equal however they are written. A cell equals the [`Number`](super::Number) that prints as its
+/// Numbers are equal however they are written. A cell equals the [`Number`](crate::records::Number) that prints as its
 /// text, or else that text as a string.
 impl PartialEq for Value {
     #[inline]
@@ -71,6 +71,7 @@ impl Hash for Value {
 }
 
 impl Value {
+    /// Compares the kinds of value that are rarely keys. It is kept apart so that `eq` stays small enough to inline.
     fn equals_uncommon(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Bool(a), Self::Bool(b)) => a == b,

@@ -1,4 +1,4 @@
-//! Objects, which keep their order.
+//! JSON objects, which keep the order of their entries.
 
 use std::hash::{Hash, Hasher};
 use std::{fmt, mem, vec};
@@ -7,16 +7,16 @@ use foldhash::HashMap;
 
 use super::{Text, Value};
 
-/// A JSON object. It keeps its entries in order, and equals one that has them in another.
+/// A JSON object. It keeps its entries in order, but equals an object that has the same entries in another order.
 #[derive(Clone, Default)]
 pub struct Object(Vec<(Text, Value)>);
 
 /// Up to this many entries, comparing all pairs is faster than hashing or sorting.
-const FEW: usize = 16;
+const MAX_LINEAR_SEARCH: usize = 16;
 
-/// `==`, without its call to `memcmp` for keys of the usual lengths.
+/// Compares bytes as `==` does, but without a call to `memcmp` for keys of the usual lengths.
 #[inline(always)]
-pub fn is_same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+pub fn bytes_equal(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
     fn ends<const N: usize>(text: &[u8]) -> [Option<[u8; N]>; 2] {
         [text.first_chunk().copied(), text.last_chunk().copied()]
     }
@@ -32,26 +32,27 @@ pub fn is_same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
 }
 
 impl Object {
-    /// The caller vouches that no key repeats.
+    /// Makes an object of entries whose keys the caller knows to be distinct.
     #[inline]
     pub(crate) fn from_distinct(entries: Vec<(Text, Value)>) -> Self {
         Self(entries)
     }
 
-    /// Of entries with one key, the first gives the place and the last the value.
+    /// Makes an object of any entries. A repeated key keeps its first position and its last value.
     pub(crate) fn from_entries(entries: Vec<(Text, Value)>) -> Self {
-        let repeats = |index: usize| entries[..index].iter().any(|(key, _)| is_same(key, &entries[index].0));
-        if entries.len() <= FEW && !(1..entries.len()).any(repeats) {
+        let repeats = |index: usize| entries[..index].iter().any(|(key, _)| bytes_equal(key, &entries[index].0));
+        if entries.len() <= MAX_LINEAR_SEARCH && !(1..entries.len()).any(repeats) {
             return Self(entries);
         }
-        let mut places = HashMap::with_capacity_and_hasher(entries.len(), Default::default());
-        let places = Vec::from_iter(entries.iter().map(|(key, _)| {
-            let next = places.len();
-            *places.entry(key).or_insert(next)
-        }));
+        let mut position_of_key = HashMap::with_capacity_and_hasher(entries.len(), Default::default());
+        let mut positions = Vec::with_capacity(entries.len());
+        for (key, _) in &entries {
+            let next = position_of_key.len();
+            positions.push(*position_of_key.entry(key).or_insert(next));
+        }
         let mut distinct: Vec<(Text, Value)> = Vec::with_capacity(entries.len());
-        for (entry, place) in entries.into_iter().zip(places) {
-            match distinct.get_mut(place) {
+        for (entry, position) in entries.into_iter().zip(positions) {
+            match distinct.get_mut(position) {
                 Some(earlier) => *earlier = entry,
                 None => distinct.push(entry),
             }
@@ -59,23 +60,23 @@ impl Object {
         Self(distinct)
     }
 
-    /// How many entries it has.
+    /// Returns the number of entries.
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
-    /// Whether it has no entries.
+    /// Returns whether the object has no entries.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The value under this key.
+    /// Returns the value under this key.
     #[inline(always)]
     pub fn get(&self, key: &str) -> Option<&Value> {
         Some(&self.0[self.position(key)?].1)
     }
 
-    /// The value under this key, to change.
+    /// Returns the value under this key for changing.
     #[inline(always)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
         self.position(key).map(|index| &mut self.0[index].1)
@@ -95,7 +96,7 @@ impl Object {
         self.position(key).map(|index| self.0.remove(index).1)
     }
 
-    /// Its entries, in order.
+    /// Returns the entries in their order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
@@ -103,15 +104,16 @@ impl Object {
     #[inline(always)]
     fn position(&self, key: &str) -> Option<usize> {
         for (index, entry) in self.0.iter().enumerate() {
-            if is_same(&entry.0, key) {
+            if bytes_equal(&entry.0, key) {
                 return Some(index);
             }
         }
         None
     }
 
+    /// Returns the entries in the order of their keys.
     fn sorted(&self) -> Vec<(&str, &Value)> {
-        let mut entries = Vec::from_iter(self.iter());
+        let mut entries: Vec<_> = self.iter().collect();
         entries.sort_unstable_by_key(|&(key, _)| key);
         entries
     }
@@ -121,7 +123,7 @@ impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
         self.len() == other.len()
             && match self.len() {
-                ..=FEW => self.iter().all(|(key, value)| other.get(key) == Some(value)),
+                ..=MAX_LINEAR_SEARCH => self.iter().all(|(key, value)| other.get(key) == Some(value)),
                 _ => self.sorted() == other.sorted(),
             }
     }

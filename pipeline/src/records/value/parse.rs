@@ -1,4 +1,4 @@
-//! A value from JSON text, with every digit of its numbers.
+//! Parses JSON text into a value, with every digit of its numbers.
 //!
 //! `serde_json` rounds long numbers and refuses half a surrogate pair. It reads all text first, and the rare text that
 //! may have either is read again, one level at a time.
@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Error;
 use serde_json::value::RawValue;
 
-use super::deserialize::{Builder, Rounded};
+use super::deserialize::{Rounded, ValueVisitor};
 use super::{Object, Text, Value};
 use crate::records::limits::NESTING;
 
@@ -18,7 +18,7 @@ impl Value {
     /// Parses JSON. Of an object it builds only the `fields`, if they are given, and just checks the others.
     pub(crate) fn parse(json: &str, fields: Option<&[Text]>) -> Result<Self, Error> {
         let mut parser = serde_json::Deserializer::from_str(json);
-        let rounded = parser.deserialize_any(Builder::of_json(fields));
+        let rounded = parser.deserialize_any(ValueVisitor::of_json(fields));
         let rounded = rounded.and_then(|value| parser.end().map(|()| value));
         let parse_again = || parse_exactly(serde_json::from_str(json)?, fields, NESTING);
         match rounded {
@@ -48,7 +48,7 @@ impl Value {
     }
 }
 
-/// Whether the text may have a number that a double does not hold: one with 16 digits, or with an exponent.
+/// Returns whether the text may have a number that a double does not hold: one with 16 digits, or with an exponent.
 fn has_long_number(json: &[u8]) -> bool {
     // It is `None` where no number can be, as in most of a string.
     let mut length = Some(0);
@@ -72,7 +72,7 @@ fn parse_exactly(raw: &RawValue, fields: Option<&[Text]>, levels: usize) -> Resu
         Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json)?.into_iter().map(parse_inner).collect(),
         Some(b'{') => {
             let mut entries = Vec::new();
-            for (key, value) in serde_json::Deserializer::from_str(json).deserialize_map(Members)? {
+            for (key, value) in serde_json::Deserializer::from_str(json).deserialize_map(RawEntriesVisitor)? {
                 if fields.is_none_or(|fields| fields.contains(&key)) {
                     entries.push((key, parse_inner(value)?));
                 }
@@ -86,9 +86,9 @@ fn parse_exactly(raw: &RawValue, fields: Option<&[Text]>, levels: usize) -> Resu
 }
 
 /// Reads the keys of an object, each with the text of its value.
-struct Members;
+struct RawEntriesVisitor;
 
-impl<'de> Visitor<'de> for Members {
+impl<'de> Visitor<'de> for RawEntriesVisitor {
     type Value = Vec<(Text, &'de RawValue)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

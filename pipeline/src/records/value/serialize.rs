@@ -1,4 +1,5 @@
-//! A value as serde data.
+//! Writes a value in a serde format. Binary formats get cells and long numbers as tagged bytes, so that a checkpoint
+//! restores them as they were.
 
 use compact_str::format_compact;
 use serde::ser::{Error, SerializeMap};
@@ -6,8 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::deserialize::LONG_NUMBER_TAG;
-use super::number::Repr;
-use super::{Cell, LongNumber, Number, Object, Text, Value};
+use super::{Cell, LongNumber, Object, Text, Value};
 
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -68,16 +68,6 @@ impl Serialize for LongNumber {
 /// Writes a number exactly as `json` spells it.
 fn serialize_json<S: Serializer>(json: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serde_json::from_str::<&RawValue>(json).map_err(S::Error::custom)?.serialize(serializer)
-}
-
-impl Serialize for Number {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Repr::Signed(number) => serializer.serialize_i64(number),
-            Repr::Unsigned(number) => serializer.serialize_u64(number),
-            Repr::Double(number) => serializer.serialize_f64(number),
-        }
-    }
 }
 
 impl Serialize for Object {

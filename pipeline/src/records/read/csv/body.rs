@@ -1,48 +1,47 @@
 //! Reads the rows below a table's header.
 
+use super::classify::UnitsLikelihood;
 use super::columns::Columns;
-use super::kinds::Units;
 use super::row::Row;
 use super::split::Splitter;
 use crate::records::Record;
+use crate::records::advice::{Setting, advice};
 use crate::records::limits::RECORD_BYTES;
-use crate::records::read::buffer::{Buffer, too_large};
-use crate::records::read::error::{RecordError, broken, invalid, utf8};
+use crate::records::read::buffer::{ReadBuffer, too_large};
+use crate::records::read::error::{DecodeError, broken, invalid, utf8};
 
-const UNCLOSED: &str = "a quote that opens a cell here is not closed; if quotes are just text, give --no-quotes";
-const TOTALS: &str =
-    "the last row looks like the table's totals; leave it out with --skip-invalid, or take it with --keep-totals";
-
-pub(super) struct Body {
+/// Makes records of a table's rows, and leaves out blank rows, repeated headers, units and totals.
+pub(super) struct BodyReader {
     splitter: Splitter,
     columns: Columns,
     /// How much the next row looks like units. Only the first row can.
-    units: Option<Units>,
+    units: Option<UnitsLikelihood>,
     keeps_totals: bool,
-    /// A row that is the table's totals if no other follows.
-    suspect: Option<Record>,
+    /// A row that is held back, because it is the table's totals if no other record follows.
+    possible_totals: Option<Record>,
     /// What the user should hear of, such as rows that were left out.
     pub remarks: Vec<String>,
 }
 
-impl Body {
-    pub fn new(splitter: Splitter, columns: Columns, units: Option<Units>, keeps_totals: bool) -> Self {
-        Self { splitter, columns, units, keeps_totals, suspect: None, remarks: Vec::new() }
+impl BodyReader {
+    pub fn new(splitter: Splitter, columns: Columns, units: Option<UnitsLikelihood>, keeps_totals: bool) -> Self {
+        Self { splitter, columns, units, keeps_totals, possible_totals: None, remarks: Vec::new() }
     }
 
+    /// Takes the next record, if all of it is in the buffer.
     #[inline]
-    pub fn next_record(&mut self, buffer: &mut Buffer, is_narrowed: bool) -> Result<Option<Record>, RecordError> {
+    pub fn next_record(&mut self, buffer: &mut ReadBuffer, is_narrowed: bool) -> Result<Option<Record>, DecodeError> {
         loop {
             buffer.skip_line_breaks();
             let Some(len) = row_length(&mut self.splitter, buffer)? else {
-                return match self.suspect.take_if(|_| buffer.is_last) {
+                return match self.possible_totals.take_if(|_| buffer.is_at_end) {
                     Some(totals) => Err(invalid_totals(&totals)),
                     None => Ok(None),
                 };
             };
             let bytes = &buffer.pending()[..len];
-            if self.suspect.is_some()
-                && let Some(settled) = self.settle_suspect(bytes)
+            if self.possible_totals.is_some()
+                && let Some(settled) = self.resolve_possible_totals(bytes)
             {
                 // The splitter keeps the row that settled it for the next call.
                 return settled.map(Some);
@@ -65,11 +64,11 @@ impl Body {
     #[inline]
     fn read_row(
         &mut self,
-        buffer: &Buffer,
+        buffer: &ReadBuffer,
         len: usize,
         spans_lines: bool,
         is_narrowed: bool,
-    ) -> Result<Option<Record>, RecordError> {
+    ) -> Result<Option<Record>, DecodeError> {
         let line = buffer.line;
         let text = utf8(&buffer.pending()[..len], line).inspect_err(|_| self.units = None)?;
         let row = self.splitter.row(text);
@@ -77,16 +76,16 @@ impl Body {
             return Ok(None);
         }
         if spans_lines && let Some(quote) = self.columns.stray_quote(row) {
-            return Err(broken(buffer.line_at(quote), UNCLOSED));
+            return Err(unclosed_quote(buffer.line_at(quote)));
         }
         match self.units.take() {
             None => {}
-            Some(Units::Certain) => {
+            Some(UnitsLikelihood::Certain) => {
                 self.remarks.push(format!("line {line} is taken as the columns' units, and is left out"));
                 return Ok(None);
             }
-            Some(Units::Likely) => return Err(invalid_units(row, line, self.columns.first_line)),
-            Some(Units::Possible) => self.remarks.push(format!(
+            Some(UnitsLikelihood::Likely) => return Err(invalid_units(row, line, self.columns.first_line)),
+            Some(UnitsLikelihood::Possible) => self.remarks.push(format!(
                 "line {line} is taken as a record, although it has only words where the next row has values; if they \
                  are units, remove that line"
             )),
@@ -94,31 +93,32 @@ impl Body {
         let value = self.columns.record(row, is_narrowed).map_err(|why| invalid(line, text, why))?;
         let record = Record { value, line };
         if !self.keeps_totals && looks_like_totals(row) {
-            self.suspect = Some(record);
+            self.possible_totals = Some(record);
             return Ok(None);
         }
         Ok(Some(record))
     }
 
-    /// Decides by the next row whether the suspect is a record, unless that row is only a filler.
+    /// Decides by the next row whether the held row is a record or the totals. Returns `None` if the next row is only a
+    /// filler, which decides nothing.
     #[cold]
-    fn settle_suspect(&mut self, next_row: &[u8]) -> Option<Result<Record, RecordError>> {
+    fn resolve_possible_totals(&mut self, next_row: &[u8]) -> Option<Result<Record, DecodeError>> {
         let row = str::from_utf8(next_row).ok().map(|text| self.splitter.row(text));
         if row.is_some_and(|row| self.columns.is_filler(row)) {
             return None;
         }
         let is_footnote = row.is_some_and(|row| row.cells().filter(|cell| !cell.is_empty()).count() == 1);
-        let suspect = self.suspect.take()?;
-        Some(if is_footnote { Err(invalid_totals(&suspect)) } else { Ok(suspect) })
+        let possible_totals = self.possible_totals.take()?;
+        Some(if is_footnote { Err(invalid_totals(&possible_totals)) } else { Ok(possible_totals) })
     }
 }
 
-/// The length of the row at the start of the buffer, if all of it is there.
+/// Returns the length of the row at the start of the buffer, if all of it is there.
 #[inline]
-pub(super) fn row_length(splitter: &mut Splitter, buffer: &Buffer) -> Result<Option<usize>, RecordError> {
-    let len = splitter.split(buffer.pending(), buffer.is_last);
+pub(super) fn row_length(splitter: &mut Splitter, buffer: &ReadBuffer) -> Result<Option<usize>, DecodeError> {
+    let len = splitter.split(buffer.pending(), buffer.is_at_end);
     match splitter.open_quote() {
-        Some(quote) if buffer.is_last => Err(broken(buffer.line_at(quote), UNCLOSED)),
+        Some(quote) if buffer.is_at_end => Err(unclosed_quote(buffer.line_at(quote))),
         Some(quote) if buffer.pending().len() > RECORD_BYTES => {
             Err(broken(buffer.line_at(quote), too_large(", or a quote that opens a cell here is not closed")))
         }
@@ -126,7 +126,7 @@ pub(super) fn row_length(splitter: &mut Splitter, buffer: &Buffer) -> Result<Opt
     }
 }
 
-/// Whether the row has a word like "Total" and otherwise only figures, which may have a unit.
+/// Returns whether the row has a word like "Total" and otherwise only figures, which may have a unit.
 #[inline]
 fn looks_like_totals(row: Row<'_>) -> bool {
     let mut filled = row.cells().map(|cell| cell.text()).filter(|text| !text.trim_start().is_empty());
@@ -140,14 +140,28 @@ fn looks_like_totals(row: Row<'_>) -> bool {
         && filled.all(|cell| is_figure(&cell))
 }
 
-fn invalid_totals(totals: &Record) -> RecordError {
-    invalid(totals.line, &totals.value.to_string(), TOTALS)
+fn unclosed_quote(line: u64) -> DecodeError {
+    let problem = "a quote that opens a cell here is not closed; if quotes are just text, give ";
+    broken(line, advice![problem, Setting::NoQuotes])
 }
 
-fn invalid_units(row: Row<'_>, line: u64, header_line: u64) -> RecordError {
-    let reason = format!(
-        "the row under the header looks like the columns' units; leave it out with --skip-invalid, or take it as a \
-         record with --header-line {header_line}"
-    );
+fn invalid_totals(totals: &Record) -> DecodeError {
+    let reason = advice![
+        "the last row looks like the table's totals; leave it out with ",
+        Setting::SkipInvalid,
+        ", or take it with ",
+        Setting::KeepTotals,
+    ];
+    invalid(totals.line, &totals.value.to_string(), reason)
+}
+
+fn invalid_units(row: Row<'_>, line: u64, header_line: u64) -> DecodeError {
+    let reason = advice![
+        "the row under the header looks like the columns' units; leave it out with ",
+        Setting::SkipInvalid,
+        ", or take it as a record with ",
+        Setting::HeaderLine,
+        format!(" {header_line}"),
+    ];
     invalid(line, row.text, reason)
 }

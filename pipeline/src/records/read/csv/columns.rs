@@ -2,12 +2,14 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::row::{BYTE_ORDER_MARK, Cell, Dialect, Row};
+use super::row::{BYTE_ORDER_MARK, Dialect, RawCell, Row};
 use super::sample::SampleRow;
+use crate::records::advice::{Advice, Setting, advice};
 use crate::records::limits::COLUMNS;
-use crate::records::read::error::HAS_NULS;
+use crate::records::read::error::has_nuls;
 use crate::records::{Convention, Object, Options, Text, Value};
 
+/// What the header says about a table, with the convention of its numbers.
 pub(super) struct Columns {
     /// The line of the header, or in a table without one, of the first row.
     pub first_line: u64,
@@ -16,51 +18,39 @@ pub(super) struct Columns {
     separator: u8,
     /// How many cells the first line has.
     width: usize,
-    /// Without those at the end that have no name.
+    /// The columns, without those at the end that have no name.
     columns: Vec<Column>,
     convention: Convention,
 }
 
+/// One column of a table.
 struct Column {
-    /// Only the first column's can be empty, as where a data frame's index was saved.
+    /// The column's name, if it has one. Only the first column's can be empty, as where a data frame's index was saved.
     name: Option<Text>,
-    /// Whether the caller asks for it.
-    is_named: bool,
+    /// Whether the caller asks for this field.
+    is_wanted: bool,
 }
 
 impl Columns {
     /// Names the columns after the cells of the first row, or numbers them if the table has no header.
-    pub fn new(first: Row<'_>, line: u64, dialect: Dialect, options: &Options) -> Result<Self, String> {
+    pub fn new(first: Row<'_>, line: u64, dialect: Dialect, options: &Options) -> Result<Self, Advice> {
         if first.text.contains('\0') {
-            return Err(HAS_NULS.into());
+            return Err(has_nuls());
         } else if first.width() > COLUMNS {
-            return Err(format!("the table is over the limit of {COLUMNS} columns"));
+            return Err(format!("the table is over the limit of {COLUMNS} columns").into());
         }
-        let mut names = if options.lacks_header {
-            Vec::from_iter((1..=first.width()).map(|number| Text::from(format!("column{number}"))))
+        let mut names: Vec<Text> = if options.lacks_header {
+            (1..=first.width()).map(|number| format!("column{number}").into()).collect()
         } else {
-            Vec::from_iter(first.cells().map(|cell| Text::from(cell.text().trim())))
+            first.cells().map(|cell| cell.text().trim().into()).collect()
         };
-        names.truncate(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
-        for wanted in &options.named {
-            let alike = |name: &Text| name.to_lowercase() == wanted.to_lowercase() && !options.named.contains(name);
-            if !names.contains(wanted) {
-                names.iter_mut().filter(|name| alike(name)).for_each(|name| name.clone_from(wanted));
-            }
-            if names.iter().filter(|name| *name == wanted).count() > 1 {
-                return Err(format!("several columns are called {wanted:?}; rename all but one"));
-            }
+        while names.last().is_some_and(Text::is_empty) {
+            names.pop();
         }
-        let (mut taken, mut repeats) = (HashSet::from_iter(names.iter().cloned()), HashMap::default());
-        let columns = names.into_iter().enumerate().map(|(index, name)| {
-            let repeat = repeats.entry(name.clone()).or_insert(0);
-            let mut numbered = std::iter::repeat_with(|| {
-                *repeat += 1;
-                if *repeat == 1 { (name.clone(), true) } else { (format!("{name} ({repeat})").into(), false) }
-            });
-            let unique = numbered.find(|(name, is_first)| *is_first || taken.insert(name.clone()));
-            let name = unique.map(|(name, _)| name).filter(|_| index == 0 || !name.is_empty());
-            Column { is_named: name.as_ref().is_some_and(|name| options.named.contains(name)), name }
+        match_wanted_case(&mut names, &options.fields)?;
+        let columns = distinct_names(names).into_iter().map(|name| {
+            let is_wanted = name.as_ref().is_some_and(|name| options.fields.contains(name));
+            Column { name, is_wanted }
         });
         Ok(Self {
             first_line: line,
@@ -74,62 +64,112 @@ impl Columns {
 
     /// Lets the rows that have come so far show how the table writes its numbers.
     pub fn preview(&mut self, mut rows: impl Iterator<Item = SampleRow>) {
-        while self.convention == Convention::Open
+        while self.convention == Convention::Undecided
             && let Some(row) = rows.next()
         {
-            row.cells.iter().for_each(|cell| self.convention.observe(cell));
+            for cell in &row.cells {
+                self.convention.observe(cell);
+            }
         }
     }
 
-    /// Whether the row is no record, because it is blank or repeats the header, as where files were joined.
+    /// Returns whether the row is no record, because it is blank or repeats the header, as where files were joined.
     #[inline]
     pub fn is_filler(&self, row: Row<'_>) -> bool {
         let after_mark = row.text.strip_prefix(BYTE_ORDER_MARK);
         let is_header = self.header.as_deref() == Some(after_mark.unwrap_or(row.text));
         if self.width > 1 {
-            return is_header || row.cells().all(Cell::is_empty);
+            return is_header || row.cells().all(RawCell::is_empty);
         }
         // In a single column, any word can be a value, and `""` is how an empty one is written.
-        is_header && after_mark.is_some() || row.text != "\"\"" && row.cells().all(Cell::is_empty)
+        is_header && after_mark.is_some() || row.text != "\"\"" && row.cells().all(RawCell::is_empty)
     }
 
+    /// Makes an object of a row. If `is_narrowed`, it has only the wanted fields. Fails if the row does not fit the
+    /// columns.
     #[inline]
-    pub fn record(&mut self, row: Row<'_>, is_narrowed: bool) -> Result<Value, String> {
+    pub fn record(&mut self, row: Row<'_>, is_narrowed: bool) -> Result<Value, Advice> {
         let (width, expected) = (row.width(), self.columns.len());
         if width < expected {
-            return Err(self.misfit(format!("the row has {width} of the {expected} cells of")));
+            return Err(self.row_mismatch(format!("the row has {width} of the {expected} cells of")));
         }
         let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { expected });
         for index in 0..width {
             match self.columns.get(index) {
-                Some(Column { name: Some(_), is_named: false }) if is_narrowed => {}
+                Some(Column { name: Some(_), is_wanted: false }) if is_narrowed => {}
                 Some(Column { name: Some(name), .. }) => {
                     let text = row.cell(index).text();
                     self.convention.observe(&text);
                     entries.push((name.clone(), Value::cell(&text, self.convention)));
                 }
                 _ if row.cell(index).is_empty() => {}
-                _ => return Err(self.misfit(format!("cell {} has a value, and no column in", index + 1))),
+                _ => return Err(self.row_mismatch(format!("cell {} has a value, and no column in", index + 1))),
             }
         }
         Ok(Object::from_distinct(entries).into())
     }
 
+    /// Completes the reason why a row does not fit the columns.
     #[cold]
-    fn misfit(&self, how: String) -> String {
+    fn row_mismatch(&self, problem: String) -> Advice {
         let first = if self.header.is_some() { "the header" } else { "the first row" };
-        format!(
-            "{how} {first} on line {}; quote cells that hold a {:?}, or if the table was misjudged give --header-line or \
-             --separator",
-            self.first_line, self.separator as char
-        )
+        advice![
+            format!(
+                "{problem} {first} on line {}; quote cells that hold a {:?}",
+                self.first_line, self.separator as char
+            ),
+            ", or if the table was misjudged give ",
+            Setting::HeaderLine,
+            " or ",
+            Setting::Separator,
+        ]
     }
 
-    /// Where the stray quote is, if a row on several lines is rather several rows. Tabs in a cell are rare, so they tell.
+    /// Returns the offset of a stray quote, if a row that spans lines is really several rows. Tabs within a cell are
+    /// rare, so lines that each have a full row of tabs show this too.
     pub fn stray_quote(&self, row: Row<'_>) -> Option<usize> {
         let is_whole_row = |line: &str| line.split('\t').count() == self.width;
         let mut lines = row.text.split(['\n', '\r']).filter(|line| !line.is_empty());
         let has_whole_rows = self.separator == b'\t' && self.width > 1 && lines.all(is_whole_row);
         row.stray_quote().or(has_whole_rows.then_some(0))
     }
+}
+
+/// Respells each name that differs from a wanted field only in letter case. Fails if a wanted field is then ambiguous.
+fn match_wanted_case(names: &mut [Text], wanted_fields: &[Text]) -> Result<(), Advice> {
+    for wanted in wanted_fields {
+        if !names.contains(wanted) {
+            for name in &mut *names {
+                if name.to_lowercase() == wanted.to_lowercase() && !wanted_fields.contains(name) {
+                    name.clone_from(wanted);
+                }
+            }
+        }
+        if names.iter().filter(|name| *name == wanted).count() > 1 {
+            return Err(format!("several columns are called {wanted:?}; rename all but one").into());
+        }
+    }
+    Ok(())
+}
+
+/// Numbers the repeats of a name, as in `price (2)`. An empty name becomes `None`, except in the first column.
+fn distinct_names(names: Vec<Text>) -> Vec<Option<Text>> {
+    let mut taken: HashSet<Text> = names.iter().cloned().collect();
+    let mut last_numbers = HashMap::<Text, usize>::default();
+    let mut distinct = Vec::with_capacity(names.len());
+    for (index, name) in names.into_iter().enumerate() {
+        let number = last_numbers.entry(name.clone()).or_insert(0);
+        let unique = loop {
+            *number += 1;
+            if *number == 1 {
+                break name.clone();
+            }
+            let numbered = Text::from(format!("{name} ({number})"));
+            if taken.insert(numbered.clone()) {
+                break numbered;
+            }
+        };
+        distinct.push((index == 0 || !name.is_empty()).then_some(unique));
+    }
+    distinct
 }

@@ -1,41 +1,43 @@
 //! CSV and TSV, as people and spreadsheets save them.
 //!
-//! A [`Table`] is read in two stages. Its [`Head`] samples the first rows to find the separator, the header and any row
-//! of units. Its [`Body`] then has `split` find each row's cells, and `columns` make a record of them.
+//! The [`TableDecoder`] works in two stages. First `preamble` looks at a `sample` of the first rows, in which `header`
+//! finds the separator and the header, and `classify` recognises a row of units. Then `body` reads the other rows:
+//! `split` finds the cells of each `row`, and `columns` makes a record of them.
 
 mod body;
+mod classify;
 mod columns;
-mod head;
 mod header;
-mod kinds;
-mod number;
+mod preamble;
 mod row;
 mod sample;
 mod split;
 
-use self::body::Body;
-use self::head::Head;
-use super::buffer::Buffer;
-use super::error::RecordError;
-use super::{Decoder, Options, Record};
+use self::body::BodyReader;
+use self::preamble::PreambleReader;
+use super::buffer::ReadBuffer;
+use super::decoder::{Record, RecordDecoder};
+use super::error::DecodeError;
+use super::options::Options;
 use crate::records::Text;
 
-pub(super) struct Table {
-    head: Head,
-    /// `None` until the header has been read.
-    body: Option<Body>,
+/// Decodes a record from each row of a table.
+pub(super) struct TableDecoder {
+    preamble: PreambleReader,
+    /// The reader of the rows, which is `None` until the header has been read.
+    body: Option<BodyReader>,
 }
 
-impl Table {
+impl TableDecoder {
     pub fn new(options: Options) -> Self {
-        Self { head: Head::new(options), body: None }
+        Self { preamble: PreambleReader::new(options), body: None }
     }
 }
 
-impl Decoder for Table {
-    fn decode(&mut self, buffer: &mut Buffer, fields: Option<&[Text]>) -> Result<Option<Record>, RecordError> {
+impl RecordDecoder for TableDecoder {
+    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {
         if self.body.is_none() {
-            self.body = self.head.read(buffer)?;
+            self.body = self.preamble.read(buffer)?;
         }
         match &mut self.body {
             Some(body) => body.next_record(buffer, fields.is_some()),

@@ -3,16 +3,18 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-/// Where files were joined, it comes again at the start of a row.
+/// The byte-order mark. Where files were joined, it comes again at the start of a row.
 pub(super) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
+/// How a table separates and quotes its cells.
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub separator: u8,
-    /// Otherwise a quote is text like any other.
+    /// Whether quotes may enclose a cell. Otherwise a quote is text like any other.
     pub has_quotes: bool,
 }
 
+/// A row's text, with the positions of its cells.
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
     /// The row as it was written, without its line break.
@@ -35,25 +37,25 @@ impl<'a> Row<'a> {
     }
 
     #[inline]
-    pub fn cell(self, index: usize) -> Cell<'a> {
+    pub fn cell(self, index: usize) -> RawCell<'a> {
         let raw = &self.text[cell_range(self.ends, index)];
         let raw = if index == 0 { raw.strip_prefix(BYTE_ORDER_MARK).unwrap_or(raw) } else { raw };
-        Cell::new(raw, self.dialect)
+        RawCell::new(raw, self.dialect)
     }
 
     #[inline]
-    pub fn cells(self) -> impl Iterator<Item = Cell<'a>> {
+    pub fn cells(self) -> impl Iterator<Item = RawCell<'a>> {
         (0..self.width()).map(move |index| self.cell(index))
     }
 
-    /// Where a cell starts whose quote was closed by one that a later line meant to open.
+    /// Returns the offset of a cell whose quote was closed by one that a later line meant to open.
     pub fn stray_quote(self) -> Option<usize> {
         let index = self.cells().position(|cell| cell.quoted().is_none() && cell.raw.contains(['\n', '\r']))?;
         Some(cell_range(self.ends, index).start)
     }
 }
 
-/// Where a cell is, given where each cell of its row ends.
+/// Returns where a cell lies in its row, given where each cell of the row ends.
 #[inline]
 pub(super) fn cell_range(ends: &[usize], index: usize) -> Range<usize> {
     let start = if index == 0 { 0 } else { ends[index - 1] + 1 };
@@ -62,18 +64,18 @@ pub(super) fn cell_range(ends: &[usize], index: usize) -> Range<usize> {
 
 /// The text between two separators.
 #[derive(Clone, Copy)]
-pub(super) struct Cell<'a> {
+pub(super) struct RawCell<'a> {
     raw: &'a str,
     may_be_quoted: bool,
 }
 
-impl<'a> Cell<'a> {
+impl<'a> RawCell<'a> {
     #[inline]
     pub fn new(raw: &'a str, dialect: Dialect) -> Self {
         Self { raw, may_be_quoted: dialect.has_quotes }
     }
 
-    /// The cell without its quotes, or else without the spaces around it.
+    /// Returns the cell without its quotes, or else without the spaces around it.
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self.raw.as_bytes() {
@@ -88,7 +90,8 @@ impl<'a> Cell<'a> {
         self.text().trim_start().is_empty()
     }
 
-    /// What is between the quotes, if they enclose the whole cell. A cell such as `"b" c` is taken as it is written.
+    /// Returns what is between the quotes, if they enclose the whole cell. A cell such as `"b" c` is taken as it is
+    /// written.
     fn quoted(self) -> Option<Cow<'a, str>> {
         if !self.may_be_quoted {
             return None;

@@ -1,30 +1,34 @@
-//! What an extent makes of its segments.
+//! Aggregations, which combine the segments of one extent of a window into the value that it fires.
 
-use std::cmp::Ordering;
 use std::collections::VecDeque;
 
 use serde::de::DeserializeOwned;
 
 use super::amount::{Amount, Numeric};
-use super::reduction::{Average, Extreme, Reduction, Sum};
+use super::reduction::WindowReduction;
 use crate::Error;
 use crate::records::ArithmeticError;
+use crate::records::aggregate::{Average, Extreme, Operand, Sum};
 use crate::stream::model::Segment;
 
-/// What an extent makes of its segments. [`fold`] makes one of closures.
+/// Combines the segments of one extent of a window into the value that it fires. [`fold`] makes one of closures.
 pub trait Aggregation<T>: Send + 'static {
     /// What an extent holds. It is saved in checkpoints.
     type State: serde::Serialize + DeserializeOwned + Send + 'static;
     /// What a firing carries.
     type Output: Segment;
 
-    /// What it is called. A checkpoint that was made under another name is refused.
+    /// Returns the aggregation's name. A checkpoint that was made under another name is refused.
     fn name(&self) -> String;
 
-    /// The state of a new extent.
+    /// Returns the state of a new extent.
     fn start(&self) -> Self::State;
 
-    /// Whether the window takes the segment. False skips it, and an error rejects it with that reason.
+    /// Returns whether the window takes the segment, or else skips it. By default it takes all.
+    ///
+    /// # Errors
+    ///
+    /// Fails with the reason for rejecting the segment.
     fn takes(&self, _segment: &T) -> Result<bool, String> {
         Ok(true)
     }
@@ -40,36 +44,45 @@ pub trait Aggregation<T>: Send + 'static {
         Ok(())
     }
 
-    /// Adds a segment. An error fails the run.
+    /// Adds a segment to an extent's state.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the run.
     fn add(&self, state: &mut Self::State, segment: &T) -> Result<(), Error>;
 
-    /// Whether it has [`merge`](Self::merge), which sessions need.
+    /// Returns whether [`merge`](Self::merge) is implemented, which sessions need. The default is false.
     fn can_merge(&self) -> bool {
         false
     }
 
     /// Adds a later session's state to an earlier one's.
+    ///
+    /// # Errors
+    ///
+    /// An error fails the run. The default always fails.
     fn merge(&self, _earlier: &mut Self::State, _later: Self::State) -> Result<(), Error> {
         Err("this aggregation cannot merge".into())
     }
 
-    /// The value to fire.
+    /// Returns the value to fire for a state.
     fn output(&self, state: &Self::State) -> Self::Output;
 }
 
-/// How many segments there are.
+/// Counts the segments.
 pub fn count<T: 'static>() -> impl Aggregation<T, Output = u64> {
     fold(0, |count, _| *count += 1).merging(|count, more| *count += more).named("count")
 }
 
-/// The segments, in the order of their arrival.
+/// Collects the segments, in the order of their arrival.
 pub fn conj<T: Segment + DeserializeOwned>() -> impl Aggregation<T, Output = Vec<T>> {
-    Conj
+    CollectSegments
 }
 
-struct Conj;
+/// The aggregation that [`conj`] returns.
+struct CollectSegments;
 
-impl<T: Segment + DeserializeOwned> Aggregation<T> for Conj {
+impl<T: Segment + DeserializeOwned> Aggregation<T> for CollectSegments {
     type State = VecDeque<T>;
     type Output = Vec<T>;
 
@@ -90,10 +103,13 @@ impl<T: Segment + DeserializeOwned> Aggregation<T> for Conj {
         true
     }
 
-    /// It moves the shorter, or input that comes newest first would take quadratic time.
+    /// Moves the segments of the shorter session, because input that comes newest first would otherwise take quadratic
+    /// time.
     fn merge(&self, earlier: &mut VecDeque<T>, mut later: VecDeque<T>) -> Result<(), Error> {
         if later.len() > earlier.len() {
-            earlier.drain(..).rev().for_each(|segment| later.push_front(segment));
+            while let Some(segment) = earlier.pop_back() {
+                later.push_front(segment);
+            }
             *earlier = later;
         } else {
             earlier.append(&mut later);
@@ -106,28 +122,29 @@ impl<T: Segment + DeserializeOwned> Aggregation<T> for Conj {
     }
 }
 
-/// A state that starts as a clone of `start`, and that `add` changes for each segment.
+/// Makes an aggregation whose state starts as a clone of `start`, and is changed by `add` for each segment.
 pub fn fold<T, S, F: Fn(&mut S, &T)>(start: S, add: F) -> Fold<S, F> {
     Fold { name: "fold", start, add, merge: None }
 }
 
-type Merge<S> = Box<dyn Fn(&mut S, S) + Send>;
+type MergeFunction<S> = Box<dyn Fn(&mut S, S) + Send>;
 
-/// See [`fold`].
+/// An aggregation that is made of closures. [`fold`] returns one.
 pub struct Fold<S, F> {
     name: &'static str,
     start: S,
     add: F,
-    merge: Option<Merge<S>>,
+    merge: Option<MergeFunction<S>>,
 }
 
 impl<S, F> Fold<S, F> {
-    /// How a later session's state is added to an earlier one's.
+    /// Sets how a later session's state is added to an earlier one's. Without this, the fold cannot be used for
+    /// sessions.
     pub fn merging(self, merge: impl Fn(&mut S, S) + Send + 'static) -> Self {
         Self { merge: Some(Box::new(merge)), ..self }
     }
 
-    /// Its [name](Aggregation::name).
+    /// Sets the [name](Aggregation::name), which by default is `fold`.
     pub fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
     }
@@ -165,27 +182,28 @@ impl<T, S: Segment + DeserializeOwned, F: Fn(&mut S, &T) + Send + 'static> Aggre
     }
 }
 
-/// The total, in which decimals add exactly. An integer's overflow fails the run, as do mixed currencies.
+/// Sums an amount of each segment. Decimals add exactly. An integer's overflow fails the run, as do mixed currencies.
 pub fn sum<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Sum> {
     OfAmounts { amount, init: None, reduction: Sum }
 }
 
-/// The least amount.
+/// Finds the least amount of any segment.
 pub fn min<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Extreme> {
-    OfAmounts { amount, init: None, reduction: Extreme(Ordering::Less) }
+    OfAmounts { amount, init: None, reduction: Extreme::MIN }
 }
 
-/// The greatest amount.
+/// Finds the greatest amount of any segment.
 pub fn max<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Extreme> {
-    OfAmounts { amount, init: None, reduction: Extreme(Ordering::Greater) }
+    OfAmounts { amount, init: None, reduction: Extreme::MAX }
 }
 
-/// The mean.
+/// Computes the mean of an amount of each segment.
 pub fn average<T, A: Amount, F: Fn(&T) -> A + Send + 'static>(amount: F) -> OfAmounts<F, A::Number, Average> {
     OfAmounts { amount, init: None, reduction: Average }
 }
 
-/// See [`sum`], [`min`], [`max`] and [`average`]. A segment whose amount is `None` is skipped.
+/// An aggregation of one amount from each segment, as [`sum`], [`min`], [`max`] and [`average`] return. A segment whose
+/// amount is `None` is skipped.
 pub struct OfAmounts<F, N, R> {
     amount: F,
     init: Option<N>,
@@ -193,13 +211,13 @@ pub struct OfAmounts<F, N, R> {
 }
 
 impl<F, N: Numeric> OfAmounts<F, N, Extreme> {
-    /// An amount that each extent starts with.
+    /// Sets an amount that each extent starts with. By default there is none.
     pub fn init(self, init: impl Into<Option<N::Init>>) -> Self {
         Self { init: init.into().map(Into::into), ..self }
     }
 }
 
-impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Aggregation<T>
+impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: WindowReduction<A::Number>> Aggregation<T>
     for OfAmounts<F, A::Number, R>
 {
     type State = R::State;
@@ -224,16 +242,19 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
     fn check(&self, state: &R::State, segment: &T) -> Result<(), String> {
         let Some(amount) = (self.amount)(segment).amount()? else { return Ok(()) };
         match self.reduction.merge(&mut state.clone(), R::single(amount)) {
-            Err(error @ ArithmeticError::MixedCurrencies(..)) => Err(failure(self.reduction.name(), error).to_string()),
+            Err(error @ ArithmeticError::MixedCurrencies(..)) => {
+                Err(arithmetic_failure(self.reduction.name(), error).to_string())
+            }
             _ => Ok(()),
         }
     }
 
     #[inline]
     fn add(&self, state: &mut R::State, segment: &T) -> Result<(), Error> {
-        (self.amount)(segment)
-            .amount()?
-            .map_or(Ok(()), |amount| Aggregation::<T>::merge(self, state, R::single(amount)))
+        match (self.amount)(segment).amount()? {
+            Some(amount) => Aggregation::<T>::merge(self, state, R::single(amount)),
+            None => Ok(()),
+        }
     }
 
     fn can_merge(&self) -> bool {
@@ -242,7 +263,7 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
 
     #[inline]
     fn merge(&self, earlier: &mut R::State, later: R::State) -> Result<(), Error> {
-        self.reduction.merge(earlier, later).map_err(|error| failure(self.reduction.name(), error))
+        self.reduction.merge(earlier, later).map_err(|error| arithmetic_failure(self.reduction.name(), error))
     }
 
     fn output(&self, state: &R::State) -> R::Output {
@@ -250,7 +271,8 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: Reduction<A::Number>> Agg
     }
 }
 
+/// Words the error of the reduction with this name.
 #[cold]
-fn failure(name: &str, error: ArithmeticError) -> Error {
+fn arithmetic_failure(name: &str, error: ArithmeticError) -> Error {
     format!("the {name} {error}").into()
 }

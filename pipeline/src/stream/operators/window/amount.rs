@@ -1,10 +1,9 @@
 //! The numbers that built-in aggregations take.
 
-use std::cmp::Ordering;
-
 use serde::de::DeserializeOwned;
 
-use crate::records::{ArithmeticError, NoNumber, Number, Quantity, Value};
+use crate::records::aggregate::Operand;
+use crate::records::{Audience, NotANumber, Number, Quantity, Value};
 use crate::stream::model::Segment;
 
 /// What can be summed: a number, a [`Value`], or an `Option` of either. Small integers are summed in 64 bits.
@@ -15,13 +14,16 @@ pub trait Amount {
     /// The type in which amounts are combined.
     type Number: Numeric;
 
-    /// `None` skips the segment, and an error rejects it with that reason.
+    /// Returns the number to combine, or `None` to skip the segment.
+    ///
+    /// # Errors
+    ///
+    /// Fails with the reason for rejecting the segment, if this is not a finite number.
     fn amount(self) -> Result<Option<Self::Number>, String>;
 }
 
-pub trait Numeric: Segment + DeserializeOwned + Default {
-    /// What a sum is kept as.
-    type Total: Segment + DeserializeOwned + Default;
+/// An [`Operand`] that a window can save and fire.
+pub trait Numeric: Operand<Total: Segment + DeserializeOwned> + Segment + DeserializeOwned {
     /// What a sum or an extreme is fired as.
     type Output: Segment;
     /// What an extreme can start from.
@@ -29,56 +31,22 @@ pub trait Numeric: Segment + DeserializeOwned + Default {
     /// Whether an amount may have a currency, which must match that of the other amounts in its extent.
     const HAS_CURRENCY: bool = false;
 
-    fn into_total(self) -> Self::Total;
-    fn into_quantity(self) -> Quantity;
+    /// Returns the value to fire for an extreme.
     fn into_output(self) -> Self::Output;
-    fn add(total: &mut Self::Total, more: Self::Total) -> Result<(), ArithmeticError>;
+
+    /// Returns the value to fire for a sum.
     fn output_of_total(total: &Self::Total) -> Self::Output;
-    /// Becomes the other amount if that compares to this one as `wins` says.
-    fn keep_extreme(&mut self, other: Self, wins: Ordering) -> Result<(), ArithmeticError>;
 }
 
-/// Implements what is the same for all the types that are fired as themselves.
-macro_rules! fired_as_itself {
-    () => {
-        type Output = Self;
-        type Init = Self;
-
-        fn into_output(self) -> Self {
-            self
-        }
-
-        #[inline]
-        fn keep_extreme(&mut self, other: Self, wins: Ordering) -> Result<(), ArithmeticError> {
-            if other.partial_cmp(self) == Some(wins) {
-                *self = other;
-            }
-            Ok(())
-        }
-    };
-}
-
+/// Implements [`Numeric`] for each wide integer type, and [`Amount`] for the types that are widened to it.
 macro_rules! integers {
     ($($wide:ty: $($narrow:ty),*;)*) => {$(
         impl Numeric for $wide {
-            type Total = Self;
+            type Output = Self;
+            type Init = Self;
 
-            fired_as_itself!();
-
-            #[inline]
-            fn into_total(self) -> Self {
+            fn into_output(self) -> Self {
                 self
-            }
-
-            #[inline]
-            fn into_quantity(self) -> Quantity {
-                Number::from(self).into()
-            }
-
-            #[inline]
-            fn add(total: &mut Self, more: Self) -> Result<(), ArithmeticError> {
-                *total = total.checked_add(more).ok_or(ArithmeticError::Overflow)?;
-                Ok(())
             }
 
             fn output_of_total(total: &Self) -> Self {
@@ -103,23 +71,11 @@ integers! {
 }
 
 impl Numeric for f64 {
-    type Total = Quantity;
+    type Output = Self;
+    type Init = Self;
 
-    fired_as_itself!();
-
-    #[inline]
-    fn into_total(self) -> Quantity {
-        self.into_quantity()
-    }
-
-    #[inline]
-    fn into_quantity(self) -> Quantity {
-        Number::from_f64(self).unwrap_or_default().into()
-    }
-
-    #[inline]
-    fn add(total: &mut Quantity, more: Quantity) -> Result<(), ArithmeticError> {
-        total.add(&more)
+    fn into_output(self) -> Self {
+        self
     }
 
     fn output_of_total(total: &Quantity) -> Self {
@@ -128,26 +84,11 @@ impl Numeric for f64 {
 }
 
 impl Numeric for Number {
-    type Total = Quantity;
+    type Output = Self;
+    type Init = Self;
 
-    fired_as_itself!();
-
-    #[inline]
-    fn into_total(self) -> Quantity {
-        self.into()
-    }
-
-    #[inline]
-    fn into_quantity(self) -> Quantity {
-        self.into()
-    }
-
-    /// A `Number` would round a whole sum beyond 64 bits, so that is an overflow.
-    #[inline]
-    fn add(total: &mut Quantity, more: Quantity) -> Result<(), ArithmeticError> {
-        let were_integers = total.exact.is_integer() && more.exact.is_integer();
-        total.add(&more)?;
-        if were_integers && !total.exact.is_integer() { Err(ArithmeticError::Overflow) } else { Ok(()) }
+    fn into_output(self) -> Self {
+        self
     }
 
     fn output_of_total(total: &Quantity) -> Self {
@@ -156,37 +97,16 @@ impl Numeric for Number {
 }
 
 impl Numeric for Quantity {
-    type Total = Self;
     type Output = Value;
     type Init = Number;
     const HAS_CURRENCY: bool = true;
-
-    #[inline]
-    fn into_total(self) -> Self {
-        self
-    }
-
-    #[inline]
-    fn into_quantity(self) -> Self {
-        self
-    }
 
     fn into_output(self) -> Value {
         self.to_value()
     }
 
-    #[inline]
-    fn add(total: &mut Self, more: Self) -> Result<(), ArithmeticError> {
-        total.add(&more)
-    }
-
-    fn output_of_total(total: &Self) -> Value {
+    fn output_of_total(total: &Quantity) -> Value {
         total.to_value()
-    }
-
-    #[inline]
-    fn keep_extreme(&mut self, other: Self, wins: Ordering) -> Result<(), ArithmeticError> {
-        Quantity::keep_extreme(self, other, wins)
     }
 }
 
@@ -236,12 +156,19 @@ impl Amount for Value {
 }
 
 impl Value {
+    /// Like [`Self::to_amount_for`], with settings named as on the command line.
     #[inline]
     pub(crate) fn to_amount(&self) -> Result<Option<Quantity>, String> {
+        self.to_amount_for(Audience::CommandLine)
+    }
+
+    /// Reads the value as an amount, or as `None` if it is missing. An error names settings as the audience writes them.
+    #[inline]
+    pub(crate) fn to_amount_for(&self, audience: Audience) -> Result<Option<Quantity>, String> {
         match self.quantity() {
             Ok(quantity) => Ok(Some(quantity)),
-            Err(NoNumber::Missing) => Ok(None),
-            Err(why @ NoNumber::Ambiguous) => Err(format!("the amount is {}", why.describe(self))),
+            Err(NotANumber::Missing) => Ok(None),
+            Err(why @ NotANumber::Ambiguous) => Err(format!("the amount is {}", why.describe(self).render(audience))),
             Err(_) => Err(format!("the amount is {}, which is not a number", self.described())),
         }
     }

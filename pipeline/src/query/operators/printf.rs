@@ -6,12 +6,13 @@ use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{any, none_of, take_while};
 
-use super::Unfit;
-use crate::query::engine::number;
+use crate::query::Unfit;
 use crate::query::limits::FORMAT_WIDTH;
+use crate::query::unfit::require_number;
 use crate::records::{ArithmeticError, Exact, Number, Value};
 
-pub(super) struct Format {
+/// A parsed pattern: one conversion, with the text before and after it.
+pub(super) struct PrintfFormat {
     before: String,
     flags: String,
     width: usize,
@@ -20,6 +21,7 @@ pub(super) struct Format {
     after: String,
 }
 
+/// The conversions `%f`, `%e`, `%d`, `%x` and `%s`.
 #[derive(Clone, Copy, PartialEq)]
 enum Conversion {
     Fixed,
@@ -29,11 +31,13 @@ enum Conversion {
     Text,
 }
 
+/// Parses the literal text around the conversion, in which `%%` is a percent sign.
 fn text(input: &mut &str) -> winnow::Result<String, EmptyError> {
     repeat(0.., alt(("%%".value('%'), none_of('%')))).parse_next(input)
 }
 
-impl Format {
+impl PrintfFormat {
+    /// Parses a pattern, or says what is wrong with it.
     pub fn parse(pattern: &str) -> Result<Self, String> {
         let flags = take_while(0.., ['-', '+', '0', ' ']);
         let (before, _, flags, width, precision, letter, after) =
@@ -57,13 +61,14 @@ impl Format {
         Ok(Self { before, flags: flags.into(), width, precision, conversion, after })
     }
 
+    /// Formats a value by the pattern.
     pub fn apply(&self, value: &Value) -> Result<String, Unfit> {
         let Self { before, width, precision, conversion, after, .. } = self;
         let has = |flag| self.flags.contains(flag);
         let body = self.body(value)?;
         let sign = match conversion {
             Conversion::Hex | Conversion::Text => "",
-            _ if number(value)?.exact.compare(&Exact::default()).is_lt() => "-",
+            _ if require_number(value)?.exact.compare(&Exact::default()).is_lt() => "-",
             _ if has('+') => "+",
             _ if has(' ') => " ",
             _ => "",
@@ -83,22 +88,22 @@ impl Format {
         })
     }
 
-    /// Without sign or padding.
+    /// Formats the value without its sign and its padding.
     fn body(&self, value: &Value) -> Result<String, Unfit> {
         let places = self.precision.unwrap_or(6);
         let digits = match self.conversion {
             Conversion::Text => return Ok(value.text().chars().take(self.precision.unwrap_or(usize::MAX)).collect()),
-            Conversion::Fixed => return fixed(&number(value)?.exact, places),
+            Conversion::Fixed => return fixed(&require_number(value)?.exact, places),
             Conversion::Exponent => {
-                let printed = format!("{:.places$e}", number(value)?.exact.nearest()?.as_f64().abs());
+                let printed = format!("{:.places$e}", require_number(value)?.exact.nearest()?.as_f64().abs());
                 let (mantissa, exponent) = printed.split_once('e').unwrap_or_default();
                 return Ok(format!("{mantissa}e{:+03}", exponent.parse().unwrap_or(0)));
             }
-            Conversion::Decimal => match number(value)?.exact {
+            Conversion::Decimal => match require_number(value)?.exact {
                 whole if whole.digits().is_whole() => fixed(&whole, 0)?,
                 _ => return Err(Unfit::expected("a whole number", value)),
             },
-            Conversion::Hex => match number(value)?.exact.as_number().and_then(Number::as_i128) {
+            Conversion::Hex => match require_number(value)?.exact.as_number().and_then(Number::as_i128) {
                 Some(whole @ 0..) => format!("{whole:x}"),
                 _ => return Err(Unfit::expected("a whole number from 0 to 2^64 - 1", value)),
             },

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-/// A currency as it is written, so `$` differs from `USD`.
+/// A currency as it is written, so `$` differs from `USD`. It holds an index into [`NAMES`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Currency(u8);
 
-/// Codes are listed, because most words of three letters beside a number are no currency.
+/// The known symbols and codes. Codes are listed, because most words of three letters beside a number are no currency.
 const NAMES: &[&str] = &[
     "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "₦", "₴", "฿", "₿", "US$", "A$", "AU$", "C$", "CA$", "HK$",
     "MX$", "NT$", "NZ$", "R$", "S$", "kr", "zł", "Kč", "AED", "ARS", "AUD", "BRL", "CAD", "CHF", "CLP", "CNY", "COP",
@@ -15,7 +15,8 @@ const NAMES: &[&str] = &[
 ];
 
 impl Currency {
-    pub(super) fn named(name: &str) -> Option<Self> {
+    /// Returns the currency with exactly this symbol or code.
+    pub(in crate::records) fn named(name: &str) -> Option<Self> {
         NAMES.iter().position(|known| *known == name).map(|index| Self(index as u8))
     }
 
@@ -23,8 +24,8 @@ impl Currency {
         NAMES[usize::from(self.0)]
     }
 
-    /// Whether amounts in it are usually written with a decimal point, and with commas between their thousands.
-    pub(super) fn has_decimal_point(self) -> bool {
+    /// Returns whether amounts in it are usually written with a decimal point, and with commas between their thousands.
+    pub(in crate::records) fn has_decimal_point(self) -> bool {
         matches!(self.name(), "$" | "US$" | "USD" | "£" | "GBP" | "¥" | "JPY" | "₹" | "INR")
     }
 }

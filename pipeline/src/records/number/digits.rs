@@ -18,6 +18,7 @@ pub struct Digits {
 }
 
 impl Digits {
+    /// Makes the number `digits × 10^exponent` of ASCII digits, which may have zeros at either end.
     pub fn new(is_negative: bool, digits: &str, exponent: i64) -> Self {
         let without_trailing = digits.trim_end_matches('0');
         let significant = without_trailing.trim_start_matches('0');
@@ -37,6 +38,7 @@ impl Digits {
         self.exponent + self.digits.len() as i64
     }
 
+    /// Returns -1, 0 or 1.
     fn sign(&self) -> i8 {
         if self.is_negative { -1 } else { i8::from(!self.digits.is_empty()) }
     }
@@ -47,7 +49,8 @@ impl Digits {
         index.and_then(|index| self.digits.as_bytes().get(index)).map_or(0, |digit| (digit - b'0') as i8)
     }
 
-    fn compare_sizes(&self, other: &Self) -> Ordering {
+    /// Compares the numbers without their signs.
+    fn compare_absolute(&self, other: &Self) -> Ordering {
         match (self.digits.is_empty(), other.digits.is_empty()) {
             (false, false) => (self.magnitude(), &self.digits).cmp(&(other.magnitude(), &other.digits)),
             _ => self.digits.len().cmp(&other.digits.len()),
@@ -56,7 +59,7 @@ impl Digits {
 
     /// Returns the sum, unless it spans more than [`EXACT_DIGITS`].
     pub fn checked_add(&self, other: &Self) -> Option<Self> {
-        let (larger, smaller) = if self.compare_sizes(other).is_lt() { (other, self) } else { (self, other) };
+        let (larger, smaller) = if self.compare_absolute(other).is_lt() { (other, self) } else { (self, other) };
         let lowest = larger.exponent.min(smaller.exponent);
         if larger.magnitude() - lowest > EXACT_DIGITS as i64 {
             return None;
@@ -69,7 +72,7 @@ impl Digits {
             reversed.push(char::from(b'0' + column.rem_euclid(10) as u8));
             carry = column.div_euclid(10);
         }
-        Some(Self::new(larger.is_negative, &String::from_iter(reversed.iter().rev()), lowest))
+        Some(Self::new(larger.is_negative, &reversed.iter().rev().collect::<String>(), lowest))
     }
 
     /// Writes the number without its sign and with so many decimal places, rounding a half up. Returns `None` if that
@@ -90,8 +93,9 @@ impl Digits {
 
 impl Ord for Digits {
     fn cmp(&self, other: &Self) -> Ordering {
-        let by_size = if self.is_negative { other.compare_sizes(self) } else { self.compare_sizes(other) };
-        self.sign().cmp(&other.sign()).then(by_size)
+        let by_absolute_value =
+            if self.is_negative { other.compare_absolute(self) } else { self.compare_absolute(other) };
+        self.sign().cmp(&other.sign()).then(by_absolute_value)
     }
 }
 
@@ -104,12 +108,13 @@ impl PartialOrd for Digits {
 /// Writes the number as JSON, with an exponent only in place of many zeros.
 impl fmt::Display for Digits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_ZEROS: i64 = 40;
+        const MAX_ZEROS: i64 = 40;
         let Self { digits, exponent, .. } = self;
-        let (sign, magnitude) = (if self.is_negative { "-" } else { "" }, self.magnitude());
+        let sign = if self.is_negative { "-" } else { "" };
+        let magnitude = self.magnitude();
         if digits.is_empty() {
             f.write_str("0")
-        } else if *exponent > MOST_ZEROS || magnitude < -MOST_ZEROS {
+        } else if *exponent > MAX_ZEROS || magnitude < -MAX_ZEROS {
             write!(f, "{sign}{digits}e{exponent}")
         } else if *exponent >= 0 {
             write!(f, "{sign}{digits}{}", "0".repeat(*exponent as usize))

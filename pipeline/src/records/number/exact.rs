@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::digits::Digits;
-use super::number::Repr;
-use super::{LongNumber, Number, Value};
+use super::{Currency, Number, NumberRepr};
 use crate::records::limits::EXACT_DIGITS;
 
 /// A decimal number of any length. A double stands for the digits that it prints as, so 0.1 is one tenth.
@@ -13,8 +12,11 @@ use crate::records::limits::EXACT_DIGITS;
 /// Each operation uses the cheapest of the forms that can hold its operands and its result.
 #[derive(Clone)]
 pub enum Exact {
+    /// A 64-bit integer or a double.
     Number(Number),
+    /// A decimal of up to 38 digits.
     Scaled(Scaled),
+    /// A decimal of any length.
     Long(Box<Digits>),
 }
 
@@ -38,12 +40,13 @@ pub enum ArithmeticError {
     #[error("needs more than the limit of {EXACT_DIGITS} digits to be exact")]
     TooManyDigits,
     #[error("mixes the currencies {0} and {1}")]
-    MixedCurrencies(super::Currency, super::Currency),
+    MixedCurrencies(Currency, Currency),
 }
 
-/// A double prints any number of fewer digits than this one as it was written.
+/// The least number with sixteen digits. A decimal with fewer digits survives being stored in a double.
 const SIXTEEN_DIGITS: u128 = 10u128.pow(15);
 
+/// All powers of ten that fit an `i128`.
 const POWERS_OF_TEN: [i128; 39] = {
     let mut powers = [1; 39];
     let mut index = 1;
@@ -55,6 +58,7 @@ const POWERS_OF_TEN: [i128; 39] = {
 };
 
 impl Scaled {
+    /// Returns the decimal that the double prints as. Amounts with up to six places need no printing.
     #[inline]
     fn of_double(double: f64) -> Option<Self> {
         for (exponent, scale) in [(-2, 1e2), (-6, 1e6)] {
@@ -64,7 +68,7 @@ impl Scaled {
             }
         }
         let mut buffer = [0; 32];
-        Exact::of_json(print_double(double, &mut buffer)?)?.scaled()
+        Exact::of_json(print_float(double, &mut buffer)?)?.scaled()
     }
 
     /// Returns both coefficients for the lower of the two exponents, and that exponent.
@@ -78,7 +82,7 @@ impl Scaled {
         Some((shifted(self)?, shifted(other)?, exponent))
     }
 
-    /// Divides with one rounding, which is possible if doubles hold both sides of the fraction.
+    /// Divides with a single rounding. Returns `None` unless doubles hold the dividend and the divisor exactly.
     #[inline]
     fn short_quotient(self, divisor: u64) -> Option<Number> {
         let places = usize::try_from(self.exponent.checked_neg()?).ok().filter(|&places| places < 15)?;
@@ -90,17 +94,18 @@ impl Scaled {
     }
 }
 
-/// Returns the text that the double has in JSON output.
-fn print_double(double: f64, buffer: &mut [u8; 32]) -> Option<&str> {
+/// Returns the text that an `f32` or `f64` has in JSON output, which is `null` if it is not finite.
+pub fn print_float(float: impl serde::Serialize, buffer: &mut [u8; 32]) -> Option<&str> {
     let mut rest = &mut buffer[..];
-    serde_json::to_writer(&mut rest, &double).ok()?;
+    serde_json::to_writer(&mut rest, &float).ok()?;
     let unused = rest.len();
     str::from_utf8(&buffer[..buffer.len() - unused]).ok()
 }
 
 impl Exact {
+    /// Makes the number `coefficient × 10^-places`.
     #[inline]
-    pub(super) fn with_places(coefficient: i64, places: usize) -> Self {
+    pub(in crate::records) fn with_places(coefficient: i64, places: usize) -> Self {
         match places {
             0 => Self::Number(coefficient.into()),
             _ => Self::Scaled(Scaled { coefficient: coefficient.into(), exponent: -(places as i32) }),
@@ -108,19 +113,19 @@ impl Exact {
     }
 
     /// Makes a number of the digits before and after its decimal mark. Separators among `whole` are passed over.
-    pub(super) fn of_parts(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> Option<Self> {
+    pub(in crate::records) fn of_parts(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> Option<Self> {
         let exponent = exponent.checked_sub(fraction.len().try_into().ok()?)?;
         let digits = whole.bytes().chain(fraction.bytes()).filter(u8::is_ascii_digit);
         if whole.len() + fraction.len() >= POWERS_OF_TEN.len() {
-            let digits = String::from_iter(digits.map(char::from));
+            let digits = digits.map(char::from).collect::<String>();
             return Some(Self::Long(Digits::new(is_negative, &digits, exponent.into()).into()));
         }
-        let size = digits.fold(0, |size, digit| size * 10 + i128::from(digit - b'0'));
-        Some(Self::Scaled(Scaled { coefficient: if is_negative { -size } else { size }, exponent }))
+        let magnitude = digits.fold(0, |magnitude, digit| magnitude * 10 + i128::from(digit - b'0'));
+        Some(Self::Scaled(Scaled { coefficient: if is_negative { -magnitude } else { magnitude }, exponent }))
     }
 
     /// Reads a number in the grammar of JSON.
-    pub(super) fn of_json(json: &str) -> Option<Self> {
+    pub(in crate::records) fn of_json(json: &str) -> Option<Self> {
         let unsigned = json.strip_prefix('-').unwrap_or(json);
         let (whole, rest) = split_digits(unsigned);
         if whole.is_empty() || whole.len() > 1 && whole.starts_with('0') {
@@ -135,16 +140,18 @@ impl Exact {
         Self::of_parts(unsigned.len() < json.len(), whole, fraction, exponent)
     }
 
+    /// Returns the number as a coefficient and an exponent, unless it is in the long form.
     #[inline]
     fn scaled(&self) -> Option<Scaled> {
         match self {
-            Self::Number(Number(Repr::Double(double))) => Scaled::of_double(*double),
+            Self::Number(Number(NumberRepr::Double(double))) => Scaled::of_double(*double),
             Self::Number(whole) => Some(Scaled { coefficient: whole.as_i128()?, exponent: 0 }),
             Self::Scaled(scaled) => Some(*scaled),
             Self::Long(_) => None,
         }
     }
 
+    /// Returns the number in the long form.
     pub fn digits(&self) -> Cow<'_, Digits> {
         if let Self::Long(digits) = self {
             return Cow::Borrowed(digits);
@@ -156,7 +163,7 @@ impl Exact {
     /// Adds a number. After a failure, this number is unchanged.
     #[inline]
     pub fn add(&mut self, other: &Self) -> Result<(), ArithmeticError> {
-        if let (Self::Number(Number(Repr::Signed(total))), Self::Number(Number(Repr::Signed(more)))) =
+        if let (Self::Number(Number(NumberRepr::Signed(total))), Self::Number(Number(NumberRepr::Signed(more)))) =
             (&mut *self, other)
             && let Some(sum) = total.checked_add(*more)
         {
@@ -166,6 +173,7 @@ impl Exact {
         self.add_decimal(other)
     }
 
+    /// Adds numbers that are not both small integers.
     fn add_decimal(&mut self, other: &Self) -> Result<(), ArithmeticError> {
         // With a greater exponent, the sum may be beyond the range of doubles.
         const SURELY_FINITE: i32 = 260;
@@ -196,12 +204,13 @@ impl Exact {
         product.map(Self::Number).ok_or(ArithmeticError::NotFinite)
     }
 
-    /// Returns the mean of so many numbers that have this total.
+    /// Returns the mean of `count` numbers that have this total, or `None` if there are none.
     pub fn mean(&self, count: u64) -> Option<Number> {
         let short = self.scaled().and_then(|total| total.short_quotient(count));
         short.or_else(|| self.nearest().ok()?.checked_div(count.into()))
     }
 
+    /// Compares two numbers exactly.
     #[inline]
     pub fn compare(&self, other: &Self) -> Ordering {
         if let (Self::Number(a), Self::Number(b)) = (self, other) {
@@ -220,8 +229,9 @@ impl Exact {
         nearest.ok_or(ArithmeticError::NotFinite)
     }
 
+    /// Returns the equal [`Number`] if it can be found without printing any digits.
     #[inline]
-    fn as_short(&self) -> Option<Number> {
+    pub(in crate::records) fn as_short(&self) -> Option<Number> {
         match self {
             Self::Number(number) => Some(*number),
             Self::Scaled(scaled) => scaled.short_quotient(1),
@@ -235,31 +245,7 @@ impl Exact {
         self.as_short().or_else(|| self.nearest().ok().filter(|&number| self.compare(&Self::Number(number)).is_eq()))
     }
 
-    #[inline]
-    pub fn to_value(&self) -> Value {
-        match self.as_short() {
-            Some(number) => number.into(),
-            None => self.to_value_written_as(&self.digits().to_string()),
-        }
-    }
-
-    /// Makes a value of this number, whose text in JSON is given.
-    #[inline]
-    pub(super) fn to_value_written_as(&self, json: &str) -> Value {
-        if let Some(number) = self.as_short() {
-            return number.into();
-        }
-        let is_kept = |number: &Number| match number.0 {
-            // An integer that is too long for 64 bits would be printed with an exponent.
-            Repr::Double(_) if !json.contains(['.', 'e', 'E']) => false,
-            Repr::Double(double) if print_double(double, &mut [0; 32]) == Some(json) => true,
-            _ => self.compare(&Self::Number(*number)).is_eq(),
-        };
-        let number = nearest_to(json).filter(is_kept).or_else(|| self.as_integer());
-        number.map_or_else(|| Value::LongNumber(LongNumber::new(json, None)), Value::Number)
-    }
-
-    /// Whether the number is whole and fits 64 bits.
+    /// Returns whether the number is whole and fits 64 bits.
     #[cfg(feature = "stream")]
     #[inline]
     pub fn is_integer(&self) -> bool {
@@ -268,7 +254,7 @@ impl Exact {
 
     /// Returns the number if it is whole and fits 64 bits, however it is written.
     #[inline]
-    pub(super) fn as_integer(&self) -> Option<Number> {
+    pub(in crate::records) fn as_integer(&self) -> Option<Number> {
         self.as_number().filter(|number| number.as_i128().is_some())
     }
 }
@@ -279,12 +265,32 @@ impl Default for Exact {
     }
 }
 
-fn nearest_to(json: &str) -> Option<Number> {
-    let integer = json.parse::<i64>().map(Number::from).or_else(|_| json.parse::<u64>().map(Number::from));
-    integer.ok().or_else(|| Number::from_f64(json.parse().ok()?))
+impl Number {
+    /// Returns the number nearest to the decimal sum, unless that is not finite. So 0.1 and 0.2 make 0.3.
+    #[inline]
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        let mut sum = Exact::Number(self);
+        sum.add(&Exact::Number(other)).and_then(|()| sum.nearest()).ok()
+    }
+
+    /// Returns the number nearest to the decimal product, unless that is not finite.
+    pub fn checked_mul(self, other: Self) -> Option<Self> {
+        Exact::Number(self).times(&Exact::Number(other)).and_then(|product| product.nearest()).ok()
+    }
+}
+
+/// Returns the [`Number`] nearest to a JSON number, unless that is beyond the range of doubles.
+pub fn nearest_to(json: &str) -> Option<Number> {
+    if let Ok(signed) = json.parse::<i64>() {
+        Some(signed.into())
+    } else if let Ok(unsigned) = json.parse::<u64>() {
+        Some(unsigned.into())
+    } else {
+        Number::from_f64(json.parse().ok()?)
+    }
 }
 
 /// Splits the text after the ASCII digits that it starts with.
-pub(super) fn split_digits(text: &str) -> (&str, &str) {
+pub(in crate::records) fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }

@@ -1,22 +1,25 @@
-//! A value as a source of serde data. A cell becomes whatever type its field has.
+//! Converts a value to a user's type, for [`Value::to`]. A cell becomes whatever type its field has.
 
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
 use serde::de::{Error as _, IntoDeserializer, Visitor};
 use serde::{Deserializer, forward_to_deserialize_any};
 use serde_json::Error;
 
-use super::deserialize::VERBATIM;
-use super::number::Repr;
-use super::{Cell, Exact, NoNumber, Number, Object, Value};
+use super::deserialize::RAW_VALUE;
+use super::{Cell, Object, Value};
+use crate::records::Audience;
+use crate::records::number::{Exact, NotANumber, Number, NumberRepr};
 
+/// Gives the visitor a number in the form in which it is stored.
 fn visit_number<'de, V: Visitor<'de>>(number: Number, visitor: V) -> Result<V::Value, Error> {
     match number.0 {
-        Repr::Signed(number) => visitor.visit_i64(number),
-        Repr::Unsigned(number) => visitor.visit_u64(number),
-        Repr::Double(number) => visitor.visit_f64(number),
+        NumberRepr::Signed(number) => visitor.visit_i64(number),
+        NumberRepr::Unsigned(number) => visitor.visit_u64(number),
+        NumberRepr::Double(number) => visitor.visit_f64(number),
     }
 }
 
+/// Gives the visitor the nearest 64-bit integer or double.
 fn visit_nearest<'de, V: Visitor<'de>>(exact: &Exact, visitor: V) -> Result<V::Value, Error> {
     visit_number(exact.nearest().map_err(|_| Error::custom("number out of range"))?, visitor)
 }
@@ -45,7 +48,7 @@ fn visit_cell<'de, V: Visitor<'de>>(cell: &'de Cell, visitor: V) -> Result<V::Va
 }
 
 /// Implements the methods for number types, which also take text that spells a number.
-macro_rules! numbers {
+macro_rules! deserialize_numbers {
     ($visit:ident: $($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
             if let Value::Number(number) = self {
@@ -53,15 +56,18 @@ macro_rules! numbers {
             }
             match self.quantity() {
                 Ok(quantity) => $visit(&quantity.exact, visitor),
-                Err(why @ NoNumber::Ambiguous) => Err(Error::custom(format!("found {}", why.describe(self)))),
+                Err(why @ NotANumber::Ambiguous) => {
+                    Err(Error::custom(format!("found {}", why.describe(self).render(Audience::CommandLine))))
+                }
                 Err(_) => self.deserialize_any(visitor),
             }
         }
     )*};
 }
 
-fn entries(object: &Object) -> MapDeserializer<'_, impl Iterator<Item = (Key<'_>, &Value)>, Error> {
-    MapDeserializer::new(object.iter().map(|(key, value)| (Key(key), value)))
+/// Returns a deserializer of the object's entries.
+fn entries(object: &Object) -> MapDeserializer<'_, impl Iterator<Item = (KeyDeserializer<'_>, &Value)>, Error> {
+    MapDeserializer::new(object.iter().map(|(key, value)| (KeyDeserializer(key), value)))
 }
 
 impl<'de> Deserializer<'de> for &'de Value {
@@ -89,9 +95,9 @@ impl<'de> Deserializer<'de> for &'de Value {
         self.deserialize_any(visitor)
     }
 
-    numbers!(visit_integer: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128);
-    numbers!(visit_integer: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128);
-    numbers!(visit_nearest: deserialize_f32 deserialize_f64);
+    deserialize_numbers!(visit_integer: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128);
+    deserialize_numbers!(visit_integer: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128);
+    deserialize_numbers!(visit_nearest: deserialize_f32 deserialize_f64);
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
@@ -119,8 +125,8 @@ impl<'de> Deserializer<'de> for &'de Value {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
         match (name, self) {
-            (VERBATIM, Value::Cell(cell)) => visitor.visit_bytes(cell.tagged().as_bytes()),
-            (VERBATIM, Value::LongNumber(long)) => visitor.visit_bytes(long.tagged().as_bytes()),
+            (RAW_VALUE, Value::Cell(cell)) => visitor.visit_bytes(cell.tagged().as_bytes()),
+            (RAW_VALUE, Value::LongNumber(long)) => visitor.visit_bytes(long.tagged().as_bytes()),
             _ => visitor.visit_newtype_struct(self),
         }
     }
@@ -154,9 +160,10 @@ impl<'de> IntoDeserializer<'de, Error> for &'de Value {
 }
 
 /// An object's key, which a map with number keys reads as a number.
-struct Key<'de>(&'de str);
+struct KeyDeserializer<'de>(&'de str);
 
-macro_rules! as_json {
+/// Implements methods that parse the key's text as JSON.
+macro_rules! deserialize_as_json {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
             let mut json = serde_json::Deserializer::from_str(self.0);
@@ -165,7 +172,7 @@ macro_rules! as_json {
     )*};
 }
 
-impl<'de> Deserializer<'de> for Key<'de> {
+impl<'de> Deserializer<'de> for KeyDeserializer<'de> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -180,7 +187,7 @@ impl<'de> Deserializer<'de> for Key<'de> {
         visitor.visit_enum(BorrowedStrDeserializer::new(self.0))
     }
 
-    as_json! {
+    deserialize_as_json! {
         deserialize_bool deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
     }
@@ -191,7 +198,7 @@ impl<'de> Deserializer<'de> for Key<'de> {
     }
 }
 
-impl<'de> IntoDeserializer<'de, Error> for Key<'de> {
+impl<'de> IntoDeserializer<'de, Error> for KeyDeserializer<'de> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

@@ -15,23 +15,24 @@ pub struct Message {
 }
 
 impl Message {
-    /// A message without a topic, which happens at whatever time the query's clock shows. If that has not started,
-    /// it starts at the system's time.
+    /// Makes a message without a topic, which happens at whatever time the query's clock shows. If the clock has not
+    /// started, it starts at the system's time.
     pub fn new(value: impl Into<Value>) -> Self {
         Self { value: value.into(), topic: None, time: None, number: None }
     }
 
-    /// What the start of a query is matched against.
+    /// Sets the topic, which the glob at the start of a query is matched against.
     pub fn topic(self, topic: &str) -> Self {
         Self { topic: Some(topic.into()), ..self }
     }
 
-    /// When it happened: a [`Time`], a `SystemTime` or epoch milliseconds.
+    /// Sets when the message happened: a [`Time`], a `SystemTime` or epoch milliseconds.
     pub fn at(self, time: impl Into<Time>) -> Self {
         Self { time: Some(time.into()), ..self }
     }
 
-    /// What [`Invalid`] calls it, such as its line. By default messages are counted from 1.
+    /// Sets the number by which [`Invalid`] refers to the message, such as its line. By default messages are counted
+    /// from 1.
     pub fn numbered(self, number: u64) -> Self {
         Self { number: Some(number), ..self }
     }
@@ -47,6 +48,16 @@ impl From<serde_json::Value> for Message {
     fn from(value: serde_json::Value) -> Self {
         Self::new(value)
     }
+}
+
+/// The topic and the time of the event that an operator is working on.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Moment<'a> {
+    /// The topic of the input message. Timers and the end of the input have none.
+    pub topic: Option<&'a str>,
+    /// The query's clock.
+    pub time: Time,
 }
 
 /// One result of a query.
@@ -65,28 +76,46 @@ pub struct Answer {
 pub struct Invalid {
     /// The [number](Message::numbered) of the message at fault, or for a timer or the end, of the last one taken.
     pub number: Option<u64>,
-    /// Why.
+    /// Why it was dropped.
     pub cause: Cause,
 }
 
 /// Why something is [`Invalid`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[expect(missing_docs)]
 pub enum Cause {
-    /// An operator cannot use it.
+    /// An operator cannot use the message.
     #[error("`{operator}` {reason}")]
-    Unfit { operator: &'static str, reason: String },
-    /// It is older than the clock. With this `delay` it would have been in time.
+    Unfit {
+        /// The operator's name.
+        operator: &'static str,
+        /// What is wrong, worded to follow that name.
+        reason: String,
+    },
+    /// The message is older than the query's clock.
     #[error(
-"the time {time} is too late, as {clock} has been reached; it needs a delay of {}",
+        "the time {time} is too late, as {clock} has been reached; it needs a delay of {}",
         format_duration(*delay)
     )]
-    Late { time: Time, clock: Time, delay: Duration },
-    /// It would move the clock by more than [`JUMP_PERIODS`].
+    Late {
+        /// The message's time.
+        time: Time,
+        /// The time that the query had reached.
+        clock: Time,
+        /// A delay with which the message would have been in time.
+        delay: Duration,
+    },
+    /// The message would move the clock by more than [`JUMP_PERIODS`].
     #[error(
         "the time jumps from {clock} to {time}, which is over the limit of {JUMP_PERIODS} periods of {}",
         format_duration(*period)
     )]
-    Jump { time: Time, clock: Time, period: Duration },
+    Jump {
+        /// The message's time.
+        time: Time,
+        /// The time that the query had reached.
+        clock: Time,
+        /// The query's shortest period.
+        period: Duration,
+    },
 }

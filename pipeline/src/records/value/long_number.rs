@@ -2,15 +2,17 @@
 
 use std::fmt;
 
-use super::{Currency, Exact, Quantity, Text, Value};
+use super::{Text, Value};
+use crate::records::{Currency, Exact, Quantity};
 
-/// A number that says more than a [`Number`](super::Number) can. It is either a JSON number that a `Number` would round,
+/// A number that says more than a [`Number`](crate::records::Number) can. It is either a JSON number that a `Number` would round,
 /// such as an id of 23 digits, or a result that remembers the currency of the amounts that it was computed from.
 #[derive(Clone)]
-pub struct LongNumber(Repr);
+pub struct LongNumber(LongNumberRepr);
 
+/// How a long number is stored. The currency is boxed, so that the number is no larger than a string.
 #[derive(Clone)]
-enum Repr {
+enum LongNumberRepr {
     Plain(Text),
     WithCurrency(Box<(Text, Currency)>),
 }
@@ -19,23 +21,23 @@ impl LongNumber {
     /// Keeps `json`, which must be a valid JSON number.
     pub(super) fn new(json: &str, currency: Option<Currency>) -> Self {
         match currency {
-            Some(currency) => Self(Repr::WithCurrency(Box::new((json.into(), currency)))),
-            None => Self(Repr::Plain(json.into())),
+            Some(currency) => Self(LongNumberRepr::WithCurrency(Box::new((json.into(), currency)))),
+            None => Self(LongNumberRepr::Plain(json.into())),
         }
     }
 
     /// Returns the number as JSON.
     pub fn as_str(&self) -> &str {
         match &self.0 {
-            Repr::Plain(json) => json,
-            Repr::WithCurrency(amount) => &amount.0,
+            LongNumberRepr::Plain(json) => json,
+            LongNumberRepr::WithCurrency(amount) => &amount.0,
         }
     }
 
     pub(super) fn currency(&self) -> Option<Currency> {
         match &self.0 {
-            Repr::Plain(_) => None,
-            Repr::WithCurrency(amount) => Some(amount.1),
+            LongNumberRepr::Plain(_) => None,
+            LongNumberRepr::WithCurrency(amount) => Some(amount.1),
         }
     }
 
@@ -56,7 +58,7 @@ impl Value {
     }
 
     /// Reads what [`LongNumber::tagged`] wrote after its tag.
-    pub(super) fn tagged_number(text: &str) -> Option<Self> {
+    pub(super) fn from_tagged_number(text: &str) -> Option<Self> {
         let Some((currency, json)) = text.split_once(' ') else { return Self::parse_number(text) };
         Some(Quantity { exact: Exact::of_json(json)?, currency: Some(Currency::named(currency)?) }.to_value())
     }

@@ -1,31 +1,58 @@
 //! Numbers as people write them: with a decimal point or comma, grouped digits, a currency, or brackets for a loss.
 
 use std::net::Ipv4Addr;
+use std::str::FromStr;
 
 use super::exact::split_digits;
-use super::{Currency, Exact, NoNumber, Quantity};
-use crate::records::Decimal;
+use super::{Currency, Exact, NotANumber, Quantity};
+use crate::records::UnknownChoice;
 
-/// What is known of how a table writes numbers.
+/// How a table writes its numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decimal {
+    /// `1234.5` and `1,234.5`.
+    Point,
+    /// `1234,5` and `1.234,5`.
+    Comma,
+    /// `1234.5` alone, so a cell with a comma is text.
+    Plain,
+}
+
+impl FromStr for Decimal {
+    type Err = UnknownChoice;
+
+    fn from_str(text: &str) -> Result<Self, UnknownChoice> {
+        match &*text.to_lowercase() {
+            "point" | "." => Ok(Self::Point),
+            "comma" | "," => Ok(Self::Comma),
+            "plain" => Ok(Self::Plain),
+            _ => Err(UnknownChoice("point, comma, plain")),
+        }
+    }
+}
+
+/// What is known about how a table writes its numbers.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Convention {
-    Given(Decimal),
+    /// The user has said how.
+    Explicit(Decimal),
     /// The decimal mark is taken to be a point.
     Points,
     /// A cell has shown that the decimal mark is a comma.
     Commas,
     /// Semicolons separate the cells, so either may be meant, and no cell has shown which.
-    Open,
+    Undecided,
 }
 
 /// A number that was read from text.
-pub struct Written {
+pub struct ParsedNumber {
     pub quantity: Quantity,
-    pub style: Style,
+    pub style: NumberStyle,
 }
 
+/// How much the text of a number says beyond its value.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Style {
+pub enum NumberStyle {
     /// The text says no more than the number does, as `-2.5`.
     Plain,
     /// The text is an amount with some formatting, as `($1,200.50)`.
@@ -37,24 +64,30 @@ pub enum Style {
 /// The texts that stand for a missing value, in any letter case.
 const MISSING: &[&str] = &["", "n/a", "#n/a", "na", "n.a.", "nan", "null", "nil", "none", "\\n", "-", "--", "–", "—"];
 
+/// Returns whether the text stands for a missing value, as `n/a` does.
 pub fn is_missing(text: &str) -> bool {
     let text = text.trim();
     MISSING.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 impl Convention {
+    /// Returns the convention that a table starts with, given the user's setting and the separator of its cells.
     pub fn of(decimal: Option<Decimal>, separator: u8) -> Self {
-        decimal.map_or(if separator == b';' { Self::Open } else { Self::Points }, Self::Given)
+        match decimal {
+            Some(decimal) => Self::Explicit(decimal),
+            None if separator == b';' => Self::Undecided,
+            None => Self::Points,
+        }
     }
 
-    /// Settles an open convention, if the text is a number that shows its decimal mark beyond doubt.
+    /// Settles an undecided convention, if the text is a number that shows its decimal mark beyond doubt.
     #[inline]
     pub fn observe(&mut self, text: &str) {
-        if *self == Self::Open
+        if *self == Self::Undecided
             && text.contains(['.', ','])
-            && let Some(Affixes { body, .. }) = Affixes::of(text)
+            && let Some(AffixedNumber { body, .. }) = AffixedNumber::of(text)
         {
-            match (Body::of(body, '.'), Body::of(body, ',')) {
+            match (UnsignedNumber::of(body, '.'), UnsignedNumber::of(body, ',')) {
                 (Some(number), None) if !number.fraction.is_empty() => *self = Self::Points,
                 (None, Some(number)) if !number.fraction.is_empty() => *self = Self::Commas,
                 _ => {}
@@ -62,10 +95,11 @@ impl Convention {
         }
     }
 
+    /// Reads text as a number in this convention.
     #[inline]
-    pub(super) fn read(self, text: &str) -> Result<Written, NoNumber> {
+    pub(in crate::records) fn read(self, text: &str) -> Result<ParsedNumber, NotANumber> {
         match self.read_short(text.as_bytes()) {
-            Some(exact) => Ok(Written { quantity: exact.into(), style: Style::Plain }),
+            Some(exact) => Ok(ParsedNumber { quantity: exact.into(), style: NumberStyle::Plain }),
             None => self.read_any(text),
         }
     }
@@ -74,67 +108,71 @@ impl Convention {
     #[inline]
     fn read_short(self, text: &[u8]) -> Option<Exact> {
         let mark = match self {
-            Self::Points | Self::Given(Decimal::Point | Decimal::Plain) => b'.',
-            Self::Commas | Self::Given(Decimal::Comma) => b',',
-            Self::Open => return None,
+            Self::Points | Self::Explicit(Decimal::Point | Decimal::Plain) => b'.',
+            Self::Commas | Self::Explicit(Decimal::Comma) => b',',
+            Self::Undecided => return None,
         };
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
         if matches!(unsigned, [] | [b'0', b'0'..=b'9', ..]) || unsigned.len() > 18 {
             return None;
         }
-        let (mut size, mut places) = (0, 0);
+        let mut magnitude = 0;
+        let mut places = 0;
         for (index, &byte) in unsigned.iter().enumerate() {
             if byte.is_ascii_digit() {
-                size = size * 10 + i64::from(byte - b'0');
+                magnitude = magnitude * 10 + i64::from(byte - b'0');
             } else if byte == mark && places == 0 && index + 1 < unsigned.len() {
                 places = unsigned.len() - index - 1;
             } else {
                 return None;
             }
         }
-        Some(Exact::with_places(if unsigned.len() < text.len() { -size } else { size }, places))
+        Some(Exact::with_places(if unsigned.len() < text.len() { -magnitude } else { magnitude }, places))
     }
 
-    fn read_any(self, text: &str) -> Result<Written, NoNumber> {
-        let Some(affixes) = Affixes::of(text) else {
-            return Err(if is_missing(text) { NoNumber::Missing } else { NoNumber::Text });
+    /// Reads a number with any sign, currency, grouping or exponent.
+    fn read_any(self, text: &str) -> Result<ParsedNumber, NotANumber> {
+        let Some(affixes) = AffixedNumber::of(text) else {
+            return Err(if is_missing(text) { NotANumber::Missing } else { NotANumber::Text });
         };
-        let body = self.choose(affixes.body, affixes.currency)?;
-        let exponent = body.exponent.map_or(Ok(0), str::parse).map_err(|_| NoNumber::Text)?;
+        let body = self.choose_decimal_mark(affixes.body, affixes.currency)?;
+        let exponent = body.exponent.map_or(Ok(0), str::parse).map_err(|_| NotANumber::Text)?;
         let is_negative = matches!(affixes.sign, Sign::Minus | Sign::Brackets);
-        let exact = Exact::of_parts(is_negative, body.whole, body.fraction, exponent).ok_or(NoNumber::Text)?;
+        let exact = Exact::of_parts(is_negative, body.whole, body.fraction, exponent).ok_or(NotANumber::Text)?;
 
-        let is_grouping_known = matches!(self, Self::Given(_)) || self == Self::Commas && !body.fraction.is_empty();
+        let is_grouping_known = matches!(self, Self::Explicit(_)) || self == Self::Commas && !body.fraction.is_empty();
         let style = if affixes.currency.is_some() || affixes.sign == Sign::Brackets {
-            Style::Formatted
+            NumberStyle::Formatted
         } else if body.may_be_code() || affixes.sign == Sign::Plus {
-            Style::Code
+            NumberStyle::Code
         } else if body.is_grouped && !is_grouping_known {
-            Style::Formatted
+            NumberStyle::Formatted
         } else {
-            Style::Plain
+            NumberStyle::Plain
         };
-        Ok(Written { quantity: Quantity { exact, currency: affixes.currency }, style })
+        Ok(ParsedNumber { quantity: Quantity { exact, currency: affixes.currency }, style })
     }
 
     /// Chooses between the readings with a decimal point and with a decimal comma.
-    fn choose(self, text: &str, currency: Option<Currency>) -> Result<Body<'_>, NoNumber> {
-        let (with_point, with_comma) = (Body::of(text, '.'), Body::of(text, ','));
+    fn choose_decimal_mark(self, text: &str, currency: Option<Currency>) -> Result<UnsignedNumber<'_>, NotANumber> {
+        let with_point = UnsignedNumber::of(text, '.');
+        let with_comma = UnsignedNumber::of(text, ',');
         let has_comma = text.contains(',');
         let chosen = match (self, &with_point, &with_comma) {
-            (Self::Given(Decimal::Plain), ..) => with_point.filter(|body| !body.is_grouped),
-            (Self::Given(Decimal::Comma), ..) => with_comma,
-            (Self::Given(Decimal::Point), ..) | (_, _, None) => with_point,
+            (Self::Explicit(Decimal::Plain), ..) => with_point.filter(|body| !body.is_grouped),
+            (Self::Explicit(Decimal::Comma), ..) => with_comma,
+            (Self::Explicit(Decimal::Point), ..) | (_, _, None) => with_point,
             _ if !has_comma && !text.contains('.') => with_point,
-            (Self::Commas | Self::Open, None, _) => with_comma,
+            (Self::Commas | Self::Undecided, None, _) => with_comma,
             (Self::Commas, ..) if has_comma => with_comma,
             (Self::Points, Some(_), _) if currency.map_or(!has_comma, Currency::has_decimal_point) => with_point,
-            _ => return Err(NoNumber::Ambiguous),
+            _ => return Err(NotANumber::Ambiguous),
         };
-        chosen.ok_or(NoNumber::Text)
+        chosen.ok_or(NotANumber::Text)
     }
 }
 
+/// How a number's sign is written. Accountants put a negative amount in brackets.
 #[derive(Clone, Copy, PartialEq)]
 enum Sign {
     None,
@@ -143,14 +181,15 @@ enum Sign {
     Brackets,
 }
 
-/// A number's digits, and what the text around them says.
-struct Affixes<'a> {
+/// A number split into its sign, its currency and its body, which runs from its first digit to its last.
+struct AffixedNumber<'a> {
     sign: Sign,
     currency: Option<Currency>,
     body: &'a str,
 }
 
-impl<'a> Affixes<'a> {
+impl<'a> AffixedNumber<'a> {
+    /// Splits the text, or returns `None` if anything but a sign and a currency surrounds the digits.
     fn of(text: &'a str) -> Option<Self> {
         let first_digit = text.bytes().position(|byte| byte.is_ascii_digit())?;
         let start = first_digit - usize::from(text[..first_digit].ends_with(['.', ',']));
@@ -161,16 +200,19 @@ impl<'a> Affixes<'a> {
         }
 
         let is_sign = |c: char| matches!(c, '+' | '-' | '−' | '(' | ')');
-        let (mut leading, mut trailing) = (before.matches(is_sign), after.matches(is_sign));
-        let sign = match (leading.next(), trailing.next(), leading.next().or(trailing.next())) {
+        let mut leading = before.matches(is_sign);
+        let mut trailing = after.matches(is_sign);
+        let (first_leading, first_trailing) = (leading.next(), trailing.next());
+        let surplus = leading.next().or(trailing.next());
+        let sign = match (first_leading, first_trailing, surplus) {
             (None, None, None) => Sign::None,
             (Some("+"), None, None) => Sign::Plus,
             (Some("-" | "−"), None, None) => Sign::Minus,
             (Some("("), Some(")"), None) => Sign::Brackets,
             _ => return None,
         };
-        let currency = match [before, after].map(|affix| affix.trim_matches(|c: char| is_sign(c) || c.is_whitespace()))
-        {
+        let names = [before, after].map(|affix| affix.trim_matches(|c: char| is_sign(c) || c.is_whitespace()));
+        let currency = match names {
             ["", ""] => None,
             [name, ""] | ["", name] => Some(Currency::named(name)?),
             _ => return None,
@@ -180,15 +222,17 @@ impl<'a> Affixes<'a> {
 }
 
 /// A number without its sign and currency, as it reads with one of the decimal marks.
-struct Body<'a> {
+struct UnsignedNumber<'a> {
     /// The digits before the mark, with any separators between their groups.
     whole: &'a str,
     fraction: &'a str,
     exponent: Option<&'a str>,
+    /// Whether `whole` has separators between groups of digits.
     is_grouped: bool,
 }
 
-impl<'a> Body<'a> {
+impl<'a> UnsignedNumber<'a> {
+    /// Reads the text with `mark` as its decimal mark, if it is valid that way.
     fn of(text: &'a str, mark: char) -> Option<Self> {
         let (mantissa, exponent) = match text.split_once(['e', 'E']) {
             Some((mantissa, exponent)) => (mantissa, Some(exponent)),
@@ -200,7 +244,8 @@ impl<'a> Body<'a> {
         is_valid.then_some(Self { whole, fraction, exponent, is_grouped })
     }
 
-    /// Whether it has zeros in front, or an `E` between digits alone. Programs write a sign or a fraction with theirs.
+    /// Returns whether the number has leading zeros, or an `E` between digits alone. Programs write an exponent with a
+    /// sign or after a fraction.
     fn may_be_code(&self) -> bool {
         let is_padded = self.whole.len() > 1 && self.whole.starts_with('0');
         is_padded || self.fraction.is_empty() && self.exponent.is_some_and(is_digits)
@@ -211,7 +256,7 @@ fn is_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether one separator divides the digits into thousands, or into lakhs and crores as in `12,34,567`.
+/// Returns whether one separator divides the digits into thousands, or into lakhs and crores as in `12,34,567`.
 fn has_valid_groups(whole: &str) -> bool {
     let (first, rest) = split_digits(whole);
     let Some(separator @ (',' | '.' | '\'' | '’' | ' ' | '\u{a0}' | '\u{202f}')) = rest.chars().next() else {

@@ -3,50 +3,52 @@
 use std::mem;
 use std::time::Duration;
 
-use super::batch::Batch;
-use super::chain::{Event, Machine, Occasion, State};
+use super::batch::ValueBatch;
+use super::event::{QueryEvent, QueryEventKind};
+use super::stage::{ChainStage, StageState};
 use crate::query::Operator;
 use crate::records::{Time, Value};
 
+/// Runs an [`Operator`]. Each result keeps the period's start of the value that it came from.
 #[derive(Clone)]
-pub struct Streaming<O> {
+pub struct StreamingStage<O> {
     name: &'static str,
     due: Option<Time>,
     operator: O,
 }
 
-impl<O: Operator> Streaming<O> {
+impl<O: Operator> StreamingStage<O> {
     pub fn new(name: &'static str, operator: O) -> Self {
         Self { name, due: None, operator }
     }
 
     #[inline]
-    fn take(&mut self, value: Value, event: &mut Event<'_>, results: &mut Vec<Value>) {
+    fn pass_message(&mut self, value: Value, event: &mut QueryEvent<'_>, results: &mut Vec<Value>) {
         let result = self.operator.message(value, &event.now, results);
         event.check(self.name, result);
     }
 }
 
-impl<O: Operator> Machine for Streaming<O> {
-    fn handle(&mut self, event: &mut Event<'_>, batch: &mut Batch) {
+impl<O: Operator> ChainStage for StreamingStage<O> {
+    fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
         let is_due = event.has_reached(self.due);
-        // One value is the rule, and needs no second vector.
+        // Most events have one value, which needs no second vector.
         if batch.values.len() == 1
             && !is_due
             && !batch.has_starts()
             && let Some(only) = batch.values.pop()
         {
-            self.take(only, event, &mut batch.values);
+            self.pass_message(only, event, &mut batch.values);
         } else if is_due || !batch.values.is_empty() {
             let mut inputs = mem::take(batch);
             if is_due {
                 self.operator.timer(&event.now, &mut batch.values);
             }
             for (value, start) in inputs.drain() {
-                batch.add_with(start, |results| self.take(value, event, results));
+                batch.add_with(start, |results| self.pass_message(value, event, results));
             }
         }
-        if event.occasion == Occasion::End {
+        if event.kind == QueryEventKind::End {
             self.operator.end(&mut batch.values);
         }
         if O::HAS_TIMERS {
@@ -55,11 +57,11 @@ impl<O: Operator> Machine for Streaming<O> {
         }
     }
 
-    fn state(&self) -> State {
-        State::new(self.due, self.operator.remembers())
+    fn state(&self) -> StageState {
+        StageState::new(self.due, self.operator.remembers())
     }
 
-    fn duplicate(&self) -> Box<dyn Machine> {
+    fn clone_box(&self) -> Box<dyn ChainStage> {
         Box::new(self.clone())
     }
 }

@@ -1,0 +1,170 @@
+//! Compiles paths: the steps of a query, and the branches of `group-by`.
+
+use std::slice;
+
+use super::analysis::{Analysis, CompileScope};
+use super::arguments::{ArgumentCompiler, Arguments};
+use super::fields::FieldUse;
+use super::registry::{BuiltOperator, OperatorDefinition, Operators};
+use crate::core::nearest;
+use crate::query::engine::{ChainStep, Collect, GroupByStage, OperatorChain, PeriodicStage};
+use crate::query::syntax::{CallSyntax, StepSyntax, Term};
+use crate::query::{Expression, QueryError};
+
+/// Compiles one query or predicate.
+pub struct Compiler<'a> {
+    /// The query's text, from which messages quote.
+    pub(super) text: &'a str,
+    operators: &'a Operators,
+    /// How many regexes have been compiled.
+    pub(super) regexes: usize,
+    pub analysis: Analysis,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(text: &'a str, operators: &'a Operators) -> Self {
+        Self { text, operators, regexes: 0, analysis: Analysis::default() }
+    }
+
+    /// Compiles a whole path, with operators of any kind.
+    pub fn path(&mut self, steps: &[StepSyntax], scope: &mut CompileScope) -> Result<OperatorChain, QueryError> {
+        match self.until_collapse(&mut steps.iter(), scope)? {
+            (_, Some(collapse)) => Err(error_in_call(collapse, "no `group-by` is open here")),
+            (chain, None) => Ok(chain),
+        }
+    }
+
+    /// Compiles steps up to the end of the path or the next `collapse()` that closes no inner `group-by`. Returns that
+    /// call too.
+    fn until_collapse<'s>(
+        &mut self,
+        steps: &mut slice::Iter<'s, StepSyntax>,
+        scope: &mut CompileScope,
+    ) -> Result<(OperatorChain, Option<&'s CallSyntax>), QueryError> {
+        let mut chain = OperatorChain::default();
+        let collapse = loop {
+            match steps.next() {
+                None => break None,
+                Some(StepSyntax::Whole) => {}
+                Some(StepSyntax::Field(name)) => {
+                    self.analysis.fields.enter(&mut scope.cursor, name);
+                    scope.grouping.clear();
+                    chain.push(ChainStep::Field(name.clone()));
+                }
+                Some(StepSyntax::Call(call)) => match self.definition(call)? {
+                    OperatorDefinition::Collapse => break Some(call),
+                    OperatorDefinition::GroupBy => chain.push_stage(Box::new(self.group_by(call, steps, scope)?)),
+                    OperatorDefinition::Plain { name, field_use, build } => {
+                        match self.call(call, *field_use, scope, &**build)? {
+                            BuiltOperator::Function(function) => chain.push(ChainStep::Function(name, function)),
+                            BuiltOperator::Stage(stage) => chain.push_stage(stage),
+                        }
+                    }
+                },
+            }
+        };
+        Ok((chain, collapse))
+    }
+
+    /// Looks up the call's operator. The error for an unknown one suggests the nearest name.
+    pub(super) fn definition(&self, call: &CallSyntax) -> Result<&'a OperatorDefinition, QueryError> {
+        self.operators.get(&call.name).ok_or_else(|| {
+            let meant = match &*call.name.to_lowercase() {
+                "count" | "length" => Some("rate"),
+                "avg" | "average" => Some("mean"),
+                "filter" => Some("where"),
+                "median" | "percentile" => Some("quantiles"),
+                name => nearest(name, self.operators.names()),
+            };
+            let hint = meant.map(|name| format!("; did you mean `{name}`?"));
+            QueryError::new(call.span.clone(), format!("unknown operator `{}`{}", call.name, hint.unwrap_or_default()))
+                .in_operator(&call.name)
+        })
+    }
+
+    /// Has `build` take the call's arguments, and moves the scope past it.
+    pub(super) fn call<T>(
+        &mut self,
+        call: &CallSyntax,
+        field_use: FieldUse,
+        scope: &mut CompileScope,
+        build: impl FnOnce(&mut Arguments<'_, '_>) -> Result<T, QueryError>,
+    ) -> Result<T, QueryError> {
+        if call.name == "top" && scope.is_in_branch && scope.has_number {
+            self.analysis
+                .warnings
+                .push("`top` gets each group's number here; to rank the groups, put `collapse()` before it".into());
+        }
+        scope.has_number =
+            ["rate", "sum", "rolling-sum", "min", "max", "mean", "moving-average"].contains(&&*call.name);
+        let inside = CompileScope { cursor: self.analysis.fields.pass(&mut scope.cursor, field_use), ..scope.clone() };
+        if !matches!(field_use, FieldUse::Passes | FieldUse::Prunes) {
+            scope.grouping.clear();
+        }
+        Arguments::new(self, call, inside)
+            .and_then(|arguments| arguments.build_with(build))
+            .map_err(|error| error.in_operator(&call.name))
+    }
+
+    /// Compiles a `group-by`, and takes the steps of its branch from `steps`.
+    fn group_by(
+        &mut self,
+        call: &CallSyntax,
+        steps: &mut slice::Iter<'_, StepSyntax>,
+        scope: &mut CompileScope,
+    ) -> Result<GroupByStage, QueryError> {
+        let mut inside = CompileScope { grouping: Vec::new(), is_in_branch: true, ..scope.clone() };
+        let (key, label) = self.call(call, FieldUse::Computes, scope, |arguments| {
+            let key = match arguments.named::<Expression>("facet")? {
+                Some(_) if arguments.optional::<Expression>("key")?.is_some() => {
+                    return Err(arguments.reject("the key is given twice"));
+                }
+                Some(facet) => facet,
+                None => arguments.required("key")?,
+            };
+            let label = arguments.last_as_written().trim_start_matches('.').trim_matches(['\'', '"']).to_owned();
+            inside.period = arguments.named("period")?.or(inside.period);
+            Ok((key, label))
+        })?;
+        let stateful_operators = self.analysis.timing.stateful_operators;
+        let (mut branch, collapse) = self.until_collapse(steps, &mut inside)?;
+        self.analysis.fields.consume(&inside.cursor);
+        for argument in &call.arguments {
+            self.warn_of_constant(&argument.term);
+        }
+        if let Some(collapse) = collapse {
+            self.call(collapse, FieldUse::Computes, scope, |_| Ok(()))?;
+        }
+        // A branch that keeps nothing itself gives an array of its results for each period.
+        if self.analysis.timing.stateful_operators == stateful_operators {
+            self.analysis.timing.note_period(inside.period);
+            branch.push_stage(Box::new(PeriodicStage::new("partition-every", inside.period, Collect::default())));
+        }
+        self.analysis.timing.stateful_operators += 1;
+        scope.grouping = [label].into_iter().chain(inside.grouping).collect();
+        Ok(GroupByStage::new(key, branch))
+    }
+}
+
+/// Makes an error that points at the call's name.
+pub(super) fn error_in_call(call: &CallSyntax, reason: impl Into<String>) -> QueryError {
+    QueryError::new(call.span.clone(), reason).in_operator(&call.name)
+}
+
+impl<'a> ArgumentCompiler<'a> for Compiler<'a> {
+    fn text(&self) -> &'a str {
+        self.text
+    }
+
+    fn analysis(&mut self) -> &mut Analysis {
+        &mut self.analysis
+    }
+
+    fn compile_expression(&mut self, term: &Term, scope: &CompileScope) -> Result<Expression, QueryError> {
+        Ok(Expression(self.term(term, scope)?.into()))
+    }
+
+    fn compile_path(&mut self, steps: &[StepSyntax], scope: &mut CompileScope) -> Result<OperatorChain, QueryError> {
+        self.path(steps, scope)
+    }
+}

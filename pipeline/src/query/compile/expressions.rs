@@ -1,0 +1,114 @@
+//! Compiles expressions.
+
+use regex::{Regex, RegexBuilder};
+
+use super::analysis::CompileScope;
+use super::compiler::{Compiler, error_in_call};
+use super::registry::{BuiltOperator, OperatorDefinition};
+use crate::query::QueryError;
+use crate::query::expression::{ExpressionNode, PathStep};
+use crate::query::glob::Glob;
+use crate::query::limits::{REGEX_BYTES, REGEXES};
+use crate::query::syntax::{Comparison, StepSyntax, Term, TermKind};
+use crate::records::Value;
+
+impl Compiler<'_> {
+    pub(in crate::query) fn term(&mut self, term: &Term, scope: &CompileScope) -> Result<ExpressionNode, QueryError> {
+        let mut all = |terms: &[Term]| terms.iter().map(|term| self.term(term, scope)).collect::<Result<_, _>>();
+        Ok(match &term.kind {
+            TermKind::Duration(_) => {
+                return Err(QueryError::new(term.span.clone(), "expected an expression, not a duration"));
+            }
+            TermKind::Constant(value) => ExpressionNode::Constant(value.clone()),
+            TermKind::List(items) => ExpressionNode::List(all(items)?),
+            TermKind::And(parts) => ExpressionNode::And(all(parts)?),
+            TermKind::Or(parts) => ExpressionNode::Or(all(parts)?),
+            TermKind::Path(steps) => ExpressionNode::Path(self.path_steps(steps, scope.clone())?),
+            TermKind::Not(inner) => ExpressionNode::Not(self.term(inner, scope)?.into()),
+            TermKind::Compare(left, comparison, right) => {
+                if let (TermKind::Constant(_), TermKind::Constant(_)) = (&left.kind, &right.kind) {
+                    self.warn_of_constant(left);
+                }
+                let left = self.term(left, scope)?.into();
+                match comparison {
+                    Comparison::Relation(test) => {
+                        ExpressionNode::Relation(left, *test, self.term(right, scope)?.into())
+                    }
+                    Comparison::Regex => ExpressionNode::Regex(left, self.regex(right)?),
+                    Comparison::Like => ExpressionNode::Like(left, Glob::new(pattern(right)?)),
+                }
+            }
+        })
+    }
+
+    /// Warns if the term is a string, where only a field makes sense.
+    pub fn warn_of_constant(&mut self, term: &Term) {
+        if let TermKind::Constant(Value::String(_)) = term.kind {
+            let text = &self.text[term.span.clone()];
+            self.analysis
+                .warnings
+                .push(format!("{text} is a constant here; for the field of that name, write .{text}"));
+        }
+    }
+
+    /// Compiles a path within an expression, which may have only fields and value operators.
+    fn path_steps(&mut self, steps: &[StepSyntax], mut scope: CompileScope) -> Result<Vec<PathStep>, QueryError> {
+        let mut path_steps = Vec::new();
+        for step in steps {
+            match step {
+                StepSyntax::Whole => {}
+                StepSyntax::Field(name) => {
+                    self.analysis.fields.enter(&mut scope.cursor, name);
+                    path_steps.push(PathStep::Field(name.clone()));
+                }
+                StepSyntax::Call(call) => {
+                    let built = match self.definition(call)? {
+                        OperatorDefinition::Plain { name, field_use, build } => {
+                            Some((*name, self.call(call, *field_use, &mut scope, &**build)?))
+                        }
+                        OperatorDefinition::GroupBy | OperatorDefinition::Collapse => None,
+                    };
+                    let Some((name, BuiltOperator::Function(function))) = built else {
+                        return Err(error_in_call(
+                            call,
+                            "an expression takes only fields and value operators; `zip` takes any",
+                        ));
+                    };
+                    path_steps.push(PathStep::Function(name, function));
+                }
+            }
+        }
+        self.analysis.fields.consume(&scope.cursor);
+        Ok(path_steps)
+    }
+
+    /// Compiles the pattern of `~=`, within the limits on regexes.
+    fn regex(&mut self, term: &Term) -> Result<Regex, QueryError> {
+        self.regexes += 1;
+        let error_in_term = |reason: String| QueryError::new(term.span.clone(), reason);
+        if self.regexes > REGEXES {
+            return Err(error_in_term(format!("the query is over the limit of {REGEXES} regexes")));
+        }
+        let pattern = pattern(term)?;
+        let regex = RegexBuilder::new(pattern).size_limit(REGEX_BYTES).build();
+        regex.map_err(|error| error_in_term(format!("bad regex: {}", regex_problem(pattern, &error))))
+    }
+}
+
+/// Says in one line why a regex was refused. The message of `regex` also draws the pattern, as ours does, so a syntax
+/// error is taken from the parser that `regex` uses.
+fn regex_problem(pattern: &str, error: &regex::Error) -> String {
+    match regex_syntax::parse(pattern) {
+        Err(regex_syntax::Error::Parse(error)) => error.kind().to_string(),
+        Err(regex_syntax::Error::Translate(error)) => error.kind().to_string(),
+        _ => error.to_string(),
+    }
+}
+
+/// Returns the text of a pattern, which must be a constant string.
+fn pattern(term: &Term) -> Result<&str, QueryError> {
+    match &term.kind {
+        TermKind::Constant(Value::String(pattern)) => Ok(pattern),
+        _ => Err(QueryError::new(term.span.clone(), "a pattern has to be a string in quotes")),
+    }
+}

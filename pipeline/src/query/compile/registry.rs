@@ -1,0 +1,134 @@
+//! The operators that a query can name, and how each is built from its arguments.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::arguments::Arguments;
+use super::fields::FieldUse;
+use crate::query::engine::{Aggregate, ChainStage, Operator, PeriodicStage, StreamingStage};
+use crate::query::expression::ValueFunction;
+use crate::query::{Moment, QueryError, Unfit};
+use crate::records::Value;
+
+/// A function that takes an operator's arguments, and builds the operator.
+type BuildOperator = dyn Fn(&mut Arguments<'_, '_>) -> Result<BuiltOperator, QueryError> + Send + Sync;
+
+/// What the name of an operator stands for.
+#[derive(Clone)]
+pub(super) enum OperatorDefinition {
+    Plain {
+        name: &'static str,
+        field_use: FieldUse,
+        build: Arc<BuildOperator>,
+    },
+    /// `group-by`, which the compiler builds itself because it takes the steps after it as its branch.
+    GroupBy,
+    /// `collapse`, which ends that branch.
+    Collapse,
+}
+
+/// An operator that has been given its arguments.
+pub(super) enum BuiltOperator {
+    Function(ValueFunction),
+    Stage(Box<dyn ChainStage>),
+}
+
+/// The built-in operators, and yours. One of yours replaces any of the same name.
+///
+/// Each is added with a function that takes its [`Arguments`], and is called once for each use in a query.
+///
+/// ```
+/// use pipeline::query::{Moment, Operators, Query, Unfit};
+/// use pipeline::records::Value;
+///
+/// let operators = Operators::default().value("repeat", |arguments| {
+///     let times: usize = arguments.required("times")?;
+///     Ok(move |value: &Value, _: &Moment| {
+///         let text = value.as_str().ok_or_else(|| Unfit::expected("a string", value))?;
+///         Ok(text.repeat(times).into())
+///     })
+/// });
+/// # Query::parse_with(".name.repeat(2)", &operators).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Operators(BTreeMap<&'static str, OperatorDefinition>);
+
+impl Operators {
+    /// Returns just the two operators that the compiler builds itself.
+    pub(in crate::query) fn with_grouping_only() -> Self {
+        Self(BTreeMap::from([("group-by", OperatorDefinition::GroupBy), ("collapse", OperatorDefinition::Collapse)]))
+    }
+
+    /// Adds an operator that gives one result for each message. It can be used in expressions too.
+    pub fn value<F>(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<F, QueryError> + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> + Send + Sync + 'static,
+    {
+        self.define(name, move |arguments| Ok(BuiltOperator::Function(Arc::new(build(arguments)?))))
+    }
+
+    /// Adds an operator that gives a result for each period. It takes its period as the built-in ones do.
+    pub fn periodic<A: Aggregate>(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<A, QueryError> + Send + Sync + 'static,
+    ) -> Self {
+        self.stage(name, move |arguments| Ok(PeriodicStage::new(name, arguments.period()?, build(arguments)?)))
+    }
+
+    /// Adds an operator that gives any number of results, at times of its choosing.
+    pub fn stream<O: Operator>(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<O, QueryError> + Send + Sync + 'static,
+    ) -> Self {
+        self.stage(name, move |arguments| {
+            if O::HAS_TIMERS {
+                arguments.note_timers();
+            }
+            Ok(StreamingStage::new(name, build(arguments)?))
+        })
+    }
+
+    /// Adds an operator that is a stage of the chain.
+    pub(in crate::query) fn stage<M: ChainStage + 'static>(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<M, QueryError> + Send + Sync + 'static,
+    ) -> Self {
+        self.define(name, move |arguments| Ok(BuiltOperator::Stage(Box::new(build(arguments)?))))
+    }
+
+    /// Adds an operator, which may read anything until [`Self::declare_field_use`] says otherwise.
+    fn define(
+        mut self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<BuiltOperator, QueryError> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.insert(name, OperatorDefinition::Plain { name, field_use: FieldUse::Unknown, build: Arc::new(build) });
+        self
+    }
+
+    /// Declares what these operators do with their input.
+    pub(in crate::query) fn declare_field_use(mut self, new: FieldUse, names: &[&'static str]) -> Self {
+        for name in names {
+            if let Some(OperatorDefinition::Plain { field_use, .. }) = self.0.get_mut(name) {
+                *field_use = new;
+            }
+        }
+        self
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&OperatorDefinition> {
+        self.0.get(name)
+    }
+
+    /// Returns the names of all the operators, in alphabetical order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().copied()
+    }
+}

@@ -1,0 +1,47 @@
+//! What a reduction needs of the type of its amounts.
+
+use std::cmp::Ordering;
+
+use crate::records::{ArithmeticError, Quantity};
+
+/// A type of number that can be summed and compared.
+pub trait Operand: Clone + Default {
+    /// The type in which a sum is kept.
+    type Total: Clone + Default;
+
+    /// Returns the sum of this amount alone.
+    fn into_total(self) -> Self::Total;
+
+    /// Returns the amount as an exact quantity.
+    fn into_quantity(self) -> Quantity;
+
+    /// Adds one sum to another.
+    fn add_total(total: &mut Self::Total, more: Self::Total) -> Result<(), ArithmeticError>;
+
+    /// Becomes the other amount if that compares to this one as `wanted`.
+    fn keep_extreme(&mut self, other: Self, wanted: Ordering) -> Result<(), ArithmeticError>;
+}
+
+impl Operand for Quantity {
+    type Total = Self;
+
+    #[inline]
+    fn into_total(self) -> Self {
+        self
+    }
+
+    #[inline]
+    fn into_quantity(self) -> Self {
+        self
+    }
+
+    #[inline]
+    fn add_total(total: &mut Self, more: Self) -> Result<(), ArithmeticError> {
+        total.add(&more)
+    }
+
+    #[inline]
+    fn keep_extreme(&mut self, other: Self, wanted: Ordering) -> Result<(), ArithmeticError> {
+        Quantity::keep_extreme(self, other, wanted)
+    }
+}

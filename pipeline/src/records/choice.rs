@@ -1,0 +1,6 @@
+//! The error of parsing a setting that has a fixed set of choices.
+
+/// A word that names none of a setting's choices. Its message lists the choices.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("expected one of: {0}")]
+pub struct UnknownChoice(pub(super) &'static str);

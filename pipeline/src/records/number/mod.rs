@@ -1,0 +1,22 @@
+//! Numbers, and exact arithmetic on them. Nothing here knows about JSON values or tables.
+//!
+//! A [`Number`] is the small public type: a 64-bit integer or a double. Arithmetic is done on [`Exact`], a decimal of
+//! any length, so that sums are never rounded. A [`Quantity`] is an `Exact` with an optional [`Currency`]. Text becomes
+//! a `Quantity` through a [`Convention`], which says whether the decimal mark is a point or a comma.
+
+mod convention;
+mod currency;
+mod digits;
+mod exact;
+mod json_number;
+mod quantity;
+
+pub(crate) use convention::Convention;
+pub use convention::Decimal;
+pub(super) use convention::{NumberStyle, ParsedNumber, is_missing};
+pub(crate) use currency::Currency;
+pub(crate) use exact::{ArithmeticError, Exact};
+pub(super) use exact::{nearest_to, print_float};
+pub use json_number::Number;
+pub(super) use json_number::NumberRepr;
+pub(crate) use quantity::{NotANumber, Quantity};
