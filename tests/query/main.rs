@@ -8,6 +8,7 @@ mod library;
 mod model;
 mod properties;
 mod records;
+mod serializer;
 mod support;
 mod tables;
 mod times;
