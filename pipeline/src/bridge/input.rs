@@ -1,7 +1,8 @@
 //! An input that reads jobs in the order of their ids, and completes each once it is acknowledged.
 //!
-//! It holds the whole type on one lease, and claims no job, so a resumed run goes on at once. A crash can fall between a checkpoint and the completion
-//! of its jobs, so the bookmark lists the jobs that were read and may not be complete. A resumed run completes those first.
+//! The input holds the whole type on one lease, and claims no job, so a resumed run goes on at once. A crash can fall
+//! between a checkpoint and the completion of its jobs, so the bookmark lists the jobs that were read and may not be
+//! complete. A resumed run completes those first.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -13,70 +14,77 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Jobs, outlasting};
+use super::location::{JobLocation, retry_through_outages};
 use crate::Error;
 use crate::jobs::{Arrivals, JobError, JobRecord, Listing, Queue, ReaderLease, State, limits};
 use crate::records::Value;
 use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, Batch, InputPlugin, Supply};
 
-/// So many jobs can wait for the next checkpoint.
-const UNSETTLED: usize = 20_000;
+/// The input stops reading while more jobs than this wait for the next checkpoint.
+const MAX_PENDING_JOBS: usize = 20_000;
+/// A batch ends once its jobs have more data than this.
 const BATCH_BYTES: usize = 16 << 20;
-/// Once it has caught up, jobs gather for this long, since each batch costs a whole bookmark.
-const GATHERING: Duration = Duration::from_millis(20);
-/// How often it starts from the lowest id again, for jobs that were delayed or are retried.
-const REWINDING: Duration = Duration::from_secs(1);
+/// Once the input has caught up, it lets jobs gather for this long, since each batch costs a whole bookmark.
+const BATCHING_DELAY: Duration = Duration::from_millis(20);
+/// How often the input starts from the lowest id again, to find jobs that were delayed or are retried.
+const REWIND_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Queue {
-    /// A workflow's input that takes the data of each job of this type, in the order in which they were saved. With
-    /// checkpoints each counts once, so this is how a pipeline feeds a workflow durably. It never ends.
+    /// Returns a workflow's input that takes the data of each job of this type, in the order in which the jobs were
+    /// saved. With checkpoints each job counts once, so this is how a pipeline feeds a workflow durably. The input
+    /// never ends.
     ///
-    /// A type has one workflow that reads it, or workers. The run fails with [`JobError::Taken`] if others were first, and
-    /// workers that come later stand by.
+    /// A type has either one workflow that reads it, or workers. The run fails with [`JobError::Taken`] if others were
+    /// first, and workers that come later stand by.
     pub fn input<T: Segment + DeserializeOwned>(&self, job_type: &str) -> impl InputPlugin<Segment = T> + use<T> {
-        FromJobs::new(Jobs::of(self, job_type))
+        JobInput::new(JobLocation::of(self, job_type))
     }
 }
 
-pub(super) struct FromJobs<T> {
-    jobs: Jobs,
+/// The input that [`Queue::input`] returns.
+pub(super) struct JobInput<T> {
+    location: JobLocation,
     assignment: Option<Assignment>,
-    /// It is held from `open` on.
+    /// The lease on the type, which is held from `open` until `close`.
     lease: Option<ReaderLease>,
-    books: watch::Sender<Books>,
+    /// The jobs that were read and are not complete yet. The tasks that complete them share it.
+    pending: watch::Sender<PendingJobs>,
     arrivals: Option<Arrivals>,
-    /// The last id that it has seen since it was rewound.
+    /// The last id that the input has seen since it was rewound.
     cursor: u64,
     rewound_at: Instant,
+    /// The earliest time for the next read.
     next_read: Instant,
     segment: PhantomData<fn() -> T>,
 }
 
+/// The jobs that were read and are not complete yet.
 #[derive(Default)]
-struct Books {
-    /// By id, when each job was saved. That tells it from one with the same id in a store that has replaced its own.
-    unsettled: BTreeMap<u64, u64>,
-    /// Why some could not be completed.
+struct PendingJobs {
+    /// When each job was saved. That tells it from a job with the same id in a store that has replaced its own.
+    saved_at_by_id: BTreeMap<u64, u64>,
+    /// The reason why some jobs could not be completed.
     failure: Option<JobError>,
 }
 
-/// Each pair is a job that was read and may not be complete: its id, and when it was saved.
+/// The input's part of a checkpoint. Each pair is a job that was read and may not be complete: its id, and when it was
+/// saved.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Bookmark {
+enum JobBookmark {
     Current { state_id: u64, unsettled: Vec<(u64, u64)> },
     Version1(Vec<(u64, u64)>),
 }
 
-impl<T> FromJobs<T> {
-    pub fn new(jobs: Jobs) -> Self {
-        let (books, now) = (watch::Sender::default(), Instant::now());
+impl<T> JobInput<T> {
+    pub fn new(location: JobLocation) -> Self {
+        let now = Instant::now();
         Self {
-            jobs,
+            location,
             assignment: None,
             lease: None,
-            books,
+            pending: watch::Sender::default(),
             arrivals: None,
             cursor: 0,
             rewound_at: now,
@@ -85,37 +93,50 @@ impl<T> FromJobs<T> {
         }
     }
 
-    async fn until_unsettled_are(&self, at_most: usize) -> Result<(), Error> {
-        let mut books = self.books.subscribe();
-        let books = books.wait_for(|books| books.unsettled.len() <= at_most || books.failure.is_some()).await?;
-        books.failure.clone().map_or(Ok(()), |failure| Err(failure.into()))
+    /// Waits until no more than that many jobs are pending. Fails if any job could not be completed.
+    async fn wait_until_pending_at_most(&self, at_most: usize) -> Result<(), Error> {
+        let mut pending = self.pending.subscribe();
+        let pending =
+            pending.wait_for(|pending| pending.saved_at_by_id.len() <= at_most || pending.failure.is_some()).await?;
+        match &pending.failure {
+            Some(failure) => Err(failure.clone().into()),
+            None => Ok(()),
+        }
     }
 
-    /// Some that it has not read, or `None` if there are none after the cursor.
+    /// Reads up to `room` jobs that have not been read yet. Returns `None` if there are none after the cursor, or if
+    /// the type is paused.
     async fn next_jobs(&mut self, queue: &Queue, room: usize) -> Result<Option<Vec<JobRecord>>, JobError> {
-        let job_type = &self.jobs.job_type;
+        let job_type = &self.location.job_type;
         let waiting = Listing::all().of_type(job_type).in_state(State::Inactive).after(self.cursor).take(limits::BATCH);
-        let mut ids = outlasting(|| queue.ids(waiting.clone())).await?;
+        let mut ids = retry_through_outages(|| queue.ids(waiting.clone())).await?;
         let Some(&last) = ids.last() else {
-            self.assignment.iter().for_each(Assignment::note_caught_up);
+            if let Some(assignment) = &self.assignment {
+                assignment.note_caught_up();
+            }
             return Ok(None);
         };
-        if outlasting(|| queue.paused_types()).await?.contains(job_type) {
+        if retry_through_outages(|| queue.paused_types()).await?.contains(job_type) {
             return Ok(None);
         }
         if ids.len() < limits::BATCH.min(room) {
-            self.next_read = Instant::now() + GATHERING;
+            self.next_read = Instant::now() + BATCHING_DELAY;
         }
-        // One that leaves the books after this is complete, which its record then says.
-        ids.retain(|id| !self.books.borrow().unsettled.contains_key(id));
-        let (mut jobs, mut bytes) = (Vec::new(), 0);
+        // A job that stops being pending after this point is complete, which its record then says.
+        ids.retain(|id| !self.pending.borrow().saved_at_by_id.contains_key(id));
+        let mut jobs = Vec::new();
+        let mut bytes = 0;
         self.cursor = last;
-        for (index, few) in ids.chunks(limits::READ_TOGETHER.min(room)).enumerate() {
-            if index > 0 && (bytes > BATCH_BYTES || jobs.len() + few.len() > room) {
-                self.cursor = few[0] - 1;
+        for (index, chunk) in ids.chunks(limits::READ_TOGETHER.min(room)).enumerate() {
+            if index > 0 && (bytes > BATCH_BYTES || jobs.len() + chunk.len() > room) {
+                self.cursor = chunk[0] - 1;
                 break;
             }
-            for job in outlasting(|| queue.records(few)).await?.into_iter().filter(|job| job.state == State::Inactive) {
+            for job in retry_through_outages(|| queue.records(chunk))
+                .await?
+                .into_iter()
+                .filter(|job| job.state == State::Inactive)
+            {
                 bytes += job.data.get().len();
                 jobs.push(job);
             }
@@ -126,7 +147,7 @@ impl<T> FromJobs<T> {
     /// Fails if the process was held up for so long that others have taken the type.
     async fn confirm_lease(&self) -> Result<(), Error> {
         let Some(lease) = &self.lease else { return Err("the input is not open".into()) };
-        let confirmed = outlasting(|| lease.confirm()).await;
+        let confirmed = retry_through_outages(|| lease.confirm()).await;
         if let (Err(JobError::Taken { workflow: Some(workflow), .. }), Some(assignment)) =
             (&confirmed, &self.assignment)
             && assignment.is_shared
@@ -139,27 +160,32 @@ impl<T> FromJobs<T> {
         Ok(confirmed?)
     }
 
+    /// Waits until there is at least one job to read, and returns up to `room` jobs.
     async fn wait_for_jobs(&mut self, queue: &Queue, room: usize) -> Result<Vec<JobRecord>, Error> {
         sleep_until(self.next_read).await;
         loop {
-            self.until_unsettled_are(UNSETTLED).await?;
-            if self.rewound_at.elapsed() >= REWINDING {
-                (self.cursor, self.rewound_at) = (0, Instant::now());
+            self.wait_until_pending_at_most(MAX_PENDING_JOBS).await?;
+            if self.rewound_at.elapsed() >= REWIND_INTERVAL {
+                self.cursor = 0;
+                self.rewound_at = Instant::now();
             }
             match self.next_jobs(queue, room).await? {
                 Some(jobs) if jobs.is_empty() => {}
-                Some(jobs) => return self.confirm_lease().await.map(|()| jobs),
-                None => self.arrivals.get_or_insert_with(|| Arrivals::new(queue)).wait(&self.jobs.job_type).await,
+                Some(jobs) => {
+                    self.confirm_lease().await?;
+                    return Ok(jobs);
+                }
+                None => self.arrivals.get_or_insert_with(|| Arrivals::new(queue)).wait(&self.location.job_type).await,
             }
         }
     }
 }
 
-impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
+impl<T: Segment + DeserializeOwned> InputPlugin for JobInput<T> {
     type Segment = T;
 
     fn about(&self) -> About {
-        self.jobs.about().resumable().consumed().polled()
+        self.location.about().resumable().consumed().polled()
     }
 
     fn assign(&mut self, assignment: &Assignment) {
@@ -167,25 +193,27 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
     }
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
-        let queue = self.jobs.queue().await?;
-        let (state_id, counted) = match bookmark.unwrap_or_default().to()? {
-            Some(Bookmark::Current { state_id, unsettled }) => (Some(state_id), unsettled),
-            Some(Bookmark::Version1(unsettled)) => (None, unsettled),
+        let queue = self.location.queue().await?;
+        let (state_id, already_read) = match bookmark.unwrap_or_default().to()? {
+            Some(JobBookmark::Current { state_id, unsettled }) => (Some(state_id), unsettled),
+            Some(JobBookmark::Version1(unsettled)) => (None, unsettled),
             None => (None, Vec::new()),
         };
         let workflow = self.assignment.as_ref().map_or("", |assignment| &assignment.workflow);
-        self.lease = Some(ReaderLease::acquire(&queue, &self.jobs.job_type, workflow, state_id).await?);
-        for counted in counted.chunks(limits::READ_TOGETHER) {
-            let found = queue.records(&Vec::from_iter(counted.iter().map(|&(id, _)| id))).await?;
-            let open =
-                found.iter().filter(|job| job.state == State::Inactive && counted.contains(&(job.id, job.created_at)));
-            try_join_all(open.map(|job| Ending::of(job).apply(&queue))).await?;
+        self.lease = Some(ReaderLease::acquire(&queue, &self.location.job_type, workflow, state_id).await?);
+        // The checkpoint covers these jobs, so those that the earlier run did not complete are completed now.
+        for chunk in already_read.chunks(limits::READ_TOGETHER) {
+            let ids: Vec<u64> = chunk.iter().map(|&(id, _)| id).collect();
+            let found = queue.records(&ids).await?;
+            let incomplete =
+                found.iter().filter(|job| job.state == State::Inactive && chunk.contains(&(job.id, job.created_at)));
+            try_join_all(incomplete.map(|job| JobCompletion::of(job).apply(&queue))).await?;
         }
         Ok(())
     }
 
     async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
-        let queue = self.jobs.queue().await?;
+        let queue = self.location.queue().await?;
         let jobs = self.wait_for_jobs(&queue, batch.room().max(1)).await?;
         for job in &jobs {
             match job.data() {
@@ -193,20 +221,21 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
                 Err(error) => batch.reject(job.data.get(), format!("job {}: {error}", job.id)),
             }
         }
-        self.books.send_modify(|books| books.unsettled.extend(jobs.iter().map(|job| (job.id, job.created_at))));
-        let settling = settle(queue, jobs.iter().map(Ending::of).collect(), self.books.clone());
-        batch.on_acknowledged(|| drop(tokio::spawn(settling)));
+        self.pending
+            .send_modify(|pending| pending.saved_at_by_id.extend(jobs.iter().map(|job| (job.id, job.created_at))));
+        let completing = complete_jobs(queue, jobs.iter().map(JobCompletion::of).collect(), self.pending.clone());
+        batch.on_acknowledged(|| drop(tokio::spawn(completing)));
         Ok(Supply::More)
     }
 
     fn bookmark(&self) -> Value {
         let state_id = self.lease.as_ref().map_or(0, ReaderLease::state_id);
-        let unsettled = Vec::from_iter(self.books.borrow().unsettled.iter().map(|(&id, &saved_at)| (id, saved_at)));
-        Value::of(&Bookmark::Current { state_id, unsettled }).unwrap_or_default()
+        let unsettled = self.pending.borrow().saved_at_by_id.iter().map(|(&id, &saved_at)| (id, saved_at)).collect();
+        Value::of(&JobBookmark::Current { state_id, unsettled }).unwrap_or_default()
     }
 
     async fn close(&mut self) -> Result<(), Error> {
-        self.until_unsettled_are(0).await?;
+        self.wait_until_pending_at_most(0).await?;
         if let Some(lease) = self.lease.take() {
             lease.release().await;
         }
@@ -214,30 +243,41 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FromJobs<T> {
     }
 }
 
-/// What becomes of a job that has been counted.
+/// How to end a job that the workflow has acknowledged.
 #[derive(Clone, Copy)]
-struct Ending {
+struct JobCompletion {
     id: u64,
-    removes: bool,
+    remove_on_complete: bool,
 }
 
-impl Ending {
+impl JobCompletion {
     fn of(job: &JobRecord) -> Self {
-        Self { id: job.id, removes: job.remove_on_complete }
+        Self { id: job.id, remove_on_complete: job.remove_on_complete }
     }
 
+    /// Completes or removes the job.
     async fn apply(self, queue: &Queue) -> Result<(), JobError> {
-        let Self { id, removes } = self;
-        let end =
-            || async move { if removes { queue.remove(id).await } else { queue.set_state(id, State::Complete).await } };
-        outlasting(end).await.or_else(|error| if error == JobError::NotFound(id) { Ok(()) } else { Err(error) })
+        let Self { id, remove_on_complete } = self;
+        let end = || async move {
+            if remove_on_complete { queue.remove(id).await } else { queue.set_state(id, State::Complete).await }
+        };
+        match retry_through_outages(end).await {
+            // An operator may have removed the job meanwhile.
+            Ok(()) | Err(JobError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 }
 
-async fn settle(queue: Queue, endings: Vec<Ending>, books: watch::Sender<Books>) {
-    let settled = try_join_all(endings.iter().map(|ending| ending.apply(&queue))).await;
-    books.send_modify(|books| match settled {
-        Ok(_) => endings.iter().for_each(|ending| _ = books.unsettled.remove(&ending.id)),
-        Err(error) => books.failure = Some(error),
+/// Completes the jobs of an acknowledged batch, and takes them out of `pending`.
+async fn complete_jobs(queue: Queue, completions: Vec<JobCompletion>, pending: watch::Sender<PendingJobs>) {
+    let completed = try_join_all(completions.iter().map(|completion| completion.apply(&queue))).await;
+    pending.send_modify(|pending| match completed {
+        Ok(_) => {
+            for completion in &completions {
+                pending.saved_at_by_id.remove(&completion.id);
+            }
+        }
+        Err(error) => pending.failure = Some(error),
     });
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-use super::{Jobs, outlasting};
+use super::location::{JobLocation, retry_through_outages};
 use crate::Error;
 use crate::core::random;
 use crate::jobs::{JobError, NewJob, Queue};
@@ -14,36 +14,37 @@ use crate::stream::Segment;
 use crate::stream::plugin::{About, Assignment, OutputPlugin, Start};
 
 impl Queue {
-    /// A workflow's output that saves each segment as a job of this type. With checkpoints, a segment's id is its job's
-    /// idempotency key, so a crash saves none twice.
+    /// Returns a workflow's output that saves each segment as a job of this type. With checkpoints, a segment's id is
+    /// its job's idempotency key, so a crash saves none twice.
     pub fn output(&self, job_type: &str) -> JobOutput {
-        JobOutput::new(Jobs::of(self, job_type))
+        JobOutput::new(JobLocation::of(self, job_type))
     }
 }
 
-/// See [`Queue::output`].
+/// A workflow's output that saves each segment as a job, from [`Queue::output`].
 pub struct JobOutput {
-    jobs: Jobs,
+    location: JobLocation,
     attempts: u32,
-    /// If segments can come again.
+    /// The source of the segments' ids. It is kept only if segments can come again, and so need idempotency keys.
     assignment: Option<Assignment>,
-    /// Part of each key, so that a run from a new state does not take its segments for repeats. It is the bookmark.
+    /// The start of each key, so that a run from a new state does not take its segments for repeats. Checkpoints store
+    /// it as the output's bookmark.
     state_id: String,
 }
 
 impl JobOutput {
-    pub(super) fn new(jobs: Jobs) -> Self {
-        Self { jobs, attempts: 1, assignment: None, state_id: String::new() }
+    pub(super) fn new(location: JobLocation) -> Self {
+        Self { location, attempts: 1, assignment: None, state_id: String::new() }
     }
 
-    /// How many runs each job gets. The default is 1.
+    /// Sets how many attempts each job gets. The default is 1.
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts, ..self }
     }
 
     /// Makes the job for the segment at this index of those that are being written.
     fn job<'q>(&self, queue: &'q Queue, index: usize, segment: &impl Serialize) -> NewJob<'q> {
-        let job = queue.job(&self.jobs.job_type, segment).attempts(self.attempts);
+        let job = queue.job(&self.location.job_type, segment).attempts(self.attempts);
         let Some(assignment) = &self.assignment else { return job };
         let id = assignment.id_of(index, &serde_json::to_vec(segment).unwrap_or_default());
         job.idempotency_key(format!("{}{id}", self.state_id))
@@ -52,7 +53,7 @@ impl JobOutput {
 
 impl<T: Segment> OutputPlugin<T> for JobOutput {
     fn about(&self) -> About {
-        About { is_marked_first: true, ..self.jobs.about() }
+        About { is_marked_first: true, ..self.location.about() }
     }
 
     fn assign(&mut self, assignment: &Assignment) {
@@ -65,16 +66,17 @@ impl<T: Segment> OutputPlugin<T> for JobOutput {
             _ if self.assignment.as_ref().is_some_and(Assignment::has_checkpoints) => format!("{:016x}/", random()),
             _ => String::new(),
         };
-        Ok(self.jobs.queue().await.map(drop)?)
+        self.location.queue().await?;
+        Ok(())
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let queue = &self.jobs.queue().await?;
+        let queue = &self.location.queue().await?;
         // A store that is full or away is waited for, and the next try goes on after the jobs that it has.
         let saved = AtomicUsize::new(0);
         let save_the_rest = || async {
             let rest = segments.iter().enumerate().skip(saved.load(Relaxed));
-            let jobs = Vec::from_iter(rest.map(|(index, segment)| self.job(queue, index, segment)));
+            let jobs: Vec<_> = rest.map(|(index, segment)| self.job(queue, index, segment)).collect();
             match queue.save_all(jobs).await {
                 Ok(_) => Ok(()),
                 Err(JobError::PartlySaved { saved: ids, cause }) => {
@@ -84,7 +86,7 @@ impl<T: Segment> OutputPlugin<T> for JobOutput {
                 Err(error) => Err(error),
             }
         };
-        Ok(outlasting(save_the_rest).await?)
+        Ok(retry_through_outages(save_the_rest).await?)
     }
 
     async fn checkpoint(&mut self) -> Result<Value, Error> {

@@ -3,6 +3,10 @@
 //! A saved job runs at least once unless it is removed, and records one outcome. Its handler is a
 //! [`Pipeline`](crate::Pipeline) or a closure.
 //!
+//! A [`Queue`] is a connection to a store. It saves a [`NewJob`] and returns a [`Job`] handle. A [`Worker`], in this
+//! process or another, claims the job, runs its handler and records the outcome, which a [`JobRecord`] shows and an
+//! [`Event`] announces. [`Durable`] turns the calls of a sink into jobs, and [`ManualClock`] lets a test move time.
+//!
 //! ```
 //! use pipeline::jobs::{Job, Queue};
 //! use pipeline::prelude::*;
@@ -27,40 +31,18 @@
 //! # Ok::<(), pipeline::Error>(())
 //! ```
 
-mod admin;
-mod cron;
-mod definition;
-mod draft;
+// Each folder imports only from those before it in this order: model, store, client, worker, durable.
+mod client;
 mod durable;
-mod error;
-mod events;
-mod job;
-pub mod limits;
-mod logging;
-mod queue;
-#[cfg(feature = "stream")]
-mod reader;
-mod record;
-mod schedule;
-mod storage;
-mod upkeep;
+mod model;
+mod store;
 mod worker;
-mod writer;
 
-pub use admin::Listing;
-pub use cron::Cron;
-pub use draft::NewJob;
+#[cfg(feature = "stream")]
+pub(crate) use client::{Arrivals, ReaderLease};
+pub use client::{Event, EventKind, Events, Job, Listing, NewJob, OpenQueue, Queue, Schedule, Written};
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
-pub use error::JobError;
-#[cfg(feature = "stream")]
-pub(crate) use events::Arrivals;
-pub use events::{Event, EventKind, Events};
-pub use job::{Job, Written};
-pub use queue::{OpenQueue, Queue};
-#[cfg(feature = "stream")]
-pub(crate) use reader::ReaderLease;
-pub use record::{Counts, JobRecord, JobType, Priority, State};
-pub use schedule::Schedule;
+pub use model::{Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, State, limits};
 pub use worker::{Handler, Returning, StartWorker, Worker};
 
 pub use crate::Backoff;

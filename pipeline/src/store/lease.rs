@@ -7,11 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::timeout;
 
 use crate::core::report;
 
+/// The length of a lease unless the user sets another.
 pub(crate) const DEFAULT: Duration = Duration::from_secs(30);
+/// The shortest lease that a user may set.
 pub(crate) const SHORTEST: Duration = Duration::from_millis(100);
 
 /// A renewal that failed is tried again after at most this long, so that a short outage does not cost the lease.
@@ -29,6 +30,11 @@ pub(crate) trait Renewable: Sized + Send + 'static {
     /// Returns the time between two renewals.
     fn interval(&self) -> Duration;
 
+    /// Waits between two renewals. A holder with a clock of its own may end the wait early.
+    async fn sleep(&mut self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+
     /// Renews the leases, and tells their holder about any that are lost.
     async fn renew(&mut self) -> Renewal;
 
@@ -42,6 +48,7 @@ pub(crate) struct LeaseRenewer {
 }
 
 impl LeaseRenewer {
+    /// Starts the thread, with a small runtime of its own.
     pub fn start(leases: impl Renewable) -> Self {
         let (requests, requested) = mpsc::channel(1);
         thread::spawn(move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
@@ -58,9 +65,19 @@ impl LeaseRenewer {
     }
 }
 
+/// Renews at each interval and on each request, until the [`LeaseRenewer`] is dropped.
 async fn renew_until_dropped(mut leases: impl Renewable, mut requested: mpsc::Receiver<()>) {
     let mut wait = leases.interval();
-    while timeout(wait, requested.recv()).await != Ok(None) {
+    loop {
+        tokio::select! {
+            biased;
+            request = requested.recv() => {
+                if request.is_none() {
+                    break;
+                }
+            }
+            () = leases.sleep(wait) => {}
+        }
         wait = match leases.renew().await {
             Renewal::Answered => leases.interval(),
             Renewal::Failed => leases.interval().min(RETRY_INTERVAL),

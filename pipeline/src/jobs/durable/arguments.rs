@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -12,8 +11,8 @@ use serde_json::value::RawValue;
 use crate::core::shape::{Maybe, One, Several};
 use crate::core::types::{ContextEntry, Fetched, Input, State, Supplied};
 use crate::core::{HandoffArguments, InputAccessor, fetch};
-use crate::jobs::definition::{decode, encode};
-use crate::jobs::{Job, JobError};
+use crate::jobs::client::Job;
+use crate::jobs::model::{JobError, StoredArguments, decode, encode};
 use crate::{Call, ComponentTag, Context, ContextValue, Error, Parameter, PipelineTag, Quantity, Source, UidGenerator};
 
 /// A type that a durable sink can take by reference: any that is `Serialize` and `DeserializeOwned`, and the borrowed
@@ -24,28 +23,28 @@ use crate::{Call, ComponentTag, Context, ContextValue, Error, Parameter, Pipelin
     note = "derive `serde::Serialize` and `serde::Deserialize` for it, or make it `#[state]`"
 )]
 pub trait Storable: Serialize + 'static {
-    /// What it comes back as.
-    type PipelineOwner: DeserializeOwned + Borrow<Self> + Any + Send + Sync;
+    /// The owned type into which the stored value is decoded.
+    type Owned: DeserializeOwned + Borrow<Self> + Any + Send + Sync;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Any + Send + Sync> Storable for T {
-    type PipelineOwner = T;
+    type Owned = T;
 }
 
 #[diagnostic::do_not_recommend]
 impl Storable for str {
-    type PipelineOwner = String;
+    type Owned = String;
 }
 
 #[diagnostic::do_not_recommend]
 impl Storable for Path {
-    type PipelineOwner = PathBuf;
+    type Owned = PathBuf;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Serialize + DeserializeOwned + Any + Send + Sync> Storable for [T] {
-    type PipelineOwner = Vec<T>;
+    type Owned = Vec<T>;
 }
 
 /// A [`FromRun`](crate::FromRun) type that needs nothing of the run but its tags, its job and the pipeline's state, so
@@ -66,28 +65,31 @@ impl Restorable for UidGenerator {}
 #[diagnostic::do_not_recommend]
 impl Restorable for Job {}
 
-type Arguments = BTreeMap<String, Box<RawValue>>;
-
+/// The decoded arguments of a stored call, in the form in which the sink's run takes them.
 #[derive(Default)]
-pub struct Restored {
-    pub(super) given: HandoffArguments,
+pub struct RestoredArguments {
+    pub(super) handoff: HandoffArguments,
     pub(super) context: Context,
 }
 
-/// Holds for the parameters of a sink that can be [durable](super::Durable).
+/// The parameter types of a sink that can be [durable](crate::jobs::Durable). They form a list of the shape `(First,
+/// (Second, ()))`.
 pub trait StorableArguments: 'static {
+    /// Encodes the arguments from the parameter with that index on.
     #[doc(hidden)]
-    fn store(_: &Call<'_>, _: &[Parameter], _: usize, _: &mut Arguments) -> Result<(), Error> {
+    fn store(_: &Call<'_>, _: &[Parameter], _: usize, _: &mut StoredArguments) -> Result<(), Error> {
         Ok(())
     }
 
+    /// Decodes the arguments from the parameter with that index on.
     #[doc(hidden)]
-    fn restore(_: &Arguments, _: &[Parameter], _: usize, _: &mut Restored) -> Result<(), JobError> {
+    fn restore(_: &StoredArguments, _: &[Parameter], _: usize, _: &mut RestoredArguments) -> Result<(), JobError> {
         Ok(())
     }
 
+    /// Returns, for each `#[input]` parameter, the way to find its value among the restored arguments.
     #[doc(hidden)]
-    fn given_lenses() -> Vec<InputAccessor> {
+    fn input_accessors() -> Vec<InputAccessor> {
         Vec::new()
     }
 }
@@ -95,28 +97,36 @@ pub trait StorableArguments: 'static {
 impl StorableArguments for () {}
 
 impl<First: Argument, Rest: StorableArguments> StorableArguments for (First, Rest) {
-    fn store(call: &Call<'_>, parameters: &[Parameter], index: usize, arguments: &mut Arguments) -> Result<(), Error> {
-        let key = key(parameters, index);
+    fn store(
+        call: &Call<'_>,
+        parameters: &[Parameter],
+        index: usize,
+        arguments: &mut StoredArguments,
+    ) -> Result<(), Error> {
+        let key = storage_key(parameters, index);
         let stored = First::store(call, &parameters[index], index).map_err(|error| match error.downcast_ref() {
             Some(JobError::Json { problem, .. }) => {
                 JobError::Json { what: "the argument", problem: format!("`{key}` {problem}") }.into()
             }
             _ => error,
         });
-        arguments.extend(stored?.map(|json| (key, json)));
+        if let Some(json) = stored? {
+            arguments.insert(key, json);
+        }
         Rest::store(call, parameters, index + 1, arguments)
     }
 
     fn restore(
-        arguments: &Arguments,
+        arguments: &StoredArguments,
         parameters: &[Parameter],
         index: usize,
-        restored: &mut Restored,
+        restored: &mut RestoredArguments,
     ) -> Result<(), JobError> {
-        let (parameter, key) = (&parameters[index], key(parameters, index));
+        let parameter = &parameters[index];
+        let key = storage_key(parameters, index);
         let is_required =
             parameter.quantity == Quantity::One && !matches!(parameter.source, Source::State | Source::Run { .. });
-        restored.given.values.push(Vec::new());
+        restored.handoff.values.push(Vec::new());
         let problem = match arguments.get(&key) {
             Some(json) => {
                 First::restore(json.get(), parameter, restored).err().map(|error| format!("`{key}`: {error}"))
@@ -129,13 +139,14 @@ impl<First: Argument, Rest: StorableArguments> StorableArguments for (First, Res
         }
     }
 
-    fn given_lenses() -> Vec<InputAccessor> {
-        First::lens().into_iter().chain(Rest::given_lenses()).collect()
+    fn input_accessors() -> Vec<InputAccessor> {
+        First::input_accessor().into_iter().chain(Rest::input_accessors()).collect()
     }
 }
 
-/// The parameter's name, less a leading underscore, and with its place if an earlier one has that name too.
-fn key(parameters: &[Parameter], index: usize) -> String {
+/// Returns the key under which an argument is stored: the parameter's name without leading underscores, and with its
+/// index if an earlier parameter has that name too.
+fn storage_key(parameters: &[Parameter], index: usize) -> String {
     let name = |index: usize| parameters[index].name.trim_start_matches('_');
     if (0..index).any(|earlier| name(earlier) == name(index)) {
         format!("{}#{index}", name(index))
@@ -144,31 +155,33 @@ fn key(parameters: &[Parameter], index: usize) -> String {
     }
 }
 
-type Stored = Result<Option<Box<RawValue>>, Error>;
+/// An argument's JSON, or `None` if there is nothing to store.
+type EncodedArgument = Result<Option<Box<RawValue>>, Error>;
 
-/// The defaults are for a parameter that is not stored.
+/// One kind of parameter of a durable sink. The default methods are for a parameter that is not stored.
 pub trait Argument: 'static {
-    fn store(_: &Call<'_>, _: &Parameter, _: usize) -> Stored {
+    fn store(_: &Call<'_>, _: &Parameter, _: usize) -> EncodedArgument {
         Ok(None)
     }
 
-    fn restore(_: &str, _: &Parameter, _: &mut Restored) -> Result<(), JobError> {
+    fn restore(_: &str, _: &Parameter, _: &mut RestoredArguments) -> Result<(), JobError> {
         Ok(())
     }
 
-    fn lens() -> Option<InputAccessor> {
+    fn input_accessor() -> Option<InputAccessor> {
         None
     }
 }
 
-fn json<T: Serialize + ?Sized>(value: Option<&T>) -> Stored {
+fn encode_argument<T: Serialize + ?Sized>(value: Option<&T>) -> EncodedArgument {
     Ok(value.map(|value| encode("an argument", value)).transpose()?)
 }
 
-impl Restored {
-    fn give<T: Any + Send + Sync>(&mut self, values: impl IntoIterator<Item = T>) {
-        self.given.values.pop();
-        self.given.values.push(values.into_iter().map(|value| Box::new(value) as _).collect());
+impl RestoredArguments {
+    /// Sets the values of the parameter that is being restored, which is the last in the list.
+    fn set_values<T: Any + Send + Sync>(&mut self, values: impl IntoIterator<Item = T>) {
+        self.handoff.values.pop();
+        self.handoff.values.push(values.into_iter().map(|value| Box::new(value) as _).collect());
     }
 }
 
@@ -177,67 +190,75 @@ impl<T: Restorable + 'static> Argument for Supplied<One<T>> {}
 impl<T: Restorable + 'static> Argument for Supplied<Maybe<T>> {}
 
 impl<T: Storable + ?Sized> Argument for Input<T> {
-    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> Stored {
-        json(Some(fetch::input::<T>(call, index)?))
+    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> EncodedArgument {
+        encode_argument(Some(fetch::input::<T>(call, index)?))
     }
 
-    fn restore(json: &str, _: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
-        decode::<T::PipelineOwner>("it", json).map(|input| restored.given.inputs.push(Box::new(input)))
+    fn restore(json: &str, _: &Parameter, restored: &mut RestoredArguments) -> Result<(), JobError> {
+        let input = decode::<T::Owned>("it", json)?;
+        restored.handoff.inputs.push(Box::new(input));
+        Ok(())
     }
 
-    fn lens() -> Option<InputAccessor> {
+    fn input_accessor() -> Option<InputAccessor> {
         Some(InputAccessor::new::<T>(|frame| {
             frame
                 .input::<HandoffArguments>()?
                 .inputs
                 .iter()
-                .find_map(|input| input.downcast_ref::<T::PipelineOwner>())
+                .find_map(|input| input.downcast_ref::<T::Owned>())
                 .map(Borrow::borrow)
         }))
     }
 }
 
 impl<T: Storable> Argument for Fetched<One<T>> {
-    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> Stored {
-        json(Some(fetch::required::<T>(call, index)?))
+    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> EncodedArgument {
+        encode_argument(Some(fetch::required::<T>(call, index)?))
     }
 
-    fn restore(json: &str, _: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
-        decode::<T::PipelineOwner>("it", json).map(|value| restored.give([value]))
+    fn restore(json: &str, _: &Parameter, restored: &mut RestoredArguments) -> Result<(), JobError> {
+        let value = decode::<T::Owned>("it", json)?;
+        restored.set_values([value]);
+        Ok(())
     }
 }
 
 impl<T: Storable> Argument for Fetched<Maybe<T>> {
-    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> Stored {
-        json(fetch::optional::<T>(call, index)?)
+    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> EncodedArgument {
+        encode_argument(fetch::optional::<T>(call, index)?)
     }
 
-    fn restore(json: &str, parameter: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
+    fn restore(json: &str, parameter: &Parameter, restored: &mut RestoredArguments) -> Result<(), JobError> {
         Fetched::<One<T>>::restore(json, parameter, restored)
     }
 }
 
 impl<T: Storable> Argument for Fetched<Several<T>> {
-    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> Stored {
-        json(Some(&Vec::from_iter(fetch::all::<T>(call, index)?)))
+    fn store(call: &Call<'_>, _: &Parameter, index: usize) -> EncodedArgument {
+        encode_argument(Some(&fetch::all::<T>(call, index)?.collect::<Vec<_>>()))
     }
 
-    fn restore(json: &str, _: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
-        decode::<Vec<T::PipelineOwner>>("it", json).map(|values| restored.give(values))
+    fn restore(json: &str, _: &Parameter, restored: &mut RestoredArguments) -> Result<(), JobError> {
+        let values = decode::<Vec<T::Owned>>("it", json)?;
+        restored.set_values(values);
+        Ok(())
     }
 }
 
 impl<T: Storable + ContextValue + ?Sized> Argument for ContextEntry<T> {
-    fn store(call: &Call<'_>, parameter: &Parameter, index: usize) -> Stored {
+    fn store(call: &Call<'_>, parameter: &Parameter, index: usize) -> EncodedArgument {
         let Source::Context(key) = parameter.source else { return Ok(None) };
         match fetch::context::<T>(call, index, key)? {
-            entry if parameter.quantity == Quantity::One => json(Some(fetch::present(call, index, entry)?)),
-            entry => json(entry),
+            entry if parameter.quantity == Quantity::One => encode_argument(Some(fetch::present(call, index, entry)?)),
+            entry => encode_argument(entry),
         }
     }
 
-    fn restore(json: &str, parameter: &Parameter, restored: &mut Restored) -> Result<(), JobError> {
+    fn restore(json: &str, parameter: &Parameter, restored: &mut RestoredArguments) -> Result<(), JobError> {
         let Source::Context(key) = parameter.source else { return Ok(()) };
-        decode::<T::PipelineOwner>("it", json).map(|entry| restored.context.insert(key, entry))
+        let entry = decode::<T::Owned>("it", json)?;
+        restored.context.insert(key, entry);
+        Ok(())
     }
 }

@@ -4,19 +4,21 @@
 //! therefore fails for its lost leases only if the store knew it to be alone. A job that has lost enough leases is a
 //! suspect: its process stops claiming, the running jobs end, and the suspect starts alone.
 //!
-//! Jobs can run for days, or wait for each other, so the suspect holds the others up only for a limited time. That limit
-//! doubles with each lost lease, so that a job that kills its process late is found too.
+//! Jobs can run for days, or wait for each other, so the suspect holds the others up only for a limited time. That
+//! limit doubles with each lost lease, so that a job that kills its process late is found too.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::occupancy::{self, ClaimPause, Exclusive, Running, Suspect};
-use crate::jobs::queue::POLL;
-use crate::jobs::storage::Change;
-use crate::jobs::{Job, limits, logging};
+use super::logging;
+use crate::jobs::client::occupancy::{self, ClaimPause, ExclusiveGuard, RunningGuard, SuspectGuard};
+use crate::jobs::client::{Job, POLL_INTERVAL};
+use crate::jobs::model::limits;
+use crate::jobs::store::Change;
 
+/// The most that the limit is before any doubling. It is two leases if that is less.
 const FIRST_LIMIT: Duration = Duration::from_secs(60);
 /// The longest time for which a suspect runs before other jobs may start.
 const LONGEST_TURN: Duration = Duration::from_secs(3600);
@@ -28,8 +30,9 @@ pub(super) struct Postponed(pub Duration);
 
 /// The plan to run one claimed job alone. The process claims no jobs from the moment that it is made.
 pub(super) struct Isolation {
+    /// Keeps the process's workers from claiming, until the suspect has had its turn.
     pause: Option<ClaimPause>,
-    _suspect: Suspect,
+    _suspect: SuspectGuard,
     token: u64,
     lost_leases: u32,
     /// The limit before any doubling.
@@ -37,18 +40,19 @@ pub(super) struct Isolation {
 }
 
 impl Isolation {
+    /// Makes the plan for a job that was claimed under `token`, and pauses all claims.
     pub fn new(token: u64, lost_leases: u32, lease: Duration) -> Self {
         let first_limit = (lease * 2).min(FIRST_LIMIT);
-        Self { _suspect: Suspect::new(), pause: Some(ClaimPause::new()), token, lost_leases, first_limit }
+        Self { _suspect: SuspectGuard::new(), pause: Some(ClaimPause::new()), token, lost_leases, first_limit }
     }
 
     /// Runs the job's `work` once the other jobs have ended.
     ///
-    /// If they do not end in time, a job that has just become a suspect runs beside them, since most crashes are no job's
-    /// fault. A job that has lost yet another lease is postponed instead, so that it cannot go on killing them.
+    /// If they do not end in time, a job that has just become a suspect runs beside them, since most crashes are no
+    /// job's fault. A job that has lost yet another lease is postponed instead, so that it cannot go on killing them.
     pub async fn run<T>(mut self, job_type: &str, job: &Job, work: impl Future<Output = T>) -> Result<T, Postponed> {
         logging::suspect(job_type, job, self.lost_leases);
-        let wait = self.doubled(occupancy::failed_waits()).min(LONGEST_WAIT);
+        let wait = self.doubled_limit(occupancy::failed_waits()).min(LONGEST_WAIT);
         let (running, mut exclusive) = match occupancy::start_alone(wait).await {
             Some((running, exclusive)) => (running, Some(exclusive)),
             None if self.lost_leases >= limits::LOST_LEASES => {
@@ -62,53 +66,59 @@ impl Isolation {
             }
         };
         if exclusive.is_some() {
-            self.record(job, true).await;
+            self.record_alone(job, true).await;
         }
 
         let mut work = pin!(work);
         let output = tokio::select! {
             output = &mut work => output,
-            never = self.follow_others(job, &running, &mut exclusive) => never,
+            never = self.track_other_jobs(job, &running, &mut exclusive) => never,
         };
         // The job's outcome is not recorded yet, and a job that starts next could kill the process before it is.
         if exclusive.is_some() {
-            self.record(job, false).await;
+            self.record_alone(job, false).await;
         }
         Ok(output)
     }
 
     /// Lets other jobs start once the suspect has had its turn, and keeps the store informed of whether it is alone.
-    async fn follow_others<T>(&mut self, job: &Job, running: &Running, exclusive: &mut Option<Exclusive>) -> T {
+    async fn track_other_jobs<T>(
+        &mut self,
+        job: &Job,
+        running: &RunningGuard,
+        exclusive: &mut Option<ExclusiveGuard>,
+    ) -> T {
         if exclusive.is_some() {
-            let turn = self.doubled(self.lost_leases + 1 - limits::LOST_LEASES).min(LONGEST_TURN);
+            let turn = self.doubled_limit(self.lost_leases + 1 - limits::LOST_LEASES).min(LONGEST_TURN);
             let _ = timeout(turn, occupancy::until_a_handler_awaits_a_job()).await;
             self.pause = None;
         }
         loop {
             if exclusive.is_some() {
                 occupancy::until_a_job_wants_to_start().await;
-                self.record(job, false).await;
+                self.record_alone(job, false).await;
                 *exclusive = None;
             }
             // The pause keeps a stream of short jobs from costing two more writes each.
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
             *exclusive = Some(running.until_alone().await);
-            self.record(job, true).await;
+            self.record_alone(job, true).await;
         }
     }
 
-    /// Tells the store whether the job is alone. It gives up after a while, as the other workers of the process may have
-    /// stores that work.
-    async fn record(&self, job: &Job, is_alone: bool) {
+    /// Tells the store whether the job is alone. It gives up after a while, as the other workers of the process may
+    /// have stores that work.
+    async fn record_alone(&self, job: &Job, is_alone: bool) {
         let recording = async {
-            while job.queue().write_one(Change::Isolate { id: job.id(), token: self.token, is_alone }).await.is_err() {
-                sleep(POLL).await;
+            while job.queue().write_one(Change::SetAlone { id: job.id(), token: self.token, is_alone }).await.is_err() {
+                sleep(POLL_INTERVAL).await;
             }
         };
         let _ = timeout(self.first_limit, recording).await;
     }
 
-    fn doubled(&self, times: u32) -> Duration {
+    /// Returns the first limit, doubled that many times.
+    fn doubled_limit(&self, times: u32) -> Duration {
         self.first_limit.saturating_mul(2_u32.saturating_pow(times))
     }
 }

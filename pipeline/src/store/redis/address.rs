@@ -2,9 +2,11 @@
 
 use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo};
 
-use super::tls::{Tls, TlsOptions};
+use super::node::{HostPort, parse_node};
+use super::tls::{TlsConfig, TlsOptions};
 use crate::store::StoreError;
 
+/// The options that a URL may have, for the message about an unknown one.
 const OPTIONS: &str =
     "`durability`, `namespace`, `node`, `sentinel`, `sentinel-password`, `ca`, `cert`, `key` and `tls-name`";
 
@@ -12,28 +14,29 @@ const OPTIONS: &str =
 #[derive(Clone)]
 pub(crate) struct Address {
     /// The URL's host, and then each `node`.
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<HostPort>,
+    /// The hash tag that starts the name of every key.
     pub namespace: String,
+    /// Whether a server without an append-only file is refused.
     pub needs_durability: bool,
     /// The name under which the nodes, as sentinels, know the master.
     pub sentinel: Option<String>,
     pub(super) database: i64,
-    pub(super) tls: Option<Tls>,
+    pub(super) tls: Option<TlsConfig>,
     /// The user and password. The database in it is always 0, because a connection selects its database itself.
     login: RedisConnectionInfo,
     sentinel_password: Option<String>,
 }
 
-/// A host and a port.
-pub(crate) type Node = (String, u16);
-
+/// What a node is to us, which decides how we log in to it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(super) enum NodeRole {
     Server,
     Sentinel,
 }
 
 impl Address {
+    /// Reads a URL with its options. An error never repeats a password.
     pub fn parse(text: &str) -> Result<Self, StoreError> {
         let wrong = |problem: &str| StoreError::Address(problem.to_owned());
         let malformed = || {
@@ -46,7 +49,7 @@ impl Address {
         {
             return Err(malformed());
         }
-        let options = Vec::from_iter(url.query_pairs().into_owned());
+        let options: Vec<_> = url.query_pairs().into_owned().collect();
         url.set_query(None);
         let info = url.into_connection_info().map_err(|_| malformed())?;
         let (first, uses_tls) = match info.addr().clone() {
@@ -86,7 +89,7 @@ impl Address {
             }
         }
         if uses_tls {
-            address.tls = Some(Tls::new(tls).map_err(StoreError::Address)?);
+            address.tls = Some(TlsConfig::new(tls).map_err(StoreError::Address)?);
         }
         Ok(address)
     }
@@ -98,16 +101,11 @@ impl Address {
     }
 
     /// Returns the credentials for a node in that role.
-    pub(super) fn login(&self, role: Role) -> RedisConnectionInfo {
+    pub(super) fn login(&self, role: NodeRole) -> RedisConnectionInfo {
         match (role, &self.sentinel_password) {
-            (Role::Server, _) => self.login.clone(),
-            (Role::Sentinel, Some(password)) => RedisConnectionInfo::default().set_password(password),
-            (Role::Sentinel, None) => RedisConnectionInfo::default(),
+            (NodeRole::Server, _) => self.login.clone(),
+            (NodeRole::Sentinel, Some(password)) => RedisConnectionInfo::default().set_password(password),
+            (NodeRole::Sentinel, None) => RedisConnectionInfo::default(),
         }
     }
-}
-
-pub(super) fn parse_node(text: &str) -> Option<Node> {
-    let (host, port) = text.rsplit_once(':')?;
-    Some((host.trim_matches(['[', ']']).to_owned(), port.parse().ok()?))
 }

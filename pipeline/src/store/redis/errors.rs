@@ -8,7 +8,7 @@ use super::tls;
 use crate::store::StoreError;
 
 /// The codes with which a server refuses a command for the time being.
-const PASSING: [&str; 11] = [
+const TRANSIENT_CODES: [&str; 11] = [
     "ASK",
     "BUSY",
     "CLUSTERDOWN",
@@ -22,18 +22,20 @@ const PASSING: [&str; 11] = [
     "UNBLOCKED",
 ];
 
+/// Turns an error of Redis into the [`StoreError`] that tells callers whether to retry.
 pub(super) fn classify(address: &Address, error: &RedisError) -> StoreError {
-    let (store, reason) = (address.name(), error.to_string());
+    let store = address.name();
+    let reason = error.to_string();
     // Before Redis 7, a script's error has the code `ERR`, and that of the command that failed in its text.
     let inner = if error.code() == Some("ERR") { error.detail().unwrap_or_default() } else { "" };
     let has = |code: &str| {
         error.code() == Some(code) || inner.contains(&format!("-{code} ")) || inner.contains(&format!(": {code} "))
     };
-    if let Some(reason) = tls::cause(error).and_then(lasting_tls_problem) {
+    if let Some(reason) = tls::cause(error).and_then(permanent_tls_problem) {
         StoreError::Failed { store, reason }
     } else if error.kind() == ErrorKind::AuthenticationFailed || has("NOAUTH") {
         StoreError::Failed { store, reason: "the user name or password is wrong or missing".into() }
-    } else if error.is_io_error() || error.is_unrecoverable_error() || PASSING.into_iter().any(has) {
+    } else if error.is_io_error() || error.is_unrecoverable_error() || TRANSIENT_CODES.into_iter().any(has) {
         StoreError::Unavailable { store, reason }
     } else if has("OOM") || has("MISCONF") {
         StoreError::Full { store, reason }
@@ -45,7 +47,7 @@ pub(super) fn classify(address: &Address, error: &RedisError) -> StoreError {
 }
 
 /// Describes a TLS error that another attempt would meet again. Others, such as a damaged record, give `None`.
-fn lasting_tls_problem(error: &rustls::Error) -> Option<String> {
+fn permanent_tls_problem(error: &rustls::Error) -> Option<String> {
     use AlertDescription as Alert;
     use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, PeerIncompatible};
 

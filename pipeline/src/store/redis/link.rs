@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, ScriptInvocation, ServerErrorKind, cmd};
 use tokio::sync::Mutex;
 
-use super::address::{Address, Node, Role};
+use super::address::{Address, NodeRole};
 use super::connection::Connection;
 use super::discovery::{ask_sentinels, find_server};
 use super::errors::classify;
 use super::migration::{Importer, is_ask, is_split};
-use super::request::Request;
-use super::server::{Server, redirection};
+use super::node::HostPort;
+use super::request::LinkRequest;
+use super::server::{CheckedServer, redirection};
 #[cfg(feature = "stream")]
 use crate::store::Scope;
 use crate::store::StoreError;
@@ -20,48 +21,58 @@ use crate::store::StoreError;
 /// A master that was voted out takes writes until the sentinels reach it, and those are lost. So we ask again.
 const TRUST_SENTINELS_FOR: Duration = Duration::from_secs(1);
 
-/// Connects when first used, and again after a failure. It sends a request again only if a cluster has redirected it,
-/// and so has not run it. Any other retry is for callers, who know what is safe.
+/// The way to the server that holds some keys. It connects when first used, and again after a failure.
+///
+/// It sends a request again only if a cluster has redirected it, and so has not run it. Any other retry is for callers,
+/// who know what is safe.
 pub(crate) struct Link {
     address: Arc<Address>,
     /// The key whose server the link looks for.
-    anchor: String,
-    state: Mutex<State>,
+    routing_key: String,
+    state: Mutex<LinkState>,
 }
 
-struct State {
+/// What a [`Link`] knows of the servers, and its connections to them.
+struct LinkState {
     /// Where to start looking: the URL's nodes, and the members of their cluster.
-    known: Vec<Node>,
-    owner: Option<Arc<Server>>,
+    known_nodes: Vec<HostPort>,
+    /// The server that holds our keys, while we are connected to it.
+    owner: Option<Arc<CheckedServer>>,
     /// When the owner was found, or the sentinels were last asked about it.
     confirmed_at: Instant,
     /// The node to which the owner is moving our hash slot.
-    importer: Option<Server>,
+    importer: Option<CheckedServer>,
 }
 
-impl State {
-    fn new(known: Vec<Node>) -> Mutex<Self> {
-        Mutex::new(Self { known, owner: None, confirmed_at: Instant::now(), importer: None })
+impl LinkState {
+    fn new(known_nodes: Vec<HostPort>) -> Mutex<Self> {
+        Mutex::new(Self { known_nodes, owner: None, confirmed_at: Instant::now(), importer: None })
     }
 }
 
 impl Link {
+    /// Makes a link for the keys of the address's namespace.
     pub fn new(address: Address) -> Self {
-        let anchor = format!("{{{}}}:", address.namespace);
-        Self::for_key(address, &anchor)
+        let routing_key = format!("{{{}}}:", address.namespace);
+        Self::for_key(address, &routing_key)
     }
 
     /// Makes a link for a key outside the namespace, and the keys in its slot.
     pub fn for_key(address: Address, key: &str) -> Self {
-        Self { state: State::new(address.nodes.clone()), anchor: key.into(), address: Arc::new(address) }
+        Self { state: LinkState::new(address.nodes.clone()), routing_key: key.into(), address: Arc::new(address) }
     }
 
     /// Makes a link to the same place with a connection of its own, for a blocking command or another runtime.
     pub async fn sibling(&self) -> Self {
-        let known = self.state.lock().await.known.clone();
-        Self { address: self.address.clone(), anchor: self.anchor.clone(), state: State::new(known) }
+        let known_nodes = self.state.lock().await.known_nodes.clone();
+        Self {
+            address: self.address.clone(),
+            routing_key: self.routing_key.clone(),
+            state: LinkState::new(known_nodes),
+        }
     }
 
+    /// Names the store in messages.
     pub fn name(&self) -> String {
         self.address.name()
     }
@@ -71,20 +82,23 @@ impl Link {
         format!("{{{}}}:{name}", self.address.namespace)
     }
 
+    /// Sends one command.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, StoreError> {
-        self.send(Request::Command(command)).await
+        self.send(LinkRequest::Command(command)).await
     }
 
+    /// Sends a pipeline or a transaction.
     #[cfg(feature = "stream")]
     pub async fn transact<T: FromRedisValue>(&self, commands: &redis::Pipeline) -> Result<T, StoreError> {
-        self.send(Request::Pipeline(commands)).await
+        self.send(LinkRequest::Pipeline(commands)).await
     }
 
     /// Runs a script, and loads it first if the server does not know it.
     pub async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T, StoreError> {
-        self.send(Request::Script(script)).await
+        self.send(LinkRequest::Script(script)).await
     }
 
+    /// Connects if need be, and returns the scope of `key`.
     #[cfg(feature = "stream")]
     pub async fn scope(&self, key: &str) -> Result<Scope, StoreError> {
         match self.query::<()>(&cmd("PING")).await {
@@ -96,11 +110,12 @@ impl Link {
         Ok(Scope {
             server: [owner.id.clone(), format!("{} {:?}", self.name(), self.address.sentinel)],
             database: self.address.database,
-            hash_tag: owner.is_in_cluster.then(|| super::hash_tag(key).into()),
+            hash_tag: owner.is_in_cluster.then(|| hash_tag(key).into()),
         })
     }
 
-    async fn send<T: FromRedisValue>(&self, request: Request<'_>) -> Result<T, StoreError> {
+    /// Sends a request to the owner. It follows an `ASK` to the importing node, and one `MOVED` to a new owner.
+    async fn send<T: FromRedisValue>(&self, request: LinkRequest<'_>) -> Result<T, StoreError> {
         let mut has_moved = false;
         loop {
             let owner = self.owner().await?;
@@ -126,7 +141,7 @@ impl Link {
     }
 
     /// Classifies an error, and lets the next request look for the server again if that could help.
-    async fn handle_failure(&self, owner: &Arc<Server>, error: &RedisError) -> StoreError {
+    async fn handle_failure(&self, owner: &Arc<CheckedServer>, error: &RedisError) -> StoreError {
         if is_split(error) || self.was_caught_by_migration(owner, error).await {
             let reason = "the cluster is moving its hash slot, and has not moved all of its keys yet".into();
             return StoreError::Unavailable { store: self.name(), reason };
@@ -140,23 +155,24 @@ impl Link {
 
     /// Whether a script may have failed because its slot is being handed over. The owner then refuses, with a plain
     /// `ERR`, any command on a key that the script has just emptied.
-    async fn was_caught_by_migration(&self, owner: &Server, error: &RedisError) -> bool {
+    async fn was_caught_by_migration(&self, owner: &CheckedServer, error: &RedisError) -> bool {
         if !owner.is_in_cluster || error.code() != Some("ERR") {
             return false;
         }
-        let answer = cmd("EXISTS").arg(&self.anchor).exec_async(&mut owner.connection.clone()).await;
+        let answer = cmd("EXISTS").arg(&self.routing_key).exec_async(&mut owner.connection.clone()).await;
         answer.is_err_and(|error| error.redirect_node().is_some())
     }
 
     /// Drops the connections, unless another request has already replaced `owner`.
-    async fn forget(&self, owner: &Arc<Server>) {
+    async fn forget(&self, owner: &Arc<CheckedServer>) {
         let mut state = self.state.lock().await;
         if state.owner.take_if(|current| Arc::ptr_eq(current, owner)).is_some() {
             state.importer = None;
         }
     }
 
-    async fn owner(&self) -> Result<Arc<Server>, StoreError> {
+    /// Returns the server that holds our keys, and looks for it first if it is unknown or the sentinels name another.
+    async fn owner(&self) -> Result<Arc<CheckedServer>, StoreError> {
         let mut state = self.state.lock().await;
         if let (Some(name), Some(owner)) = (&self.address.sentinel, state.owner.clone())
             && state.confirmed_at.elapsed() > TRUST_SENTINELS_FOR
@@ -171,22 +187,34 @@ impl Link {
         if let Some(owner) = &state.owner {
             return Ok(owner.clone());
         }
-        let owner = Arc::new(Box::pin(find_server(&self.address, &self.anchor, &mut state.known)).await?);
+        let owner = Arc::new(Box::pin(find_server(&self.address, &self.routing_key, &mut state.known_nodes)).await?);
         state.confirmed_at = Instant::now();
         state.owner = Some(owner.clone());
         Ok(owner)
     }
 
     /// Returns a connection to `node`, which the owner has named in an `ASK`.
-    async fn importer(&self, node: Node) -> Result<Connection, StoreError> {
+    async fn importer(&self, node: HostPort) -> Result<Connection, StoreError> {
         let mut state = self.state.lock().await;
         if let Some(importer) = state.importer.as_ref().filter(|importer| importer.node == node) {
             return Ok(importer.connection.clone());
         }
-        let connection = Connection::open(&self.address, &node, Role::Server).await;
+        let connection = Connection::open(&self.address, &node, NodeRole::Server).await;
         let connection = connection.map_err(|error| classify(&self.address, &error))?;
-        let importer = Server::check(&self.address, node, connection.clone()).await?;
+        let importer = CheckedServer::check(&self.address, node, connection.clone()).await?;
         state.importer = Some(importer);
         Ok(connection)
     }
+}
+
+/// Returns the part of a key that decides its slot in a cluster: what is in its first braces, or else the whole key.
+#[cfg(feature = "stream")]
+pub(crate) fn hash_tag(key: &str) -> &str {
+    if let Some((_, after_brace)) = key.split_once('{')
+        && let Some((tag, _)) = after_brace.split_once('}')
+        && !tag.is_empty()
+    {
+        return tag;
+    }
+    key
 }

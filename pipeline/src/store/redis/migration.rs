@@ -11,13 +11,14 @@
 use redis::aio::ConnectionLike;
 use redis::{Cmd, ErrorKind, Pipeline, RedisError, RedisFuture, RedisResult, ServerErrorKind, Value, cmd};
 
-use super::arguments;
 use super::connection::Connection;
+use super::request::arguments;
 
 /// The Lua that takes a script's keys, and their number, off the end of its arguments.
 const RESTORE_KEYS: &[u8] =
     b"local KEYS = {} for i = tonumber(table.remove(ARGV)), 1, -1 do KEYS[i] = table.remove(ARGV) end ";
 
+/// Whether the owner has sent the request on to the node that is importing the slot.
 pub(super) fn is_ask(error: &RedisError) -> bool {
     error.kind() == ErrorKind::Server(ServerErrorKind::Ask)
 }
@@ -40,8 +41,9 @@ impl Importer {
         Self { owner, importer, script: None }
     }
 
+    /// Sends one command to the importing node, after `ASKING`.
     async fn send(&mut self, command: &Cmd) -> RedisResult<Value> {
-        if let [b"SCRIPT", b"LOAD", source] = Vec::from_iter(arguments(command))[..] {
+        if let [b"SCRIPT", b"LOAD", source] = arguments(command).collect::<Vec<_>>()[..] {
             self.script = Some(source.to_vec());
             return self.importer.req_packed_command(command).await;
         }
@@ -67,12 +69,12 @@ impl Importer {
         }
         transaction.cmd("EXEC");
         let mut replies: Vec<Value> = transaction.query_async(&mut self.importer).await?;
-        Ok(Vec::from_iter(replies.pop()))
+        Ok(replies.pop().into_iter().collect())
     }
 
     /// Rewrites a script so that it declares one key. Any other command stays as it is.
     async fn adapt(&mut self, command: &Cmd) -> RedisResult<Cmd> {
-        let parts = Vec::from_iter(arguments(command));
+        let parts: Vec<_> = arguments(command).collect();
         let (source, count, rest) = match (&parts[..], &self.script) {
             ([b"EVAL", source, count, rest @ ..], _) => (*source, count, rest),
             ([b"EVALSHA", _, count, rest @ ..], Some(source)) => (&source[..], count, rest),

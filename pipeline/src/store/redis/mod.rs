@@ -13,6 +13,7 @@ mod discovery;
 mod errors;
 mod link;
 mod migration;
+mod node;
 mod request;
 mod server;
 mod silence;
@@ -20,37 +21,5 @@ mod tls;
 
 pub(crate) use address::Address;
 pub(crate) use link::Link;
-use redis::{Arg, Cmd};
-
 #[cfg(feature = "stream")]
-use super::Scope;
-
-/// Lists a command's name and arguments.
-fn arguments(command: &Cmd) -> impl Iterator<Item = &[u8]> {
-    command.args_iter().filter_map(|argument| match argument {
-        Arg::Simple(bytes) => Some(bytes),
-        _ => None,
-    })
-}
-
-/// The part of a key that decides its slot.
-#[cfg(feature = "stream")]
-pub(crate) fn hash_tag(key: &str) -> &str {
-    key.split_once('{')
-        .and_then(|(_, rest)| rest.split_once('}'))
-        .map(|(tag, _)| tag)
-        .filter(|tag| !tag.is_empty())
-        .unwrap_or(key)
-}
-
-#[cfg(feature = "stream")]
-impl Scope {
-    pub fn is_that_of(&self, other: &Self) -> bool {
-        self.server.iter().any(|name| other.server.contains(name))
-            && (self.database, &self.hash_tag) == (other.database, &other.hash_tag)
-    }
-
-    pub fn is_on_a_cluster(&self) -> bool {
-        self.hash_tag.is_some()
-    }
-}
+pub(crate) use link::hash_tag;

@@ -4,33 +4,36 @@ use std::collections::HashMap;
 
 use redis::{FromRedisValue, InfoDict, RedisError, RedisResult, Value, cmd};
 
-use super::address::{Address, Node, parse_node};
+use super::address::Address;
 use super::connection::Connection;
 use super::errors::{classify, is_denied};
+use super::node::{HostPort, parse_node};
 use crate::store::StoreError;
 
+/// The major and minor version of the oldest Redis that works.
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 
-pub(super) struct Server {
+/// A connected master that has passed the checks.
+pub(super) struct CheckedServer {
     pub connection: Connection,
-    pub node: Node,
+    pub node: HostPort,
     /// The id that the server has until it restarts, or its socket address if `INFO` is denied.
     #[cfg_attr(not(feature = "stream"), allow(dead_code))]
     pub id: String,
     pub is_in_cluster: bool,
 }
 
-impl Server {
+impl CheckedServer {
     /// Refuses a server that is too old, is a replica, or could lose what it acknowledges.
-    pub async fn check(address: &Address, node: Node, mut connection: Connection) -> Result<Self, StoreError> {
-        let description = Description::fetch(&mut connection).await.map_err(|error| classify(address, &error))?;
-        description.check(address)?;
-        let id = description.run_id.unwrap_or_else(|| connection.peer().to_string());
-        Ok(Self { connection, node, id, is_in_cluster: description.is_in_cluster })
+    pub async fn check(address: &Address, node: HostPort, mut connection: Connection) -> Result<Self, StoreError> {
+        let info = ServerInfo::fetch(&mut connection).await.map_err(|error| classify(address, &error))?;
+        info.check(address)?;
+        let id = info.run_id.unwrap_or_else(|| connection.peer().to_string());
+        Ok(Self { connection, node, id, is_in_cluster: info.is_in_cluster })
     }
 
     /// Lists the members of the server's cluster. Redis 6.2 counts the command as dangerous, so it may be denied.
-    pub async fn members(&self) -> RedisResult<Vec<Node>> {
+    pub async fn members(&self) -> RedisResult<Vec<HostPort>> {
         match cmd("CLUSTER").arg("NODES").query_async::<String>(&mut self.connection.clone()).await {
             Ok(lines) => Ok(lines.lines().filter_map(|line| parse_node(line.split([' ', '@']).nth(1)?)).collect()),
             Err(error) if is_denied(&error) => Ok(Vec::new()),
@@ -40,27 +43,28 @@ impl Server {
 }
 
 /// Returns the node that a `MOVED` or `ASK` from the node `sender` names. A missing host stands for that of the sender.
-pub(super) fn redirection(error: &RedisError, sender: &Node) -> Option<Node> {
+pub(super) fn redirection(error: &RedisError, sender: &HostPort) -> Option<HostPort> {
     let (host, port) = parse_node(error.redirect_node()?.0)?;
     Some((if host.is_empty() { sender.0.clone() } else { host }, port))
 }
 
 /// What a server says about itself.
-struct Description {
+struct ServerInfo {
     version: String,
     is_master: bool,
     is_in_cluster: bool,
     run_id: Option<String>,
     /// Only `INFO` tells these settings.
-    settings: Option<Settings>,
+    settings: Option<DurabilitySettings>,
 }
 
-struct Settings {
+/// The server's settings that decide whether it can lose data.
+struct DurabilitySettings {
     eviction_policy: String,
     has_append_only_file: bool,
 }
 
-impl Description {
+impl ServerInfo {
     /// Asks `INFO`, because hosted servers often disable `CONFIG`. If that is denied, `HELLO` tells the essentials.
     async fn fetch(connection: &mut Connection) -> RedisResult<Self> {
         match cmd("INFO").query_async(connection).await {
@@ -79,7 +83,7 @@ impl Description {
             is_master: text("role") == "master",
             is_in_cluster: text("cluster_enabled") == "1",
             run_id: info.get("run_id"),
-            settings: Some(Settings {
+            settings: Some(DurabilitySettings {
                 eviction_policy: text("maxmemory_policy"),
                 has_append_only_file: text("aof_enabled") == "1",
             }),
@@ -97,9 +101,10 @@ impl Description {
         }
     }
 
+    /// Makes the checks of [`CheckedServer::check`].
     fn check(&self, address: &Address) -> Result<(), StoreError> {
         let store = address.name();
-        let version = Vec::from_iter(self.version.split('.').map_while(|part| part.parse::<u32>().ok()));
+        let version: Vec<_> = self.version.split('.').map_while(|part| part.parse::<u32>().ok()).collect();
         if version[..] < OLDEST_VERSION[..] {
             let reason = format!("it is Redis {}, and 6.2 is the oldest that works", self.version);
             return Err(StoreError::Failed { store, reason });
@@ -108,10 +113,10 @@ impl Description {
             return Err(StoreError::Unavailable { store, reason: "it is a replica".into() });
         }
         let reason = match &self.settings {
-            Some(Settings { eviction_policy, .. }) if eviction_policy.starts_with("allkeys") => {
+            Some(DurabilitySettings { eviction_policy, .. }) if eviction_policy.starts_with("allkeys") => {
                 format!("its `maxmemory-policy` is `{eviction_policy}`, which evicts keys; set it to `noeviction`")
             }
-            Some(Settings { has_append_only_file: false, .. }) if address.needs_durability => {
+            Some(DurabilitySettings { has_append_only_file: false, .. }) if address.needs_durability => {
                 "it keeps no append-only file; set `appendonly yes` on the server, or accept the loss by ending the \
                  URL in `?durability=none`"
                     .into()

@@ -14,26 +14,28 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::arguments;
+use super::request::arguments;
 use crate::core::lock;
 
-const SILENCE: Duration = Duration::from_secs(5);
+/// How long a connection that owes a reply may move no bytes, before any allowance.
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 /// Bytes that the socket has accepted may wait in the kernel or in a proxy, where we cannot see them move. Up to this
 /// many get extra time, as if they left at [`SLOWEST_BYTES_PER_SECOND`].
 const BUFFERED_BYTES: usize = 4 << 20;
 const SLOWEST_BYTES_PER_SECOND: f64 = 65536.0;
-/// If it was this process that stood still, the reply is waiting in the socket, and this is the time to notice it.
+/// The last wait before a timeout. If it was this process that stood still, the reply is waiting in the socket, and
+/// this is the time to notice it.
 const LAST_CHANCE: Duration = Duration::from_millis(100);
 
 /// What one request adds to the silence that its connection may keep.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Allowance {
+pub(super) struct SilenceAllowance {
     bytes: usize,
     /// How long the server was told to wait before it replies.
     blocking: Duration,
 }
 
-impl Allowance {
+impl SilenceAllowance {
     pub fn of<'a>(commands: impl IntoIterator<Item = &'a Cmd>) -> Self {
         let mut allowance = Self::default();
         for command in commands {
@@ -44,6 +46,7 @@ impl Allowance {
     }
 }
 
+/// Returns how long an `XREAD BLOCK` tells the server to wait, or `None` for any other command.
 fn blocking_time(command: &Cmd) -> Option<Duration> {
     let mut arguments = arguments(command);
     if arguments.next()? != b"XREAD" {
@@ -54,21 +57,22 @@ fn blocking_time(command: &Cmd) -> Option<Duration> {
 }
 
 /// Records when a connection last moved bytes, and which replies it owes.
-pub(super) struct Activity(Mutex<State>);
+pub(super) struct SocketActivity(Mutex<ActivityState>);
 
-struct State {
+/// The contents of a [`SocketActivity`].
+struct ActivityState {
     moved_at: Instant,
     /// The sum over the requests that wait for a reply.
-    owed: Allowance,
+    pending: SilenceAllowance,
 }
 
-impl Activity {
+impl SocketActivity {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State { moved_at: Instant::now(), owed: Allowance::default() })))
+        Arc::new(Self(Mutex::new(ActivityState { moved_at: Instant::now(), pending: SilenceAllowance::default() })))
     }
 
     /// Waits for `reply`, or fails with [`io::ErrorKind::TimedOut`] when the connection has been silent for too long.
-    pub async fn watch<T>(&self, allowance: Allowance, reply: impl Future<Output = T>) -> io::Result<T> {
+    pub async fn watch<T>(&self, allowance: SilenceAllowance, reply: impl Future<Output = T>) -> io::Result<T> {
         let request = PendingRequest::new(self, allowance);
         tokio::select! {
             biased;
@@ -86,16 +90,16 @@ impl Activity {
 
 /// Keeps a request's allowance in the connection's sum until the request is answered or dropped.
 struct PendingRequest<'a> {
-    activity: &'a Activity,
-    allowance: Allowance,
+    activity: &'a SocketActivity,
+    allowance: SilenceAllowance,
     started_at: Instant,
 }
 
 impl<'a> PendingRequest<'a> {
-    fn new(activity: &'a Activity, allowance: Allowance) -> Self {
-        let owed = &mut lock(&activity.0).owed;
-        owed.bytes += allowance.bytes;
-        owed.blocking += allowance.blocking;
+    fn new(activity: &'a SocketActivity, allowance: SilenceAllowance) -> Self {
+        let pending = &mut lock(&activity.0).pending;
+        pending.bytes += allowance.bytes;
+        pending.blocking += allowance.blocking;
         Self { activity, allowance, started_at: Instant::now() }
     }
 
@@ -105,7 +109,7 @@ impl<'a> PendingRequest<'a> {
             let (since, limit) = self.limit();
             if since.elapsed() < limit {
                 // The limit shrinks when a large request is answered, so no sleep is longer than the shortest limit.
-                sleep_until((since + limit).min(Instant::now() + SILENCE)).await;
+                sleep_until((since + limit).min(Instant::now() + LONGEST_SILENCE)).await;
                 continue;
             }
             sleep(LAST_CHANCE).await;
@@ -117,30 +121,30 @@ impl<'a> PendingRequest<'a> {
 
     /// Returns when the present silence began, and how long it may last.
     fn limit(&self) -> (Instant, Duration) {
-        let State { moved_at, owed } = *lock(&self.activity.0);
-        let draining = Duration::from_secs_f64(owed.bytes.min(BUFFERED_BYTES) as f64 / SLOWEST_BYTES_PER_SECOND);
-        (moved_at.max(self.started_at), SILENCE + draining + owed.blocking)
+        let ActivityState { moved_at, pending } = *lock(&self.activity.0);
+        let draining = Duration::from_secs_f64(pending.bytes.min(BUFFERED_BYTES) as f64 / SLOWEST_BYTES_PER_SECOND);
+        (moved_at.max(self.started_at), LONGEST_SILENCE + draining + pending.blocking)
     }
 }
 
 impl Drop for PendingRequest<'_> {
     fn drop(&mut self) {
-        let owed = &mut lock(&self.activity.0).owed;
-        owed.bytes -= self.allowance.bytes;
-        owed.blocking -= self.allowance.blocking;
+        let pending = &mut lock(&self.activity.0).pending;
+        pending.bytes -= self.allowance.bytes;
+        pending.blocking -= self.allowance.blocking;
     }
 }
 
-/// A socket that reports its progress to an [`Activity`].
+/// A socket that reports its progress to an [`SocketActivity`].
 pub(super) struct WatchedSocket {
     socket: TcpStream,
-    activity: Arc<Activity>,
+    activity: Arc<SocketActivity>,
     /// Whether the last write found the send buffer full.
     was_full: bool,
 }
 
 impl WatchedSocket {
-    pub fn new(socket: TcpStream, activity: Arc<Activity>) -> Self {
+    pub fn new(socket: TcpStream, activity: Arc<SocketActivity>) -> Self {
         Self { socket, activity, was_full: false }
     }
 }

@@ -12,8 +12,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
-use super::address::Node;
+use super::node::HostPort;
 
+/// The certificates that the operating system trusts, which are read once.
 static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -29,14 +30,15 @@ pub(super) struct TlsOptions {
     pub name: Option<String>,
 }
 
+/// The TLS options of a URL, checked by having been loaded once.
 #[derive(Clone)]
-pub(super) struct Tls {
+pub(super) struct TlsConfig {
     options: TlsOptions,
     /// The configuration that the files gave when the URL was parsed.
     initial: Arc<ClientConfig>,
 }
 
-impl Tls {
+impl TlsConfig {
     /// Reads the files. An error says which option is wrong.
     pub fn new(options: TlsOptions) -> Result<Self, String> {
         if options.name.as_deref().is_some_and(|name| ServerName::try_from(name).is_err()) {
@@ -59,9 +61,10 @@ impl Tls {
     ///
     /// Sentinels and clusters announce servers by IP address, while certificates usually hold DNS names. A server that
     /// was announced like that may therefore also have the name of one of the hosts in the URL, which are `configured`.
-    pub fn names(&self, node: &Node, configured: &[Node]) -> Vec<ServerName<'static>> {
+    pub fn names(&self, node: &HostPort, configured: &[HostPort]) -> Vec<ServerName<'static>> {
         let is_ip = |host: &str| host.parse::<IpAddr>().is_ok();
-        let mut hosts = Vec::from_iter(self.options.name.as_deref());
+        let mut hosts = Vec::new();
+        hosts.extend(self.options.name.as_deref());
         if is_ip(&node.0) && !configured.contains(node) {
             hosts.extend(configured.iter().map(|(host, _)| host.as_str()).filter(|host| !is_ip(host)));
         }
@@ -71,6 +74,7 @@ impl Tls {
 }
 
 impl TlsOptions {
+    /// Reads the files that the options name, and builds a client's configuration.
     fn load(&self) -> Result<Arc<ClientConfig>, String> {
         let builder = ClientConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
@@ -80,7 +84,8 @@ impl TlsOptions {
             (None, None) => builder.with_no_client_auth(),
             (None, Some(_)) => return Err("`key` needs `cert`, the certificate that it belongs to".into()),
             (Some(cert), key) => {
-                let (chain, key) = (read_certificates(cert)?, key.as_ref().unwrap_or(cert));
+                let chain = read_certificates(cert)?;
+                let key = key.as_ref().unwrap_or(cert);
                 let private_key = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|_| {
                     format!("`{key}` holds no unencrypted private key in PEM form; name one with `key`")
                 })?;
@@ -92,6 +97,7 @@ impl TlsOptions {
         Ok(Arc::new(config))
     }
 
+    /// Returns the issuers to trust: those in the file `ca`, or else the system's.
     fn roots(&self) -> Result<Arc<RootCertStore>, String> {
         let Some(path) = &self.ca else {
             return Ok(SYSTEM_ROOTS.clone());

@@ -1,12 +1,13 @@
 //! The room that a database takes on its disk.
 //!
-//! Every write goes to the write-ahead log first, so even a deletion needs room. A file of zeros beside the database, the
-//! reserve, holds that room, and gives it up when the disk is full. Only the reserve is opened here. Closing any of
+//! Every write goes to the write-ahead log first, so even a deletion needs room. A file of zeros beside the database,
+//! the reserve, holds that room, and gives it up when the disk is full. Only the reserve is opened here. Closing any of
 //! SQLite's own files would drop all of the process's locks on it, so those are only looked up by name.
 
 use std::fs::OpenOptions;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, ffi};
@@ -32,13 +33,14 @@ pub(crate) enum DiskUse {
 }
 
 /// The paths of a database's files.
-pub(super) struct Files {
+pub(super) struct DatabaseFiles {
     database: PathBuf,
     log: PathBuf,
     reserve: PathBuf,
 }
 
-impl Files {
+impl DatabaseFiles {
+    /// Returns the paths that belong to the database at `path`.
     pub fn of(path: &Path) -> Self {
         // SQLite follows links too, and a later change of the working directory must not move the files.
         let database = path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into());
@@ -81,7 +83,7 @@ impl Files {
         }
         let number = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get::<_, u64>(0));
         let unwritten =
-            (number("PRAGMA page_count")? * number("PRAGMA page_size")?).saturating_sub(size(&self.database));
+            (number("PRAGMA page_count")? * number("PRAGMA page_size")?).saturating_sub(file_size(&self.database));
         let needed = (unwritten + SPARE_BYTES).next_multiple_of(STEP_BYTES).min(RESERVE_BYTES);
         match self.grow_reserve(needed) {
             Err(error) if disk_use == DiskUse::Growth && is_out_of_room(&error) => {
@@ -92,8 +94,9 @@ impl Files {
         }
     }
 
+    /// Extends the reserve to `needed` bytes, or leaves it as it was.
     fn grow_reserve(&self, needed: u64) -> io::Result<()> {
-        let present = size(&self.reserve);
+        let present = file_size(&self.reserve);
         if present >= needed {
             return Ok(());
         }
@@ -107,13 +110,14 @@ impl Files {
 
     /// Gives a part of the reserve back to the disk, and says whether any was left.
     pub fn release_reserve(&self) -> bool {
-        let present = size(&self.reserve);
+        let present = file_size(&self.reserve);
         let file = OpenOptions::new().write(true).open(&self.reserve);
         present > 0 && file.and_then(|file| file.set_len(present.saturating_sub(STEP_BYTES))).is_ok()
     }
 
+    /// Empties the write-ahead log if it is larger than [`LOG_BYTES`].
     pub fn shrink_log(&self, connection: &mut Connection) {
-        if size(&self.log) > LOG_BYTES {
+        if file_size(&self.log) > LOG_BYTES {
             empty_log(connection);
         }
     }
@@ -123,7 +127,7 @@ impl Files {
 fn empty_log(connection: &mut Connection) {
     let _ = connection.busy_timeout(Duration::ZERO);
     let _ = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
-    let _ = connection.busy_handler(Some(super::wait_for_lock));
+    let _ = connection.busy_handler(Some(wait_for_lock));
 }
 
 /// Whether SQLite failed for lack of room. It reports an index of the log that cannot grow as an I/O error.
@@ -137,6 +141,13 @@ fn is_out_of_room(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-fn size(path: &Path) -> u64 {
+fn file_size(path: &Path) -> u64 {
     path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+/// SQLite's busy handler, which asks for the lock often for about a second. SQLite's own timeout backs off to 100 ms,
+/// and so starves behind a busy writer.
+pub(super) fn wait_for_lock(attempts: i32) -> bool {
+    thread::sleep(Duration::from_micros(500));
+    attempts < 2000
 }

@@ -1,14 +1,17 @@
 //! A SQLite connection on a thread of its own, so that it neither blocks a runtime nor waits for one.
+//!
+//! [`Database::open`] checks a file against its [`Format`] and migrates it. Each call then sends a closure to the
+//! thread, and gets the result back over a channel. [`disk`] keeps room in reserve, so that a full disk can still be
+//! emptied.
 
 mod disk;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Duration;
 
 pub(crate) use disk::DiskUse;
-use disk::{Files, LOG_BYTES};
+use disk::{DatabaseFiles, LOG_BYTES, wait_for_lock};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tokio::sync::oneshot;
 
@@ -16,29 +19,32 @@ use super::StoreError;
 
 /// A kind of file, and how to bring one up to date.
 pub(crate) struct Format {
+    /// The number in the file's header that tells it from other programs' databases.
     pub application_id: i32,
-    /// Number `n` turns version `n` into `n + 1`; an empty file has version 0.
+    /// The SQL of each migration. Number `n` turns version `n` into `n + 1`; an empty file has version 0.
     pub migrations: &'static [&'static str],
 }
 
 /// When a SQLite commit counts as done.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Synchronous {
-    /// Once it is on the disk.
+    /// A commit is done once it is on the disk. This is the default.
     #[default]
     Full,
-    /// Once the system has it. It survives a crash of the process, but a power cut can undo the last commits.
+    /// A commit is done once the operating system has it. It survives a crash of the process, but a power cut can undo
+    /// the last commits.
     Normal,
 }
 
-/// What holds for a transaction.
+/// The settings of one write transaction.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Settings {
+pub(crate) struct WriteSettings {
     pub synchronous: Synchronous,
+    /// The size beyond which the transaction may not grow the file.
     pub max_bytes: Option<u64>,
 }
 
-impl Settings {
+impl WriteSettings {
     fn apply(self, connection: &Connection) -> rusqlite::Result<()> {
         let synchronous = if self.synchronous == Synchronous::Full { "FULL" } else { "NORMAL" };
         let pages = match self.max_bytes {
@@ -51,25 +57,30 @@ impl Settings {
     }
 }
 
-type Work = Box<dyn FnOnce(&mut Connection) + Send>;
+/// A closure for the connection's thread to run.
+type ConnectionTask = Box<dyn FnOnce(&mut Connection) + Send>;
 
+/// A handle on one connection. Clones share it, and its thread ends when the last is dropped.
 #[derive(Clone)]
 pub(crate) struct Database {
     path: Arc<Path>,
-    files: Arc<Files>,
-    work: mpsc::Sender<Work>,
+    files: Arc<DatabaseFiles>,
+    tasks: mpsc::Sender<ConnectionTask>,
 }
 
 impl Database {
+    /// Starts the thread, which opens the file, and creates or migrates it if need be.
     pub async fn open(path: PathBuf, format: &'static Format) -> Result<Self, StoreError> {
-        let (work, queue) = mpsc::channel::<Work>();
+        let (tasks, queued_tasks) = mpsc::channel::<ConnectionTask>();
         let (opened, is_open) = oneshot::channel();
-        let files = Arc::new(Files::of(&path));
-        let database = Self { path: path.as_path().into(), files: files.clone(), work };
-        thread::spawn(move || match connect_on_any_disk(&path, format, &files) {
+        let files = Arc::new(DatabaseFiles::of(&path));
+        let database = Self { path: path.as_path().into(), files: files.clone(), tasks };
+        thread::spawn(move || match connect_even_if_full(&path, format, &files) {
             Ok(mut connection) => {
                 let _ = opened.send(Ok(()));
-                queue.into_iter().for_each(|work| work(&mut connection));
+                for task in queued_tasks {
+                    task(&mut connection);
+                }
             }
             Err(error) => drop(opened.send(Err(error))),
         });
@@ -77,20 +88,20 @@ impl Database {
         Ok(database)
     }
 
-    /// The work is done even if the caller stops waiting.
+    /// Runs `work` on the connection's thread. The work is done even if the caller stops waiting.
     pub async fn call<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let (done, result) = oneshot::channel();
-        self.work.send(Box::new(move |connection| drop(done.send(work(connection))))).map_err(|_| self.stopped())?;
+        self.tasks.send(Box::new(move |connection| drop(done.send(work(connection))))).map_err(|_| self.stopped())?;
         result.await.map_err(|_| self.stopped())?.map_err(|error| classify(&self.path, &error))
     }
 
     /// Runs `work` in a write transaction. If the disk is full, it makes what room it may, and runs `work` again.
     pub async fn write<T: Send + 'static>(
         &self,
-        settings: Settings,
+        settings: WriteSettings,
         disk_use: DiskUse,
         work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
@@ -114,19 +125,21 @@ impl Database {
         self.call(move |connection| files.keep_reserve(connection, DiskUse::Ordinary)).await
     }
 
-    /// Cuts back a write-ahead log that has grown large, in the background. It does nothing while a reader needs the log.
+    /// Cuts back a write-ahead log that has grown large, in the background. It does nothing while a reader needs the
+    /// log.
     pub fn shrink_log(&self) {
         let files = self.files.clone();
-        let _ = self.work.send(Box::new(move |connection| files.shrink_log(connection)));
+        let _ = self.tasks.send(Box::new(move |connection| files.shrink_log(connection)));
     }
 
+    /// Returns the error for a thread that has ended.
     fn stopped(&self) -> StoreError {
         StoreError::Failed { store: self.path.display().to_string(), reason: "its thread has stopped".into() }
     }
 }
 
-/// Opening makes the write-ahead log's index, so on a full disk it takes room from the reserve.
-fn connect_on_any_disk(path: &Path, format: &Format, files: &Files) -> Result<Connection, StoreError> {
+/// Connects, and takes room from the reserve if the disk is too full for the write-ahead log's index.
+fn connect_even_if_full(path: &Path, format: &Format, files: &DatabaseFiles) -> Result<Connection, StoreError> {
     loop {
         match connect(path, format) {
             Err(StoreError::Full { .. }) if files.release_reserve() => {}
@@ -135,6 +148,7 @@ fn connect_on_any_disk(path: &Path, format: &Format, files: &Files) -> Result<Co
     }
 }
 
+/// Opens the file in WAL mode, and brings it to the format's newest version.
 fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
     let failed = |error| classify(path, &error);
     let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
@@ -142,8 +156,8 @@ fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
     connection.busy_handler(Some(wait_for_lock)).map_err(failed)?;
     connection.set_prepared_statement_cache_capacity(64);
 
-    // Before anything is written, so that someone else's file stays as it is.
-    let is_current = version(path, &connection, format)? == format.migrations.len();
+    // The version is checked before anything is written, so that someone else's file stays as it is.
+    let is_current = stored_version(path, &connection, format)? == format.migrations.len();
     let pragmas =
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY";
     connection.execute_batch(pragmas).map_err(failed)?;
@@ -151,18 +165,21 @@ fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
     if !is_current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
         let Format { application_id, migrations } = format;
-        let steps = migrations[version(path, &transaction, format)?..].concat();
+        // The version is read again under the lock, because another process may have migrated the file meanwhile.
+        let steps = migrations[stored_version(path, &transaction, format)?..].concat();
         let stamp = format!("PRAGMA application_id = {application_id}; PRAGMA user_version = {};", migrations.len());
         transaction.execute_batch(&(steps + &stamp)).and_then(|()| transaction.commit()).map_err(failed)?;
     }
     Ok(connection)
 }
 
-fn version(path: &Path, connection: &Connection, format: &Format) -> Result<usize, StoreError> {
+/// Returns the file's version, and refuses another program's file or a newer version.
+fn stored_version(path: &Path, connection: &Connection, format: &Format) -> Result<usize, StoreError> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
     let row = connection.query_row(query, [], |row| <(i32, u32, u32)>::try_from(row));
-    let (store, supported) = (path.display().to_string(), format.migrations.len() as u32);
+    let store = path.display().to_string();
+    let supported = format.migrations.len() as u32;
     match row.map_err(|error| classify(path, &error))? {
         (0, 0, 0) => Ok(0),
         (id, ..) if id != format.application_id => {
@@ -173,14 +190,10 @@ fn version(path: &Path, connection: &Connection, format: &Format) -> Result<usiz
     }
 }
 
-/// Asks often for about a second. SQLite's own timeout backs off to 100 ms, and so starves behind a busy writer.
-fn wait_for_lock(attempts: i32) -> bool {
-    thread::sleep(Duration::from_micros(500));
-    attempts < 2000
-}
-
+/// Turns an error of SQLite into the [`StoreError`] that tells callers whether to retry.
 fn classify(path: &Path, error: &rusqlite::Error) -> StoreError {
-    let (store, reason) = (path.display().to_string(), error.to_string());
+    let store = path.display().to_string();
+    let reason = error.to_string();
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Unavailable { store, reason },
         _ if disk::is_full(error) => StoreError::Full { store, reason },

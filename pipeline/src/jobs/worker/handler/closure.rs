@@ -10,54 +10,59 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Handled, Work, too_slow, unless_cancelled, with_result};
+use super::interface::{DynHandler, HandlerOutcome, outcome_of_result, ttl_exceeded, unless_cancelled};
 use crate::Error;
-use crate::jobs::Job;
-use crate::jobs::definition::{decode, encode_result};
+use crate::jobs::client::Job;
+use crate::jobs::model::{decode, encode_result};
 
-pub(in crate::jobs) fn of_closure<D, R, F>(closure: impl Fn(D, Job) -> F + Send + Sync + 'static) -> Arc<dyn Work>
+/// Erases the types of a closure that takes a job's data and returns its result.
+pub(crate) fn closure_handler<D, R, F>(closure: impl Fn(D, Job) -> F + Send + Sync + 'static) -> Arc<dyn DynHandler>
 where
     D: DeserializeOwned + 'static,
     R: Serialize,
     F: Future<Output = Result<R, Error>> + Send + 'static,
 {
-    Arc::new(Closure(closure, PhantomData))
+    Arc::new(ClosureHandler { closure, data: PhantomData })
 }
 
-struct Closure<C, D>(C, PhantomData<fn(D)>);
+/// Decodes a job's data as a `D`, and calls the closure with it.
+struct ClosureHandler<C, D> {
+    closure: C,
+    data: PhantomData<fn(D)>,
+}
 
-impl<C, D, R, F> Work for Closure<C, D>
+impl<C, D, R, F> DynHandler for ClosureHandler<C, D>
 where
     C: Fn(D, Job) -> F + Send + Sync,
     D: DeserializeOwned,
     R: Serialize,
     F: Future<Output = Result<R, Error>> + Send,
 {
-    fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, Handled> {
+    fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {
         Box::pin(async move {
             let started = Instant::now();
             let handling = match decode("the job's data", data.get()) {
-                Ok(data) => self.0(data, job.clone()),
-                Err(error) => return Handled::Failed(Error::permanent(error)),
+                Ok(data) => (self.closure)(data, job.clone()),
+                Err(error) => return HandlerOutcome::Failed(Error::permanent(error)),
             };
-            let handled = async {
+            let outcome = async {
                 match unless_cancelled(job, handling).await {
                     Some(Ok(result)) => {
-                        with_result(encode_result(&result).map(|json| (json.get() != "null").then_some(json)))
+                        outcome_of_result(encode_result(&result).map(|json| (json.get() != "null").then_some(json)))
                     }
-                    Some(Err(error)) => Handled::Failed(error),
-                    None => Handled::Cancelled,
+                    Some(Err(error)) => HandlerOutcome::Failed(error),
+                    None => HandlerOutcome::Cancelled,
                 }
             };
-            let Some(ttl) = ttl else { return handled.await };
+            let Some(ttl) = ttl else { return outcome.await };
             let deadline = started + ttl;
-            match timeout_at(deadline, handled).await {
+            match timeout_at(deadline, outcome).await {
                 // A closure that blocks its thread gives the timer no chance.
-                Ok(Handled::Done(_)) if Instant::now() >= deadline => too_slow(ttl),
-                Ok(handled) => handled,
+                Ok(HandlerOutcome::Done(_)) if Instant::now() >= deadline => ttl_exceeded(ttl),
+                Ok(outcome) => outcome,
                 Err(_) => {
                     job.cancel_attempt();
-                    too_slow(ttl)
+                    ttl_exceeded(ttl)
                 }
             }
         })

@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{Handled, PipelineAttempt, Work, with_result};
+use super::interface::{DynHandler, HandlerOutcome, outcome_of_result};
+use super::pipeline_attempt::PipelineAttempt;
 use crate::core::{Frame, Ownership, PipelineOwner, Plan, listed};
-use crate::jobs::definition::{decode, encode_result};
-use crate::jobs::durable::warn_of_stranded_calls_of_handler;
-use crate::jobs::{Job, JobError, Queue};
+use crate::jobs::client::{Job, Queue, warn_of_stranded_calls_of_handler};
+use crate::jobs::model::{JobError, decode, encode_result};
 use crate::{CloseError, Context, Error, Output, Pipeline, Type};
 
 /// What [`Queue::process`] takes: a [`Pipeline`] whose input is `Deserialize`, or one that is
@@ -24,14 +24,16 @@ use crate::{CloseError, Context, Error, Output, Pipeline, Type};
 )]
 pub trait Handler {
     #[doc(hidden)]
-    fn into_work(self, job_type: &str) -> Erased;
+    fn into_erased(self, job_type: &str) -> ErasedHandler;
 }
 
-pub struct Erased(pub(in crate::jobs) Arc<dyn Work>);
+/// Wraps the private trait object, so that the public trait [`Handler`] can return it.
+pub struct ErasedHandler(pub(crate) Arc<dyn DynHandler>);
 
-/// A pipeline that gives its jobs a result.
+/// A pipeline that gives its jobs a result, from [`Pipeline::returning`].
 pub struct Returning<I> {
     pipeline: PipelineOwner<I>,
+    /// Closes the pipeline with its worker, unless the user has kept a clone.
     ownership: Ownership,
     result_type: Type,
     encode_result: fn(&Output) -> Result<Option<Box<RawValue>>, JobError>,
@@ -52,23 +54,24 @@ impl<I> Pipeline<I> {
 }
 
 impl<I: DeserializeOwned + Any + Send + Sync> Handler for Pipeline<I> {
-    fn into_work(self, job_type: &str) -> Erased {
-        self.returning::<()>().into_work(job_type)
+    fn into_erased(self, job_type: &str) -> ErasedHandler {
+        self.returning::<()>().into_erased(job_type)
     }
 }
 
 impl<I: DeserializeOwned + Any + Send + Sync> Handler for Returning<I> {
-    fn into_work(self, job_type: &str) -> Erased {
-        Erased(Arc::new(PipelineWork { handler: self, job_type: job_type.into() }))
+    fn into_erased(self, job_type: &str) -> ErasedHandler {
+        ErasedHandler(Arc::new(PipelineHandler { handler: self, job_type: job_type.into() }))
     }
 }
 
-struct PipelineWork<I> {
+/// Decodes a job's data as the pipeline's input, and runs the pipeline.
+struct PipelineHandler<I> {
     handler: Returning<I>,
     job_type: Arc<str>,
 }
 
-impl<I: DeserializeOwned + Any + Send + Sync> Work for PipelineWork<I> {
+impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> {
     fn check(&self, queue: &Queue) -> Result<(), JobError> {
         let plan = self.handler.pipeline.plan();
         check_result_type(plan, self.handler.result_type)?;
@@ -76,16 +79,16 @@ impl<I: DeserializeOwned + Any + Send + Sync> Work for PipelineWork<I> {
         Ok(())
     }
 
-    fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, Handled> {
+    fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {
         Box::pin(async move {
             let input = match decode("the job's data", data.get()) {
                 Ok(input) => input,
-                Err(error) => return Handled::Failed(Error::permanent(error)),
+                Err(error) => return HandlerOutcome::Failed(Error::permanent(error)),
             };
             let attempt = PipelineAttempt::start(&self.job_type, job, ttl);
             match attempt.run(&self.handler.pipeline, input, Context::new(), Frame::enter_job).await {
-                Ok(output) => with_result((self.handler.encode_result)(&output)),
-                Err(handled) => handled,
+                Ok(output) => outcome_of_result((self.handler.encode_result)(&output)),
+                Err(outcome) => outcome,
             }
         })
     }
@@ -103,19 +106,19 @@ impl<I: DeserializeOwned + Any + Send + Sync> Work for PipelineWork<I> {
 
 /// Refuses a type of result that no step makes, in the pipeline itself or in its nested and recovery pipelines.
 fn check_result_type(plan: &Plan, wanted: Type) -> Result<(), JobError> {
-    let mut made = Vec::new();
+    let mut product_types = Vec::new();
     for product in plan.products() {
-        if !made.contains(&product.ty) {
-            made.push(product.ty);
+        if !product_types.contains(&product.ty) {
+            product_types.push(product.ty);
         }
     }
-    if wanted == Type::of::<()>() || made.contains(&wanted) {
+    if wanted == Type::of::<()>() || product_types.contains(&wanted) {
         return Ok(());
     }
-    let alternative = if made.is_empty() {
+    let alternative = if product_types.is_empty() {
         "leave `returning` out".to_owned()
     } else {
-        format!("name a type that its steps make: {}", listed(made.iter().map(|ty| format!("`{ty:#}`"))))
+        format!("name a type that its steps make: {}", listed(product_types.iter().map(|ty| format!("`{ty:#}`"))))
     };
     Err(JobError::Invalid(format!(
         "pipeline `{}` has `.returning::<{wanted}>()`, but no step makes a `{wanted:#}`; add a step that returns one, \

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::{Handled, too_slow, unless_cancelled};
+use super::interface::{HandlerOutcome, ttl_exceeded, unless_cancelled};
 use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, cut, warn};
-use crate::jobs::job::CONTEXT_KEY;
-use crate::jobs::{Job, limits};
+use crate::jobs::client::{CONTEXT_KEY, Job};
+use crate::jobs::model::limits;
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
 
-pub(in crate::jobs) struct PipelineAttempt {
+/// One attempt's run of a pipeline. The run asks it, as a [`JobAttempt`], whether an error is final.
+pub(crate) struct PipelineAttempt {
     job_type: Arc<str>,
     job: Job,
     ttl: Option<Duration>,
@@ -34,15 +35,15 @@ impl PipelineAttempt {
         input: I,
         context: Context,
         enter_job: impl FnOnce(&Frame, JobScope),
-    ) -> Result<Output, Handled> {
+    ) -> Result<Output, HandlerOutcome> {
         let mut context = context.with(CONTEXT_KEY, self.job.clone());
         context.deadline = self.deadline;
         let run = pipeline.start(input, context);
         enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
-        let ledger = run.output.ledger.clone();
+        let tasks = run.output.ledger.clone();
         let result = unless_cancelled(&self.job, run.finish()).await;
-        let outcomes = match ledger {
-            Some(ledger) => self.wait_for_background(&ledger).await,
+        let outcomes = match tasks {
+            Some(tasks) => self.wait_for_background(&tasks).await,
             None => Vec::new(),
         };
         if self.exceeded_ttl().is_some() {
@@ -51,53 +52,54 @@ impl PipelineAttempt {
         match result {
             Some(Ok(output)) => self.check_success(outcomes).map(|()| output),
             Some(Err(error)) => Err(self.failure(error)),
-            None => Err(Handled::Cancelled),
+            None => Err(HandlerOutcome::Cancelled),
         }
     }
 
     /// Waits for the background sinks and blocking calls, and asks them to stop when the ttl ends.
-    async fn wait_for_background(&self, ledger: &TaskTracker) -> Vec<SinkOutcome> {
+    async fn wait_for_background(&self, tasks: &TaskTracker) -> Vec<SinkOutcome> {
         if let Some(deadline) = self.deadline
-            && timeout_at(deadline, ledger.settled()).await.is_err()
+            && timeout_at(deadline, tasks.settled()).await.is_err()
         {
             self.job.cancel_attempt();
         }
-        ledger.settled().await
+        tasks.settled().await
     }
 
-    /// A run that succeeded, or was recovered, still fails the attempt if a background sink failed or time ran out.
-    fn check_success(&self, outcomes: Vec<SinkOutcome>) -> Result<(), Handled> {
+    /// Fails a run that succeeded, or was recovered, if a background sink failed or time ran out.
+    fn check_success(&self, outcomes: Vec<SinkOutcome>) -> Result<(), HandlerOutcome> {
         for SinkOutcome { tag, result } in outcomes {
             if let Err(error) = result {
                 let error = anyhow::Error::from(error).context(format!("sink `{}` failed", tag.id()));
-                return Err(Handled::Failed(error.into()));
+                return Err(HandlerOutcome::Failed(error.into()));
             }
         }
         match self.exceeded_ttl() {
-            Some(ttl) => Err(too_slow(ttl)),
+            Some(ttl) => Err(ttl_exceeded(ttl)),
             None => Ok(()),
         }
     }
 
-    fn failure(&self, error: RunError) -> Handled {
+    /// Returns the outcome for a run that failed.
+    fn failure(&self, error: RunError) -> HandlerOutcome {
         if error.fault() == Some(&Fault::Closed) && error.component().is_none() {
-            Handled::Refused
+            HandlerOutcome::Refused
         } else if let Some(ttl) = self.ttl_that_caused(error.error()) {
-            too_slow(ttl)
+            ttl_exceeded(ttl)
         } else if error.sinks_go_on() {
             // The error is marked permanent while the sinks run. They have ended now, so another attempt is safe.
-            Handled::Failed(error.to_string().into())
+            HandlerOutcome::Failed(error.to_string().into())
         } else {
-            Handled::Failed(error.into())
+            HandlerOutcome::Failed(error.into())
         }
     }
 
-    /// The ttl, if it has ended.
+    /// Returns the ttl, if it has ended.
     fn exceeded_ttl(&self) -> Option<Duration> {
         self.ttl.filter(|_| self.deadline.is_some_and(|deadline| Instant::now() >= deadline))
     }
 
-    /// The ttl, if `error` only says that it has ended.
+    /// Returns the ttl, if `error` only says that it has ended.
     fn ttl_that_caused(&self, error: &Error) -> Option<Duration> {
         self.exceeded_ttl().filter(|_| error.fault() == Some(&Fault::DeadlineExceeded))
     }

@@ -1,0 +1,38 @@
+//! The [`Queue`], and all that a program does with it except running jobs.
+//!
+//! [`open`] connects to a store and starts the queue's background tasks. Every write, whether from [`new_job`],
+//! [`admin`], [`schedule`] or a [`Job`] handle, goes through the [`writer`], which joins writes into transactions.
+//! Reads go straight to the store. [`maintenance`] deals with whatever falls due. [`hints`] follows the store's event
+//! log to wake waiting tasks, and [`events`] reads the same log for subscribers.
+//!
+//! Three files serve the layers above: [`occupancy`] counts the jobs that run in this process, [`stranded`] finds
+//! stored calls that no durable sink makes, and `reader_lease` holds a job type for a workflow.
+
+mod admin;
+mod events;
+mod hints;
+mod job;
+mod maintenance;
+mod new_job;
+pub(crate) mod occupancy;
+mod open;
+mod queue;
+#[cfg(feature = "stream")]
+mod reader_lease;
+mod schedule;
+mod stranded;
+mod writer;
+
+pub use admin::Listing;
+pub use events::{Event, EventKind, Events};
+pub(crate) use hints::{Hint, POLL_INTERVAL};
+pub(crate) use job::{AttemptState, CONTEXT_KEY};
+pub use job::{Job, Written};
+pub use new_job::NewJob;
+pub use open::OpenQueue;
+pub use queue::Queue;
+#[cfg(feature = "stream")]
+pub(crate) use reader_lease::{Arrivals, ReaderLease};
+pub use schedule::Schedule;
+pub(crate) use stranded::{warn_of_stranded_calls, warn_of_stranded_calls_of_handler};
+pub(crate) use writer::take_batch;

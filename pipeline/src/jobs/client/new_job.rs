@@ -1,0 +1,171 @@
+//! Builds jobs, and saves them.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::job::Job;
+use super::queue::Queue;
+use super::writer::take_batch;
+use crate::Backoff;
+use crate::core::millis;
+use crate::jobs::model::{JobDefinition, JobError, Priority, encode, limits};
+use crate::jobs::store::{Change, ChangeReply, JobInsert};
+
+/// A job that is not saved yet, from [`Queue::job`].
+#[must_use = "a job does nothing until it is saved"]
+pub struct NewJob<'q> {
+    queue: &'q Queue,
+    /// The job, or the first mistake in it. A mistake waits here for `save`, so that the settings can be chained.
+    pub(crate) spec: Result<JobSpec, JobError>,
+}
+
+/// A job with all of its settings. A schedule stores one as JSON.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct JobSpec {
+    pub job_type: String,
+    pub priority: Priority,
+    /// The idempotency key.
+    pub key: Option<String>,
+    pub definition: JobDefinition,
+}
+
+impl JobSpec {
+    /// Checks the type, encodes the data, and gives every setting its default.
+    fn new(job_type: String, data: &(impl Serialize + ?Sized)) -> Result<Self, JobError> {
+        limits::check_name("a job's type", &job_type)?;
+        let definition = JobDefinition::new(encode("the job's data", data)?);
+        Ok(Self { job_type, priority: Priority::Normal, key: None, definition })
+    }
+
+    /// Gives the job a new UUID, and returns it in the form that a store takes.
+    pub fn into_insert(mut self) -> JobInsert {
+        self.definition.address_id = uuid::Uuid::now_v7().to_string();
+        let Self { job_type, priority, key, definition } = self;
+        JobInsert { job_type, priority, key, delay: definition.delay, definition: definition.to_json() }
+    }
+}
+
+impl Queue {
+    /// Starts to build a job of that type. Its data is stored as JSON. Any mistake is reported when the job is saved.
+    pub fn job(&self, job_type: impl Into<String>, data: &(impl Serialize + ?Sized)) -> NewJob<'_> {
+        NewJob { queue: self, spec: JobSpec::new(job_type.into(), data) }
+    }
+
+    /// Saves many jobs, much faster than one by one, and returns them in order. Up to [`limits::BATCH`] are saved in
+    /// one transaction.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`NewJob::save`] does. If any job has a mistake, none is saved. If the store fails between two
+    /// transactions, [`JobError::PartlySaved`] tells which jobs it has.
+    pub async fn save_all<'q>(&self, jobs: impl IntoIterator<Item = NewJob<'q>>) -> Result<Vec<Job>, JobError> {
+        let specs: Vec<JobSpec> = jobs.into_iter().map(|job| job.spec).collect::<Result<_, _>>()?;
+        self.save_specs(specs).await
+    }
+
+    async fn save_specs(&self, specs: Vec<JobSpec>) -> Result<Vec<Job>, JobError> {
+        let mut saved = Vec::with_capacity(specs.len());
+        let mut changes = specs.into_iter().map(|spec| Change::Save(spec.into_insert())).peekable();
+        while changes.peek().is_some() {
+            let replies = match self.write(take_batch(&mut changes)).await {
+                Ok(replies) => replies,
+                Err(cause) if saved.is_empty() => return Err(cause),
+                Err(cause) => {
+                    return Err(JobError::PartlySaved {
+                        saved: saved.iter().map(Job::id).collect(),
+                        cause: cause.into(),
+                    });
+                }
+            };
+            for reply in replies {
+                if let ChangeReply::Saved { id, last_event } = reply {
+                    saved.push(Job::new(self.clone(), id, last_event));
+                }
+            }
+        }
+        Ok(saved)
+    }
+}
+
+impl NewJob<'_> {
+    /// Sets the job's priority. The default is [`Priority::Normal`].
+    pub fn priority(self, priority: Priority) -> Self {
+        self.set(|spec| spec.priority = priority)
+    }
+
+    /// Keeps the job from running until this long after it is saved. The default is no delay.
+    pub fn delay(self, delay: Duration) -> Self {
+        self.set(|spec| spec.definition.delay = millis(delay))
+    }
+
+    /// Sets how many attempts the job gets in all, which must be at least 1. The default is 1.
+    pub fn attempts(self, attempts: u32) -> Self {
+        if attempts == 0 {
+            return self.reject(JobError::Invalid("a job needs at least 1 attempt".into()));
+        }
+        self.set(|spec| spec.definition.max_attempts = attempts)
+    }
+
+    /// Sets the wait after a failed attempt. The default is none. A backoff without a delay of its own uses the job's.
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        self.set(|spec| spec.definition.backoff = Some(backoff))
+    }
+
+    /// Fails an attempt that takes longer than this. Zero, the default, is no limit.
+    pub fn ttl(self, ttl: Duration) -> Self {
+        self.set(|spec| spec.definition.ttl = millis(ttl))
+    }
+
+    /// Removes the job, with its result, as soon as it is complete.
+    pub fn remove_on_complete(self) -> Self {
+        self.set(|spec| spec.definition.remove_on_complete = true)
+    }
+
+    /// Sets a key that keeps the job from being saved twice. While a job of this type with this key is in the store, in
+    /// any state, saving returns that job instead.
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+        let key = key.into();
+        match limits::check_name("an idempotency key", &key) {
+            Ok(()) => self.set(|spec| spec.key = Some(key)),
+            Err(error) => self.reject(error),
+        }
+    }
+
+    /// Saves the job, and returns a handle on it once the store has it.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::Invalid`] or [`JobError::TooLarge`] if the type, the key or a setting is wrong or the data
+    /// is too large, and [`JobError::Json`] if the data has no faithful JSON form. Returns [`JobError::Store`] if the
+    /// store is full, fails or stays unavailable, and [`JobError::Backlog`] if too many writes are waiting for it.
+    pub async fn save(self) -> Result<Job, JobError> {
+        let spec = self.spec?;
+        let job_type = spec.job_type.clone();
+        let job = self.queue.save_specs(vec![spec]).await?.remove(0);
+        self.queue.wake_workers(job_type);
+        Ok(job)
+    }
+
+    /// Keeps the error for `save`, unless there is an earlier one.
+    fn reject(mut self, error: JobError) -> Self {
+        if self.spec.is_ok() {
+            self.spec = Err(error);
+        }
+        self
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut JobSpec)) -> Self {
+        if let Ok(spec) = &mut self.spec {
+            change(spec);
+        }
+        self
+    }
+}
+
+impl fmt::Debug for NewJob<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("NewJob").field(&self.spec.as_ref().map(|spec| &spec.job_type)).finish()
+    }
+}

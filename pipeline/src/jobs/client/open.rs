@@ -1,0 +1,130 @@
+//! Opens a queue: its settings, the choice of a store, and the start of its maintenance.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::maintenance::run_maintenance;
+use super::queue::{Queue, QueueSettings};
+use crate::core::millis;
+use crate::jobs::model::{JobError, ManualClock, QueueClock};
+#[cfg(feature = "redis")]
+use crate::jobs::store::RedisStore;
+use crate::jobs::store::{JobStore, SqliteStore};
+use crate::store::sqlite::{Synchronous, WriteSettings};
+use crate::store::{Address, retry_until};
+
+const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 86_400);
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A queue that is about to be opened, from [`Queue::open`]. Await it to open the queue.
+#[must_use = "await it to open the queue"]
+pub struct OpenQueue {
+    address: PathBuf,
+    settings: QueueSettings,
+    sqlite: WriteSettings,
+}
+
+impl Queue {
+    /// Opens a SQLite file, which is created if need be, or a `redis://` or `rediss://` URL.
+    ///
+    /// # Errors
+    ///
+    /// Awaiting the result fails with [`JobError::Store`] if the address is wrong, if the store stays unavailable, or
+    /// if it holds something else, has a newer format or could lose data. It fails with [`JobError::NoRuntime`] outside
+    /// a tokio runtime.
+    pub fn open(address: impl AsRef<Path>) -> OpenQueue {
+        let settings = QueueSettings {
+            keep_complete: Some(millis(DEFAULT_RETENTION)),
+            patience: DEFAULT_PATIENCE,
+            wake_ups: true,
+            clock: QueueClock::System,
+        };
+        OpenQueue { address: address.as_ref().into(), settings, sqlite: WriteSettings::default() }
+    }
+}
+
+impl OpenQueue {
+    /// Sets how long the jobs that this process completes stay in the store. The default is 7 days; `None` is for ever.
+    pub fn keep_complete(mut self, retention: impl Into<Option<Duration>>) -> Self {
+        self.settings.keep_complete = retention.into().map(millis);
+        self
+    }
+
+    /// Sets how long opening, and each later call, waits for a store that is unavailable. The default is 30 seconds.
+    /// Workers never give up.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.settings.patience = Duration::from_millis(millis(patience));
+        self
+    }
+
+    /// Makes the queue rely on polling alone, twice a second, so that it holds no connection for wake-ups.
+    pub fn without_wake_ups(mut self) -> Self {
+        self.settings.wake_ups = false;
+        self
+    }
+
+    /// Sets when a SQLite commit counts as done. The default is [`Synchronous::Full`]. Redis ignores it.
+    pub fn synchronous(mut self, synchronous: Synchronous) -> Self {
+        self.sqlite.synchronous = synchronous;
+        self
+    }
+
+    /// Refuses jobs that would make a SQLite file larger than this, with
+    /// [`StoreError::Full`](crate::jobs::StoreError::Full). The default is no limit. Redis ignores it.
+    pub fn max_bytes(mut self, bytes: u64) -> Self {
+        self.sqlite.max_bytes = Some(bytes);
+        self
+    }
+
+    /// Runs the queue, its store and its workers by a clock that a test moves. Every queue that opens the same store
+    /// must get the same clock. The default is the system's clock for SQLite, and the server's for Redis.
+    pub fn clock(mut self, clock: &ManualClock) -> Self {
+        self.settings.clock = QueueClock::Manual(clock.clone());
+        self
+    }
+
+    async fn open(self) -> Result<Queue, JobError> {
+        let Self { address, settings, sqlite } = self;
+        let runtime = Handle::try_current().map_err(|_| JobError::NoRuntime)?;
+        let deadline = Instant::now() + settings.patience;
+        let store: Arc<dyn JobStore> = match Address::parse(address)? {
+            Address::Sqlite(path) => {
+                let open = || SqliteStore::open(path.clone(), sqlite, settings.clock.clone());
+                Arc::new(retry_until(deadline, open).await?)
+            }
+            #[cfg(feature = "redis")]
+            Address::Redis(address) => {
+                let open = || RedisStore::open((*address).clone(), settings.clock.clone());
+                Arc::new(retry_until(deadline, open).await?)
+            }
+        };
+        let (queue, hints) = Queue::new(store, settings, runtime);
+        queue.spawn(run_maintenance(Arc::downgrade(&queue.0), hints, queue.clock().timer()));
+        Ok(queue)
+    }
+}
+
+impl IntoFuture for OpenQueue {
+    type Output = Result<Queue, JobError>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.open())
+    }
+}
+
+/// Leaves the address out, as it may hold a password.
+impl fmt::Debug for OpenQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OpenQueue")
+            .field("settings", &self.settings)
+            .field("sqlite", &self.sqlite)
+            .finish_non_exhaustive()
+    }
+}

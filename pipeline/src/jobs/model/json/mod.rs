@@ -1,0 +1,48 @@
+//! Turns a user's values into JSON and back.
+//!
+//! [`encode`] refuses what [`decode`] could not bring back. [`serializer`] writes the JSON and makes those checks, and
+//! [`error`] says what was refused and where.
+
+mod error;
+mod serializer;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use self::serializer::Serializer;
+use super::error::JobError;
+use super::limits;
+
+/// Writes a value as JSON, within the size limit. The error names the place of anything that would not arrive as it is.
+pub(crate) fn encode(what: &'static str, value: &(impl Serialize + ?Sized)) -> Result<Box<RawValue>, JobError> {
+    encode_with(Serializer::default(), what, value)
+}
+
+/// Like [`encode`], for a handler's result. Its outermost `Option` only says whether the job has a result, so it may be
+/// `Some` of a null value.
+pub(crate) fn encode_result(result: &impl Serialize) -> Result<Box<RawValue>, JobError> {
+    encode_with(Serializer::for_optional_value(), "the job's result", result)
+}
+
+fn encode_with(
+    serializer: Serializer,
+    what: &'static str,
+    value: &(impl Serialize + ?Sized),
+) -> Result<Box<RawValue>, JobError> {
+    let json = serializer.into_json(value);
+    let json = json.map_err(|error| JobError::Json { what, problem: format!("has no JSON form: {error}") })?;
+    limits::check_size(what, json.get().len(), limits::DATA_BYTES)?;
+    Ok(json)
+}
+
+/// Reads a value from JSON. The error names the field at fault.
+pub(crate) fn decode<T: DeserializeOwned>(what: &'static str, json: &str) -> Result<T, JobError> {
+    let value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    value.map_err(|error| JobError::Json { what, problem: format!("does not decode: {error}") })
+}
+
+/// Whether a field has its default value, and so can be left out of the JSON.
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,194 @@
+//! The writes that a store knows. Durations and times are milliseconds; the present is always the store's.
+
+use serde::Serialize;
+
+use super::consumer::ReaderRequest;
+use super::lease::LeaseTerms;
+use super::query::StoredSchedule;
+use crate::core::{cut, random};
+use crate::jobs::model::{Priority, State, limits};
+
+/// Identifies a write, so that a store can tell a resent write from a new one. Each sender has one write in flight.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "a SQLite write never has an unknown outcome"))]
+pub(crate) struct RequestId {
+    pub sender: u64,
+    pub number: u64,
+}
+
+impl RequestId {
+    /// Returns the id from which a new sender starts counting.
+    pub fn first() -> Self {
+        Self { sender: random(), number: 0 }
+    }
+
+    pub fn next(self) -> Self {
+        Self { number: self.number + 1, ..self }
+    }
+}
+
+/// One write. `redis/write.lua` gets it as a map with these field names, and the variant's name as `op`.
+#[derive(Serialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub(crate) enum Change {
+    /// Adds a job, unless its type has one with its key.
+    Save(JobInsert),
+    /// Makes inactive jobs active under that token, unless their type is paused or has a reader. The claims of one
+    /// transaction share a [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run
+    /// alone](super::ClaimedJob::must_run_alone).
+    Claim { job_type: String, limit: usize, token: u64, lease: LeaseTerms },
+    /// Extends the leases of these claims. Each is a job's id and a token.
+    Renew { claims: Vec<(u64, u64)>, lease: LeaseTerms },
+    /// Makes a workflow the type's reader, unless the type has another consumer.
+    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only a workflow reads jobs"))]
+    AcquireReader(ReaderRequest),
+    /// Gives a type up, if it is held under that token.
+    ReleaseType { job_type: String, token: u64 },
+    /// Records whether an active job is the only one that runs in its process.
+    SetAlone { id: u64, token: u64, is_alone: bool },
+    /// Moves a job to any state but active.
+    Transition(Transition),
+    /// Sets a job's progress. With a token, the job must be active under that claim.
+    Progress { id: u64, token: Option<u64>, percent: u8 },
+    /// Adds a line to a job's log. With a token, the job must be active under that claim.
+    Log { id: u64, token: Option<u64>, line: String },
+    /// Changes a job's priority.
+    Prioritize { id: u64, priority: Priority },
+    /// Removes a job with its data, log, result and idempotency key.
+    Remove { id: u64 },
+    /// Pauses or resumes a type.
+    Pause { job_type: String, paused: bool },
+    /// Deals with the jobs whose `due_at` has come. A delayed job is promoted, and a complete job is pruned. An active
+    /// job loses its lease, unless a gap has earned it a grace period. It then fails if it was alone and has now lost
+    /// [`limits::LOST_LEASES`] or more.
+    Sweep { limit: usize },
+    /// Sets a schedule, unless it has that definition already.
+    SetSchedule(StoredSchedule),
+    /// Removes a schedule, if there is one of that name.
+    RemoveSchedule { name: String },
+    /// Saves the job and moves the schedule on, if it is still due `at` that time.
+    FireSchedule { name: String, at: u64, next_at: u64, job: JobInsert },
+    /// Adds a worker's own error to the event log.
+    LogError { job_type: String, message: String },
+}
+
+/// A job that is to be added.
+#[derive(Serialize)]
+pub(crate) struct JobInsert {
+    pub job_type: String,
+    pub priority: Priority,
+    /// The idempotency key.
+    pub key: Option<String>,
+    pub delay: u64,
+    /// The JSON of the job's definition.
+    pub definition: String,
+}
+
+/// A move of one job to any state but active.
+#[derive(Clone, Serialize)]
+pub(crate) struct Transition {
+    pub id: u64,
+    pub guard: Guard,
+    pub to: State,
+    /// The time until the job is promoted if it is delayed, or pruned if it is complete. A complete job with a wait of
+    /// 0 is removed at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<u64>,
+    pub attempts: AttemptsChange,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<String>,
+    /// The error, if the job or its attempt has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<FailureText>,
+    /// Whether this is an operator's cancel.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cancels: bool,
+}
+
+/// The error of a failed job or attempt.
+#[derive(Clone, Serialize)]
+pub(crate) struct FailureText {
+    /// The text for the job's record and log.
+    pub message: String,
+    /// The shorter text for the event.
+    pub brief: String,
+}
+
+/// The condition under which a change applies to a job.
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub(crate) enum Guard {
+    /// The job must be active under the claim with this token.
+    Token(u64),
+    /// The job must be in one of these states.
+    States(Vec<State>),
+}
+
+/// What a transition does to the job's count of failed attempts.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum AttemptsChange {
+    Keep,
+    Add,
+    /// Sets the count to 0, together with the lost leases and the progress.
+    Reset,
+}
+
+impl Transition {
+    /// Returns a transition that changes only the job's state.
+    pub fn new(id: u64, guard: Guard, to: State) -> Self {
+        Self { id, guard, to, wait: None, attempts: AttemptsChange::Keep, result: None, error: None, cancels: false }
+    }
+
+    /// Adds the error that caused the transition, cut to the lengths that the job and its event keep.
+    pub fn with_error(self, error: &str) -> Self {
+        let error =
+            FailureText { message: cut(error, limits::LINE_BYTES), brief: cut(error, limits::EVENT_TEXT_BYTES) };
+        Self { error: Some(error), ..self }
+    }
+}
+
+impl Change {
+    /// Returns the job that this change adds, if it adds one.
+    pub fn inserted_job(&self) -> Option<&JobInsert> {
+        match self {
+            Self::Save(job) | Self::FireSchedule { job, .. } => Some(job),
+            _ => None,
+        }
+    }
+
+    /// Estimates how many jobs the change touches.
+    pub fn job_count(&self) -> usize {
+        match self {
+            Self::Claim { limit, .. } => *limit,
+            _ => 1,
+        }
+    }
+
+    /// Returns how many bytes of text the change carries.
+    pub fn bytes(&self) -> usize {
+        let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+        match self {
+            Self::Save(job) | Self::FireSchedule { job, .. } => {
+                job.job_type.len() + length(&job.key) + job.definition.len()
+            }
+            Self::Transition(Transition { result, error, .. }) => {
+                length(result) + error.as_ref().map_or(0, |error| error.message.len() + error.brief.len())
+            }
+            Self::SetSchedule(schedule) => schedule.name.len() + schedule.definition.len(),
+            Self::Log { line: text, .. }
+            | Self::Claim { job_type: text, .. }
+            | Self::ReleaseType { job_type: text, .. }
+            | Self::Pause { job_type: text, .. }
+            | Self::RemoveSchedule { name: text } => text.len(),
+            Self::AcquireReader(reader) => reader.job_type.len() + reader.workflow.len(),
+            Self::LogError { job_type, message } => job_type.len() + message.len(),
+            Self::Renew { .. }
+            | Self::SetAlone { .. }
+            | Self::Progress { .. }
+            | Self::Prioritize { .. }
+            | Self::Remove { .. }
+            | Self::Sweep { .. } => 0,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a store answers to each change.
+
+use super::consumer::TypeHolder;
+use crate::jobs::model::{JobError, State, limits};
+
+/// The answer to one [`Change`](super::Change).
+pub(crate) enum ChangeReply {
+    Done,
+    NotFound,
+    /// The claim's token did not match, or another process has fired the schedule already.
+    Stale,
+    /// The job is in this state, which the change's guard does not allow.
+    WrongState(State),
+    /// The job was added, or its key was there already. `last_event` is the number of the last event before the write.
+    Saved {
+        id: u64,
+        last_event: u64,
+    },
+    /// The claim got these jobs, which may be none.
+    Claimed {
+        jobs: Vec<ClaimedJob>,
+        /// Whether the claim ended for another reason than a lack of jobs.
+        may_have_more: bool,
+        last_event: u64,
+    },
+    /// Another consumer holds the type.
+    Held(TypeHolder),
+    /// The leases were renewed, except for the claims with these indices.
+    Renewed {
+        lost: Vec<usize>,
+    },
+    /// A sweep ran at the time `now`. `next_due` is when the next job or schedule is due.
+    Swept {
+        now: u64,
+        next_due: Option<u64>,
+        has_due_schedule: bool,
+        lost: Vec<LostLease>,
+    },
+}
+
+impl ChangeReply {
+    /// Turns the reply to a change of job `id` into its caller's result.
+    pub fn into_result(self, id: u64) -> Result<(), JobError> {
+        match self {
+            Self::NotFound => Err(JobError::NotFound(id)),
+            Self::Stale => Err(JobError::Stale(id)),
+            Self::WrongState(state) => Err(JobError::WrongState { id, state }),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A job that a claim has made active.
+pub(crate) struct ClaimedJob {
+    pub id: u64,
+    pub attempts: u32,
+    pub lost_leases: u32,
+    pub definition: String,
+}
+
+impl ClaimedJob {
+    /// Whether one more lost lease could fail the job. It must then be clear that no other job killed the process.
+    pub fn must_run_alone(&self) -> bool {
+        self.lost_leases + 1 >= limits::LOST_LEASES
+    }
+}
+
+/// A job that a sweep took from its worker.
+pub(crate) struct LostLease {
+    pub id: u64,
+    pub job_type: String,
+    /// Whether the job failed for good, rather than going back to the queue.
+    pub has_failed: bool,
+}

@@ -1,0 +1,45 @@
+//! Tells the application's log what goes wrong with jobs: as `tracing` events, or on stderr without a subscriber.
+
+use crate::core::{report, warn};
+use crate::jobs::client::Job;
+
+/// Logs, at WARN, a failed attempt after which the job will run again.
+pub(super) fn failed_attempt(job_type: &str, job: &Job, error: &str) {
+    let (id, attempt) = (job.id(), job.attempt());
+    warn(format_args!("job {id} of type `{job_type}` failed on attempt {attempt}, and will be retried: {error}"));
+}
+
+/// Logs, at ERROR, the failed attempt that was the job's last.
+pub(super) fn failed_job(job_type: &str, job: &Job, error: &str) {
+    let (id, attempt) = (job.id(), job.attempt());
+    report(format_args!("job {id} of type `{job_type}` failed for good on attempt {attempt}: {error}"));
+}
+
+/// Logs, at WARN, that the store refused an attempt's outcome, since the job was not that attempt's any more.
+pub(super) fn taken_away(job_type: &str, id: u64) {
+    warn(format_args!(
+        "job {id} of type `{job_type}` was taken from this worker, by an operator or through a lost lease, \
+         so this attempt's outcome is not recorded"
+    ));
+}
+
+/// Logs, at WARN, why the process stops claiming jobs.
+pub(super) fn suspect(job_type: &str, job: &Job, lost_leases: u32) {
+    let id = job.id();
+    warn(format_args!(
+        "job {id} of type `{job_type}` has lost {lost_leases} leases and may kill its worker, so this process claims no \
+         other jobs while it runs that one alone"
+    ));
+}
+
+/// Logs, at WARN, what happens to a suspect that could not run alone.
+pub(super) fn not_alone(job_type: &str, job: &Job, consequence: &str) {
+    warn(format_args!("other jobs are still running, so job {} of type `{job_type}` {consequence}", job.id()));
+}
+
+/// Logs, at WARN, that a worker gets no jobs.
+pub(super) fn standing_by(job_type: &str, workflow: &str) {
+    warn(format_args!(
+        "the workflow `{workflow}` reads the jobs of type `{job_type}`, so this worker takes none until that has stopped"
+    ));
+}
