@@ -68,15 +68,29 @@ async fn jobs_are_added_worked_off_and_steered(store: &Store) {
 async fn an_interrupted_worker_lets_its_command_finish_and_a_cancelled_one_is_killed(store: &Store) {
     let queue = store.open().await;
     let jobs = save(&queue, 3).await;
-    let script = "(sleep 2; touch done-$PIPELINE_JOB_ID) & echo started >&2; wait";
-    let mut worker =
-        Process::start(&mut command(store, &["work", "work", "--concurrency", "2", "--", "sh", "-c", script]));
-    until(async || queue.log(1).await.unwrap().len() + queue.log(2).await.unwrap().len() == 2).await;
+    // Each command logs its child's process id. The child logs a line at the file `ping`, and ends at the file `go`.
+    let script = r#"
+        await_file() { until [ -e "$1" ]; do sleep 0.02; done; }
+        (await_file ping; echo pong >&2; await_file go; touch done-$PIPELINE_JOB_ID) & echo $! >&2; wait"#;
+    let arguments = ["work", "work", "--concurrency", "2", "--close-timeout", "10m", "--", "sh", "-c", script];
+    let mut worker = Process::start(&mut command(store, &arguments));
+    let create = |name: &str| std::fs::write(store.folder.path().join(name), "").unwrap();
+    let both_have_logged = async |lines: usize| {
+        for id in [1, 2] {
+            until(async || queue.log(id).await.unwrap().len() == lines).await;
+        }
+    };
+    both_have_logged(1).await;
     worker.signal("TERM");
-    pause(200).await;
+    // A worker that has read what its commands wrote after the signal has seen the signal too.
+    create("ping");
+    both_have_logged(2).await;
+
+    let cancelled_child = queue.log(2).await.unwrap().remove(0);
     queue.cancel(2).await.unwrap();
+    until(async || !is_running(&cancelled_child)).await;
+    create("go");
     until(async || worker.child.try_wait().unwrap().is_some()).await;
-    pause(300).await;
     assert!(worker.child.wait().unwrap().success());
     assert_eq!(["done-1", "done-2"].map(|name| store.folder.path().join(name).exists()), [true, false]);
     assert_eq!(

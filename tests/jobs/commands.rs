@@ -1,6 +1,5 @@
 //! The commands that `pipeline jobs work` starts.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -22,18 +21,6 @@ fn start_worker(store: &Store) -> Process {
 async fn processes_of(queue: &Queue, id: u64) -> Vec<String> {
     until(async || !queue.log(id).await.unwrap().is_empty()).await;
     queue.log(id).await.unwrap()[0].split(' ').map(String::from).collect()
-}
-
-/// Whether the process exists and is no zombie.
-fn is_running(process: &str) -> bool {
-    // A small Linux system may have no `ps`.
-    let state = if cfg!(target_os = "linux") {
-        let status = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
-        status.rsplit(')').next().unwrap_or_default().to_owned()
-    } else {
-        String::from_utf8(Command::new("ps").args(["-o", "stat=", "-p", process]).output().unwrap().stdout).unwrap()
-    };
-    state.trim().chars().next().is_some_and(|letter| letter != 'Z')
 }
 
 fn kill(target: &str) {

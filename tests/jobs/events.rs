@@ -1,6 +1,6 @@
 //! The event log, and what falls due in bulk.
 
-use pipeline::jobs::{Backoff, EventKind, Job, JobError, State};
+use pipeline::jobs::{Backoff, EventKind, Job, JobError, ManualClock, State};
 
 use crate::support::*;
 
@@ -55,13 +55,15 @@ async fn a_job_and_every_subscriber_hear_its_whole_life(store: &Store) {
 }
 
 async fn racing_promoters_move_a_job_once(store: &Store) {
-    let queue = store.open().await;
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
     let mut rivals = Vec::new();
     for _ in 0..4 {
-        rivals.push(store.open().await.events().await.unwrap());
+        rivals.push(store.open_on(&clock).await.events().await.unwrap());
     }
     queue.save_all((0..2500).map(|number| queue.job("work", &number).delay(ms(300)))).await.unwrap();
-    until(async || queue.counts().await.unwrap().inactive == 2500).await;
+    clock.advance(ms(300)).await;
+    assert_eq!(queue.counts().await.unwrap().inactive, 2500);
     queue.remove(1).await.unwrap();
     let mut promoted = Vec::new();
     while let event = rivals[0].next().await.unwrap()
@@ -75,23 +77,16 @@ async fn racing_promoters_move_a_job_once(store: &Store) {
 
 async fn a_hundred_thousand_jobs_fall_due_at_once_and_a_slow_subscriber_is_told(store: &Store) {
     const JOBS: u64 = 100_000;
-    let queue = store.open().await;
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
     let mut slow = queue.events().await.unwrap();
     queue.save_all((0..JOBS).map(|number| queue.job("work", &number).delay(ms(1)))).await.unwrap();
-    until(async || queue.counts().await.unwrap().inactive == JOBS).await;
+    clock.advance(ms(1)).await;
+    assert_eq!(queue.counts().await.unwrap().inactive, JOBS);
 
-    // A runtime that stops dead leaves its claims behind, as a process that is killed does.
-    let address = store.address.clone();
-    let claim_all = async move || {
-        let queue = pipeline::jobs::Queue::open(&address).await.unwrap();
-        let worker = queue.process_fn("work", JOBS as usize, hang).lease(ms(15_000)).await.unwrap();
-        until(async || queue.counts().await.unwrap().active == JOBS).await;
-        std::mem::forget(worker);
-    };
-    let doomed =
-        move || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(claim_all());
-    tokio::task::spawn_blocking(doomed).await.unwrap();
-    until(async || queue.counts().await.unwrap().inactive == JOBS).await;
+    claim_and_die(store, &clock, JOBS, ms(15_000)).await;
+    clock.advance(ms(15_000)).await;
+    assert_eq!(queue.counts().await.unwrap().inactive, JOBS);
     let last = queue.record(JOBS).await.unwrap();
     assert_eq!((last.state, last.attempts, last.lost_leases), (State::Inactive, 0, 1));
 

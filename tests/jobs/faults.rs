@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use pipeline::jobs::{EventKind, JobError, Queue, State, StoreError};
+use pipeline::jobs::{EventKind, JobError, ManualClock, Queue, State, StoreError};
 
 use crate::support::*;
 
@@ -141,14 +141,17 @@ async fn work_resumes_after_an_outage(store: &Store) {
 }
 
 async fn an_outage_longer_than_the_lease_reruns_nothing(store: &Store) {
-    let queue = store.open().await;
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
     let worker = queue.process_fn("work", 1, hang).lease(ms(1000)).close_timeout(ms(0)).await.unwrap();
     let job = save(&queue, 1).await.remove(0);
     when(&job, State::Active).await;
+    clock.caught_up().await;
     let outage = store.outage();
-    pause(4000).await;
+    clock.jump(ms(4000));
+    clock.caught_up().await;
     drop(outage);
-    pause(2500).await;
+    clock.advance(ms(2500)).await;
     worker.close().await.unwrap();
     assert_eq!(job.record().await.unwrap().lost_leases, 0);
 }

@@ -1,83 +1,108 @@
 //! Trouble with the store or its clock takes no lease from a live worker.
 
-use pipeline::jobs::{Job, Queue, State, Worker};
+use pipeline::jobs::{Job, ManualClock, State, Worker};
 
 use crate::support::*;
 
 on_every_store! {
     repeated_stalls_cost_no_lease,
     a_process_that_starts_during_an_outage_takes_no_lease,
+    a_dead_workers_job_is_freed_when_its_lease_ends,
     a_dead_workers_job_is_freed_after_a_gap,
+    a_clock_that_jumps_forward_takes_no_lease,
 }
 
 /// Starts a job that never ends, on a lease of two seconds.
-async fn running_job(queue: &Queue) -> (Job, Worker) {
+async fn running_job(store: &Store, clock: &ManualClock) -> (Job, Worker) {
+    let queue = store.open_on(clock).await;
     let worker = queue.process_fn("work", 1, hang).lease(ms(2000)).close_timeout(ms(0)).await.unwrap();
-    let job = save(queue, 1).await.remove(0);
+    let job = save(&queue, 1).await.remove(0);
     when(&job, State::Active).await;
+    clock.advance(ms(1)).await;
     (job, worker)
 }
 
-/// Waits until any grace period is over, and checks that the job has kept its lease.
-async fn assert_lease_is_kept(job: &Job) {
-    pause(3000).await;
+async fn state_and_lost_leases(job: &Job) -> (State, u32) {
     let record = job.record().await.unwrap();
-    assert_eq!((record.state, record.lost_leases), (State::Active, 0));
+    (record.state, record.lost_leases)
+}
+
+/// Lets any grace period pass, and checks that the job has kept its lease.
+async fn assert_lease_is_kept(job: &Job, clock: &ManualClock) {
+    clock.advance(ms(3000)).await;
+    assert_eq!(state_and_lost_leases(job).await, (State::Active, 0));
 }
 
 async fn repeated_stalls_cost_no_lease(store: &Store) {
-    let (job, _worker) = running_job(&store.open().await).await;
-    let _other_sweepers = [store.open().await, store.open().await];
+    let clock = ManualClock::new();
+    let (job, _worker) = running_job(store, &clock).await;
+    let _other_sweepers = [store.open_on(&clock).await, store.open_on(&clock).await];
+    // The sweeps and the renewal that fall due are sent during the stall, and race each other after it.
+    let pass_time = async || {
+        clock.jump(ms(2500));
+        tokio::task::yield_now().await;
+    };
     for _ in 0..3 {
         if let Some(redis) = &store.redis {
             redis.signal("STOP");
-            pause(2500).await;
+            pass_time().await;
             redis.signal("CONT");
         } else {
             let _lock = store.outage();
-            pause(2500).await;
+            pass_time().await;
         }
-        pause(1500).await;
+        clock.advance(ms(1500)).await;
     }
-    assert_lease_is_kept(&job).await;
+    assert_lease_is_kept(&job, &clock).await;
 }
 
 async fn a_process_that_starts_during_an_outage_takes_no_lease(store: &Store) {
-    let (job, _worker) = running_job(&store.open().await).await;
+    let clock = ManualClock::new();
+    let (job, _worker) = running_job(store, &clock).await;
     let outage = store.outage();
-    pause(3000).await;
-    let (_newcomer, ()) = tokio::join!(store.open(), async {
-        pause(200).await;
+    clock.jump(ms(3000));
+    // The worker's renewal has now failed, and the newcomer sweeps before the next one is due.
+    clock.caught_up().await;
+    let (_newcomer, ()) = tokio::join!(store.open_on(&clock), async {
+        tokio::task::yield_now().await;
         drop(outage);
     });
-    assert_lease_is_kept(&job).await;
+    assert_lease_is_kept(&job, &clock).await;
+}
+
+async fn a_dead_workers_job_is_freed_when_its_lease_ends(store: &Store) {
+    let clock = ManualClock::new();
+    let job = save(&store.open_on(&clock).await, 1).await.remove(0);
+    claim_and_die(store, &clock, 1, ms(30_000)).await;
+    clock.advance(ms(29_999)).await;
+    assert_eq!(state_and_lost_leases(&job).await, (State::Active, 0));
+    clock.advance(ms(1)).await;
+    assert_eq!(state_and_lost_leases(&job).await, (State::Inactive, 1));
 }
 
 async fn a_dead_workers_job_is_freed_after_a_gap(store: &Store) {
-    save(&store.open().await, 1).await;
-    rig(store, "hang").lines.reaches(1).await;
-    pause(1500).await;
-    let job = store.open().await.find(1).await.unwrap();
-    assert_eq!(when(&job, State::Inactive).await.lost_leases, 1);
+    let clock = ManualClock::new();
+    save(&store.open_on(&clock).await, 1).await;
+    claim_and_die(store, &clock, 1, ms(500)).await;
+    clock.jump(ms(1500));
+
+    // The shortest grace period is a second.
+    let job = store.open_on(&clock).await.find(1).await.unwrap();
+    clock.advance(ms(999)).await;
+    assert_eq!(state_and_lost_leases(&job).await, (State::Active, 0));
+    clock.advance(ms(1)).await;
+    assert_eq!(state_and_lost_leases(&job).await, (State::Inactive, 1));
 }
 
-#[tokio::test]
-async fn a_clock_that_jumps_forward_takes_no_lease() {
-    let store = Store::sqlite();
-    let (job, _worker) = running_job(&store.open().await).await;
-    // To the store, moving all of its times back is the same as moving the clock forward.
-    let jump = "BEGIN IMMEDIATE;
-                UPDATE jobs SET due_at = due_at - 3600000;
-                UPDATE gaps SET seen_at = seen_at - 3600000, leases_end_at = leases_end_at - 3600000;
-                COMMIT";
-    let connection = rusqlite::Connection::open(&store.address).unwrap();
+async fn a_clock_that_jumps_forward_takes_no_lease(store: &Store) {
+    let clock = ManualClock::new();
+    let (job, _worker) = running_job(store, &clock).await;
     for _ in 0..5 {
-        connection.execute_batch(jump).unwrap();
-        // A queue sweeps as soon as it is open, most likely before the worker next renews.
-        let _sweeper = store.open().await;
-        pause(1100).await;
+        // The jump wakes the sweep and the renewal together, so either may come first.
+        clock.jump(ms(3_600_000));
+        clock.advance(ms(1100)).await;
     }
-    assert_lease_is_kept(&job).await;
+    assert_lease_is_kept(&job, &clock).await;
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pipeline::jobs::{Backoff, Job, JobError, Listing, Priority, Queue, State, limits};
+use pipeline::jobs::{Backoff, Job, JobError, Listing, ManualClock, Priority, Queue, State, limits};
 use serde_json::json;
 
 use crate::support::*;
@@ -57,11 +57,19 @@ async fn jobs_run_by_priority_and_then_by_id(store: &Store) {
 }
 
 async fn a_delayed_job_waits_for_its_time(store: &Store) {
-    let queue = store.open().await;
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
     let _worker = echo(&queue, 1).await;
     let never = queue.job("work", &0).delay(Duration::MAX).save().await.unwrap();
-    let record = when(&queue.job("work", &0).delay(ms(200)).save().await.unwrap(), State::Complete).await;
-    assert!(record.started_at >= record.created_at + 200);
+    let job = queue.job("work", &0).delay(ms(200)).save().await.unwrap();
+    clock.advance(ms(199)).await;
+    assert_eq!(job.record().await.unwrap().state, State::Delayed);
+    clock.advance(ms(1)).await;
+    let record = when(&job, State::Complete).await;
+    assert_eq!(record.started_at, record.created_at + 200);
+
+    clock.jump(Duration::from_secs(100 * 365 * 86_400));
+    clock.caught_up().await;
     assert_eq!(never.record().await.unwrap().state, State::Delayed);
 }
 
@@ -138,12 +146,14 @@ async fn what_is_wrong_or_too_large_is_refused_and_nothing_is_saved(store: &Stor
 }
 
 async fn a_paused_type_is_left_alone(store: &Store) {
-    let (queue, operator) = (store.open().await, store.open().await);
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let operator = store.open_on(&clock).await;
     operator.pause("work").await.unwrap();
     operator.pause("idle").await.unwrap();
     let job = save(&queue, 1).await.remove(0);
     let (_worker, log) = echo(&queue, 1).await;
-    pause(700).await;
+    clock.advance(ms(700)).await;
     let types =
         Vec::from_iter(queue.types().await.unwrap().into_iter().map(|job_type| (job_type.name, job_type.is_paused)));
     assert_eq!((log.lines().len(), types), (0, vec![("idle".into(), true), ("work".into(), true)]));
@@ -208,11 +218,16 @@ async fn removal_takes_everything_with_it(store: &Store) {
 }
 
 async fn complete_jobs_are_pruned_and_failed_ones_stay(store: &Store) {
-    let queue = Queue::open(&store.address).keep_complete(ms(100)).await.unwrap();
+    let clock = ManualClock::new();
+    let queue = Queue::open(&store.address).clock(&clock).keep_complete(ms(100)).await.unwrap();
     save(&queue, 2).await;
     let handler = async |number: u32, _| if number == 0 { Err("no".into()) } else { Ok(()) };
     let _worker = queue.process_fn("work", 1, handler).await.unwrap();
-    until(async || queue.record(2).await.is_err()).await;
+    drained(&queue).await;
+    clock.advance(ms(99)).await;
+    assert_eq!(queue.record(2).await.unwrap().state, State::Complete);
+    clock.advance(ms(1)).await;
+    assert_eq!(queue.record(2).await.unwrap_err(), JobError::NotFound(2));
     assert_eq!(Vec::from_iter(recount(&queue).await.iter().map(|job| job.state)), [State::Failed]);
 }
 

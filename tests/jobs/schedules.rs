@@ -1,6 +1,6 @@
 //! Cron schedules.
 
-use pipeline::jobs::{Cron, Priority};
+use pipeline::jobs::{Cron, ManualClock, Priority};
 
 use crate::support::*;
 
@@ -10,15 +10,18 @@ on_every_store! {
     the_last_firing_of_a_schedule_with_a_year_happens,
 }
 
+/// Midnight UTC on 1 January 2030, in milliseconds since the epoch.
+const NEW_YEAR_2030: u64 = 1_893_456_000_000;
+
 async fn the_last_firing_of_a_schedule_with_a_year_happens(store: &Store) {
-    let queue = store.open().await;
-    // SQLite serves as the calendar. The schedule's only time is a few seconds from now.
-    let calendar = rusqlite::Connection::open_in_memory().unwrap();
-    let soon = "SELECT strftime('%S %M %H %d %m * %Y', 'now', '+4 seconds')";
-    let once: String = calendar.query_row(soon, [], |row| row.get(0)).unwrap();
-    let set = async |name| queue.schedule(name, once.as_str(), queue.job("work", &0)).await;
+    let clock = ManualClock::starting_at(NEW_YEAR_2030);
+    let queue = store.open_on(&clock).await;
+    let set = async |name| queue.schedule(name, "4 0 0 1 1 * 2030", queue.job("work", &0)).await;
     set("launch").await.unwrap();
-    until(async || queue.counts().await.unwrap().inactive == 1).await;
+    clock.advance(ms(3999)).await;
+    assert_eq!(queue.counts().await.unwrap().inactive, 0);
+    clock.advance(ms(1)).await;
+    assert_eq!(queue.counts().await.unwrap().inactive, 1);
     assert_eq!(queue.schedules().await.unwrap(), []);
 
     // A program that sets it at each start still starts, but a new schedule in the past is a mistake.
@@ -28,44 +31,46 @@ async fn the_last_firing_of_a_schedule_with_a_year_happens(store: &Store) {
 }
 
 async fn a_schedule_fires_once_across_all_processes(store: &Store) {
+    let clock = ManualClock::starting_at(NEW_YEAR_2030);
     let mut queues = Vec::new();
     for _ in 0..4 {
-        let queue = store.open().await;
+        let queue = store.open_on(&clock).await;
         queue.schedule("tick", "* * * * * *", queue.job("work", "tock").priority(Priority::High)).await.unwrap();
         queues.push(queue);
     }
     let queue = &queues[0];
     assert_eq!(queue.schedules().await.unwrap()[0].job_type, "work");
-    until(async || queue.counts().await.unwrap().inactive >= 4).await;
+    clock.advance(ms(4000)).await;
     queue.unschedule("tick").await.unwrap();
 
     let jobs = recount(queue).await;
-    let seconds = (jobs[jobs.len() - 1].created_at - jobs[0].created_at) / 1000;
-    assert!(jobs.len() as u64 <= seconds + 2, "{jobs:#?}");
+    let times: Vec<u64> = jobs.iter().map(|job| job.created_at - NEW_YEAR_2030).collect();
+    assert_eq!(times, [1000, 2000, 3000, 4000]);
     assert!(
         jobs[0].address_id != jobs[1].address_id
             && jobs[0].priority == Priority::High
             && jobs[0].data.get() == "\"tock\""
     );
-    pause(1100).await;
+    clock.advance(ms(1100)).await;
     assert_eq!((recount(queue).await.len(), queue.schedules().await.unwrap().len()), (jobs.len(), 0));
 }
 
 async fn missed_times_fire_as_one_and_a_restart_does_not_skip_them(store: &Store) {
+    let clock = ManualClock::starting_at(NEW_YEAR_2030);
     let set = async || {
-        let queue = store.open().await;
+        let queue = store.open_on(&clock).await;
         queue.schedule("tick", "*/3 * * * * *", queue.job("work", &0)).await.unwrap();
         queue
     };
-    let first_time = set().await.schedules().await.unwrap()[0].next_at;
-    pause(9100).await;
+    assert_eq!(set().await.schedules().await.unwrap()[0].next_at, NEW_YEAR_2030 + 3000);
+    // No queue is open while three times pass.
+    clock.caught_up().await;
+    clock.jump(ms(9100));
     let queue = set().await;
-    until(async || queue.schedules().await.unwrap()[0].next_at > first_time + 6000).await;
-    // Three times were missed, and the next may have come since.
-    let jobs = recount(&queue).await;
-    let late = Vec::from_iter(jobs.iter().filter(|job| job.created_at >= first_time + 6000));
-    let times_since = (late[late.len() - 1].created_at - late[0].created_at).div_ceil(3000) as usize;
-    assert!(late.len() <= 1 + times_since && late.len() < 3, "{jobs:#?}");
+    clock.caught_up().await;
+    assert_eq!(queue.schedules().await.unwrap()[0].next_at, NEW_YEAR_2030 + 12_000);
+    let times: Vec<u64> = recount(&queue).await.iter().map(|job| job.created_at - NEW_YEAR_2030).collect();
+    assert_eq!(times, [9100]);
 }
 
 #[test]

@@ -1,6 +1,9 @@
-use std::process::Command;
+//! Ways to save, run and wait for jobs that the tests of the job queue share.
 
-use pipeline::jobs::{Job, JobRecord, Listing, Queue, State, Worker};
+use std::process::Command;
+use std::time::Duration;
+
+use pipeline::jobs::{Job, JobRecord, Listing, ManualClock, Queue, State, Worker};
 pub use tests::stores::*;
 
 /// Starts `rig` in that role.
@@ -8,16 +11,18 @@ pub fn rig(store: &Store, role: &str) -> Process {
     Process::start(Command::new(env!("CARGO_BIN_EXE_rig")).args([role, &store.address]))
 }
 
-/// The job, once it is in that state.
+/// Waits until the job is in that state, and returns its record.
 pub async fn when(job: &Job, state: State) -> JobRecord {
     until(async || job.record().await.unwrap().state == state).await;
     job.record().await.unwrap()
 }
 
+/// Waits until every job has ended.
 pub async fn drained(queue: &Queue) {
     until(async || queue.counts().await.unwrap().unfinished() == 0).await;
 }
 
+/// Saves jobs of the type `work`, whose data counts up from 0.
 pub async fn save(queue: &Queue, count: u32) -> Vec<Job> {
     queue.save_all((0..count).map(|number| queue.job("work", &number))).await.unwrap()
 }
@@ -33,10 +38,12 @@ pub async fn echo(queue: &Queue, concurrency: usize) -> (Worker, Log) {
     (queue.process_fn("work", concurrency, handler).await.unwrap(), log)
 }
 
+/// A handler that never ends.
 pub async fn hang(_: u32, _: Job) -> Result<(), pipeline::Error> {
     std::future::pending().await
 }
 
+/// Reads all pages of a listing.
 pub async fn everything(queue: &Queue, listing: Listing) -> Vec<JobRecord> {
     let mut all = Vec::new();
     loop {
@@ -63,4 +70,33 @@ pub async fn recount(queue: &Queue) -> Vec<JobRecord> {
         }
     }
     all
+}
+
+/// Claims `count` jobs of the type `work` with a worker that renews their leases once, a millisecond later, and then
+/// dies.
+pub async fn claim_and_die(store: &Store, clock: &ManualClock, count: u64, lease: Duration) {
+    let address = store.address.clone();
+    let clock = clock.clone();
+    let claim_all = async move || {
+        let queue = Queue::open(&address).clock(&clock).await.unwrap();
+        let worker = queue.process_fn("work", count as usize, hang).lease(lease).await.unwrap();
+        until(async || queue.counts().await.unwrap().active == count).await;
+        clock.advance(ms(1)).await;
+        std::mem::forget(worker);
+    };
+    // A runtime that stops dead leaves its claims behind, as a process that is killed does.
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    tokio::task::spawn_blocking(move || runtime().block_on(claim_all())).await.unwrap();
+}
+
+/// Whether the process exists and is no zombie.
+pub fn is_running(process: &str) -> bool {
+    // A small Linux system may have no `ps`.
+    let state = if cfg!(target_os = "linux") {
+        let status = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+        status.rsplit(')').next().unwrap_or_default().to_owned()
+    } else {
+        String::from_utf8(Command::new("ps").args(["-o", "stat=", "-p", process]).output().unwrap().stdout).unwrap()
+    };
+    state.trim().chars().next().is_some_and(|letter| letter != 'Z')
 }

@@ -1,9 +1,11 @@
 //! Handlers, attempts, and the life of a worker.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use pipeline::Error;
-use pipeline::jobs::{Backoff, Job, JobError, Queue, State};
+use pipeline::jobs::{Backoff, Job, JobError, ManualClock, Queue, State};
 use pipeline::prelude::*;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
@@ -70,7 +72,8 @@ async fn fail_until(attempt: u32, job: Job) -> Result<(), Error> {
 }
 
 async fn a_job_is_retried_with_its_backoff(store: &Store) {
-    let queue = store.open().await;
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
     let _worker = queue.process_fn("work", 4, fail_until).await.unwrap();
     let job = |until: u32| queue.job("work", &until).attempts(3);
 
@@ -86,9 +89,19 @@ async fn a_job_is_retried_with_its_backoff(store: &Store) {
         (job(3).backoff(Backoff::exponential(ms(15))), 23),
         (job(3).backoff(Backoff::exponential(ms(50)).capped(ms(40))), 40),
     ] {
-        let record = when(&job.save().await.unwrap(), State::Complete).await;
+        let job = job.save().await.unwrap();
+        let record = loop {
+            let record = job.record().await.unwrap();
+            match record.state {
+                State::Complete => break record,
+                State::Delayed => clock.advance(ms(record.promote_at - clock.now())).await,
+                _ => {
+                    until(async || matches!(job.record().await.unwrap().state, State::Delayed | State::Complete)).await
+                }
+            }
+        };
         assert_eq!(record.promote_at - record.failed_at, last_wait);
-        assert!(record.started_at >= record.promote_at);
+        assert_eq!(record.started_at, record.promote_at);
     }
 }
 
@@ -158,12 +171,14 @@ async fn a_ttl_limits_one_run_but_the_slot_waits_for_its_sinks(store: &Store) {
         log.push(job.id());
         gate.acquire().await.unwrap().forget();
     }
-    let (queue, log, gate) = (store.open().await, Log::default(), Arc::new(Semaphore::new(0)));
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let (log, gate) = (Log::default(), Arc::new(Semaphore::new(0)));
     let pipeline = Pipeline::<u32>::builder("p").state(log.clone()).state(gate.clone()).sink(slow).build().unwrap();
     let jobs = queue.save_all([0, 1].map(|number| queue.job("work", &number).ttl(ms(200)))).await.unwrap();
     let _worker = queue.process("work", 1, pipeline).lease(ms(1000)).await.unwrap();
     log.reaches(1).await;
-    pause(1500).await;
+    clock.advance(ms(1500)).await;
     assert_eq!((log.lines().len(), jobs[0].record().await.unwrap().state), (1, State::Active));
     gate.add_permits(2);
     assert_eq!(when(&jobs[1], State::Failed).await.error.unwrap(), "it ran past its ttl of 200ms");
@@ -212,15 +227,35 @@ async fn another_process_cancels_a_running_job(store: &Store) {
 }
 
 async fn closing_waits_to_a_deadline_and_releases_the_rest(store: &Store) {
-    let queue = store.open().await;
-    let jobs = queue.save_all([1500_u64, 600_000, 0].map(|millis| queue.job("work", &millis))).await.unwrap();
-    let handler = async |millis: u64, _| {
-        pause(millis).await;
-        Ok(())
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let jobs = save(&queue, 3).await;
+    // The first job ends when the gate opens, and the others never do.
+    let gate = Arc::new(Semaphore::new(0));
+    let permits = gate.clone();
+    let handler = move |number: u32, job: Job| {
+        let permits = permits.clone();
+        async move {
+            if number == 0 {
+                permits.acquire().await?.forget();
+                Ok(())
+            } else {
+                hang(number, job).await
+            }
+        }
     };
     let worker = queue.process_fn("work", 2, handler).lease(ms(1000)).close_timeout(ms(2500)).await.unwrap();
     when(&jobs[1], State::Active).await;
-    worker.close().await.unwrap();
+
+    let mut closing = pin!(worker.close());
+    assert!(closing.as_mut().now_or_never().is_none());
+    clock.advance(ms(1500)).await;
+    gate.add_permits(1);
+    when(&jobs[0], State::Complete).await;
+    clock.advance(ms(999)).await;
+    assert_eq!(jobs[1].record().await.unwrap().state, State::Active);
+    clock.advance(ms(1)).await;
+    closing.await.unwrap();
     let ends =
         recount(&queue).await.into_iter().map(|job| (job.state, job.attempts, job.lost_leases, job.started_at > 0));
     assert_eq!(
@@ -241,12 +276,19 @@ async fn a_closed_pipeline_stops_its_worker_and_costs_no_attempt(store: &Store) 
 }
 
 async fn every_job_runs_without_any_wake_up(store: &Store) {
-    let deaf = Queue::open(&store.address).without_wake_ups().await.unwrap();
+    let clock = ManualClock::new();
+    let deaf = Queue::open(&store.address).clock(&clock).without_wake_ups().await.unwrap();
     let _worker = deaf.process_fn("work", 2, fail_until).await.unwrap();
-    pause(100).await;
-    let queue = store.open().await;
+    // The worker has found nothing, and now waits for its next poll.
+    clock.caught_up().await;
+    let queue = store.open_on(&clock).await;
     queue.save_all([0, 0, 0, 50].map(|delay| queue.job("work", &2).attempts(2).delay(ms(delay)))).await.unwrap();
     drop(queue);
+    until(async || {
+        clock.advance(ms(500)).await;
+        deaf.counts().await.unwrap().unfinished() == 0
+    })
+    .await;
     for id in 1..=4 {
         assert_eq!(deaf.find(id).await.unwrap().result().await, Ok(()));
     }

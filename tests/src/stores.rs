@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use pipeline::jobs::Queue;
+use pipeline::jobs::{ManualClock, Queue};
 use tempfile::TempDir;
 
 use crate::servers::Redis;
@@ -49,9 +49,14 @@ impl Store {
         Self { address: redis.url(), redis: Some(redis), folder: tempfile::tempdir().unwrap() }
     }
 
-    /// Each is a connection of its own, as another process would have.
+    /// Opens a queue with a connection of its own, as another process would have.
     pub async fn open(&self) -> Queue {
         Queue::open(&self.address).await.unwrap()
+    }
+
+    /// Like [`Self::open`], on a clock that the test moves.
+    pub async fn open_on(&self, clock: &ManualClock) -> Queue {
+        Queue::open(&self.address).clock(clock).await.unwrap()
     }
 
     /// Makes the store unavailable until the result is dropped.
@@ -80,12 +85,19 @@ pub struct Process {
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
-        let (mut child, lines) = (command.stdout(Stdio::piped()).spawn().unwrap(), Log::default());
-        let (stdout, log) = (BufReader::new(child.stdout.take().unwrap()), lines.clone());
-        std::thread::spawn(move || stdout.lines().map_while(Result::ok).for_each(|line| log.push(line)));
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let lines = Log::default();
+        let log = lines.clone();
+        std::thread::spawn(move || {
+            for line in stdout.lines().map_while(Result::ok) {
+                log.push(line);
+            }
+        });
         Self { child, lines }
     }
 
+    /// Sends the process a signal, such as `TERM`.
     pub fn signal(&self, name: &str) {
         assert!(
             Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.child.id())).status().unwrap().success()
@@ -99,6 +111,7 @@ impl Drop for Process {
     }
 }
 
+/// Lines that a test collects from any thread. Clones share them.
 #[derive(Clone, Default)]
 pub struct Log(Arc<Mutex<Vec<String>>>);
 
@@ -111,7 +124,7 @@ impl Log {
         self.0.lock().unwrap().clone()
     }
 
-    /// The lines, once there are at least so many.
+    /// Waits until there are at least `count` lines, and returns all of them.
     pub async fn reaches(&self, count: usize) -> Vec<String> {
         until(async || self.lines().len() >= count).await;
         self.lines()
@@ -122,6 +135,7 @@ pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
+/// Sleeps in real time. To wait for something to happen, use [`until`].
 pub async fn pause(millis: u64) {
     tokio::time::sleep(ms(millis)).await;
 }
@@ -131,6 +145,7 @@ pub async fn within_time(test: impl Future<Output = ()>) {
     tokio::time::timeout(ms(180_000), test).await.expect("the test hangs");
 }
 
+/// Waits until the condition holds.
 pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
     while !holds().await {
         pause(10).await;

@@ -1,4 +1,8 @@
 //! Producers and workers for tests to kill: `rig ROLE STORE`. Each prints a line for what it has done.
+//!
+//! The role `produce` saves jobs for ever, and `deliver` makes a durable call that never ends. Every other role is a
+//! worker for the types `work` and `other`. It prints `ID ATTEMPT` as each job starts, and the role says what the
+//! handler does next.
 
 use std::env;
 use std::future::pending;
@@ -17,9 +21,10 @@ async fn deliver(#[input] order: &str, me: &ComponentTag) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), pipeline::Error> {
-    let [role, store] = &Vec::from_iter(env::args().skip(1))[..] else { return Err("usage: rig ROLE STORE".into()) };
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let [role, store] = &arguments[..] else { return Err("usage: rig ROLE STORE".into()) };
     let queue = Queue::open(store).await?;
-    let handler = match role.as_str() {
+    let worker_role = match role.as_str() {
         "produce" => {
             for number in 0_u32.. {
                 let job = queue.job("work", &number).attempts(2).backoff(Backoff::fixed(Duration::from_millis(5)));
@@ -37,7 +42,7 @@ async fn main() -> Result<(), pipeline::Error> {
         role => role.to_owned(),
     };
     let handle = move |number: u32, job: Job| {
-        let role = handler.clone();
+        let role = worker_role.clone();
         async move {
             println!("{} {}", job.id(), job.attempt());
             match role.as_str() {
