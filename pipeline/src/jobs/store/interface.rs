@@ -20,8 +20,8 @@ pub(crate) trait JobStore: Send + Sync {
     /// gives the same replies, and has no second effect. Either all of the changes add jobs, or none does.
     fn write(&self, request: RequestId, changes: Arc<[Change]>) -> StoreFuture<'_, Vec<ChangeReply>>;
 
-    /// Reads the jobs with the first of the ids: at least one, and as many as fit in a [`ByteBudget`]. A job that does
-    /// not exist is `None`.
+    /// Reads the jobs with the first of the ids: at least one, and as many as fit in a
+    /// [`ByteBudget`](super::ByteBudget). A job that does not exist is `None`.
     fn jobs(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<Option<StoredJob>>>;
 
     /// Reads one page of the ids of the jobs that pass the filter.
@@ -33,21 +33,23 @@ pub(crate) trait JobStore: Send + Sync {
     /// Counts the jobs in each state, of one type or of all.
     fn counts(&self, job_type: Option<String>) -> StoreFuture<'_, Counts>;
 
-    /// Reads the types that follow `after` by name and have jobs, up to [`NAMES_PER_READ`]. Each comes with its counts
-    /// in the order of [`State::ALL`].
+    /// Reads the types that follow `after` by name and have jobs, up to
+    /// [`NAMES_PER_READ`](super::budget::NAMES_PER_READ). Each comes with its counts in the order of
+    /// [`State::ALL`](crate::jobs::State::ALL).
     fn types(&self, after: String) -> StoreFuture<'_, Vec<(String, [u64; 5])>>;
 
-    /// Reads the paused types that follow `after` by name, up to [`NAMES_PER_READ`].
+    /// Reads the paused types that follow `after` by name, up to [`NAMES_PER_READ`](super::budget::NAMES_PER_READ).
     fn paused_types(&self, after: String) -> StoreFuture<'_, Vec<String>>;
 
-    /// Reads some of the schedules that follow that time and name, the next to fire first, within a [`ByteBudget`]. If
-    /// the named schedule has changed meanwhile, others with its time may come again.
+    /// Reads some of the schedules that follow that time and name, the next to fire first, within a
+    /// [`ByteBudget`](super::ByteBudget). If the named schedule has changed meanwhile, others with its time may come
+    /// again.
     fn schedules(&self, after: (u64, String)) -> StoreFuture<'_, Vec<StoredSchedule>>;
 
     /// Reads the number of the newest event. Events are numbered from 1, without gaps.
     fn last_event(&self) -> StoreFuture<'_, u64>;
 
-    /// Reads some of the entries that end after that event, oldest first, within a [`ByteBudget`].
+    /// Reads some of the entries that end after that event, oldest first, within a [`ByteBudget`](super::ByteBudget).
     fn events(&self, after: u64) -> StoreFuture<'_, Vec<LogEntry>>;
 
     /// Like [`Self::events`], but waits briefly for new entries when there are none. It may block the connection, so
