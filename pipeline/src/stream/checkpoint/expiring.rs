@@ -12,13 +12,15 @@ use crate::Error;
 use crate::records::Time;
 use crate::stream::model::Key;
 
+/// A [`Table`] whose entries expire once they are older than its time to live.
 pub(crate) struct Expiring<K, V> {
-    /// Each with the time when it came.
+    /// Each value with the time when it was inserted.
     table: Table<K, (Time, V)>,
+    /// The time to live. Without one, nothing expires.
     pub ttl: Option<Duration>,
-    /// Time while the workflow was down must not count, so the ttl starts again here.
+    /// When the table was restored. Time while the workflow was down must not count, so the ttl starts again then.
     resumed_at: Time,
-    /// Empty without a ttl.
+    /// The entries, oldest first. It is empty without a ttl.
     by_age: BTreeSet<(Time, Slot)>,
 }
 
@@ -48,8 +50,9 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
         self.table.iter().map(|(_, _, (_, value))| value)
     }
 
+    /// Applies a change to every value.
     pub fn change_all(&mut self, change: impl Fn(&mut V)) {
-        let slots = Vec::from_iter(self.table.iter().map(|(slot, ..)| slot));
+        let slots = self.table.iter().map(|(slot, ..)| slot).collect::<Vec<_>>();
         for slot in slots {
             if let Some((_, (_, value))) = self.table.get_mut(slot) {
                 change(value);
@@ -57,10 +60,12 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
         }
     }
 
-    /// The key must not be in it.
+    /// Adds an entry. The key must not be in the table.
     pub fn insert(&mut self, key: K, value: V, now: Time) {
         let slot = self.table.insert(key, (now, value));
-        self.by_age.extend(self.ttl.map(|_| (now, slot)));
+        if self.ttl.is_some() {
+            self.by_age.insert((now, slot));
+        }
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
@@ -68,26 +73,30 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
     }
 
     fn remove_slot(&mut self, slot: Slot) -> Option<V> {
-        let (came, value) = self.table.remove(slot)?;
-        self.by_age.remove(&(came, slot));
+        let (inserted_at, value) = self.table.remove(slot)?;
+        self.by_age.remove(&(inserted_at, slot));
         Some(value)
     }
 
+    /// Returns when the oldest entry expires.
     pub fn next_expiry(&self) -> Option<Time> {
         Some(self.by_age.first()?.0.max(self.resumed_at) + self.ttl?)
     }
 
+    /// Removes the oldest entry and returns its value, if it has expired.
     pub fn pop_expired(&mut self, now: Time) -> Option<V> {
         self.remove_slot(self.expired_slot(now)?)
     }
 
-    /// Gives the key of the oldest entry, if that has expired.
+    /// Returns the key of the oldest entry, if that entry has expired.
     pub fn expired_key(&self, now: Time) -> Option<&K> {
         self.table.get(self.expired_slot(now)?).map(|(key, _)| key)
     }
 
     fn expired_slot(&self, now: Time) -> Option<Slot> {
-        self.next_expiry().filter(|&expiry| expiry <= now)?;
+        if self.next_expiry()? > now {
+            return None;
+        }
         self.by_age.first().map(|&(_, slot)| slot)
     }
 
@@ -98,8 +107,12 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
     pub fn restore(&mut self, name: &str, restored: &mut Restored) -> Result<(), Error> {
         self.table.restore(name, restored)?;
         self.resumed_at = Time::now();
-        self.by_age =
-            self.table.iter().filter(|_| self.ttl.is_some()).map(|(slot, _, (came, _))| (*came, slot)).collect();
+        self.by_age = self
+            .table
+            .iter()
+            .filter(|_| self.ttl.is_some())
+            .map(|(slot, _, (inserted_at, _))| (*inserted_at, slot))
+            .collect();
         Ok(())
     }
 }

@@ -1,4 +1,9 @@
-//! What a run remembers, and how that is saved in checkpoints.
+//! Saves a run's state in checkpoints, and restores it.
+//!
+//! At a checkpoint each task encodes its state as named [`Part`]s in a [`Saving`], and a [`Store`] commits all parts
+//! together. A resumed run gets them back in a [`Restored`]. The SQLite store is here, and the cluster layer has
+//! another. [`Table`] and [`Expiring`] are maps that save only what has changed. The [`Outbox`] holds an output's
+//! records back until the checkpoint that covers them is saved.
 
 mod expiring;
 mod outbox;
@@ -9,9 +14,9 @@ mod table;
 
 pub(crate) use expiring::Expiring;
 #[cfg(feature = "redis")]
-pub(crate) use outbox::Committer;
-pub(crate) use outbox::{Flow, Outbox};
+pub(crate) use outbox::{Committer, TransactionScope};
+pub(crate) use outbox::{Flow, Outbox, PendingWrite};
 pub(crate) use parts::{InputHistory, Part, Restored, Saving, WindowEdit};
 pub(crate) use sqlite::open_file;
-pub(crate) use store::{PendingWrite, Store};
+pub(crate) use store::Store;
 pub(crate) use table::{Slot, Table};

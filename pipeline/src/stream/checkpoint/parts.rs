@@ -8,6 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use crate::Error;
 use crate::stream::model::Point;
 
+/// A named piece of a checkpoint, as a list of MessagePack blocks.
 #[derive(Clone, PartialEq)]
 pub struct Part {
     pub name: String,
@@ -16,14 +17,15 @@ pub struct Part {
     pub blocks: Vec<Vec<u8>>,
 }
 
+/// Collects the parts of a checkpoint that is being taken.
 #[derive(Default)]
 pub struct Saving {
-    /// What the names of the parts start with.
+    /// The task whose parts these are. Its name starts the name of each part.
     pub owner: String,
     pub parts: Vec<Part>,
 }
 
-/// With the names of fields, so that a user's type may gain one that has a default.
+/// Encodes a block. It includes the names of fields, so that a user's type may gain a field that has a default.
 pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     rmp_serde::to_vec_named(value).map_err(|error| format!("its state cannot be saved: {error}").into())
 }
@@ -33,15 +35,18 @@ fn part_name(owner: &str, name: &str) -> String {
 }
 
 impl Saving {
+    /// Starts an empty collection for a task.
     pub fn of(owner: &str) -> Self {
         Self { owner: owner.into(), parts: Vec::new() }
     }
 
+    /// Adds a part that holds one value, and replaces the earlier one.
     pub fn value(&mut self, name: impl AsRef<str>, value: &impl Serialize) -> Result<(), Error> {
         self.blocks(name.as_ref(), true, vec![encode(value)?]);
         Ok(())
     }
 
+    /// Adds a part from encoded blocks, which replace the earlier ones if `is_whole`, and otherwise follow them.
     pub(crate) fn blocks(&mut self, name: &str, is_whole: bool, blocks: Vec<Vec<u8>>) {
         self.parts.push(Part { name: part_name(&self.owner, name), is_whole, blocks });
     }
@@ -55,9 +60,10 @@ pub(crate) struct WindowEdit {
     pub earlier_freed_after: Option<Point>,
 }
 
+/// The parts of the last checkpoint. Each part is removed when its task reads it.
 #[derive(Default)]
 pub struct Restored {
-    /// Whose parts are asked for.
+    /// The task whose parts [`Self::value`] and [`Self::blocks`] read.
     pub owner: String,
     parts: BTreeMap<String, Vec<Vec<u8>>>,
     /// What the checkpoint says of each of the workflow's present inputs.
@@ -68,6 +74,7 @@ pub struct Restored {
     pub discarded: Vec<String>,
 }
 
+/// What the last checkpoint says of one input.
 pub struct InputHistory {
     /// The index that the input had. A new input has none.
     pub earlier_index: Option<usize>,
@@ -75,6 +82,7 @@ pub struct InputHistory {
 }
 
 impl Restored {
+    /// Appends a block that the store has loaded to its part.
     pub fn add(&mut self, part: String, block: Vec<u8>) {
         self.parts.entry(part).or_default().push(block);
     }
@@ -83,6 +91,7 @@ impl Restored {
         self.parts.is_empty()
     }
 
+    /// Drops a part, and has the next checkpoint delete it from the store.
     pub fn discard(&mut self, owner: &str, name: &str) {
         let part = part_name(owner, name);
         if self.parts.remove(&part).is_some() {
@@ -103,7 +112,8 @@ impl Restored {
         quoted.filter_map(|owner| serde_json::from_str(owner).ok()).collect()
     }
 
-    /// Whether a saved [`Table`](super::Table) has any entry. One whose keys cannot be read without their type is taken to.
+    /// Returns whether a saved [`Table`](super::Table) has any entry. A table whose keys cannot be read without their
+    /// type counts as having some.
     pub fn has_entries(&self, owner: &str, name: &str) -> bool {
         let mut keys = HashSet::new();
         for block in self.parts.get(&part_name(owner, name)).into_iter().flatten() {
@@ -121,10 +131,12 @@ impl Restored {
         !keys.is_empty()
     }
 
+    /// Takes the value that [`Saving::value`] saved under this name, if there is one.
     pub fn value<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Error> {
         self.blocks(name).next().transpose()
     }
 
+    /// Takes the blocks of a part, and decodes each.
     pub(crate) fn blocks<T: DeserializeOwned>(&mut self, name: &str) -> impl Iterator<Item = Result<T, Error>> {
         let blocks = self.parts.remove(&part_name(&self.owner, name)).unwrap_or_default();
         blocks.into_iter().map(move |block| {

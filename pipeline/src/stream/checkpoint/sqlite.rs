@@ -3,55 +3,63 @@
 use std::path::PathBuf;
 
 use futures_util::future::BoxFuture;
-use rusqlite::TransactionBehavior;
+use rusqlite::{Connection, TransactionBehavior};
 
+use super::outbox::PendingWrite;
 use super::parts::{Part, Restored};
-use super::store::{PendingWrite, Store};
+use super::store::Store;
+use crate::store::StoreError;
 use crate::store::sqlite::{Database, Format};
-use crate::store::{Scope, StoreError};
 
-/// "PLST".
+/// The file's format. Its application id is "PLST" in ASCII.
 const FORMAT: Format = Format { application_id: 0x504c_5354, migrations: &[include_str!("v1.sql")] };
 
-/// With its partition.
-struct InFile(Database, u32);
+/// The checkpoint store of one partition, in a file that all partitions share.
+struct SqliteCheckpointStore {
+    database: Database,
+    partition: u32,
+}
 
-/// Takes the file for this process alone, until the stores are dropped.
+/// Opens the file, and returns the store and the last checkpoint of each partition. The file is locked for this process
+/// until the stores are dropped.
 pub async fn open_file(path: PathBuf, partitions: u32) -> Result<Vec<(Box<dyn Store>, Restored)>, StoreError> {
-    let opened = async {
-        let database = Database::open(path, &FORMAT).await?;
-        let restored = database.call(move |connection| {
-            connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")?;
-            let mut all = Vec::from_iter((0..partitions).map(|_| Restored::default()));
-            let mut blocks = connection
-                .prepare("SELECT partition, part, bytes FROM blocks WHERE partition < ? ORDER BY sequence")?;
-            for block in blocks.query_map([partitions], |row| <(usize, String, Vec<u8>)>::try_from(row))? {
-                let (partition, part, bytes) = block?;
-                all[partition].add(part, bytes);
-            }
-            Ok(all)
-        });
-        Ok((0..partitions)
-            .map(|partition| Box::new(InFile(database.clone(), partition)) as _)
-            .zip(restored.await?)
-            .collect())
-    };
-    opened.await.map_err(|error| match error {
+    let database = Database::open(path, &FORMAT).await.map_err(explain_lock)?;
+    let checkpoints =
+        database.call(move |connection| lock_and_load(connection, partitions)).await.map_err(explain_lock)?;
+    let mut stores: Vec<(Box<dyn Store>, Restored)> = Vec::new();
+    for (partition, restored) in (0..partitions).zip(checkpoints) {
+        stores.push((Box::new(SqliteCheckpointStore { database: database.clone(), partition }), restored));
+    }
+    Ok(stores)
+}
+
+/// Takes the file's exclusive lock, and reads the last checkpoint of each partition.
+fn lock_and_load(connection: &Connection, partitions: u32) -> rusqlite::Result<Vec<Restored>> {
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")?;
+    let mut checkpoints: Vec<_> = (0..partitions).map(|_| Restored::default()).collect();
+    let mut blocks =
+        connection.prepare("SELECT partition, part, bytes FROM blocks WHERE partition < ? ORDER BY sequence")?;
+    for block in blocks.query_map([partitions], |row| <(usize, String, Vec<u8>)>::try_from(row))? {
+        let (partition, part, bytes) = block?;
+        checkpoints[partition].add(part, bytes);
+    }
+    Ok(checkpoints)
+}
+
+/// Gives the reason why a checkpoint file is unavailable, which is that another run holds its lock.
+fn explain_lock(error: StoreError) -> StoreError {
+    match error {
         StoreError::Unavailable { store, .. } => {
             StoreError::Unavailable { store, reason: "another run is using it".into() }
         }
         other => other,
-    })
+    }
 }
 
-impl Store for InFile {
-    fn scope(&self) -> Option<Scope> {
-        None
-    }
-
+impl Store for SqliteCheckpointStore {
     fn commit(&mut self, parts: Vec<Part>, _: Vec<PendingWrite>) -> BoxFuture<'_, Result<bool, StoreError>> {
-        let (database, partition) = (&self.0, self.1);
-        let commit = database.call(move |connection| {
+        let partition = self.partition;
+        let commit = self.database.call(move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             for Part { name, is_whole, blocks } in parts {
                 if is_whole {

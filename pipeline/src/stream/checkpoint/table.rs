@@ -12,40 +12,55 @@ use super::parts::{Restored, Saving, encode};
 use crate::Error;
 use crate::stream::model::Key;
 
-/// Where an entry is, until it is removed.
+/// The index of an entry, which stays valid until the entry is removed.
 pub type Slot = u32;
 
+/// A hash map whose entries have stable [`Slot`]s, and which records its changes for the next checkpoint.
 pub struct Table<K, V> {
     index: HashTable<Slot>,
     hasher: RandomState,
-    entries: Vec<Option<Entry<K, V>>>,
-    free: Vec<Slot>,
-    /// What has changed since it was saved or restored, if it has been.
+    entries: Vec<Option<TableEntry<K, V>>>,
+    free_slots: Vec<Slot>,
+    /// The changes since the table was last saved or restored. It is `None` until then.
     journal: Option<Journal<K>>,
 }
 
-/// It has a byte to read at each end, since it may span two cache lines.
+/// A key with its value. An entry may span two cache lines, so [`Table::guess`] reads a byte at each end of it.
 #[repr(C)]
-struct Entry<K, V> {
-    saved: Saved,
+struct TableEntry<K, V> {
+    saved: SaveState,
     key: K,
     value: V,
-    end: u8,
+    last_byte: u8,
 }
 
+/// How an entry compares with what the store has of it.
 #[derive(Clone, Copy, PartialEq)]
-enum Saved {
-    Never,
-    Earlier,
-    AsItIs,
+enum SaveState {
+    NeverSaved,
+    Changed,
+    Unchanged,
 }
 
+/// The changes that the next checkpoint has to save.
 struct Journal<K> {
+    /// The slots that were filled or changed. A slot may be listed twice, or be empty by now.
     changed: Vec<Slot>,
+    /// The removed keys that the store still has.
     removed: Vec<K>,
     /// How many entries the store has, outdated ones included.
     stored: usize,
 }
+
+impl<K> Journal<K> {
+    fn new(stored: usize) -> Self {
+        Self { changed: Vec::new(), removed: Vec::new(), stored }
+    }
+}
+
+/// A key with its new value, or with `None` if it was removed. The inner tuple keeps a value that is itself encoded as
+/// nil apart from a removal.
+type StoredChange<K, V> = (K, Option<(V,)>);
 
 const ENTRIES_PER_BLOCK: usize = 4096;
 
@@ -55,7 +70,7 @@ impl<K, V> Default for Table<K, V> {
             index: HashTable::new(),
             hasher: RandomState::default(),
             entries: Vec::new(),
-            free: Vec::new(),
+            free_slots: Vec::new(),
             journal: None,
         }
     }
@@ -73,8 +88,9 @@ impl<K: Key, V> Table<K, V> {
             .copied()
     }
 
-    /// Guesses the slots of some keys, and has the processor fetch those entries. In short loops it waits for many at once,
-    /// where finding one key after another waits twice for each.
+    /// Guesses the slots of some keys from their hashes alone, and has the processor fetch those entries. In these
+    /// short loops the processor waits for many cache misses at once, whereas finding one key after another waits twice
+    /// for each.
     #[inline]
     pub fn guess<'a>(&self, keys: impl Iterator<Item = &'a K>, slots: &mut Vec<Slot>) {
         slots.clear();
@@ -82,11 +98,11 @@ impl<K: Key, V> Table<K, V> {
             keys.map(|key| self.index.find(self.hasher.hash_one(key), |_| true).map_or(Slot::MAX, |&slot| slot)),
         );
         for entry in slots.iter().filter_map(|&slot| self.entries.get(slot as usize)?.as_ref()) {
-            std::hint::black_box((entry.saved, entry.end));
+            std::hint::black_box((entry.saved, entry.last_byte));
         }
     }
 
-    /// The key's value, if the guess is right.
+    /// Returns the key's value, if the slot from [`Self::guess`] is right.
     #[inline(always)]
     pub fn get_guessed(&mut self, slot: Slot, key: &K) -> Option<&mut V> {
         self.get_mut(slot).filter(|(found, _)| *found == key).map(|(_, value)| value)
@@ -97,37 +113,42 @@ impl<K: Key, V> Table<K, V> {
         self.entries.get(slot as usize)?.as_ref().map(|entry| (&entry.key, &entry.value))
     }
 
+    /// Returns an entry to change, and records it for the next checkpoint.
     #[inline(always)]
     pub fn get_mut(&mut self, slot: Slot) -> Option<(&K, &mut V)> {
         let entry = self.entries.get_mut(slot as usize)?.as_mut()?;
-        if entry.saved == Saved::AsItIs {
-            entry.saved = Saved::Earlier;
-            self.journal.iter_mut().for_each(|journal| journal.changed.push(slot));
+        if entry.saved == SaveState::Unchanged {
+            entry.saved = SaveState::Changed;
+            if let Some(journal) = &mut self.journal {
+                journal.changed.push(slot);
+            }
         }
         Some((&entry.key, &mut entry.value))
     }
 
-    /// The key must not be in it.
+    /// Adds an entry, and returns its slot. The key must not be in the table.
     #[inline]
     pub fn insert(&mut self, key: K, value: V) -> Slot {
-        let Self { index, hasher, entries, free, journal } = self;
-        let slot = free.pop().unwrap_or_else(|| {
+        let Self { index, hasher, entries, free_slots, journal } = self;
+        let slot = free_slots.pop().unwrap_or_else(|| {
             entries.push(None);
             (entries.len() - 1) as Slot
         });
         let hash_of = |&slot: &Slot| entries[slot as usize].as_ref().map_or(0, |entry| hasher.hash_one(&entry.key));
         index.insert_unique(hasher.hash_one(&key), slot, hash_of);
-        entries[slot as usize] = Some(Entry { key, value, saved: Saved::Never, end: 0 });
-        journal.iter_mut().for_each(|journal| journal.changed.push(slot));
+        entries[slot as usize] = Some(TableEntry { key, value, saved: SaveState::NeverSaved, last_byte: 0 });
+        if let Some(journal) = journal {
+            journal.changed.push(slot);
+        }
         slot
     }
 
     #[inline]
     pub fn remove(&mut self, slot: Slot) -> Option<V> {
-        let Entry { key, value, saved, .. } = self.entries.get_mut(slot as usize)?.take()?;
+        let TableEntry { key, value, saved, .. } = self.entries.get_mut(slot as usize)?.take()?;
         self.index.find_entry(self.hasher.hash_one(&key), |&other| other == slot).ok()?.remove();
-        self.free.push(slot);
-        if let (Some(journal), Saved::Earlier | Saved::AsItIs) = (&mut self.journal, saved) {
+        self.free_slots.push(slot);
+        if let (Some(journal), SaveState::Changed | SaveState::Unchanged) = (&mut self.journal, saved) {
             journal.removed.push(key);
         }
         Some(value)
@@ -141,43 +162,65 @@ impl<K: Key, V> Table<K, V> {
 }
 
 impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
-    /// Adds its changes to what is stored, until most of that is outdated; then it replaces it.
+    /// Appends the table's changes to its saved part. Once most of that part would be outdated, replaces it instead.
     pub fn save(&mut self, name: String, saving: &mut Saving) -> Result<(), Error> {
-        let mut journal = self.journal.take();
-        if let Some(Journal { changed, .. }) = &mut journal {
-            changed.retain(|&slot| {
-                let entry = self.entries[slot as usize].as_mut();
-                entry.is_some_and(|entry| mem::replace(&mut entry.saved, Saved::AsItIs) != Saved::AsItIs)
-            });
-        }
-        let journal =
-            journal.filter(|journal| journal.stored + journal.changed.len() + journal.removed.len() <= 2 * self.len());
+        let journal = self.take_journal();
         let is_whole = journal.is_none();
         let Journal { changed, removed, stored } = journal.unwrap_or_else(|| {
-            self.entries.iter_mut().flatten().for_each(|entry| entry.saved = Saved::AsItIs);
-            Journal { changed: self.iter().map(|(slot, ..)| slot).collect(), removed: Vec::new(), stored: 0 }
+            self.mark_all_saved();
+            Journal { changed: self.iter().map(|(slot, ..)| slot).collect(), ..Journal::new(0) }
         });
-        let removals = removed.chunks(ENTRIES_PER_BLOCK).map(|keys| Vec::from_iter(keys.iter().map(|key| (key, None))));
-        let changes = changed.chunks(ENTRIES_PER_BLOCK).map(|slots| {
-            Vec::from_iter(slots.iter().filter_map(|&slot| self.get(slot)).map(|(key, value)| (key, Some((value,)))))
-        });
-        saving.blocks(&name, is_whole, removals.chain(changes).map(|block| encode(&block)).collect::<Result<_, _>>()?);
-        let stored = stored + changed.len() + removed.len();
-        self.journal = Some(Journal { changed: Vec::new(), removed: Vec::new(), stored });
+
+        // Removals come first, since a key may have been removed and inserted again.
+        let mut blocks = Vec::new();
+        for keys in removed.chunks(ENTRIES_PER_BLOCK) {
+            let removals: Vec<StoredChange<&K, &V>> = keys.iter().map(|key| (key, None)).collect();
+            blocks.push(encode(&removals)?);
+        }
+        for slots in changed.chunks(ENTRIES_PER_BLOCK) {
+            let entries = slots.iter().filter_map(|&slot| self.get(slot));
+            let changes: Vec<StoredChange<&K, &V>> = entries.map(|(key, value)| (key, Some((value,)))).collect();
+            blocks.push(encode(&changes)?);
+        }
+        saving.blocks(&name, is_whole, blocks);
+        self.journal = Some(Journal::new(stored + changed.len() + removed.len()));
         Ok(())
     }
 
+    /// Takes the changes since the last save, with each slot once, and marks those entries as saved. Returns `None` if
+    /// the table should be saved whole instead.
+    fn take_journal(&mut self) -> Option<Journal<K>> {
+        let mut journal = self.journal.take()?;
+        journal.changed.retain(|&slot| match &mut self.entries[slot as usize] {
+            Some(entry) => mem::replace(&mut entry.saved, SaveState::Unchanged) != SaveState::Unchanged,
+            None => false,
+        });
+        let stored_afterwards = journal.stored + journal.changed.len() + journal.removed.len();
+        (stored_afterwards <= 2 * self.len()).then_some(journal)
+    }
+
+    fn mark_all_saved(&mut self) {
+        for entry in self.entries.iter_mut().flatten() {
+            entry.saved = SaveState::Unchanged;
+        }
+    }
+
+    /// Fills the table by replaying the changes that were saved under this name.
     pub fn restore(&mut self, name: &str, restored: &mut Restored) -> Result<(), Error> {
         let mut stored = 0;
-        for block in restored.blocks::<Vec<(K, Option<(V,)>)>>(name) {
+        for block in restored.blocks::<Vec<StoredChange<K, V>>>(name) {
             for (key, value) in block? {
-                self.find(&key).map(|slot| self.remove(slot));
-                value.map(|(value,)| self.insert(key, value));
+                if let Some(slot) = self.find(&key) {
+                    self.remove(slot);
+                }
+                if let Some((value,)) = value {
+                    self.insert(key, value);
+                }
                 stored += 1;
             }
         }
-        self.entries.iter_mut().flatten().for_each(|entry| entry.saved = Saved::AsItIs);
-        self.journal = Some(Journal { changed: Vec::new(), removed: Vec::new(), stored });
+        self.mark_all_saved();
+        self.journal = Some(Journal::new(stored));
         Ok(())
     }
 }

@@ -1,19 +1,21 @@
-//! One process among those that share a workflow: it keeps its lease, and runs its share of the partitions.
+//! Runs one of the processes that share a workflow. The process keeps its lease, and runs its share of the partitions.
 
 use std::collections::BTreeSet;
-use std::future::{pending, ready};
+use std::future::ready;
+use std::mem;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{Either, select};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::balance::Limits;
-use super::lease::{MemberLease, Standing};
-use super::membership::{Membership, View};
-use super::partition_set::{Opened, PartitionSet};
+use super::balance::MemberLimits;
+use super::lease::{LeaseStatus, MemberLease};
+use super::membership::{ClusterView, Membership};
+use super::partition_set::{OpenedState, PartitionSet, process_name};
+use super::redis_checkpoints::RedisCheckpointStore;
+use super::redis_state::StateClient;
 use crate::store::StoreError;
 use crate::store::redis::Address;
 use crate::stream::graph::{Graph, WorkflowShape};
@@ -22,149 +24,161 @@ use crate::stream::observe::{Ending, Partition};
 use crate::stream::runtime::WorkflowParts;
 
 /// How long a process that stops waits for Redis to take note of that.
-const LEAVING: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Member {
-    fleet: PartitionSet,
-    roster: Membership,
+/// Starts and stops this process's partitions as the members change.
+struct MemberLoop {
+    runs: PartitionSet,
+    membership: Membership,
     partitions: u32,
-    limits: Limits,
-    /// A task that cannot bear the loss of a process, and how many had been lost before this one joined.
-    fragile: Option<(String, u64)>,
-    founder: String,
-    lapses: u64,
+    limits: MemberLimits,
+    /// A task whose flux policy is `kill`, so that the run fails if a process is lost.
+    kill_policy_task: Option<String>,
+    /// How many members had been lost before this one joined.
+    lost_before_joining: u64,
+    /// The id of the state that this process joined. Another id means that Redis has lost that state.
+    state_id: String,
+    /// How many ends of this process's lease have been acted on.
+    expirations: u64,
     /// How many members had been lost at the last renewal.
-    lost: u64,
+    lost_members: u64,
+    /// The partitions that this process has run to their end.
     completed: BTreeSet<u32>,
 }
 
-pub(crate) async fn take_part(
+/// Joins the workflow's members, runs a share of the partitions until all are complete or `stop` ends, and leaves.
+pub(super) async fn run_as_member(
     workflow: WorkflowParts,
     address: Address,
     partitions: u32,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending, StreamError> {
     let graph = &workflow.graph;
-    let (fleet, roster) =
-        (PartitionSet::of(&workflow, partitions)?, Membership::new(address, &graph.name, graph.lease));
+    let runs = PartitionSet::of(&workflow, partitions)?;
+    let membership = Membership { client: StateClient::new(address, &graph.name, &process_name()), lease: graph.lease };
     let lease = MemberLease {
-        roster: roster.sibling().await,
-        shape: agreement(graph, partitions),
-        monitor: fleet.monitor.clone(),
+        membership: membership.with_own_connection().await,
+        shape: agreed_shape(graph, partitions),
+        monitor: runs.monitor.clone(),
     };
     let mut stop = pin!(stop);
-    let first = match select(pin!(lease.join(&roster)), &mut stop).await {
-        Either::Left((joined, _)) => joined?.ok_or_else(other_shape)?,
-        Either::Right(_) => {
-            // Redis may have admitted it just now.
-            drop(timeout(LEAVING, roster.leave()).await);
+    let first_view = tokio::select! {
+        biased;
+        joined = lease.join(&membership) => joined?.ok_or_else(shape_mismatch)?,
+        () = &mut stop => {
+            // Redis may have admitted the process just now.
+            drop(timeout(LEAVE_TIMEOUT, membership.leave()).await);
             return Ok(Ending::Interrupted);
         }
     };
     let limits = limits(graph);
-    if first.is_waiting(limits) {
-        fleet.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits.least));
+    if first_view.is_waiting(limits) {
+        runs.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits.min));
     }
-    let fragile =
-        graph.tasks.iter().find(|task| task.flux == Some(FluxPolicy::Kill)).map(|task| (task.name.clone(), first.lost));
-    let mut member = Member {
-        fleet,
-        roster,
+    let kill_policy_task = graph.tasks.iter().find(|task| task.flux == Some(FluxPolicy::Kill));
+    let mut member = MemberLoop {
+        runs,
+        membership,
         partitions,
         limits,
-        fragile,
-        founder: first.founder.clone(),
-        lapses: 0,
-        lost: first.lost,
+        kill_policy_task: kill_policy_task.map(|task| task.name.clone()),
+        lost_before_joining: first_view.lost_members,
+        state_id: first_view.state_id.clone(),
+        expirations: 0,
+        lost_members: first_view.lost_members,
         completed: BTreeSet::new(),
     };
 
-    let (renewer, mut standing) = lease.start_renewing(first);
-    let served = member.serve(&mut standing, stop).await;
-    let stopped = member.fleet.run_until(ready(())).await;
+    let (renewer, mut status) = lease.start_renewing(first_view);
+    let served = member.serve(&mut status, stop).await;
+    let stopped = member.runs.run_until(ready(())).await;
     drop(renewer);
-    drop(timeout(LEAVING, standing.wait_for(|_| false).map(drop)).await);
+    // The channel closes once the renewer has left the workflow.
+    drop(timeout(LEAVE_TIMEOUT, status.wait_for(|_| false).map(drop)).await);
     Ok(served?.max(stopped?))
 }
 
 /// Returns what all processes of a workflow have to agree on. That includes which state they discard, since a partition
 /// that went back and forth between them would otherwise lose that state each time.
-fn agreement(graph: &Graph, partitions: u32) -> String {
-    let plugins = Vec::from_iter(graph.tasks.iter().filter_map(|task| Some(&task.plugin.as_ref()?.description)));
+fn agreed_shape(graph: &Graph, partitions: u32) -> String {
+    let plugins: Vec<_> = graph.tasks.iter().filter_map(|task| Some(&task.plugin.as_ref()?.description)).collect();
     serde_json::json!([WorkflowShape::of(graph, partitions), plugins, graph.discards]).to_string()
 }
 
-/// Across processes, an input's peers are the processes.
-fn limits(graph: &Graph) -> Limits {
-    let inputs = || graph.inputs().map(|(_, input)| input);
-    let (least, most) =
-        (inputs().filter_map(|input| input.min_peers).max(), inputs().filter_map(|input| input.max_peers).min());
-    Limits { least: least.unwrap_or(1), most: most.unwrap_or(usize::MAX) }
+/// Reads the limits on members from the inputs, since across processes an input's peers are the processes.
+fn limits(graph: &Graph) -> MemberLimits {
+    let min = graph.inputs().filter_map(|(_, input)| input.min_peers).max();
+    let max = graph.inputs().filter_map(|(_, input)| input.max_peers).min();
+    MemberLimits { min: min.unwrap_or(1), max: max.unwrap_or(usize::MAX) }
 }
 
-fn other_shape() -> StreamError {
+fn shape_mismatch() -> StreamError {
     let problem = "other processes are running a workflow of this name with other inputs, outputs or windows, or with \
                    another `--discard-state`; stop them first, or give this one another `name` and outputs of its own";
     StreamError::State(problem.into())
 }
 
-impl Member {
+impl MemberLoop {
+    /// Follows the lease status until every partition is complete or `stop` ends.
     async fn serve(
         &mut self,
-        standing: &mut watch::Receiver<Standing>,
+        status: &mut watch::Receiver<LeaseStatus>,
         stop: impl Future<Output = ()>,
     ) -> Result<Ending, StreamError> {
         let mut stop = pin!(stop);
         while self.completed.len() < self.partitions as usize {
-            let round = async {
-                let now = standing.borrow_and_update().clone();
-                self.adjust(now).await?;
-                let ended = async { if let Some(ended) = self.fleet.next().await { ended } else { pending().await } };
-                let ended = match select(pin!(ended), pin!(standing.changed())).await {
-                    Either::Left((ended, _)) => ended,
-                    Either::Right((changed, _)) => {
-                        return changed.map_err(|_| StreamError::State("its lease cannot be renewed".into()));
-                    }
-                };
-                match ended {
-                    (partition, Ok(Ending::Completed | Ending::AlreadyCompleted)) => {
-                        _ = self.completed.insert(partition)
-                    }
-                    (partition, ended) => ended.map(|_| self.fleet.monitor.remove_partition(partition))?,
-                }
-                Ok(())
-            };
-            match select(&mut stop, pin!(round)).await {
-                Either::Left(_) => return Ok(Ending::Stopped),
-                Either::Right((result, _)) => result?,
+            tokio::select! {
+                biased;
+                () = &mut stop => return Ok(Ending::Stopped),
+                result = self.adjust_and_wait(status) => result?,
             }
         }
         Ok(Ending::Completed)
     }
 
-    async fn adjust(
-        &mut self,
-        Standing { view, lapses, is_in_doubt, is_refused }: Standing,
-    ) -> Result<(), StreamError> {
-        if view.as_ref().is_some_and(|view| view.founder != self.founder) {
+    /// Acts on the latest lease status, and then waits until a partition's run ends or the next status comes.
+    async fn adjust_and_wait(&mut self, status: &mut watch::Receiver<LeaseStatus>) -> Result<(), StreamError> {
+        let latest = status.borrow_and_update().clone();
+        self.adjust(latest).await?;
+        let (partition, ending) = tokio::select! {
+            biased;
+            Some(ended) = self.runs.next() => ended,
+            changed = status.changed() => {
+                return changed.map_err(|_| StreamError::State("its lease cannot be renewed".into()));
+            }
+        };
+        if matches!(ending?, Ending::Completed | Ending::AlreadyCompleted) {
+            self.completed.insert(partition);
+        } else {
+            self.runs.monitor.remove_partition(partition);
+        }
+        Ok(())
+    }
+
+    /// Acts on what a renewal has found: fails, pauses the inputs, or starts and stops partitions.
+    async fn adjust(&mut self, status: LeaseStatus) -> Result<(), StreamError> {
+        let LeaseStatus { view, expirations, is_in_doubt, is_refused } = status;
+        if view.as_ref().is_some_and(|view| view.state_id != self.state_id) {
             return Err(StreamError::State("it has vanished from Redis; a new run would start from nothing".into()));
         }
         if is_refused {
-            return Err(other_shape());
+            return Err(shape_mismatch());
         }
-        if std::mem::replace(&mut self.lapses, lapses) != lapses {
-            self.fleet
+        if mem::replace(&mut self.expirations, expirations) != expirations {
+            self.runs
                 .monitor
                 .alert("this process's lease has ended, so its partitions start again from their checkpoints".into());
-            self.fleet.stop(|_| true);
+            self.runs.stop(|_| true);
         }
         // Others may have the partitions by now, and then all that is read here would be written twice.
-        self.fleet.pause_inputs(is_in_doubt);
+        self.runs.pause_inputs(is_in_doubt);
         let Some(view) = view else { return Ok(()) };
-        if std::mem::replace(&mut self.lost, view.lost) < view.lost {
-            self.fleet.monitor.alert("a process has lost its lease, so its partitions are shared out again".into());
+        if mem::replace(&mut self.lost_members, view.lost_members) < view.lost_members {
+            self.runs.monitor.alert("a process has lost its lease, so its partitions are shared out again".into());
         }
-        if let Some((task, _)) = self.fragile.take_if(|(_, lost)| view.lost > *lost) {
+        if view.lost_members > self.lost_before_joining
+            && let Some(task) = self.kill_policy_task.take()
+        {
             return Err(StreamError::Failed {
                 task,
                 at: None,
@@ -172,19 +186,25 @@ impl Member {
             });
         }
         if !view.is_waiting(self.limits) {
-            self.limits.least = 1;
+            self.limits.min = 1;
         }
-        self.show(&view);
-        let running = BTreeSet::from_iter(self.fleet.running());
-        let due = view.due_to(&self.roster.member, self.partitions, self.limits, &running, &self.completed);
-        self.fleet.stop(|partition| !due.contains(&partition));
+        self.publish_owners(&view);
+        self.rebalance(&view).await
+    }
+
+    /// Stops and releases the partitions beyond this member's share, and starts those that the share lacks.
+    async fn rebalance(&mut self, view: &ClusterView) -> Result<(), StreamError> {
+        let running: BTreeSet<_> = self.runs.running().collect();
+        let assigned =
+            view.assigned_to(&self.membership.client.member, self.partitions, self.limits, &running, &self.completed);
+        self.runs.stop(|partition| !assigned.contains(&partition));
         for partition in (0..self.partitions).filter(|partition| !running.contains(partition)) {
-            let changed = match due.contains(&partition) {
-                true => self.take_on(partition).await,
-                false if view.owners.get(&partition) == Some(&self.roster.member) => {
-                    self.roster.release(partition).await
-                }
-                false => Ok(()),
+            let changed = if assigned.contains(&partition) {
+                self.claim_and_start(partition).await
+            } else if view.owners.get(&partition) == Some(&self.membership.client.member) {
+                self.membership.release(partition).await
+            } else {
+                Ok(())
             };
             match changed {
                 // The renewer logs the outage, and the next view brings another try.
@@ -195,25 +215,29 @@ impl Member {
         Ok(())
     }
 
-    async fn take_on(&mut self, partition: u32) -> Result<(), StoreError> {
-        if let Some(mut claim) = self.roster.claim(partition).await? {
-            self.fleet.start(partition, async move {
-                Ok(match claim.restore().await? {
-                    Some(restored) => Opened::State(Some((Box::new(claim), restored))),
-                    None => Opened::Lost,
+    /// Claims a partition and starts its run, unless another member has it.
+    async fn claim_and_start(&mut self, partition: u32) -> Result<(), StoreError> {
+        let scope = self.membership.client.scope().await?;
+        if let Some(token) = self.membership.claim(partition).await? {
+            let mut store = RedisCheckpointStore::new(self.membership.client.clone(), partition, token, scope);
+            self.runs.start(partition, async move {
+                Ok(match store.restore().await? {
+                    Some(restored) => OpenedState::State(Some((Box::new(store), restored))),
+                    None => OpenedState::Lost,
                 })
             });
         }
         Ok(())
     }
 
-    fn show(&self, View { owners, lags, .. }: &View) {
+    /// Tells the monitor the owner and the lag of each partition.
+    fn publish_owners(&self, ClusterView { owners, lags, .. }: &ClusterView) {
         let partition = |number| Partition {
             number,
             owner: owners.get(&number).and_then(|owner| Some(owner.rsplit_once('/')?.0.into())),
-            is_own: owners.get(&number) == Some(&self.roster.member),
+            is_own: owners.get(&number) == Some(&self.membership.client.member),
             lag: lags.get(&number).filter(|_| owners.contains_key(&number)).and_then(|lag| lag.parse().ok()),
         };
-        self.fleet.monitor.note_owners((0..self.partitions).map(partition).collect());
+        self.runs.monitor.note_owners((0..self.partitions).map(partition).collect());
     }
 }

@@ -5,24 +5,25 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::About;
+use super::about::About;
 use crate::core::{later, lock};
 
 pub(crate) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(3);
-/// An input counts as caught up for so long after it last was. A polled input says so at least once a second.
-const FRESH: Duration = Duration::from_secs(2);
+/// An input counts as caught up for this long after it last was. A polled input says so at least once a second.
+const CAUGHT_UP_VALIDITY: Duration = Duration::from_secs(2);
 
-/// What an input's plugin and its reader have noted. Every method is handed the time.
+/// What an input's plugin and its reader have noted about its source. The methods read no clock, and are given the time
+/// instead.
 #[derive(Debug)]
 pub(crate) struct Activity {
     pub idle_timeout: Duration,
     is_stored: bool,
     is_polled: bool,
-    state: Mutex<State>,
+    state: Mutex<ActivityState>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct ActivityState {
     /// When the read that is under way began.
     reading_since: Option<Instant>,
     /// Since when the input has given nothing. It is `None` while segments that were read have yet to be sent.
@@ -33,17 +34,20 @@ struct State {
 }
 
 impl Activity {
+    /// Creates the tracker for a plugin with this description.
     pub fn new(about: Option<&About>, idle_timeout: Duration) -> Self {
         let (is_stored, is_polled) = about.map_or((false, false), |about| (about.is_stored, about.is_polled));
         Self { idle_timeout, is_stored, is_polled, state: Mutex::default() }
     }
 
+    /// Notes that the runtime has started to read the input.
     pub fn begin_read(&self, now: Instant) {
         let mut state = lock(&self.state);
         state.reading_since = Some(now);
         state.quiet_since.get_or_insert(now);
     }
 
+    /// Notes that the read has returned, with or without segments.
     pub fn end_read(&self, has_segments: bool, now: Instant) {
         let mut state = lock(&self.state);
         let began = state.reading_since.take();
@@ -58,10 +62,11 @@ impl Activity {
 
     /// Notes that the input is not read any more, so nothing is known of its source.
     pub fn stop(&self) {
-        *lock(&self.state) = State::default();
+        *lock(&self.state) = ActivityState::default();
     }
 
-    /// Counts only during a read, because an input that is kept from reading may have segments waiting in its plugin.
+    /// Notes that the plugin has read all that its source has. This counts only during a read, because an input that is
+    /// kept from reading may have segments waiting in its plugin.
     pub fn note_caught_up(&self, now: Instant) {
         let mut state = lock(&self.state);
         if state.reading_since.is_some() {
@@ -69,10 +74,12 @@ impl Activity {
         }
     }
 
+    /// Notes that the source cannot be reached, so the input is no longer known to be caught up.
     pub fn note_unreachable(&self) {
         lock(&self.state).caught_up_at = None;
     }
 
+    /// Notes how many records the source has that the plugin has not read, if that is known.
     pub fn note_lag(&self, lag: Option<u64>) {
         lock(&self.state).is_behind = lag.is_some_and(|lag| lag > 0);
     }
@@ -93,10 +100,11 @@ impl Activity {
         if !self.is_polled && state.reading_since.is_some() {
             return Some(now);
         }
-        state.caught_up_at.filter(|&at| now <= at + FRESH)
+        state.caught_up_at.filter(|&at| now <= at + CAUGHT_UP_VALIDITY)
     }
 
-    /// Whether the input has been quiet and caught up for its timeout. Any time in which it is not restarts the timeout.
+    /// Returns whether the input has been quiet and caught up for its timeout. If it is not caught up, the timeout
+    /// restarts.
     pub fn check_idle(&self, now: Instant) -> bool {
         let Some(caught_up_at) = self.caught_up_at(now) else {
             self.restart_timeout(now);

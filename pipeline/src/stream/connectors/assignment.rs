@@ -12,29 +12,30 @@ use super::activity::Activity;
 use crate::stream::checkpoint::Outbox;
 use crate::stream::observe::{Lag, Monitor};
 
-/// A plugin's place in a run. Clones share what is noted.
+/// Tells a plugin which task and partition it serves, and lets it report to the run. Clones share what is reported.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Assignment {
     /// The workflow's name.
     pub workflow: String,
-    /// The task's.
+    /// The name of the plugin's task.
     pub task: String,
     /// Which partition this run is for, from 0.
     pub partition: u32,
-    /// How many the workflow's inputs have.
+    /// How many partitions the workflow's inputs have.
     pub partitions: u32,
     /// Whether other runs write to the same outputs, or may do so in this one's place.
     pub is_shared: bool,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) monitor: Monitor,
+    /// Ensures that the warning of a missing partition key is given only once.
     #[cfg_attr(not(any(feature = "redis", feature = "kafka")), allow(dead_code))]
     pub(crate) lacks_keys: Arc<Once>,
     pub(crate) lag: Arc<Lag>,
     pub(crate) activity: Arc<Activity>,
-    /// Is set once the run is told to stop.
+    /// Set once the run is told to stop.
     pub(crate) stopping: Arc<SetOnce<()>>,
-    /// How many segments came before those in hand.
+    /// How many segments the output was given before those that it is writing.
     pub(crate) before: Arc<AtomicU64>,
     /// Whether an output takes the segments that this task rejects.
     pub(crate) has_dead_letters: bool,
@@ -43,14 +44,14 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    /// Tells the user of something odd.
+    /// Warns the user. The message is prefixed with the task's name.
     pub fn warn(&self, warning: impl fmt::Display) {
         self.monitor.warn(format!("task `{}`: {warning}", self.task));
     }
 
     /// Tells the user of an outage, also if the program has no `tracing` subscriber.
-    pub(crate) fn alert(&self, trouble: impl fmt::Display) {
-        self.monitor.alert(format!("task `{}`: {trouble}", self.task));
+    pub(crate) fn alert(&self, problem: impl fmt::Display) {
+        self.monitor.alert(format!("task `{}`: {problem}", self.task));
     }
 
     /// Reports that an output can never write the segment at this index of those that it is writing.
@@ -59,12 +60,12 @@ impl Assignment {
         crate::core::lock(&self.left_out).push((index, reason));
     }
 
-    /// Whether the run has checkpoints, and so may be resumed.
+    /// Returns whether the run has checkpoints, and so may be resumed.
     pub fn has_checkpoints(&self) -> bool {
         self.outbox.has_checkpoints
     }
 
-    /// A misspelt field would send everything to one partition.
+    /// Warns once if a segment's partition key is null, since a misspelt field would send everything to one partition.
     #[cfg(any(feature = "redis", feature = "kafka"))]
     pub(crate) fn note_key(&self, key: Option<&crate::records::Value>) {
         if key.is_some_and(|key| key.is_null()) {
@@ -73,13 +74,14 @@ impl Assignment {
         }
     }
 
-    /// For a [polled](super::About::polled) input: it has just reached its source, and has read all that is there.
+    /// Reports that a [polled](super::About::polled) input has just reached its source, and has read all that is there.
     pub fn note_caught_up(&self) {
         self.activity.note_caught_up(Instant::now());
     }
 
-    /// For an input's lag: how many records its source has had, or `None` while that is not known. An input is not
-    /// caught up after `None`, until it says so again.
+    /// Reports how many records an input's source has ever had, or `None` while that is not known. The input's lag is
+    /// this number less its [position](Self::note_position). After `None`, the input does not count as caught up until
+    /// it says so again.
     pub fn note_end(&self, end: Option<u64>) {
         self.lag.set_end(end);
         self.activity.note_lag(self.lag.get());
@@ -88,18 +90,21 @@ impl Assignment {
         }
     }
 
-    /// For an input's lag: how many of those it is past.
+    /// Reports how many of its source's records an input has passed. See [`Self::note_end`].
     pub fn note_position(&self, position: u64) {
         self.lag.set_position(position);
         self.activity.note_lag(self.lag.get());
     }
 
-    /// For an output: the id of the segment at this index of those that it is writing. When a segment comes again after
-    /// a crash it has the same id, if the workflow is deterministic. A checksum of its JSON keeps others from having it.
+    /// Returns the id of the segment at this index of those that an output is writing. A segment that comes again after
+    /// a crash has the same id, if the workflow is deterministic. The id includes a checksum of the segment's `json`,
+    /// so that a different segment does not get it.
     pub fn id_of(&self, index: usize, json: &[u8]) -> String {
-        let (Self { workflow, task, partition, .. }, mut checksum) = (self, flate2::Crc::new());
+        let Self { workflow, task, partition, .. } = self;
+        let number = self.before.load(Relaxed) + index as u64 + 1;
+        let mut checksum = flate2::Crc::new();
         checksum.update(json);
-        format!("{workflow}/{task}/{partition}/{}-{:08x}", self.before.load(Relaxed) + index as u64 + 1, checksum.sum())
+        format!("{workflow}/{task}/{partition}/{number}-{:08x}", checksum.sum())
     }
 }
 

@@ -1,13 +1,15 @@
-//! Plugins without their types.
+//! Object-safe forms of the plugin traits, so that the runtime can box any plugin.
 
 use futures_util::future::BoxFuture;
 
 use super::assignment::Assignment;
-use super::{Batch, InputPlugin, OutputPlugin, Start, Supply};
+use super::batch::Batch;
+use super::traits::{InputPlugin, OutputPlugin, Start, Supply};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::model::Segment;
 
+/// An [`InputPlugin`] whose futures are boxed.
 pub(crate) trait DynInput<T>: Send {
     fn assign(&mut self, assignment: &Assignment);
     fn verify<'a>(&'a mut self, bookmark: &'a Value) -> BoxFuture<'a, Result<(), Error>>;
@@ -43,6 +45,7 @@ impl<P: InputPlugin> DynInput<P::Segment> for P {
     }
 }
 
+/// An [`OutputPlugin`] whose futures are boxed.
 pub(crate) trait DynOutput<T>: Send {
     fn assign(&mut self, assignment: &Assignment);
     fn open(&mut self, start: Start) -> BoxFuture<'_, Result<(), Error>>;

@@ -1,29 +1,31 @@
-//! Plugins within the program.
+//! Plugins that exchange segments with the rest of the program: iterators, streams and channels.
 
 use std::marker::PhantomData;
-use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::{Either, select};
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 use tokio::sync::{SetOnce, mpsc};
 
+use super::about::About;
 use super::assignment::Assignment;
-use super::{About, Batch, InputPlugin, OutputPlugin, Supply};
+use super::batch::Batch;
+use super::traits::{InputPlugin, OutputPlugin, Supply};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::model::Segment;
 
-/// An iterator that does not block. A resumed run skips as many of its items as were read.
+/// Reads the items of an iterator, which must not block. A resumed run skips as many items as had been read.
 pub fn from_iter<T: Segment>(
     segments: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
 ) -> impl InputPlugin<Segment = T> {
     FromIter { segments: segments.into_iter(), read: 0 }
 }
 
+/// The plugin that [`from_iter`] returns.
 struct FromIter<I> {
     segments: I,
+    /// How many items have been taken, which is the bookmark.
     read: usize,
 }
 
@@ -36,12 +38,10 @@ impl<I: Iterator<Item: Segment> + Send + 'static> InputPlugin for FromIter<I> {
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
         self.read = bookmark.map_or(Ok(0), |read| read.to())?;
-        match self.read.checked_sub(1).map(|last| self.segments.nth(last)) {
-            Some(None) => {
-                Err(format!("the iterator has fewer than the {} items that were read of it", self.read).into())
-            }
-            _ => Ok(()),
+        if self.read > 0 && self.segments.nth(self.read - 1).is_none() {
+            return Err(format!("the iterator has fewer than the {} items that were read of it", self.read).into());
         }
+        Ok(())
     }
 
     async fn read(&mut self, batch: &mut Batch<I::Item>) -> Result<Supply, Error> {
@@ -56,17 +56,19 @@ impl<I: Iterator<Item: Segment> + Send + 'static> InputPlugin for FromIter<I> {
     }
 }
 
-/// A `Stream`, until it ends. A run that is stopped first reads what the stream has ready, so a stream that never waits
-/// has to be ended, as with `take_until`.
+/// Reads a [`Stream`] until it ends. A run that is stopped first reads what the stream has ready, so a stream that
+/// never waits has to be ended, as with `take_until`.
 pub fn from_stream<T: Segment>(segments: impl Stream<Item = T> + Send + 'static) -> impl InputPlugin<Segment = T> {
     FromStream(segments.boxed())
 }
 
-/// A channel, until all its senders are dropped. A run that is stopped closes the channel, and reads what is left in it.
+/// Reads a channel until all its senders are dropped. A run that is stopped closes the channel, and reads what is left
+/// in it.
 pub fn from_channel<T: Segment>(receiver: mpsc::Receiver<T>) -> impl InputPlugin<Segment = T> {
     FromChannel { receiver, stopping: Arc::default(), is_closed_early: false }
 }
 
+/// The plugin that [`from_channel`] returns.
 struct FromChannel<T> {
     receiver: mpsc::Receiver<T>,
     stopping: Arc<SetOnce<()>>,
@@ -86,20 +88,19 @@ impl<T: Segment> InputPlugin for FromChannel<T> {
     }
 
     async fn read(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
-        let before_stop = match select(pin!(self.stopping.wait()), pin!(self.receiver.recv())).await {
-            Either::Left(_) => None,
-            Either::Right((received, _)) => Some(received),
-        };
-        let first = match before_stop {
-            Some(received) => received,
-            None => {
+        let first = tokio::select! {
+            biased;
+            _ = self.stopping.wait() => {
                 self.is_closed_early |= !self.receiver.is_closed();
                 self.receiver.close();
                 self.receiver.recv().await
             }
+            received = self.receiver.recv() => received,
         };
         let mut has_ended = first.is_none();
-        first.into_iter().for_each(|segment| batch.push(segment));
+        if let Some(segment) = first {
+            batch.push(segment);
+        }
         while !has_ended && batch.room() > 0 {
             match self.receiver.try_recv() {
                 Ok(segment) => batch.push(segment),
@@ -111,6 +112,7 @@ impl<T: Segment> InputPlugin for FromChannel<T> {
     }
 }
 
+/// The plugin that [`from_stream`] returns.
 struct FromStream<T>(BoxStream<'static, T>);
 
 impl<T: Segment> InputPlugin for FromStream<T> {
@@ -131,11 +133,12 @@ impl<T: Segment> InputPlugin for FromStream<T> {
     }
 }
 
-/// A channel. The workflow waits while it is full, and fails if its receiver is dropped.
+/// Sends each segment to a channel. The workflow waits while the channel is full, and fails if its receiver is dropped.
 pub fn to_channel<T: Segment>(sender: mpsc::Sender<T>) -> impl OutputPlugin<T> {
     ToChannel(sender)
 }
 
+/// The plugin that [`to_channel`] returns.
 struct ToChannel<T>(mpsc::Sender<T>);
 
 impl<T: Segment> OutputPlugin<T> for ToChannel<T> {
@@ -151,11 +154,12 @@ impl<T: Segment> OutputPlugin<T> for ToChannel<T> {
     }
 }
 
-/// Counts the segments, and keeps none.
+/// Drops every segment. The task still counts them.
 pub fn discard<T: Segment>() -> impl OutputPlugin<T> {
     Discard(PhantomData::<fn(T)>)
 }
 
+/// The plugin that [`discard`] returns.
 struct Discard<T>(PhantomData<fn(T)>);
 
 impl<T: Segment> OutputPlugin<T> for Discard<T> {

@@ -1,4 +1,4 @@
-//! How an input is divided.
+//! How an input is divided into partitions, and which partition a key belongs in.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,9 +9,11 @@ use futures_util::future::BoxFuture;
 use crate::Error;
 use crate::records::Value;
 
-/// The partition that a key belongs in: the CRC-32 of its text, as zlib has it, modulo their number. A string's text is
-/// itself, and any other value's is its compact JSON. A table's cell counts as what it is in JSON, since that is what
-/// the partition's reader gets. This never changes.
+/// Returns the partition that a key belongs in: the CRC-32 of the key's text, as zlib computes it, modulo the number of
+/// partitions. This rule never changes.
+///
+/// A string's text is the string itself, and any other value's text is its compact JSON. A table's cell counts as what
+/// it is in JSON, since that is what the partition's reader gets.
 pub fn partition_of(key: &Value, partitions: u32) -> u32 {
     let mut checksum = flate2::Crc::new();
     let key = as_read_back(key);
@@ -30,37 +32,42 @@ fn as_read_back(value: &Value) -> Cow<'_, Value> {
     }
 }
 
-/// How an input is divided.
+/// How many partitions an input has, and which of its segments share one.
 #[derive(Debug, Clone)]
 pub struct Partitioning {
     pub(crate) count: Count,
     pub(crate) placement: Placement,
 }
 
+/// The number of an input's partitions, or the way to find it out.
 #[derive(Clone)]
 pub(crate) enum Count {
     Known(u32),
-    Asked(Arc<dyn Fn() -> BoxFuture<'static, Result<u32, Error>> + Send + Sync>),
+    Asked(CountPartitions),
 }
+
+/// Asks an input's source how many partitions it has.
+pub(crate) type CountPartitions = Arc<dyn Fn() -> BoxFuture<'static, Result<u32, Error>> + Send + Sync>;
 
 /// What is known of which segments are in which partition.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Placement {
     Unknown,
-    /// By [`partition_of`] this field, or else their group. That is checked.
+    /// A segment is in the [`partition_of`] this field, or else of its group's key. The runtime checks that.
     #[cfg_attr(not(feature = "redis"), allow(dead_code))]
     Hashed(Option<String>),
-    /// Those that agree in these fields are in one.
+    /// Segments that agree in these fields are in one partition.
     By(Vec<String>),
 }
 
 impl Partitioning {
-    /// Into so many partitions.
+    /// Describes an input with a fixed number of partitions.
     pub fn fixed(count: u32) -> Self {
         Self { count: Count::Known(count), placement: Placement::Unknown }
     }
 
-    /// Into as many as this says. It is asked when a run starts, and now and then after that.
+    /// Describes an input whose partitions are counted by calling `count`. It is called when a run starts and every 30
+    /// seconds after that, and the run fails if the number has grown.
     pub fn asked<F>(count: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<u32, Error>> + Send + 'static,

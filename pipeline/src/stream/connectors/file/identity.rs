@@ -35,7 +35,7 @@ mod platform {
 
     use crate::records::file::is_same_inode;
 
-    /// Whether both paths lead to one regular file that exists.
+    /// Returns whether both paths lead to one regular file that exists.
     pub fn is_same_file(a: &Path, b: &Path) -> bool {
         match (a.metadata(), b.metadata()) {
             (Ok(a), Ok(b)) => a.is_file() && is_same_inode(&a, &b),
@@ -47,12 +47,12 @@ mod platform {
         metadata.ino()
     }
 
-    /// Whether an open file has lost its last name.
+    /// Returns whether an open file has lost its last name.
     pub fn is_deleted(metadata: &Metadata) -> bool {
         metadata.nlink() == 0
     }
 
-    /// Whether the path leads to the file that stdin reads. The handle only borrows stdin, and closes nothing.
+    /// Returns whether the path leads to the file that stdin reads. The handle only borrows stdin, and closes nothing.
     pub fn is_stdin(path: &Path) -> bool {
         match (path.metadata(), same_file::Handle::stdin()) {
             (Ok(named), Ok(stdin)) => (named.dev(), named.ino()) == (stdin.dev(), stdin.ino()),

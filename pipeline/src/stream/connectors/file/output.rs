@@ -1,4 +1,4 @@
-//! JSON lines to a file or stdout.
+//! Writes JSON lines to a file or stdout.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -24,37 +24,43 @@ pub fn to_file(path: impl Into<PathBuf>) -> FileOutput {
     FileOutput { path: Some(path.into()), ..to_stdout() }
 }
 
-/// JSON lines on stdout.
+/// Writes segments to stdout as JSON lines.
 pub fn to_stdout() -> FileOutput {
-    FileOutput { path: None, id_field: None, assignment: None, file: None, len: None, synced: None, text_len: 0 }
+    FileOutput { path: None, id_field: None, assignment: None, file: None, len: None, synced: None, last_write_len: 0 }
 }
 
+/// Runs file operations on a thread that may block.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
 }
 
-/// See [`to_file`].
+/// An output that writes JSON lines. Create it with [`to_file`] or [`to_stdout`].
 pub struct FileOutput {
+    /// The file's path, or `None` for stdout.
     path: Option<PathBuf>,
     id_field: Option<String>,
     assignment: Option<Assignment>,
     file: Option<Arc<File>>,
-    /// Of what has been written whole. A pipe, a device or a shared file has none.
+    /// The file's length after the last complete write. It is `None` for a pipe, a device or a shared file.
     len: Option<u64>,
-    synced: Option<Bookmark>,
-    /// Of the last write since the checkpoint.
-    text_len: usize,
+    /// The bookmark of the last checkpoint.
+    synced: Option<OutputBookmark>,
+    /// The length of the last write, or 0 if there has been none since the last checkpoint.
+    last_write_len: usize,
 }
 
+/// Where the output file ended at a checkpoint.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Bookmark {
+struct OutputBookmark {
+    /// The file's canonical path.
     file: String,
     len: u64,
-    /// Of the last bytes before that, by which the file is known.
+    /// The checksum of the last 4 KiB before `len`, by which the file is recognised.
     checksum: u32,
 }
 
-impl Bookmark {
+impl OutputBookmark {
+    /// Makes the bookmark of a file's first `len` bytes, or of the whole file if it is shorter.
     fn at(path: &Path, len: u64) -> io::Result<Self> {
         let mut file = file::open(path)?;
         let start = file.seek(SeekFrom::Start(len.saturating_sub(1 << 12)))?;
@@ -63,8 +69,9 @@ impl Bookmark {
         Ok(Self { file: path.canonicalize()?.display().to_string(), len, checksum: end.crc().sum() })
     }
 
-    /// How much of the file to keep; `None` is all, for one that the workflow has not written before.
-    fn kept_of(&self, path: &Path, task: &str) -> io::Result<Option<u64>> {
+    /// Returns how much of the file a resumed run keeps. `None` means all, for a file that the workflow has not written
+    /// before.
+    fn length_to_keep(&self, path: &Path, task: &str) -> io::Result<Option<u64>> {
         let found = Self::at(path, self.len)?;
         let is_intact = (found.len, found.checksum) == (self.len, self.checksum);
         match found.file == self.file {
@@ -84,13 +91,15 @@ impl FileOutput {
         Self { id_field: Some(field.into()), ..self }
     }
 
-    fn named(&self, error: io::Error) -> Error {
+    /// Prefixes an error with the file's name.
+    fn with_file_name(&self, error: io::Error) -> Error {
         let name = self.path.as_ref().map_or("stdout".into(), |path| path.display().to_string());
         io::Error::new(error.kind(), format!("{name}: {error}")).into()
     }
 
-    fn lines(&self, segments: &[impl Serialize]) -> Result<Vec<u8>, Error> {
-        let mut text = Vec::with_capacity(self.text_len);
+    /// Encodes segments as JSON lines, with their ids if those are wanted.
+    fn encode_lines(&self, segments: &[impl Serialize]) -> Result<Vec<u8>, Error> {
+        let mut text = Vec::with_capacity(self.last_write_len);
         for (index, segment) in segments.iter().enumerate() {
             match self.id_field.as_ref().zip(self.assignment.as_ref()) {
                 None => serde_json::to_writer(&mut text, segment)?,
@@ -124,7 +133,8 @@ fn create(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     Ok(file)
 }
 
-/// Windows cannot open a folder as a file, some file systems cannot sync one, and a folder may be writable but unreadable.
+/// Syncs a folder where that is possible. Windows cannot open a folder as a file, some file systems cannot sync one,
+/// and a folder may be writable but unreadable.
 fn sync_folder(folder: &Path) -> io::Result<()> {
     use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
 
@@ -139,7 +149,8 @@ fn end_last_line(path: &Path, mut file: &File) -> io::Result<()> {
     if !file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
         return Ok(());
     }
-    let (mut reader, mut last) = (file::open(path)?, [0]);
+    let mut reader = file::open(path)?;
+    let mut last = [0];
     reader.seek(SeekFrom::End(-1))?;
     reader.read_exact(&mut last)?;
     if last != [b'\n'] {
@@ -150,29 +161,33 @@ fn end_last_line(path: &Path, mut file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Each write goes to the end as a whole, whoever else writes.
+/// Opens a file that other runs write too. Each write goes to the end as a whole, whoever else writes.
 fn open_shared(path: &Path) -> io::Result<(File, Option<u64>)> {
     let file = create(path, File::options().append(true))?;
     end_last_line(path, &file)?;
     Ok((file, None))
 }
 
+/// Opens and locks a file that only this run writes, and cuts it back as `start` requires. Also returns its length, if
+/// it is a regular file.
 fn open(path: &Path, start: Start, task: &str) -> io::Result<(File, Option<u64>)> {
     let file = create(path, File::options().write(true).truncate(false))?;
     if !file.metadata()?.is_file() {
         return Ok((file, None));
     }
     // A run that has just been dropped may still be in its last write.
-    for patience in (0..100).rev() {
+    for tries_left in (0..100).rev() {
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) if patience > 0 => std::thread::sleep(Duration::from_millis(10)),
+            Err(TryLockError::WouldBlock) if tries_left > 0 => std::thread::sleep(Duration::from_millis(10)),
             Err(TryLockError::WouldBlock) => return Err(io::Error::other("another run is writing it")),
             _ => break,
         }
     }
     let kept = match start {
         Start::Afresh => Some(0),
-        Start::Resume(bookmark) => bookmark.to::<Bookmark>().map_or(Ok(None), |saved| saved.kept_of(path, task))?,
+        Start::Resume(bookmark) => {
+            bookmark.to::<OutputBookmark>().map_or(Ok(None), |saved| saved.length_to_keep(path, task))?
+        }
         Start::Added => None,
     };
     if let Some(len) = kept {
@@ -204,40 +219,49 @@ impl<T: Segment> OutputPlugin<T> for FileOutput {
             file::refuse_database(&path)?;
             if is_shared { open_shared(&path) } else { open(&path, start, &task) }
         });
-        let (file, len) = opened.await.map_err(|error| self.named(error))?;
-        (self.file, self.len) = (Some(file.into()), len);
+        let (file, len) = opened.await.map_err(|error| self.with_file_name(error))?;
+        self.file = Some(file.into());
+        self.len = len;
         Ok(())
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let (file, len, text) = (self.file.clone(), self.len, self.lines(segments)?);
+        let file = self.file.clone();
+        let len = self.len;
+        let text = self.encode_lines(segments)?;
         let written = blocking(move || {
             match file.as_deref() {
-                // Over whatever a failed write has left.
                 Some(mut file) => {
-                    len.map_or(Ok(0), |len| file.seek(SeekFrom::Start(len))).and_then(|_| file.write_all(&text))?
+                    // This overwrites whatever a failed write has left.
+                    if let Some(len) = len {
+                        file.seek(SeekFrom::Start(len))?;
+                    }
+                    file.write_all(&text)?;
                 }
-                None => io::stdout().write_all(&text).and_then(|()| io::stdout().flush())?,
+                None => {
+                    io::stdout().write_all(&text)?;
+                    io::stdout().flush()?;
+                }
             }
             Ok(text.len())
         });
-        self.text_len = written.await.map_err(|error| self.named(error))?;
-        self.len = len.map(|len| len + self.text_len as u64);
+        self.last_write_len = written.await.map_err(|error| self.with_file_name(error))?;
+        self.len = len.map(|len| len + self.last_write_len as u64);
         Ok(())
     }
 
     async fn checkpoint(&mut self) -> Result<Value, Error> {
-        let has_news = self.text_len > 0 || self.len.is_some() && self.synced.is_none();
-        if let Some((file, path)) = self.file.clone().zip(self.path.clone()).filter(|_| has_news) {
+        let needs_sync = self.last_write_len > 0 || self.len.is_some() && self.synced.is_none();
+        if let Some((file, path)) = self.file.clone().zip(self.path.clone()).filter(|_| needs_sync) {
             let len = self.len;
             let synced = blocking(move || {
                 if file.metadata()?.is_file() {
                     file.sync_data()?;
                 }
-                len.map(|len| Bookmark::at(&path, len)).transpose()
+                len.map(|len| OutputBookmark::at(&path, len)).transpose()
             });
-            self.synced = synced.await.map_err(|error| self.named(error))?;
-            self.text_len = 0;
+            self.synced = synced.await.map_err(|error| self.with_file_name(error))?;
+            self.last_write_len = 0;
         }
         Ok(Value::of(&self.synced)?)
     }

@@ -8,26 +8,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::records::Value;
 
+/// What a Kafka input saves in a checkpoint.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Bookmark {
+pub(super) struct OffsetBookmark {
     /// The offset to go on from. `None` is the earliest.
     pub next: Option<i64>,
     /// The earliest message that the log is known to have had. Nothing before it has been read.
-    pub first: Option<Fingerprint>,
+    pub first: Option<MessageFingerprint>,
     /// The last message that had been read when the log was last found intact. Later ones may be from another log.
-    pub checked: Option<Fingerprint>,
+    pub checked: Option<MessageFingerprint>,
     /// The last message that was read.
-    pub last: Option<Fingerprint>,
+    pub last: Option<MessageFingerprint>,
 }
 
 /// A message's offset, and a checksum of its timestamp, key and value.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Fingerprint {
+pub(super) struct MessageFingerprint {
     pub offset: i64,
     checksum: u32,
 }
 
-impl Fingerprint {
+impl MessageFingerprint {
     pub fn of(message: &impl Message) -> Self {
         let mut checksum = flate2::Crc::new();
         checksum.update(&message.timestamp().to_millis().unwrap_or(-1).to_be_bytes());
@@ -37,7 +38,7 @@ impl Fingerprint {
     }
 }
 
-impl Bookmark {
+impl OffsetBookmark {
     /// Makes a bookmark that knows nothing of the log.
     pub fn at(next: Option<i64>) -> Self {
         Self { next, ..Self::default() }
@@ -48,8 +49,9 @@ impl Bookmark {
         if saved.as_object().is_some() { saved.to() } else { saved.to().map(Self::at) }
     }
 
+    /// Notes that everything up to and including this message has been read.
     pub fn advance_past(&mut self, message: &impl Message) {
-        let fingerprint = Fingerprint::of(message);
+        let fingerprint = MessageFingerprint::of(message);
         if self.next.is_none() {
             self.first = Some(fingerprint);
         }

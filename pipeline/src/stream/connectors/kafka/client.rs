@@ -1,4 +1,4 @@
-//! A consumer for one partition.
+//! Wraps a librdkafka consumer that is assigned one partition.
 
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -10,11 +10,12 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::task::{spawn_blocking, unconstrained};
 
-use super::troubles::Troubles;
-use super::{Topic, plain};
+use super::diagnostics::Diagnostics;
+use super::topic::{Topic, plain};
 use crate::Error;
 use crate::stream::connectors::assignment::Assignment;
 
+/// The consumer's settings, unless the user gives others.
 const DEFAULTS: &[(&str, &str)] = &[
     ("auto.commit.interval.ms", "1000"),
     // There is a consumer for each partition.
@@ -28,16 +29,17 @@ const DEFAULTS: &[(&str, &str)] = &[
 pub(crate) const FIXED: &[(&str, &str)] =
     &[("enable.auto.offset.store", "false"), ("auto.offset.reset", "error"), ("enable.partition.eof", "true")];
 
+/// A consumer for one partition.
 pub(super) struct Client {
-    /// It is `None` only while the client is dropped.
-    consumer: Option<StreamConsumer<Troubles>>,
+    /// The consumer, which is `None` only while the client is being dropped.
+    consumer: Option<StreamConsumer<Diagnostics>>,
     pub topic: String,
     pub partition: i32,
 }
 
 /// The offsets that a broker has of a partition.
 #[derive(Clone, Copy)]
-pub(super) struct Extent {
+pub(super) struct OffsetRange {
     pub start: i64,
     /// The offset that the next message will get.
     pub end: i64,
@@ -50,7 +52,7 @@ impl Client {
         for &(key, value) in FIXED.iter().chain(overrides) {
             config.set(key, value);
         }
-        let consumer = config.create_with_context(Troubles::default()).map_err(plain)?;
+        let consumer = config.create_with_context(Diagnostics::default()).map_err(plain)?;
         Ok(Arc::new(Self {
             consumer: Some(consumer),
             topic: topic.name.clone(),
@@ -58,11 +60,11 @@ impl Client {
         }))
     }
 
-    fn consumer(&self) -> &StreamConsumer<Troubles> {
+    fn consumer(&self) -> &StreamConsumer<Diagnostics> {
         self.consumer.as_ref().expect("the consumer is taken only when the client is dropped")
     }
 
-    pub fn troubles(&self) -> &Troubles {
+    pub fn diagnostics(&self) -> &Diagnostics {
         self.consumer().context()
     }
 
@@ -83,9 +85,9 @@ impl Client {
     pub fn try_receive(&self) -> Option<KafkaResult<BorrowedMessage<'_>>> {
         loop {
             // The consumer also yields after each log line, although its queue may have more.
-            let before = self.troubles().log_lines();
+            let before = self.diagnostics().log_lines();
             let received = unconstrained(self.receive()).now_or_never();
-            if received.is_some() || self.troubles().log_lines() == before {
+            if received.is_some() || self.diagnostics().log_lines() == before {
                 return received;
             }
         }
@@ -97,20 +99,21 @@ impl Client {
         positions.elements().first()?.offset().to_raw().filter(|&offset| offset >= 0)
     }
 
-    /// Has an offset committed soon. Only lag monitors read those, so one that is lost does no harm.
+    /// Has an offset committed soon. Only lag monitors read committed offsets, so a commit that is lost does no harm.
     pub fn commit_later(&self, offset: i64) {
         drop(self.list(Offset::Offset(offset)).and_then(|offsets| self.consumer().store_offsets(&offsets)));
     }
 
-    /// Asks the partition's leader, and waits up to two seconds for it.
-    pub async fn extent(self: &Arc<Self>) -> KafkaResult<Extent> {
+    /// Asks the partition's leader which offsets it has, and waits up to two seconds for the answer.
+    pub async fn offsets(self: &Arc<Self>) -> KafkaResult<OffsetRange> {
         let own = self.clone();
         let asking =
             spawn_blocking(move || own.consumer().fetch_watermarks(&own.topic, own.partition, Duration::from_secs(2)));
         let (start, end) = asking.await.map_err(|_| rdkafka::error::KafkaError::Canceled)??;
-        Ok(Extent { start, end })
+        Ok(OffsetRange { start, end })
     }
 
+    /// Builds the list that holds only this partition, at this offset.
     fn list(&self, offset: Offset) -> KafkaResult<TopicPartitionList> {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.topic, self.partition, offset)?;
@@ -121,7 +124,8 @@ impl Client {
 /// Dropping a consumer commits its offsets, and waits long for a broker that is down. This waits only briefly.
 impl Drop for Client {
     fn drop(&mut self) {
-        let (consumer, (closing, closed)) = (self.consumer.take(), mpsc::channel::<()>());
+        let consumer = self.consumer.take();
+        let (closing, closed) = mpsc::channel::<()>();
         std::thread::spawn(move || drop((consumer, closing)));
         let _ = closed.recv_timeout(Duration::from_millis(200));
     }

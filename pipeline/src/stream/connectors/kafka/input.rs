@@ -1,15 +1,15 @@
-//! Records from one partition of a Kafka topic.
+//! Reads records from one partition of a Kafka topic.
 
 use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 use tokio::task::spawn_blocking;
 
-use super::Topic;
-use super::bookmark::Bookmark;
-use super::decoder::{Decoder, Decoding};
+use super::bookmark::OffsetBookmark;
+use super::decoder::{DecodeOptions, MessageDecoder};
 use super::placement::PlacementCheck;
-use super::reader::Reader;
+use super::reader::PartitionReader;
+use super::topic::Topic;
 use crate::Error;
 use crate::records::Value;
 use crate::stream::connectors::assignment::Assignment;
@@ -17,14 +17,15 @@ use crate::stream::connectors::partitioning::Partitioning;
 use crate::stream::connectors::{About, Batch, InputPlugin, Supply};
 use crate::stream::model::Segment;
 
-/// The JSON records of a Kafka topic, from its start and for ever. `brokers` are `HOST:PORT`, with commas between.
+/// Reads the JSON records of a Kafka topic, from its start and for ever. `brokers` is a list of `HOST:PORT`, separated
+/// by commas.
 ///
 /// Tombstones, and messages of more than 16 MiB, are skipped with a warning.
 pub fn from_kafka<T>(brokers: impl Into<String>, topic: impl Into<String>) -> KafkaInput<T> {
     KafkaInput {
         topic: Topic::new(brokers.into(), topic.into()),
         key_fields: Vec::new(),
-        decoding: Decoding::default(),
+        decode_options: DecodeOptions::default(),
         skips_missing: false,
         assignment: None,
         reader: None,
@@ -32,19 +33,19 @@ pub fn from_kafka<T>(brokers: impl Into<String>, topic: impl Into<String>) -> Ka
     }
 }
 
-/// See [`from_kafka`].
+/// An input that reads a Kafka topic. Create it with [`from_kafka`].
 pub struct KafkaInput<T> {
     pub(crate) topic: Topic,
     key_fields: Vec<String>,
-    decoding: Decoding,
+    decode_options: DecodeOptions,
     skips_missing: bool,
     assignment: Option<Assignment>,
-    reader: Option<Reader>,
+    reader: Option<PartitionReader>,
     segment: PhantomData<fn() -> T>,
 }
 
 impl<T> KafkaInput<T> {
-    /// Any setting of librdkafka's, such as `security.protocol`. `group.id` is by default the workflow's name.
+    /// Sets any of librdkafka's settings, such as `security.protocol`. `group.id` is by default the workflow's name.
     pub fn setting(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.topic.settings.insert(key.into(), value.to_string());
         self
@@ -62,19 +63,19 @@ impl<T> KafkaInput<T> {
 
     /// Puts each message's key in this field of its record, as text.
     pub fn key_field(mut self, field: impl Into<String>) -> Self {
-        self.decoding.key_field = Some(field.into());
+        self.decode_options.key_field = Some(field.into());
         self
     }
 
     /// Puts each message's headers in this field of its record, as an object.
     pub fn headers_field(mut self, field: impl Into<String>) -> Self {
-        self.decoding.headers_field = Some(field.into());
+        self.decode_options.headers_field = Some(field.into());
         self
     }
 
     /// Sends each message without a value to the dead letters. By default those are skipped, and counted in a warning.
     pub fn reject_tombstones(mut self) -> Self {
-        self.decoding.rejects_tombstones = true;
+        self.decode_options.rejects_tombstones = true;
         self
     }
 
@@ -106,10 +107,10 @@ impl<T: Segment + DeserializeOwned> InputPlugin for KafkaInput<T> {
 
     async fn open(&mut self, bookmark: Option<Value>) -> Result<(), Error> {
         let assignment = self.assignment.take().ok_or("it has no partition")?;
-        let bookmark = Bookmark::restore(&bookmark.unwrap_or_default())?;
+        let bookmark = OffsetBookmark::restore(&bookmark.unwrap_or_default())?;
         let placement = PlacementCheck::new(&self.topic, &self.key_fields, &assignment);
-        let decoder = Decoder::new(self.decoding.clone(), placement, assignment.clone());
-        self.reader = Some(Reader::new(&self.topic, assignment, bookmark, decoder, self.skips_missing)?);
+        let decoder = MessageDecoder::new(self.decode_options.clone(), placement, assignment.clone());
+        self.reader = Some(PartitionReader::new(&self.topic, assignment, bookmark, decoder, self.skips_missing)?);
         Ok(())
     }
 

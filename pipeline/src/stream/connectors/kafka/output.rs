@@ -1,4 +1,4 @@
-//! Segments to a Kafka topic.
+//! Writes segments to a Kafka topic.
 
 use std::time::Duration;
 
@@ -8,8 +8,8 @@ use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
 use rdkafka::types::RDKafkaErrorCode;
 use serde::Serialize;
 
-use super::troubles::Troubles;
-use super::{Topic, plain};
+use super::diagnostics::Diagnostics;
+use super::topic::{Topic, plain};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::connectors::assignment::Assignment;
@@ -29,17 +29,18 @@ pub fn to_kafka<T>(brokers: impl Into<String>, topic: impl Into<String>) -> Kafk
     }
 }
 
-type ValueOf<T> = Box<dyn Fn(&T) -> Result<Value, serde_json::Error> + Send + Sync>;
+type SegmentToValue<T> = Box<dyn Fn(&T) -> Result<Value, serde_json::Error> + Send + Sync>;
 
-/// See [`to_kafka`].
+/// An output that writes a Kafka topic. Create it with [`to_kafka`].
 pub struct KafkaOutput<T> {
     pub(crate) topic: Topic,
-    key: Option<ValueOf<T>>,
-    headers: Option<ValueOf<T>>,
+    key: Option<SegmentToValue<T>>,
+    headers: Option<SegmentToValue<T>>,
     assignment: Option<Assignment>,
-    producer: Option<(FutureProducer<Troubles>, Troubles)>,
+    producer: Option<(FutureProducer<Diagnostics>, Diagnostics)>,
 }
 
+/// The producer's settings, unless the user gives others.
 const DEFAULTS: &[(&str, &str)] = &[
     ("enable.idempotence", "true"),
     // With Java's partitioner, a key goes where most other producers would put it.
@@ -49,7 +50,7 @@ const DEFAULTS: &[(&str, &str)] = &[
 ];
 
 impl<T> KafkaOutput<T> {
-    /// Any setting of librdkafka's, such as `security.protocol`.
+    /// Sets any of librdkafka's settings, such as `security.protocol`.
     pub fn setting(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.topic.settings.insert(key.into(), value.to_string());
         self
@@ -66,7 +67,7 @@ impl<T> KafkaOutput<T> {
     }
 
     /// Makes the message for the segment at this index of those that are being written.
-    fn encode(&self, index: usize, segment: &T, assignment: &Assignment) -> Result<Outgoing, Error>
+    fn encode(&self, index: usize, segment: &T, assignment: &Assignment) -> Result<OutgoingMessage, Error>
     where
         T: Serialize,
     {
@@ -75,23 +76,28 @@ impl<T> KafkaOutput<T> {
         assignment.note_key(key.as_ref());
         let id = assignment.id_of(index, &value);
         let headers = self.headers_of(segment, &id)?;
-        Ok(Outgoing { id, key: key.map(|key| key.text().into_owned()), value, headers })
+        Ok(OutgoingMessage { id, key: key.map(|key| key.text().into_owned()), value, headers })
     }
 
+    /// Builds a message's headers: its id, and then the user's own.
     fn headers_of(&self, segment: &T, id: &str) -> Result<OwnedHeaders, Error> {
-        let given = self.headers.as_ref().map(|headers| headers(segment)).transpose()?.unwrap_or_default();
-        if !given.is_null() && given.as_object().is_none() {
-            return Err(format!("headers are an object, not {}", given.described()).into());
+        let custom = self.headers.as_ref().map(|headers| headers(segment)).transpose()?.unwrap_or_default();
+        if !custom.is_null() && custom.as_object().is_none() {
+            return Err(format!("headers are an object, not {}", custom.described()).into());
         }
-        let given = given.as_object().into_iter().flat_map(|given| given.iter()).filter(|(name, _)| *name != ID);
-        let own = OwnedHeaders::new().insert(Header { key: ID, value: Some(id) });
-        Ok(given.fold(own, |all, (key, value)| {
-            all.insert(Header { key, value: (!value.is_null()).then(|| value.text()).as_deref() })
-        }))
+        let mut headers = OwnedHeaders::new().insert(Header { key: ID_HEADER, value: Some(id) });
+        if let Some(custom) = custom.as_object() {
+            for (key, value) in custom.iter().filter(|(name, _)| *name != ID_HEADER) {
+                let text = (!value.is_null()).then(|| value.text());
+                headers = headers.insert(Header { key, value: text.as_deref() });
+            }
+        }
+        Ok(headers)
     }
 }
 
-const ID: &str = "pipeline-id";
+/// The header that holds a segment's id.
+const ID_HEADER: &str = "pipeline-id";
 
 impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
     fn about(&self) -> About {
@@ -108,16 +114,16 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
             let topic = self.topic.clone();
             tokio::task::spawn_blocking(move || topic.count_partitions()).await??;
         }
-        let troubles = Troubles::default();
+        let diagnostics = Diagnostics::default();
         self.producer =
-            Some((self.topic.config(DEFAULTS).create_with_context(troubles.clone()).map_err(plain)?, troubles));
+            Some((self.topic.config(DEFAULTS).create_with_context(diagnostics.clone()).map_err(plain)?, diagnostics));
         Ok(())
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let ((producer, troubles), assignment) =
+        let ((producer, diagnostics), assignment) =
             self.producer.as_ref().zip(self.assignment.as_ref()).ok_or("the topic is not open")?;
-        let sender = Sender { producer, troubles, assignment, topic: &self.topic.name };
+        let sender = MessageSender { producer, diagnostics, assignment, topic: &self.topic.name };
         let too_large = sender
             .send_all(segments.iter().enumerate().map(|(index, segment)| self.encode(index, segment, assignment)))
             .await?;
@@ -139,23 +145,27 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
 }
 
 /// A segment as Kafka gets it.
-struct Outgoing {
+struct OutgoingMessage {
     id: String,
     key: Option<String>,
     value: Vec<u8>,
     headers: OwnedHeaders,
 }
 
-struct Sender<'a> {
-    producer: &'a FutureProducer<Troubles>,
-    troubles: &'a Troubles,
+/// Sends the messages of one write, and waits for the broker's answers.
+struct MessageSender<'a> {
+    producer: &'a FutureProducer<Diagnostics>,
+    diagnostics: &'a Diagnostics,
     assignment: &'a Assignment,
     topic: &'a str,
 }
 
-impl Sender<'_> {
+impl MessageSender<'_> {
     /// Waits until the broker has the messages. Returns the indexes of those that were refused as too large.
-    async fn send_all(&self, messages: impl Iterator<Item = Result<Outgoing, Error>>) -> Result<Vec<usize>, Error> {
+    async fn send_all(
+        &self,
+        messages: impl Iterator<Item = Result<OutgoingMessage, Error>>,
+    ) -> Result<Vec<usize>, Error> {
         let mut deliveries = Vec::new();
         for message in messages {
             deliveries.push(match self.enqueue(message?).await {
@@ -166,18 +176,22 @@ impl Sender<'_> {
         }
         let mut too_large = Vec::new();
         for (index, delivery) in deliveries.into_iter().enumerate() {
-            let is_taken = match delivery {
-                Some(delivery) => self.is_taken(delivery).await?,
+            let is_accepted = match delivery {
+                Some(delivery) => self.is_accepted(delivery).await?,
                 None => false,
             };
-            if !is_taken {
+            if !is_accepted {
                 too_large.push(index);
             }
         }
         Ok(too_large)
     }
 
-    async fn enqueue(&self, Outgoing { key, value, headers, .. }: Outgoing) -> Result<DeliveryFuture, KafkaError> {
+    /// Hands a message to the producer, and waits while the producer's queue is full.
+    async fn enqueue(
+        &self,
+        OutgoingMessage { key, value, headers, .. }: OutgoingMessage,
+    ) -> Result<DeliveryFuture, KafkaError> {
         let mut record =
             FutureRecord { key: key.as_ref(), ..FutureRecord::to(self.topic).payload(&value).headers(headers) };
         loop {
@@ -191,10 +205,10 @@ impl Sender<'_> {
     }
 
     /// Waits for the broker's answer, which is false for a message that is too large.
-    async fn is_taken(&self, mut delivery: DeliveryFuture) -> Result<bool, Error> {
+    async fn is_accepted(&self, mut delivery: DeliveryFuture) -> Result<bool, Error> {
         loop {
             let Ok(answer) = tokio::time::timeout(Duration::from_secs(15), &mut delivery).await else {
-                self.assignment.alert(self.troubles.explain("Kafka has not taken its messages yet"));
+                self.assignment.alert(self.diagnostics.explain("Kafka has not taken its messages yet"));
                 continue;
             };
             return match answer? {
@@ -206,7 +220,7 @@ impl Sender<'_> {
     }
 
     fn failure(&self, error: KafkaError) -> Error {
-        format!("the topic {}: {}", self.topic, self.troubles.explain(error)).into()
+        format!("the topic {}: {}", self.topic, self.diagnostics.explain(error)).into()
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The hashes are our own, because each is a few lines and librdkafka offers them only through `unsafe` calls.
 
+/// The hash function by which a producer picks a key's partition.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Partitioner {
     /// The default of Java's producer, of KafkaJS, of kafka-python and of our output.
@@ -29,7 +30,7 @@ impl Partitioner {
     }
 }
 
-/// The 32-bit MurmurHash2 with Kafka's seed.
+/// Computes the 32-bit MurmurHash2 with Kafka's seed.
 fn murmur2(key: &[u8]) -> u32 {
     const SEED: u32 = 0x9747_b28c;
     const FACTOR: u32 = 0x5bd1_e995;
@@ -48,6 +49,7 @@ fn murmur2(key: &[u8]) -> u32 {
     hash ^ (hash >> 15)
 }
 
+/// Computes the 32-bit FNV-1a hash.
 fn fnv1a(key: &[u8]) -> u32 {
     let mut hash = 0x811c_9dc5_u32;
     for &byte in key {

@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Once, Weak};
 
-use super::Topic;
 use super::partitioner::Partitioner;
+use super::topic::Topic;
 use crate::core::{listed, lock};
 use crate::records::Value;
 use crate::stream::connectors::assignment::Assignment;
@@ -21,9 +21,11 @@ const SLOTS: usize = 1 << 18;
 /// The bits of a slot that hold a partition. The others are from the key's hash, whose low bits chose the slot.
 const PARTITION_BITS: u64 = 0xffff;
 
-/// The evidence of each input that is open in this process. The runs of its partitions are built apart, and meet here.
-static INPUTS: Mutex<BTreeMap<InputId, Weak<Evidence>>> = Mutex::new(BTreeMap::new());
+/// The keys seen by each input that is open in this process. The runs of an input's partitions are built separately,
+/// and find their shared table here.
+static INPUTS: Mutex<BTreeMap<InputId, Weak<SeenKeys>>> = Mutex::new(BTreeMap::new());
 
+/// What the runs of one input have in common, and no other input has.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct InputId {
     workflow: String,
@@ -35,22 +37,25 @@ struct InputId {
 }
 
 /// What one process has seen of where an input's keys are.
-struct Evidence {
-    /// A key takes its slot from any other key that had it.
+struct SeenKeys {
+    /// A hash table from a key's hash to its partition. A new key evicts any other key that had its slot.
     slots: Box<[AtomicU64]>,
     /// For each of [`Partitioner::ALL`], whether it explains all keys so far.
     fits: [AtomicBool; Partitioner::ALL.len()],
+    /// Ensures that the warning that no partitioner fits is given only once.
     fits_none: Once,
+    /// Ensures that the warning of a missing key field is given only once.
     lacks_key: Once,
 }
 
+/// Checks the records of one partition against the keys that this process has seen.
 pub(super) struct PlacementCheck {
     input: InputId,
-    evidence: Arc<Evidence>,
+    seen_keys: Arc<SeenKeys>,
     assignment: Assignment,
 }
 
-impl Evidence {
+impl SeenKeys {
     fn new() -> Self {
         Self {
             slots: (0..SLOTS).map(|_| AtomicU64::new(0)).collect(),
@@ -84,7 +89,7 @@ impl Evidence {
 }
 
 impl PlacementCheck {
-    /// Returns `None` if there is nothing to check.
+    /// Creates the check for one partition. Returns `None` if there is nothing to check.
     pub fn new(topic: &Topic, fields: &[String], assignment: &Assignment) -> Option<Self> {
         if fields.is_empty() || assignment.partitions == 1 {
             return None;
@@ -98,17 +103,17 @@ impl PlacementCheck {
             fields: fields.into(),
         };
         let mut inputs = lock(&INPUTS);
-        inputs.retain(|_, evidence| evidence.strong_count() > 0);
-        let evidence = inputs.get(&input).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(Evidence::new()));
-        inputs.insert(input.clone(), Arc::downgrade(&evidence));
-        Some(Self { input, evidence, assignment: assignment.clone() })
+        inputs.retain(|_, seen_keys| seen_keys.strong_count() > 0);
+        let seen_keys = inputs.get(&input).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(SeenKeys::new()));
+        inputs.insert(input.clone(), Arc::downgrade(&seen_keys));
+        Some(Self { input, seen_keys, assignment: assignment.clone() })
     }
 
     /// Returns the reason to reject a record whose key is in another partition too.
     pub fn check(&self, record: &Value) -> Result<(), String> {
         let (fields, partition) = (&self.input.fields, self.assignment.partition);
         if let Some(field) = fields.iter().find(|field| record.at(field).is_null()) {
-            self.evidence.lacks_key.call_once(|| {
+            self.seen_keys.lacks_key.call_once(|| {
                 self.assignment.alert(format!(
                     "a record lacks the field `{field}` of `partitioned-by`, so the partitions of such records are not checked"
                 ));
@@ -120,7 +125,7 @@ impl PlacementCheck {
             fields => fields.iter().map(|field| record.at(field).clone()).collect(),
         };
         let text = key.text();
-        let first = self.evidence.first_partition((&text, key.as_str().is_some()), partition);
+        let first = self.seen_keys.first_partition((&text, key.as_str().is_some()), partition);
         if first != partition {
             return Err(format!(
                 "its key {} is in partition {first} too, so the topic is not partitioned by {}; have another workflow copy it \
@@ -129,7 +134,7 @@ impl PlacementCheck {
                 listed(fields)
             ));
         }
-        for (partitioner, fits) in Partitioner::ALL.into_iter().zip(&self.evidence.fits) {
+        for (partitioner, fits) in Partitioner::ALL.into_iter().zip(&self.seen_keys.fits) {
             if fits.load(Relaxed)
                 && partitioner.partition_of(text.as_bytes(), self.input.partitions) != partition
                 && fits.swap(false, SeqCst)
@@ -140,11 +145,12 @@ impl PlacementCheck {
         Ok(())
     }
 
-    /// It is called when a key has ruled out a partitioner.
+    /// Warns if no usual partitioner is left, or if another input of the workflow has a different one. It is called
+    /// when a key has ruled out a partitioner.
     fn warn_if_unexplained(&self, key: &Value) {
-        let own = self.evidence.partitioners();
+        let own = self.seen_keys.partitioners();
         if own.is_empty() {
-            return self.evidence.fits_none.call_once(|| {
+            return self.seen_keys.fits_none.call_once(|| {
                 self.assignment.alert(format!(
                     "no usual partitioner explains where the keys of {} are, such as {} in partition {}; totals and joins are \
                      wrong unless its producers keep all records with the same {} in one partition",
@@ -156,8 +162,8 @@ impl PlacementCheck {
             });
         }
         let others = lock(&INPUTS).clone();
-        for (other, evidence) in others.into_iter().filter(|(other, _)| other.workflow == self.input.workflow) {
-            let theirs = evidence.upgrade().map(|evidence| evidence.partitioners()).unwrap_or_default();
+        for (other, seen_keys) in others.into_iter().filter(|(other, _)| other.workflow == self.input.workflow) {
+            let theirs = seen_keys.upgrade().map(|seen_keys| seen_keys.partitioners()).unwrap_or_default();
             if !theirs.is_empty() && !theirs.iter().any(|partitioner| own.contains(partitioner)) {
                 self.assignment.alert(format!(
                     "the topics {} and {} have different partitioners, so a join or a window over both misses records",

@@ -12,12 +12,12 @@ use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::Topic;
-use super::bookmark::Bookmark;
-use super::client::{Client, Extent};
-use super::decoder::Decoder;
-use super::probe::{Finding, Probe};
-use super::troubles::Troubles;
+use super::bookmark::OffsetBookmark;
+use super::client::{Client, OffsetRange};
+use super::decoder::MessageDecoder;
+use super::diagnostics::Diagnostics;
+use super::probe::{LogState, Probe};
+use super::topic::Topic;
 use crate::Error;
 use crate::stream::connectors::Batch;
 use crate::stream::connectors::assignment::Assignment;
@@ -26,11 +26,12 @@ use crate::stream::model::Segment;
 /// The log is checked this often, and also before the first fetch and after any error.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-const GAUGE_INTERVAL: Duration = Duration::from_millis(500);
+const END_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub(super) struct Reader {
-    pub bookmark: Bookmark,
-    pub decoder: Decoder,
+/// Alternates between receiving a partition's messages and checking its log.
+pub(super) struct PartitionReader {
+    pub bookmark: OffsetBookmark,
+    pub decoder: MessageDecoder,
     client: Arc<Client>,
     probe: Probe,
     assignment: Assignment,
@@ -39,24 +40,27 @@ pub(super) struct Reader {
     is_fetching: bool,
     /// The kinds of error that have been logged since the log was last checked.
     logged: Vec<Option<Code>>,
+    /// When the log is next checked.
     check_at: Instant,
-    /// The bookmark's offset, for the gauge.
+    /// The bookmark's offset, shared with [`poll_log_end`].
     position: Arc<AtomicI64>,
-    _gauge: JoinSet<()>,
+    /// Runs [`poll_log_end`] until it is dropped.
+    _end_poller: JoinSet<()>,
 }
 
-impl Reader {
+impl PartitionReader {
     pub fn new(
         topic: &Topic,
         assignment: Assignment,
-        bookmark: Bookmark,
-        decoder: Decoder,
+        bookmark: OffsetBookmark,
+        decoder: MessageDecoder,
         skips_missing: bool,
     ) -> Result<Self, Error> {
-        let (client, probe) = (Client::new(topic, &assignment, &[])?, Probe::new(topic, &assignment)?);
+        let client = Client::new(topic, &assignment, &[])?;
+        let probe = Probe::new(topic, &assignment)?;
         let position = Arc::new(AtomicI64::new(0));
         let reader = Self {
-            _gauge: JoinSet::from_iter([gauge(probe.client.clone(), position.clone(), assignment.clone())]),
+            _end_poller: JoinSet::from_iter([poll_log_end(probe.client.clone(), position.clone(), assignment.clone())]),
             bookmark,
             decoder,
             client,
@@ -102,7 +106,9 @@ impl Reader {
     async fn receive<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) -> Result<(), Error> {
         let client = self.client.clone();
         let mut received = timeout_at(self.check_at, client.receive()).await.ok();
-        let (mut room, mut last, mut error) = (batch.room(), None, None);
+        let mut room = batch.room();
+        let mut last = None;
+        let mut error = None;
         while let Some(result) = received {
             let message = match result {
                 Ok(message) => message,
@@ -123,7 +129,7 @@ impl Reader {
         if let Some(message) = last {
             self.bookmark.advance_past(&message);
             if room > 0 && error.is_none() {
-                client.troubles().note_answer();
+                client.diagnostics().note_answer();
             }
         }
         match error {
@@ -138,7 +144,7 @@ impl Reader {
                 self.check_at = Instant::now() + RETRY_DELAY;
             }
             Some(error) => {
-                self.bear(error, client.troubles())?;
+                self.tolerate(error, client.diagnostics())?;
                 self.check_at = Instant::now();
             }
         }
@@ -146,27 +152,28 @@ impl Reader {
     }
 
     /// Fails if the error would come again. Otherwise it logs each kind of error once in an outage.
-    fn bear(&mut self, error: KafkaError, troubles: &Troubles) -> Result<(), Error> {
-        if troubles.is_lasting(&error) {
-            return Err(format!("the topic {}: {}", self.client.topic, troubles.explain(error)).into());
+    fn tolerate(&mut self, error: KafkaError, diagnostics: &Diagnostics) -> Result<(), Error> {
+        if diagnostics.is_permanent(&error) {
+            return Err(format!("the topic {}: {}", self.client.topic, diagnostics.explain(error)).into());
         }
         if !self.logged.contains(&error.rdkafka_error_code()) {
             self.logged.push(error.rdkafka_error_code());
-            self.assignment.alert(format!("{}; it is tried again", troubles.explain(error)));
+            self.assignment.alert(format!("{}; it is tried again", diagnostics.explain(error)));
         }
         Ok(())
     }
 
+    /// Probes the log, deals with any gap, and starts fetching if the client is not doing so.
     async fn check_log(&mut self) -> Result<(), Error> {
-        let finding = match self.probe.check(&mut self.bookmark).await {
-            Ok(finding) => finding,
+        let log_state = match self.probe.check(&mut self.bookmark).await {
+            Ok(log_state) => log_state,
             Err(error) => {
-                self.bear(error, &self.probe.client.troubles().clone())?;
+                self.tolerate(error, &self.probe.client.diagnostics().clone())?;
                 sleep(RETRY_DELAY).await;
                 return Ok(());
             }
         };
-        if let Some(Gap { problem, remedy, bookmark }) = self.gap(finding) {
+        if let Some(Gap { problem, remedy, bookmark }) = self.gap(log_state) {
             let problem = format!("partition {} of {} {problem}", self.client.partition, self.client.topic);
             if !self.skips_missing {
                 return Err(format!("{problem}; to keep the state and go on {remedy}, set `skip-missing`").into());
@@ -184,41 +191,41 @@ impl Reader {
     }
 
     /// Works out whether messages are missing. It never goes back to a message that may have been read.
-    fn gap(&self, finding: Finding) -> Option<Gap> {
-        let Bookmark { next, first, .. } = self.bookmark;
+    fn gap(&self, log_state: LogState) -> Option<Gap> {
+        let OffsetBookmark { next, first, .. } = self.bookmark;
         let next = next?;
-        Some(match finding {
+        Some(match log_state {
             // A client that is fetching may have the expired messages already.
-            Finding::Intact(Extent { start, .. }) if start <= next || self.is_fetching => return None,
-            Finding::Intact(Extent { start, .. }) => Gap {
+            LogState::Intact(OffsetRange { start, .. }) if start <= next || self.is_fetching => return None,
+            LogState::Intact(OffsetRange { start, .. }) => Gap {
                 problem: format!(
                     "has lost the offsets {next} to {}, which were removed before they were read",
                     start - 1
                 ),
                 remedy: format!("from offset {start}"),
-                bookmark: Bookmark { first, ..Bookmark::at(Some(start)) },
+                bookmark: OffsetBookmark { first, ..OffsetBookmark::at(Some(start)) },
             },
-            Finding::Truncated(Extent { end, .. }) => Gap {
+            LogState::Truncated(OffsetRange { end, .. }) => Gap {
                 problem: format!(
                     "was truncated or replaced after it had been read up to offset {next}, so it has lost messages that \
                      were read, and any that have taken their offsets are not read"
                 ),
                 remedy: format!("from offset {}", next.min(end)),
-                bookmark: Bookmark { first, ..Bookmark::at(Some(next.min(end))) },
+                bookmark: OffsetBookmark { first, ..OffsetBookmark::at(Some(next.min(end))) },
             },
-            Finding::Recreated => Gap {
+            LogState::Recreated => Gap {
                 problem: format!(
                     "has none of the messages that were read up to offset {next}, so the topic was recreated or emptied"
                 ),
                 remedy: "from its earliest message".into(),
-                bookmark: Bookmark::at(None),
+                bookmark: OffsetBookmark::at(None),
             },
-            Finding::RecreatedAndPartlyRead => Gap {
+            LogState::RecreatedAndPartlyRead => Gap {
                 problem: format!(
                     "was recreated while it was read, and some new messages before offset {next} were passed over"
                 ),
                 remedy: format!("from offset {next}"),
-                bookmark: Bookmark::at(Some(next)),
+                bookmark: OffsetBookmark::at(Some(next)),
             },
         })
     }
@@ -228,19 +235,19 @@ impl Reader {
 struct Gap {
     problem: String,
     remedy: String,
-    bookmark: Bookmark,
+    bookmark: OffsetBookmark,
 }
 
 /// Keeps asking where the partition ends, since the lag has to rise also while the workflow takes nothing.
-async fn gauge(client: Arc<Client>, position: Arc<AtomicI64>, assignment: Assignment) {
+async fn poll_log_end(client: Arc<Client>, position: Arc<AtomicI64>, assignment: Assignment) {
     loop {
-        let extent = client.extent().await.ok();
+        let offsets = client.offsets().await.ok();
         // A partition whose messages have all expired has nothing to read, wherever it ends.
-        let end = extent.map(|Extent { start, end }| if start == end { 0 } else { end });
+        let end = offsets.map(|OffsetRange { start, end }| if start == end { 0 } else { end });
         assignment.note_end(end.map(|end| end as u64));
         if end.is_some_and(|end| end <= position.load(Relaxed)) {
             assignment.note_caught_up();
         }
-        sleep(GAUGE_INTERVAL).await;
+        sleep(END_POLL_INTERVAL).await;
     }
 }

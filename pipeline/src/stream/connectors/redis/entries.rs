@@ -1,13 +1,13 @@
-//! An output's records, in portions that one request can append to a stream.
+//! Cuts an output's records into chunks that one request can append to a stream.
 
 use serde::{Deserialize, Serialize};
 
-use super::{OVERHEAD_BYTES, REQUEST_BYTES};
+use super::protocol::{OVERHEAD_BYTES, REQUEST_BYTES};
 use crate::stream::checkpoint::PendingWrite;
 
 /// Consecutive records for one stream: about [`REQUEST_BYTES`] of them, or a single one that is larger.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Entries {
+pub(crate) struct EntryChunk {
     pub key: String,
     origin: String,
     epoch: String,
@@ -16,29 +16,37 @@ pub(crate) struct Entries {
     records: Vec<String>,
 }
 
-/// How much a record counts towards the size of a request.
-pub(crate) fn weight_of(record: &str) -> usize {
+/// Returns how much a record counts towards the size of a request.
+pub(crate) fn request_bytes_of(record: &str) -> usize {
     record.len() + OVERHEAD_BYTES
 }
 
-impl Entries {
-    pub fn of(parcel: &PendingWrite) -> impl Iterator<Item = Self> {
-        let (mut rest, mut next) = (parcel.records.iter().peekable(), parcel.before);
+impl EntryChunk {
+    /// Cuts a write into chunks, in order.
+    pub fn of(write: &PendingWrite) -> impl Iterator<Item = Self> {
+        let mut rest = write.records.iter().peekable();
+        let mut next = write.previous_number;
         std::iter::from_fn(move || {
             let first = rest.next()?;
-            let (mut records, mut weight) = (vec![first.clone()], weight_of(first));
-            while let Some(record) = rest.next_if(|record| weight + weight_of(record) <= REQUEST_BYTES) {
-                weight += weight_of(record);
+            let mut records = vec![first.clone()];
+            let mut weight = request_bytes_of(first);
+            while let Some(record) = rest.next_if(|record| weight + request_bytes_of(record) <= REQUEST_BYTES) {
+                weight += request_bytes_of(record);
                 records.push(record.clone());
             }
             let before = next;
             next += records.len() as u64;
-            let PendingWrite { key, origin, epoch, .. } = parcel;
-            Some(Self { key: key.clone(), origin: origin.clone(), epoch: epoch.clone(), before, records })
+            Some(Self {
+                key: write.destination.clone(),
+                origin: write.writer.clone(),
+                epoch: write.epoch.clone(),
+                before,
+                records,
+            })
         })
     }
 
-    /// Packs the records as the function `append` in `append.lua` takes them.
+    /// Packs the records as the function `append` in `common.lua` takes them.
     pub fn packed(&self) -> Vec<u8> {
         rmp_serde::to_vec(&(&self.origin, &self.epoch, self.before, &self.records))
             .expect("entries hold only numbers and text")

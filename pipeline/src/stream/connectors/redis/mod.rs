@@ -1,45 +1,20 @@
-//! Redis Streams as inputs and outputs, and Redis as the place where processes share partitions and their state.
+//! Redis Streams as inputs and outputs.
+//!
+//! Each partition of a stream has its own `keys`. A [`RedisOutput`] numbers its records, holds them until the next
+//! checkpoint, and appends them in `entries` of a bounded size. After each checkpoint it leaves a heartbeat beside the
+//! stream. A [`RedisInput`] reads one partition with `read.lua`. Its `writers` use the numbers to drop repeated
+//! entries, and the heartbeats to decide which writers a watermark waits for.
 
 mod entries;
 mod input;
+mod keys;
 mod output;
+mod protocol;
 mod unread_partitions;
 mod writers;
 
-pub(crate) use entries::{Entries, weight_of};
+pub(crate) use entries::{EntryChunk, request_bytes_of};
 pub use input::{RedisInput, from_redis};
+pub(crate) use keys::address;
 pub use output::{RedisOutput, to_redis};
-
-use crate::store::StoreError;
-use crate::store::redis::{Address, hash_tag};
-
-pub(crate) const APPEND: &str = include_str!("append.lua");
-
-/// About how many bytes one request or reply carries. A single record that is larger travels alone.
-pub(crate) const REQUEST_BYTES: usize = 1 << 20;
-/// What each entry or field counts for beside its own bytes, so that many small ones are bounded too.
-pub(crate) const OVERHEAD_BYTES: usize = 64;
-
-/// One partition's stream, and the hash in the same slot in which its writers say how far they are.
-#[derive(Clone)]
-struct Keys {
-    stream: String,
-    writers: String,
-}
-
-impl Keys {
-    fn of(stream: &str, partition: u32) -> Self {
-        let stream = format!("{stream}:{partition}");
-        let writers =
-            if hash_tag(&stream) == stream { format!("{{{stream}}}:writers") } else { format!("{stream}:writers") };
-        Self { stream, writers }
-    }
-}
-
-/// Its name is checked when the plugin is opened, and before that if it comes from a file.
-pub(crate) fn address(url: &str, stream: &str) -> Result<Address, StoreError> {
-    if stream.is_empty() || hash_tag(stream) == stream && stream.contains(['{', '}']) {
-        return Err(StoreError::Address("a stream's name is not empty, and has braces only as a hash tag".into()));
-    }
-    Address::parse(url.trim())
-}
+pub(crate) use protocol::{COMMON_LUA, OVERHEAD_BYTES, REQUEST_BYTES};

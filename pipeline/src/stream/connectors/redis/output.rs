@@ -1,4 +1,4 @@
-//! Segments to the partitions of a Redis stream.
+//! Writes segments to the partitions of a Redis stream.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -8,13 +8,15 @@ use futures_util::future::{BoxFuture, join_all};
 use redis::Script;
 use serde::{Deserialize, Serialize};
 
-use super::entries::{Entries, weight_of};
-use super::{APPEND, Keys, address};
+use super::entries::{EntryChunk, request_bytes_of};
+use super::keys::{PartitionKeys, address};
+use super::protocol::COMMON_LUA;
+use super::writers::flow_name;
 use crate::Error;
 use crate::core::{lock, random};
 use crate::records::Value;
 use crate::store::redis::{Address, Link};
-use crate::store::{StoreError, retry_while};
+use crate::store::{Scope, StoreError, retry_while};
 use crate::stream::checkpoint::{Committer, Flow, PendingWrite};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::partitioning::partition_of;
@@ -23,54 +25,64 @@ use crate::stream::model::Segment;
 use crate::stream::model::limits::PARTITIONS;
 use crate::stream::observe::Monitor;
 
-/// Adds each segment to a Redis stream, as [`from_redis`](super::from_redis) reads it. With checkpoints, it is added
-/// when the next one is saved.
+/// Appends each segment to a Redis stream, in the form that [`from_redis`](super::from_redis) reads. If the workflow
+/// has checkpoints, a segment is appended when the next checkpoint is saved.
 pub fn to_redis<T>(url: impl Into<String>, stream: impl Into<String>) -> RedisOutput<T> {
-    RedisOutput { url: url.into(), stream: stream.into(), partitions: 1, key: None, assignment: None, writing: None }
+    RedisOutput { url: url.into(), stream: stream.into(), partitions: 1, key: None, assignment: None, open: None }
 }
 
-type KeyOf<T> = Box<dyn Fn(&T) -> Result<Value, serde_json::Error> + Send>;
+type PartitionKeyFn<T> = Box<dyn Fn(&T) -> Result<Value, serde_json::Error> + Send>;
 
-/// See [`to_redis`].
+/// An output that writes a Redis stream. Create it with [`to_redis`].
 pub struct RedisOutput<T> {
     url: String,
     stream: String,
     partitions: u32,
-    key: Option<KeyOf<T>>,
+    key: Option<PartitionKeyFn<T>>,
     assignment: Option<Assignment>,
-    writing: Option<Writing>,
+    open: Option<OpenOutput>,
 }
 
-struct Writing {
+/// The state of a [`RedisOutput`] once it is open.
+struct OpenOutput {
     assignment: Assignment,
-    post: Arc<RedisCommitter>,
-    /// By partition, what has not been handed over.
-    parcels: Vec<PendingWrite>,
+    committer: Arc<RedisCommitter>,
+    /// For each partition, the records that are being held back.
+    writes: Vec<PendingWrite>,
+    /// The size of those records, as the outbox has been told it.
     bytes: usize,
 }
 
-/// Entries are numbered for each partition. A run that starts afresh has another epoch.
+/// The output's bookmark. Entries are numbered for each partition, and a run that starts afresh has another epoch.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Numbers {
+struct EntryNumbers {
     epoch: String,
+    /// For each partition, the number of its last entry.
     last: Vec<u64>,
 }
 
+/// Appends an output's records to its streams, and sends its heartbeats.
 struct RedisCommitter {
-    partitions: Vec<(Keys, Arc<Link>)>,
+    partitions: Vec<(PartitionKeys, Arc<Link>)>,
     task: String,
+    /// The name of this writer: `WORKFLOW/TASK/PARTITION/PARTITIONS`.
     origin: String,
-    handed_over: Mutex<Numbers>,
+    /// The numbers of the last records that [`OpenOutput::take_writes`] has returned.
+    taken_numbers: Mutex<EntryNumbers>,
     monitor: Monitor,
 }
 
+/// Appends one chunk of entries to a stream.
 static DELIVER: LazyLock<Script> =
-    LazyLock::new(|| Script::new(&format!("{APPEND}check_stream(KEYS[1]) append(KEYS[1], ARGV[1])")));
-static ANNOUNCE: LazyLock<Script> =
-    LazyLock::new(|| Script::new(&format!("{APPEND}call('HSET', KEYS[1], ARGV[1], format('%d %s', now(), ARGV[2]))")));
+    LazyLock::new(|| Script::new(&format!("{COMMON_LUA}check_stream(KEYS[1]) append(KEYS[1], ARGV[1])")));
+/// Stores a writer's heartbeat, stamped with the server's time.
+static ANNOUNCE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(&format!("{COMMON_LUA}call('HSET', KEYS[1], ARGV[1], format('%d %s', now(), ARGV[2]))"))
+});
 
 impl<T> RedisOutput<T> {
-    /// The default is 1. Without a key, segments go to each in turn.
+    /// Sets how many partitions the stream has. The default is 1. Without a [key](Self::partition_key), segments go to
+    /// each partition in turn.
     pub fn partitions(self, partitions: u32) -> Self {
         Self { partitions, ..self }
     }
@@ -81,7 +93,8 @@ impl<T> RedisOutput<T> {
     }
 }
 
-/// On a cluster each key may have another server. The runs of a process share these connections.
+/// Returns the connection for a key, since on a cluster each key may have another server. The runs of a process share
+/// these connections.
 fn link_to(url: &str, address: &Address, key: &str) -> Arc<Link> {
     static LINKS: Mutex<BTreeMap<[String; 2], Weak<Link>>> = Mutex::new(BTreeMap::new());
     let mut links = lock(&LINKS);
@@ -105,89 +118,104 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
         if !(1..=PARTITIONS).contains(&self.partitions) {
             return Err(format!("a stream has from 1 to {PARTITIONS} partitions").into());
         }
-        let (address, assignment) = (address(&self.url, &self.stream)?, self.assignment.take().ok_or("it has no run")?);
+        let address = address(&self.url, &self.stream)?;
+        let assignment = self.assignment.take().ok_or("it has no run")?;
         let Assignment { workflow, task, partition, partitions, outbox, .. } = &assignment;
         let saved = if let Start::Resume(saved) = start { saved.to().ok() } else { None };
-        let mut numbers = saved.unwrap_or_else(|| Numbers { epoch: format!("{:016x}", random()), last: Vec::new() });
+        let mut numbers =
+            saved.unwrap_or_else(|| EntryNumbers { epoch: format!("{:016x}", random()), last: Vec::new() });
         numbers.last.resize(numbers.last.len().max(self.partitions as usize), 0);
-        let (origin, mut targets, mut parcels) =
-            (format!("{workflow}/{task}/{partition}/{partitions}"), Vec::new(), Vec::new());
-        for (keys, &before) in (0..self.partitions).map(|target| Keys::of(&self.stream, target)).zip(&numbers.last) {
+        let origin = format!("{workflow}/{task}/{partition}/{partitions}");
+        let checkpoint_scope = outbox.scope.as_ref().and_then(|scope| scope.downcast_ref::<Scope>());
+        let mut targets = Vec::new();
+        let mut writes = Vec::new();
+        for (target, &previous_number) in (0..self.partitions).zip(&numbers.last) {
+            let keys = PartitionKeys::of(&self.stream, target);
             let link = link_to(&self.url, &address, &keys.stream);
-            let scope = match outbox.scope {
-                // The state's Redis may be restarting, and this may be the same.
-                Some(_) => through_outage(&assignment.monitor, task, || link.scope(&keys.stream)).await?,
+            let scope = match checkpoint_scope {
+                // The Redis that has the checkpoints may be restarting, and this may be the same server.
+                Some(_) => retry_through_outage(&assignment.monitor, task, || link.scope(&keys.stream)).await?,
                 None => link.scope(&keys.stream).await?,
             };
-            let (task, key, origin, epoch) = (task.clone(), keys.stream.clone(), origin.clone(), numbers.epoch.clone());
-            parcels.push(PendingWrite {
-                task,
-                key,
-                origin,
-                epoch,
-                before,
+            writes.push(PendingWrite {
+                task: task.clone(),
+                destination: keys.stream.clone(),
+                writer: origin.clone(),
+                epoch: numbers.epoch.clone(),
+                previous_number,
                 records: Vec::new(),
-                is_atomic: outbox.scope.as_ref().is_some_and(|home| home.is_that_of(&scope)),
+                is_atomic: checkpoint_scope.is_some_and(|checkpoint_scope| checkpoint_scope.is_that_of(&scope)),
             });
             targets.push((keys, link));
         }
-        let post = Arc::new(RedisCommitter {
+        let committer = Arc::new(RedisCommitter {
             partitions: targets,
             task: task.clone(),
             origin,
-            handed_over: numbers.into(),
+            taken_numbers: numbers.into(),
             monitor: assignment.monitor.clone(),
         });
-        outbox.engage(task.clone(), post.clone());
-        self.writing = Some(Writing { assignment, post, parcels, bytes: 0 });
+        outbox.register(task.clone(), committer.clone());
+        self.open = Some(OpenOutput { assignment, committer, writes, bytes: 0 });
         Ok(())
     }
 
     async fn write(&mut self, segments: &[T]) -> Result<(), Error> {
-        let writing = self.writing.as_mut().ok_or("the stream is not open")?;
-        let turn = writing.parcels.iter().map(|parcel| parcel.before + parcel.records.len() as u64).sum::<u64>();
-        let records = segments.iter().zip(turn..).map(|(segment, turn)| {
+        let open = self.open.as_mut().ok_or("the stream is not open")?;
+        let turn = open.writes.iter().map(|write| write.previous_number + write.records.len() as u64).sum::<u64>();
+        // All segments are encoded before any is kept, so that a write that fails leaves nothing behind.
+        let mut records = Vec::with_capacity(segments.len());
+        for (segment, turn) in segments.iter().zip(turn..) {
             let key = self.key.as_ref().map(|key| key(segment)).transpose()?;
-            writing.assignment.note_key(key.as_ref());
-            let partition =
-                key.map_or(turn % u64::from(self.partitions), |key| partition_of(&key, self.partitions).into());
-            Ok((partition as usize, serde_json::to_string(segment)?))
-        });
-        let records: Vec<_> = records.collect::<Result<_, serde_json::Error>>()?;
-        let bytes = records.iter().map(|(_, record)| weight_of(record)).sum();
-        records.into_iter().for_each(|(partition, record)| writing.parcels[partition].records.push(record));
-        if writing.assignment.outbox.has_checkpoints {
-            writing.bytes += bytes;
-            writing.assignment.outbox.note_held(bytes);
+            open.assignment.note_key(key.as_ref());
+            let partition = match key {
+                Some(key) => partition_of(&key, self.partitions) as usize,
+                None => (turn % u64::from(self.partitions)) as usize,
+            };
+            records.push((partition, serde_json::to_string(segment)?));
+        }
+        let mut bytes = 0;
+        for (partition, record) in records {
+            bytes += request_bytes_of(&record);
+            open.writes[partition].records.push(record);
+        }
+        if open.assignment.outbox.has_checkpoints {
+            open.bytes += bytes;
+            open.assignment.outbox.note_held(bytes);
             return Ok(());
         }
-        let parcels = writing.hand_over();
-        join_all(parcels.iter().map(|parcel| writing.post.deliver(parcel))).await.into_iter().collect()
+        let writes = open.take_writes();
+        join_all(writes.iter().map(|write| open.committer.deliver(write))).await.into_iter().collect()
     }
 
     async fn checkpoint(&mut self) -> Result<Value, Error> {
-        let writing = self.writing.as_mut().ok_or("the stream is not open")?;
-        let parcels = writing.hand_over();
-        writing.assignment.outbox.post(parcels.into_iter(), mem::take(&mut writing.bytes));
-        Ok(Value::of(&*lock(&writing.post.handed_over))?)
+        let open = self.open.as_mut().ok_or("the stream is not open")?;
+        let writes = open.take_writes();
+        open.assignment.outbox.submit(writes.into_iter(), mem::take(&mut open.bytes));
+        Ok(Value::of(&*lock(&open.committer.taken_numbers))?)
     }
 }
 
-impl Writing {
-    fn hand_over(&mut self) -> Vec<PendingWrite> {
-        let mut numbers = lock(&self.post.handed_over);
-        let filled = self.parcels.iter_mut().zip(&mut numbers.last).filter(|(parcel, _)| !parcel.records.is_empty());
-        Vec::from_iter(filled.map(|(parcel, last)| {
-            let full = PendingWrite { records: mem::take(&mut parcel.records), ..parcel.clone() };
-            *last += full.records.len() as u64;
-            parcel.before = *last;
-            full
-        }))
+impl OpenOutput {
+    /// Takes the records that have been held back, as one write for each partition that has any.
+    fn take_writes(&mut self) -> Vec<PendingWrite> {
+        let mut numbers = lock(&self.committer.taken_numbers);
+        let mut taken = Vec::new();
+        for (write, last) in self.writes.iter_mut().zip(&mut numbers.last) {
+            if write.records.is_empty() {
+                continue;
+            }
+            let records = mem::take(&mut write.records);
+            *last += records.len() as u64;
+            taken.push(PendingWrite { records, ..write.clone() });
+            write.previous_number = *last;
+        }
+        taken
     }
 }
 
 /// Tries until Redis is available and has room, and logs the first failure.
-async fn through_outage<T, F: Future<Output = Result<T, StoreError>>>(
+async fn retry_through_outage<T, F: Future<Output = Result<T, StoreError>>>(
     monitor: &Monitor,
     task: &str,
     attempt: impl Fn() -> F,
@@ -203,36 +231,37 @@ async fn through_outage<T, F: Future<Output = Result<T, StoreError>>>(
 }
 
 impl Committer for RedisCommitter {
-    fn deliver<'a>(&'a self, parcel: &'a PendingWrite) -> BoxFuture<'a, Result<(), Error>> {
+    fn deliver<'a>(&'a self, write: &'a PendingWrite) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
-            let own = self.partitions.iter().find(|(keys, _)| keys.stream == parcel.key);
-            let (_, link) =
-                own.ok_or_else(|| format!("its state has segments for {}, to which it does not write", parcel.key))?;
-            for entries in Entries::of(parcel) {
-                let mut delivery = DELIVER.key(&parcel.key);
+            let own = self.partitions.iter().find(|(keys, _)| keys.stream == write.destination);
+            let (_, link) = own.ok_or_else(|| {
+                format!("its state has segments for {}, to which it does not write", write.destination)
+            })?;
+            for entries in EntryChunk::of(write) {
+                let mut delivery = DELIVER.key(&write.destination);
                 delivery.arg(entries.packed());
-                through_outage(&self.monitor, &parcel.task, || link.invoke::<()>(&delivery)).await?;
+                retry_through_outage(&self.monitor, &write.task, || link.invoke::<()>(&delivery)).await?;
             }
             Ok(())
         })
     }
 
     fn announce(&self, flow: Flow) -> BoxFuture<'_, ()> {
-        let Numbers { epoch, last } = lock(&self.handed_over).clone();
-        let notes = self.partitions.iter().zip(last).map(move |((keys, link), last)| {
-            let mut note = ANNOUNCE.key(&keys.writers);
-            note.arg(&self.origin).arg(format!("{epoch}-{last} {}", flow.name()));
+        let EntryNumbers { epoch, last } = lock(&self.taken_numbers).clone();
+        let heartbeats = self.partitions.iter().zip(last).map(move |((keys, link), last)| {
+            let mut heartbeat = ANNOUNCE.key(&keys.writers);
+            heartbeat.arg(&self.origin).arg(format!("{epoch}-{last} {}", flow_name(flow)));
             async move {
-                let send = || link.invoke::<()>(&note);
-                // No note follows that of a drained run. Any other would be out of date after a wait, and its loss only
+                let send = || link.invoke::<()>(&heartbeat);
+                // No heartbeat follows that of a drained run. Any other would be out of date after a wait, and its loss only
                 // makes readers wait for the next.
                 if flow == Flow::Drained {
-                    drop(through_outage(&self.monitor, &self.task, send).await);
+                    drop(retry_through_outage(&self.monitor, &self.task, send).await);
                 } else {
                     drop(send().await);
                 }
             }
         });
-        Box::pin(async { drop(join_all(notes).await) })
+        Box::pin(async { drop(join_all(heartbeats).await) })
     }
 }

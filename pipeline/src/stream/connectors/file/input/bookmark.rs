@@ -8,13 +8,14 @@ use std::io::{self, Read};
 use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
-use super::fingerprint::Fingerprint;
+use super::fingerprint::FileFingerprint;
 use crate::records::RecordLayout;
 use crate::stream::connectors::file::identity::FileId;
 
-/// A file that is read once has `records` and `text`, as has every bookmark of version 1. A followed one has `files`.
+/// A file input's position. A file that is read once has `records` and `text`, as has every bookmark of version 1. A
+/// followed file has `files`.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Bookmark {
+pub(super) struct InputBookmark {
     pub records: u64,
     /// The length and checksum of the text that the records were in, and of some text after them.
     pub text: (u64, u32),
@@ -26,12 +27,12 @@ pub(super) struct Bookmark {
     pub layout: Option<RecordLayout>,
 }
 
-impl Bookmark {
+impl InputBookmark {
     pub fn has_records(&self) -> bool {
         self.records > 0 || self.files.iter().any(|file| file.records > 0)
     }
 
-    /// Whether this decoded text starts with the text that was read.
+    /// Returns whether this decoded text starts with the text that was read.
     pub fn is_start_of(&self, text: impl Read) -> bool {
         let mut text = CrcReader::new(text.take(self.text.0));
         io::copy(&mut text, &mut io::sink()).is_ok_and(|len| (len, text.crc().sum()) == self.text)
@@ -44,14 +45,16 @@ pub(super) struct FileBookmark {
     pub records: u64,
     /// The checksum of its first record, which tells an edited file from a new one.
     pub first_record: Option<u32>,
-    pub trace: Trace,
+    #[serde(rename = "trace")]
+    pub marker: FileMarker,
 }
 
-/// What it takes to find a file again after a rotation. Times are those of the file system, in microseconds since 1970.
+/// Identifies a file and how much of it was read, so that it can be found again after a rotation. Times are those of
+/// the file system, in microseconds since 1970.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Trace {
+pub(super) struct FileMarker {
     /// The fingerprint of what has been read. It is empty for the place at which a fresh run starts.
-    pub fingerprint: Fingerprint,
+    pub fingerprint: FileFingerprint,
     pub id: Option<FileId>,
     /// The last file that was read under the followed name. While that keeps the name, rotation is by copying.
     pub followed_id: Option<FileId>,

@@ -5,15 +5,15 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use flate2::read::MultiGzDecoder;
 
-use super::listing::{Compression, Entry};
+use super::listing::{Compression, ListedFile};
 use crate::records::file;
 use crate::stream::connectors::file::identity::FileId;
 
-/// So many bytes at the start of a file, and before the position, are kept to check that the file still has them.
+/// This many bytes at the start of a file, and before the position, are kept to check that the file still has them.
 pub(super) const SAMPLE_BYTES: usize = 4 << 10;
 
 /// An open file, without the compression that rotation has added.
-pub(super) struct Content {
+pub(super) struct FileContent {
     pub id: FileId,
     file: File,
     gzip: Option<MultiGzDecoder<File>>,
@@ -21,12 +21,15 @@ pub(super) struct Content {
     start: u64,
     /// How many bytes have been read.
     position: u64,
+    /// The first bytes of a plain file, as they were when it was opened.
     head: Vec<u8>,
+    /// The bytes just before the position.
     tail: Vec<u8>,
 }
 
-impl Content {
-    pub fn open(entry: &Entry) -> io::Result<Self> {
+impl FileContent {
+    /// Opens a listed file, positioned after any NUL bytes that a truncation has left at its start.
+    pub fn open(entry: &ListedFile) -> io::Result<Self> {
         if entry.compression == Compression::Unsupported {
             return Err(io::Error::other("of compressed files, only gzip can be read"));
         }
@@ -34,15 +37,16 @@ impl Content {
         let id = FileId::of(&file.metadata()?);
         let mut content = Self { id, file, gzip: None, start: 0, position: 0, head: Vec::new(), tail: Vec::new() };
         if entry.compression == Compression::Gzip {
-            content.start = hole_in(MultiGzDecoder::new(&content.file))?;
+            content.start = leading_nul_bytes(MultiGzDecoder::new(&content.file))?;
             content.start_gzip()?;
         } else {
-            content.start = hole_in(&content.file)?;
+            content.start = leading_nul_bytes(&content.file)?;
             content.head = read_at(&content.file, content.start, SAMPLE_BYTES)?;
         }
         Ok(content)
     }
 
+    /// Starts to decompress the file from its beginning.
     fn start_gzip(&mut self) -> io::Result<()> {
         self.file.rewind()?;
         let decoder = self.gzip.insert(MultiGzDecoder::new(self.file.try_clone()?));
@@ -55,7 +59,7 @@ impl Content {
         if self.is_compressed() { self.start_gzip() } else { Ok(()) }
     }
 
-    /// Whether the file has more than so many bytes. It may move the position.
+    /// Returns whether the file has more than so many bytes. It may move the position.
     pub fn is_longer_than(&mut self, len: u64) -> io::Result<bool> {
         if !self.is_compressed() {
             return Ok(self.metadata()?.len() > self.start + len);
@@ -74,17 +78,17 @@ impl Content {
         self.gzip.is_some()
     }
 
-    /// Whether a plain file had no bytes when it was opened.
+    /// Returns whether a plain file had no bytes when it was opened.
     pub fn was_empty(&self) -> bool {
         self.head.is_empty()
     }
 
-    /// Whether the last byte that was read is in the middle of a line.
+    /// Returns whether the last byte that was read is in the middle of a line.
     pub fn is_in_line(&self) -> bool {
         self.tail.last().is_some_and(|byte| !b"\r\n".contains(byte))
     }
 
-    /// Whether the file still has what was read. Asked after a read, it tells whether that read can be trusted.
+    /// Returns whether the file still has what was read. Asked after a read, it tells whether that read can be trusted.
     pub fn is_intact(&self) -> io::Result<bool> {
         if self.is_compressed() {
             return Ok(true);
@@ -105,7 +109,7 @@ impl Content {
     }
 }
 
-impl Read for Content {
+impl Read for FileContent {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = match &mut self.gzip {
             Some(decoder) => decoder.read(buffer)?,
@@ -122,6 +126,7 @@ impl Read for Content {
     }
 }
 
+/// Reads up to `len` bytes at an offset.
 fn read_at(mut file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(len);
     file.seek(SeekFrom::Start(offset))?;
@@ -130,8 +135,9 @@ fn read_at(mut file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
 }
 
 /// Counts the NUL bytes at the start. A writer that keeps its offset leaves them in a file that was truncated.
-fn hole_in(file: impl Read) -> io::Result<u64> {
-    let (mut file, mut len) = (BufReader::new(file), 0);
+fn leading_nul_bytes(file: impl Read) -> io::Result<u64> {
+    let mut file = BufReader::new(file);
+    let mut len = 0;
     loop {
         let zeros = file.fill_buf()?.iter().take_while(|&&byte| byte == 0).count();
         if zeros == 0 {

@@ -8,24 +8,24 @@ use crate::core::lock;
 use crate::records::{Options, Reader};
 
 /// Undoes gzip and the text's encoding, as a [`Reader`] does.
-pub(super) struct Decoder {
+pub(super) struct TextDecoder {
     options: Options,
-    queue: Queue,
+    queue: ByteQueue,
     text: Box<dyn Read + Send>,
     /// All bytes so far, until they have given some text.
     start: Option<Vec<u8>>,
 }
 
-impl Decoder {
+impl TextDecoder {
     pub fn new(options: Options) -> Self {
-        Self { options, queue: Queue::default(), text: Box::new(io::empty()), start: Some(Vec::new()) }
+        Self { options, queue: ByteQueue::default(), text: Box::new(io::empty()), start: Some(Vec::new()) }
     }
 
     /// Returns the text that these bytes complete. No bytes mean the end of the file.
     pub fn decode(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         // Looking for a byte-order mark cannot be interrupted, so decoding starts again until it is past that.
         if let Some(start) = &mut self.start {
-            self.queue = Queue::default();
+            self.queue = ByteQueue::default();
             lock(&self.queue.0).bytes.extend(start.iter());
             start.extend_from_slice(bytes);
             let mut reader = Reader::new(self.queue.clone(), self.options.clone()).map_err(io::Error::other)?;
@@ -46,16 +46,17 @@ impl Decoder {
     }
 }
 
+/// A reader of the bytes that have been queued. It fails with `WouldBlock` while it is empty and not closed.
 #[derive(Clone, Default)]
-struct Queue(Arc<Mutex<Queued>>);
+struct ByteQueue(Arc<Mutex<QueuedBytes>>);
 
 #[derive(Default)]
-struct Queued {
+struct QueuedBytes {
     bytes: VecDeque<u8>,
     is_closed: bool,
 }
 
-impl Read for Queue {
+impl Read for ByteQueue {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let mut queued = lock(&self.0);
         if queued.bytes.is_empty() && !queued.is_closed {

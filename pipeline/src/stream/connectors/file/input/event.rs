@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tokio::sync::mpsc;
 
-use super::bookmark::Trace;
+use super::bookmark::FileMarker;
 
 /// The most bytes that are read at once.
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
@@ -13,13 +13,14 @@ pub(super) const CHUNK_BYTES: usize = 256 << 10;
 /// Numbers the files of one run, from 0 for the first in its bookmark.
 pub(super) type FileKey = usize;
 
-pub(super) type Sender = mpsc::Sender<io::Result<Event>>;
+pub(super) type FileEventSender = mpsc::Sender<io::Result<FileEvent>>;
 
-pub(super) enum Event {
+/// A message from the reading thread.
+pub(super) enum FileEvent {
     /// More text of a file. No text means its end, and any text after that starts from its beginning again.
     Text(FileKey, Vec<u8>),
-    /// A followed file's new trace. It comes before the text that it covers.
-    Traced(FileKey, Trace),
+    /// A followed file's new marker. It comes before the text that it covers.
+    Marker(FileKey, FileMarker),
     /// The file is no longer watched, and leaves the bookmark.
     Forgotten(FileKey),
     /// The newest file is gone, and no rotated file has what was read of it.
@@ -32,7 +33,7 @@ pub(super) enum Event {
 }
 
 /// Sends the text of a file or pipe that is read once.
-pub(super) fn pump(mut text: impl Read, sender: &Sender) {
+pub(super) fn send_text(mut text: impl Read, sender: &FileEventSender) {
     let mut buffer = vec![0; CHUNK_BYTES];
     loop {
         let read = text.read(&mut buffer);
@@ -40,7 +41,7 @@ pub(super) fn pump(mut text: impl Read, sender: &Sender) {
             continue;
         }
         let is_last = !matches!(read, Ok(1..));
-        if sender.blocking_send(read.map(|len| Event::Text(0, buffer[..len].to_vec()))).is_err() || is_last {
+        if sender.blocking_send(read.map(|len| FileEvent::Text(0, buffer[..len].to_vec()))).is_err() || is_last {
             return;
         }
     }

@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 
 /// The checksums of a file's first bytes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Fingerprint {
+pub(super) struct FileFingerprint {
     pub len: u64,
     checksum: u32,
     /// The checksums of ever longer prefixes. They rule out another file early, and recognise a copy that ends early.
     prefixes: Vec<u32>,
 }
 
-/// How a file compares with a [`Fingerprint`].
+/// How a file compares with a [`FileFingerprint`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Likeness {
+pub(super) enum FingerprintMatch {
     /// The file starts with all of those bytes.
     Same,
     /// The file ends before those bytes do, and agrees with them as far as the prefixes tell.
@@ -24,29 +24,38 @@ pub(super) enum Likeness {
     Different,
 }
 
-impl Fingerprint {
-    /// Reads the file only as far as it takes to tell.
-    pub fn compare(&self, file: impl Read) -> io::Result<Likeness> {
-        let (mut file, mut hasher) = (file.take(self.len), Hasher::default());
+impl FileFingerprint {
+    /// Compares a file's start with the fingerprint, and reads the file only as far as it takes to tell.
+    pub fn compare(&self, file: impl Read) -> io::Result<FingerprintMatch> {
+        let mut file = file.take(self.len);
+        let mut hasher = FingerprintHasher::default();
         let mut buffer = vec![0; 64 << 10];
         loop {
             let len = file.read(&mut buffer)?;
             hasher.update(&buffer[..len]);
             if self.prefixes.iter().zip(&hasher.prefixes).any(|(expected, found)| expected != found) {
-                return Ok(Likeness::Different);
+                return Ok(FingerprintMatch::Different);
             }
             if hasher.len == self.len {
-                return Ok(if hasher.crc.sum() == self.checksum { Likeness::Same } else { Likeness::Different });
+                return Ok(if hasher.crc.sum() == self.checksum {
+                    FingerprintMatch::Same
+                } else {
+                    FingerprintMatch::Different
+                });
             }
             if len == 0 {
-                return Ok(if hasher.prefixes.is_empty() { Likeness::Different } else { Likeness::Shorter });
+                return Ok(if hasher.prefixes.is_empty() {
+                    FingerprintMatch::Different
+                } else {
+                    FingerprintMatch::Shorter
+                });
             }
         }
     }
 }
 
-/// Makes the [`Fingerprint`] of the bytes that it is given.
-pub(super) struct Hasher {
+/// Makes the [`FileFingerprint`] of the bytes that it is given.
+pub(super) struct FingerprintHasher {
     len: u64,
     crc: Crc,
     prefixes: Vec<u32>,
@@ -54,13 +63,13 @@ pub(super) struct Hasher {
     next_prefix: u64,
 }
 
-impl Default for Hasher {
+impl Default for FingerprintHasher {
     fn default() -> Self {
         Self { len: 0, crc: Crc::new(), prefixes: Vec::new(), next_prefix: 8 }
     }
 }
 
-impl Hasher {
+impl FingerprintHasher {
     pub fn len(&self) -> u64 {
         self.len
     }
@@ -78,12 +87,12 @@ impl Hasher {
         }
     }
 
-    pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint { len: self.len, checksum: self.crc.sum(), prefixes: self.prefixes.clone() }
+    pub fn fingerprint(&self) -> FileFingerprint {
+        FileFingerprint { len: self.len, checksum: self.crc.sum(), prefixes: self.prefixes.clone() }
     }
 }
 
-impl io::Write for Hasher {
+impl io::Write for FingerprintHasher {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.update(bytes);
         Ok(bytes.len())

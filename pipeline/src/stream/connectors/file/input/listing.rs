@@ -46,12 +46,12 @@ impl Naming {
         }
     }
 
-    /// Whether the name alone shows a rotated file. `app-2.log` may as well be another program's log.
+    /// Returns whether the name alone shows a rotated file. `app-2.log` may as well be another program's log.
     pub fn is_rotated(&self) -> bool {
         matches!(self, Self::Counter(_) | Self::Dated(_))
     }
 
-    /// Whether both names are in one series, so that their order is that of their files' ages.
+    /// Returns whether both names are in one series, so that their order is that of their files' ages.
     pub fn is_in_series_with(&self, other: &Self) -> bool {
         *self != Self::Other && std::mem::discriminant(self) == std::mem::discriminant(other)
     }
@@ -63,6 +63,7 @@ fn numbers_in(part: &str) -> Option<Vec<u64>> {
     numbers.split(['.', '-', '_', ':', 'T']).map(|number| number.parse().ok()).collect()
 }
 
+/// How a rotated file is compressed, going by its extension.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Compression {
     None,
@@ -72,24 +73,31 @@ pub(super) enum Compression {
 
 /// A file in a listing.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Entry {
+pub(super) struct ListedFile {
     pub path: PathBuf,
     pub naming: Naming,
     /// How rotation has compressed it.
     pub compression: Compression,
     pub id: FileId,
     pub len: u64,
+    /// When the file was last modified, in microseconds since 1970.
     pub modified: u64,
 }
 
-impl Entry {
+impl ListedFile {
     fn new(path: PathBuf, naming: Naming, compression: Compression) -> io::Result<Self> {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let (id, len, modified) = (FileId::of(&metadata), metadata.len(), modified(&metadata));
-        Ok(Self { path, naming, compression, id, len, modified })
+        Ok(Self {
+            path,
+            naming,
+            compression,
+            id: FileId::of(&metadata),
+            len: metadata.len(),
+            modified: modified(&metadata),
+        })
     }
 
     /// Describes the file that has the followed name, if there is one.
@@ -105,6 +113,7 @@ impl Entry {
     }
 }
 
+/// Returns a file's modification time in microseconds since 1970, or 0 if it is not known.
 pub(super) fn modified(metadata: &Metadata) -> u64 {
     metadata.modified().map_or(0, micros)
 }
@@ -114,14 +123,14 @@ pub(super) fn micros(time: SystemTime) -> u64 {
 }
 
 /// Lists the files without opening any. The followed file is the last, if it exists.
-pub(super) fn list(path: &Path) -> io::Result<Vec<Entry>> {
+pub(super) fn list(path: &Path) -> io::Result<Vec<ListedFile>> {
     let mut entries = rotated_beside(path)?;
     // Behind a symbolic link, either the link or its target may be rotated.
     if let Ok(target) = path.read_link() {
         let target = path.canonicalize().unwrap_or_else(|_| path.with_file_name("").join(target));
         entries.extend(rotated_beside(&target)?);
     }
-    let followed = Entry::followed(path)?;
+    let followed = ListedFile::followed(path)?;
     entries.retain(|entry| followed.as_ref().is_none_or(|followed| followed.id != entry.id));
     entries.extend(followed);
     entries.sort_by(|a, b| (&a.naming, &a.path).cmp(&(&b.naming, &b.path)));
@@ -132,7 +141,8 @@ pub(super) fn list(path: &Path) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn rotated_beside(path: &Path) -> io::Result<Vec<Entry>> {
+/// Lists the files in the path's folder whose names derive from its name.
+fn rotated_beside(path: &Path) -> io::Result<Vec<ListedFile>> {
     let followed = path.file_name().unwrap_or_default().to_string_lossy();
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let found = match fs::read_dir(folder) {
@@ -152,7 +162,7 @@ fn rotated_beside(path: &Path) -> io::Result<Vec<Entry>> {
         };
         if let Some(naming) = Naming::of(plain_name, &followed).filter(|_| name != followed) {
             // A file that has just been renamed is in the next listing.
-            entries.extend(Entry::new(path.with_file_name(&file_name), naming, compression).ok());
+            entries.extend(ListedFile::new(path.with_file_name(&file_name), naming, compression).ok());
         }
     }
     Ok(entries)

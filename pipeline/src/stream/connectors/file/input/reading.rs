@@ -8,9 +8,9 @@ use flate2::Crc;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
-use super::as_keys;
-use super::bookmark::{Bookmark, FileBookmark};
-use super::event::{Event, FileKey};
+use super::bookmark::{FileBookmark, InputBookmark};
+use super::event::{FileEvent, FileKey};
+use super::messages::{as_keys, changed_file_message};
 use crate::Error;
 use crate::query::FieldWatch;
 use crate::records::{Options, Reader, Record, RecordError, Value};
@@ -18,26 +18,29 @@ use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::{Batch, Supply};
 use crate::stream::model::Segment;
 
-/// So many records are read whole, to find the nearest to a missing field.
-const SAMPLE: u64 = 1000;
-/// A pipe that is silent for this long has been read to its end. Older news of a followed file is out of date.
+/// This many records are read with all their fields, so that a warning of a missing field can suggest a similar name.
+const SAMPLE_RECORDS: u64 = 1000;
+/// A pipe that is silent for this long counts as read to its end. A follower's report of having caught up is out of
+/// date after the same time.
 const SILENCE: Duration = Duration::from_millis(250);
 
-const LOST: &str = "the file was truncated, replaced or deleted, and no rotated file beside it has what was read; \
+const LOST_WARNING: &str = "the file was truncated, replaced or deleted, and no rotated file beside it has what was read; \
                     any records that it got after the last read are lost";
 
+/// The kind of source that the text comes from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+pub(super) enum SourceKind {
     /// A file that is read once.
     Stored,
     /// Stdin, or another pipe or device.
     Pipe,
+    /// A file that is read through its rotations.
     Followed,
 }
 
 /// What the workflow has told the input.
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(super) struct InputSettings {
     pub options: Options,
     /// The fields that the workflow names.
     pub expected: Vec<String>,
@@ -46,24 +49,28 @@ pub(super) struct Settings {
     pub assignment: Option<Assignment>,
 }
 
-pub(super) struct Reading {
-    source: Source,
-    settings: Settings,
-    events: mpsc::Receiver<io::Result<Event>>,
-    files: BTreeMap<FileKey, File>,
+/// Receives the reading thread's events, and parses their text into batches.
+pub(super) struct RecordReader {
+    source: SourceKind,
+    settings: InputSettings,
+    events: mpsc::Receiver<io::Result<FileEvent>>,
+    files: BTreeMap<FileKey, FileRecords>,
     /// The file that got the latest text. No other has records ready.
     current: FileKey,
-    /// The length and checksum of the text so far, unless the file is followed.
-    fed: (u64, Crc),
-    /// The same at the checkpoint from which the run resumed.
-    fed_before: (u64, u32),
+    /// The length of the text so far, unless the file is followed.
+    text_len: u64,
+    /// The checksum of that text.
+    text_crc: Crc,
+    /// The length and checksum of the text at the checkpoint from which the run resumed.
+    resumed_text: (u64, u32),
     /// How many records the run has seen, including those that it skipped.
     count: u64,
     watch: FieldWatch,
 }
 
+/// The parser and the progress of one file.
 #[derive(Default)]
-struct File {
+struct FileRecords {
     bookmark: FileBookmark,
     reader: Option<Reader>,
     /// How many records the reader has given. Those that the bookmark had counted before are skipped.
@@ -71,69 +78,83 @@ struct File {
     is_at_end: bool,
 }
 
-impl Reading {
+impl RecordReader {
     pub fn new(
-        source: Source,
-        settings: Settings,
-        bookmark: Bookmark,
-        events: mpsc::Receiver<io::Result<Event>>,
+        source: SourceKind,
+        settings: InputSettings,
+        bookmark: InputBookmark,
+        events: mpsc::Receiver<io::Result<FileEvent>>,
     ) -> Self {
-        let Bookmark { records, text, mut files, .. } = bookmark;
-        if source != Source::Followed {
+        let InputBookmark { records, text, mut files, .. } = bookmark;
+        if source != SourceKind::Followed {
             files = vec![FileBookmark { records, ..FileBookmark::default() }];
         }
-        let files = files.into_iter().map(|bookmark| File { bookmark, ..File::default() }).enumerate().collect();
+        let files =
+            files.into_iter().map(|bookmark| FileRecords { bookmark, ..FileRecords::default() }).enumerate().collect();
         let watch = FieldWatch::of_fields(settings.expected.iter().map(String::as_str));
-        Self { source, settings, events, files, current: 0, fed: (0, Crc::new()), fed_before: text, count: 0, watch }
+        Self {
+            source,
+            settings,
+            events,
+            files,
+            current: 0,
+            text_len: 0,
+            text_crc: Crc::new(),
+            resumed_text: text,
+            count: 0,
+            watch,
+        }
     }
 
-    pub fn bookmark(&self) -> Bookmark {
+    /// Returns how far the records have been taken.
+    pub fn bookmark(&self) -> InputBookmark {
         let files = self.files.values().map(|file| &file.bookmark);
         let layout = Some(self.settings.options.layout());
-        if self.source == Source::Followed {
-            return Bookmark { files: files.cloned().collect(), layout, ..Bookmark::default() };
+        if self.source == SourceKind::Followed {
+            return InputBookmark { files: files.cloned().collect(), layout, ..InputBookmark::default() };
         }
-        let text = self.fed_before.max((self.fed.0, self.fed.1.sum()));
-        Bookmark { records: files.map(|file| file.records).sum(), text, files: Vec::new(), layout }
+        let text = self.resumed_text.max((self.text_len, self.text_crc.sum()));
+        InputBookmark { records: files.map(|file| file.records).sum(), text, files: Vec::new(), layout }
     }
 
     /// Fills the batch, and warns of fields that no record has.
     pub async fn read<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
         let supply = self.fill(batch).await?;
-        let has_sampled = (self.count.saturating_sub(batch.len() as u64)..self.count).contains(&SAMPLE);
-        let lead = match supply {
+        let has_sampled = (self.count.saturating_sub(batch.len() as u64)..self.count).contains(&SAMPLE_RECORDS);
+        let prefix = match supply {
             Supply::Drained if self.count > 0 => "",
-            Supply::More if has_sampled && self.source != Source::Stored => "so far, ",
+            Supply::More if has_sampled && self.source != SourceKind::Stored => "so far, ",
             _ => return Ok(supply),
         };
         let reader = self.files.get(&self.current).and_then(|file| file.reader.as_ref());
-        let missing = self.watch.missing().map(|missing| format!("{lead}{missing}"));
+        let missing = self.watch.missing().map(|missing| format!("{prefix}{missing}"));
         for warning in reader.and_then(Reader::remark).into_iter().chain(missing) {
             batch.warn(as_keys(&warning));
         }
         Ok(supply)
     }
 
-    /// Waits only while the batch is empty, so that it can be cancelled.
+    /// Adds records to the batch. It waits only while the batch is empty, so that it can be cancelled without loss.
     async fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
         batch.items.reserve(batch.room().min(1 << 12));
         loop {
             self.take_records(batch)?;
             let is_drained =
-                self.source != Source::Followed && self.files.get(&self.current).is_some_and(|file| file.is_at_end);
+                self.source != SourceKind::Followed && self.files.get(&self.current).is_some_and(|file| file.is_at_end);
             if batch.room() == 0 || batch.len() > 0 && !is_drained {
                 return Ok(Supply::More);
             }
-            let event = if is_drained { Event::Drained } else { self.next().await? };
+            let event = if is_drained { FileEvent::Drained } else { self.next().await? };
             if let Some(supply) = self.apply(event, batch)? {
                 return Ok(supply);
             }
         }
     }
 
-    async fn next(&mut self) -> Result<Event, Error> {
+    /// Waits for the next event. While a pipe is silent, it reports that the input has caught up.
+    async fn next(&mut self) -> Result<FileEvent, Error> {
         let event = loop {
-            if self.source != Source::Pipe {
+            if self.source != SourceKind::Pipe {
                 break self.events.recv().await;
             }
             match tokio::time::timeout(SILENCE, self.events.recv()).await {
@@ -150,30 +171,30 @@ impl Reading {
         }
     }
 
-    /// Returns a supply if the engine should get the batch now, even an empty one.
-    fn apply<T>(&mut self, event: Event, batch: &mut Batch<T>) -> Result<Option<Supply>, Error> {
+    /// Acts on an event. Returns a supply if the engine should get the batch now, even an empty one.
+    fn apply<T>(&mut self, event: FileEvent, batch: &mut Batch<T>) -> Result<Option<Supply>, Error> {
         match event {
-            Event::Text(key, text) => self.feed(key, &text)?,
-            Event::Traced(key, trace) => {
+            FileEvent::Text(key, text) => self.feed(key, &text)?,
+            FileEvent::Marker(key, marker) => {
                 let file = self.files.entry(key).or_default();
-                file.bookmark.trace = trace;
-                if file.bookmark.trace.is_finished {
-                    *file = File { bookmark: file.bookmark.clone(), ..File::default() };
+                file.bookmark.marker = marker;
+                if file.bookmark.marker.is_finished {
+                    *file = FileRecords { bookmark: file.bookmark.clone(), ..FileRecords::default() };
                     return Ok(Some(Supply::More));
                 }
             }
-            Event::Forgotten(key) => drop(self.files.remove(&key)),
-            Event::Lost => return self.apply(Event::Warning(LOST.into()), batch),
-            Event::Warning(warning) => {
+            FileEvent::Forgotten(key) => drop(self.files.remove(&key)),
+            FileEvent::Lost => return self.apply(FileEvent::Warning(LOST_WARNING.into()), batch),
+            FileEvent::Warning(warning) => {
                 batch.warn(warning);
                 return Ok(Some(Supply::More));
             }
-            Event::CaughtUp(at) if at.elapsed() < SILENCE && self.events.is_empty() => self.note_caught_up(),
-            Event::CaughtUp(_) => {}
-            Event::Drained => {
+            FileEvent::CaughtUp(at) if at.elapsed() < SILENCE && self.events.is_empty() => self.note_caught_up(),
+            FileEvent::CaughtUp(_) => {}
+            FileEvent::Drained => {
                 let is_short = self.files.values().any(|file| file.count < file.bookmark.records);
-                if is_short && self.source != Source::Followed {
-                    return Err(super::changed(self.settings.assignment.as_ref()).into());
+                if is_short && self.source != SourceKind::Followed {
+                    return Err(changed_file_message(self.settings.assignment.as_ref()).into());
                 }
                 return Ok(Some(Supply::Drained));
             }
@@ -181,6 +202,7 @@ impl Reading {
         Ok(None)
     }
 
+    /// Passes text to the parser of its file.
     fn feed(&mut self, key: FileKey, text: &[u8]) -> Result<(), Error> {
         let file = self.files.entry(key).or_default();
         let reader = match &mut file.reader {
@@ -188,20 +210,22 @@ impl Reading {
             None => file.reader.insert(Reader::new(io::empty(), self.settings.options.clone())?),
         };
         reader.feed(text);
-        (self.current, file.is_at_end) = (key, text.is_empty());
-        if self.source != Source::Followed {
-            self.fed.0 += text.len() as u64;
-            self.fed.1.update(text);
+        self.current = key;
+        file.is_at_end = text.is_empty();
+        if self.source != SourceKind::Followed {
+            self.text_len += text.len() as u64;
+            self.text_crc.update(text);
         }
         Ok(())
     }
 
     /// Moves the records that are ready into the batch, as far as it has room.
     fn take_records<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) -> Result<(), Error> {
-        let Some(File { bookmark, reader: Some(reader), count, is_at_end }) = self.files.get_mut(&self.current) else {
+        let Some(FileRecords { bookmark, reader: Some(reader), count, is_at_end }) = self.files.get_mut(&self.current)
+        else {
             return Ok(());
         };
-        if *count > SAMPLE && self.settings.is_narrowed {
+        if *count > SAMPLE_RECORDS && self.settings.is_narrowed {
             reader.narrow();
         }
         let count_before = *count;
@@ -223,7 +247,7 @@ impl Reading {
                 }
                 Err(RecordError::Invalid { line, reason, text }) => (line, text, reason),
                 // A rotation that cuts a record in two must not keep the later files from being read.
-                Err(RecordError::Broken { line, reason }) if *is_at_end && self.source == Source::Followed => {
+                Err(RecordError::Broken { line, reason }) if *is_at_end && self.source == SourceKind::Followed => {
                     (line, String::new(), reason)
                 }
                 Err(error) => return Err(error.into()),
@@ -239,6 +263,7 @@ impl Reading {
     }
 }
 
+/// Returns the checksum of a record's JSON.
 pub(super) fn checksum(record: &Value) -> u32 {
     let mut crc = Crc::new();
     crc.update(record.to_string().as_bytes());

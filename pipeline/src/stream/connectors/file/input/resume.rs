@@ -3,17 +3,22 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::bookmark::{Bookmark, FileBookmark, Trace};
-use super::content::Content;
-use super::fingerprint::Hasher;
+use super::bookmark::{FileBookmark, FileMarker, InputBookmark};
+use super::content::FileContent;
+use super::fingerprint::FingerprintHasher;
 use super::follower::Follower;
 use super::listing;
 use super::reading::checksum;
 use crate::Error;
 use crate::records::{Options, Reader};
 
-/// Returns `None` if the bookmark does not fit the file. A bookmark that has no `files` gets them.
-pub(super) fn follower(path: &Path, options: &Options, bookmark: &mut Bookmark) -> Result<Option<Follower>, Error> {
+/// Creates the follower that goes on from a bookmark. Returns `None` if the bookmark does not fit the file. A bookmark
+/// that has no `files` gets them.
+pub(super) fn follower(
+    path: &Path,
+    options: &Options,
+    bookmark: &mut InputBookmark,
+) -> Result<Option<Follower>, Error> {
     if bookmark.files.is_empty() && bookmark.text.0 > 0 {
         let Some(file) = find_by_text(path, options, bookmark)? else { return Ok(None) };
         bookmark.files.push(file);
@@ -30,18 +35,18 @@ pub(super) fn follower(path: &Path, options: &Options, bookmark: &mut Bookmark) 
 }
 
 /// Finds the file of a bookmark from version 1, or from a run that did not follow. The newest files are tried first.
-fn find_by_text(path: &Path, options: &Options, bookmark: &Bookmark) -> Result<Option<FileBookmark>, Error> {
+fn find_by_text(path: &Path, options: &Options, bookmark: &InputBookmark) -> Result<Option<FileBookmark>, Error> {
     let entries = listing::list(path)?;
     for (index, entry) in entries.iter().enumerate().rev() {
-        let Ok(content) = Content::open(entry) else { continue };
+        let Ok(content) = FileContent::open(entry) else { continue };
         if !bookmark.is_start_of(Reader::new(content, options.clone())?.take_text()) {
             continue;
         }
-        let mut hasher = Hasher::default();
-        io::copy(&mut Content::open(entry)?.take(bookmark.text.0), &mut hasher)?;
+        let mut hasher = FingerprintHasher::default();
+        io::copy(&mut FileContent::open(entry)?.take(bookmark.text.0), &mut hasher)?;
         let older = entries[..index].iter().filter(|older| older.naming.is_rotated());
         let older = older.map(|older| older.modified).filter(|&modified| modified < entry.modified);
-        let trace = Trace {
+        let marker = FileMarker {
             fingerprint: hasher.fingerprint(),
             id: Some(entry.id),
             followed_id: Some(entry.id),
@@ -49,7 +54,7 @@ fn find_by_text(path: &Path, options: &Options, bookmark: &Bookmark) -> Result<O
             modified: entry.modified,
             is_finished: false,
         };
-        return Ok(Some(FileBookmark { records: bookmark.records, first_record: None, trace }));
+        return Ok(Some(FileBookmark { records: bookmark.records, first_record: None, marker }));
     }
     path.metadata()?;
     Ok(None)

@@ -4,26 +4,26 @@ use std::path::PathBuf;
 
 use super::*;
 use crate::stream::connectors::file::identity::FileId;
-use crate::stream::connectors::file::input::fingerprint::Hasher;
+use crate::stream::connectors::file::input::fingerprint::FingerprintHasher;
 use crate::stream::connectors::file::input::listing::Compression;
 
 const HEADER: &str = "the,same,header,starts,every,file\n";
 
 #[derive(Clone)]
-struct File {
+struct FakeFile {
     inode: u64,
     modified: u64,
     text: String,
 }
 
 /// The followed file is the first, and each rotated file has its number as its index.
-struct Folder {
-    files: Vec<File>,
+struct FakeFolder {
+    files: Vec<FakeFile>,
     clock: u64,
     written: Vec<String>,
 }
 
-impl Folder {
+impl FakeFolder {
     fn tick(&mut self) -> u64 {
         self.clock += 1;
         self.clock
@@ -40,13 +40,13 @@ impl Folder {
     }
 
     /// Takes the lowest free inode, so that inodes are reused.
-    fn create(&mut self, text: String) -> File {
+    fn create(&mut self, text: String) -> FakeFile {
         let inode = (0..).find(|inode| self.files.iter().all(|file| file.inode != *inode)).unwrap();
-        File { inode, modified: self.tick(), text }
+        FakeFile { inode, modified: self.tick(), text }
     }
 
-    fn entries(&self) -> Vec<Entry> {
-        let entry = |(number, file): (usize, &File)| Entry {
+    fn entries(&self) -> Vec<ListedFile> {
+        let entry = |(number, file): (usize, &FakeFile)| ListedFile {
             path: PathBuf::from(number.to_string()),
             naming: if number == 0 { Naming::Followed } else { Naming::Counter(Reverse(number as u64)) },
             compression: Compression::None,
@@ -57,26 +57,26 @@ impl Folder {
         self.files.iter().enumerate().rev().map(entry).collect()
     }
 
-    /// Reads on from the trace as a resumed run does, and returns the new records.
-    fn read(&self, trace: &mut Trace) -> Vec<String> {
+    /// Reads on from the marker as a resumed run does, and returns the new records.
+    fn read(&self, marker: &mut FileMarker) -> Vec<String> {
         let entries = self.entries();
-        let text_of = |entry: &Entry| &self.files[entry.path.to_str().unwrap().parse::<usize>().unwrap()].text;
-        let files = Files { entries: &entries, open: |entry: &Entry| Ok(text_of(entry).as_bytes()) };
-        let mut place = files.locate(trace, &[]);
-        assert_eq!(place.is_some(), trace.fingerprint.len > 0);
+        let text_of = |entry: &ListedFile| &self.files[entry.path.to_str().unwrap().parse::<usize>().unwrap()].text;
+        let files = RotationView { entries: &entries, open: |entry: &ListedFile| Ok(text_of(entry).as_bytes()) };
+        let mut location = files.locate(marker, &[]);
+        assert_eq!(location.is_some(), marker.fingerprint.len > 0);
         let mut records = Vec::new();
         loop {
-            if let Some(Place { index, .. }) = place {
-                let (text, mut hasher) = (text_of(&entries[index]), Hasher::default());
-                let new = text[trace.fingerprint.len as usize..].lines().filter(|line| line.starts_with("record"));
+            if let Some(FileLocation { index, .. }) = location {
+                let (text, mut hasher) = (text_of(&entries[index]), FingerprintHasher::default());
+                let new = text[marker.fingerprint.len as usize..].lines().filter(|line| line.starts_with("record"));
                 records.extend(new.map(String::from));
                 hasher.update(text.as_bytes());
-                trace.fingerprint = hasher.fingerprint();
-                trace.modified = trace.modified.max(entries[index].modified);
+                marker.fingerprint = hasher.fingerprint();
+                marker.modified = marker.modified.max(entries[index].modified);
             }
-            let Some(index) = files.successor(trace, place, &[]) else { return records };
-            *trace = trace.of_successor(&entries, index);
-            place = Some(Place { index, is_shorter: false });
+            let Some(index) = files.successor(marker, location, &[]) else { return records };
+            *marker = marker.of_successor(&entries, index);
+            location = Some(FileLocation { index, is_shorter: false });
         }
     }
 }
@@ -89,9 +89,9 @@ fn every_record_is_read_once_and_in_order_whatever_the_rotations() {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
             (state >> 33) % below
         };
-        let files = vec![File { inode: 0, modified: 0, text: String::new() }];
-        let mut folder = Folder { files, clock: 0, written: Vec::new() };
-        let mut trace = Trace::before_followed(&folder.entries());
+        let files = vec![FakeFile { inode: 0, modified: 0, text: String::new() }];
+        let mut folder = FakeFolder { files, clock: 0, written: Vec::new() };
+        let mut marker = FileMarker::before_followed(&folder.entries());
         let mut read = Vec::new();
         for _ in 0..60 {
             match random(10) {
@@ -112,11 +112,11 @@ fn every_record_is_read_once_and_in_order_whatever_the_rotations() {
                     let number = 1 + random(folder.files.len() as u64 - 1) as usize;
                     folder.files[number].inode = folder.create(String::new()).inode;
                 }
-                3 | 4 => read.extend(folder.read(&mut trace)),
+                3 | 4 => read.extend(folder.read(&mut marker)),
                 _ => folder.append(),
             }
         }
-        read.extend(folder.read(&mut trace));
+        read.extend(folder.read(&mut marker));
         assert_eq!(read, folder.written, "seed {seed}");
     }
 }

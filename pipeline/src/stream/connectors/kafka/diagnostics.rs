@@ -12,14 +12,15 @@ use rdkafka::types::RDKafkaErrorCode as Code;
 use crate::core::lock;
 
 /// A login counts as refused once it has failed this many times more than connections were lost.
-const REFUSALS: i32 = 2;
+const REFUSED_LOGINS: i32 = 2;
 
-/// The context of one client.
+/// Collects what librdkafka logs about one client. librdkafka calls it as the client's context.
 #[derive(Clone, Default)]
-pub(super) struct Troubles(Arc<Mutex<Reports>>);
+pub(super) struct Diagnostics(Arc<Mutex<ConnectionReports>>);
 
+/// What has been reported since the broker last answered.
 #[derive(Default)]
-struct Reports {
+struct ConnectionReports {
     /// Why a connection last failed. A call that times out does not say.
     last_failure: Option<String>,
     /// The failures to log in, less the connections that were lost.
@@ -30,7 +31,7 @@ struct Reports {
     log_lines: u64,
 }
 
-impl Troubles {
+impl Diagnostics {
     /// Describes an error together with the last failure of a connection.
     pub fn explain(&self, error: impl Display) -> String {
         match &lock(&self.0).last_failure {
@@ -39,10 +40,12 @@ impl Troubles {
         }
     }
 
+    /// Returns whether the broker refuses the login, as opposed to dropping connections.
     pub fn is_login_refused(&self) -> bool {
-        lock(&self.0).unexplained_logins >= REFUSALS
+        lock(&self.0).unexplained_logins >= REFUSED_LOGINS
     }
 
+    /// Returns how many lines librdkafka has logged since the broker last answered.
     pub fn log_lines(&self) -> u64 {
         lock(&self.0).log_lines
     }
@@ -50,11 +53,12 @@ impl Troubles {
     /// Notes that the broker has answered, so that earlier trouble is not blamed for later errors. The client's queue has
     /// to be empty, because log lines overtake the errors that they explain.
     pub fn note_answer(&self) {
-        *lock(&self.0) = Reports::default();
+        *lock(&self.0) = ConnectionReports::default();
     }
 
-    /// Whether a consumer's error would come again. After any other, librdkafka connects and fetches again by itself.
-    pub fn is_lasting(&self, error: &KafkaError) -> bool {
+    /// Returns whether a consumer's error would come again. After any other error, librdkafka connects and fetches
+    /// again by itself.
+    pub fn is_permanent(&self, error: &KafkaError) -> bool {
         match error.rdkafka_error_code() {
             _ if matches!(error, KafkaError::MessageConsumptionFatal(_)) => true,
             Some(Code::Authentication) => self.is_login_refused(),
@@ -71,7 +75,7 @@ impl Troubles {
     }
 }
 
-impl ClientContext for Troubles {
+impl ClientContext for Diagnostics {
     fn log(&self, level: Level, facility: &str, message: &str) {
         tracing::debug!(target: "pipeline", ?level, "librdkafka: {message}");
         let mut reports = lock(&self.0);
@@ -92,4 +96,4 @@ impl ClientContext for Troubles {
     }
 }
 
-impl ConsumerContext for Troubles {}
+impl ConsumerContext for Diagnostics {}

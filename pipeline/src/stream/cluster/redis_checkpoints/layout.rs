@@ -15,22 +15,23 @@ const PIECE_BYTES: usize = 256 << 10;
 const CONTINUATION: u8 = 0xc1;
 
 /// A field's name and its value.
-pub(crate) type Field = (String, Vec<u8>);
+pub(super) type HashField = (String, Vec<u8>);
 
 /// The numbers of the pieces that each part has.
 #[derive(Default)]
-pub(crate) struct Layout(BTreeMap<String, Range<u64>>);
+pub(super) struct PieceRanges(BTreeMap<String, Range<u64>>);
 
-pub(crate) struct Block {
+/// A block that has been put together from its pieces.
+pub(super) struct Block {
     pub bytes: Vec<u8>,
     /// The number after that of its last piece.
     pub end: u64,
 }
 
-/// What a hash holds.
+/// The checkpoint that a hash holds.
 #[derive(Default)]
-pub(crate) struct Contents {
-    pub layout: Layout,
+pub(super) struct HashContents {
+    pub layout: PieceRanges,
     pub parts: BTreeMap<String, Vec<Block>>,
     /// The fields that an unfinished checkpoint has left behind.
     pub leftovers: VecDeque<String>,
@@ -38,9 +39,9 @@ pub(crate) struct Contents {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the field `{0}` of a checkpoint is missing or damaged")]
-pub(crate) struct DamagedField(String);
+pub(super) struct DamagedField(String);
 
-impl Layout {
+impl PieceRanges {
     fn range_of(&mut self, part: &str) -> &mut Range<u64> {
         self.0.entry(part.into()).or_insert(1..1)
     }
@@ -51,7 +52,7 @@ impl Layout {
     }
 
     /// Adds a block to a part, and returns the fields that hold it.
-    pub fn append(&mut self, part: &str, block: &[u8]) -> Vec<Field> {
+    pub fn append(&mut self, part: &str, block: &[u8]) -> Vec<HashField> {
         let range = self.range_of(part);
         let mut fields = Vec::new();
         for (index, piece) in block.chunks(PIECE_BYTES).enumerate() {
@@ -69,15 +70,16 @@ impl Layout {
     }
 
     /// Returns the fields whose writing makes the part's changes take effect.
-    pub fn range_fields(&mut self, part: &str) -> [Field; 2] {
+    pub fn range_fields(&mut self, part: &str) -> [HashField; 2] {
         let Range { start, end } = *self.range_of(part);
         [(format!("^{part}"), start.to_string().into()), (format!("#{part}"), (end - 1).to_string().into())]
     }
 }
 
-impl Contents {
+impl HashContents {
+    /// Sorts a hash's fields into parts and leftovers.
     pub fn of(mut fields: HashMap<String, Vec<u8>>) -> Result<Self, DamagedField> {
-        let names = Vec::from_iter(fields.keys().filter_map(|field| field.strip_prefix('#')).map(String::from));
+        let names: Vec<_> = fields.keys().filter_map(|field| field.strip_prefix('#')).map(String::from).collect();
         let mut contents = Self::default();
         for part in names {
             let first = take_number(&mut fields, format!("^{part}"))?.unwrap_or(1);
@@ -100,6 +102,7 @@ fn take_number(fields: &mut HashMap<String, Vec<u8>>, field: String) -> Result<O
     String::from_utf8_lossy(&text).parse().map(Some).map_err(|_| DamagedField(field))
 }
 
+/// Removes a part's pieces from the fields, and joins them into blocks.
 fn take_blocks(
     fields: &mut HashMap<String, Vec<u8>>,
     part: &str,
@@ -118,4 +121,53 @@ fn take_blocks(
         }
     }
     Ok(blocks)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn blocks_of(contents: &HashContents) -> Vec<&[u8]> {
+        contents.parts["part"].iter().map(|block| &block.bytes[..]).collect()
+    }
+
+    #[test]
+    fn a_large_block_is_cut_into_pieces_and_read_back_whole() {
+        let mut ranges = PieceRanges::default();
+        let large = vec![7; 2 * PIECE_BYTES + 1];
+        let mut hash = HashMap::new();
+        hash.extend(ranges.append("part", &large));
+        hash.extend(ranges.append("part", b"small"));
+        hash.extend(ranges.range_fields("part"));
+        assert_eq!(hash["3:part"], [CONTINUATION, 7]);
+        assert_eq!(hash["#part"], b"4");
+        assert_eq!(blocks_of(&HashContents::of(hash).unwrap()), [&large[..], b"small"]);
+    }
+
+    #[test]
+    fn new_pieces_replace_old_ones_only_once_the_range_is_written() {
+        let mut ranges = PieceRanges::default();
+        let mut hash = HashMap::new();
+        hash.extend(ranges.append("part", b"old"));
+        hash.extend(ranges.range_fields("part"));
+        assert_eq!(ranges.drop_before("part", 2), ["1:part"]);
+        hash.extend(ranges.append("part", b"new"));
+
+        let before = HashContents::of(hash.clone()).unwrap();
+        assert_eq!(blocks_of(&before), [b"old"]);
+        assert_eq!(before.leftovers, ["2:part"]);
+
+        hash.extend(ranges.range_fields("part"));
+        let after = HashContents::of(hash).unwrap();
+        assert_eq!(blocks_of(&after), [b"new"]);
+        assert_eq!(after.leftovers, ["1:part"]);
+    }
+
+    #[test]
+    fn a_part_of_version_1_starts_at_piece_1_and_needs_every_piece() {
+        let mut hash = HashMap::from([("#part".into(), b"2".to_vec()), ("2:part".into(), b"b".to_vec())]);
+        assert_eq!(HashContents::of(hash.clone()).err().unwrap().0, "1:part");
+        hash.insert("1:part".into(), b"a".to_vec());
+        assert_eq!(blocks_of(&HashContents::of(hash).unwrap()), [b"a", b"b"]);
+    }
 }

@@ -1,0 +1,39 @@
+//! The wording of a file input's errors and warnings.
+
+use crate::stream::connectors::assignment::Assignment;
+
+/// Returns the error message for a file that does not fit its bookmark.
+pub(super) fn changed_file_message(assignment: Option<&Assignment>) -> String {
+    let task = assignment.map_or("NAME", |assignment| &assignment.task);
+    format!(
+        "it is not the file that the saved state was read from; put that file back, or run once with \
+         `--discard-state {task}` to read this one from its start, which keeps the outputs and the rest of the state"
+    )
+}
+
+/// Returns the error message for options under which the saved position would stand for another record.
+pub(super) fn changed_layout_message(assignment: Option<&Assignment>) -> String {
+    let task = assignment.map_or("NAME", |assignment| &assignment.task);
+    format!(
+        "its `format`, `header-line`, `no-header` or `no-quotes` has changed since the saved state was read from it, so \
+         records would be skipped or repeated; undo that change, or run once with `--discard-state {task}` to read it from its start"
+    )
+}
+
+/// The reader's messages name the command's options, which a workflow has as keys.
+pub(crate) fn as_keys(message: &str) -> String {
+    let options = [
+        "format",
+        "encoding",
+        "separator",
+        "header-line",
+        "no-header",
+        "decimal",
+        "keep-totals",
+        "no-quotes",
+        "time-format",
+        "time-unit",
+    ];
+    let message = message.replace("--skip-invalid", "a dead-letter output");
+    options.iter().fold(message, |message, option| message.replace(&format!("--{option}"), &format!("`{option}`")))
+}
