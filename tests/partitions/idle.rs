@@ -13,10 +13,13 @@ use crate::support::*;
 #[ignore = "needs redis-server"]
 async fn a_stream_is_idle_only_while_its_writer_can_reach_its_own_input() {
     let (servers, flow) = (Servers::one(), Workflow::new("reader"));
-    // This writer's input is on a server that is gone, so its lag is unknown.
-    let (writer, gone) = (Workflow::new("writer"), Servers::one());
-    writer.input("raw", from_redis::<i64>(gone.url(), "raw")).output("keys", to_redis(servers.url(), "keys"));
-    drop(gone);
+    // This writer's input cannot be reached, so its lag is unknown. A socket that is bound but does not listen refuses
+    // connections, and keeps the servers of other tests from taking its port.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let closed_url = format!("redis://{}", closed.local_addr().unwrap());
+    let writer = Workflow::new("writer");
+    writer.input("raw", from_redis::<i64>(closed_url, "raw")).output("keys", to_redis(servers.url(), "keys"));
     let writer = Running::start(writer);
     let notes = || servers.ask::<(Vec<String>,)>(redis::pipe().cmd("HVALS").arg("{keys:0}:writers")).0;
     until(|| !notes().is_empty()).await;
