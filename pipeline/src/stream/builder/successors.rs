@@ -13,26 +13,28 @@ use crate::core::{ComponentSpec, InputAccessor, lock};
 use crate::stream::connectors::OutputPlugin;
 use crate::stream::graph::{TaskRole, TaskSpec};
 use crate::stream::model::{Item, Key, Segment, encode};
-use crate::stream::operators::{Call, Function, Pairs, Runnable, cloned, flat_map, never};
+use crate::stream::operators::{
+    PairJoin, SegmentCall, TaskFunction, TaskPipeline, cloning_reader, failing_call, flat_map,
+};
 use crate::{IntoComponent, Pipeline};
 
 impl<T: Segment> Segments<T> {
     /// Adds a task that passes the segments on, to carry a grouping, windows or flow conditions.
     #[track_caller]
     pub fn task(&self, name: &str) -> Task<T> {
-        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::IDENTITY)
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), TaskFunction::IDENTITY)
     }
 
     /// Adds a task that makes one output of each segment.
     #[track_caller]
     pub fn map<O: Segment>(&self, name: &str, map: impl Fn(T) -> O + Send + Sync + 'static) -> Task<T, O> {
-        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::map(map))
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), TaskFunction::map(map))
     }
 
     /// Adds a task that passes on the segments for which the test holds.
     #[track_caller]
     pub fn filter(&self, name: &str, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Task<T> {
-        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::filter(test))
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), TaskFunction::filter(test))
     }
 
     /// Adds a task that makes any number of outputs of each segment, as an `Option` or a `Vec`.
@@ -48,7 +50,7 @@ impl<T: Segment> Segments<T> {
                 Ok(())
             })
         };
-        self.add_successor(TaskSpec::new(name, TaskRole::Function), Function::plain(apply))
+        self.add_successor(TaskSpec::new(name, TaskRole::Function), TaskFunction::whole_batch(apply))
     }
 
     /// Adds a task that calls the step with each segment as its `#[input]`, and has its results as outputs.
@@ -59,7 +61,7 @@ impl<T: Segment> Segments<T> {
         C: IntoComponent<M, Family: IsStep, Arguments: Accepts<T>, Shape: Shape<Item: Segment>>,
     {
         let (spec, call) = self.component_task(step.into_component().spec, C::Arguments::lenses, TaskRole::Function);
-        self.add_successor(spec, Function::Call(call))
+        self.add_successor(spec, TaskFunction::Call(call))
     }
 
     /// Adds an output task that calls the sink with each segment as its `#[input]`.
@@ -67,7 +69,7 @@ impl<T: Segment> Segments<T> {
     #[track_caller]
     pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<T>>>(&self, sink: C) -> Task<T, ()> {
         let (spec, call) = self.component_task(sink.into_component().spec, C::Arguments::lenses, TaskRole::Output);
-        self.add_successor(spec, Function::Call(call))
+        self.add_successor(spec, TaskFunction::Call(call))
     }
 
     /// Adds a task that calls the step or sink with each batch, as `#[input] &[T]`, and passes the segments on unchanged.
@@ -75,7 +77,7 @@ impl<T: Segment> Segments<T> {
     pub fn bulk<M, C: IntoComponent<M, Arguments: Accepts<Vec<T>>>>(&self, component: C) -> Task<T> {
         let (spec, call) =
             self.component_task(component.into_component().spec, C::Arguments::lenses, TaskRole::Function);
-        self.add_successor(TaskSpec { is_bulk: true, ..spec }, Function::IDENTITY)
+        self.add_successor(TaskSpec { is_bulk: true, ..spec }, TaskFunction::IDENTITY)
             .change(|_, parts| parts.bulk = Some(call))
     }
 
@@ -83,17 +85,17 @@ impl<T: Segment> Segments<T> {
     /// the task is an output. It is named as the pipeline is.
     #[track_caller]
     pub fn pipeline<O: Segment>(&self, pipeline: Pipeline<T>) -> Task<T, O> {
-        let role = if cloned::<O>().is_some() { TaskRole::Function } else { TaskRole::Output };
+        let role = if cloning_reader::<O>().is_some() { TaskRole::Function } else { TaskRole::Output };
         let spec = TaskSpec::new(pipeline.name(), role);
-        let (spec, call) = self.pipeline_task(spec, Runnable::new(pipeline).giving::<O>());
-        self.add_successor(spec, Function::Call(call))
+        let (spec, call) = self.pipeline_task(spec, TaskPipeline::new(pipeline).check_result_type::<O>());
+        self.add_successor(spec, TaskFunction::Call(call))
     }
 
     /// Adds an output task that writes to the plugin.
     #[track_caller]
     pub fn output(&self, name: &str, plugin: impl OutputPlugin<T>) -> Task<T> {
         let spec = TaskSpec { plugin: Some(plugin.about()), ..TaskSpec::new(name, TaskRole::Output) };
-        self.add_successor(spec, Function::IDENTITY).change(|_, parts| parts.output = Some(Box::new(plugin)))
+        self.add_successor(spec, TaskFunction::IDENTITY).change(|_, parts| parts.output = Some(Box::new(plugin)))
     }
 
     /// Adds a task that pairs segments with the same key, and has `merge` make one output of each pair.
@@ -117,7 +119,7 @@ impl<T: Segment> Segments<T> {
         let shared_key = key.clone();
         let key_as_json = move |segment: &T| encode(&shared_key(segment)?).ok();
         let pairs =
-            Pairs::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
+            PairJoin::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
         self.task(name).change(|spec, parts| {
             spec.join = Some("a key".into());
             parts.join = Some(Box::new(pairs));
@@ -132,10 +134,10 @@ impl<T: Segment> Segments<T> {
         component: Box<ComponentSpec>,
         input_accessors: fn(&mut Vec<InputAccessor>),
         role: TaskRole,
-    ) -> (TaskSpec, Call<P, O>) {
+    ) -> (TaskSpec, SegmentCall<P, O>) {
         let spec = TaskSpec::new(component.id(), role);
         let states = lock(&self.workflow).states.clone();
-        self.pipeline_task(spec, Runnable::of(component, input_accessors, &states))
+        self.pipeline_task(spec, TaskPipeline::from_component(component, input_accessors, &states))
     }
 
     /// Completes the specification of a task that runs a pipeline, and builds its function. If the pipeline has a
@@ -143,28 +145,28 @@ impl<T: Segment> Segments<T> {
     fn pipeline_task<P: Segment, O: Segment>(
         &self,
         mut spec: TaskSpec,
-        runnable: Result<Runnable<P>, String>,
-    ) -> (TaskSpec, Call<P, O>) {
+        runnable: Result<TaskPipeline<P>, String>,
+    ) -> (TaskSpec, SegmentCall<P, O>) {
         let mut workflow = lock(&self.workflow);
         spec.function = Some(spec.name.clone());
         let call = match runnable {
             Ok(runnable) => {
-                spec.has_effects = cloned::<O>().is_none() || runnable.has_sinks();
-                workflow.pipelines.push(runnable.inner());
-                runnable.into_call(|segment: &P| Ok(segment.clone()), cloned())
+                spec.has_effects = cloning_reader::<O>().is_none() || runnable.has_sinks();
+                workflow.pipelines.push(runnable.erased());
+                runnable.into_call(|segment: &P| Ok(segment.clone()), cloning_reader())
             }
             Err(problem) => {
                 // This keeps the check from also reporting that the task has no successor.
                 spec.has_effects = true;
                 workflow.graph.add_mistake(spec.location, format!("task `{}`: {problem}", spec.name));
-                never()
+                failing_call()
             }
         };
         (spec, call)
     }
 
     /// Adds a task that takes these segments.
-    fn add_successor<O: Segment>(&self, spec: TaskSpec, function: Function<T, O>) -> Task<T, O> {
+    fn add_successor<O: Segment>(&self, spec: TaskSpec, function: TaskFunction<T, O>) -> Task<T, O> {
         let task = Task::new(&self.workflow, spec, function);
         self.link_to(&task);
         task

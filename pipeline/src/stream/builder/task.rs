@@ -11,7 +11,7 @@ use crate::core::lock;
 use crate::stream::graph::{EdgeKind, TaskRole, TaskSpec, Ticker};
 use crate::stream::model::{Delivery, FluxPolicy, Key, Segment, encode};
 use crate::stream::operators::{
-    Condition, Edit, Failing, Function, Grouping, Lifecycle, Route, Routing, SeenIds, Test,
+    Condition, ConditionTest, Failing, Grouping, Lifecycle, OutputEdit, Route, Routing, SeenIds, TaskFunction,
 };
 use crate::stream::runtime::{TaskParts, WorkflowParts};
 use crate::{Context, Error, Mistake};
@@ -49,7 +49,7 @@ impl<I, O, K> Deref for Task<I, O, K> {
 
 impl<I: Segment, O: Segment> Task<I, O> {
     /// Adds a task without links to the workflow.
-    pub(super) fn new(workflow: &Arc<Mutex<WorkflowParts>>, spec: TaskSpec, function: Function<I, O>) -> Self {
+    pub(super) fn new(workflow: &Arc<Mutex<WorkflowParts>>, spec: TaskSpec, function: TaskFunction<I, O>) -> Self {
         let mut locked = lock(workflow);
         let index = locked.graph.tasks.len();
         let queue_length = Arc::new(AtomicU64::new(0));
@@ -218,7 +218,7 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
 
     /// Adds a flow condition. Once a task has one, an output goes only where the conditions that match it say.
     pub fn route(self, route: Route, test: impl Fn(&Routing<'_, I, O>) -> bool + Send + Sync + 'static) -> Self {
-        self.condition(route, Test::Output(Box::new(move |routing| Ok(test(routing)))), None)
+        self.condition(route, ConditionTest::Output(Box::new(move |routing| Ok(test(routing)))), None)
     }
 
     /// Like [`route`](Self::route), and also changes an output that matches, for all its destinations.
@@ -229,7 +229,7 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
         test: impl Fn(&Routing<'_, I, O>) -> bool + Send + Sync + 'static,
         edit: impl Fn(&mut O) + Send + Sync + 'static,
     ) -> Self {
-        self.condition(route, Test::Output(Box::new(move |routing| Ok(test(routing)))), Some(Box::new(edit)))
+        self.condition(route, ConditionTest::Output(Box::new(move |routing| Ok(test(routing)))), Some(Box::new(edit)))
     }
 
     /// Adds a condition for the function's errors and panics. For an error that matches, the task sends what `instead`
@@ -240,7 +240,7 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
         test: impl Fn(&Failing<'_, I>) -> bool + Send + Sync + 'static,
         instead: impl Fn(&Failing<'_, I>) -> S + Send + Sync + 'static,
     ) -> Self {
-        let test = Test::Error(
+        let test = ConditionTest::Error(
             Box::new(move |failing| Ok(test(failing))),
             Box::new(move |failing| Ok(instead(failing).into_iter().collect())),
         );
@@ -248,7 +248,7 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
     }
 
     /// Adds a flow condition of either kind.
-    pub(crate) fn condition(self, route: Route, test: Test<I, O>, edit: Option<Edit<O>>) -> Self {
+    pub(crate) fn condition(self, route: Route, test: ConditionTest<I, O>, edit: Option<OutputEdit<O>>) -> Self {
         self.change(|spec, parts| {
             spec.routes.push(route.clone());
             parts.conditions.push(Condition { route, test, edit });

@@ -7,7 +7,7 @@ use super::task::Task;
 use crate::core::lock;
 use crate::stream::graph::EdgeKind;
 use crate::stream::model::{Key, Segment};
-use crate::stream::operators::{Aggregation, Firing, Port, Trigger, Unstarted, Window};
+use crate::stream::operators::{Aggregation, Firing, Port, Trigger, Window, WindowParts};
 use crate::stream::runtime::WorkflowParts;
 
 /// A window that has been added to a task with [`Task::window`]. It needs at least one trigger.
@@ -18,20 +18,20 @@ pub struct Windowed<T, K, A: Aggregation<T>> {
     /// The window's index among those of its task.
     window: usize,
     /// The window's typed parts, until the workflow is run.
-    unstarted: Arc<Mutex<Option<Unstarted<T, K, A>>>>,
+    parts: Arc<Mutex<Option<WindowParts<T, K, A>>>>,
 }
 
 impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
     /// Adds a window over the task's outputs, which still go on to its successors.
     pub fn window<A: Aggregation<O>>(&self, window: Window<O>, aggregation: A) -> Windowed<O, K, A> {
-        let mut spec = window.outline.clone();
+        let mut spec = window.spec.clone();
         spec.can_merge = aggregation.can_merge();
         if spec.purpose.is_empty() {
             spec.purpose = aggregation.name();
         }
-        let unstarted = Arc::new(Mutex::new(Some(Unstarted::new(window, aggregation))));
+        let parts = Arc::new(Mutex::new(Some(WindowParts::new(window, aggregation))));
         if let Some(grouping) = &mut *lock(&self.grouping) {
-            grouping.add(unstarted.clone());
+            grouping.add(parts.clone());
         } else {
             let problem = format!(
                 "window `{}`: its task has been grouped through a clone; add the window to what `group_by` returned, or \
@@ -45,7 +45,7 @@ impl<I: Segment, O: Segment, K: Key> Task<I, O, K> {
             index = task.windows.len();
             task.windows.push(spec);
         });
-        Windowed { workflow: self.workflow.clone(), task: self.index, window: index, unstarted }
+        Windowed { workflow: self.workflow.clone(), task: self.index, window: index, parts }
     }
 }
 
@@ -56,12 +56,12 @@ impl<T: Segment, K: Key, A: Aggregation<T>> Windowed<T, K, A> {
         let port = Port::default();
         let mut index = 0;
         if let Some(task) = lock(&self.workflow).graph.tasks.get_mut(self.task)
-            && let Some(unstarted) = &mut *lock(&self.unstarted)
+            && let Some(parts) = &mut *lock(&self.parts)
         {
-            index = unstarted.triggers.len();
-            task.windows[self.window].triggers.push(trigger.outline.clone());
-            unstarted.triggers.push(trigger);
-            unstarted.ports.push(port.clone());
+            index = parts.triggers.len();
+            task.windows[self.window].triggers.push(trigger.spec.clone());
+            parts.triggers.push(trigger);
+            parts.ports.push(port.clone());
         }
         let kind = EdgeKind::Firings { window: self.window, trigger: index };
         Segments::from_port(&self.workflow, self.task, kind, port, None)

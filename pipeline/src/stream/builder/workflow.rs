@@ -13,7 +13,7 @@ use crate::stream::connectors::InputPlugin;
 use crate::stream::graph::{self, TaskRole, TaskSpec};
 use crate::stream::model::{PeerConfig, Rejected, Segment};
 use crate::stream::observe::Monitor;
-use crate::stream::operators::Function;
+use crate::stream::operators::TaskFunction;
 use crate::stream::runtime::WorkflowParts;
 use crate::{BuildError, Location, Type};
 
@@ -114,11 +114,11 @@ impl Workflow {
     #[track_caller]
     pub fn input<P: InputPlugin>(&self, name: &str, plugin: P) -> Task<P::Segment> {
         let spec = TaskSpec { plugin: Some(plugin.about()), ..TaskSpec::new(name, TaskRole::Input) };
-        self.add_task(spec, Function::IDENTITY).change(|_, parts| parts.input = Some(Box::new(plugin)))
+        self.add_task(spec, TaskFunction::IDENTITY).change(|_, parts| parts.input = Some(Box::new(plugin)))
     }
 
     /// Adds a task that has no links yet.
-    pub(crate) fn add_task<I: Segment, O: Segment>(&self, spec: TaskSpec, function: Function<I, O>) -> Task<I, O> {
+    pub(crate) fn add_task<I: Segment, O: Segment>(&self, spec: TaskSpec, function: TaskFunction<I, O>) -> Task<I, O> {
         Task::new(&self.parts, spec, function)
     }
 

@@ -2,18 +2,19 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::document::Node;
+use super::document::ConfigNode;
 use crate::records::Value;
 
-/// One field, or several that give an array.
+/// The fields that make up a key. One field gives its value, and a list of fields gives an array.
 #[derive(Clone)]
-pub(super) struct Fields {
+pub(super) struct KeyFields {
     pub names: Vec<String>,
     is_list: bool,
 }
 
-impl Fields {
-    pub fn of(node: Node<'_>) -> Option<Self> {
+impl KeyFields {
+    /// Reads one field's name, or a list of names.
+    pub fn from_node(node: ConfigNode<'_>) -> Option<Self> {
         node.texts().map(|names| Self { names, is_list: node.text().is_none() })
     }
 
@@ -29,11 +30,11 @@ impl Fields {
         self.gather(segment, Value::clone)
     }
 
-    /// Returns the segment's id, or why it has none.
-    pub fn read_all(&self, segment: &Value, purpose: &str) -> Result<Id, String> {
+    /// Returns the segment's id, or why it has none. `purpose` says in that message what the field is for.
+    pub fn read_id(&self, segment: &Value, purpose: &str) -> Result<TextId, String> {
         match self.names.iter().find(|name| segment.at(name).is_null()) {
             Some(name) => Err(format!("its field {name:?}, {purpose}, is missing or null")),
-            None => Ok(Id(self.gather(segment, by_text))),
+            None => Ok(TextId(self.gather(segment, canonical_id))),
         }
     }
 
@@ -45,6 +46,7 @@ impl Fields {
         }
     }
 
+    /// Returns the names as diagrams and checkpoints show them.
     pub fn label(&self) -> String {
         if self.is_list { format!("[{}]", self.names.join(", ")) } else { self.names.concat() }
     }
@@ -54,21 +56,21 @@ impl Fields {
 /// string or as a table's cell.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
-pub(super) struct Id(pub Value);
+pub(super) struct TextId(pub Value);
 
 /// Version 1 saved the string `"7"` as another id than the number.
-impl<'de> Deserialize<'de> for Id {
+impl<'de> Deserialize<'de> for TextId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(|saved| Self(by_text(&saved)))
+        Value::deserialize(deserializer).map(|saved| Self(canonical_id(&saved)))
     }
 }
 
-/// Returns the one value that stands for all with this one's text.
-pub(super) fn by_text(value: &Value) -> Value {
+/// Returns the one value that stands for every value with the same text.
+pub(super) fn canonical_id(value: &Value) -> Value {
     match value {
         Value::String(text) => Value::key_with_text(text),
         Value::Cell(cell) => Value::key_with_text(cell.as_str()),
-        Value::Array(parts) => parts.iter().map(by_text).collect(),
+        Value::Array(parts) => parts.iter().map(canonical_id).collect(),
         other => other.to_key(),
     }
 }

@@ -1,4 +1,4 @@
-//! What a workflow file can name.
+//! The functions, plugins, aggregations and lifecycles that a workflow file can name.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -7,98 +7,102 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::adapt::{Json, JsonArguments, Offer, Recipe, recipe};
-use super::plugins::{self, Input, Output, Settings};
-use super::windows::{self, AggregationArguments, Attach};
+use super::aggregation::{AggregationArguments, AttachWindow, attach};
+use super::function::{FunctionEntry, FunctionFactory, JsonArguments, JsonFunction, factory};
+use super::settings::Settings;
 use crate::core::shape::Shape;
 use crate::core::types::Accepts;
 use crate::core::{listed, misspelt};
 use crate::query::Operators;
 use crate::records::Value;
-use crate::stream::connectors::{InputPlugin, OutputPlugin};
-use crate::stream::operators::{Aggregation, DynLifecycle, Lifecycle, Runnable, States};
+use crate::stream::connectors::{About, DynInput, DynOutput, InputPlugin, OutputPlugin};
+use crate::stream::operators::{Aggregation, DynLifecycle, Lifecycle, States, TaskPipeline};
 use crate::{Error, Family, IntoComponent, Pipeline, Type};
 
-type Named<T> = BTreeMap<String, Arc<T>>;
-type NewPlugin<P> = dyn Fn(&mut Settings<'_>) -> Result<P, Error> + Send + Sync;
-type NewAggregation = dyn Fn(AggregationArguments<'_>) -> Result<Attach, Error> + Send + Sync;
+type ConfiguredInput = (About, Box<dyn DynInput<Value>>);
+type ConfiguredOutput = (About, Box<dyn DynOutput<Value>>);
+type ByName<T> = BTreeMap<String, Arc<T>>;
+/// Creates a plugin from the keys of its task.
+type PluginFactory<P> = dyn Fn(&mut Settings<'_>) -> Result<P, Error> + Send + Sync;
+/// Creates the aggregation of one window.
+type AggregationFactory = dyn Fn(AggregationArguments<'_>) -> Result<AttachWindow, Error> + Send + Sync;
 
-/// What a workflow file can name.
+/// The functions, plugins, aggregations and lifecycles that a workflow file can name.
 ///
-/// Each `#[step]` and `#[sink]` function of the program is there by its id, if its `#[input]` is `Deserialize` and its result
-/// `Serialize`. So are the built-in plugins and aggregations. Anything else is added here.
+/// The default registry has each `#[step]` and `#[sink]` function of the program under its id, if its `#[input]` is
+/// `Deserialize` and its result is `Serialize`. It also has the built-in plugins and aggregations. Add anything else
+/// with the methods below.
 #[derive(Clone)]
 pub struct Registry {
-    functions: BTreeMap<String, Recipe>,
+    functions: BTreeMap<String, FunctionFactory>,
     states: States,
-    pub(super) lifecycles: Named<dyn DynLifecycle>,
-    pub(super) aggregations: Named<NewAggregation>,
-    pub(super) inputs: Named<NewPlugin<Input>>,
-    pub(super) outputs: Named<NewPlugin<Output>>,
+    pub(super) lifecycles: ByName<dyn DynLifecycle>,
+    pub(super) aggregations: ByName<AggregationFactory>,
+    pub(super) inputs: ByName<PluginFactory<ConfiguredInput>>,
+    pub(super) outputs: ByName<PluginFactory<ConfiguredOutput>>,
     pub(crate) operators: Operators,
 }
 
-impl Default for Registry {
-    fn default() -> Self {
-        let (functions, states, lifecycles, aggregations, inputs, outputs, operators) = Default::default();
-        windows::add_built_in(plugins::add_built_in(Self {
-            functions,
-            states,
-            lifecycles,
-            aggregations,
-            inputs,
-            outputs,
-            operators,
-        }))
-    }
-}
-
 impl Registry {
-    /// Adds a step or sink by its id: one that has state, options or a closure.
+    /// Returns a registry without the built-in plugins and aggregations.
+    pub(super) fn empty() -> Self {
+        Self {
+            functions: BTreeMap::new(),
+            states: States::new(),
+            lifecycles: BTreeMap::new(),
+            aggregations: BTreeMap::new(),
+            inputs: BTreeMap::new(),
+            outputs: BTreeMap::new(),
+            operators: Operators::default(),
+        }
+    }
+
+    /// Adds a step or sink under its id. This is needed for one that has state or options, or is a closure.
     pub fn component<M, C>(mut self, component: C) -> Self
     where
         C: IntoComponent<M, Shape: Shape<Item: Serialize>, Arguments: JsonArguments>,
         C::Arguments: Accepts<<C::Arguments as JsonArguments>::Input>,
     {
         let component = component.into_component();
-        self.functions.insert(component.spec.id().into(), recipe(&component));
+        self.functions.insert(component.spec.id().into(), factory(&component));
         self
     }
 
-    /// Adds a pipeline by its name. `O` is the type of its last step's results, or `()` to ignore them.
+    /// Adds a pipeline under its name. `O` is the type of its last step's results, or `()` to ignore them.
     pub fn pipeline<O: Serialize + Any>(
         mut self,
         pipeline: Pipeline<impl DeserializeOwned + Any + Send + Sync>,
     ) -> Self {
         let name = pipeline.name().to_owned();
-        let json = Runnable::new(pipeline).giving::<O>().map(Json::of::<_, O>);
+        let json = TaskPipeline::new(pipeline).check_result_type::<O>().map(JsonFunction::new::<_, O>);
         self.functions.insert(name, Arc::new(move |_| json.clone()));
         self
     }
 
-    /// A value for the `#[state]` arguments of steps and sinks.
+    /// Adds a value for the `#[state]` arguments of steps and sinks.
     pub fn state<T: Any + Send + Sync>(mut self, value: T) -> Self {
         self.states.push((Type::of::<T>(), Arc::new(value)));
         self
     }
 
-    /// Adds what a lifecycle's `calls` can name.
+    /// Adds a lifecycle, which the key `calls` can then name.
     pub fn lifecycle(mut self, name: &str, lifecycle: impl Lifecycle) -> Self {
         self.lifecycles.insert(name.into(), Arc::new(lifecycle));
         self
     }
 
-    /// Adds an aggregation, which is made for each window that names it.
+    /// Adds an aggregation. `new` is called for each window that names it, and its error is reported as a mistake.
     pub fn aggregation<A: Aggregation<Value>>(
         mut self,
         name: &str,
         new: impl Fn(AggregationArguments<'_>) -> Result<A, Error> + Send + Sync + 'static,
     ) -> Self {
-        self.aggregations.insert(name.into(), Arc::new(move |arguments| new(arguments).map(windows::attach)));
+        self.aggregations.insert(name.into(), Arc::new(move |arguments| new(arguments).map(attach)));
         self
     }
 
-    /// Adds an input plugin, which is made from a task's further keys. That must not read or change anything yet.
+    /// Adds an input plugin. `new` creates the plugin from a task's further keys, and must not read or change anything
+    /// yet, because it also runs when a file is only checked.
     pub fn input<P: InputPlugin<Segment = Value>>(
         mut self,
         name: &str,
@@ -111,7 +115,8 @@ impl Registry {
         self
     }
 
-    /// Likewise an output plugin.
+    /// Adds an output plugin. `new` creates the plugin from a task's further keys, and must not read or change anything
+    /// yet, because it also runs when a file is only checked.
     pub fn output<P: OutputPlugin<Value>>(
         mut self,
         name: &str,
@@ -124,50 +129,54 @@ impl Registry {
         self
     }
 
-    /// The operators that its queries and predicates can use.
+    /// Sets the operators that queries and predicates can use. The default is the built-in operators.
     pub fn operators(self, operators: Operators) -> Self {
         Self { operators, ..self }
     }
 
     pub(super) fn function_names(&self) -> impl Iterator<Item = &str> {
-        self.functions.keys().map(String::as_str).chain(offers().map(|offer| offer.declaration.id))
+        self.functions.keys().map(String::as_str).chain(annotated_functions().map(|entry| entry.declaration.id))
     }
 
-    pub(super) fn function(&self, name: &str) -> Result<Json, String> {
-        let offers = Vec::from_iter(offers().filter(|offer| offer.declaration.id == name));
-        let recipe = match (self.functions.get(name), &offers[..]) {
-            (Some(recipe), _) => recipe.clone(),
-            (None, [offer]) => (offer.recipe)().ok_or_else(|| {
-                format!(
+    /// Builds the function with this id, or says why it cannot. An added function hides an annotated one.
+    pub(super) fn function(&self, name: &str) -> Result<JsonFunction, String> {
+        if let Some(factory) = self.functions.get(name) {
+            return factory(&self.states);
+        }
+        let entries: Vec<_> = annotated_functions().filter(|entry| entry.declaration.id == name).collect();
+        match entries[..] {
+            [entry] => match (entry.factory)() {
+                Some(factory) => factory(&self.states),
+                None => Err(format!(
                     "`{name}` ({}) needs an `#[input]` that is `Deserialize` and a result that is `Serialize`",
-                    offer.declaration.location
-                )
-            })?,
-            (None, [])
-                if crate::components()
-                    .iter()
-                    .any(|component| component.id == name && component.family != Family::Initializer) =>
-            {
-                return Err(format!(
-                    "`{name}` has state, so `main` has to make one and add it with `Registry::component`"
-                ));
+                    entry.declaration.location
+                )),
+            },
+            [] if is_declared(name) => {
+                Err(format!("`{name}` has state, so `main` has to make one and add it with `Registry::component`"))
             }
-            (None, []) => return Err(unknown("function", name, self.function_names().chain(["identity"]))),
-            (None, _) => {
-                let places = listed(offers.iter().map(|offer| offer.declaration.location));
-                return Err(format!("several functions are called `{name}` ({places}); give one another `id`"));
+            [] => Err(unknown("function", name, self.function_names().chain(["identity"]))),
+            _ => {
+                let places = listed(entries.iter().map(|entry| entry.declaration.location));
+                Err(format!("several functions are called `{name}` ({places}); give one another `id`"))
             }
-        };
-        recipe(&self.states)
+        }
     }
 }
 
-fn offers() -> impl Iterator<Item = &'static Offer> {
-    inventory::iter::<Offer>().filter(|offer| offer.declaration.family != Family::Initializer)
+/// Whether the program declares a step or sink with this id.
+fn is_declared(id: &str) -> bool {
+    crate::components().iter().any(|component| component.id == id && component.family != Family::Initializer)
 }
 
+/// Returns the program's `#[step]` and `#[sink]` functions.
+fn annotated_functions() -> impl Iterator<Item = &'static FunctionEntry> {
+    inventory::iter::<FunctionEntry>().filter(|entry| entry.declaration.family != Family::Initializer)
+}
+
+/// Returns the message for an unknown name. It suggests a similar name, or lists the known ones if they are few.
 pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let known = Vec::from_iter(known);
+    let known: Vec<_> = known.collect();
     let hint = match misspelt(name, known.iter().copied()) {
         Some(meant) => format!("; did you mean `{meant}`?"),
         None if (1..=10).contains(&known.len()) => {

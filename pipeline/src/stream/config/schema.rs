@@ -1,51 +1,40 @@
-//! The JSON Schema of workflow files.
+//! Generates the JSON Schema of workflow files from the types in [`tables`](super::tables).
 
-use serde_json::json;
+use std::sync::LazyLock;
 
-use super::keys::{FILE, Key, Kind};
-use crate::records::{Object, Value};
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 
-/// The JSON Schema of a workflow file, for editors. [`Workflow::check`](crate::stream::Workflow::check) finds more.
+use super::tables::WorkflowFile;
+use crate::records::Value;
+
+/// The schema of a whole file. It has no references, so the check can walk it beside the file.
+pub(super) static FILE_SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let mut settings = SchemaSettings::draft2020_12().with_transform(RecursiveTransform(simplify));
+    settings.inline_subschemas = true;
+    settings.into_generator().into_root_schema_for::<WorkflowFile>().to_value().into()
+});
+
+/// Returns the JSON Schema of a workflow file, for editors.
+///
+/// The schema describes the keys and their types. [`Workflow::check`](crate::stream::Workflow::check) finds further
+/// mistakes, such as names that refer to nothing.
 pub fn schema() -> Value {
-    let mut schema = Object::from_iter([
-        ("$schema", "https://json-schema.org/draft/2020-12/schema"),
-        ("title", "A pipeline workflow"),
-    ]);
-    table(FILE, false).into_iter().for_each(|(key, value)| drop(schema.insert(&key, value)));
-    schema.into()
+    FILE_SCHEMA.clone()
 }
 
-fn table(keys: &[Key], is_open: bool) -> Object {
-    let property = |key: &Key| {
-        (key.name, Object::from_iter([("description".into(), key.doc.into())].into_iter().chain(of(key.kind))))
-    };
-    Object::from_iter([
-        ("type", Value::from("object")),
-        ("required", keys.iter().filter(|key| key.is_required).map(|key| key.name).collect()),
-        ("additionalProperties", is_open.into()),
-        ("properties", Object::from_iter(keys.iter().map(property)).into()),
-    ])
-}
-
-fn of(kind: Kind) -> Object {
-    let list = |items: Object| Object::from_iter([("type", Value::from("array")), ("items", items.into())]);
-    let with_unit = r"^[0-9.]+(ms|s|m|h|d)$";
-    let plain = match kind {
-        Kind::Table(keys) => return table(keys, false),
-        Kind::Tables(keys) => return list(table(keys, false)),
-        Kind::OpenTables(keys) => return list(table(keys, true)),
-        Kind::Text => json!({"type": "string"}),
-        Kind::Texts => json!({"items": {"type": "string"}, "type": ["string", "array"]}),
-        Kind::Flag => json!({"type": "boolean"}),
-        Kind::Number => json!({"type": "number"}),
-        Kind::Whole(least) => json!({"minimum": least, "type": "integer"}),
-        Kind::Duration => json!({"minimum": 0, "pattern": with_unit, "type": ["string", "integer"]}),
-        Kind::Distance => json!({"minimum": 0, "pattern": with_unit, "type": ["string", "number"]}),
-        Kind::Choice(choices) => json!({"enum": choices}),
-        Kind::Edges => {
-            json!({"items": {"items": {"type": "string"}, "maxItems": 2, "minItems": 2, "type": "array"}, "type": "array"})
+/// Removes what only makes sense in Rust: the formats of numbers, and the `null` of an `Option`, which TOML lacks.
+fn simplify(schema: &mut Schema) {
+    schema.remove("format");
+    if let Some(serde_json::Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(serde_json::Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+        if let [only] = &types[..] {
+            let only = only.clone();
+            schema.insert("type".into(), only);
         }
-        Kind::Any => json!({}),
-    };
-    Value::from(plain).as_object().cloned().unwrap_or_default()
+    }
 }

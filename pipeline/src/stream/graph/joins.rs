@@ -1,14 +1,14 @@
 //! Finds the predecessors of a join, which are its sides.
 
 use super::spec::{EdgeKind, Graph};
-use crate::stream::operators::{Side, Sides};
+use crate::stream::operators::{JoinSide, JoinSides};
 
 const DEAD_LETTERS: &str = "the dead letters";
 
 /// Returns the sides of a join that has two predecessors, and the side of each edge into it.
-pub fn join_sides(graph: &Graph, task: usize) -> Option<(Sides, Vec<Side>)> {
-    let sides: Sides = predecessors(graph, task).try_into().ok()?;
-    let side_of = |source: String| if source == sides[0] { Side::First } else { Side::Second };
+pub fn join_sides(graph: &Graph, task: usize) -> Option<(JoinSides, Vec<JoinSide>)> {
+    let sides: JoinSides = predecessors(graph, task).try_into().ok()?;
+    let side_of = |source: String| if source == sides[0] { JoinSide::First } else { JoinSide::Second };
     let edges = edge_sources(graph, task).into_iter().map(side_of).collect();
     Some((sides, edges))
 }

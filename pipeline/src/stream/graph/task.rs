@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::stream::connectors::{About, Count, DEFAULT_IDLE_TIMEOUT, Partitioning};
 use crate::stream::model::{Delivery, FluxPolicy};
-use crate::stream::operators::{DynLifecycle, Route, To, WindowSpec};
+use crate::stream::operators::{DynLifecycle, Route, RouteTarget, WindowSpec};
 use crate::{Context, Error, Location};
 
 /// Whether a task reads segments, transforms them or writes them.
@@ -148,8 +148,8 @@ impl TaskSpec {
     /// Returns the task's flow conditions that name this successor.
     pub fn routes_naming(&self, successor: &str) -> impl Iterator<Item = &Route> {
         let names_it = move |route: &&Route| match &route.to {
-            To::Tasks(names) => names.iter().any(|name| name == successor),
-            To::All | To::None => false,
+            RouteTarget::Tasks(names) => names.iter().any(|name| name == successor),
+            RouteTarget::All | RouteTarget::None => false,
         };
         self.routes.iter().filter(names_it)
     }

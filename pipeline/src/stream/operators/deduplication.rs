@@ -1,4 +1,4 @@
-//! The ids that a task's windows have seen.
+//! Remembers the ids of a task's outputs, so that its windows skip repeats.
 
 use std::mem;
 use std::time::Duration;
@@ -8,21 +8,27 @@ use crate::records::Time;
 use crate::stream::checkpoint::{Expiring, Restored, Saving};
 use crate::stream::model::Key;
 use crate::stream::observe::Counts;
+use crate::stream::operators::part_names::IDS_PART;
 
-pub trait Ids<T>: Send {
+/// A task's [`SeenIds`], with the type of the ids erased.
+pub trait Deduplicator<T>: Send {
+    /// Sets how long an id is remembered. `None` means for ever.
     fn set_ttl(&mut self, ttl: Option<Duration>);
-    /// Notes its id. An error rejects it.
+    /// Records the segment's id, and returns whether the id is new. An error is the reason to reject the segment.
     fn is_first(&mut self, segment: &T) -> Result<bool, String>;
-    /// Comes before each batch.
+    /// Reads the clock, and forgets the ids whose time to live has ended. It is called before each batch.
     fn forget_expired(&mut self);
+    /// Adds the repeats since the last call to `counts`, and sets the number of ids held.
     fn count(&mut self, counts: &mut Counts);
     fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
     fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
 }
 
+/// The ids that a task has seen, and the function that reads a segment's id.
 pub struct SeenIds<F, K> {
     id_of: F,
     seen: Expiring<K, ()>,
+    /// The time at which the current batch began.
     now: Time,
     repeats: u64,
 }
@@ -33,7 +39,7 @@ impl<F, K: Key> SeenIds<F, K> {
     }
 }
 
-impl<T, K: Key, F: Fn(&T) -> Result<K, String> + Send> Ids<T> for SeenIds<F, K> {
+impl<T, K: Key, F: Fn(&T) -> Result<K, String> + Send> Deduplicator<T> for SeenIds<F, K> {
     fn is_first(&mut self, segment: &T) -> Result<bool, String> {
         let id = (self.id_of)(segment)?;
         let is_first = !self.seen.contains(&id);
@@ -59,10 +65,10 @@ impl<T, K: Key, F: Fn(&T) -> Result<K, String> + Send> Ids<T> for SeenIds<F, K> 
     }
 
     fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
-        self.seen.save("ids", saving)
+        self.seen.save(IDS_PART, saving)
     }
 
     fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
-        self.seen.restore("ids", restored)
+        self.seen.restore(IDS_PART, restored)
     }
 }

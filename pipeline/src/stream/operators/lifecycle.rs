@@ -1,22 +1,32 @@
-//! Hooks around a peer's work.
+//! The hooks that a peer calls around its work.
 
 use futures_util::future::BoxFuture;
 
 use crate::{Context, Error};
 
+/// Defines [`Lifecycle`] with a default method for each listed hook, and dispatches each [`Hook`] to its method.
 macro_rules! lifecycle {
     ($($(#[$doc:meta])* $hook:ident = $method:ident($($argument:ident)?);)*) => {
-        /// Hooks that each peer of a task calls. One that fails, fails the peer.
+        /// Hooks that each peer of a task calls. Every hook does nothing by default.
         ///
-        /// The context starts with the entries `task`, a `String`, and `peer`, a `usize`. What a hook adds, the peer's later
-        /// hooks and its function see.
+        /// The context starts with the entries `task`, a `String`, and `peer`, a `usize`. The peer's later hooks and
+        /// its function see the entries that a hook adds.
         pub trait Lifecycle: Send + Sync + 'static {
-            /// Whether the peer may start. It is asked again until all lifecycles agree.
+            /// Returns whether the peer may start, which by default it may. The peer asks again until all its
+            /// lifecycles agree.
+            ///
+            /// # Errors
+            ///
+            /// An error fails the peer.
             fn start_task(&self, _context: &mut Context) -> impl Future<Output = Result<bool, Error>> + Send {
                 async { Ok(true) }
             }
 
             $($(#[$doc])*
+            ///
+            /// # Errors
+            ///
+            /// An error fails the peer.
             fn $method(&self, _context: &mut Context $(, $argument: u64)?) -> impl Future<Output = Result<(), Error>> + Send {
                 async { Ok(()) }
             })*
@@ -36,22 +46,23 @@ macro_rules! lifecycle {
 }
 
 lifecycle! {
-    /// Once they have.
+    /// Runs once all lifecycles have let the peer start.
     BeforeTaskStart = before_task_start();
-    /// Before each batch is read, even one that turns out empty.
+    /// Runs before each batch is read, even a batch that turns out to be empty.
     BeforeBatch = before_batch();
-    /// Before the function takes it.
+    /// Runs after a batch is read, and before the task's function takes it.
     AfterReadBatch = after_read_batch();
-    /// Once its outputs are windowed and sent.
+    /// Runs once the outputs of a batch are windowed and sent.
     AfterBatch = after_batch();
-    /// Once for each start, also after a failure.
+    /// Runs when the peer stops: once for each start, and also after a failure.
     AfterTaskStop = after_task_stop();
-    /// On an input task, once all that came of its segment of this number is written.
+    /// Runs on an input task, once everything that came from the segment with this number is written.
     AfterAckSegment = after_ack_segment(_number);
-    /// On an input task, when its segment of this number is replayed.
+    /// Runs on an input task, when the segment with this number is replayed.
     AfterRetrySegment = after_retry_segment(_number);
 }
 
+/// Names one method of [`Lifecycle`], with its argument.
 #[derive(Clone, Copy)]
 pub(crate) enum Hook {
     StartTask,
@@ -64,6 +75,8 @@ pub(crate) enum Hook {
     AfterRetrySegment(u64),
 }
 
+/// A [`Lifecycle`] as a trait object.
 pub(crate) trait DynLifecycle: Send + Sync {
+    /// Calls one hook. Only [`Hook::StartTask`] can return false.
     fn call<'a>(&'a self, hook: Hook, context: &'a mut Context) -> BoxFuture<'a, Result<bool, Error>>;
 }

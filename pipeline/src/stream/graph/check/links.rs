@@ -7,7 +7,7 @@ use crate::stream::graph::joins::predecessors;
 use crate::stream::graph::spec::Graph;
 use crate::stream::graph::task::TaskRole;
 use crate::stream::model::limits::BRANCHES;
-use crate::stream::operators::{Route, To};
+use crate::stream::operators::{Route, RouteTarget};
 
 /// Finds the first problem with the links into and out of a task.
 pub fn link_problem(graph: &Graph, index: usize) -> Option<String> {
@@ -63,19 +63,21 @@ pub fn route_problem(graph: &Graph, task: usize, route: &Route, earlier: &[Route
     let same_kind: Vec<_> = earlier.iter().filter(|other| other.is_for_errors == route.is_for_errors).collect();
     let problem = match &route.to {
         _ if earlier.len() == BRANCHES => return Some(format!("the task is over the limit of {BRANCHES} of them")),
-        To::All | To::None if !route.short_circuits => "one to `all` or `none` must short-circuit",
+        RouteTarget::All | RouteTarget::None if !route.short_circuits => "one to `all` or `none` must short-circuit",
         _ if route.is_for_errors && !route.short_circuits => "one for errors must short-circuit",
-        To::All | To::Tasks(_) if route.replays => "one that retries must go to `none`",
-        To::All if !same_kind.is_empty() => "one to `all` must come first",
-        To::None if same_kind.iter().any(|other| other.to != To::All) => {
+        RouteTarget::All | RouteTarget::Tasks(_) if route.replays => "one that retries must go to `none`",
+        RouteTarget::All if !same_kind.is_empty() => "one to `all` must come first",
+        RouteTarget::None if same_kind.iter().any(|other| other.to != RouteTarget::All) => {
             "one to `none` must come first, or straight after `all`"
         }
         _ if route.short_circuits && same_kind.iter().any(|other| !other.short_circuits) => {
             "those that short-circuit must come before the others"
         }
-        To::Tasks(names) if names.is_empty() => "it names no task; to drop what it matches, send that to `none`",
-        To::Tasks(names) => return unknown_successors(graph, task, names),
-        To::All | To::None => return None,
+        RouteTarget::Tasks(names) if names.is_empty() => {
+            "it names no task; to drop what it matches, send that to `none`"
+        }
+        RouteTarget::Tasks(names) => return unknown_successors(graph, task, names),
+        RouteTarget::All | RouteTarget::None => return None,
     };
     Some(problem.into())
 }

@@ -1,7 +1,7 @@
 //! Finds what is no mistake, and yet may not be wanted.
 
 use crate::stream::graph::spec::Graph;
-use crate::stream::operators::To;
+use crate::stream::operators::RouteTarget;
 
 /// Returns the graph's warnings, which a run reports when it starts.
 pub fn warnings(graph: &Graph) -> Vec<String> {
@@ -39,7 +39,7 @@ fn add_task_warnings(graph: &Graph, index: usize, warnings: &mut Vec<String>) {
     let task = &graph.tasks[index];
     let name = &task.name;
     let routes_outputs = task.routes.iter().any(|route| !route.is_for_errors && !route.replays);
-    if routes_outputs && task.routes.iter().all(|route| route.to != To::All) {
+    if routes_outputs && task.routes.iter().all(|route| route.to != RouteTarget::All) {
         for next in graph.successors(index).map(|next| &graph.tasks[next].name) {
             if task.routes_naming(next).next().is_none() {
                 warnings.push(format!("no flow condition of `{name}` names `{next}`, so that gets nothing from it"));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::spec::Graph;
 use crate::stream::checkpoint::WindowEdit;
 use crate::stream::model::{Distance, Point};
-use crate::stream::operators::{Computation, Kind, On, WindowSpec};
+use crate::stream::operators::{Computation, TriggerKind, WindowKind, WindowSpec};
 
 /// The parts of a workflow's definition that its saved state depends on.
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub(crate) struct InputShape {
 pub(crate) struct WindowShape {
     pub task: String,
     group: Option<String>,
-    kind: Kind,
+    kind: WindowKind,
     /// The key from which extents are laid out.
     origin: Point,
     computation: Computation,
@@ -55,7 +55,7 @@ pub(crate) struct WindowShape {
 /// What a trigger's saved state depends on.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct TriggerShape {
-    on: On,
+    on: TriggerKind,
     delay: Option<Distance>,
     discards: bool,
 }

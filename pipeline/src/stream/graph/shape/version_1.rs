@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{InputShape, TriggerShape, WindowShape, WorkflowShape};
 use crate::records::parse_duration;
 use crate::stream::model::{Distance, Point, WindowKey};
-use crate::stream::operators::{Computation, Kind, On};
+use crate::stream::operators::{Computation, TriggerKind, WindowKind};
 
 impl WorkflowShape {
     /// Takes entries such as "input \`in\`" with "number 1, file in.jsonl". Returns `None` if one cannot be read.
@@ -77,14 +77,14 @@ fn take_last<'a>(text: &mut &'a str, marker: &str) -> Option<&'a str> {
     Some(after)
 }
 
-fn parse_kind(text: &str) -> Option<Kind> {
+fn parse_kind(text: &str) -> Option<WindowKind> {
     Some(match text.split(' ').collect::<Vec<_>>()[..] {
-        ["fixed", range] => Kind::Sliding { range: parse_distance(range)?, slide: parse_distance(range)? },
+        ["fixed", range] => WindowKind::Sliding { range: parse_distance(range)?, slide: parse_distance(range)? },
         ["sliding", range, "by", slide] => {
-            Kind::Sliding { range: parse_distance(range)?, slide: parse_distance(slide)? }
+            WindowKind::Sliding { range: parse_distance(range)?, slide: parse_distance(slide)? }
         }
-        ["session", "with", "gap", gap] => Kind::Session { gap: parse_distance(gap)? },
-        ["global"] => Kind::Global,
+        ["session", "with", "gap", gap] => WindowKind::Session { gap: parse_distance(gap)? },
+        ["global"] => WindowKind::Global,
         _ => return None,
     })
 }
@@ -112,11 +112,11 @@ fn last_trigger(text: &str) -> Option<(&str, TriggerShape)> {
     let mut when = take_last(&mut rest, ", ")?;
     let delay = take_last(&mut when, " after ").and_then(parse_distance);
     let on = match when.split(' ').collect::<Vec<_>>()[..] {
-        ["every", threshold, "segments"] => On::Segment(threshold.parse().ok()?),
-        ["every", period] => On::Timer(parse_duration(period).ok()?),
-        ["on", "punctuation"] => On::Punctuation,
-        ["on", "watermark"] => On::Watermark,
-        ["on", "watermark", "at", share] => On::Percentile(share.parse().ok()?),
+        ["every", threshold, "segments"] => TriggerKind::Segment(threshold.parse().ok()?),
+        ["every", period] => TriggerKind::Timer(parse_duration(period).ok()?),
+        ["on", "punctuation"] => TriggerKind::Punctuation,
+        ["on", "watermark"] => TriggerKind::Watermark,
+        ["on", "watermark", "at", share] => TriggerKind::Percentile(share.parse().ok()?),
         _ => return None,
     };
     Some((rest, TriggerShape { on, delay, discards }))

@@ -1,4 +1,8 @@
-//! What a task does with a segment. A step, a sink and a pipeline are all run as a pipeline.
+//! The function that a task applies to its segments.
+//!
+//! A [`TaskFunction`] is the identity, a closure or query that takes a whole batch at once, or a [`SegmentCall`] that
+//! is awaited for each segment. Steps, sinks and pipelines all become a [`TaskPipeline`], and then such a call. The
+//! runtime begins a call with [`start`], which also returns the call's [`DetachedWork`].
 
 mod detached;
 
@@ -12,89 +16,108 @@ use crate::core::{AnyValue, ComponentSpec, ErasedPipeline, InputAccessor, Pipeli
 use crate::stream::model::{Item, SegmentError};
 use crate::{Context, Error, Family, Pipeline, Source, Type};
 
-pub(crate) type Call<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
-/// Given whether the outputs' sources are wanted.
-type Apply<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, SegmentError> + Send + Sync>;
+/// An async function from one segment to its outputs.
+pub(crate) type SegmentCall<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
+/// A function of a whole batch. Its second argument says whether [`AppliedBatch::sources`] is wanted.
+type ApplyToBatch<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync>;
 
-pub(crate) struct Applied<O> {
+/// The outputs of a function that took a whole batch.
+pub(crate) struct AppliedBatch<O> {
     pub items: Vec<Item<O>>,
-    /// Which segment each came of, if that is wanted and they are not one to one.
+    /// For each output, the index of its segment. It is `None` if that is not wanted, or the two are one to one.
     pub sources: Option<Vec<u32>>,
+    /// How many segments had no output.
     pub filtered: usize,
 }
 
-pub(crate) enum Function<I, O> {
-    /// The identity, which shows that the two types are one.
-    Same(fn(Vec<Item<I>>) -> Vec<Item<O>>),
+/// A task's function, by the way in which it is called.
+pub(crate) enum TaskFunction<I, O> {
+    /// Passes segments on. The function pointer proves that `I` and `O` are the same type.
+    Identity(fn(Vec<Item<I>>) -> Vec<Item<O>>),
     /// A closure or a query, applied to a whole batch.
-    Plain(Apply<I, O>),
-    Call(Call<I, O>),
+    WholeBatch(ApplyToBatch<I, O>),
+    /// A step, a sink or a pipeline, called for each segment.
+    Call(SegmentCall<I, O>),
 }
 
-impl<I, O> Function<I, O> {
+impl<I, O> TaskFunction<I, O> {
     pub fn map(map: impl Fn(I) -> O + Send + Sync + 'static) -> Self {
-        Self::plain(move |batch, _| {
+        Self::whole_batch(move |batch, _| {
             let items = batch.into_iter().map(|Item { origin, value }| Item { origin, value: map(value) }).collect();
-            Ok(Applied { items, sources: None, filtered: 0 })
+            Ok(AppliedBatch { items, sources: None, filtered: 0 })
         })
     }
 
-    pub fn plain(
-        apply: impl Fn(Vec<Item<I>>, bool) -> Result<Applied<O>, SegmentError> + Send + Sync + 'static,
+    pub fn whole_batch(
+        apply: impl Fn(Vec<Item<I>>, bool) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync + 'static,
     ) -> Self {
-        Self::Plain(Box::new(apply))
+        Self::WholeBatch(Box::new(apply))
     }
 }
 
-impl<T> Function<T, T> {
-    pub const IDENTITY: Self = Self::Same(|batch| batch);
+impl<T> TaskFunction<T, T> {
+    pub const IDENTITY: Self = Self::Identity(|batch| batch);
 
     pub fn filter(test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        Self::plain(move |mut items, wants_sources| {
-            let (len, mut sources) = (items.len(), wants_sources.then(|| Vec::with_capacity(items.len())));
-            match (&mut sources, &mut (0..)) {
-                (Some(sources), indexes) => items.retain(|item| {
-                    indexes.next().filter(|_| test(&item.value)).map(|index| sources.push(index)).is_some()
-                }),
-                (None, _) => items.retain(|item| test(&item.value)),
+        Self::whole_batch(move |mut items, wants_sources| {
+            let len = items.len();
+            let mut sources = wants_sources.then(|| Vec::with_capacity(len));
+            if let Some(sources) = &mut sources {
+                let mut index = 0;
+                items.retain(|item| {
+                    let is_kept = test(&item.value);
+                    if is_kept {
+                        sources.push(index);
+                    }
+                    index += 1;
+                    is_kept
+                });
+            } else {
+                items.retain(|item| test(&item.value));
             }
-            Ok(Applied { filtered: len - items.len(), items, sources })
+            Ok(AppliedBatch { filtered: len - items.len(), items, sources })
         })
     }
 }
 
-/// Has `each` add the outputs of one segment after another.
+/// Calls `each` on every segment in turn, to add that segment's outputs, and records which segment each came from.
 #[inline]
 pub(crate) fn flat_map<I, O>(
     batch: Vec<Item<I>>,
     mut each: impl FnMut(Item<I>, &mut Vec<Item<O>>) -> Result<(), Error>,
-) -> Result<Applied<O>, SegmentError> {
-    let (mut items, mut sources, mut filtered) = (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()), 0);
+) -> Result<AppliedBatch<O>, SegmentError> {
+    let mut items = Vec::with_capacity(batch.len());
+    let mut sources = Vec::with_capacity(batch.len());
+    let mut filtered = 0;
     for (index, item) in (0..).zip(batch) {
         let origin = item.origin;
         each(item, &mut items).map_err(|error| (Some(origin), error))?;
         filtered += usize::from(items.len() == sources.len());
         sources.resize(items.len(), index);
     }
-    Ok(Applied { items, sources: Some(sources), filtered })
+    Ok(AppliedBatch { items, sources: Some(sources), filtered })
 }
 
 /// The values of `#[state]` arguments.
 pub(crate) type States = Vec<(Type, Arc<AnyValue>)>;
 
-/// Makes an output of a pipeline's result.
-type Read<O> = fn(&AnyValue) -> Result<O, Error>;
+/// Converts a pipeline's result to a task's output.
+type ResultReader<O> = fn(&AnyValue) -> Result<O, Error>;
 
 /// A pipeline that runs for each segment.
-pub(crate) struct Runnable<P>(PipelineOwner<P>);
+pub(crate) struct TaskPipeline<P>(PipelineOwner<P>);
 
-impl<P: Any + Send + Sync> Runnable<P> {
+impl<P: Any + Send + Sync> TaskPipeline<P> {
     pub fn new(pipeline: Pipeline<P>) -> Self {
         Self(pipeline.into_owned())
     }
 
-    /// The pipeline of one component.
-    pub fn of(spec: Box<ComponentSpec>, lenses: fn(&mut Vec<InputAccessor>), states: &States) -> Result<Self, String> {
+    /// Builds a pipeline of one component, or says why the component cannot be a task's function.
+    pub fn from_component(
+        spec: Box<ComponentSpec>,
+        input_accessors: fn(&mut Vec<InputAccessor>),
+        states: &States,
+    ) -> Result<Self, String> {
         let id = spec.id().to_owned();
         if let Some(result) = spec.reads().find(|read| matches!(read.source, Source::Current(_) | Source::Latest(_))) {
             return Err(format!(
@@ -102,21 +125,21 @@ impl<P: Any + Send + Sync> Runnable<P> {
                  share results go in one pipeline"
             ));
         }
-        let built = Pipeline::builder(id).with_states(states).with_component(spec, lenses).build();
+        let built = Pipeline::builder(id).with_states(states).with_component(spec, input_accessors).build();
         built.map(Self::new).map_err(|error| crate::core::listed(error.mistakes()))
     }
 
-    pub fn inner(&self) -> ErasedPipeline {
+    pub fn erased(&self) -> ErasedPipeline {
         self.0.inner()
     }
 
-    /// Checks the type of its last step's results, unless they are to be ignored.
-    pub fn giving<O: Any>(self) -> Result<Self, String> {
+    /// Checks that the results of the last step are of type `O`. If `O` is `()`, the results are ignored.
+    pub fn check_result_type<O: Any>(self) -> Result<Self, String> {
         match last_products(self.0.plan()) {
-            made if made == [Type::of::<O>()] || Type::of::<O>() == Type::of::<()>() => Ok(self),
-            made => Err(format!(
+            products if products == [Type::of::<O>()] || Type::of::<O>() == Type::of::<()>() => Ok(self),
+            products => Err(format!(
                 "the pipeline's last step makes [{}], not `{}`",
-                crate::core::listed(made),
+                crate::core::listed(products),
                 Type::of::<O>()
             )),
         }
@@ -126,12 +149,12 @@ impl<P: Any + Send + Sync> Runnable<P> {
         !self.0.plan().sinks().is_empty()
     }
 
-    /// Without `read`, its results are ignored.
+    /// Returns a call that runs the pipeline on what `prepare` makes of a segment. Without `read`, it has no outputs.
     pub fn into_call<I, O: Send + 'static>(
         self,
         prepare: fn(&I) -> Result<P, Error>,
-        read: Option<Read<O>>,
-    ) -> Call<I, O>
+        read: Option<ResultReader<O>>,
+    ) -> SegmentCall<I, O>
     where
         I: 'static,
     {
@@ -145,23 +168,28 @@ impl<P: Any + Send + Sync> Runnable<P> {
                     Err(failure) => return Err(failure.error().clone()),
                 };
                 // The segment is pending until they have written it.
-                output.background().await.into_iter().try_for_each(|sink| sink.result)?;
+                for sink in output.background().await {
+                    sink.result?;
+                }
                 read.map_or(Ok(Vec::new()), |read| output.frame().last_results().into_iter().map(read).collect())
             })
         })
     }
 }
 
+/// Returns the result types of the last step, looking inside it if it is a nested pipeline.
 fn last_products(plan: &crate::core::Plan) -> Vec<Type> {
     let Some(last) = plan.nodes.iter().rfind(|node| node.spec.signature.family == Family::Step) else {
         return Vec::new();
     };
-    let own = || last.spec.signature.products.iter().map(|product| product.ty).collect();
-    last.spec.inner().map_or_else(own, |inner| last_products(inner.plan()))
+    match last.spec.inner() {
+        Some(inner) => last_products(inner.plan()),
+        None => last.spec.signature.products.iter().map(|product| product.ty).collect(),
+    }
 }
 
-/// How the results of a typed pipeline are read. Nobody wants a `()`.
-pub(crate) fn cloned<O: Any + Clone>() -> Option<Read<O>> {
+/// Returns a reader that clones the results of a typed pipeline, or `None` if they are `()`.
+pub(crate) fn cloning_reader<O: Any + Clone>() -> Option<ResultReader<O>> {
     let read = |result: &AnyValue| {
         result.downcast_ref().cloned().ok_or_else(|| format!("a result is no `{}`", Type::of::<O>()).into())
     };
@@ -169,6 +197,6 @@ pub(crate) fn cloned<O: Any + Clone>() -> Option<Read<O>> {
 }
 
 /// Stands in for a function with a mistake, so that the rest of the workflow can be checked.
-pub(crate) fn never<I, O>() -> Call<I, O> {
+pub(crate) fn failing_call<I, O>() -> SegmentCall<I, O> {
     Arc::new(|_, _| Box::pin(async { Err("this function has a mistake".into()) }))
 }

@@ -11,38 +11,38 @@ use crate::Error;
 use crate::records::Time;
 use crate::stream::checkpoint::{Expiring, Restored, Saving, Slot, Table};
 use crate::stream::model::Key;
-use crate::stream::operators::edge::Side;
-
-/// The saved part with the oldest segment of each key. It is empty exactly if the join holds nothing.
-const HEADS: &str = "join";
-const QUEUED: &str = "join queue";
+use crate::stream::operators::edge::JoinSide;
+use crate::stream::operators::part_names::{JOIN_PART, JOIN_QUEUE_PART};
 
 /// The oldest segment of a key, with its position and its side.
 ///
-/// It has no side if it came while the join had one predecessor, or was saved by version 1.
+/// The segment has no side if it came while the join had one predecessor, or was saved by version 1.
 #[derive(Serialize, Deserialize)]
-struct Head<T>(u64, T, #[serde(default)] Option<Side>);
+struct QueueHead<T>(u64, T, #[serde(default)] Option<JoinSide>);
 
 /// A segment that waits behind the head of its key, and is of the same side.
 #[derive(Serialize, Deserialize)]
-struct Queued<K, T> {
+struct QueuedSegment<K, T> {
     key: K,
-    came: Time,
+    #[serde(rename = "came")]
+    arrived_at: Time,
     position: u64,
     segment: T,
 }
 
+/// The segments that wait for a partner.
+///
 /// Each segment is a table entry of its own, so that a checkpoint writes only the changes to a long queue.
-pub(crate) struct Waiting<K, T> {
-    heads: Expiring<K, Head<T>>,
+pub(crate) struct WaitingSegments<K, T> {
+    heads: Expiring<K, QueueHead<T>>,
     /// The keys of this table number the segments in their order of arrival.
-    queued: Table<u64, Queued<K, T>>,
+    queued: Table<u64, QueuedSegment<K, T>>,
     next_number: u64,
     /// The slots in `queued` for each key that has any, oldest first.
     queues: HashMap<K, VecDeque<Slot>>,
 }
 
-impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
+impl<K: Key, T: Serialize + DeserializeOwned> WaitingSegments<K, T> {
     pub fn new() -> Self {
         Self { heads: Expiring::new(), queued: Table::default(), next_number: 0, queues: HashMap::default() }
     }
@@ -56,8 +56,8 @@ impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
     }
 
     /// Takes the oldest segment with this key, unless that is of the same side.
-    pub fn take_partner(&mut self, key: &K, side: Option<Side>) -> Option<T> {
-        let Head(_, _, waiting_side) = self.heads.get(key)?;
+    pub fn take_partner(&mut self, key: &K, side: Option<JoinSide>) -> Option<T> {
+        let QueueHead(_, _, waiting_side) = self.heads.get(key)?;
         if side.is_some() && side == *waiting_side {
             return None;
         }
@@ -65,23 +65,23 @@ impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
     }
 
     /// Adds a segment for which [`Self::take_partner`] has found no partner.
-    pub fn push(&mut self, key: K, side: Option<Side>, position: u64, segment: T, now: Time) {
+    pub fn push(&mut self, key: K, side: Option<JoinSide>, position: u64, segment: T, now: Time) {
         if self.heads.contains(&key) {
-            let queued = Queued { key: key.clone(), came: now, position, segment };
+            let queued = QueuedSegment { key: key.clone(), arrived_at: now, position, segment };
             let slot = self.queued.insert(self.next_number, queued);
             self.next_number += 1;
             self.queues.entry(key).or_default().push_back(slot);
         } else {
-            self.heads.insert(key, Head(position, segment, side), now);
+            self.heads.insert(key, QueueHead(position, segment, side), now);
         }
     }
 
     /// Takes the oldest segment with this key, with its position. The next one becomes the head.
     fn pop(&mut self, key: &K) -> Option<(u64, T)> {
-        let Head(position, segment, side) = self.heads.remove(key)?;
+        let QueueHead(position, segment, side) = self.heads.remove(key)?;
         if let Some(queue) = self.queues.get_mut(key) {
             if let Some(next) = queue.pop_front().and_then(|slot| self.queued.remove(slot)) {
-                self.heads.insert(next.key, Head(next.position, next.segment, side), next.came);
+                self.heads.insert(next.key, QueueHead(next.position, next.segment, side), next.arrived_at);
             }
             if queue.is_empty() {
                 self.queues.remove(key);
@@ -116,11 +116,11 @@ impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
 
     /// Whether any of the segments has a side.
     pub fn has_sides(&self) -> bool {
-        self.heads.values().any(|Head(_, _, side)| side.is_some())
+        self.heads.values().any(|QueueHead(_, _, side)| side.is_some())
     }
 
     pub fn swap_sides(&mut self) {
-        self.heads.change_all(|Head(_, _, side)| *side = side.map(Side::other));
+        self.heads.change_all(|QueueHead(_, _, side)| *side = side.map(JoinSide::other));
     }
 
     /// Moves each segment whose key `change` alters to the queue of its new key. Only version 1 saved such keys, so
@@ -138,19 +138,19 @@ impl<K: Key, T: Serialize + DeserializeOwned> Waiting<K, T> {
     }
 
     pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
-        self.heads.save(HEADS, saving)?;
-        self.queued.save(QUEUED.into(), saving)
+        self.heads.save(JOIN_PART, saving)?;
+        self.queued.save(JOIN_QUEUE_PART.into(), saving)
     }
 
     pub fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
-        self.heads.restore(HEADS, restored)?;
+        self.heads.restore(JOIN_PART, restored)?;
         if self.heads.len() == 0 {
             // Queues are saved without heads only if the join's state has been discarded. The next save replaces them.
             return Ok(());
         }
-        self.queued.restore(QUEUED, restored)?;
+        self.queued.restore(JOIN_QUEUE_PART, restored)?;
         let mut arrivals =
-            Vec::from_iter(self.queued.iter().map(|(slot, &number, queued)| (number, slot, queued.key.clone())));
+            self.queued.iter().map(|(slot, &number, queued)| (number, slot, queued.key.clone())).collect::<Vec<_>>();
         arrivals.sort_unstable_by_key(|(number, ..)| *number);
         for (number, slot, key) in arrivals {
             self.next_number = number + 1;
@@ -166,13 +166,13 @@ mod tests {
 
     #[test]
     fn segments_whose_keys_become_equal_all_keep_waiting() {
-        let mut waiting = Waiting::<String, u32>::new();
+        let mut waiting = WaitingSegments::<String, u32>::new();
         waiting.push("7".into(), None, 0, 1, Time::now());
         waiting.push("007".into(), None, 1, 2, Time::now());
         waiting.change_keys(|key| key.trim_start_matches('0').into(), Time::now());
 
         let key = "7".to_owned();
-        let partners = [(); 3].map(|()| waiting.take_partner(&key, Some(Side::Second)));
+        let partners = [(); 3].map(|()| waiting.take_partner(&key, Some(JoinSide::Second)));
         assert_eq!(partners, [Some(1), Some(2), None]);
     }
 }

@@ -14,7 +14,8 @@ use crate::stream::connectors::{Assignment, DynInput, DynOutput};
 use crate::stream::graph::{TaskRole, TaskSpec, join_sides};
 use crate::stream::model::Segment;
 use crate::stream::operators::{
-    Call, Condition, Function, Ids, Inbox, Inlet, Join, Port, Router, Source, WindowSpec, Windows,
+    Condition, Deduplicator, Inbox, Inlet, InputGroup, Join, Port, Router, SegmentCall, TaskFunction, TaskWindows,
+    WindowSpec,
 };
 use crate::stream::runtime::pool::WorkerPool;
 use crate::stream::runtime::rerun::RerunSlot;
@@ -29,20 +30,27 @@ const DEFAULT_BATCH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Starts a task's windows, given their specifications, the ids that they skip, the sources of their watermarks, and the
 /// most segments in one message.
-pub type StartWindows<I, O> =
-    Box<dyn FnOnce(&[WindowSpec], Option<Box<dyn Ids<O>>>, &[Source], usize) -> Option<Box<dyn Windows<I, O>>> + Send>;
+pub type StartWindows<I, O> = Box<
+    dyn FnOnce(
+            &[WindowSpec],
+            Option<Box<dyn Deduplicator<O>>>,
+            &[InputGroup],
+            usize,
+        ) -> Option<Box<dyn TaskWindows<I, O>>>
+        + Send,
+>;
 
 /// The parts of a task that depend on the types of its segments. The rest is in its [`TaskSpec`].
 pub struct TaskParts<I, O> {
-    pub function: Function<I, O>,
-    pub bulk: Option<Call<Vec<I>, ()>>,
+    pub function: TaskFunction<I, O>,
+    pub bulk: Option<SegmentCall<Vec<I>, ()>>,
     pub conditions: Vec<Condition<I, O>>,
     /// Chooses the peer of each segment of a grouped task.
     pub hasher: Option<GroupHasher<I>>,
     /// Reads the key by which a segment's partition is checked.
     pub group: Option<GroupKeyFn<I>>,
     pub join: Option<Box<dyn Join<I>>>,
-    pub ids: Option<Box<dyn Ids<O>>>,
+    pub ids: Option<Box<dyn Deduplicator<O>>>,
     pub windows: Option<StartWindows<I, O>>,
     pub input: Option<Box<dyn DynInput<I>>>,
     pub output: Option<Box<dyn DynOutput<O>>>,
@@ -83,7 +91,7 @@ struct AssembledTask<I, O> {
 
 impl<I: Segment, O: Segment> TaskParts<I, O> {
     /// Creates the parts of the task at this index. `queue_length` will count the segments that wait for it.
-    pub fn new(task: usize, queue_length: Arc<AtomicU64>, function: Function<I, O>) -> Self {
+    pub fn new(task: usize, queue_length: Arc<AtomicU64>, function: TaskFunction<I, O>) -> Self {
         let (inlet, inbox) = Inlet::new(task, queue_length);
         Self {
             function,

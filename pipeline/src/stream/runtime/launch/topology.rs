@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::stream::graph::{EdgeKind, Graph};
-use crate::stream::operators::Source;
+use crate::stream::operators::InputGroup;
 
 /// Which inputs lead to which tasks. Inputs are numbered as in [`Graph::inputs`].
 pub struct Topology<'a> {
@@ -34,7 +34,7 @@ impl<'a> Topology<'a> {
 
     /// Returns the sources that the task's watermarks follow. Each input is a source, but those that reach the task only
     /// as the firings of one window are one together.
-    pub fn sources_of(&self, task: usize) -> Vec<Source> {
+    pub fn sources_of(&self, task: usize) -> Vec<InputGroup> {
         let mut sources: Vec<_> = self.inputs_of(task).into_iter().map(|input| vec![input]).collect();
         let is_upstream = self.graph.upstream([task]);
         let direct = self.direct_inputs_of(task);

@@ -17,6 +17,7 @@ use crate::stream::checkpoint::{InputHistory, PendingWrite, Restored, Saving, St
 use crate::stream::graph::{Graph, WorkflowShape};
 use crate::stream::model::StreamError;
 use crate::stream::observe::Monitor;
+use crate::stream::operators::part_names::{IDS_PART, JOIN_PART, groups_part, window_part};
 
 /// The name of the saved part that holds [`SavedState::undelivered`].
 pub const OUTBOX_PART: &str = "outbox";
@@ -125,9 +126,9 @@ impl SavedState {
         match unit {
             StateUnit::Input(name) => self.manifest.progress.get(name).is_some_and(|progress| progress.read > 0),
             StateUnit::Output(name) => self.undelivered.iter().any(|write| write.task == *name),
-            StateUnit::Join(task) => self.restored.has_entries(task, "join"),
-            StateUnit::Ids(task) => self.restored.has_entries(task, "ids"),
-            StateUnit::Window { id, task } => self.restored.has_entries(task, &format!("groups {id}")),
+            StateUnit::Join(task) => self.restored.has_entries(task, JOIN_PART),
+            StateUnit::Ids(task) => self.restored.has_entries(task, IDS_PART),
+            StateUnit::Window { id, task } => self.restored.has_entries(task, &groups_part(id)),
         }
     }
 
@@ -140,11 +141,11 @@ impl SavedState {
                 self.undelivered.retain(|write| write.task != *name);
                 self.restored.discard(name, "output");
             }
-            StateUnit::Join(task) => self.restored.discard_all(task, "join"),
-            StateUnit::Ids(task) => self.restored.discard(task, "ids"),
+            StateUnit::Join(task) => self.restored.discard_all(task, JOIN_PART),
+            StateUnit::Ids(task) => self.restored.discard(task, IDS_PART),
             StateUnit::Window { id, task } => {
-                self.restored.discard(task, &format!("window {id}"));
-                self.restored.discard(task, &format!("groups {id}"));
+                self.restored.discard(task, &window_part(id));
+                self.restored.discard(task, &groups_part(id));
             }
         }
     }

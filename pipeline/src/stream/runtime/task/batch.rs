@@ -80,7 +80,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         if self.worker.router.is_empty() {
             self.outputs.send(output.items, frontier).await;
         } else {
-            let by_edge = self.worker.router.distribute(output.items, &output.verdicts, &mut output.counts);
+            let by_edge = self.worker.router.distribute(output.items, &output.decisions, &mut output.counts);
             self.outputs.send_each(by_edge.into_iter(), frontier).await;
         }
         output.counts.rejected += output.rejected.len() as u64;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::time::{Instant, timeout_at};
 
 use super::buffer::{BatchBuffer, BatchRules, TaskEvent};
-use crate::stream::operators::{Inbox, Side};
+use crate::stream::operators::{Inbox, JoinSide};
 use crate::stream::runtime::context::EarlyExit;
 
 /// Cuts what comes into a task into batches. The decisions are the [`BatchBuffer`]'s.
@@ -28,7 +28,7 @@ impl<T> Batcher<T> {
 
     /// Takes the sides of the batch that was just returned, which has `len` segments. Only a join with two predecessors
     /// has any.
-    pub fn take_sides(&mut self, len: usize) -> Vec<Side> {
+    pub fn take_sides(&mut self, len: usize) -> Vec<JoinSide> {
         self.inbox.take_sides(len)
     }
 

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::core::later;
 use crate::stream::model::Item;
-use crate::stream::operators::{Mark, Message};
+use crate::stream::operators::{EdgeMessage, Mark};
 
 /// When a task's batches end.
 pub struct BatchRules {
@@ -76,9 +76,9 @@ impl<T> BatchBuffer<T> {
     }
 
     /// Adds a message. It is called only after [`Self::poll`] has returned `None`, so no mark is waiting.
-    pub fn push(&mut self, message: Message<T>) {
+    pub fn push(&mut self, message: EdgeMessage<T>) {
         match message {
-            Message::Segments(items, frontier) => {
+            EdgeMessage::Segments(items, frontier) => {
                 self.received_frontier = self.received_frontier.max(frontier);
                 if self.queue.is_empty() {
                     // This takes over the allocation, without copying the segments.
@@ -87,7 +87,7 @@ impl<T> BatchBuffer<T> {
                     self.queue.extend(items);
                 }
             }
-            Message::Mark(mark) => self.mark = Some(mark),
+            EdgeMessage::Mark(mark) => self.mark = Some(mark),
         }
     }
 
@@ -141,9 +141,9 @@ mod tests {
         BatchBuffer::new(BatchRules { size: 3, timeout: waits_to_fill.then_some(SECOND), waits_to_fill }, 1)
     }
 
-    fn segments(positions: Range<u64>) -> Message<u64> {
+    fn segments(positions: Range<u64>) -> EdgeMessage<u64> {
         let end = positions.end;
-        Message::Segments(positions.map(|value| Item { origin: Origin::new(value, 0), value }).collect(), end)
+        EdgeMessage::Segments(positions.map(|value| Item { origin: Origin::new(value, 0), value }).collect(), end)
     }
 
     /// Polls until nothing is ready, and describes each event.
@@ -187,7 +187,7 @@ mod tests {
         let mut buffer = buffer(true);
         buffer.push(segments(1..3));
         assert!(events(&mut buffer, now).is_empty());
-        buffer.push(Message::Mark(Mark::Flush));
+        buffer.push(EdgeMessage::Mark(Mark::Flush));
         assert_eq!(events(&mut buffer, now), ["[1, 2] to 3", "mark"]);
     }
 }

@@ -25,7 +25,7 @@ use super::pool::WorkerPool;
 use super::worker::TaskWorker;
 use crate::stream::model::{Rejected, Segment};
 use crate::stream::observe::Counts;
-use crate::stream::operators::{Join, Mark, Outlet, Windows};
+use crate::stream::operators::{Join, Mark, Outlet, TaskWindows};
 
 /// One task's state and edges. Only the task's own loop uses them.
 pub struct TaskRunner<I, O> {
@@ -34,7 +34,7 @@ pub struct TaskRunner<I, O> {
     /// The check that each segment is in the right partition, if the task needs one.
     pub placement: Option<PartitionKeyCheck<I>>,
     pub join: Option<Box<dyn Join<I>>>,
-    pub windows: Option<Box<dyn Windows<I, O>>>,
+    pub windows: Option<Box<dyn TaskWindows<I, O>>>,
     pub writer: OutputWriter<O>,
     pub outputs: Outlet<O>,
     pub rejects: Outlet<Rejected>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::records::Value;
 use crate::stream::connectors::partition_of;
 use crate::stream::model::Item;
-use crate::stream::operators::Side;
+use crate::stream::operators::JoinSide;
 
 /// Returns a segment's group as JSON, or `None` if it has no group.
 pub type GroupKeyFn<I> = Arc<dyn Fn(&I) -> Option<Value> + Send + Sync>;
@@ -20,7 +20,7 @@ pub struct PartitionKeyCheck<I> {
 
 impl<I> PartitionKeyCheck<I> {
     /// Takes out the segments that belong in another partition, each with the reason, and drops their join sides.
-    pub fn take_misplaced(&self, batch: &mut Vec<Item<I>>, sides: &mut Vec<Side>) -> Vec<(Item<I>, String)> {
+    pub fn take_misplaced(&self, batch: &mut Vec<Item<I>>, sides: &mut Vec<JoinSide>) -> Vec<(Item<I>, String)> {
         let mut reasons = Vec::new();
         let mut all_sides = mem::take(sides).into_iter();
         let is_misplaced = |item: &mut Item<I>| {

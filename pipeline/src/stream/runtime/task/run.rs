@@ -67,7 +67,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
     async fn handle_writers(&mut self, origin: Origin, update: Arc<WriterUpdate>) -> Result<(), EarlyExit> {
         if let Some(windows) = &mut self.windows {
             let is_direct = self.direct_inputs.contains(&origin.input());
-            windows.heed(origin, &update, is_direct).map_err(|error| self.worker.pool.failure(error, None))?;
+            windows
+                .update_writers(origin, &update, is_direct)
+                .map_err(|error| self.worker.pool.failure(error, None))?;
             self.finish_batch(BatchOutput::default(), self.frontier, None).await?;
         }
         self.forward(Mark::Writers(origin, update)).await;

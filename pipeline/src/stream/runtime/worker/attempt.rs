@@ -2,7 +2,7 @@
 
 use crate::stream::model::{Item, Rejected};
 use crate::stream::observe::Counts;
-use crate::stream::operators::{DetachedWork, Verdict};
+use crate::stream::operators::{DetachedWork, RouteDecision};
 
 /// A segment that has not been dealt with, and how often it has been tried.
 pub struct SegmentAttempt<I> {
@@ -37,7 +37,7 @@ impl<I> SegmentAttempt<I> {
 pub struct RoutedOutput<O> {
     /// The index in the batch of the segment that the output came of.
     pub source: u32,
-    pub verdict: Option<Verdict>,
+    pub decision: Option<RouteDecision>,
     pub item: Item<O>,
 }
 

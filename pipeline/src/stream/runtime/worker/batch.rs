@@ -10,7 +10,7 @@ use super::TaskWorker;
 use super::attempt::{ReplacedSegments, SegmentAttempt, WorkerOutput};
 use crate::core::catch;
 use crate::stream::model::{Item, Segment};
-use crate::stream::operators::{Applied, BatchOutput, Function};
+use crate::stream::operators::{AppliedBatch, BatchOutput, TaskFunction};
 use crate::stream::runtime::context::EarlyExit;
 
 impl<I: Segment, O: Segment> TaskWorker<I, O> {
@@ -26,9 +26,9 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             return self.process_each(batch, first_ordinal).await;
         }
         match &self.function {
-            Function::Same(same) => Ok((BatchOutput::of(same(batch), None), Vec::new())),
-            Function::Plain(_) => Ok((self.process_whole(batch).await?, Vec::new())),
-            Function::Call(_) => self.process_each(batch, first_ordinal).await,
+            TaskFunction::Identity(same) => Ok((BatchOutput::new(same(batch), None), Vec::new())),
+            TaskFunction::WholeBatch(_) => Ok((self.process_whole(batch).await?, Vec::new())),
+            TaskFunction::Call(_) => self.process_each(batch, first_ordinal).await,
         }
     }
 
@@ -87,14 +87,14 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             }
             self.apply(batch, self.wants_sources)?
         };
-        let mut output = BatchOutput::of(applied.items, applied.sources);
+        let mut output = BatchOutput::new(applied.items, applied.sources);
         output.counts.filtered = applied.filtered as u64;
         Ok(output)
     }
 
     /// Calls the plain function on this thread.
-    fn apply(&self, batch: Vec<Item<I>>, wants_sources: bool) -> Result<Applied<O>, EarlyExit> {
-        let Function::Plain(apply) = &self.function else { return Err(EarlyExit::Abandoned) };
+    fn apply(&self, batch: Vec<Item<I>>, wants_sources: bool) -> Result<AppliedBatch<O>, EarlyExit> {
+        let TaskFunction::WholeBatch(apply) = &self.function else { return Err(EarlyExit::Abandoned) };
         let start = Instant::now();
         let len = batch.len();
         let applied = catch(|| Ok(apply(batch, wants_sources))).unwrap_or_else(|panic| Err((None, panic)));
@@ -107,7 +107,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         self: &Arc<Self>,
         batch: Vec<Item<I>>,
         peers: Vec<usize>,
-    ) -> Result<Applied<O>, EarlyExit> {
+    ) -> Result<AppliedBatch<O>, EarlyExit> {
         let indexed: Vec<(u32, Item<I>)> = (0..).zip(batch).collect();
         let shares = self.divide(indexed, peers.len(), |(_, item)| item)?;
         let shares = peers.into_iter().zip(shares).filter(|(_, share)| !share.is_empty());
@@ -133,7 +133,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         }
         outputs.sort_by_key(|&(source, _)| source);
         let (sources, items) = outputs.into_iter().unzip();
-        Ok(Applied { items, sources: Some(sources), filtered })
+        Ok(AppliedBatch { items, sources: Some(sources), filtered })
     }
 
     /// Calls the function on one segment at a time, in rounds, until no segment is left to be replayed.
@@ -159,9 +159,9 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         let WorkerOutput { mut outputs, mut rejected, replaced, counts, .. } = total;
         outputs.sort_by_key(|output| output.source);
         rejected.sort_by_key(|rejected| rejected.origin);
-        let verdicts = outputs.iter().filter_map(|output| output.verdict).collect();
+        let decisions = outputs.iter().filter_map(|output| output.decision).collect();
         let (sources, items) = outputs.into_iter().map(|output| (output.source, output.item)).unzip();
-        Ok((BatchOutput { items, sources: Some(sources), verdicts, rejected, counts }, replaced))
+        Ok((BatchOutput { items, sources: Some(sources), decisions, rejected, counts }, replaced))
     }
 }
 

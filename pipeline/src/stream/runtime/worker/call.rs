@@ -10,7 +10,7 @@ use super::TaskWorker;
 use crate::core::{catch, catch_async, millis};
 use crate::records::format_duration;
 use crate::stream::model::{Item, Origin, Segment};
-use crate::stream::operators::{DetachedWork, Function, function};
+use crate::stream::operators::{DetachedWork, TaskFunction, function};
 use crate::{Context, Error};
 
 /// How a call ended.
@@ -40,7 +40,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         detached: &mut Option<DetachedWork>,
     ) -> CallOutcome<O> {
         let items = match &self.function {
-            Function::Call(call) => {
+            TaskFunction::Call(call) => {
                 if let Some(earlier) = detached.take() {
                     earlier.finished().await;
                 }
@@ -48,8 +48,8 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
                 *detached = work;
                 return self.await_with_timeout(future, detached.as_ref(), item.origin).await;
             }
-            Function::Same(same) => Ok(same(vec![item.clone()])),
-            Function::Plain(apply) => {
+            TaskFunction::Identity(same) => Ok(same(vec![item.clone()])),
+            TaskFunction::WholeBatch(apply) => {
                 catch(|| apply(vec![item.clone()], false).map(|applied| applied.items).map_err(|(_, error)| error))
             }
         };

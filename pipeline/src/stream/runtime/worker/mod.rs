@@ -24,16 +24,16 @@ use super::rerun::RerunSlot;
 use crate::Error;
 use crate::stream::connectors::Assignment;
 use crate::stream::model::Origin;
-use crate::stream::operators::{Call, Function, Router};
+use crate::stream::operators::{Router, SegmentCall, TaskFunction};
 
 /// Returns the hash of a segment's group.
 pub type GroupHasher<I> = Arc<dyn Fn(&I) -> Result<u64, Error> + Send + Sync>;
 
 /// A task's function and flow conditions, which all of its peers share.
 pub struct TaskWorker<I, O> {
-    pub function: Function<I, O>,
+    pub function: TaskFunction<I, O>,
     /// The function that takes each peer's share as a whole, if the task has one.
-    pub bulk: Option<Call<Vec<I>, ()>>,
+    pub bulk: Option<SegmentCall<Vec<I>, ()>>,
     pub router: Router<I, O>,
     /// How often a failed segment is requeued. With `None`, a failure that no flow condition takes fails the peer.
     pub requeues: Option<u32>,

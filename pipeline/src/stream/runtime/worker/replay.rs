@@ -128,7 +128,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         Ok(match routed {
             Ok(Routed::Outputs(outputs)) => {
                 let sent =
-                    outputs.into_iter().filter_map(|(output, verdict)| self.router.sent_to(target, output, verdict));
+                    outputs.into_iter().filter_map(|(output, decision)| self.router.sent_to(target, output, decision));
                 Ok(sent.collect())
             }
             Ok(Routed::Replay) => Err(format!("task `{}` asks for another", self.pool.name).into()),

@@ -11,7 +11,7 @@ use super::call::CallOutcome;
 use crate::core::{RetryPolicy, RetryScope, catch};
 use crate::records::format_duration;
 use crate::stream::model::{Item, Segment};
-use crate::stream::operators::{Call, Routed, function};
+use crate::stream::operators::{Routed, SegmentCall, function};
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::{BatchPhase, Peer};
 use crate::{Backoff, Context, Error};
@@ -97,7 +97,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
                     let source = attempt.index;
                     let origin = attempt.item.origin;
                     output.counts.filtered += u64::from(values.is_empty());
-                    let routed = |(value, verdict)| RoutedOutput { source, verdict, item: Item { origin, value } };
+                    let routed = |(value, decision)| RoutedOutput { source, decision, item: Item { origin, value } };
                     output.outputs.extend(values.into_iter().map(routed));
                 }
                 Err(error) => {
@@ -114,7 +114,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     /// replay, and breaks. Only a failure breaks with an error, since a timeout does not fail the peer.
     async fn call_bulk(
         &self,
-        bulk: &Call<Vec<I>, ()>,
+        bulk: &SegmentCall<Vec<I>, ()>,
         context: &Context,
         queue: &mut VecDeque<SegmentAttempt<I>>,
     ) -> ControlFlow<Result<(), Error>> {

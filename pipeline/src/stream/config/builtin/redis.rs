@@ -1,20 +1,24 @@
 //! The plugin `redis` in workflow files.
 
-use super::plugins::Settings;
-use super::registry::Registry;
 use crate::Error;
 use crate::records::Value;
-use crate::stream::connectors::{RedisInput, address, from_redis, to_redis};
+use crate::stream::config::registry::Registry;
+use crate::stream::config::settings::Settings;
+use crate::stream::connectors::{address, from_redis, to_redis};
 use crate::stream::model::limits::PARTITIONS;
 
 pub(super) fn add_plugins(registry: Registry) -> Registry {
     registry
         .input("redis", |settings| {
             let (url, stream, partitions) = target(settings)?;
-            let key: Option<String> = settings.optional("partitioned-by")?;
-            let input =
-                key.into_iter().fold(from_redis(url, stream).partitions(partitions), RedisInput::partitioned_by);
-            Ok(if settings.optional("skip-missing")? == Some(true) { input.skip_missing() } else { input })
+            let mut input = from_redis(url, stream).partitions(partitions);
+            if let Some(field) = settings.optional::<String>("partitioned-by")? {
+                input = input.partitioned_by(field);
+            }
+            if settings.optional("skip-missing")? == Some(true) {
+                input = input.skip_missing();
+            }
+            Ok(input)
         })
         .output("redis", |settings| {
             let (url, stream, partitions) = target(settings)?;
@@ -26,9 +30,12 @@ pub(super) fn add_plugins(registry: Registry) -> Registry {
         })
 }
 
+/// Reads and checks the server's URL, the stream's name and the number of partitions.
 fn target(settings: &mut Settings<'_>) -> Result<(String, String, u32), Error> {
-    let (stream, url): (String, String) = (settings.required("stream")?, settings.required("url")?);
-    let (url, stream) = (settings.expand(&url)?, settings.expand(&stream)?);
+    let stream: String = settings.required("stream")?;
+    let url: String = settings.required("url")?;
+    let url = settings.expand(&url)?;
+    let stream = settings.expand(&stream)?;
     address(&url, &stream)?;
     match settings.optional("partitions")?.unwrap_or(1) {
         partitions @ 1..=PARTITIONS => Ok((url, stream, partitions)),

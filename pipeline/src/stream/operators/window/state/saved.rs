@@ -2,22 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::aggregation::Aggregation;
-use super::definition::On;
-use super::fire::Sweep;
-use super::machine::Machine;
-use super::progress::Progress;
-use super::rules::{Layout, Rule};
+use super::rules::{ExtentLayout, TriggerRule};
+use super::watermark::Watermark;
+use super::window_state::{Disorder, FiringCause, WindowState};
 use crate::Error;
 use crate::stream::checkpoint::{Restored, Saving};
 use crate::stream::model::{Key, Point};
+use crate::stream::operators::part_names::{groups_part, window_part};
+use crate::stream::operators::window::aggregation::Aggregation;
+use crate::stream::operators::window::definition::TriggerKind;
 
-/// The watermark, the number of groups that there have been, and what version 1 did not save.
+/// The watermark, the number of groups that there have been, and the history, which version 1 did not save.
 #[derive(Serialize, Deserialize)]
-struct SavedWindow<P>(P, u64, #[serde(default)] History);
+struct SavedWindow<P>(P, u64, #[serde(default)] FiringHistory);
 
+/// What has been fired and freed so far, which matters if the window's delays or lateness are edited.
 #[derive(Default, Serialize, Deserialize)]
-struct History {
+struct FiringHistory {
     freed_through: Option<Point>,
     disorder: Disorder,
     /// For each trigger, the extents that close up to here have been fired by the watermark or at the end of the inputs.
@@ -25,76 +26,56 @@ struct History {
     fired_through: Vec<Option<Point>>,
 }
 
-/// How far out of order a window's keys have been.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Disorder {
-    /// The greatest distance behind the greatest key, among the keys for which a delay matters.
-    pub greatest: Point,
-    pub has_been_late: bool,
-}
-
-impl Disorder {
-    #[inline]
-    pub fn note(&mut self, key: Point, greatest_key: Point) {
-        if key < greatest_key {
-            self.greatest = self.greatest.max(greatest_key - key);
-        }
-    }
-
-    #[cold]
-    pub fn note_late(&mut self, key: Point, greatest_key: Point) {
-        self.note(key, greatest_key);
-        self.has_been_late = true;
-    }
-}
-
-impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
+impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
         let fired_through = self.rules.triggers.iter().map(|rule| self.fired_through(rule)).collect();
-        let history = History { freed_through: self.rules.freed_through, disorder: self.disorder, fired_through };
-        saving.value(format!("window {}", self.id), &SavedWindow(&self.progress, self.births, history))?;
-        self.groups.save(format!("groups {}", self.id), saving)
+        let history = FiringHistory { freed_through: self.rules.freed_through, disorder: self.disorder, fired_through };
+        saving.value(window_part(&self.id), &SavedWindow(&self.watermark, self.groups_created, history))?;
+        self.groups.save(groups_part(&self.id), saving)
     }
 
-    /// Returns the key that the saved watermark had reached, if that is beyond the horizon and so has been forgotten.
+    /// Restores the state. Returns the key that the saved watermark had reached, if that is beyond the horizon and so
+    /// has been forgotten.
     pub fn restore(&mut self, restored: &mut Restored) -> Result<Option<Point>, Error> {
-        let mut progress = None;
+        let mut watermark = None;
         let mut fired_through = Vec::new();
-        if let Some(SavedWindow::<Progress>(saved, births, history)) = restored.value(&format!("window {}", self.id))? {
-            progress = Some(saved);
-            self.births = births;
+        if let Some(SavedWindow::<Watermark>(saved, groups_created, history)) =
+            restored.value(&window_part(&self.id))?
+        {
+            watermark = Some(saved);
+            self.groups_created = groups_created;
             self.rules.freed_through = history.freed_through;
             self.disorder = history.disorder;
             fired_through = history.fired_through;
         }
-        self.progress.restore(progress, &restored.inputs);
-        let forgotten = self.progress.forget_beyond(self.horizon);
-        self.groups.restore(&format!("groups {}", self.id), restored)?;
+        self.watermark.restore(watermark, &restored.inputs);
+        let forgotten = self.watermark.forget_beyond(self.horizon);
+        self.groups.restore(&groups_part(&self.id), restored)?;
 
         if let Some(edit) = restored.windows.get(&*self.id) {
             self.renumber_triggers(&edit.earlier_triggers);
             if forgotten.is_none() {
                 self.note_earlier_firings(&edit.earlier_triggers, &fired_through);
             }
-            if let Some(after) = edit.earlier_freed_after.filter(|_| self.progress.greatest != Point::MIN) {
-                self.rules.freed_through = self.rules.freed_through.max(Some(self.progress.greatest - after));
+            if let Some(after) = edit.earlier_freed_after.filter(|_| self.watermark.greatest != Point::MIN) {
+                self.rules.freed_through = self.rules.freed_through.max(Some(self.watermark.greatest - after));
             }
         }
-        self.plan_afresh();
+        self.rebuild_due_queue();
         Ok(forgotten)
     }
 
     /// Returns how far a watermark trigger has fired the extents, by their closing.
-    fn fired_through(&self, rule: &Rule) -> Option<Point> {
-        let greatest = self.progress.greatest;
-        if greatest == Point::MIN || !matches!(rule.on, On::Watermark | On::Percentile(_)) {
+    fn fired_through(&self, rule: &TriggerRule) -> Option<Point> {
+        let greatest = self.watermark.greatest;
+        if greatest == Point::MIN || !matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_)) {
             return None;
         }
         let through = match self.rules.layout {
-            Layout::Global => return None,
-            _ if self.sweep != Sweep::Completion => greatest - rule.delay,
-            Layout::Grid { range, .. } => greatest + range,
-            Layout::Sessions { .. } => self.rules.closing(greatest),
+            ExtentLayout::Global => return None,
+            _ if self.cause != FiringCause::Completion => greatest - rule.delay,
+            ExtentLayout::Grid { range, .. } => greatest + range,
+            ExtentLayout::Sessions { .. } => self.rules.closing(greatest),
         };
         rule.fired_through.max(Some(through))
     }
@@ -104,7 +85,7 @@ impl<T, K: Key, A: Aggregation<T>> Machine<T, K, A> {
     fn note_earlier_firings(&mut self, earlier_indexes: &[Option<usize>], saved: &[Option<Point>]) {
         for (rule, earlier) in self.rules.triggers.iter_mut().zip(earlier_indexes) {
             let through = earlier.and_then(|earlier| *saved.get(earlier)?);
-            rule.fired_through = through.filter(|&through| through > self.progress.greatest - rule.delay);
+            rule.fired_through = through.filter(|&through| through > self.watermark.greatest - rule.delay);
             self.rules.fired_through = self.rules.fired_through.max(rule.fired_through);
         }
     }

@@ -8,23 +8,27 @@ use smallvec::SmallVec;
 
 use crate::stream::model::Point;
 
-/// It is found by one of its bounds, its id: a session by the lower, which rarely moves, and any other by the upper, which
-/// no other shares.
-pub(super) struct Extent<S> {
+/// The aggregate of one range of keys.
+///
+/// One of an extent's bounds serves as its id. A session uses its lower bound, which rarely moves. Any other extent
+/// uses its upper bound, which no other extent shares.
+pub struct Extent<S> {
+    /// The bound that is not the id.
     pub other_bound: Point,
     pub state: S,
-    /// A bit for each trigger that has not fired it since it changed.
+    /// A bit for each trigger that has not fired the extent since it last changed.
     pub dirty: u32,
 }
 
-/// Most groups have one extent, which then needs no allocation, and some have a million.
-pub(super) enum Extents<S> {
+/// An ordered map from ids to extents. Most groups have one extent, which needs no allocation, and some have a million.
+pub enum Extents<S> {
     One((Point, Extent<S>)),
     Few(Vec<(Point, Extent<S>)>),
     Many(BTreeMap<Point, Extent<S>>),
 }
 
-const FEW: usize = 32;
+/// The most extents that are kept in a sorted `Vec`.
+const MAX_IN_VEC: usize = 32;
 
 impl<S> Default for Extents<S> {
     fn default() -> Self {
@@ -50,6 +54,7 @@ impl<S> Extents<S> {
         }
     }
 
+    /// The rare part of [`Self::get_mut`], which is kept out of the hot loop.
     #[inline(never)]
     fn search(&mut self, id: Point) -> Option<&mut Extent<S>> {
         match self {
@@ -59,7 +64,7 @@ impl<S> Extents<S> {
         }
     }
 
-    /// The one with the greatest id that is not above this.
+    /// Returns the extent with the greatest id that is not above `id`.
     #[inline]
     pub fn up_to(&self, id: Point) -> Option<(Point, &Extent<S>)> {
         match self {
@@ -77,11 +82,12 @@ impl<S> Extents<S> {
         }
     }
 
+    /// Inserts into a map that is not empty, and moves to a larger representation if necessary.
     #[inline(never)]
     fn insert_another(&mut self, id: Point, extent: Extent<S>) {
         *self = match mem::take(self) {
             Self::One(own) => Self::Few(if own.0 < id { vec![own, (id, extent)] } else { vec![(id, extent), own] }),
-            Self::Few(mut few) if few.len() < FEW => {
+            Self::Few(mut few) if few.len() < MAX_IN_VEC => {
                 few.insert(few.partition_point(|entry| entry.0 < id), (id, extent));
                 Self::Few(few)
             }
@@ -131,5 +137,31 @@ impl<'de, S: Deserialize<'de>> Deserialize<'de> for Extents<S> {
             extents.insert(id, Extent { other_bound, state, dirty });
         }
         Ok(extents)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stream::model::WindowKey;
+
+    fn at(key: i64) -> Point {
+        key.point().unwrap()
+    }
+
+    #[test]
+    fn every_representation_keeps_its_extents_in_order() {
+        for len in [1, 2, MAX_IN_VEC as i64 + 2] {
+            let mut extents = Extents::default();
+            for index in (0..len).rev() {
+                extents.insert(at(index * 10), Extent { other_bound: Point::ZERO, state: index, dirty: 0 });
+            }
+            assert!(extents.iter().map(|(_, extent)| extent.state).eq(0..len));
+            assert_eq!(extents.up_to(at(9)).map(|(id, _)| id), Some(at(0)));
+            assert!(extents.get_mut(at(9)).is_none());
+            assert_eq!(extents.remove(at(0)).map(|extent| extent.state), Some(0));
+            assert!(extents.up_to(at(9)).is_none());
+            assert_eq!(extents.len() as i64, len - 1);
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! The plugin `kafka` in workflow files.
 
-use super::plugins::Settings;
-use super::registry::Registry;
 use crate::Error;
 use crate::records::Value;
-use crate::stream::connectors::{FIXED, KafkaInput, Topic, from_kafka, plain, to_kafka};
+use crate::stream::config::registry::Registry;
+use crate::stream::config::settings::Settings;
+use crate::stream::connectors::{FIXED, Topic, from_kafka, plain, to_kafka};
 
 pub(super) fn add_plugins(registry: Registry) -> Registry {
     registry
@@ -14,13 +14,22 @@ pub(super) fn add_plugins(registry: Registry) -> Registry {
             if let Some((key, _)) = FIXED.iter().find(|(key, _)| input.topic.settings.contains_key(*key)) {
                 return Err(format!("`{key}` cannot be set, because offsets are kept in the checkpoint").into());
             }
-            let input = settings.texts("partitioned-by")?.into_iter().fold(input, KafkaInput::partitioned_by);
-            let input = settings.optional::<String>("key-field")?.into_iter().fold(input, KafkaInput::key_field);
-            let input =
-                settings.optional::<String>("headers-field")?.into_iter().fold(input, KafkaInput::headers_field);
-            let input =
-                if settings.optional("reject-tombstones")? == Some(true) { input.reject_tombstones() } else { input };
-            Ok(if settings.optional("skip-missing")? == Some(true) { input.skip_missing() } else { input })
+            for field in settings.texts("partitioned-by")? {
+                input = input.partitioned_by(field);
+            }
+            if let Some(field) = settings.optional::<String>("key-field")? {
+                input = input.key_field(field);
+            }
+            if let Some(field) = settings.optional::<String>("headers-field")? {
+                input = input.headers_field(field);
+            }
+            if settings.optional("reject-tombstones")? == Some(true) {
+                input = input.reject_tombstones();
+            }
+            if settings.optional("skip-missing")? == Some(true) {
+                input = input.skip_missing();
+            }
+            Ok(input)
         })
         .output("kafka", |settings| {
             let mut output = to_kafka("", "");
@@ -35,6 +44,7 @@ pub(super) fn add_plugins(registry: Registry) -> Registry {
         })
 }
 
+/// Reads the brokers, the topic and librdkafka's settings, and has librdkafka check them.
 fn topic(settings: &mut Settings<'_>) -> Result<Topic, Error> {
     let brokers = settings.texts("brokers")?.join(",");
     if brokers.is_empty() {
@@ -42,14 +52,18 @@ fn topic(settings: &mut Settings<'_>) -> Result<Topic, Error> {
     }
     let name: String = settings.required("topic")?;
     let mut topic = Topic::new(settings.expand(&brokers)?, settings.expand(&name)?);
-    let mut open = vec![(String::new(), settings.optional::<Value>("settings")?.unwrap_or_default())];
-    // TOML makes tables of a name with dots.
-    while let Some((name, value)) = open.pop() {
+    let mut pending = vec![(String::new(), settings.optional::<Value>("settings")?.unwrap_or_default())];
+    // TOML turns a name with dots into nested tables, so the names are joined again. Each gains a leading dot.
+    while let Some((name, value)) = pending.pop() {
         match value {
             Value::Null => {}
-            Value::Object(table) => open.extend(table.into_iter().map(|(key, value)| (format!("{name}.{key}"), value))),
+            Value::Object(table) => {
+                pending.extend(table.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)))
+            }
             _ if name.is_empty() => return Err("`settings` is a table of librdkafka's settings".into()),
-            value => drop(topic.settings.insert(name[1..].into(), settings.expand(&value.text())?)),
+            value => {
+                topic.settings.insert(name[1..].into(), settings.expand(&value.text())?);
+            }
         }
     }
     topic.config(&[]).create_native_config().map_err(plain)?;

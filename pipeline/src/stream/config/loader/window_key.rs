@@ -1,0 +1,51 @@
+//! Reads the window keys of JSON segments.
+
+use std::time::Duration;
+
+use crate::records::{Time, TimeSpelling, Value};
+use crate::stream::connectors::as_keys;
+use crate::stream::model::{Distance, Point, WindowKey};
+use crate::stream::observe::Monitor;
+
+/// Reads a window key. Unless the window is known to go by time, a number or a quantity is taken as it is.
+#[inline]
+pub(super) fn read_point(value: &Value, spelling: &TimeSpelling, is_time: bool) -> Result<Point, String> {
+    if !is_time && let Some(number) = value.as_number() {
+        return number.point();
+    }
+    if !is_time && let Ok(quantity) = value.quantity() {
+        return quantity.exact.nearest().point();
+    }
+    spelling.read(value).map_err(|error| as_keys(&error.to_string()))?.point()
+}
+
+/// Returns a check that refuses a number which looks like a date in another spelling than epoch milliseconds.
+///
+/// A spreadsheet's dates lie in the first minute of 1970 if they are taken as milliseconds. A whole number there is
+/// plausible in a window of at most a minute, which makes no sense for whole days, so it only gets a warning.
+pub(super) fn check_spelling(
+    field: String,
+    spelling: TimeSpelling,
+    size: Distance,
+    window: String,
+    monitor: Monitor,
+) -> impl Fn(&Value, Point) -> Result<(), String> {
+    let minute = Distance::from(Duration::from_secs(60)).length();
+    move |segment, greatest| {
+        let value = segment.at(&field);
+        let (Some(number), Ok(time)) = (value.as_number(), spelling.read(value)) else { return Ok(()) };
+        let earlier = (greatest != Point::MIN).then(|| greatest.time());
+        let is_among_dates =
+            earlier.is_some_and(|earlier| earlier.is_after_april_1970() && !time.is_after_april_1970());
+        let follows_blank = earlier.is_some_and(Time::may_be_placeholder) && !time.is_round();
+        if earlier.is_some() && !is_among_dates && !follows_blank {
+            return Ok(());
+        }
+        let Some(doubt) = spelling.doubt([time; 2]) else { return Ok(()) };
+        if !is_among_dates && size.length() <= minute && number.point()? <= minute && number.as_f64().fract() == 0.0 {
+            monitor.warn(format!("window `{window}`: {}", as_keys(&doubt)));
+            return Ok(());
+        }
+        Err(format!("field {field:?}: {}", as_keys(&doubt)))
+    }
+}

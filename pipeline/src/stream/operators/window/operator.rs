@@ -1,0 +1,293 @@
+//! One running window: its state machine, its timers, and the edges that take its firings.
+
+use std::mem;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+
+use super::aggregation::Aggregation;
+use super::definition::{Firing, KeyReader, Trigger, TriggerKind, Window, WindowSpec};
+use super::state::{FiringCause, GroupedBatch, InputGroup, MAX_BUFFERED_FIRINGS, WindowState};
+use crate::core::later;
+use crate::records::{Time, format_duration};
+use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::model::{Distance, Item, Key, Origin, Point, Segment, WriterUpdate};
+use crate::stream::observe::{Counts, Monitor};
+use crate::stream::operators::edge::{Mark, Outlet, Port};
+use crate::{Context, Error};
+
+/// A [`WindowOperator`] with the type of its aggregation erased.
+pub(super) trait DynWindow<T, K>: Send {
+    /// Reads the window keys of a batch, before any of its segments is admitted.
+    fn read_keys(&mut self, items: &[Item<T>]);
+    /// Returns the key of the segment at `index` of that batch, `None` to skip the segment, or the reason to reject it.
+    fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String>;
+    /// Adds a segment with the key that [`Self::admit`] has just returned for it.
+    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error>;
+    /// Admits and adds segments from `next` on, until the window is full or rejects one. In that case, it returns the
+    /// reason, and `next` is the rejected segment's index.
+    fn take_all(&mut self, batch: &GroupedBatch<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error>;
+    /// Whether the buffered firings have to be sent before more segments are added.
+    fn is_full(&self) -> bool;
+    /// Fires everything that is due, and sends the firings.
+    fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>>;
+    fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
+    fn next_timer(&self) -> Option<Instant>;
+    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
+    fn update_writers(&mut self, origin: Origin, writers: &WriterUpdate) -> Result<(), Error>;
+    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
+    /// Adds the events since the last call to `counts`, and what the window holds. The monitor is locked meanwhile.
+    fn count(&mut self, counts: &mut Counts);
+    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+}
+
+/// The typed parts of a window that has not started, and can still gain triggers.
+pub(crate) struct WindowParts<T, K, A: Aggregation<T>> {
+    pub(super) key: KeyReader<T>,
+    pub(super) aggregation: A,
+    pub triggers: Vec<Trigger<T>>,
+    /// The edges that take each trigger's firings.
+    pub ports: Vec<Port<Firing<K, A::Output>>>,
+}
+
+impl<T: Segment, K: Key, A: Aggregation<T>> WindowParts<T, K, A> {
+    pub fn new(window: Window<T>, aggregation: A) -> Self {
+        Self { key: window.key, aggregation, triggers: Vec::new(), ports: Vec::new() }
+    }
+
+    pub(super) fn start(
+        self,
+        spec: &WindowSpec,
+        sources: &[InputGroup],
+        message_size: usize,
+    ) -> Box<dyn DynWindow<T, K>> {
+        let timers = spec.triggers.iter().enumerate().filter_map(|(index, trigger)| match trigger.on {
+            TriggerKind::Timer(period) => Some(TriggerTimer { index, period, due: later(Instant::now(), period) }),
+            _ => None,
+        });
+        Box::new(WindowOperator {
+            state: WindowState::new(spec, self.key, self.aggregation, self.triggers, sources),
+            outlets: self.ports.iter().map(|port| port.open(message_size)).collect(),
+            timers: timers.collect(),
+            skipped: 0,
+            fired: 0,
+            ahead: 0,
+            max_ahead: spec.effective_max_ahead(),
+            total_ahead: 0,
+            size: spec.kind.size(),
+            monitor: spec.monitor.clone(),
+        })
+    }
+}
+
+/// Drives a [`WindowState`] with the clock, and sends its firings.
+struct WindowOperator<T, K, A: Aggregation<T>> {
+    state: WindowState<T, K, A>,
+    outlets: Vec<Outlet<Firing<K, A::Output>>>,
+    timers: Vec<TriggerTimer>,
+    /// How many segments were skipped since the last count. `fired` and `ahead` are reset likewise.
+    skipped: u64,
+    fired: u64,
+    ahead: u64,
+    max_ahead: Option<Duration>,
+    /// How many keys have been too far ahead in this run.
+    total_ahead: u64,
+    /// The window's range or gap, which gives a suggested delay its unit.
+    size: Option<Distance>,
+    monitor: Monitor,
+}
+
+/// The schedule of a timer trigger.
+struct TriggerTimer {
+    /// The trigger's index in its window.
+    index: usize,
+    period: Duration,
+    due: Instant,
+}
+
+impl<T, K, A: Aggregation<T>> WindowOperator<T, K, A> {
+    /// Prefixes a message with the window's id.
+    #[cold]
+    fn with_window_id(&self, problem: impl std::fmt::Display) -> String {
+        format!("window `{}`: {problem}", self.state.id)
+    }
+
+    /// Reads the clock, to set the greatest key that may move the watermark.
+    fn move_horizon(&mut self) {
+        if let Some(bound) = self.max_ahead {
+            self.state.horizon = Point::of_time(Time::now()) + Distance::from(bound).length();
+        }
+    }
+
+    /// Describes a key beyond the horizon, for a warning.
+    fn too_far_ahead(&self, key: Point) -> String {
+        format!(
+            "{}, which is over {} ahead of the clock",
+            key.time(),
+            format_duration(self.max_ahead.unwrap_or_default())
+        )
+    }
+
+    /// Warns of the first key that is too far ahead, and again at the tenth, the hundredth and so on.
+    fn report_ahead(&mut self) {
+        let before = self.total_ahead;
+        self.ahead += self.state.ahead;
+        self.total_ahead += mem::take(&mut self.state.ahead);
+        if self.total_ahead.checked_ilog10() > before.checked_ilog10() {
+            self.monitor.alert(self.with_window_id(format_args!(
+                "{} segment(s) entered their extents without moving the watermark. The last has the time {}; if such \
+                 times are right, raise the window's `max-ahead`",
+                self.total_ahead,
+                self.too_far_ahead(self.state.last_ahead)
+            )));
+        }
+    }
+
+    /// Returns the delay with which no segment would have been late, if the watermark triggers have a shorter one.
+    fn covering_delay(&self) -> Option<Distance> {
+        let (disorder, rules) = (self.state.disorder, &self.state.rules);
+        let has_watermark =
+            || rules.triggers.iter().any(|rule| matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_)));
+        let is_needed = disorder.has_been_late && disorder.greatest > rules.late_after? && has_watermark();
+        self.size.filter(|_| is_needed).map(|size| size.with_length(disorder.greatest))
+    }
+}
+
+impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T, K, A> {
+    fn read_keys(&mut self, items: &[Item<T>]) {
+        self.move_horizon();
+        self.state.read_keys(items);
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
+        self.state.admit(index, segment, group).map_err(|reason| self.with_window_id(reason))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error> {
+        match key {
+            Some(key) => self.state.add(item, group, key, context).map_err(|error| self.with_window_id(error))?,
+            None => self.skipped += 1,
+        }
+        Ok(())
+    }
+
+    fn take_all(&mut self, batch: &GroupedBatch<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error> {
+        /// How many groups are looked up at a time. This many fit the processor's first-level cache.
+        const BLOCK: usize = 128;
+        let mut end = *next;
+        while *next < batch.items.len() && !self.is_full() {
+            if *next == end {
+                end = batch.items.len().min(end + BLOCK);
+                self.state.prefetch_groups(batch, *next..end);
+            }
+            *next = self.state.add_fast(batch, *next..end).map_err(|(index, error)| {
+                *next = index;
+                self.with_window_id(error)
+            })?;
+            if *next == end {
+                continue;
+            }
+            let (item, group) = batch.get(*next);
+            match self.admit(*next, &item.value, group) {
+                Ok(key) => self.add(item, group, key, batch.context)?,
+                Err(reason) => return Ok(Some(reason)),
+            }
+            *next += 1;
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.state.buffered >= MAX_BUFFERED_FIRINGS
+    }
+
+    fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>> {
+        self.report_ahead();
+        Box::pin(async move {
+            loop {
+                let is_last = self.state.ready.is_empty();
+                self.fired += mem::take(&mut self.state.buffered) as u64;
+                for (output, outlet) in self.state.outputs.iter_mut().zip(&mut self.outlets) {
+                    let empty = Vec::with_capacity(output.firings.len());
+                    outlet.send(mem::replace(&mut output.firings, empty), if is_last { frontier } else { 0 }).await;
+                }
+                if is_last {
+                    return Ok(());
+                }
+                self.state.fire_ready()?;
+            }
+        })
+    }
+
+    fn forward(&self, mark: Mark) -> BoxFuture<'static, ()> {
+        let sends = self.outlets.iter().map(|outlet| outlet.forward(mark.clone())).collect::<Vec<_>>();
+        Box::pin(async { drop(futures_util::future::join_all(sends).await) })
+    }
+
+    fn next_timer(&self) -> Option<Instant> {
+        self.timers.iter().map(|timer| timer.due).min()
+    }
+
+    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error> {
+        let mut due = 0;
+        for timer in self.timers.iter_mut().filter(|timer| timer.due <= now) {
+            due |= 1 << timer.index;
+            // A timer keeps its rhythm, unless it has fallen a whole period behind.
+            let next = later(timer.due, timer.period);
+            timer.due = if next > now { next } else { later(now, timer.period) };
+        }
+        if due == 0 { Ok(()) } else { self.state.fire_for(FiringCause::Timers(due), origin) }
+    }
+
+    fn update_writers(&mut self, origin: Origin, writers: &WriterUpdate) -> Result<(), Error> {
+        if !self.state.watermark.follows(origin.input()) {
+            return Ok(());
+        }
+        self.state.watermark.update_writers(origin.input(), writers);
+        self.state.fire_for(FiringCause::Watermark, origin)
+    }
+
+    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {
+        if is_last {
+            self.timers.clear();
+            return self.state.fire_for(FiringCause::Completion, origin);
+        }
+        self.state.watermark.drain(origin.input());
+        self.state.fire_for(FiringCause::Watermark, origin)
+    }
+
+    fn count(&mut self, counts: &mut Counts) {
+        counts.fired += mem::take(&mut self.fired);
+        counts.nulls += mem::take(&mut self.skipped);
+        counts.late += mem::take(&mut self.state.late);
+        counts.missed += mem::take(&mut self.state.missed);
+        counts.ahead += mem::take(&mut self.ahead);
+        if let Some(delay) = self.covering_delay() {
+            counts.covering_delays.insert(self.state.id.to_string(), delay);
+        }
+        counts.groups += self.state.groups.len() as u64;
+        counts.watermark = counts.watermark.into_iter().chain(self.state.delayed_watermark()).min();
+    }
+
+    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+        self.state.save(saving)
+    }
+
+    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+        self.move_horizon();
+        let forgotten = self
+            .state
+            .restore(restored)
+            .map_err(|error| format!("{error}; to drop that state, use `--discard-state {}`", self.state.id))?;
+        if let Some(key) = forgotten {
+            let problem = format!("its saved watermark was at {}, so it starts again", self.too_far_ahead(key));
+            self.monitor.alert(self.with_window_id(problem));
+        }
+        Ok(())
+    }
+}

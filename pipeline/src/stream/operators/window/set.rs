@@ -1,0 +1,256 @@
+//! All the windows of one task.
+//!
+//! Windows belong to the task and not to its peers, and take its outputs in input order. So no result depends on the
+//! number of peers, and losing a peer moves no state.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::BoxFuture;
+use smallvec::SmallVec;
+use tokio::time::Instant;
+
+use super::aggregation::Aggregation;
+use super::definition::WindowSpec;
+use super::operator::{DynWindow, WindowParts};
+use super::state::{GroupedBatch, InputGroup};
+use crate::core::lock;
+use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::model::{Item, Key, Origin, Segment, SegmentError, WriterUpdate};
+use crate::stream::observe::Counts;
+use crate::stream::operators::batch_output::BatchOutput;
+use crate::stream::operators::deduplication::Deduplicator;
+use crate::stream::operators::edge::Mark;
+use crate::{Context, Error};
+
+/// Appends the group of each segment in a batch to a list.
+type ReadGroups<I, K> = Box<dyn Fn(&[Item<I>], &mut Vec<K>) -> Result<(), SegmentError> + Send>;
+/// Starts a window, given its spec, its inputs and the message size. Returns `None` if it was started before.
+type StartWindow<O, K> = Box<dyn FnOnce(&WindowSpec, &[InputGroup], usize) -> Option<Box<dyn DynWindow<O, K>>> + Send>;
+
+/// A task's windows, with the type of its groups erased.
+pub(crate) trait TaskWindows<I, O>: Send {
+    /// Records the groups of a batch, before the task's function takes the batch.
+    fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), SegmentError>;
+    /// Records the group of the segment at this index of that batch, after a replay has changed the segment.
+    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), SegmentError>;
+    /// Adds the batch's outputs to the windows. Returns the index of each rejected output, with the reason.
+    fn take<'a>(
+        &'a mut self,
+        output: &'a BatchOutput<O>,
+        context: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<(usize, String)>, SegmentError>>;
+    /// Fires everything that is due, and sends the firings with this frontier.
+    fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>>;
+    /// Sends the mark along the edges of every trigger.
+    fn forward(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
+    /// Returns when the next timer trigger is due.
+    fn next_timer(&self) -> Option<Instant>;
+    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
+    /// Tells the watermarks of a change in an input's writers. `is_direct` is false if its segments come as firings.
+    fn update_writers(&mut self, origin: Origin, writers: &Arc<WriterUpdate>, is_direct: bool) -> Result<(), Error>;
+    /// Handles the end of an input. After the last input, every extent with new data fires.
+    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
+    fn count(&mut self, counts: &mut Counts);
+    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+}
+
+/// A task's grouping, and the windows that have been added to it.
+pub(crate) struct Grouping<I, O, K> {
+    read_groups: ReadGroups<I, K>,
+    windows: Vec<StartWindow<O, K>>,
+}
+
+impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
+    /// Groups segments by `key`.
+    pub fn by(key: impl Fn(&I) -> Result<K, Error> + Send + 'static) -> Self {
+        let read_groups = move |batch: &[Item<I>], keys: &mut Vec<K>| {
+            let mut result = Ok(());
+            keys.reserve(batch.len());
+            keys.extend(batch.iter().map_while(|item| match key(&item.value) {
+                Ok(key) => Some(key),
+                Err(error) => {
+                    result = Err((Some(item.origin), error));
+                    None
+                }
+            }));
+            result
+        };
+        Self { read_groups: Box::new(read_groups), windows: Vec::new() }
+    }
+
+    /// Adds a window, which may gain triggers until the workflow starts.
+    pub fn add<A: Aggregation<O>>(&mut self, window: Arc<Mutex<Option<WindowParts<O, K, A>>>>) {
+        self.windows.push(Box::new(move |spec, sources, message_size| {
+            Some(lock(&window).take()?.start(spec, sources, message_size))
+        }));
+    }
+
+    /// Starts the windows. `specs` has the spec of each, in the order in which they were added.
+    pub fn start(
+        self,
+        specs: &[WindowSpec],
+        ids: Option<Box<dyn Deduplicator<O>>>,
+        sources: &[InputGroup],
+        message_size: usize,
+    ) -> Box<dyn TaskWindows<I, O>> {
+        let windows =
+            self.windows.into_iter().zip(specs).filter_map(|(start, spec)| start(spec, sources, message_size));
+        Box::new(WindowSet { read_groups: self.read_groups, keys: Vec::new(), windows: windows.collect(), ids })
+    }
+}
+
+/// The running windows of a task.
+struct WindowSet<I, O, K> {
+    read_groups: ReadGroups<I, K>,
+    /// The group of each segment in the current batch.
+    keys: Vec<K>,
+    windows: Vec<Box<dyn DynWindow<O, K>>>,
+    ids: Option<Box<dyn Deduplicator<O>>>,
+}
+
+/// Like [`DynWindow::take_all`], for several windows or with ids. A segment that any of them rejects changes none.
+fn take_into_all_windows<O, K>(
+    windows: &mut [Box<dyn DynWindow<O, K>>],
+    mut ids: Option<&mut Box<dyn Deduplicator<O>>>,
+    batch: &GroupedBatch<'_, O, K>,
+    next: &mut usize,
+) -> Result<Option<String>, Error> {
+    while *next < batch.items.len() && !windows.iter().any(|window| window.is_full()) {
+        let (item, group) = batch.get(*next);
+        let admitted: Result<SmallVec<[_; 4]>, _> =
+            windows.iter_mut().map(|window| window.admit(*next, &item.value, group)).collect();
+        let keys = match admitted {
+            Ok(keys) => keys,
+            Err(reason) => return Ok(Some(reason)),
+        };
+        let is_first = match &mut ids {
+            Some(ids) => ids.is_first(&item.value),
+            None => Ok(true),
+        };
+        match is_first {
+            Ok(true) => {
+                for (window, key) in windows.iter_mut().zip(keys) {
+                    window.add(item, group, key, batch.context)?;
+                }
+            }
+            Ok(false) => {}
+            Err(reason) => return Ok(Some(reason)),
+        }
+        *next += 1;
+    }
+    Ok(None)
+}
+
+impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
+    fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), SegmentError> {
+        self.keys.clear();
+        (self.read_groups)(batch, &mut self.keys)
+    }
+
+    fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), SegmentError> {
+        (self.read_groups)(std::slice::from_ref(item), &mut self.keys)?;
+        self.keys.swap_remove(index);
+        Ok(())
+    }
+
+    fn take<'a>(
+        &'a mut self,
+        output: &'a BatchOutput<O>,
+        context: &'a Context,
+    ) -> BoxFuture<'a, Result<Vec<(usize, String)>, SegmentError>> {
+        Box::pin(async move {
+            if let Some(ids) = &mut self.ids {
+                ids.forget_expired();
+            }
+            for window in &mut self.windows {
+                window.read_keys(&output.items);
+            }
+            let mut next = 0;
+            let mut rejected = Vec::new();
+            while let Some(run) = output.next_windowed(next) {
+                let batch = GroupedBatch {
+                    items: &output.items[..run.end],
+                    keys: &self.keys,
+                    sources: output.sources.as_deref(),
+                    context,
+                };
+                next = run.start;
+                let taken = match (&mut self.windows[..], self.ids.as_mut()) {
+                    ([only], None) => only.take_all(&batch, &mut next),
+                    (windows, ids) => take_into_all_windows(windows, ids, &batch, &mut next),
+                };
+                if let Some(reason) = taken.map_err(|error| (Some(output.items[next].origin), error))? {
+                    rejected.push((next, reason));
+                    next += 1;
+                }
+                for window in self.windows.iter_mut().filter(|window| window.is_full()) {
+                    window.send(0).await.map_err(|error| (None, error))?;
+                }
+            }
+            Ok(rejected)
+        })
+    }
+
+    fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            for window in &mut self.windows {
+                window.send(frontier).await?;
+            }
+            Ok(())
+        })
+    }
+
+    fn forward(&mut self, mark: Mark) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            for window in &mut self.windows {
+                window.forward(mark.clone()).await;
+            }
+        })
+    }
+
+    fn next_timer(&self) -> Option<Instant> {
+        self.windows.iter().filter_map(|window| window.next_timer()).min()
+    }
+
+    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error> {
+        self.windows.iter_mut().try_for_each(|window| window.fire_timers(now, origin))
+    }
+
+    fn update_writers(&mut self, origin: Origin, writers: &Arc<WriterUpdate>, is_direct: bool) -> Result<(), Error> {
+        // The order of an input's writers says nothing of the firings that come of their segments.
+        if !is_direct && matches!(**writers, WriterUpdate::Several(_)) {
+            return Ok(());
+        }
+        self.windows.iter_mut().try_for_each(|window| window.update_writers(origin, writers))
+    }
+
+    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {
+        self.windows.iter_mut().try_for_each(|window| window.drain(origin, is_last))
+    }
+
+    fn count(&mut self, counts: &mut Counts) {
+        counts.groups = 0;
+        counts.watermark = None;
+        for window in &mut self.windows {
+            window.count(counts);
+        }
+        if let Some(ids) = &mut self.ids {
+            ids.count(counts);
+        }
+    }
+
+    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+        if let Some(ids) = &mut self.ids {
+            ids.save(saving)?;
+        }
+        self.windows.iter_mut().try_for_each(|window| window.save(saving))
+    }
+
+    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+        if let Some(ids) = &mut self.ids {
+            ids.restore(restored)?;
+        }
+        self.windows.iter_mut().try_for_each(|window| window.restore(restored))
+    }
+}
