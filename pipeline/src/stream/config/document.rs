@@ -42,7 +42,7 @@ pub(super) struct ConfigNode<'a> {
 }
 
 /// A byte offset in the text, and what is wrong there.
-type SyntaxError = (usize, String);
+type DocumentError = (usize, String);
 
 impl WorkflowDocument {
     /// Reads and parses the file. It is JSON if its extension or its first character says so, and otherwise TOML.
@@ -89,7 +89,7 @@ struct DocumentParser<'a> {
     line_breaks: Vec<usize>,
 }
 
-fn too_deep(offset: usize) -> SyntaxError {
+fn too_deep(offset: usize) -> DocumentError {
     (offset, format!("it nests deeper than the limit of {FILE_NESTING}"))
 }
 
@@ -116,9 +116,9 @@ impl DocumentParser<'_> {
     }
 
     /// Parses TOML, and reports at most one syntax error for each line.
-    fn parse_toml(&self) -> Result<(Value, SourceMap), Vec<SyntaxError>> {
+    fn parse_toml(&self) -> Result<(Value, SourceMap), Vec<DocumentError>> {
         let (root, errors) = toml::de::DeTable::parse_recoverable(self.text);
-        let mut syntax_errors: Vec<SyntaxError> = errors
+        let mut syntax_errors: Vec<DocumentError> = errors
             .iter()
             .map(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))
             .collect();
@@ -131,7 +131,7 @@ impl DocumentParser<'_> {
             .map_err(|syntax_error| vec![syntax_error])
     }
 
-    fn convert_toml(&self, value: &Spanned<DeValue<'_>>, depth: usize) -> Result<(Value, SourceMap), SyntaxError> {
+    fn convert_toml(&self, value: &Spanned<DeValue<'_>>, depth: usize) -> Result<(Value, SourceMap), DocumentError> {
         let offset = value.span().start;
         let scalar = match value.get_ref() {
             _ if depth > FILE_NESTING => return Err(too_deep(offset)),
@@ -153,7 +153,7 @@ impl DocumentParser<'_> {
                         },
                     ))
                 });
-                return Ok(self.table(offset, parts.collect::<Result<_, SyntaxError>>()?));
+                return Ok(self.table(offset, parts.collect::<Result<_, DocumentError>>()?));
             }
             DeValue::String(text) => Some((**text).into()),
             DeValue::Integer(integer) => i64::from_str_radix(integer.as_str(), integer.radix()).ok().map(Value::from),
@@ -167,7 +167,7 @@ impl DocumentParser<'_> {
         Ok((scalar, SourceMap { line: self.line_of(offset), ..SourceMap::default() }))
     }
 
-    fn parse_json(&self) -> Result<(Value, SourceMap), Vec<SyntaxError>> {
+    fn parse_json(&self) -> Result<(Value, SourceMap), Vec<DocumentError>> {
         let root = serde_json::from_str(self.text).map_err(|error| {
             let line_start =
                 error.line().checked_sub(2).and_then(|line| self.line_breaks.get(line)).map_or(0, |offset| offset + 1);
@@ -176,7 +176,7 @@ impl DocumentParser<'_> {
         root.and_then(|root| self.convert_json(root, 0)).map_err(|syntax_error| vec![syntax_error])
     }
 
-    fn convert_json(&self, raw: &RawValue, depth: usize) -> Result<(Value, SourceMap), SyntaxError> {
+    fn convert_json(&self, raw: &RawValue, depth: usize) -> Result<(Value, SourceMap), DocumentError> {
         let json = raw.get();
         let offset = self.offset_of(raw);
         let syntax_error = |error: serde_json::Error| (offset, format!("not valid JSON: {error}"));
