@@ -31,7 +31,7 @@
 //! | `redis`, `kafka` | The stores and stream plugins for those servers |
 //! | `metrics`, `tower` | Metrics of every run; `Service` for a pipeline |
 //! | `ulid`, `ksuid`, `tsid` | The [`UidGenerator`] of that name |
-#![warn(missing_docs)]
+#![warn(missing_docs, clippy::missing_errors_doc)]
 // Labels each item with the feature that it needs.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

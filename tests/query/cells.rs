@@ -65,7 +65,7 @@ fn a_cell_prints_as_a_number_only_if_it_is_a_plain_one() {
 #[test]
 fn csv_output_keeps_the_digits_of_cells_and_guards_against_formulas() {
     let ran = run(&[".", "--format", "csv", "--output", "csv"], "a;b;c\n2,50;007;=1+1\n");
-    assert_eq!(ran.stdout, "a,b,c\n2.50,007,'=1+1\n");
+    assert_eq!(ran.stdout, "a,b,c\n2.5,007,'=1+1\n");
     assert_eq!(run(&[".", "--format", "csv", "--output", "csv"], "a,b\n1.10,0E8\n").stdout, "a,b\n1.10,0E8\n");
 }
 
@@ -234,7 +234,7 @@ fn a_cell_is_written_with_the_zeros_of_its_fraction() {
         query(".a", column(&["1.1", "1.10", "-2.500", "5.00", "100", "1.5e10"])),
         "1.1 1.10 -2.500 5 100 15000000000"
     );
-    assert_eq!(query(".a", rows("a;b\n2,50;x\n")), "2.50");
+    assert_eq!(query(".a", rows("a;b\n2,50;x\n")), "2.5");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::core::cut;
+use crate::core::truncate;
 use crate::jobs::JobError;
 
 /// A message is cut to this many bytes, since it may quote a request's body.
@@ -59,7 +59,7 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(ErrorResponse { error: cut(&self.message, MAX_MESSAGE_BYTES) })).into_response()
+        (self.status, Json(ErrorResponse { error: truncate(&self.message, MAX_MESSAGE_BYTES) })).into_response()
     }
 }
 

@@ -53,7 +53,7 @@ impl JobOutput {
 
 impl<T: Segment> OutputPlugin<T> for JobOutput {
     fn about(&self) -> About {
-        About { is_marked_first: true, ..self.location.about() }
+        About { needs_initial_checkpoint: true, ..self.location.about() }
     }
 
     fn assign(&mut self, assignment: &Assignment) {

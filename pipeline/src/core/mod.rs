@@ -38,7 +38,7 @@ pub(crate) use self::base::{LONGEST_MILLIS, misspelt, nearest};
 pub(crate) use self::observe::metric_names;
 #[cfg(feature = "jobs")]
 pub(crate) use self::{
-    base::cut,
+    base::truncate,
     component::argument::fetch,
     execute::{AsyncBody, Handoff, HandoffArguments, HandoffBinding, Invocation, InvokeAsync, Ownership, runtime},
     results::{Frame, JobAttempt, JobScope},
@@ -53,7 +53,7 @@ pub(crate) use self::{
 };
 #[cfg(any(feature = "jobs", feature = "query"))]
 pub(crate) use self::{
-    base::{listed, lock, millis},
+    base::{join_with_commas, lock, millis},
     signature::{family, shape},
 };
 #[cfg(any(feature = "jobs", feature = "stream"))]

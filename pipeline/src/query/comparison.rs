@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::Unfit;
 use super::syntax::Relation;
-use crate::records::{Cell, NotANumber, Quantity, Value};
+use crate::records::{Cell, ExactAmount, NotANumber, Value};
 
 impl Relation {
     /// Returns whether the two values stand in this relation. It fails for text where a number is needed.
@@ -123,7 +123,7 @@ fn order_as_numbers(left: &Value, right: &Value) -> Result<Option<Ordering>, Unf
 /// Reads the value as a number. Returns `None` for a missing value and for a wrong type, and fails for text that is no
 /// number.
 #[inline]
-pub(super) fn number_if_any(value: &Value) -> Result<Option<Quantity>, Unfit> {
+pub(super) fn number_if_any(value: &Value) -> Result<Option<ExactAmount>, Unfit> {
     match value.quantity() {
         Ok(quantity) => Ok(Some(quantity)),
         Err(NotANumber::Missing | NotANumber::WrongType) => Ok(None),

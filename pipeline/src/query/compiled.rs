@@ -149,7 +149,7 @@ impl Query {
     }
 
     /// Returns a function that replaces the one message in a vector with its answers. The query must be stateless.
-    pub(crate) fn each(&self) -> impl FnMut(&mut Vec<Value>) -> Result<(), Cause> {
+    pub(crate) fn stateless_evaluator(&self) -> impl FnMut(&mut Vec<Value>) -> Result<(), Cause> {
         let mut chain = self.compiled.chain.clone();
         let time = Time::now();
         let reads_topics = self.reads_topics();

@@ -1,7 +1,7 @@
 //! How an operator refuses a message.
 
 use super::Cause;
-use crate::records::{Advice, ArithmeticError, Audience, NotANumber, Quantity, Value, advice};
+use crate::records::{Advice, ArithmeticError, Audience, ExactAmount, NotANumber, Value, advice};
 
 /// Why an operator cannot use a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,6 +80,6 @@ impl From<ArithmeticError> for Unfit {
 
 /// Reads a value as the number that an operator needs.
 #[inline]
-pub(super) fn require_number(value: &Value) -> Result<Quantity, Unfit> {
+pub(super) fn require_number(value: &Value) -> Result<ExactAmount, Unfit> {
     value.quantity().map_err(|why| Unfit::not_a_number(why, value))
 }

@@ -45,7 +45,7 @@ pub(crate) enum Audience {
     #[default]
     CommandLine,
     /// Settings are keys of a workflow file, as in `` `time-unit` ``.
-    #[allow(dead_code, reason = "only workflows use it")]
+    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only workflows use it"))]
     WorkflowFile,
 }
 

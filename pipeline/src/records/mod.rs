@@ -30,7 +30,7 @@ pub(crate) use advice::{Advice, Audience, advice};
 pub use choice::UnknownChoice;
 pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
-pub(crate) use number::{ArithmeticError, Convention, Currency, Exact, NotANumber, Quantity};
+pub(crate) use number::{ArithmeticError, Convention, Currency, Exact, ExactAmount, NotANumber};
 pub use number::{Decimal, Number};
 #[cfg(feature = "stream")]
 pub(crate) use read::RecordLayout;

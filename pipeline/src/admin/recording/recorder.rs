@@ -199,7 +199,7 @@ impl RunObserver for RunRecorder {
         let span = TimelineSpan::ending_at(self.started_at.elapsed(), completion);
         let attempts = lock(&self.open_calls).remove(&(component, call.index)).unwrap_or_default();
         let retries = attempts.attempt_count.saturating_sub(1);
-        let newest_results = || call.cell().kept().into_iter().flat_map(|slot| slot.newest_first());
+        let newest_results = || call.cell().result_slot().into_iter().flat_map(|slot| slot.newest_first());
         let results = newest_results().count();
         self.pipeline.event_bus.publish("call", span.status, || {
             let mut event = self.event(&span);

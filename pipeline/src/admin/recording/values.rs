@@ -6,7 +6,7 @@ use std::fmt::{self, Debug, Write};
 use std::sync::{PoisonError, RwLock};
 
 use crate::admin::limits::TEXT_BYTES;
-use crate::core::cut;
+use crate::core::truncate;
 
 /// Formats at most [`TEXT_BYTES`] of the text. Formatting stops there, so a large value costs no more than a small one.
 pub(super) fn excerpt(text: fmt::Arguments<'_>) -> String {
@@ -22,7 +22,7 @@ pub(super) fn excerpt(text: fmt::Arguments<'_>) -> String {
 
     let mut writer = BoundedWriter(String::new());
     let _ = writer.write_fmt(text);
-    cut(&writer.0, TEXT_BYTES)
+    truncate(&writer.0, TEXT_BYTES)
 }
 
 /// Downcasts a value to one type, and formats it with `Debug`.

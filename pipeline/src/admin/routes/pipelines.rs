@@ -14,7 +14,7 @@ use crate::admin::recording::{
 };
 use crate::admin::state::{AppState, SharedState};
 use crate::core::metric_names::status_label;
-use crate::core::{listed, lock};
+use crate::core::{join_with_commas, lock};
 use crate::records::Time;
 use crate::{CircuitState, ComponentDescription, Flow, Origin, Status};
 
@@ -125,7 +125,7 @@ fn component_json(component: &ComponentDescription, calls: &CompletionStats) -> 
         "family": signature.family.to_string(),
         "signature": signature.to_string(),
         "location": signature.location.to_string(),
-        "makes": listed(signature.products.iter().map(|product| product.ty)),
+        "makes": join_with_commas(signature.products.iter().map(|product| product.ty)),
         "wrappers": wrappers,
         "traits": traits,
         "circuit": circuit,

@@ -165,5 +165,5 @@ async fn for_each_id(ids: Vec<u64>, action: impl AsyncFn(u64) -> Result<(), Erro
     for id in ids {
         errors.extend(action(id).await.err());
     }
-    if errors.is_empty() { Ok(()) } else { Err(crate::core::listed(errors).into()) }
+    if errors.is_empty() { Ok(()) } else { Err(crate::core::join_with_commas(errors).into()) }
 }

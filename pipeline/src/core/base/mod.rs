@@ -22,9 +22,9 @@ pub(crate) use spelling::misspelt;
 #[cfg(feature = "query")]
 pub(crate) use spelling::nearest;
 pub(crate) use sync::{contain, lock};
+pub(crate) use text::join_with_commas;
 #[cfg(feature = "jobs")]
-pub(crate) use text::cut;
-pub(crate) use text::listed;
+pub(crate) use text::truncate;
 #[cfg(feature = "query")]
 pub(crate) use time::LONGEST_MILLIS;
 #[cfg(feature = "stream")]

@@ -2,7 +2,7 @@
 
 /// Returns the text cut to at most `limit` bytes, ending in an ellipsis if it was longer.
 #[cfg(feature = "jobs")]
-pub(crate) fn cut(text: &str, limit: usize) -> String {
+pub(crate) fn truncate(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         text.to_owned()
     } else {
@@ -11,6 +11,6 @@ pub(crate) fn cut(text: &str, limit: usize) -> String {
 }
 
 /// Joins the items with commas.
-pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+pub(crate) fn join_with_commas(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -53,11 +53,11 @@ impl PipelineConfig {
         let has_detached_steps =
             nodes.iter().any(|node| node.blocks() || node.spec.origin == ComponentOrigin::Pipeline);
         #[cfg(feature = "metrics")]
-        self.hooks.observers.push(Arc::new(crate::core::observe::Metrics::default()));
+        self.hooks.observers.push(Arc::new(crate::core::observe::MetricsObserver::default()));
 
-        let nested = nodes.iter().filter_map(|node| node.spec.inner());
+        let nested = nodes.iter().filter_map(|node| node.spec.nested_pipeline());
         let inner_pipelines = nested
-            .chain(self.hooks.recovery_pipelines().map(PipelineOwner::inner))
+            .chain(self.hooks.recovery_pipelines().map(PipelineOwner::erased))
             .map(ErasedPipeline::claim)
             .collect();
         Ok(Plan {
@@ -180,7 +180,7 @@ impl PipelineConfig {
     /// Makes the plan's node for the component that follows the nodes in `earlier`.
     fn node(&self, entry: ComponentEntry, bindings: Vec<Binding>, earlier: &[PlanNode], layout: &Layout) -> PlanNode {
         let ComponentEntry { mut spec, group, .. } = entry;
-        let &ComponentLayout { kind, cell, family, .. } = &layout.places[earlier.len()];
+        let &ComponentLayout { kind, cell, family, .. } = &layout.components[earlier.len()];
         let options = &mut spec.options;
         options.discard_on_error |= self.discard_on_error && kind.is_some() && family == Family::Step;
         let dispatch = match options.background {

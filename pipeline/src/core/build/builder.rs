@@ -53,13 +53,13 @@ impl<I: Any + Send + Sync> Builder<I> {
     where
         C: IntoComponent<M, Family: IsInitializer, Arguments: Accepts<I>>,
     {
-        self.with_component(initializer.into_component().spec, C::Arguments::lenses)
+        self.with_component(initializer.into_component().spec, C::Arguments::input_accessors)
     }
 
     /// Adds a step. Steps run in the order written.
     #[track_caller]
     pub fn step<M, C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>>(self, step: C) -> Self {
-        self.with_component(step.into_component().spec, C::Arguments::lenses)
+        self.with_component(step.into_component().spec, C::Arguments::input_accessors)
     }
 
     /// Adds steps that overlap as far as their signatures allow. Results and errors come out as in written order.
@@ -74,7 +74,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// Adds a sink. Sinks run after all steps, in the order written.
     #[track_caller]
     pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<I>>>(self, sink: C) -> Self {
-        self.with_component(sink.into_component().spec, C::Arguments::lenses)
+        self.with_component(sink.into_component().spec, C::Arguments::input_accessors)
     }
 
     /// Swaps the function of the component with that id, as a test does with a fake.
@@ -83,7 +83,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// options that were set on it here.
     #[track_caller]
     pub fn replace<M, C: IntoComponent<M, Arguments: Accepts<I>>>(mut self, id: &str, replacement: C) -> Self {
-        let replacement = ComponentEntry::new(replacement.into_component().spec, C::Arguments::lenses);
+        let replacement = ComponentEntry::new(replacement.into_component().spec, C::Arguments::input_accessors);
         self.config.replacements.push((id.to_owned(), replacement));
         self
     }
@@ -303,7 +303,7 @@ impl<I> Group<I> {
     /// Adds a step.
     #[track_caller]
     pub fn step<M, C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>>(mut self, step: C) -> Self {
-        self.entries.push(ComponentEntry::new(step.into_component().spec, C::Arguments::lenses));
+        self.entries.push(ComponentEntry::new(step.into_component().spec, C::Arguments::input_accessors));
         self
     }
 }

@@ -37,7 +37,7 @@ fn is_same_as_required(required: &Parameter, other: &Parameter, layout: &Layout)
     let producers = layout.producers(required_key, usize::MAX);
     // A nested pipeline can make several results of one type under different names.
     let makes_one_result =
-        |&at: &usize| layout.places[at].products.iter().filter(|product| product.ty == required.ty).count() == 1;
+        |&at: &usize| layout.components[at].products.iter().filter(|product| product.ty == required.ty).count() == 1;
     required.quantity == Quantity::One
         && !producers.is_empty()
         && producers.iter().all(makes_one_result)

@@ -32,7 +32,7 @@ impl PipelineConfig {
         let spec = ComponentSpec {
             options,
             origin: ComponentOrigin::HandedOff,
-            input_accessors: handoff.lenses(),
+            input_accessors: handoff.input_accessors(),
             ..entry.spec.clone()
         };
 
@@ -43,12 +43,12 @@ impl PipelineConfig {
         config.states = self.states.clone();
         config.uids = self.uids.clone();
         config.hooks.observers.clone_from(&self.hooks.observers);
-        let engaged = config
+        let started = config
             .assemble()
             .map_err(Error::from)
-            .and_then(|plan| handoff.engage(name, Pipeline::new(plan).into_owned(), self.close_timeout));
+            .and_then(|plan| handoff.start(name, Pipeline::new(plan).into_owned(), self.close_timeout));
         let HandoffBinding { stand_in, close } =
-            engaged.map_err(|error| entry.mistake(Problem::NotDurable { reason: error.to_string() }))?;
+            started.map_err(|error| entry.mistake(Problem::NotDurable { reason: error.to_string() }))?;
         entry.spec.body = ComponentBody::Async(stand_in);
         entry.spec.signature.is_async = true;
         // The workers stop before the user's on-close handlers run, as those may close what the sink still uses.

@@ -18,7 +18,7 @@ pub(super) fn check_options(entry: &ComponentEntry, per_object: bool) -> Vec<Pro
         if is_inline && wrapper.interrupts() {
             problems.push(Problem::CannotInterrupt { wrapper: wrapper.name() });
         }
-        if wrapper.interrupts() && spec.inner().is_some_and(|inner| !inner.plan().can_be_cut_short()) {
+        if wrapper.interrupts() && spec.nested_pipeline().is_some_and(|inner| !inner.plan().can_be_cut_short()) {
             problems.push(Problem::CannotInterruptPipeline { wrapper: wrapper.name() });
         }
         if let Err(reason) = wrapper.check() {

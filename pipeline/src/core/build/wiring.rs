@@ -8,7 +8,7 @@ use super::config::StateEntry;
 use super::duplicates::same_results;
 use super::entries::ComponentEntry;
 use super::mistake::{Problem, did_you_mean};
-use crate::core::base::{Type, listed};
+use crate::core::base::{Type, join_with_commas};
 use crate::core::execute::{Binding, ComponentOrigin, InputAccessor};
 use crate::core::results::{ComponentLayout, Layout, ResultKey};
 use crate::core::signature::{Family, Parameter, Product, Quantity, Source};
@@ -111,7 +111,7 @@ impl<'a> Wiring<'a> {
         let mut single_kinds = Vec::new();
         let mut kinds_of_all = Vec::new();
         for parameter in self.entry.spec.reads() {
-            let made_for = self.reaching_producers(parameter).iter().filter_map(|&at| self.layout.places[at].kind);
+            let made_for = self.reaching_producers(parameter).iter().filter_map(|&at| self.layout.components[at].kind);
             match (parameter.source, parameter.quantity) {
                 (Source::Object, _) => single_kinds.extend(self.object_kind(parameter).ok()),
                 (_, Quantity::Many) => kinds_of_all.extend(made_for),
@@ -132,7 +132,8 @@ impl<'a> Wiring<'a> {
     fn bind_result(&self, parameter: &Parameter, kind: Option<usize>) -> Result<Binding, Problem> {
         let Some((_, key)) = parameter.search() else { return Ok(Binding::Dynamic) };
         let producers = self.layout.producers(key, self.earlier.len());
-        let products = |at: usize| self.layout.places[at].products.iter().filter(move |product| key.matches(product));
+        let products =
+            |at: usize| self.layout.components[at].products.iter().filter(move |product| key.matches(product));
         let id = |at: usize| self.earlier[at].id.clone();
 
         if let ResultKey::Name(_) = key {
@@ -166,7 +167,7 @@ impl<'a> Wiring<'a> {
                 });
             }
         }
-        match producers.last().map(|&at| &self.layout.places[at]) {
+        match producers.last().map(|&at| &self.layout.components[at]) {
             Some(ComponentLayout { nested: true, .. }) => Ok(Binding::Dynamic),
             Some(component) if component.kind == kind => Ok(Binding::OwnCell(component.cell)),
             Some(component) => Ok(Binding::RunCell(component.cell)),
@@ -184,7 +185,7 @@ impl<'a> Wiring<'a> {
             return Ok(());
         }
         for &at in self.layout.producers(ResultKey::Any, self.earlier.len()) {
-            let component = &self.layout.places[at];
+            let component = &self.layout.components[at];
             if let Some(product) = component.products.iter().find(|product| is_collection_of(product.ty, parameter.ty))
             {
                 return Err(Problem::AllOfCollection {
@@ -314,6 +315,6 @@ fn is_collection_of(collection: Type, item: Type) -> bool {
 
 /// Returns a hint that lists the types, or an empty one if there are none.
 fn available_types_hint<'a>(types: impl IntoIterator<Item = &'a Type>) -> String {
-    let types = listed(types.into_iter().map(|ty| format!("`{ty}`")));
+    let types = join_with_commas(types.into_iter().map(|ty| format!("`{ty}`")));
     if types.is_empty() { types } else { format!("; the pipeline has {types}") }
 }

@@ -93,7 +93,7 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
         })
     }
 
-    fn inner(&self) -> Option<ErasedPipeline> {
-        Some(self.pipeline.inner())
+    fn nested_pipeline(&self) -> Option<ErasedPipeline> {
+        Some(self.pipeline.erased())
     }
 }

@@ -76,7 +76,7 @@ impl Description {
     pub(crate) fn of(plan: &Plan) -> Self {
         let layout = &plan.layout;
         let component = |node: &PlanNode| ComponentDescription {
-            id: layout.places[node.position].id.to_string(),
+            id: layout.components[node.position].id.to_string(),
             signature: node.spec.signature.clone(),
             wrappers: node.spec.options.wrappers.iter().map(|wrapper| wrapper.name()).collect(),
             circuit: node.spec.options.wrappers.iter().find_map(|wrapper| wrapper.circuit()),

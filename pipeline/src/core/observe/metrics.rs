@@ -21,19 +21,19 @@ type TagLabels = BTreeMap<Cow<'static, str>, String>;
 
 /// The observer that reports one pipeline's metrics.
 #[derive(Default)]
-pub(crate) struct Metrics {
+pub(crate) struct MetricsObserver {
     /// The handles for runs without labels, which need no lock.
     unlabelled: OnceLock<Arc<PipelineHandles>>,
     labelled: RwLock<HashMap<TagLabels, Arc<PipelineHandles>>>,
 }
 
-impl Observer for Metrics {
+impl Observer for MetricsObserver {
     fn run_started(&self, run: &Output, tags: &Tags) -> Option<Arc<dyn RunObserver>> {
         Some(self.handles(&run.frame().layout, &tags.labels))
     }
 }
 
-impl Metrics {
+impl MetricsObserver {
     /// Returns the handles for runs with these labels, and registers them on first use.
     fn handles(&self, layout: &Layout, labels: &TagLabels) -> Arc<PipelineHandles> {
         if labels.is_empty() {
@@ -74,7 +74,7 @@ impl PipelineHandles {
             run_labels.push(Label::new(key, value.clone()));
         }
         let mut components = Vec::new();
-        for component in &layout.places {
+        for component in &layout.components {
             let mut labels = run_labels.clone();
             labels.push(Label::new(COMPONENT_LABEL, component.id.clone()));
             components.push(ComponentHandles {
@@ -91,7 +91,7 @@ impl RunObserver for PipelineHandles {
     fn call_ended(&self, call: &Call<'_>, completion: &Completion<'_>) {
         let handles = &self.components[call.node.position];
         handles.calls.record(completion);
-        if let (Some(results), Some(slot)) = (&handles.results, call.cell().kept()) {
+        if let (Some(results), Some(slot)) = (&handles.results, call.cell().result_slot()) {
             results.increment(slot.newest_first().count() as u64);
         }
     }

@@ -14,4 +14,4 @@ mod metrics;
 
 pub use describe::{ComponentDescription, Description, Flow, Origin};
 #[cfg(feature = "metrics")]
-pub(crate) use metrics::Metrics;
+pub(crate) use metrics::MetricsObserver;

@@ -22,7 +22,7 @@ pub struct Output {
     pub(crate) error: Option<Error>,
     /// Tracks the run's work that goes on without the caller. It is `None` if nothing in the pipeline can outlast
     /// `run`.
-    pub(crate) ledger: Option<Arc<TaskTracker>>,
+    pub(crate) tracker: Option<Arc<TaskTracker>>,
 }
 
 /// How a run ended.
@@ -99,7 +99,7 @@ impl Output {
     /// object.
     pub fn calls(&self) -> impl Iterator<Item = CallReport<'_>> {
         let frame = self.frame();
-        frame.layout.places.iter().flat_map(move |component| {
+        frame.layout.components.iter().flat_map(move |component| {
             (0..frame.rows(component.kind).len()).map(move |index| CallReport { frame, component, index })
         })
     }
@@ -107,7 +107,7 @@ impl Output {
     /// Returns the status of the component with that id. If the component runs per object, this is the status for the
     /// first object.
     pub fn status(&self, id: &str) -> Option<Status> {
-        let component = self.frame().layout.places.iter().find(|component| &*component.id == id)?;
+        let component = self.frame().layout.components.iter().find(|component| &*component.id == id)?;
         let row = self.frame().rows(component.kind).first();
         Some(row.map_or(Status::NotRun, |row| row.cells[component.cell].status()))
     }
@@ -124,7 +124,7 @@ impl Output {
     ///
     /// The `&Output` of a sink has none to wait for.
     pub async fn background(&self) -> Vec<SinkOutcome> {
-        match &self.ledger {
+        match &self.tracker {
             Some(tracker) => tracker.settled().await,
             None => Vec::new(),
         }
@@ -183,14 +183,14 @@ impl Output {
             context: self.context.clone(),
             ending: self.ending,
             error: self.error.clone(),
-            ledger: self.ledger.clone(),
+            tracker: self.tracker.clone(),
         }
     }
 
     /// Drops the references to other runs, so that one of those runs can keep this output without a reference cycle.
     pub(crate) fn unlink(&mut self) {
         self.results.ancestry = Ancestry::default();
-        self.ledger = None;
+        self.tracker = None;
     }
 }
 

@@ -75,9 +75,9 @@ impl ResultView {
         visit: &mut Visitor<'a, '_>,
     ) -> ControlFlow<Entry<'a>> {
         for &position in frame.layout.producers(key, self.before).iter().rev() {
-            let component = &frame.layout.places[position];
+            let component = &frame.layout.components[position];
             for row in self.rows(frame, component).rev() {
-                let Some(slot) = row.cells[component.cell].kept() else { continue };
+                let Some(slot) = row.cells[component.cell].result_slot() else { continue };
                 for value in slot.newest_first() {
                     let nested_frame = if component.nested { value.downcast_ref::<SharedFrame>() } else { None };
                     match nested_frame {
@@ -145,11 +145,12 @@ impl Frame {
     /// Returns the results of the last step, oldest first. For a nested pipeline, these are its own last step's.
     #[cfg(feature = "stream")]
     pub fn last_results(&self) -> Vec<&AnyValue> {
-        let Some(last) = self.layout.places.iter().rfind(|component| component.family == crate::Family::Step) else {
+        let Some(last) = self.layout.components.iter().rfind(|component| component.family == crate::Family::Step)
+        else {
             return Vec::new();
         };
         let mut results = Vec::new();
-        let slots = self.rows(last.kind).iter().rev().filter_map(|row| row.cells[last.cell].kept());
+        let slots = self.rows(last.kind).iter().rev().filter_map(|row| row.cells[last.cell].result_slot());
         for result in slots.flat_map(|slot| slot.newest_first()) {
             match result.downcast_ref::<SharedFrame>() {
                 Some(inner) => results.extend(inner.last_results().into_iter().rev()),
@@ -170,9 +171,9 @@ impl SharedFrame {
         }
         let layout = self.layout.clone();
         let frame = self.get_mut().ok_or(TakeError::Shared)?;
-        for component in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.places[at]) {
+        for component in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.components[at]) {
             let cells = frame.rows_mut(component.kind).iter_mut().rev().map(|row| &mut row.cells[component.cell]);
-            for cell in cells.filter(|cell| cell.kept().is_some()) {
+            for cell in cells.filter(|cell| cell.result_slot().is_some()) {
                 match cell.slot.get_mut::<SharedFrame>() {
                     Some(inner) => inner.take(limit, taken)?,
                     None => taken.extend(iter::from_fn(|| cell.slot.pop()).take(limit - taken.len())),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::core::base::{Location, Type, listed};
+use crate::core::base::{Location, Type, join_with_commas};
 
 /// A component's function, as the builder checks it and [`components`](crate::components) lists it.
 #[derive(Debug, Clone)]
@@ -153,9 +153,9 @@ impl fmt::Display for Product {
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let asyncness = if self.is_async { "async " } else { "" };
-        write!(f, "{asyncness}{} {}({})", self.family, self.id, listed(&self.parameters))?;
+        write!(f, "{asyncness}{} {}({})", self.family, self.id, join_with_commas(&self.parameters))?;
         if !self.products.is_empty() {
-            write!(f, " -> {}", listed(&self.products))?;
+            write!(f, " -> {}", join_with_commas(&self.products))?;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use super::events::Events;
 use super::hints::{POLL_INTERVAL, wait_for_hint};
 use super::occupancy;
 use super::queue::Queue;
-use crate::core::cut;
+use crate::core::truncate;
 use crate::jobs::model::{JobError, JobRecord, State, decode, limits};
 use crate::jobs::store::{Change, JobStore, StoredEventKind};
 use crate::{Call, Error, FromRun};
@@ -110,7 +110,7 @@ impl Job {
 
     /// Adds a line to the job's log. The line is cut to [`limits::LINE_BYTES`].
     pub fn log(&self, line: impl AsRef<str>) -> Written {
-        self.write(Change::Log { id: self.id, token: self.token(), line: cut(line.as_ref(), limits::LINE_BYTES) })
+        self.write(Change::Log { id: self.id, token: self.token(), line: truncate(line.as_ref(), limits::LINE_BYTES) })
     }
 
     /// In a handler, whether this attempt should stop: the job was cancelled or taken away, its ttl has passed, or the

@@ -10,7 +10,7 @@ use tokio::sync::broadcast;
 
 use super::hints::{Hint, POLL_INTERVAL, wait_for_hint};
 use super::queue::{Queue, QueueInner};
-use crate::core::{listed, report, warn};
+use crate::core::{join_with_commas, report, warn};
 use crate::jobs::model::{JobError, LoopTimer, limits};
 use crate::jobs::store::{Change, ChangeReply, LostLease, RequestId, StoredEventKind};
 
@@ -82,7 +82,7 @@ fn log_lost_leases(lost: &[LostLease]) {
         }
     }
     for (job_type, ids) in requeued {
-        let mut named = listed(ids.iter().take(NAMED_IDS));
+        let mut named = join_with_commas(ids.iter().take(NAMED_IDS));
         if ids.len() > NAMED_IDS {
             named += &format!(" and {} more", ids.len() - NAMED_IDS);
         }

@@ -28,8 +28,8 @@ pub(crate) fn warn_of_stranded_calls_of_handler(queue: &Queue, plan: &Plan) {
     if !plan.has_handed_off_sinks {
         warn_of_stranded_calls(queue, &plan.layout.name, &[]);
     }
-    let nested = plan.nodes.iter().filter_map(|node| node.spec.inner());
-    for inner in nested.chain(plan.hooks.recovery_pipelines().map(PipelineOwner::inner)) {
+    let nested = plan.nodes.iter().filter_map(|node| node.spec.nested_pipeline());
+    for inner in nested.chain(plan.hooks.recovery_pipelines().map(PipelineOwner::erased)) {
         warn_of_stranded_calls_of_handler(queue, inner.plan());
     }
 }

@@ -65,7 +65,7 @@ impl<A: StorableArguments> DurableSink<A> {
 }
 
 impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
-    fn engage(
+    fn start(
         &self,
         job_type: String,
         sink: PipelineOwner<HandoffArguments>,
@@ -92,7 +92,7 @@ impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
         })
     }
 
-    fn lenses(&self) -> Vec<InputAccessor> {
+    fn input_accessors(&self) -> Vec<InputAccessor> {
         A::input_accessors()
     }
 
@@ -168,5 +168,5 @@ fn restore_tags(frame: &Frame, scope: JobScope, call: StoredCall) {
     tag.set_author(run.author);
     tag.preset_uid(run.uid);
     frame.enter_job_as(tag, scope);
-    frame.tag_of(&frame.layout.places[0], &frame.root).preset_uid(uid);
+    frame.tag_of(&frame.layout.components[0], &frame.root).preset_uid(uid);
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::error::JobError;
 use super::state::{Priority, State};
-use crate::core::listed;
+use crate::core::join_with_commas;
 
 /// Reads a state's name, in any letter case.
 impl FromStr for State {
@@ -37,5 +37,5 @@ impl TryFrom<i8> for Priority {
 }
 
 fn unknown_name(name: &str, what: &str, known: &[impl Display]) -> JobError {
-    JobError::Invalid(format!("{name:?} is not a {what}; there are {}", listed(known)))
+    JobError::Invalid(format!("{name:?} is not a {what}; there are {}", join_with_commas(known)))
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::consumer::ReaderRequest;
 use super::lease::LeaseTerms;
 use super::query::StoredSchedule;
-use crate::core::{cut, random};
+use crate::core::{random, truncate};
 use crate::jobs::model::{Priority, State, limits};
 
 /// Identifies a write, so that a store can tell a resent write from a new one. Each sender has one write in flight.
@@ -142,8 +142,10 @@ impl Transition {
 
     /// Adds the error that caused the transition, cut to the lengths that the job and its event keep.
     pub fn with_error(self, error: &str) -> Self {
-        let error =
-            FailureText { message: cut(error, limits::LINE_BYTES), brief: cut(error, limits::EVENT_TEXT_BYTES) };
+        let error = FailureText {
+            message: truncate(error, limits::LINE_BYTES),
+            brief: truncate(error, limits::EVENT_TEXT_BYTES),
+        };
         Self { error: Some(error), ..self }
     }
 }

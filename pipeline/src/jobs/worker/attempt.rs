@@ -8,7 +8,7 @@ use super::handler::{DynHandler, HandlerOutcome};
 use super::isolation::{Isolation, Postponed};
 use super::logging;
 use crate::Error;
-use crate::core::{catch, catch_async, cut, millis};
+use crate::core::{catch, catch_async, millis, truncate};
 use crate::jobs::client::{AttemptState, Job, Queue, occupancy};
 use crate::jobs::model::{JobDefinition, JobError, State, limits};
 use crate::jobs::store::{AttemptsChange, ClaimedJob, Guard, Transition};
@@ -112,7 +112,7 @@ impl ClaimedAttempt {
     /// Logs a failed attempt, and turns the job's `release` into its retry or its failure.
     fn failure_transition(&self, job_type: &str, error: &Error, release: Transition) -> Transition {
         let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
-        let message = cut(&message, limits::LINE_BYTES);
+        let message = truncate(&message, limits::LINE_BYTES);
         let retry_delay = match &self.definition {
             Ok(definition) => definition.retry_policy().delay_after(self.job.attempt(), error),
             Err(_) => None,

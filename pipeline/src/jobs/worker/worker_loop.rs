@@ -12,7 +12,7 @@ use super::attempt::{AttemptReport, ClaimedAttempt};
 use super::handler::DynHandler;
 use super::leases::{HeldJobs, JobLeases};
 use super::logging;
-use crate::core::{cut, lock, report};
+use crate::core::{lock, report, truncate};
 use crate::jobs::client::occupancy::ClaimPauseWatcher;
 use crate::jobs::client::{Hint, POLL_INTERVAL, Queue, take_batch};
 use crate::jobs::model::{JobError, LoopTimer, limits};
@@ -219,8 +219,10 @@ impl WorkerLoop {
         let mut changes = take_batch(&mut transitions.peekable());
         let recorded = changes.len();
         if let Some(message) = &self.unlogged_error {
-            changes
-                .push(Change::LogError { job_type: job_type.clone(), message: cut(message, limits::EVENT_TEXT_BYTES) });
+            changes.push(Change::LogError {
+                job_type: job_type.clone(),
+                message: truncate(message, limits::EVENT_TEXT_BYTES),
+            });
         }
         let token = new_token();
         // A job keeps its slot until its outcome is recorded.

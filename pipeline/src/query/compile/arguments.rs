@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use super::analysis::{Analysis, CompileScope};
-use crate::core::{listed, misspelt};
+use crate::core::{join_with_commas, misspelt};
 use crate::query::engine::OperatorChain;
 use crate::query::syntax::{ArgumentSyntax, CallSyntax, StepSyntax, Term, TermKind};
 use crate::query::{Expression, QueryError};
@@ -144,7 +144,7 @@ impl<'a, 'c> Arguments<'a, 'c> {
             [] => error_in_argument(surplus, fault),
             names => error_in_argument(
                 surplus,
-                format!("{fault}; it takes {}", listed(names.iter().map(|name| format!("`{name}:`")))),
+                format!("{fault}; it takes {}", join_with_commas(names.iter().map(|name| format!("`{name}:`")))),
             ),
         })
     }

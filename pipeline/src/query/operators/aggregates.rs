@@ -12,14 +12,14 @@ use crate::query::engine::Collect;
 use crate::query::unfit::require_number;
 use crate::query::{Aggregate, Arguments, Operators, QueryError, Unfit};
 use crate::records::aggregate::{Average, Extreme, Mean, QuantityReduction, Sum};
-use crate::records::{ArithmeticError, Currency, Exact, Number, Object, Quantity, Value};
+use crate::records::{ArithmeticError, Currency, Exact, ExactAmount, Number, Object, Value};
 
 /// Adds the periodic operators.
 pub(super) fn register(operators: Operators) -> Operators {
     operators
         .periodic("rate", |_| Ok(Rate(0)))
         .periodic("sum", |_| Ok(Reduced::new(Sum)))
-        .periodic("rolling-sum", |_| Ok(RollingSum(Quantity::default())))
+        .periodic("rolling-sum", |_| Ok(RollingSum(ExactAmount::default())))
         .periodic("min", |_| Ok(Reduced::new(Extreme::MIN)))
         .periodic("max", |_| Ok(Reduced::new(Extreme::MAX)))
         .periodic("mean", |_| Ok(Reduced::new(Average)))
@@ -101,7 +101,7 @@ where
 
 /// `rolling-sum`: the total of all periods so far.
 #[derive(Clone)]
-struct RollingSum(Quantity);
+struct RollingSum(ExactAmount);
 
 impl Aggregate for RollingSum {
     #[inline]

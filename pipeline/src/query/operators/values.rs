@@ -8,7 +8,7 @@ use crate::query::comparison::{number_if_any, truth};
 use crate::query::compile::{FieldPath, FieldUse};
 use crate::query::unfit::require_number;
 use crate::query::{Arguments, Expression, Moment, Operators, QueryError, Unfit};
-use crate::records::{ArithmeticError, Exact, NotANumber, Number, Object, Quantity, Text, Value};
+use crate::records::{ArithmeticError, Exact, ExactAmount, NotANumber, Number, Object, Text, Value};
 
 /// A value operator that has taken its arguments. This is only a short name for the closure's type.
 trait ValueOperator: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
@@ -124,7 +124,7 @@ fn group_counts(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator 
     let key: Expression = arguments.required("facet")?;
     let amount: Expression = arguments.required("value")?;
     Ok(move |value: &Value, now: &Moment<'_>| {
-        let mut totals = BTreeMap::<Text, Quantity>::new();
+        let mut totals = BTreeMap::<Text, ExactAmount>::new();
         for element in require_array(value)? {
             if let Some(amount) = number_if_any(&*amount.evaluate(element, now)?)? {
                 let total = totals.entry(key.evaluate(element, now)?.text().into()).or_default();

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::records::{ArithmeticError, Quantity};
+use crate::records::{ArithmeticError, ExactAmount};
 
 /// A type of number that can be summed and compared.
 pub trait Operand: Clone + Default {
@@ -13,7 +13,7 @@ pub trait Operand: Clone + Default {
     fn into_total(self) -> Self::Total;
 
     /// Returns the amount as an exact quantity.
-    fn into_quantity(self) -> Quantity;
+    fn into_quantity(self) -> ExactAmount;
 
     /// Adds one sum to another.
     fn add_total(total: &mut Self::Total, more: Self::Total) -> Result<(), ArithmeticError>;
@@ -22,7 +22,7 @@ pub trait Operand: Clone + Default {
     fn keep_extreme(&mut self, other: Self, wanted: Ordering) -> Result<(), ArithmeticError>;
 }
 
-impl Operand for Quantity {
+impl Operand for ExactAmount {
     type Total = Self;
 
     #[inline]
@@ -42,6 +42,6 @@ impl Operand for Quantity {
 
     #[inline]
     fn keep_extreme(&mut self, other: Self, wanted: Ordering) -> Result<(), ArithmeticError> {
-        Quantity::keep_extreme(self, other, wanted)
+        ExactAmount::keep_extreme(self, other, wanted)
     }
 }

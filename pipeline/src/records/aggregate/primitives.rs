@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::operand::Operand;
-use crate::records::{ArithmeticError, Number, Quantity};
+use crate::records::{ArithmeticError, ExactAmount, Number};
 
 /// Implements [`Operand::keep_extreme`] for a type without a currency, for which comparing cannot fail.
 #[inline]
@@ -26,7 +26,7 @@ macro_rules! integer_operand {
             }
 
             #[inline]
-            fn into_quantity(self) -> Quantity {
+            fn into_quantity(self) -> ExactAmount {
                 Number::from(self).into()
             }
 
@@ -48,20 +48,20 @@ integer_operand!(i64);
 integer_operand!(u64);
 
 impl Operand for f64 {
-    type Total = Quantity;
+    type Total = ExactAmount;
 
     #[inline]
-    fn into_total(self) -> Quantity {
+    fn into_total(self) -> ExactAmount {
         self.into_quantity()
     }
 
     #[inline]
-    fn into_quantity(self) -> Quantity {
+    fn into_quantity(self) -> ExactAmount {
         Number::from_f64(self).unwrap_or_default().into()
     }
 
     #[inline]
-    fn add_total(total: &mut Quantity, more: Quantity) -> Result<(), ArithmeticError> {
+    fn add_total(total: &mut ExactAmount, more: ExactAmount) -> Result<(), ArithmeticError> {
         total.add(&more)
     }
 
@@ -72,21 +72,21 @@ impl Operand for f64 {
 }
 
 impl Operand for Number {
-    type Total = Quantity;
+    type Total = ExactAmount;
 
     #[inline]
-    fn into_total(self) -> Quantity {
+    fn into_total(self) -> ExactAmount {
         self.into()
     }
 
     #[inline]
-    fn into_quantity(self) -> Quantity {
+    fn into_quantity(self) -> ExactAmount {
         self.into()
     }
 
     /// A `Number` would round a whole sum beyond 64 bits, so that is an overflow.
     #[inline]
-    fn add_total(total: &mut Quantity, more: Quantity) -> Result<(), ArithmeticError> {
+    fn add_total(total: &mut ExactAmount, more: ExactAmount) -> Result<(), ArithmeticError> {
         let were_integers = total.exact.is_integer() && more.exact.is_integer();
         total.add(&more)?;
         if were_integers && !total.exact.is_integer() { Err(ArithmeticError::Overflow) } else { Ok(()) }

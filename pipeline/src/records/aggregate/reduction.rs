@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::operand::Operand;
-use crate::records::{ArithmeticError, Exact, Number, Quantity};
+use crate::records::{ArithmeticError, Exact, ExactAmount, Number};
 
 /// A way to combine any number of amounts of type `N` into one state.
 pub trait Reduction<N> {
@@ -20,7 +20,7 @@ pub trait Reduction<N> {
 }
 
 /// A reduction of exact quantities, whose result is a quantity too.
-pub trait QuantityReduction: Reduction<Quantity> {
+pub trait QuantityReduction: Reduction<ExactAmount> {
     /// Adds a plain number, which most amounts are. A reduction overrides this to skip the comparison of currencies.
     #[inline(always)]
     fn add_number(&self, state: &mut Self::State, number: Number) -> Result<(), ArithmeticError> {
@@ -28,7 +28,7 @@ pub trait QuantityReduction: Reduction<Quantity> {
     }
 
     /// Returns the result, or `None` if it needs at least one amount and had none.
-    fn result(state: Self::State) -> Option<Quantity>;
+    fn result(state: Self::State) -> Option<ExactAmount>;
 }
 
 /// The total of the amounts.
@@ -51,11 +51,11 @@ impl<N: Operand> Reduction<N> for Sum {
 
 impl QuantityReduction for Sum {
     #[inline(always)]
-    fn add_number(&self, total: &mut Quantity, number: Number) -> Result<(), ArithmeticError> {
+    fn add_number(&self, total: &mut ExactAmount, number: Number) -> Result<(), ArithmeticError> {
         total.add_number(number)
     }
 
-    fn result(total: Quantity) -> Option<Quantity> {
+    fn result(total: ExactAmount) -> Option<ExactAmount> {
         Some(total)
     }
 }
@@ -89,7 +89,7 @@ impl<N: Operand> Reduction<N> for Extreme {
 }
 
 impl QuantityReduction for Extreme {
-    fn result(best: Option<Quantity>) -> Option<Quantity> {
+    fn result(best: Option<ExactAmount>) -> Option<ExactAmount> {
         best
     }
 }
@@ -100,7 +100,7 @@ pub struct Average;
 
 /// The state of an [`Average`]: the total and the count. It is a tuple because checkpoints hold it as a pair.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Mean(Quantity, u64);
+pub struct Mean(ExactAmount, u64);
 
 impl Mean {
     /// Returns the mean, or `None` if there were no amounts.
@@ -138,7 +138,7 @@ impl QuantityReduction for Average {
         Ok(())
     }
 
-    fn result(mean: Mean) -> Option<Quantity> {
+    fn result(mean: Mean) -> Option<ExactAmount> {
         let number = mean.number()?;
         let Mean(total, _) = mean;
         Some(total.with_number(Exact::Number(number)))
@@ -182,7 +182,7 @@ mod tests {
     #[cfg(feature = "stream")]
     #[test]
     fn a_mean_is_saved_as_a_pair() {
-        let total = Quantity::from(Number::from(7));
+        let total = ExactAmount::from(Number::from(7));
         let (mean, pair) = (Mean(total.clone(), 2), (total, 2u64));
         assert_eq!(rmp_serde::to_vec(&mean).unwrap(), rmp_serde::to_vec(&pair).unwrap());
         assert_eq!(rmp_serde::to_vec_named(&mean).unwrap(), rmp_serde::to_vec_named(&pair).unwrap());

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use super::exact::split_digits;
-use super::{Currency, Exact, NotANumber, Quantity};
+use super::{Currency, Exact, ExactAmount, NotANumber};
 use crate::records::UnknownChoice;
 
 /// How a table writes its numbers.
@@ -46,7 +46,7 @@ pub enum Convention {
 
 /// A number that was read from text.
 pub struct ParsedNumber {
-    pub quantity: Quantity,
+    pub quantity: ExactAmount,
     pub style: NumberStyle,
 }
 
@@ -150,7 +150,7 @@ impl Convention {
         } else {
             NumberStyle::Plain
         };
-        Ok(ParsedNumber { quantity: Quantity { exact, currency: affixes.currency }, style })
+        Ok(ParsedNumber { quantity: ExactAmount { exact, currency: affixes.currency }, style })
     }
 
     /// Chooses between the readings with a decimal point and with a decimal comma.

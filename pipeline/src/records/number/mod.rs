@@ -1,8 +1,8 @@
 //! Numbers, and exact arithmetic on them. Nothing here knows about JSON values or tables.
 //!
 //! A [`Number`] is the small public type: a 64-bit integer or a double. Arithmetic is done on [`Exact`], a decimal of
-//! any length, so that sums are never rounded. A [`Quantity`] is an `Exact` with an optional [`Currency`]. Text becomes
-//! a `Quantity` through a [`Convention`], which says whether the decimal mark is a point or a comma.
+//! any length, so that sums are never rounded. A [`ExactAmount`] is an `Exact` with an optional [`Currency`]. Text becomes
+//! a `ExactAmount` through a [`Convention`], which says whether the decimal mark is a point or a comma.
 
 mod convention;
 mod currency;
@@ -19,4 +19,4 @@ pub(crate) use exact::{ArithmeticError, Exact};
 pub(super) use exact::{nearest_to, print_float};
 pub use json_number::Number;
 pub(super) use json_number::NumberRepr;
-pub(crate) use quantity::{NotANumber, Quantity};
+pub(crate) use quantity::{ExactAmount, NotANumber};

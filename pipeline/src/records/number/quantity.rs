@@ -6,7 +6,7 @@ use super::{ArithmeticError, Currency, Exact, Number};
 
 /// An exact number, with its currency if it was written with one. A number without a currency goes with any.
 #[derive(Clone, Default)]
-pub struct Quantity {
+pub struct ExactAmount {
     pub(crate) exact: Exact,
     pub(in crate::records) currency: Option<Currency>,
 }
@@ -24,7 +24,7 @@ pub enum NotANumber {
     WrongType,
 }
 
-impl Quantity {
+impl ExactAmount {
     /// Adds a quantity. After a failure, this one is unchanged.
     #[inline]
     pub(crate) fn add(&mut self, other: &Self) -> Result<(), ArithmeticError> {
@@ -84,14 +84,14 @@ impl Quantity {
     }
 }
 
-impl From<Exact> for Quantity {
+impl From<Exact> for ExactAmount {
     #[inline]
     fn from(exact: Exact) -> Self {
         Self { exact, currency: None }
     }
 }
 
-impl From<Number> for Quantity {
+impl From<Number> for ExactAmount {
     #[inline]
     fn from(number: Number) -> Self {
         Exact::Number(number).into()

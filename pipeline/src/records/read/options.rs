@@ -140,7 +140,7 @@ impl Options {
     }
 
     /// Sets for whom the reader's errors name settings. The default is the command line.
-    #[allow(dead_code, reason = "only workflows use it")]
+    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only workflows use it"))]
     pub(crate) fn audience(self, audience: Audience) -> Self {
         Self { audience, ..self }
     }

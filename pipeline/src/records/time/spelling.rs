@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Time, TimeError, parse};
 #[cfg(feature = "stream")]
-use crate::records::advice::{Advice, Audience, Setting, advice};
+use crate::records::advice::{Advice, Setting, advice};
 use crate::records::{Number, UnknownChoice, Value};
 
 /// The number that spreadsheets give to 1970-01-01.
@@ -106,12 +106,6 @@ impl TimeSpelling {
         };
         let problem = format!("{} looks like {meaning}, but as epoch milliseconds it is {earliest}", earliest.0);
         Some(advice![problem, "; say which it is with ", setting, " ", choice, " or ", Setting::TimeUnit, " ms"])
-    }
-
-    /// Like [`Self::suspicion`], but worded for the command line.
-    #[cfg(feature = "stream")]
-    pub(crate) fn doubt(&self, range: [Time; 2]) -> Option<String> {
-        self.suspicion(range).map(|advice| advice.render(Audience::CommandLine))
     }
 
     /// Reads a number as a count of the unit, which by default is milliseconds.

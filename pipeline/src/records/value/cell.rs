@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Text, Value};
-use crate::records::number::{Convention, Decimal, NotANumber, NumberStyle, ParsedNumber, Quantity, is_missing};
+use crate::records::number::{Convention, Decimal, ExactAmount, NotANumber, NumberStyle, ParsedNumber, is_missing};
 
 /// A cell of a CSV or TSV file. It is its text as a key or beside a string, a number in arithmetic or beside a number,
 /// and a boolean as a condition. In a typed record it follows the field's type.
@@ -101,20 +101,18 @@ impl Cell {
     }
 
     /// Returns the zeros after the last other digit of a plain number's fraction, which tell `1.10` from `1.1`. A whole
-    /// number such as `5.00` has none, so that it can still be read as an integer.
+    /// number such as `5.00` has none, so that it can still be read as an integer. A number with a decimal comma
+    /// has none either, since JSON cannot keep its spelling.
     #[inline]
     pub(super) fn trailing_zeros(&self) -> &str {
         let text = self.as_str();
         let significant = text.trim_end_matches('0');
-        if significant.len() == text.len() {
+        let has_decimal_comma =
+            || matches!(self.convention(), Convention::Commas | Convention::Explicit(Decimal::Comma));
+        if significant.len() == text.len() || has_decimal_comma() {
             return "";
         }
-        let mark = if matches!(self.convention(), Convention::Commas | Convention::Explicit(Decimal::Comma)) {
-            ','
-        } else {
-            '.'
-        };
-        match significant.rsplit_once(mark) {
+        match significant.rsplit_once('.') {
             Some((_, fraction)) if !fraction.is_empty() && fraction.bytes().all(|byte| byte.is_ascii_digit()) => {
                 &text[significant.len()..]
             }
@@ -142,7 +140,7 @@ impl Cell {
 
     /// Returns the cell's number, unless it may be a code such as `007`. Two cells that both have an amount are equal
     /// if their amounts are.
-    pub(crate) fn amount(&self) -> Result<Quantity, NotANumber> {
+    pub(crate) fn amount(&self) -> Result<ExactAmount, NotANumber> {
         let parsed = self.read()?;
         if parsed.style == NumberStyle::Code { Err(NotANumber::Text) } else { Ok(parsed.quantity) }
     }

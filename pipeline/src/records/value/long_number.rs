@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Text, Value};
-use crate::records::{Currency, Exact, Quantity};
+use crate::records::{Currency, Exact, ExactAmount};
 
 /// A number that says more than a [`Number`](crate::records::Number) can. It is either a JSON number that a `Number` would round,
 /// such as an id of 23 digits, or a result that remembers the currency of the amounts that it was computed from.
@@ -41,8 +41,8 @@ impl LongNumber {
         }
     }
 
-    pub(super) fn quantity(&self) -> Quantity {
-        Quantity { exact: self.exact(), currency: self.currency() }
+    pub(super) fn quantity(&self) -> ExactAmount {
+        ExactAmount { exact: self.exact(), currency: self.currency() }
     }
 
     pub(super) fn exact(&self) -> Exact {
@@ -60,7 +60,7 @@ impl Value {
     /// Reads what [`LongNumber::tagged`] wrote after its tag.
     pub(super) fn from_tagged_number(text: &str) -> Option<Self> {
         let Some((currency, json)) = text.split_once(' ') else { return Self::parse_number(text) };
-        Some(Quantity { exact: Exact::of_json(json)?, currency: Some(Currency::named(currency)?) }.to_value())
+        Some(ExactAmount { exact: Exact::of_json(json)?, currency: Some(Currency::named(currency)?) }.to_value())
     }
 }
 

@@ -6,13 +6,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{LongNumber, Value};
 use crate::records::advice::{Advice, Setting, advice};
 use crate::records::number::{
-    Convention, Decimal, Exact, NotANumber, Number, NumberRepr, Quantity, nearest_to, print_float,
+    Convention, Decimal, Exact, ExactAmount, NotANumber, Number, NumberRepr, nearest_to, print_float,
 };
 
 impl Value {
     /// Reads the value as a number, which text may spell in any way that people save one.
     #[inline]
-    pub(crate) fn quantity(&self) -> Result<Quantity, NotANumber> {
+    pub(crate) fn quantity(&self) -> Result<ExactAmount, NotANumber> {
         match self {
             Self::Number(number) => Ok((*number).into()),
             Self::Cell(cell) => cell.read().map(|parsed| parsed.quantity),
@@ -69,7 +69,7 @@ impl Exact {
     }
 }
 
-impl Quantity {
+impl ExactAmount {
     /// Returns a value that prints as the number and keeps the currency, so that a later sum cannot mix it with another.
     #[inline]
     pub(crate) fn to_value(&self) -> Value {
@@ -82,7 +82,7 @@ impl Quantity {
 }
 
 /// A checkpoint holds a quantity as a number, as version 1 did, or as text if it has a currency.
-impl Serialize for Quantity {
+impl Serialize for ExactAmount {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.currency {
             Some(currency) => serializer.collect_str(&format_args!("{currency} {}", self.exact.digits())),
@@ -91,7 +91,7 @@ impl Serialize for Quantity {
     }
 }
 
-impl<'de> Deserialize<'de> for Quantity {
+impl<'de> Deserialize<'de> for ExactAmount {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let quantity = match Value::deserialize(deserializer)? {
             Value::String(text) => Convention::Explicit(Decimal::Plain).read(&text).map(|parsed| parsed.quantity),

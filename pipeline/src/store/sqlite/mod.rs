@@ -1,6 +1,6 @@
 //! A SQLite connection on a thread of its own, so that it neither blocks a runtime nor waits for one.
 //!
-//! [`Database::open`] checks a file against its [`Format`] and migrates it. Each call then sends a closure to the
+//! [`Database::open`] checks a file against its [`DatabaseFormat`] and migrates it. Each call then sends a closure to the
 //! thread, and gets the result back over a channel. [`disk`] keeps room in reserve, so that a full disk can still be
 //! emptied.
 
@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use super::StoreError;
 
 /// A kind of file, and how to bring one up to date.
-pub(crate) struct Format {
+pub(crate) struct DatabaseFormat {
     /// The number in the file's header that tells it from other programs' databases.
     pub application_id: i32,
     /// The SQL of each migration. Number `n` turns version `n` into `n + 1`; an empty file has version 0.
@@ -70,7 +70,7 @@ pub(crate) struct Database {
 
 impl Database {
     /// Starts the thread, which opens the file, and creates or migrates it if need be.
-    pub async fn open(path: PathBuf, format: &'static Format) -> Result<Self, StoreError> {
+    pub async fn open(path: PathBuf, format: &'static DatabaseFormat) -> Result<Self, StoreError> {
         let (tasks, queued_tasks) = mpsc::channel::<ConnectionTask>();
         let (opened, is_open) = oneshot::channel();
         let files = Arc::new(DatabaseFiles::of(&path));
@@ -139,7 +139,7 @@ impl Database {
 }
 
 /// Connects, and takes room from the reserve if the disk is too full for the write-ahead log's index.
-fn connect_even_if_full(path: &Path, format: &Format, files: &DatabaseFiles) -> Result<Connection, StoreError> {
+fn connect_even_if_full(path: &Path, format: &DatabaseFormat, files: &DatabaseFiles) -> Result<Connection, StoreError> {
     loop {
         match connect(path, format) {
             Err(StoreError::Full { .. }) if files.release_reserve() => {}
@@ -149,7 +149,7 @@ fn connect_even_if_full(path: &Path, format: &Format, files: &DatabaseFiles) -> 
 }
 
 /// Opens the file in WAL mode, and brings it to the format's newest version.
-fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
+fn connect(path: &Path, format: &DatabaseFormat) -> Result<Connection, StoreError> {
     let failed = |error| classify(path, &error);
     let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
     let mut connection = Connection::open_with_flags(path, flags).map_err(failed)?;
@@ -164,7 +164,7 @@ fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
     connection.pragma_update(None, "journal_size_limit", LOG_BYTES).map_err(failed)?;
     if !is_current {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
-        let Format { application_id, migrations } = format;
+        let DatabaseFormat { application_id, migrations } = format;
         // The version is read again under the lock, because another process may have migrated the file meanwhile.
         let steps = migrations[stored_version(path, &transaction, format)?..].concat();
         let stamp = format!("PRAGMA application_id = {application_id}; PRAGMA user_version = {};", migrations.len());
@@ -174,7 +174,7 @@ fn connect(path: &Path, format: &Format) -> Result<Connection, StoreError> {
 }
 
 /// Returns the file's version, and refuses another program's file or a newer version.
-fn stored_version(path: &Path, connection: &Connection, format: &Format) -> Result<usize, StoreError> {
+fn stored_version(path: &Path, connection: &Connection, format: &DatabaseFormat) -> Result<usize, StoreError> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
     let row = connection.query_row(query, [], |row| <(i32, u32, u32)>::try_from(row));

@@ -60,7 +60,8 @@ impl<T: Segment> Segments<T> {
     where
         C: IntoComponent<M, Family: IsStep, Arguments: Accepts<T>, Shape: Shape<Item: Segment>>,
     {
-        let (spec, call) = self.component_task(step.into_component().spec, C::Arguments::lenses, TaskRole::Function);
+        let (spec, call) =
+            self.component_task(step.into_component().spec, C::Arguments::input_accessors, TaskRole::Function);
         self.add_successor(spec, TaskFunction::Call(call))
     }
 
@@ -68,7 +69,8 @@ impl<T: Segment> Segments<T> {
     /// The task is named by the sink's id.
     #[track_caller]
     pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<T>>>(&self, sink: C) -> Task<T, ()> {
-        let (spec, call) = self.component_task(sink.into_component().spec, C::Arguments::lenses, TaskRole::Output);
+        let (spec, call) =
+            self.component_task(sink.into_component().spec, C::Arguments::input_accessors, TaskRole::Output);
         self.add_successor(spec, TaskFunction::Call(call))
     }
 
@@ -76,7 +78,7 @@ impl<T: Segment> Segments<T> {
     #[track_caller]
     pub fn bulk<M, C: IntoComponent<M, Arguments: Accepts<Vec<T>>>>(&self, component: C) -> Task<T> {
         let (spec, call) =
-            self.component_task(component.into_component().spec, C::Arguments::lenses, TaskRole::Function);
+            self.component_task(component.into_component().spec, C::Arguments::input_accessors, TaskRole::Function);
         self.add_successor(TaskSpec { is_bulk: true, ..spec }, TaskFunction::IDENTITY)
             .change(|_, parts| parts.bulk = Some(call))
     }

@@ -6,16 +6,16 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::parts::{Restored, Saving};
-use super::table::{Slot, Table};
+use super::parts::{CheckpointReader, CheckpointWriter};
+use super::table::{Slot, StateTable};
 use crate::Error;
 use crate::records::Time;
 use crate::stream::model::Key;
 
-/// A [`Table`] whose entries expire once they are older than its time to live.
+/// A [`StateTable`] whose entries expire once they are older than its time to live.
 pub(crate) struct Expiring<K, V> {
     /// Each value with the time when it was inserted.
-    table: Table<K, (Time, V)>,
+    table: StateTable<K, (Time, V)>,
     /// The time to live. Without one, nothing expires.
     pub ttl: Option<Duration>,
     /// When the table was restored. Time while the workflow was down must not count, so the ttl starts again then.
@@ -26,7 +26,7 @@ pub(crate) struct Expiring<K, V> {
 
 impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
     pub fn new() -> Self {
-        Self { table: Table::default(), ttl: None, resumed_at: Time::default(), by_age: BTreeSet::new() }
+        Self { table: StateTable::default(), ttl: None, resumed_at: Time::default(), by_age: BTreeSet::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -100,11 +100,11 @@ impl<K: Key, V: Serialize + DeserializeOwned> Expiring<K, V> {
         self.by_age.first().map(|&(_, slot)| slot)
     }
 
-    pub fn save(&mut self, name: &str, saving: &mut Saving) -> Result<(), Error> {
+    pub fn save(&mut self, name: &str, saving: &mut CheckpointWriter) -> Result<(), Error> {
         self.table.save(name.into(), saving)
     }
 
-    pub fn restore(&mut self, name: &str, restored: &mut Restored) -> Result<(), Error> {
+    pub fn restore(&mut self, name: &str, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.table.restore(name, restored)?;
         self.resumed_at = Time::now();
         self.by_age = self

@@ -57,7 +57,7 @@ impl TransactionScope {
 
 /// The state of a run's inputs at a checkpoint.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flow {
+pub enum InputState {
     /// An input is behind its source, or cannot reach it.
     Busy,
     /// Every input has caught up with its source or is drained.
@@ -71,7 +71,7 @@ pub trait Committer: Send + Sync {
     /// Writes the records to their destination, and waits out any outage.
     fn deliver<'a>(&'a self, write: &'a PendingWrite) -> BoxFuture<'a, Result<(), Error>>;
     /// Tells readers that all records up to the last barrier are written, and what state the inputs were in then.
-    fn announce(&self, flow: Flow) -> BoxFuture<'_, ()>;
+    fn announce(&self, flow: InputState) -> BoxFuture<'_, ()>;
 }
 
 /// Past about this many bytes the inputs pause, and a checkpoint is taken early.
@@ -144,7 +144,7 @@ impl Outbox {
     }
 
     /// Calls [`Committer::announce`] for every output.
-    pub async fn announce(&self, flow: Flow) {
+    pub async fn announce(&self, flow: InputState) {
         let committers: Vec<_> = lock(&self.committers).values().cloned().collect();
         for committer in committers {
             committer.announce(flow).await;

@@ -10,7 +10,7 @@ use crate::stream::model::Point;
 
 /// A named piece of a checkpoint, as a list of MessagePack blocks.
 #[derive(Clone, PartialEq)]
-pub struct Part {
+pub struct CheckpointPart {
     pub name: String,
     /// Whether these blocks replace the earlier ones, or follow them.
     pub is_whole: bool,
@@ -19,10 +19,10 @@ pub struct Part {
 
 /// Collects the parts of a checkpoint that is being taken.
 #[derive(Default)]
-pub struct Saving {
+pub struct CheckpointWriter {
     /// The task whose parts these are. Its name starts the name of each part.
     pub owner: String,
-    pub parts: Vec<Part>,
+    pub parts: Vec<CheckpointPart>,
 }
 
 /// Encodes a block. It includes the names of fields, so that a user's type may gain a field that has a default.
@@ -34,7 +34,7 @@ fn part_name(owner: &str, name: &str) -> String {
     format!("{owner:?} {name}")
 }
 
-impl Saving {
+impl CheckpointWriter {
     /// Starts an empty collection for a task.
     pub fn of(owner: &str) -> Self {
         Self { owner: owner.into(), parts: Vec::new() }
@@ -48,7 +48,7 @@ impl Saving {
 
     /// Adds a part from encoded blocks, which replace the earlier ones if `is_whole`, and otherwise follow them.
     pub(crate) fn blocks(&mut self, name: &str, is_whole: bool, blocks: Vec<Vec<u8>>) {
-        self.parts.push(Part { name: part_name(&self.owner, name), is_whole, blocks });
+        self.parts.push(CheckpointPart { name: part_name(&self.owner, name), is_whole, blocks });
     }
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct WindowEdit {
 
 /// The parts of the last checkpoint. Each part is removed when its task reads it.
 #[derive(Default)]
-pub struct Restored {
+pub struct CheckpointReader {
     /// The task whose parts [`Self::value`] and [`Self::blocks`] read.
     pub owner: String,
     parts: BTreeMap<String, Vec<Vec<u8>>>,
@@ -81,7 +81,7 @@ pub struct InputHistory {
     pub is_drained: bool,
 }
 
-impl Restored {
+impl CheckpointReader {
     /// Appends a block that the store has loaded to its part.
     pub fn add(&mut self, part: String, block: Vec<u8>) {
         self.parts.entry(part).or_default().push(block);
@@ -112,7 +112,7 @@ impl Restored {
         quoted.filter_map(|owner| serde_json::from_str(owner).ok()).collect()
     }
 
-    /// Returns whether a saved [`Table`](super::Table) has any entry. A table whose keys cannot be read without their
+    /// Returns whether a saved [`StateTable`](super::StateTable) has any entry. A table whose keys cannot be read without their
     /// type counts as having some.
     pub fn has_entries(&self, owner: &str, name: &str) -> bool {
         let mut keys = HashSet::new();
@@ -131,7 +131,7 @@ impl Restored {
         !keys.is_empty()
     }
 
-    /// Takes the value that [`Saving::value`] saved under this name, if there is one.
+    /// Takes the value that [`CheckpointWriter::value`] saved under this name, if there is one.
     pub fn value<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, Error> {
         self.blocks(name).next().transpose()
     }

@@ -6,13 +6,13 @@ use futures_util::future::BoxFuture;
 use rusqlite::{Connection, TransactionBehavior};
 
 use super::outbox::PendingWrite;
-use super::parts::{Part, Restored};
-use super::store::Store;
+use super::parts::{CheckpointPart, CheckpointReader};
+use super::store::CheckpointStore;
 use crate::store::StoreError;
-use crate::store::sqlite::{Database, Format};
+use crate::store::sqlite::{Database, DatabaseFormat};
 
 /// The file's format. Its application id is "PLST" in ASCII.
-const FORMAT: Format = Format { application_id: 0x504c_5354, migrations: &[include_str!("v1.sql")] };
+const FORMAT: DatabaseFormat = DatabaseFormat { application_id: 0x504c_5354, migrations: &[include_str!("v1.sql")] };
 
 /// The checkpoint store of one partition, in a file that all partitions share.
 struct SqliteCheckpointStore {
@@ -22,11 +22,14 @@ struct SqliteCheckpointStore {
 
 /// Opens the file, and returns the store and the last checkpoint of each partition. The file is locked for this process
 /// until the stores are dropped.
-pub async fn open_file(path: PathBuf, partitions: u32) -> Result<Vec<(Box<dyn Store>, Restored)>, StoreError> {
+pub async fn open_file(
+    path: PathBuf,
+    partitions: u32,
+) -> Result<Vec<(Box<dyn CheckpointStore>, CheckpointReader)>, StoreError> {
     let database = Database::open(path, &FORMAT).await.map_err(explain_lock)?;
     let checkpoints =
         database.call(move |connection| lock_and_load(connection, partitions)).await.map_err(explain_lock)?;
-    let mut stores: Vec<(Box<dyn Store>, Restored)> = Vec::new();
+    let mut stores: Vec<(Box<dyn CheckpointStore>, CheckpointReader)> = Vec::new();
     for (partition, restored) in (0..partitions).zip(checkpoints) {
         stores.push((Box::new(SqliteCheckpointStore { database: database.clone(), partition }), restored));
     }
@@ -34,9 +37,9 @@ pub async fn open_file(path: PathBuf, partitions: u32) -> Result<Vec<(Box<dyn St
 }
 
 /// Takes the file's exclusive lock, and reads the last checkpoint of each partition.
-fn lock_and_load(connection: &Connection, partitions: u32) -> rusqlite::Result<Vec<Restored>> {
+fn lock_and_load(connection: &Connection, partitions: u32) -> rusqlite::Result<Vec<CheckpointReader>> {
     connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")?;
-    let mut checkpoints: Vec<_> = (0..partitions).map(|_| Restored::default()).collect();
+    let mut checkpoints: Vec<_> = (0..partitions).map(|_| CheckpointReader::default()).collect();
     let mut blocks =
         connection.prepare("SELECT partition, part, bytes FROM blocks WHERE partition < ? ORDER BY sequence")?;
     for block in blocks.query_map([partitions], |row| <(usize, String, Vec<u8>)>::try_from(row))? {
@@ -56,12 +59,12 @@ fn explain_lock(error: StoreError) -> StoreError {
     }
 }
 
-impl Store for SqliteCheckpointStore {
-    fn commit(&mut self, parts: Vec<Part>, _: Vec<PendingWrite>) -> BoxFuture<'_, Result<bool, StoreError>> {
+impl CheckpointStore for SqliteCheckpointStore {
+    fn commit(&mut self, parts: Vec<CheckpointPart>, _: Vec<PendingWrite>) -> BoxFuture<'_, Result<bool, StoreError>> {
         let partition = self.partition;
         let commit = self.database.call(move |connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            for Part { name, is_whole, blocks } in parts {
+            for CheckpointPart { name, is_whole, blocks } in parts {
                 if is_whole {
                     transaction
                         .prepare_cached("DELETE FROM blocks WHERE partition = ? AND part = ?")?

@@ -3,11 +3,11 @@
 use futures_util::future::BoxFuture;
 
 use super::outbox::{PendingWrite, TransactionScope};
-use super::parts::Part;
+use super::parts::CheckpointPart;
 use crate::store::StoreError;
 
 /// Saves the checkpoints of one partition.
-pub trait Store: Send + Sync {
+pub trait CheckpointStore: Send + Sync {
     /// Describes the destinations to which [`Self::commit`] can write output too. By default there are none.
     fn scope(&self) -> Option<TransactionScope> {
         None
@@ -15,5 +15,9 @@ pub trait Store: Send + Sync {
 
     /// Saves all of the parts and writes, or none of them. The writes are all within [`Self::scope`]. Returns false if
     /// the partition no longer belongs to this run.
-    fn commit(&mut self, parts: Vec<Part>, writes: Vec<PendingWrite>) -> BoxFuture<'_, Result<bool, StoreError>>;
+    fn commit(
+        &mut self,
+        parts: Vec<CheckpointPart>,
+        writes: Vec<PendingWrite>,
+    ) -> BoxFuture<'_, Result<bool, StoreError>>;
 }

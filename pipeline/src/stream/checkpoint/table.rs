@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::parts::{Restored, Saving, encode};
+use super::parts::{CheckpointReader, CheckpointWriter, encode};
 use crate::Error;
 use crate::stream::model::Key;
 
@@ -16,7 +16,7 @@ use crate::stream::model::Key;
 pub type Slot = u32;
 
 /// A hash map whose entries have stable [`Slot`]s, and which records its changes for the next checkpoint.
-pub struct Table<K, V> {
+pub struct StateTable<K, V> {
     index: HashTable<Slot>,
     hasher: RandomState,
     entries: Vec<Option<TableEntry<K, V>>>,
@@ -25,7 +25,7 @@ pub struct Table<K, V> {
     journal: Option<Journal<K>>,
 }
 
-/// A key with its value. An entry may span two cache lines, so [`Table::guess`] reads a byte at each end of it.
+/// A key with its value. An entry may span two cache lines, so [`StateTable::guess`] reads a byte at each end of it.
 #[repr(C)]
 struct TableEntry<K, V> {
     saved: SaveState,
@@ -64,7 +64,7 @@ type StoredChange<K, V> = (K, Option<(V,)>);
 
 const ENTRIES_PER_BLOCK: usize = 4096;
 
-impl<K, V> Default for Table<K, V> {
+impl<K, V> Default for StateTable<K, V> {
     fn default() -> Self {
         Self {
             index: HashTable::new(),
@@ -76,7 +76,7 @@ impl<K, V> Default for Table<K, V> {
     }
 }
 
-impl<K: Key, V> Table<K, V> {
+impl<K: Key, V> StateTable<K, V> {
     pub fn len(&self) -> usize {
         self.index.len()
     }
@@ -161,9 +161,9 @@ impl<K: Key, V> Table<K, V> {
     }
 }
 
-impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
+impl<K: Key, V: Serialize + DeserializeOwned> StateTable<K, V> {
     /// Appends the table's changes to its saved part. Once most of that part would be outdated, replaces it instead.
-    pub fn save(&mut self, name: String, saving: &mut Saving) -> Result<(), Error> {
+    pub fn save(&mut self, name: String, saving: &mut CheckpointWriter) -> Result<(), Error> {
         let journal = self.take_journal();
         let is_whole = journal.is_none();
         let Journal { changed, removed, stored } = journal.unwrap_or_else(|| {
@@ -206,7 +206,7 @@ impl<K: Key, V: Serialize + DeserializeOwned> Table<K, V> {
     }
 
     /// Fills the table by replaying the changes that were saved under this name.
-    pub fn restore(&mut self, name: &str, restored: &mut Restored) -> Result<(), Error> {
+    pub fn restore(&mut self, name: &str, restored: &mut CheckpointReader) -> Result<(), Error> {
         let mut stored = 0;
         for block in restored.blocks::<Vec<StoredChange<K, V>>>(name) {
             for (key, value) in block? {

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::stream::checkpoint::{Restored, Store};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointStore};
 use crate::stream::graph::check;
 use crate::stream::model::{PeerConfig, StreamError};
 use crate::stream::observe::{Ending, Monitor};
@@ -18,7 +18,7 @@ use crate::{BuildError, Mistake};
 /// What came of opening a partition's state.
 pub(crate) enum OpenedState {
     /// The store with its last checkpoint, if the workflow has checkpoints.
-    State(Option<(Box<dyn Store>, Restored)>),
+    State(Option<(Box<dyn CheckpointStore>, CheckpointReader)>),
     /// Another process has taken the partition meanwhile.
     #[cfg(feature = "redis")]
     Lost,

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::partition_set::{OpenedState, PartitionSet, process_name};
 use crate::store::Address;
 use crate::stream::checkpoint;
-use crate::stream::connectors::{Count, CountPartitions};
+use crate::stream::connectors::{CountPartitions, PartitionCount};
 use crate::stream::graph::{check, check_to_run};
 use crate::stream::model::StreamError;
 use crate::stream::observe::{Ending, Partition, Summary};
@@ -46,7 +46,8 @@ async fn count_and_run(mut workflow: WorkflowParts, stop: impl Future<Output = (
     let mut counted = Vec::new();
     let input_to_drain = workflow.graph.input_to_drain();
     for task in &mut workflow.graph.tasks {
-        let Some(Count::Asked(ask)) = task.partitioning().map(|partitioning| partitioning.count.clone()) else {
+        let Some(PartitionCount::Asked(ask)) = task.partitioning().map(|partitioning| partitioning.count.clone())
+        else {
             continue;
         };
         let count = tokio::select! {

@@ -114,7 +114,7 @@ where
     A: JsonArguments + Accepts<A::Input>,
 {
     let spec = component.spec.clone();
-    let input_accessors = A::lenses as fn(&mut _);
+    let input_accessors = A::input_accessors as fn(&mut _);
     let wrap = JsonFunction::new::<A::Input, S::Item> as fn(_) -> _;
     erased_factory(spec, input_accessors, wrap)
 }

@@ -6,7 +6,7 @@
 use super::document::ConfigNode;
 use super::schema::FILE_SCHEMA;
 use crate::Mistake;
-use crate::core::{listed, misspelt};
+use crate::core::{join_with_commas, misspelt};
 use crate::records::{Object, Value};
 
 /// The type that the schema gives a key.
@@ -77,7 +77,7 @@ impl<'a> ValueType<'a> {
             Self::Integer { minimum } => format!("a whole number from {minimum} to {}", u32::MAX),
             Self::Duration => "a duration such as \"30s\", or milliseconds".into(),
             Self::Distance => "a number, or a duration such as \"5m\"".into(),
-            Self::Choice(choices) => format!("one of: {}", listed(choices)),
+            Self::Choice(choices) => format!("one of: {}", join_with_commas(choices)),
             Self::Edges => "a list of [from, to] pairs".into(),
             Self::Table => "a table".into(),
             Self::Tables => "a list of tables".into(),

@@ -12,7 +12,7 @@ use super::function::{FunctionEntry, FunctionFactory, JsonArguments, JsonFunctio
 use super::settings::Settings;
 use crate::core::shape::Shape;
 use crate::core::types::Accepts;
-use crate::core::{listed, misspelt};
+use crate::core::{join_with_commas, misspelt};
 use crate::query::Operators;
 use crate::records::Value;
 use crate::stream::connectors::{About, DynInput, DynOutput, InputPlugin, OutputPlugin};
@@ -157,7 +157,7 @@ impl Registry {
             }
             [] => Err(unknown("function", name, self.function_names().chain(["identity"]))),
             _ => {
-                let places = listed(entries.iter().map(|entry| entry.declaration.location));
+                let places = join_with_commas(entries.iter().map(|entry| entry.declaration.location));
                 Err(format!("several functions are called `{name}` ({places}); give one another `id`"))
             }
         }
@@ -180,7 +180,7 @@ pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'
     let hint = match misspelt(name, known.iter().copied()) {
         Some(meant) => format!("; did you mean `{meant}`?"),
         None if (1..=10).contains(&known.len()) => {
-            format!("; there is {}", listed(known.iter().map(|name| format!("`{name}`"))))
+            format!("; there is {}", join_with_commas(known.iter().map(|name| format!("`{name}`"))))
         }
         None => String::new(),
     };

@@ -28,9 +28,8 @@ pub struct About {
     /// Whether an input has had segments that a fresh run would not read, as a followed file has once it is rotated.
     pub(crate) has_skipped_history: bool,
     /// Whether an output needs its first bookmark saved before it gets any segment.
-    pub(crate) is_marked_first: bool,
+    pub(crate) needs_initial_checkpoint: bool,
     /// Whether an input reads stdin, which no other input may share.
-    #[expect(dead_code, reason = "the check of a workflow's files goes by the description")]
     pub(crate) reads_stdin: bool,
 }
 
@@ -48,7 +47,7 @@ impl About {
             is_polled: false,
             partitioning: None,
             has_skipped_history: false,
-            is_marked_first: false,
+            needs_initial_checkpoint: false,
             reads_stdin: false,
         }
     }

@@ -15,15 +15,15 @@ const CAUGHT_UP_VALIDITY: Duration = Duration::from_secs(2);
 /// What an input's plugin and its reader have noted about its source. The methods read no clock, and are given the time
 /// instead.
 #[derive(Debug)]
-pub(crate) struct Activity {
+pub(crate) struct InputActivity {
     pub idle_timeout: Duration,
     is_stored: bool,
     is_polled: bool,
-    state: Mutex<ActivityState>,
+    state: Mutex<InputActivityState>,
 }
 
 #[derive(Debug, Default)]
-struct ActivityState {
+struct InputActivityState {
     /// When the read that is under way began.
     reading_since: Option<Instant>,
     /// Since when the input has given nothing. It is `None` while segments that were read have yet to be sent.
@@ -33,7 +33,7 @@ struct ActivityState {
     is_behind: bool,
 }
 
-impl Activity {
+impl InputActivity {
     /// Creates the tracker for a plugin with this description.
     pub fn new(about: Option<&About>, idle_timeout: Duration) -> Self {
         let (is_stored, is_polled) = about.map_or((false, false), |about| (about.is_stored, about.is_polled));
@@ -62,7 +62,7 @@ impl Activity {
 
     /// Notes that the input is not read any more, so nothing is known of its source.
     pub fn stop(&self) {
-        *lock(&self.state) = ActivityState::default();
+        *lock(&self.state) = InputActivityState::default();
     }
 
     /// Notes that the plugin has read all that its source has. This counts only during a read, because an input that is

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Once};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::activity::Activity;
+use super::activity::InputActivity;
 use crate::stream::checkpoint::Outbox;
 use crate::stream::observe::{Lag, Monitor};
 
@@ -32,11 +32,11 @@ pub struct Assignment {
     #[cfg_attr(not(any(feature = "redis", feature = "kafka")), allow(dead_code))]
     pub(crate) lacks_keys: Arc<Once>,
     pub(crate) lag: Arc<Lag>,
-    pub(crate) activity: Arc<Activity>,
+    pub(crate) activity: Arc<InputActivity>,
     /// Set once the run is told to stop.
     pub(crate) stopping: Arc<SetOnce<()>>,
     /// How many segments the output was given before those that it is writing.
-    pub(crate) before: Arc<AtomicU64>,
+    pub(crate) segments_written: Arc<AtomicU64>,
     /// Whether an output takes the segments that this task rejects.
     pub(crate) has_dead_letters: bool,
     /// The segments that the output's last write has left out: the index of each, and the reason.
@@ -101,7 +101,7 @@ impl Assignment {
     /// so that a different segment does not get it.
     pub fn id_of(&self, index: usize, json: &[u8]) -> String {
         let Self { workflow, task, partition, .. } = self;
-        let number = self.before.load(Relaxed) + index as u64 + 1;
+        let number = self.segments_written.load(Relaxed) + index as u64 + 1;
         let mut checksum = flate2::Crc::new();
         checksum.update(json);
         format!("{workflow}/{task}/{partition}/{number}-{:08x}", checksum.sum())

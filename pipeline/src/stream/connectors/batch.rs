@@ -5,7 +5,7 @@ use std::any::Any;
 use serde::de::DeserializeOwned;
 
 use crate::records::Value;
-use crate::stream::model::{Item, Origin, WriterSet, decode};
+use crate::stream::model::{Item, SegmentOrigin, WriterSet, decode};
 
 /// A function that is called once a batch is acknowledged.
 pub(crate) type Callback = Box<dyn FnOnce() + Send>;
@@ -51,7 +51,7 @@ impl<T> Batch<T> {
     /// Adds a segment.
     #[inline]
     pub fn push(&mut self, segment: T) {
-        self.items.push(Item { origin: Origin(self.len() as u64), value: segment });
+        self.items.push(Item { origin: SegmentOrigin(self.len() as u64), value: segment });
     }
 
     /// Adds a record that cannot be made a segment. The record goes to the dead letters, or else fails the run.
@@ -91,7 +91,8 @@ impl<T> Extend<T> for Batch<T> {
     fn extend<S: IntoIterator<Item = T>>(&mut self, segments: S) {
         let first = self.len() as u64;
         self.items.reserve(self.room().min(1 << 16));
-        self.items
-            .extend(segments.into_iter().zip(first..).map(|(value, index)| Item { origin: Origin(index), value }));
+        self.items.extend(
+            segments.into_iter().zip(first..).map(|(value, index)| Item { origin: SegmentOrigin(index), value }),
+        );
     }
 }

@@ -21,19 +21,19 @@ mod redis;
 mod traits;
 
 pub use about::About;
-pub(crate) use activity::{Activity, DEFAULT_IDLE_TIMEOUT};
+pub(crate) use activity::{DEFAULT_IDLE_TIMEOUT, InputActivity};
 pub use assignment::Assignment;
 pub use batch::Batch;
 pub(crate) use batch::Callback;
 pub(crate) use erased::{DynInput, DynOutput};
+pub(crate) use file::identity;
 pub use file::{FileInput, FileOutput, from_file, from_stdin, to_file, to_stdout};
-pub(crate) use file::{as_keys, identity};
 #[cfg(feature = "kafka")]
-pub(crate) use kafka::{FIXED, Topic, plain};
+pub(crate) use kafka::{FIXED_SETTINGS, Topic, redact_error};
 #[cfg(feature = "kafka")]
 pub use kafka::{KafkaInput, KafkaOutput, from_kafka, to_kafka};
 pub use memory::{discard, from_channel, from_iter, from_stream, to_channel};
-pub(crate) use partitioning::{Count, CountPartitions, Placement};
+pub(crate) use partitioning::{CountPartitions, PartitionCount, Placement};
 pub use partitioning::{Partitioning, partition_of};
 #[cfg(feature = "redis")]
 pub(crate) use redis::{COMMON_LUA, EntryChunk, OVERHEAD_BYTES, REQUEST_BYTES, address, request_bytes_of};

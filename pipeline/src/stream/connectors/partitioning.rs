@@ -35,13 +35,13 @@ fn as_read_back(value: &Value) -> Cow<'_, Value> {
 /// How many partitions an input has, and which of its segments share one.
 #[derive(Debug, Clone)]
 pub struct Partitioning {
-    pub(crate) count: Count,
+    pub(crate) count: PartitionCount,
     pub(crate) placement: Placement,
 }
 
 /// The number of an input's partitions, or the way to find it out.
 #[derive(Clone)]
-pub(crate) enum Count {
+pub(crate) enum PartitionCount {
     Known(u32),
     Asked(CountPartitions),
 }
@@ -63,7 +63,7 @@ pub(crate) enum Placement {
 impl Partitioning {
     /// Describes an input with a fixed number of partitions.
     pub fn fixed(count: u32) -> Self {
-        Self { count: Count::Known(count), placement: Placement::Unknown }
+        Self { count: PartitionCount::Known(count), placement: Placement::Unknown }
     }
 
     /// Describes an input whose partitions are counted by calling `count`. It is called when a run starts and every 30
@@ -72,7 +72,7 @@ impl Partitioning {
     where
         F: Future<Output = Result<u32, Error>> + Send + 'static,
     {
-        Self { count: Count::Asked(Arc::new(move || Box::pin(count()))), placement: Placement::Unknown }
+        Self { count: PartitionCount::Asked(Arc::new(move || Box::pin(count()))), placement: Placement::Unknown }
     }
 
     /// Says that segments that agree in these fields are in one partition, which windows and joins need.
@@ -81,7 +81,7 @@ impl Partitioning {
     }
 }
 
-impl fmt::Debug for Count {
+impl fmt::Debug for PartitionCount {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Known(count) => count.fmt(f),

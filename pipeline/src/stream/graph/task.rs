@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use crate::stream::connectors::{About, Count, DEFAULT_IDLE_TIMEOUT, Partitioning};
+use crate::stream::connectors::{About, DEFAULT_IDLE_TIMEOUT, PartitionCount, Partitioning};
 use crate::stream::model::{Delivery, FluxPolicy};
 use crate::stream::operators::{DynLifecycle, Route, RouteTarget, WindowSpec};
 use crate::{Context, Error, Location};
@@ -135,8 +135,8 @@ impl TaskSpec {
     pub fn partitions(&self) -> Option<u32> {
         match self.partitioning().map(|partitioning| &partitioning.count) {
             None => Some(1),
-            Some(&Count::Known(count)) => Some(count),
-            Some(Count::Asked(_)) => self.counted_partitions,
+            Some(&PartitionCount::Known(count)) => Some(count),
+            Some(PartitionCount::Asked(_)) => self.counted_partitions,
         }
     }
 

@@ -8,9 +8,9 @@ use crate::Error;
 /// Identifies an input segment by its position among the segments of all inputs, and by its input's index. Both are
 /// packed into one number, which sorts by position.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin(pub u64);
+pub struct SegmentOrigin(pub u64);
 
-impl Origin {
+impl SegmentOrigin {
     pub fn new(position: u64, input: usize) -> Self {
         Self(position * INPUTS as u64 + input as u64)
     }
@@ -27,7 +27,7 @@ impl Origin {
 /// A segment, with the input segment that it came of.
 #[derive(Clone)]
 pub struct Item<T> {
-    pub origin: Origin,
+    pub origin: SegmentOrigin,
     pub value: T,
 }
 
@@ -51,4 +51,4 @@ pub struct WriterSet {
 }
 
 /// An error, with the segment that caused it if that is known.
-pub type SegmentError = (Option<Origin>, Error);
+pub type SegmentError = (Option<SegmentOrigin>, Error);

@@ -1,6 +1,6 @@
 //! The types that every part of the stream engine shares: segments, their positions, settings, limits and errors.
 //!
-//! A [`Segment`] travels between tasks as an [`Item`], whose [`Origin`] names the input segment that it came of. Windows
+//! A [`Segment`] travels between tasks as an [`Item`], whose [`SegmentOrigin`] names the input segment that it came of. Windows
 //! place it at a [`Point`]. If a task cannot use it, it becomes a [`Rejected`], or ends the run with a [`StreamError`].
 //! This folder imports no other part of the engine.
 
@@ -13,7 +13,7 @@ mod segment;
 mod settings;
 
 pub use error::{Provenance, Rejected, StreamError};
-pub(crate) use item::{Item, Origin, SegmentError, WriterSet, WriterUpdate};
+pub(crate) use item::{Item, SegmentError, SegmentOrigin, WriterSet, WriterUpdate};
 pub(crate) use json::{decode, encode};
 pub use point::{Distance, Point, WindowKey};
 pub use segment::{Key, Segment};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::core::listed;
+use crate::core::join_with_commas;
 use crate::records::Time;
 use crate::stream::model::{Distance, Point};
 
@@ -205,7 +205,8 @@ impl fmt::Display for Summary {
                 "emitted" => count > 0 && count != counts.written,
                 _ => count > 0,
             };
-            let shown = listed(counts.labelled().filter(is_shown).map(|(count, label)| format!("{count} {label}")));
+            let shown =
+                join_with_commas(counts.labelled().filter(is_shown).map(|(count, label)| format!("{count} {label}")));
             write!(f, "{}{name:width$}  {shown}", if index > 0 { "\n" } else { "" })?;
         }
         for (window, delay) in self.tasks.iter().flat_map(|(_, counts)| &counts.covering_delays) {

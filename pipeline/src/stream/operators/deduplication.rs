@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::Error;
 use crate::records::Time;
-use crate::stream::checkpoint::{Expiring, Restored, Saving};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, Expiring};
 use crate::stream::model::Key;
 use crate::stream::observe::Counts;
 use crate::stream::operators::part_names::IDS_PART;
@@ -20,8 +20,8 @@ pub trait Deduplicator<T>: Send {
     fn forget_expired(&mut self);
     /// Adds the repeats since the last call to `counts`, and sets the number of ids held.
     fn count(&mut self, counts: &mut Counts);
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error>;
 }
 
 /// The ids that a task has seen, and the function that reads a segment's id.
@@ -64,11 +64,11 @@ impl<T, K: Key, F: Fn(&T) -> Result<K, String> + Send> Deduplicator<T> for SeenI
         counts.ids = self.seen.len() as u64;
     }
 
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         self.seen.save(IDS_PART, saving)
     }
 
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.seen.restore(IDS_PART, restored)
     }
 }

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::core::lock;
-use crate::stream::checkpoint::Part;
-use crate::stream::model::{Item, Origin, Segment, WriterUpdate};
+use crate::stream::checkpoint::CheckpointPart;
+use crate::stream::model::{Item, Segment, SegmentOrigin, WriterUpdate};
 
 /// What one task sends to another.
 pub enum EdgeMessage<T> {
@@ -25,11 +25,11 @@ pub enum EdgeMessage<T> {
 #[derive(Clone)]
 pub enum Mark {
     /// An input has no more segments. The mark has a position of its own, which orders the firings that it causes.
-    Drained(Origin),
+    Drained(SegmentOrigin),
     /// Makes each task process the segments before the mark without waiting for a full batch.
     Flush,
     /// Announces a change in an input's writers, which applies to that input's later segments.
-    Writers(Origin, Arc<WriterUpdate>),
+    Writers(SegmentOrigin, Arc<WriterUpdate>),
     Barrier(Barrier),
 }
 
@@ -37,7 +37,7 @@ pub enum Mark {
 #[derive(Clone)]
 pub struct Barrier {
     /// Takes each task's report, which holds its saved state if the barrier is a checkpoint.
-    pub reports: mpsc::UnboundedSender<Vec<Part>>,
+    pub reports: mpsc::UnboundedSender<Vec<CheckpointPart>>,
     pub is_checkpoint: bool,
     pub is_last: bool,
 }

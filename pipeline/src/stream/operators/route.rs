@@ -267,7 +267,7 @@ fn has_bit(mask: u64, index: usize) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stream::model::Origin;
+    use crate::stream::model::SegmentOrigin;
 
     fn when(route: Route, test: fn(u32) -> bool) -> Condition<(), u32> {
         Condition { route, test: ConditionTest::Output(Box::new(move |routing| Ok(test(*routing.output)))), edit: None }
@@ -282,7 +282,7 @@ mod tests {
         let Routed::Outputs(outputs) = routed else { panic!("the segment is replayed") };
         let (items, decisions): (Vec<_>, Vec<_>) = outputs
             .into_iter()
-            .map(|(value, decision)| (Item { origin: Origin::default(), value }, decision.unwrap()))
+            .map(|(value, decision)| (Item { origin: SegmentOrigin::default(), value }, decision.unwrap()))
             .unzip();
         let mut counts = Counts::default();
         let parts = router.distribute(items, &decisions, &mut counts);

@@ -7,14 +7,14 @@ use tokio::sync::{SetOnce, watch};
 
 use super::acks::AckTracker;
 use crate::stream::checkpoint::Outbox;
-use crate::stream::connectors::Activity;
-use crate::stream::model::{Delivery, Origin, PeerConfig, Provenance, StreamError};
+use crate::stream::connectors::InputActivity;
+use crate::stream::model::{Delivery, PeerConfig, Provenance, SegmentOrigin, StreamError};
 use crate::stream::observe::Monitor;
 
 /// The settings and services that all tasks of one run share.
 pub struct SharedRunState {
     pub config: PeerConfig,
-    /// The inputs, by the index that an [`Origin`] holds.
+    /// The inputs, by the index that an [`SegmentOrigin`] holds.
     pub inputs: Vec<InputInfo>,
     /// For each task, whether it has somewhere to send what it rejects.
     pub has_dead_letters: Vec<bool>,
@@ -35,7 +35,7 @@ pub struct InputInfo {
     /// What messages call the input: its file, or else its name.
     pub label: String,
     pub delivery: Delivery,
-    pub activity: Arc<Activity>,
+    pub activity: Arc<InputActivity>,
     /// Whether a stop has to read what the input has at hand, since that cannot be read again.
     pub needs_draining: bool,
     /// The position after the input's last segment, once the run has finished reading it. Until then it is `u64::MAX`.
@@ -44,7 +44,7 @@ pub struct InputInfo {
 
 impl SharedRunState {
     /// Finds where a segment was read. Returns `None` if the segment is not pending any more.
-    pub fn locate(&self, origin: Origin) -> Option<Provenance> {
+    pub fn locate(&self, origin: SegmentOrigin) -> Option<Provenance> {
         let place = self.acks.locate(origin)?;
         Some(Provenance { input: self.inputs[origin.input()].label.clone(), number: place.number, line: place.line })
     }

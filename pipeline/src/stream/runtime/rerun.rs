@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use super::context::EarlyExit;
 use crate::Error;
-use crate::stream::model::Origin;
+use crate::stream::model::SegmentOrigin;
 
 /// The segments that a rerun gave. The inner error counts as one more failed replay, and the outer one ends the run.
 pub type RerunResult<T> = Result<Result<Vec<T>, Error>, EarlyExit>;
@@ -14,7 +14,7 @@ pub type RerunResult<T> = Result<Result<Vec<T>, Error>, EarlyExit>;
 /// A task or an input that can produce its outputs for a pending input segment a second time.
 pub trait Rerun<T>: Send + Sync {
     /// Computes again what the input segment at `origin` led to on the edges into the task `target`.
-    fn rerun(&self, origin: Origin, target: usize) -> BoxFuture<'_, RerunResult<T>>;
+    fn rerun(&self, origin: SegmentOrigin, target: usize) -> BoxFuture<'_, RerunResult<T>>;
 }
 
 /// A task's [`Rerun`]. Its successors get the slot when the workflow is built, and it is filled when the task starts.

@@ -14,7 +14,7 @@ use crate::admin::error::{ErrorResponse, JsonResult};
 use crate::admin::routes::extract::{PathParams, QueryParams};
 use crate::admin::routes::page::PageData;
 use crate::admin::state::SharedState;
-use crate::core::cut;
+use crate::core::truncate;
 use crate::jobs::{JobRecord, State};
 use crate::records::Time;
 
@@ -92,8 +92,8 @@ fn job_json(job: &JobRecord, max_bytes: usize) -> Value {
     metadata.data = Box::default();
     metadata.result = None;
     let mut json = json!(metadata);
-    json["data"] = cut(job.data.get(), max_bytes).into();
-    json["result"] = job.result.as_ref().map(|result| cut(result.get(), max_bytes)).into();
-    json["error"] = job.error.as_ref().map(|error| cut(error, max_bytes)).into();
+    json["data"] = truncate(job.data.get(), max_bytes).into();
+    json["result"] = job.result.as_ref().map(|result| truncate(result.get(), max_bytes)).into();
+    json["error"] = job.error.as_ref().map(|error| truncate(error, max_bytes)).into();
     json
 }

@@ -59,7 +59,7 @@ macro_rules! impl_from_run {
 impl_from_run!(Results, reads_results: true, |call| Some(call.results()));
 impl_from_run!(Output, reads_results: true, |call| call.output().map(|output| {
     // The copy has no task tracker, or a sink that awaited `background` would wait for itself.
-    Output { results: call.results(), ledger: None, ..output.share() }
+    Output { results: call.results(), tracker: None, ..output.share() }
 }));
 impl_from_run!(Context, reads_results: false, |call| Some(call.context().clone()));
 impl_from_run!(PipelineTag, reads_results: false, |call| Some(call.pipeline_tag().clone()));

@@ -30,25 +30,25 @@ pub struct Supplied<S>(PhantomData<S>);
 pub trait Accepts<I> {
     /// Appends one accessor for each `#[input]` in the list.
     #[doc(hidden)]
-    fn lenses(accessors: &mut Vec<InputAccessor>);
+    fn input_accessors(accessors: &mut Vec<InputAccessor>);
 }
 
 impl<I> Accepts<I> for () {
-    fn lenses(_: &mut Vec<InputAccessor>) {}
+    fn input_accessors(_: &mut Vec<InputAccessor>) {}
 }
 
 impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for (Input<T>, Rest) {
-    fn lenses(accessors: &mut Vec<InputAccessor>) {
+    fn input_accessors(accessors: &mut Vec<InputAccessor>) {
         accessors.push(InputAccessor::new::<T>(|frame| frame.input::<I>().map(I::lend)));
-        Rest::lenses(accessors);
+        Rest::input_accessors(accessors);
     }
 }
 
 macro_rules! accepted_with_any_input {
     ($($argument:ident<T $(: ?$sized:ident)?>),*) => {$(
         impl<I, T $(: ?$sized)?, Rest: Accepts<I>> Accepts<I> for ($argument<T>, Rest) {
-            fn lenses(accessors: &mut Vec<InputAccessor>) {
-                Rest::lenses(accessors);
+            fn input_accessors(accessors: &mut Vec<InputAccessor>) {
+                Rest::input_accessors(accessors);
             }
         }
     )*};

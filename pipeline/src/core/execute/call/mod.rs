@@ -173,7 +173,7 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn layout(&self) -> &'a ComponentLayout {
-        &self.frame().layout.places[self.node.position]
+        &self.frame().layout.components[self.node.position]
     }
 
     /// Returns the cell that holds this call's status and result.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::{fmt, iter};
 
-use crate::core::base::listed;
+use crate::core::base::join_with_commas;
 use crate::core::execute::plan::Plan;
 
 /// The number of shards. Threads beyond this number share shards.
@@ -75,7 +75,7 @@ impl SharedPipeline {
     pub fn unfinished(&self) -> Unfinished {
         let runs = self.shards.iter().map(|shard| (shard.guards.load(SeqCst) % FORK) as usize).sum();
         let mut calls = Vec::new();
-        for (position, component) in self.plan.layout.places.iter().enumerate() {
+        for (position, component) in self.plan.layout.components.iter().enumerate() {
             let count: usize = self.shards.iter().map(|shard| shard.calls[position].load(Relaxed)).sum();
             if count > 0 {
                 calls.push((component.id.to_string(), count));
@@ -151,6 +151,6 @@ impl fmt::Display for Unfinished {
         if self.on_close {
             parts.push("an on-close handler".to_owned());
         }
-        f.write_str(&listed(parts))
+        f.write_str(&join_with_commas(parts))
     }
 }

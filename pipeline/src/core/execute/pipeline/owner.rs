@@ -42,7 +42,7 @@ impl<I> Pipeline<I> {
 }
 
 impl<I> PipelineOwner<I> {
-    pub fn inner(&self) -> ErasedPipeline {
+    pub fn erased(&self) -> ErasedPipeline {
         self.pipeline.clone()
     }
 
@@ -71,7 +71,7 @@ impl<I: Any + Send + Sync> PipelineOwner<I> {
             run.output.frame().enter_job(scope);
         }
         run.in_flight.set_outer(outer.in_flight.fork(position));
-        run.output.ledger.clone_from(&outer.output.ledger);
+        run.output.tracker.clone_from(&outer.output.tracker);
         Box::pin(run.finish())
     }
 }

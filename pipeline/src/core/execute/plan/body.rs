@@ -50,7 +50,7 @@ pub trait InvokeAsync: Send + Sync + 'static {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a>;
 
     /// Returns the pipeline that this component runs, if it is a nested pipeline.
-    fn inner(&self) -> Option<ErasedPipeline> {
+    fn nested_pipeline(&self) -> Option<ErasedPipeline> {
         None
     }
 }

@@ -16,7 +16,7 @@ use crate::core::results::Error;
 pub(crate) trait Handoff: Send + Sync {
     /// Starts the workers that make the calls, which they do by running the pipeline `sink`. `name` is
     /// `PIPELINE/SINK_ID`.
-    fn engage(
+    fn start(
         &self,
         name: String,
         sink: PipelineOwner<HandoffArguments>,
@@ -24,7 +24,7 @@ pub(crate) trait Handoff: Send + Sync {
     ) -> Result<HandoffBinding, Error>;
 
     /// Returns, for each `#[input]` of the sink, the accessor that finds it in the [`HandoffArguments`].
-    fn lenses(&self) -> Vec<InputAccessor>;
+    fn input_accessors(&self) -> Vec<InputAccessor>;
 
     /// Returns a number that is the same for sinks that store their calls through the same connection.
     fn connection_id(&self) -> usize;

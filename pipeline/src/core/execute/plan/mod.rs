@@ -83,7 +83,7 @@ impl Plan {
     /// Returns whether dropping a run ends it. That is not so if it has sinks, which would go on, or only sync steps,
     /// which never yield.
     pub fn can_be_cut_short(&self) -> bool {
-        let inner = |node: &PlanNode| node.spec.inner().map(|inner| inner.plan().can_be_cut_short());
+        let inner = |node: &PlanNode| node.spec.nested_pipeline().map(|inner| inner.plan().can_be_cut_short());
         self.sinks().is_empty()
             && self.nodes.iter().all(|node| inner(node) != Some(false))
             && self.nodes.iter().any(|node| node.spec.signature.is_async || node.blocks())
@@ -103,7 +103,7 @@ impl Plan {
 
     /// Returns the results that an outer pipeline gets from this one as its step.
     pub fn products(&self) -> Vec<Product> {
-        let steps = self.layout.places.iter().filter(|component| component.family == Family::Step);
+        let steps = self.layout.components.iter().filter(|component| component.family == Family::Step);
         let own = steps.flat_map(|component| {
             component.products.iter().map(|product| {
                 let quantity = if component.kind.is_some() { Quantity::Many } else { product.quantity };

@@ -41,9 +41,9 @@ impl ComponentSpec {
     }
 
     /// Returns the pipeline that this component runs, if it is a nested pipeline.
-    pub fn inner(&self) -> Option<ErasedPipeline> {
+    pub fn nested_pipeline(&self) -> Option<ErasedPipeline> {
         match &self.body {
-            ComponentBody::Async(AsyncBody::Object(object)) => object.inner(),
+            ComponentBody::Async(AsyncBody::Object(object)) => object.nested_pipeline(),
             _ => None,
         }
     }

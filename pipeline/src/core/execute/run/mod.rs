@@ -65,7 +65,7 @@ impl Run {
         };
         let results = Results { frame, ancestry: mem::take(&mut context.ancestry), view: ResultView::WHOLE };
         let tracker = plan.can_outlast_run.then(Arc::default);
-        let output = Output { results, context, ending: Ending::Completed, error: None, ledger: tracker };
+        let output = Output { results, context, ending: Ending::Completed, error: None, tracker };
         Self { output, deadline, telemetry: None, in_flight }
     }
 
@@ -220,7 +220,7 @@ impl Run {
     pub fn fork(&self, position: Option<usize>) -> ForkedRun {
         let output = self.output.share();
         let telemetry = self.telemetry.clone();
-        let pending = output.ledger.as_ref().map(PendingTask::new);
+        let pending = output.tracker.as_ref().map(PendingTask::new);
         ForkedRun {
             run: Self { output, deadline: self.deadline, telemetry, in_flight: self.in_flight.fork(position) },
             _pending: pending,

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::core::base::listed;
+use crate::core::base::join_with_commas;
 use crate::core::execute::call::Call;
 use crate::core::results::{Error, Output, Status};
 
@@ -85,6 +85,6 @@ impl Tags {
 /// Values are quoted and escaped, so that none can pose as another tag or a new log line.
 impl fmt::Display for Tags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&listed(self.iter().map(|(key, value)| format!("{}={value:?}", key.escape_debug()))))
+        f.write_str(&join_with_commas(self.iter().map(|(key, value)| format!("{}={value:?}", key.escape_debug()))))
     }
 }

@@ -89,7 +89,7 @@ fn pick_objects(run: &Run) -> Result<(), Error> {
         let mut rows_by_kind = Vec::with_capacity(frame.layout.object_types.len());
         for (kind, &ty) in frame.layout.object_types.iter().enumerate() {
             let components: Vec<_> =
-                frame.layout.places.iter().filter(|component| component.kind == Some(kind)).collect();
+                frame.layout.components.iter().filter(|component| component.kind == Some(kind)).collect();
             let indexers = run.plan().indexers.iter().filter(|indexer| indexer.object == ty);
             let objects = indexers.flat_map(|indexer| (indexer.pick)(frame));
             let rows = objects

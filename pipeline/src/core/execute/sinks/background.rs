@@ -208,7 +208,7 @@ fn record(run: &Run, outcome: SinkOutcome) {
             error.to_string()
         ));
     }
-    if let Some(tracker) = &run.output.ledger {
+    if let Some(tracker) = &run.output.tracker {
         tracker.record(outcome);
     }
 }

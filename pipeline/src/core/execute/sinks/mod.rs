@@ -66,7 +66,7 @@ impl Drop for DetachOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(rest) = self.rest.take()
             && any_sink_started(self.run)
-            && !self.run.output.ledger.as_ref().is_some_and(|tracker| tracker.sinks_end_with_caller())
+            && !self.run.output.tracker.as_ref().is_some_and(|tracker| tracker.sinks_end_with_caller())
         {
             detach_sinks(self.run, rest);
         }

@@ -68,7 +68,7 @@ impl Frame {
         Self {
             started_at: SystemTime::UNIX_EPOCH,
             input: (layout.new_input)(),
-            root: CallRow::new(layout.places.iter().filter(|component| component.kind.is_none()), 0, None),
+            root: CallRow::new(layout.components.iter().filter(|component| component.kind.is_none()), 0, None),
             objects: OnceLock::new(),
             identity: OnceLock::new(),
             layout,
@@ -147,7 +147,7 @@ impl Frame {
 
 impl CallRow {
     pub fn new<'a>(
-        places: impl Iterator<Item = &'a ComponentLayout>,
+        components: impl Iterator<Item = &'a ComponentLayout>,
         index: usize,
         object: Option<Box<dyn IndexedObject>>,
     ) -> Self {
@@ -156,7 +156,7 @@ impl CallRow {
             status: AtomicU8::new(Status::NotRun as u8),
             details: OnceLock::new(),
         };
-        Self { cells: places.map(cell).collect(), object, index, deactivated_at: AtomicUsize::new(usize::MAX) }
+        Self { cells: components.map(cell).collect(), object, index, deactivated_at: AtomicUsize::new(usize::MAX) }
     }
 
     pub fn object<'a>(&'a self, frame: &'a Frame) -> Option<&'a AnyValue> {
@@ -205,7 +205,7 @@ impl CallCell {
 
     /// Returns the slot, if the call succeeded or was recovered and has not been undone.
     #[inline]
-    pub fn kept(&self) -> Option<&dyn ResultSlot> {
+    pub fn result_slot(&self) -> Option<&dyn ResultSlot> {
         let status = self.status.load(Relaxed);
         (status == Status::Done as u8 || status == Status::Recovered as u8).then_some(&*self.slot)
     }
@@ -213,6 +213,6 @@ impl CallCell {
     /// Returns the call's last result.
     #[inline]
     pub fn newest(&self) -> Option<&AnyValue> {
-        self.kept()?.item(0)
+        self.result_slot()?.item(0)
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Layout {
     /// The types of the objects. An index into this is a *kind*.
     pub object_types: Vec<Type>,
     /// The components, in running order. An index into this is a *position*.
-    pub places: Vec<ComponentLayout>,
+    pub components: Vec<ComponentLayout>,
     /// The positions of the steps that make results. The two maps hold the same, by the results' type and name.
     producers: Vec<usize>,
     by_type: BTreeMap<TypeId, Vec<usize>>,
@@ -68,7 +68,7 @@ impl Layout {
             input,
             new_input,
             object_types,
-            places: Vec::new(),
+            components: Vec::new(),
             producers: Vec::new(),
             by_type: BTreeMap::new(),
             by_name: BTreeMap::new(),
@@ -77,7 +77,7 @@ impl Layout {
 
     /// Adds the next component in running order.
     pub fn push(&mut self, component: ComponentLayout) {
-        let position = self.places.len();
+        let position = self.components.len();
         let add = |positions: &mut Vec<usize>| {
             if positions.last() != Some(&position) {
                 positions.push(position);
@@ -92,7 +92,7 @@ impl Layout {
                 add(self.by_name.entry(name.to_string()).or_default());
             }
         }
-        self.places.push(component);
+        self.components.push(component);
     }
 
     /// Returns the positions of the steps before `before` that can make a matching result, in order.
@@ -127,7 +127,7 @@ impl Layout {
     }
 
     pub fn initializer(&self) -> Option<&ComponentLayout> {
-        self.places.first().filter(|component| component.family == Family::Initializer)
+        self.components.first().filter(|component| component.family == Family::Initializer)
     }
 }
 

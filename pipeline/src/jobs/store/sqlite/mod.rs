@@ -31,9 +31,9 @@ use super::query::{IdPage, JobFilter, StoredSchedule};
 use super::reply::ChangeReply;
 use crate::jobs::model::{Counts, QueueClock, State, StoredJob};
 use crate::store::StoreError;
-use crate::store::sqlite::{Database, DiskUse, Format, Synchronous, WriteSettings};
+use crate::store::sqlite::{Database, DatabaseFormat, DiskUse, Synchronous, WriteSettings};
 
-const FORMAT: Format = Format {
+const FORMAT: DatabaseFormat = DatabaseFormat {
     application_id: i32::from_be_bytes(*b"plJQ"),
     migrations: &[include_str!("v1.sql"), include_str!("v2.sql")],
 };

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use super::interface::{DynHandler, HandlerOutcome, outcome_of_result};
 use super::pipeline_attempt::PipelineAttempt;
-use crate::core::{Frame, Ownership, PipelineOwner, Plan, listed};
+use crate::core::{Frame, Ownership, PipelineOwner, Plan, join_with_commas};
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls_of_handler};
 use crate::jobs::model::{JobError, decode, encode_result};
 use crate::{CloseError, Context, Error, Output, Pipeline, Type};
@@ -45,7 +45,7 @@ impl<I> Pipeline<I> {
     /// [`Queue::process`] refuses the handler if no step makes an `R`.
     pub fn returning<R: Any + Serialize>(self) -> Returning<I> {
         Returning {
-            ownership: self.clone().into_owned().inner().claim(),
+            ownership: self.clone().into_owned().erased().claim(),
             pipeline: self.into_owned(),
             result_type: Type::of::<R>(),
             encode_result: |output| output.results().current::<R>().map(|result| encode_result(result)).transpose(),
@@ -118,7 +118,10 @@ fn check_result_type(plan: &Plan, wanted: Type) -> Result<(), JobError> {
     let alternative = if product_types.is_empty() {
         "leave `returning` out".to_owned()
     } else {
-        format!("name a type that its steps make: {}", listed(product_types.iter().map(|ty| format!("`{ty:#}`"))))
+        format!(
+            "name a type that its steps make: {}",
+            join_with_commas(product_types.iter().map(|ty| format!("`{ty:#}`")))
+        )
     };
     Err(JobError::Invalid(format!(
         "pipeline `{}` has `.returning::<{wanted}>()`, but no step makes a `{wanted:#}`; add a step that returns one, \

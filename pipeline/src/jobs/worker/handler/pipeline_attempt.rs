@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::interface::{HandlerOutcome, ttl_exceeded, unless_cancelled};
-use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, cut, warn};
+use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, truncate, warn};
 use crate::jobs::client::{CONTEXT_KEY, Job};
 use crate::jobs::model::limits;
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
@@ -40,7 +40,7 @@ impl PipelineAttempt {
         context.deadline = self.deadline;
         let run = pipeline.start(input, context);
         enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
-        let tasks = run.output.ledger.clone();
+        let tasks = run.output.tracker.clone();
         let result = unless_cancelled(&self.job, run.finish()).await;
         let outcomes = match tasks {
             Some(tasks) => self.wait_for_background(&tasks).await,
@@ -128,7 +128,7 @@ impl JobAttempt for PipelineAttempt {
                 self.job.id(),
                 self.job_type,
                 self.job.attempt(),
-                cut(&error.to_string(), limits::LINE_BYTES)
+                truncate(&error.to_string(), limits::LINE_BYTES)
             ));
         }
     }

@@ -13,7 +13,7 @@ use redis::Script;
 
 use super::layout::{HashContents, HashField, PieceRanges};
 use crate::store::{Scope, StoreError};
-use crate::stream::checkpoint::{Part, PendingWrite, Restored, Store, TransactionScope};
+use crate::stream::checkpoint::{CheckpointPart, CheckpointReader, CheckpointStore, PendingWrite, TransactionScope};
 use crate::stream::cluster::redis_state::{StateClient, state_script};
 use crate::stream::connectors::{EntryChunk, OVERHEAD_BYTES, REQUEST_BYTES, request_bytes_of};
 
@@ -75,12 +75,12 @@ impl RedisCheckpointStore {
     }
 
     /// Loads the last checkpoint. Returns `None` if the partition is lost meanwhile.
-    pub async fn restore(&mut self) -> Result<Option<Restored>, StoreError> {
+    pub async fn restore(&mut self) -> Result<Option<CheckpointReader>, StoreError> {
         none_if_ownership_lost(self.recover().await)
     }
 
     /// Loads the last checkpoint, deletes what an unfinished one has left, and appends any output that it still holds.
-    async fn recover(&mut self) -> Result<Restored, AccessError> {
+    async fn recover(&mut self) -> Result<CheckpointReader, AccessError> {
         let fields = self.load().await?;
         let HashContents { layout, mut parts, leftovers } =
             HashContents::of(fields).map_err(|error| self.damaged(&error))?;
@@ -90,7 +90,7 @@ impl RedisCheckpointStore {
             let entries = rmp_serde::from_slice(&block.bytes).map_err(|error| self.damaged(&error))?;
             self.append_saved(entries, block.end).await?;
         }
-        let mut restored = Restored::default();
+        let mut restored = CheckpointReader::default();
         for (part, blocks) in parts {
             for block in blocks {
                 restored.add(part.clone(), block.bytes);
@@ -117,11 +117,11 @@ impl RedisCheckpointStore {
     }
 
     /// Commits a checkpoint with its output. Output that is too much for the commit is saved in it, and appended after.
-    async fn save(&mut self, parts: Vec<Part>, outputs: Vec<PendingWrite>) -> Result<(), AccessError> {
+    async fn save(&mut self, parts: Vec<CheckpointPart>, outputs: Vec<PendingWrite>) -> Result<(), AccessError> {
         let mut write = AtomicWrite::default();
         let mut ranges = Vec::new();
         let mut replaced = VecDeque::new();
-        for Part { name, is_whole, blocks } in parts {
+        for CheckpointPart { name, is_whole, blocks } in parts {
             if is_whole {
                 let end = self.layout.end_of(&name);
                 replaced.extend(self.layout.drop_before(&name, end));
@@ -213,12 +213,16 @@ impl RedisCheckpointStore {
     }
 }
 
-impl Store for RedisCheckpointStore {
+impl CheckpointStore for RedisCheckpointStore {
     fn scope(&self) -> Option<TransactionScope> {
         Some(TransactionScope::new(self.scope.clone()))
     }
 
-    fn commit(&mut self, parts: Vec<Part>, outputs: Vec<PendingWrite>) -> BoxFuture<'_, Result<bool, StoreError>> {
+    fn commit(
+        &mut self,
+        parts: Vec<CheckpointPart>,
+        outputs: Vec<PendingWrite>,
+    ) -> BoxFuture<'_, Result<bool, StoreError>> {
         Box::pin(async move { Ok(none_if_ownership_lost(self.save(parts, outputs).await)?.is_some()) })
     }
 }

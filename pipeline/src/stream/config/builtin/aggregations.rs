@@ -1,10 +1,9 @@
 //! The aggregations `count`, `conj`, `sum`, `average`, `min` and `max` in workflow files.
 
 use crate::Error;
-use crate::records::{Number, Quantity, Value};
+use crate::records::{Audience, ExactAmount, Number, Value};
 use crate::stream::config::aggregation::AggregationArguments;
 use crate::stream::config::registry::Registry;
-use crate::stream::connectors::as_keys;
 use crate::stream::operators::{average, conj, count, max, min, sum};
 
 impl AggregationArguments<'_> {
@@ -24,10 +23,11 @@ impl AggregationArguments<'_> {
     }
 
     /// Returns a function that reads the amount in the window's field.
-    fn amount_reader(self) -> Result<impl Fn(&Value) -> Result<Option<Quantity>, String> + use<>, Error> {
+    fn amount_reader(self) -> Result<impl Fn(&Value) -> Result<Option<ExactAmount>, String> + use<>, Error> {
         let field = self.field.ok_or("this aggregation needs a field, as in [\"sum\", \"amount\"]")?.to_owned();
         Ok(move |segment: &Value| {
-            segment.at(&field).to_amount().map_err(|reason| format!("field {field:?}: {}", as_keys(&reason)))
+            let amount = segment.at(&field).to_amount(Audience::WorkflowFile);
+            amount.map_err(|reason| format!("field {field:?}: {reason}"))
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::Error;
-use crate::records::{Options, Value};
+use crate::records::{Audience, Options, Value};
 use crate::stream::config::registry::Registry;
 use crate::stream::config::settings::Settings;
 use crate::stream::connectors::{self, FileInput, FileOutput};
@@ -52,6 +52,7 @@ impl Settings<'_> {
             separator => separator.map(|separator| separator as u8),
         };
         let options = Options::default()
+            .audience(Audience::WorkflowFile)
             .separator(separator)
             .format(self.parsed("format")?)
             .header_line(self.optional::<u64>("header-line")?)

@@ -4,14 +4,14 @@ use crate::Error;
 use crate::records::Value;
 use crate::stream::config::registry::Registry;
 use crate::stream::config::settings::Settings;
-use crate::stream::connectors::{FIXED, Topic, from_kafka, plain, to_kafka};
+use crate::stream::connectors::{FIXED_SETTINGS, Topic, from_kafka, redact_error, to_kafka};
 
 pub(super) fn add_plugins(registry: Registry) -> Registry {
     registry
         .input("kafka", |settings| {
             let mut input = from_kafka("", "");
             input.topic = topic(settings)?;
-            if let Some((key, _)) = FIXED.iter().find(|(key, _)| input.topic.settings.contains_key(*key)) {
+            if let Some((key, _)) = FIXED_SETTINGS.iter().find(|(key, _)| input.topic.settings.contains_key(*key)) {
                 return Err(format!("`{key}` cannot be set, because offsets are kept in the checkpoint").into());
             }
             for field in settings.texts("partitioned-by")? {
@@ -66,6 +66,6 @@ fn topic(settings: &mut Settings<'_>) -> Result<Topic, Error> {
             }
         }
     }
-    topic.config(&[]).create_native_config().map_err(plain)?;
+    topic.config(&[]).create_native_config().map_err(redact_error)?;
     Ok(topic)
 }

@@ -3,11 +3,10 @@
 use super::context::Loader;
 use crate::core::misspelt;
 use crate::query::Predicate;
-use crate::records::Value;
+use crate::records::{Audience, Value};
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::function::JsonFunction;
 use crate::stream::config::projection::Projection;
-use crate::stream::connectors::as_keys;
 use crate::{Context, Error};
 
 /// A parsed predicate.
@@ -36,9 +35,9 @@ impl PredicateTree {
     pub fn holds(&self, subject: &Value, context: &impl Fn() -> Context) -> Result<bool, Error> {
         match self {
             Self::Constant(holds) => Ok(*holds),
-            Self::Expression(predicate) => {
-                predicate.try_test(subject).map_err(|cause| Error::permanent(as_keys(&cause.to_string())))
-            }
+            Self::Expression(predicate) => predicate
+                .try_test_for(subject, Audience::WorkflowFile)
+                .map_err(|cause| Error::permanent(cause.to_string())),
             Self::Function(function, parameters) => {
                 let values: Value = parameters.iter().map(|(_, value)| value.clone()).collect();
                 let mut context = context().with("parameters", values);

@@ -187,11 +187,11 @@ impl Loader<'_> {
         field_use.incoming.add(query.named_fields(), query.reads_whole_messages() || query.reads_topics());
         field_use.passes_segments_on = query.passes_messages();
         TaskFunction::whole_batch(move |batch, _| {
-            let mut each = query.each();
+            let mut evaluate = query.stateless_evaluator();
             let mut values = Vec::new();
             flat_map(batch, |Item { origin, value }, outputs| {
                 values.push(value);
-                each(&mut values).map_err(Error::permanent)?;
+                evaluate(&mut values).map_err(Error::permanent)?;
                 // Most queries give one value, for which `pop` is faster than `drain`.
                 if values.len() == 1
                     && let Some(value) = values.pop()

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::records::{Time, TimeSpelling, Value};
-use crate::stream::connectors::as_keys;
+use crate::records::{Audience, Time, TimeSpelling, Value};
 use crate::stream::model::{Distance, Point, WindowKey};
 use crate::stream::observe::Monitor;
 
@@ -16,7 +15,7 @@ pub(super) fn read_point(value: &Value, spelling: &TimeSpelling, is_time: bool) 
     if !is_time && let Ok(quantity) = value.quantity() {
         return quantity.exact.nearest().point();
     }
-    spelling.read(value).map_err(|error| as_keys(&error.to_string()))?.point()
+    spelling.read(value).map_err(|error| error.advice().render(Audience::WorkflowFile))?.point()
 }
 
 /// Returns a check that refuses a number which looks like a date in another spelling than epoch milliseconds.
@@ -41,11 +40,12 @@ pub(super) fn check_spelling(
         if earlier.is_some() && !is_among_dates && !follows_blank {
             return Ok(());
         }
-        let Some(doubt) = spelling.doubt([time; 2]) else { return Ok(()) };
+        let Some(suspicion) = spelling.suspicion([time; 2]) else { return Ok(()) };
+        let advice = suspicion.render(Audience::WorkflowFile);
         if !is_among_dates && size.length() <= minute && number.point()? <= minute && number.as_f64().fract() == 0.0 {
-            monitor.warn(format!("window `{window}`: {}", as_keys(&doubt)));
+            monitor.warn(format!("window `{window}`: {advice}"));
             return Ok(());
         }
-        Err(format!("field {field:?}: {}", as_keys(&doubt)))
+        Err(format!("field {field:?}: {advice}"))
     }
 }

@@ -11,7 +11,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use tokio::task::{spawn_blocking, unconstrained};
 
 use super::diagnostics::Diagnostics;
-use super::topic::{Topic, plain};
+use super::topic::{Topic, redact_error};
 use crate::Error;
 use crate::stream::connectors::assignment::Assignment;
 
@@ -26,7 +26,7 @@ const DEFAULTS: &[(&str, &str)] = &[
 ];
 
 /// The settings on which checkpoints rely.
-pub(crate) const FIXED: &[(&str, &str)] =
+pub(crate) const FIXED_SETTINGS: &[(&str, &str)] =
     &[("enable.auto.offset.store", "false"), ("auto.offset.reset", "error"), ("enable.partition.eof", "true")];
 
 /// A consumer for one partition.
@@ -49,10 +49,10 @@ impl Client {
     /// Makes a client that does not fetch yet. `overrides` win over the user's settings.
     pub fn new(topic: &Topic, assignment: &Assignment, overrides: &[(&str, &str)]) -> Result<Arc<Self>, Error> {
         let mut config = topic.config(&[DEFAULTS, &[("group.id", &assignment.workflow)]].concat());
-        for &(key, value) in FIXED.iter().chain(overrides) {
+        for &(key, value) in FIXED_SETTINGS.iter().chain(overrides) {
             config.set(key, value);
         }
-        let consumer = config.create_with_context(Diagnostics::default()).map_err(plain)?;
+        let consumer = config.create_with_context(Diagnostics::default()).map_err(redact_error)?;
         Ok(Arc::new(Self {
             consumer: Some(consumer),
             topic: topic.name.clone(),

@@ -16,7 +16,7 @@ mod probe;
 mod reader;
 mod topic;
 
-pub(crate) use client::FIXED;
+pub(crate) use client::FIXED_SETTINGS;
 pub use input::{KafkaInput, from_kafka};
 pub use output::{KafkaOutput, to_kafka};
-pub(crate) use topic::{Topic, plain};
+pub(crate) use topic::{Topic, redact_error};

@@ -9,7 +9,7 @@ use rdkafka::types::RDKafkaErrorCode;
 use serde::Serialize;
 
 use super::diagnostics::Diagnostics;
-use super::topic::{Topic, plain};
+use super::topic::{Topic, redact_error};
 use crate::Error;
 use crate::records::Value;
 use crate::stream::connectors::assignment::Assignment;
@@ -115,8 +115,10 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
             tokio::task::spawn_blocking(move || topic.count_partitions()).await??;
         }
         let diagnostics = Diagnostics::default();
-        self.producer =
-            Some((self.topic.config(DEFAULTS).create_with_context(diagnostics.clone()).map_err(plain)?, diagnostics));
+        self.producer = Some((
+            self.topic.config(DEFAULTS).create_with_context(diagnostics.clone()).map_err(redact_error)?,
+            diagnostics,
+        ));
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, Once, Weak};
 
 use super::partitioner::Partitioner;
 use super::topic::Topic;
-use crate::core::{listed, lock};
+use crate::core::{join_with_commas, lock};
 use crate::records::Value;
 use crate::stream::connectors::assignment::Assignment;
 
@@ -131,7 +131,7 @@ impl PlacementCheck {
                 "its key {} is in partition {first} too, so the topic is not partitioned by {}; have another workflow copy it \
                  into a topic with that `partition-key`",
                 key.excerpt(),
-                listed(fields)
+                join_with_commas(fields)
             ));
         }
         for (partitioner, fits) in Partitioner::ALL.into_iter().zip(&self.seen_keys.fits) {
@@ -157,7 +157,7 @@ impl PlacementCheck {
                     self.input.topic,
                     key.excerpt(),
                     self.assignment.partition,
-                    listed(&self.input.fields)
+                    join_with_commas(&self.input.fields)
                 ));
             });
         }

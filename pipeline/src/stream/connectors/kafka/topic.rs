@@ -27,7 +27,7 @@ impl Topic {
     /// Asks the brokers how many partitions the topic has. This blocks for up to ten seconds.
     pub(super) fn count_partitions(&self) -> Result<u32, Error> {
         let consumer: BaseConsumer<Diagnostics> =
-            self.config(&[]).remove("group.id").create_with_context(Diagnostics::default()).map_err(plain)?;
+            self.config(&[]).remove("group.id").create_with_context(Diagnostics::default()).map_err(redact_error)?;
         let metadata = consumer.fetch_metadata(Some(&self.name), Duration::from_secs(10)).map_err(|error| {
             // The reasons are events, which only a poll passes on.
             for _ in 0..50 {
@@ -54,7 +54,7 @@ impl Topic {
 }
 
 /// Converts an error of librdkafka. A wrong setting is named without its value, which may be a password.
-pub(crate) fn plain(error: KafkaError) -> Error {
+pub(crate) fn redact_error(error: KafkaError) -> Error {
     match error {
         KafkaError::ClientConfig(_, problem, key, _) => format!("the setting `{key}`: {problem}").into(),
         other => other.into(),

@@ -17,7 +17,7 @@ use crate::core::{lock, random};
 use crate::records::Value;
 use crate::store::redis::{Address, Link};
 use crate::store::{Scope, StoreError, retry_while};
-use crate::stream::checkpoint::{Committer, Flow, PendingWrite};
+use crate::stream::checkpoint::{Committer, InputState, PendingWrite};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::partitioning::partition_of;
 use crate::stream::connectors::{About, OutputPlugin, Start};
@@ -246,7 +246,7 @@ impl Committer for RedisCommitter {
         })
     }
 
-    fn announce(&self, flow: Flow) -> BoxFuture<'_, ()> {
+    fn announce(&self, flow: InputState) -> BoxFuture<'_, ()> {
         let EntryNumbers { epoch, last } = lock(&self.taken_numbers).clone();
         let heartbeats = self.partitions.iter().zip(last).map(move |((keys, link), last)| {
             let mut heartbeat = ANNOUNCE.key(&keys.writers);
@@ -255,7 +255,7 @@ impl Committer for RedisCommitter {
                 let send = || link.invoke::<()>(&heartbeat);
                 // No heartbeat follows that of a drained run. Any other would be out of date after a wait, and its loss only
                 // makes readers wait for the next.
-                if flow == Flow::Drained {
+                if flow == InputState::Drained {
                     drop(retry_through_outage(&self.monitor, &self.task, send).await);
                 } else {
                     drop(send().await);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::core::millis;
 use crate::records::Time;
-use crate::stream::checkpoint::Flow;
+use crate::stream::checkpoint::InputState;
 use crate::stream::model::WriterSet;
 use crate::stream::model::limits::{PARTITIONS, WRITERS};
 
@@ -56,24 +56,24 @@ struct Heartbeat {
     at: u64,
     /// The `EPOCH-NUMBER` of the writer's last entry. The number is 0 if it has written none.
     last_id: String,
-    flow: Flow,
+    flow: InputState,
 }
 
 impl Heartbeat {
     /// Parses `TIME LAST_ID FLOW`.
     fn parse(text: &str) -> Option<Self> {
         let [at, last_id, flow] = text.split(' ').collect::<Vec<_>>().try_into().ok()?;
-        let flow = [Flow::Idle, Flow::Drained].into_iter().find(|&known| flow_name(known) == flow);
-        Some(Self { at: at.parse().ok()?, last_id: last_id.into(), flow: flow.unwrap_or(Flow::Busy) })
+        let flow = [InputState::Idle, InputState::Drained].into_iter().find(|&known| flow_name(known) == flow);
+        Some(Self { at: at.parse().ok()?, last_id: last_id.into(), flow: flow.unwrap_or(InputState::Busy) })
     }
 }
 
 /// Returns the word by which a heartbeat gives the state of its writer's inputs.
-pub(super) fn flow_name(flow: Flow) -> &'static str {
+pub(super) fn flow_name(flow: InputState) -> &'static str {
     match flow {
-        Flow::Busy => "busy",
-        Flow::Idle => "idle",
-        Flow::Drained => "drained",
+        InputState::Busy => "busy",
+        InputState::Idle => "idle",
+        InputState::Drained => "drained",
     }
 }
 
@@ -95,7 +95,7 @@ impl Writers {
     pub fn has_busy(&self, now: Time) -> bool {
         let is_recent =
             |heartbeat: &Heartbeat| i128::from(heartbeat.at) + i128::from(RETIRED_AFTER_MS) > i128::from(now.millis());
-        self.heartbeats.values().any(|heartbeat| heartbeat.flow == Flow::Busy && is_recent(heartbeat))
+        self.heartbeats.values().any(|heartbeat| heartbeat.flow == InputState::Busy && is_recent(heartbeat))
     }
 
     /// Replaces the heartbeats with those from the writers' hash, and adds any writers that are new.
@@ -184,11 +184,11 @@ impl Writers {
             return false;
         }
         match flow {
-            Flow::Busy => false,
-            Flow::Idle => {
+            InputState::Busy => false,
+            InputState::Idle => {
                 *at >= writer.at.max(self.woke_at) + self.idle_timeout && at + HEARTBEAT_VALIDITY_MS >= self.last_at
             }
-            Flow::Drained => *at >= writer.at,
+            InputState::Drained => *at >= writer.at,
         }
     }
 

@@ -93,7 +93,7 @@ fn overwrites(path: &Path, is_database: bool, other: &TaskSpec) -> bool {
 }
 
 fn reads_stdin(task: &TaskSpec) -> bool {
-    task.plugin.as_ref().is_some_and(|about| about.description == "stdin")
+    task.plugin.as_ref().is_some_and(|about| about.reads_stdin)
 }
 
 /// Whether `path` is a SQLite database's file, or one that SQLite keeps beside that after it has followed any links.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::core::{listed, misspelt};
+use crate::core::{join_with_commas, misspelt};
 use crate::stream::graph::joins::predecessors;
 use crate::stream::graph::spec::Graph;
 use crate::stream::graph::task::TaskRole;
@@ -52,7 +52,7 @@ pub fn join_problem(graph: &Graph, index: usize) -> Option<String> {
             "a join has one predecessor or two, and this one has {} ({}); lead those of one side through a task of \
              their own",
             predecessors.len(),
-            listed(&predecessors)
+            join_with_commas(&predecessors)
         )
     })
 }

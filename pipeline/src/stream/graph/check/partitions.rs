@@ -1,7 +1,7 @@
 //! Finds what would make a partitioned workflow count something twice, or total only a part.
 
-use crate::core::listed;
-use crate::stream::connectors::{Count, Partitioning, Placement};
+use crate::core::join_with_commas;
+use crate::stream::connectors::{PartitionCount, Partitioning, Placement};
 use crate::stream::graph::spec::Graph;
 use crate::stream::graph::task::{TaskRole, TaskSpec};
 use crate::stream::model::limits::PARTITIONS;
@@ -50,7 +50,7 @@ fn grouping_problem(graph: &Graph, index: usize, from: usize, inputs: &[(usize, 
     let input = &graph.tasks[from];
     let name = &input.name;
     let Partitioning { count, placement } = input.partitioning()?;
-    if matches!(count, Count::Known(1)) {
+    if matches!(count, PartitionCount::Known(1)) {
         return None;
     }
     if task.group.is_none() && !task.windows.is_empty() {
@@ -84,8 +84,8 @@ fn grouping_problem(graph: &Graph, index: usize, from: usize, inputs: &[(usize, 
     Some(format!(
         "it is grouped by {}, and its segments are partitioned by {}, so a group would be split; repartition them in \
          another workflow",
-        listed(group_fields),
-        listed(needed)
+        join_with_commas(group_fields),
+        join_with_commas(needed)
     ))
 }
 

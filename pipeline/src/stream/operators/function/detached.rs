@@ -36,7 +36,7 @@ pub fn start<I, O>(
 
 /// Hands the detached work of this run to the enclosing [`start`].
 pub(super) fn register(run: &Run) {
-    if let Some(tracker) = &run.output.ledger {
+    if let Some(tracker) = &run.output.tracker {
         let work =
             DetachedWork { tracker: tracker.clone(), is_one_async_sink: run.plan().detaches_only_one_async_sink() };
         // Ticks and predicates are called without `start`, because they are never replayed.

@@ -126,11 +126,11 @@ impl<P: Any + Send + Sync> TaskPipeline<P> {
             ));
         }
         let built = Pipeline::builder(id).with_states(states).with_component(spec, input_accessors).build();
-        built.map(Self::new).map_err(|error| crate::core::listed(error.mistakes()))
+        built.map(Self::new).map_err(|error| crate::core::join_with_commas(error.mistakes()))
     }
 
     pub fn erased(&self) -> ErasedPipeline {
-        self.0.inner()
+        self.0.erased()
     }
 
     /// Checks that the results of the last step are of type `O`. If `O` is `()`, the results are ignored.
@@ -139,7 +139,7 @@ impl<P: Any + Send + Sync> TaskPipeline<P> {
             products if products == [Type::of::<O>()] || Type::of::<O>() == Type::of::<()>() => Ok(self),
             products => Err(format!(
                 "the pipeline's last step makes [{}], not `{}`",
-                crate::core::listed(products),
+                crate::core::join_with_commas(products),
                 Type::of::<O>()
             )),
         }
@@ -182,7 +182,7 @@ fn last_products(plan: &crate::core::Plan) -> Vec<Type> {
     let Some(last) = plan.nodes.iter().rfind(|node| node.spec.signature.family == Family::Step) else {
         return Vec::new();
     };
-    match last.spec.inner() {
+    match last.spec.nested_pipeline() {
         Some(inner) => last_products(inner.plan()),
         None => last.spec.signature.products.iter().map(|product| product.ty).collect(),
     }

@@ -15,7 +15,7 @@ use self::waiting::WaitingSegments;
 use super::edge::{JoinSide, JoinSides};
 use crate::Error;
 use crate::records::Time;
-use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::model::{Item, Key, Segment};
 use crate::stream::observe::Counts;
 use crate::stream::operators::part_names::JOIN_SIDES_PART;
@@ -38,8 +38,8 @@ pub trait Join<T>: Send {
     fn unmatched(&mut self, is_end: bool) -> Vec<T>;
     /// Adds the pairs since the last call to `counts`, and sets the number of waiting segments.
     fn count(&mut self, counts: &mut Counts);
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error>;
 }
 
 /// Merges each two segments that have the same key.
@@ -142,14 +142,14 @@ where
         counts.unmatched = self.waiting.len() as u64;
     }
 
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         if let Some(sides) = &self.sides {
             saving.value(JOIN_SIDES_PART, sides)?;
         }
         self.waiting.save(saving)
     }
 
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.waiting.restore(restored)?;
         if let Some(upgrade) = self.upgrade_key {
             self.waiting.change_keys(upgrade, Time::now());
@@ -165,7 +165,7 @@ where
 mod tests {
     use super::JoinSide::{First, Second};
     use super::*;
-    use crate::stream::model::Origin;
+    use crate::stream::model::SegmentOrigin;
 
     /// Returns a join of strings by their first character.
     fn join() -> impl Join<String> {
@@ -176,7 +176,7 @@ mod tests {
     fn batch(texts: &[&str]) -> Vec<Item<String>> {
         (0..)
             .zip(texts)
-            .map(|(position, &text)| Item { origin: Origin::new(position, 0), value: text.into() })
+            .map(|(position, &text)| Item { origin: SegmentOrigin::new(position, 0), value: text.into() })
             .collect()
     }
 
@@ -205,9 +205,9 @@ mod tests {
         let mut earlier = join();
         earlier.set_sides(["orders".into(), "payments".into()]);
         earlier.pair(batch(&["a1", "a2"]), &[First, First]);
-        let mut saving = Saving::default();
+        let mut saving = CheckpointWriter::default();
         earlier.save(&mut saving).unwrap();
-        let mut restored = Restored::default();
+        let mut restored = CheckpointReader::default();
         for part in saving.parts {
             for block in part.blocks {
                 restored.add(part.name.clone(), block);

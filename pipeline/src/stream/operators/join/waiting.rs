@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::records::Time;
-use crate::stream::checkpoint::{Expiring, Restored, Saving, Slot, Table};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, Expiring, Slot, StateTable};
 use crate::stream::model::Key;
 use crate::stream::operators::edge::JoinSide;
 use crate::stream::operators::part_names::{JOIN_PART, JOIN_QUEUE_PART};
@@ -36,7 +36,7 @@ struct QueuedSegment<K, T> {
 pub(crate) struct WaitingSegments<K, T> {
     heads: Expiring<K, QueueHead<T>>,
     /// The keys of this table number the segments in their order of arrival.
-    queued: Table<u64, QueuedSegment<K, T>>,
+    queued: StateTable<u64, QueuedSegment<K, T>>,
     next_number: u64,
     /// The slots in `queued` for each key that has any, oldest first.
     queues: HashMap<K, VecDeque<Slot>>,
@@ -44,7 +44,7 @@ pub(crate) struct WaitingSegments<K, T> {
 
 impl<K: Key, T: Serialize + DeserializeOwned> WaitingSegments<K, T> {
     pub fn new() -> Self {
-        Self { heads: Expiring::new(), queued: Table::default(), next_number: 0, queues: HashMap::default() }
+        Self { heads: Expiring::new(), queued: StateTable::default(), next_number: 0, queues: HashMap::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -137,12 +137,12 @@ impl<K: Key, T: Serialize + DeserializeOwned> WaitingSegments<K, T> {
         }
     }
 
-    pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    pub fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         self.heads.save(JOIN_PART, saving)?;
         self.queued.save(JOIN_QUEUE_PART.into(), saving)
     }
 
-    pub fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+    pub fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.heads.restore(JOIN_PART, restored)?;
         if self.heads.len() == 0 {
             // Queues are saved without heads only if the join's state has been discarded. The next save replaces them.

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::records::aggregate::Operand;
-use crate::records::{Audience, NotANumber, Number, Quantity, Value};
+use crate::records::{Audience, ExactAmount, NotANumber, Number, Value};
 use crate::stream::model::Segment;
 
 /// What can be summed: a number, a [`Value`], or an `Option` of either. Small integers are summed in 64 bits.
@@ -78,7 +78,7 @@ impl Numeric for f64 {
         self
     }
 
-    fn output_of_total(total: &Quantity) -> Self {
+    fn output_of_total(total: &ExactAmount) -> Self {
         Number::output_of_total(total).as_f64()
     }
 }
@@ -91,12 +91,12 @@ impl Numeric for Number {
         self
     }
 
-    fn output_of_total(total: &Quantity) -> Self {
+    fn output_of_total(total: &ExactAmount) -> Self {
         total.exact.nearest().expect("adding refuses a total that is not finite")
     }
 }
 
-impl Numeric for Quantity {
+impl Numeric for ExactAmount {
     type Output = Value;
     type Init = Number;
     const HAS_CURRENCY: bool = true;
@@ -105,7 +105,7 @@ impl Numeric for Quantity {
         self.to_value()
     }
 
-    fn output_of_total(total: &Quantity) -> Value {
+    fn output_of_total(total: &ExactAmount) -> Value {
         total.to_value()
     }
 }
@@ -136,7 +136,7 @@ impl Amount for Number {
     }
 }
 
-impl Amount for Quantity {
+impl Amount for ExactAmount {
     type Number = Self;
 
     #[inline]
@@ -147,24 +147,18 @@ impl Amount for Quantity {
 
 /// Text is read as the number that it spells. Null and text such as `n/a` are skipped, and anything else is rejected.
 impl Amount for Value {
-    type Number = Quantity;
+    type Number = ExactAmount;
 
     #[inline]
-    fn amount(self) -> Result<Option<Quantity>, String> {
-        self.to_amount()
+    fn amount(self) -> Result<Option<ExactAmount>, String> {
+        self.to_amount(Audience::WorkflowFile)
     }
 }
 
 impl Value {
-    /// Like [`Self::to_amount_for`], with settings named as on the command line.
-    #[inline]
-    pub(crate) fn to_amount(&self) -> Result<Option<Quantity>, String> {
-        self.to_amount_for(Audience::CommandLine)
-    }
-
     /// Reads the value as an amount, or as `None` if it is missing. An error names settings as the audience writes them.
     #[inline]
-    pub(crate) fn to_amount_for(&self, audience: Audience) -> Result<Option<Quantity>, String> {
+    pub(crate) fn to_amount(&self, audience: Audience) -> Result<Option<ExactAmount>, String> {
         match self.quantity() {
             Ok(quantity) => Ok(Some(quantity)),
             Err(NotANumber::Missing) => Ok(None),

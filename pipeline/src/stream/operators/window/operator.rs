@@ -11,8 +11,8 @@ use super::definition::{Firing, KeyReader, Trigger, TriggerKind, Window, WindowS
 use super::state::{FiringCause, GroupedBatch, InputGroup, MAX_BUFFERED_FIRINGS, WindowState};
 use crate::core::later;
 use crate::records::{Time, format_duration};
-use crate::stream::checkpoint::{Restored, Saving};
-use crate::stream::model::{Distance, Item, Key, Origin, Point, Segment, WriterUpdate};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
+use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate};
 use crate::stream::observe::{Counts, Monitor};
 use crate::stream::operators::edge::{Mark, Outlet, Port};
 use crate::{Context, Error};
@@ -34,13 +34,13 @@ pub(super) trait DynWindow<T, K>: Send {
     fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>>;
     fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
     fn next_timer(&self) -> Option<Instant>;
-    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
-    fn update_writers(&mut self, origin: Origin, writers: &WriterUpdate) -> Result<(), Error>;
-    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
+    fn fire_timers(&mut self, now: Instant, origin: SegmentOrigin) -> Result<(), Error>;
+    fn update_writers(&mut self, origin: SegmentOrigin, writers: &WriterUpdate) -> Result<(), Error>;
+    fn drain(&mut self, origin: SegmentOrigin, is_last: bool) -> Result<(), Error>;
     /// Adds the events since the last call to `counts`, and what the window holds. The monitor is locked meanwhile.
     fn count(&mut self, counts: &mut Counts);
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error>;
 }
 
 /// The typed parts of a window that has not started, and can still gain triggers.
@@ -233,7 +233,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
         self.timers.iter().map(|timer| timer.due).min()
     }
 
-    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error> {
+    fn fire_timers(&mut self, now: Instant, origin: SegmentOrigin) -> Result<(), Error> {
         let mut due = 0;
         for timer in self.timers.iter_mut().filter(|timer| timer.due <= now) {
             due |= 1 << timer.index;
@@ -244,7 +244,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
         if due == 0 { Ok(()) } else { self.state.fire_for(FiringCause::Timers(due), origin) }
     }
 
-    fn update_writers(&mut self, origin: Origin, writers: &WriterUpdate) -> Result<(), Error> {
+    fn update_writers(&mut self, origin: SegmentOrigin, writers: &WriterUpdate) -> Result<(), Error> {
         if !self.state.watermark.follows(origin.input()) {
             return Ok(());
         }
@@ -252,7 +252,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
         self.state.fire_for(FiringCause::Watermark, origin)
     }
 
-    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {
+    fn drain(&mut self, origin: SegmentOrigin, is_last: bool) -> Result<(), Error> {
         if is_last {
             self.timers.clear();
             return self.state.fire_for(FiringCause::Completion, origin);
@@ -274,11 +274,11 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
         counts.watermark = counts.watermark.into_iter().chain(self.state.delayed_watermark()).min();
     }
 
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         self.state.save(saving)
     }
 
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.move_horizon();
         let forgotten = self
             .state

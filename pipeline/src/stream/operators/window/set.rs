@@ -14,8 +14,8 @@ use super::definition::WindowSpec;
 use super::operator::{DynWindow, WindowParts};
 use super::state::{GroupedBatch, InputGroup};
 use crate::core::lock;
-use crate::stream::checkpoint::{Restored, Saving};
-use crate::stream::model::{Item, Key, Origin, Segment, SegmentError, WriterUpdate};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
+use crate::stream::model::{Item, Key, Segment, SegmentError, SegmentOrigin, WriterUpdate};
 use crate::stream::observe::Counts;
 use crate::stream::operators::batch_output::BatchOutput;
 use crate::stream::operators::deduplication::Deduplicator;
@@ -45,14 +45,19 @@ pub(crate) trait TaskWindows<I, O>: Send {
     fn forward(&mut self, mark: Mark) -> BoxFuture<'_, ()>;
     /// Returns when the next timer trigger is due.
     fn next_timer(&self) -> Option<Instant>;
-    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error>;
+    fn fire_timers(&mut self, now: Instant, origin: SegmentOrigin) -> Result<(), Error>;
     /// Tells the watermarks of a change in an input's writers. `is_direct` is false if its segments come as firings.
-    fn update_writers(&mut self, origin: Origin, writers: &Arc<WriterUpdate>, is_direct: bool) -> Result<(), Error>;
+    fn update_writers(
+        &mut self,
+        origin: SegmentOrigin,
+        writers: &Arc<WriterUpdate>,
+        is_direct: bool,
+    ) -> Result<(), Error>;
     /// Handles the end of an input. After the last input, every extent with new data fires.
-    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error>;
+    fn drain(&mut self, origin: SegmentOrigin, is_last: bool) -> Result<(), Error>;
     fn count(&mut self, counts: &mut Counts);
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error>;
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error>;
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error>;
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error>;
 }
 
 /// A task's grouping, and the windows that have been added to it.
@@ -213,11 +218,16 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
         self.windows.iter().filter_map(|window| window.next_timer()).min()
     }
 
-    fn fire_timers(&mut self, now: Instant, origin: Origin) -> Result<(), Error> {
+    fn fire_timers(&mut self, now: Instant, origin: SegmentOrigin) -> Result<(), Error> {
         self.windows.iter_mut().try_for_each(|window| window.fire_timers(now, origin))
     }
 
-    fn update_writers(&mut self, origin: Origin, writers: &Arc<WriterUpdate>, is_direct: bool) -> Result<(), Error> {
+    fn update_writers(
+        &mut self,
+        origin: SegmentOrigin,
+        writers: &Arc<WriterUpdate>,
+        is_direct: bool,
+    ) -> Result<(), Error> {
         // The order of an input's writers says nothing of the firings that come of their segments.
         if !is_direct && matches!(**writers, WriterUpdate::Several(_)) {
             return Ok(());
@@ -225,7 +235,7 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
         self.windows.iter_mut().try_for_each(|window| window.update_writers(origin, writers))
     }
 
-    fn drain(&mut self, origin: Origin, is_last: bool) -> Result<(), Error> {
+    fn drain(&mut self, origin: SegmentOrigin, is_last: bool) -> Result<(), Error> {
         self.windows.iter_mut().try_for_each(|window| window.drain(origin, is_last))
     }
 
@@ -240,14 +250,14 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
         }
     }
 
-    fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         if let Some(ids) = &mut self.ids {
             ids.save(saving)?;
         }
         self.windows.iter_mut().try_for_each(|window| window.save(saving))
     }
 
-    fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+    fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         if let Some(ids) = &mut self.ids {
             ids.restore(restored)?;
         }

@@ -17,7 +17,7 @@ pub use state::{PendingChunk, PendingInput, ReadPermit};
 use tokio::sync::Notify;
 
 use crate::core::lock;
-use crate::stream::model::Origin;
+use crate::stream::model::SegmentOrigin;
 
 /// The acknowledgement state of a run, shared by its readers and tasks.
 pub struct AckTracker {
@@ -101,7 +101,7 @@ impl AckTracker {
     }
 
     /// Finds a pending segment's place in its input.
-    pub fn locate(&self, origin: Origin) -> Option<SegmentPlace> {
+    pub fn locate(&self, origin: SegmentOrigin) -> Option<SegmentPlace> {
         lock(&self.state).locate(origin)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::pacing::{BatchTiming, ChunkSizer};
 use crate::stream::connectors::Callback;
-use crate::stream::model::Origin;
+use crate::stream::model::SegmentOrigin;
 
 /// Stored inputs take turns of this many segments, so that their order does not depend on timing.
 const TURN_SEGMENTS: u64 = 1024;
@@ -197,7 +197,7 @@ impl AckState {
         self.is_closed = true;
     }
 
-    pub fn locate(&self, origin: Origin) -> Option<SegmentPlace> {
+    pub fn locate(&self, origin: SegmentOrigin) -> Option<SegmentPlace> {
         let chunks = &self.inputs.get(origin.input())?.chunks;
         let chunk = chunks.get(chunks.partition_point(|chunk| chunk.end() <= origin.position()))?;
         let index = origin.position().checked_sub(chunk.start)?;
@@ -270,8 +270,8 @@ mod tests {
     fn only_pending_segments_are_located() {
         let mut state = state(1, 10, false);
         state.add_chunk(0, PendingChunk { lines: vec![7, 9], ..chunk(20, 2, 5) }, false);
-        assert_eq!(state.locate(Origin::new(21, 0)), Some(SegmentPlace { number: 7, line: Some(9) }));
-        assert_eq!(state.locate(Origin::new(19, 0)), None);
-        assert_eq!(state.locate(Origin::new(22, 0)), None);
+        assert_eq!(state.locate(SegmentOrigin::new(21, 0)), Some(SegmentPlace { number: 7, line: Some(9) }));
+        assert_eq!(state.locate(SegmentOrigin::new(19, 0)), None);
+        assert_eq!(state.locate(SegmentOrigin::new(22, 0)), None);
     }
 }

@@ -7,8 +7,8 @@ use tokio::sync::{Mutex, Semaphore, watch};
 
 use super::topology::Topology;
 use crate::records::Value;
-use crate::stream::checkpoint::{Outbox, Restored, Store};
-use crate::stream::connectors::{About, Activity, Assignment, Placement};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointStore, Outbox};
+use crate::stream::connectors::{About, Assignment, InputActivity, Placement};
 use crate::stream::graph::{Graph, TaskSpec};
 use crate::stream::model::{Rejected, Segment};
 use crate::stream::observe::Monitor;
@@ -30,7 +30,7 @@ pub struct PartitionContext {
     /// Whether other runs write to the same outputs, or may do so in this one's place.
     pub is_shared: bool,
     /// The store with its last checkpoint, if the workflow has checkpoints.
-    pub state: Option<(Box<dyn Store>, Restored)>,
+    pub state: Option<(Box<dyn CheckpointStore>, CheckpointReader)>,
     /// For each task, a permit for each peer, which the runs of one process share. It is empty for a process's only run.
     pub peers: Vec<Arc<Semaphore>>,
     /// Whether the inputs have to wait, because the process may have lost the partition.
@@ -43,7 +43,7 @@ pub struct StartingPoint<'a> {
     pub position: u64,
     /// The progress of each input.
     pub progress: Vec<InputProgress>,
-    pub store: Option<&'a dyn Store>,
+    pub store: Option<&'a dyn CheckpointStore>,
     /// Whether the position and the progress come from a checkpoint.
     pub is_resumed: bool,
 }
@@ -94,7 +94,7 @@ impl<'a> RunLauncher<'a> {
             acks: AckTracker::new(pending_inputs.collect(), graph.tasks.len(), most_peers),
             stopping: Arc::default(),
             is_paused: partition.is_paused.clone(),
-            outbox: Arc::new(Outbox::new(start.store.is_some(), start.store.and_then(Store::scope))),
+            outbox: Arc::new(Outbox::new(start.store.is_some(), start.store.and_then(CheckpointStore::scope))),
             monitor: monitor.clone(),
         });
         let sequencer = Arc::new(Mutex::new(Sequencer {
@@ -126,7 +126,7 @@ impl<'a> RunLauncher<'a> {
         let spec = &self.graph.tasks[task];
         let activity = match self.graph.inputs().position(|(input_task, _)| input_task == task) {
             Some(input) => self.shared.inputs[input].activity.clone(),
-            None => Arc::new(Activity::new(None, spec.idle_timeout)),
+            None => Arc::new(InputActivity::new(None, spec.idle_timeout)),
         };
         Assignment {
             workflow: self.graph.name.clone(),
@@ -140,7 +140,7 @@ impl<'a> RunLauncher<'a> {
             lag: Arc::default(),
             activity,
             stopping: self.shared.stopping.clone(),
-            before: Arc::default(),
+            segments_written: Arc::default(),
             has_dead_letters: self.shared.has_dead_letters[task],
             left_out: Arc::default(),
         }
@@ -200,7 +200,7 @@ fn input_info(input: &TaskSpec, partition: &PartitionContext) -> InputInfo {
         name: input.name.clone(),
         label,
         delivery: input.delivery.unwrap_or_default(),
-        activity: Arc::new(Activity::new(about, input.idle_timeout)),
+        activity: Arc::new(InputActivity::new(about, input.idle_timeout)),
         needs_draining: about.is_some_and(About::needs_draining),
         end: u64::MAX.into(),
     }

@@ -10,7 +10,7 @@ use super::launcher::{PartitionContext, RunLauncher, StartingPoint};
 use super::task::PreparedTask;
 use super::workflow::WorkflowParts;
 use crate::Error;
-use crate::stream::checkpoint::Restored;
+use crate::stream::checkpoint::CheckpointReader;
 use crate::stream::graph::{Graph, TaskSpec};
 use crate::stream::model::StreamError;
 use crate::stream::observe::{Counts, Ending, Monitor};
@@ -99,7 +99,7 @@ fn restore_progress(graph: &Graph, manifest: &Manifest, monitor: &Monitor) -> Ve
 }
 
 /// Adds the saved counts of each task to the monitor.
-fn restore_counts(graph: &Graph, restored: &mut Restored, monitor: &Monitor) -> Result<(), StreamError> {
+fn restore_counts(graph: &Graph, restored: &mut CheckpointReader, monitor: &Monitor) -> Result<(), StreamError> {
     for (index, task) in graph.tasks.iter().enumerate() {
         restored.owner.clone_from(&task.name);
         if let Some(saved) = restored.value::<Counts>("counts").map_err(|error| task_failure(task, error))? {
@@ -113,7 +113,7 @@ fn restore_counts(graph: &Graph, restored: &mut Restored, monitor: &Monitor) -> 
 async fn restore_tasks(
     graph: &Graph,
     tasks: &mut [Box<dyn PreparedTask>],
-    restored: &mut Restored,
+    restored: &mut CheckpointReader,
 ) -> Result<(), StreamError> {
     for (spec, task) in graph.tasks.iter().zip(tasks) {
         restored.owner.clone_from(&spec.name);
@@ -125,7 +125,11 @@ async fn restore_tasks(
 /// Whether an output needs its bookmark saved before it gets a segment. One that follows a consumed input does: it is
 /// appended to, so a crash must find where this run began to write.
 fn needs_initial_checkpoint(graph: &Graph) -> bool {
-    graph.tasks.iter().filter_map(|task| task.plugin.as_ref()).any(|about| about.is_marked_first || about.is_consumed)
+    graph
+        .tasks
+        .iter()
+        .filter_map(|task| task.plugin.as_ref())
+        .any(|about| about.needs_initial_checkpoint || about.is_consumed)
 }
 
 fn task_failure(task: &TaskSpec, error: Error) -> StreamError {

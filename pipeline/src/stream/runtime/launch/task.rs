@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::launcher::RunLauncher;
 use crate::Error;
 use crate::core::lock;
-use crate::stream::checkpoint::Restored;
+use crate::stream::checkpoint::CheckpointReader;
 use crate::stream::connectors::{Assignment, DynInput, DynOutput};
 use crate::stream::graph::{TaskRole, TaskSpec, join_sides};
 use crate::stream::model::Segment;
@@ -77,7 +77,7 @@ pub trait PreparedTask: Send {
     fn open_input(&mut self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Restores the task's state, and opens its output plugin, if it has one.
-    fn restore<'a>(&'a mut self, restored: &'a mut Restored) -> BoxFuture<'a, Result<(), Error>>;
+    fn restore<'a>(&'a mut self, restored: &'a mut CheckpointReader) -> BoxFuture<'a, Result<(), Error>>;
 
     /// Adds the task's futures. For an input, this returns the edges that leave its plugin.
     fn start(self: Box<Self>, futures: &mut RunFutures) -> Option<Box<dyn SourceOutput>>;
@@ -246,7 +246,7 @@ impl<I: Segment, O: Segment> PreparedTask for AssembledTask<I, O> {
         })
     }
 
-    fn restore<'a>(&'a mut self, restored: &'a mut Restored) -> BoxFuture<'a, Result<(), Error>> {
+    fn restore<'a>(&'a mut self, restored: &'a mut CheckpointReader) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(self.runner.restore(restored))
     }
 

@@ -19,7 +19,7 @@ use super::context::{EarlyExit, SharedRunState};
 use crate::core::{catch, catch_async, later, lock};
 use crate::records::Value;
 use crate::stream::graph::{PeerPolicy, TaskSpec, Ticker};
-use crate::stream::model::{Item, Origin, Rejected, Segment, StreamError};
+use crate::stream::model::{Item, Rejected, Segment, SegmentOrigin, StreamError};
 use crate::stream::operators::Hook;
 use crate::{Context, Error};
 
@@ -223,7 +223,12 @@ impl WorkerPool {
     }
 
     /// Stops a peer that has failed. That ends the run, unless the task's restart test and flux policy let it go on.
-    pub async fn fail_peer(&self, peer: &mut Peer, error: Error, origin: Option<Origin>) -> Result<(), EarlyExit> {
+    pub async fn fail_peer(
+        &self,
+        peer: &mut Peer,
+        error: Error,
+        origin: Option<SegmentOrigin>,
+    ) -> Result<(), EarlyExit> {
         let may_restart =
             self.policy.restarts_if.as_ref().is_some_and(|test| catch(|| Ok(test(&error))).unwrap_or(false));
         let restart_at = later(Instant::now(), self.shared.config.retry_start_interval);
@@ -296,13 +301,18 @@ impl WorkerPool {
     }
 
     /// Builds the error with which this task fails the run. `origin` is the segment that caused it, if that is known.
-    pub fn failure(&self, error: Error, origin: Option<Origin>) -> EarlyExit {
+    pub fn failure(&self, error: Error, origin: Option<SegmentOrigin>) -> EarlyExit {
         let at = origin.and_then(|origin| self.shared.locate(origin));
         StreamError::Failed { task: self.name.to_string(), at, error }.into()
     }
 
     /// Builds the dead letter for a record that this task rejects. Fails if the task has nowhere to send it.
-    pub fn reject(&self, origin: Option<Origin>, segment: Value, reason: String) -> Result<Item<Rejected>, EarlyExit> {
+    pub fn reject(
+        &self,
+        origin: Option<SegmentOrigin>,
+        segment: Value,
+        reason: String,
+    ) -> Result<Item<Rejected>, EarlyExit> {
         let at = origin.and_then(|origin| self.shared.locate(origin));
         let rejected = Rejected { task: self.name.to_string(), reason, at, segment };
         if !self.shared.has_dead_letters[self.task] {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::graph::WorkflowShape;
 use crate::stream::model::StreamError;
 use crate::stream::runtime::sources::InputProgress;
@@ -37,7 +37,7 @@ impl Manifest {
     }
 
     /// Reads the manifest of a checkpoint. Returns `None` if there is no checkpoint yet.
-    pub fn restore(restored: &mut Restored) -> Result<Option<Self>, StreamError> {
+    pub fn restore(restored: &mut CheckpointReader) -> Result<Option<Self>, StreamError> {
         let Some(mut manifest) = restored.value::<Self>(MANIFEST_PART).map_err(state_error)? else { return Ok(None) };
         if let Some(text) = manifest.workflow_as_text.take() {
             let unreadable = || StreamError::State(format!("its description of the workflow cannot be read: {text:?}"));
@@ -46,7 +46,7 @@ impl Manifest {
         Ok(Some(manifest))
     }
 
-    pub fn save(&self, saving: &mut Saving) -> Result<(), StreamError> {
+    pub fn save(&self, saving: &mut CheckpointWriter) -> Result<(), StreamError> {
         saving.value(MANIFEST_PART, self).map_err(state_error)
     }
 }

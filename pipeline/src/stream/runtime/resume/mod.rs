@@ -13,7 +13,7 @@ use std::mem;
 use conflicts::{StateConflict, StateUnit, find_conflicts, refusal};
 pub use manifest::{Manifest, state_error};
 
-use crate::stream::checkpoint::{InputHistory, PendingWrite, Restored, Saving, Store};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointStore, CheckpointWriter, InputHistory, PendingWrite};
 use crate::stream::graph::{Graph, WorkflowShape};
 use crate::stream::model::StreamError;
 use crate::stream::observe::Monitor;
@@ -25,7 +25,7 @@ pub const OUTBOX_PART: &str = "outbox";
 /// The state that a run starts from.
 pub struct SavedState {
     pub manifest: Manifest,
-    pub restored: Restored,
+    pub restored: CheckpointReader,
     /// What the last checkpoint holds for outputs, and may not have delivered.
     pub undelivered: Vec<PendingWrite>,
 }
@@ -35,8 +35,8 @@ impl SavedState {
     pub async fn load(
         graph: &Graph,
         partitions: u32,
-        mut restored: Restored,
-        store: Option<&mut Box<dyn Store>>,
+        mut restored: CheckpointReader,
+        store: Option<&mut Box<dyn CheckpointStore>>,
         monitor: &Monitor,
     ) -> Result<Self, StreamError> {
         let current = WorkflowShape::of(graph, partitions);
@@ -47,7 +47,7 @@ impl SavedState {
         // This is saved at once, so that even a start that fails makes a name usable again.
         if !manifest.discarded.is_subset(&graph.discards) {
             manifest.discarded.retain(|name| graph.discards.contains(name));
-            let mut saving = Saving::default();
+            let mut saving = CheckpointWriter::default();
             manifest.save(&mut saving)?;
             store.commit(saving.parts, Vec::new()).await?;
         }

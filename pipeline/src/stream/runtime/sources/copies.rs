@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use futures_util::future::BoxFuture;
 
 use crate::core::lock;
-use crate::stream::model::{Item, Origin, Segment};
+use crate::stream::model::{Item, Segment, SegmentOrigin};
 use crate::stream::runtime::rerun::{Rerun, RerunResult, RerunSlot};
 
 /// Copies of an input's pending segments, in order. An input has them only if a task after it can ask for a replay.
@@ -35,7 +35,7 @@ impl<T: Segment> PendingCopies<T> {
 }
 
 impl<T: Segment> Rerun<T> for PendingCopies<T> {
-    fn rerun(&self, origin: Origin, _target: usize) -> BoxFuture<'_, RerunResult<T>> {
+    fn rerun(&self, origin: SegmentOrigin, _target: usize) -> BoxFuture<'_, RerunResult<T>> {
         let copies = lock(&self.0);
         let segments = match copies.binary_search_by_key(&origin, |item| item.origin) {
             Ok(index) => vec![copies[index].value.clone()],

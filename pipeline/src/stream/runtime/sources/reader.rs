@@ -16,7 +16,7 @@ use super::progress::InputProgress;
 use super::sequencer::SharedSequencer;
 use crate::Error;
 use crate::stream::connectors::{Batch, DynInput, Supply};
-use crate::stream::model::{Origin, Segment, WriterUpdate};
+use crate::stream::model::{Segment, SegmentOrigin, WriterUpdate};
 use crate::stream::operators::{Hook, Mark};
 use crate::stream::runtime::acks::{PendingChunk, ReadPermit};
 use crate::stream::runtime::context::{EarlyExit, SharedRunState};
@@ -143,7 +143,7 @@ impl<T: Segment> InputReader<T> {
         }
         if let Some(writers) = writers {
             let update = WriterUpdate::Several(Arc::new(writers));
-            sequencer.mark(Mark::Writers(Origin::new(start, input), Arc::new(update))).await;
+            sequencer.mark(Mark::Writers(SegmentOrigin::new(start, input), Arc::new(update))).await;
         }
         if let Some(on_saved) = &mut sequencer.on_saved {
             on_saved.append(&mut on_acknowledged);
@@ -155,7 +155,7 @@ impl<T: Segment> InputReader<T> {
         shared.monitor.note_read(self.pool.task, progress.read, progress.unreadable);
 
         // Until now, the origin of each item has been its index in the batch.
-        let origin_at = |index: u64| Origin::new(start + index, input);
+        let origin_at = |index: u64| SegmentOrigin::new(start + index, input);
         for item in &mut items {
             item.origin = origin_at(item.origin.0);
         }

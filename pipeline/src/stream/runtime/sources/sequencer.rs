@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::idle::IdleInputs;
 use super::progress::InputProgress;
 use crate::stream::connectors::Callback;
-use crate::stream::model::{Item, Origin, Rejected, Segment};
+use crate::stream::model::{Item, Rejected, Segment, SegmentOrigin};
 use crate::stream::operators::{Barrier, Mark, Outlet};
 use crate::stream::runtime::context::{EarlyExit, InputInfo, SharedRunState};
 
@@ -92,7 +92,7 @@ impl Sequencer {
 
     /// Tells all tasks that an input has no more. The mark takes a position of its own.
     pub async fn mark_drained(&mut self, input: usize) {
-        let origin = Origin::new(self.position, input);
+        let origin = SegmentOrigin::new(self.position, input);
         self.position += 1;
         self.mark(Mark::Drained(origin)).await;
         for output in &mut self.outputs {
@@ -103,7 +103,7 @@ impl Sequencer {
     /// Tells the windows of each input that has become idle, or is not idle any more.
     pub async fn mark_idle_inputs(&mut self, inputs: &[InputInfo]) {
         for (input, change) in self.idle.changes(inputs, &self.progress, Instant::now()) {
-            self.mark(Mark::Writers(Origin::new(self.position, input), Arc::new(change))).await;
+            self.mark(Mark::Writers(SegmentOrigin::new(self.position, input), Arc::new(change))).await;
         }
     }
 

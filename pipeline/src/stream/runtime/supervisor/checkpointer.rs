@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use crate::stream::checkpoint::{Flow, Part, PendingWrite, Saving, Store};
+use crate::stream::checkpoint::{CheckpointPart, CheckpointStore, CheckpointWriter, InputState, PendingWrite};
 use crate::stream::model::StreamError;
 use crate::stream::observe::Monitor;
 use crate::stream::operators::Barrier;
@@ -23,10 +23,10 @@ pub struct Checkpointer {
     pub sequencer: SharedSequencer,
     /// How many tasks report at each barrier.
     pub tasks: usize,
-    pub store: Option<Box<dyn Store>>,
+    pub store: Option<Box<dyn CheckpointStore>>,
     pub manifest: Manifest,
     /// The last checkpoint, if it was small. An equal one need not be saved.
-    pub last_saved: Option<Vec<Part>>,
+    pub last_saved: Option<Vec<CheckpointPart>>,
     /// The names of the parts that the first checkpoint deletes or replaces.
     pub discarded_parts: Vec<String>,
 }
@@ -45,7 +45,7 @@ impl Checkpointer {
         let on_saved = sequencer.send_barrier(barrier).await;
         drop(sequencer);
 
-        let mut saving = Saving::default();
+        let mut saving = CheckpointWriter::default();
         self.manifest.save(&mut saving)?;
         for _ in 0..self.tasks {
             match reported.recv().await {
@@ -63,20 +63,20 @@ impl Checkpointer {
     }
 
     /// Returns whether the inputs are drained, caught up or busy, which outputs pass on to their readers.
-    fn flow(&self, progress: &[InputProgress]) -> Flow {
+    fn flow(&self, progress: &[InputProgress]) -> InputState {
         let mut undrained = self.shared.inputs.iter().zip(progress).filter(|(_, progress)| !progress.is_drained);
         if progress.iter().all(|progress| progress.is_drained) {
-            Flow::Drained
+            InputState::Drained
         } else if undrained.all(|(input, _)| input.activity.caught_up_at(Instant::now()).is_some()) {
-            Flow::Idle
+            InputState::Idle
         } else {
-            Flow::Busy
+            InputState::Busy
         }
     }
 
     /// Commits a checkpoint. What outputs have held back is written in the same transaction where that is possible.
     /// Otherwise it is saved in the checkpoint, delivered, and then removed by a second commit.
-    async fn save(&mut self, mut saving: Saving) -> Result<(), EarlyExit> {
+    async fn save(&mut self, mut saving: CheckpointWriter) -> Result<(), EarlyExit> {
         let Some(store) = &mut self.store else { return Ok(()) };
         let SharedRunState { outbox, monitor, .. } = &*self.shared;
         let (atomic, deferred): (Vec<_>, Vec<_>) = outbox.take().into_iter().partition(|write| write.is_atomic);
@@ -85,7 +85,7 @@ impl Checkpointer {
         for name in self.discarded_parts.drain(..) {
             match parts.iter_mut().find(|part| part.name == name) {
                 Some(part) => part.is_whole = true,
-                None => parts.push(Part { name, is_whole: true, blocks: Vec::new() }),
+                None => parts.push(CheckpointPart { name, is_whole: true, blocks: Vec::new() }),
             }
         }
         parts.retain(|part| part.is_whole || !part.blocks.is_empty());
@@ -97,7 +97,7 @@ impl Checkpointer {
         }
         if !deferred.is_empty() {
             outbox.deliver(&deferred).await?;
-            let mut emptied = Saving::default();
+            let mut emptied = CheckpointWriter::default();
             emptied.value(OUTBOX_PART, &Vec::<PendingWrite>::new()).map_err(state_error)?;
             commit(store.as_mut(), emptied.parts, Vec::new(), monitor).await?;
         }
@@ -108,8 +108,8 @@ impl Checkpointer {
 
 /// Commits to the store, and stops the run if the partition has gone to another process.
 async fn commit(
-    store: &mut dyn Store,
-    parts: Vec<Part>,
+    store: &mut dyn CheckpointStore,
+    parts: Vec<CheckpointPart>,
     writes: Vec<PendingWrite>,
     monitor: &Monitor,
 ) -> Result<(), EarlyExit> {

@@ -133,7 +133,7 @@ mod tests {
     use std::ops::Range;
 
     use super::*;
-    use crate::stream::model::Origin;
+    use crate::stream::model::SegmentOrigin;
 
     const SECOND: Duration = Duration::from_secs(1);
 
@@ -143,7 +143,10 @@ mod tests {
 
     fn segments(positions: Range<u64>) -> EdgeMessage<u64> {
         let end = positions.end;
-        EdgeMessage::Segments(positions.map(|value| Item { origin: Origin::new(value, 0), value }).collect(), end)
+        EdgeMessage::Segments(
+            positions.map(|value| Item { origin: SegmentOrigin::new(value, 0), value }).collect(),
+            end,
+        )
     }
 
     /// Polls until nothing is ready, and describes each event.

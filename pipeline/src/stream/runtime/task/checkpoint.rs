@@ -2,14 +2,14 @@
 
 use super::TaskRunner;
 use crate::Error;
-use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::model::Segment;
 use crate::stream::observe::Counts;
 use crate::stream::operators::{Barrier, Mark};
 
 impl<I: Segment, O: Segment> TaskRunner<I, O> {
     /// Restores the join and the windows, and opens the output plugin.
-    pub async fn restore(&mut self, restored: &mut Restored) -> Result<(), Error> {
+    pub async fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         if let Some(join) = &mut self.join {
             join.restore(restored)?;
         }
@@ -24,7 +24,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
     pub(super) async fn handle_barrier(&mut self, barrier: &Barrier) -> Result<(), Error> {
         let pool = self.pool();
         self.forward(Mark::Barrier(barrier.clone())).await;
-        let mut saving = Saving::of(&pool.name);
+        let mut saving = CheckpointWriter::of(&pool.name);
         if barrier.is_checkpoint {
             if let Some(join) = &mut self.join {
                 join.save(&mut saving)?;

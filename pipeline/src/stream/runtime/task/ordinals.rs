@@ -1,11 +1,11 @@
 //! Numbers the segments that came of one input segment, which tells them apart in a replay.
 
-use crate::stream::model::{Item, Origin};
+use crate::stream::model::{Item, SegmentOrigin};
 
 /// Counts the segments of the latest origin, which may go on in the next batch.
 #[derive(Default)]
 pub struct OrdinalCounter {
-    last_origin: Origin,
+    last_origin: SegmentOrigin,
     seen: usize,
 }
 
@@ -20,7 +20,7 @@ impl OrdinalCounter {
         first_ordinal
     }
 
-    fn seen_of(&self, origin: Origin) -> usize {
+    fn seen_of(&self, origin: SegmentOrigin) -> usize {
         if origin == self.last_origin { self.seen } else { 0 }
     }
 }
@@ -33,7 +33,7 @@ mod tests {
     fn an_origin_is_counted_across_batches() {
         let mut counter = OrdinalCounter::default();
         let ordinals = [[1, 2], [2, 2], [2, 3], [4, 4]].map(|positions| {
-            counter.count(&positions.map(|position| Item { origin: Origin::new(position, 0), value: () }))
+            counter.count(&positions.map(|position| Item { origin: SegmentOrigin::new(position, 0), value: () }))
         });
         assert_eq!(ordinals, [0, 1, 3, 0]);
     }

@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Error;
 use crate::core::{catch_async, lock};
-use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::connectors::{Assignment, DynOutput, Start};
-use crate::stream::model::{Origin, Segment};
+use crate::stream::model::{Segment, SegmentOrigin};
 use crate::stream::operators::BatchOutput;
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::{WorkerPool, dead_letter_json};
@@ -31,7 +31,7 @@ pub struct OutputWriter<O> {
 
 impl<O: Segment> OutputWriter<O> {
     /// Restores the count of ids, and opens the plugin at its bookmark.
-    pub async fn open(&mut self, restored: &mut Restored, pool: &WorkerPool) -> Result<(), Error> {
+    pub async fn open(&mut self, restored: &mut CheckpointReader, pool: &WorkerPool) -> Result<(), Error> {
         // Version 1 numbered the ids by these counts.
         let by_counts = pool.shared.monitor.with_counts(pool.task, |counts| {
             if self.is_sink { counts.received } else { counts.written + counts.rejected }
@@ -49,7 +49,7 @@ impl<O: Segment> OutputWriter<O> {
     }
 
     /// Adds the count of ids and the plugin's bookmark to a checkpoint.
-    pub async fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    pub async fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         if self.is_sink || self.plugin.is_some() {
             saving.value(IDS_PART, &self.ids_assigned)?;
         }
@@ -61,7 +61,7 @@ impl<O: Segment> OutputWriter<O> {
 
     /// Numbers the next `count` segments that the plugin or the sink gets.
     pub fn assign_ids(&mut self, assignment: &Assignment, count: usize) {
-        assignment.before.store(self.ids_assigned, Relaxed);
+        assignment.segments_written.store(self.ids_assigned, Relaxed);
         self.ids_assigned += count as u64;
     }
 
@@ -103,7 +103,7 @@ impl<O: Segment> OutputWriter<O> {
                     output.counts.emitted -= 1;
                 }
             }
-            assignment.before.fetch_add(1, Relaxed);
+            assignment.segments_written.fetch_add(1, Relaxed);
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl<O: Segment> OutputWriter<O> {
 fn count_written<O: Segment>(
     pool: &WorkerPool,
     assignment: &Assignment,
-    origins: &[Origin],
+    origins: &[SegmentOrigin],
     segments: &[O],
     output: &mut BatchOutput<O>,
 ) -> Result<(), EarlyExit> {

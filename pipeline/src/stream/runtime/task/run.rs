@@ -8,7 +8,7 @@ use super::TaskRunner;
 use super::buffer::TaskEvent;
 use crate::core::later;
 use crate::records::Time;
-use crate::stream::model::{Item, Origin, Segment, WriterUpdate};
+use crate::stream::model::{Item, Segment, SegmentOrigin, WriterUpdate};
 use crate::stream::operators::{BatchOutput, Mark};
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::{BatchPhase, dead_letter_json};
@@ -56,7 +56,8 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
 
     /// Fires the timers that are due. Their firings take the last position that the task has passed.
     async fn handle_deadline(&mut self) -> Result<(), EarlyExit> {
-        let origin = Origin::new(self.frontier.saturating_sub(1), self.live_inputs.first().copied().unwrap_or(0));
+        let origin =
+            SegmentOrigin::new(self.frontier.saturating_sub(1), self.live_inputs.first().copied().unwrap_or(0));
         if let Some(windows) = &mut self.windows {
             windows.fire_timers(Instant::now(), origin).map_err(|error| self.worker.pool.failure(error, None))?;
         }
@@ -64,7 +65,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
     }
 
     /// Tells the windows whom their watermarks wait for, and sends what they fire as a result.
-    async fn handle_writers(&mut self, origin: Origin, update: Arc<WriterUpdate>) -> Result<(), EarlyExit> {
+    async fn handle_writers(&mut self, origin: SegmentOrigin, update: Arc<WriterUpdate>) -> Result<(), EarlyExit> {
         if let Some(windows) = &mut self.windows {
             let is_direct = self.direct_inputs.contains(&origin.input());
             windows
@@ -77,7 +78,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
     }
 
     /// Notes that an input has no more. The task completes with the last of its inputs.
-    async fn handle_drained(&mut self, origin: Origin) -> Result<(), EarlyExit> {
+    async fn handle_drained(&mut self, origin: SegmentOrigin) -> Result<(), EarlyExit> {
         let pool = self.pool();
         if self.live_inputs.contains(&origin.input()) {
             self.live_inputs.retain(|&input| input != origin.input());
@@ -99,7 +100,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
     }
 
     /// Sends the firings that no segment caused, and rejects the segments that the join has given up on.
-    async fn flush_state(&mut self, origin: Origin, is_end: bool) -> Result<(), EarlyExit> {
+    async fn flush_state(&mut self, origin: SegmentOrigin, is_end: bool) -> Result<(), EarlyExit> {
         let reason =
             if is_end { "the input ended before its partner came" } else { "its partner did not come in time" };
         let mut output = BatchOutput::default();

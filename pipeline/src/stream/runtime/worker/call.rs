@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use super::TaskWorker;
 use crate::core::{catch, catch_async, millis};
 use crate::records::format_duration;
-use crate::stream::model::{Item, Origin, Segment};
+use crate::stream::model::{Item, Segment, SegmentOrigin};
 use crate::stream::operators::{DetachedWork, TaskFunction, function};
 use crate::{Context, Error};
 
@@ -64,7 +64,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         &self,
         call: BoxFuture<'static, Result<Vec<T>, Error>>,
         detached: Option<&DetachedWork>,
-        origin: Origin,
+        origin: SegmentOrigin,
     ) -> CallOutcome<T> {
         let mut call = pin!(catch_async(call));
         // Most calls end at once, and need no timer.

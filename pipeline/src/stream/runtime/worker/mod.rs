@@ -23,7 +23,7 @@ use super::pool::WorkerPool;
 use super::rerun::RerunSlot;
 use crate::Error;
 use crate::stream::connectors::Assignment;
-use crate::stream::model::Origin;
+use crate::stream::model::SegmentOrigin;
 use crate::stream::operators::{Router, SegmentCall, TaskFunction};
 
 /// Returns the hash of a segment's group.
@@ -54,7 +54,7 @@ pub struct TaskWorker<I, O> {
     /// One permit for each peer, if the task shares its peers with the runs of other partitions.
     pub peer_permits: Option<Arc<Semaphore>>,
     /// The origins and ordinals of the pending segments that the task has rejected, which a replay must leave out too.
-    pub rejected: Mutex<BTreeSet<(Origin, usize)>>,
+    pub rejected: Mutex<BTreeSet<(SegmentOrigin, usize)>>,
 }
 
 impl<I, O> TaskWorker<I, O> {

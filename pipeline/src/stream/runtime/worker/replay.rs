@@ -11,7 +11,7 @@ use super::TaskWorker;
 use super::attempt::{ReplayReason, SegmentAttempt, WorkerOutput};
 use super::call::CallOutcome;
 use crate::core::{catch, lock};
-use crate::stream::model::{Item, Origin, Segment};
+use crate::stream::model::{Item, Segment, SegmentOrigin};
 use crate::stream::operators::{Hook, Routed};
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::dead_letter_json;
@@ -87,7 +87,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     ) -> Result<(), EarlyExit> {
         let SegmentAttempt { item, ordinal, .. } = attempt;
         if !self.upstream.is_empty() {
-            let first_pending = Origin::new(self.pool.shared.acks.frontier(), 0);
+            let first_pending = SegmentOrigin::new(self.pool.shared.acks.frontier(), 0);
             let mut rejected = lock(&self.rejected);
             *rejected = rejected.split_off(&(first_pending, 0));
             rejected.insert((item.origin, *ordinal));
@@ -97,7 +97,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     }
 
     /// Computes again the segments that reached this task from one input segment.
-    async fn rerun_upstream(&self, origin: Origin) -> RerunResult<I> {
+    async fn rerun_upstream(&self, origin: SegmentOrigin) -> RerunResult<I> {
         let mut all = Vec::new();
         for predecessor in self.upstream.iter().filter_map(|slot| slot.get()) {
             match predecessor.rerun(origin, self.pool.task).await? {
@@ -138,7 +138,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
 }
 
 impl<I: Segment, O: Segment> Rerun<O> for TaskWorker<I, O> {
-    fn rerun(&self, origin: Origin, target: usize) -> BoxFuture<'_, RerunResult<O>> {
+    fn rerun(&self, origin: SegmentOrigin, target: usize) -> BoxFuture<'_, RerunResult<O>> {
         Box::pin(async move {
             let segments = match self.rerun_upstream(origin).await? {
                 Ok(segments) => segments,

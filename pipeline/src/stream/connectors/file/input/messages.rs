@@ -19,21 +19,3 @@ pub(super) fn changed_layout_message(assignment: Option<&Assignment>) -> String 
          records would be skipped or repeated; undo that change, or run once with `--discard-state {task}` to read it from its start"
     )
 }
-
-/// The reader's messages name the command's options, which a workflow has as keys.
-pub(crate) fn as_keys(message: &str) -> String {
-    let options = [
-        "format",
-        "encoding",
-        "separator",
-        "header-line",
-        "no-header",
-        "decimal",
-        "keep-totals",
-        "no-quotes",
-        "time-format",
-        "time-unit",
-    ];
-    let message = message.replace("--skip-invalid", "a dead-letter output");
-    options.iter().fold(message, |message, option| message.replace(&format!("--{option}"), &format!("`{option}`")))
-}

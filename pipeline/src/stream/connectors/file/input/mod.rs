@@ -28,11 +28,10 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use self::bookmark::InputBookmark;
-pub(crate) use self::messages::as_keys;
 use self::messages::{changed_file_message, changed_layout_message};
 use self::reading::{InputSettings, RecordReader, SourceKind};
 use crate::Error;
-use crate::records::{Format, Options, Reader, Value, file};
+use crate::records::{Audience, Format, Options, Reader, Value, file};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::{About, Batch, InputPlugin, Supply};
 use crate::stream::model::Segment;
@@ -83,7 +82,7 @@ impl<T> FileInput<T> {
     /// Prefixes an error with the file's name.
     fn with_file_name(&self, error: Error) -> Error {
         let name = self.path.as_ref().map_or("stdin".into(), |path| path.display().to_string());
-        format!("{name}: {}", as_keys(&error.to_string())).into()
+        format!("{name}: {error}").into()
     }
 
     /// Returns whether the source is stdin or anything else that is no regular file.
@@ -92,7 +91,11 @@ impl<T> FileInput<T> {
     }
 
     fn reader_options(&self) -> Options {
-        self.settings.options.clone().or_format(self.path.as_deref().and_then(Format::of))
+        self.settings
+            .options
+            .clone()
+            .or_format(self.path.as_deref().and_then(Format::of))
+            .audience(Audience::WorkflowFile)
     }
 
     /// Returns whether the file is read through its rotations. A run that does not follow still reads the rotated files

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::bookmark::{FileBookmark, InputBookmark};
 use super::event::{FileEvent, FileKey};
-use super::messages::{as_keys, changed_file_message};
+use super::messages::changed_file_message;
 use crate::Error;
 use crate::query::FieldWatch;
 use crate::records::{Options, Reader, Record, RecordError, Value};
@@ -129,7 +129,7 @@ impl RecordReader {
         let reader = self.files.get(&self.current).and_then(|file| file.reader.as_ref());
         let missing = self.watch.missing().map(|missing| format!("{prefix}{missing}"));
         for warning in reader.and_then(Reader::remark).into_iter().chain(missing) {
-            batch.warn(as_keys(&warning));
+            batch.warn(warning);
         }
         Ok(supply)
     }
@@ -254,7 +254,7 @@ impl RecordReader {
             };
             if *count > bookmark.records {
                 batch.lines.push(line);
-                batch.reject(text, as_keys(&reason));
+                batch.reject(text, reason);
             }
         }
         self.count += *count - count_before;

@@ -8,7 +8,7 @@ use super::due_queue::{DueEntry, DueQueue};
 use super::rules::{Awaited, ExtentLayout};
 use super::window_state::{FiringCause, ReadyExtent, WindowState};
 use crate::stream::checkpoint::Slot;
-use crate::stream::model::{Item, Key, Origin, Point};
+use crate::stream::model::{Item, Key, Point, SegmentOrigin};
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::definition::{Firing, Punctuation, TriggerKind};
 use crate::{Context, Error};
@@ -34,7 +34,7 @@ type ExtentIds = SmallVec<[Point; 2]>;
 impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// Runs the triggers that a new segment concerns, and those that the watermark has made due.
     #[inline(never)]
-    pub fn fire_after(&mut self, origin: Origin, arrival: &Arrival<'_, T>) -> Result<(), Error> {
+    pub fn fire_after(&mut self, origin: SegmentOrigin, arrival: &Arrival<'_, T>) -> Result<(), Error> {
         self.origin = origin;
         self.cause = FiringCause::Watermark;
         self.collect_due();
@@ -51,7 +51,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
 
     /// Runs the triggers for an event other than a segment: a change of the watermark, a timer, or the end of the
     /// inputs.
-    pub fn fire_for(&mut self, cause: FiringCause, origin: Origin) -> Result<(), Error> {
+    pub fn fire_for(&mut self, cause: FiringCause, origin: SegmentOrigin) -> Result<(), Error> {
         self.origin = origin;
         self.cause = cause;
         if cause == FiringCause::Watermark {

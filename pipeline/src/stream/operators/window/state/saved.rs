@@ -6,7 +6,7 @@ use super::rules::{ExtentLayout, TriggerRule};
 use super::watermark::Watermark;
 use super::window_state::{Disorder, FiringCause, WindowState};
 use crate::Error;
-use crate::stream::checkpoint::{Restored, Saving};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::model::{Key, Point};
 use crate::stream::operators::part_names::{groups_part, window_part};
 use crate::stream::operators::window::aggregation::Aggregation;
@@ -27,7 +27,7 @@ struct FiringHistory {
 }
 
 impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
-    pub fn save(&mut self, saving: &mut Saving) -> Result<(), Error> {
+    pub fn save(&mut self, saving: &mut CheckpointWriter) -> Result<(), Error> {
         let fired_through = self.rules.triggers.iter().map(|rule| self.fired_through(rule)).collect();
         let history = FiringHistory { freed_through: self.rules.freed_through, disorder: self.disorder, fired_through };
         saving.value(window_part(&self.id), &SavedWindow(&self.watermark, self.groups_created, history))?;
@@ -36,7 +36,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
 
     /// Restores the state. Returns the key that the saved watermark had reached, if that is beyond the horizon and so
     /// has been forgotten.
-    pub fn restore(&mut self, restored: &mut Restored) -> Result<Option<Point>, Error> {
+    pub fn restore(&mut self, restored: &mut CheckpointReader) -> Result<Option<Point>, Error> {
         let mut watermark = None;
         let mut fired_through = Vec::new();
         if let Some(SavedWindow::<Watermark>(saved, groups_created, history)) =

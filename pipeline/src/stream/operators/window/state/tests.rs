@@ -3,7 +3,7 @@
 use super::WindowState;
 use crate::Context;
 use crate::stream::aggregation::count;
-use crate::stream::model::{Item, Origin};
+use crate::stream::model::{Item, SegmentOrigin};
 use crate::stream::{Trigger, Window};
 
 /// Feeds the keys to a window, and describes each firing and rejection.
@@ -11,7 +11,7 @@ fn run(window: Window<i64>, trigger: Trigger<i64>, keys: &[i64]) -> Vec<String> 
     let mut spec = window.spec;
     spec.triggers.push(trigger.spec.clone());
     let mut state = WindowState::new(&spec, window.key, count(), vec![trigger], &[vec![0]]);
-    let items: Vec<_> = keys.iter().map(|&value| Item { origin: Origin::default(), value }).collect();
+    let items: Vec<_> = keys.iter().map(|&value| Item { origin: SegmentOrigin::default(), value }).collect();
     state.read_keys(&items);
 
     let mut events = Vec::new();

@@ -9,8 +9,8 @@ use super::extents::Extents;
 use super::rules::{GridSpan, WindowRules};
 use super::watermark::{InputGroup, Watermark};
 use crate::records::Text;
-use crate::stream::checkpoint::{Slot, Table};
-use crate::stream::model::{Item, Key, Origin, Point};
+use crate::stream::checkpoint::{Slot, StateTable};
+use crate::stream::model::{Item, Key, Point, SegmentOrigin};
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::definition::{Firing, KeyReader, Trigger, WindowSpec};
 
@@ -26,7 +26,7 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
     pub rules: WindowRules,
     /// One entry for each trigger.
     pub outputs: Vec<TriggerOutput<T, K, A::Output>>,
-    pub groups: Table<K, GroupState<A::State>>,
+    pub groups: StateTable<K, GroupState<A::State>>,
     pub watermark: Watermark,
     pub due_queue: DueQueue,
     /// The extents of the last admitted key, in a fixed or sliding window.
@@ -49,7 +49,7 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
     /// Why those extents are ready.
     pub cause: FiringCause,
     /// The position that their firings get.
-    pub origin: Origin,
+    pub origin: SegmentOrigin,
     /// How many firings `outputs` holds.
     pub buffered: usize,
 }
@@ -83,7 +83,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             aggregation,
             rules: WindowRules::new(spec),
             outputs: triggers.into_iter().map(TriggerOutput::new).collect(),
-            groups: Table::default(),
+            groups: StateTable::default(),
             watermark: Watermark::new(sources),
             due_queue: DueQueue::default(),
             span: GridSpan::default(),
@@ -96,7 +96,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             missed: 0,
             ready: VecDeque::new(),
             cause: FiringCause::Watermark,
-            origin: Origin::default(),
+            origin: SegmentOrigin::default(),
             buffered: 0,
         }
     }
