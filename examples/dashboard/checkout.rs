@@ -37,7 +37,7 @@ async fn stock(#[input] order: &Order) -> Result<Stock, &'static str> {
     if one_in(8) { Err("the warehouse answered 503") } else { Ok(Stock(order.quantity)) }
 }
 
-/// It hangs for a quarter of each minute.
+/// Asks a made-up discount service, which hangs for a quarter of each minute.
 #[step]
 async fn discount(#[input] _order: &Order) -> Option<Discount> {
     let is_down = SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.as_secs() % 60 < 15);

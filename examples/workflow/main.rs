@@ -20,7 +20,7 @@ struct Revenue {
     euro_cents: u64,
 }
 
-/// At made-up rates.
+/// Converts a sale to euros, at made-up rates.
 #[step]
 fn in_euros(#[input] sale: &Sale) -> Result<Revenue, String> {
     let percent = match &*sale.currency {

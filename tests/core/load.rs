@@ -35,7 +35,7 @@ impl Gauge {
     }
 }
 
-struct Books {
+struct Counters {
     /// By run and sink.
     calls: Vec<[AtomicU8; SINKS]>,
     handled: AtomicUsize,
@@ -46,18 +46,18 @@ struct Books {
 /// A run's input, which lives as long as anything of the run does.
 struct Job {
     number: usize,
-    books: Arc<Books>,
+    counters: Arc<Counters>,
 }
 
 impl Job {
     fn called(&self, sink: usize) {
-        self.books.calls[self.number][sink].fetch_add(1, SeqCst);
+        self.counters.calls[self.number][sink].fetch_add(1, SeqCst);
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.books.live_runs.fall();
+        self.counters.live_runs.fall();
     }
 }
 
@@ -88,11 +88,11 @@ fn panicking(#[input] job: &Job) {
 
 #[sink(background)]
 async fn slow(#[input] job: &Job) -> Result<(), Boom> {
-    job.books.slow_calls.rise();
+    job.counters.slow_calls.rise();
     if job.number.is_multiple_of(13) {
         pause(5).await;
     }
-    job.books.slow_calls.fall();
+    job.counters.slow_calls.fall();
     job.called(3);
     if job.number.is_multiple_of(17) { Err(Boom(0)) } else { Ok(()) }
 }
@@ -120,20 +120,21 @@ async fn ends_within(mut polls: usize, run: impl Future<Output = Result<Output, 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn every_sink_call_is_accounted_for_exactly_once_in_bounded_memory() {
     let calls = (0..RUNS).map(|_| Default::default()).collect();
-    let books = Arc::new(Books { calls, handled: 0.into(), live_runs: Gauge::default(), slow_calls: Gauge::default() });
-    let handler = |_, call: &Call<'_>| call.input::<Job>().map(|job| _ = job.books.handled.fetch_add(1, SeqCst));
+    let counters =
+        Arc::new(Counters { calls, handled: 0.into(), live_runs: Gauge::default(), slow_calls: Gauge::default() });
+    let handler = |_, call: &Call<'_>| call.input::<Job>().map(|job| _ = job.counters.handled.fetch_add(1, SeqCst));
     let builder =
         builder::<Job>().step(prepare).sink(first).sink(failing).sink(panicking).sink(slow.on_error_with(handler));
     let pipeline = builder.sink(last).background_capacity(CAPACITY).build().unwrap();
 
     let callers = Vec::from_iter((0..TASKS).map(|task| {
-        let (pipeline, books) = (pipeline.clone(), books.clone());
+        let (pipeline, counters) = (pipeline.clone(), counters.clone());
         let caller = async move {
             let mut ended = Vec::new();
             for number in (task..RUNS).step_by(TASKS) {
-                books.live_runs.rise();
+                counters.live_runs.rise();
                 let polls = [1, 2, 3, usize::MAX, usize::MAX][number % 5];
-                if ends_within(polls, pipeline.run(Job { number, books: books.clone() })).await {
+                if ends_within(polls, pipeline.run(Job { number, counters: counters.clone() })).await {
                     ended.push(number);
                 }
             }
@@ -148,7 +149,7 @@ async fn every_sink_call_is_accounted_for_exactly_once_in_bounded_memory() {
     }
     let Err(CloseError::Failed { sinks, .. }) = pipeline.close().await else { panic!("the failures went unreported") };
 
-    let calls_of = |number: usize| books.calls[number].each_ref().map(|calls| calls.load(SeqCst));
+    let calls_of = |number: usize| counters.calls[number].each_ref().map(|calls| calls.load(SeqCst));
     let (sunk, cancelled): (Vec<_>, Vec<_>) = (0..RUNS).partition(|&number| calls_of(number)[0] > 0);
     assert!(sunk.iter().all(|&number| calls_of(number) == [1; SINKS]));
     assert!(cancelled.iter().all(|&number| calls_of(number) == [0; SINKS]));
@@ -161,10 +162,10 @@ async fn every_sink_call_is_accounted_for_exactly_once_in_bounded_memory() {
         (reported("failing"), reported("panicking"), sinks.len()),
         (Some(multiples_of(7)), Some(multiples_of(11)), 2)
     );
-    assert_eq!(books.handled.load(SeqCst), multiples_of(17));
+    assert_eq!(counters.handled.load(SeqCst), multiples_of(17));
 
-    assert!(books.slow_calls.peak.load(SeqCst) <= CAPACITY);
-    let peak = books.live_runs.peak.load(SeqCst);
+    assert!(counters.slow_calls.peak.load(SeqCst) <= CAPACITY);
+    let peak = counters.live_runs.peak.load(SeqCst);
     assert!(peak <= 2 * (CAPACITY + TASKS), "{peak} runs were alive at once");
-    assert_eq!(books.live_runs.now.load(SeqCst), 0);
+    assert_eq!(counters.live_runs.now.load(SeqCst), 0);
 }

@@ -41,9 +41,9 @@ async fn each_of_many_is_evaluated_and_the_gravest_strategy_wins() {
     fn many() -> Many<Score> {
         (1..=4).map(Score).collect()
     }
-    let judge =
+    let evaluator =
         |score: &Score| [Strategy::Skip, Strategy::Stop, Strategy::Skip, Strategy::Continue][score.0 as usize - 1];
-    let output = builder().step(many.evaluate(judge)).step(score(9)).build().unwrap().run(()).await.unwrap();
+    let output = builder().step(many.evaluate(evaluator)).step(score(9)).build().unwrap().run(()).await.unwrap();
     assert_eq!((scores(&output), output.ending()), (vec![2, 4], Ending::Stopped));
 }
 

@@ -50,7 +50,7 @@ fn a_total_that_would_be_partial_is_a_mistake() {
 }
 
 #[test]
-fn inputs_agree_in_their_partitions_and_have_a_blueprint() {
+fn inputs_agree_in_their_partitions_and_be_built_for_each_partition() {
     let input = |flow: &Workflow, name: &str, partitions| {
         flow.input(name, from_redis::<u8>("redis://127.0.0.1:1", name).partitions(partitions))
             .output(&format!("{name} out"), discard());

@@ -28,7 +28,6 @@ mod manual {
         readme: "README.md",
         guide_axum: "docs/guides/axum.md",
         guide_errors: "docs/guides/errors.md",
-        guide_testing: "docs/guides/testing.md",
         components: "docs/reference/components.md",
         concurrency: "docs/reference/concurrency.md",
         errors: "docs/reference/errors.md",
@@ -39,6 +38,7 @@ mod manual {
 
     #[cfg(feature = "integrations")]
     pages! {
+        guide_testing: "docs/guides/testing.md",
         tutorial: "docs/tutorial.md",
         guide_background_work: "docs/guides/background-work.md",
         guide_service: "docs/guides/service.md",

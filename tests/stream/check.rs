@@ -229,3 +229,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_owned_form_of_a_borrowed_input_has_its_released_name() {
+    let text: <str as pipeline::stream::file::FromSegment>::Owned = serde_json::from_str("\"tea\"").unwrap();
+    assert_eq!(text, "tea");
+}

@@ -127,7 +127,7 @@ impl<T> JobInput<T> {
         let mut jobs = Vec::new();
         let mut bytes = 0;
         self.cursor = last;
-        for (index, chunk) in ids.chunks(limits::READ_TOGETHER.min(room)).enumerate() {
+        for (index, chunk) in ids.chunks(limits::JOBS_PER_READ.min(room)).enumerate() {
             if index > 0 && (bytes > BATCH_BYTES || jobs.len() + chunk.len() > room) {
                 self.cursor = chunk[0] - 1;
                 break;
@@ -202,7 +202,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for JobInput<T> {
         let workflow = self.assignment.as_ref().map_or("", |assignment| &assignment.workflow);
         self.lease = Some(ReaderLease::acquire(&queue, &self.location.job_type, workflow, state_id).await?);
         // The checkpoint covers these jobs, so those that the earlier run did not complete are completed now.
-        for chunk in already_read.chunks(limits::READ_TOGETHER) {
+        for chunk in already_read.chunks(limits::JOBS_PER_READ) {
             let ids: Vec<u64> = chunk.iter().map(|&(id, _)| id).collect();
             let found = queue.records(&ids).await?;
             let incomplete =

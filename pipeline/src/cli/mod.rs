@@ -31,7 +31,7 @@ Examples:
   pipeline jobs work email --concurrency 4 -- ./send-email
   pipeline serve";
 
-/// Queries records, runs workflows over streams, and works off durable jobs.
+/// Queries records, runs workflows over streams, and processes durable jobs.
 #[derive(Parser)]
 #[command(name = "pipeline", version, after_help = EXAMPLES)]
 struct Cli {
@@ -55,7 +55,7 @@ enum CliCommand {
     Graph(workflow::WorkflowFileArgs),
     /// Prints the JSON Schema of workflow files
     Schema,
-    /// Adds, works off and steers the jobs in a store
+    /// Adds, processes and manages the jobs in a store
     #[command(after_help = jobs::EXAMPLES)]
     Jobs(jobs::JobsArgs),
     /// Serves the dashboard and the REST API of a job store

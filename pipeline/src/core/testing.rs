@@ -33,7 +33,7 @@ use crate::core::signature::shape::One;
 /// # });
 /// ```
 ///
-/// The methods that run it panic, as a test should, if the component needs something that was not made up.
+/// The methods that run the component panic if it needs a value that the trial was not given.
 #[must_use = "a trial does nothing until it is given a component"]
 #[derive(Debug)]
 pub struct Trial<I> {

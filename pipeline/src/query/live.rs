@@ -61,22 +61,26 @@ impl Query {
                 if let Some(answer) = evaluation.next_answer() {
                     return Some((answer, (evaluation, messages)));
                 }
-                let next = messages.as_mut()?.next();
-                let next = match clock {
-                    Some(clock) => clock.until(evaluation.due(), next).await,
-                    None => Some(next.await),
+                let Some(input) = &mut messages else {
+                    // The input has ended, and its last answer has been returned.
+                    return None;
                 };
-                if let Some(clock) = clock {
-                    evaluation.advance(clock.now());
-                }
-                match next {
-                    Some(Some(message)) => evaluation.push(message),
-                    Some(None) => {
+                let received = match clock {
+                    Some(clock) => {
+                        let received = clock.until(evaluation.due(), input.next()).await;
+                        evaluation.advance(clock.now());
+                        // If a timer was due first, advancing the clock has fired it.
+                        let Some(received) = received else { continue };
+                        received
+                    }
+                    None => input.next().await,
+                };
+                match received {
+                    Some(message) => evaluation.push(message),
+                    None => {
                         evaluation.end();
                         messages = None;
                     }
-                    // A timer was due first, and advancing the clock has fired it.
-                    None => {}
                 }
             }
         });
@@ -97,7 +101,7 @@ impl Query {
         let clock = WallClock::start();
         evaluation.advance(clock.now());
         let state = Mutex::new(SinkState { evaluation, is_open: true });
-        let shared = Arc::new(SinkChannel { state, clock, fed: Notify::new(), taken: Notify::new() });
+        let shared = Arc::new(SinkChannel { state, clock, input_added: Notify::new(), answer_taken: Notify::new() });
         let feed = Arc::new(CloseOnDrop(shared.clone()));
         let closer = shared.clone();
         let sink = sink_fn_async(id, move |call| {
@@ -119,9 +123,9 @@ struct SinkChannel {
     state: Mutex<SinkState>,
     clock: WallClock,
     /// Wakes the stream of answers after a message or the end.
-    fed: Notify,
+    input_added: Notify,
     /// Wakes the sinks that wait for room.
-    taken: Notify,
+    answer_taken: Notify,
 }
 
 /// The part of a [`SinkChannel`] that is behind its lock.
@@ -144,7 +148,7 @@ impl SinkChannel {
     /// Adds messages once there is room for their answers. It drops them if the input has ended.
     async fn push(&self, messages: Vec<Message>) {
         loop {
-            let taken = self.taken.notified();
+            let taken = self.answer_taken.notified();
             match &mut *lock(&self.state) {
                 SinkState { is_open: false, .. } => return,
                 SinkState { evaluation, .. } if evaluation.is_full() => {}
@@ -153,7 +157,7 @@ impl SinkChannel {
                     for message in messages {
                         evaluation.push(message);
                     }
-                    self.fed.notify_one();
+                    self.input_added.notify_one();
                     return;
                 }
             }
@@ -171,24 +175,25 @@ impl SinkChannel {
                     evaluation.advance(self.clock.now());
                     answer = evaluation.next_answer();
                 }
-                self.taken.notify_waiters();
+                self.answer_taken.notify_waiters();
                 if answer.is_some() || !*is_open {
                     return answer;
                 }
                 evaluation.due()
             };
-            self.clock.until(due, self.fed.notified()).await;
+            self.clock.until(due, self.input_added.notified()).await;
         }
     }
 
     /// Ends the input, unless it has ended already.
     fn close(&self) {
         let SinkState { evaluation, is_open } = &mut *lock(&self.state);
-        if std::mem::take(is_open) {
+        if *is_open {
+            *is_open = false;
             evaluation.advance(self.clock.now());
             evaluation.end();
-            self.fed.notify_one();
-            self.taken.notify_waiters();
+            self.input_added.notify_one();
+            self.answer_taken.notify_waiters();
         }
     }
 }

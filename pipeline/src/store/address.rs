@@ -10,7 +10,7 @@ use super::redis;
 pub(crate) enum Address {
     Sqlite(PathBuf),
     #[cfg(feature = "redis")]
-    Redis(Box<redis::Address>),
+    Redis(Box<redis::RedisAddress>),
 }
 
 impl Address {
@@ -20,7 +20,7 @@ impl Address {
         let scheme = text.trim().split_once(':').map(|(scheme, _)| scheme.to_lowercase()).unwrap_or_default();
         let problem = match scheme.as_str() {
             #[cfg(feature = "redis")]
-            "redis" | "rediss" => return redis::Address::parse(text.trim()).map(Box::new).map(Self::Redis),
+            "redis" | "rediss" => return redis::RedisAddress::parse(text.trim()).map(Box::new).map(Self::Redis),
             #[cfg(not(feature = "redis"))]
             "redis" | "rediss" => "Redis needs the feature `redis` of `annotated-pipeline`".to_owned(),
             _ if text.contains("://") => format!("`{scheme}://` is not supported; give a file's path, or `redis://`"),

@@ -31,7 +31,7 @@ pub enum StoreError {
 impl StoreError {
     /// Whether a workflow waits for the store after this error, instead of failing.
     #[cfg(all(feature = "stream", feature = "jobs"))]
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable { .. } | Self::Full { .. })
     }
 }

@@ -27,7 +27,7 @@ pub(crate) async fn until_available<T, F: Future<Output = Result<T, StoreError>>
             has_warned = true;
             crate::core::warn(format_args!("{error}; it is tried again"));
         }
-        error.may_pass()
+        error.is_transient()
     })
     .await
 }

@@ -139,7 +139,7 @@ async fn list(queue: &Queue, arguments: ListArgs) -> Result<(), Error> {
     loop {
         let ids = queue.ids(page.take(remaining.min(limits::BATCH as u64) as usize)).await?;
         let Some(&last_id) = ids.last() else { return Ok(()) };
-        for chunk in ids.chunks(limits::READ_TOGETHER) {
+        for chunk in ids.chunks(limits::JOBS_PER_READ) {
             for job in queue.records(chunk).await? {
                 print_json(&job)?;
             }

@@ -69,66 +69,93 @@ impl Mistake {
 /// What is wrong with the wiring. A `hint` is empty, or starts with its own separator.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages describe the variants")]
+#[allow(missing_docs, reason = "the messages describe the fields")]
 pub enum Problem {
+    /// A parameter asks for a result that no earlier step makes.
     #[error("needs `{parameter}`, but no earlier step makes that{hint}")]
     NoProducer { parameter: String, hint: String },
+    /// A parameter asks for a named result whose type is another.
     #[error("needs `{parameter}`, but `{producer}` gives that name to a `{found:#}`")]
     NameHasOtherType { parameter: String, producer: String, found: Type },
+    /// A parameter takes one result from a step that returns `Many`.
     #[error("takes a single `{parameter}`, but `{producer}` makes many; take `All<'_, {ty}>`")]
     SingleOfMany { parameter: String, producer: String, ty: Type },
+    /// Two parameters of one component would get the same result.
     #[error(
         "takes `{first}` and `{second}`, which would both get the same result; give each meaning a type of its own, or \
          name the steps' results with `.named(..)` and take each with `#[current(name = \"..\")]`"
     )]
     SameResult { first: String, second: String },
+    /// An `All` parameter asks for the items of a collection, which is one result.
     #[error(
         "takes `{parameter}`, which would always be empty, because the `{collection}` that `{producer}` makes is one \
          result; return `Many<{ty}>` there, or take `&{collection}`"
     )]
     AllOfCollection { parameter: String, producer: String, ty: Type, collection: Type },
+    /// A `#[state]` parameter has a type that was not given to the builder.
     #[error("needs `{parameter}`, but no `.state(..)` has that type{hint}")]
     NoState { parameter: String, hint: String },
+    /// A `#[payload]` parameter has no payload of its type.
     #[error("needs `{parameter}`, but {reason}")]
     NoPayload { parameter: String, reason: String },
+    /// A parameter asks for objects that no earlier indexer picks.
     #[error("needs `{parameter}`, but no indexer picks such objects before it{hint}")]
     NoObjects { parameter: String, hint: String },
+    /// A component needs objects of two different types at once.
     #[error("mixes what belongs to each `{first}` with what belongs to each `{second}`; a call has one object")]
     MixedObjects { first: Type, second: Type },
+    /// Two components have the same id.
     #[error("has the id of the component at {first}; give one of them another with `.with_id(..)`")]
     DuplicateId { first: Location },
+    /// A wrapper such as a timeout is on a sync function, which it cannot interrupt.
     #[error("is sync, so its `{wrapper}` cannot interrupt it; make it `.blocking()` or async")]
     CannotInterrupt { wrapper: String },
+    /// A wrapper such as a timeout is on a nested pipeline that it cannot end.
     #[error("is a pipeline with sinks or only sync steps, so its `{wrapper}` cannot end it; give it a `.deadline(..)`")]
     CannotInterruptPipeline { wrapper: String },
+    /// An async function is marked as blocking.
     #[error("is async, and `.blocking()` is for sync functions")]
     BlockingAsync,
+    /// A wrapper's own check has failed.
     #[error("has a wrong `{wrapper}`: {reason}")]
     InvalidWrapper { wrapper: String, reason: String },
+    /// A component that has no result of its own is given a result name.
     #[error("has the name {name:?}, but no result of its own to give it to")]
     NothingToName { name: String },
+    /// An option for objects is on a component that does not run per object.
     #[error("has `{option}`, but does not run per object")]
     NotPerObject { option: &'static str },
+    /// A closure returns an `Option` or `Many` that would be taken for a single result.
     #[error("is a closure that returns `{ty}`; add `.flatten()` to register what is inside")]
     Unflattened { ty: Type },
+    /// A closure returns a `Result` inside its `Ok`.
     #[error("is a closure that returns `Ok({ty})`; use `?`, so that the error is not taken for a result")]
     NestedResult { ty: Type },
+    /// A sink cannot be made durable.
     #[error("cannot be durable: {reason}")]
     NotDurable { reason: String },
+    /// The pipeline has two initializers.
     #[error("is a second initializer; the first is at {first}")]
     SecondInitializer { first: Location },
+    /// An indexer takes a type that is neither the payload nor the input.
     #[error("an indexer takes `&{from}`, which is neither the payload nor the input")]
     NothingToIndex { from: Type },
+    /// Two state values have the same type.
     #[error("state of type `{ty}` is given twice; wrap one in a type of its own")]
     DuplicateState { ty: Type },
+    /// A setting that must be positive is zero.
     #[error("`{setting}` must be at least 1")]
     Zero { setting: &'static str },
+    /// No component has the id that is to be replaced.
     #[error("there is no component `{id}` to replace{hint}")]
     NothingToReplace { id: String, hint: String },
+    /// A replacement differs from its original in family or return type.
     #[error("`{replacement}` cannot replace `{original}`: it must be of the same family and return the same")]
     UnlikeReplacement { original: String, replacement: String },
+    /// A workflow has a mistake, which the description explains.
     #[error("{description}")]
     InWorkflow { description: String },
+    /// A condition tests a value that the run cannot have.
     #[error("has `{method}` on `{ty}`, but {reason}")]
     InvalidCondition { method: &'static str, ty: Type, reason: String },
 }

@@ -170,7 +170,7 @@ impl Queue {
         let mut records = Vec::new();
         let mut unread = ids;
         while !unread.is_empty() {
-            let ids = unread.iter().take(limits::READ_TOGETHER).map(|&id| id.min(MAX_ID)).collect::<Vec<_>>();
+            let ids = unread.iter().take(limits::JOBS_PER_READ).map(|&id| id.min(MAX_ID)).collect::<Vec<_>>();
             let read = self.read(|store| store.jobs(ids.clone())).await?;
             unread = &unread[read.len()..];
             for stored in read.into_iter().flatten() {
@@ -192,11 +192,11 @@ impl Queue {
     /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is active, and
     /// [`JobError::Store`] if the store fails or stays unavailable.
     pub async fn retry(&self, id: u64) -> Result<(), JobError> {
-        self.retry_from(id, vec![State::Inactive, State::Delayed, State::Complete, State::Failed]).await
+        self.retry_if_in(id, vec![State::Inactive, State::Delayed, State::Complete, State::Failed]).await
     }
 
     /// Like [`Self::retry`], but only if the job is in one of these states.
-    pub(crate) async fn retry_from(&self, id: u64, states: Vec<State>) -> Result<(), JobError> {
+    pub(crate) async fn retry_if_in(&self, id: u64, states: Vec<State>) -> Result<(), JobError> {
         let transition = Transition::new(id.min(MAX_ID), Guard::States(states), State::Inactive);
         self.change_job(id, Change::Transition(Transition { attempts: AttemptsChange::Reset, ..transition })).await
     }

@@ -43,4 +43,4 @@ pub(crate) fn check_name(what: &'static str, name: &str) -> Result<(), JobError>
 }
 
 /// How many jobs are held in memory at a time by code that goes through many, since each may have megabytes of data.
-pub(crate) const READ_TOGETHER: usize = 25;
+pub(crate) const JOBS_PER_READ: usize = 25;

@@ -126,19 +126,23 @@ impl JobRecord {
 /// How many jobs are in each state. It serializes in the shape of Vert.x Kue's statistics.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "they are the states")]
 pub struct Counts {
     /// The milliseconds that all completed runs took, over all types, including jobs that have since been removed.
     #[serde(rename = "workTime")]
     pub work_time: u64,
+    /// How many jobs are waiting for a worker.
     #[serde(rename = "inactiveCount")]
     pub inactive: u64,
+    /// How many jobs have completed and are still kept.
     #[serde(rename = "completeCount")]
     pub complete: u64,
+    /// How many jobs are running.
     #[serde(rename = "activeCount")]
     pub active: u64,
+    /// How many jobs have failed for good or were cancelled.
     #[serde(rename = "failedCount")]
     pub failed: u64,
+    /// How many jobs are waiting for their delay or backoff to end.
     #[serde(rename = "delayedCount")]
     pub delayed: u64,
 }

@@ -39,13 +39,17 @@ impl State {
 /// Which job a worker takes first: the lowest value, and then the lowest id.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "i8", try_from = "i8")]
-#[allow(missing_docs, reason = "the names say it")]
 pub enum Priority {
+    /// Runs before jobs of any other priority.
     Critical = -15,
+    /// Runs after critical jobs.
     High = -10,
+    /// Runs after jobs of high priority.
     Medium = -5,
+    /// Runs after jobs of medium priority. This is the default.
     #[default]
     Normal = 0,
+    /// Runs after jobs of any other priority.
     Low = 10,
 }
 

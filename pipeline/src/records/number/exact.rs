@@ -84,7 +84,7 @@ impl Scaled {
 
     /// Divides with a single rounding. Returns `None` unless doubles hold the dividend and the divisor exactly.
     #[inline]
-    fn short_quotient(self, divisor: u64) -> Option<Number> {
+    fn fast_quotient(self, divisor: u64) -> Option<Number> {
         let places = usize::try_from(self.exponent.checked_neg()?).ok().filter(|&places| places < 15)?;
         let divisor = (POWERS_OF_TEN[places] as u64).checked_mul(divisor)?;
         if self.coefficient.unsigned_abs().max(divisor.into()) >= SIXTEEN_DIGITS {
@@ -178,7 +178,8 @@ impl Exact {
         // With a greater exponent, the sum may be beyond the range of doubles.
         const SURELY_FINITE: i32 = 260;
         if let (Some(a), Some(b)) = (self.scaled(), other.scaled())
-            && let Some((a, b, exponent @ ..SURELY_FINITE)) = a.aligned(b)
+            && let Some((a, b, exponent)) = a.aligned(b)
+            && exponent < SURELY_FINITE
             && let Some(coefficient) = a.checked_add(b)
         {
             *self = Self::Scaled(Scaled { coefficient, exponent });
@@ -191,7 +192,7 @@ impl Exact {
         Ok(())
     }
 
-    /// Returns the product. One of more than 38 digits is rounded to a double.
+    /// Returns the product. A product of more than 38 digits is rounded to a double.
     pub fn times(&self, other: &Self) -> Result<Self, ArithmeticError> {
         if let (Some(a), Some(b)) = (self.scaled(), other.scaled())
             && let Some(coefficient) = a.coefficient.checked_mul(b.coefficient)
@@ -206,7 +207,7 @@ impl Exact {
 
     /// Returns the mean of `count` numbers that have this total, or `None` if there are none.
     pub fn mean(&self, count: u64) -> Option<Number> {
-        let short = self.scaled().and_then(|total| total.short_quotient(count));
+        let short = self.scaled().and_then(|total| total.fast_quotient(count));
         short.or_else(|| self.nearest().ok()?.checked_div(count.into()))
     }
 
@@ -225,16 +226,16 @@ impl Exact {
     /// Returns the [`Number`] that is equal or nearest to this one.
     #[inline]
     pub fn nearest(&self) -> Result<Number, ArithmeticError> {
-        let nearest = self.as_short().or_else(|| nearest_to(&self.digits().to_string()));
+        let nearest = self.as_number_fast().or_else(|| nearest_to(&self.digits().to_string()));
         nearest.ok_or(ArithmeticError::NotFinite)
     }
 
     /// Returns the equal [`Number`] if it can be found without printing any digits.
     #[inline]
-    pub(in crate::records) fn as_short(&self) -> Option<Number> {
+    pub(in crate::records) fn as_number_fast(&self) -> Option<Number> {
         match self {
             Self::Number(number) => Some(*number),
-            Self::Scaled(scaled) => scaled.short_quotient(1),
+            Self::Scaled(scaled) => scaled.fast_quotient(1),
             Self::Long(_) => None,
         }
     }
@@ -242,7 +243,8 @@ impl Exact {
     /// Returns the [`Number`] that is equal to this one, if there is one.
     #[inline]
     pub fn as_number(&self) -> Option<Number> {
-        self.as_short().or_else(|| self.nearest().ok().filter(|&number| self.compare(&Self::Number(number)).is_eq()))
+        self.as_number_fast()
+            .or_else(|| self.nearest().ok().filter(|&number| self.compare(&Self::Number(number)).is_eq()))
     }
 
     /// Returns whether the number is whole and fits 64 bits.

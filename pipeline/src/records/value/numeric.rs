@@ -44,7 +44,7 @@ impl Exact {
     /// Returns the number as a value, which is a [`LongNumber`] if a [`Number`] would round it.
     #[inline]
     pub(crate) fn to_value(&self) -> Value {
-        match self.as_short() {
+        match self.as_number_fast() {
             Some(number) => number.into(),
             None => self.to_value_written_as(&self.digits().to_string()),
         }
@@ -53,7 +53,7 @@ impl Exact {
     /// Like [`Self::to_value`], for a number whose text in JSON is already known.
     #[inline]
     pub(super) fn to_value_written_as(&self, json: &str) -> Value {
-        if let Some(number) = self.as_short() {
+        if let Some(number) = self.as_number_fast() {
             return number.into();
         }
         let is_lossless = |number: &Number| match number.0 {

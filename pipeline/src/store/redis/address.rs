@@ -12,7 +12,7 @@ const OPTIONS: &str =
 
 /// A `redis://` or `rediss://` URL. It has no `Debug`, as it holds passwords.
 #[derive(Clone)]
-pub(crate) struct Address {
+pub(crate) struct RedisAddress {
     /// The URL's host, and then each `node`.
     pub nodes: Vec<HostPort>,
     /// The hash tag that starts the name of every key.
@@ -35,7 +35,7 @@ pub(super) enum NodeRole {
     Sentinel,
 }
 
-impl Address {
+impl RedisAddress {
     /// Reads a URL with its options. An error never repeats a password.
     pub fn parse(text: &str) -> Result<Self, StoreError> {
         let wrong = |problem: &str| StoreError::Address(problem.to_owned());

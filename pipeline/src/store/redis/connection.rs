@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::task::AbortHandle;
 
-use super::address::{Address, NodeRole};
+use super::address::{NodeRole, RedisAddress};
 use super::node::HostPort;
 use super::silence::{SilenceAllowance, SocketActivity, WatchedSocket};
 use super::tls;
@@ -43,7 +43,7 @@ impl Drop for SharedSocket {
 
 impl Connection {
     /// Connects to the node, logs in, and selects the database.
-    pub async fn open(address: &Address, node: &HostPort, role: NodeRole) -> RedisResult<Self> {
+    pub async fn open(address: &RedisAddress, node: &HostPort, role: NodeRole) -> RedisResult<Self> {
         // The future is boxed because its TLS state would otherwise be part of every request's future.
         let connecting = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(Self::connect(address, node, role)));
         let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "the attempt to connect timed out");
@@ -56,7 +56,7 @@ impl Connection {
     }
 
     /// Connects and logs in. With TLS it tries each name that the node's certificate may hold.
-    async fn connect(address: &Address, node: &HostPort, role: NodeRole) -> RedisResult<Self> {
+    async fn connect(address: &RedisAddress, node: &HostPort, role: NodeRole) -> RedisResult<Self> {
         let login = address.login(role);
         let activity = SocketActivity::new();
         let Some(tls) = &address.tls else {

@@ -3,7 +3,7 @@
 use futures_util::future::select_ok;
 use redis::cmd;
 
-use super::address::{Address, NodeRole};
+use super::address::{NodeRole, RedisAddress};
 use super::connection::Connection;
 use super::errors::classify;
 use super::migration::is_ask;
@@ -14,7 +14,7 @@ use crate::store::StoreError;
 /// Finds the server that holds `key`. Without sentinels it tries the `known_nodes` in turn, and adds the members of
 /// their cluster to them.
 pub(super) async fn find_server(
-    address: &Address,
+    address: &RedisAddress,
     key: &str,
     known_nodes: &mut Vec<HostPort>,
 ) -> Result<CheckedServer, StoreError> {
@@ -37,13 +37,13 @@ pub(super) async fn find_server(
 }
 
 /// Asks all sentinels at once for the master, so that one that hangs holds nothing up.
-pub(super) async fn ask_sentinels(address: &Address, name: &str) -> Result<HostPort, StoreError> {
+pub(super) async fn ask_sentinels(address: &RedisAddress, name: &str) -> Result<HostPort, StoreError> {
     let questions = address.nodes.iter().map(|sentinel| Box::pin(ask_sentinel(address, sentinel, name)));
     let (master, _unanswered) = select_ok(questions.collect::<Vec<_>>()).await?;
     Ok(master)
 }
 
-async fn ask_sentinel(address: &Address, sentinel: &HostPort, name: &str) -> Result<HostPort, StoreError> {
+async fn ask_sentinel(address: &RedisAddress, sentinel: &HostPort, name: &str) -> Result<HostPort, StoreError> {
     let failed = |error| classify(address, &error);
     let mut connection = Connection::open(address, sentinel, NodeRole::Sentinel).await.map_err(failed)?;
     let master: Option<HostPort> =
@@ -52,7 +52,7 @@ async fn ask_sentinel(address: &Address, sentinel: &HostPort, name: &str) -> Res
 }
 
 /// Connects to `node`, or to the node that its cluster names as the owner of `key`.
-async fn connect_to_owner(address: &Address, key: &str, mut node: HostPort) -> Result<CheckedServer, StoreError> {
+async fn connect_to_owner(address: &RedisAddress, key: &str, mut node: HostPort) -> Result<CheckedServer, StoreError> {
     let failed = |error| classify(address, &error);
     let mut connection = Connection::open(address, &node, NodeRole::Server).await.map_err(failed)?;
     match cmd("EXISTS").arg(key).exec_async(&mut connection).await {

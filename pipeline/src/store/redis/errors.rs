@@ -3,7 +3,7 @@
 use redis::{ErrorKind, RedisError};
 use rustls::AlertDescription;
 
-use super::address::Address;
+use super::address::RedisAddress;
 use super::tls;
 use crate::store::StoreError;
 
@@ -23,7 +23,7 @@ const TRANSIENT_CODES: [&str; 11] = [
 ];
 
 /// Turns an error of Redis into the [`StoreError`] that tells callers whether to retry.
-pub(super) fn classify(address: &Address, error: &RedisError) -> StoreError {
+pub(super) fn classify(address: &RedisAddress, error: &RedisError) -> StoreError {
     let store = address.name();
     let reason = error.to_string();
     // Before Redis 7, a script's error has the code `ERR`, and that of the command that failed in its text.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, ScriptInvocation, ServerErrorKind, cmd};
 use tokio::sync::Mutex;
 
-use super::address::{Address, NodeRole};
+use super::address::{NodeRole, RedisAddress};
 use super::connection::Connection;
 use super::discovery::{ask_sentinels, find_server};
 use super::errors::classify;
@@ -26,7 +26,7 @@ const TRUST_SENTINELS_FOR: Duration = Duration::from_secs(1);
 /// It sends a request again only if a cluster has redirected it, and so has not run it. Any other retry is for callers,
 /// who know what is safe.
 pub(crate) struct Link {
-    address: Arc<Address>,
+    address: Arc<RedisAddress>,
     /// The key whose server the link looks for.
     routing_key: String,
     state: Mutex<LinkState>,
@@ -52,13 +52,13 @@ impl LinkState {
 
 impl Link {
     /// Makes a link for the keys of the address's namespace.
-    pub fn new(address: Address) -> Self {
+    pub fn new(address: RedisAddress) -> Self {
         let routing_key = format!("{{{}}}:", address.namespace);
         Self::for_key(address, &routing_key)
     }
 
     /// Makes a link for a key outside the namespace, and the keys in its slot.
-    pub fn for_key(address: Address, key: &str) -> Self {
+    pub fn for_key(address: RedisAddress, key: &str) -> Self {
         Self { state: LinkState::new(address.nodes.clone()), routing_key: key.into(), address: Arc::new(address) }
     }
 

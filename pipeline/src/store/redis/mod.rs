@@ -3,7 +3,7 @@
 //! All keys of a namespace share one hash tag, so on a cluster too there is just one such server. Sentinel and Cluster
 //! thus differ from a single server only in how it is found, and each server that we move to is checked like the first.
 //!
-//! An [`Address`] is a parsed URL, and a [`Link`] sends requests to it. The link has `discovery` find the server and
+//! A [`RedisAddress`] is a parsed URL, and a [`Link`] sends requests to it. The link has `discovery` find the server and
 //! `server` check it, and then uses a `connection`, which `silence` times out. While a cluster moves the keys to
 //! another node, requests go through `migration`. `errors` decides which failures are worth a retry.
 
@@ -19,7 +19,7 @@ mod server;
 mod silence;
 mod tls;
 
-pub(crate) use address::Address;
+pub(crate) use address::RedisAddress;
 pub(crate) use link::Link;
 #[cfg(feature = "stream")]
 pub(crate) use link::hash_tag;

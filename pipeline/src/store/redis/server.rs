@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use redis::{FromRedisValue, InfoDict, RedisError, RedisResult, Value, cmd};
 
-use super::address::Address;
+use super::address::RedisAddress;
 use super::connection::Connection;
 use super::errors::{classify, is_denied};
 use super::node::{HostPort, parse_node};
@@ -25,7 +25,7 @@ pub(super) struct CheckedServer {
 
 impl CheckedServer {
     /// Refuses a server that is too old, is a replica, or could lose what it acknowledges.
-    pub async fn check(address: &Address, node: HostPort, mut connection: Connection) -> Result<Self, StoreError> {
+    pub async fn check(address: &RedisAddress, node: HostPort, mut connection: Connection) -> Result<Self, StoreError> {
         let info = ServerInfo::fetch(&mut connection).await.map_err(|error| classify(address, &error))?;
         info.check(address)?;
         let id = info.run_id.unwrap_or_else(|| connection.peer().to_string());
@@ -102,7 +102,7 @@ impl ServerInfo {
     }
 
     /// Makes the checks of [`CheckedServer::check`].
-    fn check(&self, address: &Address) -> Result<(), StoreError> {
+    fn check(&self, address: &RedisAddress) -> Result<(), StoreError> {
         let store = address.name();
         let version: Vec<_> = self.version.split('.').map_while(|part| part.parse::<u32>().ok()).collect();
         if version[..] < OLDEST_VERSION[..] {

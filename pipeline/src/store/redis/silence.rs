@@ -135,7 +135,7 @@ impl Drop for PendingRequest<'_> {
     }
 }
 
-/// A socket that reports its progress to an [`SocketActivity`].
+/// A socket that reports its progress to a [`SocketActivity`].
 pub(super) struct WatchedSocket {
     socket: TcpStream,
     activity: Arc<SocketActivity>,

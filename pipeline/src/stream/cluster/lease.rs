@@ -26,7 +26,7 @@ pub(super) struct LeaseStatus {
 /// A process's lease on its membership of a workflow.
 pub(super) struct MemberLease {
     pub membership: Membership,
-    /// What all members have to agree on.
+    /// The description of the workflow that all members must share.
     pub shape: String,
     pub monitor: Monitor,
 }
@@ -34,10 +34,11 @@ pub(super) struct MemberLease {
 impl MemberLease {
     /// Joins for the first time, through a connection of the caller's runtime. Returns `None` if the members run a workflow
     /// of another shape. A Redis that cannot be reached at the first try is an error, since its address may be wrong.
-    pub async fn join(&self, membership: &Membership) -> Result<Option<ClusterView>, StoreError> {
-        let mut warn_at = Some(Instant::now() + 5 * membership.interval());
+    pub async fn join(&self, caller_connection: &Membership) -> Result<Option<ClusterView>, StoreError> {
+        let warn_at = Instant::now() + 5 * caller_connection.interval();
+        let mut has_warned = false;
         let mut is_down = false;
-        let mut admission = match membership.join(&self.shape).await {
+        let mut admission = match caller_connection.join(&self.shape).await {
             Err(error @ StoreError::Full { .. }) => {
                 self.note_outage(&mut is_down, Some(&error));
                 Admission::Waiting
@@ -48,15 +49,17 @@ impl MemberLease {
             match admission {
                 Admission::Joined(view) => return Ok(Some(view)),
                 Admission::Refused => return Ok(None),
-                Admission::Waiting => sleep(membership.interval()).await,
+                Admission::Waiting => sleep(caller_connection.interval()).await,
             }
-            if !is_down && warn_at.take_if(|at| *at <= Instant::now()).is_some() {
-                self.monitor.warn("it waits until the earlier processes renew their leases, or those end".into());
+            if !is_down && !has_warned && Instant::now() >= warn_at {
+                has_warned = true;
+                self.monitor
+                    .warn("this process waits until the earlier processes renew their leases, or those end".into());
             }
-            let answer = membership.join(&self.shape).await;
+            let answer = caller_connection.join(&self.shape).await;
             self.note_outage(&mut is_down, answer.as_ref().err());
             admission = match answer {
-                Err(error) if error.may_pass() => Admission::Waiting,
+                Err(error) if error.is_transient() => Admission::Waiting,
                 answer => answer?,
             };
         }

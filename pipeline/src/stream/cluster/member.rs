@@ -17,7 +17,7 @@ use super::partition_set::{OpenedState, PartitionSet, process_name};
 use super::redis_checkpoints::RedisCheckpointStore;
 use super::redis_state::StateClient;
 use crate::store::StoreError;
-use crate::store::redis::Address;
+use crate::store::redis::RedisAddress;
 use crate::stream::graph::{Graph, WorkflowShape};
 use crate::stream::model::{FluxPolicy, StreamError};
 use crate::stream::observe::{Ending, Partition};
@@ -49,7 +49,7 @@ struct MemberLoop {
 /// Joins the workflow's members, runs a share of the partitions until all are complete or `stop` ends, and leaves.
 pub(super) async fn run_as_member(
     workflow: WorkflowParts,
-    address: Address,
+    address: RedisAddress,
     partitions: u32,
     stop: impl Future<Output = ()>,
 ) -> Result<Ending, StreamError> {
@@ -73,7 +73,8 @@ pub(super) async fn run_as_member(
     };
     let limits = limits(graph);
     if first_view.is_waiting(limits) {
-        runs.monitor.warn(format!("it waits until {} processes have joined, as the input's peers ask", limits.min));
+        runs.monitor
+            .warn(format!("this process waits until {} processes have joined, as the input's peers ask", limits.min));
     }
     let kill_policy_task = graph.tasks.iter().find(|task| task.flux == Some(FluxPolicy::Kill));
     let mut member = MemberLoop {
@@ -114,7 +115,7 @@ fn limits(graph: &Graph) -> MemberLimits {
 
 fn shape_mismatch() -> StreamError {
     let problem = "other processes are running a workflow of this name with other inputs, outputs or windows, or with \
-                   another `--discard-state`; stop them first, or give this one another `name` and outputs of its own";
+                   other state to discard; stop them first, or give this one another `name` and outputs of its own";
     StreamError::State(problem.into())
 }
 

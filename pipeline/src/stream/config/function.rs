@@ -22,19 +22,19 @@ use crate::{Component, Context, Error, Type};
 )]
 pub trait FromSegment {
     /// What the segment is deserialized as.
-    type PipelineOwner: DeserializeOwned + Any + Send + Sync;
+    type Owned: DeserializeOwned + Any + Send + Sync;
 }
 
 impl<T: DeserializeOwned + Any + Send + Sync> FromSegment for T {
-    type PipelineOwner = T;
+    type Owned = T;
 }
 
 impl FromSegment for str {
-    type PipelineOwner = String;
+    type Owned = String;
 }
 
 impl<T: DeserializeOwned + Any + Send + Sync> FromSegment for [T] {
-    type PipelineOwner = Vec<T>;
+    type Owned = Vec<T>;
 }
 
 /// Implemented for the parameter lists of the components that a workflow file can call.
@@ -48,7 +48,7 @@ impl JsonArguments for () {
 }
 
 impl<T: FromSegment + ?Sized, Rest> JsonArguments for (Input<T>, Rest) {
-    type Input = T::PipelineOwner;
+    type Input = T::Owned;
 }
 
 /// Implements [`JsonArguments`] for lists that start with an argument other than `#[input]`, by looking further.

@@ -72,6 +72,13 @@ pub struct Rejected {
     pub segment: Value,
 }
 
+/// Words the setting that drops the saved state of these names, as the command and as a Rust program write it. A workflow
+/// does not know which of the two runs it.
+pub(crate) fn discard_setting<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let options: Vec<_> = names.into_iter().map(|name| format!("--discard-state {name}")).collect();
+    format!("`{}` (in Rust, `Workflow::discard_state`)", options.join(" "))
+}
+
 impl fmt::Display for Provenance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {

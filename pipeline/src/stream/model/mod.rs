@@ -12,6 +12,7 @@ mod point;
 mod segment;
 mod settings;
 
+pub(crate) use error::discard_setting;
 pub use error::{Provenance, Rejected, StreamError};
 pub(crate) use item::{Item, SegmentError, SegmentOrigin, WriterSet, WriterUpdate};
 pub(crate) use json::{decode, encode};

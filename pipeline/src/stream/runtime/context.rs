@@ -14,7 +14,7 @@ use crate::stream::observe::Monitor;
 /// The settings and services that all tasks of one run share.
 pub struct SharedRunState {
     pub config: PeerConfig,
-    /// The inputs, by the index that an [`SegmentOrigin`] holds.
+    /// The inputs, by the index that a [`SegmentOrigin`] holds.
     pub inputs: Vec<InputInfo>,
     /// For each task, whether it has somewhere to send what it rejects.
     pub has_dead_letters: Vec<bool>,

@@ -63,12 +63,12 @@ pub(super) async fn retry_failed_jobs(
 /// Retries those of the jobs that are still failed and were not cancelled, and returns how many those were.
 async fn retry_unless_cancelled(queue: &Queue, ids: &[u64]) -> Result<u64, JobError> {
     let mut retryable = Vec::new();
-    for chunk in ids.chunks(limits::READ_TOGETHER) {
+    for chunk in ids.chunks(limits::JOBS_PER_READ) {
         let jobs = queue.records(chunk).await?;
         retryable.extend(jobs.iter().filter(|job| !job.is_cancelled()).map(|job| job.id));
     }
     let mut count = 0;
-    for result in join_all(retryable.iter().map(|&id| queue.retry_from(id, vec![State::Failed]))).await {
+    for result in join_all(retryable.iter().map(|&id| queue.retry_if_in(id, vec![State::Failed]))).await {
         match result {
             Ok(()) => count += 1,
             Err(JobError::NotFound(_) | JobError::WrongState { .. }) => {}

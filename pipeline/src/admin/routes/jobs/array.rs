@@ -11,7 +11,7 @@ use crate::admin::error::ApiError;
 use crate::admin::limits::RANGE_PART_BYTES;
 use crate::admin::state::AppState;
 use crate::admin::transfer::Reservation;
-use crate::jobs::limits::READ_TOGETHER;
+use crate::jobs::limits::JOBS_PER_READ;
 use crate::jobs::{JobError, Queue};
 
 /// Answers with those of the jobs that still exist. The caller holds a [permit](AppState::job_permit).
@@ -107,7 +107,7 @@ async fn read_part(queue: &Queue, ids: &[u64], start: ArrayPosition) -> Result<A
                 break;
             }
         }
-        count = READ_TOGETHER.min(count * 2);
+        count = JOBS_PER_READ.min(count * 2);
     }
     if end.next_index == ids.len() {
         json.push(b']');

@@ -71,7 +71,7 @@ impl JobSearch {
             listing = listing.after(cursor);
         }
         let ids = queue.ids(listing).await?;
-        for chunk in ids.chunks(limits::READ_TOGETHER) {
+        for chunk in ids.chunks(limits::JOBS_PER_READ) {
             if found.len() == limit {
                 return Ok(());
             }

@@ -47,6 +47,6 @@ pub(crate) struct HandoffBinding {
 pub(crate) struct HandoffArguments {
     /// The value of each `#[input]`.
     pub inputs: Vec<Box<AnyValue>>,
-    /// For each parameter, its results, payload or object.
+    /// The values of each parameter, which are its results, its payload or its object.
     pub values: Vec<Vec<Box<AnyValue>>>,
 }

@@ -32,7 +32,7 @@ pub(crate) struct PlanNode {
 pub(crate) enum Dispatch {
     Foreground,
     Background,
-    /// In the background, one call at a time.
+    /// The sink runs in the background, one call at a time.
     InOrder(InOrderQueue),
 }
 

@@ -24,7 +24,7 @@ use super::query::{IdPage, JobFilter, StoredSchedule};
 use super::reply::ChangeReply;
 use crate::jobs::model::{Counts, QueueClock, StoredJob, limits};
 use crate::store::StoreError;
-use crate::store::redis::{Address, Link};
+use crate::store::redis::{Link, RedisAddress};
 
 /// The version of the layout that this release writes.
 const VERSION: u32 = 2;
@@ -68,7 +68,7 @@ pub(crate) struct RedisStore {
 
 impl RedisStore {
     /// Connects, and refuses a namespace that holds other keys or a newer layout.
-    pub async fn open(address: Address, clock: QueueClock) -> Result<Self, StoreError> {
+    pub async fn open(address: RedisAddress, clock: QueueClock) -> Result<Self, StoreError> {
         let link = Link::new(address);
         let store = Self { keys: KEYS.map(|name| link.key(&format!("jobs:{name}"))), link, clock };
         match store.read("version", None::<u8>).await? {

@@ -1,3 +1,4 @@
+-- Migrates a job store from format 1 to format 2.
 ALTER TABLE jobs ADD COLUMN grace INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN is_alone INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN is_cancelled INTEGER NOT NULL DEFAULT 0;

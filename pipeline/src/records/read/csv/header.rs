@@ -15,7 +15,7 @@ pub(super) struct Header {
     pub dialect: Dialect,
     /// The offset of the row in the text.
     pub start: usize,
-    /// Whether a field that the caller asks for is best_among its cells.
+    /// Whether a field that the caller asks for is among its cells.
     pub has_named_field: bool,
 }
 
@@ -79,7 +79,7 @@ struct RowProfile {
     width: usize,
     /// How many cells are not empty. The unnamed index column of a data frame counts too.
     filled: usize,
-    /// How many of the fields that the caller names are best_among its cells.
+    /// How many of the fields that the caller names are among its cells.
     matches: usize,
     /// Whether it has several cells, and not only numbers.
     is_tabular: bool,

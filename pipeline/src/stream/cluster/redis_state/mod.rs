@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
 use crate::core::{lock, random};
-use crate::store::redis::{Address, Link};
+use crate::store::redis::{Link, RedisAddress};
 use crate::store::{Scope, StoreError, retry_while};
 use crate::stream::connectors::{COMMON_LUA, OVERHEAD_BYTES};
 
@@ -33,7 +33,7 @@ pub(super) struct StateClient {
 }
 
 impl StateClient {
-    pub fn new(address: Address, workflow: &str, process_name: &str) -> Self {
+    pub fn new(address: RedisAddress, workflow: &str, process_name: &str) -> Self {
         let link = Link::new(address);
         let member = format!("{process_name}/{:08x}", random() as u32);
         let key_prefix = link.key(&format!("streams:{workflow}:"));
@@ -66,7 +66,7 @@ impl StateClient {
             if let StoreError::Full { .. } = error {
                 *lock(&self.out_of_memory) = Some(error.clone());
             }
-            error.may_pass()
+            error.is_transient()
         };
         retry_while(|| self.link.invoke(request), is_retried).await
     }

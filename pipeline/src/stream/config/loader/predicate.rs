@@ -77,7 +77,11 @@ pub(super) struct References {
 }
 
 impl Loader<'_> {
-    /// Parses the predicate in `node`, whose parameters are keys of the table `entry`.
+    /// Parses the predicate in `node`, whose parameters are keys of the table `entry`. Returns `None` after it has
+    /// reported a mistake, or if there is no predicate.
+    ///
+    /// A predicate is a boolean, a string with a step's id or a query expression, a list `[id, key, ..]` that passes keys
+    /// of `entry` to a step, or a list that starts with `and`, `or` or `not` and goes on with further predicates.
     pub fn parse_predicate(
         &self,
         node: ConfigNode<'_>,
@@ -126,13 +130,14 @@ impl Loader<'_> {
         text: &str,
         references: &mut References,
     ) -> Option<PredicateTree> {
-        let is_word =
-            text.len() > 4 && text != "false" && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        // Short words and the literal `false` resemble too many ids to warn about.
+        let is_bare_word = text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        let may_be_misspelt_id = is_bare_word && text.len() > 4 && text != "false";
         if self.registry.function_names().any(|name| name == text) {
             references.projection.needs_all_fields = true;
             return self.synchronous_step(node, text).map(|function| PredicateTree::Function(function, Vec::new()));
         }
-        if let Some(meant) = misspelt(text, self.registry.function_names()).filter(|_| is_word) {
+        if may_be_misspelt_id && let Some(meant) = misspelt(text, self.registry.function_names()) {
             let warning = format!("the predicate `{text}` is taken as a field; did you mean the function `{meant}`?");
             self.flow.lock().graph.warnings.push(warning);
         }

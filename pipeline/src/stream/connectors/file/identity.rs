@@ -1,4 +1,6 @@
-//! Tells whether two names or handles stand for one file. [`crate::records::file`] says why Unix must not open them for that.
+//! Tells whether two names or handles stand for one file.
+//!
+//! On Unix this compares metadata without opening the files, and [`crate::records::file`] says why.
 
 use std::fs::Metadata;
 use std::time::UNIX_EPOCH;

@@ -13,7 +13,7 @@ use crate::Error;
 use crate::records::{Value, file};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::{About, OutputPlugin, Start};
-use crate::stream::model::Segment;
+use crate::stream::model::{Segment, discard_setting};
 
 /// Writes segments to a file as JSON lines.
 ///
@@ -78,7 +78,8 @@ impl OutputBookmark {
             true if is_intact => Ok(Some(self.len)),
             true => Err(io::Error::other(format!(
                 "it is shorter than at the last checkpoint, or has been changed; put the file back as it was, or run once \
-                 with `--discard-state {task}` to append to it as it is"
+                 with {} to append to it as it is",
+                discard_setting([task])
             ))),
             false => Ok((is_intact && self.len > 0).then_some(self.len)),
         }

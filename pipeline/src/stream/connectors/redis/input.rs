@@ -16,7 +16,7 @@ use super::writers::{ReadPosition, WriterStamp, Writers};
 use crate::Error;
 use crate::records::{Object, Text, Time, Value};
 use crate::store::StoreError;
-use crate::store::redis::{Address, Link};
+use crate::store::redis::{Link, RedisAddress};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::message::parse_record;
 use crate::stream::connectors::partitioning::{Partitioning, Placement};
@@ -62,7 +62,7 @@ struct OpenInput {
     has_reached_end: bool,
     /// Whether the current outage has been reported.
     is_down: bool,
-    address: Address,
+    address: RedisAddress,
     /// When the input last looked for partitions that no run reads.
     partitions_checked_at: Option<Instant>,
     /// The writer set that the runtime was last told of.

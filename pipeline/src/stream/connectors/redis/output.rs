@@ -15,7 +15,7 @@ use super::writers::flow_name;
 use crate::Error;
 use crate::core::{lock, random};
 use crate::records::Value;
-use crate::store::redis::{Address, Link};
+use crate::store::redis::{Link, RedisAddress};
 use crate::store::{Scope, StoreError, retry_while};
 use crate::stream::checkpoint::{Committer, InputState, PendingWrite};
 use crate::stream::connectors::assignment::Assignment;
@@ -95,7 +95,7 @@ impl<T> RedisOutput<T> {
 
 /// Returns the connection for a key, since on a cluster each key may have another server. The runs of a process share
 /// these connections.
-fn link_to(url: &str, address: &Address, key: &str) -> Arc<Link> {
+fn link_to(url: &str, address: &RedisAddress, key: &str) -> Arc<Link> {
     static LINKS: Mutex<BTreeMap<[String; 2], Weak<Link>>> = Mutex::new(BTreeMap::new());
     let mut links = lock(&LINKS);
     links.retain(|_, link| link.strong_count() > 0);
@@ -222,10 +222,10 @@ async fn retry_through_outage<T, F: Future<Output = Result<T, StoreError>>>(
 ) -> Result<T, StoreError> {
     let mut has_warned = false;
     retry_while(attempt, |error| {
-        if error.may_pass() && !mem::replace(&mut has_warned, true) {
+        if error.is_transient() && !mem::replace(&mut has_warned, true) {
             monitor.alert(format!("task `{task}`: {error}; it is tried again"));
         }
-        error.may_pass()
+        error.is_transient()
     })
     .await
 }

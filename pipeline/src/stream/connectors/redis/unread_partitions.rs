@@ -4,12 +4,12 @@ use redis::cmd;
 
 use super::keys::PartitionKeys;
 use crate::store::StoreError;
-use crate::store::redis::{Address, Link};
+use crate::store::redis::{Link, RedisAddress};
 use crate::stream::model::limits::PARTITIONS;
 
 /// Returns a message about a stream of this name that is none of the input's partitions, if there is one. On a cluster,
 /// where each key may need a connection of its own, it looks only for the next partition.
-pub(crate) async fn find(address: &Address, stream: &str, partitions: u32) -> Result<Option<String>, StoreError> {
+pub(crate) async fn find(address: &RedisAddress, stream: &str, partitions: u32) -> Result<Option<String>, StoreError> {
     let mut keys: Vec<_> =
         (partitions..=PARTITIONS).map(|partition| PartitionKeys::of(stream, partition).stream).collect();
     let link = Link::for_key(address.clone(), &keys[0]);

@@ -104,7 +104,7 @@ impl WindowShape {
     }
 
     /// Returns how this window carries on the state of `earlier`, or `None` if that state would mean something else.
-    pub fn edit_of(&self, earlier: &Self) -> Option<WindowEdit> {
+    pub fn compatible_edit_from(&self, earlier: &Self) -> Option<WindowEdit> {
         let has_same_extents = self.task == earlier.task
             && self.group == earlier.group
             && self.kind == earlier.kind

@@ -12,7 +12,7 @@ use super::state::{FiringCause, GroupedBatch, InputGroup, MAX_BUFFERED_FIRINGS, 
 use crate::core::later;
 use crate::records::{Time, format_duration};
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
-use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate};
+use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate, discard_setting};
 use crate::stream::observe::{Counts, Monitor};
 use crate::stream::operators::edge::{Mark, Outlet, Port};
 use crate::{Context, Error};
@@ -280,10 +280,9 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
 
     fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.move_horizon();
-        let forgotten = self
-            .state
-            .restore(restored)
-            .map_err(|error| format!("{error}; to drop that state, use `--discard-state {}`", self.state.id))?;
+        let forgotten = self.state.restore(restored).map_err(|error| {
+            format!("{error}; to drop that state, use {}", discard_setting([self.state.id.as_str()]))
+        })?;
         if let Some(key) = forgotten {
             let problem = format!("its saved watermark was at {}, so it starts again", self.too_far_ahead(key));
             self.monitor.alert(self.with_window_id(problem));

@@ -34,7 +34,7 @@ pub(crate) trait TaskWindows<I, O>: Send {
     /// Records the group of the segment at this index of that batch, after a replay has changed the segment.
     fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), SegmentError>;
     /// Adds the batch's outputs to the windows. Returns the index of each rejected output, with the reason.
-    fn take<'a>(
+    fn add_batch<'a>(
         &'a mut self,
         output: &'a BatchOutput<O>,
         context: &'a Context,
@@ -159,7 +159,7 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
         Ok(())
     }
 
-    fn take<'a>(
+    fn add_batch<'a>(
         &'a mut self,
         output: &'a BatchOutput<O>,
         context: &'a Context,

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::stream::graph::{InputShape, WindowShape, WorkflowShape};
-use crate::stream::model::StreamError;
+use crate::stream::model::{StreamError, discard_setting};
 
-/// A piece of saved state that can be dropped alone. Each but a window is named by its task.
+/// A piece of saved state that can be dropped alone. A window is named by its id, and any other piece by its task.
 pub enum StateUnit {
     Input(String),
     Output(String),
     Join(String),
-    Ids(String),
+    Deduplication(String),
     Window { id: String, task: String },
 }
 
@@ -22,7 +22,7 @@ impl StateUnit {
     /// Returns the name by which the user discards the state.
     pub fn name(&self) -> &str {
         match self {
-            Self::Input(task) | Self::Output(task) | Self::Join(task) | Self::Ids(task) => task,
+            Self::Input(task) | Self::Output(task) | Self::Join(task) | Self::Deduplication(task) => task,
             Self::Window { id, .. } => id,
         }
     }
@@ -33,7 +33,7 @@ impl StateUnit {
             Self::Input(_) => "input",
             Self::Output(_) => "output",
             Self::Join(_) => "the join of",
-            Self::Ids(_) => "the uniqueness of",
+            Self::Deduplication(_) => "the uniqueness of",
             Self::Window { .. } => "window",
         };
         format!("{kind} `{}`", self.name())
@@ -68,7 +68,7 @@ pub fn find_conflicts(earlier: &WorkflowShape, current: &WorkflowShape) -> Vec<S
             conflicts.push(StateConflict::changed(StateUnit::Input(name.clone()), source, now));
         }
     }
-    conflicts.extend(changed_keys(&earlier.ids, &current.ids, StateUnit::Ids));
+    conflicts.extend(changed_keys(&earlier.ids, &current.ids, StateUnit::Deduplication));
 
     if let (Some(before), Some(now)) = (earlier.partitions, current.partitions)
         && before != now
@@ -84,7 +84,7 @@ pub fn find_conflicts(earlier: &WorkflowShape, current: &WorkflowShape) -> Vec<S
     conflicts.extend(changed_keys(&earlier.joins, &current.joins, StateUnit::Join));
     for (id, saved) in &earlier.windows {
         let now = current.windows.get(id);
-        if now.and_then(|now| now.edit_of(saved)).is_none() {
+        if now.and_then(|now| now.compatible_edit_from(saved)).is_none() {
             conflicts.push(StateConflict::changed(StateUnit::window(id, saved), saved, now));
         }
     }
@@ -97,20 +97,24 @@ fn changed_keys(
     current: &BTreeMap<String, String>,
     unit: fn(String) -> StateUnit,
 ) -> Vec<StateConflict> {
-    let by = |key: &String| format!("by {key}");
-    let changed = earlier.iter().filter(|&(task, key)| current.get(task) != Some(key));
-    changed.map(|(task, key)| StateConflict::changed(unit(task.clone()), by(key), current.get(task).map(by))).collect()
+    let mut conflicts = Vec::new();
+    for (task, earlier_key) in earlier {
+        let current_key = current.get(task);
+        if current_key != Some(earlier_key) {
+            let now = current_key.map(|key| format!("by {key}"));
+            conflicts.push(StateConflict::changed(unit(task.clone()), format!("by {earlier_key}"), now));
+        }
+    }
+    conflicts
 }
 
 /// Builds the error that refuses a run because of these conflicts.
 pub fn refusal(conflicts: &[&StateConflict]) -> StreamError {
     let reasons: Vec<_> = conflicts.iter().map(|conflict| conflict.reason.as_str()).collect();
     let names: BTreeSet<_> = conflicts.iter().map(|conflict| conflict.unit.name()).collect();
-    let options: Vec<_> = names.iter().map(|name| format!("--discard-state {name}")).collect();
     StreamError::State(format!(
-        "{}. Undo that change, or drop just that state with `{}` (in Rust, `Workflow::discard_state`). All other state \
-         and all output are kept",
+        "{}. Undo that change, or drop just that state with {}. All other state and all output are kept",
         reasons.join("; "),
-        options.join(" ")
+        discard_setting(names)
     ))
 }

@@ -15,7 +15,7 @@ pub use manifest::{Manifest, state_error};
 
 use crate::stream::checkpoint::{CheckpointReader, CheckpointStore, CheckpointWriter, InputHistory, PendingWrite};
 use crate::stream::graph::{Graph, WorkflowShape};
-use crate::stream::model::StreamError;
+use crate::stream::model::{StreamError, discard_setting};
 use crate::stream::observe::Monitor;
 use crate::stream::operators::part_names::{IDS_PART, JOIN_PART, groups_part, window_part};
 
@@ -111,7 +111,8 @@ impl SavedState {
                 if !named.is_empty() {
                     monitor.warn(format!(
                         "the state of `{name}` is kept, as an earlier start has discarded it; to discard it again, \
-                         start once without `--discard-state {name}`"
+                         start once without {}",
+                        discard_setting([name.as_str()])
                     ));
                 }
             } else if named.is_empty() {
@@ -127,7 +128,7 @@ impl SavedState {
             StateUnit::Input(name) => self.manifest.progress.get(name).is_some_and(|progress| progress.read > 0),
             StateUnit::Output(name) => self.undelivered.iter().any(|write| write.task == *name),
             StateUnit::Join(task) => self.restored.has_entries(task, JOIN_PART),
-            StateUnit::Ids(task) => self.restored.has_entries(task, IDS_PART),
+            StateUnit::Deduplication(task) => self.restored.has_entries(task, IDS_PART),
             StateUnit::Window { id, task } => self.restored.has_entries(task, &groups_part(id)),
         }
     }
@@ -142,7 +143,7 @@ impl SavedState {
                 self.restored.discard(name, "output");
             }
             StateUnit::Join(task) => self.restored.discard_all(task, JOIN_PART),
-            StateUnit::Ids(task) => self.restored.discard(task, IDS_PART),
+            StateUnit::Deduplication(task) => self.restored.discard(task, IDS_PART),
             StateUnit::Window { id, task } => {
                 self.restored.discard(task, &window_part(id));
                 self.restored.discard(task, &groups_part(id));
@@ -161,7 +162,7 @@ impl SavedState {
         }
         let has_read = self.manifest.progress.values().any(|progress| progress.read > 0);
         for (id, window) in &current.windows {
-            if let Some(edit) = earlier.windows.get(id).and_then(|earlier| window.edit_of(earlier)) {
+            if let Some(edit) = earlier.windows.get(id).and_then(|earlier| window.compatible_edit_from(earlier)) {
                 self.restored.windows.insert(id.clone(), edit);
             } else if has_read {
                 monitor.warn(format!(
@@ -187,7 +188,7 @@ fn units_named(name: &str, graph: &Graph, earlier: &WorkflowShape) -> Vec<StateU
             units.push(StateUnit::Join(name.into()));
         }
         if earlier.ids.contains_key(name) {
-            units.push(StateUnit::Ids(name.into()));
+            units.push(StateUnit::Deduplication(name.into()));
         }
     }
     units

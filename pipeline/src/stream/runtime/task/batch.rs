@@ -1,4 +1,4 @@
-//! The way of one batch through a task.
+//! Processes one batch in a task, and sends its outputs on.
 
 use tokio::time::Instant;
 
@@ -19,13 +19,14 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         pool.shared.acks.begin_batch(pool.task);
         pool.advance_peers(BatchPhase::BetweenBatches, BatchPhase::Working).await?;
 
-        let mut sides = self.batcher.take_sides(batch.len());
+        // A segment is refused if it belongs in another partition, or lacks the key of the join.
+        let mut join_sides = self.batcher.take_sides(batch.len());
         let mut refused = match &self.placement {
-            Some(placement) => placement.take_misplaced(&mut batch, &mut sides),
+            Some(placement) => placement.take_misplaced(&mut batch, &mut join_sides),
             None => Vec::new(),
         };
         if let Some(join) = &mut self.join {
-            let (pairs, without_key) = join.pair(batch, &sides);
+            let (pairs, without_key) = join.pair(batch, &join_sides);
             batch = pairs;
             refused.extend(without_key);
         }
@@ -33,23 +34,25 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
             windows.read_groups(&batch).map_err(failed)?;
         }
 
+        // Ordinals tell apart the segments that came of one input segment, so that a replay can find each again.
         let first_ordinal = self.ordinals.count(&batch);
         if self.writer.is_sink {
             self.writer.assign_ids(&self.worker.assignment, batch.len());
         }
-        let (mut output, replaced) = self.worker.process(batch, first_ordinal).await?;
+        let (mut output, replayed_items) = self.worker.process(batch, first_ordinal).await?;
         output.counts.received += received as u64;
         for (item, reason) in refused {
             output.rejected.push(pool.reject(Some(item.origin), dead_letter_json(&item.value), reason)?);
         }
 
         if let Some(windows) = &mut self.windows {
-            for (index, item) in &replaced {
+            // A replay may have changed a segment, and with it the group that was read above.
+            for (index, item) in &replayed_items {
                 windows.read_group_again(*index, item).map_err(failed)?;
             }
             let context =
                 if pool.has_hooks() { pool.lock_any_peer(0).await?.context.clone() } else { pool.context.clone() };
-            let refused = windows.take(&output, &context).await.map_err(failed)?;
+            let refused = windows.add_batch(&output, &context).await.map_err(failed)?;
             for (item, reason) in output.remove(refused) {
                 output.rejected.push(pool.reject(Some(item.origin), dead_letter_json(&item.value), reason)?);
             }
@@ -57,6 +60,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         output.counts.emitted += output.items.len() as u64;
         self.writer.write(&mut output, &pool, &self.worker.assignment).await?;
 
+        // The inputs choose how much to read at once by how long the tasks take.
         let timing = (received > 0).then(|| {
             let positions = frontier - self.frontier;
             let timing = BatchTiming { positions, segments: received, peers: pool.size(), time: started.elapsed() };

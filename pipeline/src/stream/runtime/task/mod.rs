@@ -3,6 +3,11 @@
 //! The [`TaskRunner`]'s loop, in `run`, takes batches and marks from the task's [`Batcher`]. In `batch`, each batch goes
 //! through the partition check, the join, the function, the windows and the [`OutputWriter`], and is then sent on and
 //! acknowledged. At each barrier, `checkpoint` saves the state of all of those.
+//!
+//! Every input segment has a *position* in one sequence for the whole run. A task's *frontier* is the position before
+//! which the task has sent everything. A *mark* is a control message between batches, such as the *barrier* that starts a
+//! checkpoint, or the news that an input has ended. A *peer* is one concurrent instance of the task's function, and the
+//! [`WorkerPool`] calls the peers' hooks as a batch passes through its phases.
 
 mod batch;
 mod batcher;

@@ -61,7 +61,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         if let Some(windows) = &mut self.windows {
             windows.fire_timers(Instant::now(), origin).map_err(|error| self.worker.pool.failure(error, None))?;
         }
-        self.flush_state(origin, false).await
+        self.send_firings_and_unmatched(origin, false).await
     }
 
     /// Tells the windows whom their watermarks wait for, and sends what they fire as a result.
@@ -77,7 +77,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         Ok(())
     }
 
-    /// Notes that an input has no more. The task completes with the last of its inputs.
+    /// Records that an input has ended. The task completes when its last input ends.
     async fn handle_drained(&mut self, origin: SegmentOrigin) -> Result<(), EarlyExit> {
         let pool = self.pool();
         if self.live_inputs.contains(&origin.input()) {
@@ -90,7 +90,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
             if let Some(windows) = &mut self.windows {
                 windows.drain(origin, is_last).map_err(|error| pool.failure(error, None))?;
             }
-            self.flush_state(origin, is_last).await?;
+            self.send_firings_and_unmatched(origin, is_last).await?;
             if is_last && !self.keeps_peers_after_completion {
                 pool.stop().await?;
             }
@@ -100,7 +100,7 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
     }
 
     /// Sends the firings that no segment caused, and rejects the segments that the join has given up on.
-    async fn flush_state(&mut self, origin: SegmentOrigin, is_end: bool) -> Result<(), EarlyExit> {
+    async fn send_firings_and_unmatched(&mut self, origin: SegmentOrigin, is_end: bool) -> Result<(), EarlyExit> {
         let reason =
             if is_end { "the input ended before its partner came" } else { "its partner did not come in time" };
         let mut output = BatchOutput::default();
