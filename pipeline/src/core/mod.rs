@@ -36,14 +36,6 @@ pub mod wrappers;
 pub(crate) use self::base::{LONGEST_MILLIS, misspelt, nearest};
 #[cfg(feature = "admin")]
 pub(crate) use self::observe::metric_names;
-#[cfg(feature = "jobs")]
-pub(crate) use self::{
-    base::truncate,
-    component::argument::fetch,
-    execute::{AsyncBody, Handoff, HandoffArguments, HandoffBinding, Invocation, InvokeAsync, Ownership, runtime},
-    results::{Frame, JobAttempt, JobScope},
-    wrappers::Growth,
-};
 #[cfg(feature = "stream")]
 pub(crate) use self::{
     base::{AnyValue, later},
@@ -56,9 +48,17 @@ pub(crate) use self::{
     base::{join_with_commas, lock, millis},
     signature::{family, shape},
 };
+#[cfg(feature = "jobs")]
+pub(crate) use self::{
+    base::{random, truncate},
+    component::argument::fetch,
+    execute::{AsyncBody, Handoff, HandoffArguments, HandoffBinding, Invocation, InvokeAsync, Ownership, runtime},
+    results::{Frame, JobAttempt, JobScope},
+    wrappers::Growth,
+};
 #[cfg(any(feature = "jobs", feature = "stream"))]
 pub(crate) use self::{
-    base::{random, report, warn},
+    base::{report, warn},
     component::argument::types,
     execute::{InputAccessor, PipelineOwner, Plan},
     results::{TaskTracker, catch, catch_async},

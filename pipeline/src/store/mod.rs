@@ -12,8 +12,6 @@ pub mod lease;
 #[cfg(feature = "redis")]
 pub mod redis;
 mod retry;
-#[cfg(feature = "stream")]
-mod scope;
 pub mod sqlite;
 
 pub(crate) use address::Address;
@@ -24,5 +22,3 @@ pub(crate) use retry::retry_until;
 pub(crate) use retry::retry_while;
 #[cfg(all(feature = "stream", feature = "jobs"))]
 pub(crate) use retry::until_available;
-#[cfg(feature = "stream")]
-pub(crate) use scope::Scope;

@@ -98,7 +98,7 @@ mod tests {
 
     fn observe(check: &mut TimeCheck, number: &str) -> Result<(), String> {
         let spelling = TimeSpelling { format: None, unit: None };
-        let value = Value::from(Value::parse_number(number).unwrap());
+        let value = Value::parse_number(number).unwrap();
         check.observe(spelling.read(&value).unwrap(), &value, &spelling)
     }
 

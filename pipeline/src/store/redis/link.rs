@@ -13,9 +13,9 @@ use super::errors::classify;
 use super::migration::{Importer, is_ask, is_split};
 use super::node::HostPort;
 use super::request::LinkRequest;
-use super::server::{CheckedServer, redirection};
 #[cfg(feature = "stream")]
-use crate::store::Scope;
+use super::scope::Scope;
+use super::server::{CheckedServer, redirection};
 use crate::store::StoreError;
 
 /// A master that was voted out takes writes until the sentinels reach it, and those are lost. So we ask again.

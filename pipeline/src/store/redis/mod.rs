@@ -15,6 +15,8 @@ mod link;
 mod migration;
 mod node;
 mod request;
+#[cfg(feature = "stream")]
+mod scope;
 mod server;
 mod silence;
 mod tls;
@@ -23,3 +25,5 @@ pub(crate) use address::RedisAddress;
 pub(crate) use link::Link;
 #[cfg(feature = "stream")]
 pub(crate) use link::hash_tag;
+#[cfg(feature = "stream")]
+pub(crate) use scope::Scope;

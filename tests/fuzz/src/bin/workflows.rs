@@ -8,6 +8,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     std::fs::write(&path, bytes).unwrap();
     match Workflow::load(&path, &Registry::default()) {
         Ok(flow) => assert!(flow.check().is_ok() && flow.mermaid().starts_with("flowchart")),
-        Err(mistakes) => assert!(!mistakes.0.is_empty() && !mistakes.to_string().is_empty()),
+        Err(mistakes) => assert!(!mistakes.mistakes().is_empty() && !mistakes.to_string().is_empty()),
     }
 });

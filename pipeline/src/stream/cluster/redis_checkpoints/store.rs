@@ -12,7 +12,8 @@ use futures_util::future::BoxFuture;
 use redis::Script;
 
 use super::layout::{HashContents, HashField, PieceRanges};
-use crate::store::{Scope, StoreError};
+use crate::store::StoreError;
+use crate::store::redis::Scope;
 use crate::stream::checkpoint::{CheckpointPart, CheckpointReader, CheckpointStore, PendingWrite, TransactionScope};
 use crate::stream::cluster::redis_state::{StateClient, state_script};
 use crate::stream::connectors::{EntryChunk, OVERHEAD_BYTES, REQUEST_BYTES, request_bytes_of};

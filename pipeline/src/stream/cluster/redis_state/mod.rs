@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
 use crate::core::{lock, random};
-use crate::store::redis::{Link, RedisAddress};
-use crate::store::{Scope, StoreError, retry_while};
+use crate::store::redis::{Link, RedisAddress, Scope};
+use crate::store::{StoreError, retry_while};
 use crate::stream::connectors::{COMMON_LUA, OVERHEAD_BYTES};
 
 /// The version of the state's format.

@@ -1,7 +1,6 @@
 //! Says whether two Redis keys can be written by one script.
 
 /// The place of a Redis key. One script can write two keys only if they have the same scope.
-#[cfg_attr(not(feature = "redis"), allow(dead_code))]
 #[derive(Clone)]
 pub(crate) struct Scope {
     /// Two names of the server, either of which identifies it: the id that it has until it restarts, and its address.
@@ -11,7 +10,6 @@ pub(crate) struct Scope {
     pub(super) hash_tag: Option<String>,
 }
 
-#[cfg(feature = "redis")]
 impl Scope {
     /// Whether one script can write the keys of both scopes.
     pub fn is_that_of(&self, other: &Self) -> bool {
