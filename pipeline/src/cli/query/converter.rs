@@ -2,8 +2,8 @@
 
 use super::time_check::TimeCheck;
 use crate::core::nearest;
-use crate::query::{FieldWatch, Message, Query};
-use crate::records::{Audience, TimeError, TimeSpelling, Value};
+use crate::query::{FieldWatch, Query};
+use crate::records::{Audience, Text, Time, TimeError, TimeSpelling, Value};
 
 /// All fields of this many first records are read, so that the nearest name to a missing field can be suggested.
 const SAMPLE_RECORDS: u64 = 1000;
@@ -79,16 +79,21 @@ impl RecordConverter {
         self.record_count >= SAMPLE_RECORDS && (self.value_field.is_some() || !self.query.needs_whole_messages())
     }
 
-    /// Makes the message for a record. Fails if the record has no usable time.
+    /// Reads a record's time and topic, and replaces the record with the value that the query gets. The record stays in
+    /// place, because moving a value that was just written stalls the processor.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the record has no usable time.
     #[inline(always)]
-    pub fn convert(&mut self, record: Value) -> Result<Message, String> {
+    pub fn convert(&mut self, record: &mut Value) -> Result<(Option<Time>, Option<Text>), String> {
         self.record_count += 1;
         self.array_count += u64::from(record.as_array().is_some());
-        self.record_fields.see(&record);
+        self.record_fields.see(record);
         let time = match &self.time_field {
             Some(name) => {
                 let value = record.at(name);
-                let time = self.spelling.read(value).map_err(|error| unusable_time(name, &record, &error))?;
+                let time = self.spelling.read(value).map_err(|error| unusable_time(name, record, &error))?;
                 self.time_check
                     .observe(time, value, &self.spelling)
                     .map_err(|reason| format!("field {name:?}: {reason}"))?;
@@ -107,12 +112,11 @@ impl RecordConverter {
             }
         }
         let topic = topic.map(Into::into);
-        let value = match &self.value_field {
-            Some(name) => record.at(name).clone(),
-            None => record,
-        };
-        self.message_fields.see(&value);
-        Ok(Message { value, topic, time, number: None })
+        if let Some(name) = &self.value_field {
+            *record = record.at(name).clone();
+        }
+        self.message_fields.see(record);
+        Ok((time, topic))
     }
 
     /// Returns why the times cannot be trusted, if all of them so far look like dates in another unit.

@@ -1,5 +1,6 @@
 //! Pushes records into the query, and passes its answers to the printer.
 
+use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -90,33 +91,39 @@ impl QueryRunner {
             reader.narrow();
         }
         let FileStart { offset, name } = self.files.last().cloned().unwrap_or_default();
-        while let Some(record) = reader.next_ready() {
-            match record {
-                Ok(Record { value, line }) => match self.converter.convert(value) {
-                    Ok(message) => {
-                        self.last_number = offset + line;
-                        let message = message.numbered(self.last_number);
-                        match self.converter.suspect_times() {
-                            Some(reason) => self.hold(message, format!("{name}: line {line}: {reason}"))?,
-                            None => self.push(message)?,
-                        }
-                    }
-                    Err(reason) => self.handle_invalid(|_| format!("{name}: line {line}: {reason}"))?,
-                },
-                Err(error @ RecordError::Invalid { .. }) => self.handle_invalid(|_| format!("{name}: {error}"))?,
-                Err(error) => return Err(format!("{name}: {error}").into()),
+        loop {
+            let mut next = reader.next_ready();
+            let Record { value, line } = match &mut next {
+                None => break,
+                Some(Ok(record)) => record,
+                Some(Err(error @ RecordError::Invalid { .. })) => {
+                    self.handle_invalid(|_| format!("{name}: {error}"))?;
+                    continue;
+                }
+                Some(Err(error)) => return Err(format!("{name}: {error}").into()),
+            };
+            let line = *line;
+            let (time, topic) = match self.converter.convert(value) {
+                Ok(converted) => converted,
+                Err(reason) => {
+                    self.handle_invalid(|_| format!("{name}: line {line}: {reason}"))?;
+                    continue;
+                }
+            };
+            self.last_number = offset + line;
+            let number = Some(self.last_number);
+            if let Some(reason) = self.converter.suspect_times() {
+                let message = Message { value: mem::take(value), topic, time, number };
+                self.hold(message, format!("{name}: line {line}: {reason}"))?;
+                continue;
             }
+            if self.held.is_some() {
+                self.release_held();
+            }
+            self.evaluation.push(Message { value: mem::take(value), topic, time, number });
+            self.print_answers()?;
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn push(&mut self, message: Message) -> Result<(), Error> {
-        if self.held.is_some() {
-            self.release_held();
-        }
-        self.evaluation.push(message);
-        self.print_answers()
     }
 
     /// Keeps back a message whose time is suspect. The error of the first such message is the one that is reported.

@@ -168,8 +168,10 @@ impl<P: Any + Send + Sync> TaskPipeline<P> {
                     Err(failure) => return Err(failure.error().clone()),
                 };
                 // The segment is pending until they have written it.
-                for sink in output.background().await {
-                    sink.result?;
+                if output.tracker.is_some() {
+                    for sink in output.background().await {
+                        sink.result?;
+                    }
                 }
                 read.map_or(Ok(Vec::new()), |read| output.frame().last_results().into_iter().map(read).collect())
             })
