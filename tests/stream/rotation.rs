@@ -283,7 +283,7 @@ async fn rotate_at_random(seed: u64) {
     let mut act = async || {
         for _ in 0..8 {
             match random(7) {
-                0 | 1 if seed % 2 == 0 => {
+                0 | 1 if seed.is_multiple_of(2) => {
                     logs.rotate();
                     logs.truncate();
                 }
