@@ -246,3 +246,12 @@ fn a_result_keeps_its_currency() {
     let days = run(&[".p.sum(1d).sum(7d)", "--format", "csv", "--time", "t"], "t,p\n2024-05-02,$5\n2024-05-03,€7\n");
     assert!(!days.is_ok && days.stderr.contains("mixes the currencies"), "{days:?}");
 }
+
+#[test]
+fn moving_averages_and_quantiles_do_not_mix_the_currencies_of_their_periods() {
+    let table = "t,p\n2024-05-02,$5\n2024-05-03,€7\n";
+    for text in [".p.moving-average(1d)", ".p.quantiles(1d, quantiles: [0.5]).'0.5'.sum(7d)"] {
+        let ran = run(&[text, "--format", "csv", "--time", "t"], table);
+        assert!(!ran.is_ok && ran.stderr.contains("mixes the currencies $ and €"), "{text}: {ran:?}");
+    }
+}

@@ -144,17 +144,20 @@ struct MovingAverage {
     window: Duration,
     mean: Mean,
     average: Option<Number>,
+    /// The currency of all amounts so far, since the average blends every period with the earlier ones.
+    currency: Option<Currency>,
 }
 
 impl MovingAverage {
     fn new(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
         let window = arguments.named("window")?.unwrap_or(Duration::from_secs(5 * 60));
-        Ok(Self { window, mean: Mean::default(), average: None })
+        Ok(Self { window, mean: Mean::default(), average: None, currency: None })
     }
 }
 
 impl Aggregate for MovingAverage {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
+        self.currency = require_number(&message)?.currency_with(self.currency)?;
         add_to(&Average, &mut self.mean, message)
     }
 
@@ -165,7 +168,7 @@ impl Aggregate for MovingAverage {
             }
             (previous, mean, _) => mean.or(previous),
         };
-        Ok(self.average.map(Value::from))
+        Ok(self.average.map(|average| ExactAmount::in_currency(Exact::Number(average), self.currency).to_value()))
     }
 
     fn remembers(&self) -> bool {
@@ -206,16 +209,16 @@ impl Quantiles {
     }
 
     /// Returns the quantiles of `count` numbers, which `sorted` gives by their rank.
-    fn pick(&self, count: usize, sorted: impl Fn(usize) -> Exact) -> PeriodResult {
+    fn pick(&self, count: usize, currency: Option<Currency>, sorted: impl Fn(usize) -> Exact) -> PeriodResult {
         let Some(last) = count.checked_sub(1) else { return Ok(None) };
         let entries = self.quantiles.iter().map(|quantile| {
             let position = quantile.as_f64() * last as f64;
             let (below, above) = (sorted(position as usize), sorted(position.ceil() as usize));
-            let value = match below.compare(&above) {
-                Ordering::Equal => below.to_value(),
-                _ => interpolate(below.nearest()?, above.nearest()?, position.fract())?.into(),
+            let exact = match below.compare(&above) {
+                Ordering::Equal => below,
+                _ => Exact::Number(interpolate(below.nearest()?, above.nearest()?, position.fract())?),
             };
-            Ok((quantile.to_string(), value))
+            Ok((quantile.to_string(), ExactAmount::in_currency(exact, currency).to_value()))
         });
         entries.collect::<Result<Object, _>>().map(|object| Some(object.into()))
     }
@@ -233,16 +236,16 @@ impl Aggregate for Quantiles {
     }
 
     fn close(&mut self, _: Option<Duration>) -> PeriodResult {
-        self.currency = None;
+        let currency = self.currency.take();
         let mut numbers = mem::take(&mut self.numbers);
         let mut all = mem::take(&mut self.long_numbers);
         if all.is_empty() {
             numbers.sort_unstable();
-            return self.pick(numbers.len(), |index| Exact::Number(numbers[index]));
+            return self.pick(numbers.len(), currency, |index| Exact::Number(numbers[index]));
         }
         all.extend(numbers.into_iter().map(Exact::Number));
         all.sort_unstable_by(Exact::compare);
-        self.pick(all.len(), |index| all[index].clone())
+        self.pick(all.len(), currency, |index| all[index].clone())
     }
 
     fn remembers(&self) -> bool {

@@ -72,6 +72,11 @@ impl ExactAmount {
         }
     }
 
+    /// Makes an amount in the given currency, if there is one.
+    pub(crate) fn in_currency(exact: Exact, currency: Option<Currency>) -> Self {
+        Self { exact, currency }
+    }
+
     /// Returns another number in this quantity's currency.
     #[inline]
     pub(crate) fn with_number(&self, exact: Exact) -> Self {
