@@ -31,7 +31,7 @@ use returns::Returns;
 /// | `#[context("key")] &T`, `Option<&T>` | One context entry |
 /// | `&T`, `Option<&T>` | A type that implements `FromRun` |
 ///
-/// It returns `T`, `Option<T>`, `Many<T>` or `()`, each also in a `Result`.
+/// A step returns `T`, `Option<T>`, `Many<T>` or `()`, each also in a `Result`.
 ///
 /// The options are `id = ".."`, `name = ".."`, `when = f`, `when_result = f`, `evaluate = f`, `error_handler = f`,
 /// `error_handler_with = f`, `pinned` and `blocking`.
@@ -42,7 +42,7 @@ pub fn step(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Makes a sink of a function, or of an `impl` block with one `&self` method.
 ///
-/// It takes the parameters of a [`macro@step`], and also `&Output`. It returns `()` or `Result<(), E>`.
+/// A sink takes the parameters of a [`macro@step`], and also `&Output`. It returns `()` or `Result<(), E>`.
 ///
 /// The options are `id = ".."`, `when = f`, `when_result = f`, `error_handler = f`, `error_handler_with = f`,
 /// `background`, `in_order` and `blocking`.
@@ -53,7 +53,7 @@ pub fn sink(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Makes an initializer of a function, or of an `impl` block with one `&self` method.
 ///
-/// It takes the parameters of a [`macro@step`] that exist before any step has run, and returns the payload: `T` or
+/// An initializer takes the parameters of a [`macro@step`] that exist before any step has run, and returns the payload: `T` or
 /// `Result<T, E>`.
 ///
 /// The options are `id = ".."`, `error_handler = f`, `error_handler_with = f` and `blocking`.

@@ -72,7 +72,7 @@ impl Admin {
 
     /// Shuts the dashboard down when `stop` completes. By default it never shuts down.
     ///
-    /// That stops a [`Server`]. It also ends live queries and subscriptions, which would hold up a graceful shutdown.
+    /// Shutting down stops a [`Server`], and ends live queries and subscriptions, which would hold up a graceful shutdown.
     pub fn until(mut self, stop: impl Future + Send + 'static) -> Self {
         self.state.shutdown = stop.map(drop).boxed().shared();
         self

@@ -18,7 +18,7 @@ pub(super) enum OutputFormat {
     Json,
     /// Aligned columns, with a row for each result or group
     Table,
-    /// The same rows, for other programs
+    /// Comma-separated values, with a row for each result or group
     Csv,
 }
 

@@ -29,7 +29,7 @@ fn get_same_result(first: &Parameter, second: &Parameter, layout: &Layout) -> bo
 /// Returns whether `other` finds the very result that `required` needs, in every run in which the component can be
 /// called.
 ///
-/// That is so if `required` must come from this run, and its producers are also the newest producers for `other`.
+/// Both get one result if `required` must come from this run, and its producers are also the newest producers for `other`.
 fn is_same_as_required(required: &Parameter, other: &Parameter, layout: &Layout) -> bool {
     let (Some((SearchRange::Current, required_key)), Some((_, other_key))) = (required.search(), other.search()) else {
         return false;

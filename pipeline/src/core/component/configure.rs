@@ -83,7 +83,7 @@ type ResultOf<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Item;
 
 /// Anything that can be added to a pipeline, and the options that can be put on it.
 ///
-/// That is an annotated function, a value (or an `Arc` of one) whose `impl` block is annotated, a closure in
+/// A component is an annotated function, a value (or an `Arc` of one) whose `impl` block is annotated, a closure in
 /// [`step_fn`](crate::step_fn) or [`sink_fn`](crate::sink_fn), or a built [`Pipeline`](crate::Pipeline).
 /// An option set here replaces the attribute's. `M` only keeps those cases apart.
 #[diagnostic::on_unimplemented(

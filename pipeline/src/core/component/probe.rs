@@ -111,7 +111,7 @@ impl Shaped<NOTHING> for () {
     type Item = ();
 }
 
-/// The same as `Into<Error>`, but with a compiler message that says what to do.
+/// Converts a value as `Into<Error>` does, but with a compiler message that says what to do.
 #[diagnostic::on_unimplemented(
     message = "a component cannot fail with `{Self}`",
     label = "not a standard error that is `Send + Sync`",
