@@ -2,16 +2,15 @@
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use redis::{Script, ScriptInvocation, cmd};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
+use super::fetch::{EntryId, FetchedEntries, Fetcher, StreamEntry, count_added, format_id};
 use super::keys::{PartitionKeys, address};
-use super::protocol::{COMMON_LUA, OVERHEAD_BYTES, REQUEST_BYTES};
 use super::writers::{ReadPosition, WriterStamp, Writers};
 use crate::Error;
 use crate::records::{Object, Text, Time, Value};
@@ -52,7 +51,7 @@ pub struct RedisInput<T> {
 
 /// The state of a [`RedisInput`] once it is open.
 struct OpenInput {
-    link: Arc<Link>,
+    fetcher: Fetcher,
     keys: PartitionKeys,
     assignment: Assignment,
     bookmark: StreamBookmark,
@@ -76,33 +75,15 @@ struct OpenInput {
 struct StreamBookmark {
     /// The id of the last entry that was read.
     last: EntryId,
-    /// How many of the entries that were ever added the input has passed. It is `None` before the first fetch.
+    /// How many of the stream's entries have been read, or skipped as removed. It is `None` before the first fetch.
     passed: Option<u64>,
     /// The id of the last entry that is known to have been deleted.
     deleted: EntryId,
     writers: Writers,
 }
 
-/// An entry's id: its time in milliseconds, and its sequence number.
-type EntryId = (u64, u64);
-/// An entry's id, and the names and values of its fields in turn.
-type StreamEntry = (String, Vec<Vec<u8>>);
-/// The stream's extent, the entries, and whether the stream has no more, as `read.lua` gives them.
-type ReadReply = ((u64, u64, [String; 2]), Vec<StreamEntry>, bool);
-
 /// How often the run of partition 0 looks for partitions that no run reads.
 const PARTITION_CHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// The most entries in one reply.
-const FETCH_ENTRIES: usize = 1000;
-
-static READ: LazyLock<Script> = LazyLock::new(|| Script::new(&[COMMON_LUA, include_str!("read.lua")].concat()));
-
-/// Builds a call of `read.lua`, for the entries after the id `after`.
-fn read_request(stream: &str, after: &str, most_entries: usize) -> ScriptInvocation<'static> {
-    let mut request = READ.key(stream);
-    request.arg(after).arg(most_entries).arg(REQUEST_BYTES).arg(OVERHEAD_BYTES);
-    request
-}
 
 impl<T> RedisInput<T> {
     /// Sets how many partitions the stream has. The default is 1. With more, a group's segments must be in the
@@ -148,7 +129,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         assignment.note_position(bookmark.passed.unwrap_or(0));
         self.open = Some(OpenInput {
             _end_poller: JoinSet::from_iter([poll_stream_end(link.clone(), keys.clone(), assignment.clone())]),
-            link,
+            fetcher: Fetcher::new(link, keys.clone()),
             keys,
             assignment,
             bookmark,
@@ -194,15 +175,10 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
 
 /// Keeps asking how many entries the stream has had, since the lag has to rise also while the workflow takes nothing.
 async fn poll_stream_end(link: Arc<Link>, keys: PartitionKeys, assignment: Assignment) {
-    let extent = read_request(&keys.stream, "0-0", 0);
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;
-        assignment.note_end(link.invoke::<ReadReply>(&extent).await.ok().map(|((added, ..), ..)| added));
+        assignment.note_end(count_added(&link, &keys).await.ok());
     }
-}
-
-fn parse_id(id: &str) -> EntryId {
-    id.split_once('-').and_then(|(time, number)| Some((time.parse().ok()?, number.parse().ok()?))).unwrap_or_default()
 }
 
 /// Looks up a field in an entry's list of names and values.
@@ -232,23 +208,17 @@ impl OpenInput {
     async fn fetch(&mut self) -> Result<Option<String>, StoreError> {
         let key = &self.keys.stream;
         let StreamBookmark { last, passed, deleted, writers } = &mut self.bookmark;
-        let after = format!("{}-{}", last.0, last.1);
         if self.has_reached_end {
-            self.link.query::<()>(cmd("XREAD").arg(("COUNT", 1, "BLOCK", 500, "STREAMS", key, &after))).await?;
+            self.fetcher.wait_for_entry(*last).await?;
         }
-        // The heartbeats have a request of their own, since a node that migrates the slot refuses a request for two keys of
-        // which one is missing. They come first, so that a read to the end has every entry that they speak of.
-        let heartbeats = self.link.query(cmd("HGETALL").arg(&self.keys.writers)).await?;
-        let ((added, len, ids), entries, has_reached_end): ReadReply =
-            self.link.invoke(&read_request(key, &after, FETCH_ENTRIES)).await?;
-        self.entries = entries.into();
+        let FetchedEntries { entries, has_reached_end, added, removed, first, last_deleted, heartbeats } =
+            self.fetcher.next(*last).await?;
+        self.entries = entries;
         self.has_reached_end = has_reached_end;
         self.is_down = false;
         writers.set_heartbeats(heartbeats);
         self.assignment.note_end(Some(added));
 
-        let removed = added.saturating_sub(len);
-        let [first, newly_deleted] = ids.map(|id| parse_id(&id));
         // `added` counts every entry that the stream has ever had, and `passed` how many of those have been read.
         let replaced = || format!("the stream {key} was deleted or replaced, with any entries that had not been read");
         let loss = match *passed {
@@ -257,15 +227,16 @@ impl OpenInput {
             Some(passed) if removed > passed => {
                 Some(format!("{} entries of {key} were removed before they were read", removed - passed))
             }
-            Some(_) if newly_deleted > (*last).max(*deleted) => {
+            Some(_) if last_deleted > (*last).max(*deleted) => {
                 Some(format!("entries of {key} were deleted before they were read"))
             }
             // The read has reached the end, but the entries do not add up to the count.
             Some(passed) if self.has_reached_end && passed + self.entries.len() as u64 != added => Some(replaced()),
             _ => None,
         };
-        *deleted = newly_deleted;
-        // The count is set right again, so that a loss is reported only once.
+        *deleted = last_deleted;
+        // The count is corrected, so that a loss is reported only once. At the end, only the fetched entries are unread.
+        // Otherwise the removed entries are skipped, and a replaced stream is counted afresh.
         *passed = Some(match *passed {
             _ if self.has_reached_end => added.saturating_sub(self.entries.len() as u64),
             Some(passed) if passed <= added && first <= *last => passed.max(removed),
@@ -288,28 +259,23 @@ impl OpenInput {
     fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) {
         let StreamBookmark { last, passed, writers, .. } = &mut self.bookmark;
         let mut writer_set = None;
-        while let Some((id, fields)) = self.entries.front().filter(|_| batch.room() > 0) {
+        while let Some(&StreamEntry { id, ref fields }) = self.entries.front().filter(|_| batch.room() > 0) {
             let stamp = writer_stamp(fields);
-            let entry_id = parse_id(id);
-            if writer_set.is_some() && !writers.continues_batch(stamp.map(|stamp| stamp.origin), entry_id.0) {
+            if writer_set.is_some() && !writers.continues_batch(stamp.map(|stamp| stamp.origin), id.0) {
                 break;
             }
-            let is_new = writers.admit(stamp, entry_id.0);
+            let is_new = writers.admit(stamp, id.0);
             writer_set.get_or_insert_with(|| writers.writer_set(ReadPosition::InABatch));
-            let record = match is_new {
-                Ok(false) => None,
-                Ok(true) => {
-                    Some(field_of(fields, "data").ok_or("it has no field `data`".into()).and_then(parse_record))
+            let add_location = |reason| format!("entry {} of {}: {reason}", format_id(id), self.keys.stream);
+            let is_repeat = is_new == Ok(false);
+            if !is_repeat {
+                let data = is_new.and_then(|_| field_of(fields, "data").ok_or("it has no field `data`".into()));
+                match data.and_then(parse_record) {
+                    Ok(record) => batch.push_record(record, add_location),
+                    Err(reason) => batch.reject(as_dead_letter(fields), add_location(reason)),
                 }
-                Err(reason) => Some(Err(reason)),
-            };
-            let add_location = |reason| format!("entry {id} of {}: {reason}", self.keys.stream);
-            match record {
-                Some(Ok(record)) => batch.push_record(record, add_location),
-                Some(Err(reason)) => batch.reject(as_dead_letter(fields), add_location(reason)),
-                None => {}
             }
-            *last = entry_id;
+            *last = id;
             *passed = passed.map(|passed| passed + 1);
             self.entries.pop_front();
         }

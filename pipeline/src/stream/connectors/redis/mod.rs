@@ -2,10 +2,16 @@
 //!
 //! Each partition of a stream has its own `keys`. A [`RedisOutput`] numbers its records, holds them until the next
 //! checkpoint, and appends them in `entries` of a bounded size. After each checkpoint it leaves a heartbeat beside the
-//! stream. A [`RedisInput`] reads one partition with `read.lua`. Its `writers` use the numbers to drop repeated
+//! stream. A [`RedisInput`] reads one partition through `fetch`. Its `writers` use the numbers to drop repeated
 //! entries, and the heartbeats to decide which writers a watermark waits for.
+//!
+//! A *segment* is one record of a workflow. An entry's *origin* is the name of the workflow partition that wrote it, and
+//! its *epoch* tells one life of that writer's state from the next. A *heartbeat* says how far a writer has come. The
+//! *outbox* holds the records that wait for a checkpoint. An input's *bookmark* says how far it has read, and its
+//! *assignment* says which partition it reads.
 
 mod entries;
+mod fetch;
 mod input;
 mod keys;
 mod output;

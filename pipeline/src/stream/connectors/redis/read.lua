@@ -1,5 +1,5 @@
 -- Reads the entries of the stream KEYS[1] after the id ARGV[1]: at most ARGV[2] of them, and at most ARGV[3] bytes unless the
--- first alone has more. Each counts for ARGV[4] bytes more than it has. The reply also has the stream's extent at this instant,
+-- first alone has more. Each counts for ARGV[4] bytes more than it has. The reply also has the stream's counts and ids at this instant,
 -- since trimming in between could hide a gap.
 local after, most, room, overhead = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 
@@ -7,7 +7,7 @@ local after, most, room, overhead = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]
 local LARGEST_PAGE = 32
 
 -- Returns how many entries the stream has ever had, how many it has, and the ids of its first and of the last that XDEL took.
-local function extent()
+local function stream_info()
   check_stream(KEYS[1])
   if call('EXISTS', KEYS[1]) == 0 then return {0, 0, {'0-0', '0-0'}} end
   local fields, info = call('XINFO', 'STREAM', KEYS[1]), {}
@@ -16,29 +16,23 @@ local function extent()
   return {info['entries-added'], info.length, {info['recorded-first-entry-id'], info['max-deleted-entry-id']}}
 end
 
-local function size_of(entry)
-  local size, fields = overhead, entry[2]
-  for i = 1, #fields do size = size + #fields[i] end
-  return size
-end
-
--- Returns the entries, and 1 if the stream has no more.
+-- Returns pages of entries as MessagePack, and 1 if the stream has no more. Packing a page measures it without a loop in Lua,
+-- and leaves Redis one string to send instead of a table for each entry.
 local function read()
-  local entries, count, largest, page_size = {}, 0, 0, math.min(most, 1)
+  local pages, largest, page_size = {}, 0, math.min(most, 1)
   while page_size > 0 do
     local page = call('XRANGE', KEYS[1], '(' .. after, '+', 'COUNT', page_size)
-    for i = 1, #page do
-      local size = size_of(page[i])
-      if size > room and count > 0 then return entries, 0 end
-      if size > largest then largest = size end
-      count, room = count + 1, room - size
-      entries[count] = page[i]
-    end
-    if #page < page_size then return entries, 1 end
-    after = entries[count][1]
-    page_size = math.min(math.floor(room / largest), most - count, LARGEST_PAGE)
+    if #page == 0 then return pages, 1 end
+    local packed = cmsgpack.pack(page)
+    local size = #packed + overhead * #page
+    if size > room and #pages > 0 then return pages, 0 end
+    pages[#pages + 1] = packed
+    if #page < page_size then return pages, 1 end
+    after, most, room = page[#page][1], most - #page, room - size
+    largest = math.max(largest, size / #page)
+    page_size = math.min(math.floor(room / largest), most, LARGEST_PAGE)
   end
-  return entries, 0
+  return pages, 0
 end
 
-return {extent(), read()}
+return {stream_info(), read()}
