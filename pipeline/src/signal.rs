@@ -13,7 +13,7 @@ use tokio::signal::ctrl_c;
 ///
 /// # Panics
 ///
-/// Outside a tokio runtime with its I/O driver, which `#[tokio::main]` has.
+/// Panics outside a tokio runtime with its I/O driver, which `#[tokio::main]` has.
 ///
 /// # Errors
 ///

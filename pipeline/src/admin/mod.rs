@@ -18,6 +18,15 @@
 // which either the application or `server` serves. A request passes the checks of `access`, reaches a handler in
 // `routes`, and leaves through `transfer`. The handlers read jobs from the queue, workflows from their monitors, and
 // pipelines from what `recording` has collected in the background.
+//
+// Terms:
+// - The *page* is the dashboard's web application, in `assets`. The *token* is the secret that its clients send.
+// - A *run* is one execution of a pipeline, a *call* is one use of a component (a step or a sink) in a run, and an
+//   *attempt* is one try of a call or of a job.
+// - A *workflow* processes a stream, and its *monitor* reports on it while it runs.
+// - A *live query* is a user's query over the events of runs, calls and jobs as they happen.
+// - A *range* is a list of jobs that a client selects by position.
+// - A *budget* is the memory that large bodies may take together, and *room* is what is free of it.
 
 mod access;
 mod builder;

@@ -73,7 +73,9 @@ struct PendingJobs {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum JobBookmark {
+    /// The form that this release writes.
     Current { state_id: u64, unsettled: Vec<(u64, u64)> },
+    /// The earlier form, which has no state id.
     Version1(Vec<(u64, u64)>),
 }
 
@@ -129,6 +131,7 @@ impl<T> JobInput<T> {
         self.cursor = last;
         for (index, chunk) in ids.chunks(limits::JOBS_PER_READ.min(room)).enumerate() {
             if index > 0 && (bytes > BATCH_BYTES || jobs.len() + chunk.len() > room) {
+                // The batch is full, so the next read starts with this chunk.
                 self.cursor = chunk[0] - 1;
                 break;
             }

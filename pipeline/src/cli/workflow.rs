@@ -63,6 +63,7 @@ pub(super) fn schema() -> Result<(), Error> {
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&file::schema())?)?)
 }
 
+/// Runs a workflow file until it ends or a signal stops it, and then prints its summary.
 pub(super) async fn run(arguments: RunArgs, registry: &Registry) -> Result<(), Error> {
     let RunArgs { file, state, discard_state, lease, listen, access } = arguments;
     let can_resume = state.is_some();
@@ -90,6 +91,7 @@ pub(super) async fn run(arguments: RunArgs, registry: &Registry) -> Result<(), E
     progress.bar.finish_and_clear();
     progress.update();
 
+    // A reader that leaves early, as `head` does, is no error unless the run has a state to resume from.
     if let Err(StreamError::Failed { error, .. }) = &result
         && is_broken_pipe(error)
         && !can_resume
@@ -127,6 +129,7 @@ impl ProgressDisplay {
         Ok(Self { monitor, warnings_printed: 0, bar: ProgressBar::new_spinner().with_style(style) })
     }
 
+    /// Prints the warnings that are new, and refreshes the counts unless the bar has finished.
     fn update(&mut self) {
         let summary = self.monitor.summary();
         // The summary counts all warnings, but may not keep them all.

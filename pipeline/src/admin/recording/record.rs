@@ -17,6 +17,7 @@ pub(in crate::admin) type SharedRunRecord = Arc<Mutex<RunRecord>>;
 pub(in crate::admin) struct RunRecord {
     /// The run's number within its pipeline, from 1.
     pub id: u64,
+    /// The run's unique id, from its `PipelineTag`. The author comes from that tag too.
     pub uid: String,
     pub author: String,
     pub tags: String,

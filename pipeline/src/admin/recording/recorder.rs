@@ -49,6 +49,7 @@ impl RecordedPipeline {
     pub fn attach<I: 'static>(pipeline: &Pipeline<I>, event_bus: EventBus, revealed_types: Arc<RevealedTypes>) -> Self {
         let mut last_description = pipeline.describe();
         for component in &mut last_description.components {
+            // This copy is shown only after the pipeline is gone, when its circuit breakers have no state.
             component.circuit = None;
         }
         let mut history = RunHistory::default();
@@ -113,6 +114,7 @@ impl RunHistory {
         }
     }
 
+    /// Forgets the slow runs that are too old, and lists this run if it is among the slowest that remain.
     fn keep_if_slow(&mut self, run: SlowRun) {
         self.slowest.retain(|kept| run.ended_at < kept.ended_at + SLOW_RUN_RETENTION);
         let rank = self.slowest.partition_point(|kept| kept.elapsed >= run.elapsed);
@@ -189,6 +191,7 @@ impl RunObserver for RunRecorder {
         let span = TimelineSpan::ending_at(self.started_at.elapsed(), completion);
         let mut open_calls = lock(&self.open_calls);
         let log = open_calls.entry((call.node.position, call.index)).or_default();
+        // Once the log is full, the newest attempt replaces the last one.
         log.attempts.truncate(ATTEMPTS - 1);
         log.attempts.push(span);
         log.attempt_count += 1;
@@ -219,6 +222,7 @@ impl RunObserver for RunRecorder {
         drop(history);
 
         let mut record = lock(&self.record);
+        // Failed calls get a tenth more room, so that a long run still shows what went wrong.
         let limit = if span.error.is_some() { CALLS + CALLS / 10 } else { CALLS };
         if record.calls.len() >= limit {
             record.calls_left_out += 1;
@@ -227,6 +231,7 @@ impl RunObserver for RunRecorder {
         let mut values: Vec<_> =
             newest_results().take(ATTEMPTS).filter_map(|value| self.pipeline.revealed_types.format(value)).collect();
         values.reverse();
+        // A component has a `kind` only if it is called for each object.
         let object = call.node.kind.map(|_| call.index);
         record.calls.push(CallRecord { component, object, span, attempts, results, values });
     }

@@ -15,6 +15,7 @@ pub(super) fn excerpt(text: fmt::Arguments<'_>) -> String {
 
     impl Write for BoundedWriter {
         fn write_str(&mut self, more: &str) -> fmt::Result {
+            // The cut is well past the limit, so that a text that was too long is still too long after it.
             self.0.push_str(&more[..more.floor_char_boundary(2 * TEXT_BYTES)]);
             if self.0.len() > TEXT_BYTES { Err(fmt::Error) } else { Ok(()) }
         }

@@ -132,6 +132,8 @@ impl EventSubscription {
         };
         let id = EventId::of(&event);
         let mut messages = Vec::new();
+        // The first event should be the one that the client had last, which is not sent again. If another event comes
+        // in its place, the client's id is not from this log.
         match self.unconfirmed.take() {
             Some(resumed) if resumed == id => return messages,
             Some(resumed) if resumed.at.is_some() => messages.push(unknown_id_warning()),

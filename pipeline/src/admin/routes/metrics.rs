@@ -44,6 +44,7 @@ fn metric(name: &str, help: &str) -> MetricName {
     MetricName { name: format!("pipeline_{name}"), help: help.to_owned() }
 }
 
+/// Adds the metrics of a pipeline's runs, and of each component's calls.
 fn add_pipeline(exposition: &mut Exposition, pipeline: &RecordedPipeline) {
     let description = pipeline.describe();
     let stats = pipeline.stats();
@@ -63,6 +64,7 @@ fn add_pipeline(exposition: &mut Exposition, pipeline: &RecordedPipeline) {
     }
 }
 
+/// Adds the counters and the durations of runs or of calls, whichever `subject` names.
 fn add_completions(
     exposition: &mut Exposition,
     subject: MetricSubject,
@@ -80,6 +82,7 @@ fn add_completions(
     exposition.durations(&[subject.duration(), subject.duration_alias()], labels, stats);
 }
 
+/// Adds the metrics of a workflow, of its partitions and of its tasks.
 fn add_workflow(exposition: &mut Exposition, name: &str, summary: &Summary) {
     let workflow = ("workflow", name);
     let is_running = WorkflowStatus::of(summary) == WorkflowStatus::Running;

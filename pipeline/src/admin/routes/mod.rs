@@ -3,6 +3,15 @@
 //! [`router`] is the one place that lists the routes and says which middleware guards each. A handler takes the shared
 //! [`AppState`] and returns a response or an [`ApiError`]. It also carries its own `#[utoipa::path]` description, and
 //! [`openapi`] collects those into `/openapi.json`. The first paragraph of a handler's doc comment is its summary there.
+//!
+//! Terms:
+//! - The *page* is the dashboard's web application. The *token* is the secret that clients send as a bearer token.
+//! - A *permit* is one of a limited number of places for requests of one kind. `admin/limits.rs` has the numbers.
+//! - A *run* is one execution of a pipeline, and a *call* is one use of a component (a step or a sink) in a run.
+//! - A *workflow* is a graph of *tasks* that processes a stream. Its input is divided into *partitions*, a *checkpoint*
+//!   saves its state, and a task's *watermark* says how far it has got in the times of its records.
+//! - The *event log* is the job store's numbered list of what has happened to jobs. It keeps only the newest events.
+//! - A *live query* reads the *event bus*, which carries the events of runs, calls and jobs within this process.
 
 mod events;
 mod exposition;

@@ -76,6 +76,7 @@ fn retained_runs(state: &AppState, index: usize) -> Result<RetainedRuns, ApiErro
     }
 }
 
+/// Returns a pipeline's graph and statistics, in the form that the page draws.
 fn pipeline_json(pipeline: &RecordedPipeline) -> Value {
     let description = pipeline.describe();
     let stats = pipeline.stats();
@@ -96,6 +97,7 @@ fn pipeline_json(pipeline: &RecordedPipeline) -> Value {
     })
 }
 
+/// Returns one edge of a pipeline's graph: where a component's parameter gets its value from.
 fn flow_json(flow: &Flow) -> Value {
     let from = match &flow.from {
         Origin::Input => json!("input"),
@@ -105,6 +107,7 @@ fn flow_json(flow: &Flow) -> Value {
     json!({ "from": from, "to": flow.to, "type": flow.parameter.ty.to_string() })
 }
 
+/// Returns one node of a pipeline's graph: a component, with the statistics of its calls.
 fn component_json(component: &ComponentDescription, calls: &CompletionStats) -> Value {
     let ComponentDescription { id, signature, wrappers, .. } = component;
     let traits = [
@@ -133,6 +136,7 @@ fn component_json(component: &ComponentDescription, calls: &CompletionStats) -> 
     })
 }
 
+/// Returns the counts of runs or calls, and their percentiles in milliseconds under keys such as `p95`.
 fn stats_json(stats: &CompletionStats) -> Value {
     let mut json = json!({
         "total": stats.total(),

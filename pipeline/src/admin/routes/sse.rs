@@ -31,6 +31,7 @@ pub(super) fn event_stream_response(
 ) -> Response {
     let opening = stream::iter([Event::default().comment("open")]);
     let events = opening.chain(events).take_until(state.shutdown.clone()).map(move |event| {
+        // This use moves the permit into the closure, so that it lives as long as the stream.
         let _held = &permit;
         Ok::<_, Infallible>(event)
     });

@@ -23,6 +23,7 @@ pub(super) struct HealthResponse {
 /// This route needs no token, so its errors give no details.
 #[utoipa::path(get, path = "/health", security(), responses((status = OK, body = HealthResponse)))]
 pub(super) async fn health(state: SharedState) -> JsonResult<HealthResponse> {
+    // Any cheap read shows that the store answers, so the job type `health` need not exist.
     if let Some(queue) = &state.queue
         && with_store_timeout(queue.counts_of("health")).await.is_err()
     {

@@ -42,6 +42,7 @@ pub(super) async fn list_streams(state: SharedState) -> Json<PageData> {
     Json(PageData(json!({ "now": Time::now().millis(), "streams": streams })))
 }
 
+/// Returns a workflow's graph and counts, in the form that the page draws.
 fn workflow_json(name: &str, monitor: &Monitor) -> Value {
     let summary = monitor.summary();
     let diagram = monitor.diagram();

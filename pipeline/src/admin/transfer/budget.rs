@@ -27,6 +27,7 @@ impl Default for MemoryBudget {
 }
 
 impl MemoryBudget {
+    /// Reserves room for a body of that size, or returns `None` if that would mean waiting.
     fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         if bytes <= SMALL_BODY_BYTES {
             return Some(Reservation::default());
@@ -82,7 +83,7 @@ impl MemoryBudget {
     }
 }
 
-/// A body that is larger than the whole budget takes all of it.
+/// Returns the semaphore's permits for a body, one for each byte. A body larger than the whole budget takes all of it.
 fn permits(bytes: usize) -> u32 {
     bytes.min(BUFFERED_BYTES) as u32
 }

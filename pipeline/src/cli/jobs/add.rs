@@ -85,6 +85,7 @@ impl AddArgs {
     }
 }
 
+/// Saves the job that the arguments give, or those on stdin, and prints their ids.
 pub(super) async fn run(queue: &Queue, arguments: AddArgs) -> Result<(), Error> {
     if arguments.backoff.is_some() && arguments.backoff_delay.or(arguments.delay).is_none() {
         return Err("--backoff needs a --backoff-delay to start from".into());

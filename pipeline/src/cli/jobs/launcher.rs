@@ -58,6 +58,7 @@ impl CommandLauncher {
         }
     }
 
+    /// Tries once to start the command, with pipes for its standard streams and the job's id in its environment.
     fn spawn(&self, job: &Job) -> io::Result<RunningCommand> {
         let mut command = Command::new(&self.command_line[0]);
         command.args(&self.command_line[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

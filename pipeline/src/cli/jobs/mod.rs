@@ -3,6 +3,10 @@
 //! [`run`] opens the queue and dispatches on the subcommand. Most subcommands are one call to the [`Queue`], and are in
 //! this file. [`add`] saves jobs. [`work`] runs a program for each job, which [`launcher`] starts and, on Unix,
 //! `watchdog` kills if the worker dies.
+//!
+//! A *worker* is the process of `pipeline jobs work`, and its *command* is the program that it runs. An *attempt* is
+//! one run of a job, and the *backoff* is the wait after a failed attempt. A worker holds each job on a *lease* that it
+//! keeps renewing; if the worker dies, the lease ends and the job returns to the queue.
 
 mod add;
 mod launcher;

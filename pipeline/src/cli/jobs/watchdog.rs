@@ -102,6 +102,7 @@ impl WatchdogState {
         }
     }
 
+    /// Starts the script, and tells it of all the groups that are running.
     fn spawn(&mut self) -> io::Result<()> {
         let mut command = Command::new(SHELL);
         command.args(["-c", SCRIPT]).env_clear().current_dir("/");

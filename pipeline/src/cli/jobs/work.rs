@@ -48,6 +48,7 @@ pub(super) struct WorkArgs {
     command: Vec<OsString>,
 }
 
+/// Runs a worker until a signal asks it to stop, and then closes it.
 pub(super) async fn run(queue: &Queue, arguments: WorkArgs) -> Result<(), Error> {
     let WorkArgs { job_type, concurrency, lease, close_timeout, command } = arguments;
     // Without this check, a mistyped program would fail every job in the queue.

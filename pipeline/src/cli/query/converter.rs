@@ -158,6 +158,7 @@ impl RecordConverter {
 fn unusable_time(name: &str, record: &Value, error: &TimeError) -> String {
     let hint = match (error, record) {
         (TimeError::Missing, Value::Object(object)) if object.get(name).is_none() => {
+            // Only the first 1,000 fields are compared, which bounds the work for a huge record.
             nearest(name, object.iter().take(1000).map(|(key, _)| key))
                 .map(|key| format!("; the nearest field is {key:?}"))
         }

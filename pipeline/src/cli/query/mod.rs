@@ -4,6 +4,16 @@
 //! of each with the [`RecordConverter`], pushes it into the query, and gives the answers to the [`AnswerPrinter`].
 //! Meanwhile the main thread fires the query's timers, so that answers appear even while a pipe is silent. The two
 //! threads share the runner through a mutex.
+//!
+//! Terms:
+//! - A *record* is one JSON value or table row of the input. A *message* is what the query gets for it: a value, and
+//!   perhaps a time and a *topic*. The topic is the record's field `topic`, which a query can match with a glob.
+//! - An *answer* is one result of the query, with its time. A query gives answers for each *period* of time, and its
+//!   *timers* fire when a period or a window ends.
+//! - A query follows the *wall clock* unless `--time` names a field with each record's own time. The *spelling* of such
+//!   times is their format or unit.
+//! - Times are *suspect* while they look like dates in another unit than milliseconds, such as a spreadsheet's days.
+//!   Their messages are *held* back until a later time settles that.
 
 mod converter;
 mod input;
@@ -129,6 +139,7 @@ enum ReaderEvent {
     Ended(Result<(), Error>),
 }
 
+/// Builds the query and its inputs from the arguments, and prints its answers until the inputs end.
 pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Error> {
     let QueryArgs { query, files, time, period, delay, value, skip_invalid, output, with_time, reading } = arguments;
     let mut query = Query::parse_with(&query, operators)?;

@@ -84,6 +84,7 @@ impl AnswerPrinter {
         self.flush(true)
     }
 
+    /// Writes the buffer to stdout, and hides the progress bar meanwhile if both are on the terminal.
     fn write_buffer(&mut self) -> Result<(), Error> {
         let mut stdout = io::stdout().lock();
         let shares_screen = !self.progress.is_hidden() && stdout.is_terminal();

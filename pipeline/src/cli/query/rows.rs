@@ -63,6 +63,7 @@ impl TableRows {
         *self.columns.entry(field).or_insert_with_key(|field| {
             let name = field.as_deref().unwrap_or("value");
             let leading = &self.header[..usize::from(self.with_time) + self.levels];
+            // A field that has the name of the time or of a key gets a suffix, so that the two columns differ.
             let is_taken = leading.iter().any(|other| other.as_str() == Some(name));
             self.header.push(if is_taken { format!("{name} (2)").into() } else { name.into() });
             self.header.len() - 1

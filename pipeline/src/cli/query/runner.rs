@@ -194,6 +194,7 @@ impl QueryRunner {
         Ok(())
     }
 
+    /// Tells the query that the input has ended, and prints its last answers. Fails if messages are still held.
     fn end_evaluation(&mut self) -> Result<(), Error> {
         self.tick()?;
         if let Some(held) = self.held.take() {
@@ -203,6 +204,7 @@ impl QueryRunner {
         self.print_answers()
     }
 
+    /// Passes the answers that the query has ready to the printer, and deals with the invalid messages among them.
     #[inline]
     fn print_answers(&mut self) -> Result<(), Error> {
         while let Some(answer) = self.evaluation.next_answer() {

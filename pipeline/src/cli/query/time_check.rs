@@ -2,6 +2,10 @@
 //!
 //! One time such as 45413 proves little, because milliseconds that count from zero pass through that range too. So the
 //! first messages wait until a time falls outside the range, or until there is no point in waiting for one.
+//!
+//! A *placeholder* is the number that a spreadsheet saves for an empty date or for 9999-12-31, and proves nothing by
+//! itself. A time after April 1970 counts as a real date, since a spreadsheet's day or a number such as 20240501 falls
+//! long before that when it is read as milliseconds.
 
 use std::time::Duration;
 
@@ -40,6 +44,7 @@ impl TimeCheck {
         }
     }
 
+    /// Moves to the next state for a time that the quick checks of `observe` did not accept.
     #[cold]
     fn observe_unsettled(&mut self, time: Time, value: &Value, spelling: &TimeSpelling) -> Result<(), String> {
         let is_number = value.as_number().is_some() || value.text().trim().parse::<f64>().is_ok();
@@ -58,6 +63,7 @@ impl TimeCheck {
                 if suspicion(range).is_some() { Self::Suspect(range) } else { Self::Counted }
             }
             Self::Undecided { .. } if time.may_be_placeholder() => Self::Undecided { has_placeholder: true },
+            // A 0 and then a whole tenth of a second are typical of milliseconds that count from zero.
             Self::Undecided { has_placeholder: true } if time.is_round() && !time.is_after_april_1970() => {
                 Self::Counted
             }

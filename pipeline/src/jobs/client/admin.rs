@@ -47,6 +47,7 @@ impl Listing {
 
     /// Leaves out this many jobs at the start. The default is 0.
     pub fn skip(self, jobs: u64) -> Self {
+        // The cap is above any real count of jobs, and within what both stores can count.
         Self { page: IdPage { skip: jobs.min(1 << 48), ..self.page }, ..self }
     }
 

@@ -52,6 +52,7 @@ pub(super) async fn follow_event_log(store: Arc<dyn JobStore>, hints: broadcast:
     }
 }
 
+/// Broadcasts the events of each new entry, from the log's present end until the store fails.
 async fn follow_until_error(store: &dyn JobStore, hints: &broadcast::Sender<Hint>) -> Result<Infallible, StoreError> {
     let mut cursor = store.last_event().await?;
     // Anything may have happened while nobody followed the log.

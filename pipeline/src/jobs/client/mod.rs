@@ -7,6 +7,18 @@
 //!
 //! Three files serve the layers above: [`occupancy`] counts the jobs that run in this process, [`stranded`] finds
 //! stored calls that no durable sink makes, and `reader_lease` holds a job type for a workflow.
+//!
+//! Terms:
+//! - A *change* is one write to the store. The *event log* is the store's numbered list of what has happened.
+//! - A *hint* tells waiting tasks to look at the store now. It may be lost, so they also poll.
+//! - A worker *claims* an inactive (waiting) job for one *attempt*, and holds it on a *lease*, which ends unless it is
+//!   renewed. The claim's random *token* must accompany the attempt's writes.
+//! - A *sweep* deals with what is due: it *promotes* delayed jobs to inactive, takes back jobs whose leases have ended,
+//!   and *prunes* (deletes) old complete jobs.
+//! - A queue's *patience* is how long a call waits for a store that is unavailable.
+//! - A *reader* is a stream workflow that takes all jobs of a type, in place of workers.
+//! - A *durable sink* is a pipeline's sink whose calls are saved as jobs, the *stored calls*, of the type
+//!   `PIPELINE/SINK`.
 
 mod admin;
 mod events;

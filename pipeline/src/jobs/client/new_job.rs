@@ -65,6 +65,7 @@ impl Queue {
         self.save_specs(specs).await
     }
 
+    /// Saves the jobs in as many transactions as they need, and returns their handles in order.
     async fn save_specs(&self, specs: Vec<JobSpec>) -> Result<Vec<Job>, JobError> {
         let mut saved = Vec::with_capacity(specs.len());
         let mut changes = specs.into_iter().map(|spec| Change::Save(spec.into_insert())).peekable();
@@ -156,6 +157,7 @@ impl NewJob<'_> {
         self
     }
 
+    /// Changes a setting, unless the job already has a mistake.
     fn set(mut self, change: impl FnOnce(&mut JobSpec)) -> Self {
         if let Ok(spec) = &mut self.spec {
             change(spec);

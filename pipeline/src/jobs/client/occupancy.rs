@@ -192,6 +192,7 @@ pub(crate) async fn start_alone(limit: Duration) -> Option<(RunningGuard, Exclus
             occupancy.failed_waits = 0;
         },
     );
+    // This holds when some, but not all, of the running jobs wait for a result.
     let blocks_an_awaited_job = |occupancy: &Occupancy| (1..occupancy.running).contains(&occupancy.awaiting_handlers);
     tokio::select! {
         biased;

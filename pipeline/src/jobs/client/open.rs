@@ -89,6 +89,7 @@ impl OpenQueue {
         self
     }
 
+    /// Connects to the store, waiting for it as long as the patience lasts, and starts the queue's maintenance.
     async fn open(self) -> Result<Queue, JobError> {
         let Self { address, settings, sqlite } = self;
         let runtime = Handle::try_current().map_err(|_| JobError::NoRuntime)?;

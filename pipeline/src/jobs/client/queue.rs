@@ -56,6 +56,7 @@ impl Queue {
         settings: QueueSettings,
         runtime: Handle,
     ) -> (Self, broadcast::Receiver<Hint>) {
+        // A receiver that falls more than this many hints behind looks at the store instead.
         let (hints, receiver) = broadcast::channel(256);
         let writer = BatchWriter::start(store.clone(), settings.patience);
         let inner = QueueInner {

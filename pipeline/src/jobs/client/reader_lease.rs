@@ -48,6 +48,7 @@ impl ReaderLease {
         };
         let mut first_renewal_seen = None;
         while let ChangeReply::Held(holder) = queue.write_one(Change::AcquireReader(start.clone())).await? {
+            // A holder that has renewed its lease since the first refusal is alive.
             if *first_renewal_seen.get_or_insert(holder.renewed_at) != holder.renewed_at {
                 return Err(taken_error(job_type, holder));
             }

@@ -25,6 +25,7 @@ pub(crate) fn warn_of_stranded_calls(queue: &Queue, pipeline: &str, sink_ids: &[
 /// `build()` does that for a pipeline with a durable sink. A pipeline that has lost its last one knows no queue until
 /// it is given to a worker.
 pub(crate) fn warn_of_stranded_calls_of_handler(queue: &Queue, plan: &Plan) {
+    // A handed-off sink is a durable one, so `build()` has already checked a pipeline that has any.
     if !plan.has_handed_off_sinks {
         warn_of_stranded_calls(queue, &plan.layout.name, &[]);
     }

@@ -83,6 +83,7 @@ type SearchError = Box<dyn std::error::Error>;
 struct Timetable {
     pattern: croner::Cron,
     zone: TimeZone,
+    /// Whether the expression names all 24 hours, and so keeps its pace when the clocks change.
     names_every_hour: bool,
 }
 
@@ -135,6 +136,7 @@ impl Timetable {
         })
     }
 
+    /// Returns the first instant after `after` at which the zone's offset changes.
     fn next_clock_change(&self, after: Timestamp) -> Result<Timestamp, SearchError> {
         let change = self.zone.following(after).next().ok_or("the time zone's data lacks a change of the clocks")?;
         Ok(change.timestamp())

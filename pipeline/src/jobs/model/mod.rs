@@ -4,6 +4,15 @@
 //! store keeps that beside a [`JobStatus`], the part that does, and returns both as a [`StoredJob`]. Users see the two
 //! joined as a [`JobRecord`]. [`Cron`] finds the times of schedules, [`QueueClock`] tells the present time, [`limits`]
 //! bounds all sizes, and [`JobError`] is the error of every operation.
+//!
+//! Terms:
+//! - A *store* is the SQLite file or Redis server that keeps the jobs. Its *event log* lists what has happened to them.
+//! - A worker *claims* a job for one *attempt*, and holds it on a *lease*, which is *lost* unless the worker keeps
+//!   renewing it. A random *token* identifies the claim.
+//! - A delayed job is *promoted* when it starts to wait for a worker. A complete job is *pruned* when it is deleted for
+//!   its age.
+//! - A *durable sink* is a pipeline's sink whose calls are saved as jobs.
+//! - *Vert.x Kue* is a job queue for the JVM, whose JSON the public records copy.
 
 mod backoff;
 mod clock;

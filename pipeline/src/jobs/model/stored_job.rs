@@ -20,6 +20,7 @@ pub(crate) struct JobStatus {
     pub job_type: String,
     pub state: State,
     pub priority: Priority,
+    /// How many of the job's attempts have failed.
     pub attempts: u32,
     pub lost_leases: u32,
     pub progress: u8,
@@ -30,8 +31,10 @@ pub(crate) struct JobStatus {
     pub due_at: u64,
     /// How many lines the job's log has ever had.
     pub lines: u64,
+    /// How many milliseconds the last attempt took. The times below are milliseconds since the epoch.
     pub duration: u64,
     pub created_at: u64,
+    /// When the job was or will be due to run.
     pub promote_at: u64,
     pub started_at: u64,
     pub updated_at: u64,

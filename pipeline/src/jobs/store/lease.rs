@@ -17,6 +17,7 @@ pub(crate) const LONGEST_SILENCE: u64 = 750;
 /// Returns a random token for a lease, which is never 0. A counter would not do, because a failover can undo a lease
 /// and hand its number out again. A Redis script counts exactly only up to 2^53.
 pub(crate) fn new_token() -> u64 {
+    // The shift leaves 52 random bits.
     (crate::core::random() >> 12) + 1
 }
 

@@ -5,6 +5,19 @@
 //! log. A store only checks and writes: whatever depends on a job's settings, such as its backoff, is decided by the
 //! caller. [`lease`] and [`consumer`] hold the rules that both stores follow for leases and for who takes a type's
 //! jobs.
+//!
+//! Terms:
+//! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
+//!   does.
+//! - A *claim* makes inactive (waiting) jobs active for one worker, which holds them on a *lease* that ends unless it
+//!   is renewed. The claim's random *token* must accompany the worker's writes.
+//! - A job's `due_at` is when a *sweep* must next deal with it, or 0 for never. The sweep *promotes* a delayed job to
+//!   inactive, ends an active job's lease, or *prunes* (deletes) a complete job.
+//! - A *gap* is a time in which the store saw no activity, so that nobody may have been able to renew a lease. After a
+//!   gap, each holder gets a *grace* period before its lease ends.
+//! - A job is *alone* if no other job runs in its worker's process. Only then can a lost lease fail it.
+//! - A type's *consumer* is whoever takes its jobs: all workers together, or one stream workflow, its *reader*.
+//! - A *hint* is an event in the event log that only wakes waiting tasks, and that subscribers never see.
 
 mod budget;
 mod change;

@@ -41,6 +41,7 @@ impl AttemptReport {
 }
 
 impl ClaimedAttempt {
+    /// Prepares the attempt of a claimed job. Subscriptions through the job's handle start after `last_event`.
     pub fn new(queue: &Queue, claimed: ClaimedJob, token: u64, lease: Duration, last_event: u64) -> Self {
         let isolation = claimed.must_run_alone().then(|| Isolation::new(token, claimed.lost_leases, lease));
         let definition = JobDefinition::parse(&claimed.definition);
@@ -74,6 +75,7 @@ impl ClaimedAttempt {
                 }
             }
             None => {
+                // This waits while a suspect runs alone, and then counts the job as running until the guard is dropped.
                 let _running = occupancy::start().await;
                 self.call_handler(&*handler).await
             }
@@ -111,6 +113,7 @@ impl ClaimedAttempt {
 
     /// Logs a failed attempt, and turns the job's `release` into its retry or its failure.
     fn failure_transition(&self, job_type: &str, error: &Error, release: Transition) -> Transition {
+        // The error's `Display` is the user's code, and may panic.
         let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
         let message = truncate(&message, limits::LINE_BYTES);
         let retry_delay = match &self.definition {

@@ -18,7 +18,7 @@ use crate::jobs::client::{Job, POLL_INTERVAL};
 use crate::jobs::model::limits;
 use crate::jobs::store::Change;
 
-/// The most that the limit is before any doubling. It is two leases if that is less.
+/// The limit before any doubling is two leases, but no more than this.
 const FIRST_LIMIT: Duration = Duration::from_secs(60);
 /// The longest time for which a suspect runs before other jobs may start.
 const LONGEST_TURN: Duration = Duration::from_secs(3600);
@@ -89,6 +89,7 @@ impl Isolation {
         exclusive: &mut Option<ExclusiveGuard>,
     ) -> T {
         if exclusive.is_some() {
+            // The turn doubles with each lease that the job has lost since it became a suspect.
             let turn = self.doubled_limit(self.lost_leases + 1 - limits::LOST_LEASES).min(LONGEST_TURN);
             let _ = timeout(turn, occupancy::until_a_handler_awaits_a_job()).await;
             self.pause = None;

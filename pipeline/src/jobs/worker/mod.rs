@@ -4,6 +4,18 @@
 //! claims jobs, and spawns a task for each [`attempt`]. That task calls the job's [`handler`], and returns a report
 //! that the loop records in its next write. Meanwhile a thread renews the [`leases`] of the running jobs. A job that
 //! may be killing its process goes through [`isolation`] first. [`logging`] words what goes wrong.
+//!
+//! Terms:
+//! - A *claim* makes inactive (waiting) jobs active for one worker. The claim's random *token* must accompany the
+//!   worker's writes. An *attempt* is one run of a job, and takes one of the worker's `concurrency` *slots*.
+//! - A claimed job is held on a *lease*. If the worker does not renew the lease, it is *lost*, and the job returns to
+//!   the queue.
+//! - A *transition* is the write that moves a job to its next state. To *release* a job is to give it back without
+//!   using an attempt.
+//! - A *hint* tells the loop that something has happened in the store. It may be lost, so the loop also polls.
+//! - A *suspect* is a job that has lost so many leases that it may be what kills its process, and so should run
+//!   *alone*. `occupancy` counts the running jobs of the whole process for that purpose.
+//! - Either workers or one stream workflow *hold* a job type. A worker *stands by* while a workflow does.
 
 mod attempt;
 mod handler;

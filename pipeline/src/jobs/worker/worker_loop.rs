@@ -268,6 +268,8 @@ impl WorkerLoop {
         lock(&self.held).extend(attempts.iter().map(|attempt| (attempt.claim(), attempt.job.clone())));
 
         // The renewer could not know of these claims while the reply was held up, so others may have the jobs by now.
+        //
+        // After a third of the lease, the claims are therefore renewed first, and those that cannot be are cancelled.
         if !attempts.is_empty() && self.now() - sent_at > *lease / 3 {
             let claims = attempts.iter().map(ClaimedAttempt::claim).collect();
             let lost = match queue.write_one(Change::Renew { claims, lease: self.lease }).await {

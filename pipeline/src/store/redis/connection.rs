@@ -48,7 +48,8 @@ impl Connection {
         let connecting = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(Self::connect(address, node, role)));
         let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, "the attempt to connect timed out");
         let mut connection = connecting.await.map_err(timed_out)??;
-        // The redis crate can select a database too, but it drops the code of an error, and `BUSY` is one that passes.
+        // The redis crate can select a database too, but it drops the code of an error. That code is needed to tell
+        // that `BUSY` is worth a retry.
         if role == NodeRole::Server && address.database != 0 {
             redis::cmd("SELECT").arg(address.database).exec_async(&mut connection).await?;
         }

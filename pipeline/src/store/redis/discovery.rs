@@ -43,6 +43,7 @@ pub(super) async fn ask_sentinels(address: &RedisAddress, name: &str) -> Result<
     Ok(master)
 }
 
+/// Asks one sentinel for the address of the master with that name.
 async fn ask_sentinel(address: &RedisAddress, sentinel: &HostPort, name: &str) -> Result<HostPort, StoreError> {
     let failed = |error| classify(address, &error);
     let mut connection = Connection::open(address, sentinel, NodeRole::Sentinel).await.map_err(failed)?;

@@ -1,4 +1,4 @@
-//! Sorts the errors of Redis into those that can pass, which callers retry, and those that cannot.
+//! Sorts the errors of Redis into temporary ones, which callers retry, and permanent ones.
 
 use redis::{ErrorKind, RedisError};
 use rustls::AlertDescription;

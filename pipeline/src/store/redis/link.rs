@@ -18,7 +18,8 @@ use super::scope::Scope;
 use super::server::{CheckedServer, redirection};
 use crate::store::StoreError;
 
-/// A master that was voted out takes writes until the sentinels reach it, and those are lost. So we ask again.
+/// How long the sentinels are believed before they are asked for the master again. A master that was voted out takes
+/// writes until the sentinels reach it, and those writes are lost.
 const TRUST_SENTINELS_FOR: Duration = Duration::from_secs(1);
 
 /// The way to the server that holds some keys. It connects when first used, and again after a failure.
@@ -177,6 +178,7 @@ impl Link {
         if let (Some(name), Some(owner)) = (&self.address.sentinel, state.owner.clone())
             && state.confirmed_at.elapsed() > TRUST_SENTINELS_FOR
         {
+            // Requests wait for this answer, so the timeout is short. Without an answer, the owner stays.
             let master = tokio::time::timeout(TRUST_SENTINELS_FOR / 5, ask_sentinels(&self.address, name)).await;
             state.confirmed_at = Instant::now();
             if matches!(master, Ok(Ok(master)) if master != owner.node) {

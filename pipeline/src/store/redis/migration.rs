@@ -49,6 +49,7 @@ impl Importer {
         }
         let mut commands = Pipeline::new();
         commands.cmd("ASKING").add_command(self.adapt(command).await?);
+        // The two numbers skip the reply to `ASKING`, and take the one reply after it.
         Ok(self.importer.req_packed_commands(&commands, 1, 1).await?.pop().unwrap_or(Value::Nil))
     }
 
@@ -91,7 +92,8 @@ impl Importer {
         Ok(adapted)
     }
 
-    /// Asks about each key alone, because Redis 6.2 answers `ASK` as soon as one key of several is missing.
+    /// Fails with `TRYAGAIN` if the owner still has any of the keys. It asks about each key alone, because Redis 6.2
+    /// answers `ASK` as soon as one key of several is missing.
     async fn check_that_owner_has_none(&mut self, keys: &[&[u8]]) -> RedisResult<()> {
         let mut questions = Pipeline::new();
         for key in keys {

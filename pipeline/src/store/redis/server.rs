@@ -35,6 +35,7 @@ impl CheckedServer {
     /// Lists the members of the server's cluster. Redis 6.2 counts the command as dangerous, so it may be denied.
     pub async fn members(&self) -> RedisResult<Vec<HostPort>> {
         match cmd("CLUSTER").arg("NODES").query_async::<String>(&mut self.connection.clone()).await {
+            // Each line starts with `ID HOST:PORT@BUS_PORT`.
             Ok(lines) => Ok(lines.lines().filter_map(|line| parse_node(line.split([' ', '@']).nth(1)?)).collect()),
             Err(error) if is_denied(&error) => Ok(Vec::new()),
             Err(error) => Err(error),
@@ -70,6 +71,7 @@ impl ServerInfo {
         match cmd("INFO").query_async(connection).await {
             Ok(info) => Ok(Self::from_info(&info)),
             Err(error) if is_denied(&error) => {
+                // The argument keeps the connection on version 2 of the protocol.
                 Ok(Self::from_hello(&cmd("HELLO").arg(2).query_async(connection).await?))
             }
             Err(error) => Err(error),

@@ -21,7 +21,10 @@ const STEP_BYTES: u64 = 256 << 10;
 /// The largest reserve. It covers a full log and one transaction with the largest job.
 const RESERVE_BYTES: u64 = 16 << 20;
 
-/// What a write may do when the disk is nearly full. Of several, the greatest holds.
+/// What a write may do when the disk is nearly full.
+///
+/// The order of the variants matters: a transaction with several changes uses the variant that is declared last among
+/// theirs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DiskUse {
     /// The write may take what room there is, except the reserve.
@@ -63,6 +66,8 @@ impl DatabaseFiles {
         loop {
             match transact(connection) {
                 Err(error) if is_full(&error) => {
+                    // The first remedy is to empty the log. After that, only maintenance may go on, by taking a part of
+                    // the reserve each time.
                     let has_released = has_emptied_log && disk_use == DiskUse::Maintenance && self.release_reserve();
                     if has_emptied_log && !has_released {
                         return Err(error);
@@ -149,5 +154,6 @@ fn file_size(path: &Path) -> u64 {
 /// and so starves behind a busy writer.
 pub(super) fn wait_for_lock(attempts: i32) -> bool {
     thread::sleep(Duration::from_micros(500));
+    // 2,000 sleeps of half a millisecond make the second.
     attempts < 2000
 }

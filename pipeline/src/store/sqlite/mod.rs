@@ -3,6 +3,9 @@
 //! [`Database::open`] checks a file against its [`DatabaseFormat`] and migrates it. Each call then sends a closure to the
 //! thread, and gets the result back over a channel. [`disk`] keeps room in reserve, so that a full disk can still be
 //! emptied.
+//!
+//! The *reserve* is a file of zeros beside the database, which is shrunk to free room on a full disk. The *log* is
+//! SQLite's write-ahead log.
 
 mod disk;
 
@@ -45,12 +48,14 @@ pub(crate) struct WriteSettings {
 }
 
 impl WriteSettings {
+    /// Sets the pragmas for the next transaction on this connection.
     fn apply(self, connection: &Connection) -> rusqlite::Result<()> {
         let synchronous = if self.synchronous == Synchronous::Full { "FULL" } else { "NORMAL" };
         let pages = match self.max_bytes {
             Some(bytes) => bytes / connection.pragma_query_value(None, "page_size", |row| row.get::<_, u64>(0))?,
             None => u64::MAX,
         };
+        // SQLite ignores a limit of 0, and allows at most 2^32 - 2 pages.
         let pages = pages.clamp(1, u64::from(u32::MAX - 1));
         connection.pragma_update(None, "synchronous", synchronous)?;
         connection.pragma_update(None, "max_page_count", pages)
@@ -181,6 +186,7 @@ fn stored_version(path: &Path, connection: &Connection, format: &DatabaseFormat)
     let store = path.display().to_string();
     let supported = format.migrations.len() as u32;
     match row.map_err(|error| classify(path, &error))? {
+        // A file without an id, a version or any table is new.
         (0, 0, 0) => Ok(0),
         (id, ..) if id != format.application_id => {
             Err(StoreError::Foreign { store, reason: "it is another program's SQLite database".into() })

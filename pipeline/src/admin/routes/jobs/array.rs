@@ -79,6 +79,7 @@ impl ArrayStream {
         Ok(Some((json, self)))
     }
 
+    /// Reads the part at the present position, and holds a permit only while it does.
     async fn read(&self) -> Result<ArrayPart, JobError> {
         let _permit = self.state.job_permit().await;
         read_part(&self.queue, &self.ids, self.position).await

@@ -3,6 +3,13 @@
 //! [`kue`], [`create`], [`range`] and [`search`] are the routes of Vert.x Kue, with its answers. [`actions`] has the
 //! changes that Kue lacks, and [`views`] has the data for the page. Each handler calls the [`Queue`](crate::jobs::Queue)
 //! directly. [`types`] has the parameters and bodies that they share, and [`array`](mod@array) streams long lists.
+//!
+//! Terms:
+//! - *Vert.x Kue* is a job queue for the JVM. This API copies its routes, so that its clients work unchanged.
+//! - The *page* is the dashboard's web application.
+//! - A *listing* selects jobs by type and state, in the order of their ids. An *inactive* job waits for a worker.
+//! - A *permit* is one of a limited number of places for requests of one kind.
+//! - A *budget* is the memory that large bodies may take together, and a *reservation* is one body's share of it.
 
 pub(super) mod actions;
 mod array;

@@ -90,6 +90,7 @@ impl JobSearch {
         Ok(())
     }
 
+    /// Returns whether each of the words occurs in the job's type, data or error.
     fn matches(&self, job: &JobRecord) -> bool {
         if self.words.is_empty() {
             return true;

@@ -25,6 +25,7 @@ pub(crate) fn encode_result(result: &impl Serialize) -> Result<Box<RawValue>, Jo
     encode_with(Serializer::for_optional_value(), "the job's result", result)
 }
 
+/// Writes the value with that serializer, and checks its size. `what` names the value in an error.
 fn encode_with(
     serializer: Serializer,
     what: &'static str,

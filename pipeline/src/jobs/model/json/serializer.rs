@@ -235,6 +235,7 @@ impl<'a> Container<'a> {
         self.length += 1;
     }
 
+    /// Adds the container's variant, if it has one, to the path of an error from inside it.
     fn add_variant_to(&self, error: EncodeError) -> EncodeError {
         match self.variant {
             Some(variant) => error.inside(PathSegment::Key(variant.to_owned())),
@@ -321,6 +322,7 @@ impl<'a> ObjectWriter<'a> {
             if key == previous {
                 return Err(EncodeProblem::DuplicateKey(String::from_utf8_lossy(key).into_owned()));
             }
+            // The first byte is the key's opening quote.
             if key[1..].starts_with(RESERVED_PREFIX.as_bytes()) {
                 return Err(EncodeProblem::ReservedKey(String::from_utf8_lossy(key).into_owned()));
             }

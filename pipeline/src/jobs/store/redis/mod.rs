@@ -3,6 +3,14 @@
 //! [`RedisStore`] does nearly everything through three Lua scripts, each of which starts with `keys.lua`, the layout of
 //! the keys. `read.lua` has the reads. A write is `request.lua`, which recognizes a resent request and logs the events,
 //! followed by `add.lua` if the changes add jobs and by `write.lua` otherwise. [`reply`] decodes what those two answer.
+//!
+//! Terms:
+//! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
+//!   does.
+//! - A *claim* makes waiting jobs active for one worker, on a *lease* that the worker must renew. A *sweep* deals with
+//!   the jobs that are due, and takes back those whose leases have ended.
+//! - A type is *held* by whoever takes its jobs: workers, or one stream workflow.
+//! - A *namespace* is the prefix that all keys of one store share.
 
 mod reply;
 
@@ -114,6 +122,9 @@ impl JobStore for RedisStore {
                 QueueClock::Manual(clock) => invocation.arg(clock.now()),
             };
             // The remaining arguments name the fields of the hash `meta` that the script reads as it starts.
+            //
+            // `gaps` records when the store was last seen to work, so that an outage ends no lease. `hungry:TYPE`
+            // exists while a worker waits for that type, and makes a new job log an event that wakes the worker.
             if added_types.is_empty() {
                 invocation.arg("gaps");
             }
@@ -151,6 +162,7 @@ impl JobStore for RedisStore {
             JobFilter::Type(job_type) => ("", Some(job_type)),
             JobFilter::TypeAndState(job_type, state) => (state.as_str(), Some(job_type)),
         };
+        // 2^53 is above every id, and is as far as Lua counts exactly.
         let after = after.unwrap_or(if newest_first { 1 << 53 } else { 0 });
         self.read("ids", (after, skip, take, newest_first, state, job_type))
     }
@@ -193,6 +205,7 @@ impl JobStore for RedisStore {
 
     fn events(&self, after: u64) -> StoreFuture<'_, Vec<LogEntry>> {
         Box::pin(async move {
+            // An entry's id in the stream is the number of its last event, followed by `-0`.
             let entries: Vec<Vec<u8>> = self.read("events", format!("{after}-0")).await?;
             entries.iter().map(|packed| self.unpack(packed)).collect()
         })
@@ -203,6 +216,7 @@ impl JobStore for RedisStore {
         // A script cannot wait, and XREAD cannot count bytes. So XREAD reads only enough to tell whether there is more.
         const FEW: usize = 2;
         Box::pin(async move {
+            // The server waits up to 1,000 ms for a new entry.
             let xread = cmd("XREAD").arg(("BLOCK", 1000, "COUNT", FEW, "STREAMS", &self.keys[EVENTS], after)).take();
             let streams: XreadReply = self.link.query(&xread).await?;
             let mut entries: Vec<LogEntry> = Vec::new();

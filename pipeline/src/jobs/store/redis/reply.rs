@@ -54,6 +54,7 @@ impl RawReply {
                 let next_due = (next_due > 0).then_some(next_due);
                 ChangeReply::Swept { now, next_due, has_due_schedule: has_due_schedule > 0, lost }
             }
+            // Any other name is the job's state, which did not allow the change.
             (state, _) => ChangeReply::WrongState(state.parse().ok()?),
         };
         Some(reply)

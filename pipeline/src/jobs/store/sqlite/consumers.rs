@@ -12,6 +12,7 @@ use crate::jobs::store::reply::ChangeReply;
 pub(super) fn admit_workers(db: &Connection, job_type: &str, now: u64) -> Result<Option<TypeHolder>> {
     match current_consumer(db, job_type, now)? {
         Some(reader) if reader.token != WORKERS_TOKEN => return Ok(Some(reader.into())),
+        // More than half of the workers' lease is left, so it is not written again.
         Some(workers) if workers.until > now + WORKERS_LEASE / 2 => {}
         _ => write_consumer(db, job_type, &Consumer::workers(now))?,
     }
@@ -52,6 +53,7 @@ fn current_consumer(db: &Connection, job_type: &str, now: u64) -> Result<Option<
         })?;
         let Some(until) = extended else { return Ok(None) };
         consumer.until = until;
+        // Each grace period without a renewal halves the next, so that a store with many gaps still frees the type.
         consumer.grace /= 2;
         write_consumer(db, job_type, &consumer)?;
     }

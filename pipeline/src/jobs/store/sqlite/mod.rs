@@ -4,6 +4,22 @@
 //! applies each change, with [`consumers`] and [`gaps`] for their tables, and [`summary`] writes the counts and events
 //! at the transaction's end. [`rows`] has the helpers for queries. The schema is in `v1.sql` and its migration
 //! `v2.sql`.
+//!
+//! Terms:
+//! - The column `state` holds an index in `State::ALL`: 0 is inactive, 1 delayed, 2 active, 3 complete and 4 failed.
+//! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
+//!   does. Its *outcome* is its result or its last error.
+//! - A *claim* makes inactive (waiting) jobs active for one worker, which holds them on a *lease* that ends unless it
+//!   is renewed. The claim's random *token* must accompany the worker's writes.
+//! - A *transition* moves a job to another state if its *guard* holds: a worker's token, or the states that an operator
+//!   expects.
+//! - A job's `due_at` is when a *sweep* must next deal with it, or 0 for never. The sweep *promotes* a delayed job to
+//!   inactive, ends an active job's lease, or *prunes* (deletes) a complete job.
+//! - A *gap* is a time in which the store saw no activity, so that nobody may have been able to renew a lease. After a
+//!   gap, each holder gets a *grace* period before its lease ends.
+//! - A job is *alone* if no other job runs in its worker's process. Only then can a lost lease fail it.
+//! - A type's *consumer* is whoever takes its jobs: all workers together, or one stream workflow, its *reader*.
+//! - A *hint* is an event in the event log that only wakes waiting tasks, and that subscribers never see.
 
 mod consumers;
 mod gaps;
@@ -57,6 +73,7 @@ impl SqliteStore {
     /// Opens the file, and creates or migrates it if need be.
     pub async fn open(path: PathBuf, settings: WriteSettings, clock: QueueClock) -> Result<Self, StoreError> {
         let writer = Database::open(path.clone(), &FORMAT).await?;
+        // The reserve is disk space that is set aside, so that jobs can still be removed when the disk is full.
         writer.make_reserve().await?;
         let reader = Database::open(path, &FORMAT).await?;
         Ok(Self { writer, reader, settings, clock, written: Arc::default() })

@@ -45,6 +45,7 @@ pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<JobStatus> {
         started_at: row.get(12)?,
         updated_at: row.get(13)?,
         failed_at: row.get(14)?,
+        // Only Redis keeps the length of the job's definition.
         _bytes: 0,
         grace: row.get(15)?,
         is_alone: row.get(16)?,

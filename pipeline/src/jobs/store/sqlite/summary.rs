@@ -36,7 +36,7 @@ impl TransactionSummary {
     }
 
     /// Adds the hint that wakes the tasks that wait for jobs in that state, once for each type.
-    pub fn hint(&mut self, job_type: &str, state: State) {
+    pub fn wake_waiters(&mut self, job_type: &str, state: State) {
         let kind = match state {
             State::Inactive => StoredEventKind::Ready,
             State::Delayed => StoredEventKind::Delayed,
@@ -64,7 +64,7 @@ impl TransactionSummary {
             return Ok(false);
         }
         let last = last_event + self.events.len() as u64;
-        // First, so that a full file has the freed pages for the new entry.
+        // Old entries are deleted first, so that a full file has their pages for the new entry.
         db.prepare_cached("DELETE FROM events WHERE last <= ?")?.execute([last.saturating_sub(limits::EVENTS)])?;
         let json = serde_json::to_string(&self.events).expect("events hold only numbers and text");
         db.prepare_cached("INSERT INTO events VALUES (?, ?, ?)")?.execute(params![last, now, json])?;

@@ -51,6 +51,9 @@ struct JobRow {
     status: JobStatus,
 }
 
+/// The index of `id` in a row of [`select_jobs`], where it follows the 18 [`STATUS_COLUMNS`].
+const ID_COLUMN: usize = 18;
+
 /// Returns a query whose rows [`read_job_row`] can read.
 fn select_jobs(condition: &str) -> String {
     format!("SELECT {STATUS_COLUMNS}, id FROM jobs {condition}")
@@ -58,10 +61,11 @@ fn select_jobs(condition: &str) -> String {
 
 fn read_job_row(row: &Row<'_>) -> Result<JobRow> {
     let status = read_status(row)?;
-    Ok(JobRow { id: row.get(18)?, stored_state: status.state, status })
+    Ok(JobRow { id: row.get(ID_COLUMN)?, stored_state: status.state, status })
 }
 
 impl WriteTransaction<'_> {
+    /// Applies one change, and returns its reply.
     fn apply(&mut self, change: &Change) -> Result<ChangeReply> {
         match change {
             Change::Save(job) => self.save(job),
@@ -123,12 +127,13 @@ impl WriteTransaction<'_> {
         if paused {
             self.execute("INSERT OR IGNORE INTO paused VALUES (?)", [job_type])?;
         } else {
-            self.summary.hint(job_type, State::Inactive);
+            self.summary.wake_waiters(job_type, State::Inactive);
             self.execute("DELETE FROM paused WHERE type = ?", [job_type])?;
         }
         Ok(ChangeReply::Done)
     }
 
+    /// Adds or replaces a schedule. A schedule whose definition is unchanged keeps its next time.
     fn set_schedule(&self, schedule: &StoredSchedule) -> Result<ChangeReply> {
         let sql = "INSERT INTO schedules VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET next_at = ?2, json = ?3 WHERE json != ?3";
@@ -136,6 +141,7 @@ impl WriteTransaction<'_> {
         Ok(ChangeReply::Done)
     }
 
+    /// Saves the schedule's job and moves the schedule to `next_at`, unless another process has fired it for `at`.
     fn fire_schedule(&mut self, name: &str, at: u64, next_at: u64, job: &JobInsert) -> Result<ChangeReply> {
         let sql = "UPDATE schedules SET next_at = ? WHERE name = ? AND next_at = ?";
         if self.db.execute(sql, params![next_at, name, at])? == 0 {
@@ -144,6 +150,7 @@ impl WriteTransaction<'_> {
         self.save(job)
     }
 
+    /// Adds a job, or replies with the id of the job of that type that already has its idempotency key.
     fn save(&mut self, job: &JobInsert) -> Result<ChangeReply> {
         let JobInsert { job_type, priority, key, delay, definition } = job;
         if let Some(key) = key
@@ -165,11 +172,13 @@ impl WriteTransaction<'_> {
         let id = self.db.last_insert_rowid().unsigned_abs();
         self.execute("INSERT INTO definitions VALUES (?, ?)", params![id, definition])?;
         self.summary.count(job_type, state, 1);
-        self.summary.hint(job_type, state);
+        self.summary.wake_waiters(job_type, state);
         Ok(ChangeReply::Saved { id, last_event: self.last_event })
     }
 
+    /// Makes up to `limit` inactive jobs active under `token`, unless the type is paused or has a reader.
     fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: LeaseTerms) -> Result<ChangeReply> {
+        // State 2 is `Active`.
         const START: &str = "UPDATE jobs SET state = 2, progress = 0, token = ?1, due_at = ?2, grace = ?3,
                              started_at = ?4, updated_at = ?4 WHERE id = ?5";
         if let Some(reader) = consumers::admit_workers(self.db, job_type, self.now)? {
@@ -193,7 +202,8 @@ impl WriteTransaction<'_> {
 
     /// Reads the jobs that a claim takes, and says whether there may be more.
     fn ready_jobs(&mut self, job_type: &str, limit: usize) -> Result<(Vec<ClaimedJob>, bool)> {
-        // The index is named, because the planner's choice would otherwise change with the table's history.
+        // State 0 is `Inactive`. The index is named, because the planner's choice would otherwise change with the
+        // table's history.
         const READY: &str = "SELECT id, attempts, lost_leases, json
                              FROM jobs INDEXED BY jobs_ready CROSS JOIN definitions USING (id)
                              WHERE state = 0 AND type = ? ORDER BY priority, id";
@@ -216,6 +226,8 @@ impl WriteTransaction<'_> {
         Ok((jobs, true))
     }
 
+    /// Extends the lease of each claim, which is a job's id and a token, and replies with the indices of those that are
+    /// lost.
     fn renew(&self, claims: &[(u64, u64)], lease: LeaseTerms) -> Result<ChangeReply> {
         let mut update = self.db.prepare_cached("UPDATE jobs SET due_at = ?, grace = ? WHERE id = ? AND token = ?")?;
         let mut lost = Vec::new();
@@ -228,14 +240,17 @@ impl WriteTransaction<'_> {
         Ok(ChangeReply::Renewed { lost })
     }
 
-    /// Tells the gap detector of a lease that starts now.
+    /// Records a lease that starts now. The store looks for gaps, which earn a grace period, only while leases run.
     fn note_lease(&self, lease: LeaseTerms) -> Result<()> {
         update_gap_detector(self.db, |gaps| gaps.grant(self.now, self.now + lease.length))
     }
 
+    /// Moves a job that has passed its guard to its new state, emits the events, and stores its result or error.
     fn transition(&mut self, mut job: JobRow, transition: &Transition) -> Result<()> {
         let Transition { guard, to, wait, attempts, result, error, cancels, .. } = transition;
         if job.stored_state == State::Active {
+            // A guard of states means that an operator is moving the job, and not its worker. The hint `Taken` makes
+            // the worker check its leases at once, and so stop the job.
             if let Guard::States(_) = guard {
                 self.emit(StoredEventKind::Taken, &job, "");
             }
@@ -253,6 +268,7 @@ impl WriteTransaction<'_> {
                 job.status.progress = 0;
             }
         }
+        // `enter_state` clears the mark of a cancel, which a job that stays failed has to keep.
         let stays_cancelled = job.status.is_cancelled && *to == State::Failed;
         self.enter_state(&mut job, *to, *wait);
         job.status.is_cancelled = *cancels || stays_cancelled;
@@ -266,9 +282,12 @@ impl WriteTransaction<'_> {
             _ if *attempts == AttemptsChange::Add => self.emit(StoredEventKind::FailedAttempt, &job, brief),
             _ => {}
         }
+        // A complete job that is to be kept for no time is removed now, without waiting for a sweep.
         if (*to, *wait) == (State::Complete, Some(0)) {
             return self.remove(job);
         }
+        // A job that is no longer complete loses its result. A job that has failed before loses its error when it
+        // completes or its attempts are reset.
         let forgets_result = job.stored_state == State::Complete && *to != State::Complete;
         let forgets_error = job.stored_state != State::Complete
             && job.status.failed_at > 0
@@ -283,6 +302,9 @@ impl WriteTransaction<'_> {
         self.write_status(job)
     }
 
+    /// Deals with up to `limit` jobs whose `due_at` has come, and replies with when the next job or schedule is due.
+    ///
+    /// A complete job is removed, an active job loses its lease, and a delayed job becomes inactive.
     fn sweep(&mut self, limit: usize) -> Result<ChangeReply> {
         static SQL: LazyLock<String> = LazyLock::new(|| {
             select_jobs("INDEXED BY jobs_due WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?")
@@ -338,6 +360,7 @@ impl WriteTransaction<'_> {
         Ok(Some(lost))
     }
 
+    /// Deletes the job with its definition, outcome and log.
     fn remove(&mut self, job: JobRow) -> Result<()> {
         self.execute("DELETE FROM jobs WHERE id = ?", [job.id])?;
         self.execute("DELETE FROM definitions WHERE id = ?", [job.id])?;
@@ -378,7 +401,7 @@ impl WriteTransaction<'_> {
         if state == State::Delayed {
             status.promote_at = status.due_at;
         }
-        self.summary.hint(&status.job_type, state);
+        self.summary.wake_waiters(&status.job_type, state);
     }
 
     /// Makes the error the job's outcome, and adds it to the job's log.
