@@ -4,6 +4,14 @@
 //! together. A resumed run gets them back in a [`CheckpointReader`]. The SQLite store is here, and the cluster layer has
 //! another. [`StateTable`] and [`Expiring`] are maps that save only what has changed. The [`Outbox`] holds an output's
 //! records back until the checkpoint that covers them is saved.
+//!
+//! Terms:
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs.
+//! - A *part* of a checkpoint is one named piece of its state, as a list of encoded *blocks*. Its *owner* is the task
+//!   that saved it.
+//! - A *barrier* is the message that travels through all tasks, and makes each save its state.
+//! - An *extent* is a window's aggregate of one range of keys. It is *freed* when its allowed lateness has passed.
+//! - An input is *drained* once it has ended.
 
 mod expiring;
 mod outbox;

@@ -71,7 +71,7 @@ pub trait Committer: Send + Sync {
     /// Writes the records to their destination, and waits out any outage.
     fn deliver<'a>(&'a self, write: &'a PendingWrite) -> BoxFuture<'a, Result<(), Error>>;
     /// Tells readers that all records up to the last barrier are written, and what state the inputs were in then.
-    fn announce(&self, flow: InputState) -> BoxFuture<'_, ()>;
+    fn announce(&self, input_state: InputState) -> BoxFuture<'_, ()>;
 }
 
 /// Past about this many bytes the inputs pause, and a checkpoint is taken early.
@@ -144,10 +144,10 @@ impl Outbox {
     }
 
     /// Calls [`Committer::announce`] for every output.
-    pub async fn announce(&self, flow: InputState) {
+    pub async fn announce(&self, input_state: InputState) {
         let committers: Vec<_> = lock(&self.committers).values().cloned().collect();
         for committer in committers {
-            committer.announce(flow).await;
+            committer.announce(input_state).await;
         }
     }
 }

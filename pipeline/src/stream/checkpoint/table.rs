@@ -62,6 +62,7 @@ impl<K> Journal<K> {
 /// nil apart from a removal.
 type StoredChange<K, V> = (K, Option<(V,)>);
 
+/// The most changes that are encoded in one block of a checkpoint.
 const ENTRIES_PER_BLOCK: usize = 4096;
 
 impl<K, V> Default for StateTable<K, V> {

@@ -35,6 +35,7 @@ impl MemberLease {
     /// Joins for the first time, through a connection of the caller's runtime. Returns `None` if the members run a workflow
     /// of another shape. A Redis that cannot be reached at the first try is an error, since its address may be wrong.
     pub async fn join(&self, caller_connection: &Membership) -> Result<Option<ClusterView>, StoreError> {
+        // A short wait is normal, so the user is warned only after five intervals between renewals.
         let warn_at = Instant::now() + 5 * caller_connection.interval();
         let mut has_warned = false;
         let mut is_down = false;

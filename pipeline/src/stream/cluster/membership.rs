@@ -65,11 +65,13 @@ impl Membership {
         POLL_INTERVAL.min(self.lease / 3)
     }
 
+    /// Starts a request. A command that concerns no partition passes 0, which only selects a key that it does not use.
     fn request(&self, command: &str, partition: u32) -> ScriptInvocation<'static> {
         self.client.request(&SCRIPT, command, partition)
     }
 
-    /// Starts a request for a lease. It tells Redis the longest pause between two such requests that is no gap.
+    /// Starts a request for a lease. It tells Redis that a pause of over one and a half intervals between such requests
+    /// is a gap.
     fn lease_request(&self, command: &str) -> ScriptInvocation<'static> {
         let mut request = self.request(command, 0);
         request.arg(millis(self.lease)).arg(millis(self.interval() * 3 / 2));

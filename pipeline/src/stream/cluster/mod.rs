@@ -7,6 +7,17 @@
 //! and each renewal returns a view of all members and owners. From that view `balance` works out which partitions this
 //! member should have. The member claims those, and runs each with a store from `redis_checkpoints`. Both kinds of
 //! request go through `redis_state`.
+//!
+//! Terms:
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs.
+//! - A *member* is a process that holds a *lease* in Redis, which ends unless it is renewed. A member whose lease ends
+//!   while it owns partitions is *lost*.
+//! - A workflow's *shape* describes what its saved state depends on. All members must have the same one.
+//! - A *gap* is a pause in the requests of all members, from which Redis concludes that it was down or stalled itself.
+//! - A *fencing token* identifies one claim of a partition, so that Redis can refuse the writes of earlier owners.
+//! - A partition's *lag* is the number of its records that have not been read.
+//! - A *peer* is one concurrent instance of a task's function. An input's limits on peers also limit the number of
+//!   members.
 
 #[cfg(feature = "redis")]
 mod balance;

@@ -15,6 +15,7 @@ use crate::stream::model::StreamError;
 use crate::stream::observe::{Ending, Partition, Summary};
 use crate::stream::runtime::{PartitionContext, WorkflowParts, run_partition};
 
+/// How often the inputs are asked whether they have gained partitions.
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// An input whose source was asked how many partitions it has.

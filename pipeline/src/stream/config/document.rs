@@ -104,11 +104,13 @@ impl DocumentParser<'_> {
         raw.get().as_ptr().addr() - self.text.as_ptr().addr()
     }
 
+    /// Builds an array and its source map from its converted items. `offset` is where it starts in the text.
     fn array(&self, offset: usize, parts: Vec<(Value, SourceMap)>) -> (Value, SourceMap) {
         let (values, parts): (Vec<_>, _) = parts.into_iter().unzip();
         (values.into(), SourceMap { line: self.line_of(offset), key: Text::default(), parts })
     }
 
+    /// Builds a table and its source map from its converted entries, whose source maps hold their keys.
     fn table(&self, offset: usize, parts: Vec<(Value, SourceMap)>) -> (Value, SourceMap) {
         let (entries, parts): (Vec<_>, _) =
             parts.into_iter().map(|(value, source_map)| ((source_map.key.clone(), value), source_map)).unzip();
@@ -131,6 +133,7 @@ impl DocumentParser<'_> {
             .map_err(|syntax_error| vec![syntax_error])
     }
 
+    /// Converts a TOML value that is nested `depth` levels deep, and records the lines of all that is in it.
     fn convert_toml(&self, value: &Spanned<DeValue<'_>>, depth: usize) -> Result<(Value, SourceMap), DocumentError> {
         let offset = value.span().start;
         let scalar = match value.get_ref() {
@@ -167,8 +170,10 @@ impl DocumentParser<'_> {
         Ok((scalar, SourceMap { line: self.line_of(offset), ..SourceMap::default() }))
     }
 
+    /// Parses JSON, and reports only the first error.
     fn parse_json(&self) -> Result<(Value, SourceMap), Vec<DocumentError>> {
         let root = serde_json::from_str(self.text).map_err(|error| {
+            // Lines count from 1, so line `n` starts after the line feed at index `n - 2`.
             let line_start =
                 error.line().checked_sub(2).and_then(|line| self.line_breaks.get(line)).map_or(0, |offset| offset + 1);
             (line_start, format!("not valid JSON: {error}"))
@@ -176,6 +181,7 @@ impl DocumentParser<'_> {
         root.and_then(|root| self.convert_json(root, 0)).map_err(|syntax_error| vec![syntax_error])
     }
 
+    /// Converts a JSON value that is nested `depth` levels deep, and records its lines. A repeated key is an error.
     fn convert_json(&self, raw: &RawValue, depth: usize) -> Result<(Value, SourceMap), DocumentError> {
         let json = raw.get();
         let offset = self.offset_of(raw);

@@ -38,6 +38,7 @@ impl KeyFields {
         }
     }
 
+    /// Passes each of the key's fields through `convert`, and returns the one result or an array of them.
     #[inline]
     fn gather(&self, segment: &Value, convert: impl Fn(&Value) -> Value) -> Value {
         match &self.names[..] {
@@ -58,7 +59,7 @@ impl KeyFields {
 #[serde(transparent)]
 pub(super) struct TextId(pub Value);
 
-/// Version 1 saved the string `"7"` as another id than the number.
+/// Makes a saved id canonical, because version 1 saved the string `"7"` and the number 7 as different ids.
 impl<'de> Deserialize<'de> for TextId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Value::deserialize(deserializer).map(|saved| Self(canonical_id(&saved)))

@@ -26,6 +26,7 @@ enum ValueType<'a> {
 }
 
 impl<'a> ValueType<'a> {
+    /// Recognises the type from a key's schema. A shape that is not known here accepts any value.
     fn from_schema(schema: &'a Value) -> Self {
         if let Some(choices) = schema["enum"].as_array() {
             return Self::Choice(choices.iter().filter_map(Value::as_str).collect());
@@ -49,6 +50,7 @@ impl<'a> ValueType<'a> {
         }
     }
 
+    /// Returns whether the value is of this type. The keys of a table are checked apart from this.
     fn accepts(&self, node: ConfigNode<'_>) -> bool {
         let is_list = node.value.as_array().is_some();
         match self {
@@ -99,6 +101,7 @@ pub(super) fn check_file(root: ConfigNode<'_>, mistakes: &mut Vec<Mistake>) {
     check_table(root, &FILE_SCHEMA, mistakes);
 }
 
+/// Checks one table against its schema, and then the tables within it.
 fn check_table(table: ConfigNode<'_>, schema: &Value, mistakes: &mut Vec<Mistake>) {
     for name in schema["required"].as_array().unwrap_or_default().iter().filter_map(Value::as_str) {
         if !table.has(name) {

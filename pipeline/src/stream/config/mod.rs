@@ -5,6 +5,17 @@
 //! [`schema()`] is generated, and [`keys`] checks the file against that schema. The [`loader`] then calls the builder
 //! for each table. It looks up names in the [`Registry`], which holds the [`function`]s, the aggregations and the
 //! plugins, of which some are [`builtin`]. A plugin reads its own keys through [`Settings`].
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *dead letter* is a segment that a task has rejected,
+//!   with the reason.
+//! - A *peer* is one concurrent instance of a task's function. A *flux policy* says what a grouped task does when it
+//!   loses a peer.
+//! - An *extent* is a window's aggregate of one range of keys, for one group. A *firing* is the value that a trigger
+//!   sends for an extent. A window's *watermark* is the greatest key that its inputs have reached.
+//! - A *mistake* is a fault in the definition of a workflow, with the line that it is on.
+//! - A *cell* is a value from a table such as a CSV file, which keeps the text that it was written as.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod aggregation;
 mod builtin;

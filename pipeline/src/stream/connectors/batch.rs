@@ -90,6 +90,7 @@ impl<T> Extend<T> for Batch<T> {
     #[inline]
     fn extend<S: IntoIterator<Item = T>>(&mut self, segments: S) {
         let first = self.len() as u64;
+        // The room may be huge, so at most 65,536 segments are allocated in advance.
         self.items.reserve(self.room().min(1 << 16));
         self.items.extend(
             segments.into_iter().zip(first..).map(|(value, index)| Item { origin: SegmentOrigin(index), value }),

@@ -3,6 +3,16 @@
 //! A plugin implements [`InputPlugin`] or [`OutputPlugin`], and describes itself in an [`About`]. The runtime tells it
 //! of its run with an [`Assignment`], and opens it from a bookmark. An input then fills one [`Batch`] after another,
 //! and an output is given slices of segments. The built-in plugins are in `memory`, `file`, `redis` and `kafka`.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *dead letter* is a segment that a task has rejected,
+//!   with the reason.
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs.
+//! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - An input is *drained* once it has ended, *caught up* while it has read all that its source has, and *idle* once it
+//!   has been caught up and quiet for its timeout. Its *lag* is the number of unread records.
+//! - A batch is *acknowledged* once everything that came of it is written.
+//! - The *outbox* holds an output's records back until a checkpoint covers them.
 
 mod about;
 mod activity;

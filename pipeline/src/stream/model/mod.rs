@@ -3,6 +3,15 @@
 //! A [`Segment`] travels between tasks as an [`Item`], whose [`SegmentOrigin`] names the input segment that it came of. Windows
 //! place it at a [`Point`]. If a task cannot use it, it becomes a [`Rejected`], or ends the run with a [`StreamError`].
 //! This folder imports no other part of the engine.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *dead letter* is one that a task has rejected.
+//! - A *peer* is one concurrent instance of a task's function.
+//! - An input segment is *pending* until all that came of it is written. A *replay* processes a pending input segment
+//!   again, after a failure or because a flow condition asks for it.
+//! - An *extent* is a window's aggregate of one range of keys. A window's *watermark* is the greatest key that its
+//!   inputs have reached.
+//! - An input's *writers* are the runs of other workflows that write to its source.
 
 mod error;
 mod item;

@@ -47,6 +47,7 @@ impl Point {
     /// Returns the point as a number: an exact integer if it is whole and fits 64 bits, and otherwise the nearest float.
     pub fn number(self) -> Number {
         // Dividing 128 bits is slow, and most bounds are modest whole numbers.
+        // So a float guesses the whole number from the bits above the lowest 50, and a multiplication checks the guess.
         let guess = (((self.units() >> 50) as i64) as f64 * ((1u64 << 50) as f64 / ONE as f64) + 0.5) as i64;
         if i128::from(guess) * ONE == self.units() {
             return guess.into();
@@ -79,6 +80,7 @@ impl Point {
         let (mantissa, exponent) = printed.split_once('e')?;
         let places = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32);
         let digits: i128 = mantissa.replace('.', "").parse().ok()?;
+        // A unit is 10^-18, and 10^38 is the greatest power of ten that fits an `i128`.
         let shift = exponent.parse::<i32>().ok()? - places + 18;
         let scale = 10i128.pow(shift.unsigned_abs().min(38));
         Some(Self::from_units(if shift >= 0 { digits * scale } else { digits.div_euclid(scale) }))
@@ -285,6 +287,7 @@ impl Distance {
     /// Returns a distance of the same kind that is at least so long. A duration is rounded up to whole hours, minutes,
     /// seconds or milliseconds, by the largest of which it has ten.
     pub(crate) fn with_length(self, length: Point) -> Self {
+        // These are an hour, a minute and a second in milliseconds.
         let mut units = [3_600_000, 60_000, 1000].into_iter();
         let millis = units.find(|unit| length >= Point::from_units(10 * unit * ONE)).unwrap_or(1);
         let step = if self.is_duration { Point::from_units(millis * ONE) } else { Point::LEAST_STEP };

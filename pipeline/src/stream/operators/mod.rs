@@ -5,6 +5,20 @@
 //! each output. The task's [`TaskWindows`] then take the outputs that its [`Deduplicator`] has not seen, and
 //! [`Outlet`]s send the outputs and the firings on. [`Lifecycle`] hooks run around this work. Joins, ids and windows
 //! hold state, which they save under the names in [`part_names`].
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *dead letter* is a segment that a task has rejected,
+//!   with the reason.
+//! - A *position* numbers an input segment in one sequence for the whole run. A segment's *origin* is the position and
+//!   the input of the input segment that it came of.
+//! - An edge's *frontier* is the position before which everything has been sent along it.
+//! - A *mark* is a control message that travels in order with the segments. A *barrier* is the mark at which each task
+//!   reports, and saves its state for a checkpoint.
+//! - A *peer* is one concurrent instance of a task's function. A *replay* processes a pending input segment again,
+//!   after a failure or because a flow condition asks for it.
+//! - A *flow condition*, or *route*, chooses which successors of a task get an output.
+//! - An *extent* is a window's aggregate of one range of keys, for one group. A *firing* is the value that a trigger
+//!   sends for an extent. A window's *watermark* is the greatest key that its inputs have reached.
 
 mod batch_output;
 mod deduplication;

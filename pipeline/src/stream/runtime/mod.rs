@@ -9,6 +9,15 @@
 //!
 //! Each module imports only those before it in this order: `acks`, `context`, `rerun`, `pool`, `worker`, `sources`,
 //! `task`, `resume`, `supervisor`, `launch`.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. Its *origin* is the position and the input of the input
+//!   segment that it came of.
+//! - A *peer* is one concurrent instance of a task's function.
+//! - An input segment is *pending* until every task has finished it. A *replay* processes a pending input segment
+//!   again, after a failure or because a flow condition asks for it.
+//! - A *dead letter* is a segment that a task has rejected, with the reason.
+//! - The *outbox* holds an output's records back until a checkpoint covers them.
 
 mod acks;
 mod context;

@@ -24,6 +24,7 @@ function commands.write(partition, token, number, set_count)
   if call('HGET', TOKENS, partition) ~= token or tonumber(number) > last + 1 then return 0 end
   if tonumber(number) <= last then return 1 end
   if call('HGET', OWNERS, partition) ~= member then return 0 end
+  -- The prelude names the first 7 keys. Any further keys are the streams to append to.
   for i = 8, #KEYS do check_stream(KEYS[i]) end
   call('HLEN', STATE)
 

@@ -42,6 +42,7 @@ pub(super) struct HashContents {
 pub(super) struct DamagedField(String);
 
 impl PieceRanges {
+    /// Returns the numbers of a part's pieces. A new part has none, and starts at 1.
     fn range_of(&mut self, part: &str) -> &mut Range<u64> {
         self.0.entry(part.into()).or_insert(1..1)
     }
@@ -97,6 +98,7 @@ fn piece_field(part: &str, number: u64) -> String {
     format!("{number}:{part}")
 }
 
+/// Removes a field, if it exists, and parses its value as the number of a piece.
 fn take_number(fields: &mut HashMap<String, Vec<u8>>, field: String) -> Result<Option<u64>, DamagedField> {
     let Some(text) = fields.remove(&field) else { return Ok(None) };
     String::from_utf8_lossy(&text).parse().map(Some).map_err(|_| DamagedField(field))

@@ -2,6 +2,11 @@
 //!
 //! `prelude.lua` describes the keys. Membership and the checkpoint store each have a Lua script that starts with that
 //! prelude, and each sends its requests through a [`StateClient`].
+//!
+//! Terms:
+//! - A *member* is a process that takes part in the workflow, for as long as it renews its *lease*.
+//! - A *gap* is a pause in the requests of all members, from which Redis concludes that it was down or stalled itself.
+//! - A workflow's *shape* describes what its saved state depends on.
 
 use std::sync::{Arc, Mutex};
 

@@ -61,7 +61,7 @@ impl Settings<'_> {
             .keep_totals(self.optional("keep-totals")?.unwrap_or(false))
             .no_quotes(self.optional("no-quotes")?.unwrap_or(false))
             .encoding(self.optional::<String>("encoding")?);
-        // A reader of nothing checks the options, such as the name of the encoding.
+        // Creating a reader of empty input checks the options, such as the name of the encoding.
         crate::records::Reader::new(std::io::empty(), options.clone())?;
         Ok(input
             .options(options)

@@ -2,6 +2,12 @@
 //!
 //! Each file registers factories, which read the keys of a task or a window and create a connector or an aggregation.
 //! They use the same methods of the registry as a user's own plugins do.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow.
+//! - An *amount* is the number that an aggregation reads from a segment's field.
+//! - An *audience* says whose names for settings an error message uses, here those of a workflow file.
+//! - A *projection* is the set of fields that the workflow reads of an input's records.
 
 mod aggregations;
 mod files;

@@ -82,6 +82,7 @@ fn peer_config(table: ConfigNode<'_>) -> PeerConfig {
 }
 
 impl Loader<'_> {
+    /// Links the two tasks that a `[from, to]` pair names.
     fn add_edge(&mut self, edge: ConfigNode<'_>) {
         let ends: Vec<_> = edge.items().map(|end| self.find_task(end)).collect();
         if let [Some(from), Some(to)] = ends[..] {
@@ -102,6 +103,7 @@ impl Loader<'_> {
         self.flow.dead_letters().converted(|rejected| encode(&rejected).unwrap_or_default()).link_to(&self.tasks[task]);
     }
 
+    /// Gives each lifecycle in the file to the task that it names, or to all tasks.
     fn add_lifecycles(&mut self, entries: ConfigNode<'_>) {
         let mut names = BTreeSet::new();
         for entry in entries.items() {

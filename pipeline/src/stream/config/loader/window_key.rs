@@ -33,6 +33,8 @@ pub(super) fn check_spelling(
     move |segment, greatest| {
         let value = segment.at(&field);
         let (Some(number), Ok(time)) = (value.as_number(), spelling.read(value)) else { return Ok(()) };
+        // `greatest` is the window's greatest key so far. After the first key, only two cases are suspect: a time in
+        // early 1970 among later dates, and a time that is not round after keys that may have been placeholders.
         let earlier = (greatest != Point::MIN).then(|| greatest.time());
         let is_among_dates =
             earlier.is_some_and(|earlier| earlier.is_after_april_1970() && !time.is_after_april_1970());

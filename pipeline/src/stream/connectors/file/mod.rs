@@ -2,6 +2,11 @@
 //!
 //! A [`FileInput`] reads records, and can follow a file through its rotations. A [`FileOutput`] writes JSON lines, and
 //! cuts its file back to the checkpoint when a run resumes. `identity` tells whether two names stand for one file.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow.
+//! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - An *assignment* tells a plugin its task and partition, and takes its reports to the run.
 
 pub(crate) mod identity;
 mod input;

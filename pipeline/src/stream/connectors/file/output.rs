@@ -177,6 +177,7 @@ fn open(path: &Path, start: Start, task: &str) -> io::Result<(File, Option<u64>)
         return Ok((file, None));
     }
     // A run that has just been dropped may still be in its last write.
+    // So the lock is tried for about a second.
     for tries_left in (0..100).rev() {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) if tries_left > 0 => std::thread::sleep(Duration::from_millis(10)),

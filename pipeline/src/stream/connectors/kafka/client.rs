@@ -18,7 +18,7 @@ use crate::stream::connectors::assignment::Assignment;
 /// The consumer's settings, unless the user gives others.
 const DEFAULTS: &[(&str, &str)] = &[
     ("auto.commit.interval.ms", "1000"),
-    // There is a consumer for each partition.
+    // There is a consumer for each partition, so each gets a small queue of 8 MiB.
     ("queued.max.messages.kbytes", "8192"),
     ("fetch.queue.backoff.ms", "10"),
     // A broker sends a message whole, however large. A consumer that refused it would never get past it.

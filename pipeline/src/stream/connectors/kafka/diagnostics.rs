@@ -88,7 +88,7 @@ impl ClientContext for Diagnostics {
         }
     }
 
-    /// A consumer's caller gets each of these errors too, just afterwards.
+    /// Counts the failed logins. Other errors are ignored here, since a consumer's caller gets each just afterwards.
     fn error(&self, error: KafkaError, _: &str) {
         if error.rdkafka_error_code() == Some(Code::Authentication) {
             lock(&self.0).unexplained_logins += 1;

@@ -3,6 +3,14 @@
 //! A [`KafkaInput`] has a `reader` for its partition, which takes messages from a `client` and has `decoder` make records
 //! of them. `placement` checks that those are in the right partition. The reader keeps a `bookmark`, and lets `probe` check
 //! that the broker still has the log to which the bookmark refers. `diagnostics` decides which errors end a run.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *dead letter* is a segment that a task has rejected,
+//!   with the reason.
+//! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there. An input's has
+//!   the next offset, and the *fingerprints* (offset and checksum) of a few messages that were read.
+//! - A partition's *log* is its messages on the broker. A *tombstone* is a message without a value.
+//! - An *assignment* tells a plugin its task and partition, and takes its reports to the run.
 
 mod bookmark;
 mod client;

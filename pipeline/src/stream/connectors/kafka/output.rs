@@ -109,7 +109,7 @@ impl<T: Segment> OutputPlugin<T> for KafkaOutput<T> {
     }
 
     async fn open(&mut self, start: Start) -> Result<(), Error> {
-        // A run that has worked before waits for its broker.
+        // A first run checks that the topic can be reached. A resumed run skips that, and waits for its broker.
         if !matches!(start, Start::Resume(_)) {
             let topic = self.topic.clone();
             tokio::task::spawn_blocking(move || topic.count_partitions()).await??;

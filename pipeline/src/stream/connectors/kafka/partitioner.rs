@@ -16,6 +16,7 @@ pub(super) enum Partitioner {
 impl Partitioner {
     pub const ALL: [Self; 3] = [Self::Murmur2, Self::Crc32, Self::Fnv1a];
 
+    /// Returns the partition that this partitioner picks. Each makes its hash non-negative as its producers do.
     pub fn partition_of(self, key: &[u8], partitions: u32) -> u32 {
         let hash = match self {
             Self::Murmur2 => murmur2(key) & 0x7fff_ffff,

@@ -25,7 +25,9 @@ use crate::stream::model::Segment;
 
 /// The log is checked this often, and also before the first fetch and after any error.
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// The pause before the log is checked again, after a failed check or a refused offset.
 const RETRY_DELAY: Duration = Duration::from_millis(200);
+/// How often the broker is asked where the partition ends.
 const END_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Alternates between receiving a partition's messages and checking its log.
@@ -118,7 +120,8 @@ impl PartitionReader {
                 }
             };
             self.decoder.add(&message, batch);
-            // Of the others, only the last message needs a fingerprint.
+            // The bookmark needs the fingerprint of its first message. After that, only the last of each batch needs
+            // one.
             if self.bookmark.checked.is_none() {
                 self.bookmark.advance_past(&message);
             }

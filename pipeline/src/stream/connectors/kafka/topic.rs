@@ -29,7 +29,7 @@ impl Topic {
         let consumer: BaseConsumer<Diagnostics> =
             self.config(&[]).remove("group.id").create_with_context(Diagnostics::default()).map_err(redact_error)?;
         let metadata = consumer.fetch_metadata(Some(&self.name), Duration::from_secs(10)).map_err(|error| {
-            // The reasons are events, which only a poll passes on.
+            // librdkafka reports the reasons as events, which only a poll passes on. This polls for up to 100 ms.
             for _ in 0..50 {
                 drop(consumer.poll(Duration::from_millis(2)));
             }

@@ -8,8 +8,11 @@ use crate::stream::checkpoint::PendingWrite;
 /// Consecutive records for one stream: about [`REQUEST_BYTES`] of them, or a single one that is larger.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EntryChunk {
+    /// The Redis key of the stream.
     pub key: String,
+    /// The name of the writer, which is the run and task that wrote the records.
     origin: String,
+    /// The series in which the records are numbered. A run that starts afresh begins a new series.
     epoch: String,
     /// The number of the record before the first.
     before: u64,

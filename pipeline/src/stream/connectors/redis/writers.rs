@@ -1,7 +1,8 @@
 //! The runs that write to one stream: which of their entries are repeats, and which of them a watermark waits for.
 //!
-//! Each run of a workflow writes in its own order, so windows follow the least advanced one. Times here are
-//! milliseconds by the clock of the stream's server.
+//! Each run of a workflow writes in its own order, so the *watermark* of a window, the greatest key that it has
+//! reached, follows the least advanced one. A writer's *origin* is its name, and its *epoch* is the series in which it
+//! numbers its entries. Times here are milliseconds by the clock of the stream's server.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -56,6 +57,7 @@ struct Heartbeat {
     at: u64,
     /// The `EPOCH-NUMBER` of the writer's last entry. The number is 0 if it has written none.
     last_id: String,
+    /// The state of the writer's own inputs.
     flow: InputState,
 }
 

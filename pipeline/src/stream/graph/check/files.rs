@@ -39,6 +39,7 @@ fn database_taken_for_a_file(graph: &Graph, about: &About) -> Option<String> {
     refuse_database(path).err().map(|error| format!("{}: {error}", path.display()))
 }
 
+/// Finds an input that cannot go with the checkpoints, or that reads stdin as an earlier input does.
 fn input_problem(graph: &Graph, index: usize, about: &About) -> Option<String> {
     if let Some(state) = &graph.store {
         if !about.can_resume {
@@ -56,6 +57,7 @@ fn input_problem(graph: &Graph, index: usize, about: &About) -> Option<String> {
     shares_stdin.then(|| "another input reads stdin too".into())
 }
 
+/// Finds an output whose path is a folder, is another of the workflow's files, or names a format other than JSON lines.
 fn output_problem(graph: &Graph, index: usize, about: &About) -> Option<String> {
     let path = about.path.as_deref()?;
     match path.metadata() {
@@ -120,6 +122,7 @@ fn resolved(path: &Path) -> PathBuf {
     path
 }
 
+/// Makes the path absolute, and follows the links in those of its components that exist.
 fn resolved_as_far_as_it_exists(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in absolute(path).unwrap_or(path.into()).components() {

@@ -2,6 +2,21 @@
 //!
 //! [`check`] goes through the tasks, and collects what the other files find in each: in its `settings`, its `links` and
 //! flow conditions, the `files` of its plugin, and its `partitions`. [`warnings()`] finds what is valid, but suspect.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *mistake* is a fault in the definition of a workflow,
+//!   with the line that it is on.
+//! - A *peer* is one concurrent instance of a task's function. A *flux policy* says what a grouped task does when it
+//!   loses a peer.
+//! - A *flow condition*, or *route*, chooses which successors of a task get an output. One that *short-circuits* keeps
+//!   later ones from being tested.
+//! - An *extent* is a window's aggregate of one range of keys, for one group. A *firing* is the value that a trigger
+//!   sends for an extent.
+//! - An input is *stored* if it has all its segments ready, *consumed* if they are gone once they are acknowledged, and
+//!   *drained* once it has ended.
+//! - A *partition* is one share of an input, with a run of its own. An input's *placement* says which segments are in
+//!   which partition.
+//! - A task's *uniqueness* is the id by which its windows skip repeats.
 
 mod files;
 mod links;

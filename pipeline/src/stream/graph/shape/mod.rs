@@ -2,6 +2,12 @@
 //!
 //! Each checkpoint holds a [`WorkflowShape`]. A run that resumes compares it with its own, to find which state it can keep.
 //! Version 1 saved the same facts as text, which [`WorkflowShape::of_version_1`] reads.
+//!
+//! Terms:
+//! - An *extent* is a window's aggregate of one range of keys, for one group. It is *freed* when its allowed lateness
+//!   has passed.
+//! - A trigger's *refinement* says whether an extent that it fires is discarded or goes on accumulating.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod version_1;
 

@@ -77,6 +77,7 @@ fn take_last<'a>(text: &mut &'a str, marker: &str) -> Option<&'a str> {
     Some(after)
 }
 
+/// Reads "fixed RANGE", "sliding RANGE by SLIDE", "session with gap GAP" or "global".
 fn parse_kind(text: &str) -> Option<WindowKind> {
     Some(match text.split(' ').collect::<Vec<_>>()[..] {
         ["fixed", range] => WindowKind::Sliding { range: parse_distance(range)?, slide: parse_distance(range)? },
@@ -122,6 +123,7 @@ fn last_trigger(text: &str) -> Option<(&str, TriggerShape)> {
     Some((rest, TriggerShape { on, delay, discards }))
 }
 
+/// Reads a number. Integers are tried first, since a float would round a large one.
 fn parse_point(text: &str) -> Option<Point> {
     if let Ok(whole) = text.parse::<i64>() {
         whole.point().ok()

@@ -3,6 +3,14 @@
 //! [`PairJoin`] looks for each segment's partner among the [`WaitingSegments`]. If there is one, the two are merged.
 //! Otherwise the segment waits, until its partner comes or its time to live ends. With two predecessors, a partner has
 //! to come from the other one. The runtime uses the join through the trait [`Join`].
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. Its *position* is the place in input order of the input
+//!   segment that it came of.
+//! - A segment's *side* says which of the join's two predecessors it came from.
+//! - The *head* of a key is its oldest waiting segment.
+//! - A *part* of a checkpoint is one named piece of its state, as a list of encoded *blocks*.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod waiting;
 

@@ -14,7 +14,8 @@ use crate::stream::model::Key;
 use crate::stream::operators::edge::JoinSide;
 use crate::stream::operators::part_names::{JOIN_PART, JOIN_QUEUE_PART};
 
-/// The oldest segment of a key, with its position and its side.
+/// The oldest segment of a key. The fields are `(position, segment, side)`. They have no names, because checkpoints
+/// hold them as a tuple.
 ///
 /// The segment has no side if it came while the join had one predecessor, or was saved by version 1.
 #[derive(Serialize, Deserialize)]

@@ -4,6 +4,19 @@
 //! arithmetic is in [`amount`] and [`reduction`]. At run time, the [`set`] of a task's windows finds each output's
 //! group, and hands the output to every [`operator`]. An operator owns the clock and the edges of one window, and
 //! drives its [`state`] machine, which returns [`Firing`]s.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. Its *origin* names the input segment that it came of, and
+//!   its *group* is the key that its task is grouped by.
+//! - An *extent* is a window's aggregate of one range of keys, for one group. A *firing* is the value that a trigger
+//!   sends for an extent.
+//! - A window's *watermark* is the greatest key that its inputs have reached. A key beyond the *horizon* is too far
+//!   ahead of the wall clock to move it.
+//! - A window's *sources* are the sets of inputs that advance its watermark together. An input's *writers* are the runs
+//!   of other workflows that write to it.
+//! - A *frontier* is the position in input order before which everything has been sent. A frontier of 0 says nothing.
+//! - A *mark* is a control message that travels in order with the segments. An *outlet* sends both along edges.
+//! - A *peer* is one concurrent instance of a task's function.
 
 pub mod aggregation;
 mod amount;

@@ -34,8 +34,10 @@ pub(super) trait DynWindow<T, K>: Send {
     fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>>;
     fn forward(&self, mark: Mark) -> BoxFuture<'static, ()>;
     fn next_timer(&self) -> Option<Instant>;
+    /// Runs the timer triggers that are due. Their firings get `origin`.
     fn fire_timers(&mut self, now: Instant, origin: SegmentOrigin) -> Result<(), Error>;
     fn update_writers(&mut self, origin: SegmentOrigin, writers: &WriterUpdate) -> Result<(), Error>;
+    /// Handles the end of an input. After the last input, every extent with new data fires.
     fn drain(&mut self, origin: SegmentOrigin, is_last: bool) -> Result<(), Error>;
     /// Adds the events since the last call to `counts`, and what the window holds. The monitor is locked meanwhile.
     fn count(&mut self, counts: &mut Counts);

@@ -4,6 +4,14 @@
 //! task reports its frontier after each batch. Once every frontier has passed a chunk, the chunk is acknowledged and
 //! released. The decisions are in `state` and `pacing`, which neither wait nor read a clock. This file adds the lock
 //! and the waiting.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. A *position* numbers an input segment in one sequence for
+//!   the whole run. A segment's *origin* is the position and the input of the input segment that it came of.
+//! - A task's *frontier* is the position before which it has finished everything.
+//! - A *chunk* is the segments of one read. They are *pending* until the chunk is acknowledged.
+//! - An input is *stored* if it has all its segments ready, and *drained* once it has ended.
+//! - A *peer* is one concurrent instance of a task's function.
 
 mod pacing;
 mod state;

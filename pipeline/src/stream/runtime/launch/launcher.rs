@@ -189,6 +189,7 @@ impl<'a> RunLauncher<'a> {
     }
 }
 
+/// Collects what the rest of the run needs to know of an input task.
 fn input_info(input: &TaskSpec, partition: &PartitionContext) -> InputInfo {
     let about = input.plugin.as_ref();
     let label = match about.and_then(|about| about.path.as_ref()) {

@@ -3,6 +3,20 @@
 //! The builder collects a [`WorkflowParts`]: the graph, and the typed [`TaskParts`] of each task. [`run_partition`] reads
 //! the saved state, and has the `launcher` create what the tasks share. With that, each task's parts become a prepared
 //! task, which opens its plugins and restores its state. Their futures then go to the supervisor.
+//!
+//! Terms:
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs.
+//! - A *segment* is one value that flows through a workflow. Its *position* is its place in one order of all input
+//!   segments, which the *sequencer* keeps. A task's *frontier* is the position before which it has sent everything.
+//! - A *peer* is one concurrent instance of a task's function. A task's *pool* holds its peers.
+//! - A *replay* processes a pending input segment again, after a failure or because a flow condition asks for it. A
+//!   *dead letter* is a segment that a task has rejected, with the reason.
+//! - An input is *stored* if it has all its segments ready, *consumed* if they are gone once they are acknowledged, and
+//!   *drained* once it has ended.
+//! - A *firing* is a value that a window's trigger sends. A window's *watermark* is the greatest key that its inputs
+//!   have reached.
+//! - The *manifest* is the part of a checkpoint that says how far the inputs had been read. A *bookmark* is what a
+//!   plugin saves in a checkpoint, so that a resumed run can go on from there.
 
 mod launcher;
 mod run;

@@ -112,6 +112,7 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
         }
     }
 
+    /// Builds the runner of the task at this index, and its reader if it is an input.
     fn assemble(mut self, task: usize, launcher: &RunLauncher<'_>) -> AssembledTask<I, O> {
         let RunLauncher { graph, topology, start, .. } = launcher;
         let spec = &graph.tasks[task];
@@ -219,6 +220,7 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
     }
 }
 
+/// Works out when a task's batches end. They time out only if the task waits to fill them, or has hooks.
 fn batch_rules(spec: &TaskSpec, pool: &WorkerPool) -> BatchRules {
     let waits_to_fill = spec.is_bulk || spec.batch_size.is_some() || spec.batch_timeout.is_some();
     let default_timeout = (waits_to_fill || pool.has_hooks()).then_some(DEFAULT_BATCH_TIMEOUT);

@@ -3,6 +3,14 @@
 //! Each task has one [`WorkerPool`]. Whoever has work for the task asks the pool for its ready peers, and locks a
 //! [`Peer`] for the length of that work. An error goes back to the pool, which schedules a restart or fails the run.
 //! Those decisions are in `status`.
+//!
+//! Terms:
+//! - A *peer* is one concurrent instance of a task's function. A *flux policy* says what a grouped task does when it
+//!   loses a peer.
+//! - A *lifecycle* is a set of *hooks* that each peer calls around its work. A *tick* is one periodic call of the
+//!   task's interval function.
+//! - A *segment* is one value that flows through a workflow. Its *origin* names the input segment that it came of. A
+//!   *dead letter* is a segment that a task has rejected, with the reason.
 
 mod status;
 
@@ -143,6 +151,7 @@ impl WorkerPool {
         }
     }
 
+    /// Starts a peer that is down, if its pause has ended.
     async fn start_if_due(&self, index: usize) -> Result<(), EarlyExit> {
         let is_due = || matches!(self.status(index), PeerStatus::Down { until } if until <= Instant::now());
         if !is_due() {

@@ -4,6 +4,15 @@
 //! the present one. State that still fits is kept. State that does not fit is dropped if it holds no data, or if the
 //! user has named it in `Workflow::discard_state`. Otherwise the run is refused. The first checkpoint of the run saves
 //! all changes together.
+//!
+//! Terms:
+//! - A workflow's *shape* describes what its saved state depends on.
+//! - A *part* is one named piece of a checkpoint. The *manifest* is the part that describes the whole run.
+//! - A *unit* is state that can be dropped alone: that of an input, an output, a join, a window, or the *ids* by which
+//!   a task skips repeats.
+//! - A *segment* is one value that flows through a workflow. Its *position* is its place in one order of all input
+//!   segments.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod conflicts;
 mod manifest;
@@ -44,7 +53,8 @@ impl SavedState {
             let manifest = Manifest::new(current, graph.discards.clone());
             return Ok(Self { manifest, restored, undelivered: Vec::new() });
         };
-        // This is saved at once, so that even a start that fails makes a name usable again.
+        // A name that the user no longer lists may be discarded again later. That is saved at once, so that it holds
+        // even if this start fails.
         if !manifest.discarded.is_subset(&graph.discards) {
             manifest.discarded.retain(|name| graph.discards.contains(name));
             let mut saving = CheckpointWriter::default();
@@ -123,6 +133,7 @@ impl SavedState {
         }
     }
 
+    /// Returns whether dropping the unit would lose anything.
     fn holds_data(&self, unit: &StateUnit) -> bool {
         match unit {
             StateUnit::Input(name) => self.manifest.progress.get(name).is_some_and(|progress| progress.read > 0),
@@ -133,6 +144,7 @@ impl SavedState {
         }
     }
 
+    /// Drops the saved state of a unit.
     fn discard(&mut self, unit: &StateUnit) {
         match unit {
             StateUnit::Input(name) => {

@@ -56,6 +56,7 @@ impl<T: Segment> InputReader<T> {
         if *is_drained { Ok(()) } else { self.plugin.open(bookmark).await }
     }
 
+    /// Splits the reader into its two futures. The first hands the plugin to the second, which closes it.
     pub fn start(mut self) -> ReaderFutures {
         let acknowledgements = acknowledge(self.input, self.copies.clone(), self.pool.clone());
         let (reader_sender, finished_reader) = oneshot::channel::<Self>();
@@ -82,7 +83,8 @@ impl<T: Segment> InputReader<T> {
         let mut drain_time_left = DRAIN_TIMEOUT;
         let mut end = 0;
         while !self.progress.is_drained {
-            // This `select` hands back the unfinished future, which an input that is drained goes on with.
+            // This `select` hands back the unfinished future, so an input that a stop has to drain can go on awaiting
+            // it.
             let next_permit = wait_for_permit(&shared, self.input, &mut is_paused);
             let permit = match select(pin!(shared.stopping.wait()), pin!(next_permit)).await {
                 Either::Left((_, next_permit)) if input.needs_draining => next_permit.await,

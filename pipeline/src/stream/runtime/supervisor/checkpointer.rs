@@ -38,7 +38,7 @@ impl Checkpointer {
         let barrier = Barrier { reports, is_checkpoint: self.store.is_some(), is_last };
 
         let mut sequencer = self.sequencer.lock().await;
-        let flow = self.flow(&sequencer.progress);
+        let input_state = self.flow(&sequencer.progress);
         let names = self.shared.inputs.iter().map(|input| input.name.clone());
         self.manifest.position = sequencer.position;
         self.manifest.progress = names.zip(sequencer.progress.clone()).collect();
@@ -55,7 +55,7 @@ impl Checkpointer {
             }
         }
         self.save(saving).await?;
-        self.shared.outbox.announce(flow).await;
+        self.shared.outbox.announce(input_state).await;
         for callback in on_saved {
             callback();
         }

@@ -3,6 +3,17 @@
 //! The [`Supervisor`] spawns all [`RunFutures`] as one tokio task. While the readers read, it has the [`Checkpointer`]
 //! send a barrier through the workflow at intervals. When they have finished it takes a last checkpoint, waits for the
 //! acknowledgements, and stops the peers. A failure of any future, or a stop that takes too long, cuts that short.
+//!
+//! Terms:
+//! - A *runner* is the future of one task. Each input also has a *reader*, and an *acknowledger* that reports to its
+//!   plugin what all tasks have finished.
+//! - A *barrier* is the message at which each task reports its state as named *parts*. The *sequencer* sends it in
+//!   order with the input, and the *manifest* is the part that says how far the inputs had been read.
+//! - The *outbox* holds an output's records back until a checkpoint covers them.
+//! - The run's *frontier* is the position in input order before which every task has finished.
+//! - A *peer* is one concurrent instance of a task's function. A task's *pool* holds its peers, and runs their periodic
+//!   calls, the *ticks*.
+//! - An input is *drained* once it has ended.
 
 mod checkpointer;
 mod repoll;

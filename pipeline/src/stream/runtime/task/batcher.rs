@@ -46,6 +46,7 @@ impl<T> Batcher<T> {
         Ok(event)
     }
 
+    /// Moves messages from the inbox to the buffer, until the buffer has an event or the deadline passes.
     async fn wait(&mut self, deadline: Option<Instant>) -> Result<TaskEvent<T>, EarlyExit> {
         loop {
             if let Some(event) = self.buffer.poll(Instant::now) {

@@ -110,6 +110,7 @@ impl<T> BatchBuffer<T> {
         self.mark.take().map(TaskEvent::Mark)
     }
 
+    /// Closes the open batch, and returns at most a full batch of the queued segments.
     fn take_batch(&mut self) -> TaskEvent<T> {
         let items = if self.queue.len() > self.rules.size {
             self.queue.drain(..self.rules.size).collect()

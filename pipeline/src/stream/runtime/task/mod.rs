@@ -8,6 +8,16 @@
 //! which the task has sent everything. A *mark* is a control message between batches, such as the *barrier* that starts a
 //! checkpoint, or the news that an input has ended. A *peer* is one concurrent instance of the task's function, and the
 //! [`WorkerPool`] calls the peers' hooks as a batch passes through its phases.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. Its *origin* is the position and the input of the input
+//!   segment that it came of. A *dead letter* is a segment that a task has rejected, with the reason.
+//! - A *replay* processes a pending input segment again, after a failure or because a flow condition asks for it.
+//! - A segment's *side* says which of a join's two predecessors it came from.
+//! - A *firing* is a value that a window's trigger sends. A window's *watermark* is the greatest key that its inputs
+//!   have reached.
+//! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod batch;
 mod batcher;

@@ -189,7 +189,8 @@ impl Follower {
         Ok(progress)
     }
 
-    /// Returns whether a rotated file has appeared while so little was read that a refilled file could start the same.
+    /// Returns whether the followed file may have been copied, truncated and written again unnoticed. That is so if a
+    /// rotated file has appeared, and so little was read that the new text could start with the same bytes.
     fn may_be_refilled(&self) -> io::Result<bool> {
         if self.newest.marker.fingerprint.len > SAMPLE_BYTES as u64 {
             return Ok(false);
@@ -223,7 +224,8 @@ impl Follower {
         Ok(if self.scan()? == ScanOutcome::NothingNew { idle } else { StepOutcome::Busy })
     }
 
-    /// Finds the newest file if it is not open, or else begins its successor.
+    /// Lists the folder, and then either opens the newest file under the name that it has now, or begins the file after
+    /// it. Nothing is decided if the folder changes meanwhile.
     fn scan(&mut self) -> io::Result<ScanOutcome> {
         self.last_scan = None;
         // The followed file is opened first and checked last, so that no truncation in between goes unnoticed.
@@ -300,7 +302,8 @@ impl Follower {
         Ok(ScanOutcome::MoreToRead)
     }
 
-    /// Lists the entries that are earlier files, or cannot be read.
+    /// Returns the indexes of the entries that cannot be the newest file or its successor, because they are tracked as
+    /// earlier files or cannot be read.
     fn taken(&mut self, entries: &[ListedFile]) -> Vec<usize> {
         self.unreadable.retain(|id| entries.iter().any(|entry| entry.id == *id));
         let open = self.earlier.iter().filter_map(|file| Some(file.content.as_ref()?.id));

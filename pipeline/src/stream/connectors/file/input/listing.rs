@@ -29,7 +29,9 @@ pub(super) enum Naming {
 }
 
 impl Naming {
+    /// Classifies a name, or returns `None` if it does not derive from the followed name.
     fn of(name: &str, followed: &str) -> Option<Self> {
+        // A single number below 100,000 is a counter. One of six digits or more is taken as a date or a time.
         if let Some(suffix) = name.strip_prefix(followed) {
             return Some(match numbers_in(suffix).as_deref() {
                 Some(&[number]) if number < 100_000 => Self::Counter(Reverse(number)),

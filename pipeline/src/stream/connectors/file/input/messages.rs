@@ -1,4 +1,4 @@
-//! The wording of a file input's errors and warnings.
+//! The error messages for a file input that cannot go on from its bookmark.
 
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::model::discard_setting;

@@ -4,6 +4,16 @@
 //! followed file that thread runs a [`follower::Follower`], which asks [`rotation`] where the file has gone and what
 //! comes after it. [`RecordReader`] makes the records on the workflow's threads, because memory that one thread
 //! allocates is slow for another to free, and keeps the [`InputBookmark`].
+//!
+//! Terms:
+//! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - The *followed* file is the one that has the configured name now. *Rotation* renames it, or copies and truncates
+//!   it, and so leaves a *rotated* file beside it.
+//! - A *listing* is the followed file and its rotated files, oldest first. An *entry* is one file in it.
+//! - A *fingerprint* is the checksums of the bytes that were read from a file. A *marker* holds a fingerprint with the
+//!   file's id and times, to find the file again after a rotation.
+//! - A file is *superseded* once a later file has text, and *finished* once all its records have been taken too.
+//! - An *assignment* tells a plugin its task and partition, and takes its reports to the run.
 
 mod bookmark;
 mod content;
@@ -119,6 +129,7 @@ impl<T> FileInput<T> {
             let (follower, bookmark) = resumed.await?;
             let follower = follower?.ok_or_else(|| changed_file_message(settings.assignment.as_ref()))?;
             let follows = self.follows;
+            // The channel bounds how far the thread reads ahead. A marker comes with each text, so this is two chunks.
             let (sender, events) = mpsc::channel(4);
             thread::spawn(move || follower.run(follows, &sender));
             return Ok(RecordReader::new(SourceKind::Followed, settings, bookmark, events));
@@ -157,7 +168,8 @@ impl<T: Segment + DeserializeOwned> InputPlugin for FileInput<T> {
         self.settings.assignment = Some(assignment.clone());
     }
 
-    /// A file that has gone is missed only if there is more to read. A followed file is checked when it is opened.
+    /// Checks that the file still starts with the text that was read. A missing file passes, since `open` reports it if
+    /// there is more to read. A followed file is checked when it is opened.
     async fn verify(&mut self, bookmark: &Value) -> Result<(), Error> {
         let bookmark: InputBookmark = bookmark.to()?;
         let path = self.path.as_deref().filter(|_| !self.needs_follower(&bookmark));

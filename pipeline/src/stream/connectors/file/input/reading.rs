@@ -136,6 +136,7 @@ impl RecordReader {
 
     /// Adds records to the batch. It waits only while the batch is empty, so that it can be cancelled without loss.
     async fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
+        // The room may be huge, so at most 4096 records are allocated in advance.
         batch.items.reserve(batch.room().min(1 << 12));
         loop {
             self.take_records(batch)?;

@@ -84,6 +84,8 @@ impl<R: Read, Open: Fn(&ListedFile) -> io::Result<R>> RotationView<'_, Open> {
         let mut ranked = Vec::new();
         for (index, entry) in self.entries.iter().enumerate().filter(|(index, _)| !taken.contains(index)) {
             let is_recent = entry.modified > marker.since;
+            // The lowest rank is tried first: 0 is the marker's own inode, 1 a recent rotated file, 2 the followed
+            // file, 3 any other recent file, and 4 an older file.
             let rank = if entry.is_followed() {
                 if marker.is_finished {
                     continue;

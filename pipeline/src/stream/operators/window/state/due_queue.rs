@@ -29,6 +29,7 @@ pub struct DueEntry {
 
 impl Default for DueQueue {
     fn default() -> Self {
+        // A queue of up to 16,384 entries is never worth rebuilding.
         Self { entries: BTreeMap::new(), first_due: Point::MAX, len: 0, limit: 1 << 14 }
     }
 }

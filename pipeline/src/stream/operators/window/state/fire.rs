@@ -23,7 +23,7 @@ pub struct Arrival<'a, T> {
     /// The ids of the first and the last extent that the segment is in.
     pub entered: [Point; 2],
     /// The watermark before the segment came.
-    pub before: Point,
+    pub watermark_before: Point,
     pub is_late: bool,
     pub context: &'a Context,
 }
@@ -39,6 +39,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         self.cause = FiringCause::Watermark;
         self.collect_due();
         if arrival.is_late || self.rules.has_per_segment_trigger {
+            // The segment's own group runs first, together with any of its extents that are ready.
             let is_own = |ready: &ReadyExtent| ready.group == arrival.group;
             let mut own = self.ready.iter().filter(|ready| is_own(ready)).map(|ready| ready.id).collect::<ExtentIds>();
             self.ready.retain(|ready| !is_own(ready));
@@ -68,8 +69,11 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
                 id,
                 group: slot,
             });
+            // At the end of the inputs every extent expires, so all become ready. A timer fires all extents of a group,
+            // so one extent is enough to stand for the group.
             ready.extend(ids.take(if cause == FiringCause::Completion { usize::MAX } else { 1 }));
         }
+        // A window that fires singly goes by the extents' ids first. Any other keeps each group's extents together.
         ready.sort_unstable_by_key(|ready| (self.rules.fires_singly.then_some(ready.id), *ready));
         self.ready = ready.into();
         self.fire_ready()
@@ -121,7 +125,8 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         Ok(())
     }
 
-    /// A faster [`Self::run_triggers`], for when only the window's one trigger can have made the extent due.
+    /// Fires one ready extent, if it is dirty. This is a faster [`Self::run_triggers`] for a window that fires singly
+    /// and frees nothing, where only its one trigger can have made the extent due.
     #[inline]
     fn fire_lone_trigger(&mut self, slot: Slot, id: Point) {
         if self.look_up(slot, id).is_none_or(|(_, dirty)| dirty == 0) {
@@ -154,7 +159,8 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         }
     }
 
-    /// Runs each trigger for one group, of which the `candidates` may be due.
+    /// Runs each trigger for the group in `slot`, and then deletes the extents that were discarded or have expired.
+    /// `candidates` are the ids of the group's ready extents.
     fn run_triggers(
         &mut self,
         slot: Slot,
@@ -181,7 +187,8 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         Ok(())
     }
 
-    /// Returns an extent's bounds and its dirty bits, if the extent still exists.
+    /// Returns `(bounds, dirty bits)` of an extent, or `None` if the extent no longer exists. The bounds are
+    /// `[lower, upper]`, or `None` in a global window.
     #[inline]
     fn look_up(&self, slot: Slot, id: Point) -> Option<(Option<[Point; 2]>, u32)> {
         let (_, extent) = self.groups.get(slot)?.1.extents.up_to(id).filter(|&(found, _)| found == id)?;
@@ -198,8 +205,8 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             || self.rules.freed_after.is_some() && self.look_up(slot, id).is_some_and(is_freed)
     }
 
-    /// Returns the extents that the trigger at `index` fires, in order. Those include the dirty extents that are
-    /// expiring.
+    /// Returns the ids of the extents that the trigger at `index` fires, in order. A candidate that is about to be
+    /// deleted fires too, if this trigger has not fired it since it last changed.
     #[inline]
     fn extents_to_fire(
         &self,
@@ -217,8 +224,9 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             (TriggerKind::Segment(threshold), Some(Arrival { entered: [first, last], .. }), _)
                 if group.count.is_multiple_of(threshold) =>
             {
-                let before = |&id: &Point| group.extents.up_to(id - Point::LEAST_STEP).map(|(id, _)| id);
-                chosen.extend(std::iter::successors(Some(*last), before).take_while(|id| id >= first));
+                // The segment entered the extents from `first` to `last`. They are found from the last one backwards.
+                let previous_id = |&id: &Point| group.extents.up_to(id - Point::LEAST_STEP).map(|(id, _)| id);
+                chosen.extend(std::iter::successors(Some(*last), previous_id).take_while(|id| id >= first));
                 chosen.reverse();
             }
             (TriggerKind::Punctuation, Some(&Arrival { segment, context, .. }), _) => {
@@ -244,9 +252,9 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         if rule.fires_all && !chosen.is_empty() {
             return Ok(all().collect());
         }
-        let by_rule = chosen.len();
+        let chosen_by_trigger = chosen.len();
         chosen.extend(candidates.iter().copied().filter(|&id| self.is_expiring(slot, id) && dirty(id).is_some()));
-        if chosen.len() > by_rule {
+        if chosen.len() > chosen_by_trigger {
             chosen.sort_unstable();
             chosen.dedup();
         }
@@ -261,10 +269,15 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         extent.dirty &= !(1 << index);
         let (lower, upper) = self.rules.bounds(id, extent.other_bound).map(<(_, _)>::from).unzip();
         let rule = &self.rules.triggers[index];
-        let late = arrival.zip(upper).is_some_and(|(Arrival { entered: [first, last], before, .. }, upper)| {
-            let goes_by_watermark = matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_));
-            goes_by_watermark && (*first..=*last).contains(&id) && self.rules.closing(upper) + rule.delay <= *before
-        });
+        // A firing is late if its segment entered the extent after this trigger's watermark had passed the extent.
+        let late =
+            arrival.zip(upper).is_some_and(|(Arrival { entered: [first, last], watermark_before, .. }, upper)| {
+                let goes_by_watermark = matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_));
+                goes_by_watermark
+                    && (*first..=*last).contains(&id)
+                    && self.rules.closing(upper) + rule.delay <= *watermark_before
+            });
+        // A firing is also late if an earlier run fired the extent, under a shorter delay or at the end of its inputs.
         let fired_before =
             rule.fired_through.zip(upper).is_some_and(|(through, upper)| self.rules.closing(upper) <= through);
         let late = late || fired_before;

@@ -39,7 +39,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     #[inline(always)]
     pub fn add_fast(&mut self, batch: &GroupedBatch<'_, T, K>, rest: Range<usize>) -> Result<usize, (usize, Error)> {
         if self.watermark.greatest == Point::ZERO && self.rules.layout != ExtentLayout::Global {
-            // A key of zero does not show how the keys are spelt, so the next keys still have to be admitted.
+            // A key of zero does not show the unit of the keys, so the next keys still need the check in `admit`.
             return Ok(rest.start);
         }
         let limit = self.due_queue.first_due.min(self.horizon);
@@ -63,7 +63,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             }
             match self.aggregation.add(&mut extent.state, segment) {
                 Ok(()) => {}
-                // The caller then admits the segment, which rejects it.
+                // The caller passes this segment to `admit`, which rejects it.
                 Err(_) if A::CHECKS_STATE && self.aggregation.check(&extent.state, segment).is_err() => break,
                 Err(error) => return Err((next, error)),
             }
@@ -78,7 +78,8 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     #[inline(always)]
     pub fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
         let key = if self.keys[index] == Point::MIN { self.key.read(segment)? } else { self.keys[index] };
-        // Any other key is ordinary among those that the window has taken.
+        // Only the first keys and those behind the watermark are checked for a wrong unit or format. A key at or above
+        // a positive watermark fits those that the window has taken.
         if self.watermark.greatest <= Point::ZERO || key < self.watermark.greatest {
             self.key.check_against(segment, self.watermark.greatest)?;
         }
@@ -141,6 +142,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
                 GroupState { extents: Extents::default(), count: 0, creation_order: self.groups_created },
             )
         });
+        // `entered` has the ids of the first and last extent of the key, and `first_upper` is the first one's end.
         let (entered, first_upper) = match self.rules.layout {
             ExtentLayout::Grid { range, slide, .. } => {
                 let mut upper = self.span.first;
@@ -164,8 +166,9 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
                 self.add_to_extent(slot, [lower, upper], &item.value).map(|()| ([lower; 2], upper))?
             }
         };
-        let before = self.watermark.greatest;
-        let is_late = self.rules.late_after.is_some_and(|after| self.rules.closing(first_upper) + after <= before);
+        let watermark_before = self.watermark.greatest;
+        let is_late =
+            self.rules.late_after.is_some_and(|after| self.rules.closing(first_upper) + after <= watermark_before);
         if !is_late && self.rules.fired_through.is_some_and(|through| self.rules.closing(first_upper) <= through) {
             self.late += 1;
         }
@@ -178,11 +181,11 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         if is_late || self.rules.has_per_segment_trigger || self.due_queue.first_due <= self.watermark.greatest {
             if is_late {
                 self.late += 1;
-                self.disorder.note_late(key, before);
+                self.disorder.note_late(key, watermark_before);
             }
             self.fire_after(
                 item.origin,
-                &Arrival { group: slot, segment: &item.value, entered, before, is_late, context },
+                &Arrival { group: slot, segment: &item.value, entered, watermark_before, is_late, context },
             )?;
         }
         Ok(())

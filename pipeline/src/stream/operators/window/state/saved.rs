@@ -65,7 +65,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         Ok(forgotten)
     }
 
-    /// Returns how far a watermark trigger has fired the extents, by their closing.
+    /// Returns the point up to which a watermark trigger has fired: every extent that closes by then has fired.
     fn fired_through(&self, rule: &TriggerRule) -> Option<Point> {
         let greatest = self.watermark.greatest;
         if greatest == Point::MIN || !matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_)) {

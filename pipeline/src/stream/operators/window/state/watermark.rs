@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::stream::checkpoint::InputHistory;
 use crate::stream::model::{Point, WriterSet, WriterUpdate};
 
-/// The inputs that advance a watermark together.
+/// The indexes of inputs that advance a watermark together. Such a set is one *source* of the watermark.
 pub(crate) type InputGroup = Vec<usize>;
 
 /// The greatest key that a window's inputs have reached.
 ///
-/// Among several inputs, the least advanced one counts, unless it is drained or idle. Among an input's writers, the
-/// least advanced one counts too.
+/// Among several inputs, the least advanced one counts, unless it is drained (has ended) or idle. An input may have
+/// several *writers*, which are runs of other workflows, and the least advanced of those counts too.
 #[derive(Serialize, Deserialize)]
 pub struct Watermark {
     /// The watermark itself, which is `Point::MIN` before the first key.

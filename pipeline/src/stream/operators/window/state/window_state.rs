@@ -107,6 +107,8 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         for (slot, _, group) in self.groups.iter() {
             for (id, extent) in group.extents.iter() {
                 self.due_queue.schedule(&self.rules, slot, [id, extent.other_bound], extent.dirty, true);
+                // An extent needs at most an entry for each trigger and one for its expiry. The queue may grow to four
+                // times that before it is rebuilt again.
                 self.due_queue.limit += 4 * (self.rules.triggers.len() + 1);
             }
         }
