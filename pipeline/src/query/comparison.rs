@@ -113,6 +113,7 @@ fn order_converted(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfi
     }
 }
 
+/// Reads both values as numbers and orders them. Returns `None` if either is missing or has another type.
 fn order_as_numbers(left: &Value, right: &Value) -> Result<Option<Ordering>, Unfit> {
     match (number_if_any(left)?, number_if_any(right)?) {
         (Some(a), Some(b)) => Ok(Some(a.compare(&b)?)),

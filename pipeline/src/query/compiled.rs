@@ -29,7 +29,7 @@ struct CompiledQuery {
     chain: OperatorChain,
     timing: Timing,
     fields: FieldUsage,
-    /// See [`Query::grouping`].
+    /// The key of each level of `group-by` as it is written, if the answers are objects of groups.
     grouping: Vec<String>,
     /// Whether the answers contain whole messages.
     passes_messages: bool,

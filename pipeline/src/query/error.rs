@@ -76,6 +76,7 @@ impl QueryError {
 
     /// Draws the text near the start of the fault, on one line, with the fault underlined.
     fn underlined(&self) -> String {
+        // At most this many bytes are shown on either side of the fault's start.
         const NEAR: usize = 200;
         let (text, start) = (&self.0.text, self.0.span.start);
         let from = self.before().rfind('\n').map_or(0, |end| end + 1).max(start.saturating_sub(NEAR));

@@ -7,9 +7,11 @@ use crate::core::nearest;
 use crate::query::Query;
 use crate::records::{Text, Value};
 
-/// These bound the time and the memory that the search for a similar name may take, for each missing field.
+/// The most names that are examined for one missing field. This bounds the time of the search for a similar name.
 const MAX_NAMES_EXAMINED: usize = 50_000;
+/// Once this many names are kept for one missing field, no further messages add to them.
 const MAX_NAMES_KEPT: usize = 2000;
+/// A name of this many bytes or more is not kept.
 const MAX_NAME_BYTES: usize = 200;
 
 /// Looks for some fields in each message, until it has seen them all. After that it costs nothing.
@@ -89,6 +91,7 @@ impl UnseenField {
             }
             (Some(FieldPathPart::Field(name)), Value::Object(object)) => match object.get(name) {
                 Some(field) => self.find_in(field, depth + 1),
+                // A name such as `meta.time` may also be a path into nested objects.
                 None if is_last && !value.at(name).is_null() => true,
                 None if is_last && self.others.len() < MAX_NAMES_KEPT => {
                     self.others.extend(

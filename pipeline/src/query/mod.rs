@@ -15,16 +15,31 @@
 //! # Ok::<(), pipeline::Error>(())
 //! ```
 //!
-//! [`Query::over`] and [`Query::live`] take a `Stream`, [`Query::sink`] a pipeline's results, and [`Operators`] your own
-//! operators.
+//! [`Query::over`] and [`Query::live`] take a `Stream`, [`Query::sink`] a pipeline's results, and [`Operators`] your
+//! own operators.
+//!
+//! # Terms
+//!
+//! - A *message* is one input value. It may have a time and a *topic*, a name that a query can select by a pattern.
+//! - A *path* is a row of *steps* with dots between them. Each step is a field or a call of an *operator*.
+//! - A *value operator* gives one result for each message. A *periodic operator* gives one for each *period*, which is
+//!   a span of time such as `1m`. A *stream operator* gives any number.
+//! - An *evaluation* is one run of a query, and its results are *answers*. It has its own *clock*, and a *timer* fires
+//!   when that clock reaches the end of a period, or of a *window* that the operator `after` has opened.
+//! - A value is *unfit* if an operator cannot use it. Unless it is null, it is then reported as *invalid*.
+//! - A *cell* is a value from a CSV or TSV file. It stays text until its use shows whether it is a number or a boolean.
+//! - A *quantity* or *amount* is an exact decimal number, with its currency if it was written with one.
 #![cfg_attr(
     not(feature = "cli"),
     allow(dead_code, unused_imports, reason = "some of it serves the command or streams")
 )]
 
 // A query's text goes through `syntax`, which parses it, and `compile`, which looks up its operators and builds a chain
-// of them. That chain is kept in a `Query` (in `compiled`). The `engine` runs a clone of the chain for each `Evaluation`,
-// and `live` drives an evaluation from a stream. The built-in operators are in `operators`.
+// of them. That chain is kept in a `Query` (in `compiled`). The `engine` runs a clone of the chain for each
+// `Evaluation`, and `live` drives an evaluation from a stream. The built-in operators are in `operators`.
+//
+// An `Advice` is an error message that may name settings. It is rendered for an `Audience`, which writes a setting
+// either as a command's option or as a workflow file's key.
 
 mod clock;
 mod comparison;

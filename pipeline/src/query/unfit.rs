@@ -51,7 +51,8 @@ impl Unfit {
         }
     }
 
-    /// Returns what the failure of an operator within an expression comes to: null, or an error that names the operator.
+    /// Returns what the failure of an operator within an expression comes to: null, or an error that names the
+    /// operator.
     pub(super) fn within_expression(self, operator: &'static str) -> Result<Value, Self> {
         match self.0 {
             UnfitReason::Null | UnfitReason::WrongType(_) => Ok(Value::Null),

@@ -1,7 +1,7 @@
 //! Messages that suggest a setting, without deciding how the user writes that setting.
 //!
-//! The code that finds a problem builds an [`Advice`] of text and [`Setting`]s. The layer that talks to the user renders
-//! it for an [`Audience`]. Public errors are rendered for the command line.
+//! The code that finds a problem builds an [`Advice`] of text and [`Setting`]s. The layer that talks to the user
+//! renders it for an [`Audience`]. Public errors are rendered for the command line.
 
 /// Something that a user can set to change how records are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,7 +54,7 @@ impl Audience {
     fn spell(self, setting: Setting) -> String {
         match (self, setting) {
             (Self::CommandLine, _) => format!("--{}", setting.name()),
-            // A workflow has no such key. It skips invalid records by sending them to another output.
+            // A workflow has no such key. It skips invalid records by sending them to a separate, dead-letter output.
             (Self::WorkflowFile, Setting::SkipInvalid) => "a dead-letter output".to_owned(),
             (Self::WorkflowFile, _) => format!("`{}`", setting.name()),
         }
@@ -72,7 +72,8 @@ enum AdvicePart {
     Setting(Setting),
 }
 
-/// Joins strings, [`Setting`]s and other [`Advice`] into one message, as in `advice!["give ", Setting::Format, " csv"]`.
+/// Joins strings, [`Setting`]s and other [`Advice`] into one message, as in
+/// `advice!["give ", Setting::Format, " csv"]`.
 macro_rules! advice {
     ($($part:expr),+ $(,)?) => {
         $crate::records::Advice::default()$(.append($part))+

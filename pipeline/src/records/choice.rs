@@ -3,4 +3,7 @@
 /// A word that names none of a setting's choices. Its message lists the choices.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("expected one of: {0}")]
-pub struct UnknownChoice(pub(super) &'static str);
+pub struct UnknownChoice(
+    /// The valid choices, separated by commas, as in `point, comma, plain`.
+    pub(super) &'static str,
+);

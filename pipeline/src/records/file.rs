@@ -1,8 +1,8 @@
 //! Opens a user's files, but never those of a SQLite database that is in use.
 //!
-//! On Unix, closing any descriptor of a file drops all the locks that the process has on that file. Another process would
-//! then take itself for the database's only user, and delete the write-ahead log. So files are told apart here by their names
-//! and metadata alone.
+//! On Unix, closing any descriptor of a file drops all the locks that the process has on that file. Another process
+//! would then take itself for the database's only user, and delete the write-ahead log. So files are told apart here by
+//! their names and metadata alone.
 
 use std::fs::File;
 use std::io;
@@ -37,7 +37,7 @@ pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// Finds the database that has a file of this name. A store has a write-ahead log for as long as anyone has it open.
+/// Finds the open database that has a file of this name. A database counts as open while its write-ahead log exists.
 fn database_of(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.to_str().unwrap_or_default();
     let mut candidates = vec![path.to_owned()];
@@ -63,7 +63,7 @@ fn open_hard_links(path: &Path) -> Vec<PathBuf> {
     names
 }
 
-/// Other systems do not tell the names of a process's open files.
+/// Returns no names, because only Linux tells the names of a process's open files.
 #[cfg(not(target_os = "linux"))]
 fn open_hard_links(_: &Path) -> Vec<PathBuf> {
     Vec::new()

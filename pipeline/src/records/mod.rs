@@ -10,6 +10,9 @@
 //! assert_eq!((record.line, record.value.to_string()), (4, r#"{"item":"tea","price":2.5}"#.into()));
 //! # Ok::<(), pipeline::Error>(())
 //! ```
+//!
+//! A *record* is one value of a file: a line of JSON, an element of an array, or a row of a table. A *workflow* is a
+//! streaming program that a file describes.
 
 // A `Reader` (in `read`) turns bytes into `Value`s (in `value`). Whatever needs a number reads a value as an exact
 // quantity (in `number`), which queries and windows combine with the reductions in `aggregate`. Whatever needs a time

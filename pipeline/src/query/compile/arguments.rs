@@ -124,7 +124,7 @@ impl<'a, 'c> Arguments<'a, 'c> {
         build: impl FnOnce(&mut Self) -> Result<T, QueryError>,
     ) -> Result<T, QueryError> {
         let built = build(&mut self);
-        // A misspelt name explains whatever else went wrong.
+        // A misspelt name is reported in place of any error from `build`, because it is the likely cause of that error.
         for argument in &self.untaken {
             let name = argument.name.as_deref().filter(|name| !self.asked_for.contains(name));
             if let Some(meant) = name.and_then(|name| misspelt(name, self.asked_for.iter().copied())) {
@@ -134,6 +134,7 @@ impl<'a, 'c> Arguments<'a, 'c> {
         let Some(surplus) = self.untaken.front().filter(|_| built.is_ok()) else { return built };
         let fault = if surplus.name.is_some() { "unknown argument" } else { "surplus argument" };
         Err(match &self.asked_for[..] {
+            // The user has probably written `sum(amount)` for `.amount.sum()`.
             [] | ["period"] if surplus.name.is_none() && matches!(surplus.term.kind, TermKind::Path(_)) => {
                 let field = self.compiler.text()[surplus.span.clone()].trim_start_matches('.');
                 error_in_argument(
@@ -190,7 +191,8 @@ impl<'a> Arguments<'a, '_> {
         self.last.map_or("", |(term, _)| &self.compiler.text()[term.span.clone()])
     }
 
-    /// Takes a periodic operator's period. `None` stands for the query's own.
+    /// Takes a periodic operator's period: the argument `period:`, or else a duration as the first argument, or else
+    /// the period of an enclosing `group-by`. `None` stands for the query's own.
     pub(in crate::query) fn period(&mut self) -> Result<Option<Duration>, QueryError> {
         let first = self.call.arguments.first().filter(|first| matches!(first.term.kind, TermKind::Duration(_)));
         let is_first = |argument: &ArgumentSyntax| {

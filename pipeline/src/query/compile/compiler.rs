@@ -69,6 +69,7 @@ impl<'a> Compiler<'a> {
     /// Looks up the call's operator. The error for an unknown one suggests the nearest name.
     pub(super) fn definition(&self, call: &CallSyntax) -> Result<&'a OperatorDefinition, QueryError> {
         self.operators.get(&call.name).ok_or_else(|| {
+            // Names that other query languages use are mapped to ours, since spelling alone would not find them.
             let meant = match &*call.name.to_lowercase() {
                 "count" | "length" => Some("rate"),
                 "avg" | "average" => Some("mean"),
@@ -82,7 +83,7 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    /// Has `build` take the call's arguments, and moves the scope past it.
+    /// Has `build` take the call's arguments, and updates `scope` to describe the values that the operator emits.
     pub(super) fn call<T>(
         &mut self,
         call: &CallSyntax,
@@ -115,6 +116,7 @@ impl<'a> Compiler<'a> {
     ) -> Result<GroupByStage, QueryError> {
         let mut inside = CompileScope { grouping: Vec::new(), is_in_branch: true, ..scope.clone() };
         let (key, label) = self.call(call, FieldUse::Computes, scope, |arguments| {
+            // `facet:` is another name for the argument `key`.
             let key = match arguments.named::<Expression>("facet")? {
                 Some(_) if arguments.optional::<Expression>("key")?.is_some() => {
                     return Err(arguments.reject("the key is given twice"));
@@ -135,7 +137,7 @@ impl<'a> Compiler<'a> {
         if let Some(collapse) = collapse {
             self.call(collapse, FieldUse::Computes, scope, |_| Ok(()))?;
         }
-        // A branch that keeps nothing itself gives an array of its results for each period.
+        // If the branch added no operator with state, its results are collected into an array for each period.
         if self.analysis.timing.stateful_operators == stateful_operators {
             self.analysis.timing.note_period(inside.period);
             branch.push_stage(Box::new(PeriodicStage::new("partition-every", inside.period, Collect::default())));

@@ -13,6 +13,7 @@ use crate::query::syntax::{Comparison, StepSyntax, Term, TermKind};
 use crate::records::Value;
 
 impl Compiler<'_> {
+    /// Compiles a term into an expression's tree. It fails for a duration, which is no expression.
     pub(in crate::query) fn term(&mut self, term: &Term, scope: &CompileScope) -> Result<ExpressionNode, QueryError> {
         let mut all = |terms: &[Term]| terms.iter().map(|term| self.term(term, scope)).collect::<Result<_, _>>();
         Ok(match &term.kind {
@@ -41,7 +42,7 @@ impl Compiler<'_> {
         })
     }
 
-    /// Warns if the term is a string, where only a field makes sense.
+    /// Warns if the term is a constant string. It is called where the user probably meant a field of that name.
     pub fn warn_of_constant(&mut self, term: &Term) {
         if let TermKind::Constant(Value::String(_)) = term.kind {
             let text = &self.text[term.span.clone()];

@@ -90,7 +90,8 @@ impl Evaluation {
         }
     }
 
-    /// Adds a message. If the query has a period or a window, one with a time waits for the [delay](super::super::Query::delay).
+    /// Adds a message. If the query has a period or a window, one with a time waits for the
+    /// [delay](super::super::Query::delay).
     #[inline(always)]
     pub fn push(&mut self, message: impl Into<Message>) {
         let mut message = message.into();
@@ -104,7 +105,8 @@ impl Evaluation {
         self.work_ahead();
     }
 
-    /// Says that this time has come: messages up to it wait no longer, timers up to it fire, and older messages are late.
+    /// Says that this time has come: messages up to it wait no longer, timers up to it fire, and older messages are
+    /// late.
     pub fn advance(&mut self, time: impl Into<Time>) {
         self.inbox.push_back(QueuedInput::Work(PendingWork::Advance(time.into())));
         self.work_ahead();
@@ -201,6 +203,7 @@ impl Evaluation {
             }
             _ => {
                 if !self.is_wanted(&message) {
+                    // A message of another topic is held only to move the clock, so its content can be freed.
                     message.value = Value::Null;
                 }
                 self.held.push(time, message);
@@ -317,7 +320,8 @@ impl Evaluation {
     }
 }
 
-/// Rounds a duration up to whole seconds, minutes, hours or days, to suggest it as a delay.
+/// Rounds a duration up to whole seconds, minutes, hours or days, to suggest it as a delay. It uses the largest unit of
+/// which the duration has more than two.
 fn rounded_up(duration: Duration) -> Duration {
     let seconds = duration.as_secs() + u64::from(duration.subsec_nanos() > 0);
     let unit = [86_400, 3600, 60].into_iter().find(|&unit| seconds > 2 * unit).unwrap_or(1);

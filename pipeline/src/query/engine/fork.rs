@@ -18,10 +18,12 @@ pub struct ForkStage {
 }
 
 impl ForkStage {
+    /// Makes the stage that emits all results of the first path, then those of the second, and so on.
     pub fn merge(paths: Vec<OperatorChain>) -> Self {
         Self { paths, names: None }
     }
 
+    /// Makes the stage that emits objects with one field for each of the named paths.
     pub fn zip(paths: Vec<(Text, OperatorChain)>) -> Self {
         let (names, paths): (Vec<_>, _) = paths.into_iter().unzip();
         Self { paths, names: Some(names.into()) }
@@ -43,10 +45,12 @@ impl ChainStage for ForkStage {
             }
             return;
         };
+        // Each path's results are one column. Each row becomes an object, with null where a column is too short.
         let mut columns: Vec<_> = results.collect();
         let rows = columns.iter().map(|column| column.values.len()).max().unwrap_or(0);
         for row in 0..rows {
-            // Of periods that close together, the latest start lies within them all.
+            // A value from a periodic aggregate carries the time at which its period started. If the paths have periods
+            // of different lengths that end together, the row takes the latest start, which lies within them all.
             let start = columns.iter().filter_map(|column| column.start(row)).max();
             let cells = columns.iter_mut().map(|column| column.values.get_mut(row).map(mem::take).unwrap_or_default());
             batch.push(Object::from_distinct(names.iter().cloned().zip(cells).collect()).into(), start);
@@ -54,6 +58,7 @@ impl ChainStage for ForkStage {
     }
 
     fn state(&self) -> StageState {
+        // States are ordered by urgency, so the minimum is the earliest timer of any path, if there is one.
         self.paths.iter().map(OperatorChain::state).min().unwrap_or(StageState::Fresh)
     }
 

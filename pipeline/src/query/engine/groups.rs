@@ -50,7 +50,7 @@ struct Branch {
 #[derive(Default)]
 struct ResultRow {
     results: Vec<(Text, Value)>,
-    /// The latest of the results' starts, as in `zip`.
+    /// The latest start among the periods that the results come from. It lies within all of those periods.
     start: PeriodStart,
 }
 
@@ -147,6 +147,7 @@ impl GroupByStage {
 
 impl ChainStage for GroupByStage {
     fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
+        // Most events are a single message, which needs only its own branch. The rest of this function handles those.
         let ([only], QueryEventKind::Message) = (&batch.values[..], event.kind) else {
             return self.run_branches(event, batch);
         };

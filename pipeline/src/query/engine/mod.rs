@@ -1,9 +1,22 @@
 //! Runs a compiled query. Nothing here waits, or reads the system's clock for a message that has a time.
 //!
-//! An [`Evaluation`] puts messages in time order (`reorder`), and turns each message and timer into an `event`. The event
-//! passes along an [`OperatorChain`] with a `batch` of values, which each step replaces with its own results. What is
-//! left at the end are the answers. A step with state is a [`ChainStage`]: [`PeriodicStage`] runs an [`Aggregate`],
-//! [`StreamingStage`] runs an [`Operator`], and [`ForkStage`] and [`GroupByStage`] run chains of their own.
+//! An [`Evaluation`] puts messages in time order (`reorder`), and turns each message and timer into an `event`. The
+//! event passes along an [`OperatorChain`] with a `batch` of values, which each step replaces with its own results.
+//! What is left at the end are the answers. A step with state is a [`ChainStage`]: [`PeriodicStage`] runs an
+//! [`Aggregate`], [`StreamingStage`] runs an [`Operator`], and [`ForkStage`] and [`GroupByStage`] run chains of their
+//! own.
+//!
+//! - The *clock* is the query's own time, which the messages and `Evaluation::advance` move. A *timer* fires when the
+//!   clock reaches the time at which a stage is *due*.
+//! - The *delay* is how long a message is held so that older ones can overtake it. A message behind the clock is
+//!   *late*.
+//! - A *period* is the span of time for which an aggregate gives one result. That result carries the period's *start*
+//!   time along the chain, and the answer is stamped with it. Other values have no start.
+//! - A stage's *state* is `Due` (it needs a timer), `Holding` (it only keeps data) or `Fresh` (it keeps nothing).
+//!   States are ordered by urgency, so the minimum of several is the most urgent.
+//! - A *branch* is the clone of a chain that `group-by` runs for one key, or *group*.
+//! - A *topic* is the name that a message was sent under. A `Moment` is the current topic and the clock's time.
+//! - An operator returns `Unfit` for a value that it cannot use. Unless the value is null, it is reported as *invalid*.
 
 mod batch;
 mod chain;

@@ -66,7 +66,8 @@ impl<A: Aggregate> ChainStage for PeriodicStage<A> {
                 let start = open.end.zip(period).map_or(event.earliest, |(end, period)| end - period);
                 batch.push(result, Some(start));
             }
-            // After one silent empty period, all further ones would be silent.
+            // If a period had no input and no result, and the aggregate keeps nothing, further empty periods would give
+            // no result either. The next period is then opened only by input, as it always is within a branch.
             let is_dormant = batch.values.is_empty() && !open.has_input && !self.aggregate.remembers();
             let next =
                 open.end.zip(period).map(|(end, period)| OpenPeriod { end: Some(end + period), has_input: false });

@@ -4,7 +4,8 @@ use super::batch::ValueBatch;
 use super::event::QueryEvent;
 use crate::records::Time;
 
-/// What a stage waits for. The variants are ordered so that the least of several is the state of them all.
+/// What a stage waits for. The variants are ordered from the most urgent, so the minimum of several stages' states is
+/// the state of those stages together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StageState {
     /// The stage needs a timer event at this time.
@@ -31,7 +32,7 @@ impl StageState {
     }
 }
 
-/// An operator that has state, or emits other than one value for each.
+/// An operator that has state, or that does not emit exactly one value for each input.
 pub trait ChainStage: Send + Sync {
     /// Replaces the values that the previous step emitted in this event with those that this stage emits.
     fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch);

@@ -1,7 +1,16 @@
 //! The built-in operators, which are added to [`Operators`] in the same way as a user's own.
 //!
-//! Those in `values` give one result for each message, those in `aggregates` one for each period, and those in `streams`
-//! any number. Each file's `register` adds its operators, and declares which parts of their input they read.
+//! Those in `values` give one result for each message, those in `aggregates` one for each period, and those in
+//! `streams` any number. Each file's `register` adds its operators, and declares which parts of their input they read.
+//!
+//! - A *period* is the span of time for which an aggregate gives one result. An operator *remembers* if it keeps
+//!   anything that a new one would not; otherwise `group-by` can free it.
+//! - `Unfit` is the error for a value that an operator cannot use. A `Moment` is the message's topic and the query's
+//!   time.
+//! - A *quantity* or *amount* (`ExactAmount`) is a decimal number of any length (`Exact`) with an optional currency. A
+//!   `Number` is a 64-bit integer or a double.
+//! - A *cell* is a value from a CSV or TSV file, which is text that can also be read as a number or a boolean.
+//! - A `FieldUse` tells the compiler what an operator does with its input, so that unread fields need not be parsed.
 
 mod aggregates;
 mod printf;

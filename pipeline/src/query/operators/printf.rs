@@ -90,6 +90,7 @@ impl PrintfFormat {
 
     /// Formats the value without its sign and its padding.
     fn body(&self, value: &Value) -> Result<String, Unfit> {
+        // As in C, the default precision is six places.
         let places = self.precision.unwrap_or(6);
         let digits = match self.conversion {
             Conversion::Text => return Ok(value.text().chars().take(self.precision.unwrap_or(usize::MAX)).collect()),
@@ -108,6 +109,7 @@ impl PrintfFormat {
                 _ => return Err(Unfit::expected("a whole number from 0 to 2^64 - 1", value)),
             },
         };
+        // For an integer, the precision is the least number of digits.
         Ok(format!("{:0>1$}", digits.trim_start_matches('0'), self.precision.unwrap_or(1)))
     }
 }
@@ -115,6 +117,7 @@ impl PrintfFormat {
 /// Writes the number without its sign. One that a double holds is rounded as in C, and any other keeps its digits.
 fn fixed(number: &Exact, places: usize) -> Result<String, Unfit> {
     match number.as_number().map(|number| number.as_f64().abs()) {
+        // A double is exact to 15 digits, so a larger number is written from its decimal digits.
         Some(double) if double < 1e15 => Ok(format!("{double:.places$}")),
         _ => Ok(number.digits().unsigned_with_places(places).ok_or(ArithmeticError::TooManyDigits)?),
     }

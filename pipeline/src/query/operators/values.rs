@@ -97,7 +97,8 @@ fn top(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, 
                 Some(by) => by.evaluate(value, now)?,
                 None => Cow::Borrowed(value),
             };
-            // A record may have words beside its numbers, whereas `by` asks for a number.
+            // Without `by`, entries that are words are passed over. With `by`, the user has asked for a number, so a
+            // word is an error.
             if by.is_none() && rank.quantity().is_err_and(|why| why == NotANumber::Text) {
                 continue;
             }
@@ -119,7 +120,7 @@ fn map(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, 
     })
 }
 
-/// `group-counts`: sums a value of an array's elements for each distinct facet.
+/// `group-counts`: groups an array's elements by the expression `facet`, and sums the expression `value` in each group.
 fn group_counts(arguments: &mut Arguments<'_, '_>) -> Result<impl ValueOperator + use<>, QueryError> {
     let key: Expression = arguments.required("facet")?;
     let amount: Expression = arguments.required("value")?;

@@ -13,8 +13,10 @@ pub(super) fn in_steps(steps: &[StepSyntax]) -> Result<u64, QueryError> {
         let StepSyntax::Call(call) = step else { continue };
         let in_arguments = side_by_side(call.arguments.iter().map(|argument| &argument.term))?;
         let factor = match call.name.as_str() {
+            // These only test or name values with their arguments, and do not emit what the arguments give.
             "where" | "after" | "dissoc" => 1,
-            // These make text of values, whose quotes the next of them has to escape.
+            // These turn values into text. Each further one has to escape that text's quotes, which can double its
+            // size.
             "format" | "group-by" | "group-counts" => in_arguments.saturating_mul(2),
             _ => in_arguments,
         };

@@ -47,6 +47,7 @@ fn parse_all<T>(
     })
 }
 
+/// What an error says was expected where a step is missing.
 const STEP: &str = "a field or an operator";
 
 /// Parses `.`, `.path`, `topic` or `topic.path`.
@@ -57,6 +58,7 @@ fn source(input: &mut ParserInput<'_>) -> ParseResult<QuerySyntax> {
         let steps = alt((eof.map(|_| Vec::new()), steps())).parse_next(input)?;
         return Ok(QuerySyntax { topic: None, steps });
     }
+    // A `&` before the topic is allowed, and means nothing.
     let topic = preceded(opt('&'), expect("`.` or a topic", alt((string, glob.map(Text::from))))).parse_next(input)?;
     if input.starts_with('(') {
         return Err(syntax_error(
@@ -198,6 +200,7 @@ fn negation(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     Ok(Term { span: start..input.current_token_start(), kind })
 }
 
+/// Parses the operator between two operands, such as `<=` or `like`.
 fn comparison(input: &mut ParserInput<'_>) -> ParseResult<Comparison> {
     let test = alt((
         alt(("==", "=")).value(Relation::Equal),

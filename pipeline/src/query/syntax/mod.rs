@@ -2,6 +2,11 @@
 //!
 //! [`query`] and [`predicate`] run the `winnow` parsers of `grammar`, which are built on those of `token`, and give the
 //! types of `ast`. `copies` then refuses a tree that could multiply its data beyond the limit.
+//!
+//! A query such as `sale.amount.sum(1m)` has an optional *glob* (`sale`), which is a pattern for the *topics* that
+//! messages are sent under, and then a *path*. A path is a row of *steps* with dots between them, and each step is a
+//! field or a *call* of an operator. A *term* is an expression or a duration, and a *predicate* is an expression on its
+//! own.
 
 mod ast;
 mod copies;

@@ -1,4 +1,4 @@
-//! The operands of typed windows: 64-bit integers, doubles and [`Number`]s.
+//! The operands of windows that aggregate a Rust type: 64-bit integers, doubles and [`Number`]s.
 
 use std::cmp::Ordering;
 

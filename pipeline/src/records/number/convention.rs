@@ -113,6 +113,7 @@ impl Convention {
             Self::Undecided => return None,
         };
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        // A leading zero may mark a code such as `007`, and more than 18 digits may overflow an `i64`.
         if matches!(unsigned, [] | [b'0', b'0'..=b'9', ..]) || unsigned.len() > 18 {
             return None;
         }
@@ -159,12 +160,15 @@ impl Convention {
         let with_comma = UnsignedNumber::of(text, ',');
         let has_comma = text.contains(',');
         let chosen = match (self, &with_point, &with_comma) {
+            // The user's setting decides first. Without one, text that is valid only with a point is read that way.
             (Self::Explicit(Decimal::Plain), ..) => with_point.filter(|body| !body.is_grouped),
             (Self::Explicit(Decimal::Comma), ..) => with_comma,
             (Self::Explicit(Decimal::Point), ..) | (_, _, None) => with_point,
             _ if !has_comma && !text.contains('.') => with_point,
             (Self::Commas | Self::Undecided, None, _) => with_comma,
             (Self::Commas, ..) if has_comma => with_comma,
+            // Both readings are valid. `1.234` and `$1,234` are read with a point, but `1,234` and `€1.234` are
+            // ambiguous.
             (Self::Points, Some(_), _) if currency.map_or(!has_comma, Currency::has_decimal_point) => with_point,
             _ => return Err(NotANumber::Ambiguous),
         };
@@ -270,5 +274,6 @@ fn has_valid_groups(whole: &str) -> bool {
         && !first.starts_with('0')
         && ends_in_thousand
         && (all_have_length(3) || separator == ',' && all_have_length(2))
+        // An address such as `192.168.100.200` has valid groups, but is no number.
         && whole.parse::<Ipv4Addr>().is_err()
 }

@@ -79,6 +79,7 @@ impl Digits {
     /// takes more than [`EXACT_DIGITS`].
     pub fn unsigned_with_places(&self, places: usize) -> Option<String> {
         let last = -(places as i64);
+        // Adding 5 in the first place that is cut off rounds a half up.
         let rounded = Self { is_negative: false, ..self.clone() }.checked_add(&Self::new(false, "5", last - 1))?;
         let mut text = String::new();
         for power in (last..rounded.magnitude().max(1)).rev() {
@@ -108,6 +109,7 @@ impl PartialOrd for Digits {
 /// Writes the number as JSON, with an exponent only in place of many zeros.
 impl fmt::Display for Digits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A number that needs more zeros than this beside its digits is written with an exponent.
         const MAX_ZEROS: i64 = 40;
         let Self { digits, exponent, .. } = self;
         let sign = if self.is_negative { "-" } else { "" };

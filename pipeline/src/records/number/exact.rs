@@ -22,7 +22,7 @@ pub enum Exact {
 
 /// The number `coefficient × 10^exponent`.
 #[derive(Clone, Copy)]
-// The alignment of an `i128` would make each window's state a third larger.
+// Without packing, the 16-byte alignment of an `i128` would make each window's state a third larger.
 #[repr(Rust, packed(8))]
 pub struct Scaled {
     coefficient: i128,
@@ -61,6 +61,7 @@ impl Scaled {
     /// Returns the decimal that the double prints as. Amounts with up to six places need no printing.
     #[inline]
     fn of_double(double: f64) -> Option<Self> {
+        // Two decimal places are tried first, as money has, and then six.
         for (exponent, scale) in [(-2, 1e2), (-6, 1e6)] {
             let coefficient = (double * scale + 0.5f64.copysign(double)) as i64;
             if u128::from(coefficient.unsigned_abs()) < SIXTEEN_DIGITS && coefficient as f64 / scale == double {
@@ -85,6 +86,7 @@ impl Scaled {
     /// Divides with a single rounding. Returns `None` unless doubles hold the dividend and the divisor exactly.
     #[inline]
     fn fast_quotient(self, divisor: u64) -> Option<Number> {
+        // With 15 places or more, the divisor would reach `SIXTEEN_DIGITS`.
         let places = usize::try_from(self.exponent.checked_neg()?).ok().filter(|&places| places < 15)?;
         let divisor = (POWERS_OF_TEN[places] as u64).checked_mul(divisor)?;
         if self.coefficient.unsigned_abs().max(divisor.into()) >= SIXTEEN_DIGITS {
@@ -94,7 +96,8 @@ impl Scaled {
     }
 }
 
-/// Returns the text that an `f32` or `f64` has in JSON output, which is `null` if it is not finite.
+/// Returns the text that an `f32` or `f64` has in JSON output, which is `null` if it is not finite. The text is written
+/// to `buffer`, which is long enough for any float.
 pub fn print_float(float: impl serde::Serialize, buffer: &mut [u8; 32]) -> Option<&str> {
     let mut rest = &mut buffer[..];
     serde_json::to_writer(&mut rest, &float).ok()?;
@@ -175,7 +178,7 @@ impl Exact {
 
     /// Adds numbers that are not both small integers.
     fn add_decimal(&mut self, other: &Self) -> Result<(), ArithmeticError> {
-        // With a greater exponent, the sum may be beyond the range of doubles.
+        // A coefficient is below 10^39 and doubles reach 10^308, so a sum with an exponent below this is finite.
         const SURELY_FINITE: i32 = 260;
         if let (Some(a), Some(b)) = (self.scaled(), other.scaled())
             && let Some((a, b, exponent)) = a.aligned(b)

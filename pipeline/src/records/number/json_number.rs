@@ -18,6 +18,7 @@ pub(in crate::records) enum NumberRepr {
     Double(f64),
 }
 
+/// The least whole number that is too large for an `i64`. Twice this is the least that is too large for a `u64`.
 const TWO_TO_THE_63: f64 = (1u64 << 63) as f64;
 
 impl Number {
@@ -118,7 +119,7 @@ impl Eq for Number {}
 impl Ord for Number {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        // Only `u64::MAX` and its neighbours round to a number that is kept as a double, and they are below it.
+        // An integer and a double tie only when an integer near `u64::MAX` rounds up to 2^64, so the double is greater.
         let is_double = |number: &Self| matches!(number.0, NumberRepr::Double(_));
         match (self.as_i128(), other.as_i128()) {
             (Some(a), Some(b)) => a.cmp(&b),

@@ -1,8 +1,11 @@
 //! Numbers, and exact arithmetic on them. Nothing here knows about JSON values or tables.
 //!
 //! A [`Number`] is the small public type: a 64-bit integer or a double. Arithmetic is done on [`Exact`], a decimal of
-//! any length, so that sums are never rounded. An [`ExactAmount`] is an `Exact` with an optional [`Currency`]. Text becomes
-//! an `ExactAmount` through a [`Convention`], which says whether the decimal mark is a point or a comma.
+//! any length, so that sums are never rounded. An [`ExactAmount`] is an `Exact` with an optional [`Currency`]. Text
+//! becomes an `ExactAmount` through a [`Convention`], which says whether the decimal mark is a point or a comma.
+//!
+//! An `ExactAmount` is also called a *quantity*. A *cell* is the text of one field of a CSV or TSV table, and each
+//! table has one convention. A *window* is a streaming operator that keeps running totals.
 
 mod convention;
 mod currency;

@@ -39,7 +39,8 @@ fn start_decoding(bytes: BoxedRead, encoding: Option<&'static Encoding>) -> io::
     let mut bytes = BufReader::with_capacity(64 << 10, bytes);
     let first = bytes.fill_buf()?.first().copied();
     let is_gzipped = first == Some(GZIP_MAGIC);
-    // The decoder waits for three bytes, which a live pipe's first line may not have.
+    // Text that starts with ASCII has no byte-order mark, and skips the decoder. The decoder would wait for three bytes
+    // to look for that mark, and a live pipe's first line may be shorter.
     if encoding.is_none() && !is_gzipped && first.is_some_and(|first| first.is_ascii()) {
         return Ok(Box::new(bytes));
     }

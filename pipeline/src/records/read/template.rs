@@ -40,6 +40,7 @@ struct TemplateField {
 }
 
 impl TemplateCache {
+    /// The most templates that are kept. A line that fits none is compared with each of them.
     const CAPACITY: usize = 4;
 
     /// Returns the first line's object and length, if the line is complete and fits a known template.
@@ -51,8 +52,8 @@ impl TemplateCache {
         self.known.iter().find_map(|template| template.read(text))
     }
 
-    /// Notes a valid line that [`Self::read`] missed. Making a template takes time, so after the first few misses it is
-    /// done only now and then.
+    /// Notes a valid line that [`Self::read`] missed. Making a template takes time, so it is done for the first 8
+    /// misses and then for every 64th.
     pub fn learn(&mut self, line: &str, fields: Option<&[Text]>) {
         self.misses += 1;
         if self.misses > 8 && !self.misses.is_multiple_of(64) {
@@ -79,7 +80,8 @@ impl LineTemplate {
         for (key, value) in entries {
             let start = value.get().as_ptr().addr() - line.as_ptr().addr();
             let prefix = &line[previous_end..start];
-            // More quotes may be those of a repeated key.
+            // The prefix should hold one quoted key. More quotes may be those of a repeated key, which the map has
+            // hidden.
             if prefix.matches('"').count() != 2 {
                 return None;
             }
@@ -177,6 +179,7 @@ fn after_value(text: &[u8], len: usize) -> Option<&[u8]> {
 /// Splits off a quoted string of printable ASCII without escapes. It looks at eight bytes at a time.
 #[inline(always)]
 fn plain_string(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    // This word has 1 in each byte, so multiplying it by a byte repeats that byte eight times.
     const ONES: u64 = u64::MAX / 255;
     let text = text.strip_prefix(b"\"")?;
     for (index, &word) in text.as_chunks().0.iter().enumerate() {
@@ -184,6 +187,8 @@ fn plain_string(text: &[u8]) -> Option<(&[u8], &[u8])> {
         // Subtracting sets a byte's high bit if it is too small, and cannot disturb the bytes before it.
         let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit));
         let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        // A byte's high bit marks a quote, a backslash, a control character or a byte that is not ASCII. The lowest
+        // such bit gives the first of them.
         let special = (equal(b'"') | equal(b'\\') | below(word, b' ') | word) & (ONES << 7);
         if special != 0 {
             let (string, rest) = text.split_at(index * 8 + special.trailing_zeros() as usize / 8);
@@ -193,7 +198,8 @@ fn plain_string(text: &[u8]) -> Option<(&[u8], &[u8])> {
     None
 }
 
-/// Splits off an unsigned integer of up to 18 digits, if a `,` or a `}` follows it.
+/// Splits off an unsigned integer of up to 18 digits, which always fits an `i64`, if a `,` or a `}` follows it. As in
+/// JSON, it may not have a leading zero.
 #[inline(always)]
 fn integer(text: &[u8]) -> Option<(i64, &[u8])> {
     let mut number = 0;

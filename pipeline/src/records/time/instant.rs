@@ -87,15 +87,16 @@ impl fmt::Debug for Time {
     }
 }
 
-/// These help to tell milliseconds that count from zero from dates that were taken for milliseconds.
+/// These methods help to tell a count of milliseconds that starts at zero from a date that was misread as milliseconds.
 #[cfg(feature = "stream")]
 impl Time {
-    /// Returns whether the time is far beyond what a serial date or `20240501` comes to as milliseconds.
+    /// Returns whether the time is after 10^10 milliseconds, on 26 April 1970. That is far beyond what a serial date or
+    /// `20240501` comes to as milliseconds.
     pub(crate) fn is_after_april_1970(self) -> bool {
         self.0 > 10_000_000_000
     }
 
-    /// Returns whether the milliseconds are what a spreadsheet saves for an empty date, or for 9999-12-31.
+    /// Returns whether the milliseconds equal a serial date that stands for no date: 0, or 2,958,465 for 9999-12-31.
     pub(crate) fn may_be_placeholder(self) -> bool {
         matches!(self.0, 0 | 2_958_465)
     }

@@ -11,6 +11,7 @@ use winnow::token::{one_of, take_while};
 
 use super::Time;
 
+/// Converts a timestamp to a time, rounding down to a millisecond.
 fn rounded_down(timestamp: Timestamp) -> Time {
     Time(timestamp.as_nanosecond().div_euclid(1_000_000) as i64)
 }
@@ -70,6 +71,7 @@ pub(super) fn year_first(text: &str) -> Option<Time> {
     date_and_time.parse_next(&mut text.as_bytes().trim_ascii()).ok()
 }
 
+/// Parses all of the input as a year, a month and a day, then an optional time of day and an optional offset.
 fn date_and_time(input: &mut &[u8]) -> TimeParse<Time> {
     let (year, separator, month) = (digits(4, 4), one_of(*b"-/."), digits(1, 2)).parse_next(input)?;
     let day = preceded(separator, digits(1, 2)).parse_next(input)?;
@@ -84,12 +86,14 @@ fn date_and_time(input: &mut &[u8]) -> TimeParse<Time> {
 /// Parses a time on a 12-hour or 24-hour clock into milliseconds since midnight.
 fn time_of_day(input: &mut &[u8]) -> TimeParse<i64> {
     let (hour, _, minute) = (digits(1, 2), b':', digits(2, 2)).parse_next(input)?;
+    // The first three digits of the fraction give the milliseconds, and any others are dropped.
     let fraction = preceded(one_of(*b".,"), digit1)
         .map(|digits: &[u8]| digits.iter().zip([100, 10, 1]).map(|(digit, unit)| i64::from(digit - b'0') * unit).sum());
     let (second, millis) = opt((preceded(b':', digits(2, 2)), opt(fraction))).parse_next(input)?.unwrap_or_default();
-    let half = opt(preceded(space0, alt((Caseless("am").value(0), Caseless("pm").value(12))))).parse_next(input)?;
-    let hour = match half {
-        Some(half) if (1..=12).contains(&hour) => hour % 12 + half,
+    let added_hours =
+        opt(preceded(space0, alt((Caseless("am").value(0), Caseless("pm").value(12))))).parse_next(input)?;
+    let hour = match added_hours {
+        Some(added_hours) if (1..=12).contains(&hour) => hour % 12 + added_hours,
         None if hour < 24 => hour,
         _ => return Err(EmptyError),
     };

@@ -95,6 +95,8 @@ impl TimeSpelling {
             return None;
         }
         let all_in = |least, most| least <= earliest.0 && latest.0 <= most;
+        // The first range is the serial dates from 1954 to 2064. The others are the years 1900 to 2100, written as
+        // digits.
         let (meaning, setting, choice) = if all_in(20_000, 60_000) {
             ("a spreadsheet's serial date", Setting::TimeUnit, "serial")
         } else if all_in(19_000_101, 21_001_231) {
@@ -111,10 +113,11 @@ impl TimeSpelling {
     /// Reads a number as a count of the unit, which by default is milliseconds.
     fn read_epoch(&self, number: Number) -> Result<Time, TimeError> {
         let (multiplier, divisor) = match self.unit {
+            // As seconds, these are the years 2001 to 2286. As milliseconds, they would all be early in 1970.
             None if (1e9..=1e10).contains(&number.as_f64().abs()) => {
                 return Err(TimeError::LooksLikeSeconds(number.to_string()));
             }
-            // To the second, because a fraction of a day is rarely saved more exactly.
+            // A serial date is rounded to the second, because a fraction of a day is rarely saved more exactly.
             Some(TimeUnit::SerialDays) => {
                 let seconds = ((number.as_f64() - SERIAL_DAY_OF_1970) * 86_400.0).round() as i64;
                 return Self { format: None, unit: Some(TimeUnit::Seconds) }.read_epoch(seconds.into());
@@ -126,7 +129,7 @@ impl TimeSpelling {
         };
         let millis = match number.as_i64() {
             Some(whole) => whole.saturating_mul(multiplier).div_euclid(divisor),
-            // By way of microseconds, so that 1.001 seconds is not rounded down from 1000.9999.
+            // A fraction is first rounded to microseconds, so that 1.001 seconds is not rounded down from 1000.9999 ms.
             None => ((number.as_f64() * (multiplier * 1000) as f64).round() as i64).div_euclid(divisor * 1000),
         };
         Timestamp::from_millisecond(millis).map(|_| Time(millis)).map_err(|_| TimeError::OutOfRange(number.to_string()))
@@ -134,7 +137,7 @@ impl TimeSpelling {
 
     /// Reads text that is a number or a rarer form of ISO 8601, or else says why it is no time.
     fn read_uncommon_text(&self, text: &str, value: &Value) -> Result<Time, TimeError> {
-        // Shorter digits could be a year or a date.
+        // Without a unit, fewer than ten digits could be a year or a date such as `20240501`.
         let is_epoch = self.unit.is_some() || text.len() >= 10;
         if let Some(number) = serde_json::from_str(text).ok().filter(|_| is_epoch) {
             return self.read_epoch(number);

@@ -8,15 +8,15 @@ use crate::records::number::{Convention, Decimal, ExactAmount, NotANumber, Numbe
 /// A cell of a CSV or TSV file. It is its text as a key or beside a string, a number in arithmetic or beside a number,
 /// and a boolean as a condition. In a typed record it follows the field's type.
 ///
-/// As JSON, a cell is a number if it is written as a plain one, so `1.10` stays `1.10`, and otherwise a
-/// string. Binary formats get bytes that
-/// only a [`Value`] reads, so that a checkpoint keeps the cell as it is.
+/// As JSON, a cell is a number if it is written as a plain one, so `1.10` stays `1.10`, and otherwise a string. Binary
+/// formats get bytes that only a [`Value`] reads, so that a checkpoint keeps the cell as it is.
 #[derive(Clone)]
 pub struct Cell(CellRepr);
 
 /// How a cell is stored. The convention is kept only where it can matter, so that a cell is no larger than a string.
 #[derive(Clone)]
 enum CellRepr {
+    /// The text, which is read with a decimal point.
     WithPoints(Text),
     WithConvention(Box<(Text, Convention)>),
 }
@@ -38,6 +38,7 @@ impl Value {
         if text.chars().all(char::is_whitespace) {
             return Self::Null;
         }
+        // Bytes from 0x80 are not ASCII, and may belong to a separator such as a no-break space.
         let may_separate_digits = |byte: u8| matches!(byte, b',' | b'.' | b' ' | b'\'' | 0x80..);
         let convention_matters = convention != Convention::Points
             && text.bytes().any(may_separate_digits)

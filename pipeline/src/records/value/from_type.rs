@@ -106,12 +106,13 @@ impl Serializer for ValueSerializer {
         from_digits(&number.to_compact_string())
     }
 
-    /// Widening would turn `0.1` into `0.10000000149011612`, so the printed digits count.
+    /// Converts the digits that the float prints as, because widening it would turn `0.1` into `0.10000000149011612`.
     fn serialize_f32(self, number: f32) -> Result<Value, Error> {
         Ok(from_printed(number))
     }
 
-    /// A double stands for the digits that it prints as. Those differ from its binary value only if it is very large.
+    /// Converts the digits that the double prints as. Below 10^15 the double itself gives the same value, so it need
+    /// not be printed.
     fn serialize_f64(self, number: f64) -> Result<Value, Error> {
         Ok(if number.abs() < 1e15 { number.into() } else { from_printed(number) })
     }

@@ -16,7 +16,7 @@ use crate::records::Number;
 /// It converts from and to `serde_json::Value`, and with [`of`](Self::of) and [`to`](Self::to) from and to your types.
 /// Indexing gives null for what is missing, and it displays as compact JSON.
 #[derive(Clone, Default)]
-// A tag of a whole word lets a value be moved in aligned words.
+// With a discriminant of a whole word, a value can be moved in aligned words.
 #[repr(u64)]
 pub enum Value {
     /// JSON's `null`, which also stands for a missing field and a blank cell.
@@ -141,7 +141,7 @@ impl Value {
         }
     }
 
-    /// Returns the start of the value's JSON, for an error message.
+    /// Returns the first 60 characters of the value's JSON, for an error message.
     pub(crate) fn excerpt(&self) -> String {
         let json = self.to_string();
         match json.char_indices().nth(60) {

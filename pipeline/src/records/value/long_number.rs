@@ -5,8 +5,9 @@ use std::fmt;
 use super::{Text, Value};
 use crate::records::{Currency, Exact, ExactAmount};
 
-/// A number that says more than a [`Number`](crate::records::Number) can. It is either a JSON number that a `Number` would round,
-/// such as an id of 23 digits, or a result that remembers the currency of the amounts that it was computed from.
+/// A number that says more than a [`Number`](crate::records::Number) can. It is either a JSON number that a `Number`
+/// would round, such as an id of 23 digits, or a result that remembers the currency of the amounts that it was computed
+/// from.
 #[derive(Clone)]
 pub struct LongNumber(LongNumberRepr);
 

@@ -7,6 +7,18 @@
 //!
 //! The files of this folder import each other, which cannot be avoided: a value is recursive, since an [`Object`] holds
 //! values, and the parts of a value convert to whole values. Nothing outside the folder takes part in that cycle.
+//!
+//! - A *cell* is a value from a CSV or TSV file. Its *convention* says whether its table's decimal mark is a point or a
+//!   comma. A *plain* number is one without formatting such as a currency or leading zeros.
+//! - A *long number* is kept as text, because a 64-bit integer or a double would round it, or because it has a
+//!   currency.
+//! - A *quantity* or *amount* (`ExactAmount`) is a decimal number of any length (`Exact`) with an optional currency.
+//! - A *checkpoint* is the saved state of a streaming workflow, in a binary serde format. There, cells and long numbers
+//!   are *tagged*: they are bytes whose first letter says how to read the rest. *Version 1* is an earlier checkpoint
+//!   format, which must still be read.
+//! - An `Advice` is an error message that may name a `Setting`, and an `Audience` says how the user writes that
+//!   setting.
+//! - `Text` is a string that is stored inline if it is short.
 
 mod cell;
 mod deserialize;

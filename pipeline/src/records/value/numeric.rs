@@ -70,7 +70,8 @@ impl Exact {
 }
 
 impl ExactAmount {
-    /// Returns a value that prints as the number and keeps the currency, so that a later sum cannot mix it with another.
+    /// Returns a value that prints as the number and keeps the currency, so that a later sum cannot mix it with
+    /// another.
     #[inline]
     pub(crate) fn to_value(&self) -> Value {
         let number = self.exact.to_value();

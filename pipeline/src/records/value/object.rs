@@ -17,6 +17,7 @@ const MAX_LINEAR_SEARCH: usize = 16;
 /// Compares bytes as `==` does, but without a call to `memcmp` for keys of the usual lengths.
 #[inline(always)]
 pub fn bytes_equal(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+    // The first and the last `N` bytes together cover any text of `N` to `2 * N` bytes.
     fn ends<const N: usize>(text: &[u8]) -> [Option<[u8; N]>; 2] {
         [text.first_chunk().copied(), text.last_chunk().copied()]
     }

@@ -50,7 +50,8 @@ impl Value {
 
 /// Returns whether the text may have a number that a double does not hold: one with 16 digits, or with an exponent.
 fn has_long_number(json: &[u8]) -> bool {
-    // It is `None` where no number can be, as in most of a string.
+    // This counts the digits and points of the current number, so 16 digits with a point make 17. It is `None` where no
+    // number can be, as in most of a string.
     let mut length = Some(0);
     for byte in json {
         length = match (byte, length) {
@@ -63,7 +64,8 @@ fn has_long_number(json: &[u8]) -> bool {
     false
 }
 
-/// Builds a value whose arrays and objects may nest so many `levels` deep.
+/// Builds a value from its JSON text one level at a time, so that no number is rounded. Its arrays and objects may nest
+/// `levels` deep.
 fn parse_exactly(raw: &RawValue, fields: Option<&[Text]>, levels: usize) -> Result<Value, Error> {
     let json = raw.get();
     let parse_inner = |inner| parse_exactly(inner, None, levels - 1);

@@ -37,7 +37,7 @@ fn visit_integer<'de, V: Visitor<'de>>(exact: &Exact, visitor: V) -> Result<V::V
     }
 }
 
-/// Gives a cell to a type that does not say what it wants, as the fields of a flattened struct do not.
+/// Gives a cell to a type that does not say what it wants, such as a field of a flattened struct.
 fn visit_cell<'de, V: Visitor<'de>>(cell: &'de Cell, visitor: V) -> Result<V::Value, Error> {
     match (cell.plain_number(), cell.as_str()) {
         (Some(Value::Number(number)), _) => visit_number(number, visitor),

@@ -43,7 +43,7 @@ impl BodyReader {
             if self.possible_totals.is_some()
                 && let Some(settled) = self.resolve_possible_totals(bytes)
             {
-                // The splitter keeps the row that settled it for the next call.
+                // The held row is returned first. The current row stays in the splitter, and the next call reads it.
                 return settled.map(Some);
             }
             let spans_lines = self.splitter.has_quoted_cell() && memchr::memchr2(b'\n', b'\r', bytes).is_some();
@@ -60,7 +60,8 @@ impl BodyReader {
         }
     }
 
-    /// Returns `None` for a row that is no record, or is not yet known to be one.
+    /// Makes a record of the row in the buffer's first `len` bytes. Returns `None` for a row that is no record, or is
+    /// held back because it may be the totals.
     #[inline]
     fn read_row(
         &mut self,
@@ -107,6 +108,7 @@ impl BodyReader {
         if row.is_some_and(|row| self.columns.is_filler(row)) {
             return None;
         }
+        // A row with one filled cell is taken for a footnote, which shows that the table has ended.
         let is_footnote = row.is_some_and(|row| row.cells().filter(|cell| !cell.is_empty()).count() == 1);
         let possible_totals = self.possible_totals.take()?;
         Some(if is_footnote { Err(invalid_totals(&possible_totals)) } else { Ok(possible_totals) })
@@ -126,7 +128,8 @@ pub(super) fn row_length(splitter: &mut Splitter, buffer: &ReadBuffer) -> Result
     }
 }
 
-/// Returns whether the row has a word like "Total" and otherwise only figures, which may have a unit.
+/// Returns whether the row has a word like "Total" and otherwise only figures. A figure may have up to three letters,
+/// for a unit or a currency such as `USD`.
 #[inline]
 fn looks_like_totals(row: Row<'_>) -> bool {
     let mut filled = row.cells().map(|cell| cell.text()).filter(|text| !text.trim_start().is_empty());

@@ -72,7 +72,8 @@ fn pair_with_below<'a>(row: &'a [String], below: &'a [String]) -> impl Iterator<
     row.iter().map(String::as_str).zip(below.iter().map(String::as_str).chain(iter::repeat("")))
 }
 
-/// Returns whether the row that should be the header is rather a record. Each column votes.
+/// Returns whether the row that should be the header is rather a record. It is if it has values and no text, or if more
+/// of its cells look like data than like names when each is compared with the cell below it.
 pub(super) fn looks_like_data(row: &[String], below: &[String]) -> bool {
     // A wide table has a column for each of several years, in their order.
     let years: Vec<_> = row.iter().filter(|cell| CellContent::of(cell) == CellContent::Year).collect();
@@ -107,8 +108,8 @@ pub(super) enum UnitsLikelihood {
     Possible,
 }
 
-/// Returns whether the row has no value, and at least half of its filled cells are units. Such a row waits for the next
-/// one.
+/// Returns whether the row has no value, and at least half of its filled cells are units. Such a row cannot be judged
+/// until the next one has come.
 pub(super) fn may_be_units(row: &[String]) -> bool {
     let filled = row.iter().filter(|cell| !cell.is_empty()).count();
     let units = row.iter().filter(|cell| is_unit(cell) || row.len() > 1 && is_dash(cell)).count();
@@ -143,6 +144,7 @@ pub(super) fn are_names(row: &[String]) -> bool {
     row.iter().all(|cell| CellContent::of(cell) == CellContent::Text) && !may_be_units(row)
 }
 
+/// Returns whether every cell is text or missing, so that none is a number, a time or another typical value.
 fn has_no_value(row: &[String]) -> bool {
     !row.iter().any(|cell| CellContent::of(cell).is_value())
 }

@@ -93,6 +93,7 @@ impl Columns {
         if width < expected {
             return Err(self.row_mismatch(format!("the row has {width} of the {expected} cells of")));
         }
+        // The capacity of 4 is a guess, since a caller that narrows records usually wants few fields.
         let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { expected });
         for index in 0..width {
             match self.columns.get(index) {
@@ -125,8 +126,8 @@ impl Columns {
         ]
     }
 
-    /// Returns the offset of a stray quote, if a row that spans lines is really several rows. Tabs within a cell are
-    /// rare, so lines that each have a full row of tabs show this too.
+    /// Returns the offset of a stray quote, which is one that was not meant to open a cell and has joined several rows
+    /// into one. Tabs within a cell are rare, so lines that each have a full row of tabs show this too.
     pub fn stray_quote(&self, row: Row<'_>) -> Option<usize> {
         let is_whole_row = |line: &str| line.split('\t').count() == self.width;
         let mut lines = row.text.split(['\n', '\r']).filter(|line| !line.is_empty());

@@ -47,6 +47,7 @@ pub(super) fn find(text: &[u8], is_at_end: bool, options: &Options) -> Option<He
         candidates.rev().max_by_key(HeaderCandidate::rank)
     };
     let HeaderCandidate { dialect, row, fits_next_row, rows_below, .. } = best?;
+    // An unclear choice waits for more text, until two rows follow the header or the input ends.
     let is_clear = if options.lacks_header {
         options.separator.is_some() || fits_next_row
     } else {
@@ -121,13 +122,17 @@ impl RowProfile {
         let follows_gap = above.last().is_some_and(|row| row.filled == 0);
         let fullest = above.iter().map(|row| row.filled).max().unwrap_or(0);
         let compared: Vec<_> = below.iter().filter(|row| row.filled > 0).take(ROWS_COMPARED).collect();
+        // Most of the rows below must be as wide as this one.
         let is_followed = 2 * compared.iter().filter(|row| row.width == self.width).count() > compared.len();
         let stands_out = self.filled > fullest || follows_gap && self.filled == fullest;
         let first_has_figures = above.iter().find(|row| row.filled > 1).is_some_and(|row| row.has_figures);
         match self {
+            // A row that names a wanted field needs the least further evidence.
             Self { matches: 1.., .. } => stands_out && (is_followed || compared.is_empty()),
             Self { is_tabular: false, .. } => false,
+            // The rows above have one cell at most, as a title has.
             _ if fullest == 1 => is_followed || follows_gap && compared.is_empty(),
+            // The rows above look like a table too, so only a row of words after a gap can be the header.
             _ => {
                 follows_gap
                     && is_followed
@@ -142,8 +147,11 @@ impl RowProfile {
 struct HeaderCandidate {
     dialect: Dialect,
     row: RowProfile,
+    /// Whether the next row that is not blank has as many cells.
     fits_next_row: bool,
+    /// Whether all the rows that are compared with it have as many cells.
     fits_all_rows: bool,
+    /// How many rows of the sample follow it and are not blank.
     rows_below: usize,
 }
 

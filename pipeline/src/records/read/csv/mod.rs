@@ -3,6 +3,16 @@
 //! The [`TableDecoder`] works in two stages. First `preamble` looks at a `sample` of the first rows, in which `header`
 //! finds the separator and the header, and `classify` recognises a row of units. Then `body` reads the other rows:
 //! `split` finds the cells of each `row`, and `columns` makes a record of them.
+//!
+//! - The *preamble* is all text up to the end of the header, including any *title* above it. A *gap* is a blank row.
+//! - A *dialect* is the separator and whether quotes enclose cells. A *convention* says whether the decimal mark is a
+//!   point or a comma.
+//! - A row of *units*, such as `kg,m/s`, may follow the header, and a row of *totals* may end the table. A *filler* is
+//!   a blank row or a repeated header. None of these is a record.
+//! - A *figure* is a cell that looks like a number or a date. A *filled* cell is one that is not empty.
+//! - The *wanted* or *named* fields are those that the caller will ask for. A *narrowed* record has no others.
+//! - After an *invalid* row the reading goes on, but after a *broken* table it ends. The reason is an `Advice`, a
+//!   message that may name a `Setting` for the user to change. A *remark* tells the user of something that is no error.
 
 mod body;
 mod classify;

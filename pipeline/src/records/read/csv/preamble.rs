@@ -26,7 +26,9 @@ pub(super) struct PreambleReader {
 /// What the first rows have shown.
 struct TableStart {
     header: Header,
+    /// Whether the supposed header looks like a record, which is an error.
     looks_like_data: bool,
+    /// How much the row under the header looks like units, if it does at all.
     units: Option<UnitsLikelihood>,
 }
 
@@ -104,7 +106,7 @@ impl PreambleReader {
         Some(TableStart { header, looks_like_data, units })
     }
 
-    /// Takes the text up to the end of the header from the buffer.
+    /// Takes the text up to the end of the header from the buffer, and returns the reader of the rows below it.
     fn read_header(&self, buffer: &mut ReadBuffer, table_start: TableStart) -> Result<BodyReader, DecodeError> {
         let dialect = table_start.header.dialect;
         let first_line = buffer.line;

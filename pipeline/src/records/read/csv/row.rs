@@ -79,7 +79,8 @@ impl<'a> RawCell<'a> {
     #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self.raw.as_bytes() {
-            // Most cells have neither quotes nor spaces at their ends.
+            // Most cells have neither quotes nor spaces at their ends. The range is printable ASCII after the space,
+            // `!` and `"`.
             [b'#'..=b'~', .., b'#'..=b'~'] | [b'#'..=b'~'] | [] => self.raw.into(),
             _ => self.quoted().unwrap_or_else(|| self.raw.trim().into()),
         }
