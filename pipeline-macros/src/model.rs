@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::parse::Parser;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, Expr, FnArg, Generics, Meta, Pat, PatType, Token, Type};
+use syn::{Attribute, Error, Expr, FnArg, Generics, Ident, Meta, Pat, PatType, Token, Type};
 
 use crate::parse::{Function, Item, Setting};
 use crate::syntax::{last_segment, strip_parens};
@@ -54,9 +54,12 @@ pub const OPTIONS: &[OptionSpec] = {
         option("name", "named", true, &[Step]),
         option("when", "when", true, &[Step, Sink]),
         option("when_result", "when_result", true, &[Step, Sink]),
+        option("when_input", "when_input", true, &[Step, Sink]),
         option("evaluate", "evaluate", true, &[Step]),
         option("error_handler", "on_error", true, &[Initializer, Step, Sink]),
         option("error_handler_with", "on_error_with", true, &[Initializer, Step, Sink]),
+        option("batch_size", "batch_size", true, &[Step, Sink]),
+        option("batch_timeout", "batch_timeout", true, &[Step, Sink]),
         option("pinned", "pinned", false, &[Step]),
         option("background", "background", false, &[Sink]),
         option("in_order", "in_order", false, &[Sink]),
@@ -94,6 +97,8 @@ pub struct Component {
     /// The item, without the attributes of its parameters.
     pub item: Item,
     pub parameters: Vec<Parameter>,
+    /// The name of the `#[steps]` method that the item stands for.
+    method_name: Option<Ident>,
 }
 
 /// One parameter of the function that the pipeline calls.
@@ -101,7 +106,7 @@ pub struct Parameter {
     pub name: String,
     pub source: Source,
     pub form: Form,
-    /// The `T` of `&T`, `Option<&T>` or `All<T>`.
+    /// The `T` of `&T`, `Option<&T>`, `All<T>` or `Batch<T>`.
     pub ty: Type,
     /// The parameter's whole type, as it is written.
     pub written: Type,
@@ -119,17 +124,24 @@ pub enum Source {
     Run,
 }
 
-/// Whether a parameter is `&T`, `Option<&T>` or `All<T>`.
+/// Whether a parameter is `&T`, `Option<&T>`, `All<T>` or `Batch<T>`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Required,
     Optional,
     All,
+    Batch,
 }
 
 impl Component {
     /// Reads the attribute's options and the parameters. What is wrong is added to `errors` and left out.
-    pub fn new(family: Family, options: TokenStream, mut item: Item, errors: &mut Vec<Error>) -> Self {
+    pub fn new(
+        family: Family,
+        options: TokenStream,
+        mut item: Item,
+        method_name: Option<Ident>,
+        errors: &mut Vec<Error>,
+    ) -> Self {
         let written = Punctuated::<Setting, Token![,]>::parse_terminated.parse2(options).unwrap_or_else(|error| {
             errors.push(error);
             Punctuated::new()
@@ -161,7 +173,12 @@ impl Component {
                 }
             }
         }
-        Self { family, settings, item, parameters }
+        Self { family, settings, item, parameters, method_name }
+    }
+
+    /// Returns whether any parameter is a `Batch`.
+    pub fn is_batched(&self) -> bool {
+        self.parameters.iter().any(|parameter| parameter.form == Form::Batch)
     }
 
     /// Returns the value of the attribute's option `key`.
@@ -191,6 +208,9 @@ impl Component {
 
     /// Returns the function's name, or the type's in snake case, and where that name is written.
     pub fn default_id(&self) -> (String, Span) {
+        if let Some(name) = &self.method_name {
+            return (name.unraw().to_string(), name.span());
+        }
         let ty = match &self.item {
             Item::Function(function) => {
                 return (function.signature.ident.unraw().to_string(), function.signature.ident.span());
@@ -216,7 +236,8 @@ fn snake_case(name: &str) -> String {
     id
 }
 
-fn is_source(attribute: &Attribute) -> bool {
+/// Returns whether the attribute says where a parameter's argument comes from.
+pub fn is_source(attribute: &Attribute) -> bool {
     SOURCES.iter().any(|source| attribute.path().is_ident(source))
 }
 
@@ -235,6 +256,7 @@ impl Parameter {
         let (form, ty) = match last_segment(&argument.ty) {
             Some((name, Some(inner))) if name == "Option" => (Form::Optional, referent(inner)?),
             Some((name, Some(inner))) if name == "All" => (Form::All, inner),
+            Some((name, Some(inner))) if name == "Batch" => (Form::Batch, inner),
             _ => (Form::Required, referent(&argument.ty)?),
         };
         let name = match &*argument.pat {

@@ -3,16 +3,16 @@
 //! Generated code asks the compiler, so that aliases work. It cannot for a type that mentions a generic parameter:
 //! there the spelling decides, and what the spelling leaves open is refused.
 
-use proc_macro2::{Group, TokenStream, TokenTree};
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Ident, ReturnType, Type, parse_quote};
 
 use crate::model::{Component, Family};
 use crate::parse::Item;
-use crate::syntax::{any_token, borrows, last_segment, refuse, strip_parens};
+use crate::syntax::{any_token, borrows, last_segment, refuse, replace_self, strip_parens};
 
-/// Generated types and checks for a return type.
+/// Generated types and checks for a return type. For a batched component, they are those for one member's answer.
 pub struct Returns {
     /// Constants, type aliases and checks that the other fields refer to.
     pub items: TokenStream,
@@ -22,12 +22,22 @@ pub struct Returns {
     pub shape: TokenStream,
     /// Statements that must be where the generics are.
     pub checks: TokenStream,
+    pub batch: Option<BatchReturns>,
 }
 
-const NESTED: &str = "a `Result`, `Option` or `Many` cannot be a result; return `Result<Option<T>, E>` or `Result<Many<T>, E>`, with the `Result` outermost";
+/// Generated types for all that a batched function returns.
+pub struct BatchReturns {
+    /// The impl of `Returned` that splits the answers from the error of the whole batch.
+    pub splitter: TokenStream,
+    /// The impl of `Answers` that divides the answers.
+    pub answers: TokenStream,
+}
+
+const NESTED: &str = "a `Result`, `Option`, `Many` or `Spread` cannot be a result; return `Result<Option<T>, E>` or `Result<Many<T>, E>`, with the `Result` outermost";
 const ALIASED: &str =
     "in a generic component, spell out `Result<..>`, `Option<..>` or `Many<..>`, with the `Result` outermost";
 const SINK_VALUE: &str = "a sink returns `()` or `Result<(), E>`; to make a result, mark it `#[step]`";
+const NOT_ANSWERS: &str = "a batched component returns one answer for each member: `Vec<T>` or `Vec<Result<T, E>>`, or else `()`, each also in a `Result`";
 const NO_PAYLOAD: &str = "an initializer returns the payload: `T` or `Result<T, E>`";
 
 impl Returns {
@@ -43,34 +53,73 @@ impl Returns {
         if borrows(ty.to_token_stream()) {
             return refuse(&ty, "a result outlives its call, so it cannot borrow; return an owned value");
         }
-        if is_generic(component, ty.to_token_stream()) {
-            Self::from_spelling(component, &ty)
-        } else {
-            Ok(Self::from_probe(component.family, &ty))
+        match (is_generic(component, ty.to_token_stream()), component.is_batched()) {
+            (true, false) => Self::from_spelling(component, &ty),
+            (true, true) => Self::of_batch_from_spelling(component, &ty),
+            (false, false) => Ok(Self::from_probe(component.family, &ty, &ty)),
+            (false, true) => Ok(Self::of_batch_from_probe(component.family, &ty)),
         }
+    }
+
+    /// Generates code that asks the compiler what the answers in `ty` are.
+    fn of_batch_from_probe(family: Family, ty: &Type) -> Self {
+        let check = assertion(ty, quote!(__IS_VEC || __p::TypeProbe::<__Answers>::SHAPE == __p::NOTHING), NOT_ANSWERS);
+        let answers = quote!(<__Answers as __p::Answers<__IS_VEC>>);
+        let mut returns = Self::from_probe(family, &parse_quote!(__Answer), ty);
+        returns.items.extend(quote! {
+            const __BATCH_FALLIBLE: bool = __p::TypeProbe::<#ty>::FALLIBLE;
+            type __Answers = <#ty as __p::Returned<__BATCH_FALLIBLE>>::Value;
+            const __IS_VEC: bool = __p::TypeProbe::<__Answers>::IS_VEC;
+            type __Answer = #answers::Answer;
+            const _: () = #check;
+        });
+        Self {
+            batch: Some(BatchReturns { splitter: quote!(<#ty as __p::Returned<__BATCH_FALLIBLE>>), answers }),
+            ..returns
+        }
+    }
+
+    /// Decides from the spelling of a batched function's `ty`, which mentions a generic parameter.
+    fn of_batch_from_spelling(component: &Component, ty: &Type) -> syn::Result<Self> {
+        let (fallible, all) = strip_result(ty);
+        let (is_vec, answer) = match (last_segment(all), strip_parens(all)) {
+            (Some((name, Some(answer))), _) if name == "Vec" => (true, answer),
+            (_, Type::Tuple(tuple)) if tuple.elems.is_empty() => (false, all),
+            _ => return refuse(ty, NOT_ANSWERS),
+        };
+        let splitter = quote!(<#ty as __p::Returned<#fallible>>);
+        let batch = BatchReturns { splitter, answers: quote!(<#all as __p::Answers<#is_vec>>) };
+        Ok(Self { batch: Some(batch), ..Self::from_spelling(component, answer)? })
     }
 
     /// Stands in for a return type that was refused, so that code can still be generated.
     pub fn nothing() -> Self {
-        Self::from_probe(Family::Step, &parse_quote!(()))
+        let unit = parse_quote!(());
+        Self::from_probe(Family::Step, &unit, &unit)
     }
 
-    /// Generates code that asks the compiler what `ty` is.
-    fn from_probe(family: Family, ty: &Type) -> Self {
+    /// Generates code that asks the compiler what `ty` is. Errors underline the type as it is `written`.
+    fn from_probe(family: Family, ty: &Type, written: &Type) -> Self {
         let (fits, message) = match family {
             Family::Step => (quote!(__p::TypeProbe::<<__Value as __p::Shaped<__SHAPE>>::Item>::IS_PLAIN), NESTED),
             Family::Sink => (quote!(__SHAPE == __p::NOTHING), SINK_VALUE),
             Family::Initializer => (quote!(__p::TypeProbe::<__Value>::IS_PLAIN && __SHAPE == __p::ONE), NO_PAYLOAD),
         };
-        let check = assertion(ty, fits, message);
+        let check = assertion(written, fits, message);
         let items = quote! {
             const __FALLIBLE: bool = __p::TypeProbe::<#ty>::FALLIBLE;
             type __Value = <#ty as __p::Returned<__FALLIBLE>>::Value;
             const __SHAPE: u8 = __p::TypeProbe::<__Value>::SHAPE;
             const _: () = #check;
         };
-        let shape = quote_spanned!(ty.span()=> <__Value as __p::Shaped<__SHAPE>>::Shape);
-        Self { items, splitter: quote!(<#ty as __p::Returned<__FALLIBLE>>), shape, checks: TokenStream::new() }
+        let shape = quote_spanned!(written.span()=> <__Value as __p::Shaped<__SHAPE>>::Shape);
+        Self {
+            items,
+            splitter: quote!(<#ty as __p::Returned<__FALLIBLE>>),
+            shape,
+            checks: TokenStream::new(),
+            batch: None,
+        }
     }
 
     /// Decides from the spelling of `ty`, which mentions a generic parameter.
@@ -84,13 +133,11 @@ impl Returns {
                 "this could be a `Result`, an `Option` or a plain value; return it in a `Result<..>`, `Option<..>` or `Many<..>`",
             );
         }
-        let (fallible, value) = match last_segment(ty) {
-            Some((name, Some(value))) if name == "Result" => (true, value),
-            _ => (false, ty),
-        };
+        let (fallible, value) = strip_result(ty);
         let (shape, item) = match (last_segment(value), strip_parens(value)) {
             (Some((name, Some(item))), _) if name == "Option" => ("MAYBE", item),
             (Some((name, Some(item))), _) if name == "Many" => ("SEVERAL", item),
+            (Some((name, Some(item))), _) if name == "Spread" => ("SPREAD", item),
             (_, Type::Tuple(tuple)) if tuple.elems.is_empty() => ("NOTHING", value),
             _ => ("ONE", value),
         };
@@ -106,7 +153,16 @@ impl Returns {
             splitter: quote!(<#ty as __p::Returned<#fallible>>),
             shape: quote!(<#value as __p::Shaped<{ __p::#shape }>>::Shape),
             checks: quote!(#check;),
+            batch: None,
         })
+    }
+}
+
+/// Returns whether `ty` is spelt as a `Result`, and the type of its value.
+fn strip_result(ty: &Type) -> (bool, &Type) {
+    match last_segment(ty) {
+        Some((name, Some(value))) if name == "Result" => (true, value),
+        _ => (false, ty),
     }
 }
 
@@ -119,17 +175,10 @@ pub fn assertion(tokens: impl ToTokens, condition: TokenStream, message: &str) -
 
 /// Spells out `Self`, which means nothing where the generated items stand.
 pub fn without_self(component: &Component, tokens: TokenStream) -> TokenStream {
-    let Item::Block(block) = &component.item else { return tokens };
-    let replace = |token| match token {
-        TokenTree::Ident(word) if word == "Self" => block.ty.to_token_stream(),
-        TokenTree::Group(group) => {
-            let mut inside = Group::new(group.delimiter(), without_self(component, group.stream()));
-            inside.set_span(group.span());
-            inside.into_token_stream()
-        }
-        other => other.into(),
-    };
-    tokens.into_iter().map(replace).collect()
+    match &component.item {
+        Item::Block(block) => replace_self(tokens, &block.ty),
+        Item::Function(_) => tokens,
+    }
 }
 
 /// Whether the tokens mention a generic parameter of the component.

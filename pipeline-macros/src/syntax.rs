@@ -1,6 +1,6 @@
 //! Small questions about types and tokens, which every phase asks.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Group, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Error, GenericArgument, Ident, PathArguments, Type};
 
@@ -28,6 +28,20 @@ pub fn last_segment(ty: &Type) -> Option<(&Ident, Option<&Type>)> {
 /// Returns an error that underlines `tokens`.
 pub fn refuse<T>(tokens: impl ToTokens, message: &str) -> syn::Result<T> {
     Err(Error::new_spanned(tokens, message))
+}
+
+/// Writes `ty` in place of each `Self`.
+pub fn replace_self(tokens: TokenStream, ty: &Type) -> TokenStream {
+    let replace = |token| match token {
+        TokenTree::Ident(word) if word == "Self" => ty.to_token_stream(),
+        TokenTree::Group(group) => {
+            let mut inside = Group::new(group.delimiter(), replace_self(group.stream(), ty));
+            inside.set_span(group.span());
+            inside.into_token_stream()
+        }
+        other => other.into(),
+    };
+    tokens.into_iter().map(replace).collect()
 }
 
 /// Returns whether any token passes the test, at any depth.

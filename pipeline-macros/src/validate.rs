@@ -3,14 +3,16 @@
 use quote::ToTokens;
 use syn::{Error, ReceiverKind, Safety, Type};
 
-use crate::model::{Component, Form, Parameter, Source};
+use crate::model::{Component, Family, Form, Parameter, Source};
 use crate::parse::{Block, Item};
 use crate::syntax::{borrows, refuse, strip_parens};
 
 /// Adds an error for each thing in the item that the pipeline could not call.
 pub fn check(component: &Component, errors: &mut Vec<Error>) {
     for parameter in &component.parameters {
-        if let Err(error) = check_form(parameter).and_then(|()| check_type(parameter)) {
+        let form =
+            if component.is_batched() { check_batched_form(component, parameter) } else { check_form(parameter) };
+        if let Err(error) = form.and_then(|()| check_type(parameter)) {
             errors.push(error);
         }
     }
@@ -21,7 +23,7 @@ pub fn check(component: &Component, errors: &mut Vec<Error>) {
     if let (Item::Function(_), Some(receiver)) = (&component.item, function.signature.receiver()) {
         let attribute = component.family.attribute();
         errors
-            .push(Error::new_spanned(receiver, format!("put `#[{attribute}]` on the `impl` block, not on its method")));
+            .push(Error::new_spanned(receiver, format!("put `#[{attribute}]` on the `impl` block, not on its method; for several methods, add `#[steps]` to the block")));
     }
     if let Safety::Unsafe(keyword) = function.signature.safety {
         errors.push(Error::new_spanned(keyword, "the pipeline cannot call an `unsafe` function"));
@@ -31,11 +33,30 @@ pub fn check(component: &Component, errors: &mut Vec<Error>) {
 /// Checks that the parameter's source can be taken in its form.
 fn check_form(parameter: &Parameter) -> syn::Result<()> {
     match (&parameter.source, parameter.form) {
-        (_, Form::Required) | (Source::Current(_) | Source::Latest(_), _) => Ok(()),
+        (_, Form::Required | Form::Batch) | (Source::Current(_) | Source::Latest(_), _) => Ok(()),
         (Source::Context(_) | Source::Run, Form::Optional) => Ok(()),
         (_, Form::All) => refuse(&parameter.written, "`All` is for results; mark it `#[current]` or `#[latest]`"),
         (_, Form::Optional) => refuse(&parameter.written, "this argument is always there; write `&T`"),
     }
+}
+
+/// Checks that a parameter of a batched component is a batch, or is the same for all members.
+fn check_batched_form(component: &Component, parameter: &Parameter) -> syn::Result<()> {
+    let message = match (&parameter.source, parameter.form) {
+        (Source::State, Form::Required) => return Ok(()),
+        (Source::State, _) => "all members share the state; write `&T`",
+        (_, Form::Batch) if component.family == Family::Initializer => {
+            "an initializer cannot be batched; make it a `#[step]`"
+        }
+        (_, Form::Batch) if matches!(strip_parens(&parameter.ty), Type::Reference(_)) => {
+            "a batch already holds references; write `Batch<'_, T>`"
+        }
+        (_, Form::Batch) => return Ok(()),
+        _ => {
+            "one call serves many members, and each has its own value of this; write `Batch<'_, T>`, or make it `#[state]`"
+        }
+    };
+    refuse(&parameter.written, message)
 }
 
 /// Checks that the parameter's type is one that a run can own, since values are found by their type.
@@ -61,9 +82,10 @@ fn check_type(Parameter { source, ty, .. }: &Parameter) -> syn::Result<()> {
 fn check_methods(block: &Block) -> syn::Result<()> {
     match &block.methods[..] {
         [] => refuse(&block.ty, "this block needs one `&self` method for the pipeline to call"),
-        [_, second, ..] => {
-            refuse(&second.signature.ident, "the pipeline calls one method; move the others to a plain `impl` block")
-        }
+        [_, second, ..] => refuse(
+            &second.signature.ident,
+            "the pipeline calls one method; move the others to a plain `impl` block, or mark the block `#[steps]` and each method `#[step]`",
+        ),
         [method] => match (method.signature.receiver(), method.signature.generics.type_params().next()) {
             (Some(receiver), _) if !matches!(receiver.kind, ReceiverKind::Reference(_, _, None)) => refuse(
                 receiver,

@@ -101,7 +101,9 @@ fn a_name_state_or_payload_that_is_absent_or_of_another_type() {
 fn a_single_result_from_a_step_that_makes_many() {
     assert_eq!(
         mistakes(builder::<()>().step(many).step(needy)),
-        ["needy: takes a single `#[current] _score: &Score`, but `many` makes many; take `All<'_, Score>`"]
+        [
+            "needy: takes a single `#[current] _score: &Score`, but `many` makes many; take `All<'_, Score>`, or take each as `#[object]` after `.for_each::<Score>()`"
+        ]
     );
     assert_eq!(mistakes(builder::<()>().step(many).step(score(2).when(|_| false)).step(needy)).len(), 1);
     builder::<()>().step(many).step(score(2)).step(needy).build().unwrap();
@@ -250,10 +252,7 @@ fn a_wrong_condition_is_named_as_it_was_written() {
     let step = || score(1).with_id("rate");
     assert_eq!(
         mistakes(builder::<u32>().step(step().when_result(|_: &u32| true))),
-        [
-            "rate: has `when_result` on `u32`, but no earlier step makes that; `when_result` tests only results, so add a \
-          step that takes `#[input] &u32` and returns what to test"
-        ]
+        ["rate: has `when_result` on `u32`, but no earlier step makes that; it is the input, so use `when_input`"]
     );
     assert_eq!(
         mistakes(builder::<()>().index_with(|_: &()| vec![1_u8]).step(step().when_result(|_: &u8| true))),

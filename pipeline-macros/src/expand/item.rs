@@ -102,6 +102,6 @@ pub fn block(Block { attributes, generics, ty, methods, rest }: &Block) -> Expan
 
 /// Turns off the lints that would advise another signature. A parameter is looked up by its type, so `&String` is not
 /// the same as `&str`.
-fn signature_lints() -> TokenStream {
+pub fn signature_lints() -> TokenStream {
     quote!(#[allow(clippy::ptr_arg, clippy::borrowed_box, clippy::trivially_copy_pass_by_ref, clippy::too_many_arguments)])
 }

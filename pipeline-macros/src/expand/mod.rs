@@ -2,12 +2,16 @@
 //!
 //! `item` rewrites the user's own item, and `parameter` writes the pieces for each parameter. [`Generator`] puts these
 //! together with two additions: a declaration, through which the builder learns the signature and options, and an
-//! invocation, which fetches the arguments and calls the user's function.
+//! invocation, which fetches the arguments and calls the user's function. `batch` writes the invocation of a batched
+//! component, and `direct` the function that streams call without a run.
 
+mod batch;
+mod direct;
 mod item;
 mod parameter;
 
 use item::ExpandedItem;
+pub use item::signature_lints;
 use parameter::{argument_names, argument_type, description, fetch, optional, output_check};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -29,7 +33,10 @@ pub fn component(component: &Component, returns: Returns, is_valid: bool) -> Tok
     let parameters = if is_valid { &component.parameters[..] } else { &[] };
     let generator = Generator { component, parameters, returns, ty, callee: is_valid.then_some(callee) };
     let declaration = generator.declaration();
-    let invocation = generator.invocation();
+    let invocation = match (&generator.callee, &generator.returns.batch) {
+        (Some(callee), Some(batch)) => generator.batch_invocation(callee, batch),
+        _ => generator.invocation(),
+    };
     let output_checks = parameters.iter().filter_map(|parameter| output_check(component, parameter));
     let items = &generator.returns.items;
     let offer = match &component.item {
@@ -110,14 +117,20 @@ impl Generator<'_> {
 
         let callable = match component.item {
             Item::Function(_) => quote!(Function(__invoke #turbofish)),
-            Item::Block(_) => quote!(Object(this)),
+            Item::Block(_) => quote!(Object(this.clone())),
         };
-        let body = if is_async(component) {
+        let body = if self.callee.is_some() && self.returns.batch.is_some() {
+            match component.item {
+                Item::Function(_) => quote!(Batched(::std::sync::Arc::new(self))),
+                Item::Block(_) => quote!(Batched(this)),
+            }
+        } else if is_async(component) {
             quote!(Async(__p::AsyncBody::#callable))
         } else {
             quote!(Sync(__p::SyncBody::#callable))
         };
         let mut declared = quote!(::pipeline::Component::annotated(<Self as __p::Declare<_, _, _>>::DECLARATION, __p::ComponentBody::#body));
+        declared = self.with_direct(declared);
         if !component.settings.is_empty() {
             let mut configured = quote!(component);
             for (option, setting) in &component.settings {
@@ -164,7 +177,7 @@ impl Generator<'_> {
         let statements =
             self.callee.as_ref().map_or(quote!(::core::unreachable!()), |callee| self.statements(&call, callee));
         let (invoke, output, body) = if is_async(component) {
-            let future = quote_spanned!(self.span()=> ::std::boxed::Box::pin(async move { #statements }));
+            let future = quote_spanned!(self.span()=> __p::inline_or_box(async move { #statements }));
             (quote!(InvokeAsync), quote!(__p::Invocation<'__a>), future)
         } else {
             (quote!(Invoke), quote!(::core::result::Result<::pipeline::Outcome, ::pipeline::Error>), statements)

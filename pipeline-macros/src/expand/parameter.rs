@@ -8,18 +8,22 @@ use syn::spanned::Spanned;
 use crate::model::{Component, Family, Form, Parameter, Source};
 use crate::returns::{assertion, is_generic, without_self};
 
-/// Generates the expression that fetches argument number `index` from `call`.
+/// Generates the expression that fetches argument number `index` from `call`. For a `Batch`, that is one member's.
 pub fn fetch(call: &Ident, index: usize, Parameter { source, form, ty, written, .. }: &Parameter) -> TokenStream {
     let span = written.span();
     let optional = match (source, form) {
         (Source::Input, _) => return quote_spanned!(span=> __p::input::<#ty>(#call, #index)?),
         (Source::Context(key), _) => quote_spanned!(span=> __p::context::<#ty>(#call, #index, #key)?),
         (Source::Run, _) => quote_spanned!(span=> <#ty as ::pipeline::FromRun>::from_run(#call)?),
-        (_, Form::Required) => return quote_spanned!(span=> __p::required::<#ty>(#call, #index)?),
+        (_, Form::Required | Form::Batch) => return quote_spanned!(span=> __p::required::<#ty>(#call, #index)?),
         (_, Form::Optional) => return quote_spanned!(span=> __p::optional::<#ty>(#call, #index)?),
         (_, Form::All) => return quote_spanned!(span=> __p::all::<#ty>(#call, #index)?),
     };
-    if *form == Form::Required { quote!(__p::present(#call, #index, #optional)?) } else { optional }
+    if matches!(form, Form::Required | Form::Batch) {
+        quote!(__p::present(#call, #index, #optional)?)
+    } else {
+        optional
+    }
 }
 
 /// Generates the parameter's `pipeline::Parameter`.
@@ -43,16 +47,18 @@ pub fn description(Parameter { name, source, form, ty, written }: &Parameter) ->
         }
     };
     let quantity = match form {
-        Form::Required => quote!(One),
+        Form::Required | Form::Batch => quote!(One),
         Form::Optional => quote!(Optional),
         Form::All => quote!(Many),
     };
+    let is_batch = *form == Form::Batch;
     quote! {
         ::pipeline::Parameter {
             name: #name,
             source: ::pipeline::Source::#source,
             quantity: ::pipeline::Quantity::#quantity,
             ty: ::pipeline::Type::of::<#ty>(),
+            is_batch: #is_batch,
         }
     }
 }
@@ -60,7 +66,7 @@ pub fn description(Parameter { name, source, form, ty, written }: &Parameter) ->
 /// Generates the type that stands for the parameter in the component's list of arguments.
 pub fn argument_type(Parameter { source, form, ty, .. }: &Parameter) -> TokenStream {
     let shape = match form {
-        Form::Required => quote!(::pipeline::types::shape::One<#ty>),
+        Form::Required | Form::Batch => quote!(::pipeline::types::shape::One<#ty>),
         Form::Optional => quote!(::pipeline::types::shape::Maybe<#ty>),
         Form::All => quote!(::pipeline::types::shape::Several<#ty>),
     };

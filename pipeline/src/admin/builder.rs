@@ -33,7 +33,7 @@ impl Admin {
     /// Shows the pipeline, and records its runs from now on.
     ///
     /// The dashboard keeps no handle on the pipeline, so a worker or workflow that owns the pipeline still closes it.
-    pub fn pipeline<I: 'static>(mut self, pipeline: &Pipeline<I>) -> Self {
+    pub fn pipeline<I: 'static>(mut self, pipeline: &Pipeline<I, impl Sized>) -> Self {
         let recorded =
             RecordedPipeline::attach(pipeline, self.state.event_bus.clone(), self.state.revealed_types.clone());
         self.state.pipelines.push(recorded);

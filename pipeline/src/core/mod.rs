@@ -40,6 +40,7 @@ pub(crate) use self::observe::metric_names;
 pub(crate) use self::{
     base::{AnyValue, later},
     component::Declaration,
+    component::direct::{DirectArguments, DirectCall},
     execute::{ComponentSpec, ErasedPipeline, Run},
     observe::mermaid,
 };
@@ -52,8 +53,11 @@ pub(crate) use self::{
 pub(crate) use self::{
     base::{random, truncate},
     component::argument::fetch,
-    execute::{AsyncBody, Handoff, HandoffArguments, HandoffBinding, Invocation, InvokeAsync, Ownership, runtime},
-    results::{Frame, JobAttempt, JobScope},
+    execute::{
+        AsyncBody, Handoff, HandoffArguments, HandoffBinding, Invocation, InvokeAsync, Ownership, inline_or_box,
+        runtime,
+    },
+    results::{JobAttempt, JobScope},
     wrappers::Growth,
 };
 #[cfg(any(feature = "jobs", feature = "stream"))]
@@ -61,6 +65,6 @@ pub(crate) use self::{
     base::{report, warn},
     component::argument::types,
     execute::{InputAccessor, PipelineOwner, Plan},
-    results::{TaskTracker, catch, catch_async},
+    results::{Frame, TaskTracker, catch, catch_async},
     wrappers::{RetryPolicy, RetryScope},
 };

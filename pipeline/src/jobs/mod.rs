@@ -43,7 +43,7 @@ pub(crate) use client::{Arrivals, ReaderLease};
 pub use client::{Event, EventKind, Events, Job, Listing, NewJob, OpenQueue, Queue, Schedule, Written};
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
 pub use model::{Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, State, limits};
-pub use worker::{Handler, Returning, StartWorker, Worker};
+pub use worker::{Handler, StartWorker, Worker};
 
 pub use crate::Backoff;
 pub use crate::store::StoreError;

@@ -48,7 +48,8 @@ pub use model::{
 };
 pub use observe::{Counts, Ending, Monitor, Partition, Summary};
 pub use operators::{
-    Aggregation, Amount, Failing, Firing, Lifecycle, Punctuation, Route, Routing, Trigger, Window, aggregation,
+    Aggregation, Amount, Failing, Firing, Lifecycle, Punctuation, Route, Routing, TaskOutput, Trigger, Window,
+    aggregation,
 };
 
 /// Where a workflow's segments come from and go to. Implement [`InputPlugin`](plugin::InputPlugin) or

@@ -46,7 +46,7 @@ pub(in crate::admin) struct RetainedRuns {
 
 impl RecordedPipeline {
     /// Starts to record the pipeline's runs. The recording ends when this value is dropped.
-    pub fn attach<I: 'static>(pipeline: &Pipeline<I>, event_bus: EventBus, revealed_types: Arc<RevealedTypes>) -> Self {
+    pub fn attach<I, R>(pipeline: &Pipeline<I, R>, event_bus: EventBus, revealed_types: Arc<RevealedTypes>) -> Self {
         let mut last_description = pipeline.describe();
         for component in &mut last_description.components {
             // This copy is shown only after the pipeline is gone, when its circuit breakers have no state.
@@ -61,7 +61,7 @@ impl RecordedPipeline {
             revealed_types,
             this: this.clone(),
         });
-        pipeline.attach(&recorder);
+        pipeline.attach_by_shard(|_| Arc::downgrade(&recorder) as _);
         Self { recorder, plan: pipeline.weak_plan(), last_description }
     }
 
@@ -153,7 +153,7 @@ impl Observer for PipelineRecorder {
             author: excerpt(format_args!("{}", output.tag().author())),
             tags: excerpt(format_args!("{tags}")),
             started_at: Time::now().millis(),
-            input: output.frame().input.item(0).and_then(|input| self.revealed_types.format(input)),
+            input: output.frame().input.item(0, 0).and_then(|input| self.revealed_types.format(input)),
             span: TimelineSpan::RUNNING,
             calls: Vec::new(),
             calls_left_out: 0,
@@ -190,7 +190,7 @@ impl RunObserver for RunRecorder {
     fn attempt_ended(&self, call: &Call<'_>, completion: &Completion<'_>) {
         let span = TimelineSpan::ending_at(self.started_at.elapsed(), completion);
         let mut open_calls = lock(&self.open_calls);
-        let log = open_calls.entry((call.node.position, call.index)).or_default();
+        let log = open_calls.entry((call.node.position, call.row.index)).or_default();
         // Once the log is full, the newest attempt replaces the last one.
         log.attempts.truncate(ATTEMPTS - 1);
         log.attempts.push(span);
@@ -200,9 +200,9 @@ impl RunObserver for RunRecorder {
     fn call_ended(&self, call: &Call<'_>, completion: &Completion<'_>) {
         let component = call.node.position;
         let span = TimelineSpan::ending_at(self.started_at.elapsed(), completion);
-        let attempts = lock(&self.open_calls).remove(&(component, call.index)).unwrap_or_default();
+        let attempts = lock(&self.open_calls).remove(&(component, call.row.index)).unwrap_or_default();
         let retries = attempts.attempt_count.saturating_sub(1);
-        let newest_results = || call.cell().result_slot().into_iter().flat_map(|slot| slot.newest_first());
+        let newest_results = || call.own_results();
         let results = newest_results().count();
         self.pipeline.event_bus.publish("call", span.status, || {
             let mut event = self.event(&span);
@@ -232,7 +232,7 @@ impl RunObserver for RunRecorder {
             newest_results().take(ATTEMPTS).filter_map(|value| self.pipeline.revealed_types.format(value)).collect();
         values.reverse();
         // A component has a `kind` only if it is called for each object.
-        let object = call.node.kind.map(|_| call.index);
+        let object = call.object_index();
         record.calls.push(CallRecord { component, object, span, attempts, results, values });
     }
 

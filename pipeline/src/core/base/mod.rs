@@ -1,11 +1,13 @@
 //! Small tools that every other folder uses, and that know nothing of pipelines.
 //!
-//! [`Type`] and [`Location`] describe the user's code in checks and messages. The rest are functions for locks,
-//! logging, text, spelling suggestions, durations and random numbers.
+//! [`Type`] and [`Location`] describe the user's code in checks and messages. [`KeyedStates`] keeps some state for
+//! each key in use. The rest are functions for locks, logging, text, spelling suggestions, durations and random numbers.
 
+mod keyed;
 mod location;
 mod log;
 mod random;
+mod shard;
 mod spelling;
 mod sync;
 mod text;
@@ -13,11 +15,13 @@ mod text;
 mod time;
 mod type_info;
 
+pub(crate) use keyed::{ErasedKey, KeyState, KeyedStates};
 pub use location::Location;
 pub(crate) use log::report;
 #[cfg(any(feature = "jobs", feature = "stream"))]
 pub(crate) use log::warn;
 pub(crate) use random::random;
+pub(crate) use shard::{SHARDS, thread_shard};
 pub(crate) use spelling::misspelt;
 #[cfg(feature = "query")]
 pub(crate) use spelling::nearest;

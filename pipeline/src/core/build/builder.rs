@@ -1,52 +1,46 @@
 //! The public methods with which a pipeline is put together.
 
 use std::any::Any;
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
+use std::{fmt, mem};
 
-use super::config::{DefaultEvaluator, PipelineConfig, StateEntry};
+use super::config::{DefaultEvaluator, ForEachEntry, PipelineConfig, StateEntry};
 use super::entries::ComponentEntry;
 use super::mistake::BuildError;
+use super::steps::{Group, Switch};
 use crate::core::base::{Location, Type};
 use crate::core::component::IntoComponent;
 use crate::core::component::argument::types::Accepts;
 use crate::core::execute::{
     Call, ComponentSpec, ErrorHandler, Evaluator, Indexer, InputAccessor, Observer, Pipeline, Recovery, SinkExecutor,
-    Tags,
+    Tags, Untyped,
 };
 use crate::core::lineage::UidGenerator;
-use crate::core::results::{Context, Error, Frame, Output, RunError, new_slot};
+use crate::core::results::{Context, Error, Frame, Output, RunError, new_slots};
 use crate::core::signature::family::{IsInitializer, IsSink, IsStep};
 use crate::core::signature::shape::{Maybe, One, Several};
-use crate::core::signature::{Quantity, Strategy};
+use crate::core::signature::{Family, Quantity, Strategy};
 
-/// Collects the components and settings of a [`Pipeline`] whose input is an `I`.
+/// Collects the components and settings of a [`Pipeline`] whose input is an `I`, and whose result is an `R`.
 #[must_use = "a builder does nothing until `build()`"]
-pub struct Builder<I> {
+pub struct Builder<I, R = Untyped> {
     config: Box<PipelineConfig>,
-    input: PhantomData<fn(I)>,
+    types: PhantomData<fn(I) -> R>,
 }
 
 impl<I: Any + Send + Sync> Pipeline<I> {
     /// Returns a builder for a pipeline with that name.
     #[track_caller]
     pub fn builder(name: impl Into<String>) -> Builder<I> {
-        Builder::new(name.into())
+        let config = PipelineConfig::new(name.into(), Location::caller(), Type::of::<I>(), new_slots::<One<I>>);
+        Builder { config: Box::new(config), types: PhantomData }
     }
 }
 
 /// # Components
-impl<I: Any + Send + Sync> Builder<I> {
-    #[track_caller]
-    pub(crate) fn new(name: String) -> Self {
-        Self {
-            config: Box::new(PipelineConfig::new(name, Location::caller(), Type::of::<I>(), new_slot::<One<I>>)),
-            input: PhantomData,
-        }
-    }
-
+impl<I: Any + Send + Sync, R> Builder<I, R> {
     /// Sets the component that makes the payload, before anything else runs.
     #[track_caller]
     pub fn initializer<M, C>(self, initializer: C) -> Self
@@ -64,11 +58,52 @@ impl<I: Any + Send + Sync> Builder<I> {
 
     /// Adds steps that overlap as far as their signatures allow. Results and errors come out as in written order.
     pub fn concurrently(mut self, steps: impl FnOnce(Group<I>) -> Group<I>) -> Self {
-        let group = Some(self.config.group_count);
-        let Group { entries, .. } = steps(Group { entries: Vec::new(), input: PhantomData });
-        self.config.group_count += 1;
-        self.config.entries.extend(entries.into_iter().map(|entry| ComponentEntry { group, ..entry }));
+        self.config.components.push_group(steps);
         self
+    }
+
+    /// Adds a choice between lists of steps, called arms. The arm of the first case that matches runs, or else the arm
+    /// `otherwise`.
+    ///
+    /// ```
+    /// # use pipeline::prelude::*;
+    /// # #[derive(Clone)] struct Fee(u32);
+    /// # #[step] fn free() -> Fee { Fee(0) }
+    /// # #[step] fn flat_rate() -> Fee { Fee(5) }
+    /// let shipping = Pipeline::<u32>::builder("shipping")
+    ///     .switch(|switch| {
+    ///         switch.case(|total: &u32| *total >= 50, |arm| arm.step(free)).otherwise(|arm| arm.step(flat_rate))
+    ///     })
+    ///     .returning::<Fee>()
+    ///     .build()?;
+    /// assert_eq!(shipping.invoke_blocking(20)?.0, 5);
+    /// # Ok::<(), pipeline::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn switch(mut self, arms: impl FnOnce(Switch<I>) -> Switch<I>) -> Self {
+        self.config.components = mem::take(&mut self.config.components).with_switch(arms);
+        self
+    }
+
+    /// Turns the results of type `T` so far into objects, so that later steps and sinks can take each as their
+    /// `#[object]`. Nothing is copied.
+    #[track_caller]
+    pub fn for_each<T: Any + Send + Sync>(mut self) -> Self {
+        let steps = self.config.components.entries.iter().filter(|entry| entry.spec.signature.family == Family::Step);
+        let entry = ForEachEntry { ty: Type::of::<T>(), before: steps.count(), added_at: Location::caller() };
+        self.config.for_each.push(entry);
+        self
+    }
+
+    /// Makes the run's newest `S` the pipeline's result, which [`invoke`](Pipeline::invoke) returns, a job stores and a
+    /// stream sends on.
+    ///
+    /// `build()` then proves that every way to complete makes an `S`. Only a [`Strategy`] can still end a run without
+    /// one, which is then the error [`Fault::NoResult`](crate::Fault::NoResult).
+    #[track_caller]
+    pub fn returning<S: Any + Send + Sync>(mut self) -> Builder<I, S> {
+        self.config.result = Some((Type::of::<S>(), Location::caller()));
+        Builder { config: self.config, types: PhantomData }
     }
 
     /// Adds a sink. Sinks run after all steps, in the order written.
@@ -124,7 +159,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     ///
     /// Returns a [`BuildError`] that lists every mistake, such as a parameter that no earlier step serves or an option
     /// that does not fit its component.
-    pub fn build(self) -> Result<Pipeline<I>, BuildError> {
+    pub fn build(self) -> Result<Pipeline<I, R>, BuildError> {
         self.config.assemble().map(Pipeline::new)
     }
 
@@ -144,7 +179,7 @@ impl<I: Any + Send + Sync> Builder<I> {
         spec: Box<ComponentSpec>,
         add_accessors: fn(&mut Vec<InputAccessor>),
     ) -> Self {
-        self.config.entries.push(ComponentEntry::new(spec, add_accessors));
+        self.config.components.push(ComponentEntry::new(spec, add_accessors));
         self
     }
 
@@ -155,7 +190,7 @@ impl<I: Any + Send + Sync> Builder<I> {
 }
 
 /// # Errors
-impl<I: Any + Send + Sync> Builder<I> {
+impl<I: Any + Send + Sync, R> Builder<I, R> {
     /// Handles the errors of steps that have no handler of their own. After `Ok`, the step has no result and the run
     /// goes on.
     pub fn on_step_error(
@@ -191,7 +226,7 @@ impl<I: Any + Send + Sync> Builder<I> {
     /// Its input is the error, it has the run's context, and it sees the partial results as `#[latest]`. It takes its
     /// turn among the [`on_error`](Self::on_error) handlers, and like them it runs in a job only if no other attempt
     /// follows.
-    pub fn recover_with(self, recovery: Pipeline<RunError>) -> Self {
+    pub fn recover_with<S>(self, recovery: Pipeline<RunError, S>) -> Self {
         self.set(|config| config.hooks.recoveries.push(Recovery::Pipeline(recovery.into_owned())))
     }
 
@@ -202,7 +237,7 @@ impl<I: Any + Send + Sync> Builder<I> {
 }
 
 /// # Running and closing
-impl<I: Any + Send + Sync> Builder<I> {
+impl<I: Any + Send + Sync, R> Builder<I, R> {
     /// Calls each step for up to `limit` objects at a time, unless the step says otherwise. The default is 1.
     pub fn side_by_side(self, limit: usize) -> Self {
         self.set(|config| config.side_by_side = limit)
@@ -239,9 +274,10 @@ impl<I: Any + Send + Sync> Builder<I> {
         self.set(|config| config.executor = Some(LazyLock::new(Box::new(|| Box::new(provider())))))
     }
 
-    /// Sets how many background calls may be outstanding before `run` waits. The default is 1,024.
+    /// Sets how many background calls may be outstanding before `run` waits. The default is 1,024, or two full
+    /// batches of each batched background sink if that is more.
     pub fn background_capacity(self, calls: usize) -> Self {
-        self.set(|config| config.background_capacity = calls)
+        self.set(|config| config.background_capacity = Some(calls))
     }
 
     /// Sets how long [`close`](Pipeline::close) waits. The default is 15 seconds.
@@ -259,7 +295,7 @@ impl<I: Any + Send + Sync> Builder<I> {
 }
 
 /// # Lineage and observation
-impl<I: Any + Send + Sync> Builder<I> {
+impl<I: Any + Send + Sync, R> Builder<I, R> {
     /// Says who asked for each run, for its [tag](crate::PipelineTag::author).
     pub fn author(self, resolver: impl Fn(&I, &Context) -> String + Send + Sync + 'static) -> Self {
         self.set(|config| config.hooks.author = Some(Box::new(of_input(resolver))))
@@ -286,24 +322,8 @@ fn of_input<I: Any, T>(resolver: impl Fn(&I, &Context) -> T) -> impl Fn(&Frame, 
     move |frame, context| Some(resolver(frame.input()?, context))
 }
 
-impl<I> fmt::Debug for Builder<I> {
+impl<I, R> fmt::Debug for Builder<I, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder").field("name", &self.config.name).finish_non_exhaustive()
-    }
-}
-
-/// The steps of one [`concurrently`](Builder::concurrently).
-#[must_use = "return the group from the closure"]
-pub struct Group<I> {
-    entries: Vec<ComponentEntry>,
-    input: PhantomData<fn(I)>,
-}
-
-impl<I> Group<I> {
-    /// Adds a step.
-    #[track_caller]
-    pub fn step<M, C: IntoComponent<M, Family: IsStep, Arguments: Accepts<I>>>(mut self, step: C) -> Self {
-        self.entries.push(ComponentEntry::new(step.into_component().spec, C::Arguments::input_accessors));
-        self
     }
 }

@@ -6,11 +6,15 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::entries::ComponentEntry;
+use super::steps::ComponentList;
 use crate::core::base::{AnyValue, Location, Type};
 use crate::core::execute::{ErrorHandler, Evaluator, Hooks, Indexer, LazyExecutor};
 use crate::core::lineage::UidGenerator;
-use crate::core::results::{Error, NewSlot};
+use crate::core::results::{Error, NewSlots};
 use crate::core::signature::Quantity;
+
+/// How many background calls may be outstanding, unless the builder says otherwise or batches need more.
+pub(super) const DEFAULT_BACKGROUND_CAPACITY: usize = 1024;
 
 /// The components and settings of a pipeline that is not built yet. It is not generic, so that the checks are compiled
 /// only once.
@@ -18,12 +22,13 @@ pub(super) struct PipelineConfig {
     pub name: Arc<str>,
     pub location: Location,
     pub input: Type,
-    pub new_input: NewSlot,
-    pub entries: Vec<ComponentEntry>,
+    pub new_input: NewSlots,
+    /// The type of the pipeline's result, and where it was set.
+    pub result: Option<(Type, Location)>,
+    pub components: ComponentList,
     /// Each replacement, with the id of the component that it replaces.
     pub replacements: Vec<(String, ComponentEntry)>,
-    /// How many `concurrently` groups there are so far, which is also the number of the next.
-    pub group_count: usize,
+    pub for_each: Vec<ForEachEntry>,
     pub indexers: Vec<Indexer>,
     pub states: Vec<StateEntry>,
     /// The handlers for steps that have none of their own.
@@ -36,21 +41,22 @@ pub(super) struct PipelineConfig {
     pub hooks: Hooks,
     pub deadline: Option<Duration>,
     pub executor: Option<LazyExecutor>,
-    pub background_capacity: usize,
+    pub background_capacity: Option<usize>,
     pub close_timeout: Duration,
     pub on_close: Vec<BoxFuture<'static, Result<(), Error>>>,
 }
 
 impl PipelineConfig {
-    pub fn new(name: String, location: Location, input: Type, new_input: NewSlot) -> Self {
+    pub fn new(name: String, location: Location, input: Type, new_input: NewSlots) -> Self {
         Self {
             name: name.into(),
             location,
             input,
             new_input,
-            entries: Vec::new(),
+            result: None,
+            components: ComponentList::default(),
             replacements: Vec::new(),
-            group_count: 0,
+            for_each: Vec::new(),
             indexers: Vec::new(),
             states: Vec::new(),
             step_handlers: Vec::new(),
@@ -62,11 +68,19 @@ impl PipelineConfig {
             hooks: Hooks::default(),
             deadline: None,
             executor: None,
-            background_capacity: 1024,
+            background_capacity: None,
             close_timeout: Duration::from_secs(15),
             on_close: Vec::new(),
         }
     }
+}
+
+/// One call of `Builder::for_each`.
+pub(super) struct ForEachEntry {
+    pub ty: Type,
+    /// The position of the first step that can take the objects. Until `build()`, it leaves out the initializer.
+    pub before: usize,
+    pub added_at: Location,
 }
 
 /// A value that was given to `Builder::state`.

@@ -11,7 +11,7 @@ use crate::core::execute::{
     Call, ComponentBody, ComponentOptions, ComponentOrigin, ComponentSpec, ErrorHandler, Handoff, HandoffArguments,
     HandoffBinding, Pipeline,
 };
-use crate::core::results::{Error, new_slot};
+use crate::core::results::{Error, new_slots};
 use crate::core::signature::shape::One;
 
 impl PipelineConfig {
@@ -33,24 +33,29 @@ impl PipelineConfig {
             options,
             origin: ComponentOrigin::HandedOff,
             input_accessors: handoff.input_accessors(),
+            looked_up: Vec::new(),
             ..entry.spec.clone()
         };
 
         let name = format!("{}/{}", self.name, entry.id);
         let mut config =
-            Self::new(name.clone(), self.location, Type::of::<HandoffArguments>(), new_slot::<One<HandoffArguments>>);
-        config.entries.push(ComponentEntry::new(Box::new(spec), |_| {}));
+            Self::new(name.clone(), self.location, Type::of::<HandoffArguments>(), new_slots::<One<HandoffArguments>>);
+        config.components.push(ComponentEntry::new(Box::new(spec), |_| {}));
         config.states = self.states.clone();
         config.uids = self.uids.clone();
         config.hooks.observers.clone_from(&self.hooks.observers);
         let started = config
             .assemble()
             .map_err(Error::from)
-            .and_then(|plan| handoff.start(name, Pipeline::new(plan).into_owned(), self.close_timeout));
+            .and_then(|plan| handoff.start(name, Pipeline::<_>::new(plan).into_owned(), self.close_timeout));
         let HandoffBinding { stand_in, close } =
             started.map_err(|error| entry.mistake(Problem::NotDurable { reason: error.to_string() }))?;
         entry.spec.body = ComponentBody::Async(stand_in);
         entry.spec.signature.is_async = true;
+        #[cfg(feature = "stream")]
+        {
+            entry.spec.direct = None;
+        }
         // The workers stop before the user's on-close handlers run, as those may close what the sink still uses.
         self.on_close.insert(0, close);
         Ok(())

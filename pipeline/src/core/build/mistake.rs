@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::core::base::{Location, Type, misspelt};
+use crate::core::base::{Location, Type};
 
 /// All the mistakes that were found in a pipeline by `build()`, or in a workflow by its check.
 #[derive(Clone)]
@@ -78,7 +78,10 @@ pub enum Problem {
     #[error("needs `{parameter}`, but `{producer}` gives that name to a `{found:#}`")]
     NameHasOtherType { parameter: String, producer: String, found: Type },
     /// A parameter takes one result from a step that returns `Many`.
-    #[error("takes a single `{parameter}`, but `{producer}` makes many; take `All<'_, {ty}>`")]
+    #[error(
+        "takes a single `{parameter}`, but `{producer}` makes many; take `All<'_, {ty}>`, or take each as `#[object]` \
+         after `.for_each::<{ty}>()`"
+    )]
     SingleOfMany { parameter: String, producer: String, ty: Type },
     /// Two parameters of one component would get the same result.
     #[error(
@@ -158,11 +161,33 @@ pub enum Problem {
     /// A condition tests a value that the run cannot have.
     #[error("has `{method}` on `{ty}`, but {reason}")]
     InvalidCondition { method: &'static str, ty: Type, reason: String },
-}
-
-/// Returns the hint `"; did you mean ..?"`, if a candidate differs from `wanted` only in case or by a typo.
-pub(super) fn did_you_mean<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    misspelt(wanted, candidates).map(|nearest| format!("; did you mean {nearest:?}?"))
+    /// A run could complete without the pipeline's result.
+    #[error("the pipeline is to return `{ty}`, but {reason}")]
+    NoResult { ty: Type, reason: String },
+    /// A parameter needs a result that some way through a switch does not make.
+    #[error("needs `{parameter}`, but {reason}; make it on every way through the switch, or take an `Option`")]
+    NotInEveryArm { parameter: String, reason: String },
+    /// A switch has no case, or more than one `otherwise`.
+    #[error("{reason}")]
+    InvalidSwitch { reason: &'static str },
+    /// A `for_each` cannot turn results into objects.
+    #[error("`for_each::<{ty}>()` has nothing to do: {reason}")]
+    InvalidForEach { ty: Type, reason: String },
+    /// The closure of a key or a case takes a type that the run cannot give it.
+    #[error("has a {closure} that takes `&{ty}`, but {reason}")]
+    InvalidLookup { closure: &'static str, ty: Type, reason: String },
+    /// An option for batches is on a component that is not batched.
+    #[error("has `{option}`, but is not batched; take its arguments as `Batch<'_, T>`, and return a `Vec` of answers")]
+    NotBatched { option: &'static str },
+    /// A `Spread` has an element that cannot be a result of its own.
+    #[error("returns a `Spread` with {reason}")]
+    InvalidSpread { reason: String },
+    /// An undo would run for each object, although its step runs once.
+    #[error("would run for each `{object}`, but it undoes `{step}`, which runs once")]
+    UndoPerObject { step: String, object: Type },
+    /// A replacement brings an undo of its own.
+    #[error("a replacement keeps the undo of its original; to swap the undo, replace it by its own id")]
+    UndoInReplacement,
 }
 
 impl fmt::Display for Mistake {

@@ -1,52 +1,60 @@
 //! Connects each parameter of a component to what serves it.
 
-use std::any::type_name;
-use std::collections::{BTreeSet, HashSet, VecDeque};
-use std::sync::Arc;
-
-use super::config::StateEntry;
+use super::config::PipelineConfig;
 use super::duplicates::same_results;
 use super::entries::ComponentEntry;
-use super::mistake::{Problem, did_you_mean};
-use crate::core::base::{Type, join_with_commas};
+use super::hints::{available_types_hint, describe_gap, did_you_mean, find_collection};
+use super::mistake::Problem;
+use crate::core::base::Type;
 use crate::core::execute::{Binding, ComponentOrigin, InputAccessor};
-use crate::core::results::{ComponentLayout, Layout, ResultKey};
+use crate::core::results::{Layout, ResultKey};
 use crate::core::signature::{Family, Parameter, Product, Quantity, Source};
 
 /// Wires one component, given the layout of all those before it.
 pub(super) struct Wiring<'a> {
+    config: &'a PipelineConfig,
     pub layout: &'a Layout,
-    pub states: &'a [StateEntry],
-    pub earlier: &'a [ComponentEntry],
+    /// The components whose results this one can see, by position.
+    earlier: &'a [ComponentEntry],
     pub entry: &'a ComponentEntry,
-    pub later: &'a [ComponentEntry],
-    pub problems: Vec<Problem>,
+    later: &'a [ComponentEntry],
 }
 
 impl<'a> Wiring<'a> {
-    /// Returns the kind of object that the component runs for, and the binding of each parameter. Problems are added to
-    /// `self.problems`.
-    pub fn wire(&mut self) -> (Option<usize>, Vec<Binding>) {
+    pub fn new(config: &'a PipelineConfig, layout: &'a Layout, entries: &'a [ComponentEntry], position: usize) -> Self {
+        let entry = &entries[position];
+        let (earlier, later) = entries.split_at(entry.sees_before(position));
+        let later = if entry.undoes.is_some() { later } else { &later[1..] };
+        Self { config, layout, earlier, entry, later }
+    }
+
+    /// Returns the kind of object that the component runs for, and the binding of each parameter.
+    pub fn wire(&self, problems: &mut Vec<Problem>) -> (Option<usize>, Vec<Binding>) {
         let spec = &self.entry.spec;
-        let kind = self.kind();
+        let kind = self.kind(problems);
         let mut accessors = spec.input_accessors.iter().cloned();
         let mut bindings = Vec::new();
         for parameter in &spec.signature.parameters {
-            match self.bind(parameter, kind, &mut accessors) {
+            let binding = self.bind(parameter, kind, &mut accessors);
+            match binding.and_then(|binding| self.check_arms(parameter).map(|()| binding)) {
                 Ok(binding) => bindings.push(binding),
                 Err(problem) => {
-                    self.problems.push(problem);
+                    problems.push(problem);
                     bindings.push(Binding::Dynamic);
                 }
             }
         }
         // A condition searches for its value on each call, so it needs the checks but no binding.
         for tested in spec.options.conditions.iter().filter_map(|condition| condition.reads.as_ref()) {
-            if let Err(problem) = self.bind(tested, kind, &mut accessors) {
-                self.problems.push(self.blame_condition(tested.ty, problem));
+            if tested.source == Source::Input && tested.ty != self.layout.input {
+                let reason = format!("the pipeline's input is `{}`", self.layout.input);
+                problems.push(Problem::InvalidCondition { method: "when_input", ty: tested.ty, reason });
+            } else if let Err(problem) = self.bind(tested, kind, &mut accessors) {
+                problems.push(self.blame_condition(tested.ty, problem));
             }
         }
-        self.problems.extend(same_results(&spec.signature.parameters, self.layout));
+        problems.extend(self.check_lookups(kind));
+        problems.extend(same_results(&spec.signature.parameters, self.layout));
         (kind, bindings)
     }
 
@@ -79,6 +87,7 @@ impl<'a> Wiring<'a> {
                 let advice = match self.other_source_of(ty) {
                     _ if self.later_producer(ResultKey::Type(ty.id)).is_some() => hint,
                     Some(Source::Object) => "; it is an object, so use `when_object`".to_owned(),
+                    Some(Source::Input) => "; it is the input, so use `when_input`".to_owned(),
                     Some(source) => format!(
                         "; `when_result` tests only results, so add a step that takes `{} &{ty}` and returns \
                          what to test",
@@ -99,45 +108,84 @@ impl<'a> Wiring<'a> {
         Problem::InvalidCondition { method, ty, reason }
     }
 
-    /// Returns the positions of the earlier steps whose results can reach `parameter`.
-    fn reaching_producers(&self, parameter: &Parameter) -> &'a [usize] {
-        self.layout.reaching_producers(parameter, self.earlier.len(), |at| self.earlier[at].spec.always_yields())
+    /// Returns the positions of the earlier steps that can make a matching result in a run that calls this component.
+    pub fn producers(&self, key: ResultKey<'_>) -> Vec<usize> {
+        self.layout.producers_on_path(key, self.earlier.len(), &self.entry.path)
     }
 
-    /// Returns the kind of object that the component runs for. A component runs per object if it takes an object, or a
-    /// single result that is made per object.
-    fn kind(&mut self) -> Option<usize> {
+    /// Returns the positions of the earlier steps whose results can reach `parameter`.
+    fn reaching_producers(&self, parameter: &Parameter) -> Vec<usize> {
+        let always_yields = |at: usize| self.earlier[at].spec.always_yields();
+        self.layout.reaching_producers(parameter, self.earlier.len(), &self.entry.path, always_yields)
+    }
+
+    /// Returns the kinds of the objects that `parameter` takes, or for which the results that it takes are made.
+    pub fn kinds_of(&self, parameter: &Parameter) -> Vec<usize> {
+        match parameter.source {
+            Source::Object => self.object_kind(parameter).into_iter().collect(),
+            _ => self
+                .reaching_producers(parameter)
+                .into_iter()
+                .filter_map(|at| self.layout.components[at].kind)
+                .collect(),
+        }
+    }
+
+    /// Returns the kind of object that the component runs for. A component runs per object if it takes an object or a
+    /// single result that is made per object, or if its arm is chosen per object. An undo runs as its step does.
+    fn kind(&self, problems: &mut Vec<Problem>) -> Option<usize> {
+        let kind_at = |position: usize| self.layout.components[position].kind;
+        let chooser = self.entry.path.last().map(|arm| self.layout.switches[arm.switch].position);
+        let mut single_kinds: Vec<usize> = self.entry.undoes.or(chooser).and_then(kind_at).into_iter().collect();
         // An `All` does not make the component run per object, but must be of the same kind if something else does.
-        let mut single_kinds = Vec::new();
         let mut kinds_of_all = Vec::new();
-        for parameter in self.entry.spec.reads() {
-            let made_for = self.reaching_producers(parameter).iter().filter_map(|&at| self.layout.components[at].kind);
-            match (parameter.source, parameter.quantity) {
-                (Source::Object, _) => single_kinds.extend(self.object_kind(parameter).ok()),
-                (_, Quantity::Many) => kinds_of_all.extend(made_for),
-                _ => single_kinds.extend(made_for),
-            }
+        // A key only keeps calls apart, so it has no say in how many calls there are.
+        let key_count = if self.entry.switch.is_some() { 0 } else { self.entry.spec.looked_up.len() };
+        let reads: Vec<_> = self.entry.spec.reads().collect();
+        for parameter in &reads[..reads.len() - key_count] {
+            let kinds = if parameter.quantity == Quantity::Many { &mut kinds_of_all } else { &mut single_kinds };
+            kinds.extend(self.kinds_of(parameter));
         }
         let kind = *single_kinds.first()?;
-        if let Some(&other) = single_kinds.iter().chain(&kinds_of_all).find(|&&other| other != kind) {
-            self.problems.push(Problem::MixedObjects {
-                first: self.layout.object_types[kind],
-                second: self.layout.object_types[other],
-            });
+        let object = self.layout.object_types[kind];
+        if let Some(step) = self.entry.undoes.filter(|&step| kind_at(step).is_none()) {
+            problems.push(Problem::UndoPerObject { step: self.earlier[step].id.clone(), object });
+        } else if let Some(&other) = single_kinds.iter().chain(&kinds_of_all).find(|&&other| other != kind) {
+            problems.push(Problem::MixedObjects { first: object, second: self.layout.object_types[other] });
         }
         Some(kind)
+    }
+
+    /// Checks that a required result is made whichever arms the earlier switches choose.
+    fn check_arms(&self, parameter: &Parameter) -> Result<(), Problem> {
+        let conditions = &self.entry.spec.options.conditions;
+        // `when_result` on the same type skips the component in the runs that have no such result.
+        let is_guarded =
+            conditions.iter().flat_map(|condition| condition.reads).any(|tested| tested.ty == parameter.ty);
+        if is_guarded || parameter.quantity != Quantity::One {
+            return Ok(());
+        }
+        self.arm_without(parameter)
+            .map_or(Ok(()), |reason| Err(Problem::NotInEveryArm { parameter: parameter.to_string(), reason }))
+    }
+
+    /// Says which way through the earlier switches does not make the `#[current]` result that `parameter` takes.
+    pub fn arm_without(&self, parameter: &Parameter) -> Option<String> {
+        let (_, key) = parameter.search().filter(|_| matches!(parameter.source, Source::Current(_)))?;
+        let gap = self.layout.check_coverage(&self.entry.path, &self.producers(key)).err()?;
+        describe_gap(&gap, self.layout, self.earlier)
     }
 
     /// Binds a `#[current]` or `#[latest]` parameter of a component that runs for objects of `kind`.
     fn bind_result(&self, parameter: &Parameter, kind: Option<usize>) -> Result<Binding, Problem> {
         let Some((_, key)) = parameter.search() else { return Ok(Binding::Dynamic) };
-        let producers = self.layout.producers(key, self.earlier.len());
+        let producers = self.producers(key);
         let products =
             |at: usize| self.layout.components[at].products.iter().filter(move |product| key.matches(product));
         let id = |at: usize| self.earlier[at].id.clone();
 
         if let ResultKey::Name(_) = key {
-            for &at in producers {
+            for &at in &producers {
                 if let Some(found) = products(at).map(|product| product.ty).find(|&ty| ty != parameter.ty) {
                     return Err(Problem::NameHasOtherType {
                         parameter: parameter.to_string(),
@@ -152,25 +200,22 @@ impl<'a> Wiring<'a> {
         {
             return Err(Problem::NoProducer { parameter: parameter.to_string(), hint });
         }
-        if parameter.quantity == Quantity::Many {
-            if producers.is_empty() {
-                self.check_no_collection(parameter)?;
-            }
-            return Ok(Binding::Dynamic);
+        if parameter.quantity == Quantity::Many && producers.is_empty() {
+            self.check_no_collection(parameter)?;
         }
-        for &at in self.reaching_producers(parameter) {
-            if products(at).next_back().is_some_and(|product| product.quantity == Quantity::Many) {
-                return Err(Problem::SingleOfMany {
-                    parameter: parameter.to_string(),
-                    producer: id(at),
-                    ty: parameter.ty,
-                });
-            }
+        if let Some(at) = self.producer_of_many(parameter) {
+            return Err(Problem::SingleOfMany { parameter: parameter.to_string(), producer: id(at), ty: parameter.ty });
         }
-        match producers.last().map(|&at| &self.layout.components[at]) {
-            Some(ComponentLayout { nested: true, .. }) => Ok(Binding::Dynamic),
-            Some(component) if component.kind == kind => Ok(Binding::OwnCell(component.cell)),
-            Some(component) => Ok(Binding::RunCell(component.cell)),
+        let last_producer = producers.last().copied();
+        match last_producer.map(|at| &self.layout.components[at]) {
+            Some(component) if component.nested => Ok(Binding::Dynamic),
+            // An undo must never get the result of another step in place of its own step's.
+            Some(component) if last_producer == self.entry.undoes => Ok(Binding::Undone(component.column)),
+            Some(component) if parameter.quantity == Quantity::Many || component.products.len() > 1 => {
+                Ok(Binding::Dynamic)
+            }
+            Some(component) if component.kind == kind => Ok(Binding::OwnCell(component.column)),
+            Some(component) => Ok(Binding::RunCell(component.column)),
             None if matches!((parameter.source, parameter.quantity), (Source::Current(_), Quantity::One)) => {
                 let hint = self.producer_hint(parameter, key).unwrap_or_default();
                 Err(Problem::NoProducer { parameter: parameter.to_string(), hint })
@@ -184,19 +229,24 @@ impl<'a> Wiring<'a> {
         if !matches!(parameter.source, Source::Current(None) | Source::Latest(None)) {
             return Ok(());
         }
-        for &at in self.layout.producers(ResultKey::Any, self.earlier.len()) {
-            let component = &self.layout.components[at];
-            if let Some(product) = component.products.iter().find(|product| is_collection_of(product.ty, parameter.ty))
-            {
-                return Err(Problem::AllOfCollection {
-                    parameter: parameter.to_string(),
-                    producer: component.id.to_string(),
-                    ty: parameter.ty,
-                    collection: product.ty,
-                });
-            }
+        match find_collection(self.layout, self.earlier.len(), parameter.ty) {
+            Some((producer, collection)) => Err(Problem::AllOfCollection {
+                parameter: parameter.to_string(),
+                producer: producer.id.to_string(),
+                ty: parameter.ty,
+                collection,
+            }),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    /// Returns the position of a step that gives many results to `parameter`, if that takes a single one.
+    pub fn producer_of_many(&self, parameter: &Parameter) -> Option<usize> {
+        let (_, key) = parameter.search().filter(|_| parameter.quantity != Quantity::Many)?;
+        self.reaching_producers(parameter).into_iter().find(|&at| {
+            let product = self.layout.components[at].products.iter().rfind(|product| key.matches(product));
+            product.is_some_and(|product| product.quantity == Quantity::Many)
+        })
     }
 
     /// Returns a hint if the parameter's name is nearly that of a result of its type. That counts as a typo even in an
@@ -210,8 +260,8 @@ impl<'a> Wiring<'a> {
 
     /// Guesses what the user meant by a parameter that no earlier step serves.
     fn producer_hint(&self, parameter: &Parameter, key: ResultKey<'_>) -> Option<String> {
-        if let Some(step) = self.later_producer(key) {
-            return Some(format!("; `{}` does, but comes later ({})", step.id, step.added_at));
+        if let Some(hint) = self.unreachable_producer_hint(key) {
+            return Some(hint);
         }
         if let ResultKey::Name(name) = key {
             let products = step_products(self.earlier).chain(step_products(self.later));
@@ -225,6 +275,14 @@ impl<'a> Wiring<'a> {
         let (step, similar) =
             step_products(self.earlier).find(|(_, product)| product.ty.to_string().contains(&wanted))?;
         Some(format!("; `{}` makes `{:#}`", step.id, similar.ty))
+    }
+
+    /// Returns a hint if a matching result is made in another arm, or later.
+    pub fn unreachable_producer_hint(&self, key: ResultKey<'_>) -> Option<String> {
+        if let Some(&at) = self.layout.producers(key, self.earlier.len()).last() {
+            return Some(format!("; `{}` does, but in another arm", self.earlier[at].id));
+        }
+        self.later_producer(key).map(|step| format!("; `{}` does, but comes later ({})", step.id, step.added_at))
     }
 
     /// Returns the first later step that makes a matching result.
@@ -241,7 +299,7 @@ impl<'a> Wiring<'a> {
             Some(Source::Payload)
         } else if self.layout.object_types.contains(&ty) {
             Some(Source::Object)
-        } else if self.states.iter().any(|state| state.ty == ty) {
+        } else if self.config.states.iter().any(|state| state.ty == ty) {
             Some(Source::State)
         } else {
             None
@@ -249,10 +307,10 @@ impl<'a> Wiring<'a> {
     }
 
     fn bind_state(&self, parameter: &Parameter) -> Result<Binding, Problem> {
-        match self.states.iter().find(|state| state.ty == parameter.ty) {
+        match self.config.states.iter().find(|state| state.ty == parameter.ty) {
             Some(state) => Ok(Binding::State(state.value.clone())),
             None => {
-                let hint = available_types_hint(self.states.iter().map(|state| &state.ty));
+                let hint = available_types_hint(self.config.states.iter().map(|state| &state.ty));
                 Err(Problem::NoState { parameter: parameter.to_string(), hint })
             }
         }
@@ -260,7 +318,7 @@ impl<'a> Wiring<'a> {
 
     fn bind_payload(&self, parameter: &Parameter) -> Result<Binding, Problem> {
         let reason = match (self.layout.initializer(), self.layout.payload_type()) {
-            (Some(component), Some(ty)) if ty == parameter.ty => return Ok(Binding::RunCell(component.cell)),
+            (Some(component), Some(ty)) if ty == parameter.ty => return Ok(Binding::RunCell(component.column)),
             (Some(component), Some(ty)) => format!("`{}` makes a `{ty:#}`", component.id),
             _ => "no initializer runs before it".to_owned(),
         };
@@ -268,14 +326,22 @@ impl<'a> Wiring<'a> {
     }
 
     /// Returns the kind of the objects that an `#[object]` parameter takes.
-    fn object_kind(&self, parameter: &Parameter) -> Result<usize, Problem> {
+    pub fn object_kind(&self, parameter: &Parameter) -> Result<usize, Problem> {
         let is_indexed = self.entry.spec.signature.family != Family::Initializer;
-        let object_types = if is_indexed { &self.layout.object_types[..] } else { &[] };
-        let kind = object_types.iter().position(|&ty| ty == parameter.ty);
-        kind.ok_or_else(|| Problem::NoObjects {
-            parameter: parameter.to_string(),
-            hint: available_types_hint(object_types),
-        })
+        let position = self.entry.undoes.unwrap_or(self.earlier.len());
+        let too_late = self.config.for_each.iter().find(|entry| entry.ty == parameter.ty && entry.before > position);
+        let hint = match self.layout.kind_of(parameter.ty).filter(|_| is_indexed) {
+            Some(kind) if too_late.is_none() => return Ok(kind),
+            _ if !is_indexed => String::new(),
+            _ => match too_late {
+                Some(entry) => format!("; `for_each` does, but comes later ({})", entry.added_at),
+                None if !self.producers(ResultKey::Type(parameter.ty.id)).is_empty() => {
+                    format!("; `.for_each::<{}>()` turns the results of that type into objects", parameter.ty)
+                }
+                None => available_types_hint(&self.layout.object_types),
+            },
+        };
+        Err(Problem::NoObjects { parameter: parameter.to_string(), hint })
     }
 }
 
@@ -293,28 +359,4 @@ fn attribute_of(source: Source) -> &'static str {
         Source::State => "#[state]",
         _ => "#[input]",
     }
-}
-
-/// Returns whether `collection` is an array or a standard collection of `item`. Types are erased here, so their names
-/// must tell.
-fn is_collection_of(collection: Type, item: Type) -> bool {
-    struct Placeholder;
-    let patterns = [
-        type_name::<Vec<Placeholder>>(),
-        type_name::<VecDeque<Placeholder>>(),
-        type_name::<HashSet<Placeholder>>(),
-        type_name::<BTreeSet<Placeholder>>(),
-        type_name::<Box<[Placeholder]>>(),
-        type_name::<Arc<[Placeholder]>>(),
-    ];
-    let collection = collection.full_name();
-    let item = item.full_name();
-    collection.starts_with(&format!("[{item};"))
-        || patterns.iter().any(|pattern| pattern.replace(type_name::<Placeholder>(), item) == collection)
-}
-
-/// Returns a hint that lists the types, or an empty one if there are none.
-fn available_types_hint<'a>(types: impl IntoIterator<Item = &'a Type>) -> String {
-    let types = join_with_commas(types.into_iter().map(|ty| format!("`{ty}`")));
-    if types.is_empty() { types } else { format!("; the pipeline has {types}") }
 }

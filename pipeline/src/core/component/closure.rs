@@ -7,16 +7,17 @@ use std::sync::Arc;
 use super::configure::Component;
 use crate::core::base::{Location, Type};
 use crate::core::execute::{
-    AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, Invocation, Invoke, InvokeAsync, SyncBody,
+    AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, Invocation, Invoke, InvokeAsync, Returns, SyncBody,
+    inline_or_box,
 };
-use crate::core::results::{Error, new_slot};
+use crate::core::results::Error;
 use crate::core::signature::family::{Sink, Step};
 use crate::core::signature::shape::{Maybe, Nothing, One, Several, Shape};
-use crate::core::signature::{Family, Many, Outcome, Parameter, Product, Quantity, Signature, Source};
+use crate::core::signature::{Family, Many, Outcome, Parameter, ResultTuple, Signature, Source, Spread, Spreading};
 
 /// Makes a step from a closure, which reads the run through its [`Call`].
 ///
-/// Its value is one result. If it returns an `Option` or [`Many`], say so with `.flatten()`.
+/// Its value is one result. If it returns an `Option`, [`Many`] or [`Spread`], say so with `.flatten()`.
 ///
 /// ```
 /// # use pipeline::prelude::*;
@@ -61,21 +62,17 @@ pub fn sink_fn_async<F: Future<Output = Result<(), Error>> + Send + 'static>(
 /// Makes a closure's component. Nothing tells what a closure reads, so its one parameter stands for the whole run.
 #[track_caller]
 fn component<F, S: Shape>(id: Cow<'static, str>, family: Family, body: ComponentBody) -> Component<F, S, ()> {
-    let call = Parameter {
-        name: "call",
-        source: Source::Run { reads_results: true },
-        quantity: Quantity::One,
-        ty: Type::of::<Call<'static>>(),
-    };
+    let call = Parameter::single("call", Source::Run { reads_results: true }, Type::of::<Call<'static>>());
+    let returns = Returns::of::<S>();
     let signature = Signature {
         id: id.clone(),
         family,
         is_async: matches!(body, ComponentBody::Async(_)),
         parameters: vec![call],
-        products: Product::of::<S>(),
+        products: returns.products(None),
         location: Location::caller(),
     };
-    let mut spec = ComponentSpec::new(signature, body, new_slot::<S>, ComponentOrigin::Closure);
+    let mut spec = ComponentSpec::new(signature, body, returns, ComponentOrigin::Closure);
     spec.defaults.id = Some(id);
     Component::from_spec(spec)
 }
@@ -94,10 +91,17 @@ impl<T: Any + Send + Sync> Component<Step, One<Many<T>>, ()> {
     }
 }
 
+impl<T: ResultTuple> Component<Step, One<Spread<T>>, ()> {
+    /// Registers each element of the tuple that the closure returns.
+    pub fn flatten(self) -> Component<Step, Spreading<T>, ()> {
+        reshaped(self.spec)
+    }
+}
+
 /// Changes the shape in which the closure's value is registered to `S`.
 fn reshaped<S: Shape>(mut spec: Box<ComponentSpec>) -> Component<Step, S, ()> {
-    spec.signature.products = Product::of::<S>();
-    spec.new_slot = new_slot::<S>;
+    spec.returns = Returns::of::<S>();
+    spec.signature.products = spec.returns.products(None);
     Component::from_spec(spec)
 }
 
@@ -110,7 +114,7 @@ where
     C: Fn(&Call<'_>) -> Result<T, Error> + Send + Sync + 'static,
 {
     fn invoke(&self, call: &Call<'_>) -> Result<Outcome, Error> {
-        self.0(call).map(Outcome::new)
+        self.0(call).map(|value| deliver(call, value))
     }
 }
 
@@ -121,6 +125,15 @@ where
     C: Fn(&Call<'_>) -> F + Send + Sync + 'static,
 {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
-        Box::pin(async move { self.0(call).await.map(Outcome::new) })
+        inline_or_box(async move { self.0(call).await.map(|value| deliver(call, value)) })
     }
+}
+
+/// Puts a closure's value straight into its slot, unless a wrapper or an evaluator has to see it first.
+fn deliver<T: Any + Send + Sync>(call: &Call<'_>, value: T) -> Outcome {
+    if !call.node.stores_directly || call.node.spec.signature.products.is_empty() {
+        return Outcome::new(value);
+    }
+    call.cell().adopt(&mut Some(value));
+    Outcome::empty()
 }

@@ -2,19 +2,23 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, mem};
 
+use super::argument::types::Undo;
 use super::declaration::Declaration;
 use crate::core::base::Type;
 use crate::core::execute::{
-    Call, CallCondition, ComponentBody, ComponentOptions, ComponentSpec, ErrorHandler, Evaluator, Wrapper,
+    Call, CallCondition, ComponentBody, ComponentOptions, ComponentSpec, ErrorHandler, Evaluator, KeyFn, Wrapper,
+    WrapperEntry,
 };
-use crate::core::results::{Context, Error};
+use crate::core::results::{Context, ContextValue, Error};
 use crate::core::signature::family::{IsSink, IsStep};
 use crate::core::signature::shape::Shape;
-use crate::core::signature::{Parameter, Quantity, Source, Strategy};
+use crate::core::signature::{Parameter, Source, Strategy};
 
 /// An initializer, step or sink with its options.
 ///
@@ -76,6 +80,12 @@ impl<F, S, A> fmt::Debug for Component<F, S, A> {
 /// The [`Component`] that `C` becomes.
 type Configured<C, M> =
     Component<<C as IntoComponent<M>>::Family, <C as IntoComponent<M>>::Shape, <C as IntoComponent<M>>::Arguments>;
+/// The [`Component`] that `C` becomes when it gets an undo with the parameters `U`.
+type Undoable<C, M, U> = Component<
+    <C as IntoComponent<M>>::Family,
+    <C as IntoComponent<M>>::Shape,
+    (Undo<U>, <C as IntoComponent<M>>::Arguments),
+>;
 /// The type that the component `C` returns, without any `Result`.
 type ReturnedBy<C, M> = <<C as IntoComponent<M>>::Shape as Shape>::Value;
 /// The type of one result of the component `C`.
@@ -119,7 +129,7 @@ pub trait IntoComponent<M>: Sized {
     /// Puts a wrapper around each call. The last one added is outermost, so
     /// `.wrap(Timeout::after(..)).wrap(Retry::attempts(3))` gives each attempt its own timeout.
     fn wrap(self, wrapper: impl Wrapper) -> Configured<Self, M> {
-        self.into_component().set(|options| options.wrappers.push(Arc::new(wrapper)))
+        self.into_component().set(|options| options.wrappers.push(WrapperEntry::new(wrapper)))
     }
 
     /// Handles an error that came through all wrappers: `Ok` recovers with that value, and `Err` goes to the next
@@ -156,16 +166,26 @@ pub trait IntoComponent<M>: Sized {
 
     /// Runs the component only if a step of this run has made a `T`, and the newest `T` passes the test.
     ///
-    /// The input, the payload and state are not results. To test one of them, add a step that takes it and returns what
-    /// to test.
+    /// The payload and state are not results. To test one of them, add a step that takes it and returns what to test.
     fn when_result<T: Any>(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Configured<Self, M> {
-        let reads = condition_on::<T>(Source::Current(None));
+        let reads = condition_on(Source::Current(None), Type::of::<T>());
         self.into_component().require(Some(reads), move |call| call.find_current().is_some_and(&test))
+    }
+
+    /// Runs the component only if the run's input passes the test. `T` is the pipeline's input type, or `str` for a
+    /// `String`.
+    fn when_input<T: ContextValue + ?Sized>(
+        self,
+        test: impl Fn(&T) -> bool + Send + Sync + 'static,
+    ) -> Configured<Self, M> {
+        let holds =
+            move |call: &Call<'_>| call.frame().input.item(0, 0).and_then(|input| T::read(input)).is_some_and(&test);
+        self.into_component().require(Some(condition_on(Source::Input, T::STORED)), holds)
     }
 
     /// Runs the component for each object of type `T` that passes the test.
     fn when_object<T: Any>(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Configured<Self, M> {
-        let reads = condition_on::<T>(Source::Object);
+        let reads = condition_on(Source::Object, Type::of::<T>());
         self.into_component().require(Some(reads), move |call| call.object().is_ok_and(&test))
     }
 
@@ -214,6 +234,41 @@ pub trait IntoComponent<M>: Sized {
         self.into_component().set(|options| options.side_by_side = Some(limit))
     }
 
+    /// Sets the most members that one call of a [batched](crate::Batch) component serves. The default is 100.
+    fn batch_size(self, members: usize) -> Configured<Self, M> {
+        self.into_component().set(|options| options.batch.size = Some(members))
+    }
+
+    /// Sets how long a [batch](crate::Batch) that is not full stays open after its first member has joined. The default
+    /// is a millisecond.
+    fn batch_timeout(self, timeout: Duration) -> Configured<Self, M> {
+        self.into_component().set(|options| options.batch.timeout = Some(timeout))
+    }
+
+    /// Puts only members with the same key in one [batch](crate::Batch).
+    ///
+    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input.
+    fn batch_by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Configured<Self, M> {
+        self.into_component().set(|options| options.batch.keys.push(KeyFn::new(key)))
+    }
+
+    /// Gives the step a sink that takes its effect back if the run fails later. The sink can take the step's result,
+    /// and has its own wrappers and handlers.
+    ///
+    /// The steps that finished are undone newest first. That also happens if the caller leaves, or the deadline passes,
+    /// before the first sink has started. An undo that fails does not stop the others, and is in
+    /// [`RunError::failed_undos`](crate::RunError::failed_undos).
+    fn undo_with<N, U: IntoComponent<N, Family: IsSink>>(self, undo: U) -> Undoable<Self, M, U::Arguments>
+    where
+        Self::Family: IsStep,
+    {
+        let undo = undo.into_component().spec;
+        Component::from_spec(self.into_component().set(|options| options.undo = Some(undo)).spec)
+    }
+
     /// Calls a sync function on a blocking thread, so that it holds up no other task and can be timed out.
     fn blocking(self) -> Configured<Self, M> {
         self.into_component().set(|options| options.blocking = true)
@@ -244,9 +299,9 @@ pub trait IntoComponent<M>: Sized {
     }
 }
 
-/// Describes the `T` that a condition tests as a parameter, so that it is wired like one.
-fn condition_on<T: Any>(source: Source) -> Parameter {
-    Parameter { name: "condition", source, quantity: Quantity::One, ty: Type::of::<T>() }
+/// Describes the value that a condition tests as a parameter, so that it is wired like one.
+fn condition_on(source: Source, ty: Type) -> Parameter {
+    Parameter::single("condition", source, ty)
 }
 
 /// Marker types for the `M` of [`IntoComponent`]. Each blanket impl has its own, so that the impls do not overlap.

@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::core::base::{Location, Type};
-use crate::core::execute::{ComponentBody, ComponentOrigin, ComponentSpec};
-use crate::core::results::{NewSlot, new_slot};
-use crate::core::signature::shape::Shape;
-use crate::core::signature::{Family, Parameter, Product, Quantity, Signature};
+use crate::core::base::Location;
+use crate::core::execute::{ComponentBody, ComponentOrigin, ComponentSpec, Returns};
+use crate::core::signature::{Family, Parameter, Signature};
 
 /// An annotated item's [`Signature`], in a form that can be a constant.
 #[doc(hidden)]
@@ -20,29 +18,15 @@ pub struct Declaration {
     pub location: Location,
 }
 
-/// What an annotated item returns, and how to make a slot for that.
-#[doc(hidden)]
-pub struct Returns {
-    item: Type,
-    quantity: Option<Quantity>,
-    new_slot: NewSlot,
-}
-
-impl Returns {
-    pub const fn of<S: Shape>() -> Self {
-        Self { item: Type::of::<S::Item>(), quantity: S::QUANTITY, new_slot: new_slot::<S> }
-    }
-}
-
 impl Declaration {
     fn signature(&self) -> Signature {
         let Self { id, name, family, is_async, parameters, location, ref returns } = *self;
-        let products = Product::unless_unit(returns.item, returns.quantity, name.map(Cow::Borrowed));
+        let products = returns.products(name.map(Cow::Borrowed));
         Signature { id: id.into(), family, is_async, parameters: parameters.to_vec(), products, location }
     }
 
     pub(super) fn spec(&self, body: ComponentBody) -> Box<ComponentSpec> {
-        ComponentSpec::new(self.signature(), body, self.returns.new_slot, ComponentOrigin::Attribute)
+        ComponentSpec::new(self.signature(), body, self.returns, ComponentOrigin::Attribute)
     }
 }
 

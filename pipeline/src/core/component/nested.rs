@@ -3,23 +3,25 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use tokio::sync::oneshot;
+
 use super::argument::fetch;
 use super::argument::types::{Fetched, Input};
 use super::configure::{Component, IntoComponent};
 use crate::core::base::Type;
 use crate::core::execute::{
     AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, ErasedPipeline, Invocation, InvokeAsync, Pipeline,
-    PipelineOwner,
+    PipelineOwner, Returns, inline_or_box,
 };
-use crate::core::results::{Results, SharedFrame, new_slot};
+use crate::core::results::{Fault, Results, SharedFrame};
 use crate::core::signature::family::Step;
 use crate::core::signature::shape::{Nothing, One};
-use crate::core::signature::{Family, Outcome, Parameter, Quantity, Signature, Source};
+use crate::core::signature::{Family, Outcome, Parameter, Signature, Source};
 
 /// The inner pipeline gets a clone of the outer one's input and its context, and sees its results as `#[latest]`.
 /// The inner results become the outer run's own.
 #[diagnostic::do_not_recommend]
-impl<I: Any + Clone + Send + Sync> IntoComponent<super::configure::via::Itself> for Pipeline<I> {
+impl<I: Any + Clone + Send + Sync, R> IntoComponent<super::configure::via::Itself> for Pipeline<I, R> {
     type Family = Step;
     type Shape = Nothing;
     type Arguments = (Input<I>, ());
@@ -32,7 +34,7 @@ impl<I: Any + Clone + Send + Sync> IntoComponent<super::configure::via::Itself> 
 /// A pipeline with input `I` as a step that fetches that input from the outer run.
 type NestedStep<I> = Component<Step, Nothing, (Fetched<One<I>>, ())>;
 
-impl<I: Any + Clone + Send + Sync> Pipeline<I> {
+impl<I: Any + Clone + Send + Sync, R> Pipeline<I, R> {
     /// Turns this pipeline into a step whose input is a clone of the outer run's newest result of type `I`.
     pub fn fed_by_result(self) -> NestedStep<I> {
         self.into_step(Source::Current(None))
@@ -46,10 +48,9 @@ impl<I: Any + Clone + Send + Sync> Pipeline<I> {
     /// Turns this pipeline into a step that takes its input from `source`.
     fn into_step<A>(self, source: Source) -> Component<Step, Nothing, A> {
         let plan = self.plan();
-        let parameter = |name, source, ty| Parameter { name, source, quantity: Quantity::One, ty };
-        let mut parameters = vec![parameter("input", source, Type::of::<I>())];
+        let mut parameters = vec![Parameter::single("input", source, Type::of::<I>())];
         if plan.reads_inherited() {
-            parameters.push(parameter("inherited", Source::Run { reads_results: true }, Type::of::<Results>()));
+            parameters.push(Parameter::single("inherited", Source::Run { reads_results: true }, Type::of::<Results>()));
         }
         let signature = Signature {
             id: self.name().to_owned().into(),
@@ -64,7 +65,7 @@ impl<I: Any + Clone + Send + Sync> Pipeline<I> {
         Component::from_spec(ComponentSpec::new(
             signature,
             body,
-            new_slot::<One<SharedFrame>>,
+            Returns::of::<One<SharedFrame>>(),
             ComponentOrigin::Pipeline,
         ))
     }
@@ -78,15 +79,30 @@ struct NestedBody<I> {
 
 impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
-        Box::pin(async move {
+        inline_or_box(async move {
             let input: &I = match self.source {
                 Source::Input => fetch::input(call, 0)?,
                 _ => fetch::required(call, 0)?,
             };
             let context = call.run.nested_context(call.results());
-            let scope = call.frame().job_scope().map(|scope| scope.nested(call.id(), call.index));
+            let frame = call.frame();
+            let scope =
+                frame.job_scope().map(|job| job.nested(call.id(), frame.coordinates_of(call.layout(), call.row.index)));
+            let mut run = self.pipeline.start_within(input.clone(), context, call.run, Some(call.node.position), scope);
+            // If this call is cancelled, the inner run may go on with its sinks or its undo. The outer undo waits for it.
+            let late_answer = call.node.can_be_undone.then(|| {
+                let (sender, receiver) = oneshot::channel();
+                run.send_late_answer_to(sender);
+                call.expect_answer(receiver)
+            });
+            let result = run.finish().await;
+            if let Some(late_answer) = late_answer
+                && !result.as_ref().is_err_and(|error| error.fault() == Some(&Fault::DeadlineExceeded))
+            {
+                late_answer.settle();
+            }
             // The outer run keeps what comes back, so that must not point at the outer run in turn.
-            match self.pipeline.run_within(input.clone(), context, call.run, Some(call.node.position), scope).await {
+            match result {
                 Ok(output) => Ok(Outcome::new(output.into_frame())),
                 Err(error) => Err(error.unlinked().into()),
             }

@@ -8,8 +8,8 @@ use std::convert::Infallible;
 use std::marker::PhantomData;
 
 use crate::core::results::{Error, Output};
-use crate::core::signature::Many;
 use crate::core::signature::shape::{Maybe, Nothing, One, Several};
+use crate::core::signature::{Many, Spread, Spreading};
 
 /// The code of the shape of a plain value. The codes are numbers because a const generic cannot be an enum.
 pub const ONE: u8 = 0;
@@ -19,6 +19,8 @@ pub const MAYBE: u8 = 1;
 pub const SEVERAL: u8 = 2;
 /// The code of the shape of `()`.
 pub const NOTHING: u8 = 3;
+/// The code of the shape of a `Spread`.
+pub const SPREAD: u8 = 4;
 
 /// Answers questions about `T` through its associated constants.
 pub struct TypeProbe<T: ?Sized>(PhantomData<T>);
@@ -27,9 +29,10 @@ pub struct TypeProbe<T: ?Sized>(PhantomData<T>);
 pub trait ProbeDefaults {
     const FALLIBLE: bool = false;
     const SHAPE: u8 = ONE;
-    /// Whether the type can be a result as it is, which `Result`, `Option` and `Many` cannot.
+    /// Whether the type can be a result as it is, which `Result`, `Option`, `Many` and `Spread` cannot.
     const IS_PLAIN: bool = true;
     const IS_OUTPUT: bool = false;
+    const IS_VEC: bool = false;
 }
 
 impl<T: ?Sized> ProbeDefaults for TypeProbe<T> {}
@@ -47,6 +50,15 @@ impl<T> TypeProbe<Option<T>> {
 impl<T> TypeProbe<Many<T>> {
     pub const SHAPE: u8 = SEVERAL;
     pub const IS_PLAIN: bool = false;
+}
+
+impl<T> TypeProbe<Spread<T>> {
+    pub const SHAPE: u8 = SPREAD;
+    pub const IS_PLAIN: bool = false;
+}
+
+impl<T> TypeProbe<Vec<T>> {
+    pub const IS_VEC: bool = true;
 }
 
 impl TypeProbe<()> {
@@ -103,6 +115,11 @@ impl<T> Shaped<MAYBE> for Option<T> {
 
 impl<T> Shaped<SEVERAL> for Many<T> {
     type Shape = Several<T>;
+    type Item = T;
+}
+
+impl<T> Shaped<SPREAD> for Spread<T> {
+    type Shape = Spreading<T>;
     type Item = T;
 }
 

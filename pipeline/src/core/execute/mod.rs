@@ -3,33 +3,42 @@
 //! A [`Pipeline`] (`pipeline`) holds a [`Plan`] (`plan`) and starts a `Run` (`run`) for each input. The run goes
 //! through the steps and then the sinks (`sinks`). It makes a [`Call`] (`call`) for each component, which passes
 //! through the component's conditions and wrappers to its function, and stores the returned value in the run's frame.
+//! The calls of a batched component meet in `batch`.
 //!
-//! The five folders here import each other, and that cycle is essential. A plan holds functions that take a `Call`, and
+//! The six folders here import each other, and that cycle is essential. A plan holds functions that take a `Call`, and
 //! a `Call` borrows the run and its plan, so that fetching an argument costs no lookup. A pipeline also runs components
 //! and can be one. The cycle ends at this folder, which is why the traits that a run calls, [`Wrapper`] and
 //! [`Observer`], are defined here, while their implementations are in `wrappers` and `observe`.
 
+mod batch;
 mod call;
 mod pipeline;
 mod plan;
 mod run;
 mod sinks;
 
-pub(crate) use call::BlockingThread;
+pub(crate) use batch::{BatchOptions, Batcher};
 #[cfg(feature = "jobs")]
 pub(crate) use call::runtime;
-pub use call::{Call, CircuitState, Next, Wrapper};
+pub(crate) use call::{BlockingThread, KeyFn, WrapperEntry};
+pub use call::{Call, CircuitState, Next, Wrapper, WrapperProfile};
 #[cfg(feature = "jobs")]
 pub(crate) use pipeline::Ownership;
-pub use pipeline::{CloseError, ErasedPipeline, FailedSink, Pipeline, Runs, Unfinished};
+pub use pipeline::{CloseError, ErasedPipeline, FailedSink, Pipeline, Runs, Unfinished, Untyped};
 pub(crate) use pipeline::{PipelineOwner, Shutdown};
-pub use plan::{AsyncBody, ComponentBody, InputAccessor, Invocation, Invoke, InvokeAsync, SyncBody};
 pub(crate) use plan::{
-    Binding, CallCondition, ComponentOptions, ComponentOrigin, ComponentSpec, Dispatch, ErrorHandler, Evaluator,
-    Handoff, HandoffArguments, HandoffBinding, Hooks, Indexer, Plan, PlanNode, PlanStage, Recovery,
+    ArmTest, Binding, CallCondition, ComponentOptions, ComponentOrigin, ComponentSpec, Dispatch, ErrorHandler,
+    Evaluator, Handoff, HandoffArguments, HandoffBinding, Hooks, Indexer, Plan, PlanNode, PlanStage, Recovery,
 };
-#[cfg(feature = "stream")]
-pub(crate) use run::Run;
+pub use plan::{
+    AsyncBody, ComponentBody, InputAccessor, Invocation, Invoke, InvokeAsync, InvokeBatch, Returns, SyncBody,
+    inline_or_box,
+};
 pub use run::{Completion, Observer, RunObserver, Tags};
 pub(crate) use sinks::{BackgroundSinks, InOrderQueue, LazyExecutor};
 pub use sinks::{SinkExecutor, SinkTask};
+#[cfg(feature = "stream")]
+pub(crate) use {
+    plan::{DirectBody, InlineFuture},
+    run::Run,
+};

@@ -8,6 +8,6 @@ mod seed;
 mod tag;
 mod uid;
 
-pub(crate) use seed::UidSeed;
+pub(crate) use seed::{CallCoordinates, UidSeed};
 pub use tag::{ComponentTag, PipelineTag};
 pub use uid::UidGenerator;

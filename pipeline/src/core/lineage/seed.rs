@@ -14,6 +14,15 @@ pub(crate) struct UidSeed {
     pub bits: u128,
 }
 
+/// What sets one call of a component apart from its other calls in a job.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CallCoordinates {
+    /// The index of the call's object, or 0 for a component that runs once.
+    pub object_index: usize,
+    /// How often earlier attempts have undone the call. Each time gives the call, and its undo, a new uid.
+    pub times_undone: u32,
+}
+
 impl UidSeed {
     /// Returns the seed of a job's run. It carries the time in the job's UUID, which is when the job was saved.
     #[cfg(feature = "jobs")]
@@ -26,19 +35,24 @@ impl UidSeed {
 
     /// Returns the seed of a call in this run. It depends on the component's id and not on its position, so that a
     /// deploy can add or move other components.
-    pub fn of_call(self, component_id: &str, object_index: usize) -> Self {
-        self.child("call", component_id, object_index)
+    pub fn of_call(self, component_id: &str, call: CallCoordinates) -> Self {
+        self.child("call", component_id, call.object_index).after_undos(call.times_undone)
     }
 
     /// Returns the seed of the run of a pipeline that is a step of this run.
-    pub fn of_nested_run(self, step_id: &str, object_index: usize) -> Self {
-        self.child("nested", step_id, object_index)
+    pub fn of_nested_run(self, step_id: &str, call: CallCoordinates) -> Self {
+        self.child("nested", step_id, call.object_index).after_undos(call.times_undone)
     }
 
     /// Returns the seed of the run of a recovery pipeline. `same_name_count` counts the earlier recovery pipelines with
     /// its name.
     pub fn of_recovery_run(self, pipeline: &str, same_name_count: usize) -> Self {
         self.child("recovery", pipeline, same_name_count)
+    }
+
+    /// Returns the seed that takes this one's place once its call has been undone that many times.
+    fn after_undos(self, times: u32) -> Self {
+        if times == 0 { self } else { self.child("undone", "", times as usize) }
     }
 
     /// Mixes a role, a name and a number into the seed.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use super::seed::UidSeed;
+use super::seed::{CallCoordinates, UidSeed};
 use super::uid::UidGenerator;
 use crate::core::signature::Family;
 
@@ -79,24 +79,24 @@ pub struct ComponentTag(Arc<CallIdentity>);
 struct CallIdentity {
     id: Arc<str>,
     family: Family,
-    /// The index of the call's object, or 0 for a component that runs once.
-    object_index: usize,
+    coordinates: CallCoordinates,
     pipeline: PipelineTag,
     uid: OnceLock<String>,
 }
 
 impl ComponentTag {
-    pub(crate) fn new(id: Arc<str>, family: Family, object_index: usize, pipeline: PipelineTag) -> Self {
-        Self(Arc::new(CallIdentity { id, family, object_index, pipeline, uid: OnceLock::new() }))
+    pub(crate) fn new(id: Arc<str>, family: Family, coordinates: CallCoordinates, pipeline: PipelineTag) -> Self {
+        Self(Arc::new(CallIdentity { id, family, coordinates, pipeline, uid: OnceLock::new() }))
     }
 
     /// Returns the call's unique id. It is made when first read, and carries the run's start time.
     ///
     /// In a job it is the same on every attempt, so it can serve as an idempotency key. It then depends on the job,
-    /// the component's id and the object's index, and carries the time when the job was saved.
+    /// the component's id and the object's index, and carries the time when the job was saved. A step that has been
+    /// [undone](crate::IntoComponent::undo_with) gets a new uid.
     pub fn uid(&self) -> &str {
-        let CallIdentity { id, object_index, pipeline, uid, .. } = &*self.0;
-        uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, *object_index))))
+        let CallIdentity { id, coordinates, pipeline, uid, .. } = &*self.0;
+        uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, *coordinates))))
     }
 
     #[cfg(feature = "jobs")]

@@ -4,8 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use uuid::{NoContext, Timestamp, Uuid};
-
 use super::seed::UidSeed;
 use crate::core::base::random;
 
@@ -27,10 +25,7 @@ struct Scheme {
 impl UidGenerator {
     /// Generates UUIDs of version 7. This is the default.
     pub fn uuid_v7() -> Self {
-        Self::custom(|time| {
-            let time = since_epoch(time);
-            Uuid::new_v7(Timestamp::from_unix(NoContext, time.as_secs(), time.subsec_nanos())).to_string()
-        })
+        Self::new(|time| derive_uuid_v7(time, random_bits()), derive_uuid_v7)
     }
 
     /// Generates ULIDs.
@@ -90,7 +85,6 @@ impl UidGenerator {
     pub fn from_bits(format: impl Fn(SystemTime, u128) -> String + Send + Sync + 'static) -> Self {
         let derive = Arc::new(format);
         let format = derive.clone();
-        let random_bits = || u128::from(random()) << 64 | u128::from(random());
         Self::new(move |time| format(time, random_bits()), move |time, bits| derive(time, bits))
     }
 
@@ -120,7 +114,12 @@ impl UidGenerator {
 /// Makes the UUID that has this time, and the low bits of `bits` in place of its random ones.
 fn derive_uuid_v7(time: SystemTime, bits: u128) -> String {
     let [_, _, _, _, _, _, low_bytes @ ..] = bits.to_be_bytes();
-    uuid::Builder::from_unix_timestamp_millis(since_epoch(time).as_millis() as u64, &low_bytes).into_uuid().to_string()
+    let uuid = uuid::Builder::from_unix_timestamp_millis(since_epoch(time).as_millis() as u64, &low_bytes).into_uuid();
+    uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()
+}
+
+fn random_bits() -> u128 {
+    u128::from(random()) << 64 | u128::from(random())
 }
 
 fn since_epoch(time: SystemTime) -> Duration {

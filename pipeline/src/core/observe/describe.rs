@@ -1,7 +1,8 @@
 //! Describes a built pipeline as plain data.
 
 use crate::core::base::Type;
-use crate::core::execute::{CircuitState, Pipeline, Plan, PlanNode};
+use crate::core::execute::{CircuitState, Pipeline, Plan, PlanNode, PlanStage};
+use crate::core::results::ResultKey;
 use crate::core::signature::{Parameter, Quantity, Signature, Source};
 
 /// A pipeline as data, from [`Pipeline::describe`](crate::Pipeline::describe).
@@ -12,7 +13,7 @@ pub struct Description {
     pub name: String,
     /// The type of the pipeline's input.
     pub input: Type,
-    /// The pipeline's components, in written order.
+    /// The pipeline's components, in written order, and then the undos.
     pub components: Vec<ComponentDescription>,
     /// The data that flows into the components.
     pub flows: Vec<Flow>,
@@ -40,6 +41,24 @@ pub struct ComponentDescription {
     pub is_pinned: bool,
     /// Whether the component is a background sink.
     pub is_background: bool,
+    /// The most members in a batch, if the component is batched.
+    pub batch_size: Option<usize>,
+    /// The index of the step that this sink undoes. Such a sink runs only after a failure.
+    pub undoes: Option<usize>,
+    /// The names of the arms, such as `case 1` and `otherwise`, if the component is the step that chooses one.
+    pub arms: Vec<String>,
+    /// The innermost arm of a switch that the component is in.
+    pub in_arm: Option<ArmReference>,
+}
+
+/// One arm of a switch in a [`Description`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ArmReference {
+    /// The index of the component that chooses the arm.
+    pub switch: usize,
+    /// The arm's index in that component's [`arms`](ComponentDescription::arms).
+    pub arm: usize,
 }
 
 /// Data that can reach a parameter or a condition.
@@ -65,7 +84,7 @@ pub enum Origin {
     Inherited,
 }
 
-impl<I> Pipeline<I> {
+impl<I, R> Pipeline<I, R> {
     /// Describes the pipeline's components, their wrappers and the data flow between them.
     pub fn describe(&self) -> Description {
         Description::of(self.plan())
@@ -78,13 +97,23 @@ impl Description {
         let component = |node: &PlanNode| ComponentDescription {
             id: layout.components[node.position].id.to_string(),
             signature: node.spec.signature.clone(),
-            wrappers: node.spec.options.wrappers.iter().map(|wrapper| wrapper.name()).collect(),
-            circuit: node.spec.options.wrappers.iter().find_map(|wrapper| wrapper.circuit()),
+            wrappers: node.spec.options.wrappers.iter().map(|entry| entry.wrapper.name()).collect(),
+            circuit: node.spec.options.wrappers.iter().find_map(|entry| entry.wrapper.circuit()),
             per_object: node.kind.map(|kind| layout.object_types[kind]),
             group: node.group,
             is_conditional: !node.spec.options.conditions.is_empty(),
             is_pinned: node.pinned,
             is_background: node.is_background(),
+            batch_size: node.batcher.as_ref().map(|_| node.spec.options.batch.size()),
+            undoes: node.undoes,
+            arms: match layout.switches.iter().find(|switch| switch.position == node.position) {
+                Some(switch) => (0..switch.arm_count).map(|index| switch.arm_name(index)).collect(),
+                None => Vec::new(),
+            },
+            in_arm: layout.components[node.position]
+                .path
+                .last()
+                .map(|arm| ArmReference { switch: layout.switches[arm.switch].position, arm: arm.index }),
         };
         let mut flows = Vec::new();
         for node in &plan.nodes {
@@ -102,7 +131,8 @@ impl Description {
 /// Returns every place from which data can reach a parameter.
 fn origins(plan: &Plan, node: &PlanNode, parameter: &Parameter) -> Vec<Origin> {
     let always_yields = |at: usize| plan.nodes[at].spec.always_yields();
-    let reaching_producers = plan.layout.reaching_producers(parameter, node.position, always_yields);
+    let path = &plan.layout.components[node.position].path;
+    let reaching_producers = plan.layout.reaching_producers(parameter, node.sees_before, path, always_yields);
     let mut origins: Vec<_> = reaching_producers.iter().copied().map(Origin::Component).collect();
     match parameter.source {
         Source::Input => origins.push(Origin::Input),
@@ -114,6 +144,14 @@ fn origins(plan: &Plan, node: &PlanNode, parameter: &Parameter) -> Vec<Origin> {
                 origins.push(if Some(indexer.from) == payload { Origin::Component(0) } else { Origin::Input });
             }
             origins.dedup();
+            for stage in &plan.stages {
+                if let PlanStage::ForEach { kind, before } = *stage
+                    && plan.layout.object_types[kind] == parameter.ty
+                {
+                    let producers = plan.layout.producers(ResultKey::Type(parameter.ty.id), before);
+                    origins.extend(producers.iter().copied().map(Origin::Component));
+                }
+            }
         }
         Source::Latest(_)
             if parameter.quantity == Quantity::Many || !reaching_producers.iter().copied().any(always_yields) =>

@@ -15,6 +15,7 @@ pub(crate) enum NodeShape {
     Stadium,
     Parallelogram,
     Cylinder,
+    Diamond,
     #[cfg(feature = "stream")]
     Hexagon,
     #[cfg(feature = "stream")]
@@ -53,6 +54,7 @@ impl Flowchart {
             NodeShape::Stadium => ("([", "])"),
             NodeShape::Parallelogram => ("[/", "/]"),
             NodeShape::Cylinder => ("[(", ")]"),
+            NodeShape::Diamond => ("{", "}"),
             #[cfg(feature = "stream")]
             NodeShape::Hexagon => ("{{", "}}"),
             #[cfg(feature = "stream")]
@@ -77,8 +79,8 @@ impl Flowchart {
         }
     }
 
-    /// Draws a frame around the nodes that `add_nodes` adds.
-    pub fn subgraph(&mut self, id: &str, title: &'static str, add_nodes: impl FnOnce(&mut Self)) {
+    /// Draws a frame around the nodes that `add_nodes` adds. The title must be plain words.
+    pub fn subgraph(&mut self, id: &str, title: &str, add_nodes: impl FnOnce(&mut Self)) {
         self.push(&format!("subgraph {id} [{title}]"));
         self.depth += 1;
         add_nodes(self);

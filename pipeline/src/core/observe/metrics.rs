@@ -91,8 +91,8 @@ impl RunObserver for PipelineHandles {
     fn call_ended(&self, call: &Call<'_>, completion: &Completion<'_>) {
         let handles = &self.components[call.node.position];
         handles.calls.record(completion);
-        if let (Some(results), Some(slot)) = (&handles.results, call.cell().result_slot()) {
-            results.increment(slot.newest_first().count() as u64);
+        if let Some(results) = &handles.results {
+            results.increment(call.own_results().count() as u64);
         }
     }
 

@@ -12,6 +12,6 @@ pub(crate) mod metric_names;
 #[cfg(feature = "metrics")]
 mod metrics;
 
-pub use describe::{ComponentDescription, Description, Flow, Origin};
+pub use describe::{ArmReference, ComponentDescription, Description, Flow, Origin};
 #[cfg(feature = "metrics")]
 pub(crate) use metrics::MetricsObserver;

@@ -21,6 +21,9 @@ pub(crate) struct Ancestor {
 }
 
 impl Ancestry {
+    /// The ancestry of a run that inherits nothing.
+    pub const NONE: Self = Self(None);
+
     /// Puts a run at the front of the list.
     pub fn with_newest(self, frame: SharedFrame, view: ResultView) -> Self {
         Self(Some(Arc::new(Ancestor { frame, view, depth: self.depth() + 1, older: self })))

@@ -35,8 +35,8 @@ struct StoredValue {
 
 impl Context {
     /// Returns an empty context.
-    pub fn new() -> Self {
-        Self::default()
+    pub const fn new() -> Self {
+        Self { entries: None, ancestry: Ancestry::NONE, deadline: None }
     }
 
     /// Adds an entry, in place of any with that key.
@@ -120,19 +120,27 @@ impl fmt::Debug for Context {
     }
 }
 
-/// A type that a [`Context`] entry can be read as: any sized type, and `str`.
+/// A type that a [`Context`] entry, or the parameter of a key or a case, can be read as: any sized type, and `str`.
 pub trait ContextValue: 'static {
+    /// The type of the value that is read.
+    #[doc(hidden)]
+    const STORED: Type;
+
     #[doc(hidden)]
     fn read(value: &dyn Any) -> Option<&Self>;
 }
 
 impl<T: Any> ContextValue for T {
+    const STORED: Type = Type::of::<T>();
+
     fn read(value: &dyn Any) -> Option<&T> {
         value.downcast_ref()
     }
 }
 
 impl ContextValue for str {
+    const STORED: Type = Type::of::<String>();
+
     fn read(value: &dyn Any) -> Option<&str> {
         value.downcast_ref().map(String::as_str)
     }

@@ -15,26 +15,26 @@ mod error;
 mod output;
 mod reader;
 mod report;
+mod result_objects;
 mod search;
 mod storage;
 mod tracker;
 
 pub use context::{Context, ContextValue};
-pub use error::{Error, Fault, RunError};
+pub use error::{Error, FailedUndo, Fault, RetryAfter, RunError};
 pub(crate) use error::{RunFailure, catch, catch_async};
 pub use output::{Ending, Output, TakeError};
 pub use reader::{All, Results};
 pub use report::{CallReport, ObjectReport};
+pub(crate) use result_objects::ResultObjects;
 pub use search::Entry;
 pub(crate) use search::{ObjectScope, ResultView};
 #[cfg(feature = "jobs")]
 pub(crate) use storage::JobAttempt;
 pub use storage::Status;
 pub(crate) use storage::{
-    CallCell, CallRow, ComponentLayout, Frame, IndexedObject, JobScope, Layout, NewSlot, ResultKey, SearchRange,
-    SharedFrame, new_slot,
+    ArmId, CallCell, CallRow, ComponentLayout, CoverageGap, Frame, JobScope, Layout, NewSlots, ObjectSet, ResultKey,
+    SearchRange, SharedFrame, SwitchLayout, new_slots,
 };
-pub(crate) use tracker::PendingTask;
 pub use tracker::SinkOutcome;
-#[cfg(any(feature = "jobs", feature = "stream"))]
-pub(crate) use tracker::TaskTracker;
+pub(crate) use tracker::{PendingTask, TaskTracker, WorkKind};

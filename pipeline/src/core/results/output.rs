@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::fmt;
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use super::ancestry::Ancestry;
 use super::context::Context;
-use super::error::Error;
+use super::error::{Error, Fault, RunError, RunFailure};
 use super::reader::Results;
 use super::report::{CallReport, ObjectReport};
 use super::storage::{Frame, SharedFrame, Status};
@@ -100,7 +101,7 @@ impl Output {
     pub fn calls(&self) -> impl Iterator<Item = CallReport<'_>> {
         let frame = self.frame();
         frame.layout.components.iter().flat_map(move |component| {
-            (0..frame.rows(component.kind).len()).map(move |index| CallReport { frame, component, index })
+            (0..frame.row_count(component.kind)).map(move |index| CallReport { frame, component, index })
         })
     }
 
@@ -108,15 +109,15 @@ impl Output {
     /// first object.
     pub fn status(&self, id: &str) -> Option<Status> {
         let component = self.frame().layout.components.iter().find(|component| &*component.id == id)?;
-        let row = self.frame().rows(component.kind).first();
-        Some(row.map_or(Status::NotRun, |row| row.cells[component.cell].status()))
+        let row = self.frame().rows(component.kind).next();
+        Some(row.map_or(Status::NotRun, |row| row.cell(component.column).status()))
     }
 
     /// Returns the objects of type `T`, in order, each with its own results.
     pub fn objects<T: Any>(&self) -> impl Iterator<Item = ObjectReport<'_, T>> {
-        let kind = self.frame().layout.object_types.iter().position(|&kind| kind == Type::of::<T>());
+        let kind = self.frame().layout.kind_of(Type::of::<T>());
         kind.into_iter().flat_map(move |kind| {
-            (0..self.frame().rows(Some(kind)).len()).filter_map(move |index| ObjectReport::new(self, kind, index))
+            (0..self.frame().row_count(Some(kind))).filter_map(move |index| ObjectReport::new(self, kind, index))
         })
     }
 
@@ -149,9 +150,12 @@ impl Output {
     ///
     /// Fails as `take` does, and also with [`TakeError::Shared`] while a background sink is running.
     pub fn try_take<T: Any + Send + Sync>(&mut self) -> Result<T, TakeError> {
-        let mut taken = Vec::new();
-        self.results.frame.take(1, &mut taken)?;
-        taken.pop().ok_or(TakeError::Missing(Type::of::<T>()))
+        let mut taken = None;
+        let _ = self.results.frame.take(&mut |result| {
+            taken = Some(result);
+            Break(())
+        })?;
+        taken.ok_or(TakeError::Missing(Type::of::<T>()))
     }
 
     /// Like [`take`](Self::take), but moves out every `T` of this run, oldest first. There may be none.
@@ -162,9 +166,55 @@ impl Output {
     pub async fn take_all<T: Any + Send + Sync>(&mut self) -> Result<Vec<T>, TakeError> {
         self.background().await;
         let mut taken = Vec::new();
-        self.results.frame.take(usize::MAX, &mut taken)?;
+        let _ = self.results.frame.take(&mut |result| {
+            taken.push(result);
+            Continue(())
+        })?;
         taken.reverse();
         Ok(taken)
+    }
+
+    /// Returns the run's newest `R`, which is moved out if nothing else can read it and cloned otherwise.
+    pub(crate) fn take_or_clone<R: Any + Clone + Send + Sync>(&mut self) -> Option<R> {
+        self.try_take().ok().or_else(|| self.results.current().cloned())
+    }
+
+    /// Adds the results of the last step to `results`, oldest first, in the manner of [`Self::take_or_clone`].
+    #[cfg(feature = "stream")]
+    pub(crate) fn take_or_clone_last_results<R: Any + Clone + Send + Sync>(&mut self, results: &mut Vec<R>) {
+        let before = results.len();
+        if let Some(frame) = self.results.frame.get_mut()
+            && let Some(&super::storage::ComponentLayout { kind: None, nested: false, column, .. }) =
+                frame.layout.last_step()
+            && frame.root().cell(column).has_succeeded()
+            && let Some(table) = frame.table_mut(None)
+        {
+            while let Some(result) = table.slots_mut(column).pop(0) {
+                results.push(result);
+            }
+            results[before..].reverse();
+        } else {
+            results.extend(self.frame().last_results().into_iter().filter_map(|result| result.downcast_ref().cloned()));
+        }
+    }
+
+    /// Decides about a run of a job or a stream that has no result of the type `expected`. That is an error if `build()`
+    /// has promised one. A pipeline that got its result type after `build()` may have runs without a result.
+    #[cfg(any(feature = "jobs", feature = "stream"))]
+    pub(crate) fn check_no_result_promised(&self, expected: Type) -> Result<(), Error> {
+        if self.frame().layout.result_type == Some(expected) { Err(self.missing_result(expected)) } else { Ok(()) }
+    }
+
+    /// Makes the error for a run that has ended without its result, which has the type `expected`.
+    #[cold]
+    pub(crate) fn into_missing_result(self, expected: Type) -> RunError {
+        RunError::new(*RunFailure::of_run(self.missing_result(expected)), self)
+    }
+
+    /// Says that the run has ended without its result. The error is permanent, because the run's sinks have run.
+    #[cold]
+    fn missing_result(&self, expected: Type) -> Error {
+        Error::permanent(Fault::NoResult { expected, ending: self.ending })
     }
 
     #[inline]
@@ -177,6 +227,7 @@ impl Output {
     }
 
     /// Returns another handle on the same run. `Output` is not `Clone`, because every further handle makes `take` fail.
+    #[inline]
     pub(crate) fn share(&self) -> Self {
         Self {
             results: self.results.with_view(self.results.view),

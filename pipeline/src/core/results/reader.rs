@@ -22,7 +22,7 @@ pub struct Results {
 impl Results {
     /// Returns the newest `T` of this run.
     pub fn current<T: Any>(&self) -> Option<&T> {
-        self.newest(SearchRange::Current, ResultKey::Type(TypeId::of::<T>()))
+        self.view.newest_current(&self.frame, TypeId::of::<T>())?.downcast_ref()
     }
 
     /// Returns the newest `T` of this run or, failing that, of the runs that it inherits from.

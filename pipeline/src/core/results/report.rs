@@ -51,12 +51,12 @@ impl<'a> CallReport<'a> {
         self.cell().error().filter(|_| self.status() != Status::Cancelled)
     }
 
-    fn row(&self) -> &'a CallRow {
-        &self.frame.rows(self.component.kind)[self.index]
+    fn row(&self) -> CallRow<'a> {
+        self.frame.row(self.component.kind, self.index)
     }
 
-    fn cell(&self) -> &'a CallCell {
-        &self.row().cells[self.component.cell]
+    fn cell(&self) -> CallCell<'a> {
+        self.row().cell(self.component.column)
     }
 }
 
@@ -87,8 +87,8 @@ pub struct ObjectReport<'a, T> {
 
 impl<'a, T: Any> ObjectReport<'a, T> {
     pub(super) fn new(output: &'a Output, kind: usize, index: usize) -> Option<Self> {
-        let row = &output.frame().rows(Some(kind))[index];
-        let failed = row.cells.iter().find(|cell| cell.status() == Status::Failed);
+        let row = output.frame().row(Some(kind), index);
+        let failed = row.cells().find(|cell| cell.status() == Status::Failed);
         Some(Self {
             object: row.object(output.frame())?.downcast_ref()?,
             results: output

@@ -77,12 +77,14 @@ impl ResultView {
         for &position in frame.layout.producers(key, self.before).iter().rev() {
             let component = &frame.layout.components[position];
             for row in self.rows(frame, component).rev() {
-                let Some(slot) = row.cells[component.cell].result_slot() else { continue };
-                for value in slot.newest_first() {
+                for value in row.cell(component.column).results() {
                     let nested_frame = if component.nested { value.downcast_ref::<SharedFrame>() } else { None };
-                    match nested_frame {
-                        Some(inner) => self.of_nested_run().search_frame(inner, key, visit)?,
-                        None => visit(Entry { frame, component, row, value, is_current: true })?,
+                    match (nested_frame, key) {
+                        (Some(inner), _) => self.of_nested_run().search_frame(inner, key, visit)?,
+                        // The step returns a `Spread`, and this is another of its elements.
+                        (None, ResultKey::Type(wanted))
+                            if component.products.len() > 1 && value.type_id() != wanted => {}
+                        (None, _) => visit(Entry { frame, component, row, value, is_current: true })?,
                     }
                 }
             }
@@ -91,15 +93,20 @@ impl ResultView {
     }
 
     /// Returns the rows in which this view sees a component's results.
-    fn rows<'a>(self, frame: &'a Frame, component: &ComponentLayout) -> impl DoubleEndedIterator<Item = &'a CallRow> {
-        let all = frame.rows(component.kind);
-        let (rows, live_only) = match (component.kind, self.scope) {
+    pub(super) fn rows<'a>(
+        self,
+        frame: &'a Frame,
+        component: &ComponentLayout,
+    ) -> impl DoubleEndedIterator<Item = CallRow<'a>> + use<'a> {
+        let kind = component.kind;
+        let all = 0..frame.row_count(kind);
+        let (indexes, live_only) = match (kind, self.scope) {
             (None, _) | (_, ObjectScope::EveryObject) => (all, false),
             (_, ObjectScope::LiveObjects) => (all, true),
-            (Some(theirs), ObjectScope::Object { kind, index }) if theirs == kind => (&all[index..=index], false),
-            _ => (&all[..0], false),
+            (Some(theirs), ObjectScope::Object { kind, index }) if theirs == kind => (index..index + 1, false),
+            _ => (0..0, false),
         };
-        rows.iter().filter(move |row| !live_only || row.is_live_at(self.before))
+        indexes.map(move |index| frame.row(kind, index)).filter(move |row| !live_only || row.is_live_at(self.before))
     }
 
     /// Returns the view of a nested run's frame. It includes discarded objects only if this view does.
@@ -120,6 +127,20 @@ impl ResultView {
         key: ResultKey<'_>,
     ) -> Option<Entry<'a>> {
         self.search(frame, ancestry, range, key, &mut Break).break_value()
+    }
+
+    /// Returns the newest result of that type in this run. The usual place, the last step that can make one, is tried
+    /// before a search.
+    pub fn newest_current(self, frame: &Frame, ty: TypeId) -> Option<&AnyValue> {
+        let key = ResultKey::Type(ty);
+        let last = &frame.layout.components[*frame.layout.producers(key, self.before).last()?];
+        if last.kind.is_none()
+            && let Some(value) = frame.root().cell(last.column).newest()
+            && value.type_id() == ty
+        {
+            return Some(value);
+        }
+        Some(self.search_frame(frame, key, &mut Break).break_value()?.value)
     }
 
     /// Collects what `pick` takes from each match, oldest first.
@@ -145,13 +166,9 @@ impl Frame {
     /// Returns the results of the last step, oldest first. For a nested pipeline, these are its own last step's.
     #[cfg(feature = "stream")]
     pub fn last_results(&self) -> Vec<&AnyValue> {
-        let Some(last) = self.layout.components.iter().rfind(|component| component.family == crate::Family::Step)
-        else {
-            return Vec::new();
-        };
+        let Some(last) = self.layout.last_step() else { return Vec::new() };
         let mut results = Vec::new();
-        let slots = self.rows(last.kind).iter().rev().filter_map(|row| row.cells[last.cell].result_slot());
-        for result in slots.flat_map(|slot| slot.newest_first()) {
+        for result in self.rows(last.kind).rev().flat_map(|row| row.cell(last.column).results()) {
             match result.downcast_ref::<SharedFrame>() {
                 Some(inner) => results.extend(inner.last_results().into_iter().rev()),
                 None => results.push(result),
@@ -163,27 +180,36 @@ impl Frame {
 }
 
 impl SharedFrame {
-    /// Moves results of type `T` out, newest first, until `taken` has `limit`.
-    pub fn take<T: Any + Send + Sync>(&mut self, limit: usize, taken: &mut Vec<T>) -> Result<(), TakeError> {
+    /// Moves results of type `T` out and hands them to `keep`, newest first, until it breaks.
+    pub fn take<T: Any + Send + Sync>(
+        &mut self,
+        keep: &mut dyn FnMut(T) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, TakeError> {
         let key = ResultKey::Type(TypeId::of::<T>());
-        if ResultView::WHOLE.search_frame(self, key, &mut Break).is_continue() {
-            return Ok(());
-        }
-        let layout = self.layout.clone();
-        let frame = self.get_mut().ok_or(TakeError::Shared)?;
-        for component in layout.producers(key, usize::MAX).iter().rev().map(|&at| &layout.components[at]) {
-            let cells = frame.rows_mut(component.kind).iter_mut().rev().map(|row| &mut row.cells[component.cell]);
-            for cell in cells.filter(|cell| cell.result_slot().is_some()) {
-                match cell.slot.get_mut::<SharedFrame>() {
-                    Some(inner) => inner.take(limit, taken)?,
-                    None => taken.extend(iter::from_fn(|| cell.slot.pop()).take(limit - taken.len())),
+        let Some(frame) = self.get_mut() else {
+            let is_missing = ResultView::WHOLE.search_frame(self, key, &mut Break).is_continue();
+            return if is_missing { Ok(Continue(())) } else { Err(TakeError::Shared) };
+        };
+        let mut before = usize::MAX;
+        while let Some(&position) = frame.layout.producers(key, before).last() {
+            before = position;
+            let ComponentLayout { kind, column, nested, .. } = frame.layout.components[position];
+            let Some(table) = frame.table_mut(kind) else { continue };
+            for row in (0..table.row_count()).rev() {
+                if !table.row(row).cell(column).has_succeeded() {
+                    continue;
                 }
-                if taken.len() == limit {
-                    return Ok(());
+                let slots = table.slots_mut(column);
+                let flow = match if nested { slots.get_mut::<SharedFrame>(row) } else { None } {
+                    Some(inner) => inner.take(keep)?,
+                    None => iter::from_fn(|| slots.pop(row)).try_for_each(&mut *keep),
+                };
+                if flow.is_break() {
+                    return Ok(flow);
                 }
             }
         }
-        Ok(())
+        Ok(Continue(()))
     }
 }
 
@@ -192,7 +218,7 @@ impl SharedFrame {
 pub struct Entry<'a> {
     frame: &'a Frame,
     component: &'a ComponentLayout,
-    row: &'a CallRow,
+    row: CallRow<'a>,
     pub(crate) value: &'a AnyValue,
     is_current: bool,
 }
@@ -205,7 +231,8 @@ impl<'a> Entry<'a> {
 
     /// Returns the result's type.
     pub fn ty(&self) -> Type {
-        self.component.products[0].ty
+        let products = &self.component.products;
+        products.iter().find(|product| product.ty.id == self.value.type_id()).unwrap_or(&products[0]).ty
     }
 
     /// Returns the result's name.

@@ -29,16 +29,19 @@ pub(crate) struct TaskTracker {
 #[derive(Default)]
 struct TrackerState {
     pending: usize,
+    /// How many of the pending tasks end when their caller leaves.
+    cancellable: usize,
     outcomes: Vec<SinkOutcome>,
     /// Whether the foreground sinks end when their caller leaves, instead of going on.
     sinks_end_with_caller: bool,
 }
 
 impl TaskTracker {
-    /// Returns whether no sink or blocking call of the run is under way.
+    /// Returns whether dropping the run would end all of its work that is under way.
     #[cfg(feature = "stream")]
     pub fn is_idle(&self) -> bool {
-        lock(&self.state).pending == 0
+        let state = lock(&self.state);
+        state.pending == state.cancellable
     }
 
     /// Makes the foreground sinks end when the run's future is dropped.
@@ -68,23 +71,39 @@ impl TaskTracker {
     }
 }
 
+/// What becomes of a piece of work when its caller leaves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WorkKind {
+    /// The work goes on, as a sink or a blocking call does.
+    GoesOn,
+    /// The work is cancelled soon after, as a batch is once all its members have left.
+    Cancellable,
+}
+
 /// Keeps [`TaskTracker::settled`] waiting while it lives.
-pub(crate) struct PendingTask(Arc<TaskTracker>);
+pub(crate) struct PendingTask {
+    tracker: Arc<TaskTracker>,
+    kind: WorkKind,
+}
 
 impl PendingTask {
-    pub fn new(tracker: &Arc<TaskTracker>) -> Self {
-        lock(&tracker.state).pending += 1;
-        Self(tracker.clone())
+    pub fn new(tracker: &Arc<TaskTracker>, kind: WorkKind) -> Self {
+        let mut state = lock(&tracker.state);
+        state.pending += 1;
+        state.cancellable += usize::from(kind == WorkKind::Cancellable);
+        Self { tracker: tracker.clone(), kind }
     }
 }
 
 impl Drop for PendingTask {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
+        let mut state = lock(&self.tracker.state);
         state.pending -= 1;
-        if state.pending == 0 {
+        state.cancellable -= usize::from(self.kind == WorkKind::Cancellable);
+        // Nobody can be waiting unless another handle on the tracker exists.
+        if state.pending == 0 && Arc::strong_count(&self.tracker) > 1 {
             drop(state);
-            self.0.idle.notify_waiters();
+            self.tracker.idle.notify_waiters();
         }
     }
 }
@@ -98,8 +117,8 @@ mod tests {
     #[test]
     fn a_tracker_settles_when_its_last_task_is_dropped() {
         let tracker = Arc::new(TaskTracker::default());
-        let first = PendingTask::new(&tracker);
-        let second = PendingTask::new(&tracker);
+        let first = PendingTask::new(&tracker, WorkKind::GoesOn);
+        let second = PendingTask::new(&tracker, WorkKind::GoesOn);
         let mut settled = Box::pin(tracker.settled());
         drop(first);
         assert!((&mut settled).now_or_never().is_none());

@@ -16,7 +16,8 @@ pub struct Signature {
     pub is_async: bool,
     /// The function's parameters, in order.
     pub parameters: Vec<Parameter>,
-    /// What the component registers: nothing, one type or, for a nested pipeline, the types of all its steps.
+    /// What the component registers: nothing, one type, the elements of a `Spread` or, for a nested pipeline, the
+    /// types of all its steps.
     pub products: Vec<Product>,
     /// Where the function is defined.
     pub location: Location,
@@ -42,8 +43,17 @@ pub struct Parameter {
     pub source: Source,
     /// Whether the parameter is `&T`, `Option<&T>` or `All<T>`.
     pub quantity: Quantity,
-    /// The `T` of `&T`, `Option<&T>` or `All<T>`.
+    /// The `T` of `&T`, `Option<&T>`, `All<T>` or `Batch<T>`.
     pub ty: Type,
+    /// Whether the parameter is a [`Batch`](crate::Batch). Its quantity is then that for each member.
+    pub is_batch: bool,
+}
+
+impl Parameter {
+    /// Describes a single value that the runtime reads on a component's behalf, so that it is wired like an argument.
+    pub(crate) fn single(name: &'static str, source: Source, ty: Type) -> Self {
+        Self { name, source, quantity: Quantity::One, ty, is_batch: false }
+    }
 }
 
 /// Where an argument comes from.
@@ -93,16 +103,6 @@ pub struct Product {
     pub name: Option<Cow<'static, str>>,
 }
 
-impl Product {
-    /// Returns one product, or none for a component that returns `()`.
-    pub(crate) fn unless_unit(ty: Type, quantity: Option<Quantity>, name: Option<Cow<'static, str>>) -> Vec<Self> {
-        match quantity {
-            Some(quantity) if ty != Type::of::<()>() => vec![Self { ty, quantity, name }],
-            _ => Vec::new(),
-        }
-    }
-}
-
 impl fmt::Display for Family {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -129,6 +129,7 @@ impl fmt::Display for Parameter {
             Source::Run { .. } => Ok(()),
         }?;
         match self.quantity {
+            _ if self.is_batch => write!(f, "{name}: Batch<{ty}>"),
             Quantity::One => write!(f, "{name}: &{ty}"),
             Quantity::Optional => write!(f, "{name}: Option<&{ty}>"),
             Quantity::Many => write!(f, "{name}: All<{ty}>"),

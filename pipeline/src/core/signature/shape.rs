@@ -1,14 +1,14 @@
-//! What a component returns once any `Result` is peeled off: one value, an `Option`, [`Many`] or `()`.
+//! What a component returns once any `Result` is peeled off: one value, an `Option`, [`Many`], a `Spread` or `()`.
 
 use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::vec;
 
-use super::data::{Product, Quantity};
+use super::data::Quantity;
 use super::outcome::Outcome;
 use super::strategy::Strategy;
-use crate::core::base::Type;
+use crate::core::base::{AnyValue, Type};
 
 /// Several results of one step. Each is registered alone, in order.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -64,9 +64,17 @@ pub trait Shape: 'static {
     /// How many results a call makes; `None` for `()`.
     const QUANTITY: Option<Quantity>;
 
+    /// How the value is split, if it is a [`Spread`](crate::Spread).
+    #[doc(hidden)]
+    const PARTS: Option<SpreadParts> = None;
+
     /// Returns the item that is `age` places before the last.
     #[doc(hidden)]
     fn item(value: &Self::Value, age: usize) -> Option<&(dyn Any + Send + Sync)>;
+
+    /// Moves the items out of the value, oldest first.
+    #[doc(hidden)]
+    fn into_items(value: Self::Value) -> impl IntoIterator<Item = Self::Item>;
 
     /// Drops the items that `evaluator` skips, and returns its most severe strategy.
     #[doc(hidden)]
@@ -78,6 +86,15 @@ pub trait Shape: 'static {
         }
         outcome.clear_if_skipped(item.map_or(Strategy::Continue, evaluator))
     }
+}
+
+/// The types of the elements of a [`Spread`](crate::Spread), and the way to take it apart.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct SpreadParts {
+    pub(crate) types: &'static [Type],
+    /// Moves the elements out of an `Option` of the `Spread`. It returns `None` for a value of another type.
+    pub(crate) split: fn(&mut dyn Any) -> Option<Vec<Box<AnyValue>>>,
 }
 
 /// The shape of `T`.
@@ -104,6 +121,10 @@ impl<T: Send + Sync + 'static> Shape for One<T> {
     fn item(value: &T, age: usize) -> Option<&(dyn Any + Send + Sync)> {
         if age == 0 { Some(value) } else { None }
     }
+
+    fn into_items(value: T) -> impl IntoIterator<Item = T> {
+        Some(value)
+    }
 }
 
 impl<T: Send + Sync + 'static> Shape for Maybe<T> {
@@ -114,6 +135,10 @@ impl<T: Send + Sync + 'static> Shape for Maybe<T> {
     fn item(value: &Option<T>, age: usize) -> Option<&(dyn Any + Send + Sync)> {
         One::item(value.as_ref()?, age)
     }
+
+    fn into_items(value: Option<T>) -> impl IntoIterator<Item = T> {
+        value
+    }
 }
 
 impl<T: Send + Sync + 'static> Shape for Several<T> {
@@ -123,6 +148,10 @@ impl<T: Send + Sync + 'static> Shape for Several<T> {
 
     fn item(value: &Many<T>, age: usize) -> Option<&(dyn Any + Send + Sync)> {
         Some(&value[value.len().checked_sub(age + 1)?])
+    }
+
+    fn into_items(value: Many<T>) -> impl IntoIterator<Item = T> {
+        value
     }
 
     fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&T) -> Strategy) -> Strategy {
@@ -147,14 +176,11 @@ impl Shape for Nothing {
         None
     }
 
+    fn into_items((): ()) -> impl IntoIterator<Item = ()> {
+        None
+    }
+
     fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&()) -> Strategy) -> Strategy {
         outcome.clear_if_skipped(evaluator(&()))
-    }
-}
-
-impl Product {
-    /// Returns the product of a component with the shape `S`, if it has one.
-    pub(crate) fn of<S: Shape>() -> Vec<Self> {
-        Self::unless_unit(Type::of::<S::Item>(), S::QUANTITY, None)
     }
 }

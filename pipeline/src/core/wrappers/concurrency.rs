@@ -1,12 +1,17 @@
 //! The wrapper that limits how many calls run at once.
 
+use std::any::Any;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
-use crate::core::execute::{BlockingThread, Next, Wrapper};
-use crate::core::results::{Error, Fault};
+use super::keyed::{StatesByKey, name_suffix};
+use crate::core::base::KeyState;
+use crate::core::execute::{BlockingThread, KeyFn, Next, Wrapper, WrapperProfile};
+use crate::core::results::{ContextValue, Error, Fault};
 use crate::core::signature::Outcome;
 
 /// Lets only so many calls run at once; the others wait in line. Clones share the limit.
@@ -14,13 +19,14 @@ use crate::core::signature::Outcome;
 pub struct ConcurrencyLimit {
     limit: usize,
     permits: Arc<Semaphore>,
+    by_key: Option<StatesByKey<Semaphore>>,
     max_wait: Duration,
 }
 
 impl ConcurrencyLimit {
     /// Allows at most `limit` calls at a time. By default, a call waits for as long as it takes.
     pub fn new(limit: usize) -> Self {
-        Self { limit, permits: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))), max_wait: Duration::MAX }
+        Self { limit, permits: Arc::new(new_semaphore(limit)), by_key: None, max_wait: Duration::MAX }
     }
 
     /// Fails a call with [`Fault::Overloaded`] if it could not start within `max_wait`. With zero, a call never waits.
@@ -29,24 +35,56 @@ impl ConcurrencyLimit {
         Self { max_wait, ..self }
     }
 
+    /// Gives each key a limit of its own. A key is forgotten while it has no calls.
+    ///
+    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input. On a
+    /// [batched](crate::Batch) component, each batch then has members of one key.
+    #[must_use]
+    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
+        Self { by_key: Some(StatesByKey::new(KeyFn::new(key))), ..self }
+    }
+
     /// Waits up to `max_wait` for a permit.
-    async fn permit(&self) -> Option<OwnedSemaphorePermit> {
-        match self.permits.clone().try_acquire_owned() {
+    async fn permit(&self, next: Next<'_>) -> Result<OwnedSemaphorePermit, Error> {
+        let permits = match &self.by_key {
+            Some(states) => states.state_of(next, || new_semaphore(self.limit))?,
+            None => self.permits.clone(),
+        };
+        let permit = match permits.clone().try_acquire_owned() {
             Ok(permit) => Some(permit),
             Err(_) if self.max_wait.is_zero() => None,
-            Err(_) => tokio::time::timeout(self.max_wait, self.permits.clone().acquire_owned()).await.ok()?.ok(),
-        }
+            Err(_) => tokio::time::timeout(self.max_wait, permits.acquire_owned()).await.ok().and_then(Result::ok),
+        };
+        Ok(permit.ok_or(Fault::Overloaded)?)
+    }
+}
+
+fn new_semaphore(limit: usize) -> Semaphore {
+    Semaphore::new(limit.min(Semaphore::MAX_PERMITS))
+}
+
+/// Each permit holds its semaphore, so one that nobody holds has all its permits.
+impl KeyState for Semaphore {
+    fn is_idle(&self, _: Instant) -> bool {
+        true
     }
 }
 
 impl Wrapper for ConcurrencyLimit {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        let _guard = PermitGuard { permit: Some(self.permit().await.ok_or(Fault::Overloaded)?), thread: next.thread };
+        let _guard = PermitGuard { permit: Some(self.permit(next).await?), thread: next.thread };
         next.run().await
     }
 
     fn name(&self) -> String {
-        format!("ConcurrencyLimit({})", self.limit)
+        format!("ConcurrencyLimit({}{})", self.limit, name_suffix(self.by_key.as_ref()))
+    }
+
+    fn profile(&self) -> WrapperProfile {
+        WrapperProfile::passing_success_on(self.by_key.as_ref().map(|states| states.key.clone()))
     }
 
     fn check(&self) -> Result<(), Error> {

@@ -3,25 +3,31 @@
 //! This is written here rather than taken from a crate, because the usual token bucket lets twice the limit through in
 //! one period.
 
+use std::any::Any;
 use std::collections::VecDeque;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::core::base::lock;
-use crate::core::execute::{Next, Wrapper};
-use crate::core::results::{Error, Fault};
+use super::keyed::{StatesByKey, name_suffix};
+use crate::core::base::{KeyState, lock};
+use crate::core::execute::{KeyFn, Next, Wrapper, WrapperProfile};
+use crate::core::results::{ContextValue, Error, Fault};
 use crate::core::signature::Outcome;
 
 /// Lets only so many calls start in any stretch of time; the others wait in line. Clones share the limit.
 #[derive(Debug, Clone)]
 pub struct RateLimit {
+    calls: usize,
+    period: Duration,
     shared: Arc<SharedLimiter>,
+    by_key: Option<StatesByKey<SharedLimiter>>,
     max_wait: Duration,
 }
 
-/// What all clones of a [`RateLimit`] share.
+/// What all clones of a [`RateLimit`] share, for all calls or for one key.
 #[derive(Debug)]
 struct SharedLimiter {
     starts: Mutex<RecentStarts>,
@@ -57,8 +63,13 @@ impl RecentStarts {
 impl RateLimit {
     /// Allows at most `calls` starts in any `period`. By default, a call waits for as long as it takes.
     pub fn new(calls: usize, period: Duration) -> Self {
-        let starts = Mutex::new(RecentStarts { calls, period, recent: VecDeque::new() });
-        Self { shared: Arc::new(SharedLimiter { starts, queue: Default::default() }), max_wait: Duration::MAX }
+        Self {
+            calls,
+            period,
+            shared: Arc::new(SharedLimiter::new(calls, period)),
+            by_key: None,
+            max_wait: Duration::MAX,
+        }
     }
 
     /// Allows at most `calls` starts in any second.
@@ -72,37 +83,70 @@ impl RateLimit {
         Self { max_wait, ..self }
     }
 
-    fn admit(&self) -> Result<(), Duration> {
-        lock(&self.shared.starts).admit(Instant::now())
+    /// Gives each key a limit of its own. A key is forgotten a period after its last call started.
+    ///
+    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input. On a
+    /// [batched](crate::Batch) component, each batch then has members of one key.
+    #[must_use]
+    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
+        Self { by_key: Some(StatesByKey::new(KeyFn::new(key))), ..self }
+    }
+}
+
+impl SharedLimiter {
+    fn new(calls: usize, period: Duration) -> Self {
+        Self { starts: Mutex::new(RecentStarts { calls, period, recent: VecDeque::new() }), queue: Default::default() }
     }
 
-    /// Waits in the queue until this call may start, and counts the start.
-    async fn wait_for_start(&self) {
-        let _first = self.shared.queue.lock().await;
-        while let Err(wait) = self.admit() {
-            tokio::time::sleep(wait).await;
+    fn admit(&self) -> Result<(), Duration> {
+        lock(&self.starts).admit(Instant::now())
+    }
+
+    /// Waits in the queue for up to `max_wait` until this call may start, and counts the start.
+    async fn start_within(&self, max_wait: Duration) -> Result<(), Fault> {
+        if max_wait.is_zero() {
+            return self.admit().map_err(|_| Fault::RateLimited);
         }
+        let waiting = async {
+            let _first = self.queue.lock().await;
+            while let Err(wait) = self.admit() {
+                tokio::time::sleep(wait).await;
+            }
+        };
+        tokio::time::timeout(max_wait, waiting).await.map_err(|_| Fault::RateLimited)
+    }
+}
+
+impl KeyState for SharedLimiter {
+    fn is_idle(&self, now: Instant) -> bool {
+        let starts = lock(&self.starts);
+        starts.recent.back().is_none_or(|&last| now - last >= starts.period)
     }
 }
 
 impl Wrapper for RateLimit {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        if self.max_wait.is_zero() {
-            self.admit().map_err(|_| Fault::RateLimited)?;
-        } else {
-            tokio::time::timeout(self.max_wait, self.wait_for_start()).await.map_err(|_| Fault::RateLimited)?;
-        }
+        let limiter = match &self.by_key {
+            Some(states) => states.state_of(next, || SharedLimiter::new(self.calls, self.period))?,
+            None => self.shared.clone(),
+        };
+        limiter.start_within(self.max_wait).await?;
         next.run().await
     }
 
     fn name(&self) -> String {
-        let starts = lock(&self.shared.starts);
-        format!("RateLimit({} per {:?})", starts.calls, starts.period)
+        format!("RateLimit({} per {:?}{})", self.calls, self.period, name_suffix(self.by_key.as_ref()))
+    }
+
+    fn profile(&self) -> WrapperProfile {
+        WrapperProfile::passing_success_on(self.by_key.as_ref().map(|states| states.key.clone()))
     }
 
     fn check(&self) -> Result<(), Error> {
-        let starts = lock(&self.shared.starts);
-        if starts.calls == 0 || starts.period.is_zero() {
+        if self.calls == 0 || self.period.is_zero() {
             Err("calls and period must be above zero".into())
         } else {
             Ok(())

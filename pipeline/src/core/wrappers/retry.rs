@@ -7,17 +7,36 @@ use std::time::Duration;
 use super::ErrorFilter;
 use super::backoff::Backoff;
 use super::retry_policy::{RetryPolicy, RetryScope};
-use crate::core::execute::{Next, Wrapper};
+use crate::core::execute::{Next, Wrapper, WrapperProfile};
+use crate::core::lineage::ComponentTag;
 use crate::core::results::Error;
 use crate::core::signature::Outcome;
 
 /// Calls again after a failure, and passes the last error on.
 ///
-/// [Permanent](Error::is_permanent) errors are not retried; panics and missing arguments are among them.
+/// [Permanent](Error::is_permanent) errors are not retried; panics and missing arguments are among them. An error
+/// that [asks for a wait](crate::RetryAfter) gets that, if it is longer than the backoff.
 #[derive(Clone)]
 pub struct Retry {
     policy: RetryPolicy,
     filter: Option<ErrorFilter>,
+    on_failure: Option<Arc<FailureCallback>>,
+}
+
+type FailureCallback = dyn Fn(&FailedAttempt<'_>) + Send + Sync;
+
+/// One failed attempt, as [`Retry::on_failure`] reports it.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct FailedAttempt<'a> {
+    /// The tag of the call, which is the same for all its attempts.
+    pub tag: &'a ComponentTag,
+    /// The attempt's number, from 1.
+    pub attempt: u32,
+    /// Why the attempt failed.
+    pub error: &'a Error,
+    /// The wait before the next attempt, or `None` if the error is passed on.
+    pub wait: Option<Duration>,
 }
 
 impl Retry {
@@ -25,7 +44,7 @@ impl Retry {
     /// 10 s.
     pub fn attempts(attempts: u32) -> Self {
         let backoff = Backoff::exponential(Duration::from_millis(100)).jittered().capped(Duration::from_secs(10));
-        Self { policy: RetryPolicy { attempts, backoff, scope: RetryScope::Call }, filter: None }
+        Self { policy: RetryPolicy::new(attempts, backoff, RetryScope::Call), filter: None, on_failure: None }
     }
 
     /// Sets the wait between calls.
@@ -40,30 +59,54 @@ impl Retry {
         Self { filter: Some(Arc::new(test)), ..self }
     }
 
-    /// Returns the wait before the next call, or `None` if `error` is passed on.
-    fn delay_after(&self, attempt: u32, error: &Error) -> Option<Duration> {
-        let delay = self.policy.delay_after(attempt, error)?;
-        self.filter.as_ref().is_none_or(|test| test(error)).then_some(delay)
+    /// Caps the wait that an error can [ask for](crate::RetryAfter). The default is a minute.
+    #[must_use]
+    pub fn max_retry_after(self, cap: Duration) -> Self {
+        Self { policy: RetryPolicy { max_retry_after: cap, ..self.policy }, ..self }
     }
-}
 
-impl Wrapper for Retry {
-    async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        let mut attempt = 1;
-        loop {
-            let error = match next.run().await {
-                Ok(outcome) => return Ok(outcome),
-                Err(error) => error,
-            };
-            let Some(delay) = self.delay_after(attempt, &error) else { return Err(error) };
+    /// Calls `callback` after each failed attempt, including the last.
+    #[must_use]
+    pub fn on_failure(self, callback: impl Fn(&FailedAttempt<'_>) + Send + Sync + 'static) -> Self {
+        Self { on_failure: Some(Arc::new(callback)), ..self }
+    }
+
+    /// Makes the attempts after the first, which has failed with `error`.
+    async fn retry(&self, next: Next<'_>, mut error: Error) -> Result<Outcome, Error> {
+        for attempt in 1..=self.policy.attempts {
+            let wait = self.policy.delay_after(attempt, &error);
+            let wait = wait.filter(|_| self.filter.as_ref().is_none_or(|test| test(&error)));
+            if let Some(callback) = &self.on_failure {
+                callback(&FailedAttempt { tag: next.tag(), attempt, error: &error, wait });
+            }
+            let Some(delay) = wait else { break };
             tracing::debug!(target: "pipeline", attempt, ?delay, error = error.to_string(), "retrying");
             if delay.is_zero() {
                 tokio::task::yield_now().await;
             } else {
                 tokio::time::sleep(delay).await;
             }
-            attempt += 1;
+            match next.run().await {
+                Ok(outcome) => return Ok(outcome),
+                Err(again) => error = again,
+            }
         }
+        Err(error)
+    }
+}
+
+impl Wrapper for Retry {
+    async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
+        let error = match next.run().await {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => error,
+        };
+        // The box keeps the future of a call that succeeds small enough to need none.
+        Box::pin(self.retry(next, error)).await
+    }
+
+    fn profile(&self) -> WrapperProfile {
+        WrapperProfile::passing_success_on(None)
     }
 
     fn name(&self) -> String {

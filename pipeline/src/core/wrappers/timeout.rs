@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::core::execute::{Next, Wrapper};
-use crate::core::results::{Error, Fault};
+use crate::core::execute::{Next, Wrapper, WrapperProfile};
+use crate::core::results::Error;
 use crate::core::signature::Outcome;
 
-/// Fails a call that takes too long, with [`Fault::TimedOut`].
+/// Fails a call that takes too long, with [`Fault::TimedOut`](crate::Fault::TimedOut).
 ///
 /// An async function is cancelled. A [`blocking`](crate::IntoComponent::blocking) function runs to its end, and its
 /// result is dropped.
@@ -22,7 +22,7 @@ impl Timeout {
 
 impl Wrapper for Timeout {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        tokio::time::timeout(self.0, next.run()).await.map_err(|_| Fault::TimedOut { after: self.0 })?
+        next.run_within(Some(self.0)).await
     }
 
     fn name(&self) -> String {
@@ -31,5 +31,9 @@ impl Wrapper for Timeout {
 
     fn interrupts(&self) -> bool {
         true
+    }
+
+    fn profile(&self) -> WrapperProfile {
+        WrapperProfile { time_limit: Some(self.0), ..WrapperProfile::passing_success_on(None) }
     }
 }

@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::arguments::{RestoredArguments, StorableArguments};
-use super::options::DurableOptions;
+use super::options::{DEFAULT_CONCURRENCY, DurableOptions};
 use crate::core::{
     AsyncBody, Frame, Handoff, HandoffArguments, HandoffBinding, InputAccessor, Invocation, InvokeAsync, JobScope,
-    PipelineOwner, millis,
+    PipelineOwner, inline_or_box, millis,
 };
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls};
 use crate::jobs::model::{JobError, StoredArguments, StoredCall, StoredRun, decode};
@@ -74,6 +74,15 @@ impl<A: StorableArguments> Handoff for Arc<DurableSink<A>> {
         let DurableOptions { attempts, concurrency, lease, enqueue_only, .. } = self.options;
         // Building a job checks the type's name and the number of attempts before any run does.
         self.queue.job(job_type.clone(), &()).attempts(attempts).spec?;
+        // Each member of a batch is a job, and takes a slot.
+        let batch_size = sink
+            .plan()
+            .sinks()
+            .iter()
+            .filter(|node| node.batcher.is_some())
+            .map(|node| node.spec.options.batch.size())
+            .max();
+        let concurrency = concurrency.unwrap_or(DEFAULT_CONCURRENCY.max(batch_size.unwrap_or(0)));
         let call_handler = CallHandler { durable: self.clone(), sink, job_type: job_type.as_str().into() };
         let worker = self.queue.process_erased(job_type.clone(), concurrency, Arc::new(call_handler));
         let worker = if enqueue_only {
@@ -113,7 +122,7 @@ struct CallSaver<A> {
 
 impl<A: StorableArguments> InvokeAsync for CallSaver<A> {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
-        Box::pin(async {
+        inline_or_box(async {
             let DurableSink { queue, options, .. } = &*self.durable;
             let job = queue.job(&self.job_type, &self.durable.store(call)?);
             job.attempts(options.attempts).backoff(options.backoff).save().await?;
@@ -138,6 +147,10 @@ impl<A: StorableArguments> CallHandler<A> {
 }
 
 impl<A: StorableArguments> DynHandler for CallHandler<A> {
+    fn stop_waiting(&self) {
+        self.sink.plan().flush_batches();
+    }
+
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {
         Box::pin(async move {
             // A later release is being rolled out, and one of its processes can make the call.
@@ -168,5 +181,5 @@ fn restore_tags(frame: &Frame, scope: JobScope, call: StoredCall) {
     tag.set_author(run.author);
     tag.preset_uid(run.uid);
     frame.enter_job_as(tag, scope);
-    frame.tag_of(&frame.layout.components[0], &frame.root).preset_uid(uid);
+    frame.tag_of(&frame.layout.components[0], frame.root()).preset_uid(uid);
 }

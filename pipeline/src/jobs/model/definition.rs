@@ -56,6 +56,6 @@ impl JobDefinition {
     pub fn retry_policy(&self) -> RetryPolicy {
         let mut backoff = self.backoff.unwrap_or_else(Backoff::none);
         backoff.delay.get_or_insert(Duration::from_millis(self.delay));
-        RetryPolicy { attempts: self.max_attempts, backoff, scope: RetryScope::Job }
+        RetryPolicy::new(self.max_attempts, backoff, RetryScope::Job)
     }
 }

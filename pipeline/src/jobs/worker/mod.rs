@@ -25,6 +25,6 @@ mod lifecycle;
 mod logging;
 mod worker_loop;
 
+pub use handler::Handler;
 pub(crate) use handler::{DynHandler, HandlerOutcome, PipelineAttempt};
-pub use handler::{Handler, Returning};
 pub use lifecycle::{StartWorker, Worker};

@@ -144,6 +144,7 @@ impl WorkerLoop {
     /// Stops claiming. Without a deadline, the close timeout starts now.
     fn start_closing(&mut self, deadline: Option<Instant>) {
         self.close_deadline = Some(deadline.unwrap_or_else(|| self.now() + self.settings.close_timeout));
+        self.settings.handler.stop_waiting();
     }
 
     /// Notes that there may be new jobs, and has the renewer check at once if a running job may have been taken away.

@@ -7,16 +7,16 @@ use serde::de::DeserializeOwned;
 use super::segments::Segments;
 use super::task::Task;
 use crate::core::family::{IsSink, IsStep};
-use crate::core::shape::Shape;
+use crate::core::shape::{Nothing, Shape};
 use crate::core::types::Accepts;
-use crate::core::{ComponentSpec, InputAccessor, lock};
+use crate::core::{ComponentSpec, lock};
 use crate::stream::connectors::OutputPlugin;
 use crate::stream::graph::{TaskRole, TaskSpec};
 use crate::stream::model::{Item, Key, Segment, encode};
 use crate::stream::operators::{
-    PairJoin, SegmentCall, TaskFunction, TaskPipeline, cloning_reader, failing_call, flat_map,
+    ComponentFunction, PairJoin, TaskFunction, TaskOutput, TaskPipeline, bulk_results_problem, flat_map,
 };
-use crate::{IntoComponent, Pipeline};
+use crate::{IntoComponent, Pipeline, Type};
 
 impl<T: Segment> Segments<T> {
     /// Adds a task that passes the segments on, to carry a grouping, windows or flow conditions.
@@ -54,43 +54,52 @@ impl<T: Segment> Segments<T> {
     }
 
     /// Adds a task that calls the step with each segment as its `#[input]`, and has its results as outputs.
-    /// The task is named by the step's id.
+    /// The task is named by the step's id. For a [batched](crate::Batch) step, the task gathers the segments.
     #[track_caller]
     pub fn step<M, C>(&self, step: C) -> Task<T, <C::Shape as Shape>::Item>
     where
         C: IntoComponent<M, Family: IsStep, Arguments: Accepts<T>, Shape: Shape<Item: Segment>>,
     {
-        let (spec, call) =
-            self.component_task(step.into_component().spec, C::Arguments::input_accessors, TaskRole::Function);
-        self.add_successor(spec, TaskFunction::Call(call))
+        let (spec, function) =
+            self.component_task::<T, C::Shape, C::Arguments>(step.into_component().spec, TaskRole::Function);
+        self.add_successor(spec, TaskFunction::Call(function))
     }
 
     /// Adds an output task that calls the sink with each segment as its `#[input]`.
     /// The task is named by the sink's id.
     #[track_caller]
     pub fn sink<M, C: IntoComponent<M, Family: IsSink, Arguments: Accepts<T>>>(&self, sink: C) -> Task<T, ()> {
-        let (spec, call) =
-            self.component_task(sink.into_component().spec, C::Arguments::input_accessors, TaskRole::Output);
-        self.add_successor(spec, TaskFunction::Call(call))
+        let (spec, function) =
+            self.component_task::<T, Nothing, C::Arguments>(sink.into_component().spec, TaskRole::Output);
+        self.add_successor(spec, TaskFunction::Call(function))
     }
 
     /// Adds a task that calls the step or sink with each batch, as `#[input] &[T]`, and passes the segments on unchanged.
+    /// A step that returns values is a mistake; [`step`](Self::step) with a [batched](crate::Batch) step gives those.
     #[track_caller]
     pub fn bulk<M, C: IntoComponent<M, Arguments: Accepts<Vec<T>>>>(&self, component: C) -> Task<T> {
-        let (spec, call) =
-            self.component_task(component.into_component().spec, C::Arguments::input_accessors, TaskRole::Function);
-        self.add_successor(TaskSpec { is_bulk: true, ..spec }, TaskFunction::IDENTITY)
-            .change(|_, parts| parts.bulk = Some(call))
+        let component = component.into_component().spec;
+        let problem = (!component.signature.products.is_empty() && component.nested_pipeline().is_none())
+            .then(|| bulk_results_problem(component.id()));
+        let (spec, function) = self.component_task::<Vec<T>, Nothing, C::Arguments>(component, TaskRole::Function);
+        if let Some(problem) = problem {
+            lock(&self.workflow).graph.add_mistake(spec.location, format!("task `{}`: {problem}", spec.name));
+        }
+        self.add_successor(TaskSpec { is_bulk: true, gathering: None, ..spec }, TaskFunction::IDENTITY)
+            .change(|_, parts| parts.bulk = Some(function.call))
     }
 
-    /// Adds a task that runs the pipeline on each segment, and has its last step's results as outputs. If `O` is `()`,
-    /// the task is an output. It is named as the pipeline is.
+    /// Adds a task that runs the pipeline on each segment. It is named as the pipeline is.
+    ///
+    /// The task's outputs are the results that the pipeline is [`returning`](crate::Builder::returning). For a pipeline
+    /// without a result type, they are its last step's results, and `O` names their type. If `O` is `()`, the task is an
+    /// output.
     #[track_caller]
-    pub fn pipeline<O: Segment>(&self, pipeline: Pipeline<T>) -> Task<T, O> {
-        let role = if cloning_reader::<O>().is_some() { TaskRole::Function } else { TaskRole::Output };
+    pub fn pipeline<O: Segment>(&self, pipeline: Pipeline<T, impl TaskOutput<O>>) -> Task<T, O> {
+        let role = if Type::of::<O>() == Type::of::<()>() { TaskRole::Output } else { TaskRole::Function };
         let spec = TaskSpec::new(pipeline.name(), role);
-        let (spec, call) = self.pipeline_task(spec, TaskPipeline::new(pipeline).check_result_type::<O>());
-        self.add_successor(spec, TaskFunction::Call(call))
+        let (spec, function) = self.pipeline_task(spec, TaskPipeline::new(pipeline), TaskPipeline::into_typed_function);
+        self.add_successor(spec, TaskFunction::Call(function))
     }
 
     /// Adds an output task that writes to the plugin.
@@ -131,15 +140,15 @@ impl<T: Segment> Segments<T> {
 
     /// Builds the specification and the function of a task that calls one step or sink.
     #[track_caller]
-    fn component_task<P: Segment, O: Segment>(
+    fn component_task<P: Segment, S: Shape<Item: Segment>, A: Accepts<P>>(
         &self,
         component: Box<ComponentSpec>,
-        input_accessors: fn(&mut Vec<InputAccessor>),
         role: TaskRole,
-    ) -> (TaskSpec, SegmentCall<P, O>) {
+    ) -> (TaskSpec, ComponentFunction<P, S::Item>) {
         let spec = TaskSpec::new(component.id(), role);
         let states = lock(&self.workflow).states.clone();
-        self.pipeline_task(spec, TaskPipeline::from_component(component, input_accessors, &states))
+        let runnable = TaskPipeline::from_component(component, A::input_accessors, &states);
+        self.pipeline_task(spec, runnable, TaskPipeline::into_component_function::<S, A>)
     }
 
     /// Completes the specification of a task that runs a pipeline, and builds its function. If the pipeline has a
@@ -148,23 +157,25 @@ impl<T: Segment> Segments<T> {
         &self,
         mut spec: TaskSpec,
         runnable: Result<TaskPipeline<P>, String>,
-    ) -> (TaskSpec, SegmentCall<P, O>) {
+        into_function: fn(TaskPipeline<P>) -> ComponentFunction<P, O>,
+    ) -> (TaskSpec, ComponentFunction<P, O>) {
         let mut workflow = lock(&self.workflow);
         spec.function = Some(spec.name.clone());
-        let call = match runnable {
+        let function = match runnable {
             Ok(runnable) => {
-                spec.has_effects = cloning_reader::<O>().is_none() || runnable.has_sinks();
+                spec.has_effects = Type::of::<O>() == Type::of::<()>() || runnable.has_sinks();
+                spec.gathering = runnable.gathering;
                 workflow.pipelines.push(runnable.erased());
-                runnable.into_call(|segment: &P| Ok(segment.clone()), cloning_reader())
+                into_function(runnable)
             }
             Err(problem) => {
                 // This keeps the check from also reporting that the task has no successor.
                 spec.has_effects = true;
                 workflow.graph.add_mistake(spec.location, format!("task `{}`: {problem}", spec.name));
-                failing_call()
+                ComponentFunction::failing()
             }
         };
-        (spec, call)
+        (spec, function)
     }
 
     /// Adds a task that takes these segments.

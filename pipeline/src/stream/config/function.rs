@@ -4,16 +4,17 @@ use std::any::Any;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::core::shape::Shape;
-use crate::core::types::{Accepts, ContextEntry, Fetched, Input, State, Supplied};
-use crate::core::{AnyValue, Declaration, ErasedPipeline};
+use crate::core::types::{Accepts, ContextEntry, Fetched, Input, State, Supplied, Undo};
+use crate::core::{Declaration, ErasedPipeline};
 use crate::records::Value;
 use crate::stream::model::{decode, encode};
-use crate::stream::operators::{SegmentCall, States, TaskPipeline};
-use crate::{Component, Context, Error, Type};
+use crate::stream::operators::{ComponentFunction, Gathering, ResultSource, States, TaskPipeline};
+use crate::{Component, Context, Error, Output, Type};
 
 /// What an `#[input]` can borrow from a JSON segment: any `Deserialize` type, `str` and slices.
 #[diagnostic::on_unimplemented(
@@ -60,12 +61,13 @@ macro_rules! skip_argument {
     )*};
 }
 
-skip_argument!(Fetched<T>, Supplied<T>, ContextEntry<T: ?Sized>, State<T: ?Sized>);
+skip_argument!(Undo<T>, Fetched<T>, Supplied<T>, ContextEntry<T: ?Sized>, State<T: ?Sized>);
 
 /// A function that a workflow file can name.
 #[derive(Clone)]
 pub struct JsonFunction {
-    pub(super) call: SegmentCall<Value, Value>,
+    pub(super) function: ComponentFunction<Value, Value>,
+    pub(super) gathering: Option<Gathering>,
     /// The pipeline that the call runs.
     pub(super) inner: ErasedPipeline,
     pub(super) has_results: bool,
@@ -76,26 +78,29 @@ pub struct JsonFunction {
 pub(super) type FunctionFactory = Arc<dyn Fn(&States) -> Result<JsonFunction, String> + Send + Sync>;
 
 impl JsonFunction {
-    /// Wraps a pipeline that takes `I` and whose last step returns `O`.
+    /// Wraps a pipeline that takes `I` and whose outputs are `O`s.
     pub(super) fn new<I: DeserializeOwned + Any + Send + Sync, O: Serialize + Any>(pipeline: TaskPipeline<I>) -> Self {
-        let read = |result: &AnyValue| {
-            Ok(encode::<O>(result.downcast_ref().ok_or_else(|| format!("a result is no `{}`", Type::of::<O>()))?)?)
-        };
         let inner = pipeline.erased();
         let has_sinks = pipeline.has_sinks();
         let has_results = Type::of::<O>() != Type::of::<()>();
-        let call = pipeline.into_call(|segment| decode(segment).map_err(Error::permanent), has_results.then_some(read));
-        Self { call, inner, has_results, has_sinks }
+        let gathering = pipeline.gathering;
+        let function = pipeline.into_function(|segment| decode(segment).map_err(Error::permanent), encode_outputs::<O>);
+        Self { function, gathering, inner, has_results, has_sinks }
     }
 
-    /// Whether any component is async or blocking, so that a call may have to wait.
+    /// Starts a call, and returns its future.
+    pub(super) fn call(&self, segment: &Value, context: Context) -> BoxFuture<'static, Result<Vec<Value>, Error>> {
+        (self.function.call)(segment, context).future
+    }
+
+    /// Whether any component is async, blocking or batched, so that a call may have to wait.
     pub(super) fn is_async(&self) -> bool {
-        self.inner.plan().nodes.iter().any(|node| node.spec.signature.is_async || node.blocks())
+        self.inner.plan().nodes.iter().any(|node| node.spec.signature.is_async || node.counts_own_calls())
     }
 
     /// Calls a function that is not async, and returns its results at once.
     pub(super) fn call_now(&self, segment: &Value, context: Context) -> Result<Vec<Value>, Error> {
-        let result = tokio::task::unconstrained((self.call)(segment, context)).now_or_never();
+        let result = tokio::task::unconstrained(self.call(segment, context)).now_or_never();
         result.unwrap_or_else(|| {
             Err(format!("`{}` is called where it cannot wait", self.inner.plan().layout.name).into())
         })
@@ -105,6 +110,29 @@ impl JsonFunction {
     pub(super) fn holds(&self, segment: &Value, context: Context) -> Result<bool, Error> {
         Ok(self.call_now(segment, context)?.iter().any(Value::is_true))
     }
+}
+
+/// Encodes the outputs in a run, which are `O`s.
+fn encode_outputs<O: Serialize + Any>(
+    output: &mut Output,
+    source: ResultSource,
+    values: &mut Vec<Value>,
+) -> Result<(), Error> {
+    match source {
+        _ if Type::of::<O>() == Type::of::<()>() => {}
+        ResultSource::Returned => match output.results().current::<O>() {
+            Some(result) => values.push(encode(result)?),
+            None => output.check_no_result_promised(Type::of::<O>())?,
+        },
+        ResultSource::LastStep => {
+            for result in output.frame().last_results() {
+                values.push(encode::<O>(
+                    result.downcast_ref().ok_or_else(|| format!("a result is no `{}`", Type::of::<O>()))?,
+                )?);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Returns the factory of a component.

@@ -16,7 +16,7 @@ use crate::core::{join_with_commas, misspelt};
 use crate::query::Operators;
 use crate::records::Value;
 use crate::stream::connectors::{About, DynInput, DynOutput, InputPlugin, OutputPlugin};
-use crate::stream::operators::{Aggregation, DynLifecycle, Lifecycle, States, TaskPipeline};
+use crate::stream::operators::{Aggregation, DynLifecycle, Lifecycle, States, TaskOutput, TaskPipeline};
 use crate::{Error, Family, IntoComponent, Pipeline, Type};
 
 type ConfiguredInput = (About, Box<dyn DynInput<Value>>);
@@ -68,13 +68,14 @@ impl Registry {
         self
     }
 
-    /// Adds a pipeline under its name. `O` is the type of its last step's results, or `()` to ignore them.
+    /// Adds a pipeline under its name. `O` is the type that it is [`returning`](crate::Builder::returning). For a pipeline
+    /// without a result type, it is that of its last step's results, or `()` to ignore them.
     pub fn pipeline<O: Serialize + Any>(
         mut self,
-        pipeline: Pipeline<impl DeserializeOwned + Any + Send + Sync>,
+        pipeline: Pipeline<impl DeserializeOwned + Any + Send + Sync, impl TaskOutput<O>>,
     ) -> Self {
         let name = pipeline.name().to_owned();
-        let json = TaskPipeline::new(pipeline).check_result_type::<O>().map(JsonFunction::new::<_, O>);
+        let json = TaskPipeline::new(pipeline).map(JsonFunction::new::<_, O>);
         self.functions.insert(name, Arc::new(move |_| json.clone()));
         self
     }

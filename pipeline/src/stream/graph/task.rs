@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 
 use crate::stream::connectors::{About, DEFAULT_IDLE_TIMEOUT, PartitionCount, Partitioning};
 use crate::stream::model::{Delivery, FluxPolicy};
-use crate::stream::operators::{DynLifecycle, Route, RouteTarget, WindowSpec};
+use crate::stream::operators::{DynLifecycle, Gathering, Route, RouteTarget, WindowSpec};
 use crate::{Context, Error, Location};
 
 /// Whether a task reads segments, transforms them or writes them.
@@ -36,6 +36,8 @@ pub struct TaskSpec {
     pub max_peers: Option<usize>,
     pub batch_size: Option<usize>,
     pub batch_timeout: Option<Duration>,
+    /// How the task's batched component wants its segments gathered. The task's own batch settings take precedence.
+    pub gathering: Option<Gathering>,
     pub delivery: Option<Delivery>,
     pub idle_timeout: Duration,
     pub flux: Option<FluxPolicy>,
@@ -100,6 +102,7 @@ impl TaskSpec {
             max_peers: None,
             batch_size: None,
             batch_timeout: None,
+            gathering: None,
             delivery: None,
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             flux: None,

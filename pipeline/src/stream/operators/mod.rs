@@ -23,7 +23,7 @@
 mod batch_output;
 mod deduplication;
 mod edge;
-pub(crate) mod function;
+mod function;
 mod inbox;
 mod join;
 mod lifecycle;
@@ -34,8 +34,11 @@ mod window;
 pub(crate) use batch_output::BatchOutput;
 pub(crate) use deduplication::{Deduplicator, SeenIds};
 pub(crate) use edge::{Barrier, Edge, EdgeMessage, JoinSide, JoinSides, Mark, Outlet, Port};
+pub use function::TaskOutput;
 pub(crate) use function::{
-    AppliedBatch, DetachedWork, SegmentCall, States, TaskFunction, TaskPipeline, cloning_reader, failing_call, flat_map,
+    AppliedBatch, CallOutcome, CallTimeouts, CallsInTurn, ComponentFunction, DetachedWork, FailedCall, Gathering,
+    ResultSource, SegmentCall, StartedCall, States, TaskFunction, TaskPipeline, await_with_timeout,
+    bulk_results_problem, flat_map,
 };
 pub(crate) use inbox::{Inbox, Inlet};
 pub(crate) use join::{Join, PairJoin};

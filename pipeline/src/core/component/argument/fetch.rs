@@ -9,7 +9,7 @@ use std::any::Any;
 use crate::core::base::AnyValue;
 use crate::core::component::probe::ComponentError;
 use crate::core::execute::{Binding, Call, HandoffArguments};
-use crate::core::results::{All, CallCell, ContextValue, Error, Frame};
+use crate::core::results::{All, ContextValue, Error, Frame};
 use crate::core::signature::shape::Shape;
 use crate::core::signature::{Outcome, Parameter, Source};
 
@@ -46,8 +46,13 @@ pub fn optional<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<Option<&'a 
 /// Fetches the results that are taken as `All<'_, T>`.
 pub fn all<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<All<'a, T>, Error> {
     let parameter = parameter(call, index);
-    if let Binding::HandedOff = call.node.bindings[index] {
-        return Ok(handed_off(call, index).filter_map(|value| value.downcast_ref()).collect());
+    match call.node.bindings[index] {
+        Binding::HandedOff => return Ok(handed_off(call, index).filter_map(|value| value.downcast_ref()).collect()),
+        Binding::Undone(column) => {
+            let newest_first: Vec<&T> = undone(call, column).filter_map(|value| value.downcast_ref()).collect();
+            return Ok(newest_first.into_iter().rev().collect());
+        }
+        _ => {}
     }
     let (range, key) = parameter.search().ok_or_else(|| unavailable(call, index))?;
     let mut other_type = None;
@@ -80,8 +85,8 @@ pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S:
     match returned {
         Err(error) => return Err(error.into_error()),
         Ok(_) if const { S::QUANTITY.is_none() } => {}
-        Ok(value) if call.node.stores_directly => call.cell().slot.fill::<S>(value),
-        Ok(value) => return Ok(Outcome::boxed(Box::new(Some(value)))),
+        Ok(value) if call.node.stores_directly => call.cell().fill::<S>(value),
+        Ok(value) => return Ok(Outcome(Some(Box::new(Some(value))))),
     }
     Ok(Outcome::empty())
 }
@@ -89,8 +94,8 @@ pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S:
 /// Finds an argument's value. The commonest case, a result in the call's own row, is handled inline.
 #[inline]
 fn resolve<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
-    if let Some(&Binding::OwnCell(cell)) = call.node.bindings.get(index)
-        && let Some(value) = call.row.cells.get(cell).and_then(CallCell::newest)
+    if let Some(&Binding::OwnCell(column)) = call.node.bindings.get(index)
+        && let Some(value) = call.row.cell(column).newest()
     {
         return Some(value);
     }
@@ -100,7 +105,13 @@ fn resolve<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
 /// Follows any other binding, and searches the results if that gives nothing.
 fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
     let bound = match &call.node.bindings[index] {
-        Binding::RunCell(cell) => call.frame().root.cells[*cell].newest(),
+        Binding::Undone(column) => {
+            return undone(call, *column).find(|&value| value.type_id() == parameter(call, index).ty.id);
+        }
+        // An undo also sees the results that a failure has retracted, because its step may have used them.
+        Binding::OwnCell(column) if call.node.undoes.is_some() => call.row.cell(*column).stored_item(0),
+        Binding::RunCell(column) if call.node.undoes.is_some() => call.frame().root().cell(*column).stored_item(0),
+        Binding::RunCell(column) => call.frame().root().cell(*column).newest(),
         Binding::State(state) => Some(&**state),
         Binding::HandedOff => handed_off(call, index).last(),
         Binding::Object => call.row.object(call.frame()),
@@ -110,6 +121,12 @@ fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
         let (range, key) = parameter(call, index).search()?;
         Some(call.newest(range, key)?.value)
     })
+}
+
+/// Returns the results of the call that `call` undoes, newest first.
+fn undone<'a>(call: &Call<'a>, column: usize) -> impl Iterator<Item = &'a AnyValue> + use<'a> {
+    let cell = call.row.cell(column);
+    (0..).map_while(move |age| cell.stored_item(age))
 }
 
 /// Returns the values that were stored for a parameter of a handed-off sink.

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
+#[cfg(feature = "stream")]
+use crate::core::component::direct::{DirectCall, DirectFunction};
 use crate::core::execute::InputAccessor;
 
 /// Stands for a parameter `#[input] &T`.
@@ -26,11 +28,22 @@ pub struct State<T: ?Sized>(PhantomData<T>);
 #[derive(Debug)]
 pub struct Supplied<S>(PhantomData<S>);
 
+/// Stands for the parameters `A` of a step's [undo](crate::IntoComponent::undo_with).
+#[derive(Debug)]
+pub struct Undo<A>(PhantomData<A>);
+
 /// Holds for a list of parameters that a pipeline with input `I` can serve.
 pub trait Accepts<I> {
     /// Appends one accessor for each `#[input]` in the list.
     #[doc(hidden)]
     fn input_accessors(accessors: &mut Vec<InputAccessor>);
+
+    /// Returns the call that passes an `I` to `function`, if that is a `DirectFunction` of the list's `#[input]`.
+    #[cfg(feature = "stream")]
+    #[doc(hidden)]
+    fn direct_call<V: 'static>(_function: &dyn Any) -> Option<DirectCall<I, V>> {
+        None
+    }
 }
 
 impl<I> Accepts<I> for () {
@@ -42,6 +55,18 @@ impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for 
         accessors.push(InputAccessor::new::<T>(|frame| frame.input::<I>().map(I::lend)));
         Rest::input_accessors(accessors);
     }
+
+    #[cfg(feature = "stream")]
+    fn direct_call<V: 'static>(function: &dyn Any) -> Option<DirectCall<I, V>> {
+        Some(function.downcast_ref::<DirectFunction<T, V>>()?.on_input(I::lend))
+    }
+}
+
+impl<I, A: Accepts<I>, Rest: Accepts<I>> Accepts<I> for (Undo<A>, Rest) {
+    fn input_accessors(accessors: &mut Vec<InputAccessor>) {
+        A::input_accessors(accessors);
+        Rest::input_accessors(accessors);
+    }
 }
 
 macro_rules! accepted_with_any_input {
@@ -49,6 +74,11 @@ macro_rules! accepted_with_any_input {
         impl<I, T $(: ?$sized)?, Rest: Accepts<I>> Accepts<I> for ($argument<T>, Rest) {
             fn input_accessors(accessors: &mut Vec<InputAccessor>) {
                 Rest::input_accessors(accessors);
+            }
+
+            #[cfg(feature = "stream")]
+            fn direct_call<V: 'static>(function: &dyn Any) -> Option<DirectCall<I, V>> {
+                Rest::direct_call(function)
             }
         }
     )*};

@@ -7,11 +7,9 @@ use tokio::runtime::Handle;
 use tokio::sync::{Mutex, oneshot};
 use tracing::{Dispatch, Span, dispatcher};
 
-use super::Call;
-use crate::core::execute::plan::SyncBody;
+use super::{Answer, Call};
 use crate::core::execute::sinks::SinkExecutor;
-use crate::core::results::{Error, Fault, catch};
-use crate::core::signature::Outcome;
+use crate::core::results::catch;
 
 /// Returns the caller's tokio runtime. Where there is none, it returns one that all pipelines share, on a thread of its
 /// own.
@@ -34,13 +32,14 @@ pub(crate) fn runtime() -> Handle {
 pub(crate) struct BlockingThread(OnceLock<Arc<Mutex<()>>>);
 
 impl BlockingThread {
-    /// Makes one attempt on a blocking thread, after any earlier attempt has ended.
-    pub async fn invoke(&self, call: &Call<'_>, body: SyncBody) -> Result<Outcome, Error> {
+    /// Starts `function` for `call` on a blocking thread, after any earlier attempt has ended. The answer comes through
+    /// the receiver. If that is dropped before a thread is free, the function is not called.
+    pub async fn start(
+        &self,
+        call: &Call<'_>,
+        function: impl FnOnce() -> Answer + Send + 'static,
+    ) -> oneshot::Receiver<Answer> {
         let busy = self.0.get_or_init(Arc::default).clone().lock_owned().await;
-        let position = call.node.position;
-        let index = call.index;
-        // A background call is already counted under its sink.
-        let fork = call.run.fork((!call.node.is_background()).then_some(position));
         let span = Span::current();
         let dispatch = dispatcher::get_default(Dispatch::clone);
         let (sender, receiver) = oneshot::channel();
@@ -48,10 +47,10 @@ impl BlockingThread {
             if sender.is_closed() {
                 return;
             }
-            let call = fork.call(&fork.plan().nodes[position], index);
-            let result = dispatcher::with_default(&dispatch, || span.in_scope(|| catch(|| body.invoke(&call))));
-            // These go first, so that the caller finds the results unshared and the thread idle.
-            drop((span, fork, busy));
+            let result = dispatcher::with_default(&dispatch, || span.in_scope(|| catch(function)));
+            // The function has dropped its handles on runs by now. So the caller finds the results unshared, and the
+            // thread idle.
+            drop((span, busy));
             let _ = sender.send(result);
         });
         if call.node.is_background() {
@@ -59,7 +58,13 @@ impl BlockingThread {
         } else {
             runtime().spawn_blocking(job);
         }
-        receiver.await.unwrap_or_else(|_| Err(Fault::Abandoned.into()))
+        receiver
+    }
+
+    /// Returns whether any attempt has been started on a thread.
+    #[inline]
+    pub fn has_been_used(&self) -> bool {
+        self.0.get().is_some()
     }
 
     /// Waits until no attempt is on the thread.

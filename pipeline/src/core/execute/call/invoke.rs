@@ -1,84 +1,144 @@
 //! Takes one call through its conditions, its wrappers, the function, its error handlers and its evaluator.
+//!
+//! Every call begins with [`Call::start`], which also ends it if nothing can wait. Otherwise [`Call::finish`] does the
+//! rest. Each optional feature costs a call that does not use it one branch.
 
-use super::Call;
+use std::pin::pin;
+
+use tokio::sync::oneshot;
+
 use super::blocking::BlockingThread;
-use super::wrapper::Next;
-use crate::core::execute::plan::{ComponentBody, ErrorHandler, PlanNode};
-use crate::core::execute::run::Run;
-use crate::core::results::{Error, Fault, RunError, RunFailure, Status, catch, catch_async};
-use crate::core::signature::{Family, Outcome, Product, Strategy};
+use super::next::Next;
+use super::timer::ClockReading;
+use super::{Answer, Call};
+use crate::core::execute::plan::{ComponentBody, ComponentOrigin, ErrorHandler, Invocation, SyncBody, inline_or_box};
+use crate::core::execute::run::{CompletionGuard, in_span};
+use crate::core::results::{Error, Fault, RunError, RunFailure, Status, WorkKind, catch, catch_async};
+use crate::core::signature::{Family, Outcome, Strategy};
 
-impl Run {
-    /// Calls [plain](PlanNode::is_plain) components up to the first async one, and returns the nodes that are left.
-    #[inline]
-    pub fn call_while_sync<'a>(&self, mut nodes: &'a [PlanNode]) -> Result<&'a [PlanNode], Box<RunFailure>> {
-        let row = &self.output.frame().root;
-        while let [node, rest @ ..] = nodes
-            && let ComponentBody::Sync(body) = &node.spec.body
-        {
-            let call = Call { run: self, node, row, index: 0, earlier: &[] };
-            call.complete(catch(|| body.invoke(&call))).map_err(|error| RunFailure::of(&call, error))?;
-            nodes = rest;
-        }
-        Ok(nodes)
-    }
+/// How far [`Call::start`] has taken a call.
+pub(crate) enum CallStart {
+    /// The call was skipped, or its sync function has run.
+    Ended(Result<Strategy, Error>),
+    /// The call needs [`Call::finish`]. If a condition panicked, this has the error.
+    MustWait(Option<Error>),
 }
 
-impl Call<'_> {
-    /// Makes the call if its conditions hold, and returns how the run goes on.
-    pub(crate) async fn execute(&self) -> Result<Strategy, Error> {
-        match self.check_conditions() {
-            Ok(false) => Ok(Strategy::Continue),
-            checked => self.execute_checked(checked.err(), &BlockingThread::default()).await,
+impl<'a> Call<'a> {
+    /// Tests the conditions, and makes the whole call if that needs no waiting.
+    #[inline(always)]
+    pub(crate) fn start(&self, clock: &mut ClockReading) -> CallStart {
+        if self.node.is_conditional {
+            clock.expire();
+            match self.check_conditions() {
+                Ok(true) => {}
+                Ok(false) => {
+                    self.cell().set_status(Status::Skipped);
+                    return CallStart::Ended(Ok(Strategy::Continue));
+                }
+                Err(panic) => return CallStart::MustWait(Some(panic)),
+            }
+        }
+        match &self.node.spec.body {
+            ComponentBody::Sync(body) if self.node.runs_inline => CallStart::Ended(self.call_inline(body, clock)),
+            _ => CallStart::MustWait(None),
         }
     }
 
-    /// Tests the conditions, and marks the call as running or skipped. A condition's panic is returned as the call's
-    /// error.
-    #[inline]
-    pub(crate) fn check_conditions(&self) -> Result<bool, Error> {
-        let conditions = &self.node.spec.options.conditions;
-        let is_due = conditions.is_empty() || catch(|| Ok(conditions.iter().all(|condition| (condition.test)(self))))?;
-        self.cell().set_status(if is_due { Status::Running } else { Status::Skipped });
-        Ok(is_due)
+    /// Returns whether the component's arm was chosen, and its conditions hold.
+    fn check_conditions(&self) -> Result<bool, Error> {
+        if let Some(arm) = &self.node.arm {
+            let row = if arm.is_chosen_per_object { self.row } else { self.frame().root() };
+            if row.cell(arm.column).newest().and_then(|chosen| chosen.downcast_ref()) != Some(&arm.index) {
+                return Ok(false);
+            }
+        }
+        catch(|| Ok(self.node.spec.options.conditions.iter().all(|condition| (condition.test)(self))))
     }
 
-    /// Does all that follows [`Self::check_conditions`]. If a condition panicked, `condition_error` goes to the
-    /// handlers and the function is not called.
-    pub(crate) async fn execute_checked(
+    /// Calls a sync function on this thread.
+    #[inline(always)]
+    fn call_inline(&self, body: &SyncBody, clock: &mut ClockReading) -> Result<Strategy, Error> {
+        if self.run.telemetry.is_some() {
+            return self.call_inline_observed(body, clock);
+        }
+        clock.expire();
+        self.complete(catch(|| body.invoke(self)))
+    }
+
+    /// Like [`Self::call_inline`], in a run that has a span or an observer.
+    fn call_inline_observed(&self, body: &SyncBody, clock: &mut ClockReading) -> Result<Strategy, Error> {
+        let guard = CompletionGuard::of_call(self, clock);
+        let result = guard.span().in_scope(|| catch(|| body.invoke(self)));
+        guard.complete(self, result, clock)
+    }
+
+    /// Does what [`Self::start`] has left, and returns how the run goes on. A `condition_error` goes to the handlers,
+    /// and the function is then not called.
+    pub(crate) async fn finish(
         &self,
         condition_error: Option<Error>,
         thread: &BlockingThread,
+        clock: &mut ClockReading,
     ) -> Result<Strategy, Error> {
-        let guard = self.run.telemetry.as_ref().map(|telemetry| telemetry.call(self));
-        let attempt = async {
-            match condition_error {
-                Some(error) => Err(error),
-                None if self.node.spec.options.wrappers.is_empty() => self.invoke(thread).await,
-                None => Next::outermost(self, thread).run().await,
-            }
-        };
-        let result = match &guard {
-            Some(guard) => guard.around(attempt).await,
-            None => attempt.await,
+        self.cell().set_status(Status::Running);
+        let guard = self.run.telemetry.as_ref().map(|_| CompletionGuard::of_call(self, clock));
+        let span = guard.as_ref().map(CompletionGuard::span);
+        let result = match condition_error {
+            Some(error) => Err(error),
+            None if self.node.wrappers.is_empty() => in_span(span, catch_async(pin!(self.invoke(thread)))).await,
+            None => in_span(span, catch_async(pin!(Next::start_outermost(self, thread)))).await,
         };
         // An evaluator or handler that reads the run must see what it would see if the group ran in written order.
-        if self.node.evaluates_with_run() || (result.is_err() && self.node.reads_run_on_error()) {
-            self.earlier_steps().await;
+        if !self.earlier.is_empty()
+            && (self.node.evaluates_with_run() || (result.is_err() && self.node.reads_run_on_error()))
+        {
+            Box::pin(self.earlier_steps()).await;
         }
         match guard {
-            Some(guard) => guard.complete(self, result),
-            None => self.complete(result),
+            Some(guard) => guard.complete(self, result, clock),
+            None => {
+                clock.expire();
+                self.complete(result)
+            }
         }
     }
 
-    /// Makes one attempt: fetches the arguments and calls the function.
-    pub(crate) async fn invoke(&self, thread: &BlockingThread) -> Result<Outcome, Error> {
+    /// Starts one attempt, which fetches the arguments and calls the function, or joins a batch.
+    #[inline]
+    pub(super) fn invoke<'b>(&'b self, thread: &'b BlockingThread) -> Invocation<'b> {
         match &self.node.spec.body {
-            ComponentBody::Async(body) => catch_async(body.invoke(self)).await,
-            ComponentBody::Sync(body) if self.node.blocks() => Box::pin(thread.invoke(self, body.clone())).await,
-            ComponentBody::Sync(body) => catch(|| body.invoke(self)),
+            ComponentBody::Async(body) => body.invoke(self),
+            _ => self.invoke_other(thread),
         }
+    }
+
+    /// Does the work of [`Self::invoke`] for all but an async function.
+    fn invoke_other<'b>(&'b self, thread: &'b BlockingThread) -> Invocation<'b> {
+        match (&self.node.spec.body, &self.node.batcher) {
+            (_, Some(batcher)) => inline_or_box(batcher.join(self)),
+            (ComponentBody::Sync(body), _) if self.node.blocks() => inline_or_box(self.invoke_blocking(body, thread)),
+            (ComponentBody::Sync(body), _) => inline_or_box(async move { body.invoke(self) }),
+            _ => unreachable!("an async function is called directly, and a batched one has a batcher"),
+        }
+    }
+
+    /// Makes one attempt on a blocking thread.
+    async fn invoke_blocking(&self, body: &SyncBody, thread: &BlockingThread) -> Result<Outcome, Error> {
+        // A background call is already counted under its sink.
+        let call = self.fork((!self.node.is_background()).then_some(self.node.position), WorkKind::GoesOn);
+        let body = body.clone();
+        let answer = thread.start(self, move || body.invoke(&call.borrow())).await;
+        self.await_answer(answer).await
+    }
+
+    /// Waits for the answer of a function that runs elsewhere. If the call is cancelled meanwhile and can be undone, the
+    /// run's undo waits for that answer instead.
+    pub(crate) async fn await_answer(&self, receiver: oneshot::Receiver<Answer>) -> Answer {
+        let mut expected = self.expect_answer(receiver);
+        let answer = expected.receiver().await;
+        expected.settle();
+        answer.unwrap_or_else(|_| Err(Fault::Abandoned.into()))
     }
 
     /// Handles an error, evaluates and stores the value, and records the status. Only the commonest case is inline: a
@@ -86,7 +146,7 @@ impl Call<'_> {
     #[inline(always)]
     pub(crate) fn complete(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
         match result {
-            Ok(outcome) if outcome.0.is_none() && self.node.stores_directly => {
+            Ok(outcome) if self.is_complete_with(&outcome) => {
                 self.cell().set_status(Status::Done);
                 Ok(Strategy::Continue)
             }
@@ -94,16 +154,26 @@ impl Call<'_> {
         }
     }
 
-    /// Does the work of [`Self::complete`] for an error, or for a value that is still in its [`Outcome`].
+    /// Returns whether a call that has succeeded with this outcome only needs its status.
+    #[inline(always)]
+    pub(crate) fn is_complete_with(&self, outcome: &Outcome) -> bool {
+        outcome.0.is_none() && self.node.stores_directly && !self.node.can_be_undone
+    }
+
+    /// Does the work of [`Self::complete`] for an error, for a value that is still in its [`Outcome`], and for a call
+    /// that can be undone.
     fn complete_slow(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
         let options = &self.node.spec.options;
         let original = result.as_ref().err().cloned();
+        if original.is_none() && self.node.can_be_undone {
+            self.cell().mark_for_undo();
+        }
         let ends_run = original.as_ref().is_some_and(|error| self.bypasses_handlers(error));
         let result = match result {
             Err(error) if !ends_run => ErrorHandler::chain(&options.handlers, error, self),
             other => other,
         };
-        let stored = result.and_then(|outcome| catch(|| self.store(outcome)));
+        let stored = result.and_then(|outcome| catch(|| self.evaluate_and_store(outcome)));
         let (status, error) = match &stored {
             Ok(_) if original.is_none() => (Status::Done, None),
             Ok(_) => (Status::Recovered, original),
@@ -134,18 +204,28 @@ impl Call<'_> {
         is_overdue || RunError::has_deferred_recovery(error)
     }
 
-    /// Lets the evaluator see the outcome, and moves what is left of it into the call's slot.
-    fn store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
+    /// Lets the evaluator see the outcome, and stores what is left of it.
+    fn evaluate_and_store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
         let evaluator = self.node.spec.options.evaluator.as_ref();
         let strategy = evaluator.map_or(Strategy::Continue, |evaluator| (evaluator.evaluate)(&mut outcome, self));
-        if outcome.0.is_some_and(|mut returned| !self.cell().slot.adopt(&mut *returned.0)) {
-            let expected = match self.node.spec.signature.products.first() {
-                Some(product) => Product { name: None, ..product.clone() }.to_string(),
-                None => "()".to_owned(),
-            };
-            return Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into());
-        }
+        self.store(outcome)?;
         Ok(strategy)
+    }
+
+    /// Moves the outcome's value into the call's slot.
+    pub(crate) fn store(&self, outcome: Outcome) -> Result<(), Error> {
+        let Some(mut returned) = outcome.0 else { return Ok(()) };
+        let spec = &self.node.spec;
+        let is_stored = match spec.returns.parts {
+            Some(parts) => (parts.split)(&mut *returned).is_some_and(|elements| self.cell().adopt(&mut Some(elements))),
+            None => self.cell().adopt(&mut *returned),
+        };
+        if is_stored {
+            return Ok(());
+        }
+        let expected =
+            if spec.origin == ComponentOrigin::Pipeline { "results".into() } else { spec.returns.value.to_string() };
+        Err(Fault::WrongOutcomeType { component: self.id().to_owned(), expected }.into())
     }
 }
 
@@ -153,11 +233,9 @@ impl RunFailure {
     /// Makes the failure of one call.
     #[cold]
     pub fn of(call: &Call<'_>, error: Error) -> Box<Self> {
-        Box::new(Self {
-            component: Some(call.tag().clone()),
-            object_index: call.node.kind.map(|_| call.index),
-            error,
-            sinks_go_on: false,
-        })
+        let mut failure = Self::of_run(error);
+        failure.component = Some(call.tag().clone());
+        failure.object_index = call.object_index();
+        failure
     }
 }

@@ -1,11 +1,17 @@
 //! One call of one component.
 //!
 //! A [`Call`] is a cheap view of a run, a component and the row that the component runs for. User code reads the run
-//! through it. `invoke` takes a call from its conditions to its stored result, `wrapper` passes it through the
-//! component's [`Wrapper`]s, and `blocking` moves a sync function to a blocking thread.
+//! through it, and `lookup` finds the parameter of a key or a case in it. `invoke` takes a call from its conditions to
+//! its stored result. On the way, `next` passes it through the component's [`Wrapper`]s, `timer` limits its time, and
+//! `blocking` moves a sync function to a blocking thread.
+//!
+//! A *row* holds the calls for one object, or for the run as a whole, and a *cell* holds one call's status and result.
 
 mod blocking;
 mod invoke;
+mod lookup;
+mod next;
+mod timer;
 mod wrapper;
 
 use std::any::{Any, TypeId};
@@ -15,17 +21,24 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 pub(crate) use self::blocking::{BlockingThread, runtime};
-pub(crate) use self::wrapper::DynWrapper;
-pub use self::wrapper::{CircuitState, Next, Wrapper};
+pub(crate) use self::invoke::CallStart;
+pub(crate) use self::lookup::KeyFn;
+pub use self::next::Next;
+pub(crate) use self::timer::{ClockReading, Timer};
+pub(crate) use self::wrapper::WrapperEntry;
+pub use self::wrapper::{CircuitState, Wrapper, WrapperProfile};
 use super::plan::PlanNode;
-use super::run::Run;
-use crate::core::base::Type;
+use super::run::{ForkedRun, Run};
+use crate::core::base::{AnyValue, Type};
 use crate::core::lineage::{ComponentTag, PipelineTag};
 use crate::core::results::{
     All, CallCell, CallRow, ComponentLayout, Context, Entry, Error, Fault, Frame, ObjectScope, Output, ResultKey,
-    ResultView, Results, SearchRange,
+    ResultView, Results, SearchRange, WorkKind,
 };
-use crate::core::signature::Family;
+use crate::core::signature::{Family, Outcome};
+
+/// What a function returned for one call, on its way from another task or thread.
+pub(crate) type Answer = Result<Outcome, Error>;
 
 /// One call of a component, through which closures, handlers and [`FromRun`](crate::FromRun) read the run.
 ///
@@ -36,11 +49,23 @@ pub struct Call<'a> {
     pub(crate) run: &'a Run,
     pub(crate) node: &'a PlanNode,
     /// The row of the object that the call is for, or the run's own row.
-    pub(crate) row: &'a CallRow,
-    /// The row's index among those of its kind.
-    pub(crate) index: usize,
-    /// One signal for each earlier step of the call's `concurrently` group, which is set when that step has ended.
+    pub(crate) row: CallRow<'a>,
+    /// One signal for each earlier step of the call's `concurrently` group, which is set when that step has ended. It
+    /// is empty if nothing in the group needs to wait for those signals.
     pub(crate) earlier: &'a [SetOnce<()>],
+}
+
+/// A call that another task or thread can hold, because it has a handle of its own on the run.
+pub(crate) struct OwnedCall {
+    run: ForkedRun,
+    position: usize,
+    index: usize,
+}
+
+impl OwnedCall {
+    pub fn borrow(&self) -> Call<'_> {
+        self.run.call(&self.run.plan().nodes[self.position], self.index)
+    }
 }
 
 impl<'a> Call<'a> {
@@ -140,7 +165,29 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn find_current<T: Any>(&self) -> Option<&'a T> {
-        self.newest(SearchRange::Current, ResultKey::Type(TypeId::of::<T>()))?.get()
+        self.newest_current(TypeId::of::<T>())?.downcast_ref()
+    }
+
+    fn newest_current(&self, ty: TypeId) -> Option<&'a AnyValue> {
+        self.view(ObjectScope::LiveObjects).newest_current(self.frame(), ty)
+    }
+
+    /// Returns which of the objects of its type the call is for, or `None` if the component runs once.
+    pub(crate) fn object_index(&self) -> Option<usize> {
+        self.node.kind.map(|_| self.row.index)
+    }
+
+    /// Returns the results that this call has registered, newest first.
+    #[cfg(any(feature = "admin", feature = "metrics"))]
+    pub(crate) fn own_results(&self) -> impl Iterator<Item = &'a AnyValue> + use<'a> {
+        // The slot of a switch holds the number of its arm, which is no result.
+        let is_switch = self.node.spec.origin == super::plan::ComponentOrigin::Switch;
+        self.cell().results().filter(move |_| !is_switch)
+    }
+
+    /// Returns this call with a fork of its run. The arguments are those of [`Run::fork`].
+    pub(crate) fn fork(self, counted_as: Option<usize>, kind: WorkKind) -> OwnedCall {
+        OwnedCall { run: self.run.fork(counted_as, kind), position: self.node.position, index: self.row.index }
     }
 
     /// Returns the newest matching result that this call can see.
@@ -163,8 +210,8 @@ impl<'a> Call<'a> {
     /// Returns what this call can see: the earlier steps' results for its own object or, if it has none, for the
     /// objects in `without_object`.
     fn view(&self, without_object: ObjectScope) -> ResultView {
-        let scope = self.node.kind.map_or(without_object, |kind| ObjectScope::Object { kind, index: self.index });
-        ResultView { before: self.node.position, scope }
+        let scope = self.node.kind.map_or(without_object, |kind| ObjectScope::Object { kind, index: self.row.index });
+        ResultView { before: self.node.sees_before, scope }
     }
 
     #[inline]
@@ -178,8 +225,8 @@ impl<'a> Call<'a> {
 
     /// Returns the cell that holds this call's status and result.
     #[inline]
-    pub(crate) fn cell(&self) -> &'a CallCell {
-        &self.row.cells[self.node.cell]
+    pub(crate) fn cell(&self) -> CallCell<'a> {
+        self.row.cell(self.node.column)
     }
 
     /// Waits until every result that this call could see in written order is there.

@@ -1,17 +1,20 @@
-//! The trait for policies around a call, and the chain through which a call passes its wrappers.
+//! The trait for policies around a call.
 
-use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use stackfuture::StackFuture;
 
-use super::Call;
-use super::blocking::BlockingThread;
+use super::lookup::KeyFn;
+use super::next::Next;
 use crate::core::base::Type;
-use crate::core::lineage::ComponentTag;
-use crate::core::results::{Context, Error, Results, catch_async};
+use crate::core::execute::plan::{Invocation, inline_or_box};
+use crate::core::results::Error;
 use crate::core::signature::Outcome;
+
+/// The future of a call's outermost wrapper. It has room for the future of [`Next::run`] and a wrapper's own state, so
+/// that the usual wrappers need no allocation.
+pub(super) type WrapperFuture<'a> = StackFuture<'a, Result<Outcome, Error>, 640>;
 
 /// A policy around the calls of any component.
 ///
@@ -62,6 +65,46 @@ pub trait Wrapper: Send + Sync + 'static {
     fn check(&self) -> Result<(), Error> {
         Ok(())
     }
+
+    /// Tells the runtime what it may assume of one of the crate's own wrappers.
+    #[doc(hidden)]
+    fn profile(&self) -> WrapperProfile {
+        WrapperProfile::default()
+    }
+}
+
+/// What the runtime knows of a wrapper. The default assumes nothing, which suits every wrapper of a user's.
+#[doc(hidden)]
+#[derive(Clone, Default)]
+pub struct WrapperProfile {
+    /// Whether the wrapper returns the first success unread, so that the value can go straight into its slot.
+    pub(crate) passes_success_on: bool,
+    /// The limit of a wrapper that does nothing but time a call out.
+    pub(crate) time_limit: Option<Duration>,
+    /// The function by which the wrapper keeps calls apart.
+    pub(crate) key: Option<KeyFn>,
+    /// The type of the values that a cache keeps. A cache stands around each member of a batch, not around the batch.
+    pub(crate) cached_type: Option<Type>,
+}
+
+impl WrapperProfile {
+    /// Returns the profile of a wrapper that only decides whether, when and how often a call is made.
+    pub(crate) fn passing_success_on(key: Option<KeyFn>) -> Self {
+        Self { passes_success_on: true, key, ..Self::default() }
+    }
+}
+
+/// One wrapper of a component.
+#[derive(Clone)]
+pub(crate) struct WrapperEntry {
+    pub wrapper: Arc<dyn DynWrapper>,
+    pub profile: WrapperProfile,
+}
+
+impl WrapperEntry {
+    pub fn new(wrapper: impl Wrapper) -> Self {
+        Self { profile: wrapper.profile(), wrapper: Arc::new(wrapper) }
+    }
 }
 
 impl<W: Wrapper> Wrapper for Arc<W> {
@@ -88,11 +131,17 @@ impl<W: Wrapper> Wrapper for Arc<W> {
     fn check(&self) -> Result<(), Error> {
         W::check(self)
     }
+
+    fn profile(&self) -> WrapperProfile {
+        W::profile(self)
+    }
 }
 
-/// [`Wrapper`] in a form that can be a trait object, with its future boxed.
+/// [`Wrapper`] in a form that can be a trait object.
 pub(crate) trait DynWrapper: Send + Sync {
-    fn around<'a>(&'a self, next: Next<'a>) -> BoxFuture<'a, Result<Outcome, Error>>;
+    fn around_outermost<'a>(&'a self, next: Next<'a>) -> WrapperFuture<'a>;
+    /// Starts a wrapper inside another. Its future holds an [`Invocation`], so it cannot fit in one and is boxed.
+    fn around_inner<'a>(&'a self, next: Next<'a>) -> Invocation<'a>;
     fn name(&self) -> String;
     fn interrupts(&self) -> bool;
     fn reads_results(&self) -> bool;
@@ -101,8 +150,13 @@ pub(crate) trait DynWrapper: Send + Sync {
 }
 
 impl<W: Wrapper> DynWrapper for W {
-    fn around<'a>(&'a self, next: Next<'a>) -> BoxFuture<'a, Result<Outcome, Error>> {
-        Box::pin(async move { Wrapper::around(self, next).await })
+    // The async blocks put a panic of `around` itself where it is caught.
+    fn around_outermost<'a>(&'a self, next: Next<'a>) -> WrapperFuture<'a> {
+        inline_or_box(async move { self.around(next).await })
+    }
+
+    fn around_inner<'a>(&'a self, next: Next<'a>) -> Invocation<'a> {
+        inline_or_box(async move { self.around(next).await })
     }
 
     fn name(&self) -> String {
@@ -123,87 +177,6 @@ impl<W: Wrapper> DynWrapper for W {
 
     fn check(&self) -> Result<(), Error> {
         Wrapper::check(self)
-    }
-}
-
-/// The rest of a call as a [`Wrapper`] sees it: the wrappers inside that wrapper, and then the component.
-#[derive(Clone, Copy)]
-pub struct Next<'a> {
-    call: &'a Call<'a>,
-    pub(crate) thread: &'a BlockingThread,
-    /// How many wrappers are left.
-    depth: usize,
-}
-
-impl<'a> Next<'a> {
-    /// Returns the whole chain of a call's wrappers.
-    pub(crate) fn outermost(call: &'a Call<'a>, thread: &'a BlockingThread) -> Self {
-        Self { call, thread, depth: call.node.spec.options.wrappers.len() }
-    }
-
-    /// Makes one attempt. If an earlier attempt is still on its blocking thread, this waits for it first.
-    ///
-    /// # Errors
-    ///
-    /// Returns the error of the component or of an inner wrapper. A panic is returned as
-    /// [`Fault::Panicked`](crate::Fault::Panicked).
-    pub async fn run(self) -> Result<Outcome, Error> {
-        self.thread.wait_until_idle().await;
-        match self.depth.checked_sub(1) {
-            Some(depth) => {
-                catch_async(self.call.node.spec.options.wrappers[depth].around(Self { depth, ..self })).await
-            }
-            None => match &self.call.run.telemetry {
-                Some(telemetry) => Box::pin(telemetry.attempt(self.call, self.call.invoke(self.thread))).await,
-                None => self.call.invoke(self.thread).await,
-            },
-        }
-    }
-
-    /// Returns the call's tag, which is the same for all attempts.
-    pub fn tag(self) -> &'a ComponentTag {
-        self.call.tag()
-    }
-
-    /// Returns the run's context.
-    pub fn context(self) -> &'a Context {
-        self.call.context()
-    }
-
-    /// Returns the run's input. `I` is the pipeline's own input type.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the input is not an `I`.
-    pub fn input<I: Any>(self) -> Result<&'a I, Error> {
-        self.call.input()
-    }
-
-    /// Returns the object that the call is for.
-    ///
-    /// # Errors
-    ///
-    /// Fails if the call has no object, or it is not a `T`.
-    pub fn object<T: Any>(self) -> Result<&'a T, Error> {
-        self.call.object()
-    }
-
-    /// Returns the results so far.
-    ///
-    /// # Errors
-    ///
-    /// Fails unless a wrapper of the component says that it [reads results](Wrapper::reads_results).
-    pub fn results(self) -> Result<Results, Error> {
-        if !self.call.node.has_reading_wrapper() {
-            return Err(Error::permanent("a wrapper that reads results must return true from `reads_results`"));
-        }
-        Ok(self.call.results())
-    }
-}
-
-impl fmt::Debug for Next<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Next").field(self.tag()).finish()
     }
 }
 

@@ -1,18 +1,18 @@
 //! Counts the work in flight, so that `close` can wait for it.
 //!
 //! A single counter would have every thread write to one cache line on every run. So the count is split into shards,
-//! and each thread uses its own. A shard also holds its own counted reference to the plan, for the same reason.
+//! and each thread uses its own. A shard also holds its own counted reference to the plan and its own list of attached
+//! observers, for the same reason.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
 use std::{fmt, iter};
 
-use crate::core::base::join_with_commas;
+use crate::core::base::{SHARDS, join_with_commas, thread_shard};
 use crate::core::execute::plan::Plan;
+use crate::core::execute::run::Observer;
 
-/// The number of shards. Threads beyond this number share shards.
-const SHARDS: usize = 32;
 /// What a run adds to a shard's count. Runs are counted in the low half of the word.
 const RUN: u64 = 1;
 /// What work that was split off a run adds to a shard's count. It is counted in the high half of the word.
@@ -34,13 +34,16 @@ struct CounterShard {
     guards: AtomicU64,
     /// The number of outstanding calls of each component, by position. It only serves to say what is unfinished.
     calls: Box<[AtomicUsize]>,
+    /// The observers that were attached after `build()`. Until there is one, a run only checks whether this is set, and
+    /// takes no lock.
+    attached: OnceLock<RwLock<Vec<Weak<dyn Observer>>>>,
 }
 
 /// Counts one run, or one piece of work that was split off a run, as in flight. It keeps `close` waiting until it is
 /// dropped.
 pub(crate) struct InFlightGuard {
     shard: Arc<CounterShard>,
-    /// Either [`RUN`] or [`FORK`].
+    /// Either [`RUN`] or [`FORK`], or 0 for a guard that only borrows the count of another.
     weight: u64,
     position: Option<usize>,
     /// The guard on the pipeline in which this run is nested.
@@ -52,7 +55,7 @@ impl SharedPipeline {
         let plan = Arc::new(plan);
         let shard = |_| {
             let calls = plan.nodes.iter().map(|_| AtomicUsize::new(0)).collect();
-            Arc::new(CounterShard { plan: plan.clone(), guards: AtomicU64::new(0), calls })
+            Arc::new(CounterShard { plan: plan.clone(), guards: AtomicU64::new(0), calls, attached: OnceLock::new() })
         };
         Self { shards: std::array::from_fn(shard), owners: AtomicUsize::new(0), plan }
     }
@@ -61,9 +64,17 @@ impl SharedPipeline {
     /// sees the closing or `close` sees the run.
     #[inline]
     pub fn enter(&self) -> InFlightGuard {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
-        InFlightGuard::new(&self.shards[SHARD.with(|shard| *shard)], RUN, None, None)
+        InFlightGuard::new(&self.shards[thread_shard()], RUN, None, None)
+    }
+
+    /// Attaches an observer to each shard. `observer_of` is given the shard's number.
+    pub fn attach(&self, observer_of: impl Fn(usize) -> Weak<dyn Observer>) {
+        for (number, shard) in self.shards.iter().enumerate() {
+            let mut attached =
+                shard.attached.get_or_init(RwLock::default).write().unwrap_or_else(PoisonError::into_inner);
+            attached.retain(|observer| observer.strong_count() > 0);
+            attached.push(observer_of(number));
+        }
     }
 
     /// Returns whether no work is in flight.
@@ -88,7 +99,9 @@ impl SharedPipeline {
 impl InFlightGuard {
     #[inline]
     fn new(shard: &Arc<CounterShard>, weight: u64, position: Option<usize>, outer: Option<Arc<InFlightGuard>>) -> Self {
-        shard.guards.fetch_add(weight, SeqCst);
+        if weight > 0 {
+            shard.guards.fetch_add(weight, SeqCst);
+        }
         if let Some(position) = position {
             shard.calls[position].fetch_add(1, Relaxed);
         }
@@ -98,6 +111,36 @@ impl InFlightGuard {
     /// Returns a guard for work that may outlast this one. If that work is one call, `position` names its component.
     pub fn fork(&self, position: Option<usize>) -> Self {
         Self::new(&self.shard, FORK, position, self.outer.clone())
+    }
+
+    /// Returns a guard that does not keep `close` waiting, for work that another guard already covers.
+    #[inline]
+    pub fn uncounted(&self) -> Self {
+        Self::new(&self.shard, 0, None, self.outer.clone())
+    }
+
+    /// Returns a guard that only lets `close` name the component at `position` as unfinished.
+    pub fn name_call(&self, position: usize) -> Self {
+        Self::new(&self.shard, 0, Some(position), None)
+    }
+
+    /// Returns whether the run is that of a nested or recovery pipeline.
+    pub fn is_nested(&self) -> bool {
+        self.outer.is_some()
+    }
+
+    /// Returns whether the pipeline has an observer, or a `tracing` subscriber wants its spans.
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        !self.plan().hooks.observers.is_empty()
+            || self.shard.attached.get().is_some()
+            || tracing::span_enabled!(target: "pipeline", tracing::Level::INFO)
+    }
+
+    /// Returns the attached observers that still exist.
+    pub fn attached_observers(&self) -> Vec<Arc<dyn Observer>> {
+        let Some(attached) = self.shard.attached.get() else { return Vec::new() };
+        attached.read().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Makes the outer pipeline's `close` wait for this run and its forks too.
@@ -122,8 +165,10 @@ impl Drop for InFlightGuard {
         if let Some(position) = self.position {
             self.shard.calls[position].fetch_sub(1, Relaxed);
         }
-        self.shard.guards.fetch_sub(self.weight, SeqCst);
-        self.plan().shutdown.notify_progress();
+        if self.weight > 0 {
+            self.shard.guards.fetch_sub(self.weight, SeqCst);
+            self.plan().shutdown.notify_progress();
+        }
     }
 }
 

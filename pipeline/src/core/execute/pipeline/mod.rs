@@ -2,10 +2,11 @@
 //!
 //! All clones of a [`Pipeline`] point at one `SharedPipeline`, which holds the plan and counts the work in flight
 //! (`in_flight`). Each run holds a guard on that count, and `close` waits until no guard is left (`shutdown`). A
-//! pipeline that runs inside another pipeline or a worker is held through a [`PipelineOwner`] (`owner`). `run_all` and
-//! `service` are further ways to start runs.
+//! pipeline that runs inside another pipeline or a worker is held through a [`PipelineOwner`] (`owner`). `invoke`,
+//! `run_all` and `service` are further ways to start runs.
 
 mod in_flight;
+mod invoke;
 mod owner;
 mod run_all;
 #[cfg(feature = "tower")]
@@ -15,11 +16,12 @@ mod shutdown;
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 pub(crate) use self::in_flight::InFlightGuard;
 use self::in_flight::SharedPipeline;
 pub use self::in_flight::Unfinished;
+pub use self::invoke::Untyped;
 pub use self::owner::ErasedPipeline;
 pub(crate) use self::owner::{Ownership, PipelineOwner};
 pub use self::run_all::Runs;
@@ -32,16 +34,19 @@ use crate::core::results::{Context, Output, RunError, SharedFrame};
 
 /// Steps and sinks, checked and ready to run on inputs of type `I`.
 ///
+/// `R` is the type of the result that [`invoke`](Self::invoke) gives. It is set with
+/// [`returning`](crate::Builder::returning).
+///
 /// Clones are cheap and share everything, so give one to each task.
-pub struct Pipeline<I> {
-    /// The one claim that all the user's clones share.
+pub struct Pipeline<I, R = Untyped> {
+    /// The ownership that all the user's clones share. It keeps an enclosing pipeline or worker from closing this one.
     pub(crate) handle: Arc<Ownership>,
-    input: PhantomData<fn(I)>,
+    types: PhantomData<fn(I) -> R>,
 }
 
-impl<I: Any + Send + Sync> Pipeline<I> {
+impl<I: Any + Send + Sync, R> Pipeline<I, R> {
     pub(crate) fn new(plan: Plan) -> Self {
-        Self { handle: Arc::new(ErasedPipeline::new(plan).claim()), input: PhantomData }
+        Self { handle: Arc::new(ErasedPipeline::new(plan).claim()), types: PhantomData }
     }
 
     /// Runs the steps and then the sinks. It does not wait for background sinks.
@@ -53,7 +58,7 @@ impl<I: Any + Send + Sync> Pipeline<I> {
     /// Returns a [`RunError`] if a component or hook fails and nothing recovers, if the deadline passes, or if the
     /// pipeline is closed.
     #[inline]
-    pub fn run(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<'_, I> {
+    pub fn run(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<'_, I, R> {
         self.run_with(input, Context::new())
     }
 
@@ -67,13 +72,13 @@ impl<I: Any + Send + Sync> Pipeline<I> {
         &self,
         input: I,
         context: Context,
-    ) -> impl Future<Output = Result<Output, RunError>> + Send + use<'_, I> {
+    ) -> impl Future<Output = Result<Output, RunError>> + Send + use<'_, I, R> {
         run_once(&self.handle.shared, input, context)
     }
 
     /// Like [`Self::run`], but the future borrows nothing. Unlike a clone of the pipeline, the future does not count as
     /// a handle, so it does not keep an owner from closing the pipeline.
-    pub(crate) fn run_detached(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<I> {
+    pub(crate) fn run_detached(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<I, R> {
         let shared = self.handle.shared.clone();
         async move { run_once(&shared, input, Context::new()).await }
     }
@@ -114,17 +119,16 @@ async fn run_once<I: Any + Send + Sync>(
 ) -> Result<Output, RunError> {
     let plan = &*shared.plan;
     let run = Run::start(shared.enter(), SharedFrame::start(&plan.layout, input), context);
-    if !plan.is_immediate || run.needs_supervision() {
+    if !run.can_finish_now() {
         return run.finish().await;
     }
-    // Nothing can wait, so the run need not be moved into a future.
-    match run.call_while_sync(&plan.nodes) {
-        Ok(_) => Ok(run.output),
-        Err(failure) => run.finish_failed(failure).await,
+    match run.finish_now() {
+        Ok(()) => Ok(run.output),
+        Err(failure) => run.recover(failure).await,
     }
 }
 
-impl<I> Pipeline<I> {
+impl<I, R> Pipeline<I, R> {
     /// Returns the name that the pipeline was built with.
     pub fn name(&self) -> &str {
         &self.plan().layout.name
@@ -132,10 +136,13 @@ impl<I> Pipeline<I> {
 
     /// Tells `observer` of the runs that start from now on, until the observer is dropped.
     pub fn attach(&self, observer: &Arc<impl Observer>) {
-        let attached = self.plan().hooks.attached.get_or_init(Default::default);
-        let mut attached = attached.write().unwrap_or_else(PoisonError::into_inner);
-        attached.retain(|observer| observer.strong_count() > 0);
-        attached.push(Arc::downgrade(observer) as _);
+        self.handle.shared.attach(|_| Arc::downgrade(observer) as _);
+    }
+
+    /// Like [`Self::attach`], with an observer for each shard, so that runs on different threads share nothing.
+    #[cfg(feature = "admin")]
+    pub(crate) fn attach_by_shard(&self, observer_of: impl Fn(usize) -> std::sync::Weak<dyn Observer>) {
+        self.handle.shared.attach(observer_of);
     }
 
     /// Refuses new runs, waits for runs and background sinks, and then calls the on-close handlers.
@@ -179,13 +186,13 @@ impl<I> Pipeline<I> {
     }
 }
 
-impl<I> Clone for Pipeline<I> {
+impl<I, R> Clone for Pipeline<I, R> {
     fn clone(&self) -> Self {
-        Self { handle: self.handle.clone(), input: PhantomData }
+        Self { handle: self.handle.clone(), types: PhantomData }
     }
 }
 
-impl<I> fmt::Debug for Pipeline<I> {
+impl<I, R> fmt::Debug for Pipeline<I, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pipeline").field("name", &self.name()).finish_non_exhaustive()
     }

@@ -8,14 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use futures_util::future::BoxFuture;
-
 use super::Pipeline;
 use super::in_flight::SharedPipeline;
 use super::shutdown::CloseError;
 use crate::core::execute::plan::Plan;
 use crate::core::execute::run::Run;
-use crate::core::results::{Context, JobScope, Output, RunError, SharedFrame};
+use crate::core::results::{Context, JobScope, SharedFrame};
 
 /// Runs a pipeline on behalf of an outer pipeline or a worker. It does not count as one of the user's handles.
 pub(crate) struct PipelineOwner<I> {
@@ -34,7 +32,7 @@ pub(crate) struct Ownership {
     is_released: AtomicBool,
 }
 
-impl<I> Pipeline<I> {
+impl<I, R> Pipeline<I, R> {
     /// Gives up this handle for one that an outer pipeline or a worker holds.
     pub(crate) fn into_owned(self) -> PipelineOwner<I> {
         PipelineOwner { pipeline: ErasedPipeline(self.handle.shared.clone()), input: PhantomData }
@@ -52,37 +50,70 @@ impl<I> PipelineOwner<I> {
 }
 
 impl<I: Any + Send + Sync> PipelineOwner<I> {
-    /// Sets up a run, which the caller then drives with [`Run::finish`].
+    /// Sets up a run, which the caller then drives with [`Run::finish`]. The run has a tracker if any of its work can
+    /// outlast that future.
+    #[cfg(any(feature = "jobs", feature = "stream"))]
+    #[inline]
     pub fn start(&self, input: I, context: Context) -> Run {
-        Run::start(self.pipeline.0.enter(), SharedFrame::start(&self.plan().layout, input), context)
+        let mut run = Run::start(self.pipeline.0.enter(), SharedFrame::start(&self.plan().layout, input), context);
+        if self.plan().can_outlast_run {
+            run.tracker();
+        }
+        run
     }
 
-    /// Runs on behalf of `outer`, whose `close` and `background` then cover this run's sinks too.
-    pub fn run_within(
+    /// Sets up a run on behalf of `outer`, whose `close` and `background` then cover this run's sinks too.
+    pub fn start_within(
         &self,
         input: I,
         context: Context,
         outer: &Run,
         position: Option<usize>,
         job_scope: Option<JobScope>,
-    ) -> BoxFuture<'static, Result<Output, RunError>> {
-        let mut run = self.start(input, context);
+    ) -> Run {
+        let frame = SharedFrame::start(&self.plan().layout, input);
         if let Some(scope) = job_scope {
-            run.output.frame().enter_job(scope);
+            frame.enter_job(scope);
         }
-        run.in_flight.set_outer(outer.in_flight.fork(position));
-        run.output.tracker.clone_from(&outer.output.tracker);
-        Box::pin(run.finish())
+        self.pipeline.start_within(frame, context, outer, position)
     }
 }
 
 impl ErasedPipeline {
+    /// Sets up a run that has this frame, on behalf of `outer`. `position` names the outer run's step, if there is one.
+    pub(crate) fn start_within(
+        &self,
+        frame: SharedFrame,
+        context: Context,
+        outer: &Run,
+        position: Option<usize>,
+    ) -> Run {
+        let mut run = Run::start(self.0.enter(), frame, context);
+        run.in_flight.set_outer(outer.in_flight.fork(position));
+        run.output.tracker.clone_from(&outer.output.tracker);
+        run
+    }
+
+    /// Returns the pipeline whose run made the frame: this one, or one of its recovery pipelines.
+    pub(crate) fn maker_of(self, frame: &SharedFrame) -> Option<Self> {
+        if Arc::ptr_eq(&self.plan().layout, &frame.layout) {
+            return Some(self);
+        }
+        self.plan().hooks.recovery_pipelines().find_map(|recovery| recovery.erased().maker_of(frame))
+    }
+
     pub(crate) fn new(plan: Plan) -> Self {
         Self(Arc::new(SharedPipeline::new(plan)))
     }
 
     pub(crate) fn plan(&self) -> &Plan {
         &self.0.plan
+    }
+
+    /// Returns whether a run that started now would have a span or an observer.
+    #[cfg(feature = "stream")]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.0.enter().is_observed()
     }
 
     /// Keeps the pipeline open until the returned claim is closed or dropped.

@@ -15,7 +15,7 @@ use super::Pipeline;
 use crate::core::execute::call::runtime;
 use crate::core::results::{Output, RunError};
 
-impl<I: Any + Send + Sync> Pipeline<I> {
+impl<I: Any + Send + Sync, R: 'static> Pipeline<I, R> {
     /// Runs the pipeline on each input, up to `limit` at a time (0 counts as 1), and yields the results in the inputs'
     /// order.
     ///
@@ -40,7 +40,7 @@ impl<I: Any + Send + Sync> Pipeline<I> {
 
     /// Starts a run as a task, which is aborted if the returned future is dropped. It has to be a task, because a run
     /// that stood still until the caller polled it could hold a permit that the caller is waiting for.
-    fn spawn(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + use<I> {
+    fn spawn(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + use<I, R> {
         let mut task = JoinSet::new();
         task.spawn_on(self.run_detached(input).in_current_span().with_current_subscriber(), &runtime());
         async move {

@@ -9,7 +9,7 @@ use super::Pipeline;
 use crate::core::results::{Output, RunError};
 
 /// A pipeline is always ready: a run itself waits when the background sinks are behind.
-impl<I: Any + Send + Sync> tower_service::Service<I> for Pipeline<I> {
+impl<I: Any + Send + Sync, R: 'static> tower_service::Service<I> for Pipeline<I, R> {
     type Response = Output;
     type Error = RunError;
     type Future = BoxFuture<'static, Result<Output, RunError>>;

@@ -111,10 +111,11 @@ impl Shutdown {
         }
     }
 
-    /// Refuses new runs, waits for the work in flight, closes the inner pipelines and calls the handlers, all within
-    /// the timeout.
+    /// Refuses new runs, closes the open batches, waits for the work in flight, closes the inner pipelines and calls the
+    /// handlers, all within the timeout.
     pub async fn close(&self, shared: &SharedPipeline) -> Result<(), CloseError> {
         self.has_begun.store(true, SeqCst);
+        shared.plan.flush_batches();
         let mut is_drained = false;
         let closing = tokio::time::timeout(self.timeout, async {
             self.drain(shared).await;

@@ -20,10 +20,12 @@ impl InputAccessor {
 pub(crate) enum Binding {
     /// The argument is the run's input.
     Input(InputAccessor),
-    /// The argument is most likely in this cell of the call's own row. If the cell is empty, the results are searched.
+    /// The argument is most likely in this column of the call's own row. If the cell is empty, the results are searched.
     OwnCell(usize),
-    /// Like `OwnCell`, but the cell is in the run's row, while the call may be for an object.
+    /// Like `OwnCell`, but the column is that of the run's row, while the call may be for an object.
     RunCell(usize),
+    /// The argument is what the step that this component undoes has stored in this column of the call's own row.
+    Undone(usize),
     /// The argument is the call's object.
     Object,
     /// The argument is this value, which was given to the builder.

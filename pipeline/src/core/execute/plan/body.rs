@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use stackfuture::StackFuture;
 
+use crate::core::base::Type;
 use crate::core::execute::call::Call;
 use crate::core::execute::pipeline::ErasedPipeline;
 use crate::core::results::Error;
@@ -15,6 +17,7 @@ use crate::core::signature::Outcome;
 pub enum ComponentBody {
     Sync(SyncBody),
     Async(AsyncBody),
+    Batched(Arc<dyn InvokeBatch>),
 }
 
 /// A sync function, or an object with a sync method. A function is a plain pointer, which is less for the compiler to
@@ -34,9 +37,41 @@ pub enum AsyncBody {
     Object(Arc<dyn InvokeAsync>),
 }
 
+/// A future whose type is erased. It holds a small future in place, and a larger one in a box.
+#[doc(hidden)]
+pub type InlineFuture<'a, T> = StackFuture<'a, T, 192>;
+
 /// The future of one attempt at an async component.
 #[doc(hidden)]
-pub type Invocation<'a> = BoxFuture<'a, Result<Outcome, Error>>;
+pub type Invocation<'a> = InlineFuture<'a, Result<Outcome, Error>>;
+
+/// What a stream needs to call a component without a run.
+#[cfg(feature = "stream")]
+#[derive(Clone)]
+pub(crate) struct DirectBody {
+    /// The component's `DirectFunction`, with its types erased.
+    pub function: Arc<crate::core::base::AnyValue>,
+    /// The value whose method the function calls.
+    pub receiver: Option<Arc<crate::core::base::AnyValue>>,
+}
+
+/// Erases the type of a future, and boxes it only if it has more than `SIZE` bytes.
+#[doc(hidden)]
+#[inline(always)]
+pub fn inline_or_box<'a, F: Future<Output: 'a> + Send + 'a, const SIZE: usize>(
+    future: F,
+) -> StackFuture<'a, F::Output, SIZE> {
+    // Only the branch that is taken is compiled.
+    if const { size_of::<F>() <= SIZE && align_of::<F>() <= align_of::<usize>() } {
+        match StackFuture::try_from(future) {
+            Ok(inline) => inline,
+            Err(_) => unreachable!("the future fits"),
+        }
+    } else {
+        let boxed: BoxFuture<'a, F::Output> = Box::pin(future);
+        StackFuture::from(boxed)
+    }
+}
 
 /// A sync component that has state: an annotated `impl` block or a closure.
 #[doc(hidden)]
@@ -53,6 +88,21 @@ pub trait InvokeAsync: Send + Sync + 'static {
     fn nested_pipeline(&self) -> Option<ErasedPipeline> {
         None
     }
+}
+
+/// A component with [`Batch`](crate::Batch) parameters, whether sync or async.
+#[doc(hidden)]
+#[allow(clippy::missing_errors_doc, reason = "only generated code names this")]
+pub trait InvokeBatch: Send + Sync + 'static {
+    /// Checks that one member has all its arguments.
+    fn check(&self, member: &Call<'_>) -> Result<(), Error>;
+
+    /// Calls the function for these members, of which there is at least one.
+    fn invoke<'a>(&'a self, members: &'a [Call<'a>]) -> Invocation<'a>;
+
+    /// Divides what the function returned into the members' answers. If the outcome holds another type, the error is
+    /// the expected one.
+    fn answers(&self, outcome: Outcome, members: usize) -> Result<Vec<Result<Outcome, Error>>, Type>;
 }
 
 impl SyncBody {

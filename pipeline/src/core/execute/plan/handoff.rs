@@ -50,3 +50,10 @@ pub(crate) struct HandoffArguments {
     /// The values of each parameter, which are its results, its payload or its object.
     pub values: Vec<Vec<Box<AnyValue>>>,
 }
+
+impl HandoffArguments {
+    /// Returns the values of all parameters.
+    pub(crate) fn all_values(&self) -> impl Iterator<Item = &AnyValue> {
+        self.values.iter().flatten().chain(&self.inputs).map(|value| &**value)
+    }
+}

@@ -1,6 +1,6 @@
 //! The user's callbacks that apply to a whole run rather than to one component.
 
-use std::sync::{Arc, OnceLock, RwLock, Weak};
+use std::sync::Arc;
 
 use crate::core::execute::pipeline::PipelineOwner;
 use crate::core::execute::run::{Observer, Tags};
@@ -21,9 +21,6 @@ pub(crate) struct Hooks {
     pub author: Option<Resolver<String>>,
     pub tags: Vec<Resolver<Tags>>,
     pub observers: Vec<Arc<dyn Observer>>,
-    /// The observers that were attached after `build()`. Until there is one, a run only checks whether this is set, and
-    /// takes no lock.
-    pub attached: OnceLock<RwLock<Vec<Weak<dyn Observer>>>>,
     pub on_output: Vec<OutputHook>,
     pub recoveries: Vec<Recovery>,
 }

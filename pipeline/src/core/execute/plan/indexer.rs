@@ -1,12 +1,14 @@
-//! Indexers pick the objects of a run.
+//! An *indexer* picks *objects*, such as an order's lines, from a run's input or from its *payload*, which is the value
+//! that the initializer made. Steps can then run once for each object. The `Frame`, which holds the run's data, keeps
+//! what an indexer has picked as an [`ObjectSet`].
 
 use std::any::Any;
 
 use crate::core::base::{AnyValue, Location, Type};
-use crate::core::results::{Frame, IndexedObject};
+use crate::core::results::{Frame, ObjectSet};
 
-/// Returns the objects that one indexer finds in a frame.
-type PickObjects = dyn Fn(&Frame) -> Vec<Box<dyn IndexedObject>> + Send + Sync;
+/// Returns the objects that one indexer finds in a frame, or `None` if the frame has nothing to pick them from.
+type PickObjects = dyn Fn(&Frame) -> Option<Box<dyn ObjectSet>> + Send + Sync;
 
 /// Picks the objects of one type from a run's payload or input.
 pub(crate) struct Indexer {
@@ -20,26 +22,22 @@ pub(crate) struct Indexer {
 impl Indexer {
     /// Makes an indexer whose objects stay inside the payload or input.
     pub fn borrowing<P: Any, O: Any + Send + Sync>(objects: fn(&P) -> &[O], location: Location) -> Self {
-        Self::new::<P, O>(location, move |indexed_value| {
-            (0..objects(indexed_value).len()).map(|index| Box::new(BorrowedObject { objects, index }) as _).collect()
-        })
+        Self::new::<P, O>(location, move |from| Box::new(BorrowedObjects { objects, len: objects(from).len() }))
     }
 
-    /// Makes an indexer whose objects are made by a closure, and owned by their rows.
+    /// Makes an indexer whose objects are made by a closure, and owned by the frame.
     pub fn owning<P: Any, O: Any + Send + Sync>(
         objects: impl Fn(&P) -> Vec<O> + Send + Sync + 'static,
         location: Location,
     ) -> Self {
-        Self::new::<P, O>(location, move |indexed_value| {
-            objects(indexed_value).into_iter().map(|object| Box::new(OwnedObject(object)) as _).collect()
-        })
+        Self::new::<P, O>(location, move |from| Box::new(OwnedObjects(objects(from))))
     }
 
     fn new<P: Any, O: Any>(
         location: Location,
-        pick: impl Fn(&P) -> Vec<Box<dyn IndexedObject>> + Send + Sync + 'static,
+        pick: impl Fn(&P) -> Box<dyn ObjectSet> + Send + Sync + 'static,
     ) -> Self {
-        let pick = Box::new(move |frame: &Frame| indexed_value(frame).map_or_else(Vec::new, &pick));
+        let pick = Box::new(move |frame: &Frame| indexed_value(frame).map(&pick));
         Self { from: Type::of::<P>(), object: Type::of::<O>(), location, pick }
     }
 }
@@ -49,24 +47,32 @@ fn indexed_value<P: Any>(frame: &Frame) -> Option<&P> {
     frame.payload().and_then(|payload| payload.downcast_ref()).or_else(|| frame.input())
 }
 
-/// An object that its row owns.
-struct OwnedObject<O>(O);
+/// Objects that a closure has made.
+struct OwnedObjects<O>(Vec<O>);
 
-impl<O: Any + Send + Sync> IndexedObject for OwnedObject<O> {
-    fn get<'a>(&'a self, _: &'a Frame) -> Option<&'a AnyValue> {
-        Some(&self.0)
+impl<O: Any + Send + Sync> ObjectSet for OwnedObjects<O> {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn get<'a>(&'a self, index: usize, _: &'a Frame) -> Option<&'a AnyValue> {
+        Some(self.0.get(index)?)
     }
 }
 
-/// An object inside the payload or input. A frame cannot hold a reference into itself, so this holds the way to find
-/// the object again.
-struct BorrowedObject<P, O> {
+/// Objects inside the payload or input. A frame cannot hold a reference into itself, so this holds the way to find
+/// them again.
+struct BorrowedObjects<P, O> {
     objects: fn(&P) -> &[O],
-    index: usize,
+    len: usize,
 }
 
-impl<P: Any, O: Any + Send + Sync> IndexedObject for BorrowedObject<P, O> {
-    fn get<'a>(&'a self, frame: &'a Frame) -> Option<&'a AnyValue> {
-        Some((self.objects)(indexed_value(frame)?).get(self.index)?)
+impl<P: Any, O: Any + Send + Sync> ObjectSet for BorrowedObjects<P, O> {
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    fn get<'a>(&'a self, index: usize, frame: &'a Frame) -> Option<&'a AnyValue> {
+        Some((self.objects)(indexed_value(frame)?).get(index)?)
     }
 }

@@ -4,6 +4,9 @@
 //! component's [`ComponentSpec`] (its signature, its function and its options, all with their types erased) and a
 //! [`Binding`] for each argument. [`PlanStage`]s group the nodes by the way they are run, and [`Hooks`] holds the
 //! callbacks for the run as a whole.
+//!
+//! A *position* is a node's index, and a *kind* is the index of a type of object. A call is *inline* if it runs a sync
+//! function on the caller's thread with nothing to wait for.
 
 mod binding;
 mod body;
@@ -20,12 +23,15 @@ use std::time::Duration;
 
 pub(crate) use self::binding::Binding;
 pub use self::binding::InputAccessor;
-pub use self::body::{AsyncBody, ComponentBody, Invocation, Invoke, InvokeAsync, SyncBody};
+pub use self::body::{AsyncBody, ComponentBody, Invocation, Invoke, InvokeAsync, InvokeBatch, SyncBody, inline_or_box};
+#[cfg(feature = "stream")]
+pub(crate) use self::body::{DirectBody, InlineFuture};
 pub(crate) use self::handoff::{Handoff, HandoffArguments, HandoffBinding};
 pub(crate) use self::hooks::{Hooks, Recovery};
 pub(crate) use self::indexer::Indexer;
-pub(crate) use self::node::{Dispatch, PlanNode};
+pub(crate) use self::node::{ArmTest, Dispatch, PlanNode};
 pub(crate) use self::options::{CallCondition, ComponentOptions, ErrorHandler, Evaluator};
+pub use self::spec::Returns;
 pub(crate) use self::spec::{ComponentOrigin, ComponentSpec};
 use super::pipeline::{Ownership, Shutdown};
 use super::sinks::BackgroundSinks;
@@ -37,18 +43,22 @@ use crate::core::signature::{Family, Product, Quantity, Source};
 pub(crate) struct Plan {
     pub layout: Arc<Layout>,
     pub location: Location,
-    /// The components, by position: the initializer, the steps and then the sinks.
+    /// The components, by position: the initializer, the steps, the sinks and then the undos.
     pub nodes: Vec<PlanNode>,
     /// The work that comes before the sinks, in order.
     pub stages: Vec<PlanStage>,
-    /// The position of the first sink, or the number of nodes if there is no sink.
-    pub first_sink: usize,
-    /// Whether all sinks are plain and sync, so that a caller has no chance to leave between them.
+    /// The positions of the sinks, without the undos.
+    pub sink_positions: Range<usize>,
+    /// Whether all sinks are [immediate](PlanNode::is_immediate), so that a caller has no chance to leave between them.
     pub sinks_are_immediate: bool,
-    /// Whether a run consists only of plain sync calls, so that it never has to wait.
+    /// Whether a run consists only of immediate calls, with nothing before or between them.
     pub is_immediate: bool,
     /// Whether anything can go on after `run` has returned.
     pub can_outlast_run: bool,
+    /// Whether that can happen even while the caller stays, so that each run needs a tracker from its start.
+    pub needs_tracker: bool,
+    /// Whether any step can be undone.
+    pub can_undo: bool,
     pub indexers: Vec<Indexer>,
     /// The values for `#[state]`.
     pub states: Vec<Arc<AnyValue>>,
@@ -62,22 +72,51 @@ pub(crate) struct Plan {
     pub has_handed_off_sinks: bool,
 }
 
-/// A part of a run that is carried out in one way. A range holds the positions of its components.
+/// A part of a run that is carried out in one way.
 pub(crate) enum PlanStage {
-    /// Components that are [plain](PlanNode::is_plain), and can take the fast path.
-    Plain(Range<usize>),
-    /// Other components, which are called one after another.
-    Sequence(Range<usize>),
-    /// The point at which the indexers pick the run's objects.
-    Index,
+    /// The component at this position, which runs once.
+    Once(usize),
+    /// The step at this position, which runs for each object.
+    PerObject(usize),
     /// The steps of one `concurrently` group.
     Group(Range<usize>),
+    /// The point at which the indexers pick the run's objects.
+    Index,
+    /// The point at which the results of the steps before a position become the objects of a kind.
+    ForEach { kind: usize, before: usize },
 }
 
 impl Plan {
+    /// Returns the initializer and the steps.
+    pub fn steps(&self) -> &[PlanNode] {
+        &self.nodes[..self.sink_positions.start]
+    }
+
     #[inline]
     pub fn sinks(&self) -> &[PlanNode] {
-        &self.nodes[self.first_sink..]
+        &self.nodes[self.sink_positions.clone()]
+    }
+
+    /// Returns whether a run that has succeeded may have made calls that an outer run has to undo.
+    pub fn leaves_work_to_undo(&self) -> bool {
+        self.can_undo || self.hooks.recovery_pipelines().any(|recovery| recovery.plan().leaves_work_to_undo())
+    }
+
+    /// Closes every open batch now, also those of nested and recovery pipelines.
+    pub fn flush_batches(&self) {
+        for batcher in self.nodes.iter().filter_map(|node| node.batcher.as_ref()) {
+            batcher.flush();
+        }
+        for inner in &self.inner_pipelines {
+            inner.shared.plan.flush_batches();
+        }
+    }
+
+    /// Returns whether any component is batched, here or in a nested or recovery pipeline.
+    #[cfg(feature = "stream")]
+    pub fn has_batches(&self) -> bool {
+        self.nodes.iter().any(|node| node.batcher.is_some())
+            || self.inner_pipelines.iter().any(|inner| inner.shared.plan.has_batches())
     }
 
     /// Returns whether dropping a run ends it. That is not so if it has sinks, which would go on, or only sync steps,
@@ -86,7 +125,7 @@ impl Plan {
         let inner = |node: &PlanNode| node.spec.nested_pipeline().map(|inner| inner.plan().can_be_cut_short());
         self.sinks().is_empty()
             && self.nodes.iter().all(|node| inner(node) != Some(false))
-            && self.nodes.iter().any(|node| node.spec.signature.is_async || node.blocks())
+            && self.nodes.iter().any(|node| node.spec.signature.is_async || node.counts_own_calls())
     }
 
     /// Returns whether the only work that can outlast a dropped run is one call of an async sink in the foreground.
@@ -96,6 +135,7 @@ impl Plan {
         sink.kind.is_none()
             && !sink.is_background()
             && !self.has_handed_off_sinks
+            && !self.can_undo
             && self.deadline.is_none()
             && self.inner_pipelines.is_empty()
             && !self.nodes.iter().any(PlanNode::blocks)
@@ -111,6 +151,31 @@ impl Plan {
             })
         });
         self.hooks.recovery_pipelines().flat_map(|recovery| recovery.plan().products()).chain(own).collect()
+    }
+
+    /// Checks that some step can make a result of that type, here or in a nested or recovery pipeline.
+    #[cfg(any(feature = "jobs", feature = "stream"))]
+    pub fn check_can_make(&self, wanted: crate::Type) -> Result<(), String> {
+        let mut made = Vec::new();
+        for product in self.products() {
+            if !made.contains(&product.ty) {
+                made.push(product.ty);
+            }
+        }
+        if wanted == crate::Type::of::<()>() || made.contains(&wanted) {
+            return Ok(());
+        }
+        let alternative = if made.is_empty() {
+            "leave `returning` out".to_owned()
+        } else {
+            let names = made.iter().map(|ty| format!("`{ty:#}`"));
+            format!("name a type that its steps make: {}", crate::core::base::join_with_commas(names))
+        };
+        Err(format!(
+            "pipeline `{}` has `.returning::<{wanted}>()`, but no step makes a `{wanted:#}`; add a step that returns one, \
+             or {alternative}",
+            self.layout.name
+        ))
     }
 
     /// Returns whether anything in this pipeline may look at the results of an outer pipeline.

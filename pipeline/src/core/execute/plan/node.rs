@@ -2,30 +2,61 @@
 
 use super::binding::Binding;
 use super::spec::ComponentSpec;
+use crate::core::execute::batch::Batcher;
+use crate::core::execute::call::WrapperEntry;
 use crate::core::execute::sinks::InOrderQueue;
-use crate::core::signature::Source;
+use crate::core::signature::{Quantity, Source};
 
 /// A component in its pipeline.
 pub(crate) struct PlanNode {
     pub spec: ComponentSpec,
     pub position: usize,
-    /// The kind of object that the component runs for. This and `cell` are copied from the layout, because each call
+    /// The component sees the results of the steps before this position. That is its own, except that an undo sees up
+    /// to and including its step.
+    pub sees_before: usize,
+    /// The kind of object that the component runs for. This and `column` are copied from the layout, because each call
     /// needs them.
     pub kind: Option<usize>,
-    pub cell: usize,
+    pub column: usize,
     /// Where each parameter's argument is found.
     pub bindings: Vec<Binding>,
+    /// The wrappers that stand around each call, innermost first. Those around a whole batch are the batcher's.
+    pub wrappers: Vec<WrapperEntry>,
+    pub batcher: Option<Box<Batcher>>,
     pub dispatch: Dispatch,
+    /// The innermost arm of a switch that encloses the component.
+    pub arm: Option<ArmTest>,
     /// The number of the component's `concurrently` group.
     pub group: Option<usize>,
     /// The steps of its group that must end before it starts, counted from the group's first.
     pub waits_for: Vec<usize>,
+    /// Whether any step of its group has an evaluator or a handler that can read the run.
+    pub group_reads_run: bool,
     /// For how many objects the component may be called at a time.
     pub side_by_side: usize,
     pub pinned: bool,
-    /// Whether the function's value can go straight into its slot, as no wrapper, evaluator or other thread is in
-    /// between.
+    /// The position of the sink that undoes this step.
+    pub undo: Option<usize>,
+    /// The position of the step that this sink undoes.
+    pub undoes: Option<usize>,
+    /// Whether the step has an undo, or is a nested pipeline with one inside.
+    pub can_be_undone: bool,
+    /// Whether the component is in an arm or has conditions.
+    pub is_conditional: bool,
+    /// Whether the function is sync, and a call of it has nothing to wait for.
+    pub runs_inline: bool,
+    /// Whether the function's value can go straight into its slot, as no evaluator, other task or wrapper that reads it
+    /// is in between.
     pub stores_directly: bool,
+}
+
+/// How a component in an arm finds out whether that arm was chosen.
+pub(crate) struct ArmTest {
+    /// The column in which the switch stores the number of the arm that it chose.
+    pub column: usize,
+    pub is_chosen_per_object: bool,
+    /// The number of this arm.
+    pub index: usize,
 }
 
 /// Where a component's calls run. Only a sink can be in the background.
@@ -37,11 +68,7 @@ pub(crate) enum Dispatch {
 }
 
 impl PlanNode {
-    /// Returns whether a call is just its function: once per run, always, on this thread, with no wrapper or evaluator.
-    pub fn is_plain(&self) -> bool {
-        self.stores_directly && self.kind.is_none() && self.spec.options.conditions.is_empty()
-    }
-
+    #[inline]
     pub fn is_background(&self) -> bool {
         !matches!(self.dispatch, Dispatch::Foreground)
     }
@@ -51,13 +78,25 @@ impl PlanNode {
         self.spec.options.blocking || self.is_background() && !self.spec.signature.is_async
     }
 
+    /// Returns whether each call is counted as in flight by the thread or batch that serves it.
+    pub fn counts_own_calls(&self) -> bool {
+        self.blocks() || self.batcher.is_some()
+    }
+
+    /// Returns whether the component is an undo that cannot be called without the result of its step.
+    pub fn needs_undone_result(&self) -> bool {
+        let mut parameters = self.spec.signature.parameters.iter().zip(&self.bindings);
+        parameters
+            .any(|(parameter, binding)| matches!(binding, Binding::Undone(_)) && parameter.quantity == Quantity::One)
+    }
+
     /// Returns whether the step can stop the run or discard an object, and so change which later calls are made.
     pub fn affects_control_flow(&self) -> bool {
         self.spec.options.evaluator.is_some() || self.spec.options.discard_on_error
     }
 
     pub fn has_reading_wrapper(&self) -> bool {
-        self.spec.options.wrappers.iter().any(|wrapper| wrapper.reads_results())
+        self.spec.options.wrappers.iter().any(|entry| entry.wrapper.reads_results())
     }
 
     /// Returns whether the step's evaluator can read the run.
@@ -80,8 +119,20 @@ impl PlanNode {
             })
     }
 
-    /// Returns whether a call is a plain sync function, and so never has to wait.
+    /// Returns whether a call is nothing but the component's function, with no option that needs a run.
+    #[cfg(feature = "stream")]
+    pub fn is_bare(&self) -> bool {
+        let options = &self.spec.options;
+        self.stores_directly
+            && options.wrappers.is_empty()
+            && options.handlers.is_empty()
+            && !self.is_conditional
+            && !self.is_background()
+            && !self.can_be_undone
+    }
+
+    /// Returns whether the component is called exactly once in each run, inline, and cannot change which others are.
     pub fn is_immediate(&self) -> bool {
-        self.is_plain() && !self.spec.signature.is_async
+        self.runs_inline && self.kind.is_none() && !self.is_conditional && !self.affects_control_flow()
     }
 }

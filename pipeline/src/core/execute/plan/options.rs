@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::handoff::Handoff;
-use crate::core::execute::call::{Call, DynWrapper};
+use super::spec::ComponentSpec;
+use crate::core::execute::batch::BatchOptions;
+use crate::core::execute::call::{Call, KeyFn, WrapperEntry};
 use crate::core::results::{Error, catch};
 use crate::core::signature::shape::Shape;
 use crate::core::signature::{Outcome, Parameter, Strategy};
@@ -17,9 +19,12 @@ pub(crate) struct ComponentOptions {
     pub name: Option<Cow<'static, str>>,
     pub conditions: Vec<CallCondition>,
     /// The wrappers, innermost first.
-    pub wrappers: Vec<Arc<dyn DynWrapper>>,
+    pub wrappers: Vec<WrapperEntry>,
     pub handlers: Vec<ErrorHandler>,
     pub evaluator: Option<Evaluator>,
+    pub batch: BatchOptions,
+    /// The sink that undoes the step. `build()` makes it a component of its own.
+    pub undo: Option<Box<ComponentSpec>>,
     pub handoff: Option<Arc<dyn Handoff>>,
     /// A handler that is called when the pipeline has closed, before the pipeline's own on-close handlers.
     pub on_close: Option<Arc<dyn Fn() + Send + Sync>>,
@@ -92,6 +97,11 @@ impl ErrorHandler {
 }
 
 impl ComponentOptions {
+    /// Returns the key functions of the batches and of the wrappers.
+    pub fn keys(&self) -> impl Iterator<Item = &KeyFn> {
+        self.batch.keys.iter().chain(self.wrappers.iter().filter_map(|entry| entry.profile.key.as_ref()))
+    }
+
     /// Returns these options, with `fallback` filling in what they leave unset.
     pub fn over(self, fallback: Self) -> Self {
         fn either<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
@@ -108,6 +118,12 @@ impl ComponentOptions {
             wrappers: either(self.wrappers, fallback.wrappers),
             handlers: either(self.handlers, fallback.handlers),
             evaluator: self.evaluator.or(fallback.evaluator),
+            batch: BatchOptions {
+                size: self.batch.size.or(fallback.batch.size),
+                timeout: self.batch.timeout.or(fallback.batch.timeout),
+                keys: either(self.batch.keys, fallback.batch.keys),
+            },
+            undo: self.undo.or(fallback.undo),
             handoff: self.handoff.or(fallback.handoff),
             on_close: self.on_close.or(fallback.on_close),
             pinned: self.pinned.or(fallback.pinned),

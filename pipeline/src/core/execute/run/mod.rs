@@ -1,32 +1,40 @@
 //! One run from start to end.
 //!
-//! A [`Run`] owns the output that is being filled. [`Run::finish`] calls the steps (`steps`, which overlaps calls
-//! through `ordered`), the output hooks and the sinks. After a failure it tries the pipeline's handlers and recovery
-//! pipelines (`recovery`). If anything observes the run, `telemetry` opens its spans and tells each [`Observer`].
+//! A [`Run`] owns the output that is being filled. [`Run::finish`] takes it through its `phases`: the `steps`, the
+//! output hooks and the sinks. `group` overlaps different steps, and `ordered` the calls of one step for many objects.
+//! After a failure, `undo` takes back the steps that finished, and `recovery` tries the pipeline's handlers and recovery
+//! pipelines. If anything observes the run, `telemetry` opens its spans and tells each [`Observer`].
+//!
+//! Work that can outlast the caller holds a *fork*, which is an owned handle on the run. `recycle` holds the futures of
+//! runs without an allocation for each.
 
+mod group;
 mod observer;
 mod ordered;
+mod phases;
 mod recovery;
+mod recycle;
 mod steps;
 mod telemetry;
+mod undo;
 
 use std::mem;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 pub use self::observer::{Completion, Observer, RunObserver, Tags};
-use self::steps::run_steps;
+pub(super) use self::ordered::run_ordered;
+pub(super) use self::recycle::{FuturePool, RecycledFuture};
 use self::telemetry::RunTelemetry;
-use super::call::Call;
+pub(super) use self::telemetry::{CompletionGuard, in_span, observe_attempt};
+use self::undo::UndoState;
+use super::call::{Call, ClockReading};
 use super::pipeline::InFlightGuard;
 use super::plan::{Plan, PlanNode};
-use super::sinks::{any_sink_started, run_sinks};
 use crate::core::results::{
-    Context, Ending, Error, Fault, Output, PendingTask, ResultView, Results, RunError, RunFailure, SharedFrame, Status,
-    catch,
+    Context, Ending, Fault, Output, PendingTask, ResultView, Results, RunFailure, SharedFrame, TaskTracker, WorkKind,
 };
 
 /// One run in progress.
@@ -35,6 +43,8 @@ pub(crate) struct Run {
     pub deadline: Option<Instant>,
     /// The run's span and observers, if anything observes it.
     pub telemetry: Option<Arc<RunTelemetry>>,
+    /// What the run needs to undo its steps, if any of them can be undone.
+    undo: Option<Arc<UndoState>>,
     /// Keeps `close` waiting. This field is last, so that `close` also waits for the results to be dropped.
     pub in_flight: InFlightGuard,
 }
@@ -55,143 +65,34 @@ impl Deref for ForkedRun {
 }
 
 impl Run {
-    /// Sets up a run. Its deadline is the sooner of the pipeline's and the context's.
+    /// Sets up a run with the caller's deadline. The pipeline's own is added when the run is first polled.
     #[inline]
     pub fn start(in_flight: InFlightGuard, frame: SharedFrame, mut context: Context) -> Self {
         let plan = in_flight.plan();
-        let deadline = match plan.deadline.and_then(|limit| Instant::now().checked_add(limit)) {
-            Some(own) => Some(context.deadline.take().map_or(own, |callers| callers.min(own))),
-            None => context.deadline.take(),
-        };
+        let deadline = context.deadline.take();
         let results = Results { frame, ancestry: mem::take(&mut context.ancestry), view: ResultView::WHOLE };
-        let tracker = plan.can_outlast_run.then(Arc::default);
+        let tracker = plan.needs_tracker.then(Arc::default);
+        let undo = plan.can_undo.then(Arc::default);
         let output = Output { results, context, ending: Ending::Completed, error: None, tracker };
-        Self { output, deadline, telemetry: None, in_flight }
+        Self { output, deadline, telemetry: None, undo, in_flight }
     }
 
-    /// Carries the run to its end.
-    ///
-    /// An `async fn` is compiled into each crate that awaits it. So this one holds only the common path, and gets the
-    /// rest as boxed futures from functions that are compiled once.
-    pub async fn finish(mut self) -> Result<Output, RunError> {
-        if self.needs_supervision() {
-            return self.finish_supervised().await;
-        }
-        match self.run_phases().await {
-            Ok(()) => Ok(self.output),
-            Err(failure) => self.finish_failed(failure).await,
-        }
-    }
-
-    /// Returns whether the run needs [`Self::supervise`]: the pipeline is closed, or the run has a deadline, an author
-    /// resolver or an observer.
-    #[inline]
-    pub fn needs_supervision(&self) -> bool {
-        let plan = self.plan();
-        plan.shutdown.has_begun()
-            || self.deadline.is_some()
-            || plan.hooks.author.is_some()
-            || RunTelemetry::is_wanted(plan)
-    }
-
-    /// Boxes [`Self::supervise`], so that it is compiled once rather than into each caller.
-    fn finish_supervised(self) -> BoxFuture<'static, Result<Output, RunError>> {
-        Box::pin(self.supervise())
-    }
-
-    /// Ends a run that has failed, by trying the pipeline's recoveries.
-    pub fn finish_failed(self, failure: Box<RunFailure>) -> BoxFuture<'static, Result<Output, RunError>> {
-        Box::pin(self.recover(failure))
-    }
-
-    /// Like [`Self::finish`], but also refuses a closed pipeline, resolves the author, starts the telemetry and
-    /// enforces the deadline. Most runs need none of that, and do not pay for it.
-    async fn supervise(mut self) -> Result<Output, RunError> {
-        if self.plan().shutdown.has_begun() {
-            return Err(RunError::new(*RunFailure::of_run(Fault::Closed), self.output));
-        }
-        let prepared = catch(|| {
-            let frame = self.output.frame();
-            let context = &self.output.context;
-            if let Some(author) = self.plan().hooks.author.as_ref().and_then(|author| author(frame, context)) {
-                frame.tag().set_author(author);
-            }
-            Ok(RunTelemetry::begin(self.plan(), &self.output))
-        });
-        self.telemetry = prepared.clone().ok().flatten();
-        let telemetry = self.telemetry.clone();
-        let run = async {
-            let result = match (prepared, self.deadline) {
-                (Err(error), _) => Err(RunFailure::of_run(error)),
-                (Ok(_), None) => self.run_phases().await,
-                (Ok(_), Some(deadline)) => tokio::time::timeout_at(deadline, self.run_phases())
-                    .await
-                    .unwrap_or_else(|_| Err(self.deadline_failure())),
-            };
-            match result {
-                Ok(()) => Ok(self.output),
-                Err(failure) => self.recover(failure).await,
-            }
-        };
-        match telemetry {
-            Some(telemetry) => telemetry.run(run).await,
-            None => run.await,
-        }
-    }
-
-    /// Calls the steps, the output hooks and the sinks.
-    async fn run_phases(&mut self) -> Result<(), Box<RunFailure>> {
-        self.output.ending = run_steps(self).await?;
-        for hook in &self.in_flight.plan().hooks.on_output {
-            catch(|| {
-                hook(&mut self.output);
-                Ok(())
-            })
-            .map_err(RunFailure::of_run)?;
-        }
-        if self.output.ending == Ending::Exited {
-            return Ok(());
-        }
-        self.check_deadline()?;
-        if self.plan().sinks_are_immediate && self.telemetry.is_none() {
-            self.call_while_sync(self.plan().sinks()).map(drop)
-        } else {
-            run_sinks(self).await
-        }
-    }
-
-    /// Returns whether the run has no observer and no deadline, so that nothing needs to know when each call starts.
-    #[inline]
-    pub fn is_unsupervised(&self) -> bool {
-        self.telemetry.is_none() && self.deadline.is_none()
+    /// Returns the tracker of the work that outlasts the caller, and makes it if the run has none yet.
+    pub fn tracker(&mut self) -> &Arc<TaskTracker> {
+        self.output.tracker.get_or_insert_default()
     }
 
     /// Fails if the deadline has passed. Sync steps never yield to the timer, so the run asks this between calls.
     #[inline]
-    pub fn check_deadline(&self) -> Result<(), Box<RunFailure>> {
-        if self.is_overdue() { Err(RunFailure::of_run(Fault::DeadlineExceeded)) } else { Ok(()) }
+    pub fn check_deadline(&self, clock: &mut ClockReading) -> Result<(), Box<RunFailure>> {
+        match self.deadline {
+            Some(deadline) if clock.now() >= deadline => Err(RunFailure::of_run(Fault::DeadlineExceeded)),
+            _ => Ok(()),
+        }
     }
 
-    #[inline]
     pub fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-    }
-
-    /// Returns the failure for a passed deadline, which names the first call that was running.
-    fn deadline_failure(&self) -> Box<RunFailure> {
-        let foreground = self.plan().nodes.iter().filter(|node| !node.is_background());
-        let mut running =
-            foreground.flat_map(|node| self.calls(node)).filter(|call| call.cell().status() == Status::Running);
-        let sinks_go_on = any_sink_started(self);
-        // If the sinks go on, the error is permanent, because another attempt would run beside them.
-        let error =
-            if sinks_go_on { Error::permanent(Fault::DeadlineExceeded) } else { Fault::DeadlineExceeded.into() };
-        let mut failure = match running.next() {
-            Some(call) => RunFailure::of(&call, error),
-            None => RunFailure::of_run(error),
-        };
-        failure.sinks_go_on = sinks_go_on;
-        failure
     }
 
     #[inline]
@@ -202,28 +103,43 @@ impl Run {
     /// Returns the call of `node` for row number `index` of its kind.
     #[inline]
     pub fn call<'a>(&'a self, node: &'a PlanNode, index: usize) -> Call<'a> {
-        Call { run: self, node, row: &self.output.frame().rows(node.kind)[index], index, earlier: &[] }
+        Call { run: self, node, row: self.output.frame().row(node.kind, index), earlier: &[] }
     }
 
     /// Returns how many calls `node` has in this run, live or not.
+    #[inline]
     pub fn row_count(&self, node: &PlanNode) -> usize {
-        self.output.frame().rows(node.kind).len()
+        self.output.frame().row_count(node.kind)
     }
 
     /// Returns every call of `node` in this run, including those for discarded objects.
-    pub fn calls<'a>(&'a self, node: &'a PlanNode) -> impl Iterator<Item = Call<'a>> {
+    pub fn calls<'a>(&'a self, node: &'a PlanNode) -> impl DoubleEndedIterator<Item = Call<'a>> {
         (0..self.row_count(node)).map(move |index| self.call(node, index))
     }
 
     /// Returns an owned handle on this run. If the handle is for one call, `position` names the component, so that
     /// `close` can report it as unfinished.
-    pub fn fork(&self, position: Option<usize>) -> ForkedRun {
-        let output = self.output.share();
-        let telemetry = self.telemetry.clone();
-        let pending = output.tracker.as_ref().map(PendingTask::new);
-        ForkedRun {
-            run: Self { output, deadline: self.deadline, telemetry, in_flight: self.in_flight.fork(position) },
-            _pending: pending,
+    pub fn fork(&self, position: Option<usize>, kind: WorkKind) -> ForkedRun {
+        let pending = self.output.tracker.as_ref().map(|tracker| PendingTask::new(tracker, kind));
+        ForkedRun { run: self.share_with(self.in_flight.fork(position)), _pending: pending }
+    }
+
+    /// Like [`Self::fork`], but cheaper, because nothing waits for the handle. If the work outlasts the caller, it must
+    /// be given a fork at that moment.
+    #[inline]
+    pub fn share(&self) -> Self {
+        self.share_with(self.in_flight.uncounted())
+    }
+
+    #[inline]
+    fn share_with(&self, in_flight: InFlightGuard) -> Self {
+        let Self { output, deadline, telemetry, undo, .. } = self;
+        Self {
+            output: output.share(),
+            deadline: *deadline,
+            telemetry: telemetry.clone(),
+            undo: undo.clone(),
+            in_flight,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Runs numbered tasks concurrently, with the same outcome as if they ran one after another.
 
+use std::future::poll_fn;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -23,21 +24,70 @@ pub(crate) async fn run_ordered<E, F: Future<Output = Result<(), E>>>(
         return Ok(());
     }
     let mut waiting = 0..count;
+    let mut spare = SpareBox::default();
     let mut running = FuturesUnordered::new();
     let mut result = Ok(());
     loop {
-        for number in waiting.by_ref().take(limit - running.len()) {
-            running.push(Numbered { number, task: Box::pin(start(number)) });
+        let ended = match if running.len() < limit { waiting.next() } else { None } {
+            Some(number) => match poll_fn(|context| Poll::Ready(spare.start(|| start(number), context))).await {
+                FirstPoll::Ended(output) => (number, output),
+                FirstPoll::Waits(task) => {
+                    running.push(Numbered { number, task });
+                    continue;
+                }
+            },
+            None => match running.next().await {
+                Some(ended) => ended,
+                None => return result,
+            },
+        };
+        if let (number, Err(error)) = ended {
+            waiting = 0..0;
+            running = mem::take(&mut running).into_iter().filter(|other| other.number < number).collect();
+            result = Err((number, error));
         }
-        match running.next().await {
-            None => return result,
-            Some((_, Ok(()))) => {}
-            Some((number, Err(error))) => {
-                waiting = 0..0;
-                running = mem::take(&mut running).into_iter().filter(|other| other.number < number).collect();
-                result = Err((number, error));
+    }
+}
+
+/// A box that serves one task after another, until a task has to wait and keeps it.
+pub(super) struct SpareBox<F>(Option<Pin<Box<F>>>);
+
+/// What became of a task that was polled once.
+pub(super) enum FirstPoll<F: Future> {
+    Ended(F::Output),
+    Waits(Pin<Box<F>>),
+}
+
+impl<F> Default for SpareBox<F> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<F: Future> SpareBox<F> {
+    /// Makes a task, and polls it once.
+    #[inline]
+    pub fn start(&mut self, new_task: impl FnOnce() -> F, context: &mut Context<'_>) -> FirstPoll<F> {
+        let mut task = match self.0.take() {
+            Some(mut spare) => {
+                spare.set(new_task());
+                spare
             }
+            None => Box::pin(new_task()),
+        };
+        match task.as_mut().poll(context) {
+            Poll::Ready(output) => {
+                self.0 = Some(task);
+                FirstPoll::Ended(output)
+            }
+            Poll::Pending => FirstPoll::Waits(task),
         }
+    }
+
+    /// Keeps the box of a task that has ended.
+    #[inline]
+    pub fn keep(&mut self, ended: Pin<Box<F>>) {
+        self.0 = Some(ended);
     }
 }
 

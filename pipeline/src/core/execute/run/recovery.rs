@@ -1,30 +1,47 @@
-//! What follows a failed run: the pipeline's `on_error` handlers and its recovery pipelines, in written order.
+//! What follows a failed run: its undo, and then the pipeline's `on_error` handlers and its recovery pipelines, in
+//! written order.
+
+use futures_util::future::BoxFuture;
 
 use super::Run;
-use super::steps::undo_call;
 use crate::core::execute::pipeline::PipelineOwner;
 use crate::core::execute::plan::Recovery;
 use crate::core::results::{Ending, Error, JobScope, Output, RunError, RunFailure, Status, catch};
 
 impl Run {
-    /// Turns a failure into the run's result, giving each of the pipeline's recoveries a turn.
-    pub(crate) async fn recover(self, failure: Box<RunFailure>) -> Result<Output, RunError> {
+    /// Ends a run that has failed.
+    pub fn recover(self, failure: Box<RunFailure>) -> BoxFuture<'static, Result<Output, RunError>> {
+        Box::pin(self.undo_and_recover(failure))
+    }
+
+    /// Undoes the steps, and turns the failure into the run's result, giving each of the pipeline's recoveries a turn.
+    async fn undo_and_recover(self, mut failure: Box<RunFailure>) -> Result<Output, RunError> {
         let plan = self.plan();
-        let steps = plan.nodes[..plan.first_sink].iter().flat_map(|node| self.calls(node));
+        let steps = plan.steps().iter().flat_map(|node| self.calls(node));
         // A deadline can leave calls running. They are cancelled, along with the later calls that overlapped them.
         for call in steps.skip_while(|call| call.cell().status() != Status::Running) {
-            undo_call(call);
+            call.retract();
         }
+        if let Some(nested) = failure.error.downcast_ref::<RunError>().filter(|_| failure.component.is_some()) {
+            failure.failed_undos = nested.failed_undos().to_vec();
+        }
+        let failed_undos = if failure.sinks_go_on { Vec::new() } else { self.undo().await };
+        failure.failed_undos.extend(failed_undos.iter().cloned());
 
         let error = RunError::new(*failure, self.output.share());
         // While the sinks go on, the run may yet succeed, and a recovery would then do their work twice.
         if plan.hooks.recoveries.is_empty() || error.sinks_go_on() {
             return Err(error);
         }
-        match self.output.frame().job_scope() {
+        let recovered = match self.output.frame().job_scope() {
             Some(scope) => self.recover_in_job(error, scope).await,
             None => self.try_recoveries(error).await,
+        };
+        if recovered.is_ok() {
+            // No error reaches the caller, so these are reported like the failures of background sinks.
+            self.record_failed_undos(failed_undos);
         }
+        recovered
     }
 
     /// Recovers only if the job has no attempt left. The job records the original error, whatever the handlers make of
@@ -85,6 +102,6 @@ impl Run {
         let scope = scope.map(|scope| scope.recovery(&pipeline.plan().layout.name, same_name_count));
         let mut context = self.output.context.clone().inherit(&self.output);
         context.deadline = scope.as_ref().and_then(|scope| scope.attempt.recovery_deadline());
-        pipeline.run_within(error.share().unlinked(), context, self, None, scope).await
+        pipeline.start_within(error.share().unlinked(), context, self, None, scope).finish().await
     }
 }

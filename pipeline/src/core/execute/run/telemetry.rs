@@ -1,15 +1,17 @@
 //! The span and the observers of one run.
 
-use std::sync::{Arc, PoisonError, Weak};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
 
 use tokio::time::Instant;
+use tracing::Span;
 use tracing::field::{Empty, debug};
-use tracing::{Instrument, Level, Span};
 
+use super::Run;
 use super::observer::{Completion, RunObserver, Tags};
 use crate::core::base::contain;
-use crate::core::execute::call::Call;
-use crate::core::execute::plan::Plan;
+use crate::core::execute::call::{Call, ClockReading};
 use crate::core::results::{Ending, Error, Output, RunError, Status};
 use crate::core::signature::{Family, Outcome, Strategy};
 
@@ -20,19 +22,10 @@ pub(crate) struct RunTelemetry {
 }
 
 impl RunTelemetry {
-    /// Returns whether the pipeline has an observer, or a `tracing` subscriber wants its spans.
-    #[inline]
-    pub fn is_wanted(plan: &Plan) -> bool {
-        !plan.hooks.observers.is_empty()
-            || plan.hooks.attached.get().is_some()
-            || tracing::span_enabled!(target: "pipeline", Level::INFO)
-    }
-
-    /// Resolves the run's tags, opens its span and tells the observers. Returns `None` if nothing observes the run.
-    pub fn begin(plan: &Plan, output: &Output) -> Option<Arc<Self>> {
-        if !Self::is_wanted(plan) {
-            return None;
-        }
+    /// Resolves the run's tags, opens its span and tells the observers.
+    pub fn begin(run: &Run) -> Arc<Self> {
+        let plan = run.plan();
+        let output = &run.output;
         let mut tags = Tags::new();
         for resolver in &plan.hooks.tags {
             if let Some(resolved) = resolver(output.frame(), output.context()) {
@@ -49,33 +42,18 @@ impl RunTelemetry {
             status = Empty,
             error = Empty,
         );
-        let attached: Vec<_> = match plan.hooks.attached.get() {
-            Some(attached) => {
-                attached.read().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect()
-            }
-            None => Vec::new(),
-        };
-        let observers = plan.hooks.observers.iter().chain(&attached);
-        let observers = observers.filter_map(|observer| observer.run_started(output, &tags)).collect();
-        Some(Arc::new(Self { span, observers }))
+        let mut observers = Vec::new();
+        for observer in &plan.hooks.observers {
+            observers.extend(observer.run_started(output, &tags));
+        }
+        for observer in run.in_flight.attached_observers() {
+            observers.extend(observer.run_started(output, &tags));
+        }
+        Arc::new(Self { span, observers })
     }
 
-    /// Awaits the run inside its span, and reports how it ended.
-    pub async fn run(&self, run: impl Future<Output = Result<Output, RunError>>) -> Result<Output, RunError> {
-        let mut guard = CompletionGuard::new(self, Observed::Run, self.span.clone());
-        let result = run.instrument(self.span.clone()).await;
-        let output = result.as_ref().unwrap_or_else(|error| error.output());
-        guard.error = output.error().cloned();
-        guard.status = match output.ending() {
-            Ending::Failed => Status::Failed,
-            Ending::Recovered => Status::Recovered,
-            _ => Status::Done,
-        };
-        result
-    }
-
-    /// Opens the span of one call, which is reported when the returned guard is dropped.
-    pub fn call<'a>(&'a self, call: &'a Call<'a>) -> CompletionGuard<'a> {
+    /// Opens the span of one call.
+    fn span_of(&self, call: &Call<'_>) -> Span {
         macro_rules! span {
             ($name:literal) => {
                 tracing::info_span!(
@@ -83,85 +61,161 @@ impl RunTelemetry {
                     parent: &self.span,
                     $name,
                     id = call.id(),
-                    object = call.node.kind.map(|_| call.index),
+                    object = call.object_index(),
                     status = Empty,
                     error = Empty,
                 )
             };
         }
-        let span = match call.node.spec.signature.family {
+        match call.node.spec.signature.family {
             Family::Initializer => span!("initializer"),
             Family::Step => span!("step"),
             Family::Sink => span!("sink"),
-        };
-        CompletionGuard::new(self, Observed::Call(call), span)
+        }
+    }
+}
+
+/// Polls a future inside a span, if there is one. Unlike `Instrument`, it does not enter the span once more to drop
+/// the future.
+#[inline]
+pub(crate) fn in_span<F: Future + Unpin>(span: Option<&Span>, mut future: F) -> impl Future<Output = F::Output> {
+    poll_fn(move |context| {
+        let _entered = span.map(Span::enter);
+        Pin::new(&mut future).poll(context)
+    })
+}
+
+/// Awaits one attempt that serves these calls, and reports how it ended to the observers of each.
+pub(crate) async fn observe_attempt(
+    calls: &[Call<'_>],
+    attempt: impl Future<Output = Result<Outcome, Error>>,
+) -> Result<Outcome, Error> {
+    let clock = &mut ClockReading::default();
+    let observed = calls.iter().filter(|call| call.has_observers() && !call.node.spec.options.wrappers.is_empty());
+    let guards: Vec<_> = observed.map(|call| CompletionGuard::of_attempt(call, clock)).collect();
+    let result = attempt.await;
+    clock.expire();
+    for guard in guards {
+        guard.end(if result.is_ok() { Status::Done } else { Status::Failed }, result.as_ref().err(), clock);
+    }
+    result
+}
+
+impl<'a> Call<'a> {
+    /// Returns whether the observers hear of each attempt of this call. A batch reports the attempts of its members.
+    #[inline]
+    pub(crate) fn reports_attempts(&self) -> bool {
+        self.has_observers() && self.node.batcher.is_none()
     }
 
-    /// Awaits one attempt of a call, and reports how it ended.
-    pub async fn attempt(
-        &self,
-        call: &Call<'_>,
-        attempt: impl Future<Output = Result<Outcome, Error>>,
-    ) -> Result<Outcome, Error> {
-        let mut guard = CompletionGuard::new(self, Observed::Attempt(call), Span::none());
-        let result = attempt.await;
-        guard.error = result.as_ref().err().cloned();
-        guard.status = if result.is_ok() { Status::Done } else { Status::Failed };
-        result
+    #[inline]
+    fn has_observers(&self) -> bool {
+        self.run.telemetry.as_ref().is_some_and(|telemetry| !telemetry.observers.is_empty())
+    }
+
+    fn telemetry(&self) -> &'a RunTelemetry {
+        self.run.telemetry.as_deref().expect("only the calls of an observed run are reported")
     }
 }
 
 /// What a [`CompletionGuard`] reports on.
 enum Observed<'a> {
     Run,
-    Call(&'a Call<'a>),
+    Call(&'a Call<'a>, Span),
     Attempt(&'a Call<'a>),
 }
 
-/// A run, a call or an attempt in progress. It reports when dropped, so that one that is cancelled is reported too.
+/// A run, a call or an attempt in progress. If it is dropped before its end, it is reported as cancelled.
 pub(crate) struct CompletionGuard<'a> {
     telemetry: &'a RunTelemetry,
     observed: Observed<'a>,
-    span: Span,
-    started: Instant,
-    status: Status,
-    error: Option<Error>,
+    /// When it started. The clock is read only if there are observers, since spans keep their own time.
+    started: Option<Instant>,
+    has_ended: bool,
 }
 
 impl<'a> CompletionGuard<'a> {
-    fn new(telemetry: &'a RunTelemetry, observed: Observed<'a>, span: Span) -> Self {
-        Self { telemetry, observed, span, started: Instant::now(), status: Status::Cancelled, error: None }
+    pub(super) fn of_run(telemetry: &'a RunTelemetry, clock: &mut ClockReading) -> Self {
+        Self::new(telemetry, Observed::Run, clock)
     }
 
-    /// Puts the call's attempts inside its span.
-    pub fn around<F: Future>(&self, attempts: F) -> impl Future<Output = F::Output> + use<F> {
-        attempts.instrument(self.span.clone())
+    /// Opens the span of a call in an observed run.
+    pub fn of_call(call: &'a Call<'a>, clock: &mut ClockReading) -> Self {
+        Self::new(call.telemetry(), Observed::Call(call, call.telemetry().span_of(call)), clock)
     }
 
-    /// Completes the call inside its span, and then reports it.
-    pub fn complete(mut self, call: &Call<'_>, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
+    fn of_attempt(call: &'a Call<'a>, clock: &mut ClockReading) -> Self {
+        Self::new(call.telemetry(), Observed::Attempt(call), clock)
+    }
+
+    fn new(telemetry: &'a RunTelemetry, observed: Observed<'a>, clock: &mut ClockReading) -> Self {
+        let started = (!telemetry.observers.is_empty()).then(|| clock.now());
+        Self { telemetry, observed, started, has_ended: false }
+    }
+
+    /// Returns the span of the run or the call.
+    pub fn span(&self) -> &Span {
+        match &self.observed {
+            Observed::Call(_, span) => span,
+            Observed::Run | Observed::Attempt(_) => &self.telemetry.span,
+        }
+    }
+
+    /// Completes the call, and then reports it. Its handlers and its evaluator run inside its span.
+    pub fn complete(
+        self,
+        call: &Call<'_>,
+        result: Result<Outcome, Error>,
+        clock: &mut ClockReading,
+    ) -> Result<Strategy, Error> {
         let original = result.as_ref().err().cloned();
-        let concluded = self.span.in_scope(|| call.complete(result));
-        self.status = call.cell().status();
-        self.error = concluded.as_ref().err().cloned().or(original);
+        let concluded = match &result {
+            Ok(outcome) if call.is_complete_with(outcome) => call.complete(result),
+            _ => self.span().in_scope(|| call.complete(result)),
+        };
+        clock.expire();
+        self.end(call.cell().status(), concluded.as_ref().err().or(original.as_ref()), clock);
         concluded
+    }
+
+    /// Reports how the run ended.
+    pub(super) fn end_run(self, result: &Result<Output, RunError>, clock: &mut ClockReading) {
+        let output = result.as_ref().unwrap_or_else(|error| error.output());
+        let status = match output.ending() {
+            Ending::Failed => Status::Failed,
+            Ending::Recovered => Status::Recovered,
+            _ => Status::Done,
+        };
+        self.end(status, output.error(), clock);
+    }
+
+    fn end(mut self, status: Status, error: Option<&Error>, clock: &mut ClockReading) {
+        self.has_ended = true;
+        self.report(status, error, clock);
+    }
+
+    fn report(&self, status: Status, error: Option<&Error>, clock: &mut ClockReading) {
+        // Recording a field costs a subscriber about as much as opening the span, so success goes without saying.
+        if status != Status::Done && !matches!(self.observed, Observed::Attempt(_)) && !self.span().is_disabled() {
+            self.span().record("status", debug(status));
+            self.span().record("error", error.map(ToString::to_string));
+        }
+        let Some(started) = self.started else { return };
+        let completion = Completion { status, elapsed: clock.now() - started, error };
+        for observer in &self.telemetry.observers {
+            contain(|| match self.observed {
+                Observed::Attempt(call) => observer.attempt_ended(call, &completion),
+                Observed::Call(call, _) => observer.call_ended(call, &completion),
+                Observed::Run => observer.run_ended(&completion),
+            });
+        }
     }
 }
 
 impl Drop for CompletionGuard<'_> {
     fn drop(&mut self) {
-        let completion =
-            Completion { status: self.status, elapsed: self.started.elapsed(), error: self.error.as_ref() };
-        if !self.span.is_disabled() {
-            self.span.record("status", debug(self.status));
-            self.span.record("error", self.error.as_ref().map(ToString::to_string));
-        }
-        for observer in &self.telemetry.observers {
-            contain(|| match self.observed {
-                Observed::Attempt(call) => observer.attempt_ended(call, &completion),
-                Observed::Call(call) => observer.call_ended(call, &completion),
-                Observed::Run => observer.run_ended(&completion),
-            });
+        if !self.has_ended {
+            self.report(Status::Cancelled, None, &mut ClockReading::default());
         }
     }
 }

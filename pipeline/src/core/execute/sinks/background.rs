@@ -1,21 +1,25 @@
 //! Hands calls to the sink executor, within its capacity.
 
 use std::future::poll_fn;
-use std::sync::Mutex;
+use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::unconstrained;
 use tracing::instrument::WithSubscriber;
 
-use super::executor::{LazyExecutor, SinkExecutor, SinkTask};
-use crate::core::base::{contain, lock, report};
-use crate::core::execute::call::{BlockingThread, Call, runtime};
+use super::SinksFuture;
+use super::executor::LazyExecutor;
+use crate::core::base::{contain, report};
+use crate::core::execute::call::{BlockingThread, Call, ClockReading, runtime};
 use crate::core::execute::plan::Dispatch;
 use crate::core::execute::run::{ForkedRun, Run};
-use crate::core::results::{Error, Fault, RunFailure, SinkOutcome, Status};
+use crate::core::lineage::ComponentTag;
+use crate::core::results::{Error, FailedUndo, Fault, SinkOutcome, Status, WorkKind};
 
 /// A pipeline's sink executor, and the limit on the work that is outstanding there.
 pub(crate) struct BackgroundSinks {
@@ -23,8 +27,8 @@ pub(crate) struct BackgroundSinks {
     executor: Option<LazyExecutor>,
     /// One permit for each background call that may still be started.
     permits: Semaphore,
-    /// The number of runs whose sinks go on after the caller dropped them. Those sinks have begun and cannot wait for a
-    /// permit, so later runs wait before their first sink instead.
+    /// The number of runs whose sinks or undos go on after the caller dropped them. Those have begun and cannot wait for
+    /// a permit, so later runs wait before their first sink instead.
     detached_runs: AtomicUsize,
     /// Wakes those later runs whenever a background task ends.
     capacity_freed: Notify,
@@ -36,9 +40,14 @@ impl BackgroundSinks {
         Self { executor, permits, detached_runs: AtomicUsize::new(0), capacity_freed: Notify::new() }
     }
 
+    #[inline]
+    pub(super) fn has_detached_runs(&self) -> bool {
+        self.detached_runs.load(SeqCst) > 0
+    }
+
     /// Waits while detached runs fill the capacity that background calls have left.
     pub(crate) async fn wait_for_capacity(&self) {
-        while self.detached_runs.load(SeqCst) > 0 {
+        while self.has_detached_runs() {
             let capacity_freed = self.capacity_freed.notified();
             if self.detached_runs.load(SeqCst) < self.permits.available_permits().max(1) {
                 return;
@@ -48,10 +57,11 @@ impl BackgroundSinks {
     }
 
     /// Starts a task on the executor. If the executor panics, the task is dropped, which reports it as abandoned.
-    fn spawn(&self, task: SinkTask) {
-        let mut task = task.with_current_subscriber();
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = task.with_current_subscriber();
         let caller_runtime = runtime();
-        let Some(executor) = &self.executor else { return SinkExecutor::spawn(&caller_runtime, Box::pin(task)) };
+        let Some(executor) = &self.executor else { return drop(caller_runtime.spawn(task)) };
+        let mut task = Box::pin(task);
         // The wrappers need tokio's timers, also on an executor that is not tokio.
         let task = Box::pin(poll_fn(move |context| {
             let _entered = Handle::try_current().is_err().then(|| caller_runtime.enter());
@@ -69,42 +79,17 @@ impl BackgroundSinks {
     }
 }
 
-/// Lines up the calls of a sink that runs in order: each waits for the one before it.
-#[derive(Default)]
-pub(crate) struct InOrderQueue(Mutex<Option<oneshot::Receiver<()>>>);
-
-/// One call's position in an [`InOrderQueue`].
-struct QueuedCall {
-    /// Resolves when the call before this one has ended.
-    previous: Option<oneshot::Receiver<()>>,
-    /// Lets the next call start when it is dropped.
-    _ended: oneshot::Sender<()>,
-}
-
-impl InOrderQueue {
-    /// Adds a call at the end of the queue.
-    fn push(&self) -> QueuedCall {
-        let (sender, receiver) = oneshot::channel();
-        QueuedCall { previous: lock(&self.0).replace(receiver), _ended: sender }
-    }
-}
-
-/// If the sink's conditions hold, waits for a permit and starts the call on the executor.
-pub(crate) async fn spawn_call(call: &Call<'_>) {
-    let condition_error = match call.check_conditions() {
-        Ok(false) => return,
-        checked => checked.err(),
-    };
+/// Waits for a permit, and starts the call on the executor.
+pub(super) async fn spawn_call(call: &Call<'_>, condition_error: Option<Error>) {
     let background = &call.run.plan().background;
     // The call has not started while it waits for a permit, which matters if the run is dropped meanwhile.
-    call.cell().set_status(Status::NotRun);
     background.permits.acquire().await.expect("the semaphore is never closed").forget();
     call.cell().set_status(Status::Running);
 
     let position = call.node.position;
-    let index = call.index;
+    let index = call.row.index;
     let mut tracked = BackgroundTask {
-        run: call.run.fork(Some(position)),
+        run: call.run.fork(Some(position), WorkKind::GoesOn),
         kind: BackgroundTaskKind::Call { position, index },
         is_recorded: false,
     };
@@ -112,35 +97,66 @@ pub(crate) async fn spawn_call(call: &Call<'_>) {
         Dispatch::InOrder(queue) => Some(queue.push()),
         _ => None,
     };
-    background.spawn(Box::pin(async move {
-        if let Some(QueuedCall { previous: Some(previous), .. }) = &mut queued {
-            let _ = previous.await;
+    background.spawn(async move {
+        if let Some(queued) = &mut queued {
+            queued.wait().await;
         }
         let thread = BlockingThread::default();
         let call = tracked.run.call(&tracked.run.plan().nodes[position], index);
-        let result = call.execute_checked(condition_error, &thread).await;
-        record(&tracked.run, SinkOutcome { tag: call.tag().clone(), result: result.map(drop) });
+        let result = {
+            let clock = &mut ClockReading::default();
+            let mut finishing = pin!(call.finish(condition_error, &thread, clock));
+            poll_fn(|context| {
+                if call.node.batcher.is_none() || queued.is_none() {
+                    return finishing.as_mut().poll(context);
+                }
+                // The first poll makes the call a member of its batch. The next call may then join behind it, and the
+                // batches keep the order among themselves.
+                let poll = unconstrained(finishing.as_mut()).poll_unpin(context);
+                queued = None;
+                poll
+            })
+            .await
+        };
+        match result {
+            Ok(_) => record_success(&call),
+            Err(error) => record_failure(&tracked.run, call.tag().clone(), error),
+        }
         tracked.is_recorded = true;
-        thread.wait_until_idle().await;
+        if thread.has_been_used() {
+            Box::pin(thread.wait_until_idle()).await;
+        }
         drop((queued, tracked));
-    }));
+    });
 }
 
-/// Moves the rest of a run's sinks to the executor.
-pub(crate) fn detach_sinks(run: &Run, rest: impl Future<Output = Result<(), Box<RunFailure>>> + Send + 'static) {
-    let background = &run.plan().background;
-    background.detached_runs.fetch_add(1, SeqCst);
-    let mut tracked =
-        BackgroundTask { run: run.fork(None), kind: BackgroundTaskKind::DetachedSinks, is_recorded: false };
-    background.spawn(Box::pin(async move {
-        if let Err(failure) = rest.await
-            && let Some(tag) = failure.component
-        {
-            record(&tracked.run, SinkOutcome { tag, result: Err(failure.error) });
+/// Moves the rest of a run's sinks to the executor. If one of them fails there, the run's steps are undone.
+pub(crate) fn detach_sinks(run: &Run, rest: SinksFuture) {
+    let mut tracked = BackgroundTask::detached(run, BackgroundTaskKind::DetachedSinks);
+    run.plan().background.spawn(async move {
+        match rest.await {
+            Ok(()) => tracked.run.send_late_answer(),
+            Err(failure) => {
+                if let Some(tag) = failure.component {
+                    record_failure(&tracked.run, tag, failure.error);
+                }
+                tracked.kind = BackgroundTaskKind::DetachedUndo;
+                tracked.run.record_failed_undos(tracked.run.start_undo().await);
+            }
         }
         tracked.is_recorded = true;
         drop(tracked);
-    }));
+    });
+}
+
+/// Moves the rest of a run's undo to the executor.
+pub(crate) fn detach_undo(run: &Run, rest: BoxFuture<'static, Vec<FailedUndo>>) {
+    let mut tracked = BackgroundTask::detached(run, BackgroundTaskKind::DetachedUndo);
+    run.plan().background.spawn(async move {
+        tracked.run.record_failed_undos(rest.await);
+        tracked.is_recorded = true;
+        drop(tracked);
+    });
 }
 
 /// Accounts for one task on the executor. However the task ends, dropping this records an outcome and gives the task's
@@ -152,13 +168,20 @@ struct BackgroundTask {
     is_recorded: bool,
 }
 
-/// What a background task does: one call of a background sink, or all remaining sinks of a dropped run.
+/// What a background task does: one call of a background sink, or the remaining sinks or undos of a dropped run.
 enum BackgroundTaskKind {
     Call { position: usize, index: usize },
     DetachedSinks,
+    DetachedUndo,
 }
 
 impl BackgroundTask {
+    /// Counts the rest of a dropped run against the background's capacity.
+    fn detached(run: &Run, kind: BackgroundTaskKind) -> Self {
+        run.plan().background.detached_runs.fetch_add(1, SeqCst);
+        Self { run: run.fork(None, WorkKind::GoesOn), kind, is_recorded: false }
+    }
+
     /// Returns the call to blame if the executor drops the task before its end.
     fn abandoned_call(&self) -> Option<Call<'_>> {
         let plan = self.run.plan();
@@ -171,6 +194,13 @@ impl BackgroundTask {
                     status => status == Status::NotRun,
                 })
             }
+            BackgroundTaskKind::DetachedUndo => plan.steps().iter().rev().find_map(|step| {
+                let undo = &plan.nodes[step.undo?];
+                let is_left = |(step, undo): &(Call<'_>, Call<'_>)| {
+                    step.cell().is_marked_for_undo() || undo.cell().status() == Status::Running
+                };
+                Some(self.run.calls(step).zip(self.run.calls(undo)).find(is_left)?.1)
+            }),
         }
     }
 }
@@ -181,34 +211,45 @@ impl Drop for BackgroundTask {
             && let Some(call) = self.abandoned_call()
         {
             call.cell().set_status(Status::Cancelled);
-            record(&self.run, SinkOutcome { tag: call.tag().clone(), result: Err(Error::from(Fault::Abandoned)) });
+            record_failure(&self.run, call.tag().clone(), Fault::Abandoned.into());
         }
         let background = &self.run.plan().background;
         match self.kind {
             BackgroundTaskKind::Call { .. } => background.permits.add_permits(1),
-            BackgroundTaskKind::DetachedSinks => {
+            BackgroundTaskKind::DetachedSinks | BackgroundTaskKind::DetachedUndo => {
                 background.detached_runs.fetch_sub(1, SeqCst);
             }
         }
-        background.capacity_freed.notify_waiters();
+        // Runs wait only while there are detached ones, of which this may have been the last.
+        if background.has_detached_runs() || !matches!(self.kind, BackgroundTaskKind::Call { .. }) {
+            background.capacity_freed.notify_waiters();
+        }
     }
 }
 
-/// Tells the run's tracker how a call ended. A failure is also logged, and kept for `close`.
-fn record(run: &Run, outcome: SinkOutcome) {
-    if let SinkOutcome { tag, result: Err(error) } = &outcome {
-        for plan in run.in_flight.plans() {
-            plan.shutdown.record_failure(tag, error);
-        }
-        let sink = tag.id();
-        let pipeline = tag.pipeline_tag().pipeline();
-        let uid = tag.pipeline_tag().uid();
-        report(format_args!(
-            "background sink `{sink}` of pipeline `{pipeline}` failed in run {uid}: {:?}",
-            error.to_string()
-        ));
+/// Tells the run's tracker that a background call has succeeded.
+fn record_success(call: &Call<'_>) {
+    let Run { output, in_flight, .. } = call.run;
+    // Usually the caller has dropped its output by now. Nobody can then ask for the outcome, so it needs no tag.
+    let can_be_asked_for = output.results.frame.is_shared() || in_flight.is_nested();
+    if can_be_asked_for && let Some(tracker) = &output.tracker {
+        tracker.record(SinkOutcome { tag: call.tag().clone(), result: Ok(()) });
     }
+}
+
+/// Logs the failure of a sink that has no caller, keeps it for `close`, and tells the run's tracker.
+pub(crate) fn record_failure(run: &Run, tag: ComponentTag, error: Error) {
+    for plan in run.in_flight.plans() {
+        plan.shutdown.record_failure(&tag, &error);
+    }
+    let sink = tag.id();
+    let pipeline = tag.pipeline_tag().pipeline();
+    let uid = tag.pipeline_tag().uid();
+    report(format_args!(
+        "background sink `{sink}` of pipeline `{pipeline}` failed in run {uid}: {:?}",
+        error.to_string()
+    ));
     if let Some(tracker) = &run.output.tracker {
-        tracker.record(outcome);
+        tracker.record(SinkOutcome { tag, result: Err(error) });
     }
 }

@@ -1,75 +1,114 @@
 //! Calls the sinks of a run in written order.
 //!
-//! [`run_sinks`] awaits each foreground sink, and hands each background sink to [`BackgroundSinks`], which limits their
-//! number and spawns them on the [`SinkExecutor`]. Once any sink has started, all of them must finish. So if the caller
-//! drops the run, [`DetachOnDrop`] moves the remaining sinks to the executor too.
+//! [`start_sinks`] awaits each foreground sink, and hands each background sink to [`BackgroundSinks`], which limits
+//! their number and spawns them on the [`SinkExecutor`]. Once any sink has started, all of them must finish. So their
+//! future owns all that it uses, and if the caller drops the run, [`detach_sinks`] moves it to the executor too. Only
+//! then is it counted as work in the background.
 
 mod background;
 mod executor;
+mod in_order;
 
-use futures_util::future::BoxFuture;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Mutex;
 
-pub(crate) use self::background::{BackgroundSinks, InOrderQueue};
-use self::background::{detach_sinks, spawn_call};
+pub(crate) use self::background::BackgroundSinks;
+use self::background::spawn_call;
+pub(super) use self::background::{detach_sinks, detach_undo, record_failure};
 pub(crate) use self::executor::LazyExecutor;
 pub use self::executor::{SinkExecutor, SinkTask};
-use super::call::Call;
-use super::run::Run;
-use crate::core::results::{RunFailure, Status};
+pub(crate) use self::in_order::{InOrderQueue, QueuedCall};
+use super::call::{BlockingThread, Call, CallStart, ClockReading};
+use super::plan::PlanNode;
+use super::run::{FuturePool, RecycledFuture, Run, run_ordered};
+use crate::core::base::lock;
+use crate::core::results::{Error, RunFailure, Status};
 
-/// Calls the run's sinks, in a way that lets them finish even if the returned future is dropped.
-pub(crate) fn run_sinks(run: &Run) -> BoxFuture<'_, Result<(), Box<RunFailure>>> {
-    Box::pin(async move {
-        run.plan().background.wait_for_capacity().await;
-        let fork = run.fork(None);
-        let mut sinks = DetachOnDrop { run, rest: None };
-        let result = sinks.rest.insert(Box::pin(async move { call_in_order(&fork).await })).await;
-        sinks.rest = None;
-        result
-    })
+/// The future that calls all sinks of a run.
+pub(crate) type SinksFuture = RecycledFuture<Result<(), Box<RunFailure>>>;
+
+/// Returns the future that calls the run's sinks.
+#[inline]
+pub(crate) fn start_sinks(run: &Run) -> SinksFuture {
+    thread_local!(static POOL: FuturePool<Result<(), Box<RunFailure>>> = const { FuturePool::new(Vec::new()) });
+    RecycledFuture::new(&POOL, call_in_order, run.share())
 }
 
 /// Awaits or spawns each call of each sink, until a foreground call fails.
-async fn call_in_order(run: &Run) -> Result<(), Box<RunFailure>> {
-    for node in run.plan().sinks() {
+async fn call_in_order(run: Run) -> Result<(), Box<RunFailure>> {
+    let plan = run.plan();
+    if plan.background.has_detached_runs() {
+        Box::pin(plan.background.wait_for_capacity()).await;
+    }
+    let clock = &mut ClockReading::default();
+    for node in plan.sinks() {
+        if node.side_by_side > 1 && node.kind.is_some() && !node.is_background() {
+            clock.expire();
+            Box::pin(call_side_by_side(&run, node)).await?;
+            continue;
+        }
         for index in 0..run.row_count(node) {
             let call = run.call(node, index);
             if !call.is_live() {
                 continue;
             }
-            if node.is_background() {
-                spawn_call(&call).await;
-            } else {
-                // The guard lets a `close` that times out name this sink.
-                let _in_flight = run.in_flight.fork(Some(node.position));
-                call.execute().await.map_err(|error| RunFailure::of(&call, error))?;
-            }
+            let result = match call.start(clock) {
+                CallStart::Ended(result) => result,
+                CallStart::MustWait(condition_error) if node.is_background() => {
+                    spawn_call(&call, condition_error).await;
+                    clock.expire();
+                    continue;
+                }
+                CallStart::MustWait(condition_error) => {
+                    let thread = BlockingThread::default();
+                    let mut finishing = pin!(call.finish(condition_error, &thread, clock));
+                    // The guard lets a `close` that times out name this sink. Only a call that waits needs it.
+                    let mut in_flight = None;
+                    poll_fn(|context| {
+                        let poll = finishing.as_mut().poll(context);
+                        if poll.is_pending() && in_flight.is_none() && !node.counts_own_calls() {
+                            in_flight = Some(run.in_flight.name_call(node.position));
+                        }
+                        poll
+                    })
+                    .await
+                }
+            };
+            result.map_err(|error| RunFailure::of(&call, error))?;
         }
     }
     Ok(())
 }
 
-impl Call<'_> {
-    /// Returns whether a sink's call is due: it runs once, or its object was not discarded.
-    pub(crate) fn is_live(&self) -> bool {
-        self.node.kind.is_none() || self.row.is_live_at(self.node.position)
+/// Calls a batched sink for all objects at once. After a failure no further call starts, but those that have started go
+/// on, and the failure of the first object is returned.
+async fn call_side_by_side(run: &Run, node: &PlanNode) -> Result<(), Box<RunFailure>> {
+    let failures: &Mutex<Vec<(usize, Error)>> = &Mutex::default();
+    let call_for = |index| async move {
+        let call = run.call(node, index);
+        if call.is_live() && lock(failures).is_empty() {
+            let clock = &mut ClockReading::default();
+            if let CallStart::MustWait(condition_error) = call.start(clock)
+                && let Err(error) = call.finish(condition_error, &BlockingThread::default(), clock).await
+            {
+                lock(failures).push((index, error));
+            }
+        }
+        Ok::<(), ()>(())
+    };
+    let _ = run_ordered(run.row_count(node), node.side_by_side, call_for).await;
+    match lock(failures).drain(..).min_by_key(|&(index, _)| index) {
+        Some((index, error)) => Err(RunFailure::of(&run.call(node, index), error)),
+        None => Ok(()),
     }
 }
 
-/// Holds the sinks' future, which owns all that it uses, and passes it to the executor if the caller drops the run.
-struct DetachOnDrop<'a> {
-    run: &'a Run,
-    rest: Option<BoxFuture<'static, Result<(), Box<RunFailure>>>>,
-}
-
-impl Drop for DetachOnDrop<'_> {
-    fn drop(&mut self) {
-        if let Some(rest) = self.rest.take()
-            && any_sink_started(self.run)
-            && !self.run.output.tracker.as_ref().is_some_and(|tracker| tracker.sinks_end_with_caller())
-        {
-            detach_sinks(self.run, rest);
-        }
+impl Call<'_> {
+    /// Returns whether a sink's call is due: it runs once, or its object was not discarded.
+    #[inline]
+    pub(crate) fn is_live(&self) -> bool {
+        self.node.kind.is_none() || self.row.is_live_at(self.node.position)
     }
 }
 

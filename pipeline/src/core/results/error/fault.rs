@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::core::base::Type;
+use crate::core::results::output::Ending;
 
 /// A failure that the runtime raised, rather than the user's code.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -21,6 +22,14 @@ pub enum Fault {
     /// A wrapper returned an [`Outcome`](crate::Outcome) that its component does not return.
     #[error("a wrapper gave `{component}` an outcome that is not its `{expected}`")]
     WrongOutcomeType { component: String, expected: String },
+    /// A batched component did not return one answer for each member.
+    #[error(
+        "`{component}` returned {answers} answer(s) for a batch of {members}; return one for each member, in order"
+    )]
+    WrongAnswerCount { component: String, members: usize, answers: usize },
+    /// A run of a pipeline that is [`returning`](crate::Builder::returning) a result has ended without one.
+    #[error("the run {} and has no `{expected}` to return", how_it_ended(*.ending))]
+    NoResult { expected: Type, ending: Ending },
     /// A [`Timeout`](crate::Timeout) ran out.
     #[error("timed out after {after:?}")]
     TimedOut { after: Duration },
@@ -47,10 +56,45 @@ pub enum Fault {
 impl Fault {
     /// Returns whether the fault shows that the pipeline's parts do not fit together, rather than that one call failed.
     pub(crate) fn is_wiring(&self) -> bool {
-        matches!(self, Self::MissingArgument { .. } | Self::WrongArgumentType { .. } | Self::WrongOutcomeType { .. })
+        use Fault::{MissingArgument, WrongAnswerCount, WrongArgumentType, WrongOutcomeType};
+        matches!(
+            self,
+            MissingArgument { .. } | WrongArgumentType { .. } | WrongOutcomeType { .. } | WrongAnswerCount { .. }
+        )
     }
 
     pub(super) fn is_permanent(&self) -> bool {
         self.is_wiring() || matches!(self, Self::Panicked { .. } | Self::Closed)
+    }
+
+    /// Returns the name of the variant.
+    #[cfg(any(feature = "admin", feature = "metrics"))]
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Panicked { .. } => "Panicked",
+            Self::MissingArgument { .. } => "MissingArgument",
+            Self::WrongArgumentType { .. } => "WrongArgumentType",
+            Self::WrongOutcomeType { .. } => "WrongOutcomeType",
+            Self::WrongAnswerCount { .. } => "WrongAnswerCount",
+            Self::NoResult { .. } => "NoResult",
+            Self::TimedOut { .. } => "TimedOut",
+            Self::CircuitOpen => "CircuitOpen",
+            Self::RateLimited => "RateLimited",
+            Self::Overloaded => "Overloaded",
+            Self::DeadlineExceeded => "DeadlineExceeded",
+            Self::Closed => "Closed",
+            Self::Abandoned => "Abandoned",
+        }
+    }
+}
+
+/// Words an ending for the message of [`Fault::NoResult`].
+fn how_it_ended(ending: Ending) -> &'static str {
+    match ending {
+        Ending::Stopped => "was ended by `Strategy::Stop`",
+        Ending::Aborted => "was ended by `Strategy::Abort`",
+        Ending::Exited => "was ended by `Strategy::Exit`",
+        Ending::Recovered | Ending::Failed => "recovered from an error",
+        Ending::Completed => "completed",
     }
 }

@@ -6,18 +6,22 @@
 
 mod fault;
 mod panic;
+mod retry_after;
 mod run_error;
 
 use std::any::Any;
 use std::error::Error as StdError;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, iter};
 
 pub use self::fault::Fault;
 pub(crate) use self::panic::{catch, catch_async};
-pub use self::run_error::RunError;
+pub use self::retry_after::RetryAfter;
 pub(crate) use self::run_error::RunFailure;
+pub use self::run_error::{FailedUndo, RunError};
+use crate::core::base::Type;
 
 type BoxError = Box<dyn StdError + Send + Sync>;
 
@@ -31,17 +35,34 @@ pub struct Error(Arc<ErrorRepr>);
 
 /// What an [`Error`] holds.
 enum ErrorRepr {
-    Standard(BoxError),
+    /// A standard error or a string, with the type that it had.
+    Standard(BoxError, #[cfg_attr(not(any(feature = "admin", feature = "metrics")), allow(dead_code))] Type),
     /// An `anyhow::Error` is kept as it came, because boxing it would hide the type inside.
     Anyhow(anyhow::Error),
-    /// An error that was marked as not worth another attempt.
-    Permanent(PermanentMark),
+    /// An error with advice on trying again.
+    Marked(RetryMark),
 }
 
 impl Error {
     /// Marks an error as one that trying again cannot mend, so that [`Retry`](crate::Retry) gives up at once.
     pub fn permanent(error: impl Into<Error>) -> Self {
-        Self(Arc::new(ErrorRepr::Permanent(PermanentMark(error.into()))))
+        Self(Arc::new(ErrorRepr::Marked(RetryMark { error: error.into(), advice: RetryAdvice::Never })))
+    }
+
+    /// Marks an error with the time to wait before the next attempt, as the HTTP header `Retry-After` does.
+    /// [`RetryAfter`] says who honours that, and lets an error type of your own say the same.
+    pub fn retry_after(error: impl Into<Error>, wait: Duration) -> Self {
+        Self(Arc::new(ErrorRepr::Marked(RetryMark { error: error.into(), advice: RetryAdvice::After(wait) })))
+    }
+
+    /// Returns how long the error asks to wait before the next attempt, from [`retry_after`](Self::retry_after) or a
+    /// [`RetryAfter`] among its sources.
+    pub fn requested_wait(&self) -> Option<Duration> {
+        let marked = self.find_advice(&|advice| match advice {
+            RetryAdvice::After(wait) => Some(wait),
+            RetryAdvice::Never => None,
+        });
+        marked.or_else(|| Some(self.downcast_ref::<RetryAfter>()?.0))
     }
 
     /// Returns whether another attempt is pointless: the error was marked [`permanent`](Self::permanent), or it is a
@@ -53,9 +74,33 @@ impl Error {
     /// Returns whether the user marked this error, or one inside it, as permanent. Unlike [`Self::is_permanent`], it
     /// ignores faults.
     pub(crate) fn is_marked_permanent(&self) -> bool {
-        matches!(*self.0, ErrorRepr::Permanent(_))
-            || self.chain().any(|error| error.is::<PermanentMark>())
-            || self.nested().is_some_and(Self::is_marked_permanent)
+        self.find_advice(&|advice| (advice == RetryAdvice::Never).then_some(())).is_some()
+    }
+
+    /// Returns what `pick` makes of the outermost mark that it accepts, on this error or on one inside it.
+    fn find_advice<T>(&self, pick: &dyn Fn(RetryAdvice) -> Option<T>) -> Option<T> {
+        let first: &(dyn StdError + 'static) = &**self;
+        let mark = iter::successors(Some(first), |&error| error.source()).find_map(|error| error.downcast_ref());
+        let marked = mark.and_then(|RetryMark { error, advice }| pick(*advice).or_else(|| error.find_advice(pick)));
+        marked.or_else(|| self.nested()?.find_advice(pick))
+    }
+
+    /// Returns the error's label in metrics: the name of its [`Fault`], or else that of its type without module paths.
+    /// Errors whose type is not known, such as strings and `anyhow` errors, are all `other`.
+    #[cfg(any(feature = "admin", feature = "metrics"))]
+    pub(crate) fn label(&self) -> String {
+        if let Some(fault) = self.fault() {
+            return fault.name().to_owned();
+        }
+        let unnamed = [Type::of::<String>(), Type::of::<&str>(), Type::of::<BoxError>()];
+        match (&*self.0, self.nested()) {
+            (ErrorRepr::Marked(mark), _) => mark.error.label(),
+            (_, Some(nested)) => nested.label(),
+            // Many crates call their error type `Error`, so that name keeps its path.
+            (ErrorRepr::Standard(_, ty), None) if ty.to_string() == "Error" => format!("{ty:#}"),
+            (ErrorRepr::Standard(_, ty), None) if !unnamed.contains(ty) => ty.to_string(),
+            _ => "other".to_owned(),
+        }
     }
 
     /// Returns whether both are handles on the same error.
@@ -66,9 +111,9 @@ impl Error {
     /// Returns the first `E` in this error or the chain of its sources.
     pub fn downcast_ref<E: StdError + Send + Sync + 'static>(&self) -> Option<&E> {
         let direct = match &*self.0 {
-            ErrorRepr::Standard(_) => None,
+            ErrorRepr::Standard(..) => None,
             ErrorRepr::Anyhow(error) => error.downcast_ref(),
-            ErrorRepr::Permanent(PermanentMark(error)) => return error.downcast_ref(),
+            ErrorRepr::Marked(mark) => return mark.error.downcast_ref(),
         };
         direct.or_else(|| self.chain().find_map(|error| error.downcast_ref())).or_else(|| self.nested()?.downcast_ref())
     }
@@ -86,9 +131,9 @@ impl Error {
     /// Borrows the error as a standard one.
     pub fn as_std(&self) -> &(dyn StdError + Send + Sync + 'static) {
         match &*self.0 {
-            ErrorRepr::Standard(error) => error.as_ref(),
+            ErrorRepr::Standard(error, _) => error.as_ref(),
             ErrorRepr::Anyhow(error) => error.as_ref(),
-            ErrorRepr::Permanent(PermanentMark(error)) => error.as_std(),
+            ErrorRepr::Marked(mark) => mark.error.as_std(),
         }
     }
 
@@ -119,7 +164,7 @@ impl<E: Into<BoxError> + 'static> From<E> for Error {
         let anyhow = (&mut error as &mut dyn Any).downcast_mut().and_then(Option::take);
         Self(Arc::new(match anyhow {
             Some(anyhow) => ErrorRepr::Anyhow(anyhow),
-            None => ErrorRepr::Standard(error.expect("only an anyhow error is taken").into()),
+            None => ErrorRepr::Standard(error.expect("only an anyhow error is taken").into(), Type::of::<E>()),
         }))
     }
 }
@@ -133,25 +178,35 @@ impl Deref for Error {
 
     fn deref(&self) -> &Self::Target {
         match &*self.0 {
-            ErrorRepr::Permanent(mark) => mark,
+            ErrorRepr::Marked(mark) => mark,
             _ => self.as_std(),
         }
     }
 }
 
-/// Marks an error as permanent. It is a standard error itself, so that the mark shows in another error's sources.
-#[derive(Debug)]
-struct PermanentMark(Error);
+/// What the user has said about trying again after an error.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum RetryAdvice {
+    Never,
+    After(Duration),
+}
 
-impl fmt::Display for PermanentMark {
+/// Puts advice on an error. It is a standard error itself, so that the mark shows in another error's sources.
+#[derive(Debug)]
+struct RetryMark {
+    error: Error,
+    advice: RetryAdvice,
+}
+
+impl fmt::Display for RetryMark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
+        fmt::Display::fmt(&self.error, f)
     }
 }
 
-impl StdError for PermanentMark {
+impl StdError for RetryMark {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        Some(self.0.as_std())
+        Some(self.error.as_std())
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T, Error>) -> Result<T, Err
 #[inline]
 pub(crate) fn catch_async<T>(
     mut code: impl Future<Output = Result<T, Error>> + Unpin,
-) -> impl Future<Output = Result<T, Error>> {
+) -> impl Future<Output = Result<T, Error>> + Unpin {
     poll_fn(move |context| {
         let poll = catch_unwind(AssertUnwindSafe(|| Pin::new(&mut code).poll(context)));
         poll.unwrap_or_else(|payload| Poll::Ready(panicked(payload)))

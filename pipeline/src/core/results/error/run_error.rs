@@ -8,6 +8,9 @@ use super::fault::Fault;
 use crate::core::lineage::ComponentTag;
 use crate::core::results::output::{Ending, Output};
 
+/// How many failed undos a message lists. A run with many objects can have one for each.
+const SHOWN_UNDOS: usize = 5;
+
 /// A run that failed: where, why, and what it had made until then.
 pub struct RunError(Box<RunErrorDetails>);
 
@@ -29,13 +32,33 @@ pub(crate) struct RunFailure {
     pub error: Error,
     /// Whether the sinks go on without the caller, so that the run may yet have its effect.
     pub sinks_go_on: bool,
+    pub failed_undos: Vec<FailedUndo>,
+}
+
+/// An [undo](crate::IntoComponent::undo_with) that failed, from [`RunError::failed_undos`]. The effect of its step may
+/// still stand.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct FailedUndo {
+    /// The tag of the undo's call.
+    pub tag: ComponentTag,
+    /// Which of the objects of its type the call was for, from 0.
+    pub object_index: Option<usize>,
+    /// The error that came through the undo's wrappers and handlers.
+    pub error: Error,
 }
 
 impl RunFailure {
     /// Makes a failure that belongs to no call.
     #[cold]
     pub fn of_run(error: impl Into<Error>) -> Box<Self> {
-        Box::new(Self { component: None, object_index: None, error: error.into(), sinks_go_on: false })
+        Box::new(Self {
+            component: None,
+            object_index: None,
+            error: error.into(),
+            sinks_go_on: false,
+            failed_undos: Vec::new(),
+        })
     }
 }
 
@@ -69,6 +92,11 @@ impl RunError {
     /// Returns the [`Fault`], if the runtime raised the error rather than the user's code.
     pub fn fault(&self) -> Option<&Fault> {
         self.error().fault()
+    }
+
+    /// Returns the undos that failed, in the order in which they ran. Those of nested pipelines are included.
+    pub fn failed_undos(&self) -> &[FailedUndo] {
+        &self.0.failure.failed_undos
     }
 
     /// Returns why the [recovery pipeline](crate::Builder::recover_with) failed too.
@@ -145,6 +173,15 @@ impl fmt::Display for RunError {
             write!(f, " for object {index}")?;
         }
         write!(f, ": {}", self.error())?;
+        // The message of a nested pipeline's error already has that pipeline's undos, which come first.
+        let nested = self.error().downcast_ref::<Self>().map_or(0, |nested| nested.failed_undos().len());
+        let own_undos = self.failed_undos().get(nested..).unwrap_or_default();
+        for undo in own_undos.iter().take(SHOWN_UNDOS) {
+            write!(f, "; and undo `{}` failed: {}", undo.tag.id(), undo.error)?;
+        }
+        if own_undos.len() > SHOWN_UNDOS {
+            write!(f, "; and {} more undo(s) failed", own_undos.len() - SHOWN_UNDOS)?;
+        }
         if let Some(error) = self.recovery_error() {
             write!(f, "; and then {error}")?;
         }

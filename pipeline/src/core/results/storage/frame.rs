@@ -1,29 +1,26 @@
-//! The data of one run: a row of cells for the run itself, and one for each object.
+//! The data of one run: a table for the run itself, and one for each kind of object.
 
 use std::any::Any;
-use std::slice;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use super::job_scope::JobScope;
 use super::layout::{ComponentLayout, Layout};
-use super::slot::ResultSlot;
-use super::status::Status;
+use super::slot::ResultSlots;
+use super::table::{CallRow, ObjectSet, Table};
 use crate::core::base::AnyValue;
-use crate::core::lineage::{ComponentTag, PipelineTag};
-use crate::core::results::error::Error;
+use crate::core::lineage::{CallCoordinates, ComponentTag, PipelineTag};
 
 /// The input and results of one run. A frame points at no earlier run, which lets inheritance forget old runs.
 pub(crate) struct Frame {
     pub layout: Arc<Layout>,
     pub started_at: SystemTime,
-    pub input: Box<dyn ResultSlot>,
-    /// The row for the components that run once.
-    pub root: CallRow,
-    /// The objects' rows, by kind.
-    pub objects: OnceLock<Vec<Vec<CallRow>>>,
+    /// The one slot that holds the input.
+    pub input: Box<dyn ResultSlots>,
+    /// The table of the components that run once, which has one row.
+    root: Table,
+    /// The table of each kind of object, once those objects have been picked.
+    objects: Box<[OnceLock<Table>]>,
     identity: OnceLock<FrameIdentity>,
 }
 
@@ -33,83 +30,81 @@ struct FrameIdentity {
     job_scope: Option<Box<JobScope>>,
 }
 
-/// The calls that are made for one object, or for the run as a whole.
-pub(crate) struct CallRow {
-    pub cells: Box<[CallCell]>,
-    object: Option<Box<dyn IndexedObject>>,
-    /// The row's index among the rows of its kind.
-    index: usize,
-    /// The position of the step that discarded the object or stopped the run, or `usize::MAX`. It is a position rather
-    /// than a flag, because in a group an earlier step may still be running.
-    deactivated_at: AtomicUsize,
-}
-
-/// The status and result of one call of one component.
-pub(crate) struct CallCell {
-    pub slot: Box<dyn ResultSlot>,
-    status: AtomicU8,
-    details: OnceLock<Box<CellDetails>>,
-}
-
-/// The parts of a cell that few calls need, and that are therefore allocated on first use.
-#[derive(Default)]
-struct CellDetails {
-    tag: OnceLock<ComponentTag>,
-    error: OnceLock<Error>,
-}
-
-/// An object, or the way to find it in the payload or the input.
-pub(crate) trait IndexedObject: Send + Sync {
-    fn get<'a>(&'a self, frame: &'a Frame) -> Option<&'a AnyValue>;
-}
-
 impl Frame {
     pub fn new(layout: Arc<Layout>) -> Self {
         Self {
             started_at: SystemTime::UNIX_EPOCH,
-            input: (layout.new_input)(),
-            root: CallRow::new(layout.components.iter().filter(|component| component.kind.is_none()), 0, None),
-            objects: OnceLock::new(),
+            input: (layout.new_input)(1),
+            root: Table::new(layout.components_of(None), 1, Vec::new()),
+            objects: layout.object_types.iter().map(|_| OnceLock::new()).collect(),
             identity: OnceLock::new(),
             layout,
         }
     }
 
-    /// Drops everything that belongs to the run, and keeps the storage.
+    /// Drops everything that belongs to the run, and keeps the storage of the run's own table.
     pub fn clear(&mut self) {
-        self.objects.take();
-        self.identity.take();
-        self.input.clear();
-        *self.root.deactivated_at.get_mut() = usize::MAX;
-        for cell in &mut self.root.cells {
-            cell.slot.clear();
-            cell.details.take();
-            *cell.status.get_mut() = Status::NotRun as u8;
+        for table in &mut self.objects {
+            table.take();
         }
+        if self.identity.get_mut().is_some() {
+            self.identity.take();
+        }
+        self.input.clear();
+        self.root.clear();
     }
 
+    #[inline]
     pub fn input<T: Any>(&self) -> Option<&T> {
-        self.input.item(0)?.downcast_ref()
+        self.input.item(0, 0)?.downcast_ref()
     }
 
     pub fn payload(&self) -> Option<&AnyValue> {
-        self.root.cells[self.layout.initializer()?.cell].newest()
+        self.root().cell(self.layout.initializer()?.column).newest()
     }
 
-    /// Returns the rows of the objects of that kind, or the run's own row for `None`.
+    /// Returns the row of the components that run once.
     #[inline]
-    pub fn rows(&self, kind: Option<usize>) -> &[CallRow] {
+    pub fn root(&self) -> CallRow<'_> {
+        self.root.row(0)
+    }
+
+    /// Gives each of these objects a row in the table of their kind.
+    pub fn set_objects(&self, kind: usize, objects: Vec<Box<dyn ObjectSet>>) {
+        let rows = objects.iter().map(|objects| objects.len()).sum();
+        self.objects[kind].get_or_init(|| Table::new(self.layout.components_of(Some(kind)), rows, objects));
+    }
+
+    /// Returns the table of the objects of that kind if they have been picked, or the run's own table for `None`.
+    #[inline]
+    pub fn table(&self, kind: Option<usize>) -> Option<&Table> {
         match kind {
-            None => slice::from_ref(&self.root),
-            Some(kind) => self.objects.get().map_or(&[], |object_types| &object_types[kind]),
+            None => Some(&self.root),
+            Some(kind) => self.objects[kind].get(),
         }
     }
 
-    pub fn rows_mut(&mut self, kind: Option<usize>) -> &mut [CallRow] {
+    #[inline]
+    pub fn table_mut(&mut self, kind: Option<usize>) -> Option<&mut Table> {
         match kind {
-            None => slice::from_mut(&mut self.root),
-            Some(kind) => self.objects.get_mut().map_or(&mut [], |object_types| &mut object_types[kind]),
+            None => Some(&mut self.root),
+            Some(kind) => self.objects[kind].get_mut(),
         }
+    }
+
+    #[inline]
+    pub fn row_count(&self, kind: Option<usize>) -> usize {
+        self.table(kind).map_or(0, Table::row_count)
+    }
+
+    /// Returns one row of that kind. `index` must be less than [`Self::row_count`].
+    #[inline]
+    pub fn row(&self, kind: Option<usize>, index: usize) -> CallRow<'_> {
+        self.table(kind).expect("a kind that has rows has a table").row(index)
+    }
+
+    pub fn rows(&self, kind: Option<usize>) -> impl DoubleEndedIterator<Item = CallRow<'_>> {
+        (0..self.row_count(kind)).map(move |index| self.row(kind, index))
     }
 
     pub fn tag(&self) -> &PipelineTag {
@@ -137,82 +132,19 @@ impl Frame {
     }
 
     /// Returns the tag of a component's call for `row`, making it on first use.
-    pub fn tag_of<'a>(&self, component: &ComponentLayout, row: &'a CallRow) -> &'a ComponentTag {
-        let details = row.cells[component.cell].details.get_or_init(Box::default);
-        details
-            .tag
-            .get_or_init(|| ComponentTag::new(component.id.clone(), component.family, row.index, self.tag().clone()))
+    pub fn tag_of<'a>(&self, component: &ComponentLayout, row: CallRow<'a>) -> &'a ComponentTag {
+        row.cell(component.column).tag(|| {
+            let coordinates = self.coordinates_of(component, row.index);
+            ComponentTag::new(component.id.clone(), component.family, coordinates, self.tag().clone())
+        })
     }
-}
 
-impl CallRow {
-    pub fn new<'a>(
-        components: impl Iterator<Item = &'a ComponentLayout>,
-        index: usize,
-        object: Option<Box<dyn IndexedObject>>,
-    ) -> Self {
-        let cell = |component: &ComponentLayout| CallCell {
-            slot: (component.new_slot)(),
-            status: AtomicU8::new(Status::NotRun as u8),
-            details: OnceLock::new(),
+    /// Returns what sets a component's call for that row apart from its other calls in a job.
+    pub fn coordinates_of(&self, component: &ComponentLayout, object_index: usize) -> CallCoordinates {
+        let times_undone = match (self.job_scope(), &component.undoable_step) {
+            (Some(scope), Some(step_id)) => scope.times_undone(step_id, object_index),
+            _ => 0,
         };
-        Self { cells: components.map(cell).collect(), object, index, deactivated_at: AtomicUsize::new(usize::MAX) }
-    }
-
-    pub fn object<'a>(&'a self, frame: &'a Frame) -> Option<&'a AnyValue> {
-        self.object.as_ref()?.get(frame)
-    }
-
-    /// Returns whether no step before `position` has deactivated the row.
-    #[inline]
-    pub fn is_live_at(&self, position: usize) -> bool {
-        self.deactivated_at.load(Relaxed) >= position
-    }
-
-    /// Leaves the row out of the steps after `position`, except for pinned ones.
-    pub fn deactivate(&self, position: usize) {
-        self.deactivated_at.fetch_min(position, Relaxed);
-    }
-
-    /// Undoes a call that overlapped an earlier one, and would not have happened in written order.
-    pub fn undo_call(&self, position: usize, cell: usize) {
-        let _ = self.deactivated_at.compare_exchange(position, usize::MAX, Relaxed, Relaxed);
-        let cell = &self.cells[cell];
-        cell.set_status(match cell.status() {
-            Status::NotRun | Status::Skipped => Status::NotRun,
-            _ => Status::Cancelled,
-        });
-    }
-}
-
-impl CallCell {
-    pub fn status(&self) -> Status {
-        Status::ALL[usize::from(self.status.load(Relaxed))]
-    }
-
-    #[inline]
-    pub fn set_status(&self, status: Status) {
-        self.status.store(status as u8, Relaxed);
-    }
-
-    pub fn error(&self) -> Option<&Error> {
-        self.details.get()?.error.get()
-    }
-
-    pub fn set_error(&self, error: Error) {
-        self.details.get_or_init(Box::default).error.get_or_init(|| error);
-    }
-
-    /// Returns the slot, if the call succeeded or was recovered and has not been undone.
-    #[inline]
-    pub fn result_slot(&self) -> Option<&dyn ResultSlot> {
-        let status = self.status.load(Relaxed);
-        (status == Status::Done as u8 || status == Status::Recovered as u8).then_some(&*self.slot)
-    }
-
-    /// Returns the call's last result.
-    #[inline]
-    pub fn newest(&self) -> Option<&AnyValue> {
-        self.result_slot()?.item(0)
+        CallCoordinates { object_index, times_undone }
     }
 }

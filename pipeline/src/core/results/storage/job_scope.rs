@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use crate::core::lineage::UidSeed;
+use crate::core::lineage::{CallCoordinates, UidSeed};
 use crate::core::results::error::Error;
 
 /// One attempt of a job, as the runs in it see it. The job queue implements this trait.
@@ -20,6 +21,12 @@ pub(crate) trait JobAttempt: Send + Sync {
 
     /// Returns when a recovery pipeline that starts now must have ended.
     fn recovery_deadline(&self) -> Option<Instant>;
+
+    /// Returns how often the job's attempts have undone the call with that key.
+    fn times_undone(&self, call: u128) -> u32;
+
+    /// Counts one more undo of the call with that key, and stores the count for later attempts.
+    fn record_undone(&self, call: u128) -> BoxFuture<'_, Result<(), Error>>;
 }
 
 /// Ties a run to a job's attempt. Nested pipelines and recovery pipelines derive their scope from the outer run's.
@@ -39,14 +46,29 @@ impl JobScope {
     }
 
     /// Returns the scope of the run of a nested pipeline, which is the step `step_id` of this run.
-    pub fn nested(&self, step_id: &str, object_index: usize) -> Self {
-        Self { seed: self.seed.of_nested_run(step_id, object_index), ..self.clone() }
+    pub fn nested(&self, step_id: &str, call: CallCoordinates) -> Self {
+        Self { seed: self.seed.of_nested_run(step_id, call), ..self.clone() }
     }
 
     /// Returns the scope of a recovery pipeline's run. `same_name_count` counts the earlier recovery pipelines with its
     /// name.
     pub fn recovery(&self, pipeline: &str, same_name_count: usize) -> Self {
         Self { seed: self.seed.of_recovery_run(pipeline, same_name_count), is_recovery: true, ..self.clone() }
+    }
+
+    /// Returns how often the job has undone the step's call for that object.
+    pub fn times_undone(&self, step_id: &str, object_index: usize) -> u32 {
+        self.attempt.times_undone(self.key_of_call(step_id, object_index))
+    }
+
+    /// Records that the step's call for that object has been undone, so that the next attempt gives it a new uid.
+    pub async fn record_undone(&self, step_id: &str, object_index: usize) -> Result<(), Error> {
+        self.attempt.record_undone(self.key_of_call(step_id, object_index)).await
+    }
+
+    /// Returns a number that stands for a call in all attempts of the job. The job's store keeps it.
+    fn key_of_call(&self, step_id: &str, object_index: usize) -> u128 {
+        self.seed.of_call(step_id, CallCoordinates { object_index, times_undone: 0 }).bits
     }
 
     /// Returns whether the job gets another attempt if this one ends with `error`.

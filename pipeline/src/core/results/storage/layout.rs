@@ -4,7 +4,8 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::slot::NewSlot;
+use super::slot::NewSlots;
+use super::switches::{ArmId, SwitchLayout, can_run_together};
 use crate::core::base::Type;
 use crate::core::lineage::UidGenerator;
 use crate::core::signature::{Family, Parameter, Product, Quantity, Source};
@@ -16,12 +17,16 @@ pub(crate) struct Layout {
     pub name: Arc<str>,
     pub uids: UidGenerator,
     pub input: Type,
+    /// The type of result that `build()` has proved every completed run to make.
+    pub result_type: Option<Type>,
     /// Makes the slot for a run's input.
-    pub new_input: NewSlot,
+    pub new_input: NewSlots,
     /// The types of the objects. An index into this is a *kind*.
     pub object_types: Vec<Type>,
     /// The components, in running order. An index into this is a *position*.
     pub components: Vec<ComponentLayout>,
+    /// The switches, by their numbers.
+    pub switches: Vec<SwitchLayout>,
     /// The positions of the steps that make results. The two maps hold the same, by the results' type and name.
     producers: Vec<usize>,
     by_type: BTreeMap<TypeId, Vec<usize>>,
@@ -34,12 +39,17 @@ pub(crate) struct ComponentLayout {
     pub family: Family,
     /// The kind of object that the component runs for; `None` if it runs once.
     pub kind: Option<usize>,
-    /// The index of the component's cell in the rows of that kind.
-    pub cell: usize,
-    pub new_slot: NewSlot,
+    /// The index of the component's column in the table of that kind.
+    pub column: usize,
+    pub new_slots: NewSlots,
     pub products: Vec<Product>,
     /// Whether the slot holds the frame of a nested pipeline's run.
     pub nested: bool,
+    /// The arms of switches that enclose the component, outermost first.
+    pub path: Vec<ArmId>,
+    /// The id of the step whose undos give this component new uids: its own if it has an undo, or that of the step
+    /// that it undoes.
+    pub undoable_step: Option<Arc<str>>,
 }
 
 /// Which results a search is for.
@@ -61,14 +71,16 @@ impl ResultKey<'_> {
 }
 
 impl Layout {
-    pub fn new(name: Arc<str>, uids: UidGenerator, input: Type, new_input: NewSlot, object_types: Vec<Type>) -> Self {
+    pub fn new(name: Arc<str>, uids: UidGenerator, input: Type, new_input: NewSlots, object_types: Vec<Type>) -> Self {
         Self {
             name,
             uids,
             input,
+            result_type: None,
             new_input,
             object_types,
             components: Vec::new(),
+            switches: Vec::new(),
             producers: Vec::new(),
             by_type: BTreeMap::new(),
             by_name: BTreeMap::new(),
@@ -95,7 +107,13 @@ impl Layout {
         self.components.push(component);
     }
 
+    /// Returns the components that run for objects of that kind, or once for `None`, in the order of their columns.
+    pub fn components_of(&self, kind: Option<usize>) -> impl Iterator<Item = &ComponentLayout> {
+        self.components.iter().filter(move |component| component.kind == kind)
+    }
+
     /// Returns the positions of the steps before `before` that can make a matching result, in order.
+    #[inline]
     pub fn producers(&self, key: ResultKey<'_>, before: usize) -> &[usize] {
         let all = match key {
             ResultKey::Any => Some(&self.producers),
@@ -105,21 +123,47 @@ impl Layout {
         all.map_or(&[], |all| &all[..all.partition_point(|&position| position < before)])
     }
 
-    /// Returns the producers whose results can reach `parameter`. A single result cannot come from before the last
-    /// producer that `always_yields`, as that one hides all earlier results.
+    /// Like [`Self::producers`], but leaves out the steps in other arms than those of `path`.
+    pub fn producers_on_path(&self, key: ResultKey<'_>, before: usize, path: &[ArmId]) -> Vec<usize> {
+        let producers = self.producers(key, before).iter().copied();
+        producers.filter(|&at| can_run_together(&self.components[at].path, path)).collect()
+    }
+
+    /// Returns the producers whose results can reach `parameter` of a component on `path`. For a single result, later
+    /// producers that `always_yields` hide the earlier ones.
     pub fn reaching_producers(
         &self,
         parameter: &Parameter,
         before: usize,
+        path: &[ArmId],
         always_yields: impl Fn(usize) -> bool,
-    ) -> &[usize] {
-        let Some((_, key)) = parameter.search() else { return &[] };
-        let producers = self.producers(key, before);
+    ) -> Vec<usize> {
+        let Some((_, key)) = parameter.search() else { return Vec::new() };
+        let mut producers = self.producers_on_path(key, before, path);
         if parameter.quantity == Quantity::Many {
             return producers;
         }
-        let last_certain = producers.iter().rposition(|&at| always_yields(at));
-        &producers[last_certain.unwrap_or(0)..]
+        let mut certain = Vec::new();
+        for (index, &at) in producers.iter().enumerate().rev() {
+            if always_yields(at) {
+                certain.push(at);
+                if self.check_coverage(path, &certain).is_ok() {
+                    return producers.split_off(index);
+                }
+            }
+        }
+        producers
+    }
+
+    /// Returns the kind of the objects of that type.
+    pub fn kind_of(&self, ty: Type) -> Option<usize> {
+        self.object_types.iter().position(|&object| object == ty)
+    }
+
+    #[cfg(feature = "stream")]
+    #[inline]
+    pub fn last_step(&self) -> Option<&ComponentLayout> {
+        self.components.iter().rfind(|component| component.family == Family::Step)
     }
 
     pub fn payload_type(&self) -> Option<Type> {

@@ -1,12 +1,13 @@
 //! The memory in which one run keeps its input and results.
 //!
 //! `build()` works out a [`Layout`] once for each pipeline. Each run takes a [`Frame`] with that layout from a
-//! per-thread pool, and holds it through a [`SharedFrame`]. A frame is a table: it has one [`CallRow`] for the run and
-//! one for each object, and a row has one [`CallCell`] for each component that runs for it. A cell holds the call's
-//! [`Status`] and a slot with the returned value.
+//! per-thread pool, and holds it through a [`SharedFrame`]. A frame has one table for the components that run
+//! once, and one for each type of object. A table has a [`CallRow`] for each object and a column for each component. Where
+//! they meet, a [`CallCell`] holds the call's [`Status`] and a slot with the returned value.
 //!
 //! Two kinds of index are used throughout the core. A *position* is a component's index in running order. A *kind* is
-//! the index of an object type in the layout.
+//! the index of an object type in the layout. An *object* is a part of the run's data, such as an order's line, for which
+//! steps run one by one, and the *payload* is the value that the initializer made.
 
 mod frame;
 mod job_scope;
@@ -14,12 +15,16 @@ mod layout;
 mod pool;
 mod slot;
 mod status;
+mod switches;
+mod table;
 
-pub(crate) use frame::{CallCell, CallRow, Frame, IndexedObject};
+pub(crate) use frame::Frame;
 #[cfg(feature = "jobs")]
 pub(crate) use job_scope::JobAttempt;
 pub(crate) use job_scope::JobScope;
 pub(crate) use layout::{ComponentLayout, Layout, ResultKey, SearchRange};
 pub(crate) use pool::SharedFrame;
-pub(crate) use slot::{NewSlot, new_slot};
+pub(crate) use slot::{NewSlots, new_slots};
 pub use status::Status;
+pub(crate) use switches::{ArmId, CoverageGap, SwitchLayout};
+pub(crate) use table::{CallCell, CallRow, ObjectSet};

@@ -1,7 +1,8 @@
-//! Reuses frames. Each thread keeps its own few, so runs on different threads share nothing.
+//! Reuses frames. Each thread keeps its own, so runs on different threads share nothing.
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,11 +11,12 @@ use super::frame::Frame;
 use super::layout::Layout;
 use crate::core::signature::shape::One;
 
-/// How many empty frames a thread keeps, for all pipelines together.
-const POOL_CAPACITY: usize = 32;
+/// How many empty frames a thread keeps, for all pipelines together. Runs that end in bursts, as those of a batch do,
+/// need more than a few.
+const POOL_CAPACITY: usize = 256;
 
 thread_local! {
-    static POOL: RefCell<Vec<Arc<Frame>>> = const { RefCell::new(Vec::new()) };
+    static POOL: RefCell<VecDeque<Arc<Frame>>> = const { RefCell::new(VecDeque::new()) };
 }
 
 /// A counted reference to a frame. Dropping the last reference empties the frame and returns it to this thread's pool.
@@ -33,8 +35,16 @@ impl SharedFrame {
     }
 
     /// Returns the frame for changing, if this is the only reference to it.
+    #[inline]
     pub fn get_mut(&mut self) -> Option<&mut Frame> {
-        Arc::get_mut(self.0.as_mut()?)
+        // Reading the count is cheaper than the check in `Arc::get_mut`.
+        if self.is_shared() { None } else { Arc::get_mut(self.0.as_mut()?) }
+    }
+
+    /// Returns whether there is another reference to the frame.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.0.as_ref().is_some_and(|frame| Arc::strong_count(frame) > 1)
     }
 }
 
@@ -43,7 +53,7 @@ fn take_pooled(layout: &Arc<Layout>) -> Option<Arc<Frame>> {
     let frame = POOL.try_with(|pool| {
         let mut pool = pool.borrow_mut();
         let index = pool.iter().rposition(|frame| Arc::ptr_eq(&frame.layout, layout))?;
-        Some(pool.swap_remove(index))
+        pool.swap_remove_back(index)
     });
     frame.ok()?
 }
@@ -64,8 +74,8 @@ impl Drop for SharedFrame {
         // The evicted frame is dropped only after the borrow has ended, as it may own the user's uid generator.
         let _oldest = POOL.try_with(|pool| {
             let mut pool = pool.borrow_mut();
-            pool.push(self.0.take()?);
-            (pool.len() > POOL_CAPACITY).then(|| pool.remove(0))
+            pool.push_back(self.0.take()?);
+            (pool.len() > POOL_CAPACITY).then(|| pool.pop_front())
         });
     }
 }

@@ -1,4 +1,4 @@
-//! The typed storage for what one call returns.
+//! The typed storage for what one component returns: a slot for each row of a table.
 //!
 //! A slot is filled through a shared reference, so that running steps can borrow their arguments while others
 //! finish. It is emptied and used again by a later run, so a result needs no allocation of its own.
@@ -10,95 +10,106 @@ use std::mem;
 use spin::Once;
 
 use crate::core::base::AnyValue;
+use crate::core::signature::SpreadElements;
 use crate::core::signature::shape::{Maybe, One, Several, Shape};
 
-/// Makes an empty slot for one component's return type.
-pub(crate) type NewSlot = fn() -> Box<dyn ResultSlot>;
+/// Makes that many empty slots for one component's return type.
+pub(crate) type NewSlots = fn(usize) -> Box<dyn ResultSlots>;
 
-/// Holds what one call returned. The methods are compiled for every type of result, so they are few and small.
-pub(crate) trait ResultSlot: Any + Send + Sync {
-    /// Returns the item that is `age` places before the newest.
-    fn item(&self, age: usize) -> Option<&AnyValue>;
-    /// Moves the value out of an `Option<S::Value>` into the slot. Returns false if `value` has another type.
-    fn adopt(&self, value: &mut dyn Any) -> bool;
+/// Holds what one component's calls returned. The methods are compiled for every type of result, so they are few and
+/// small.
+pub(crate) trait ResultSlots: Any + Send + Sync {
+    /// Returns the item that is `age` places before the newest in that row.
+    fn item(&self, row: usize, age: usize) -> Option<&AnyValue>;
+    /// Moves the value out of an `Option<S::Value>` into the row's slot. Returns false if `value` has another type.
+    fn adopt(&self, row: usize, value: &mut dyn Any) -> bool;
+    /// Empties the slot of the first row. Only tables with one row are used again.
     fn clear(&mut self);
 }
 
-/// The slot for the shape `S`. It uses `spin::Once` because writing to a `OnceLock` was the largest cost of a step.
+/// The slots for the shape `S`. They are `spin::Once`s, because writing to a `OnceLock` was the largest cost of a step.
 /// Only one call ever writes to a slot, so nothing spins.
-struct TypedSlot<S: Shape>(Once<S::Value>);
+struct TypedSlots<S: Shape>(Vec<Once<S::Value>>);
 
-/// Makes an empty slot for a value of the shape `S`.
-pub(crate) fn new_slot<S: Shape>() -> Box<dyn ResultSlot> {
-    Box::new(TypedSlot::<S>(Once::INIT))
+/// Makes empty slots for values of the shape `S`.
+pub(crate) fn new_slots<S: Shape>(rows: usize) -> Box<dyn ResultSlots> {
+    let mut slots = Vec::with_capacity(rows);
+    for _ in 0..rows {
+        slots.push(Once::INIT);
+    }
+    Box::new(TypedSlots::<S>(slots))
 }
 
-impl<S: Shape> TypedSlot<S> {
+impl<S: Shape> TypedSlots<S> {
     #[inline]
-    fn set(&self, value: S::Value) {
-        let Ok(_) = self.0.try_call_once(|| Ok::<_, Infallible>(value));
+    fn set(&self, row: usize, value: S::Value) {
+        let Ok(_) = self.0.as_slice()[row].try_call_once(|| Ok::<_, Infallible>(value));
     }
 }
 
-impl dyn ResultSlot {
+impl dyn ResultSlots {
     /// Stores a value without boxing it.
     #[inline]
-    pub fn fill<S: Shape>(&self, value: S::Value) {
-        if let Some(slot) = (self as &dyn Any).downcast_ref::<TypedSlot<S>>() {
-            slot.set(value);
+    pub fn fill<S: Shape>(&self, row: usize, value: S::Value) {
+        if let Some(slots) = (self as &dyn Any).downcast_ref::<TypedSlots<S>>() {
+            slots.set(row, value);
         }
     }
 
-    /// Like `fill`, but cheaper, for a slot that is not shared yet.
+    /// Like `fill`, but cheaper, for the first slot of a frame that is not shared yet.
     #[inline]
     pub fn put<S: Shape>(&mut self, value: S::Value) {
-        if let Some(typed) = self.typed::<S>() {
-            *typed = Once::initialized(value);
+        if let Some(slot) = self.typed::<S>(0) {
+            *slot = Once::initialized(value);
         }
     }
 
-    /// Moves the newest item out, if it is a `T`.
-    pub fn pop<T: Any + Send + Sync>(&mut self) -> Option<T> {
-        if let Some(one) = self.typed::<One<T>>() {
+    /// Moves the row's newest `T` out.
+    #[inline]
+    pub fn pop<T: Any + Send + Sync>(&mut self, row: usize) -> Option<T> {
+        if let Some(one) = self.typed::<One<T>>(row) {
             return mem::take(one).try_into_inner();
         }
-        if let Some(maybe) = self.typed::<Maybe<T>>() {
+        if let Some(maybe) = self.typed::<Maybe<T>>(row) {
             return maybe.get_mut()?.take();
         }
-        self.typed::<Several<T>>()?.get_mut()?.pop()
+        if let Some(many) = self.typed::<Several<T>>(row) {
+            return many.get_mut()?.pop();
+        }
+        let elements = self.typed::<SpreadElements>(row)?.get_mut()?;
+        let index = elements.iter().position(|element| element.is::<T>())?;
+        Some(*elements.remove(index).downcast().ok()?)
     }
 
-    pub fn get_mut<T: Any + Send + Sync>(&mut self) -> Option<&mut T> {
-        self.typed::<One<T>>()?.get_mut()
+    /// Returns the row's value for changing, if that is a single `T`.
+    pub fn get_mut<T: Any + Send + Sync>(&mut self, row: usize) -> Option<&mut T> {
+        self.typed::<One<T>>(row)?.get_mut()
     }
 
-    pub fn newest_first(&self) -> impl Iterator<Item = &AnyValue> {
-        (0..).map_while(|age| self.item(age))
-    }
-
-    /// Returns the storage, if the slot has the shape `S`.
-    fn typed<S: Shape>(&mut self) -> Option<&mut Once<S::Value>> {
-        Some(&mut (self as &mut dyn Any).downcast_mut::<TypedSlot<S>>()?.0)
+    /// Returns the row's slot, if the slots have the shape `S`.
+    #[inline]
+    fn typed<S: Shape>(&mut self, row: usize) -> Option<&mut Once<S::Value>> {
+        (self as &mut dyn Any).downcast_mut::<TypedSlots<S>>()?.0.get_mut(row)
     }
 }
 
-impl<S: Shape> ResultSlot for TypedSlot<S> {
-    fn item(&self, age: usize) -> Option<&AnyValue> {
-        match self.0.get() {
+impl<S: Shape> ResultSlots for TypedSlots<S> {
+    fn item(&self, row: usize, age: usize) -> Option<&AnyValue> {
+        match self.0.as_slice()[row].get() {
             Some(value) => S::item(value, age),
             None => None,
         }
     }
 
-    fn adopt(&self, value: &mut dyn Any) -> bool {
+    fn adopt(&self, row: usize, value: &mut dyn Any) -> bool {
         let Some(value) = value.downcast_mut::<Option<S::Value>>() else { return false };
         if let Some(value) = value.take() {
-            self.set(value);
+            self.set(row, value);
         }
         true
     }
 
     fn clear(&mut self) {
-        self.0 = Once::INIT;
+        self.0.as_mut_slice()[0] = Once::INIT;
     }
 }

@@ -7,6 +7,9 @@ use tokio::time::Instant;
 
 use crate::core::execute::CircuitState;
 
+/// The least time for which the machine of a key is kept without a call.
+const KEPT_WITHOUT_CALLS: Duration = Duration::from_secs(600);
+
 /// The thresholds of a breaker. The methods of `CircuitBreaker` describe each one.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct BreakerSettings {
@@ -37,6 +40,8 @@ pub(super) struct BreakerMachine {
     phase: BreakerPhase,
     epoch: BreakerEpoch,
     window: SampleWindow,
+    /// When a call last came or ended.
+    last_used: Option<Instant>,
 }
 
 /// A [`CircuitState`] with its data. While half open, `since` is when the last probe was admitted.
@@ -78,7 +83,19 @@ impl SampleWindow {
 
 impl BreakerMachine {
     pub fn new(settings: BreakerSettings) -> Self {
-        Self { settings, phase: BreakerPhase::Closed, epoch: BreakerEpoch::default(), window: SampleWindow::default() }
+        Self {
+            settings,
+            phase: BreakerPhase::Closed,
+            epoch: BreakerEpoch::default(),
+            window: SampleWindow::default(),
+            last_used: None,
+        }
+    }
+
+    /// Returns whether the machine has had no call for so long that what it knows is out of date.
+    pub fn is_forgettable(&self, now: Instant) -> bool {
+        let kept_for = self.settings.open_for.saturating_mul(2).max(KEPT_WITHOUT_CALLS);
+        self.last_used.is_none_or(|last_used| now - last_used >= kept_for)
     }
 
     /// Makes any change of state that is due by `now`, and returns the state.
@@ -103,6 +120,7 @@ impl BreakerMachine {
 
     /// Lets a call through and returns the epoch to record it under, or returns `None` to refuse it.
     pub fn admit(&mut self, now: Instant) -> Option<BreakerEpoch> {
+        self.last_used = Some(now);
         self.state(now);
         match self.phase {
             BreakerPhase::Closed => {}
@@ -116,6 +134,7 @@ impl BreakerMachine {
 
     /// Records the end of a call that was admitted in `epoch`. A call without a sample said nothing about the service.
     pub fn record(&mut self, epoch: BreakerEpoch, sample: Option<CallSample>, now: Instant) {
+        self.last_used = Some(now);
         if epoch != self.epoch {
             return;
         }

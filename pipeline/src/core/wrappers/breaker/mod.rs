@@ -6,7 +6,9 @@
 
 mod machine;
 
+use std::any::Any;
 use std::fmt;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,9 +16,10 @@ use tokio::time::Instant;
 
 use self::machine::{BreakerEpoch, BreakerMachine, BreakerSettings, CallSample};
 use super::ErrorFilter;
-use crate::core::base::lock;
-use crate::core::execute::{CircuitState, Next, Wrapper};
-use crate::core::results::{Error, Fault};
+use super::keyed::StatesByKey;
+use crate::core::base::{KeyState, lock};
+use crate::core::execute::{CircuitState, KeyFn, Next, Wrapper, WrapperProfile};
+use crate::core::results::{ContextValue, Error, Fault};
 use crate::core::signature::Outcome;
 
 /// Stops calling something that fails or is slow too often, and fails with [`Fault::CircuitOpen`] instead. After a
@@ -26,7 +29,9 @@ use crate::core::signature::Outcome;
 /// [`Timeout`](crate::Timeout), so that it sees the timeouts.
 #[derive(Clone)]
 pub struct CircuitBreaker {
+    /// The breaker's machine. With keys, it only holds the settings for theirs.
     machine: Arc<Mutex<BreakerMachine>>,
+    by_key: Option<StatesByKey<Mutex<BreakerMachine>>>,
     filter: Option<ErrorFilter>,
 }
 
@@ -42,7 +47,7 @@ impl CircuitBreaker {
             open_for: Duration::from_secs(30),
             probes: 3,
         };
-        Self { machine: Arc::new(Mutex::new(BreakerMachine::new(settings))), filter: None }
+        Self { machine: Arc::new(Mutex::new(BreakerMachine::new(settings))), by_key: None, filter: None }
     }
 
     /// Judges by the last so many calls. The default is 100.
@@ -90,9 +95,28 @@ impl CircuitBreaker {
         Self { filter: Some(Arc::new(test)), ..self }
     }
 
-    /// Returns the breaker's present state.
+    /// Gives each key a breaker of its own. A key is forgotten once it has had no call for ten minutes, or for twice
+    /// [`open_for`](Self::open_for) if that is longer.
+    ///
+    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input. On a
+    /// [batched](crate::Batch) component, each batch then has members of one key.
+    #[must_use]
+    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
+        self,
+        key: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> Self {
+        Self { by_key: Some(StatesByKey::new(KeyFn::new(key))), ..self }
+    }
+
+    /// Returns the breaker's present state. With [keys](Self::by), it is `Open` if that of any key is, and otherwise
+    /// `HalfOpen` if that of any key is.
     pub fn state(&self) -> CircuitState {
-        lock(&self.machine).state(Instant::now())
+        let now = Instant::now();
+        let Some(by_key) = &self.by_key else { return lock(&self.machine).state(now) };
+        let machines = by_key.all().into_iter().filter(|machine| !machine.is_idle(now));
+        let states: Vec<_> = machines.map(|machine| lock(&machine).state(now)).collect();
+        let worst = [CircuitState::Open, CircuitState::HalfOpen].into_iter().find(|state| states.contains(state));
+        worst.unwrap_or(CircuitState::Closed)
     }
 
     fn set(self, change: impl FnOnce(&mut BreakerSettings)) -> Self {
@@ -112,9 +136,12 @@ impl CircuitBreaker {
 
 impl Wrapper for CircuitBreaker {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
+        let new_machine = || Mutex::new(BreakerMachine::new(lock(&self.machine).settings));
+        let of_key = self.by_key.as_ref().map(|states| states.state_of(next, new_machine)).transpose()?;
+        let machine = of_key.as_ref().unwrap_or(&self.machine);
         let started = Instant::now();
-        let epoch = lock(&self.machine).admit(started).ok_or(Fault::CircuitOpen)?;
-        let mut admitted = AdmittedCall { machine: &self.machine, epoch, started, failed: None };
+        let epoch = lock(machine).admit(started).ok_or(Fault::CircuitOpen)?;
+        let mut admitted = AdmittedCall { machine, epoch, started, failed: None };
         let result = next.run().await;
         admitted.failed = match &result {
             Ok(_) => Some(false),
@@ -127,6 +154,10 @@ impl Wrapper for CircuitBreaker {
         Some(self.state())
     }
 
+    fn profile(&self) -> WrapperProfile {
+        WrapperProfile::passing_success_on(self.by_key.as_ref().map(|states| states.key.clone()))
+    }
+
     fn check(&self) -> Result<(), Error> {
         let BreakerSettings { window, probes, failure_rate, slow_rate, .. } = lock(&self.machine).settings;
         if window == 0 || probes == 0 {
@@ -136,6 +167,12 @@ impl Wrapper for CircuitBreaker {
             Some(rate) => Err(format!("a rate must be above 0 and at most 1, not {rate}").into()),
             None => Ok(()),
         }
+    }
+}
+
+impl KeyState for Mutex<BreakerMachine> {
+    fn is_idle(&self, now: Instant) -> bool {
+        lock(self).is_forgettable(now)
     }
 }
 

@@ -31,6 +31,9 @@ pub(crate) trait DynHandler: Send + Sync {
     /// until then.
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome>;
 
+    /// Tells the handler that no more jobs will come, so that those which wait for a batch to fill need not.
+    fn stop_waiting(&self) {}
+
     /// Releases what the handler owns, after its worker has stopped.
     fn close(&self) -> BoxFuture<'_, Result<(), JobError>> {
         Box::pin(future::ok(()))

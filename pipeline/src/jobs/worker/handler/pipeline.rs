@@ -11,16 +11,17 @@ use serde_json::value::RawValue;
 
 use super::interface::{DynHandler, HandlerOutcome, outcome_of_result};
 use super::pipeline_attempt::PipelineAttempt;
-use crate::core::{Frame, Ownership, PipelineOwner, Plan, join_with_commas};
+use crate::core::{Frame, Ownership, PipelineOwner};
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls_of_handler};
 use crate::jobs::model::{JobError, decode, encode_result};
-use crate::{CloseError, Context, Error, Output, Pipeline, Type};
+use crate::{CloseError, Context, Error, Output, Pipeline, Type, Untyped};
 
-/// What [`Queue::process`] takes: a [`Pipeline`] whose input is `Deserialize`, or one that is
-/// [`returning`](Pipeline::returning) a result.
+/// What [`Queue::process`] takes: a [`Pipeline`] whose input is `Deserialize`. If the pipeline is
+/// [`returning`](crate::Builder::returning) a result, that must be `Serialize`, and becomes the job's result.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot handle jobs",
-    note = "expected a built `Pipeline` whose input implements `serde::Deserialize`; for a closure, use `process_fn`"
+    note = "expected a built `Pipeline` whose input implements `serde::Deserialize`, and whose result implements `serde::Serialize`",
+    note = "for a closure, use `process_fn`"
 )]
 pub trait Handler {
     #[doc(hidden)]
@@ -30,53 +31,56 @@ pub trait Handler {
 /// Wraps the private trait object, so that the public trait [`Handler`] can return it.
 pub struct ErasedHandler(pub(crate) Arc<dyn DynHandler>);
 
-/// A pipeline that gives its jobs a result, from [`Pipeline::returning`].
-pub struct Returning<I> {
-    pipeline: PipelineOwner<I>,
-    /// Closes the pipeline with its worker, unless the user has kept a clone.
-    ownership: Ownership,
-    result_type: Type,
-    encode_result: fn(&Output) -> Result<Option<Box<RawValue>>, JobError>,
-}
-
-impl<I> Pipeline<I> {
-    /// As a job handler, makes the run's newest `R` the job's result. To keep the pipeline, call it on a clone.
-    ///
-    /// [`Queue::process`] refuses the handler if no step makes an `R`.
-    pub fn returning<R: Any + Serialize>(self) -> Returning<I> {
-        Returning {
-            ownership: self.clone().into_owned().erased().claim(),
-            pipeline: self.into_owned(),
-            result_type: Type::of::<R>(),
-            encode_result: |output| output.results().current::<R>().map(|result| encode_result(result)).transpose(),
-        }
-    }
-}
-
-impl<I: DeserializeOwned + Any + Send + Sync> Handler for Pipeline<I> {
+impl<I: DeserializeOwned + Any + Send + Sync> Handler for Pipeline<I, Untyped> {
     fn into_erased(self, job_type: &str) -> ErasedHandler {
         self.returning::<()>().into_erased(job_type)
     }
 }
 
-impl<I: DeserializeOwned + Any + Send + Sync> Handler for Returning<I> {
+impl<I: DeserializeOwned + Any + Send + Sync, R: Serialize + Any> Handler for Pipeline<I, R> {
     fn into_erased(self, job_type: &str) -> ErasedHandler {
-        ErasedHandler(Arc::new(PipelineHandler { handler: self, job_type: job_type.into() }))
+        ErasedHandler(Arc::new(PipelineHandler {
+            ownership: self.clone().into_owned().erased().claim(),
+            pipeline: self.into_owned(),
+            job_type: job_type.into(),
+            result_type: Type::of::<R>(),
+            outcome_of: outcome_of::<R>,
+        }))
+    }
+}
+
+/// Returns the outcome of an attempt whose run has succeeded, with the run's newest `R` as its result.
+fn outcome_of<R: Serialize + Any>(output: &Output) -> HandlerOutcome {
+    match output.results().current::<R>() {
+        Some(result) => outcome_of_result(encode_result(result).map(Some)),
+        None if Type::of::<R>() == Type::of::<()>() => HandlerOutcome::Done(None),
+        None => match output.check_no_result_promised(Type::of::<R>()) {
+            Ok(()) => HandlerOutcome::Done(None),
+            Err(error) => HandlerOutcome::Failed(error),
+        },
     }
 }
 
 /// Decodes a job's data as the pipeline's input, and runs the pipeline.
 struct PipelineHandler<I> {
-    handler: Returning<I>,
+    pipeline: PipelineOwner<I>,
+    /// Closes the pipeline with its worker, unless the user has kept a clone.
+    ownership: Ownership,
     job_type: Arc<str>,
+    result_type: Type,
+    outcome_of: fn(&Output) -> HandlerOutcome,
 }
 
 impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> {
     fn check(&self, queue: &Queue) -> Result<(), JobError> {
-        let plan = self.handler.pipeline.plan();
-        check_result_type(plan, self.handler.result_type)?;
+        let plan = self.pipeline.plan();
+        plan.check_can_make(self.result_type).map_err(JobError::Invalid)?;
         warn_of_stranded_calls_of_handler(queue, plan);
         Ok(())
+    }
+
+    fn stop_waiting(&self) {
+        self.pipeline.plan().flush_batches();
     }
 
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {
@@ -86,8 +90,8 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
                 Err(error) => return HandlerOutcome::Failed(Error::permanent(error)),
             };
             let attempt = PipelineAttempt::start(&self.job_type, job, ttl);
-            match attempt.run(&self.handler.pipeline, input, Context::new(), Frame::enter_job).await {
-                Ok(output) => outcome_of_result((self.handler.encode_result)(&output)),
+            match attempt.run(&self.pipeline, input, Context::new(), Frame::enter_job).await {
+                Ok(output) => (self.outcome_of)(&output),
                 Err(outcome) => outcome,
             }
         })
@@ -95,37 +99,11 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
 
     fn close(&self) -> BoxFuture<'_, Result<(), JobError>> {
         Box::pin(async {
-            match self.handler.ownership.close().await {
+            match self.ownership.close().await {
                 // A sink's failure has been recorded as its job's.
                 Err(CloseError::Failed { handlers, .. }) if handlers.is_empty() => Ok(()),
                 closed => closed.map_err(|error| JobError::Close(error.to_string())),
             }
         })
     }
-}
-
-/// Refuses a type of result that no step makes, in the pipeline itself or in its nested and recovery pipelines.
-fn check_result_type(plan: &Plan, wanted: Type) -> Result<(), JobError> {
-    let mut product_types = Vec::new();
-    for product in plan.products() {
-        if !product_types.contains(&product.ty) {
-            product_types.push(product.ty);
-        }
-    }
-    if wanted == Type::of::<()>() || product_types.contains(&wanted) {
-        return Ok(());
-    }
-    let alternative = if product_types.is_empty() {
-        "leave `returning` out".to_owned()
-    } else {
-        format!(
-            "name a type that its steps make: {}",
-            join_with_commas(product_types.iter().map(|ty| format!("`{ty:#}`")))
-        )
-    };
-    Err(JobError::Invalid(format!(
-        "pipeline `{}` has `.returning::<{wanted}>()`, but no step makes a `{wanted:#}`; add a step that returns one, \
-         or {alternative}",
-        plan.layout.name
-    )))
 }

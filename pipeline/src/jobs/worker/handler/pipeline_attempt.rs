@@ -1,13 +1,15 @@
 //! One attempt of a job whose handler is a pipeline: its run, its ttl, and the errors that its handlers hide.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout_at};
 
 use super::interface::{HandlerOutcome, ttl_exceeded, unless_cancelled};
-use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, truncate, warn};
+use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, lock, truncate, warn};
 use crate::jobs::client::{CONTEXT_KEY, Job};
 use crate::jobs::model::limits;
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
@@ -19,13 +21,15 @@ pub(crate) struct PipelineAttempt {
     ttl: Option<Duration>,
     /// When the ttl ends.
     deadline: Option<Instant>,
+    /// How often each call has been undone, by its key.
+    undo_counts: Mutex<HashMap<u128, u32>>,
 }
 
 impl PipelineAttempt {
     /// Starts the attempt's clock.
     pub fn start(job_type: &Arc<str>, job: &Job, ttl: Option<Duration>) -> Arc<Self> {
         let deadline = ttl.map(|ttl| Instant::now() + ttl);
-        Arc::new(Self { job_type: job_type.clone(), job: job.clone(), ttl, deadline })
+        Arc::new(Self { job_type: job_type.clone(), job: job.clone(), ttl, deadline, undo_counts: Mutex::default() })
     }
 
     /// Runs the pipeline, and waits for all that the run has started. `enter_job` gives the run its identity.
@@ -140,5 +144,14 @@ impl JobAttempt for PipelineAttempt {
     /// A recovery pipeline gets a whole ttl of its own, so that it can clean up after a run that used up the job's.
     fn recovery_deadline(&self) -> Option<Instant> {
         self.ttl.map(|ttl| Instant::now() + ttl)
+    }
+
+    fn times_undone(&self, call: u128) -> u32 {
+        lock(&self.undo_counts).get(&call).copied().unwrap_or(0)
+    }
+
+    fn record_undone(&self, call: u128) -> BoxFuture<'_, Result<(), Error>> {
+        *lock(&self.undo_counts).entry(call).or_default() += 1;
+        Box::pin(async { Ok(()) })
     }
 }

@@ -13,7 +13,9 @@ use crate::stream::config::function::JsonFunction;
 use crate::stream::config::projection::TaskFieldUse;
 use crate::stream::graph::{PeerPolicy, TaskRole, TaskSpec, Ticker};
 use crate::stream::model::{Delivery, Item};
-use crate::stream::operators::{PairJoin, SeenIds, SegmentCall, TaskFunction, failing_call, flat_map};
+use crate::stream::operators::{
+    ComponentFunction, PairJoin, SeenIds, SegmentCall, StartedCall, TaskFunction, bulk_results_problem, flat_map,
+};
 use crate::{Context, Error};
 
 /// A function that takes each whole batch for its effects.
@@ -117,7 +119,7 @@ impl Loader<'_> {
             && let Some(pause) = entry.get("interval").get("ms").duration()
         {
             let tick = move |context| -> futures_util::future::BoxFuture<'static, _> {
-                let call = (tick.call)(&Value::Null, context);
+                let call = tick.call(&Value::Null, context);
                 Box::pin(async { call.await.map(drop) })
             };
             policy.tick = Some(Ticker { pause, call: Arc::new(tick) });
@@ -148,6 +150,7 @@ impl Loader<'_> {
             spec.is_bulk || function.as_ref().is_none_or(|function| function.has_sinks || !function.has_results);
         let is_output = spec.role == TaskRole::Output && !spec.is_bulk;
         match function.as_ref().map(|function| function.has_results) {
+            Some(true) if spec.is_bulk => self.report(entry.get("fn"), bulk_results_problem(name)),
             Some(false) if is_output && entry.has("plugin") => {
                 self.report(entry.get("fn"), format!("`{name}` gives nothing for the plugin to write"))
             }
@@ -164,7 +167,11 @@ impl Loader<'_> {
                 field_use.passes_segments_on = true;
                 (TaskFunction::IDENTITY, Some(bulk_call(function)))
             }
-            function => (TaskFunction::Call(function.map_or_else(failing_call, |function| function.call)), None),
+            Some(JsonFunction { function, gathering, .. }) => {
+                spec.gathering = gathering;
+                (TaskFunction::Call(function), None)
+            }
+            None => (TaskFunction::Call(ComponentFunction::failing()), None),
         }
     }
 
@@ -182,7 +189,9 @@ impl Loader<'_> {
                     "a task's query takes each segment alone; for periods, `after` or `group-by`, use a window";
                 if query.is_stateless() { Ok(query) } else { Err(advice.to_owned()) }
             });
-        let Some(query) = self.ok_or_report(node, query) else { return TaskFunction::Call(failing_call()) };
+        let Some(query) = self.ok_or_report(node, query) else {
+            return TaskFunction::Call(ComponentFunction::failing());
+        };
         self.flow.lock().graph.warnings.extend(query.warnings().iter().cloned());
         field_use.incoming.add(query.named_fields(), query.reads_whole_messages() || query.reads_topics());
         field_use.passes_segments_on = query.passes_messages();
@@ -237,8 +246,8 @@ impl Loader<'_> {
 /// Calls the function with a whole batch as one array, and ignores its results.
 fn bulk_call(function: JsonFunction) -> BulkCall {
     Arc::new(move |batch, context| {
-        let call = (function.call)(&batch.clone().into(), context);
-        Box::pin(async { call.await.map(|_| Vec::new()) })
+        let StartedCall { future, detached } = (function.function.call)(&batch.clone().into(), context);
+        StartedCall { future: Box::pin(async { future.await.map(|_| Vec::new()) }), detached }
     })
 }
 

@@ -76,7 +76,7 @@ impl Loader<'_> {
             let task = &self.flow.lock().graph.tasks[task];
             task.policy.restarts_if.clone().filter(|_| task.flux != Some(FluxPolicy::Kill))
         });
-        self.tasks.push(Self::ungrouped(self.flow.add_task(spec, TaskFunction::Call(sink.call))));
+        self.tasks.push(Self::ungrouped(self.flow.add_task(spec, TaskFunction::Call(sink.function))));
         self.field_use.push(TaskFieldUse::default());
         Some(self.tasks.len() - 1)
     }

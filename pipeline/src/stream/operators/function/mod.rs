@@ -1,25 +1,86 @@
-//! The function that a task applies to its segments.
+//! The function that a task applies to its *segments*, which are its records.
 //!
-//! A [`TaskFunction`] is the identity, a closure or query that takes a whole batch at once, or a [`SegmentCall`] that
-//! is awaited for each segment. Steps, sinks and pipelines all become a [`TaskPipeline`], and then such a call. The
-//! runtime begins a call with [`start`], which also returns the call's [`DetachedWork`].
+//! A [`TaskFunction`] is the identity, a closure or query that takes a whole batch at once, or a [`ComponentFunction`].
+//! Steps, sinks and pipelines all become a [`TaskPipeline`] (`pipeline`), and then such a function, which can be called
+//! in two ways:
+//!
+//! - Its [`SegmentCall`] starts one call, and returns the call's future with its [`DetachedWork`] (`detached`).
+//! - Its `in_turn` calls it on one segment after another for as long as the calls succeed, with nothing allocated for
+//!   each. A plain step is then called `direct`ly, without a run.
+//!
+//! Otherwise each call is one of the pipeline's `runs`. Either way, `timeout` limits a call that has to wait.
 
 mod detached;
+mod direct;
+mod in_turn;
+mod pipeline;
+mod runs;
+mod timeout;
 
-use std::any::Any;
 use std::sync::Arc;
 
-pub(crate) use detached::{DetachedWork, start};
-use futures_util::future::BoxFuture;
+pub(crate) use detached::DetachedWork;
+use futures_util::future::{self, BoxFuture};
+pub(crate) use in_turn::{CallsInTurn, FailedCall};
+pub use pipeline::TaskOutput;
+pub(crate) use pipeline::{Gathering, States, TaskPipeline};
+pub(crate) use runs::ResultSource;
+pub(crate) use timeout::{CallOutcome, CallTimeouts, await_with_timeout};
 
-use crate::core::{AnyValue, ComponentSpec, ErasedPipeline, InputAccessor, PipelineOwner};
+use crate::core::ErasedPipeline;
 use crate::stream::model::{Item, SegmentError};
-use crate::{Context, Error, Family, Pipeline, Source, Type};
+use crate::{Context, Error};
 
-/// An async function from one segment to its outputs.
-pub(crate) type SegmentCall<I, O> = Arc<dyn Fn(&I, Context) -> BoxFuture<'static, Result<Vec<O>, Error>> + Send + Sync>;
+/// Starts a call on one segment.
+pub(crate) type SegmentCall<I, O> = Arc<dyn Fn(&I, Context) -> StartedCall<O> + Send + Sync>;
 /// A function of a whole batch. Its second argument says whether [`AppliedBatch::sources`] is wanted.
 type ApplyToBatch<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync>;
+
+/// A call that has not been polled yet.
+pub(crate) struct StartedCall<O> {
+    /// Gives the call's outputs.
+    pub future: BoxFuture<'static, Result<Vec<O>, Error>>,
+    /// The handle on the call's work that goes on if the future is dropped. It is `None` if there can be none.
+    pub detached: Option<DetachedWork>,
+}
+
+impl<O: Send + 'static> StartedCall<O> {
+    pub fn failed(error: Error) -> Self {
+        Self { future: Box::pin(future::err(error)), detached: None }
+    }
+}
+
+/// A step, a sink or a pipeline, as the function of a task.
+pub(crate) struct ComponentFunction<I, O> {
+    pub call: SegmentCall<I, O>,
+    /// The quick way through a batch. A function with batched components has none, since its calls have to overlap.
+    pub in_turn: Option<Arc<dyn CallsInTurn<I, O>>>,
+    /// The pipeline, if all segments that are started together reach its first batched component at once. Its batches
+    /// can then be closed without a wait.
+    pub flushed: Option<ErasedPipeline>,
+}
+
+impl<I, O> Clone for ComponentFunction<I, O> {
+    fn clone(&self) -> Self {
+        Self { call: self.call.clone(), in_turn: self.in_turn.clone(), flushed: self.flushed.clone() }
+    }
+}
+
+impl<I, O: Send + 'static> ComponentFunction<I, O> {
+    /// Stands in for a function with a mistake, so that the rest of the workflow can be checked.
+    pub fn failing() -> Self {
+        let call = Arc::new(|_: &I, _| StartedCall::failed("this function has a mistake".into()));
+        Self { call, in_turn: None, flushed: None }
+    }
+}
+
+/// Says why the step with that id, which returns values, cannot be a task's bulk function.
+pub(crate) fn bulk_results_problem(id: &str) -> String {
+    format!(
+        "`{id}` returns values, which `bulk` would throw away; to get them, take `#[input] Batch<'_, T>`, return a `Vec` \
+         with an answer for each segment, and leave `bulk` out"
+    )
+}
 
 /// The outputs of a function that took a whole batch.
 pub(crate) struct AppliedBatch<O> {
@@ -37,7 +98,7 @@ pub(crate) enum TaskFunction<I, O> {
     /// A closure or a query, applied to a whole batch.
     WholeBatch(ApplyToBatch<I, O>),
     /// A step, a sink or a pipeline, called for each segment.
-    Call(SegmentCall<I, O>),
+    Call(ComponentFunction<I, O>),
 }
 
 impl<I, O> TaskFunction<I, O> {
@@ -96,109 +157,4 @@ pub(crate) fn flat_map<I, O>(
         sources.resize(items.len(), index);
     }
     Ok(AppliedBatch { items, sources: Some(sources), filtered })
-}
-
-/// The values of `#[state]` arguments.
-pub(crate) type States = Vec<(Type, Arc<AnyValue>)>;
-
-/// Converts a pipeline's result to a task's output.
-type ResultReader<O> = fn(&AnyValue) -> Result<O, Error>;
-
-/// A pipeline that runs for each segment.
-pub(crate) struct TaskPipeline<P>(PipelineOwner<P>);
-
-impl<P: Any + Send + Sync> TaskPipeline<P> {
-    pub fn new(pipeline: Pipeline<P>) -> Self {
-        Self(pipeline.into_owned())
-    }
-
-    /// Builds a pipeline of one component, or says why the component cannot be a task's function.
-    pub fn from_component(
-        spec: Box<ComponentSpec>,
-        input_accessors: fn(&mut Vec<InputAccessor>),
-        states: &States,
-    ) -> Result<Self, String> {
-        let id = spec.id().to_owned();
-        if let Some(result) = spec.reads().find(|read| matches!(read.source, Source::Current(_) | Source::Latest(_))) {
-            return Err(format!(
-                "`{id}` takes `{result}`, but results never cross tasks: a task gets its segment as `#[input]`. Steps that \
-                 share results go in one pipeline"
-            ));
-        }
-        let built = Pipeline::builder(id).with_states(states).with_component(spec, input_accessors).build();
-        built.map(Self::new).map_err(|error| crate::core::join_with_commas(error.mistakes()))
-    }
-
-    pub fn erased(&self) -> ErasedPipeline {
-        self.0.erased()
-    }
-
-    /// Checks that the results of the last step are of type `O`. If `O` is `()`, the results are ignored.
-    pub fn check_result_type<O: Any>(self) -> Result<Self, String> {
-        match last_products(self.0.plan()) {
-            products if products == [Type::of::<O>()] || Type::of::<O>() == Type::of::<()>() => Ok(self),
-            products => Err(format!(
-                "the pipeline's last step makes [{}], not `{}`",
-                crate::core::join_with_commas(products),
-                Type::of::<O>()
-            )),
-        }
-    }
-
-    pub fn has_sinks(&self) -> bool {
-        !self.0.plan().sinks().is_empty()
-    }
-
-    /// Returns a call that runs the pipeline on what `prepare` makes of a segment. Without `read`, it has no outputs.
-    pub fn into_call<I, O: Send + 'static>(
-        self,
-        prepare: fn(&I) -> Result<P, Error>,
-        read: Option<ResultReader<O>>,
-    ) -> SegmentCall<I, O>
-    where
-        I: 'static,
-    {
-        Arc::new(move |segment, context| {
-            let run = prepare(segment).map(|input| self.0.start(input, context)).inspect(detached::register);
-            Box::pin(async move {
-                let output = match run?.finish().await {
-                    Ok(output) => output,
-                    // The sinks have outlasted the pipeline's deadline, so their outcome is the segment's.
-                    Err(failure) if failure.sinks_go_on() => failure.into_output(),
-                    Err(failure) => return Err(failure.error().clone()),
-                };
-                // The segment is pending until they have written it.
-                if output.tracker.is_some() {
-                    for sink in output.background().await {
-                        sink.result?;
-                    }
-                }
-                read.map_or(Ok(Vec::new()), |read| output.frame().last_results().into_iter().map(read).collect())
-            })
-        })
-    }
-}
-
-/// Returns the result types of the last step, looking inside it if it is a nested pipeline.
-fn last_products(plan: &crate::core::Plan) -> Vec<Type> {
-    let Some(last) = plan.nodes.iter().rfind(|node| node.spec.signature.family == Family::Step) else {
-        return Vec::new();
-    };
-    match last.spec.nested_pipeline() {
-        Some(inner) => last_products(inner.plan()),
-        None => last.spec.signature.products.iter().map(|product| product.ty).collect(),
-    }
-}
-
-/// Returns a reader that clones the results of a typed pipeline, or `None` if they are `()`.
-pub(crate) fn cloning_reader<O: Any + Clone>() -> Option<ResultReader<O>> {
-    let read = |result: &AnyValue| {
-        result.downcast_ref().cloned().ok_or_else(|| format!("a result is no `{}`", Type::of::<O>()).into())
-    };
-    (Type::of::<O>() != Type::of::<()>()).then_some(read)
-}
-
-/// Stands in for a function with a mistake, so that the rest of the workflow can be checked.
-pub(crate) fn failing_call<I, O>() -> SegmentCall<I, O> {
-    Arc::new(|_, _| Box::pin(async { Err("this function has a mistake".into()) }))
 }

@@ -222,12 +222,22 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
 
 /// Works out when a task's batches end. They time out only if the task waits to fill them, or has hooks.
 fn batch_rules(spec: &TaskSpec, pool: &WorkerPool) -> BatchRules {
+    if let Some(gathering) = spec.gathering {
+        let own_size = if gathering.gathers_many { gathering.size.max(DEFAULT_BATCH_SIZE) } else { gathering.size };
+        return BatchRules {
+            size: spec.batch_size.unwrap_or(own_size).saturating_mul(pool.size()),
+            timeout: Some(spec.batch_timeout.unwrap_or(gathering.timeout)),
+            waits_to_fill: true,
+            opens_with_segment: true,
+        };
+    }
     let waits_to_fill = spec.is_bulk || spec.batch_size.is_some() || spec.batch_timeout.is_some();
     let default_timeout = (waits_to_fill || pool.has_hooks()).then_some(DEFAULT_BATCH_TIMEOUT);
     BatchRules {
         size: spec.batch_size.unwrap_or(DEFAULT_BATCH_SIZE).saturating_mul(pool.size()),
         timeout: spec.batch_timeout.or(default_timeout),
         waits_to_fill,
+        opens_with_segment: false,
     }
 }
 

@@ -18,6 +18,8 @@ pub struct BatchRules {
     pub timeout: Option<Duration>,
     /// Whether a batch that has some segments waits for more.
     pub waits_to_fill: bool,
+    /// Whether the timeout starts only with a batch's first segment, so that no batch is empty.
+    pub opens_with_segment: bool,
 }
 
 /// What a task has to deal with next.
@@ -94,7 +96,8 @@ impl<T> BatchBuffer<T> {
     /// Returns the next event, or `None` if that needs another message or more time. The first call after a batch opens
     /// the next one. `now` is called only if batches have a timeout.
     pub fn poll(&mut self, now: impl FnOnce() -> Instant) -> Option<TaskEvent<T>> {
-        let has_timed_out = self.rules.timeout.is_some_and(|timeout| {
+        let is_open = !self.rules.opens_with_segment || !self.queue.is_empty();
+        let has_timed_out = self.rules.timeout.filter(|_| is_open).is_some_and(|timeout| {
             let now = now();
             *self.closes_at.get_or_insert_with(|| later(now, timeout)) <= now
         });
@@ -139,7 +142,10 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn buffer(waits_to_fill: bool) -> BatchBuffer<u64> {
-        BatchBuffer::new(BatchRules { size: 3, timeout: waits_to_fill.then_some(SECOND), waits_to_fill }, 1)
+        BatchBuffer::new(
+            BatchRules { size: 3, timeout: waits_to_fill.then_some(SECOND), waits_to_fill, opens_with_segment: false },
+            1,
+        )
     }
 
     fn segments(positions: Range<u64>) -> EdgeMessage<u64> {

@@ -1,11 +1,13 @@
 //! A segment while a worker tries it, and what such attempts have produced.
 
+use tokio::time::Instant;
+
 use crate::stream::model::{Item, Rejected};
 use crate::stream::observe::Counts;
-use crate::stream::operators::{DetachedWork, RouteDecision};
+use crate::stream::operators::{CallOutcome, DetachedWork, RouteDecision};
 
 /// A segment that has not been dealt with, and how often it has been tried.
-pub struct SegmentAttempt<I> {
+pub struct SegmentAttempt<I, O> {
     /// The segment's index in the batch.
     pub index: u32,
     /// How many segments with the same origin reached the task before this one.
@@ -17,6 +19,10 @@ pub struct SegmentAttempt<I> {
     pub replay_reason: Option<ReplayReason>,
     /// What may still be running of the last call on the segment. The next call waits for it.
     pub detached: Option<DetachedWork>,
+    /// How the segment's call has ended, if it was made ahead of the segment's turn.
+    pub outcome: Option<CallOutcome<Vec<O>>>,
+    /// The time before which the segment's last error has asked not to try again.
+    pub not_before: Option<Instant>,
 }
 
 /// Why a segment is replayed.
@@ -27,9 +33,19 @@ pub enum ReplayReason {
     Failed(String),
 }
 
-impl<I> SegmentAttempt<I> {
+impl<I, O> SegmentAttempt<I, O> {
     pub fn new(index: u32, ordinal: usize, item: Item<I>) -> Self {
-        Self { index, ordinal, item, requeues: 0, replays: 0, replay_reason: None, detached: None }
+        Self {
+            index,
+            ordinal,
+            item,
+            requeues: 0,
+            replays: 0,
+            replay_reason: None,
+            detached: None,
+            outcome: None,
+            not_before: None,
+        }
     }
 }
 
@@ -49,7 +65,7 @@ pub struct WorkerOutput<I, O> {
     pub outputs: Vec<RoutedOutput<O>>,
     pub rejected: Vec<Item<Rejected>>,
     /// The attempts that need another round.
-    pub unfinished: Vec<SegmentAttempt<I>>,
+    pub unfinished: Vec<SegmentAttempt<I, O>>,
     pub replaced: ReplacedSegments<I>,
     pub counts: Counts,
 }
@@ -74,7 +90,7 @@ impl<I, O> WorkerOutput<I, O> {
     }
 
     /// Keeps a segment for the next round, before which it is replayed.
-    pub fn replay(&mut self, attempt: SegmentAttempt<I>, reason: ReplayReason) {
+    pub fn replay(&mut self, attempt: SegmentAttempt<I, O>, reason: ReplayReason) {
         self.unfinished.push(SegmentAttempt { replay_reason: Some(reason), ..attempt });
     }
 }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 use std::time::Instant;
+use std::vec;
 
 use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
 
 use super::TaskWorker;
-use super::attempt::{ReplacedSegments, SegmentAttempt, WorkerOutput};
+use super::attempt::{ReplacedSegments, RoutedOutput, SegmentAttempt, WorkerOutput};
 use crate::core::catch;
-use crate::stream::model::{Item, Segment};
-use crate::stream::operators::{AppliedBatch, BatchOutput, TaskFunction};
+use crate::stream::model::{Item, Segment, SegmentOrigin};
+use crate::stream::operators::{AppliedBatch, BatchOutput, CallsInTurn, FailedCall, TaskFunction};
 use crate::stream::runtime::context::EarlyExit;
 
 impl<I: Segment, O: Segment> TaskWorker<I, O> {
@@ -21,15 +22,60 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         batch: Vec<Item<I>>,
         first_ordinal: usize,
     ) -> Result<(BatchOutput<O>, ReplacedSegments<I>), EarlyExit> {
-        let may_retry = self.requeues.is_some() || self.pool.policy.restarts_if.is_some() || !self.router.is_empty();
-        if may_retry || self.bulk.is_some() {
-            return self.process_each(batch, first_ordinal).await;
-        }
+        let is_plain = self.router.is_empty() && self.bulk.is_none();
+        let may_retry = self.requeues.is_some() || self.pool.policy.restarts_if.is_some();
         match &self.function {
-            TaskFunction::Identity(same) => Ok((BatchOutput::new(same(batch), None), Vec::new())),
-            TaskFunction::WholeBatch(_) => Ok((self.process_whole(batch).await?, Vec::new())),
-            TaskFunction::Call(_) => self.process_each(batch, first_ordinal).await,
+            TaskFunction::Identity(same) if is_plain && !may_retry => {
+                return Ok((BatchOutput::new(same(batch), None), Vec::new()));
+            }
+            TaskFunction::WholeBatch(_) if is_plain && !may_retry => {
+                return Ok((self.process_whole(batch).await?, Vec::new()));
+            }
+            TaskFunction::Call(function) if is_plain && self.calls_in_turn() => {
+                if let Some(in_turn) = &function.in_turn {
+                    return self.process_in_turn(&**in_turn, batch, first_ordinal).await;
+                }
+            }
+            _ => {}
         }
+        let origins: Vec<_> = batch.iter().map(|item| item.origin).collect();
+        self.process_each(first_attempts(&origins, first_ordinal, batch.into_iter()), WorkerOutput::new()).await
+    }
+
+    /// Whether the task has one peer, which needs nothing between two calls.
+    fn calls_in_turn(&self) -> bool {
+        self.pool.size() == 1 && !self.pool.has_hooks() && !self.passes_segment_ids
+    }
+
+    /// Calls the function on one segment after another. Only from a call that does not succeed onwards do the segments
+    /// become attempts.
+    async fn process_in_turn(
+        self: &Arc<Self>,
+        in_turn: &dyn CallsInTurn<I, O>,
+        batch: Vec<Item<I>>,
+        first_ordinal: usize,
+    ) -> Result<(BatchOutput<O>, ReplacedSegments<I>), EarlyExit> {
+        let origins: Vec<_> = batch.iter().map(|item| item.origin).collect();
+        let mut applied = AppliedBatch::for_segments(batch.len());
+        let mut segments = batch.into_iter();
+        let permit = self.peer_permit().await;
+        let peer = self.pool.lock_any_peer(0).await?;
+        let failed = in_turn.call_each(&mut segments, &mut applied, &peer.context, &*self.pool).await;
+        drop((peer, permit));
+        let Some(FailedCall { segment, outcome, detached }) = failed else {
+            return Ok((applied.into(), Vec::new()));
+        };
+
+        let mut done = WorkerOutput::new();
+        done.counts.filtered = applied.filtered as u64;
+        for (source, item) in applied.sources.into_iter().flatten().zip(applied.items) {
+            done.outputs.push(RoutedOutput { source, decision: None, item });
+        }
+        let left: Vec<_> = [segment].into_iter().chain(segments).collect();
+        let mut attempts = first_attempts(&origins, first_ordinal, left.into_iter());
+        attempts[0].outcome = Some(outcome);
+        attempts[0].detached = detached;
+        self.process_each(attempts, done).await
     }
 
     /// Divides elements into one share for each peer. A group's segments go to one peer, in order. Segments without
@@ -87,9 +133,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             }
             self.apply(batch, self.wants_sources)?
         };
-        let mut output = BatchOutput::new(applied.items, applied.sources);
-        output.counts.filtered = applied.filtered as u64;
-        Ok(output)
+        Ok(applied.into())
     }
 
     /// Calls the plain function on this thread.
@@ -136,14 +180,13 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         Ok(AppliedBatch { items, sources: Some(sources), filtered })
     }
 
-    /// Calls the function on one segment at a time, in rounds, until no segment is left to be replayed.
+    /// Calls the function on one segment at a time, in rounds, until no segment is left to be replayed. `total` has the
+    /// outputs of the batch's earlier segments.
     async fn process_each(
         self: &Arc<Self>,
-        batch: Vec<Item<I>>,
-        first_ordinal: usize,
+        mut attempts: Vec<SegmentAttempt<I, O>>,
+        mut total: WorkerOutput<I, O>,
     ) -> Result<(BatchOutput<O>, ReplacedSegments<I>), EarlyExit> {
-        let mut attempts = first_attempts(batch, first_ordinal);
-        let mut total = WorkerOutput::new();
         while !attempts.is_empty() {
             let peers = self.pool.ready_peers().await?;
             let spawns = self.is_worth_spawning(attempts.len());
@@ -165,16 +208,31 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     }
 }
 
-/// Wraps each segment of a batch in an attempt, and numbers the segments that have the same origin.
-fn first_attempts<I>(batch: Vec<Item<I>>, first_ordinal: usize) -> Vec<SegmentAttempt<I>> {
-    let mut attempts: Vec<SegmentAttempt<I>> = Vec::with_capacity(batch.len());
-    for (index, item) in (0..).zip(batch) {
-        let ordinal = match attempts.last() {
-            Some(previous) if previous.item.origin == item.origin => previous.ordinal + 1,
-            Some(_) => 0,
-            None => first_ordinal,
-        };
-        attempts.push(SegmentAttempt::new(index, ordinal, item));
+impl<O> From<AppliedBatch<O>> for BatchOutput<O> {
+    fn from(applied: AppliedBatch<O>) -> Self {
+        let mut output = Self::new(applied.items, applied.sources);
+        output.counts.filtered = applied.filtered as u64;
+        output
+    }
+}
+
+/// Wraps the last segments of a batch in attempts, and numbers the segments that have the same origin. `origins` are
+/// those of the whole batch.
+fn first_attempts<I, O>(
+    origins: &[SegmentOrigin],
+    first_ordinal: usize,
+    mut last_segments: vec::IntoIter<Item<I>>,
+) -> Vec<SegmentAttempt<I, O>> {
+    let skipped = origins.len() - last_segments.len();
+    let mut attempts = Vec::with_capacity(last_segments.len());
+    let mut ordinal = first_ordinal;
+    for (index, origin) in origins.iter().enumerate() {
+        if index > 0 {
+            ordinal = if origins[index - 1] == *origin { ordinal + 1 } else { 0 };
+        }
+        if index >= skipped {
+            attempts.extend(last_segments.next().map(|item| SegmentAttempt::new(index as u32, ordinal, item)));
+        }
     }
     attempts
 }

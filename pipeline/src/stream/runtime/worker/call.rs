@@ -1,36 +1,80 @@
-//! One call of a task's function, with its timeout.
+//! The calls of a task's function on single segments, with their timeouts.
 
+use std::collections::VecDeque;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::join_all;
+use tokio::task::unconstrained;
+use tokio::time::{Instant, sleep_until};
 
 use super::TaskWorker;
+use super::attempt::SegmentAttempt;
+use crate::Context;
 use crate::core::{catch, catch_async, millis};
 use crate::records::format_duration;
 use crate::stream::model::{Item, Segment, SegmentOrigin};
-use crate::stream::operators::{DetachedWork, TaskFunction, function};
-use crate::{Context, Error};
-
-/// How a call ended.
-pub enum CallOutcome<O> {
-    Returned(Vec<O>),
-    Failed(Error),
-    /// The call was cancelled after this long.
-    TimedOut(Duration),
-}
-
-impl<O> From<Result<Vec<O>, Error>> for CallOutcome<O> {
-    fn from(result: Result<Vec<O>, Error>) -> Self {
-        match result {
-            Ok(outputs) => Self::Returned(outputs),
-            Err(error) => Self::Failed(error),
-        }
-    }
-}
+use crate::stream::operators::{
+    CallOutcome, CallTimeouts, DetachedWork, StartedCall, TaskFunction, await_with_timeout,
+};
+use crate::stream::runtime::context::EarlyExit;
+use crate::stream::runtime::pool::WorkerPool;
 
 impl<I: Segment, O: Segment> TaskWorker<I, O> {
+    /// Calls the function on the first segment of the queue, and leaves the outcome in its attempt.
+    ///
+    /// A function with batched components is called on all the queue's segments at once, so that they share batches.
+    pub(super) async fn call_first(
+        &self,
+        queue: &mut VecDeque<SegmentAttempt<I, O>>,
+        context: &Context,
+    ) -> Result<(), EarlyExit> {
+        let overlaps = matches!(&self.function, TaskFunction::Call(function) if function.in_turn.is_none());
+        if !overlaps {
+            let attempt = &mut queue[0];
+            self.wait_until(attempt.not_before.take()).await?;
+            self.call_attempt(attempt, context).await;
+            return Ok(());
+        }
+        let mut due: Vec<_> = queue.iter_mut().filter(|attempt| attempt.outcome.is_none()).collect();
+        self.wait_until(due.iter_mut().filter_map(|attempt| attempt.not_before.take()).max()).await?;
+        let mut calls = pin!(join_all(due.into_iter().map(|attempt| self.call_attempt(attempt, context))));
+        // Without tokio's budget, one poll starts every call. No more members can come then, so the batches close.
+        if unconstrained(&mut calls).now_or_never().is_none() {
+            if let TaskFunction::Call(function) = &self.function
+                && let Some(pipeline) = &function.flushed
+            {
+                pipeline.plan().flush_batches();
+            }
+            calls.await;
+        }
+        Ok(())
+    }
+
+    /// Calls the function on the attempt's segment, and leaves the outcome in the attempt.
+    async fn call_attempt(&self, attempt: &mut SegmentAttempt<I, O>, context: &Context) {
+        let context_with_id = self.passes_segment_ids.then(|| self.context_with_id(context, attempt));
+        let context = context_with_id.as_ref().unwrap_or(context);
+        attempt.outcome = Some(self.call(&attempt.item, context, &mut attempt.detached).await);
+    }
+
+    /// Returns a copy of the context with the segment's id, by which a sink can recognize a repeat.
+    pub(super) fn context_with_id(&self, context: &Context, attempt: &SegmentAttempt<I, O>) -> Context {
+        let json = serde_json::to_vec(&attempt.item.value).unwrap_or_default();
+        context.clone().with("segment_id", self.assignment.id_of(attempt.index as usize, &json))
+    }
+
+    /// Waits for the time that an error has asked for, unless the workflow stops first.
+    pub(super) async fn wait_until(&self, time: Option<Instant>) -> Result<(), EarlyExit> {
+        let Some(time) = time else { return Ok(()) };
+        tokio::select! {
+            biased;
+            () = sleep_until(time) => Ok(()),
+            _ = self.pool.shared.stopping.wait() => Err(EarlyExit::Stopped),
+        }
+    }
+
     /// Calls the function on one segment, once `detached`, the work of the segment's last call, has ended. This call's
     /// own work is left in its place.
     pub(super) async fn call(
@@ -38,68 +82,37 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         item: &Item<I>,
         context: &Context,
         detached: &mut Option<DetachedWork>,
-    ) -> CallOutcome<O> {
+    ) -> CallOutcome<Vec<O>> {
         let items = match &self.function {
-            TaskFunction::Call(call) => {
+            TaskFunction::Call(function) => {
                 if let Some(earlier) = detached.take() {
                     earlier.finished().await;
                 }
-                let (future, work) = function::start(call, &item.value, context.clone());
+                let StartedCall { future, detached: work } = (function.call)(&item.value, context.clone());
                 *detached = work;
-                return self.await_with_timeout(future, detached.as_ref(), item.origin).await;
+                return await_with_timeout(catch_async(future), detached.as_ref(), item.origin, &*self.pool).await;
             }
             TaskFunction::Identity(same) => Ok(same(vec![item.clone()])),
             TaskFunction::WholeBatch(apply) => {
                 catch(|| apply(vec![item.clone()], false).map(|applied| applied.items).map_err(|(_, error)| error))
             }
         };
-        match items {
-            Ok(items) => CallOutcome::Returned(items.into_iter().map(|item| item.value).collect()),
-            Err(error) => CallOutcome::Failed(error),
-        }
+        items.map(|items| items.into_iter().map(|item| item.value).collect()).into()
+    }
+}
+
+impl CallTimeouts for WorkerPool {
+    /// The limit is the pending timeout of the segment's input, rounded up to the interval at which that is checked.
+    fn limit(&self, origin: SegmentOrigin) -> Duration {
+        let delivery = &self.shared.inputs[origin.input()].delivery;
+        Duration::from_millis(millis(delivery.pending_timeout).next_multiple_of(millis(delivery.input_retry_timeout)))
     }
 
-    /// Awaits a call, and cancels it after the pending timeout of the input that `origin` names.
-    pub(super) async fn await_with_timeout<T>(
-        &self,
-        call: BoxFuture<'static, Result<Vec<T>, Error>>,
-        detached: Option<&DetachedWork>,
-        origin: SegmentOrigin,
-    ) -> CallOutcome<T> {
-        let mut call = pin!(catch_async(call));
-        // Most calls end at once, and need no timer.
-        if let Some(result) = (&mut call).now_or_never() {
-            return result.into();
-        }
-        let delivery = &self.pool.shared.inputs[origin.input()].delivery;
-        let check_interval = millis(delivery.input_retry_timeout);
-        let limit = Duration::from_millis(millis(delivery.pending_timeout).next_multiple_of(check_interval));
-        loop {
-            if let Ok(result) = tokio::time::timeout(limit, &mut call).await {
-                return result.into();
-            }
-            let Some(detached) = detached else { return CallOutcome::TimedOut(limit) };
-            if detached.can_be_cancelled() {
-                // A background sink may have ended since the last poll, and that poll may start other work.
-                if let Some(result) = (&mut call).now_or_never() {
-                    return result.into();
-                }
-                if detached.can_be_cancelled() {
-                    detached.cancel_sink();
-                    return CallOutcome::TimedOut(limit);
-                }
-            }
-            // A replay would repeat work that may yet succeed. The timeout starts again when that work has ended.
-            self.pool.shared.monitor.warn(format!(
-                "task `{}`: a call has run for over {} and cannot be cancelled, so the task waits for it",
-                self.pool.name,
-                format_duration(limit)
-            ));
-            tokio::select! {
-                biased;
-                result = &mut call => return result.into(),
-                _ = detached.finished() => {}
-            }
-        }
+    fn warn_of_overrun(&self, limit: Duration) {
+        self.shared.monitor.warn(format!(
+            "task `{}`: a call has run for over {} and cannot be cancelled, so the task waits for it",
+            self.name,
+            format_duration(limit)
+        ));
     }
 }

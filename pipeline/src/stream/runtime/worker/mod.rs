@@ -1,7 +1,8 @@
 //! Applies a task's function to a batch.
 //!
 //! [`TaskWorker::process`], in `batch`, divides a batch among the task's peers and puts their outputs back in order. A
-//! closure whose failure ends the run takes a whole batch in one call. Otherwise each segment becomes an attempt
+//! closure whose failure ends the run takes a whole batch in one call, and a lone peer calls a step on one segment after
+//! another for as long as that succeeds. Otherwise each segment becomes an attempt
 //! (`attempt`), and each peer works through its `share` of those, with one `call` for each. `replay` prepares the
 //! attempts that are left for another round.
 
@@ -17,7 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::pool::WorkerPool;
 use super::rerun::RerunSlot;
@@ -58,6 +59,11 @@ pub struct TaskWorker<I, O> {
 }
 
 impl<I, O> TaskWorker<I, O> {
+    /// Waits for one of the peers that the task shares with the runs of other partitions, if it shares any.
+    async fn peer_permit(&self) -> Option<SemaphorePermit<'_>> {
+        self.peer_permits.as_ref()?.acquire().await.ok()
+    }
+
     /// Whether so many segments are worth the other threads that would have to wake up for them.
     fn is_worth_spawning(&self, segments: usize) -> bool {
         let each = Duration::from_nanos(self.nanos_per_segment.load(Relaxed));

@@ -9,10 +9,9 @@ use futures_util::future::BoxFuture;
 
 use super::TaskWorker;
 use super::attempt::{ReplayReason, SegmentAttempt, WorkerOutput};
-use super::call::CallOutcome;
 use crate::core::{catch, lock};
 use crate::stream::model::{Item, Segment, SegmentOrigin};
-use crate::stream::operators::{Hook, Routed};
+use crate::stream::operators::{CallOutcome, Hook, Routed};
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::dead_letter_json;
 use crate::stream::runtime::rerun::{Rerun, RerunResult};
@@ -22,7 +21,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     pub(super) async fn prepare_replays(
         &self,
         output: &mut WorkerOutput<I, O>,
-    ) -> Result<Vec<SegmentAttempt<I>>, EarlyExit> {
+    ) -> Result<Vec<SegmentAttempt<I, O>>, EarlyExit> {
         let mut unfinished = mem::take(&mut output.unfinished);
         unfinished.sort_by_key(|attempt| attempt.index);
         let mut ready = Vec::with_capacity(unfinished.len());
@@ -38,7 +37,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     /// the segment has been rejected, or the tasks before this one no longer produce it.
     async fn prepare_replay(
         &self,
-        attempt: &mut SegmentAttempt<I>,
+        attempt: &mut SegmentAttempt<I, O>,
         output: &mut WorkerOutput<I, O>,
     ) -> Result<bool, EarlyExit> {
         let Some(mut reason) = attempt.replay_reason.take() else { return Ok(true) };
@@ -81,7 +80,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     /// Adds a segment to the dead letters, and remembers to leave it out of later reruns.
     pub(super) fn reject(
         &self,
-        attempt: &SegmentAttempt<I>,
+        attempt: &SegmentAttempt<I, O>,
         reason: String,
         output: &mut WorkerOutput<I, O>,
     ) -> Result<(), EarlyExit> {

@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::TaskWorker;
 use super::attempt::{ReplayReason, RoutedOutput, SegmentAttempt, WorkerOutput};
-use super::call::CallOutcome;
-use crate::core::{RetryPolicy, RetryScope, catch};
+use crate::core::{RetryPolicy, RetryScope, catch, catch_async};
 use crate::records::format_duration;
 use crate::stream::model::{Item, Segment};
-use crate::stream::operators::{Routed, SegmentCall, function};
+use crate::stream::operators::{CallOutcome, Routed, SegmentCall, StartedCall, await_with_timeout};
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::{BatchPhase, Peer};
 use crate::{Backoff, Context, Error};
@@ -21,12 +20,9 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     pub(super) async fn process_share(
         self: Arc<Self>,
         peer: usize,
-        share: Vec<SegmentAttempt<I>>,
+        share: Vec<SegmentAttempt<I, O>>,
     ) -> Result<WorkerOutput<I, O>, EarlyExit> {
-        let permit = match &self.peer_permits {
-            Some(permits) => Some(permits.acquire().await),
-            None => None,
-        };
+        let permit = self.peer_permit().await;
         let start = Instant::now();
         let len = share.len();
         let mut queue = VecDeque::from(share);
@@ -48,7 +44,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
     async fn process_queue(
         &self,
         peer: &mut Peer,
-        queue: &mut VecDeque<SegmentAttempt<I>>,
+        queue: &mut VecDeque<SegmentAttempt<I, O>>,
         output: &mut WorkerOutput<I, O>,
     ) -> Result<Result<(), Error>, EarlyExit> {
         if self.pool.has_hooks()
@@ -57,15 +53,24 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             return Ok(Err(error));
         }
         if let Some(bulk) = &self.bulk
-            && let ControlFlow::Break(result) = self.call_bulk(bulk, &peer.context, queue).await
+            && let ControlFlow::Break(result) = self.call_bulk(bulk, &peer.context, queue).await?
         {
             return Ok(result);
         }
         while let Some(mut attempt) = queue.pop_front() {
-            let context_with_id = self.passes_segment_ids.then(|| self.context_with_id(&peer.context, &attempt));
+            let Some(outcome) = attempt.outcome.take() else {
+                queue.push_front(attempt);
+                self.call_first(queue, &peer.context).await?;
+                continue;
+            };
+            if let CallOutcome::Failed(error) = &outcome {
+                attempt.not_before = self.retry_time_for(error);
+            }
+            let has_id = self.passes_segment_ids && !self.router.is_empty();
+            let context_with_id = has_id.then(|| self.context_with_id(&peer.context, &attempt));
             let context = context_with_id.as_ref().unwrap_or(&peer.context);
             let segment = &attempt.item.value;
-            let routed = match self.call(&attempt.item, context, &mut attempt.detached).await {
+            let routed = match outcome {
                 CallOutcome::Returned(outputs) => catch(|| self.router.route(context, segment, outputs)),
                 CallOutcome::TimedOut(after) => {
                     output.replay(attempt, ReplayReason::Failed(timeout_reason(after)));
@@ -116,39 +121,45 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         &self,
         bulk: &SegmentCall<Vec<I>, ()>,
         context: &Context,
-        queue: &mut VecDeque<SegmentAttempt<I>>,
-    ) -> ControlFlow<Result<(), Error>> {
-        let Some(origin) = queue.front().map(|first| first.item.origin) else { return ControlFlow::Continue(()) };
+        queue: &mut VecDeque<SegmentAttempt<I, O>>,
+    ) -> Result<ControlFlow<Result<(), Error>>, EarlyExit> {
+        let Some(origin) = queue.front().map(|first| first.item.origin) else { return Ok(ControlFlow::Continue(())) };
+        self.wait_until(queue.iter_mut().filter_map(|attempt| attempt.not_before.take()).max()).await?;
         let segments: Vec<_> = queue.iter().map(|attempt| attempt.item.value.clone()).collect();
         for attempt in queue.iter_mut() {
             if let Some(earlier) = attempt.detached.take() {
                 earlier.finished().await;
             }
         }
-        let (call, detached) = function::start(bulk, &segments, context.clone());
-        let (reason, result) = match self.await_with_timeout(call, detached.as_ref(), origin).await {
-            CallOutcome::Returned(_) => return ControlFlow::Continue(()),
-            CallOutcome::Failed(error) => (error.to_string(), Err(error)),
-            CallOutcome::TimedOut(after) => (timeout_reason(after), Ok(())),
-        };
+        let StartedCall { future, detached } = bulk(&segments, context.clone());
+        let (reason, result) =
+            match await_with_timeout(catch_async(future), detached.as_ref(), origin, &*self.pool).await {
+                CallOutcome::Returned(_) => return Ok(ControlFlow::Continue(())),
+                CallOutcome::Failed(error) => (error.to_string(), Err(error)),
+                CallOutcome::TimedOut(after) => (timeout_reason(after), Ok(())),
+            };
+        let not_before = result.as_ref().err().and_then(|error| self.retry_time_for(error));
         for attempt in queue {
+            attempt.not_before = not_before;
             attempt.replay_reason = Some(ReplayReason::Failed(reason.clone()));
             attempt.detached.clone_from(&detached);
         }
-        ControlFlow::Break(result)
-    }
-
-    /// Returns a copy of the context with the segment's id, by which a sink can recognize a repeat.
-    fn context_with_id(&self, context: &Context, attempt: &SegmentAttempt<I>) -> Context {
-        let json = serde_json::to_vec(&attempt.item.value).unwrap_or_default();
-        context.clone().with("segment_id", self.assignment.id_of(attempt.index as usize, &json))
+        Ok(ControlFlow::Break(result))
     }
 
     /// Whether a segment whose call failed goes to the back of the queue, to be tried again.
-    fn is_requeued(&self, attempt: &SegmentAttempt<I>, error: &Error) -> bool {
-        let attempts = self.requeues.unwrap_or(0).saturating_add(1);
-        let policy = RetryPolicy { attempts, backoff: Backoff::none(), scope: RetryScope::Call };
-        policy.delay_after(attempt.requeues + 1, error).is_some()
+    fn is_requeued(&self, attempt: &SegmentAttempt<I, O>, error: &Error) -> bool {
+        self.retry_policy().delay_after(attempt.requeues + 1, error).is_some()
+    }
+
+    /// Returns the time before which `error` asks not to try again, if it says so.
+    fn retry_time_for(&self, error: &Error) -> Option<tokio::time::Instant> {
+        let wait = self.retry_policy().requested_wait(error);
+        (!wait.is_zero()).then(|| tokio::time::Instant::now() + wait)
+    }
+
+    fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy::new(self.requeues.unwrap_or(0).saturating_add(1), Backoff::none(), RetryScope::Call)
     }
 }
 

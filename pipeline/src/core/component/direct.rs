@@ -1,0 +1,100 @@
+//! Lets a stream call a step on a record directly, without a run around it.
+//!
+//! The attributes generate a [`DirectFunction`] for each component that takes one `#[input]` and otherwise only
+//! `#[state]`, because such a component needs nothing that a run provides. Without the feature `stream`, that code is
+//! left out.
+
+#![allow(missing_docs, reason = "only generated code names these")]
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::configure::Component;
+use super::probe::ComponentError;
+use crate::core::base::AnyValue;
+use crate::core::execute::{Binding, DirectBody, InlineFuture, PlanNode};
+use crate::core::results::Error;
+
+/// The future of a direct call of an async function that returns a `V`.
+pub type DirectFuture<'a, V> = InlineFuture<'a, Result<V, Error>>;
+
+/// A component's function of its input `T`. `V` is what it returns, without any `Result`.
+pub enum DirectFunction<T: ?Sized, V> {
+    Sync(fn(&T, &DirectArguments) -> Result<V, Error>),
+    Async(for<'a> fn(&'a T, &'a DirectArguments) -> DirectFuture<'a, V>),
+}
+
+/// A [`DirectFunction`] that borrows its input from an `I`.
+pub enum DirectCall<I, V> {
+    Sync(Box<SyncCall<I, V>>),
+    Async(Box<AsyncCall<I, V>>),
+}
+
+type SyncCall<I, V> = dyn Fn(&I, &DirectArguments) -> Result<V, Error> + Send + Sync;
+type AsyncCall<I, V> = dyn for<'a> Fn(&'a I, &'a DirectArguments) -> DirectFuture<'a, V> + Send + Sync;
+
+impl<T: ?Sized + 'static, V: 'static> DirectFunction<T, V> {
+    /// Returns the call that borrows the input through `lend`.
+    pub(crate) fn on_input<I>(&self, lend: impl Fn(&I) -> &T + Send + Sync + 'static) -> DirectCall<I, V> {
+        match *self {
+            Self::Sync(function) => DirectCall::Sync(Box::new(move |input, others| function(lend(input), others))),
+            Self::Async(function) => DirectCall::Async(Box::new(move |input, others| function(lend(input), others))),
+        }
+    }
+}
+
+/// All arguments of a direct call but its input.
+pub struct DirectArguments {
+    receiver: Option<Arc<AnyValue>>,
+    /// The value of each `#[state]`, by the parameter's index.
+    states: Vec<Option<Arc<AnyValue>>>,
+}
+
+impl DirectArguments {
+    pub(crate) fn of(node: &PlanNode) -> Self {
+        let state = |binding: &Binding| if let Binding::State(state) = binding { Some(state.clone()) } else { None };
+        let receiver = node.spec.direct.as_ref().and_then(|direct| direct.receiver.clone());
+        Self { receiver, states: node.bindings.iter().map(state).collect() }
+    }
+
+    /// Returns the value whose `impl` block is annotated.
+    #[inline]
+    pub fn receiver<T: Any>(&self) -> &T {
+        self.receiver.as_deref().and_then(|receiver| receiver.downcast_ref()).expect("a method has its receiver")
+    }
+
+    /// Returns the value of the `#[state]` parameter with that index.
+    #[inline]
+    pub fn state<T: Any>(&self, index: usize) -> &T {
+        self.states[index].as_deref().and_then(|state| state.downcast_ref()).expect("`build()` has bound each state")
+    }
+}
+
+impl<F, S, A> Component<F, S, A> {
+    /// Adds the function for direct calls, and the value that it is a method of.
+    #[doc(hidden)]
+    pub fn with_direct<T: ?Sized + 'static, V: 'static>(
+        mut self,
+        receiver: Option<Arc<AnyValue>>,
+        function: DirectFunction<T, V>,
+    ) -> Self {
+        self.spec.direct = Some(DirectBody { function: Arc::new(function), receiver });
+        self
+    }
+}
+
+/// Converts the error of what a function returned.
+#[allow(clippy::missing_errors_doc)]
+#[inline]
+pub fn convert_error<V, E: ComponentError>(returned: Result<V, E>) -> Result<V, Error> {
+    returned.map_err(E::into_error)
+}
+
+/// Adds a direct function to a component. Without the feature `stream`, another version of this macro leaves it out.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __direct {
+    ($component:expr, $receiver:expr, $function:expr) => {
+        $component.with_direct($receiver, $function)
+    };
+}

@@ -1,0 +1,138 @@
+//! The members that share a key, from the moment that they join until their batch closes.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::Instant;
+
+use super::BatchOptions;
+use crate::core::base::{KeyState, lock};
+use crate::core::execute::call::{Answer, OwnedCall, Timer};
+use crate::core::execute::sinks::{InOrderQueue, QueuedCall};
+
+/// One call that waits for a batch's answer.
+pub(super) struct Member {
+    pub call: OwnedCall,
+    pub answer: oneshot::Sender<Answer>,
+    /// Counts the member against its lane's capacity.
+    pub permit: OwnedSemaphorePermit,
+}
+
+/// A batch that takes no more members.
+#[derive(Default)]
+pub(super) struct ClosedBatch {
+    pub members: Vec<Member>,
+    /// The batch's place in line, if the component is a sink that runs in order.
+    pub turn: Option<QueuedCall>,
+}
+
+/// The batches of one key, of which at most one is open.
+pub(super) struct Lane {
+    batch_size: usize,
+    permits: Arc<Semaphore>,
+    open: Mutex<Option<OpenBatch>>,
+    in_order: Option<Arc<InOrderQueue>>,
+}
+
+/// A batch that members can still join.
+struct OpenBatch {
+    members: Vec<Member>,
+    /// Hands the members to the batch's task.
+    to_task: oneshot::Sender<ClosedBatch>,
+}
+
+/// The task's side of an [`OpenBatch`].
+pub(super) struct OpenedBatch {
+    lane: Arc<Lane>,
+    receiver: oneshot::Receiver<ClosedBatch>,
+}
+
+impl Lane {
+    pub fn new(options: &BatchOptions, in_order: Option<Arc<InOrderQueue>>) -> Self {
+        let permits = Arc::new(Semaphore::new(options.lane_capacity().min(Semaphore::MAX_PERMITS)));
+        Self { batch_size: options.size(), permits, open: Mutex::new(None), in_order }
+    }
+
+    /// Waits until the lane has room for another member.
+    pub async fn admit(&self) -> OwnedSemaphorePermit {
+        match self.permits.clone().try_acquire_owned() {
+            Ok(permit) => permit,
+            Err(_) => Box::pin(self.permits.clone().acquire_owned()).await.expect("the semaphore is never closed"),
+        }
+    }
+
+    /// Adds a member to the open batch, and closes that if it is full. If the member is the batch's first, the caller
+    /// gets the batch and must start its task.
+    pub fn push(self: &Arc<Self>, member: Member) -> Option<OpenedBatch> {
+        let mut open = lock(&self.open);
+        let mut opened = None;
+        let batch = open.get_or_insert_with(|| {
+            let (to_task, receiver) = oneshot::channel();
+            opened = Some(OpenedBatch { lane: self.clone(), receiver });
+            OpenBatch { members: Vec::new(), to_task }
+        });
+        batch.members.push(member);
+        if batch.members.len() >= self.batch_size {
+            self.close(&mut open);
+        }
+        opened
+    }
+
+    /// Closes the open batch, if there is one.
+    pub fn flush(&self) {
+        self.close(&mut lock(&self.open));
+    }
+
+    fn close(&self, open: &mut Option<OpenBatch>) {
+        if let Some(OpenBatch { members, to_task }) = open.take() {
+            let turn = self.in_order.as_ref().map(|queue| queue.push());
+            // If the task is gone, dropping the members tells their callers so.
+            let _ = to_task.send(ClosedBatch { members, turn });
+        }
+    }
+}
+
+/// Every member and every batch holds its lane, so a lane that nobody holds is empty.
+impl KeyState for Lane {
+    fn is_idle(&self, _: Instant) -> bool {
+        true
+    }
+}
+
+impl OpenedBatch {
+    /// Waits until the batch is closed, and closes it once `timeout` has passed from now. The future also returns the
+    /// lane, which the batch holds for as long as it has members.
+    pub fn closed_within(mut self, timeout: Duration) -> impl Future<Output = (ClosedBatch, Arc<Lane>)> {
+        let deadline = Instant::now().checked_add(timeout);
+        async move {
+            let closed = if timeout.is_zero() {
+                // The callers that are ready to run still get to join.
+                tokio::task::yield_now().await;
+                None
+            } else {
+                pin!(Timer::new(deadline)).limit(&mut self.receiver).await.and_then(Result::ok)
+            };
+            (closed.unwrap_or_else(|| self.close_now()), self.lane.clone())
+        }
+    }
+
+    /// Closes this batch, unless something else already has.
+    fn close_now(&mut self) -> ClosedBatch {
+        let mut open = lock(&self.lane.open);
+        self.receiver.try_recv().unwrap_or_else(|_| {
+            self.lane.close(&mut open);
+            self.receiver.try_recv().unwrap_or_default()
+        })
+    }
+}
+
+/// If a runtime stops and drops the batch's task, the batch must not stay open, because nobody would ever call it.
+impl Drop for OpenedBatch {
+    fn drop(&mut self) {
+        self.receiver.close();
+        let abandoned = lock(&self.lane.open).take_if(|batch| batch.to_task.is_closed());
+        drop(abandoned);
+    }
+}

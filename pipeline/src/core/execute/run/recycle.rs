@@ -1,0 +1,89 @@
+//! Boxed futures whose boxes are used again, so that a warm run allocates nothing for them.
+//!
+//! A boxed future is also compiled once, here, whereas an `async fn` is compiled into each crate that awaits it.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::thread::LocalKey;
+
+use pin_project_lite::pin_project;
+
+use super::Run;
+
+/// How many empty boxes a thread keeps in one pool.
+const POOL_CAPACITY: usize = 256;
+
+/// A thread's empty boxes for the futures of one async function.
+pub(crate) type FuturePool<T> = RefCell<Vec<Pin<Box<dyn FutureSlot<T>>>>>;
+
+/// A place for one future at a time, with the future's type erased.
+pub(crate) trait FutureSlot<T>: Send {
+    /// Fills the slot with the future for `run`.
+    fn start(self: Pin<&mut Self>, run: Run);
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T>;
+}
+
+pin_project! {
+    /// The slot for the futures `F` that `function` makes.
+    struct TypedSlot<M, F> {
+        function: M,
+        #[pin]
+        future: Option<F>,
+    }
+}
+
+impl<M: Fn(Run) -> F + Send, F: Future + Send> FutureSlot<F::Output> for TypedSlot<M, F> {
+    fn start(self: Pin<&mut Self>, run: Run) {
+        let mut this = self.project();
+        this.future.set(Some((this.function)(run)));
+    }
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        self.project().future.as_pin_mut().expect("the slot has been started").poll(context)
+    }
+}
+
+/// A future on the heap, whose box returns to its pool when the future has ended.
+pub(crate) struct RecycledFuture<T: 'static> {
+    slot: Option<Pin<Box<dyn FutureSlot<T>>>>,
+    pool: &'static LocalKey<FuturePool<T>>,
+}
+
+impl<T> RecycledFuture<T> {
+    /// Calls an async function on a run. A pool must always be used with the same function.
+    #[inline]
+    pub fn new<F: Future<Output = T> + Send + 'static>(
+        pool: &'static LocalKey<FuturePool<T>>,
+        function: impl Fn(Run) -> F + Send + 'static,
+        run: Run,
+    ) -> Self {
+        let pooled = pool.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
+        let mut slot = pooled.unwrap_or_else(|| Box::pin(TypedSlot { function, future: None }));
+        slot.as_mut().start(run);
+        Self { slot: Some(slot), pool }
+    }
+
+    fn recycle(&mut self) {
+        let _ = self.pool.try_with(|pool| {
+            let mut pool = pool.borrow_mut();
+            if pool.len() < POOL_CAPACITY {
+                pool.extend(self.slot.take());
+            }
+        });
+    }
+}
+
+impl<T> Future for RecycledFuture<T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let poll = self.slot.as_mut().expect("a future is not polled after its end").as_mut().poll(context);
+        // An async function has dropped all that it held by the time that it returns.
+        if poll.is_ready() {
+            self.recycle();
+        }
+        poll
+    }
+}

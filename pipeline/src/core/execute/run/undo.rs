@@ -1,0 +1,235 @@
+//! Takes back the steps that finished in a run that has failed or lost its caller.
+//!
+//! A call that succeeds and can be undone marks its cell. Undoing goes through those marks from the last position to
+//! the first, and calls the step's undo, which is a sink of the plan that runs at no other time.
+//!
+//! Some calls go on after they are cancelled: a blocking function, a member of a batch, and a nested pipeline whose
+//! sinks have started. Such a call's answer is *late*. Undoing waits for it first, so that its effect is taken back too.
+
+use std::mem;
+use std::sync::Mutex;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
+
+use super::Run;
+use super::ordered::run_ordered;
+use crate::core::base::lock;
+use crate::core::execute::call::{Answer, BlockingThread, Call, CallStart, ClockReading};
+use crate::core::execute::plan::PlanNode;
+use crate::core::execute::sinks::{detach_undo, record_failure};
+use crate::core::results::{Error, FailedUndo, SharedFrame, Status};
+use crate::core::signature::Outcome;
+
+/// What all handles on a run share for undoing it.
+#[derive(Default)]
+pub(crate) struct UndoState {
+    late_answers: Mutex<Vec<LateAnswer>>,
+    /// Gives the outer run a late answer, if this run is a nested pipeline's. Dropping it tells the outer run that this
+    /// one has ended without a result.
+    to_outer_run: Mutex<Option<oneshot::Sender<Answer>>>,
+}
+
+/// The answer of a call that was cancelled, but whose function goes on.
+struct LateAnswer {
+    position: usize,
+    index: usize,
+    receiver: oneshot::Receiver<Answer>,
+}
+
+/// The answer that a call is waiting for. If this is dropped before it is settled, the answer is a late one.
+pub(crate) struct ExpectedAnswer<'a> {
+    call: &'a Call<'a>,
+    receiver: Option<oneshot::Receiver<Answer>>,
+}
+
+impl<'a> Call<'a> {
+    /// Notes that the call's answer will come through `receiver`, even if the call is cancelled.
+    pub(crate) fn expect_answer(&'a self, receiver: oneshot::Receiver<Answer>) -> ExpectedAnswer<'a> {
+        ExpectedAnswer { call: self, receiver: Some(receiver) }
+    }
+}
+
+impl ExpectedAnswer<'_> {
+    pub fn receiver(&mut self) -> &mut oneshot::Receiver<Answer> {
+        self.receiver.as_mut().expect("the receiver is taken only at the end")
+    }
+
+    /// Notes that the call has had its answer.
+    pub fn settle(mut self) {
+        self.receiver = None;
+    }
+}
+
+impl Drop for ExpectedAnswer<'_> {
+    fn drop(&mut self) {
+        let Call { run, node, row, .. } = self.call;
+        if node.can_be_undone
+            && let (Some(receiver), Some(undo)) = (self.receiver.take(), &run.undo)
+        {
+            lock(&undo.late_answers).push(LateAnswer { position: node.position, index: row.index, receiver });
+        }
+    }
+}
+
+impl Run {
+    /// Makes this run of a nested pipeline send its result to `sender`, if its sinks succeed without the caller.
+    pub fn send_late_answer_to(&mut self, sender: oneshot::Sender<Answer>) {
+        *lock(&self.undo.get_or_insert_default().to_outer_run) = Some(sender);
+    }
+
+    /// Tells the outer run, if there is one, that this run's sinks have succeeded without the caller.
+    pub(in crate::core::execute) fn send_late_answer(&self) {
+        if let Some(sender) = self.undo.as_ref().and_then(|undo| lock(&undo.to_outer_run).take()) {
+            let _ = sender.send(Ok(Outcome::new(self.output.results.frame.clone())));
+        }
+    }
+
+    /// Undoes the steps that finished, and returns the undos that failed. The work goes on if the future is dropped.
+    pub(super) async fn undo(&self) -> Vec<FailedUndo> {
+        if !self.has_work_to_undo() {
+            return Vec::new();
+        }
+        // A caller whose deadline has passed does not wait for calls that could not be cancelled.
+        if self.has_late_answers() && self.is_overdue() {
+            self.undo_in_background();
+            return Vec::new();
+        }
+        let mut undoing = DetachOnDrop { run: self, rest: None };
+        let failures = undoing.rest.insert(self.start_undo()).await;
+        undoing.rest = None;
+        failures
+    }
+
+    /// Undoes the steps that finished on the sink executor, for a run that has lost its caller.
+    pub(super) fn undo_in_background(&self) {
+        if self.has_work_to_undo() {
+            detach_undo(self, self.start_undo());
+        }
+    }
+
+    /// Returns a future that owns all that it needs to undo the steps. The run's deadline does not apply to it.
+    pub(in crate::core::execute) fn start_undo(&self) -> BoxFuture<'static, Vec<FailedUndo>> {
+        let mut run = self.share();
+        run.deadline = None;
+        Box::pin(async move { run.undo_steps().await })
+    }
+
+    /// Reports undos that failed with no caller to tell, so that `close` fails.
+    pub(in crate::core::execute) fn record_failed_undos(&self, failures: Vec<FailedUndo>) {
+        for FailedUndo { tag, error, .. } in failures {
+            record_failure(self, tag, error);
+        }
+    }
+
+    fn has_work_to_undo(&self) -> bool {
+        let undoable = self.plan().steps().iter().filter(|node| node.can_be_undone);
+        self.has_late_answers()
+            || undoable.flat_map(|node| self.calls(node)).any(|call| call.cell().is_marked_for_undo())
+    }
+
+    fn has_late_answers(&self) -> bool {
+        self.undo.as_ref().is_some_and(|undo| !lock(&undo.late_answers).is_empty())
+    }
+
+    async fn undo_steps(&self) -> Vec<FailedUndo> {
+        self.collect_late_answers().await;
+        let failures = Mutex::new(Vec::new());
+        let plan = self.plan();
+        for step in plan.steps().iter().rev().filter(|node| node.can_be_undone) {
+            let marked: Vec<_> = self.calls(step).rev().filter(|call| call.cell().take_undo_mark()).collect();
+            let undo = step.undo.map(|position| &plan.nodes[position]);
+            let undo_call = |number: usize| {
+                let (call, failures) = (marked[number], &failures);
+                async move {
+                    let failed = call.undo(undo).await;
+                    lock(failures).extend(failed);
+                    Ok::<(), ()>(())
+                }
+            };
+            let _ = run_ordered(marked.len(), undo.map_or(1, |undo| undo.side_by_side), undo_call).await;
+        }
+        mem::take(&mut lock(&failures))
+    }
+
+    /// Waits for the late answers, and marks the calls that succeeded after all.
+    async fn collect_late_answers(&self) {
+        let Some(undo) = &self.undo else { return };
+        let late_answers = mem::take(&mut *lock(&undo.late_answers));
+        for LateAnswer { position, index, receiver } in late_answers {
+            let call = self.call(&self.plan().nodes[position], index);
+            // The slot of a recovered call holds its handler's value, which the undo must not be given.
+            if let Ok(Ok(outcome)) = receiver.await
+                && call.cell().status() != Status::Recovered
+                && call.store(outcome).is_ok()
+            {
+                call.cell().mark_for_undo();
+            }
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Undoes this call of a step: through its `undo`, and then through those inside it if it is a nested pipeline.
+    async fn undo(&self, undo: Option<&PlanNode>) -> Vec<FailedUndo> {
+        let mut failures = Vec::new();
+        if let Some(undo) = undo {
+            let undo = self.run.call(undo, self.row.index);
+            if let Err(error) = self.call_undo(&undo).await {
+                let (tag, object_index) = (undo.tag().clone(), undo.object_index());
+                failures.push(FailedUndo { tag, object_index, error });
+            }
+        }
+        if let Some(nested) = self.resume_nested_run() {
+            failures.extend(nested.start_undo().await);
+        }
+        failures
+    }
+
+    /// Makes the call `undo`, which takes back this one. In a job, it then records that this call needs a new uid.
+    async fn call_undo(&self, undo: &Call<'_>) -> Result<(), Error> {
+        if undo.node.needs_undone_result() && self.node.spec.may_return_none() && self.cell().stored_item(0).is_none() {
+            undo.cell().set_status(Status::Skipped);
+            return Ok(());
+        }
+        let job = self.frame().job_scope();
+        if job.is_some() {
+            // Tags are made on first use, and these two must keep the uids of this attempt.
+            let _ = (self.tag(), undo.tag());
+        }
+        let clock = &mut ClockReading::default();
+        match undo.start(clock) {
+            CallStart::Ended(result) => result?,
+            CallStart::MustWait(error) => undo.finish(error, &BlockingThread::default(), clock).await?,
+        };
+        match job {
+            Some(job) if undo.cell().has_succeeded() => job.record_undone(self.id(), self.row.index).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns a handle on the run that this call of a nested pipeline made, if that run can be undone.
+    fn resume_nested_run(&self) -> Option<Run> {
+        let frame = self.cell().stored_item(0)?.downcast_ref::<SharedFrame>()?;
+        let pipeline = self.node.spec.nested_pipeline()?.maker_of(frame)?;
+        let context = self.run.nested_context(self.results());
+        pipeline
+            .plan()
+            .can_undo
+            .then(|| pipeline.start_within(frame.clone(), context, self.run, Some(self.node.position)))
+    }
+}
+
+/// Passes the rest of an undo to the executor if the caller drops the run.
+struct DetachOnDrop<'a> {
+    run: &'a Run,
+    rest: Option<BoxFuture<'static, Vec<FailedUndo>>>,
+}
+
+impl Drop for DetachOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(rest) = self.rest.take() {
+            detach_undo(self.run, rest);
+        }
+    }
+}

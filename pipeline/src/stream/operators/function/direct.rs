@@ -1,0 +1,70 @@
+//! Calls a plain step or sink on each segment directly, without a run and without a copy of the segment.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::vec;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::AppliedBatch;
+use super::in_turn::{CallsInTurn, FailedCall};
+use super::timeout::{CallOutcome, CallTimeouts, await_with_timeout};
+use crate::Context;
+use crate::core::shape::Shape;
+use crate::core::{DirectArguments, DirectCall, ErasedPipeline, catch, catch_async};
+use crate::stream::model::Item;
+
+/// The direct calls of a component whose values have the shape `S`.
+pub(super) struct DirectCalls<I, S: Shape> {
+    pub call: DirectCall<I, S::Value>,
+    pub arguments: DirectArguments,
+    /// The component's own pipeline.
+    pub pipeline: ErasedPipeline,
+    /// The calls through runs of that pipeline, which give each call its span and its metrics.
+    pub through_runs: Arc<dyn CallsInTurn<I, S::Item>>,
+}
+
+impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
+    fn call_each<'a>(
+        &'a self,
+        segments: &'a mut vec::IntoIter<Item<I>>,
+        outputs: &'a mut AppliedBatch<S::Item>,
+        context: &'a Context,
+        timeouts: &'a dyn CallTimeouts,
+    ) -> BoxFuture<'a, Option<FailedCall<I, S::Item>>> {
+        if self.pipeline.is_observed() {
+            return self.through_runs.call_each(segments, outputs, context, timeouts);
+        }
+        match &self.call {
+            DirectCall::Sync(call) => Box::pin(async move {
+                for (index, segment) in (0..).zip(segments) {
+                    match catch(|| call(&segment.value, &self.arguments)) {
+                        Ok(value) => outputs.extend(index, segment.origin, S::into_items(value)),
+                        Err(error) => {
+                            return Some(FailedCall { segment, outcome: CallOutcome::Failed(error), detached: None });
+                        }
+                    }
+                }
+                None
+            }),
+            DirectCall::Async(call) => Box::pin(async move {
+                for (index, segment) in (0..).zip(segments) {
+                    let outcome = {
+                        let future = pin!(call(&segment.value, &self.arguments));
+                        let mut future = catch_async(future);
+                        match (&mut future).now_or_never() {
+                            Some(result) => result.into(),
+                            None => await_with_timeout(future, None, segment.origin, timeouts).await,
+                        }
+                    };
+                    match outcome.into_result() {
+                        Ok(value) => outputs.extend(index, segment.origin, S::into_items(value)),
+                        Err(outcome) => return Some(FailedCall { segment, outcome, detached: None }),
+                    }
+                }
+                None
+            }),
+        }
+    }
+}
