@@ -4,6 +4,7 @@
 #[macro_use]
 extern crate tests;
 
+mod batches;
 mod cli;
 mod commands;
 mod consumers;
@@ -16,6 +17,7 @@ mod isolation;
 mod leases;
 mod logging;
 mod model;
+mod outcomes;
 mod pipelines;
 mod queue;
 mod redis;
@@ -24,5 +26,6 @@ mod sizes;
 mod sqlite;
 mod streaming;
 mod support;
+mod undo;
 mod upgrade;
 mod workers;

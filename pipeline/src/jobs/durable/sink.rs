@@ -16,7 +16,7 @@ use crate::core::{
 };
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls};
 use crate::jobs::model::{JobError, StoredArguments, StoredCall, StoredRun, decode};
-use crate::jobs::worker::{DynHandler, HandlerOutcome, PipelineAttempt};
+use crate::jobs::worker::{DynHandler, HandlerOutcome, PipelineAttempt, UndoCounts};
 use crate::{Call, Error, Outcome, Parameter, PipelineTag};
 
 /// The field that a stored call of any format has.
@@ -163,7 +163,7 @@ impl<A: StorableArguments> DynHandler for CallHandler<A> {
                 Ok(decoded) => decoded,
                 Err(error) => return HandlerOutcome::Failed(Error::permanent(error)),
             };
-            let attempt = PipelineAttempt::start(&self.job_type, job, ttl);
+            let attempt = PipelineAttempt::start(&self.job_type, job, ttl, UndoCounts::default());
             let enter_job = |frame: &Frame, scope| restore_tags(frame, scope, call);
             match attempt.run(&self.sink, restored.handoff, restored.context, enter_job).await {
                 Ok(_) => HandlerOutcome::Done(None),

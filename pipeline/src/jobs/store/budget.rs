@@ -4,7 +4,7 @@ use crate::jobs::model::limits;
 
 /// The most entries that one read of the event log returns.
 pub(super) const ENTRIES_PER_READ: usize = 64;
-/// The most types or schedules that one read returns.
+/// The most types, schedules or undo counts that one read returns.
 pub(super) const NAMES_PER_READ: usize = 500;
 
 /// Keeps a request or a reply within [`limits::TRANSFER_BYTES`]. `keys.lua` has the same rule.

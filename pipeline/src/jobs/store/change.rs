@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::call_key::CallKey;
 use super::consumer::ReaderRequest;
 use super::lease::LeaseTerms;
 use super::query::StoredSchedule;
@@ -52,9 +53,12 @@ pub(crate) enum Change {
     Progress { id: u64, token: Option<u64>, percent: u8 },
     /// Adds a line to a job's log. With a token, the job must be active under that claim.
     Log { id: u64, token: Option<u64>, line: String },
+    /// Raises a job's undo count for `call` to `count`, unless it is that high already. It needs no token, because the
+    /// undo of an attempt that has lost the job counts too.
+    RaiseUndoCount { id: u64, call: CallKey, count: u32 },
     /// Changes a job's priority.
     Prioritize { id: u64, priority: Priority },
-    /// Removes a job with its data, log, result and idempotency key.
+    /// Removes a job with its data, log, result, undo counts and idempotency key.
     Remove { id: u64 },
     /// Pauses or resumes a type.
     Pause { job_type: String, paused: bool },
@@ -188,6 +192,7 @@ impl Change {
             Self::Renew { .. }
             | Self::SetAlone { .. }
             | Self::Progress { .. }
+            | Self::RaiseUndoCount { .. }
             | Self::Prioritize { .. }
             | Self::Remove { .. }
             | Self::Sweep { .. } => 0,

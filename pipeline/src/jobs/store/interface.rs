@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use super::call_key::CallKey;
 use super::change::{Change, RequestId};
 use super::event::LogEntry;
 use super::query::{IdPage, JobFilter, StoredSchedule};
@@ -29,6 +30,10 @@ pub(crate) trait JobStore: Send + Sync {
 
     /// Reads a job's log, oldest line first. The log of a job that does not exist is empty.
     fn log(&self, id: u64) -> StoreFuture<'_, Vec<String>>;
+
+    /// Reads how often each call of a job has been undone, for the calls that have been. A job that does not exist has
+    /// none.
+    fn undo_counts(&self, id: u64) -> StoreFuture<'_, Vec<(CallKey, u32)>>;
 
     /// Counts the jobs in each state, of one type or of all.
     fn counts(&self, job_type: Option<String>) -> StoreFuture<'_, Counts>;

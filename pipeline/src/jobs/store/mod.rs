@@ -16,10 +16,12 @@
 //! - A *gap* is a time in which the store saw no activity, so that nobody may have been able to renew a lease. After a
 //!   gap, each holder gets a *grace* period before its lease ends.
 //! - A job is *alone* if no other job runs in its worker's process. Only then can a lost lease fail it.
+//! - A job's *undo counts* say how often each of its calls has been undone. A call's uid depends on its count.
 //! - A type's *consumer* is whoever takes its jobs: all workers together, or one stream workflow, its *reader*.
 //! - A *hint* is an event in the event log that only wakes waiting tasks, and that subscribers never see.
 
 mod budget;
+mod call_key;
 mod change;
 mod consumer;
 mod event;
@@ -32,6 +34,7 @@ mod reply;
 mod sqlite;
 
 pub(crate) use budget::ByteBudget;
+pub(crate) use call_key::CallKey;
 pub(crate) use change::{AttemptsChange, Change, Guard, JobInsert, RequestId, Transition};
 pub(crate) use consumer::WORKERS_TOKEN;
 #[cfg(feature = "stream")]

@@ -162,6 +162,7 @@ impl IntoFuture for StartWorker {
 impl Worker {
     /// Stops claiming, and waits for the running jobs. Those that outlast the
     /// [timeout](StartWorker::close_timeout) are cancelled and go back to the queue, without using an attempt.
+    /// They first get up to three seconds to [undo](crate::IntoComponent::undo_with) their steps.
     ///
     /// It then closes the handler's pipeline, unless you have kept a clone of that.
     ///

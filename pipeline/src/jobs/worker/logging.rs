@@ -2,6 +2,7 @@
 
 use crate::core::{report, warn};
 use crate::jobs::client::Job;
+use crate::jobs::model::JobError;
 
 /// Logs, at WARN, a failed attempt after which the job will run again.
 pub(super) fn failed_attempt(job_type: &str, job: &Job, error: &str) {
@@ -21,6 +22,11 @@ pub(super) fn taken_away(job_type: &str, id: u64) {
         "job {id} of type `{job_type}` was taken from this worker, by an operator or through a lost lease, \
          so this attempt's outcome is not recorded"
     ));
+}
+
+/// Logs, at WARN, that an attempt waits for the store to record an undo.
+pub(super) fn unrecorded_undo(job_type: &str, job: &Job, error: &JobError) {
+    warn(format_args!("job {} of type `{job_type}` cannot record an undo, and keeps trying: {error}", job.id()));
 }
 
 /// Logs, at WARN, why the process stops claiming jobs.

@@ -26,5 +26,5 @@ mod logging;
 mod worker_loop;
 
 pub use handler::Handler;
-pub(crate) use handler::{DynHandler, HandlerOutcome, PipelineAttempt};
+pub(crate) use handler::{DynHandler, HandlerOutcome, PipelineAttempt, UndoCounts};
 pub use lifecycle::{StartWorker, Worker};

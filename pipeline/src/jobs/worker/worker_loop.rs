@@ -19,6 +19,12 @@ use crate::jobs::model::{JobError, LoopTimer, limits};
 use crate::jobs::store::{Change, ChangeReply, ClaimedJob, LeaseTerms, StoredEventKind, WORKERS_TOKEN, new_token};
 use crate::store::lease::LeaseRenewer;
 
+/// How often a closing worker closes its handler's open batches.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(10);
+/// How long a closing worker keeps the jobs that it has cancelled, so that they are undone before they run elsewhere.
+/// It is shorter than the time for which `Worker::close` waits for the last writes.
+const UNDO_TIMEOUT: Duration = Duration::from_secs(3);
+
 /// What a worker is started with.
 pub(super) struct WorkerSettings {
     pub queue: Queue,
@@ -51,6 +57,8 @@ pub(super) struct WorkerLoop {
     next_poll: Instant,
     /// When the worker stops waiting for its jobs. It is set once the worker is closing.
     close_deadline: Option<Instant>,
+    /// Whether the close timeout has passed, and the worker waits only for its cancelled jobs to be undone.
+    is_waiting_for_undos: bool,
     /// Whether the last claim found that a workflow reads the type.
     is_standing_by: bool,
     /// An error of the worker's own that is still to go in the event log.
@@ -79,6 +87,7 @@ impl WorkerLoop {
             may_have_jobs: true,
             next_poll: queue.clock().instant(),
             close_deadline: None,
+            is_waiting_for_undos: false,
             is_standing_by: false,
             unlogged_error: None,
             settings,
@@ -128,7 +137,7 @@ impl WorkerLoop {
         }
         if let Some(deadline) = self.close_deadline {
             if now >= deadline && !self.running.is_empty() {
-                self.release_running_jobs();
+                self.cancel_running_jobs(now);
             }
         } else if self.reports.iter().any(|report| report.was_refused) {
             self.start_closing(None);
@@ -169,11 +178,17 @@ impl WorkerLoop {
         }
     }
 
-    /// Cancels the running jobs, and queues the reports that give them back.
-    fn release_running_jobs(&mut self) {
+    /// Cancels the running jobs, and queues the reports that give them back. Jobs that may have steps to undo first get
+    /// a later deadline.
+    fn cancel_running_jobs(&mut self, now: Instant) {
         let held = lock(&self.held);
         for job in held.values() {
             job.cancel_attempt();
+        }
+        if self.settings.handler.can_undo() && !self.is_waiting_for_undos {
+            self.is_waiting_for_undos = true;
+            self.close_deadline = Some(now + UNDO_TIMEOUT);
+            return;
         }
         // Dropping the set aborts its tasks.
         self.running = JoinSet::new();
@@ -210,6 +225,7 @@ impl WorkerLoop {
             deadline = &mut self.stopped, if self.close_deadline.is_none() => self.start_closing(deadline.ok()),
             () = self.claim_pauses.changed() => {}
             () = self.timer.sleep_until(wake_at) => {}
+            () = keep_flushing(&*self.settings.handler), if self.close_deadline.is_some() => {}
         }
     }
 
@@ -294,5 +310,14 @@ impl WorkerLoop {
             report(format_args!("{message}"));
             self.unlogged_error = Some(message);
         }
+    }
+}
+
+/// Closes the handler's open batches again and again, because a running job may reach a batched step after its worker
+/// has begun to close. The future never ends.
+async fn keep_flushing(handler: &dyn DynHandler) {
+    loop {
+        handler.stop_waiting();
+        sleep(FLUSH_INTERVAL).await;
     }
 }

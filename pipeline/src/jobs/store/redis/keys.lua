@@ -7,6 +7,7 @@
 -- hungry:TYPE while a worker waits for that type.
 local META = KEYS[1]
 -- A hash: ID is a job's status; ID:d its definition, ID:r its result, ID:e its error, ID:N line N of its log;
+-- ID:uN is the key of the Nth call that the job has undone, and ID:u:CALL how often it has undone that call;
 -- key:TYPE\0KEY is the id that has an idempotency key, and ID:k that field's name.
 local JOBS = KEYS[2]
 -- Every job once, sorted by the text that `index_member` gives it.
@@ -22,6 +23,8 @@ local EVENTS = KEYS[8]
 local TYPE, STATE, PRIORITY, ATTEMPTS, LOST_COUNT, PROGRESS, TOKEN, DUE_AT, LINES = 1, 2, 3, 4, 5, 6, 7, 8, 9
 local DURATION, CREATED_AT, PROMOTE_AT, STARTED_AT, UPDATED_AT, FAILED_AT = 10, 11, 12, 13, 14, 15
 local BYTES, GRACE, IS_ALONE, IS_CANCELLED = 16, 17, 18, 19
+-- Only a job that has undone calls has this further field, which is their number. It never leaves the scripts.
+local UNDONE_CALLS = 20
 
 local call, pack, unpack_value, format, char = redis.call, cmsgpack.pack, cmsgpack.unpack, string.format, string.char
 

@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 
 use self::reply::RawReply;
 use super::budget::{ENTRIES_PER_READ, NAMES_PER_READ};
+use super::call_key::CallKey;
 use super::change::{Change, RequestId};
 use super::consumer::{WORKERS_LEASE, WORKERS_TOKEN};
 use super::event::LogEntry;
@@ -169,6 +170,21 @@ impl JobStore for RedisStore {
 
     fn log(&self, id: u64) -> StoreFuture<'_, Vec<String>> {
         self.read("log", id)
+    }
+
+    fn undo_counts(&self, id: u64) -> StoreFuture<'_, Vec<(CallKey, u32)>> {
+        Box::pin(async move {
+            let mut counts = Vec::new();
+            loop {
+                let page: Vec<(String, u32)> = self.read("undo_counts", (id, counts.len())).await?;
+                for (call, count) in &page {
+                    counts.push((call.parse::<CallKey>().map_err(|error| self.damaged(error))?, *count));
+                }
+                if page.len() < NAMES_PER_READ {
+                    return Ok(counts);
+                }
+            }
+        })
     }
 
     fn counts(&self, job_type: Option<String>) -> StoreFuture<'_, Counts> {

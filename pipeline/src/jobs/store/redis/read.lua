@@ -10,6 +10,7 @@ function read.jobs()
     if packed then
       local job = unpack_status(id, packed)
       if not fits_in_reply(job[BYTES] + call('HSTRLEN', JOBS, id .. ':r')) then break end
+      job[UNDONE_CALLS] = nil
       found[i - 1] = {id, pack(job), unpack(call('HMGET', JOBS, id .. ':d', id .. ':r', id .. ':e'))}
     else
       found[i - 1] = false
@@ -38,6 +39,17 @@ function read.log(id)
   local fields = {}
   for number = math.max(1, lines - LOG_LINES + 1), lines do fields[#fields + 1] = format('%s:%d', id, number) end
   return lines > 0 and call('HMGET', JOBS, unpack(fields)) or {}
+end
+
+-- Returns one page of the job's undone calls, each with its count. Calls are only ever appended, so pages do not shift.
+function read.undo_counts(id, skip)
+  local status, counts = call('HGET', JOBS, id), {}
+  local undone_calls = status and unpack_value(status)[UNDONE_CALLS] or 0
+  for number = skip + 1, math.min(undone_calls, skip + NAMES_PER_READ) do
+    local key = call('HGET', JOBS, format('%s:u%d', id, number))
+    counts[#counts + 1] = {key, call('HGET', JOBS, id .. ':u:' .. key)}
+  end
+  return counts
 end
 
 -- Returns the ranges of INDEX that have jobs, of one type or of all, each with its prefix and state. It skips from one

@@ -19,7 +19,7 @@ local pauses, schedule_times = {}, {}
 -- The hints that have been logged, and the fields of JOBS that hold the definitions of the claimed jobs.
 local hints, definitions = {}, {}
 -- For each id: the job's present status, or false if there is no such job; its member of INDEX and its due_at as they
--- were read; and whether to write it. That is true, or 'lease' for a change that leaves UPDATED_AT as it is.
+-- were read; and whether to write it. That is true, or 'quiet' for a change that leaves UPDATED_AT as it is.
 local jobs, old_members, old_due_times, changed = {}, {}, {}, {}
 
 local function queue_zadd(key, score, member)
@@ -145,6 +145,11 @@ local function remove(id, job)
   for number = math.max(1, job[LINES] - LOG_LINES + 1), job[LINES] do
     job_fields[id .. ':' .. integer_text(number)] = false
   end
+  for number = 1, job[UNDONE_CALLS] or 0 do
+    local field = id .. ':u' .. integer_text(number)
+    local call_key = read_field(JOBS, job_fields, field)
+    if call_key then job_fields[field], job_fields[id .. ':u:' .. call_key] = false, false end
+  end
   jobs[id], changed[id] = false, true
   emit('remove', id, job[TYPE])
 end
@@ -216,7 +221,7 @@ function queue_changes.renew(renew)
   for i, id in ipairs(ids) do
     local job = jobs[id]
     if job and job[TOKEN] == renew.claims[i][2] then
-      job[DUE_AT], job[GRACE], changed[id] = now + lease.length, lease.grace, changed[id] or 'lease'
+      job[DUE_AT], job[GRACE], changed[id] = now + lease.length, lease.grace, changed[id] or 'quiet'
     else
       lost[#lost + 1] = i - 1
     end
@@ -286,6 +291,16 @@ function job_changes.log(id, job, log)
   append_log(id, job, log.line)
 end
 
+function job_changes.raise_undo_count(id, job, change)
+  local field = id .. ':u:' .. change.call
+  local stored = tonumber(read_field(JOBS, job_fields, field))
+  if not stored then
+    job[UNDONE_CALLS], changed[id] = (job[UNDONE_CALLS] or 0) + 1, changed[id] or 'quiet'
+    job_fields[id .. ':u' .. integer_text(job[UNDONE_CALLS])] = change.call
+  end
+  job_fields[field] = integer_text(math.max(stored or 0, change.count))
+end
+
 function job_changes.prioritize(id, job, change)
   job[PRIORITY], changed[id] = change.priority, true
 end
@@ -319,7 +334,7 @@ end
 function queue_changes.sweep(sweep)
   local ids, lines = call('ZRANGEBYSCORE', DUE, '-inf', integer_text(now), 'LIMIT', 0, sweep.limit), 0
   -- The reply's numbers: the time, the next due time, whether a schedule is due, and then for each lost lease the job's
-  -- id and whether it has failed. `lines` bounds how many log lines one sweep deletes.
+  -- id and whether it has failed. `lines` bounds how many log lines and undo counts one sweep deletes.
   local numbers, types = {now, 0, 0}, {}
   observe_gap()
   load_jobs(ids)
@@ -327,10 +342,10 @@ function queue_changes.sweep(sweep)
     local job = jobs[id]
     if job and job[DUE_AT] > 0 and job[DUE_AT] <= now and lines < 10 * sweep.limit then
       if job[STATE] == 'complete' then
-        lines = lines + math.min(job[LINES], LOG_LINES)
+        lines = lines + math.min(job[LINES], LOG_LINES) + (job[UNDONE_CALLS] or 0)
         remove(id, job)
       elseif job[STATE] == 'active' and resumed_at + job[GRACE] > now then
-        job[DUE_AT], job[GRACE], changed[id] = resumed_at + job[GRACE], math.floor(job[GRACE] / 2), 'lease'
+        job[DUE_AT], job[GRACE], changed[id] = resumed_at + job[GRACE], math.floor(job[GRACE] / 2), 'quiet'
         grant_lease(job[DUE_AT])
       elseif job[STATE] == 'active' then
         local has_failed = lose_lease(id, job)
@@ -405,7 +420,7 @@ local times = {}
 for id, extent in pairs(changed) do
   local job = jobs[id]
   local new_member, due = job and index_member(id, job), job and job[DUE_AT] or 0
-  if job and extent ~= 'lease' then job[UPDATED_AT] = now end
+  if job and extent ~= 'quiet' then job[UPDATED_AT] = now end
   job_fields[id] = job and pack(job)
   if new_member ~= old_members[id] then
     queue_zrem(INDEX, old_members[id])
@@ -426,7 +441,7 @@ end
 if work_time > (tonumber(meta[4]) or 0) then meta_fields.work_time = integer_text(work_time) end
 
 definitions = call_in_chunks('HMGET', JOBS, definitions, {})
-if not (next(changed) or next(meta_fields) or next(added) or next(removed) or events[1]) then
+if not (next(job_fields) or next(meta_fields) or next(added) or next(removed) or events[1]) then
   return {last_event, pack(replies), definitions}
 end
 

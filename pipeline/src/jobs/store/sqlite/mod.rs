@@ -40,6 +40,7 @@ use self::rows::{
     read_status,
 };
 use super::budget::{ByteBudget, NAMES_PER_READ};
+use super::call_key::CallKey;
 use super::change::{Change, Guard, RequestId, Transition};
 use super::event::LogEntry;
 use super::interface::{JobStore, StoreFuture};
@@ -156,6 +157,11 @@ impl JobStore for SqliteStore {
 
     fn log(&self, id: u64) -> StoreFuture<'_, Vec<String>> {
         self.read(move |db| query_all(db, "SELECT line FROM logs WHERE id = ? ORDER BY number", [id], first_column))
+    }
+
+    fn undo_counts(&self, id: u64) -> StoreFuture<'_, Vec<(CallKey, u32)>> {
+        let sql = "SELECT call, count FROM undo_counts WHERE id = ?";
+        self.read(move |db| query_all(db, sql, [id], |row| Ok((row.get(0)?, row.get(1)?))))
     }
 
     fn counts(&self, job_type: Option<String>) -> StoreFuture<'_, Counts> {

@@ -5,6 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use crate::jobs::model::{JobStatus, Priority, State};
 use crate::jobs::store::budget::{ByteBudget, ENTRIES_PER_READ};
+use crate::jobs::store::call_key::CallKey;
 use crate::jobs::store::event::LogEntry;
 
 /// The columns of `jobs` that [`read_status`] reads, in its order.
@@ -105,5 +106,11 @@ impl FromSql for State {
 impl FromSql for Priority {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         i8::column_result(value)?.try_into().map_err(|_| FromSqlError::InvalidType)
+    }
+}
+
+impl FromSql for CallKey {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map_err(|error| FromSqlError::Other(Box::new(error)))
     }
 }

@@ -20,3 +20,6 @@ CREATE TABLE consumers (
     until INTEGER NOT NULL,
     grace INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- How often each call of a job has been undone. `call` is a `CallKey`.
+CREATE TABLE undo_counts (id INTEGER, call TEXT, count INTEGER NOT NULL, PRIMARY KEY (id, call)) STRICT, WITHOUT ROWID;

@@ -10,6 +10,7 @@ use super::rows::{STATUS_COLUMNS, first_column, query_all, query_optional, read_
 use super::summary::TransactionSummary;
 use crate::jobs::model::{JobStatus, Priority, State, limits};
 use crate::jobs::store::budget::ByteBudget;
+use crate::jobs::store::call_key::CallKey;
 use crate::jobs::store::change::{AttemptsChange, Change, Guard, JobInsert, Transition};
 use crate::jobs::store::event::StoredEventKind;
 use crate::jobs::store::lease::LeaseTerms;
@@ -79,6 +80,7 @@ impl WriteTransaction<'_> {
             }
             Change::Progress { id, token, percent } => self.progress(*id, *token, *percent),
             Change::Log { id, token, line } => self.log(*id, *token, line),
+            Change::RaiseUndoCount { id, call, count } => self.raise_undo_count(*id, *call, *count),
             Change::Prioritize { id, priority } => self.prioritize(*id, *priority),
             Change::Remove { id } => self.with_job(*id, None, Self::remove),
             Change::Pause { job_type, paused } => self.pause(job_type, *paused),
@@ -116,6 +118,11 @@ impl WriteTransaction<'_> {
             this.append_log(&mut job, line)?;
             this.write_status(job)
         })
+    }
+
+    fn raise_undo_count(&mut self, id: u64, call: CallKey, count: u32) -> Result<ChangeReply> {
+        let sql = "INSERT INTO undo_counts VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = max(count, ?3)";
+        self.with_job(id, None, |this, _| this.execute(sql, params![id, call.to_string(), count]))
     }
 
     fn prioritize(&mut self, id: u64, priority: Priority) -> Result<ChangeReply> {
@@ -360,12 +367,13 @@ impl WriteTransaction<'_> {
         Ok(Some(lost))
     }
 
-    /// Deletes the job with its definition, outcome and log.
+    /// Deletes the job with its definition, outcome, log and undo counts.
     fn remove(&mut self, job: JobRow) -> Result<()> {
         self.execute("DELETE FROM jobs WHERE id = ?", [job.id])?;
         self.execute("DELETE FROM definitions WHERE id = ?", [job.id])?;
         self.execute("DELETE FROM outcomes WHERE id = ?", [job.id])?;
         self.execute("DELETE FROM logs WHERE id = ?", [job.id])?;
+        self.execute("DELETE FROM undo_counts WHERE id = ?", [job.id])?;
         self.summary.count(&job.status.job_type, job.stored_state, -1);
         self.emit(StoredEventKind::Remove, &job, "");
         Ok(())

@@ -31,8 +31,13 @@ pub(crate) trait DynHandler: Send + Sync {
     /// until then.
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome>;
 
-    /// Tells the handler that no more jobs will come, so that those which wait for a batch to fill need not.
+    /// Tells the handler that no more jobs will come, so that those which now wait for a batch to fill need not.
     fn stop_waiting(&self) {}
+
+    /// Returns whether an attempt can undo steps, in its pipeline or in a nested or recovery pipeline.
+    fn can_undo(&self) -> bool {
+        false
+    }
 
     /// Releases what the handler owns, after its worker has stopped.
     fn close(&self) -> BoxFuture<'_, Result<(), JobError>> {

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::interface::{DynHandler, HandlerOutcome, outcome_of_result};
 use super::pipeline_attempt::PipelineAttempt;
+use super::undo_counts::UndoCounts;
 use crate::core::{Frame, Ownership, PipelineOwner};
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls_of_handler};
 use crate::jobs::model::{JobError, decode, encode_result};
@@ -83,13 +84,25 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
         self.pipeline.plan().flush_batches();
     }
 
+    fn can_undo(&self) -> bool {
+        self.pipeline.plan().leaves_work_to_undo()
+    }
+
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {
         Box::pin(async move {
             let input = match decode("the job's data", data.get()) {
                 Ok(input) => input,
                 Err(error) => return HandlerOutcome::Failed(Error::permanent(error)),
             };
-            let attempt = PipelineAttempt::start(&self.job_type, job, ttl);
+            let undo_counts = if self.can_undo() {
+                match UndoCounts::read(job).await {
+                    Ok(counts) => counts,
+                    Err(outcome) => return outcome,
+                }
+            } else {
+                UndoCounts::default()
+            };
+            let attempt = PipelineAttempt::start(&self.job_type, job, ttl, undo_counts);
             match attempt.run(&self.pipeline, input, Context::new(), Frame::enter_job).await {
                 Ok(output) => (self.outcome_of)(&output),
                 Err(outcome) => outcome,

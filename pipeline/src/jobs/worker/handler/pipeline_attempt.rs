@@ -1,17 +1,18 @@
 //! One attempt of a job whose handler is a pipeline: its run, its ttl, and the errors that its handlers hide.
 
 use std::any::Any;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout_at};
 
 use super::interface::{HandlerOutcome, ttl_exceeded, unless_cancelled};
-use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, lock, truncate, warn};
+use super::undo_counts::{UndoCounts, store_undo_count};
+use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, truncate, warn};
 use crate::jobs::client::{CONTEXT_KEY, Job};
 use crate::jobs::model::limits;
+use crate::jobs::store::CallKey;
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
 
 /// One attempt's run of a pipeline. The run asks it, as a [`JobAttempt`], whether an error is final.
@@ -21,15 +22,14 @@ pub(crate) struct PipelineAttempt {
     ttl: Option<Duration>,
     /// When the ttl ends.
     deadline: Option<Instant>,
-    /// How often each call has been undone, by its key.
-    undo_counts: Mutex<HashMap<u128, u32>>,
+    undo_counts: UndoCounts,
 }
 
 impl PipelineAttempt {
     /// Starts the attempt's clock.
-    pub fn start(job_type: &Arc<str>, job: &Job, ttl: Option<Duration>) -> Arc<Self> {
+    pub fn start(job_type: &Arc<str>, job: &Job, ttl: Option<Duration>, undo_counts: UndoCounts) -> Arc<Self> {
         let deadline = ttl.map(|ttl| Instant::now() + ttl);
-        Arc::new(Self { job_type: job_type.clone(), job: job.clone(), ttl, deadline, undo_counts: Mutex::default() })
+        Arc::new(Self { job_type: job_type.clone(), job: job.clone(), ttl, deadline, undo_counts })
     }
 
     /// Runs the pipeline, and waits for all that the run has started. `enter_job` gives the run its identity.
@@ -60,7 +60,7 @@ impl PipelineAttempt {
         }
     }
 
-    /// Waits for the background sinks and blocking calls, and asks them to stop when the ttl ends.
+    /// Waits for the background sinks, undos and blocking calls, and asks them to stop when the ttl ends.
     async fn wait_for_background(&self, tasks: &TaskTracker) -> Vec<SinkOutcome> {
         if let Some(deadline) = self.deadline
             && timeout_at(deadline, tasks.settled()).await.is_err()
@@ -147,11 +147,11 @@ impl JobAttempt for PipelineAttempt {
     }
 
     fn times_undone(&self, call: u128) -> u32 {
-        lock(&self.undo_counts).get(&call).copied().unwrap_or(0)
+        self.undo_counts.get(CallKey(call))
     }
 
     fn record_undone(&self, call: u128) -> BoxFuture<'_, Result<(), Error>> {
-        *lock(&self.undo_counts).entry(call).or_default() += 1;
-        Box::pin(async { Ok(()) })
+        let count = self.undo_counts.increment(CallKey(call));
+        Box::pin(store_undo_count(&self.job_type, &self.job, CallKey(call), count))
     }
 }

@@ -1,0 +1,341 @@
+//! Undo in jobs: when an attempt is undone, and which uids the next attempt gets.
+
+use std::collections::HashSet;
+use std::process::Command;
+use std::sync::Arc;
+
+use pipeline::jobs::{Durable, DurableOptions, Job, ManualClock, Queue, State};
+use pipeline::prelude::*;
+use pipeline::{Builder, Error};
+use rusqlite::Connection;
+use tests::assert_has;
+use tokio::sync::Semaphore;
+
+use crate::support::*;
+
+on_every_store! {
+    a_failed_attempt_is_undone_before_the_next_starts,
+    only_undone_steps_get_new_uids_in_another_worker_and_after_a_retry,
+    only_the_objects_that_were_undone_get_new_uids,
+    a_step_of_a_nested_pipeline_gets_a_new_uid,
+    a_step_of_a_recovery_pipeline_gets_a_new_uid,
+    a_cancelled_job_is_undone_and_its_retry_gets_new_uids,
+    an_attempt_past_its_ttl_is_undone,
+    a_closing_worker_undoes_a_job_before_it_gives_the_job_back,
+    an_undo_during_an_outage_is_recorded_afterwards,
+    undo_counts_go_with_their_job,
+    a_job_that_is_removed_while_it_runs_is_undone_and_leaves_no_counts,
+    a_durable_undo_is_stored_and_gives_its_step_a_new_uid,
+}
+
+const MINUTE: u64 = 60_000;
+
+fn orders(log: &Log) -> Builder<u32> {
+    Pipeline::builder("orders").state(log.clone())
+}
+
+/// Logs a call as `ID UID`.
+fn note(log: &Log, me: &ComponentTag) {
+    log.push(format!("{} {}", me.id(), me.uid()));
+}
+
+#[step]
+fn charge(#[state] log: &Log, me: &ComponentTag) {
+    note(log, me);
+}
+
+/// Takes a while, so that an attempt that did not wait for it would overtake it.
+#[sink]
+async fn refund(#[state] log: &Log, me: &ComponentTag) {
+    pause(30).await;
+    note(log, me);
+}
+
+#[step]
+fn fail(#[state] log: &Log, me: &ComponentTag) -> Result<(), Error> {
+    note(log, me);
+    Err("out of stock".into())
+}
+
+#[step]
+async fn stall(#[state] log: &Log, me: &ComponentTag) {
+    note(log, me);
+    std::future::pending().await
+}
+
+fn failing(log: &Log) -> Builder<u32> {
+    orders(log).step(charge.undo_with(refund)).step(fail)
+}
+
+fn stalling(log: &Log) -> Builder<u32> {
+    orders(log).step(charge.undo_with(refund)).step(stall)
+}
+
+fn ids(calls: &[String]) -> Vec<&str> {
+    calls.iter().map(|call| call.split(' ').next().unwrap()).collect()
+}
+
+/// Returns the ids of the calls in `later` whose uids are not in `earlier`.
+fn renewed<'a>(earlier: &[String], later: &'a [String]) -> Vec<&'a str> {
+    let earlier: HashSet<_> = earlier.iter().collect();
+    later.iter().filter(|call| !earlier.contains(call)).map(|call| call.split(' ').next().unwrap()).collect()
+}
+
+/// Lets a new worker on a new connection make one attempt of a ready job, and returns the attempt's calls.
+async fn attempt(store: &Store, clock: &ManualClock, job: &Job, build: impl Fn(&Log) -> Builder<u32>) -> Vec<String> {
+    when(job, State::Inactive).await;
+    let log = Log::default();
+    let worker = store.open_on(clock).await.process("work", 1, build(&log).build().unwrap()).await.unwrap();
+    log.reaches(1).await;
+    worker.close().await.unwrap();
+    log.lines()
+}
+
+/// Makes the two attempts of a new job with that data, each in its own worker, and returns the calls of each.
+async fn two_attempts(store: &Store, data: u32, build: impl Fn(&Log) -> Builder<u32>) -> [Vec<String>; 2] {
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &data).attempts(2).backoff(Backoff::fixed(ms(MINUTE))).save().await.unwrap();
+    let first = attempt(store, &clock, &job, &build).await;
+    clock.advance(ms(MINUTE)).await;
+    [first, attempt(store, &clock, &job, &build).await]
+}
+
+/// Returns how many rows or fields the store has for undo counts.
+fn stored_undo_entries(store: &Store) -> usize {
+    let Some(redis) = &store.redis else {
+        let file = Connection::open(&store.address).unwrap();
+        return file.query_row("SELECT count(*) FROM undo_counts", [], |row| row.get::<_, u32>(0)).unwrap() as usize;
+    };
+    let ask = |command: [&str; 2]| {
+        let output = Command::new("redis-cli").args(["-p", &redis.port.to_string()]).args(command).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let key = ask(["KEYS", "*jobs:jobs"]);
+    ask(["HKEYS", key.trim()]).lines().filter(|field| field.contains(":u")).count()
+}
+
+async fn a_failed_attempt_is_undone_before_the_next_starts(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).attempts(3).save().await.unwrap();
+    let _worker = queue.process("work", 4, failing(&log).build().unwrap()).await.unwrap();
+    when(&job, State::Failed).await;
+    let calls = log.lines();
+    assert_eq!(ids(&calls), ["charge", "fail", "refund"].repeat(3));
+    assert_eq!(renewed(&calls[..3], &calls[3..6]), ["charge", "refund"]);
+    assert_eq!(renewed(&calls[..6], &calls[6..]), ["charge", "refund"]);
+}
+
+async fn only_undone_steps_get_new_uids_in_another_worker_and_after_a_retry(store: &Store) {
+    #[sink]
+    fn broken_release(#[state] log: &Log, me: &ComponentTag) -> Result<(), Error> {
+        note(log, me);
+        Err("the warehouse is down".into())
+    }
+    let build = |log: &Log| {
+        orders(log)
+            .step(charge.undo_with(refund))
+            .step(charge.with_id("look"))
+            .step(charge.with_id("reserve").undo_with(broken_release))
+            .step(fail.undo_with(refund.with_id("never")))
+    };
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &0).attempts(2).backoff(Backoff::fixed(ms(MINUTE))).save().await.unwrap();
+    let first = attempt(store, &clock, &job, build).await;
+    assert_eq!(ids(&first), ["charge", "look", "reserve", "fail", "broken_release", "refund"]);
+
+    clock.advance(ms(MINUTE)).await;
+    let second = attempt(store, &clock, &job, build).await;
+    assert_eq!((ids(&second), renewed(&first, &second)), (ids(&first), vec!["charge", "refund"]));
+    let error = when(&job, State::Failed).await.error.unwrap();
+    assert_has(error, &["out of stock", "undo `broken_release` failed: the warehouse is down"]);
+
+    queue.retry(job.id()).await.unwrap();
+    let third = attempt(store, &clock, &job, build).await;
+    assert_eq!(renewed(&[first, second].concat(), &third), ["charge", "refund"]);
+}
+
+async fn only_the_objects_that_were_undone_get_new_uids(store: &Store) {
+    /// Fails for the last object.
+    #[step]
+    fn book(#[input] seats: &u32, #[object] seat: &u32, #[state] log: &Log, me: &ComponentTag) -> Result<(), Error> {
+        log.push(format!("book-{seat} {}", me.uid()));
+        if seat == seats { Err("taken".into()) } else { Ok(()) }
+    }
+    #[sink]
+    fn unbook(#[object] seat: &u32, #[state] log: &Log, me: &ComponentTag) {
+        log.push(format!("unbook-{seat} {}", me.uid()));
+    }
+    let build = |log: &Log| orders(log).index_with(|&seats: &u32| (1..=seats).collect()).step(book.undo_with(unbook));
+    let [first, second] = two_attempts(store, 3, build).await;
+    assert_eq!(ids(&second), ["book-1", "book-2", "book-3", "unbook-2", "unbook-1"]);
+    assert_eq!(renewed(&first, &second), ["book-1", "book-2", "unbook-2", "unbook-1"]);
+
+    // Redis returns this many counts in several pages.
+    let [first, second] = two_attempts(store, 1101, |log| build(log).side_by_side(100)).await;
+    let renewed = renewed(&first, &second);
+    assert_eq!((second.len(), renewed.len(), renewed.contains(&"book-1101")), (2201, 2200, false));
+}
+
+async fn a_step_of_a_nested_pipeline_gets_a_new_uid(store: &Store) {
+    let payment = |log: &Log| {
+        let payment = Pipeline::<u32>::builder("payment").state(log.clone());
+        payment.step(charge.with_id("look")).step(charge.undo_with(refund))
+    };
+    let fails_outside = |log: &Log| orders(log).step(payment(log).build().unwrap()).step(fail);
+    let fails_inside = |log: &Log| orders(log).step(payment(log).step(fail).build().unwrap());
+    for [first, second] in [two_attempts(store, 0, fails_outside).await, two_attempts(store, 0, fails_inside).await] {
+        assert_eq!(ids(&second), ["look", "charge", "fail", "refund"]);
+        assert_eq!(renewed(&first, &second), ["charge", "refund"]);
+    }
+}
+
+async fn a_step_of_a_recovery_pipeline_gets_a_new_uid(store: &Store) {
+    let build = |log: &Log| {
+        let recovery = Pipeline::builder("recovery").state(log.clone()).step(charge.undo_with(refund)).step(fail);
+        orders(log).step(fail.with_id("ship")).recover_with(recovery.build().unwrap())
+    };
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &0).save().await.unwrap();
+    let first = attempt(store, &clock, &job, build).await;
+    queue.retry(job.id()).await.unwrap();
+    let second = attempt(store, &clock, &job, build).await;
+    assert_eq!(ids(&second), ["ship", "charge", "fail", "refund"]);
+    assert_eq!(renewed(&first, &second), ["charge", "refund"]);
+}
+
+async fn a_cancelled_job_is_undone_and_its_retry_gets_new_uids(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).save().await.unwrap();
+    for calls in [2, 5] {
+        let worker = store.open().await.process("work", 1, stalling(&log).build().unwrap()).await.unwrap();
+        log.reaches(calls).await;
+        queue.cancel(job.id()).await.unwrap();
+        worker.close().await.unwrap();
+        assert!(job.record().await.unwrap().is_cancelled());
+        queue.retry(job.id()).await.unwrap();
+    }
+    let calls = log.lines();
+    assert_eq!(ids(&calls), ["charge", "stall", "refund"].repeat(2));
+    assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
+}
+
+async fn an_attempt_past_its_ttl_is_undone(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).attempts(2).ttl(ms(300)).save().await.unwrap();
+    let _worker = queue.process("work", 2, stalling(&log).build().unwrap()).await.unwrap();
+    assert_has(when(&job, State::Failed).await.error.unwrap(), &["ttl of 300ms"]);
+    let calls = log.lines();
+    assert_eq!(ids(&calls), ["charge", "stall", "refund"].repeat(2));
+    assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
+}
+
+async fn a_closing_worker_undoes_a_job_before_it_gives_the_job_back(store: &Store) {
+    let (clock, log) = (ManualClock::new(), Log::default());
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &0).save().await.unwrap();
+    let leaving = queue.process("work", 1, stalling(&log).build().unwrap()).close_timeout(ms(0)).await.unwrap();
+    log.reaches(2).await;
+    let _next = store.open_on(&clock).await.process("work", 1, stalling(&log).build().unwrap()).await.unwrap();
+    leaving.close().await.unwrap();
+    let calls = log.reaches(5).await;
+    assert_eq!(ids(&calls), ["charge", "stall", "refund", "charge", "stall"]);
+    assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge"]);
+    assert_eq!(job.record().await.unwrap().attempts, 0);
+}
+
+async fn an_undo_during_an_outage_is_recorded_afterwards(store: &Store) {
+    #[step]
+    async fn wait(#[state] gate: &Arc<Semaphore>) {
+        drop(gate.acquire().await);
+    }
+    let queue = Queue::open(&store.address).patience(ms(50)).await.unwrap();
+    let (log, gate) = (Log::default(), Arc::new(Semaphore::new(0)));
+    let pipeline = orders(&log).state(gate.clone()).step(charge.undo_with(refund)).step(wait).step(fail);
+    queue.job("work", &0).attempts(2).save().await.unwrap();
+    let _worker = queue.process("work", 1, pipeline.build().unwrap()).await.unwrap();
+    log.reaches(1).await;
+
+    let outage = store.outage();
+    gate.add_permits(1);
+    log.reaches(3).await;
+    // A queue sends its writes in order, so the write of the count has failed by the time that this one has.
+    queue.pause("other").await.unwrap_err();
+    drop(outage);
+    let calls = log.reaches(6).await;
+    assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
+}
+
+async fn undo_counts_go_with_their_job(store: &Store) {
+    let clock = ManualClock::new();
+    let queue = Queue::open(&store.address).clock(&clock).keep_complete(ms(MINUTE)).await.unwrap();
+    let succeeding = |log: &Log| orders(log).step(charge.undo_with(refund));
+    for ending in ["removed", "removed on completion", "pruned"] {
+        let job = queue.job("work", &0);
+        let job = if ending == "removed on completion" { job.remove_on_complete() } else { job };
+        let job = job.save().await.unwrap();
+        attempt(store, &clock, &job, failing).await;
+        assert_ne!(stored_undo_entries(store), 0, "{ending}");
+        match ending {
+            "removed" => queue.remove(job.id()).await.unwrap(),
+            "removed on completion" => {
+                queue.retry(job.id()).await.unwrap();
+                attempt(store, &clock, &job, succeeding).await;
+            }
+            _ => {
+                queue.set_state(job.id(), State::Complete).await.unwrap();
+                clock.advance(ms(2 * MINUTE)).await;
+            }
+        }
+        until(async || job.record().await.is_err()).await;
+        assert_eq!(stored_undo_entries(store), 0, "{ending}");
+    }
+}
+
+async fn a_job_that_is_removed_while_it_runs_is_undone_and_leaves_no_counts(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).save().await.unwrap();
+    let worker = queue.process("work", 1, stalling(&log).build().unwrap()).await.unwrap();
+    log.reaches(2).await;
+    queue.remove(job.id()).await.unwrap();
+    worker.close().await.unwrap();
+    assert_eq!(ids(&log.lines()), ["charge", "stall", "refund"]);
+    assert_eq!(stored_undo_entries(store), 0);
+}
+
+async fn a_durable_undo_is_stored_and_gives_its_step_a_new_uid(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let build =
+        |options| orders(&log).step(charge.undo_with(refund.durable_with(&queue, options))).step(fail).build().unwrap();
+    let job = queue.job("work", &0).attempts(2).save().await.unwrap();
+    let worker = queue.process("work", 1, build(DurableOptions::new().enqueue_only())).await.unwrap();
+    when(&job, State::Failed).await;
+    worker.close().await.unwrap();
+    let calls = log.lines();
+    assert_eq!(ids(&calls), ["charge", "fail"].repeat(2));
+    assert_eq!(renewed(&calls[..2], &calls[2..]), ["charge"]);
+    assert_eq!(queue.counts_of("orders/refund").await.unwrap().inactive, 2);
+
+    let _later_build = build(DurableOptions::new());
+    let calls = log.reaches(6).await;
+    assert_eq!(ids(&calls[4..]), ["refund", "refund"]);
+    assert_ne!(calls[4], calls[5]);
+}
+
+#[tokio::test]
+async fn damaged_undo_counts_fail_the_attempt_unless_its_pipeline_cannot_undo() {
+    let (store, log) = (Store::sqlite(), Log::default());
+    let queue = store.open().await;
+    let job = queue.job("work", &0).save().await.unwrap();
+    Connection::open(&store.address).unwrap().execute_batch("INSERT INTO undo_counts VALUES (1, '?', 1)").unwrap();
+    let worker = queue.process("work", 1, failing(&log).build().unwrap()).await.unwrap();
+    assert_has(job.result::<()>().await.unwrap_err().to_string(), &["cannot read which steps the job has undone"]);
+    worker.close().await.unwrap();
+    assert!(log.lines().is_empty());
+
+    queue.retry(job.id()).await.unwrap();
+    let _worker = queue.process("work", 1, orders(&log).step(charge).build().unwrap()).await.unwrap();
+    assert_eq!(job.result().await, Ok(()));
+}
