@@ -3,6 +3,8 @@
 mod dashboard;
 mod documents;
 #[cfg(unix)]
+mod ingest;
+#[cfg(unix)]
 mod orders;
 mod quickstart;
 #[cfg(target_os = "linux")]
