@@ -1,11 +1,13 @@
 //! The stream engine, through the typed builder, workflow files and the command.
 
+mod batched;
 mod cases;
 mod check;
 mod closing;
 mod command;
 mod databases;
 mod delivery;
+mod direct;
 mod editing;
 mod files;
 mod guarantees;
@@ -15,9 +17,11 @@ mod lifecycles;
 mod model;
 mod outputs;
 mod pacing;
+mod pipelines;
 mod random_graphs;
 mod replays;
 mod resume;
+mod retry_after;
 mod rotation;
 mod routes;
 mod safety;
