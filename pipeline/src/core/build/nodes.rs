@@ -1,7 +1,7 @@
 //! Makes the nodes and the stages of a plan, for a pipeline that has no mistakes.
 //!
 //! A *node* is a component with everything that a call needs resolved in advance. A *stage* is a part of a run that is
-//! carried out in one way, such as one step or one `concurrently` group.
+//! carried out in one way, such as a series of steps or one `concurrently` group.
 
 use super::config::{ForEachEntry, PipelineConfig};
 use super::entries::ComponentEntry;
@@ -22,6 +22,7 @@ impl PipelineConfig {
             if let Some(step) = entry.undoes {
                 nodes[step].undo = Some(position);
                 nodes[step].can_be_undone = true;
+                nodes[step].needs_only_status = false;
             }
             nodes.push(self.node(entry, position, bindings, layout));
         }
@@ -78,6 +79,9 @@ impl PipelineConfig {
             undoes,
             can_be_undone: spec.nested_pipeline().is_some_and(|inner| inner.plan().leaves_work_to_undo()),
             runs_inline: false,
+            is_bare_async: false,
+            runs_when_deactivated: options.pinned == Some(true) || undoes.is_some() || (family == Family::Sink && kind.is_none()),
+            needs_only_status: false,
             stores_directly: false,
             spec,
         };
@@ -87,6 +91,8 @@ impl PipelineConfig {
             && node.wrappers.iter().all(|entry| entry.profile.passes_success_on)
             && node.spec.options.evaluator.is_none()
             && node.spec.returns.parts.is_none();
+        node.is_bare_async = is_on_this_task && node.spec.signature.is_async && node.wrappers.is_empty();
+        node.needs_only_status = node.stores_directly && !node.can_be_undone;
         node
     }
 }
@@ -102,6 +108,7 @@ fn order_group(group: &mut [PlanNode]) {
         node.group_reads_run = group_reads_run;
         // Such an evaluator or handler may have to wait for the earlier steps.
         node.runs_inline &= !reads_run(node);
+        node.is_bare_async &= !reads_run(node);
     }
 }
 
@@ -126,11 +133,15 @@ pub(super) fn stages(
     for chunk in steps.chunk_by(|a, b| a.group.is_some() && a.group == b.group) {
         let position = chunk[0].position;
         pick_objects(&mut stages, position);
-        stages.push(match chunk {
-            [PlanNode { kind: None, .. }] => PlanStage::Once(position),
-            [_] => PlanStage::PerObject(position),
-            _ => PlanStage::Group(position..position + chunk.len()),
-        });
+        let positions = position..position + chunk.len();
+        // The steps of a group in which each waits for the one before it cannot overlap.
+        let can_overlap = chunk.iter().enumerate().skip(1).any(|(index, node)| !node.waits_for.contains(&(index - 1)));
+        match (chunk, stages.last_mut()) {
+            ([PlanNode { kind: Some(_), .. }], _) => stages.push(PlanStage::PerObject(position)),
+            _ if can_overlap || chunk.iter().any(|node| node.kind.is_some()) => stages.push(PlanStage::Group(positions)),
+            (_, Some(PlanStage::Series(series))) => series.end = positions.end,
+            _ => stages.push(PlanStage::Series(positions)),
+        }
     }
     pick_objects(&mut stages, steps.len());
     stages

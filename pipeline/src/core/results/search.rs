@@ -129,18 +129,16 @@ impl ResultView {
         self.search(frame, ancestry, range, key, &mut Break).break_value()
     }
 
-    /// Returns the newest result of that type in this run. The usual place, the last step that can make one, is tried
+    /// Returns the newest result of that type in this run. The usual place, the last step that makes results, is tried
     /// before a search.
+    #[inline]
     pub fn newest_current(self, frame: &Frame, ty: TypeId) -> Option<&AnyValue> {
-        let key = ResultKey::Type(ty);
-        let last = &frame.layout.components[*frame.layout.producers(key, self.before).last()?];
-        if last.kind.is_none()
+        if let Some(last) = frame.layout.last_single_result.filter(|last| last.ty == ty && last.position < self.before)
             && let Some(value) = frame.root().cell(last.column).newest()
-            && value.type_id() == ty
         {
             return Some(value);
         }
-        Some(self.search_frame(frame, key, &mut Break).break_value()?.value)
+        Some(self.search_frame(frame, ResultKey::Type(ty), &mut Break).break_value()?.value)
     }
 
     /// Collects what `pick` takes from each match, oldest first.

@@ -12,6 +12,8 @@
 /// | `Abort` | yes | no | no | yes |
 /// | `Exit` | yes | no | no | no |
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// As a whole word, it lets a call's `Result<Strategy, Error>` be returned in registers.
+#[repr(usize)]
 pub enum Strategy {
     /// Go on.
     #[default]

@@ -44,7 +44,7 @@ impl<T> Answers<false> for T {
         members: usize,
         _: impl Fn(()) -> Result<Outcome, Error>,
     ) -> Result<Vec<Result<Outcome, Error>>, Type> {
-        if outcome.0.is_some() { Err(Type::of::<()>()) } else { Ok(all_succeed(members)) }
+        if outcome.is_empty() { Ok(all_succeed(members)) } else { Err(Type::of::<()>()) }
     }
 }
 
@@ -56,7 +56,7 @@ impl<A: Any> Answers<true> for Vec<A> {
         members: usize,
         erase: impl Fn(A) -> Result<Outcome, Error>,
     ) -> Result<Vec<Result<Outcome, Error>>, Type> {
-        let Some(mut value) = outcome.0 else { return Ok(all_succeed(members)) };
+        let Some(mut value) = outcome.into_boxed() else { return Ok(all_succeed(members)) };
         let answers = value.downcast_mut::<Option<Self>>().and_then(Option::take).ok_or(Type::of::<Self>())?;
         Ok(answers.into_iter().map(erase).collect())
     }

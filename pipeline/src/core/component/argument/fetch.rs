@@ -26,8 +26,13 @@ pub fn input<'a, T: ?Sized + 'static>(call: &Call<'a>, index: usize) -> Result<&
 }
 
 /// Fetches a result, state, payload or object that is taken as `&T`.
-#[inline]
-pub fn required<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<&'a T, Error> {
+#[inline(always)]
+pub fn required<'a, T: Any + Send + Sync>(call: &Call<'a>, index: usize) -> Result<&'a T, Error> {
+    if let Some(&Binding::OwnCell(column)) = call.node.bindings.get(index)
+        && let Some(value) = call.row.cell(column).single()
+    {
+        return Ok(value);
+    }
     if let Some(value) = resolve(call, index)
         && let Some(value) = value.downcast_ref()
     {
@@ -80,30 +85,19 @@ pub fn present<T>(call: &Call<'_>, index: usize, value: Option<T>) -> Result<T, 
 
 /// Takes what the function returned. The value goes straight into its slot, unless a wrapper or evaluator has to see it
 /// first.
-#[inline]
+#[inline(always)]
 pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S::Value, E>) -> Result<Outcome, Error> {
     match returned {
         Err(error) => return Err(error.into_error()),
         Ok(_) if const { S::QUANTITY.is_none() } => {}
         Ok(value) if call.node.stores_directly => call.cell().fill::<S>(value),
-        Ok(value) => return Ok(Outcome(Some(Box::new(Some(value))))),
+        Ok(value) => return Ok(Outcome::boxed(Box::new(Some(value)))),
     }
     Ok(Outcome::empty())
 }
 
-/// Finds an argument's value. The commonest case, a result in the call's own row, is handled inline.
-#[inline]
+/// Finds an argument's value by its binding, and searches the results if that gives nothing.
 fn resolve<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
-    if let Some(&Binding::OwnCell(column)) = call.node.bindings.get(index)
-        && let Some(value) = call.row.cell(column).newest()
-    {
-        return Some(value);
-    }
-    look_up(call, index)
-}
-
-/// Follows any other binding, and searches the results if that gives nothing.
-fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
     let bound = match &call.node.bindings[index] {
         Binding::Undone(column) => {
             return undone(call, *column).find(|&value| value.type_id() == parameter(call, index).ty.id);
@@ -111,11 +105,12 @@ fn look_up<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
         // An undo also sees the results that a failure has retracted, because its step may have used them.
         Binding::OwnCell(column) if call.node.undoes.is_some() => call.row.cell(*column).stored_item(0),
         Binding::RunCell(column) if call.node.undoes.is_some() => call.frame().root().cell(*column).stored_item(0),
+        Binding::OwnCell(column) => call.row.cell(*column).newest(),
         Binding::RunCell(column) => call.frame().root().cell(*column).newest(),
         Binding::State(state) => Some(&**state),
         Binding::HandedOff => handed_off(call, index).last(),
         Binding::Object => call.row.object(call.frame()),
-        Binding::OwnCell(_) | Binding::Input(_) | Binding::Dynamic => None,
+        Binding::Input(_) | Binding::Dynamic => None,
     };
     bound.or_else(|| {
         let (range, key) = parameter(call, index).search()?;

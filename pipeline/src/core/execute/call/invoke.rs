@@ -1,111 +1,30 @@
-//! Takes one call through its conditions, its wrappers, the function, its error handlers and its evaluator.
-//!
-//! Every call begins with [`Call::start`], which also ends it if nothing can wait. Otherwise [`Call::finish`] does the
-//! rest. Each optional feature costs a call that does not use it one branch.
-
-use std::pin::pin;
+//! The parts of one call: its conditions, an attempt at its function, its error handlers and its evaluator.
 
 use tokio::sync::oneshot;
 
 use super::blocking::BlockingThread;
-use super::next::Next;
-use super::timer::ClockReading;
 use super::{Answer, Call};
 use crate::core::execute::plan::{ComponentBody, ComponentOrigin, ErrorHandler, Invocation, SyncBody, inline_or_box};
-use crate::core::execute::run::{CompletionGuard, in_span};
-use crate::core::results::{Error, Fault, RunError, RunFailure, Status, WorkKind, catch, catch_async};
+use crate::core::results::{Error, Fault, RunError, RunFailure, Status, WorkKind, catch};
 use crate::core::signature::{Family, Outcome, Strategy};
 
-/// How far [`Call::start`] has taken a call.
-pub(crate) enum CallStart {
-    /// The call was skipped, or its sync function has run.
-    Ended(Result<Strategy, Error>),
-    /// The call needs [`Call::finish`]. If a condition panicked, this has the error.
-    MustWait(Option<Error>),
-}
-
-impl<'a> Call<'a> {
-    /// Tests the conditions, and makes the whole call if that needs no waiting.
-    #[inline(always)]
-    pub(crate) fn start(&self, clock: &mut ClockReading) -> CallStart {
-        if self.node.is_conditional {
-            clock.expire();
-            match self.check_conditions() {
-                Ok(true) => {}
-                Ok(false) => {
-                    self.cell().set_status(Status::Skipped);
-                    return CallStart::Ended(Ok(Strategy::Continue));
-                }
-                Err(panic) => return CallStart::MustWait(Some(panic)),
-            }
-        }
-        match &self.node.spec.body {
-            ComponentBody::Sync(body) if self.node.runs_inline => CallStart::Ended(self.call_inline(body, clock)),
-            _ => CallStart::MustWait(None),
-        }
-    }
-
-    /// Returns whether the component's arm was chosen, and its conditions hold.
-    fn check_conditions(&self) -> Result<bool, Error> {
-        if let Some(arm) = &self.node.arm {
+impl Call<'_> {
+    /// Returns whether the component's arm was chosen, and its conditions hold. If not, the call is marked as skipped.
+    pub(crate) fn check_conditions(&self) -> Result<bool, Error> {
+        let is_in_chosen_arm = self.node.arm.as_ref().is_none_or(|arm| {
             let row = if arm.is_chosen_per_object { self.row } else { self.frame().root() };
-            if row.cell(arm.column).newest().and_then(|chosen| chosen.downcast_ref()) != Some(&arm.index) {
-                return Ok(false);
-            }
+            row.cell(arm.column).single() == Some(&arm.index)
+        });
+        let conditions = &self.node.spec.options.conditions;
+        let is_due = is_in_chosen_arm && catch(|| Ok(conditions.iter().all(|condition| (condition.test)(self))))?;
+        if !is_due {
+            self.cell().set_status(Status::Skipped);
         }
-        catch(|| Ok(self.node.spec.options.conditions.iter().all(|condition| (condition.test)(self))))
-    }
-
-    /// Calls a sync function on this thread.
-    #[inline(always)]
-    fn call_inline(&self, body: &SyncBody, clock: &mut ClockReading) -> Result<Strategy, Error> {
-        if self.run.telemetry.is_some() {
-            return self.call_inline_observed(body, clock);
-        }
-        clock.expire();
-        self.complete(catch(|| body.invoke(self)))
-    }
-
-    /// Like [`Self::call_inline`], in a run that has a span or an observer.
-    fn call_inline_observed(&self, body: &SyncBody, clock: &mut ClockReading) -> Result<Strategy, Error> {
-        let guard = CompletionGuard::of_call(self, clock);
-        let result = guard.span().in_scope(|| catch(|| body.invoke(self)));
-        guard.complete(self, result, clock)
-    }
-
-    /// Does what [`Self::start`] has left, and returns how the run goes on. A `condition_error` goes to the handlers,
-    /// and the function is then not called.
-    pub(crate) async fn finish(
-        &self,
-        condition_error: Option<Error>,
-        thread: &BlockingThread,
-        clock: &mut ClockReading,
-    ) -> Result<Strategy, Error> {
-        self.cell().set_status(Status::Running);
-        let guard = self.run.telemetry.as_ref().map(|_| CompletionGuard::of_call(self, clock));
-        let span = guard.as_ref().map(CompletionGuard::span);
-        let result = match condition_error {
-            Some(error) => Err(error),
-            None if self.node.wrappers.is_empty() => in_span(span, catch_async(pin!(self.invoke(thread)))).await,
-            None => in_span(span, catch_async(pin!(Next::start_outermost(self, thread)))).await,
-        };
-        // An evaluator or handler that reads the run must see what it would see if the group ran in written order.
-        if !self.earlier.is_empty()
-            && (self.node.evaluates_with_run() || (result.is_err() && self.node.reads_run_on_error()))
-        {
-            Box::pin(self.earlier_steps()).await;
-        }
-        match guard {
-            Some(guard) => guard.complete(self, result, clock),
-            None => {
-                clock.expire();
-                self.complete(result)
-            }
-        }
+        Ok(is_due)
     }
 
     /// Starts one attempt, which fetches the arguments and calls the function, or joins a batch.
-    #[inline]
+    #[inline(always)]
     pub(super) fn invoke<'b>(&'b self, thread: &'b BlockingThread) -> Invocation<'b> {
         match &self.node.spec.body {
             ComponentBody::Async(body) => body.invoke(self),
@@ -141,28 +60,14 @@ impl<'a> Call<'a> {
         answer.unwrap_or_else(|_| Err(Fault::Abandoned.into()))
     }
 
-    /// Handles an error, evaluates and stores the value, and records the status. Only the commonest case is inline: a
-    /// success whose value is already stored.
-    #[inline(always)]
-    pub(crate) fn complete(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
-        match result {
-            Ok(outcome) if self.is_complete_with(&outcome) => {
-                self.cell().set_status(Status::Done);
-                Ok(Strategy::Continue)
-            }
-            result => self.complete_slow(result),
-        }
-    }
-
-    /// Returns whether a call that has succeeded with this outcome only needs its status.
+    /// Returns whether a call that has succeeded with this outcome only needs its status. That is the commonest case.
     #[inline(always)]
     pub(crate) fn is_complete_with(&self, outcome: &Outcome) -> bool {
-        outcome.0.is_none() && self.node.stores_directly && !self.node.can_be_undone
+        outcome.is_empty() && self.node.needs_only_status
     }
 
-    /// Does the work of [`Self::complete`] for an error, for a value that is still in its [`Outcome`], and for a call
-    /// that can be undone.
-    fn complete_slow(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
+    /// Handles an error, evaluates and stores the value, and records the status.
+    pub(crate) fn complete(&self, result: Result<Outcome, Error>) -> Result<Strategy, Error> {
         let options = &self.node.spec.options;
         let original = result.as_ref().err().cloned();
         if original.is_none() && self.node.can_be_undone {
@@ -214,7 +119,7 @@ impl<'a> Call<'a> {
 
     /// Moves the outcome's value into the call's slot.
     pub(crate) fn store(&self, outcome: Outcome) -> Result<(), Error> {
-        let Some(mut returned) = outcome.0 else { return Ok(()) };
+        let Some(mut returned) = outcome.into_boxed() else { return Ok(()) };
         let spec = &self.node.spec;
         let is_stored = match spec.returns.parts {
             Some(parts) => (parts.split)(&mut *returned).is_some_and(|elements| self.cell().adopt(&mut Some(elements))),

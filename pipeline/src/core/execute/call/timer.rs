@@ -46,20 +46,34 @@ impl Timer {
     }
 }
 
-/// The latest reading of the clock. The reading that ends one call also starts the next.
+/// The clock of a series of calls. The reading that ends one call also starts the next.
 #[derive(Default)]
-pub(crate) struct ClockReading(Option<Instant>);
+pub(crate) struct CallClock {
+    /// The time after which no call starts.
+    pub deadline: Option<Instant>,
+    reading: Option<Instant>,
+}
 
-impl ClockReading {
+impl CallClock {
+    pub fn until(deadline: Option<Instant>) -> Self {
+        Self { deadline, reading: None }
+    }
+
     /// Returns the time, and reads the clock only if user code has run since the last reading.
     #[inline]
     pub fn now(&mut self) -> Instant {
-        *self.0.get_or_insert_with(Instant::now)
+        *self.reading.get_or_insert_with(Instant::now)
     }
 
     /// Notes that user code has run, or the run has waited.
     #[inline]
     pub fn expire(&mut self) {
-        self.0 = None;
+        self.reading = None;
+    }
+
+    /// Returns whether the deadline has passed. Sync steps never yield to the timer, so the run asks this between calls.
+    #[inline]
+    pub fn is_overdue(&mut self) -> bool {
+        self.deadline.is_some_and(|deadline| self.now() >= deadline)
     }
 }

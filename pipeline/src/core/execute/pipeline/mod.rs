@@ -118,13 +118,15 @@ async fn run_once<I: Any + Send + Sync>(
     context: Context,
 ) -> Result<Output, RunError> {
     let plan = &*shared.plan;
-    let run = Run::start(shared.enter(), SharedFrame::start(&plan.layout, input), context);
-    if !run.can_finish_now() {
-        return run.finish().await;
-    }
-    match run.finish_now() {
-        Ok(()) => Ok(run.output),
-        Err(failure) => run.recover(failure).await,
+    let mut run = Run::start(shared.enter(), SharedFrame::start(&plan.layout, input), context);
+    let after_failure = match run.can_finish_now().then(|| run.finish_now()) {
+        Some(Ok(())) => None,
+        Some(Err(failure)) => Some(run.recover(failure).await),
+        None => run.execute().await,
+    };
+    match after_failure {
+        None => Ok(run.output),
+        Some(result) => *result,
     }
 }
 

@@ -54,6 +54,7 @@ pub(crate) struct Plan {
     /// Whether a run consists only of immediate calls, with nothing before or between them.
     pub is_immediate: bool,
     /// Whether anything can go on after `run` has returned.
+    #[cfg_attr(not(any(feature = "jobs", feature = "stream")), allow(dead_code))]
     pub can_outlast_run: bool,
     /// Whether that can happen even while the caller stays, so that each run needs a tracker from its start.
     pub needs_tracker: bool,
@@ -74,8 +75,8 @@ pub(crate) struct Plan {
 
 /// A part of a run that is carried out in one way.
 pub(crate) enum PlanStage {
-    /// The component at this position, which runs once.
-    Once(usize),
+    /// The components at these positions, which run once each, one after another.
+    Series(Range<usize>),
     /// The step at this position, which runs for each object.
     PerObject(usize),
     /// The steps of one `concurrently` group.

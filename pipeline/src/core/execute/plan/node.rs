@@ -45,6 +45,12 @@ pub(crate) struct PlanNode {
     pub is_conditional: bool,
     /// Whether the function is sync, and a call of it has nothing to wait for.
     pub runs_inline: bool,
+    /// Whether the function is async, and nothing stands between it and its caller.
+    pub is_bare_async: bool,
+    /// Whether the component is called even for a row that a strategy has deactivated.
+    pub runs_when_deactivated: bool,
+    /// Whether a success leaves nothing to do but record the status.
+    pub needs_only_status: bool,
     /// Whether the function's value can go straight into its slot, as no evaluator, other task or wrapper that reads it
     /// is in between.
     pub stores_directly: bool,

@@ -12,8 +12,8 @@ use tokio::sync::SetOnce;
 
 use super::Run;
 use super::ordered::{FirstPoll, SpareBox};
-use super::steps::{EarlyEnd, run_step};
-use crate::core::execute::call::Call;
+use super::steps::run_step;
+use crate::core::execute::call::{Call, EarlyEnd};
 use crate::core::execute::plan::PlanNode;
 
 /// How far one step of a group has come.

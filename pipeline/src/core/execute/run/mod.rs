@@ -30,11 +30,11 @@ pub(super) use self::recycle::{FuturePool, RecycledFuture};
 use self::telemetry::RunTelemetry;
 pub(super) use self::telemetry::{CompletionGuard, in_span, observe_attempt};
 use self::undo::UndoState;
-use super::call::{Call, ClockReading};
+use super::call::Call;
 use super::pipeline::InFlightGuard;
 use super::plan::{Plan, PlanNode};
 use crate::core::results::{
-    Context, Ending, Fault, Output, PendingTask, ResultView, Results, RunFailure, SharedFrame, TaskTracker, WorkKind,
+    Context, Ending, Output, PendingTask, ResultView, Results, SharedFrame, TaskTracker, WorkKind,
 };
 
 /// One run in progress.
@@ -80,15 +80,6 @@ impl Run {
     /// Returns the tracker of the work that outlasts the caller, and makes it if the run has none yet.
     pub fn tracker(&mut self) -> &Arc<TaskTracker> {
         self.output.tracker.get_or_insert_default()
-    }
-
-    /// Fails if the deadline has passed. Sync steps never yield to the timer, so the run asks this between calls.
-    #[inline]
-    pub fn check_deadline(&self, clock: &mut ClockReading) -> Result<(), Box<RunFailure>> {
-        match self.deadline {
-            Some(deadline) if clock.now() >= deadline => Err(RunFailure::of_run(Fault::DeadlineExceeded)),
-            _ => Ok(()),
-        }
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -1,25 +1,23 @@
 //! Takes a run through its steps, its output hooks and its sinks, within its deadline.
 
 use std::future::poll_fn;
+use std::mem;
 use std::pin::{Pin, pin};
 
+use futures_util::future::BoxFuture;
+
 use super::Run;
-use super::recycle::{FuturePool, RecycledFuture};
 use super::steps::run_steps;
 use super::telemetry::{CompletionGuard, RunTelemetry, in_span};
-use crate::core::execute::call::{CallStart, ClockReading, Timer};
+use crate::core::execute::call::{CallClock, CallSeries, EarlyEnd, Timer};
 use crate::core::execute::plan::PlanNode;
 use crate::core::execute::sinks::{SinksFuture, any_sink_started, detach_sinks, start_sinks};
 use crate::core::results::{Ending, Error, Fault, Output, PendingTask, RunError, RunFailure, Status, WorkKind, catch};
 
-/// The future of a whole run.
-pub(crate) type RunFuture = RecycledFuture<Result<Output, RunError>>;
-
 impl Run {
     /// Carries the run to its end.
-    pub fn finish(self) -> RunFuture {
-        thread_local!(static POOL: FuturePool<Result<Output, RunError>> = const { FuturePool::new(Vec::new()) });
-        RecycledFuture::new(&POOL, Self::execute, self)
+    pub fn finish(mut self) -> BoxFuture<'static, Result<Output, RunError>> {
+        Box::pin(async move { self.execute().await.map_or(Ok(self.output), |result| *result) })
     }
 
     /// Returns whether [`Self::finish_now`] can take the place of [`Self::finish`]: the run consists of inline calls
@@ -34,53 +32,59 @@ impl Run {
     /// run.
     pub fn finish_now(&self) -> Result<(), Box<RunFailure>> {
         let plan = self.plan();
-        self.call_inline(&plan.nodes[..plan.sink_positions.end], &mut ClockReading::default())
+        self.call_inline(&plan.nodes[..plan.sink_positions.end], &mut CallClock::default())
     }
 
     /// Calls components that are [immediate](PlanNode::is_immediate), one after another.
-    #[inline]
-    fn call_inline(&self, nodes: &[PlanNode], clock: &mut ClockReading) -> Result<(), Box<RunFailure>> {
-        for node in nodes {
-            let call = self.call(node, 0);
-            if let CallStart::Ended(Err(error)) = call.start(clock) {
-                return Err(RunFailure::of(&call, error));
-            }
-        }
-        Ok(())
+    fn call_inline(&self, nodes: &[PlanNode], clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
+        let mut series = CallSeries::new(self, self.output.frame().root(), nodes, mem::take(clock));
+        let result = series.run_inline();
+        *clock = series.clock;
+        result.map(drop).map_err(EarlyEnd::into_failure)
     }
 
-    async fn execute(mut self) -> Result<Output, RunError> {
+    /// Carries the run to its end, where it is. It returns `None` if the run has succeeded, so that its own output is the
+    /// result, and otherwise the result of the failure.
+    pub async fn execute(&mut self) -> Option<Box<Result<Output, RunError>>> {
         if self.plan().shutdown.has_begun() {
-            return Err(RunError::new(*RunFailure::of_run(Fault::Closed), self.output));
+            return Some(self.refusal());
         }
-        let mut clock = ClockReading::default();
+        let mut clock = CallClock::default();
         if let Err(panic) = self.prepare(&mut clock) {
-            return self.recover(RunFailure::of_run(panic)).await;
+            return Some(self.recover(RunFailure::of_run(panic)).await);
         }
         let telemetry = self.telemetry.clone();
         let guard = telemetry.as_deref().map(|telemetry| CompletionGuard::of_run(telemetry, &mut clock));
         let span = guard.as_ref().map(CompletionGuard::span);
         let ran = in_span(span, pin!(self.run_phases(&mut clock))).await;
-        let result = match ran {
-            Ok(()) => Ok(self.output),
+        let recovered = match ran {
+            Ok(()) => None,
             Err(failure) => {
                 clock.expire();
-                in_span(span, self.recover(failure)).await
+                Some(in_span(span, self.recover(failure)).await)
             }
         };
         if let Some(guard) = guard {
-            guard.end_run(&result, &mut clock);
+            let output = recovered.as_deref().map(|result| result.as_ref().unwrap_or_else(|error| error.output()));
+            guard.end_run(output.unwrap_or(&self.output), &mut clock);
         }
-        result
+        recovered
+    }
+
+    /// Returns the result of a run on a pipeline that is closed.
+    #[cold]
+    fn refusal(&self) -> Box<Result<Output, RunError>> {
+        Box::new(Err(RunError::new(*RunFailure::of_run(Fault::Closed), self.output.share())))
     }
 
     /// Applies the pipeline's deadline, resolves the author and starts the telemetry. It fails if a resolver panics.
     #[inline]
-    fn prepare(&mut self, clock: &mut ClockReading) -> Result<(), Error> {
+    fn prepare(&mut self, clock: &mut CallClock) -> Result<(), Error> {
         let plan = self.in_flight.plan();
         if let Some(own) = plan.deadline.and_then(|limit| clock.now().checked_add(limit)) {
             self.deadline = Some(self.deadline.map_or(own, |callers| callers.min(own)));
         }
+        clock.deadline = self.deadline;
         let is_observed = self.in_flight.is_observed();
         if is_observed || plan.hooks.author.is_some() {
             clock.expire();
@@ -97,7 +101,7 @@ impl Run {
     }
 
     /// Calls the steps, the output hooks and the sinks.
-    async fn run_phases(&mut self, clock: &mut ClockReading) -> Result<(), Box<RunFailure>> {
+    async fn run_phases(&mut self, clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
         let mut timer = pin!(Timer::new(self.deadline));
         // Tells a stream that dropping the run would not end its sinks. It outlives `caller`, which may detach them.
         let mut sinks_pending = None;
@@ -111,7 +115,11 @@ impl Run {
         if run.output.ending == Ending::Exited {
             return Ok(());
         }
-        run.check_deadline(clock)?;
+        if clock.is_overdue() {
+            return Err(RunFailure::of_run(Fault::DeadlineExceeded));
+        }
+        // Once the first sink has started, the others start whatever the time.
+        clock.deadline = None;
         if run.plan().sinks_are_immediate {
             return run.call_inline(run.plan().sinks(), clock);
         }
@@ -137,7 +145,7 @@ impl Run {
     }
 
     #[inline]
-    fn call_output_hooks(&mut self, clock: &mut ClockReading) -> Result<(), Box<RunFailure>> {
+    fn call_output_hooks(&mut self, clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
         for hook in &self.in_flight.plan().hooks.on_output {
             clock.expire();
             let called = catch(|| {

@@ -9,13 +9,13 @@ use crate::core::execute::plan::Recovery;
 use crate::core::results::{Ending, Error, JobScope, Output, RunError, RunFailure, Status, catch};
 
 impl Run {
-    /// Ends a run that has failed.
-    pub fn recover(self, failure: Box<RunFailure>) -> BoxFuture<'static, Result<Output, RunError>> {
-        Box::pin(self.undo_and_recover(failure))
+    /// Ends a run that has failed. The future and its result are boxed, to keep those of runs that succeed small.
+    pub fn recover(&self, failure: Box<RunFailure>) -> BoxFuture<'_, Box<Result<Output, RunError>>> {
+        Box::pin(async { Box::new(self.undo_and_recover(failure).await) })
     }
 
     /// Undoes the steps, and turns the failure into the run's result, giving each of the pipeline's recoveries a turn.
-    async fn undo_and_recover(self, mut failure: Box<RunFailure>) -> Result<Output, RunError> {
+    async fn undo_and_recover(&self, mut failure: Box<RunFailure>) -> Result<Output, RunError> {
         let plan = self.plan();
         let steps = plan.steps().iter().flat_map(|node| self.calls(node));
         // A deadline can leave calls running. They are cancelled, along with the later calls that overlapped them.

@@ -1,6 +1,4 @@
 //! Boxed futures whose boxes are used again, so that a warm run allocates nothing for them.
-//!
-//! A boxed future is also compiled once, here, whereas an `async fn` is compiled into each crate that awaits it.
 
 use std::cell::RefCell;
 use std::pin::Pin;
@@ -19,8 +17,8 @@ pub(crate) type FuturePool<T> = RefCell<Vec<Pin<Box<dyn FutureSlot<T>>>>>;
 
 /// A place for one future at a time, with the future's type erased.
 pub(crate) trait FutureSlot<T>: Send {
-    /// Fills the slot with the future for `run`.
-    fn start(self: Pin<&mut Self>, run: Run);
+    /// Fills the slot with the future for `run`. The future is built in place, so the run is passed by reference.
+    fn start(self: Pin<&mut Self>, run: &Run);
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T>;
 }
 
@@ -33,8 +31,8 @@ pin_project! {
     }
 }
 
-impl<M: Fn(Run) -> F + Send, F: Future + Send> FutureSlot<F::Output> for TypedSlot<M, F> {
-    fn start(self: Pin<&mut Self>, run: Run) {
+impl<M: Fn(&Run) -> F + Send, F: Future + Send> FutureSlot<F::Output> for TypedSlot<M, F> {
+    fn start(self: Pin<&mut Self>, run: &Run) {
         let mut this = self.project();
         this.future.set(Some((this.function)(run)));
     }
@@ -55,8 +53,8 @@ impl<T> RecycledFuture<T> {
     #[inline]
     pub fn new<F: Future<Output = T> + Send + 'static>(
         pool: &'static LocalKey<FuturePool<T>>,
-        function: impl Fn(Run) -> F + Send + 'static,
-        run: Run,
+        function: impl Fn(&Run) -> F + Send + 'static,
+        run: &Run,
     ) -> Self {
         let pooled = pool.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
         let mut slot = pooled.unwrap_or_else(|| Box::pin(TypedSlot { function, future: None }));

@@ -1,64 +1,33 @@
 //! The initializer, the indexers and the steps of a run, in order.
 
+use std::{mem, slice};
+
 use tokio::sync::SetOnce;
 
 use super::Run;
 use super::group::run_group;
 use super::ordered::run_ordered;
-use crate::core::execute::call::{BlockingThread, Call, CallStart, ClockReading};
+use crate::core::execute::call::{Call, CallClock, CallSeries, EarlyEnd};
 use crate::core::execute::plan::{PlanNode, PlanStage};
-use crate::core::results::{Ending, Error, ResultObjects, RunFailure, catch};
-use crate::core::signature::Strategy;
+use crate::core::results::{Ending, ResultObjects, RunFailure, catch};
 
-/// The reason why the remaining calls of a step or a run are not made.
-pub(super) enum EarlyEnd {
-    /// Ends only the current step, since pinned steps still run.
-    Stop,
-    Abort,
-    Exit,
-    Failed(Box<RunFailure>),
-}
-
-impl From<Box<RunFailure>> for EarlyEnd {
-    fn from(failure: Box<RunFailure>) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-/// Runs every stage of the plan, and returns how the steps ended. This loop sets the cost of a step.
-pub(super) async fn run_steps(run: &Run, clock: &mut ClockReading) -> Result<Ending, Box<RunFailure>> {
+/// Runs every stage of the plan, and returns how the steps ended.
+pub(super) async fn run_steps(run: &Run, clock: &mut CallClock) -> Result<Ending, Box<RunFailure>> {
     let plan = run.plan();
     let root = run.output.frame().root();
     let mut stages = plan.stages.iter();
     while let Some(stage) = stages.next() {
-        let result = match *stage {
-            PlanStage::Once(position) => {
-                let call = Call { run, node: &plan.nodes[position], row: root, earlier: &[] };
-                if !call.is_due() {
-                    continue;
-                }
-                run.check_deadline(clock)?;
-                let result = match call.start(clock) {
-                    CallStart::Ended(result) => result,
-                    CallStart::MustWait(error) => call.finish(error, &BlockingThread::default(), clock).await,
-                };
-                if let Ok(Strategy::Continue) = result {
-                    continue;
-                }
-                apply_strategy(&call, result)
+        let stage_clock = mem::replace(clock, CallClock::until(clock.deadline));
+        let result = match stage {
+            PlanStage::Series(positions) => {
+                let mut series = CallSeries::new(run, root, &plan.nodes[positions.clone()], stage_clock);
+                let result = series.run().await;
+                *clock = series.clock;
+                result
             }
-            PlanStage::PerObject(position) => {
-                clock.expire();
-                Box::pin(run_step(run, &plan.nodes[position], &[])).await
-            }
-            PlanStage::Group(ref positions) => {
-                clock.expire();
-                run_group(run, &plan.nodes[positions.clone()]).await
-            }
-            PlanStage::Index | PlanStage::ForEach { .. } => {
-                clock.expire();
-                pick_objects(run, stage).map_err(EarlyEnd::Failed)
-            }
+            &PlanStage::PerObject(position) => Box::pin(run_step(run, &plan.nodes[position], &[])).await,
+            PlanStage::Group(positions) => run_group(run, &plan.nodes[positions.clone()]).await,
+            PlanStage::Index | PlanStage::ForEach { .. } => pick_objects(run, stage).map_err(EarlyEnd::Failed),
         };
         match result {
             Ok(()) | Err(EarlyEnd::Stop) => {}
@@ -103,17 +72,10 @@ pub(super) async fn run_step(run: &Run, node: &PlanNode, earlier: &[SetOnce<()>]
         return Ok(());
     }
     let call_for = |index| async move {
-        let call = Call { earlier, ..run.call(node, index) };
-        if !call.is_due() {
-            return Ok(());
-        }
-        let clock = &mut ClockReading::default();
-        run.check_deadline(clock)?;
-        let result = match call.start(clock) {
-            CallStart::Ended(result) => result,
-            CallStart::MustWait(error) => call.finish(error, &BlockingThread::default(), clock).await,
-        };
-        apply_strategy(&call, result)
+        let row = run.output.frame().row(node.kind, index);
+        let mut series = CallSeries::new(run, row, slice::from_ref(node), CallClock::until(run.deadline));
+        series.earlier = earlier;
+        if node.runs_inline { series.run_inline().map(drop) } else { series.run().await }
     };
     match run_ordered(run.row_count(node), node.side_by_side, call_for).await {
         Ok(()) => Ok(()),
@@ -124,32 +86,7 @@ pub(super) async fn run_step(run: &Run, node: &PlanNode, earlier: &[SetOnce<()>]
     }
 }
 
-/// Acts on a call's strategy or error.
-#[inline]
-fn apply_strategy(call: &Call<'_>, result: Result<Strategy, Error>) -> Result<(), EarlyEnd> {
-    match result {
-        Ok(Strategy::Continue | Strategy::Skip) => {}
-        Ok(Strategy::Discard) => call.row.deactivate(call.node.position),
-        Ok(Strategy::Stop) => {
-            call.frame().root().deactivate(call.node.position);
-            if !call.node.pinned {
-                return Err(EarlyEnd::Stop);
-            }
-        }
-        Ok(Strategy::Abort) => return Err(EarlyEnd::Abort),
-        Ok(Strategy::Exit) => return Err(EarlyEnd::Exit),
-        Err(error) => return Err(RunFailure::of(call, error).into()),
-    }
-    Ok(())
-}
-
 impl Call<'_> {
-    /// Returns whether a step's call is to be made: its row is live, or the step is pinned.
-    #[inline]
-    fn is_due(&self) -> bool {
-        self.row.is_live_at(self.node.position) || self.node.pinned
-    }
-
     /// Retracts a call that would not have been made in written order.
     pub(super) fn retract(self) {
         self.row.retract(self.node.position, self.node.column);

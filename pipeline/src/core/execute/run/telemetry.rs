@@ -11,8 +11,8 @@ use tracing::field::{Empty, debug};
 use super::Run;
 use super::observer::{Completion, RunObserver, Tags};
 use crate::core::base::contain;
-use crate::core::execute::call::{Call, ClockReading};
-use crate::core::results::{Ending, Error, Output, RunError, Status};
+use crate::core::execute::call::{Call, CallClock};
+use crate::core::results::{Ending, Error, Output, Status};
 use crate::core::signature::{Family, Outcome, Strategy};
 
 /// The span and the observers of a run that something observes.
@@ -90,7 +90,7 @@ pub(crate) async fn observe_attempt(
     calls: &[Call<'_>],
     attempt: impl Future<Output = Result<Outcome, Error>>,
 ) -> Result<Outcome, Error> {
-    let clock = &mut ClockReading::default();
+    let clock = &mut CallClock::default();
     let observed = calls.iter().filter(|call| call.has_observers() && !call.node.spec.options.wrappers.is_empty());
     let guards: Vec<_> = observed.map(|call| CompletionGuard::of_attempt(call, clock)).collect();
     let result = attempt.await;
@@ -135,20 +135,20 @@ pub(crate) struct CompletionGuard<'a> {
 }
 
 impl<'a> CompletionGuard<'a> {
-    pub(super) fn of_run(telemetry: &'a RunTelemetry, clock: &mut ClockReading) -> Self {
+    pub(super) fn of_run(telemetry: &'a RunTelemetry, clock: &mut CallClock) -> Self {
         Self::new(telemetry, Observed::Run, clock)
     }
 
     /// Opens the span of a call in an observed run.
-    pub fn of_call(call: &'a Call<'a>, clock: &mut ClockReading) -> Self {
+    pub fn of_call(call: &'a Call<'a>, clock: &mut CallClock) -> Self {
         Self::new(call.telemetry(), Observed::Call(call, call.telemetry().span_of(call)), clock)
     }
 
-    fn of_attempt(call: &'a Call<'a>, clock: &mut ClockReading) -> Self {
+    fn of_attempt(call: &'a Call<'a>, clock: &mut CallClock) -> Self {
         Self::new(call.telemetry(), Observed::Attempt(call), clock)
     }
 
-    fn new(telemetry: &'a RunTelemetry, observed: Observed<'a>, clock: &mut ClockReading) -> Self {
+    fn new(telemetry: &'a RunTelemetry, observed: Observed<'a>, clock: &mut CallClock) -> Self {
         let started = (!telemetry.observers.is_empty()).then(|| clock.now());
         Self { telemetry, observed, started, has_ended: false }
     }
@@ -166,11 +166,14 @@ impl<'a> CompletionGuard<'a> {
         self,
         call: &Call<'_>,
         result: Result<Outcome, Error>,
-        clock: &mut ClockReading,
+        clock: &mut CallClock,
     ) -> Result<Strategy, Error> {
         let original = result.as_ref().err().cloned();
         let concluded = match &result {
-            Ok(outcome) if call.is_complete_with(outcome) => call.complete(result),
+            Ok(outcome) if call.is_complete_with(outcome) => {
+                call.cell().set_status(Status::Done);
+                Ok(Strategy::Continue)
+            }
             _ => self.span().in_scope(|| call.complete(result)),
         };
         clock.expire();
@@ -179,8 +182,7 @@ impl<'a> CompletionGuard<'a> {
     }
 
     /// Reports how the run ended.
-    pub(super) fn end_run(self, result: &Result<Output, RunError>, clock: &mut ClockReading) {
-        let output = result.as_ref().unwrap_or_else(|error| error.output());
+    pub(super) fn end_run(self, output: &Output, clock: &mut CallClock) {
         let status = match output.ending() {
             Ending::Failed => Status::Failed,
             Ending::Recovered => Status::Recovered,
@@ -189,12 +191,12 @@ impl<'a> CompletionGuard<'a> {
         self.end(status, output.error(), clock);
     }
 
-    fn end(mut self, status: Status, error: Option<&Error>, clock: &mut ClockReading) {
+    fn end(mut self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         self.has_ended = true;
         self.report(status, error, clock);
     }
 
-    fn report(&self, status: Status, error: Option<&Error>, clock: &mut ClockReading) {
+    fn report(&self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         // Recording a field costs a subscriber about as much as opening the span, so success goes without saying.
         if status != Status::Done && !matches!(self.observed, Observed::Attempt(_)) && !self.span().is_disabled() {
             self.span().record("status", debug(status));
@@ -215,7 +217,7 @@ impl<'a> CompletionGuard<'a> {
 impl Drop for CompletionGuard<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
-            self.report(Status::Cancelled, None, &mut ClockReading::default());
+            self.report(Status::Cancelled, None, &mut CallClock::default());
         }
     }
 }

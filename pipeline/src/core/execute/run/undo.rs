@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::Run;
 use super::ordered::run_ordered;
 use crate::core::base::lock;
-use crate::core::execute::call::{Answer, BlockingThread, Call, CallStart, ClockReading};
+use crate::core::execute::call::{Answer, Call, CallSeries};
 use crate::core::execute::plan::PlanNode;
 use crate::core::execute::sinks::{detach_undo, record_failure};
 use crate::core::results::{Error, FailedUndo, SharedFrame, Status};
@@ -197,11 +197,7 @@ impl Call<'_> {
             // Tags are made on first use, and these two must keep the uids of this attempt.
             let _ = (self.tag(), undo.tag());
         }
-        let clock = &mut ClockReading::default();
-        match undo.start(clock) {
-            CallStart::Ended(result) => result?,
-            CallStart::MustWait(error) => undo.finish(error, &BlockingThread::default(), clock).await?,
-        };
+        CallSeries::of(*undo).run().await.map_err(|end| end.into_failure().error)?;
         match job {
             Some(job) if undo.cell().has_succeeded() => job.record_undone(self.id(), self.row.index).await,
             _ => Ok(()),

@@ -15,7 +15,7 @@ use tracing::instrument::WithSubscriber;
 use super::SinksFuture;
 use super::executor::LazyExecutor;
 use crate::core::base::{contain, report};
-use crate::core::execute::call::{BlockingThread, Call, ClockReading, runtime};
+use crate::core::execute::call::{Call, CallSeries, runtime};
 use crate::core::execute::plan::Dispatch;
 use crate::core::execute::run::{ForkedRun, Run};
 use crate::core::lineage::ComponentTag;
@@ -79,8 +79,12 @@ impl BackgroundSinks {
     }
 }
 
-/// Waits for a permit, and starts the call on the executor.
-pub(super) async fn spawn_call(call: &Call<'_>, condition_error: Option<Error>) {
+/// If the call is due and its conditions hold, waits for a permit and starts the call on the executor.
+pub(super) async fn spawn_call(call: &Call<'_>) {
+    let checked = match call.is_due().then(|| call.check_conditions()) {
+        None | Some(Ok(false)) => return,
+        Some(checked) => checked.map(drop),
+    };
     let background = &call.run.plan().background;
     // The call has not started while it waits for a permit, which matters if the run is dropped meanwhile.
     background.permits.acquire().await.expect("the semaphore is never closed").forget();
@@ -101,11 +105,11 @@ pub(super) async fn spawn_call(call: &Call<'_>, condition_error: Option<Error>) 
         if let Some(queued) = &mut queued {
             queued.wait().await;
         }
-        let thread = BlockingThread::default();
         let call = tracked.run.call(&tracked.run.plan().nodes[position], index);
+        let mut series = CallSeries::of(call);
+        series.checked = Some(checked);
         let result = {
-            let clock = &mut ClockReading::default();
-            let mut finishing = pin!(call.finish(condition_error, &thread, clock));
+            let mut finishing = pin!(series.run());
             poll_fn(|context| {
                 if call.node.batcher.is_none() || queued.is_none() {
                     return finishing.as_mut().poll(context);
@@ -119,12 +123,12 @@ pub(super) async fn spawn_call(call: &Call<'_>, condition_error: Option<Error>) 
             .await
         };
         match result {
-            Ok(_) => record_success(&call),
-            Err(error) => record_failure(&tracked.run, call.tag().clone(), error),
+            Ok(()) => record_success(&call),
+            Err(end) => record_failure(&tracked.run, call.tag().clone(), end.into_failure().error),
         }
         tracked.is_recorded = true;
-        if thread.has_been_used() {
-            Box::pin(thread.wait_until_idle()).await;
+        if series.thread.has_been_used() {
+            Box::pin(series.thread.wait_until_idle()).await;
         }
         drop((queued, tracked));
     });
@@ -188,7 +192,7 @@ impl BackgroundTask {
         match self.kind {
             BackgroundTaskKind::Call { position, index } => Some(self.run.call(&plan.nodes[position], index)),
             BackgroundTaskKind::DetachedSinks => {
-                let mut calls = plan.sinks().iter().flat_map(|node| self.run.calls(node)).filter(Call::is_live);
+                let mut calls = plan.sinks().iter().flat_map(|node| self.run.calls(node)).filter(Call::is_due);
                 calls.find(|call| match call.cell().status() {
                     Status::Running => !call.node.is_background(),
                     status => status == Status::NotRun,

@@ -19,11 +19,11 @@ pub(super) use self::background::{detach_sinks, detach_undo, record_failure};
 pub(crate) use self::executor::LazyExecutor;
 pub use self::executor::{SinkExecutor, SinkTask};
 pub(crate) use self::in_order::{InOrderQueue, QueuedCall};
-use super::call::{BlockingThread, Call, CallStart, ClockReading};
+use super::call::{CallSeries, EarlyEnd};
 use super::plan::PlanNode;
 use super::run::{FuturePool, RecycledFuture, Run, run_ordered};
 use crate::core::base::lock;
-use crate::core::results::{Error, RunFailure, Status};
+use crate::core::results::{RunFailure, Status};
 
 /// The future that calls all sinks of a run.
 pub(crate) type SinksFuture = RecycledFuture<Result<(), Box<RunFailure>>>;
@@ -32,50 +32,42 @@ pub(crate) type SinksFuture = RecycledFuture<Result<(), Box<RunFailure>>>;
 #[inline]
 pub(crate) fn start_sinks(run: &Run) -> SinksFuture {
     thread_local!(static POOL: FuturePool<Result<(), Box<RunFailure>>> = const { FuturePool::new(Vec::new()) });
-    RecycledFuture::new(&POOL, call_in_order, run.share())
+    let new_future = |run: &Run| {
+        let run = run.share();
+        async move { call_in_order(&run).await }
+    };
+    RecycledFuture::new(&POOL, new_future, run)
 }
 
 /// Awaits or spawns each call of each sink, until a foreground call fails.
-async fn call_in_order(run: Run) -> Result<(), Box<RunFailure>> {
+async fn call_in_order(run: &Run) -> Result<(), Box<RunFailure>> {
     let plan = run.plan();
     if plan.background.has_detached_runs() {
         Box::pin(plan.background.wait_for_capacity()).await;
     }
-    let clock = &mut ClockReading::default();
     for node in plan.sinks() {
         if node.side_by_side > 1 && node.kind.is_some() && !node.is_background() {
-            clock.expire();
-            Box::pin(call_side_by_side(&run, node)).await?;
+            Box::pin(call_side_by_side(run, node)).await?;
             continue;
         }
         for index in 0..run.row_count(node) {
             let call = run.call(node, index);
-            if !call.is_live() {
+            if node.is_background() {
+                spawn_call(&call).await;
                 continue;
             }
-            let result = match call.start(clock) {
-                CallStart::Ended(result) => result,
-                CallStart::MustWait(condition_error) if node.is_background() => {
-                    spawn_call(&call, condition_error).await;
-                    clock.expire();
-                    continue;
+            let mut series = CallSeries::of(call);
+            let mut calling = pin!(series.run());
+            // The guard lets a `close` that times out name this sink. Only a call that waits needs it.
+            let mut in_flight = None;
+            let named_while_waiting = poll_fn(|context| {
+                let poll = calling.as_mut().poll(context);
+                if poll.is_pending() && in_flight.is_none() && !node.counts_own_calls() {
+                    in_flight = Some(run.in_flight.name_call(node.position));
                 }
-                CallStart::MustWait(condition_error) => {
-                    let thread = BlockingThread::default();
-                    let mut finishing = pin!(call.finish(condition_error, &thread, clock));
-                    // The guard lets a `close` that times out name this sink. Only a call that waits needs it.
-                    let mut in_flight = None;
-                    poll_fn(|context| {
-                        let poll = finishing.as_mut().poll(context);
-                        if poll.is_pending() && in_flight.is_none() && !node.counts_own_calls() {
-                            in_flight = Some(run.in_flight.name_call(node.position));
-                        }
-                        poll
-                    })
-                    .await
-                }
-            };
-            result.map_err(|error| RunFailure::of(&call, error))?;
+                poll
+            });
+            named_while_waiting.await.map_err(EarlyEnd::into_failure)?;
         }
     }
     Ok(())
@@ -84,32 +76,17 @@ async fn call_in_order(run: Run) -> Result<(), Box<RunFailure>> {
 /// Calls a batched sink for all objects at once. After a failure no further call starts, but those that have started go
 /// on, and the failure of the first object is returned.
 async fn call_side_by_side(run: &Run, node: &PlanNode) -> Result<(), Box<RunFailure>> {
-    let failures: &Mutex<Vec<(usize, Error)>> = &Mutex::default();
+    let failures: &Mutex<Vec<Box<RunFailure>>> = &Mutex::default();
     let call_for = |index| async move {
-        let call = run.call(node, index);
-        if call.is_live() && lock(failures).is_empty() {
-            let clock = &mut ClockReading::default();
-            if let CallStart::MustWait(condition_error) = call.start(clock)
-                && let Err(error) = call.finish(condition_error, &BlockingThread::default(), clock).await
-            {
-                lock(failures).push((index, error));
-            }
+        if lock(failures).is_empty()
+            && let Err(end) = CallSeries::of(run.call(node, index)).run().await
+        {
+            lock(failures).push(end.into_failure());
         }
         Ok::<(), ()>(())
     };
     let _ = run_ordered(run.row_count(node), node.side_by_side, call_for).await;
-    match lock(failures).drain(..).min_by_key(|&(index, _)| index) {
-        Some((index, error)) => Err(RunFailure::of(&run.call(node, index), error)),
-        None => Ok(()),
-    }
-}
-
-impl Call<'_> {
-    /// Returns whether a sink's call is due: it runs once, or its object was not discarded.
-    #[inline]
-    pub(crate) fn is_live(&self) -> bool {
-        self.node.kind.is_none() || self.row.is_live_at(self.node.position)
-    }
+    lock(failures).drain(..).min_by_key(|failure| failure.object_index).map_or(Ok(()), Err)
 }
 
 /// Returns whether any sink has started. After that, the sinks finish even if the caller drops the run.

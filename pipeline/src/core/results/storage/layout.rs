@@ -27,6 +27,8 @@ pub(crate) struct Layout {
     pub components: Vec<ComponentLayout>,
     /// The switches, by their numbers.
     pub switches: Vec<SwitchLayout>,
+    /// The last step that makes results, if it runs once and makes one type.
+    pub last_single_result: Option<ResultColumn>,
     /// The positions of the steps that make results. The two maps hold the same, by the results' type and name.
     producers: Vec<usize>,
     by_type: BTreeMap<TypeId, Vec<usize>>,
@@ -50,6 +52,14 @@ pub(crate) struct ComponentLayout {
     /// The id of the step whose undos give this component new uids: its own if it has an undo, or that of the step
     /// that it undoes.
     pub undoable_step: Option<Arc<str>>,
+}
+
+/// The column in the run's own table in which one step keeps its results.
+#[derive(Clone, Copy)]
+pub(crate) struct ResultColumn {
+    pub ty: TypeId,
+    pub position: usize,
+    pub column: usize,
 }
 
 /// Which results a search is for.
@@ -81,6 +91,7 @@ impl Layout {
             object_types,
             components: Vec::new(),
             switches: Vec::new(),
+            last_single_result: None,
             producers: Vec::new(),
             by_type: BTreeMap::new(),
             by_name: BTreeMap::new(),
@@ -103,6 +114,13 @@ impl Layout {
             if let Some(name) = &product.name {
                 add(self.by_name.entry(name.to_string()).or_default());
             }
+        }
+        match results {
+            [] => {}
+            [only] if component.kind.is_none() && !component.nested => {
+                self.last_single_result = Some(ResultColumn { ty: only.ty.id, position, column: component.column });
+            }
+            _ => self.last_single_result = None,
         }
         self.components.push(component);
     }

@@ -49,10 +49,19 @@ impl<S: Shape> TypedSlots<S> {
 
 impl dyn ResultSlots {
     /// Stores a value without boxing it.
-    #[inline]
+    #[inline(always)]
     pub fn fill<S: Shape>(&self, row: usize, value: S::Value) {
         if let Some(slots) = (self as &dyn Any).downcast_ref::<TypedSlots<S>>() {
             slots.set(row, value);
+        }
+    }
+
+    /// Returns the row's value, if that is a single `T`.
+    #[inline(always)]
+    pub fn single<T: Any + Send + Sync>(&self, row: usize) -> Option<&T> {
+        match (self as &dyn Any).downcast_ref::<TypedSlots<One<T>>>() {
+            Some(slots) => slots.0.as_slice()[row].get(),
+            None => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The calls for one kind of object, or for the run as a whole: a row for each object, and a column for each component.
 //!
-//! A table is stored by column, so that its number of allocations does not depend on its number of rows.
+//! A column has its slots in one vector, so that a table's number of allocations does not depend on its number of rows.
 
 use std::any::Any;
 use std::sync::OnceLock;
@@ -24,7 +24,12 @@ pub(crate) trait ObjectSet: Send + Sync {
 
 /// The statuses and results of all calls for one kind of object, or of the components that run once.
 pub(crate) struct Table {
-    columns: Box<[Column]>,
+    /// The slots of each column.
+    slots: Box<[Box<dyn ResultSlots>]>,
+    /// The status of each call, row after row.
+    statuses: Box<[AtomicU8]>,
+    /// The details of each column's calls, by row.
+    details: OnceLock<Box<[OnceLock<ColumnDetails>]>>,
     /// For each row, the position of the step that discarded the object or stopped the run, or `usize::MAX`. It is a
     /// position rather than a flag, because in a group an earlier step may still be running.
     deactivated_at: Box<[AtomicUsize]>,
@@ -32,12 +37,7 @@ pub(crate) struct Table {
     objects: Vec<Box<dyn ObjectSet>>,
 }
 
-/// The calls of one component, by row.
-struct Column {
-    slots: Box<dyn ResultSlots>,
-    statuses: Box<[AtomicU8]>,
-    details: OnceLock<Box<[CallDetails]>>,
-}
+type ColumnDetails = Box<[CallDetails]>;
 
 /// The parts of a call that few components need, and that are therefore allocated on first use.
 #[derive(Default)]
@@ -52,14 +52,16 @@ struct CallDetails {
 #[derive(Clone, Copy)]
 pub(crate) struct CallRow<'a> {
     table: &'a Table,
+    /// The statuses of the row's calls, by column.
+    statuses: &'a [AtomicU8],
     pub index: usize,
 }
 
 /// The status and result of one call of one component.
 #[derive(Clone, Copy)]
 pub(crate) struct CallCell<'a> {
-    column: &'a Column,
-    row: usize,
+    row: CallRow<'a>,
+    column: usize,
 }
 
 impl Table {
@@ -68,25 +70,22 @@ impl Table {
         rows: usize,
         objects: Vec<Box<dyn ObjectSet>>,
     ) -> Self {
-        let column = |component: &ComponentLayout| Column {
-            slots: (component.new_slots)(rows),
-            statuses: (0..rows).map(|_| AtomicU8::new(Status::NotRun as u8)).collect(),
-            details: OnceLock::new(),
-        };
+        let slots: Box<[_]> = components.map(|component| (component.new_slots)(rows)).collect();
+        let statuses = (0..rows * slots.len()).map(|_| AtomicU8::new(Status::NotRun as u8)).collect();
         let deactivated_at = (0..rows).map(|_| AtomicUsize::new(usize::MAX)).collect();
-        Self { columns: components.map(column).collect(), deactivated_at, objects }
+        Self { slots, statuses, details: OnceLock::new(), deactivated_at, objects }
     }
 
     /// Empties a table that has one row, and keeps the storage.
     #[inline]
     pub(super) fn clear(&mut self) {
         *self.deactivated_at[0].get_mut() = usize::MAX;
-        for column in &mut self.columns {
-            column.slots.clear();
-            *column.statuses[0].get_mut() = Status::NotRun as u8;
-            if column.details.get_mut().is_some() {
-                column.details.take();
-            }
+        for (slots, status) in self.slots.iter_mut().zip(&mut self.statuses) {
+            slots.clear();
+            *status.get_mut() = Status::NotRun as u8;
+        }
+        if self.details.get_mut().is_some() {
+            self.details.take();
         }
     }
 
@@ -97,24 +96,25 @@ impl Table {
 
     #[inline]
     pub fn row(&self, index: usize) -> CallRow<'_> {
-        CallRow { table: self, index }
+        let columns = self.slots.len();
+        CallRow { table: self, statuses: &self.statuses[index * columns..][..columns], index }
     }
 
     /// Returns the slots of one column, for moving results out.
     #[inline]
     pub fn slots_mut(&mut self, column: usize) -> &mut dyn ResultSlots {
-        &mut *self.columns[column].slots
+        &mut *self.slots[column]
     }
 }
 
 impl<'a> CallRow<'a> {
     #[inline]
     pub fn cell(self, column: usize) -> CallCell<'a> {
-        CallCell { column: &self.table.columns[column], row: self.index }
+        CallCell { row: self, column }
     }
 
     pub fn cells(self) -> impl Iterator<Item = CallCell<'a>> {
-        self.table.columns.iter().map(move |column| CallCell { column, row: self.index })
+        (0..self.statuses.len()).map(move |column| self.cell(column))
     }
 
     pub fn object(self, frame: &'a Frame) -> Option<&'a AnyValue> {
@@ -153,18 +153,18 @@ impl<'a> CallRow<'a> {
 impl<'a> CallCell<'a> {
     #[inline]
     pub fn status(self) -> Status {
-        Status::ALL[usize::from(self.column.statuses[self.row].load(Relaxed))]
+        Status::ALL[usize::from(self.row.statuses[self.column].load(Relaxed))]
     }
 
     #[inline]
     pub fn set_status(self, status: Status) {
-        self.column.statuses[self.row].store(status as u8, Relaxed);
+        self.row.statuses[self.column].store(status as u8, Relaxed);
     }
 
     /// Returns whether the call succeeded or was recovered, and has not been retracted.
     #[inline]
     pub fn has_succeeded(self) -> bool {
-        let status = self.column.statuses[self.row].load(Relaxed);
+        let status = self.row.statuses[self.column].load(Relaxed);
         status == Status::Done as u8 || status == Status::Recovered as u8
     }
 
@@ -172,6 +172,12 @@ impl<'a> CallCell<'a> {
     #[inline]
     pub fn newest(self) -> Option<&'a AnyValue> {
         if self.has_succeeded() { self.stored_item(0) } else { None }
+    }
+
+    /// Like [`Self::newest`], but cheaper. It finds the result only if the component returns a plain `T`.
+    #[inline(always)]
+    pub fn single<T: Any + Send + Sync>(self) -> Option<&'a T> {
+        if self.has_succeeded() { self.slots().single(self.row.index) } else { None }
     }
 
     /// Returns the call's results, newest first.
@@ -183,22 +189,22 @@ impl<'a> CallCell<'a> {
     /// Returns the stored item that is `age` places before the newest, even if the call has been retracted.
     #[inline]
     pub fn stored_item(self, age: usize) -> Option<&'a AnyValue> {
-        self.column.slots.item(self.row, age)
+        self.slots().item(self.row.index, age)
     }
 
     /// Stores the call's value.
-    #[inline]
+    #[inline(always)]
     pub fn fill<S: Shape>(self, value: S::Value) {
-        self.column.slots.fill::<S>(self.row, value);
+        self.slots().fill::<S>(self.row.index, value);
     }
 
     /// Moves the call's value out of an `Option`. Returns false if the component returns another type.
     pub fn adopt(self, value: &mut dyn Any) -> bool {
-        self.column.slots.adopt(self.row, value)
+        self.slots().adopt(self.row.index, value)
     }
 
     pub fn error(self) -> Option<&'a Error> {
-        self.column.details.get()?[self.row].error.get()
+        self.existing_details()?.error.get()
     }
 
     pub fn set_error(self, error: Error) {
@@ -216,7 +222,7 @@ impl<'a> CallCell<'a> {
     }
 
     pub fn is_marked_for_undo(self) -> bool {
-        self.column.details.get().is_some_and(|details| details[self.row].awaits_undo.load(Relaxed))
+        self.existing_details().is_some_and(|details| details.awaits_undo.load(Relaxed))
     }
 
     /// Removes the mark of [`Self::mark_for_undo`], and returns whether the call had it.
@@ -224,8 +230,19 @@ impl<'a> CallCell<'a> {
         self.is_marked_for_undo() && self.details().awaits_undo.swap(false, Relaxed)
     }
 
+    #[inline]
+    fn slots(self) -> &'a dyn ResultSlots {
+        &*self.row.table.slots[self.column]
+    }
+
+    fn existing_details(self) -> Option<&'a CallDetails> {
+        Some(&self.row.table.details.get()?[self.column].get()?[self.row.index])
+    }
+
     fn details(self) -> &'a CallDetails {
-        let Column { statuses, details, .. } = self.column;
-        &details.get_or_init(|| statuses.iter().map(|_| CallDetails::default()).collect())[self.row]
+        let table = self.row.table;
+        let columns = table.details.get_or_init(|| table.slots.iter().map(|_| OnceLock::new()).collect());
+        let rows = columns[self.column].get_or_init(|| (0..table.row_count()).map(|_| CallDetails::default()).collect());
+        &rows[self.row.index]
     }
 }

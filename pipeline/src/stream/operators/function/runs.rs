@@ -113,7 +113,7 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
                     let detached = DetachedWork::of(&run);
                     let finishing = pin!(async {
                         match ended {
-                            Some(Err(failure)) => settle(run.recover(failure).await).await,
+                            Some(Err(failure)) => settle(*run.recover(failure).await).await,
                             _ => settle(run.finish().await).await,
                         }
                     });

@@ -1,0 +1,195 @@
+//! Makes a series of calls for one row, one after another. Every call of every run is made here, so this loop sets the
+//! cost of a step, and each optional feature costs a call that does not use it one branch.
+//!
+//! The loop is one `async fn`, because a future for each call would cost about as much as the rest of the call.
+
+use std::pin::pin;
+
+use tokio::sync::SetOnce;
+
+use super::Call;
+use super::blocking::BlockingThread;
+use super::next::Next;
+use super::timer::CallClock;
+use crate::core::execute::plan::{ComponentBody, PlanNode};
+use crate::core::execute::run::{CompletionGuard, Run, in_span};
+use crate::core::results::{CallRow, Error, Fault, RunFailure, Status, catch, catch_async};
+use crate::core::signature::{Outcome, Strategy};
+
+/// The reason why the remaining calls of a step or a run are not made.
+pub(crate) enum EarlyEnd {
+    /// Ends the calls of the current step for other objects. Later steps see that the run has stopped by themselves.
+    Stop,
+    Abort,
+    Exit,
+    Failed(Box<RunFailure>),
+}
+
+impl From<Box<RunFailure>> for EarlyEnd {
+    fn from(failure: Box<RunFailure>) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+/// The calls of some components for one row.
+pub(crate) struct CallSeries<'a> {
+    run: &'a Run,
+    row: CallRow<'a>,
+    /// The components whose calls have not been made yet.
+    nodes: &'a [PlanNode],
+    /// The signals of the earlier steps of a group, as in [`Call::earlier`].
+    pub earlier: &'a [SetOnce<()>],
+    /// What came of the first component's conditions, if the caller has tested them.
+    pub checked: Option<Result<(), Error>>,
+    pub clock: CallClock,
+    /// The blocking thread of the latest call that has used one.
+    pub thread: BlockingThread,
+}
+
+impl<'a> CallSeries<'a> {
+    #[inline]
+    pub fn new(run: &'a Run, row: CallRow<'a>, nodes: &'a [PlanNode], clock: CallClock) -> Self {
+        Self { run, row, nodes, earlier: &[], checked: None, clock, thread: BlockingThread::default() }
+    }
+
+    /// Returns the series that has only this call, and no deadline.
+    #[inline]
+    pub fn of(call: Call<'a>) -> Self {
+        Self::new(call.run, call.row, std::slice::from_ref(call.node), CallClock::default())
+    }
+
+    /// Makes the calls for as long as they are inline, which needs no future. It returns whether none is left.
+    #[inline]
+    pub fn run_inline(&mut self) -> Result<bool, EarlyEnd> {
+        let Some(first) = self.nodes.first() else { return Ok(true) };
+        let mut call = Call { run: self.run, node: first, row: self.row, earlier: self.earlier };
+        while let [node, rest @ ..] = self.nodes {
+            let (ComponentBody::Sync(body), true) = (&node.spec.body, node.runs_inline) else { return Ok(false) };
+            self.nodes = rest;
+            call.node = node;
+            let Some(checked) = self.admit(&call)? else { continue };
+            if self.run.telemetry.is_none() {
+                let result = checked.and_then(|()| catch(|| body.invoke(&call)));
+                self.conclude(&call, result)?;
+            } else {
+                let guard = CompletionGuard::of_call(&call, &mut self.clock);
+                let result = checked.and_then(|()| guard.span().in_scope(|| catch(|| body.invoke(&call))));
+                apply_strategy(&call, guard.complete(&call, result, &mut self.clock))?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes all the calls.
+    pub async fn run(&mut self) -> Result<(), EarlyEnd> {
+        let Some(first) = self.nodes.first() else { return Ok(()) };
+        let mut call = Call { run: self.run, node: first, row: self.row, earlier: self.earlier };
+        while let [node, rest @ ..] = self.nodes {
+            if node.runs_inline {
+                self.run_inline()?;
+                continue;
+            }
+            self.nodes = rest;
+            call.node = node;
+            let Some(checked) = self.admit(&call)? else { continue };
+            call.cell().set_status(Status::Running);
+
+            if checked.is_ok()
+                && node.is_bare_async
+                && self.run.telemetry.is_none()
+                && let ComponentBody::Async(body) = &node.spec.body
+            {
+                let result = catch_async(pin!(body.invoke(&call))).await;
+                self.conclude(&call, result)?;
+                continue;
+            }
+            if self.thread.has_been_used() {
+                self.thread = BlockingThread::default();
+            }
+            let guard = self.run.telemetry.as_ref().map(|_| CompletionGuard::of_call(&call, &mut self.clock));
+            let span = guard.as_ref().map(CompletionGuard::span);
+            let result = match checked {
+                Err(panic) => Err(panic),
+                Ok(()) if node.wrappers.is_empty() => in_span(span, catch_async(pin!(call.invoke(&self.thread)))).await,
+                Ok(()) => in_span(span, catch_async(pin!(Next::start_outermost(&call, &self.thread)))).await,
+            };
+            // An evaluator or handler that reads the run must see what it would see if the group ran in written order.
+            if !self.earlier.is_empty() && (node.evaluates_with_run() || (result.is_err() && node.reads_run_on_error())) {
+                Box::pin(call.earlier_steps()).await;
+            }
+            match guard {
+                Some(guard) => apply_strategy(&call, guard.complete(&call, result, &mut self.clock))?,
+                None => self.conclude(&call, result)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides whether a call is made. If a condition has panicked, the call consists of handling that error.
+    #[inline(always)]
+    fn admit(&mut self, call: &Call<'_>) -> Result<Option<Result<(), Error>>, EarlyEnd> {
+        if !call.is_due() {
+            return Ok(None);
+        }
+        if self.clock.is_overdue() {
+            return Err(RunFailure::of_run(Fault::DeadlineExceeded).into());
+        }
+        if !call.node.is_conditional {
+            return Ok(Some(Ok(())));
+        }
+        self.clock.expire();
+        Ok(self.checked.take().or_else(|| match call.check_conditions() {
+            Ok(is_due) => is_due.then_some(Ok(())),
+            Err(panic) => Some(Err(panic)),
+        }))
+    }
+
+    /// Completes a call that nothing observes, and acts on how it has ended.
+    #[inline(always)]
+    fn conclude(&mut self, call: &Call<'_>, result: Result<Outcome, Error>) -> Result<(), EarlyEnd> {
+        self.clock.expire();
+        match result {
+            Ok(outcome) if call.is_complete_with(&outcome) => {
+                call.cell().set_status(Status::Done);
+                Ok(())
+            }
+            result => apply_strategy(call, call.complete(result)),
+        }
+    }
+}
+
+/// Acts on a call's strategy or error.
+fn apply_strategy(call: &Call<'_>, result: Result<Strategy, Error>) -> Result<(), EarlyEnd> {
+    match result {
+        Ok(Strategy::Continue | Strategy::Skip) => {}
+        Ok(Strategy::Discard) => call.row.deactivate(call.node.position),
+        Ok(Strategy::Stop) => {
+            call.frame().root().deactivate(call.node.position);
+            if !call.node.pinned && call.node.kind.is_some() {
+                return Err(EarlyEnd::Stop);
+            }
+        }
+        Ok(Strategy::Abort) => return Err(EarlyEnd::Abort),
+        Ok(Strategy::Exit) => return Err(EarlyEnd::Exit),
+        Err(error) => return Err(RunFailure::of(call, error).into()),
+    }
+    Ok(())
+}
+
+impl EarlyEnd {
+    /// Returns the failure of a sink's call, which has no other way to end early.
+    pub fn into_failure(self) -> Box<RunFailure> {
+        match self {
+            Self::Failed(failure) => failure,
+            _ => unreachable!("only a step has an evaluator"),
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Returns whether the call is to be made, as far as earlier strategies go.
+    #[inline(always)]
+    pub(crate) fn is_due(&self) -> bool {
+        self.row.is_live_at(self.node.position) || self.node.runs_when_deactivated
+    }
+}

@@ -1,0 +1,41 @@
+//! Counts the allocations of a warm run on each path, and fails if a count is not the one that is pinned here.
+
+use beside_tower::chain::{self, PENDING_ONCE, Path, READY};
+
+const RUNS: u64 = 1000;
+const STEPS: usize = 5;
+
+/// The allocations of one run whose steps are ready, and of one whose steps are each pending once.
+const PINNED: [(Path, u64, u64); 6] = [
+    (Path::Plain, 0, 0),
+    (Path::RetryAndTimeout, 0, 0),
+    (Path::Deadline, 0, 0),
+    (Path::ConditionAndHandler, 0, 0),
+    // A group allocates its list of steps, and a box that its steps take turns in.
+    (Path::Group, 2, 2),
+    // A background sink allocates its task, and the tracker through which `Output::background` waits for it.
+    (Path::Background, 2, 2),
+];
+
+fn allocations_per_run<const WAIT: u8>(path: Path) -> u64 {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let pipeline = path.pipeline::<1, WAIT>(STEPS);
+    let run_all = || {
+        runtime.block_on(async {
+            for number in 0..RUNS {
+                assert_eq!(chain::run::<1>(&pipeline, number).await, number + STEPS as u64);
+                tokio::task::yield_now().await;
+            }
+        });
+    };
+    run_all();
+    allocation_counter::measure(run_all).count_total / RUNS
+}
+
+fn main() {
+    let counted = PINNED.map(|(path, ..)| (path, allocations_per_run::<READY>(path), allocations_per_run::<PENDING_ONCE>(path)));
+    for (path, ready, pending) in counted {
+        println!("{:20}{ready} ready, {pending} pending once", format!("{path:?}"));
+    }
+    assert_eq!(counted, PINNED);
+}
