@@ -124,7 +124,7 @@ pub fn pipeline(api: Api, quotas: Quotas, db: Db) -> Result<Pipeline<Doc, Receip
                 .wrap(Timeout::after(Duration::from_secs(5)))
                 .wrap(RateLimit::per_second(5).by(|doc: &Doc| doc.tenant))
                 .wrap(Retry::attempts(3))
-                .wrap(Cache::<Vector>::by(|chunk: &Chunk| chunk.0.clone()).time_to_live(Duration::from_secs(3600))),
+                .wrap(Cache::<Vector>::by(|doc: &Doc, chunk: &Chunk| (doc.tenant, chunk.0.clone()))),
         )
         .step(row)
         .step(receipt)

@@ -66,8 +66,8 @@ pub use crate::core::component::{
     Component, FromRun, IntoComponent, components, sink_fn, sink_fn_async, step_fn, step_fn_async,
 };
 pub use crate::core::execute::{
-    Call, CircuitState, CloseError, Completion, FailedSink, Next, Observer, Pipeline, RunObserver, Runs, SinkExecutor,
-    SinkTask, Tags, Unfinished, Untyped, Wrapper,
+    Call, CircuitState, CloseError, Completion, FailedSink, KeyFunction, Next, Observer, Pipeline, RunObserver, Runs,
+    SinkExecutor, SinkTask, Tags, Unfinished, Untyped, Wrapper,
 };
 pub use crate::core::lineage::{ComponentTag, PipelineTag, UidGenerator};
 pub use crate::core::observe::{ArmReference, ComponentDescription, Description, Flow, Origin};

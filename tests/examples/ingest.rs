@@ -34,8 +34,8 @@ async fn documents_are_embedded_in_batches_and_stored_before_the_program_ends() 
     assert_eq!(upload(2, "Juice.").await, Ok((1, 9994)));
     assert!(start.elapsed() >= Duration::from_secs(1), "the retry waits as Retry-After says");
 
-    assert_eq!(upload(3, "Water.").await, Err(503));
-    assert_eq!(upload(3, "Tea.").await, Ok((1, 9996)), "the quota is released, and the cache needs no API");
+    assert_eq!(upload(3, "Tea.").await, Err(503), "a tenant does not get what is cached for another");
+    assert_eq!(upload(3, &"a".repeat(9999)).await, Err(503), "the failed document's quota is released");
 
     let texts: Vec<_> = (0..20).map(|number| format!("Cup {number}.")).collect();
     for receipt in join_all(texts.iter().map(|text| upload(4, text))).await {

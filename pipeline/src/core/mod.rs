@@ -41,7 +41,7 @@ pub(crate) use self::{
     base::{AnyValue, later},
     component::Declaration,
     component::direct::{DirectArguments, DirectCall},
-    execute::{ComponentSpec, ErasedPipeline, Run},
+    execute::{ComponentSpec, ErasedPipeline, PlanNode, Run},
     observe::mermaid,
 };
 #[cfg(any(feature = "jobs", feature = "query"))]

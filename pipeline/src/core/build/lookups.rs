@@ -16,7 +16,7 @@ impl Wiring<'_> {
     pub fn look_up_types(&self) -> (Vec<Parameter>, Vec<Problem>) {
         let types = match &self.entry.switch {
             Some(switch) => switch.tested_types.clone(),
-            None => self.entry.spec.options.keys().map(|key| key.parameter).collect(),
+            None => self.entry.spec.options.keys().flat_map(|key| key.parameters.iter().copied()).collect(),
         };
         let mut parameters: Vec<Parameter> = Vec::new();
         let mut problems = Vec::new();

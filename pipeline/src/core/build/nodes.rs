@@ -80,7 +80,9 @@ impl PipelineConfig {
             can_be_undone: spec.nested_pipeline().is_some_and(|inner| inner.plan().leaves_work_to_undo()),
             runs_inline: false,
             is_bare_async: false,
-            runs_when_deactivated: options.pinned == Some(true) || undoes.is_some() || (family == Family::Sink && kind.is_none()),
+            runs_when_deactivated: options.pinned == Some(true)
+                || undoes.is_some()
+                || (family == Family::Sink && kind.is_none()),
             needs_only_status: false,
             stores_directly: false,
             spec,
@@ -138,7 +140,9 @@ pub(super) fn stages(
         let can_overlap = chunk.iter().enumerate().skip(1).any(|(index, node)| !node.waits_for.contains(&(index - 1)));
         match (chunk, stages.last_mut()) {
             ([PlanNode { kind: Some(_), .. }], _) => stages.push(PlanStage::PerObject(position)),
-            _ if can_overlap || chunk.iter().any(|node| node.kind.is_some()) => stages.push(PlanStage::Group(positions)),
+            _ if can_overlap || chunk.iter().any(|node| node.kind.is_some()) => {
+                stages.push(PlanStage::Group(positions))
+            }
             (_, Some(PlanStage::Series(series))) => series.end = positions.end,
             _ => stages.push(PlanStage::Series(positions)),
         }

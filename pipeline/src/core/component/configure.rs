@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::borrow::Cow;
-use std::hash::Hash;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use super::argument::types::Undo;
 use super::declaration::Declaration;
 use crate::core::base::Type;
 use crate::core::execute::{
-    Call, CallCondition, ComponentBody, ComponentOptions, ComponentSpec, ErrorHandler, Evaluator, KeyFn, Wrapper,
+    Call, CallCondition, ComponentBody, ComponentOptions, ComponentSpec, ErrorHandler, Evaluator, KeyFunction, Wrapper,
     WrapperEntry,
 };
 use crate::core::results::{Context, ContextValue, Error};
@@ -247,12 +246,9 @@ pub trait IntoComponent<M>: Sized {
 
     /// Puts only members with the same key in one [batch](crate::Batch).
     ///
-    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input.
-    fn batch_by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
-        self,
-        key: impl Fn(&T) -> K + Send + Sync + 'static,
-    ) -> Configured<Self, M> {
-        self.into_component().set(|options| options.batch.keys.push(KeyFn::new(key)))
+    /// The parameters of the [`KeyFunction`] are found by their types, whether or not the step takes them.
+    fn batch_by<Parameters>(self, key: impl KeyFunction<Parameters>) -> Configured<Self, M> {
+        self.into_component().set(|options| options.batch.keys.push(key.erase()))
     }
 
     /// Gives the step a sink that takes its effect back if the run fails later. The sink can take the step's result,

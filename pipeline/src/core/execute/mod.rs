@@ -21,7 +21,7 @@ pub(crate) use batch::{BatchOptions, Batcher};
 #[cfg(feature = "jobs")]
 pub(crate) use call::runtime;
 pub(crate) use call::{BlockingThread, KeyFn, WrapperEntry};
-pub use call::{Call, CircuitState, Next, Wrapper, WrapperProfile};
+pub use call::{Call, CircuitState, KeyFunction, Next, Wrapper, WrapperProfile};
 #[cfg(feature = "jobs")]
 pub(crate) use pipeline::Ownership;
 pub use pipeline::{CloseError, ErasedPipeline, FailedSink, Pipeline, Runs, Unfinished, Untyped};

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::fmt;
-use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -10,8 +9,8 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use crate::core::base::{ErasedKey, Type, lock};
-use crate::core::execute::{KeyFn, Next, Wrapper, WrapperProfile};
-use crate::core::results::{ContextValue, Error};
+use crate::core::execute::{KeyFn, KeyFunction, Next, Wrapper, WrapperProfile};
+use crate::core::results::Error;
 use crate::core::signature::Outcome;
 
 /// Answers a call with a clone of what the step last returned for the same key. `V` is the type that the step returns,
@@ -61,11 +60,9 @@ struct CallResult<V> {
 impl<V: Any + Clone + Send + Sync> Cache<V> {
     /// Makes a cache whose entries are found by `key`. The key must cover everything that the step's value depends on.
     ///
-    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input.
-    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
-        key: impl Fn(&T) -> K + Send + Sync + 'static,
-    ) -> Self {
-        Self { key: KeyFn::new(key), capacity: 10_000, time_to_live: Duration::from_secs(60), entries: Arc::default() }
+    /// The parameters of the [`KeyFunction`] are found by their types, whether or not the step takes them.
+    pub fn by<Parameters>(key: impl KeyFunction<Parameters>) -> Self {
+        Self { key: key.erase(), capacity: 10_000, time_to_live: Duration::from_secs(60), entries: Arc::default() }
     }
 
     /// Sets how many entries are kept. Beyond that, the least used are dropped. The default is 10,000.
@@ -108,7 +105,7 @@ impl<V: Any + Clone + Send + Sync> Wrapper for Cache<V> {
     }
 
     fn name(&self) -> String {
-        format!("Cache({} for {:?}, by {})", self.capacity, self.time_to_live, self.key.parameter)
+        format!("Cache({} for {:?}, by {})", self.capacity, self.time_to_live, self.key)
     }
 
     fn check(&self) -> Result<(), Error> {

@@ -1,7 +1,5 @@
 //! The wrapper that limits how many calls run at once.
 
-use std::any::Any;
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +8,8 @@ use tokio::time::Instant;
 
 use super::keyed::{StatesByKey, name_suffix};
 use crate::core::base::KeyState;
-use crate::core::execute::{BlockingThread, KeyFn, Next, Wrapper, WrapperProfile};
-use crate::core::results::{ContextValue, Error, Fault};
+use crate::core::execute::{BlockingThread, KeyFunction, Next, Wrapper, WrapperProfile};
+use crate::core::results::{Error, Fault};
 use crate::core::signature::Outcome;
 
 /// Lets only so many calls run at once; the others wait in line. Clones share the limit.
@@ -37,14 +35,11 @@ impl ConcurrencyLimit {
 
     /// Gives each key a limit of its own. A key is forgotten while it has no calls.
     ///
-    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input. On a
+    /// The parameters of the [`KeyFunction`] are found by their types, whether or not the step takes them. On a
     /// [batched](crate::Batch) component, each batch then has members of one key.
     #[must_use]
-    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
-        self,
-        key: impl Fn(&T) -> K + Send + Sync + 'static,
-    ) -> Self {
-        Self { by_key: Some(StatesByKey::new(KeyFn::new(key))), ..self }
+    pub fn by<Parameters>(self, key: impl KeyFunction<Parameters>) -> Self {
+        Self { by_key: Some(StatesByKey::new(key.erase())), ..self }
     }
 
     /// Waits up to `max_wait` for a permit.

@@ -32,7 +32,7 @@ impl<S: KeyState> StatesByKey<S> {
 
 /// Returns the end of a wrapper's name, which says by which type it keeps calls apart.
 pub(super) fn name_suffix<S>(by_key: Option<&StatesByKey<S>>) -> String {
-    by_key.map(|states| format!(", by {}", states.key.parameter)).unwrap_or_default()
+    by_key.map(|states| format!(", by {}", states.key)).unwrap_or_default()
 }
 
 impl<S> Clone for StatesByKey<S> {
@@ -43,6 +43,6 @@ impl<S> Clone for StatesByKey<S> {
 
 impl<S> std::fmt::Debug for StatesByKey<S> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.key.fmt(f)
+        std::fmt::Debug::fmt(&self.key, f)
     }
 }

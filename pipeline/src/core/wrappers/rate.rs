@@ -3,9 +3,7 @@
 //! This is written here rather than taken from a crate, because the usual token bucket lets twice the limit through in
 //! one period.
 
-use std::any::Any;
 use std::collections::VecDeque;
-use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,8 +11,8 @@ use tokio::time::Instant;
 
 use super::keyed::{StatesByKey, name_suffix};
 use crate::core::base::{KeyState, lock};
-use crate::core::execute::{KeyFn, Next, Wrapper, WrapperProfile};
-use crate::core::results::{ContextValue, Error, Fault};
+use crate::core::execute::{KeyFunction, Next, Wrapper, WrapperProfile};
+use crate::core::results::{Error, Fault};
 use crate::core::signature::Outcome;
 
 /// Lets only so many calls start in any stretch of time; the others wait in line. Clones share the limit.
@@ -85,14 +83,11 @@ impl RateLimit {
 
     /// Gives each key a limit of its own. A key is forgotten a period after its last call started.
     ///
-    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input. On a
+    /// The parameters of the [`KeyFunction`] are found by their types, whether or not the step takes them. On a
     /// [batched](crate::Batch) component, each batch then has members of one key.
     #[must_use]
-    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
-        self,
-        key: impl Fn(&T) -> K + Send + Sync + 'static,
-    ) -> Self {
-        Self { by_key: Some(StatesByKey::new(KeyFn::new(key))), ..self }
+    pub fn by<Parameters>(self, key: impl KeyFunction<Parameters>) -> Self {
+        Self { by_key: Some(StatesByKey::new(key.erase())), ..self }
     }
 }
 

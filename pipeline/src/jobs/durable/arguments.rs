@@ -22,7 +22,7 @@ use crate::{Call, ComponentTag, Context, ContextValue, Error, Parameter, Pipelin
     label = "its arguments are stored as JSON",
     note = "derive `serde::Serialize` and `serde::Deserialize` for it, or make it `#[state]`"
 )]
-pub trait Storable: Serialize + 'static {
+pub trait Storable: Serialize + Send + Sync + 'static {
     /// The owned type into which the stored value is decoded.
     type Owned: DeserializeOwned + Borrow<Self> + Any + Send + Sync;
 }

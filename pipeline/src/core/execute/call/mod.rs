@@ -1,9 +1,9 @@
 //! One call of one component.
 //!
 //! A [`Call`] is a cheap view of a run, a component and the row that the component runs for. User code reads the run
-//! through it, and `lookup` finds the parameter of a key or a case in it. `series` takes a call through its parts (`invoke`), from
-//! its conditions to its stored result. On the way, `next` passes it through the component's [`Wrapper`]s, `timer` limits its time, and
-//! `blocking` moves a sync function to a blocking thread.
+//! through it, and `lookup` finds the parameter of a key or a case in it. `series` takes a call through its parts
+//! (`invoke`), from its conditions to its stored result. On the way, `next` passes it through the component's
+//! [`Wrapper`]s, `timer` limits its time, and `blocking` moves a sync function to a blocking thread.
 //!
 //! A *row* holds the calls for one object, or for the run as a whole, and a *cell* holds one call's status and result.
 
@@ -22,7 +22,7 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 pub(crate) use self::blocking::{BlockingThread, runtime};
-pub(crate) use self::lookup::KeyFn;
+pub use self::lookup::{KeyFn, KeyFunction};
 pub use self::next::Next;
 pub(crate) use self::series::{CallSeries, EarlyEnd};
 pub(crate) use self::timer::{CallClock, Timer};

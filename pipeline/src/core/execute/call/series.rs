@@ -114,7 +114,8 @@ impl<'a> CallSeries<'a> {
                 Ok(()) => in_span(span, catch_async(pin!(Next::start_outermost(&call, &self.thread)))).await,
             };
             // An evaluator or handler that reads the run must see what it would see if the group ran in written order.
-            if !self.earlier.is_empty() && (node.evaluates_with_run() || (result.is_err() && node.reads_run_on_error())) {
+            if !self.earlier.is_empty() && (node.evaluates_with_run() || (result.is_err() && node.reads_run_on_error()))
+            {
                 Box::pin(call.earlier_steps()).await;
             }
             match guard {

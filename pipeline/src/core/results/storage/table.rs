@@ -242,7 +242,8 @@ impl<'a> CallCell<'a> {
     fn details(self) -> &'a CallDetails {
         let table = self.row.table;
         let columns = table.details.get_or_init(|| table.slots.iter().map(|_| OnceLock::new()).collect());
-        let rows = columns[self.column].get_or_init(|| (0..table.row_count()).map(|_| CallDetails::default()).collect());
+        let rows =
+            columns[self.column].get_or_init(|| (0..table.row_count()).map(|_| CallDetails::default()).collect());
         &rows[self.row.index]
     }
 }

@@ -6,9 +6,7 @@
 
 mod machine;
 
-use std::any::Any;
 use std::fmt;
-use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,8 +16,8 @@ use self::machine::{BreakerEpoch, BreakerMachine, BreakerSettings, CallSample};
 use super::ErrorFilter;
 use super::keyed::StatesByKey;
 use crate::core::base::{KeyState, lock};
-use crate::core::execute::{CircuitState, KeyFn, Next, Wrapper, WrapperProfile};
-use crate::core::results::{ContextValue, Error, Fault};
+use crate::core::execute::{CircuitState, KeyFunction, Next, Wrapper, WrapperProfile};
+use crate::core::results::{Error, Fault};
 use crate::core::signature::Outcome;
 
 /// Stops calling something that fails or is slow too often, and fails with [`Fault::CircuitOpen`] instead. After a
@@ -98,14 +96,11 @@ impl CircuitBreaker {
     /// Gives each key a breaker of its own. A key is forgotten once it has had no call for ten minutes, or for twice
     /// [`open_for`](Self::open_for) if that is longer.
     ///
-    /// The key's parameter is found by its type: it is the object, the newest result, the payload or the input. On a
+    /// The parameters of the [`KeyFunction`] are found by their types, whether or not the step takes them. On a
     /// [batched](crate::Batch) component, each batch then has members of one key.
     #[must_use]
-    pub fn by<T: ContextValue + ?Sized, K: Hash + Eq + Any + Send + Sync>(
-        self,
-        key: impl Fn(&T) -> K + Send + Sync + 'static,
-    ) -> Self {
-        Self { by_key: Some(StatesByKey::new(KeyFn::new(key))), ..self }
+    pub fn by<Parameters>(self, key: impl KeyFunction<Parameters>) -> Self {
+        Self { by_key: Some(StatesByKey::new(key.erase())), ..self }
     }
 
     /// Returns the breaker's present state. With [keys](Self::by), it is `Open` if that of any key is, and otherwise

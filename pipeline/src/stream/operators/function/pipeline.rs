@@ -12,7 +12,8 @@ use super::runs::{MovedInput, OutputReader, ResultSource, RunCalls};
 use crate::core::shape::Shape;
 use crate::core::types::Accepts;
 use crate::core::{
-    AnyValue, ComponentSpec, DirectArguments, ErasedPipeline, InputAccessor, PipelineOwner, Plan, join_with_commas,
+    AnyValue, ComponentSpec, DirectArguments, ErasedPipeline, InputAccessor, PipelineOwner, Plan, PlanNode,
+    join_with_commas,
 };
 use crate::stream::model::Segment;
 use crate::{Error, Family, Output, Pipeline, Source, Type, Untyped};
@@ -59,7 +60,7 @@ pub(crate) struct Gathering {
 pub(crate) struct TaskPipeline<P> {
     owner: PipelineOwner<P>,
     source: ResultSource,
-    /// How to gather segments, if they reach a batched component without a wait.
+    /// How to gather segments, if the pipeline has a batched component.
     pub gathering: Option<Gathering>,
 }
 
@@ -129,7 +130,7 @@ impl<P: Any + Send + Sync> TaskPipeline<P> {
         moves: Option<MovedInput<I, P>>,
         read: OutputReader<O>,
     ) -> ComponentFunction<I, O> {
-        let flushed = self.gathering.map(|_| self.erased());
+        let flushed = reaches_batch_at_once(self.owner.plan()).then(|| self.erased());
         let has_batches = self.owner.plan().has_batches();
         let runs = Arc::new(RunCalls { pipeline: self.owner, convert, moves, source: self.source, read });
         let in_turn = (!has_batches).then(|| runs.clone() as _);
@@ -179,16 +180,21 @@ fn check_last_step(plan: &Plan, wanted: Type) -> Result<(), String> {
     Err(format!("the pipeline's last step makes [{}], not `{wanted}`", join_with_commas(made)))
 }
 
-/// Returns how to gather segments for the pipeline's first batched component, if a run reaches that without a wait.
+/// Returns how to gather segments for the pipeline's first batched component, if it has one in the foreground.
 fn gathering_for(plan: &Plan) -> Option<Gathering> {
-    let node = plan
-        .nodes
-        .iter()
-        .find(|node| !node.runs_inline)
-        .filter(|node| !node.is_background() && node.undoes.is_none())?;
+    let node = plan.nodes.iter().find(|node| is_batched_in_foreground(node))?;
     let options = &node.spec.options.batch;
     let gathers_many = node.batcher.as_ref()?.has_keys() && node.spec.signature.family == Family::Step;
     Some(Gathering { size: options.size(), timeout: options.timeout(), gathers_many })
+}
+
+/// Returns whether a run reaches the pipeline's first batched component without a wait.
+fn reaches_batch_at_once(plan: &Plan) -> bool {
+    plan.nodes.iter().find(|node| !node.runs_inline).is_some_and(is_batched_in_foreground)
+}
+
+fn is_batched_in_foreground(node: &PlanNode) -> bool {
+    node.batcher.is_some() && !node.is_background() && node.undoes.is_none()
 }
 
 /// Moves a run's outputs out of it, or clones them if something else can read them.

@@ -33,7 +33,8 @@ fn allocations_per_run<const WAIT: u8>(path: Path) -> u64 {
 }
 
 fn main() {
-    let counted = PINNED.map(|(path, ..)| (path, allocations_per_run::<READY>(path), allocations_per_run::<PENDING_ONCE>(path)));
+    let counted =
+        PINNED.map(|(path, ..)| (path, allocations_per_run::<READY>(path), allocations_per_run::<PENDING_ONCE>(path)));
     for (path, ready, pending) in counted {
         println!("{:20}{ready} ready, {pending} pending once", format!("{path:?}"));
     }

@@ -65,9 +65,13 @@ async fn measure() {
 
     let limited = || builder(Duration::from_millis(1));
     let single = median_nanos(&limited().step(double.wrap(ConcurrencyLimit::new(4))).build().unwrap(), 1, 3).await;
-    let batched = median_nanos(&limited().step(double_all.wrap(ConcurrencyLimit::new(4))).build().unwrap(), 20, 3).await;
+    let batched =
+        median_nanos(&limited().step(double_all.wrap(ConcurrencyLimit::new(4))).build().unwrap(), 20, 3).await;
     let [single_rate, batched_rate] = [single, batched].map(|nanos| 1e9 / nanos);
-    println!("  a call of 1 ms, 4 at a time: {single_rate:.0}/s unbatched, {batched_rate:.0}/s batched: {:.0} x", single / batched);
+    println!(
+        "  a call of 1 ms, 4 at a time: {single_rate:.0}/s unbatched, {batched_rate:.0}/s batched: {:.0} x",
+        single / batched
+    );
 }
 
 fn main() {

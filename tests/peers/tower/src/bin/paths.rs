@@ -17,7 +17,9 @@ async fn measure<const WORDS: usize, const WAIT: u8>(path: Path, steps: u64) -> 
     let runs = STEPS_PER_ROUND / steps / if path == Path::Subscriber { 5 } else { 1 };
     let comparison = match path {
         Path::Deadline => compare(runs, steps, ours, async |number| services.run_with_deadline(number).await).await,
-        Path::Background => compare(runs, steps, ours, async |number| services.run_with_background_sink(number).await).await,
+        Path::Background => {
+            compare(runs, steps, ours, async |number| services.run_with_background_sink(number).await).await
+        }
         Path::Subscriber => compare(runs, steps, ours, async |number| services.run_in_spans(number).await).await,
         _ => compare(runs, steps, ours, async |number| services.run(number).await).await,
     };
