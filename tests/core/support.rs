@@ -109,3 +109,55 @@ pub fn seeded(cases: u32) -> Config {
 pub fn panic_quietly(message: &'static str) -> ! {
     std::panic::resume_unwind(Box::new(message))
 }
+
+/// Returns each of the builder's mistakes as `component: message`, with `HERE` in place of each file and line.
+pub fn mistakes<I: Send + Sync + 'static, R>(builder: Builder<I, R>) -> Vec<String> {
+    let error = builder.build().unwrap_err();
+    let line = |mistake: &pipeline::Mistake| {
+        let message = without_locations(&mistake.problem.to_string());
+        format!("{}: {message}", mistake.component.as_deref().unwrap_or("-"))
+    };
+    error.mistakes().iter().map(line).collect()
+}
+
+fn without_locations(message: &str) -> String {
+    let mut pieces = message.split(file!().trim_end_matches("support.rs"));
+    let mut text = pieces.next().unwrap().to_owned();
+    for piece in pieces {
+        let (_, after_file) = piece.split_once(".rs:").unwrap();
+        text += "HERE";
+        text += after_file.trim_start_matches(|c: char| c.is_ascii_digit());
+    }
+    text
+}
+
+/// Starts a run for each input at the same moment, and returns what each run gave.
+pub async fn invoke_all<I: Send + Sync + 'static, R: Clone + Send + Sync + 'static>(
+    pipeline: &Pipeline<I, R>,
+    inputs: impl IntoIterator<Item = I>,
+) -> Vec<Result<R, RunError>> {
+    futures_util::future::join_all(inputs.into_iter().map(|input| pipeline.invoke(input))).await
+}
+
+/// Returns the score of each run that succeeded, and the message of each that failed, with commas between them.
+pub fn summary(results: Vec<Result<Score, RunError>>) -> String {
+    let word = |result: Result<Score, RunError>| match result {
+        Ok(score) => score.0.to_string(),
+        Err(error) => error.error().to_string(),
+    };
+    Vec::from_iter(results.into_iter().map(word)).join(", ")
+}
+
+/// This step makes a score of the input.
+#[step]
+pub fn echo(#[input] number: &u32) -> Score {
+    Score(*number)
+}
+
+/// This step takes that many milliseconds, and makes nothing.
+pub fn wait(millis: u64) -> Component<family::Step, shape::One<()>, ()> {
+    step_fn_async(format!("wait{millis}"), move |_| async move {
+        pause(millis).await;
+        Ok(())
+    })
+}

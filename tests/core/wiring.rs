@@ -1,17 +1,9 @@
 //! What `build()` refuses.
 
+use pipeline::Problem;
 use pipeline::prelude::*;
-use pipeline::{Builder, Problem};
 
 use crate::support::*;
-
-/// Each mistake as `component: message`.
-fn mistakes<I: Send + Sync + 'static>(builder: Builder<I>) -> Vec<String> {
-    let error = builder.build().unwrap_err();
-    let line =
-        |mistake: &pipeline::Mistake| format!("{}: {}", mistake.component.as_deref().unwrap_or("-"), mistake.problem);
-    error.mistakes().iter().map(line).collect()
-}
 
 const NEEDY_LINE: u32 = line!() + 3;
 

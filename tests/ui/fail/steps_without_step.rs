@@ -1,0 +1,12 @@
+use pipeline::prelude::*;
+
+struct Counter;
+
+#[steps]
+impl Counter {
+    fn count(&self, #[input] text: &str) -> usize {
+        text.len()
+    }
+}
+
+fn main() {}
