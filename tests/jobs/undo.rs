@@ -22,7 +22,12 @@ on_every_store! {
     a_cancelled_job_is_undone_and_its_retry_gets_new_uids,
     an_attempt_past_its_ttl_is_undone,
     a_closing_worker_undoes_a_job_before_it_gives_the_job_back,
-    an_undo_during_an_outage_is_recorded_afterwards,
+    an_attempt_that_lost_its_lease_leaves_its_steps_to_the_next,
+    a_job_that_is_requeued_while_it_runs_is_not_undone,
+    a_job_that_an_operator_completes_is_not_undone,
+    an_attempt_that_starts_during_an_undo_gets_a_new_uid_for_that_step_only,
+    an_undo_that_fails_after_a_requeue_leaves_its_step_the_same_uid,
+    an_undo_waits_for_the_end_of_an_outage,
     undo_counts_go_with_their_job,
     a_job_that_is_removed_while_it_runs_is_undone_and_leaves_no_counts,
     a_durable_undo_is_stored_and_gives_its_step_a_new_uid,
@@ -61,6 +66,22 @@ fn fail(#[state] log: &Log, me: &ComponentTag) -> Result<(), Error> {
 async fn stall(#[state] log: &Log, me: &ComponentTag) {
     note(log, me);
     std::future::pending().await
+}
+
+/// Holds calls back until the test closes it.
+type Gate = Arc<Semaphore>;
+
+fn gate() -> Gate {
+    Arc::new(Semaphore::new(0))
+}
+
+#[step]
+async fn wait(#[state] gate: &Gate) {
+    drop(gate.acquire().await);
+}
+
+fn succeeding(log: &Log) -> Builder<u32> {
+    orders(log).step(charge.undo_with(refund))
 }
 
 fn failing(log: &Log) -> Builder<u32> {
@@ -246,13 +267,121 @@ async fn a_closing_worker_undoes_a_job_before_it_gives_the_job_back(store: &Stor
     assert_eq!(job.record().await.unwrap().attempts, 0);
 }
 
-async fn an_undo_during_an_outage_is_recorded_afterwards(store: &Store) {
-    #[step]
-    async fn wait(#[state] gate: &Arc<Semaphore>) {
+async fn an_attempt_that_lost_its_lease_leaves_its_steps_to_the_next(store: &Store) {
+    #[sink(background)]
+    fn broken_mail() -> Result<(), Error> {
+        Err("the mail server is down".into())
+    }
+    for ending in ["complete", "removed on completion", "failed in a background sink"] {
+        // The stalled worker's clock stands still and it gets no hints, so it renews no lease.
+        let (stopped_clock, clock) = (ManualClock::new(), ManualClock::new());
+        let (queue, log, gate) = (store.open_on(&clock).await, Log::default(), gate());
+        let job = queue.job(ending, &0);
+        let job = if ending == "removed on completion" { job.remove_on_complete() } else { job };
+        let job = job.save().await.unwrap();
+        let pipeline = succeeding(&log).state(gate.clone()).step(wait).step(fail).build().unwrap();
+        let stalled_queue = Queue::open(&store.address).clock(&stopped_clock).without_wake_ups().await.unwrap();
+        let stalled = stalled_queue.process(ending, 1, pipeline).lease(ms(1000)).await.unwrap();
+        log.reaches(1).await;
+        clock.advance(ms(4000)).await;
+        assert_eq!(when(&job, State::Inactive).await.lost_leases, 1, "{ending}");
+
+        let pipeline = match ending {
+            "failed in a background sink" => succeeding(&log).sink(broken_mail).build(),
+            _ => succeeding(&log).build(),
+        };
+        let next = queue.process(ending, 1, pipeline.unwrap()).await.unwrap();
+        drained(&queue).await;
+        next.close().await.unwrap();
+        gate.close();
+        stalled.close().await.unwrap();
+
+        let calls = log.lines();
+        assert_eq!((ids(&calls)[0], &calls[0]), ("charge", &calls[1]), "{ending}");
+        assert!(!ids(&calls).contains(&"refund"), "{ending}: {calls:?}");
+        assert_eq!(stored_undo_entries(store), 0, "{ending}");
+    }
+}
+
+async fn a_job_that_is_requeued_while_it_runs_is_not_undone(store: &Store) {
+    let (clock, log) = (ManualClock::new(), Log::default());
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &0).save().await.unwrap();
+    let worker = queue.process("work", 1, stalling(&log).build().unwrap()).await.unwrap();
+    log.reaches(2).await;
+    queue.pause("work").await.unwrap();
+    queue.set_state(job.id(), State::Inactive).await.unwrap();
+    worker.close().await.unwrap();
+    let first = log.lines();
+    assert_eq!(ids(&first), ["charge", "stall"]);
+
+    queue.resume("work").await.unwrap();
+    assert_eq!(attempt(store, &clock, &job, succeeding).await, first[..1]);
+    assert_eq!(job.result().await, Ok(()));
+}
+
+async fn a_job_that_an_operator_completes_is_not_undone(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).save().await.unwrap();
+    let worker = queue.process("work", 1, stalling(&log).build().unwrap()).await.unwrap();
+    log.reaches(2).await;
+    queue.set_state(job.id(), State::Complete).await.unwrap();
+    worker.close().await.unwrap();
+    assert_eq!(ids(&log.lines()), ["charge", "stall"]);
+}
+
+async fn an_attempt_that_starts_during_an_undo_gets_a_new_uid_for_that_step_only(store: &Store) {
+    #[sink]
+    async fn slow_refund(#[state] log: &Log, #[state] gate: &Gate, me: &ComponentTag) {
+        note(log, me);
         drop(gate.acquire().await);
     }
+    let (clock, log, gate) = (ManualClock::new(), Log::default(), gate());
+    let build = |log: &Log| {
+        let reserve = charge.with_id("reserve").undo_with(refund.with_id("release"));
+        orders(log).state(gate.clone()).step(reserve).step(charge.undo_with(slow_refund))
+    };
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &0).save().await.unwrap();
+    let worker = queue.process("work", 1, build(&log).step(fail).build().unwrap()).await.unwrap();
+    log.reaches(4).await;
+    queue.set_state(job.id(), State::Inactive).await.unwrap();
+    let second = attempt(store, &clock, &job, build).await;
+    gate.close();
+    worker.close().await.unwrap();
+
+    let first = log.lines();
+    assert_eq!(ids(&first), ["reserve", "charge", "fail", "slow_refund"]);
+    assert_eq!((ids(&second), renewed(&first, &second)), (vec!["reserve", "charge"], vec!["charge"]));
+    assert_eq!(job.result().await, Ok(()));
+}
+
+async fn an_undo_that_fails_after_a_requeue_leaves_its_step_the_same_uid(store: &Store) {
+    #[sink]
+    async fn broken_refund(#[state] log: &Log, #[state] gate: &Gate, me: &ComponentTag) -> Result<(), Error> {
+        note(log, me);
+        drop(gate.acquire().await);
+        Err("the bank is down".into())
+    }
+    let (clock, log, gate) = (ManualClock::new(), Log::default(), gate());
+    let queue = store.open_on(&clock).await;
+    let job = queue.job("work", &0).save().await.unwrap();
+    // The clone keeps the worker from closing the pipeline, which may report the failed undo.
+    let pipeline = orders(&log).state(gate.clone()).step(charge.undo_with(broken_refund)).step(fail).build().unwrap();
+    let worker = queue.process("work", 1, pipeline.clone()).await.unwrap();
+    let first = log.reaches(3).await;
+    queue.pause("work").await.unwrap();
+    queue.set_state(job.id(), State::Inactive).await.unwrap();
+    gate.close();
+    worker.close().await.unwrap();
+
+    queue.resume("work").await.unwrap();
+    assert_eq!(attempt(store, &clock, &job, succeeding).await, first[..1]);
+}
+
+async fn an_undo_waits_for_the_end_of_an_outage(store: &Store) {
     let queue = Queue::open(&store.address).patience(ms(50)).await.unwrap();
-    let (log, gate) = (Log::default(), Arc::new(Semaphore::new(0)));
+    let (log, gate) = (Log::default(), gate());
     let pipeline = orders(&log).state(gate.clone()).step(charge.undo_with(refund)).step(wait).step(fail);
     queue.job("work", &0).attempts(2).save().await.unwrap();
     let _worker = queue.process("work", 1, pipeline.build().unwrap()).await.unwrap();
@@ -260,9 +389,10 @@ async fn an_undo_during_an_outage_is_recorded_afterwards(store: &Store) {
 
     let outage = store.outage();
     gate.add_permits(1);
-    log.reaches(3).await;
+    log.reaches(2).await;
     // A queue sends its writes in order, so the write of the count has failed by the time that this one has.
     queue.pause("other").await.unwrap_err();
+    assert_eq!(ids(&log.lines()), ["charge", "fail"]);
     drop(outage);
     let calls = log.reaches(6).await;
     assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
@@ -271,7 +401,6 @@ async fn an_undo_during_an_outage_is_recorded_afterwards(store: &Store) {
 async fn undo_counts_go_with_their_job(store: &Store) {
     let clock = ManualClock::new();
     let queue = Queue::open(&store.address).clock(&clock).keep_complete(ms(MINUTE)).await.unwrap();
-    let succeeding = |log: &Log| orders(log).step(charge.undo_with(refund));
     for ending in ["removed", "removed on completion", "pruned"] {
         let job = queue.job("work", &0);
         let job = if ending == "removed on completion" { job.remove_on_complete() } else { job };

@@ -181,7 +181,13 @@ impl Job {
         }
     }
 
-    fn token(&self) -> Option<u64> {
+    /// In a handler, returns the number of the last event before the write that claimed the job.
+    pub(crate) fn last_event(&self) -> u64 {
+        self.last_event
+    }
+
+    /// In a handler, returns the token of the attempt's claim.
+    pub(crate) fn token(&self) -> Option<u64> {
         Some(self.attempt.as_ref()?.token)
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct JobStatus {
     pub attempts: u32,
     pub lost_leases: u32,
     pub progress: u8,
-    /// The token of the claim while the job is active, and otherwise 0.
+    /// The token of the job's latest claim, or 0 if it has had none. The claim holds only while the job is active.
     pub token: u64,
     /// When the job is promoted if it is delayed, loses its lease if it is active, or is pruned if it is complete.
     /// Otherwise it is 0.

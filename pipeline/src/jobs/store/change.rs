@@ -53,9 +53,9 @@ pub(crate) enum Change {
     Progress { id: u64, token: Option<u64>, percent: u8 },
     /// Adds a line to a job's log. With a token, the job must be active under that claim.
     Log { id: u64, token: Option<u64>, line: String },
-    /// Raises a job's undo count for `call` to `count`, unless it is that high already. It needs no token, because the
-    /// undo of an attempt that has lost the job counts too.
-    RaiseUndoCount { id: u64, call: CallKey, count: u32 },
+    /// Sets a job's undo count for `call`, if the job passes the guard and its latest claim had that token. The claim
+    /// may have ended, since the attempt of a cancelled job is undone too.
+    SetUndoCount { id: u64, guard: Guard, token: u64, call: CallKey, count: u32 },
     /// Changes a job's priority.
     Prioritize { id: u64, priority: Priority },
     /// Removes a job with its data, log, result, undo counts and idempotency key.
@@ -192,7 +192,7 @@ impl Change {
             Self::Renew { .. }
             | Self::SetAlone { .. }
             | Self::Progress { .. }
-            | Self::RaiseUndoCount { .. }
+            | Self::SetUndoCount { .. }
             | Self::Prioritize { .. }
             | Self::Remove { .. }
             | Self::Sweep { .. } => 0,

@@ -29,6 +29,24 @@ pub(super) fn unrecorded_undo(job_type: &str, job: &Job, error: &JobError) {
     warn(format_args!("job {} of type `{job_type}` cannot record an undo, and keeps trying: {error}", job.id()));
 }
 
+/// Logs, at WARN, that an attempt leaves its steps as they are, since it has lost its job.
+pub(super) fn refused_undo(job_type: &str, job: &Job) {
+    let id = job.id();
+    warn(format_args!(
+        "job {id} of type `{job_type}` was taken from this worker, and another attempt may rely on its steps, \
+         so this attempt does not undo them"
+    ));
+}
+
+/// Logs, at ERROR, that a step has lost its uid although it was not undone.
+pub(super) fn overtaken_undo(job_type: &str, job: &Job) {
+    let id = job.id();
+    report(format_args!(
+        "job {id} of type `{job_type}` started again during an undo that did not succeed, \
+         so that step may take effect twice"
+    ));
+}
+
 /// Logs, at WARN, why the process stops claiming jobs.
 pub(super) fn suspect(job_type: &str, job: &Job, lost_leases: u32) {
     let id = job.id();

@@ -186,21 +186,29 @@ impl Call<'_> {
         failures
     }
 
-    /// Makes the call `undo`, which takes back this one. In a job, it then records that this call needs a new uid.
+    /// Makes the call `undo`, which takes back this one. In a job, this call first gives up its uid, so that no later
+    /// attempt relies on an effect that is being undone. The undo is skipped if the attempt has lost the job.
     async fn call_undo(&self, undo: &Call<'_>) -> Result<(), Error> {
         if undo.node.needs_undone_result() && self.node.spec.may_return_none() && self.cell().stored_item(0).is_none() {
             undo.cell().set_status(Status::Skipped);
             return Ok(());
         }
         let job = self.frame().job_scope();
-        if job.is_some() {
+        if let Some(job) = job {
             // Tags are made on first use, and these two must keep the uids of this attempt.
             let _ = (self.tag(), undo.tag());
+            if !job.begin_undo(self.id(), self.row.index).await? {
+                undo.cell().set_status(Status::Skipped);
+                return Ok(());
+            }
         }
-        CallSeries::of(*undo).run().await.map_err(|end| end.into_failure().error)?;
+        let result = CallSeries::of(*undo).run().await.map(drop).map_err(|end| end.into_failure().error);
         match job {
-            Some(job) if undo.cell().has_succeeded() => job.record_undone(self.id(), self.row.index).await,
-            _ => Ok(()),
+            Some(job) if result.is_err() || !undo.cell().has_succeeded() => {
+                let rolled_back = job.abort_undo(self.id(), self.row.index).await;
+                result.and(rolled_back)
+            }
+            _ => result,
         }
     }
 

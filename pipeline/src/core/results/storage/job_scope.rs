@@ -25,8 +25,12 @@ pub(crate) trait JobAttempt: Send + Sync {
     /// Returns how often the job's attempts have undone the call with that key.
     fn times_undone(&self, call: u128) -> u32;
 
-    /// Counts one more undo of the call with that key, and stores the count for later attempts.
-    fn record_undone(&self, call: u128) -> BoxFuture<'_, Result<(), Error>>;
+    /// Counts one more undo of the call with that key before it is made, and stores the count for later attempts.
+    /// Returns `false`, and counts nothing, if the undo must not be made because another attempt may rely on the call.
+    fn begin_undo(&self, call: u128) -> BoxFuture<'_, Result<bool, Error>>;
+
+    /// Takes back the count of an undo that has begun and has not succeeded.
+    fn abort_undo(&self, call: u128) -> BoxFuture<'_, Result<(), Error>>;
 }
 
 /// Ties a run to a job's attempt. Nested pipelines and recovery pipelines derive their scope from the outer run's.
@@ -61,9 +65,14 @@ impl JobScope {
         self.attempt.times_undone(self.key_of_call(step_id, object_index))
     }
 
-    /// Records that the step's call for that object has been undone, so that the next attempt gives it a new uid.
-    pub async fn record_undone(&self, step_id: &str, object_index: usize) -> Result<(), Error> {
-        self.attempt.record_undone(self.key_of_call(step_id, object_index)).await
+    /// Returns whether the step's call for that object may be undone. If so, later attempts give the call a new uid.
+    pub async fn begin_undo(&self, step_id: &str, object_index: usize) -> Result<bool, Error> {
+        self.attempt.begin_undo(self.key_of_call(step_id, object_index)).await
+    }
+
+    /// Gives the step's call for that object its uid back, because its undo has not succeeded.
+    pub async fn abort_undo(&self, step_id: &str, object_index: usize) -> Result<(), Error> {
+        self.attempt.abort_undo(self.key_of_call(step_id, object_index)).await
     }
 
     /// Returns a number that stands for a call in all attempts of the job. The job's store keeps it.

@@ -119,7 +119,7 @@ end
 
 -- Sets the job's state and when it is due, and clears what belonged to its old state.
 local function enter_state(id, job, state, wait)
-  job[STATE], job[TOKEN], job[DUE_AT], changed[id] = state, 0, wait and now + wait or 0, true
+  job[STATE], job[DUE_AT], changed[id] = state, wait and now + wait or 0, true
   job[GRACE], job[IS_ALONE], job[IS_CANCELLED] = 0, false, false
   if state == 'delayed' then job[PROMOTE_AT] = job[DUE_AT] end
   hint(job[TYPE], state)
@@ -220,7 +220,7 @@ function queue_changes.renew(renew)
   load_jobs(ids)
   for i, id in ipairs(ids) do
     local job = jobs[id]
-    if job and job[TOKEN] == renew.claims[i][2] then
+    if job and job[STATE] == 'active' and job[TOKEN] == renew.claims[i][2] then
       job[DUE_AT], job[GRACE], changed[id] = now + lease.length, lease.grace, changed[id] or 'quiet'
     else
       lost[#lost + 1] = i - 1
@@ -291,14 +291,13 @@ function job_changes.log(id, job, log)
   append_log(id, job, log.line)
 end
 
-function job_changes.raise_undo_count(id, job, change)
+function job_changes.set_undo_count(id, job, change)
   local field = id .. ':u:' .. change.call
-  local stored = tonumber(read_field(JOBS, job_fields, field))
-  if not stored then
+  if not read_field(JOBS, job_fields, field) then
     job[UNDONE_CALLS], changed[id] = (job[UNDONE_CALLS] or 0) + 1, changed[id] or 'quiet'
     job_fields[id .. ':u' .. integer_text(job[UNDONE_CALLS])] = change.call
   end
-  job_fields[field] = integer_text(math.max(stored or 0, change.count))
+  job_fields[field] = integer_text(change.count)
 end
 
 function job_changes.prioritize(id, job, change)
@@ -390,11 +389,13 @@ local function contains(list, wanted)
   return false
 end
 
--- Changes the job if it exists and passes the guard: a token, or a list of states.
+-- Changes the job if it exists and passes the guard: a token, or a list of states. A change that has a
+-- token beside its guard also needs that token to be the one of the job's latest claim.
 local function with_job(change)
   local job, guard = jobs[change.id], change.guard or change.token
   if not job then return {'not_found', {}} end
-  if type(guard) == 'number' and guard ~= job[TOKEN] then return {'stale', {}} end
+  if change.token and change.token ~= job[TOKEN] then return {'stale', {}} end
+  if type(guard) == 'number' and (guard ~= job[TOKEN] or job[STATE] ~= 'active') then return {'stale', {}} end
   if type(guard) == 'table' and not contains(guard, job[STATE]) then return {job[STATE], {}} end
   job_changes[change.op](change.id, job, change)
   return DONE

@@ -80,7 +80,9 @@ impl WriteTransaction<'_> {
             }
             Change::Progress { id, token, percent } => self.progress(*id, *token, *percent),
             Change::Log { id, token, line } => self.log(*id, *token, line),
-            Change::RaiseUndoCount { id, call, count } => self.raise_undo_count(*id, *call, *count),
+            Change::SetUndoCount { id, guard, token, call, count } => {
+                self.set_undo_count(*id, guard, *token, *call, *count)
+            }
             Change::Prioritize { id, priority } => self.prioritize(*id, *priority),
             Change::Remove { id } => self.with_job(*id, None, Self::remove),
             Change::Pause { job_type, paused } => self.pause(job_type, *paused),
@@ -120,9 +122,14 @@ impl WriteTransaction<'_> {
         })
     }
 
-    fn raise_undo_count(&mut self, id: u64, call: CallKey, count: u32) -> Result<ChangeReply> {
-        let sql = "INSERT INTO undo_counts VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = max(count, ?3)";
-        self.with_job(id, None, |this, _| this.execute(sql, params![id, call.to_string(), count]))
+    fn set_undo_count(&mut self, id: u64, guard: &Guard, token: u64, call: CallKey, count: u32) -> Result<ChangeReply> {
+        let latest_token: Option<u64> =
+            query_optional(self.db, "SELECT token FROM jobs WHERE id = ?", [id], first_column)?;
+        if latest_token.is_some_and(|latest| latest != token) {
+            return Ok(ChangeReply::Stale);
+        }
+        let sql = "REPLACE INTO undo_counts VALUES (?, ?, ?)";
+        self.with_job(id, Some(guard), |this, _| this.execute(sql, params![id, call.to_string(), count]))
     }
 
     fn prioritize(&mut self, id: u64, priority: Priority) -> Result<ChangeReply> {
@@ -236,7 +243,9 @@ impl WriteTransaction<'_> {
     /// Extends the lease of each claim, which is a job's id and a token, and replies with the indices of those that are
     /// lost.
     fn renew(&self, claims: &[(u64, u64)], lease: LeaseTerms) -> Result<ChangeReply> {
-        let mut update = self.db.prepare_cached("UPDATE jobs SET due_at = ?, grace = ? WHERE id = ? AND token = ?")?;
+        // State 2 is `Active`.
+        const RENEW: &str = "UPDATE jobs SET due_at = ?, grace = ? WHERE id = ? AND token = ? AND state = 2";
+        let mut update = self.db.prepare_cached(RENEW)?;
         let mut lost = Vec::new();
         for (index, &(id, token)) in claims.iter().enumerate() {
             if update.execute([self.now + lease.length, lease.grace, id, token])? == 0 {
@@ -389,7 +398,9 @@ impl WriteTransaction<'_> {
         static SQL: LazyLock<String> = LazyLock::new(|| select_jobs("WHERE id = ?"));
         let Some(job) = query_optional(self.db, &SQL, [id], read_job_row)? else { return Ok(ChangeReply::NotFound) };
         match guard {
-            Some(Guard::Token(token)) if *token != job.status.token => Ok(ChangeReply::Stale),
+            Some(Guard::Token(token)) if *token != job.status.token || job.stored_state != State::Active => {
+                Ok(ChangeReply::Stale)
+            }
             Some(Guard::States(states)) if !states.contains(&job.stored_state) => {
                 Ok(ChangeReply::WrongState(job.stored_state))
             }
@@ -402,7 +413,6 @@ impl WriteTransaction<'_> {
         let status = &mut job.status;
         status.state = state;
         status.due_at = wait.map_or(0, |wait| self.now + wait);
-        status.token = 0;
         status.grace = 0;
         status.is_alone = false;
         status.is_cancelled = false;

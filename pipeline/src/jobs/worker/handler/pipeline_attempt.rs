@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout_at};
 
 use super::interface::{HandlerOutcome, ttl_exceeded, unless_cancelled};
-use super::undo_counts::{UndoCounts, store_undo_count};
+use super::undo_counts::UndoCounts;
 use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, truncate, warn};
 use crate::jobs::client::{CONTEXT_KEY, Job};
 use crate::jobs::model::limits;
@@ -150,8 +150,11 @@ impl JobAttempt for PipelineAttempt {
         self.undo_counts.get(CallKey(call))
     }
 
-    fn record_undone(&self, call: u128) -> BoxFuture<'_, Result<(), Error>> {
-        let count = self.undo_counts.increment(CallKey(call));
-        Box::pin(store_undo_count(&self.job_type, &self.job, CallKey(call), count))
+    fn begin_undo(&self, call: u128) -> BoxFuture<'_, Result<bool, Error>> {
+        Box::pin(self.undo_counts.raise(&self.job_type, &self.job, CallKey(call)))
+    }
+
+    fn abort_undo(&self, call: u128) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(self.undo_counts.lower(&self.job_type, &self.job, CallKey(call)))
     }
 }

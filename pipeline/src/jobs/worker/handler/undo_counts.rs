@@ -1,22 +1,35 @@
 //! How often a job has undone each of its calls. A call's uid depends on its count, so the counts outlive the attempt.
+//!
+//! An attempt raises a count before it makes the undo, and lowers the count again if the undo fails. The store refuses
+//! both writes once the job has been claimed again. So a later attempt either sees the raised count and uses a new uid,
+//! or keeps the old uid, whose effect the earlier attempt then leaves alone.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use tokio::sync::OnceCell;
 use tokio::time::sleep;
 
 use super::interface::HandlerOutcome;
 use crate::Error;
 use crate::core::lock;
 use crate::jobs::client::{Job, POLL_INTERVAL};
-use crate::jobs::model::JobError;
-use crate::jobs::store::{CallKey, Change};
+use crate::jobs::model::{JobError, State};
+use crate::jobs::store::{CallKey, Change, ChangeReply, Guard, LogEntry, StoredEventKind};
 use crate::jobs::worker::logging;
 use crate::store::StoreError;
 
 /// One attempt's copy of its job's undo counts. The default has none, and suits a pipeline that cannot undo.
 #[derive(Default)]
-pub(crate) struct UndoCounts(Mutex<HashMap<CallKey, u32>>);
+pub(crate) struct UndoCounts {
+    counts: Mutex<HashMap<CallKey, u32>>,
+    /// Whether an undo has been refused. The attempt then makes no more, so that it undoes no step out of order.
+    is_refused: AtomicBool,
+    /// Whether the attempt may undo its job, once the job has been found to be removed.
+    may_undo_removed_job: OnceCell<bool>,
+}
 
 impl UndoCounts {
     /// Reads the job's counts, and waits for a store that is unavailable. The error is the outcome of an attempt that
@@ -29,7 +42,7 @@ impl UndoCounts {
                 counts = job.queue().0.store.undo_counts(job.id()) => counts,
             };
             match counts {
-                Ok(counts) => return Ok(Self(Mutex::new(counts.into_iter().collect()))),
+                Ok(counts) => return Ok(Self { counts: Mutex::new(counts.into_iter().collect()), ..Self::default() }),
                 // The queue's maintenance task reports the outage.
                 Err(StoreError::Unavailable { .. }) => sleep(POLL_INTERVAL).await,
                 Err(error) => {
@@ -41,26 +54,96 @@ impl UndoCounts {
     }
 
     pub(super) fn get(&self, call: CallKey) -> u32 {
-        lock(&self.0).get(&call).copied().unwrap_or(0)
+        lock(&self.counts).get(&call).copied().unwrap_or(0)
     }
 
-    /// Counts one more undo of the call in memory, and returns its new count.
-    pub(super) fn increment(&self, call: CallKey) -> u32 {
-        let mut counts = lock(&self.0);
-        let count = counts.entry(call).or_default();
-        *count = count.saturating_add(1);
-        *count
+    /// Counts an undo of the call that is about to be made, and returns whether it may be made. It may if this is the
+    /// job's latest attempt, and the job is active, has failed or was removed. Otherwise the attempt is cancelled.
+    pub(super) async fn raise(&self, job_type: &str, job: &Job, call: CallKey) -> Result<bool, Error> {
+        if self.is_refused.load(Relaxed) {
+            return Ok(false);
+        }
+        let count = self.get(call).saturating_add(1);
+        let may_undo = match write_count(job_type, job, call, count, &[State::Active, State::Failed]).await? {
+            ChangeReply::Done => true,
+            ChangeReply::NotFound => {
+                let read_log = || keep_trying(job_type, job, || was_removed_after_this_attempt(job));
+                *self.may_undo_removed_job.get_or_try_init(read_log).await?
+            }
+            _ => false,
+        };
+        if may_undo {
+            lock(&self.counts).insert(call, count);
+        } else if !self.is_refused.swap(true, Relaxed) {
+            logging::refused_undo(job_type, job);
+            job.cancel_attempt();
+        }
+        Ok(may_undo)
+    }
+
+    /// Takes back the count of an undo that has not succeeded, unless a later attempt may have read the count.
+    pub(super) async fn lower(&self, job_type: &str, job: &Job, call: CallKey) -> Result<(), Error> {
+        let count = self.get(call).saturating_sub(1);
+        lock(&self.counts).insert(call, count);
+        if let ChangeReply::Stale = write_count(job_type, job, call, count, &State::ALL).await? {
+            logging::overtaken_undo(job_type, job);
+        }
+        Ok(())
     }
 }
 
-/// Writes a call's count, and returns once the store has it or the job is gone. Like the worker with an outcome, it
-/// keeps trying after any error of the store, since the next attempt would otherwise reuse the call's uid.
-pub(super) async fn store_undo_count(job_type: &str, job: &Job, call: CallKey, count: u32) -> Result<(), Error> {
+/// Writes a call's count, if this is the job's latest attempt and the job is in one of these states.
+async fn write_count(
+    job_type: &str,
+    job: &Job,
+    call: CallKey,
+    count: u32,
+    states: &[State],
+) -> Result<ChangeReply, JobError> {
+    let (id, token) = (job.id(), job.token().expect("a worker made the handle"));
+    let change = || Change::SetUndoCount { id, guard: Guard::States(states.to_vec()), token, call, count };
+    keep_trying(job_type, job, || job.queue().write_one(change())).await
+}
+
+/// Returns whether the event log shows that the job was removed without completing or starting again after this
+/// attempt's claim. Only the log can tell such a job from one that a later attempt has completed and removed.
+async fn was_removed_after_this_attempt(job: &Job) -> Result<bool, JobError> {
+    let mut cursor = job.last_event();
+    let mut has_started = false;
+    loop {
+        let entries = job.queue().0.store.events(cursor).await?;
+        if entries.is_empty() {
+            return Ok(false);
+        }
+        for LogEntry { last, events, .. } in entries {
+            // The log has dropped events, and another attempt may have been among them.
+            if last > cursor + events.len() as u64 {
+                return Ok(false);
+            }
+            for event in events.iter().filter(|event| event.id == job.id()) {
+                match event.kind {
+                    StoredEventKind::Start | StoredEventKind::Complete if has_started => return Ok(false),
+                    StoredEventKind::Start => has_started = true,
+                    StoredEventKind::Remove => return Ok(true),
+                    _ => {}
+                }
+            }
+            cursor = last;
+        }
+    }
+}
+
+/// Repeats a request until the store answers. Like the worker with an outcome, it keeps trying after any error of the
+/// store, since the attempt cannot otherwise know which uid the next attempt will use.
+async fn keep_trying<T, F: Future<Output = Result<T, JobError>>>(
+    job_type: &str,
+    job: &Job,
+    request: impl Fn() -> F,
+) -> Result<T, JobError> {
     let mut has_warned = false;
     loop {
-        match job.queue().write_one(Change::RaiseUndoCount { id: job.id(), call, count }).await {
-            Ok(_) => return Ok(()),
-            Err(error @ JobError::NoRuntime) => return Err(error.into()),
+        match request().await {
+            answer @ (Ok(_) | Err(JobError::NoRuntime)) => return answer,
             Err(error) if !has_warned => {
                 has_warned = true;
                 logging::unrecorded_undo(job_type, job, &error);
