@@ -61,13 +61,6 @@ fn steps(criterion: &mut Criterion) {
     measure(criterion, "async steps", &[10, 100, 1000], |size| {
         (1..size).fold(start(), |builder, _| builder.step(next_async)).build().unwrap()
     });
-    #[cfg(feature = "admin")]
-    {
-        use pipeline::admin::{Access, Admin};
-        let pipeline = (1..10).fold(start(), |builder, _| builder.step(next)).build().unwrap();
-        let _admin = Admin::new(Access::unguarded()).pipeline(&pipeline);
-        measure(criterion, "on a dashboard", &[10], |_| pipeline.clone());
-    }
 }
 
 /// Measures three steps and a sink over many objects.

@@ -1,10 +1,13 @@
 //! What is recorded of pipelines and streams.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
-use pipeline::admin::limits::{CALLS, RUNS, SLOW_RUNS};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use pipeline::admin::limits::{ATTEMPTS, CALLS, RUNS, SLOW_RUNS, TEXT_BYTES};
 use pipeline::prelude::*;
 use pipeline::stream::aggregation::count;
 use pipeline::stream::plugin::{discard, from_iter};
@@ -77,10 +80,118 @@ async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_as
             r#"pipeline_run_failure_total{pipeline="check\"out"} 3"#,
             r#"pipeline_step_run_success_total{pipeline="check\"out",component="charge"} 200"#,
             r#"pipeline_step_run_duration_seconds_count{pipeline="check\"out",component="price"} 203"#,
-            r#"pipeline_step_result_total{pipeline="check\"out",component="price"} 203"#,
+            r#"pipeline_step_result_total{pipeline="check\"out",component="price",result="Price"} 203"#,
             r#"open{pipeline="check\"out",component="charge"} 1"#,
         ],
     );
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is odd")]
+struct Odd(u32);
+
+#[step]
+fn halve(#[input] number: &u32) -> Result<Spread<(u32, Price)>, Odd> {
+    if number.is_multiple_of(2) { Ok(Spread((number / 2, Price(*number)))) } else { Err(Odd(*number)) }
+}
+
+#[tokio::test]
+async fn errors_and_results_have_the_same_labels_as_in_a_recorder() {
+    let inner = Pipeline::<u32>::builder("inner").step(halve).step(halve).build().unwrap();
+    let named = step_fn("named", |_| Ok(1_u8)).named("one");
+    let pipeline = Pipeline::<u32>::builder("outer").step(named).step(inner).step(halve).build().unwrap();
+    let server = TestServer::listening(admin().pipeline(&pipeline)).await;
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _guard = metrics::set_default_local_recorder(&recorder);
+    for number in 0..5 {
+        let _ = pipeline.run(number).await;
+    }
+    let counters = |text: String| {
+        let is_wanted = |line: &&str| {
+            line.contains(r#"_error_total{pipeline="outer""#) || line.contains(r#"_result_total{pipeline="outer""#)
+        };
+        let mut lines: Vec<_> = text.lines().filter(is_wanted).map(String::from).collect();
+        lines.sort();
+        lines
+    };
+    let served = counters(server.text("/metrics").await);
+    assert_eq!(served, counters(recorder.handle().render()));
+    assert_has(
+        served.join("\n"),
+        &[
+            r#"pipeline_run_error_total{pipeline="outer",error="Odd"} 2"#,
+            r#"pipeline_step_run_error_total{pipeline="outer",component="inner",error="Odd"} 2"#,
+            r#"pipeline_step_run_error_total{pipeline="outer",component="halve",error="other"} 0"#,
+            r#"pipeline_step_result_total{pipeline="outer",component="named",result="one"} 5"#,
+            r#"pipeline_step_result_total{pipeline="outer",component="inner",result="Price"} 6"#,
+            r#"pipeline_step_result_total{pipeline="outer",component="halve",result="u32"} 3"#,
+        ],
+    );
+}
+
+#[tokio::test]
+async fn the_runs_of_all_threads_are_shown_together() {
+    let pipeline = Pipeline::<u32>::builder("halves").step(halve).build().unwrap();
+    let server = TestServer::listening(admin().pipeline(&pipeline).reveal::<u32>()).await;
+    let run_each = |numbers: std::ops::Range<u32>| numbers.for_each(|number| drop(pipeline.run_blocking(number)));
+    thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| run_each(0..1000));
+        }
+    });
+    thread::scope(|scope| drop(scope.spawn(|| run_each(5000..5002))));
+
+    let shown = &server.get("/api/pipelines").await["pipelines"][0];
+    let calls = &shown["components"][0]["calls"];
+    assert_eq!(json!([shown["running"], shown["runs"]["total"], calls["failed"]]), json!([0, 3002, 1501]));
+    assert_eq!(calls["last_error"], "5001 is odd");
+    let runs = server.get("/api/pipelines/0/runs").await;
+    for (list, length) in [("recent", RUNS), ("failed", RUNS), ("slowest", SLOW_RUNS)] {
+        let ids: HashSet<_> = runs[list].as_array().unwrap().iter().map(|run| run["id"].as_u64().unwrap()).collect();
+        assert_eq!(ids.len(), length, "{list}");
+    }
+    assert_eq!(runs["failed"][0]["error"], "5001 is odd");
+    let run = server.get(&format!("/api/pipelines/0/runs/{}", runs["recent"][1]["id"])).await;
+    assert_eq!(json!([run["input"], pluck(&run["calls"], "values")]), json!(["5000", [["2500"]]]));
+}
+
+#[tokio::test]
+async fn a_record_has_the_uid_of_its_run_and_keeps_none_of_its_data_alive() {
+    let refuse = step_fn("refuse", |_| Err::<(), _>("no".repeat(TEXT_BYTES).into()));
+    let retried = refuse.wrap(Retry::attempts(15).backoff(Backoff::none()));
+    let inner = Pipeline::<Arc<()>>::builder("inner").step(retried).build().unwrap();
+    let dashboard = admin().pipeline(&inner);
+    let outer = Pipeline::<Arc<()>>::builder("outer").step(inner).tags(|_, _| Tags::new().field("user", 7));
+    let outer = outer.build().unwrap();
+    let server = TestServer::listening(dashboard.pipeline(&outer)).await;
+    let input = Arc::new(());
+    let uid = outer.run(input.clone()).await.unwrap_err().output().tag().uid().to_owned();
+    assert_eq!(Arc::strong_count(&input), 1);
+
+    let run = server.get("/api/pipelines/1/runs/1").await;
+    assert_eq!(json!([run["uid"], run["tags"], run["status"]]), json!([uid, r#"user="7""#, "failed"]));
+    let call = &server.get("/api/pipelines/0/runs/1").await["calls"][0];
+    assert_eq!(json!([call["attempt_count"], call["attempts"].as_array().unwrap().len()]), json!([15, ATTEMPTS]));
+    assert!(call["error"].as_str().unwrap().len() < TEXT_BYTES + 10);
+}
+
+#[tokio::test]
+async fn a_slow_run_is_forgotten_after_ten_minutes() {
+    #[step]
+    async fn wait(#[input] millis: &u64) {
+        tokio::time::sleep(ms(*millis)).await;
+    }
+    let pipeline = Pipeline::<u64>::builder("waits").step(wait).step(wait).build().unwrap();
+    let server = TestServer::listening(admin().pipeline(&pipeline)).await;
+    tokio::time::pause();
+    for (millis, idle) in [(5000, 300_000), (2000, 400_000), (1000, 0)] {
+        pipeline.run(millis).await.unwrap();
+        tokio::time::advance(ms(idle)).await;
+    }
+    tokio::time::resume();
+    assert_eq!(pluck(&server.get("/api/pipelines/0/runs").await["slowest"], "id"), json!([2, 3]));
+    let calls = &server.get("/api/pipelines/0/runs/2").await["calls"];
+    assert_eq!(json!([calls[0]["start"], calls[1]["start"]]), json!([0.0, calls[0]["ms"]]));
 }
 
 #[sink(background)]

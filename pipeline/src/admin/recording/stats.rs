@@ -1,13 +1,16 @@
 //! Counts runs or calls, and estimates how long they take.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
+use tokio::time::Instant;
 
+use super::log::SpanLog;
 use crate::Status;
 use crate::admin::limits::DURATIONS;
-use crate::core::metric_names::{CompletionCounter, FINAL_STATUSES};
+use crate::core::metric_names::{CompletionCounter, FINAL_STATUSES, OTHER_ERROR};
 
 const QUANTILES: [f64; 3] = [0.5, 0.95, 0.99];
 /// A quantile is exact to this many decimal digits.
@@ -15,44 +18,91 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 /// The error rate is computed from this many of the latest completions.
 const ERROR_RATE_SAMPLES: usize = 100;
 
+/// The statistics of one pipeline.
+#[derive(Clone, Default)]
+pub(in crate::admin) struct PipelineStats {
+    pub runs_started: u64,
+    pub runs: CompletionStats,
+    /// The statistics of each component, by its position.
+    pub calls: Vec<CompletionStats>,
+}
+
+impl PipelineStats {
+    /// Returns the statistics of a pipeline without runs, whose components have these numbers of products.
+    pub(super) fn new(product_counts: &[usize]) -> Self {
+        let calls = |&products| CompletionStats { results: vec![0; products], ..CompletionStats::default() };
+        Self { calls: product_counts.iter().map(calls).collect(), ..Self::default() }
+    }
+
+    /// Adds the statistics of another shard.
+    pub(super) fn merge(&mut self, other: Self) {
+        self.runs_started += other.runs_started;
+        self.runs.merge(other.runs);
+        for (calls, more) in self.calls.iter_mut().zip(other.calls) {
+            calls.merge(more);
+        }
+    }
+}
+
 /// Statistics of a pipeline's runs, or of one component's calls.
 #[derive(Clone, Default)]
 pub(in crate::admin) struct CompletionStats {
     /// The counts are in the order of [`FINAL_STATUSES`].
     by_status: [u64; FINAL_STATUSES.len()],
-    /// The counts are in the order of [`CompletionCounter::ALL`].
-    by_counter: [u64; CompletionCounter::ALL.len()],
+    /// The number of errors with each label. The labels name types, so their number is bounded.
+    by_error: BTreeMap<String, u64>,
     pub total_time: Duration,
     pub retries: u64,
-    /// How many results the calls registered.
-    pub results: u64,
-    pub last_error: Option<String>,
+    /// How many results the calls registered, for each of the component's products.
+    pub results: Vec<u64>,
+    /// The time and the text of the latest error.
+    last_error: Option<(Instant, Arc<str>)>,
     /// The last [`DURATIONS`] completions, oldest first.
     latest: VecDeque<CompletionSample>,
 }
 
 #[derive(Clone, Copy)]
 struct CompletionSample {
-    elapsed: Duration,
+    ended_at: Instant,
+    nanos: u64,
     had_error: bool,
 }
 
 impl CompletionStats {
-    /// Counts a run or a call that has ended.
-    pub fn record(&mut self, status: Status, elapsed: Duration, error: Option<&str>) {
-        let index = FINAL_STATUSES.iter().position(|&known| known == status).unwrap_or(0);
+    /// Counts a run or a call that has ended. `error_label` is the label of the span's error.
+    #[inline]
+    pub(super) fn record(&mut self, span: &SpanLog, error_label: Option<String>) {
+        let index = FINAL_STATUSES.iter().position(|&known| known == span.status).unwrap_or(0);
         self.by_status[index] += 1;
-        for (counter, count) in CompletionCounter::ALL.into_iter().zip(&mut self.by_counter) {
-            *count += u64::from(counter.includes(status, error.is_some()));
-        }
-        self.total_time += elapsed;
+        self.total_time += span.elapsed;
         if self.latest.len() == DURATIONS {
             self.latest.pop_front();
         }
-        self.latest.push_back(CompletionSample { elapsed, had_error: error.is_some() });
-        if let Some(error) = error {
-            self.last_error = Some(error.to_owned());
+        let nanos = u64::try_from(span.elapsed.as_nanos()).unwrap_or(u64::MAX);
+        self.latest.push_back(CompletionSample { ended_at: span.ended_at, nanos, had_error: span.error.is_some() });
+        if let (Some(error), Some(label)) = (&span.error, error_label) {
+            self.last_error = Some((span.ended_at, error.clone()));
+            *self.by_error.entry(label).or_default() += 1;
         }
+    }
+
+    /// Adds the statistics of another shard.
+    fn merge(&mut self, other: Self) {
+        for (count, more) in self.by_status.iter_mut().zip(other.by_status) {
+            *count += more;
+        }
+        for (count, more) in self.results.iter_mut().zip(other.results) {
+            *count += more;
+        }
+        for (label, more) in other.by_error {
+            *self.by_error.entry(label).or_default() += more;
+        }
+        self.total_time += other.total_time;
+        self.retries += other.retries;
+        self.last_error = self.last_error.take().max(other.last_error);
+        self.latest.extend(other.latest);
+        self.latest.make_contiguous().sort_by_key(|sample| sample.ended_at);
+        self.latest.drain(..self.latest.len().saturating_sub(DURATIONS));
     }
 
     pub fn total(&self) -> u64 {
@@ -64,23 +114,35 @@ impl CompletionStats {
     }
 
     pub fn by_counter(&self) -> impl Iterator<Item = (CompletionCounter, u64)> {
-        CompletionCounter::ALL.into_iter().zip(self.by_counter)
+        CompletionCounter::ALL.into_iter().map(|counter| {
+            (counter, self.by_status().filter(|&(status, _)| counter.includes(status)).map(|(_, count)| count).sum())
+        })
+    }
+
+    /// Returns the number of errors with each label. [`OTHER_ERROR`] is always among the labels.
+    pub fn by_error(&self) -> BTreeMap<&str, u64> {
+        let mut counts = BTreeMap::from([(OTHER_ERROR, 0)]);
+        counts.extend(self.by_error.iter().map(|(label, &count)| (label.as_str(), count)));
+        counts
+    }
+
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_ref().map(|(_, text)| &**text)
     }
 
     /// Returns each of the [`QUANTILES`] with its duration, or nothing before the first completion.
     ///
     /// A histogram cannot forget old values, so one is built from the latest durations each time.
     pub fn quantiles(&self) -> Vec<(f64, Duration)> {
-        let Some(longest) = self.latest.iter().map(|sample| sample.elapsed).max() else { return Vec::new() };
-        let nanos = |duration: Duration| u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX);
+        let Some(longest) = self.latest.iter().map(|sample| sample.nanos).max() else { return Vec::new() };
         // The histogram needs a maximum of at least 2, and accepts any larger one.
-        let Ok(mut histogram) = Histogram::<u32>::new_with_max(nanos(longest).max(2), SIGNIFICANT_DIGITS) else {
+        let Ok(mut histogram) = Histogram::<u32>::new_with_max(longest.max(2), SIGNIFICANT_DIGITS) else {
             return Vec::new();
         };
         for sample in &self.latest {
-            histogram.saturating_record(nanos(sample.elapsed));
+            histogram.saturating_record(sample.nanos);
         }
-        let duration_at = |quantile| Duration::from_nanos(histogram.value_at_quantile(quantile)).min(longest);
+        let duration_at = |quantile| Duration::from_nanos(histogram.value_at_quantile(quantile).min(longest));
         QUANTILES.into_iter().map(|quantile| (quantile, duration_at(quantile))).collect()
     }
 
@@ -95,28 +157,37 @@ impl CompletionStats {
 mod tests {
     use super::*;
 
+    fn span(status: Status, ended_at: Instant, elapsed: Duration, error: Option<&str>) -> SpanLog {
+        SpanLog { ended_at, elapsed, status, error: error.map(Arc::from) }
+    }
+
     #[test]
-    fn quantiles_cover_only_the_latest_durations() {
-        let mut stats = CompletionStats::default();
+    fn quantiles_cover_only_the_latest_durations_of_all_shards() {
+        let (mut stats, mut earlier) = (CompletionStats::default(), CompletionStats::default());
         assert_eq!(stats.quantiles(), []);
+        let start = Instant::now();
         for _ in 0..DURATIONS {
-            stats.record(Status::Done, Duration::from_secs(60), None);
+            stats.record(&span(Status::Done, start, Duration::from_secs(60), None), None);
+            earlier.record(&span(Status::Done, start, Duration::from_secs(60), None), None);
         }
         for step in 1..=DURATIONS {
-            stats.record(Status::Done, Duration::from_micros(10 * step as u64), None);
+            let elapsed = Duration::from_micros(10 * step as u64);
+            stats.record(&span(Status::Done, start + elapsed, elapsed, None), None);
         }
+        stats.merge(earlier);
         let tens_of_micros: Vec<_> = stats.quantiles().iter().map(|(_, duration)| duration.as_micros() / 10).collect();
         assert_eq!(tens_of_micros, [500, 950, 990]);
     }
 
     #[test]
     fn a_recovered_error_is_both_a_success_and_an_error() {
-        let mut stats = CompletionStats::default();
-        stats.record(Status::Recovered, Duration::ZERO, Some("declined"));
-        stats.record(Status::Cancelled, Duration::ZERO, None);
+        let (mut stats, now) = (CompletionStats::default(), Instant::now());
+        stats.record(&span(Status::Recovered, now, Duration::ZERO, Some("declined")), Some("Declined".into()));
+        stats.record(&span(Status::Cancelled, now, Duration::ZERO, None), None);
         let counts: Vec<_> = stats.by_counter().map(|(_, count)| count).collect();
-        assert_eq!(counts, [2, 1, 0, 1]);
+        assert_eq!(counts, [2, 1, 0]);
+        assert_eq!(stats.by_error(), BTreeMap::from([("Declined", 1), ("other", 0)]));
         assert_eq!(stats.error_rate(), 0.5);
-        assert_eq!(stats.last_error.as_deref(), Some("declined"));
+        assert_eq!(stats.last_error(), Some("declined"));
     }
 }

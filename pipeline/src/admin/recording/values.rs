@@ -1,9 +1,9 @@
 //! Turns a run's values and errors into short texts for its record.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
 use std::fmt::{self, Debug, Write};
-use std::sync::{PoisonError, RwLock};
+use std::iter;
+use std::sync::OnceLock;
 
 use crate::admin::limits::TEXT_BYTES;
 use crate::core::truncate;
@@ -29,19 +29,34 @@ pub(super) fn excerpt(text: fmt::Arguments<'_>) -> String {
 /// Downcasts a value to one type, and formats it with `Debug`.
 type DebugFormatter = fn(&dyn Any) -> Option<String>;
 
-/// The types whose values may appear in the records of runs.
+/// The types whose values may appear in the records of runs. It is a linked list that only grows, so that runs read it
+/// without a lock.
 #[derive(Default)]
-pub(in crate::admin) struct RevealedTypes(RwLock<HashMap<TypeId, DebugFormatter>>);
+pub(in crate::admin) struct RevealedTypes(OnceLock<Box<RevealedType>>);
+
+struct RevealedType {
+    id: TypeId,
+    formatter: DebugFormatter,
+    later: RevealedTypes,
+}
 
 impl RevealedTypes {
     pub fn add<T: Any + Debug>(&self) {
+        let id = TypeId::of::<T>();
         let formatter: DebugFormatter = |value| Some(excerpt(format_args!("{:?}", value.downcast_ref::<T>()?)));
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(TypeId::of::<T>(), formatter);
+        let first = self.0.get_or_init(|| Box::new(RevealedType { id, formatter, later: Self::default() }));
+        if first.id != id {
+            first.later.add::<T>();
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.get().is_none()
     }
 
     /// Formats the value if its type has been added.
     pub(super) fn format(&self, value: &dyn Any) -> Option<String> {
-        let formatter = *self.0.read().unwrap_or_else(PoisonError::into_inner).get(&value.type_id())?;
-        formatter(value)
+        let mut types = iter::successors(self.0.get(), |revealed| revealed.later.0.get());
+        (types.find(|revealed| revealed.id == value.type_id())?.formatter)(value)
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! The metrics of runs and components are defined in the core, which shares them with the feature `metrics`.
 
+use std::collections::BTreeMap;
+
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -12,11 +14,13 @@ use super::streams::WorkflowStatus;
 use crate::admin::error::ApiError;
 use crate::admin::recording::{CompletionStats, RecordedPipeline, Throughput};
 use crate::admin::state::SharedState;
-use crate::core::metric_names::{COMPONENT_LABEL, MetricName, MetricSubject, PIPELINE_LABEL, status_label};
+use crate::core::metric_names::{
+    COMPONENT_LABEL, ERROR_LABEL, MetricName, MetricSubject, PIPELINE_LABEL, RESULT_LABEL, result_label, status_label,
+};
 use crate::jobs::{Queue, State};
 use crate::records::Time;
 use crate::stream::Summary;
-use crate::{CircuitState, Family};
+use crate::{CircuitState, Family, Product};
 
 /// The counts of a stream's task that can fall. All its other counts are counters.
 const TASK_GAUGES: [&str; 4] = ["queued", "unmatched", "ids", "groups"];
@@ -55,12 +59,23 @@ fn add_pipeline(exposition: &mut Exposition, pipeline: &RecordedPipeline) {
         let family = component.signature.family;
         add_completions(exposition, MetricSubject::Calls(family), &labels, calls);
         if family == Family::Step {
-            exposition.counter(&MetricName::step_results(), &labels, calls.results);
+            add_results(exposition, &labels, &component.signature.products, calls);
         }
         if let Some(circuit) = component.circuit {
             let name = metric("circuit_open", "Whether the component's circuit breaker is open or half-open.");
             exposition.flag(&name, &labels, circuit != CircuitState::Closed);
         }
+    }
+}
+
+/// Adds the counts of a step's results. Products with the same label are counted together.
+fn add_results(exposition: &mut Exposition, labels: &LabelPairs<'_>, products: &[Product], calls: &CompletionStats) {
+    let mut by_label = BTreeMap::<_, u64>::new();
+    for (product, count) in products.iter().zip(&calls.results) {
+        *by_label.entry(result_label(product)).or_default() += count;
+    }
+    for (result, count) in by_label {
+        exposition.counter(&MetricName::step_results(), &[labels, &[(RESULT_LABEL, &result)]].concat(), count);
     }
 }
 
@@ -74,9 +89,11 @@ fn add_completions(
     for (counter, count) in stats.by_counter() {
         exposition.counter(&subject.counter(counter), labels, count);
     }
+    for (error, count) in stats.by_error() {
+        exposition.counter(&subject.errors(), &[labels, &[(ERROR_LABEL, error)]].concat(), count);
+    }
     for (status, count) in stats.by_status() {
-        let mut labels = labels.to_vec();
-        labels.push((MetricSubject::STATUS_LABEL, status_label(status)));
+        let labels = [labels, &[(MetricSubject::STATUS_LABEL, status_label(status))]].concat();
         exposition.counter(&subject.counter_by_status(), &labels, count);
     }
     exposition.durations(&[subject.duration(), subject.duration_alias()], labels, stats);

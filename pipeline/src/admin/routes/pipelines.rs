@@ -9,14 +9,12 @@ use super::extract::PathParams;
 use super::page::PageData;
 use crate::admin::error::{ApiError, JsonResult};
 use crate::admin::limits::RUNS;
-use crate::admin::recording::{
-    CompletionStats, RecordedPipeline, RetainedRuns, RunRecord, SharedRunRecord, fractional_millis,
-};
+use crate::admin::recording::{CompletionStats, RecordedPipeline, RunRecord, fractional_millis};
 use crate::admin::state::{AppState, SharedState};
+use crate::core::join_with_commas;
 use crate::core::metric_names::status_label;
-use crate::core::{join_with_commas, lock};
 use crate::records::Time;
-use crate::{CircuitState, ComponentDescription, Flow, Origin, Status};
+use crate::{CircuitState, ComponentDescription, Flow, Origin};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -44,24 +42,14 @@ pub(super) async fn list_pipelines(state: SharedState) -> Json<PageData> {
 /// Gives the page a pipeline's recent, failed and slowest runs.
 #[utoipa::path(get, path = "/api/pipelines/{index}/runs", params(PipelinePath), responses((status = OK, body = PageData)))]
 pub(super) async fn list_runs(state: SharedState, PathParams(path): PathParams<PipelinePath>) -> JsonResult<PageData> {
-    let runs = retained_runs(&state, path.index)?;
-    let summaries = |records: &[SharedRunRecord]| -> Vec<_> { records.iter().map(run_summary_json).collect() };
-    Ok(Json(PageData(json!({
-        "recent": summaries(&runs.recent),
-        "failed": summaries(&runs.failed),
-        "slowest": summaries(&runs.slowest),
-    }))))
+    Ok(Json(PageData(json!(pipeline_at(&state, path.index)?.retained_runs()))))
 }
 
 /// Gives the page the timeline of one run.
 #[utoipa::path(get, path = "/api/pipelines/{index}/runs/{id}", params(RunPath), responses((status = OK, body = PageData)))]
 pub(super) async fn get_run(state: SharedState, PathParams(path): PathParams<RunPath>) -> JsonResult<RunRecord> {
-    let runs = retained_runs(&state, path.index)?;
-    for record in runs.recent.iter().chain(&runs.failed).chain(&runs.slowest) {
-        let record = lock(record);
-        if record.id == path.id {
-            return Ok(Json(record.clone()));
-        }
+    if let Some(record) = pipeline_at(&state, path.index)?.run(path.id) {
+        return Ok(Json(record));
     }
     let id = path.id;
     Err(ApiError::not_found(format!(
@@ -69,11 +57,8 @@ pub(super) async fn get_run(state: SharedState, PathParams(path): PathParams<Run
     )))
 }
 
-fn retained_runs(state: &AppState, index: usize) -> Result<RetainedRuns, ApiError> {
-    match state.pipelines.get(index) {
-        Some(pipeline) => Ok(pipeline.retained_runs()),
-        None => Err(ApiError::not_found(format!("there is no pipeline {index}"))),
-    }
+fn pipeline_at(state: &AppState, index: usize) -> Result<&RecordedPipeline, ApiError> {
+    state.pipelines.get(index).ok_or_else(|| ApiError::not_found(format!("there is no pipeline {index}")))
 }
 
 /// Returns a pipeline's graph and statistics, in the form that the page draws.
@@ -142,7 +127,7 @@ fn stats_json(stats: &CompletionStats) -> Value {
         "total": stats.total(),
         "retries": stats.retries,
         "error_share": stats.error_rate(),
-        "last_error": stats.last_error,
+        "last_error": stats.last_error(),
     });
     for (status, count) in stats.by_status() {
         json[status_label(status)] = count.into();
@@ -151,18 +136,4 @@ fn stats_json(stats: &CompletionStats) -> Value {
         json[format!("p{:.0}", quantile * 100.0)] = fractional_millis(duration).into();
     }
     json
-}
-
-/// Summarizes a run for a list. A run without an error of its own shows that of its last failed call, if there is one.
-fn run_summary_json(record: &SharedRunRecord) -> Value {
-    let run = lock(record);
-    let failed_call = run.calls.iter().rfind(|call| call.span.status == status_label(Status::Failed));
-    json!({
-        "id": run.id,
-        "started_at": run.started_at,
-        "ms": run.span.ms,
-        "status": run.span.status,
-        "error": run.span.error.as_ref().or_else(|| failed_call?.span.error.as_ref()),
-        "failed_component": failed_call.map(|call| call.component),
-    })
 }

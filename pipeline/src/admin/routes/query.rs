@@ -8,11 +8,12 @@ use axum::response::{Response, sse};
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::mpsc;
 
 use super::sse::{event_stream_response, json_event, warning_event};
 use crate::admin::error::{ApiError, ErrorResponse};
 use crate::admin::limits::QUERY_EVENTS;
+use crate::admin::recording::Subscription;
 use crate::admin::state::SharedState;
 use crate::admin::transfer::Upload;
 use crate::query::{Answer, Message, Query};
@@ -88,10 +89,7 @@ fn check_topic(query: &Query) -> Result<(), ApiError> {
 }
 
 /// Turns a subscription to the event bus into a stream, and sends a warning whenever the query has missed events.
-fn receive_messages(
-    receiver: broadcast::Receiver<Message>,
-    warnings: mpsc::Sender<sse::Event>,
-) -> impl Stream<Item = Message> {
+fn receive_messages(receiver: Subscription, warnings: mpsc::Sender<sse::Event>) -> impl Stream<Item = Message> {
     stream::unfold((receiver, warnings), async |(mut receiver, warnings)| {
         loop {
             match receiver.recv().await {

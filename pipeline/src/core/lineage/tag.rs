@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use super::seed::{CallCoordinates, UidSeed};
-use super::uid::UidGenerator;
+use super::uid::{Uid, UidGenerator};
 use crate::core::signature::Family;
 
 /// Identifies one run of a pipeline. Cloning is cheap, and clones are equal.
@@ -20,7 +20,7 @@ struct RunIdentity {
     uids: UidGenerator,
     /// Only the runs of a job have a seed.
     seed: Option<UidSeed>,
-    uid: OnceLock<String>,
+    uid: OnceLock<Uid>,
 }
 
 impl PipelineTag {
@@ -32,7 +32,7 @@ impl PipelineTag {
     ///
     /// In a job it is the same on every attempt, and carries the time when the job was saved.
     pub fn uid(&self) -> &str {
-        self.0.uid.get_or_init(|| self.make_uid(self.0.seed))
+        self.0.uid.get_or_init(|| self.make_uid(self.0.seed)).as_str()
     }
 
     /// Returns the pipeline's name.
@@ -55,7 +55,7 @@ impl PipelineTag {
     /// read.
     #[cfg(feature = "jobs")]
     pub(crate) fn preset_uid(&self, uid: String) {
-        self.0.uid.get_or_init(|| uid);
+        self.0.uid.get_or_init(|| Uid::Other(uid));
     }
 
     pub(crate) fn set_author(&self, author: String) {
@@ -63,10 +63,10 @@ impl PipelineTag {
     }
 
     /// Derives a uid from the seed, or generates a new one if there is no seed.
-    fn make_uid(&self, seed: Option<UidSeed>) -> String {
+    fn make_uid(&self, seed: Option<UidSeed>) -> Uid {
         match seed {
             Some(seed) => self.0.uids.derive(seed),
-            None => self.0.uids.generate_at(self.0.started_at),
+            None => self.0.uids.new_uid(self.0.started_at),
         }
     }
 }
@@ -81,7 +81,7 @@ struct CallIdentity {
     family: Family,
     coordinates: CallCoordinates,
     pipeline: PipelineTag,
-    uid: OnceLock<String>,
+    uid: OnceLock<Uid>,
 }
 
 impl ComponentTag {
@@ -96,12 +96,12 @@ impl ComponentTag {
     /// [undone](crate::IntoComponent::undo_with) gets a new uid.
     pub fn uid(&self) -> &str {
         let CallIdentity { id, coordinates, pipeline, uid, .. } = &*self.0;
-        uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, *coordinates))))
+        uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, *coordinates)))).as_str()
     }
 
     #[cfg(feature = "jobs")]
     pub(crate) fn preset_uid(&self, uid: String) {
-        self.0.uid.get_or_init(|| uid);
+        self.0.uid.get_or_init(|| Uid::Other(uid));
     }
 
     /// Returns the component's id in its pipeline.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use uuid::fmt::Hyphenated;
+
 use super::seed::UidSeed;
 use crate::core::base::random;
 
@@ -12,7 +14,42 @@ use crate::core::base::random;
 /// In a job, the uids of tags are derived from the job, so that they are the same on every attempt. The uids from
 /// [`generate`](Self::generate) are always new.
 #[derive(Clone)]
-pub struct UidGenerator(Arc<Scheme>);
+pub struct UidGenerator {
+    /// The default, UUIDs of version 7, is `None`, so that the tags of different threads share no reference count.
+    scheme: Option<Arc<Scheme>>,
+}
+
+/// The text of a tag's uid.
+pub(super) enum Uid {
+    /// A UUID, which needs no allocation.
+    Uuid([u8; Hyphenated::LENGTH]),
+    Other(String),
+}
+
+impl Uid {
+    /// Makes the UUID that has this time, and the low bits of `bits` in place of its random ones.
+    fn uuid_v7(time: SystemTime, bits: u128) -> Self {
+        let [_, _, _, _, _, _, low_bytes @ ..] = bits.to_be_bytes();
+        let builder = uuid::Builder::from_unix_timestamp_millis(since_epoch(time).as_millis() as u64, &low_bytes);
+        let mut text = [0; Hyphenated::LENGTH];
+        builder.into_uuid().hyphenated().encode_lower(&mut text);
+        Self::Uuid(text)
+    }
+
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Uuid(text) => str::from_utf8(text).expect("a UUID is written in ASCII"),
+            Self::Other(text) => text,
+        }
+    }
+
+    fn into_string(self) -> String {
+        match self {
+            Self::Uuid(_) => self.as_str().to_owned(),
+            Self::Other(text) => text,
+        }
+    }
+}
 
 /// The two ways to make a uid of one format.
 struct Scheme {
@@ -25,7 +62,7 @@ struct Scheme {
 impl UidGenerator {
     /// Generates UUIDs of version 7. This is the default.
     pub fn uuid_v7() -> Self {
-        Self::new(|time| derive_uuid_v7(time, random_bits()), derive_uuid_v7)
+        Self { scheme: None }
     }
 
     /// Generates ULIDs.
@@ -72,7 +109,7 @@ impl UidGenerator {
     /// Nothing can make `generate` repeat itself, so in a job the tags get UUIDs of version 7 instead. To keep your
     /// scheme there too, use [`from_bits`](Self::from_bits).
     pub fn custom(generate: impl Fn(SystemTime) -> String + Send + Sync + 'static) -> Self {
-        Self::new(generate, derive_uuid_v7)
+        Self::new(generate, |time, bits| Uid::uuid_v7(time, bits).into_string())
     }
 
     /// Your own scheme, also in jobs. `format` is handed the time that the uid stands for and 128 bits, and must make
@@ -92,7 +129,7 @@ impl UidGenerator {
         generate: impl Fn(SystemTime) -> String + Send + Sync + 'static,
         derive: impl Fn(SystemTime, u128) -> String + Send + Sync + 'static,
     ) -> Self {
-        Self(Arc::new(Scheme { generate: Box::new(generate), derive: Box::new(derive) }))
+        Self { scheme: Some(Arc::new(Scheme { generate: Box::new(generate), derive: Box::new(derive) })) }
     }
 
     /// Returns a new uid that carries the present time.
@@ -102,20 +139,24 @@ impl UidGenerator {
 
     /// Returns a new uid that carries `time`.
     pub fn generate_at(&self, time: SystemTime) -> String {
-        (self.0.generate)(time)
+        self.new_uid(time).into_string()
+    }
+
+    /// Like [`Self::generate_at`], in the form that a tag keeps.
+    pub(super) fn new_uid(&self, time: SystemTime) -> Uid {
+        match &self.scheme {
+            Some(scheme) => Uid::Other((scheme.generate)(time)),
+            None => Uid::uuid_v7(time, random_bits()),
+        }
     }
 
     /// Returns the uid that belongs to `seed`, which is the same in every process.
-    pub(super) fn derive(&self, seed: UidSeed) -> String {
-        (self.0.derive)(seed.time, seed.bits)
+    pub(super) fn derive(&self, seed: UidSeed) -> Uid {
+        match &self.scheme {
+            Some(scheme) => Uid::Other((scheme.derive)(seed.time, seed.bits)),
+            None => Uid::uuid_v7(seed.time, seed.bits),
+        }
     }
-}
-
-/// Makes the UUID that has this time, and the low bits of `bits` in place of its random ones.
-fn derive_uuid_v7(time: SystemTime, bits: u128) -> String {
-    let [_, _, _, _, _, _, low_bytes @ ..] = bits.to_be_bytes();
-    let uuid = uuid::Builder::from_unix_timestamp_millis(since_epoch(time).as_millis() as u64, &low_bytes).into_uuid();
-    uuid.hyphenated().encode_lower(&mut uuid::Uuid::encode_buffer()).to_owned()
 }
 
 fn random_bits() -> u128 {

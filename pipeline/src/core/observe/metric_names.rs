@@ -2,12 +2,64 @@
 //!
 //! The feature `metrics` reports these to the application's recorder, and the dashboard serves them at `/metrics`.
 
-use crate::{Family, Status};
+use std::ops::ControlFlow;
+
+use crate::core::results::{ResultKey, ResultView, SearchRange, SharedFrame};
+use crate::core::signature::Product;
+use crate::{Call, Family, Status};
 
 /// The label that holds the pipeline's name.
 pub(crate) const PIPELINE_LABEL: &str = "pipeline";
 /// The label that holds the component's id.
 pub(crate) const COMPONENT_LABEL: &str = "component";
+/// The label of [`MetricSubject::errors`], which holds [`Error::label`](crate::Error::label).
+pub(crate) const ERROR_LABEL: &str = "error";
+/// The label of [`MetricName::step_results`], which holds a [`result_label`].
+pub(crate) const RESULT_LABEL: &str = "result";
+
+/// The [`ERROR_LABEL`] of errors of no known type. Its series exists from the start, so the metric is never absent.
+pub(crate) const OTHER_ERROR: &str = "other";
+
+/// Returns the word for one kind of a step's results: their name, or else their type without module paths.
+pub(crate) fn result_label(product: &Product) -> String {
+    match &product.name {
+        Some(name) => name.to_string(),
+        None => product.ty.to_string(),
+    }
+}
+
+/// Counts the results that a call has registered. `add` is given the index of one of the component's products, and a
+/// number of results to add to that product's count.
+#[inline]
+pub(crate) fn count_results(call: &Call<'_>, mut add: impl FnMut(usize, u64)) {
+    let component = call.layout();
+    match &component.products[..] {
+        [] => {}
+        [_] if !component.nested => add(0, call.own_results().count() as u64),
+        products => count_mixed_results(call, products, &mut add),
+    }
+}
+
+/// Does the work of [`count_results`] for a step that returns a `Spread` or is a nested pipeline.
+fn count_mixed_results(call: &Call<'_>, products: &[Product], add: &mut dyn FnMut(usize, u64)) {
+    let mut add_one = |ty, name: Option<&str>| {
+        if let Some(index) = products.iter().position(|known| known.ty.id == ty && known.name.as_deref() == name) {
+            add(index, 1);
+        }
+    };
+    for value in call.own_results() {
+        let Some(nested_run) = value.downcast_ref::<SharedFrame>() else {
+            add_one(value.type_id(), None);
+            continue;
+        };
+        let no_ancestors = Default::default();
+        let _ =
+            ResultView::WHOLE.search(nested_run, &no_ancestors, SearchRange::Current, ResultKey::Any, &mut |entry| {
+                add_one(entry.ty().id, entry.name());
+                ControlFlow::Continue(())
+            });
+    }
+}
 
 /// The statuses with which a run or a call can end.
 #[cfg(feature = "admin")]
@@ -40,26 +92,24 @@ impl MetricName {
     }
 }
 
-/// The counters that exist for each [`MetricSubject`].
+/// The counters of each [`MetricSubject`] that have no label of their own.
 #[derive(Clone, Copy)]
 pub(crate) enum CompletionCounter {
     Total,
     Success,
     Failure,
-    Error,
 }
 
 impl CompletionCounter {
-    pub const ALL: [Self; 4] = [Self::Total, Self::Success, Self::Failure, Self::Error];
+    pub const ALL: [Self; 3] = [Self::Total, Self::Success, Self::Failure];
 
     /// Returns whether this counter counts a run or a call that ended in this way.
     #[inline]
-    pub fn includes(self, status: Status, has_error: bool) -> bool {
+    pub fn includes(self, status: Status) -> bool {
         match self {
             Self::Total => true,
             Self::Success => matches!(status, Status::Done | Status::Recovered),
             Self::Failure => status == Status::Failed,
-            Self::Error => has_error,
         }
     }
 }
@@ -80,8 +130,12 @@ impl MetricSubject {
             CompletionCounter::Total => self.metric("total", "that ended, including cancelled ones"),
             CompletionCounter::Success => self.metric("success_total", "that succeeded or were recovered"),
             CompletionCounter::Failure => self.metric("failure_total", "that failed"),
-            CompletionCounter::Error => self.metric("error_total", "that had an error, recovered or not"),
         }
+    }
+
+    /// Names the counter of the subject's errors, which has a series for each [`ERROR_LABEL`].
+    pub fn errors(self) -> MetricName {
+        self.metric("error_total", "that had an error, recovered or not")
     }
 
     /// Names the distribution of the subject's durations.

@@ -129,17 +129,17 @@ impl InFlightGuard {
         self.outer.is_some()
     }
 
-    /// Returns whether the pipeline has an observer, or a `tracing` subscriber wants its spans.
+    /// Returns whether the pipeline has an enabled observer, or a `tracing` subscriber wants its spans.
     #[inline]
     pub fn is_observed(&self) -> bool {
-        !self.plan().hooks.observers.is_empty()
+        self.plan().hooks.observers.iter().any(|observer| observer.is_enabled())
             || self.shard.attached.get().is_some()
             || tracing::span_enabled!(target: "pipeline", tracing::Level::INFO)
     }
 
     /// Returns the attached observers that still exist.
-    pub fn attached_observers(&self) -> Vec<Arc<dyn Observer>> {
-        let Some(attached) = self.shard.attached.get() else { return Vec::new() };
+    pub fn attached_observers<List: Default + FromIterator<Arc<dyn Observer>>>(&self) -> List {
+        let Some(attached) = self.shard.attached.get() else { return List::default() };
         attached.read().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade).collect()
     }
 

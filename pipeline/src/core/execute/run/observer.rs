@@ -6,6 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use crate::core::base::join_with_commas;
 use crate::core::execute::call::Call;
 use crate::core::results::{Error, Output, Status};
@@ -15,6 +17,14 @@ pub trait Observer: Send + Sync + 'static {
     /// Is called when a run has started and has no results yet. The returned observer, if any, is told how the run
     /// goes.
     fn run_started(&self, run: &Output, tags: &Tags) -> Option<Arc<dyn RunObserver>>;
+
+    /// Returns whether the observer wants to hear of a run that starts now, on this thread. The default is `true`.
+    ///
+    /// If no observer that was given to the builder wants to, the run is as cheap as one without observers. An
+    /// [attached](crate::Pipeline::attach) observer is not asked, and hears of every run.
+    fn is_enabled(&self) -> bool {
+        true
+    }
 }
 
 /// Watches one run. Its methods are called inline, so they should be quick.
@@ -22,6 +32,12 @@ pub trait RunObserver: Send + Sync + 'static {
     /// Is called when one attempt of a component with wrappers has ended, or a wrapper has cancelled it. By default it
     /// does nothing.
     fn attempt_ended(&self, _call: &Call<'_>, _completion: &Completion<'_>) {}
+
+    /// Returns whether the observer needs [`attempt_ended`](Self::attempt_ended). The default is `true`. If no observer
+    /// of a run needs it, the run saves two readings of the clock for each attempt.
+    fn wants_attempts(&self) -> bool {
+        true
+    }
 
     /// Is called when a call that met its conditions has ended. A background sink's call may end after the run.
     fn call_ended(&self, call: &Call<'_>, completion: &Completion<'_>);
@@ -40,6 +56,9 @@ pub struct Completion<'a> {
     pub elapsed: Duration,
     /// The error, also if a handler recovered from it.
     pub error: Option<&'a Error>,
+    /// The reading of the clock that `elapsed` was computed from, so that an observer needs no reading of its own.
+    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
+    pub(crate) ended_at: Instant,
 }
 
 /// What a [tag resolver](crate::Builder::tags) says about a run.
@@ -72,6 +91,11 @@ impl Tags {
     /// Returns the labels and then the fields, each sorted by key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.labels.iter().chain(&self.fields).map(|(key, value)| (key.as_ref(), value.as_str()))
+    }
+
+    /// Returns whether there is no label and no field.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.fields.is_empty()
     }
 
     /// Adds the tags of a later resolver, which win where keys are the same.

@@ -9,7 +9,7 @@ use tracing::Span;
 use tracing::field::{Empty, debug};
 
 use super::Run;
-use super::observer::{Completion, RunObserver, Tags};
+use super::observer::{Completion, Observer, RunObserver, Tags};
 use crate::core::base::contain;
 use crate::core::execute::call::{Call, CallClock};
 use crate::core::results::{Ending, Error, Output, Status};
@@ -18,7 +18,9 @@ use crate::core::signature::{Family, Outcome, Strategy};
 /// The span and the observers of a run that something observes.
 pub(crate) struct RunTelemetry {
     span: Span,
-    observers: Vec<Arc<dyn RunObserver>>,
+    observers: ShortList<Arc<dyn RunObserver>>,
+    /// Whether any of the observers wants to hear of attempts.
+    reports_attempts: bool,
 }
 
 impl RunTelemetry {
@@ -38,18 +40,22 @@ impl RunTelemetry {
             pipeline = output.tag().pipeline(),
             uid = output.tag().uid(),
             author = output.tag().author(),
-            tags = tags.iter().next().map(|_| tracing::field::display(&tags)),
+            tags = (!tags.is_empty()).then(|| tracing::field::display(&tags)),
             status = Empty,
             error = Empty,
         );
-        let mut observers = Vec::new();
-        for observer in &plan.hooks.observers {
-            observers.extend(observer.run_started(output, &tags));
-        }
-        for observer in run.in_flight.attached_observers() {
-            observers.extend(observer.run_started(output, &tags));
-        }
-        Arc::new(Self { span, observers })
+        let attached: ShortList<Arc<dyn Observer>> = run.in_flight.attached_observers();
+        let enabled = plan.hooks.observers.iter().filter(|observer| observer.is_enabled());
+        let observers: ShortList<_> =
+            enabled.chain(attached.iter()).filter_map(|observer| observer.run_started(output, &tags)).collect();
+        let reports_attempts = observers.iter().any(|observer| observer.wants_attempts());
+        Arc::new(Self { span, observers, reports_attempts })
+    }
+
+    /// Calls `tell` with each observer, and contains its panics.
+    #[inline]
+    fn tell_observers(&self, tell: impl Fn(&dyn RunObserver)) {
+        self.observers.iter().for_each(|observer| contain(|| tell(&**observer)));
     }
 
     /// Opens the span of one call.
@@ -75,6 +81,40 @@ impl RunTelemetry {
     }
 }
 
+/// A list that needs no allocation for its first two items, which is enough for metrics and a dashboard.
+struct ShortList<T> {
+    first: [Option<T>; 2],
+    rest: Vec<T>,
+}
+
+impl<T> ShortList<T> {
+    fn is_empty(&self) -> bool {
+        self.first[0].is_none()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().flatten().chain(&self.rest)
+    }
+}
+
+impl<T> Default for ShortList<T> {
+    fn default() -> Self {
+        Self { first: [None, None], rest: Vec::new() }
+    }
+}
+
+impl<T> FromIterator<T> for ShortList<T> {
+    #[inline]
+    fn from_iter<Items: IntoIterator<Item = T>>(items: Items) -> Self {
+        let mut list = Self::default();
+        items.into_iter().for_each(|item| match &mut list.first {
+            [vacant @ None, _] | [_, vacant @ None] => *vacant = Some(item),
+            _ => list.rest.push(item),
+        });
+        list
+    }
+}
+
 /// Polls a future inside a span, if there is one. Unlike `Instrument`, it does not enter the span once more to drop
 /// the future.
 #[inline]
@@ -90,27 +130,49 @@ pub(crate) async fn observe_attempt(
     calls: &[Call<'_>],
     attempt: impl Future<Output = Result<Outcome, Error>>,
 ) -> Result<Outcome, Error> {
-    let clock = &mut CallClock::default();
-    let observed = calls.iter().filter(|call| call.has_observers() && !call.node.spec.options.wrappers.is_empty());
-    let guards: Vec<_> = observed.map(|call| CompletionGuard::of_attempt(call, clock)).collect();
+    let started = calls.iter().any(Call::has_observed_attempts).then(Instant::now);
+    let mut guard = AttemptGuard { calls, started };
     let result = attempt.await;
-    clock.expire();
-    for guard in guards {
-        guard.end(if result.is_ok() { Status::Done } else { Status::Failed }, result.as_ref().err(), clock);
-    }
+    guard.report(if result.is_ok() { Status::Done } else { Status::Failed }, result.as_ref().err());
     result
+}
+
+/// An attempt in progress. If it is dropped before its end, it is reported as cancelled.
+struct AttemptGuard<'a> {
+    calls: &'a [Call<'a>],
+    /// When the attempt started. It is `None` if no observer is waiting to hear of the attempt's end.
+    started: Option<Instant>,
+}
+
+impl AttemptGuard<'_> {
+    fn report(&mut self, status: Status, error: Option<&Error>) {
+        let Some(started) = self.started.take() else { return };
+        let ended_at = Instant::now();
+        let completion = Completion { status, elapsed: ended_at - started, error, ended_at };
+        for call in self.calls.iter().filter(|call| call.has_observed_attempts()) {
+            call.telemetry().tell_observers(|observer| observer.attempt_ended(call, &completion));
+        }
+    }
+}
+
+impl Drop for AttemptGuard<'_> {
+    fn drop(&mut self) {
+        self.report(Status::Cancelled, None);
+    }
 }
 
 impl<'a> Call<'a> {
     /// Returns whether the observers hear of each attempt of this call. A batch reports the attempts of its members.
     #[inline]
     pub(crate) fn reports_attempts(&self) -> bool {
-        self.has_observers() && self.node.batcher.is_none()
+        self.has_observed_attempts() && self.node.batcher.is_none()
     }
 
+    /// Returns whether the component has wrappers, and an observer of the run wants to hear of attempts.
     #[inline]
-    fn has_observers(&self) -> bool {
-        self.run.telemetry.as_ref().is_some_and(|telemetry| !telemetry.observers.is_empty())
+    fn has_observed_attempts(&self) -> bool {
+        self.run.telemetry.as_ref().is_some_and(|telemetry| telemetry.reports_attempts)
+            && !self.node.spec.options.wrappers.is_empty()
     }
 
     fn telemetry(&self) -> &'a RunTelemetry {
@@ -122,10 +184,9 @@ impl<'a> Call<'a> {
 enum Observed<'a> {
     Run,
     Call(&'a Call<'a>, Span),
-    Attempt(&'a Call<'a>),
 }
 
-/// A run, a call or an attempt in progress. If it is dropped before its end, it is reported as cancelled.
+/// A run or a call in progress. If it is dropped before its end, it is reported as cancelled.
 pub(crate) struct CompletionGuard<'a> {
     telemetry: &'a RunTelemetry,
     observed: Observed<'a>,
@@ -144,10 +205,6 @@ impl<'a> CompletionGuard<'a> {
         Self::new(call.telemetry(), Observed::Call(call, call.telemetry().span_of(call)), clock)
     }
 
-    fn of_attempt(call: &'a Call<'a>, clock: &mut CallClock) -> Self {
-        Self::new(call.telemetry(), Observed::Attempt(call), clock)
-    }
-
     fn new(telemetry: &'a RunTelemetry, observed: Observed<'a>, clock: &mut CallClock) -> Self {
         let started = (!telemetry.observers.is_empty()).then(|| clock.now());
         Self { telemetry, observed, started, has_ended: false }
@@ -157,7 +214,7 @@ impl<'a> CompletionGuard<'a> {
     pub fn span(&self) -> &Span {
         match &self.observed {
             Observed::Call(_, span) => span,
-            Observed::Run | Observed::Attempt(_) => &self.telemetry.span,
+            Observed::Run => &self.telemetry.span,
         }
     }
 
@@ -198,19 +255,17 @@ impl<'a> CompletionGuard<'a> {
 
     fn report(&self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         // Recording a field costs a subscriber about as much as opening the span, so success goes without saying.
-        if status != Status::Done && !matches!(self.observed, Observed::Attempt(_)) && !self.span().is_disabled() {
+        if status != Status::Done && !self.span().is_disabled() {
             self.span().record("status", debug(status));
             self.span().record("error", error.map(ToString::to_string));
         }
         let Some(started) = self.started else { return };
-        let completion = Completion { status, elapsed: clock.now() - started, error };
-        for observer in &self.telemetry.observers {
-            contain(|| match self.observed {
-                Observed::Attempt(call) => observer.attempt_ended(call, &completion),
-                Observed::Call(call, _) => observer.call_ended(call, &completion),
-                Observed::Run => observer.run_ended(&completion),
-            });
-        }
+        let ended_at = clock.now();
+        let completion = Completion { status, elapsed: ended_at - started, error, ended_at };
+        self.telemetry.tell_observers(|observer| match self.observed {
+            Observed::Call(call, _) => observer.call_ended(call, &completion),
+            Observed::Run => observer.run_ended(&completion),
+        });
     }
 }
 
