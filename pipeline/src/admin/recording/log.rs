@@ -4,6 +4,7 @@
 //! things that must not outlive the run, as the error of a nested pipeline owns that run's input and results.
 
 use std::collections::HashMap;
+use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +15,7 @@ use super::record::{CallRecord, RunRecord, RunSummary, TimelineSpan, fractional_
 use super::values::excerpt;
 use crate::admin::limits::{ATTEMPTS, CALLS, TEXT_BYTES};
 use crate::core::metric_names::status_label;
-use crate::{Call, Completion, PipelineTag, Status, Tags};
+use crate::{Call, Completion, Error, PipelineTag, Status, Tags};
 
 /// What the dashboard keeps of one run.
 pub(super) struct RunLog {
@@ -70,10 +71,10 @@ pub(super) struct SpanLog {
 }
 
 impl SpanLog {
-    #[inline]
+    #[inline(always)]
     pub fn of(completion: &Completion<'_>) -> Self {
         let &Completion { ended_at, elapsed, status, error } = completion;
-        Self { ended_at, elapsed, status, error: error.map(|error| excerpt(format_args!("{error}")).into()) }
+        Self { ended_at, elapsed, status, error: error.map(error_text) }
     }
 
     fn started_at(&self) -> Instant {
@@ -89,6 +90,11 @@ impl SpanLog {
             error: self.error.as_deref().map(String::from),
         }
     }
+}
+
+#[cold]
+fn error_text(error: &Error) -> Arc<str> {
+    excerpt(format_args!("{error}")).into()
 }
 
 /// The calls of one run.
@@ -144,13 +150,13 @@ impl CallLogs {
     }
 
     /// Removes the attempts of a call that has ended, and returns them.
-    #[inline]
+    #[inline(always)]
     pub fn take_attempts(&mut self, call: &Call<'_>) -> Option<AttemptLog> {
         if self.open.is_empty() { None } else { self.open.remove(&(call.node.position, call.row.index)) }
     }
 
     /// Adds a call that has ended, or only counts it if the log is full. Returns whether the call was added.
-    #[inline]
+    #[inline(always)]
     pub fn add_call(
         &mut self,
         call: &Call<'_>,
@@ -165,14 +171,10 @@ impl CallLogs {
             self.left_out += 1;
             return false;
         }
-        self.ended.push(CallLog {
-            component: call.node.position,
-            object: call.object_index(),
-            span,
-            results,
-            attempt_count: attempts.as_ref().map_or(0, |attempts| attempts.count),
-            value_count: values.len(),
-        });
+        let attempt_count = attempts.as_ref().map_or(0, |attempts| attempts.count);
+        let (component, object, value_count) = (call.node.position, call.object_index(), values.len());
+        // Unlike `push`, this makes room first and then builds the entry in place, which saves a stalling copy.
+        self.ended.extend(iter::once_with(|| CallLog { component, object, span, results, attempt_count, value_count }));
         if let Some(attempts) = attempts {
             self.attempts.extend(attempts.earlier);
             self.attempts.extend(attempts.last);

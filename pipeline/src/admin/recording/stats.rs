@@ -1,6 +1,6 @@
 //! Counts runs or calls, and estimates how long they take.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,8 +57,10 @@ pub(in crate::admin) struct CompletionStats {
     pub results: Vec<u64>,
     /// The time and the text of the latest error.
     last_error: Option<(Instant, Arc<str>)>,
-    /// The last [`DURATIONS`] completions, oldest first.
-    latest: VecDeque<CompletionSample>,
+    /// The last [`DURATIONS`] completions, as a ring.
+    latest: Vec<CompletionSample>,
+    /// The index of the oldest of those completions.
+    oldest: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -70,20 +72,34 @@ struct CompletionSample {
 
 impl CompletionStats {
     /// Counts a run or a call that has ended. `error_label` is the label of the span's error.
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&mut self, span: &SpanLog, error_label: Option<String>) {
         let index = FINAL_STATUSES.iter().position(|&known| known == span.status).unwrap_or(0);
         self.by_status[index] += 1;
         self.total_time += span.elapsed;
-        if self.latest.len() == DURATIONS {
-            self.latest.pop_front();
-        }
         let nanos = u64::try_from(span.elapsed.as_nanos()).unwrap_or(u64::MAX);
-        self.latest.push_back(CompletionSample { ended_at: span.ended_at, nanos, had_error: span.error.is_some() });
-        if let (Some(error), Some(label)) = (&span.error, error_label) {
-            self.last_error = Some((span.ended_at, error.clone()));
-            *self.by_error.entry(label).or_default() += 1;
+        let sample = CompletionSample { ended_at: span.ended_at, nanos, had_error: span.error.is_some() };
+        if self.latest.len() < DURATIONS {
+            self.latest.push(sample);
+        } else {
+            self.latest[self.oldest] = sample;
+            self.oldest = if self.oldest + 1 == DURATIONS { 0 } else { self.oldest + 1 };
         }
+        if let (Some(error), Some(label)) = (&span.error, error_label) {
+            self.record_error(span.ended_at, error.clone(), label);
+        }
+    }
+
+    #[cold]
+    fn record_error(&mut self, ended_at: Instant, text: Arc<str>, label: String) {
+        self.last_error = Some((ended_at, text));
+        *self.by_error.entry(label).or_default() += 1;
+    }
+
+    /// Returns the last [`DURATIONS`] completions, oldest first.
+    fn samples(&self) -> impl DoubleEndedIterator<Item = &CompletionSample> {
+        let (newer, older) = self.latest.split_at(self.oldest);
+        older.iter().chain(newer)
     }
 
     /// Adds the statistics of another shard.
@@ -91,18 +107,19 @@ impl CompletionStats {
         for (count, more) in self.by_status.iter_mut().zip(other.by_status) {
             *count += more;
         }
-        for (count, more) in self.results.iter_mut().zip(other.results) {
+        for (count, more) in self.results.iter_mut().zip(&other.results) {
             *count += more;
         }
-        for (label, more) in other.by_error {
-            *self.by_error.entry(label).or_default() += more;
+        for (label, more) in &other.by_error {
+            *self.by_error.entry(label.clone()).or_default() += more;
         }
         self.total_time += other.total_time;
         self.retries += other.retries;
+        let mut samples: Vec<_> = self.samples().chain(other.samples()).copied().collect();
+        samples.sort_by_key(|sample| sample.ended_at);
+        self.latest = samples.split_off(samples.len().saturating_sub(DURATIONS));
+        self.oldest = 0;
         self.last_error = self.last_error.take().max(other.last_error);
-        self.latest.extend(other.latest);
-        self.latest.make_contiguous().sort_by_key(|sample| sample.ended_at);
-        self.latest.drain(..self.latest.len().saturating_sub(DURATIONS));
     }
 
     pub fn total(&self) -> u64 {
@@ -148,7 +165,7 @@ impl CompletionStats {
 
     /// Returns the share of the latest [`ERROR_RATE_SAMPLES`] completions that had an error, from 0 to 1.
     pub fn error_rate(&self) -> f64 {
-        let errors = self.latest.iter().rev().take(ERROR_RATE_SAMPLES).filter(|sample| sample.had_error).count();
+        let errors = self.samples().rev().take(ERROR_RATE_SAMPLES).filter(|sample| sample.had_error).count();
         errors as f64 / self.latest.len().clamp(1, ERROR_RATE_SAMPLES) as f64
     }
 }

@@ -30,7 +30,7 @@ pub(crate) fn result_label(product: &Product) -> String {
 
 /// Counts the results that a call has registered. `add` is given the index of one of the component's products, and a
 /// number of results to add to that product's count.
-#[inline]
+#[inline(always)]
 pub(crate) fn count_results(call: &Call<'_>, mut add: impl FnMut(usize, u64)) {
     let component = call.layout();
     match &component.products[..] {

@@ -18,6 +18,8 @@ use crate::core::signature::{Family, Outcome, Strategy};
 /// The span and the observers of a run that something observes.
 pub(crate) struct RunTelemetry {
     span: Span,
+    /// Whether a subscriber wanted spans when the run started. Otherwise the calls open none.
+    has_spans: bool,
     observers: ShortList<Arc<dyn RunObserver>>,
     /// Whether any of the observers wants to hear of attempts.
     reports_attempts: bool,
@@ -49,13 +51,19 @@ impl RunTelemetry {
         let observers: ShortList<_> =
             enabled.chain(attached.iter()).filter_map(|observer| observer.run_started(output, &tags)).collect();
         let reports_attempts = observers.iter().any(|observer| observer.wants_attempts());
-        Arc::new(Self { span, observers, reports_attempts })
+        let has_spans = !span.is_disabled() || tracing::span_enabled!(target: "pipeline", tracing::Level::INFO);
+        Arc::new(Self { span, has_spans, observers, reports_attempts })
     }
 
     /// Calls `tell` with each observer, and contains its panics.
     #[inline]
     fn tell_observers(&self, tell: impl Fn(&dyn RunObserver)) {
-        self.observers.iter().for_each(|observer| contain(|| tell(&**observer)));
+        for observer in self.observers.first.iter().flatten() {
+            contain(|| tell(&**observer));
+        }
+        for observer in &self.observers.rest {
+            contain(|| tell(&**observer));
+        }
     }
 
     /// Opens the span of one call.
@@ -175,21 +183,19 @@ impl<'a> Call<'a> {
             && !self.node.spec.options.wrappers.is_empty()
     }
 
+    #[inline]
     fn telemetry(&self) -> &'a RunTelemetry {
         self.run.telemetry.as_deref().expect("only the calls of an observed run are reported")
     }
 }
 
-/// What a [`CompletionGuard`] reports on.
-enum Observed<'a> {
-    Run,
-    Call(&'a Call<'a>, Span),
-}
-
 /// A run or a call in progress. If it is dropped before its end, it is reported as cancelled.
 pub(crate) struct CompletionGuard<'a> {
     telemetry: &'a RunTelemetry,
-    observed: Observed<'a>,
+    /// The call, or `None` if the guard is that of the run.
+    call: Option<&'a Call<'a>>,
+    /// The call's span, if the run has spans.
+    call_span: Option<Span>,
     /// When it started. The clock is read only if there are observers, since spans keep their own time.
     started: Option<Instant>,
     has_ended: bool,
@@ -197,49 +203,65 @@ pub(crate) struct CompletionGuard<'a> {
 
 impl<'a> CompletionGuard<'a> {
     pub(super) fn of_run(telemetry: &'a RunTelemetry, clock: &mut CallClock) -> Self {
-        Self::new(telemetry, Observed::Run, clock)
+        Self::new(telemetry, None, clock)
     }
 
     /// Opens the span of a call in an observed run.
+    #[inline(always)]
     pub fn of_call(call: &'a Call<'a>, clock: &mut CallClock) -> Self {
-        Self::new(call.telemetry(), Observed::Call(call, call.telemetry().span_of(call)), clock)
-    }
-
-    fn new(telemetry: &'a RunTelemetry, observed: Observed<'a>, clock: &mut CallClock) -> Self {
-        let started = (!telemetry.observers.is_empty()).then(|| clock.now());
-        Self { telemetry, observed, started, has_ended: false }
-    }
-
-    /// Returns the span of the run or the call.
-    pub fn span(&self) -> &Span {
-        match &self.observed {
-            Observed::Call(_, span) => span,
-            Observed::Run => &self.telemetry.span,
+        let mut guard = Self::new(call.telemetry(), Some(call), clock);
+        if guard.telemetry.has_spans {
+            guard.call_span = Some(guard.telemetry.span_of(call));
         }
+        guard
+    }
+
+    #[inline(always)]
+    fn new(telemetry: &'a RunTelemetry, call: Option<&'a Call<'a>>, clock: &mut CallClock) -> Self {
+        let started = (!telemetry.observers.is_empty()).then(|| clock.now());
+        Self { telemetry, call, call_span: None, started, has_ended: false }
+    }
+
+    /// Returns the span of the run or the call. In a run without spans, that is the run's disabled one.
+    #[inline]
+    pub fn span(&self) -> &Span {
+        self.call_span.as_ref().unwrap_or(&self.telemetry.span)
     }
 
     /// Completes the call, and then reports it. Its handlers and its evaluator run inside its span.
+    #[inline(always)]
     pub fn complete(
-        self,
+        mut self,
+        call: &Call<'_>,
+        result: Result<Outcome, Error>,
+        clock: &mut CallClock,
+    ) -> Result<Strategy, Error> {
+        clock.expire();
+        match result {
+            Ok(outcome) if call.is_complete_with(&outcome) => {
+                call.cell().set_status(Status::Done);
+                self.end(Status::Done, None, clock);
+                Ok(Strategy::Continue)
+            }
+            result => self.complete_with_handlers(call, result, clock),
+        }
+    }
+
+    /// Does the work of [`Self::complete`] for a call that has an error, an evaluator or a value to store.
+    fn complete_with_handlers(
+        &mut self,
         call: &Call<'_>,
         result: Result<Outcome, Error>,
         clock: &mut CallClock,
     ) -> Result<Strategy, Error> {
         let original = result.as_ref().err().cloned();
-        let concluded = match &result {
-            Ok(outcome) if call.is_complete_with(outcome) => {
-                call.cell().set_status(Status::Done);
-                Ok(Strategy::Continue)
-            }
-            _ => self.span().in_scope(|| call.complete(result)),
-        };
-        clock.expire();
+        let concluded = self.span().in_scope(|| call.complete(result));
         self.end(call.cell().status(), concluded.as_ref().err().or(original.as_ref()), clock);
         concluded
     }
 
     /// Reports how the run ended.
-    pub(super) fn end_run(self, output: &Output, clock: &mut CallClock) {
+    pub(super) fn end_run(mut self, output: &Output, clock: &mut CallClock) {
         let status = match output.ending() {
             Ending::Failed => Status::Failed,
             Ending::Recovered => Status::Recovered,
@@ -248,31 +270,33 @@ impl<'a> CompletionGuard<'a> {
         self.end(status, output.error(), clock);
     }
 
-    fn end(mut self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
+    fn end(&mut self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         self.has_ended = true;
-        self.report(status, error, clock);
-    }
-
-    fn report(&self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         // Recording a field costs a subscriber about as much as opening the span, so success goes without saying.
         if status != Status::Done && !self.span().is_disabled() {
-            self.span().record("status", debug(status));
-            self.span().record("error", error.map(ToString::to_string));
+            record_ending(self.span(), status, error);
         }
         let Some(started) = self.started else { return };
         let ended_at = clock.now();
         let completion = Completion { status, elapsed: ended_at - started, error, ended_at };
-        self.telemetry.tell_observers(|observer| match self.observed {
-            Observed::Call(call, _) => observer.call_ended(call, &completion),
-            Observed::Run => observer.run_ended(&completion),
+        self.telemetry.tell_observers(|observer| match self.call {
+            Some(call) => observer.call_ended(call, &completion),
+            None => observer.run_ended(&completion),
         });
     }
 }
 
+#[cold]
+fn record_ending(span: &Span, status: Status, error: Option<&Error>) {
+    span.record("status", debug(status));
+    span.record("error", error.map(ToString::to_string));
+}
+
 impl Drop for CompletionGuard<'_> {
+    #[inline]
     fn drop(&mut self) {
         if !self.has_ended {
-            self.report(Status::Cancelled, None, &mut CallClock::default());
+            self.end(Status::Cancelled, None, &mut CallClock::default());
         }
     }
 }
