@@ -76,9 +76,7 @@ pub fn initializer(options: TokenStream, item: TokenStream) -> TokenStream {
 /// `value.f().call(arguments)`. Methods without such an attribute stay as they are.
 #[proc_macro_attribute]
 pub fn steps(options: TokenStream, item: TokenStream) -> TokenStream {
-    let item = Tokens::from(item);
-    let expanded = steps::expand(options.into(), item.clone());
-    expanded.unwrap_or_else(|error| [item, error.to_compile_error()].into_iter().collect()).into()
+    steps::expand(options.into(), item.into()).into()
 }
 
 /// Expands one attribute to the generated code, followed by any errors. `method_name` is the name of the `#[steps]`

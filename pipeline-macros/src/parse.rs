@@ -28,6 +28,8 @@ pub struct Block {
     pub ty: Type,
     /// The functions that take `self`.
     pub methods: Vec<Function>,
+    /// The functions that do not take `self`.
+    pub functions: Vec<Function>,
     /// The block's other items, unchanged.
     pub rest: TokenStream,
 }
@@ -77,15 +79,16 @@ impl Parse for Block {
             attributes.push(Attribute { style: syn::AttrStyle::Outer, ..inner });
         }
         let mut methods = Vec::new();
+        let mut functions = Vec::new();
         let mut rest = TokenStream::new();
         while !content.is_empty() {
             match content.fork().parse::<Function>() {
                 Ok(function) if function.signature.receiver().is_some() => methods.push(content.parse()?),
-                Ok(_) => content.parse::<Function>()?.to_tokens(&mut rest),
+                Ok(_) => functions.push(content.parse()?),
                 Err(_) => content.parse::<ImplItem>()?.to_tokens(&mut rest),
             }
         }
-        Ok(Self { attributes, generics, ty, methods, rest })
+        Ok(Self { attributes, generics, ty, methods, functions, rest })
     }
 }
 

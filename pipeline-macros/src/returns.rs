@@ -37,6 +37,8 @@ const NESTED: &str = "a `Result`, `Option`, `Many` or `Spread` cannot be a resul
 const ALIASED: &str =
     "in a generic component, spell out `Result<..>`, `Option<..>` or `Many<..>`, with the `Result` outermost";
 const SINK_VALUE: &str = "a sink returns `()` or `Result<(), E>`; to make a result, mark it `#[step]`";
+const BATCHED_SINK_VALUE: &str = "a batched sink returns `()`, or `Vec<Result<(), E>>` to fail members singly, \
+    each also in a `Result`; to make results, mark it `#[step]`";
 const NOT_ANSWERS: &str = "a batched component returns one answer for each member: `Vec<T>` or `Vec<Result<T, E>>`, or else `()`, each also in a `Result`";
 const NO_PAYLOAD: &str = "an initializer returns the payload: `T` or `Result<T, E>`";
 
@@ -56,16 +58,17 @@ impl Returns {
         match (is_generic(component, ty.to_token_stream()), component.is_batched()) {
             (true, false) => Self::from_spelling(component, &ty),
             (true, true) => Self::of_batch_from_spelling(component, &ty),
-            (false, false) => Ok(Self::from_probe(component.family, &ty, &ty)),
+            (false, false) => Ok(Self::from_probe(component.family, false, &ty, &ty)),
             (false, true) => Ok(Self::of_batch_from_probe(component.family, &ty)),
         }
     }
 
     /// Generates code that asks the compiler what the answers in `ty` are.
     fn of_batch_from_probe(family: Family, ty: &Type) -> Self {
-        let check = assertion(ty, quote!(__IS_VEC || __p::TypeProbe::<__Answers>::SHAPE == __p::NOTHING), NOT_ANSWERS);
+        let has_answers = quote!(__IS_VEC || __p::TypeProbe::<__Answers>::SHAPE == __p::NOTHING);
+        let check = assertion(ty, has_answers, not_answers(family));
         let answers = quote!(<__Answers as __p::Answers<__IS_VEC>>);
-        let mut returns = Self::from_probe(family, &parse_quote!(__Answer), ty);
+        let mut returns = Self::from_probe(family, true, &parse_quote!(__Answer), ty);
         returns.items.extend(quote! {
             const __BATCH_FALLIBLE: bool = __p::TypeProbe::<#ty>::FALLIBLE;
             type __Answers = <#ty as __p::Returned<__BATCH_FALLIBLE>>::Value;
@@ -85,7 +88,7 @@ impl Returns {
         let (is_vec, answer) = match (last_segment(all), strip_parens(all)) {
             (Some((name, Some(answer))), _) if name == "Vec" => (true, answer),
             (_, Type::Tuple(tuple)) if tuple.elems.is_empty() => (false, all),
-            _ => return refuse(ty, NOT_ANSWERS),
+            _ => return refuse(ty, not_answers(component.family)),
         };
         let splitter = quote!(<#ty as __p::Returned<#fallible>>);
         let batch = BatchReturns { splitter, answers: quote!(<#all as __p::Answers<#is_vec>>) };
@@ -95,14 +98,14 @@ impl Returns {
     /// Stands in for a return type that was refused, so that code can still be generated.
     pub fn nothing() -> Self {
         let unit = parse_quote!(());
-        Self::from_probe(Family::Step, &unit, &unit)
+        Self::from_probe(Family::Step, false, &unit, &unit)
     }
 
     /// Generates code that asks the compiler what `ty` is. Errors underline the type as it is `written`.
-    fn from_probe(family: Family, ty: &Type, written: &Type) -> Self {
+    fn from_probe(family: Family, is_batched: bool, ty: &Type, written: &Type) -> Self {
         let (fits, message) = match family {
             Family::Step => (quote!(__p::TypeProbe::<<__Value as __p::Shaped<__SHAPE>>::Item>::IS_PLAIN), NESTED),
-            Family::Sink => (quote!(__SHAPE == __p::NOTHING), SINK_VALUE),
+            Family::Sink => (quote!(__SHAPE == __p::NOTHING), sink_value(is_batched)),
             Family::Initializer => (quote!(__p::TypeProbe::<__Value>::IS_PLAIN && __SHAPE == __p::ONE), NO_PAYLOAD),
         };
         let check = assertion(written, fits, message);
@@ -142,7 +145,7 @@ impl Returns {
             _ => ("ONE", value),
         };
         match component.family {
-            Family::Sink if shape != "NOTHING" => return refuse(ty, SINK_VALUE),
+            Family::Sink if shape != "NOTHING" => return refuse(ty, sink_value(component.is_batched())),
             Family::Initializer if shape != "ONE" => return refuse(ty, NO_PAYLOAD),
             _ => {}
         }
@@ -156,6 +159,16 @@ impl Returns {
             batch: None,
         })
     }
+}
+
+/// Returns the message for a sink that returns a value.
+fn sink_value(is_batched: bool) -> &'static str {
+    if is_batched { BATCHED_SINK_VALUE } else { SINK_VALUE }
+}
+
+/// Returns the message for a batched component that does not return one answer for each member.
+fn not_answers(family: Family) -> &'static str {
+    if family == Family::Sink { BATCHED_SINK_VALUE } else { NOT_ANSWERS }
 }
 
 /// Returns whether `ty` is spelt as a `Result`, and the type of its value.

@@ -12,39 +12,64 @@ use crate::expand::signature_lints;
 use crate::model::{Family, is_source};
 use crate::parse::{Block, Function, Item};
 use crate::syntax::{last_segment, replace_self};
+use crate::validate::is_shared;
 
-/// Rewrites the block, and generates a component for each of its marked methods.
-pub fn expand(options: TokenStream, item: TokenStream) -> syn::Result<TokenStream> {
-    if !options.is_empty() {
-        return Err(Error::new_spanned(options, "`#[steps]` takes no options; put them on each method's attribute"));
-    }
+/// Rewrites the block, and generates a component for each of its marked methods. Any errors follow that code.
+pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let Ok(Item::Block(block)) = syn::parse2(item.clone()) else {
-        return Err(Error::new(Span::call_site(), "`#[steps]` goes on the type's own `impl` block"));
+        let error = Error::new(Span::call_site(), "`#[steps]` goes on the type's own `impl` block");
+        return [item, error.to_compile_error()].into_iter().collect();
     };
+    let mut errors = Vec::new();
     let mut methods = TokenStream::new();
     let mut components = TokenStream::new();
-    for method in &block.methods {
-        let mut method = method.clone();
-        match take_component_attribute(&mut method.attributes) {
-            Some((family, options)) => {
-                let expanded = expand_method(&block, method, family, options);
-                methods.extend(expanded.in_block);
-                components.extend(expanded.beside_block);
+    for mut method in block.functions.iter().chain(&block.methods).cloned() {
+        let Some((family, options)) = take_component_attribute(&mut method.attributes) else {
+            if let Some(source) = take_sources(&mut method).first() {
+                let message = "only a component takes arguments from the run; mark this method `#[step]`, \
+                    `#[sink]` or `#[initializer]`";
+                errors.push(Error::new_spanned(source, message));
             }
-            None => method.to_tokens(&mut methods),
+            method.to_tokens(&mut methods);
+            continue;
+        };
+        if method.signature.receiver().is_none() {
+            let message =
+                "a component in a `#[steps]` block takes `&self`; add that, or move the function out of the block";
+            errors.push(Error::new_spanned(&method.signature.ident, message));
+            method.signature.inputs.insert(0, parse_quote!(&self));
         }
+        let expanded = expand_method(&block, method, family, options);
+        methods.extend(expanded.in_block);
+        components.extend(expanded.beside_block);
     }
-    if components.is_empty() {
+    if components.is_empty() && errors.is_empty() {
         let message = "mark at least one `&self` method of this block `#[step]`, `#[sink]` or `#[initializer]`";
-        return Err(Error::new_spanned(&block.ty, message));
+        errors.push(Error::new_spanned(&block.ty, message));
     }
+    if !options.is_empty() {
+        errors.push(Error::new_spanned(options, "`#[steps]` takes no options; put them on each method's attribute"));
+    }
+    let errors = errors.iter().map(Error::to_compile_error);
     let Block { attributes, generics, ty, rest, .. } = &*block;
     let (impl_generics, _, where_clause) = generics.split_for_impl();
-    Ok(quote! {
+    quote! {
         #(#attributes)*
         impl #impl_generics #ty #where_clause { #rest #methods }
         #components
-    })
+        #(#errors)*
+    }
+}
+
+/// Removes and returns the attributes that say where the method's arguments come from.
+fn take_sources(method: &mut Function) -> Vec<Attribute> {
+    let mut sources = Vec::new();
+    for argument in &mut method.signature.inputs {
+        if let FnArg::Typed(argument) = argument {
+            sources.extend(argument.attrs.extract_if(.., |attribute| is_source(attribute)));
+        }
+    }
+    sources
 }
 
 /// Removes a method's `#[step]`, `#[sink]` or `#[initializer]`, and returns its family and its options.
@@ -87,11 +112,7 @@ fn expand_method(block: &Block, mut method: Function, family: Family, options: T
     let component = crate::compile(family, replace_self(options, ty), component, Some(name.clone()));
 
     method.signature.ident = renamed;
-    for argument in &mut method.signature.inputs {
-        if let FnArg::Typed(argument) = argument {
-            argument.attrs.retain(|attribute| !is_source(attribute));
-        }
-    }
+    take_sources(&mut method);
     let lints = signature_lints();
     let in_block = quote! {
         #(#cfgs)* #(#outward)*
@@ -133,6 +154,10 @@ fn forwarding_method(method: &Function, renamed: &Ident) -> TokenStream {
                 arguments.push(name);
             }
         }
+    }
+    // Another receiver is refused when the component is validated, and forwarding it would cause a second error.
+    if !signature.receiver().is_some_and(is_shared) {
+        return quote!(#[allow(unused)] #signature { ::core::unreachable!() });
     }
     let wait = signature.asyncness.map(|_| quote!(.await));
     quote!(#signature { #receiver.0.#renamed(#(#arguments),*) #wait })

@@ -1,7 +1,7 @@
 //! Refuses what can be seen to be wrong from the tokens alone. Checks that need types are left to the generated code.
 
 use quote::ToTokens;
-use syn::{Error, ReceiverKind, Safety, Type};
+use syn::{Error, Receiver, ReceiverKind, Safety, Type};
 
 use crate::model::{Component, Family, Form, Parameter, Source};
 use crate::parse::{Block, Item};
@@ -87,7 +87,7 @@ fn check_methods(block: &Block) -> syn::Result<()> {
             "the pipeline calls one method; move the others to a plain `impl` block, or mark the block `#[steps]` and each method `#[step]`",
         ),
         [method] => match (method.signature.receiver(), method.signature.generics.type_params().next()) {
-            (Some(receiver), _) if !matches!(receiver.kind, ReceiverKind::Reference(_, _, None)) => refuse(
+            (Some(receiver), _) if !is_shared(receiver) => refuse(
                 receiver,
                 "runs share a component, so its method takes `&self`; keep what changes in a `Mutex` or an atomic",
             ),
@@ -95,4 +95,9 @@ fn check_methods(block: &Block) -> syn::Result<()> {
             _ => Ok(()),
         },
     }
+}
+
+/// Returns whether the receiver is `&self`.
+pub fn is_shared(receiver: &Receiver) -> bool {
+    matches!(receiver.kind, ReceiverKind::Reference(_, _, None))
 }

@@ -86,13 +86,14 @@ pub fn function(component: &Component, function: &Function) -> ExpandedItem {
 }
 
 /// Writes an `impl` block back without the attributes of its parameters.
-pub fn block(Block { attributes, generics, ty, methods, rest }: &Block) -> ExpandedItem {
+pub fn block(Block { attributes, generics, ty, methods, functions, rest }: &Block) -> ExpandedItem {
     let (impl_generics, _, where_clause) = generics.split_for_impl();
     let lints = signature_lints();
     let outer = quote! {
         #(#attributes)*
         impl #impl_generics #ty #where_clause {
             #rest
+            #(#functions)*
             #(#lints #methods)*
         }
     };

@@ -15,6 +15,11 @@ fn store(#[input] texts: Batch<'_, str>) -> Vec<usize> {
     vec![0; texts.len()]
 }
 
+#[sink]
+fn count(#[input] texts: Batch<'_, str>) -> usize {
+    texts.len()
+}
+
 fn main() {
     let _ = Pipeline::<String>::builder("texts").step(total).step(lengths).sink(store);
 }

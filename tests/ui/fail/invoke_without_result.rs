@@ -1,6 +1,7 @@
 use pipeline::prelude::*;
 
-fn main() {
+#[tokio::main]
+async fn main() {
     let pipeline = Pipeline::<()>::builder("untyped").build().unwrap();
-    let _ = pipeline.invoke(());
+    let _ = pipeline.invoke(()).await;
 }

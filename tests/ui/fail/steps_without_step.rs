@@ -9,4 +9,11 @@ impl Counter {
     }
 }
 
+struct Idle;
+
+#[steps]
+impl Idle {
+    fn rest(&self) {}
+}
+
 fn main() {}

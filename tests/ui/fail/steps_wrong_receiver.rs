@@ -15,4 +15,7 @@ impl Counter {
     }
 }
 
-fn main() {}
+fn main() {
+    let counter = std::sync::Arc::new(Counter(0));
+    let _ = Pipeline::<()>::builder("counts").step(counter.count()).step(counter.zero());
+}

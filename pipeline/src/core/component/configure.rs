@@ -15,7 +15,7 @@ use crate::core::execute::{
     WrapperEntry,
 };
 use crate::core::results::{Context, ContextValue, Error};
-use crate::core::signature::family::{IsSink, IsStep};
+use crate::core::signature::family::{IsSink, IsStep, IsUndo};
 use crate::core::signature::shape::Shape;
 use crate::core::signature::{Parameter, Source, Strategy};
 
@@ -252,12 +252,12 @@ pub trait IntoComponent<M>: Sized {
     }
 
     /// Gives the step a sink that takes its effect back if the run fails later. The sink can take the step's result,
-    /// and has its own wrappers and handlers.
+    /// even one that an evaluator has skipped, and has its own wrappers and handlers.
     ///
     /// The steps that finished are undone newest first. That also happens if the caller leaves, or the deadline passes,
     /// before the first sink has started. An undo that fails does not stop the others, and is in
     /// [`RunError::failed_undos`](crate::RunError::failed_undos).
-    fn undo_with<N, U: IntoComponent<N, Family: IsSink>>(self, undo: U) -> Undoable<Self, M, U::Arguments>
+    fn undo_with<N, U: IntoComponent<N, Family: IsUndo>>(self, undo: U) -> Undoable<Self, M, U::Arguments>
     where
         Self::Family: IsStep,
     {

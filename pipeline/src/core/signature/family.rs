@@ -36,9 +36,19 @@ pub trait IsStep {}
 )]
 pub trait IsSink {}
 
+/// Holds for the family of an undo, which is [`Sink`].
+#[diagnostic::on_unimplemented(
+    message = "an undo must be a sink",
+    label = "expected a `#[sink]`",
+    note = "an undo makes no result, so mark it `#[sink]`; for a closure, use `sink_fn`"
+)]
+pub trait IsUndo {}
+
 #[diagnostic::do_not_recommend]
 impl IsInitializer for Initializer {}
 #[diagnostic::do_not_recommend]
 impl IsStep for Step {}
 #[diagnostic::do_not_recommend]
 impl IsSink for Sink {}
+#[diagnostic::do_not_recommend]
+impl<F: IsSink> IsUndo for F {}

@@ -9,8 +9,10 @@ use crate::core::execute::call::runtime;
 use crate::core::results::{Context, RunError};
 
 /// The result type of a [`Pipeline`] that has not been given one with [`returning`](crate::Builder::returning).
+// The compiler quotes the enum's line, with its comment, in its one error for `invoke`. A trait with `on_unimplemented`
+// would be reported three times, because the method is async.
 #[derive(Debug)]
-pub enum Untyped {}
+pub enum Untyped {} // To call `invoke`, give the pipeline a result type with `.returning::<R>()`.
 
 impl<I, R> Pipeline<I, R> {
     /// Gives a built pipeline a result type. To keep the pipeline as it is too, call this on a clone.
