@@ -1,5 +1,7 @@
 //! The wrapper `Cache`.
 
+use std::sync::Arc;
+
 use pipeline::Builder;
 use pipeline::prelude::*;
 
@@ -74,6 +76,21 @@ async fn concurrent_misses_share_a_call_even_if_more_keys_are_in_flight_than_the
     let (pipeline, log) = cached(cache().capacity(2));
     invoke_all(&pipeline, (1..=10).chain(1..=10)).await;
     assert_eq!(log.lines().len(), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_fail_or_lose_all_their_callers_leave_nothing_behind_and_evict_nothing() {
+    let token = Arc::new(());
+    let in_keys = token.clone();
+    let (pipeline, log) = cached(Cache::by(move |number: &u32| (*number, in_keys.clone())).capacity(1));
+    pipeline.invoke(1).await.unwrap();
+    let holders = Arc::strong_count(&token);
+
+    hang_up_after(30, invoke_all(&pipeline, [2, 2, 3])).await;
+    pipeline.invoke(0).await.unwrap_err();
+    assert_eq!(Arc::strong_count(&token), holders);
+    pipeline.invoke(1).await.unwrap();
+    assert_eq!(log.lines(), ["1", "2", "3", "0"]);
 }
 
 #[tokio::test(start_paused = true)]

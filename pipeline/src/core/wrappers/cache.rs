@@ -1,6 +1,7 @@
 //! The wrapper that remembers what a step returned for each key.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -40,21 +41,47 @@ pub struct Cache<V> {
     key: KeyFn,
     capacity: usize,
     time_to_live: Duration,
-    /// The entries are made on first use, when the capacity is final.
-    entries: Arc<OnceLock<Mutex<Entries<V>>>>,
+    /// The state is made on first use, when the capacity is final.
+    state: Arc<OnceLock<Mutex<CacheState<V>>>>,
 }
 
-/// The calls, by the step's id and the user's key.
-type Entries<V> = quick_cache::unsync::Cache<(Arc<str>, ErasedKey), Arc<SharedCall<V>>>;
+/// The step's id and the user's key.
+type CacheKey = (Arc<str>, ErasedKey);
 
-/// One call that all callers with its key share. If its caller leaves, the next one that waits makes it.
-type SharedCall<V> = OnceCell<CallResult<V>>;
+/// What the clones of a cache share.
+struct CacheState<V> {
+    entries: quick_cache::unsync::Cache<Arc<CacheKey>, Arc<CacheEntry<V>>>,
+    /// The calls that have not ended. They are no entries, so that the capacity never evicts one.
+    in_flight: HashMap<Arc<CacheKey>, CallInFlight<V>>,
+}
 
 /// What a call returned, and when.
-struct CallResult<V> {
+struct CacheEntry<V> {
     /// The value is `None` if the outcome was empty.
-    value: Result<Option<V>, Error>,
+    value: Option<V>,
     ended_at: Instant,
+}
+
+/// One call that all callers with its key share. If its caller leaves, the next one that waits makes it.
+type SharedCall<V> = OnceCell<Result<Arc<CacheEntry<V>>, Error>>;
+
+/// A shared call, and the number of callers that wait for it.
+struct CallInFlight<V> {
+    call: Arc<SharedCall<V>>,
+    callers: usize,
+}
+
+/// What the cache has for a key.
+enum Lookup<'a, V> {
+    Hit(Arc<CacheEntry<V>>),
+    Miss(Caller<'a, V>),
+}
+
+/// One caller of a call in flight. The call is forgotten when it ends, or when its last caller is dropped.
+struct Caller<'a, V> {
+    state: &'a Mutex<CacheState<V>>,
+    key: Arc<CacheKey>,
+    call: Arc<SharedCall<V>>,
 }
 
 impl<V: Any + Clone + Send + Sync> Cache<V> {
@@ -62,13 +89,14 @@ impl<V: Any + Clone + Send + Sync> Cache<V> {
     ///
     /// The parameters of the [`KeyFunction`] are found by their types, whether or not the step takes them.
     pub fn by<Parameters>(key: impl KeyFunction<Parameters>) -> Self {
-        Self { key: key.erase(), capacity: 10_000, time_to_live: Duration::from_secs(60), entries: Arc::default() }
+        Self { key: key.erase(), capacity: 10_000, time_to_live: Duration::from_secs(60), state: Arc::default() }
     }
 
-    /// Sets how many entries are kept. Beyond that, the least used are dropped. The default is 10,000.
+    /// Sets how many entries are kept. Beyond that, the least used are dropped. Calls in flight do not count. The
+    /// default is 10,000.
     #[must_use]
     pub fn capacity(self, capacity: usize) -> Self {
-        Self { capacity, entries: Arc::default(), ..self }
+        Self { capacity, state: Arc::default(), ..self }
     }
 
     /// Sets for how long an entry is used after its call has ended. The default is a minute.
@@ -77,31 +105,79 @@ impl<V: Any + Clone + Send + Sync> Cache<V> {
         Self { time_to_live, ..self }
     }
 
-    /// Returns the call that is running or has succeeded for the key, or else enters a new one.
-    fn call_for(&self, key: (Arc<str>, ErasedKey)) -> Arc<SharedCall<V>> {
-        let mut entries = lock(self.entries.get_or_init(|| Mutex::new(Entries::new(self.capacity))));
-        let is_usable = |ended: &CallResult<V>| ended.value.is_ok() && ended.ended_at.elapsed() < self.time_to_live;
-        if let Some(call) = entries.get(&key).filter(|call| call.get().is_none_or(is_usable)) {
-            return call.clone();
+    /// Returns the key's entry if that is fresh. Otherwise it joins the key's call in flight, which may be a new one.
+    fn look_up(&self, key: CacheKey) -> Lookup<'_, V> {
+        let state = self.state.get_or_init(|| {
+            let entries = quick_cache::unsync::Cache::new(self.capacity);
+            Mutex::new(CacheState { entries, in_flight: HashMap::new() })
+        });
+        let mut locked = lock(state);
+        if let Some(entry) = locked.entries.get(&key).filter(|entry| entry.ended_at.elapsed() < self.time_to_live) {
+            return Lookup::Hit(entry.clone());
         }
-        let call = Arc::<SharedCall<V>>::default();
-        entries.insert(key, call.clone());
-        call
+        let key = Arc::new(key);
+        let in_flight =
+            locked.in_flight.entry(key.clone()).or_insert_with(|| CallInFlight { call: Arc::default(), callers: 0 });
+        in_flight.callers += 1;
+        Lookup::Miss(Caller { state, key, call: in_flight.call.clone() })
+    }
+}
+
+impl<V: Any + Clone + Send + Sync> CacheEntry<V> {
+    fn to_outcome(&self) -> Outcome {
+        self.value.clone().map_or_else(Outcome::empty, Outcome::new)
+    }
+}
+
+impl<V: Any + Clone> Caller<'_, V> {
+    /// Ends the shared call, and makes an entry of it if it has succeeded.
+    fn end_call(&self, result: &Result<Outcome, Error>) -> Result<Arc<CacheEntry<V>>, Error> {
+        let ended = match result {
+            Ok(outcome) => Ok(Arc::new(CacheEntry { value: outcome.get::<V>().cloned(), ended_at: Instant::now() })),
+            Err(error) => Err(error.clone()),
+        };
+        let mut state = lock(self.state);
+        state.in_flight.remove(&self.key);
+        if let Ok(entry) = &ended {
+            state.entries.insert(self.key.clone(), entry.clone());
+        }
+        ended
+    }
+}
+
+impl<V> Drop for Caller<'_, V> {
+    fn drop(&mut self) {
+        // A call that has ended is no longer in flight, and a later call may have its key by now.
+        if self.call.initialized() {
+            return;
+        }
+        let mut state = lock(self.state);
+        if let Some(in_flight) = state.in_flight.get_mut(&self.key)
+            && Arc::ptr_eq(&in_flight.call, &self.call)
+        {
+            in_flight.callers -= 1;
+            if in_flight.callers == 0 {
+                state.in_flight.remove(&self.key);
+            }
+        }
     }
 }
 
 impl<V: Any + Clone + Send + Sync> Wrapper for Cache<V> {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
         let call = next.keyed_call();
-        let shared = self.call_for((call.layout().id.clone(), self.key.of(call)?));
+        let key = (call.layout().id.clone(), self.key.of(call)?);
+        let caller = match self.look_up(key) {
+            Lookup::Hit(entry) => return Ok(entry.to_outcome()),
+            Lookup::Miss(caller) => caller,
+        };
         let mut own_result = None;
-        let ended = shared.get_or_init(|| async {
-            let result = own_result.insert(next.run().await);
-            let value = result.as_ref().map(|outcome| outcome.get::<V>().cloned()).map_err(Error::clone);
-            CallResult { value, ended_at: Instant::now() }
+        let ended = caller.call.get_or_init(|| async {
+            let result = next.run().await;
+            caller.end_call(own_result.insert(result))
         });
         let ended = ended.await;
-        own_result.unwrap_or_else(|| Ok(ended.value.clone()?.map_or_else(Outcome::empty, Outcome::new)))
+        own_result.unwrap_or_else(|| ended.clone().map(|entry| entry.to_outcome()))
     }
 
     fn name(&self) -> String {
@@ -119,7 +195,7 @@ impl<V: Any + Clone + Send + Sync> Wrapper for Cache<V> {
 
 impl<V> Clone for Cache<V> {
     fn clone(&self) -> Self {
-        Self { key: self.key.clone(), entries: self.entries.clone(), ..*self }
+        Self { key: self.key.clone(), state: self.state.clone(), ..*self }
     }
 }
 
