@@ -251,3 +251,16 @@ async fn closures_read_the_run_through_their_call() {
     assert_eq!(scores(pipeline.run(3).await.unwrap_err().output()), [2, 5, 6, 13]);
     assert_eq!(log.lines(), ["11", "13"]);
 }
+
+#[tokio::test]
+async fn the_message_for_a_wrong_type_tells_namesakes_apart() {
+    mod other {
+        pub struct Score;
+    }
+    #[step]
+    fn read(#[context("score")] _score: &Score) {}
+
+    let pipeline = builder::<()>().step(read).build().unwrap();
+    let error = pipeline.run_with((), Context::new().with("score", other::Score)).await.unwrap_err().to_string();
+    assert!(error.ends_with("::other::Score` instead of `core::support::Score`"), "{error}");
+}

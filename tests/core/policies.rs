@@ -43,6 +43,25 @@ async fn each_key_has_a_limit_of_its_own() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_key_can_take_two_or_three_values() {
+    struct Chunk(u32);
+
+    #[step]
+    async fn embed(#[object] _chunk: &Chunk) {
+        pause(100).await;
+    }
+    let limited = |limit: ConcurrencyLimit| {
+        let chunks = builder().index_with(|_: &u32| vec![Chunk(1), Chunk(2), Chunk(1)]);
+        scoring(chunks.step(score(7)).step(embed.side_by_side(3).wrap(limit)))
+    };
+    let by_two = limited(ConcurrencyLimit::new(1).by(|number: &u32, chunk: &Chunk| (*number, chunk.0)));
+    assert_eq!(durations(&by_two, &[1, 2, 1]).await, [200, 200, 400]);
+
+    let key = |number: &u32, score: &Score, chunk: &Chunk| (number % score.0, chunk.0);
+    assert_eq!(durations(&limited(ConcurrencyLimit::new(1).by(key)), &[1, 2, 8]).await, [200, 200, 400]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn clones_share_their_keys_and_max_wait_refuses_only_the_busy_key() {
     let limit = RateLimit::per_second(1).by(|number: &u32| *number).max_wait(ms(0));
     let [first, second] = [limit.clone(), limit].map(|limit| scoring(builder().step(echo.wrap(limit))));

@@ -240,6 +240,26 @@ fn a_condition_on_the_input_does_not_guard_a_result_of_the_same_type() {
 }
 
 #[test]
+fn only_a_condition_on_the_same_results_guards_a_parameter_or_a_key() {
+    #[step]
+    fn of_bonus(#[current(name = "bonus")] _score: &Score) {}
+
+    let any = |_: &Score| true;
+    let bonus =
+        |builder: Builder<u32>| builder.switch(|switch| switch.case(is_small, |arm| arm.step(echo.named("bonus"))));
+    bonus(builder()).step(of_bonus.when_result(any)).build().unwrap();
+    let after_another_score = mistakes(bonus(builder().step(score(1))).step(of_bonus.when_result(any)));
+    assert!(after_another_score[0].starts_with("of_bonus: needs"), "{after_another_score:?}");
+
+    let keyed = || wait(1).wrap(ConcurrencyLimit::new(1).by(|score: &Score| score.0));
+    bonus(builder()).step(keyed().when_result(any)).build().unwrap();
+    assert_eq!(mistakes(bonus(builder()).step(keyed())).len(), 1);
+
+    let objects = bonus(builder().index_with(|_: &u32| vec![Score(1)]));
+    assert_eq!(mistakes(objects.step(double.when_object(any))).len(), 1);
+}
+
+#[test]
 fn switches_that_cannot_work() {
     let of = |arms: fn(Switch<u32>) -> Switch<u32>| mistakes(builder().switch(arms));
     assert_eq!(of(|switch| switch.otherwise(|arm| arm)), ["switch: has no case; add one with `.case(test, |arm| ..)`"]);

@@ -15,6 +15,13 @@ fn refund(#[current] score: &Score, #[state] log: &Log) {
 }
 
 #[sink]
+fn refund_each(#[current] scores: All<'_, Score>, #[state] log: &Log) {
+    for score in scores {
+        log.push(format!("refund {}", score.0));
+    }
+}
+
+#[sink]
 async fn slow_refund(#[current] score: &Score, #[state] log: &Log) {
     pause(100).await;
     log.push(format!("refund {}", score.0));
@@ -294,13 +301,86 @@ async fn the_undo_of_a_nested_pipeline_without_a_result_does_not_get_an_earlier_
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_undo_of_many_results_does_not_get_an_earlier_steps_too() {
-    #[sink]
-    fn refund_each(#[current] scores: All<'_, Score>, #[state] log: &Log) {
-        for score in scores {
-            log.push(format!("refund {}", score.0));
+async fn only_the_undo_sees_skipped_results_and_gets_them_in_their_order() {
+    let (builder, log) = logged();
+    let many = step_fn("many", |_| Ok((1..=5).map(Score).collect::<Many<_>>())).flatten();
+    let many = many.evaluate(|score| if score.0 % 3 == 0 { Strategy::Continue } else { Strategy::Skip });
+    let spread = step_fn("spread", |_| Ok(Spread((Score(6), 'a')))).flatten().evaluate(|_| Strategy::Skip);
+    let maybe = step_fn("maybe", |_| Ok(Some(Score(7)))).flatten().evaluate(|_| Strategy::Skip);
+    let builder =
+        builder.step(many.undo_with(refund_each)).step(spread.undo_with(refund)).step(maybe.undo_with(refund));
+    // This step makes no score, so its undo sees what any later step sees.
+    let error = failure(builder.step(wait(1).undo_with(refund_each)).step(fail)).await;
+    assert_eq!(scores(error.output()), [3]);
+    assert_eq!(log.lines(), [3, 7, 6, 1, 2, 3, 4, 5].map(|score| format!("refund {score}")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_skipped_nested_pipeline_is_undone_inside_and_out() {
+    let (builder, log) = charged();
+    let nested = inner(&log).step(score(2).undo_with(refund)).step(score(3)).build().unwrap();
+    let error = failure(builder.step(nested.evaluate(|()| Strategy::Skip).undo_with(refund)).step(fail)).await;
+    assert_eq!(scores(error.output()), [1]);
+    assert_eq!(log.lines(), ["refund 3", "refund 2", "refund 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_whose_evaluator_panics_is_undone_with_its_result() {
+    let (builder, log) = charged();
+    let error = failure(builder.step(score(2).evaluate(|_| panic_quietly("oops")).undo_with(refund))).await;
+    assert_eq!(scores(error.output()), [1]);
+    assert_eq!(log.lines(), ["refund 2", "refund 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_gets_what_the_wrappers_return_and_fails_if_they_drop_the_result() {
+    struct Replace(Option<Score>);
+
+    impl Wrapper for Replace {
+        async fn around(&self, next: Next<'_>) -> Result<Outcome, pipeline::Error> {
+            next.run().await?;
+            Ok(self.0.map_or_else(Outcome::empty, Outcome::new))
         }
     }
+    let (builder, log) = charged();
+    let builder = builder.step(score(2).wrap(Replace(None)).undo_with(refund));
+    let error = failure(builder.step(score(3).wrap(Replace(Some(Score(4)))).undo_with(refund)).step(fail)).await;
+    assert_eq!(log.lines(), ["refund 4", "refund 1"]);
+    assert_eq!(
+        error.failed_undos()[0].error.to_string(),
+        "`refund-2` needs `#[current] score: &Score`, but this run has no such `Score`"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closure_or_a_condition_of_an_undo_sees_only_its_own_steps_result() {
+    let report = || {
+        sink_fn("report", |call| {
+            let (current, latest) = (call.current::<Score>().ok(), call.latest::<Score>().ok());
+            call.state::<Log>()?.push(format!("{current:?} {latest:?} {}", call.all_current::<Score>().len()));
+            Ok(())
+        })
+    };
+    let nothing = || step_fn("nothing", |_| Ok(None::<Score>)).flatten();
+    let (builder, log) = charged();
+    let builder = builder
+        .step(nothing().undo_with(report()))
+        .step(nothing().with_id("again").undo_with(note.when_result(|_: &Score| true)))
+        .step(score(2).evaluate(|_| Strategy::Skip).undo_with(report().with_id("second")));
+    failure(builder.step(fail)).await;
+    assert_eq!(log.lines(), ["Some(Score(2)) Some(Score(2)) 1", "None None 0", "refund 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_undo_of_a_nested_pipeline_gets_all_of_its_results_and_no_others() {
+    let (builder, log) = charged();
+    let nested = inner(&log).step(score(2)).step(score(3)).build().unwrap();
+    failure(builder.step(nested.undo_with(refund_each)).step(fail)).await;
+    assert_eq!(log.lines(), ["refund 2", "refund 3", "refund 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_undo_of_many_results_does_not_get_an_earlier_steps_too() {
     let (builder, log) = charged();
     let many = step_fn("many", |_| Ok(Many(vec![Score(2), Score(3)]))).flatten();
     failure(builder.step(many.undo_with(refund_each)).step(fail)).await;

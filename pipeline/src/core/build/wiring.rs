@@ -116,7 +116,12 @@ impl<'a> Wiring<'a> {
     /// Returns the positions of the earlier steps whose results can reach `parameter`.
     fn reaching_producers(&self, parameter: &Parameter) -> Vec<usize> {
         let always_yields = |at: usize| self.earlier[at].spec.always_yields();
-        self.layout.reaching_producers(parameter, self.earlier.len(), &self.entry.path, always_yields)
+        let producers = self.layout.reaching_producers(parameter, self.earlier.len(), &self.entry.path, always_yields);
+        match self.entry.undoes {
+            // An undo gets no other step's results in place of its own step's.
+            Some(step) if producers.contains(&step) => vec![step],
+            _ => producers,
+        }
     }
 
     /// Returns the kinds of the objects that `parameter` takes, or for which the results that it takes are made.
@@ -158,11 +163,7 @@ impl<'a> Wiring<'a> {
 
     /// Checks that a required result is made whichever arms the earlier switches choose.
     fn check_arms(&self, parameter: &Parameter) -> Result<(), Problem> {
-        let conditions = &self.entry.spec.options.conditions;
-        // `when_result` on the same type skips the component in the runs that have no such result.
-        let is_guarded =
-            conditions.iter().flat_map(|condition| condition.reads).any(|tested| tested.ty == parameter.ty);
-        if is_guarded || parameter.quantity != Quantity::One {
+        if parameter.quantity != Quantity::One {
             return Ok(());
         }
         self.arm_without(parameter)
@@ -172,7 +173,15 @@ impl<'a> Wiring<'a> {
     /// Says which way through the earlier switches does not make the `#[current]` result that `parameter` takes.
     pub fn arm_without(&self, parameter: &Parameter) -> Option<String> {
         let (_, key) = parameter.search().filter(|_| matches!(parameter.source, Source::Current(_)))?;
-        let gap = self.layout.check_coverage(&self.entry.path, &self.producers(key)).err()?;
+        let producers = self.producers(key);
+        // A `when_result` that tests the results of the same steps skips the component in the runs that have none.
+        let mut tested = self.entry.spec.options.conditions.iter().filter_map(|condition| condition.reads);
+        if tested.any(|tested| tested.source == Source::Current(None) && tested.ty == parameter.ty)
+            && self.producers(ResultKey::Type(parameter.ty.id)) == producers
+        {
+            return None;
+        }
+        let gap = self.layout.check_coverage(&self.entry.path, &producers).err()?;
         describe_gap(&gap, self.layout, self.earlier)
     }
 
@@ -208,9 +217,9 @@ impl<'a> Wiring<'a> {
         }
         let last_producer = producers.last().copied();
         match last_producer.map(|at| &self.layout.components[at]) {
-            Some(component) if component.nested => Ok(Binding::Dynamic),
             // An undo must never get the result of another step in place of its own step's.
-            Some(component) if last_producer == self.entry.undoes => Ok(Binding::Undone(component.column)),
+            Some(_) if last_producer == self.entry.undoes => Ok(Binding::Undone),
+            Some(component) if component.nested => Ok(Binding::Dynamic),
             Some(component) if parameter.quantity == Quantity::Many || component.products.len() > 1 => {
                 Ok(Binding::Dynamic)
             }

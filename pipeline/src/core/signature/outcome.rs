@@ -3,7 +3,6 @@
 use std::any::{Any, TypeId};
 use std::fmt;
 
-use super::strategy::Strategy;
 use crate::core::base::AnyValue;
 
 /// What a call returned, on its way out through the wrappers.
@@ -56,12 +55,9 @@ impl Outcome {
         self.0.as_mut()?.0.downcast_mut::<Option<T>>()?.as_mut()
     }
 
-    /// Drops the value if the strategy is `Skip`, and passes the strategy on.
-    pub(crate) fn clear_if_skipped(&mut self, strategy: Strategy) -> Strategy {
-        if strategy == Strategy::Skip {
-            self.0 = None;
-        }
-        strategy
+    /// Empties the outcome, and returns its value if that is a `T`.
+    pub(crate) fn take<T: Any>(&mut self) -> Option<T> {
+        self.0.take()?.0.downcast_mut::<Option<T>>()?.take()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a component returns once any `Result` is peeled off: one value, an `Option`, [`Many`], a `Spread` or `()`.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::vec;
@@ -55,6 +56,9 @@ impl<T> DerefMut for Many<T> {
     }
 }
 
+/// The results that an evaluator has skipped, in order, each with its index among all that the call returned.
+pub(crate) type SkippedResults = Vec<(usize, Box<AnyValue>)>;
+
 /// How a returned value turns into results.
 pub trait Shape: 'static {
     /// What the function, and a handler that recovers for it, returns.
@@ -76,15 +80,28 @@ pub trait Shape: 'static {
     #[doc(hidden)]
     fn into_items(value: Self::Value) -> impl IntoIterator<Item = Self::Item>;
 
-    /// Drops the items that `evaluator` skips, and returns its most severe strategy.
+    /// Removes the items that `evaluator` skips, and returns its most severe strategy. The items go to `skipped`, if
+    /// that is given.
     #[doc(hidden)]
-    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&Self::Item) -> Strategy) -> Strategy {
+    fn evaluate(
+        outcome: &mut Outcome,
+        evaluator: impl Fn(&Self::Item) -> Strategy,
+        skipped: Option<&mut SkippedResults>,
+    ) -> Strategy {
         let mut item = outcome.get().and_then(|value| Self::item(value, 0)?.downcast_ref());
         if item.is_none() && Self::QUANTITY == Some(Quantity::One) {
             // The `()` that a closure returns is not kept in the outcome, but must still be evaluated.
             item = (&() as &dyn Any).downcast_ref();
         }
-        outcome.clear_if_skipped(item.map_or(Strategy::Continue, evaluator))
+        let strategy = item.map_or(Strategy::Continue, evaluator);
+        if strategy == Strategy::Skip
+            && let (Some(value), Some(skipped)) = (outcome.take::<Self::Value>(), skipped)
+        {
+            for item in Self::into_items(value) {
+                skipped.push((0, Box::new(item)));
+            }
+        }
+        strategy
     }
 }
 
@@ -154,14 +171,25 @@ impl<T: Send + Sync + 'static> Shape for Several<T> {
         value
     }
 
-    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&T) -> Strategy) -> Strategy {
+    fn evaluate(
+        outcome: &mut Outcome,
+        evaluator: impl Fn(&T) -> Strategy,
+        mut skipped: Option<&mut SkippedResults>,
+    ) -> Strategy {
         let mut most_severe = Strategy::Continue;
         if let Some(items) = outcome.get_mut::<Many<T>>() {
-            items.retain(|item| {
+            let seen = Cell::new(0);
+            let is_skipped = |item: &mut T| {
                 let strategy = evaluator(item);
                 most_severe = most_severe.max(strategy);
-                strategy != Strategy::Skip
-            });
+                seen.set(seen.get() + 1);
+                strategy == Strategy::Skip
+            };
+            for item in items.extract_if(.., is_skipped) {
+                if let Some(skipped) = &mut skipped {
+                    skipped.push((seen.get() - 1, Box::new(item)));
+                }
+            }
         }
         most_severe
     }
@@ -180,7 +208,15 @@ impl Shape for Nothing {
         None
     }
 
-    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&()) -> Strategy) -> Strategy {
-        outcome.clear_if_skipped(evaluator(&()))
+    fn evaluate(
+        outcome: &mut Outcome,
+        evaluator: impl Fn(&()) -> Strategy,
+        _: Option<&mut SkippedResults>,
+    ) -> Strategy {
+        let strategy = evaluator(&());
+        if strategy == Strategy::Skip {
+            *outcome = Outcome::empty();
+        }
+        strategy
     }
 }

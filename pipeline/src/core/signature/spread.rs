@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::data::Quantity;
 use super::outcome::Outcome;
-use super::shape::{Shape, SpreadParts};
+use super::shape::{Shape, SkippedResults, SpreadParts};
 use super::strategy::Strategy;
 use crate::core::base::{AnyValue, Type};
 
@@ -81,9 +81,18 @@ impl<T: ResultTuple> Shape for Spreading<T> {
         Some(value.0)
     }
 
-    fn evaluate(outcome: &mut Outcome, evaluator: impl Fn(&T) -> Strategy) -> Strategy {
+    fn evaluate(
+        outcome: &mut Outcome,
+        evaluator: impl Fn(&T) -> Strategy,
+        skipped: Option<&mut SkippedResults>,
+    ) -> Strategy {
         let strategy = outcome.get::<Spread<T>>().map_or(Strategy::Continue, |spread| evaluator(&spread.0));
-        outcome.clear_if_skipped(strategy)
+        if strategy == Strategy::Skip
+            && let (Some(Spread(tuple)), Some(skipped)) = (outcome.take::<Spread<T>>(), skipped)
+        {
+            skipped.extend(tuple.into_elements().into_iter().enumerate());
+        }
+        strategy
     }
 }
 

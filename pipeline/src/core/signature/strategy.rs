@@ -18,7 +18,7 @@ pub enum Strategy {
     /// Go on.
     #[default]
     Continue,
-    /// Drop this result and go on.
+    /// Drop this result and go on. Only the step's undo still gets the result.
     Skip,
     /// Leave this object out of later steps and sinks. In a step that has no object, it means `Stop`.
     Discard,

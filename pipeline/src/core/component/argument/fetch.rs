@@ -53,10 +53,7 @@ pub fn all<'a, T: Any>(call: &Call<'a>, index: usize) -> Result<All<'a, T>, Erro
     let parameter = parameter(call, index);
     match call.node.bindings[index] {
         Binding::HandedOff => return Ok(handed_off(call, index).filter_map(|value| value.downcast_ref()).collect()),
-        Binding::Undone(column) => {
-            let newest_first: Vec<&T> = undone(call, column).filter_map(|value| value.downcast_ref()).collect();
-            return Ok(newest_first.into_iter().rev().collect());
-        }
+        Binding::Undone => return Ok(undone(call, index).filter_map(|value| value.downcast_ref()).collect()),
         _ => {}
     }
     let (range, key) = parameter.search().ok_or_else(|| unavailable(call, index))?;
@@ -99,9 +96,7 @@ pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S:
 /// Finds an argument's value by its binding, and searches the results if that gives nothing.
 fn resolve<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
     let bound = match &call.node.bindings[index] {
-        Binding::Undone(column) => {
-            return undone(call, *column).find(|&value| value.type_id() == parameter(call, index).ty.id);
-        }
+        Binding::Undone => return undone(call, index).next_back(),
         // An undo also sees the results that a failure has retracted, because its step may have used them.
         Binding::OwnCell(column) if call.node.undoes.is_some() => call.row.cell(*column).stored_item(0),
         Binding::RunCell(column) if call.node.undoes.is_some() => call.frame().root().cell(*column).stored_item(0),
@@ -118,10 +113,10 @@ fn resolve<'a>(call: &Call<'a>, index: usize) -> Option<&'a AnyValue> {
     })
 }
 
-/// Returns the results of the call that `call` undoes, newest first.
-fn undone<'a>(call: &Call<'a>, column: usize) -> impl Iterator<Item = &'a AnyValue> + use<'a> {
-    let cell = call.row.cell(column);
-    (0..).map_while(move |age| cell.stored_item(age))
+/// Returns the results for a parameter of the call that `call` undoes, oldest first.
+#[cold]
+fn undone<'a>(call: &Call<'a>, index: usize) -> impl DoubleEndedIterator<Item = &'a AnyValue> + use<'a> {
+    parameter(call, index).search().and_then(|(_, key)| call.undone_results(key)).unwrap_or_default().into_iter()
 }
 
 /// Returns the values that were stored for a parameter of a handed-off sink.
@@ -139,6 +134,7 @@ fn unavailable(call: &Call<'_>, index: usize) -> Error {
     let parameter = parameter(call, index);
     let found = match parameter.source {
         Source::Context(key) => call.context().type_of(key),
+        _ if matches!(call.node.bindings[index], Binding::Undone) => None,
         _ => parameter.search().and_then(|(range, key)| Some(call.newest(range, key)?.ty())),
     };
     call.fault(parameter, parameter.ty, found)

@@ -112,7 +112,11 @@ impl Call<'_> {
     /// Lets the evaluator see the outcome, and stores what is left of it.
     fn evaluate_and_store(&self, mut outcome: Outcome) -> Result<Strategy, Error> {
         let evaluator = self.node.spec.options.evaluator.as_ref();
-        let strategy = evaluator.map_or(Strategy::Continue, |evaluator| (evaluator.evaluate)(&mut outcome, self));
+        let strategy = match evaluator {
+            None => Strategy::Continue,
+            Some(evaluator) if self.node.can_be_undone => return self.evaluate_and_keep_for_undo(evaluator, outcome),
+            Some(evaluator) => (evaluator.evaluate)(&mut outcome, self, None),
+        };
         self.store(outcome)?;
         Ok(strategy)
     }

@@ -94,13 +94,21 @@ impl<'a> Call<'a> {
     ///
     /// Returns [`Fault::MissingArgument`] if none of those runs has made a `T`.
     pub fn latest<T: Any>(&self) -> Result<&'a T, Error> {
-        let entry = self.newest(SearchRange::Inherited, ResultKey::Type(TypeId::of::<T>()));
-        self.require("latest()", entry.and_then(|entry| entry.get()))
+        let key = ResultKey::Type(TypeId::of::<T>());
+        let value = match self.undone_results(key) {
+            Some(mut results) => results.pop(),
+            None => self.newest(SearchRange::Inherited, key).map(|entry| entry.value),
+        };
+        self.require("latest()", value.and_then(|value| value.downcast_ref()))
     }
 
     /// Returns every `T` of this run, oldest first.
     pub fn all_current<T: Any>(&self) -> All<'a, T> {
-        self.every(SearchRange::Current, ResultKey::Type(TypeId::of::<T>()), |entry| entry.get())
+        let key = ResultKey::Type(TypeId::of::<T>());
+        match self.undone_results(key) {
+            Some(results) => results.into_iter().filter_map(|value| value.downcast_ref()).collect(),
+            None => self.every(SearchRange::Current, key, |entry| entry.get()),
+        }
     }
 
     /// Returns the value that the initializer made.
@@ -170,7 +178,10 @@ impl<'a> Call<'a> {
     }
 
     fn newest_current(&self, ty: TypeId) -> Option<&'a AnyValue> {
-        self.view(ObjectScope::LiveObjects).newest_current(self.frame(), ty)
+        match self.undone_results(ResultKey::Type(ty)) {
+            Some(mut results) => results.pop(),
+            None => self.view(ObjectScope::LiveObjects).newest_current(self.frame(), ty),
+        }
     }
 
     /// Returns which of the objects of its type the call is for, or `None` if the component runs once.
@@ -246,7 +257,7 @@ impl<'a> Call<'a> {
     pub(crate) fn fault(&self, parameter: impl ToString, expected: Type, found: Option<Type>) -> Error {
         let component = self.id().to_owned();
         let parameter = parameter.to_string();
-        match found {
+        match found.filter(|&found| found != expected) {
             Some(found) => Fault::WrongArgumentType { component, parameter, expected, found }.into(),
             None => Fault::MissingArgument { component, parameter, expected }.into(),
         }

@@ -24,8 +24,8 @@ pub(crate) enum Binding {
     OwnCell(usize),
     /// Like `OwnCell`, but the column is that of the run's row, while the call may be for an object.
     RunCell(usize),
-    /// The argument is what the step that this component undoes has stored in this column of the call's own row.
-    Undone(usize),
+    /// The argument is a result of the call that this component undoes, and of no other.
+    Undone,
     /// The argument is the call's object.
     Object,
     /// The argument is this value, which was given to the builder.

@@ -5,7 +5,7 @@ use super::spec::ComponentSpec;
 use crate::core::execute::batch::Batcher;
 use crate::core::execute::call::WrapperEntry;
 use crate::core::execute::sinks::InOrderQueue;
-use crate::core::signature::{Quantity, Source};
+use crate::core::signature::Source;
 
 /// A component in its pipeline.
 pub(crate) struct PlanNode {
@@ -87,13 +87,6 @@ impl PlanNode {
     /// Returns whether each call is counted as in flight by the thread or batch that serves it.
     pub fn counts_own_calls(&self) -> bool {
         self.blocks() || self.batcher.is_some()
-    }
-
-    /// Returns whether the component is an undo that cannot be called without the result of its step.
-    pub fn needs_undone_result(&self) -> bool {
-        let mut parameters = self.spec.signature.parameters.iter().zip(&self.bindings);
-        parameters
-            .any(|(parameter, binding)| matches!(binding, Binding::Undone(_)) && parameter.quantity == Quantity::One)
     }
 
     /// Returns whether the step can stop the run or discard an object, and so change which later calls are made.

@@ -8,7 +8,7 @@ use super::spec::ComponentSpec;
 use crate::core::execute::batch::BatchOptions;
 use crate::core::execute::call::{Call, KeyFn, WrapperEntry};
 use crate::core::results::{Error, catch};
-use crate::core::signature::shape::Shape;
+use crate::core::signature::shape::{Shape, SkippedResults};
 use crate::core::signature::{Outcome, Parameter, Strategy};
 
 /// The options of one component. Most fields are set by the method of [`IntoComponent`](crate::IntoComponent) with a
@@ -36,8 +36,9 @@ pub(crate) struct ComponentOptions {
     pub discard_on_error: bool,
 }
 
-/// An evaluator with its result type erased. It removes the results that it skips from the outcome.
-type EvaluateFn = dyn Fn(&mut Outcome, &Call<'_>) -> Strategy + Send + Sync;
+/// An evaluator with its result type erased. It removes the results that it skips from the outcome, and adds them to
+/// the list if it is given one.
+type EvaluateFn = dyn Fn(&mut Outcome, &Call<'_>, Option<&mut SkippedResults>) -> Strategy + Send + Sync;
 /// A condition with the type that it tests erased.
 type ConditionFn = dyn Fn(&Call<'_>) -> bool + Send + Sync;
 /// An error handler with the type that it recovers with erased.
@@ -72,7 +73,12 @@ impl Evaluator {
         reads_run: bool,
         evaluate: impl Fn(&S::Item, &Call<'_>) -> Strategy + Send + Sync + 'static,
     ) -> Self {
-        Self { reads_run, evaluate: Arc::new(move |outcome, call| S::evaluate(outcome, |item| evaluate(item, call))) }
+        Self {
+            reads_run,
+            evaluate: Arc::new(move |outcome, call, skipped| {
+                S::evaluate(outcome, |item| evaluate(item, call), skipped)
+            }),
+        }
     }
 }
 

@@ -3,6 +3,9 @@
 //! A call that succeeds and can be undone marks its cell. Undoing goes through those marks from the last position to
 //! the first, and calls the step's undo, which is a sink of the plan that runs at no other time.
 //!
+//! An undo gets what its own call returned, even if an evaluator has skipped that, and never another step's result in
+//! its place.
+//!
 //! Some calls go on after they are cancelled: a blocking function, a member of a batch, and a nested pipeline whose
 //! sinks have started. Such a call's answer is *late*. Undoing waits for it first, so that its effect is taken back too.
 
@@ -14,12 +17,14 @@ use tokio::sync::oneshot;
 
 use super::Run;
 use super::ordered::run_ordered;
-use crate::core::base::lock;
+use crate::core::base::{AnyValue, lock};
 use crate::core::execute::call::{Answer, Call, CallSeries};
-use crate::core::execute::plan::PlanNode;
+use crate::core::execute::plan::{Binding, Evaluator, PlanNode};
 use crate::core::execute::sinks::{detach_undo, record_failure};
-use crate::core::results::{Error, FailedUndo, SharedFrame, Status};
-use crate::core::signature::Outcome;
+use crate::core::results::{
+    Error, FailedUndo, ObjectScope, ResultKey, ResultView, SearchRange, SharedFrame, Status, catch,
+};
+use crate::core::signature::{Outcome, Quantity, Strategy};
 
 /// What all handles on a run share for undoing it.
 #[derive(Default)]
@@ -47,6 +52,51 @@ impl<'a> Call<'a> {
     /// Notes that the call's answer will come through `receiver`, even if the call is cancelled.
     pub(crate) fn expect_answer(&'a self, receiver: oneshot::Receiver<Answer>) -> ExpectedAnswer<'a> {
         ExpectedAnswer { call: self, receiver: Some(receiver) }
+    }
+
+    /// Lets the evaluator see the outcome of a call that can be undone, and stores the outcome. The call has had its
+    /// effect, so its undo gets the whole value even if the evaluator skips it or panics.
+    pub(crate) fn evaluate_and_keep_for_undo(
+        &self,
+        evaluator: &Evaluator,
+        mut outcome: Outcome,
+    ) -> Result<Strategy, Error> {
+        let mut skipped = Vec::new();
+        let nested_frame = outcome.get::<SharedFrame>().cloned();
+        let strategy = catch(|| Ok((evaluator.evaluate)(&mut outcome, self, Some(&mut skipped))));
+        // The shape of a nested pipeline has no items, so its evaluator drops the frame instead of passing it on.
+        if let Some(frame) = nested_frame.filter(|_| outcome.is_empty()) {
+            skipped.push((0, Box::new(frame)));
+        }
+        self.cell().keep_skipped(skipped);
+        self.store(outcome).and(strategy)
+    }
+
+    /// Returns the matching results of the call that this one undoes, oldest first. It returns `None` unless this is
+    /// the undo of a step that can make such results.
+    #[inline]
+    pub(crate) fn undone_results(&self, key: ResultKey<'_>) -> Option<Vec<&'a AnyValue>> {
+        let step = self.node.undoes?;
+        self.run.call(&self.run.plan().nodes[step], self.row.index).returned_results(key)
+    }
+
+    /// Returns the matching results that this call returned, or `None` if its step makes no such results.
+    #[cold]
+    fn returned_results(&self, key: ResultKey<'_>) -> Option<Vec<&'a AnyValue>> {
+        let product = self.layout().products.iter().find(|product| key.matches(product))?;
+        if let Some(frame) = self.nested_frame() {
+            let view = ResultView { scope: ObjectScope::LiveObjects, ..ResultView::WHOLE };
+            let ancestry = &self.run.output.results.ancestry;
+            return Some(view.all(frame, ancestry, SearchRange::Current, key, |entry| Some(entry.value)));
+        }
+        let mut results = self.cell().returned_items();
+        results.retain(|&result| result.type_id() == product.ty.id);
+        Some(results)
+    }
+
+    /// Returns the frame of the run that this call made, if the step is a nested pipeline.
+    fn nested_frame(&self) -> Option<&'a SharedFrame> {
+        self.cell().returned_items().pop()?.downcast_ref()
     }
 }
 
@@ -189,7 +239,8 @@ impl Call<'_> {
     /// Makes the call `undo`, which takes back this one. In a job, this call first gives up its uid, so that no later
     /// attempt relies on an effect that is being undone. The undo is skipped if the attempt has lost the job.
     async fn call_undo(&self, undo: &Call<'_>) -> Result<(), Error> {
-        if undo.node.needs_undone_result() && self.node.spec.may_return_none() && self.cell().stored_item(0).is_none() {
+        let is_result_optional = self.node.spec.may_return_none() || self.layout().nested;
+        if is_result_optional && self.lacks_result_for(undo.node) {
             undo.cell().set_status(Status::Skipped);
             return Ok(());
         }
@@ -212,9 +263,18 @@ impl Call<'_> {
         }
     }
 
+    /// Returns whether `undo` requires a result that this call could have returned, and did not.
+    fn lacks_result_for(&self, undo: &PlanNode) -> bool {
+        undo.spec.signature.parameters.iter().zip(&undo.bindings).any(|(parameter, binding)| {
+            let is_required = matches!(binding, Binding::Undone) && parameter.quantity == Quantity::One;
+            let results = parameter.search().and_then(|(_, key)| self.returned_results(key));
+            is_required && results.is_none_or(|results| results.is_empty())
+        })
+    }
+
     /// Returns a handle on the run that this call of a nested pipeline made, if that run can be undone.
     fn resume_nested_run(&self) -> Option<Run> {
-        let frame = self.cell().stored_item(0)?.downcast_ref::<SharedFrame>()?;
+        let frame = self.nested_frame()?;
         let pipeline = self.node.spec.nested_pipeline()?.maker_of(frame)?;
         let context = self.run.nested_context(self.results());
         pipeline

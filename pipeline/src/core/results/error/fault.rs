@@ -17,7 +17,7 @@ pub enum Fault {
     #[error("`{component}` needs `{parameter}`, but this run has no such `{expected}`")]
     MissingArgument { component: String, parameter: String, expected: Type },
     /// A named result or a context entry has another type than its parameter.
-    #[error("`{component}` needs `{parameter}`, but found `{found}` instead of `{expected}`")]
+    #[error("`{component}` needs `{parameter}`, but found {}", one_instead_of(.found, .expected))]
     WrongArgumentType { component: String, parameter: String, expected: Type, found: Type },
     /// A wrapper returned an [`Outcome`](crate::Outcome) that its component does not return.
     #[error("a wrapper gave `{component}` an outcome that is not its `{expected}`")]
@@ -85,6 +85,15 @@ impl Fault {
             Self::Closed => "Closed",
             Self::Abandoned => "Abandoned",
         }
+    }
+}
+
+/// Words two types for the message of [`Fault::WrongArgumentType`], with their module paths if only those differ.
+fn one_instead_of(found: &Type, expected: &Type) -> String {
+    if found.to_string() == expected.to_string() {
+        format!("`{found:#}` instead of `{expected:#}`")
+    } else {
+        format!("`{found}` instead of `{expected}`")
     }
 }
 

@@ -14,7 +14,7 @@ use super::status::Status;
 use crate::core::base::AnyValue;
 use crate::core::lineage::ComponentTag;
 use crate::core::results::error::Error;
-use crate::core::signature::shape::Shape;
+use crate::core::signature::shape::{Shape, SkippedResults};
 
 /// Some objects of one type, or the way to find them in a frame.
 pub(crate) trait ObjectSet: Send + Sync {
@@ -46,6 +46,8 @@ struct CallDetails {
     error: OnceLock<Error>,
     /// Whether the call has had its effect, and has not been undone yet.
     awaits_undo: AtomicBool,
+    /// The results that the evaluator has skipped, which only the call's undo sees.
+    skipped: OnceLock<SkippedResults>,
 }
 
 /// The calls that are made for one object, or for the run as a whole.
@@ -219,6 +221,26 @@ impl<'a> CallCell<'a> {
     /// Notes that the call has had its effect, so that a failure of the run undoes it.
     pub fn mark_for_undo(self) {
         self.details().awaits_undo.store(true, Relaxed);
+    }
+
+    /// Keeps the results that the evaluator has skipped, for [`Self::returned_items`].
+    pub fn keep_skipped(self, skipped: SkippedResults) {
+        self.details().skipped.get_or_init(|| skipped);
+    }
+
+    /// Returns all that the call returned, oldest first, even what has been retracted, or skipped and kept.
+    pub fn returned_items(self) -> Vec<&'a AnyValue> {
+        let mut items: Vec<_> = (0..).map_while(|age| self.stored_item(age)).collect();
+        items.reverse();
+        if let Some(skipped) = self.existing_details().and_then(|details| details.skipped.get()) {
+            let mut stored = std::mem::take(&mut items).into_iter();
+            for (index, item) in skipped {
+                items.extend(stored.by_ref().take(index - items.len()));
+                items.push(&**item);
+            }
+            items.extend(stored);
+        }
+        items
     }
 
     pub fn is_marked_for_undo(self) -> bool {
