@@ -43,6 +43,7 @@ pub(crate) use self::{
     component::direct::{DirectArguments, DirectCall},
     execute::{ComponentSpec, ErasedPipeline, PlanNode, Run},
     observe::mermaid,
+    results::RunFailure,
 };
 #[cfg(any(feature = "jobs", feature = "query"))]
 pub(crate) use self::{

@@ -89,6 +89,8 @@ impl PipelineConfig {
             stages: stages(&nodes[..first_sink], !self.indexers.is_empty(), &self.for_each, &layout),
             layout: Arc::new(layout),
             location: self.location,
+            #[cfg(feature = "stream")]
+            shows_tags: !hooks.recoveries.is_empty() || nodes.iter().any(PlanNode::can_read_tags),
             nodes,
             sink_positions,
             sinks_are_immediate,

@@ -13,10 +13,10 @@ use crate::core::execute::{
     AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, ErasedPipeline, Invocation, InvokeAsync, Pipeline,
     PipelineOwner, Returns, inline_or_box,
 };
-use crate::core::results::{Fault, Results, SharedFrame};
+use crate::core::results::{Error, Fault, Output, Results, SharedFrame};
 use crate::core::signature::family::Step;
 use crate::core::signature::shape::{Nothing, One};
-use crate::core::signature::{Family, Outcome, Parameter, Signature, Source};
+use crate::core::signature::{Family, Parameter, Signature, Source};
 
 /// The inner pipeline gets a clone of the outer one's input and its context, and sees its results as `#[latest]`.
 /// The inner results become the outer run's own.
@@ -95,17 +95,16 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
                 run.send_late_answer_to(sender);
                 call.expect_answer(receiver)
             });
-            let result = run.finish().await;
+            let after_failure = run.execute().await;
+            let result = run.into_result(after_failure);
             if let Some(late_answer) = late_answer
                 && !result.as_ref().is_err_and(|error| error.fault() == Some(&Fault::DeadlineExceeded))
             {
                 late_answer.settle();
             }
             // The outer run keeps what comes back, so that must not point at the outer run in turn.
-            match result {
-                Ok(output) => Ok(Outcome::new(output.into_frame())),
-                Err(error) => Err(error.unlinked().into()),
-            }
+            let returned = result.map(Output::into_frame).map_err(|error| Error::from(error.unlinked()));
+            fetch::deliver::<One<SharedFrame>, Error>(call, returned)
         })
     }
 

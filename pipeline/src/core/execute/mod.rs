@@ -20,7 +20,7 @@ mod sinks;
 pub(crate) use batch::{BatchOptions, Batcher};
 #[cfg(feature = "jobs")]
 pub(crate) use call::runtime;
-pub(crate) use call::{BlockingThread, KeyFn, WrapperEntry};
+pub(crate) use call::{AfterFailure, BlockingThread, KeyFn, WrapperEntry};
 pub use call::{Call, CircuitState, KeyFunction, Next, Wrapper, WrapperProfile};
 #[cfg(feature = "jobs")]
 pub(crate) use pipeline::Ownership;

@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use super::ErrorFilter;
 use super::backoff::Backoff;
 use super::retry_policy::{RetryPolicy, RetryScope};
-use crate::core::execute::{Next, Wrapper, WrapperProfile};
+use crate::core::execute::{AfterFailure, Next, Wrapper, WrapperProfile};
 use crate::core::lineage::ComponentTag;
 use crate::core::results::Error;
 use crate::core::signature::Outcome;
@@ -95,18 +97,23 @@ impl Retry {
     }
 }
 
+impl AfterFailure for Retry {
+    fn after_failure<'a>(&'a self, next: Next<'a>, error: Error) -> BoxFuture<'a, Result<Outcome, Error>> {
+        Box::pin(self.retry(next, error))
+    }
+}
+
 impl Wrapper for Retry {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
         let error = match next.run().await {
             Ok(outcome) => return Ok(outcome),
             Err(error) => error,
         };
-        // The box keeps the future of a call that succeeds small enough to need none.
-        Box::pin(self.retry(next, error)).await
+        self.after_failure(next, error).await
     }
 
     fn profile(&self) -> WrapperProfile {
-        WrapperProfile::passing_success_on(None)
+        WrapperProfile { after_failure: Some(Arc::new(self.clone())), ..WrapperProfile::passing_success_on(None) }
     }
 
     fn name(&self) -> String {

@@ -1,6 +1,7 @@
 //! The parts of one call: its conditions, an attempt at its function, its error handlers and its evaluator.
 
 use tokio::sync::oneshot;
+use tokio::task::unconstrained;
 
 use super::blocking::BlockingThread;
 use super::{Answer, Call};
@@ -55,7 +56,8 @@ impl Call<'_> {
     /// run's undo waits for that answer instead.
     pub(crate) async fn await_answer(&self, receiver: oneshot::Receiver<Answer>) -> Answer {
         let mut expected = self.expect_answer(receiver);
-        let answer = expected.receiver().await;
+        // Thousands of answers can come at once. Under tokio's budget, all would be polled again for every 128 of them.
+        let answer = unconstrained(expected.receiver()).await;
         expected.settle();
         answer.unwrap_or_else(|_| Err(Fault::Abandoned.into()))
     }

@@ -26,7 +26,7 @@ pub use self::lookup::{KeyFn, KeyFunction};
 pub use self::next::Next;
 pub(crate) use self::series::{CallSeries, EarlyEnd};
 pub(crate) use self::timer::{CallClock, Timer};
-pub(crate) use self::wrapper::WrapperEntry;
+pub(crate) use self::wrapper::{AfterFailure, WrapperEntry};
 pub use self::wrapper::{CircuitState, Wrapper, WrapperProfile};
 use super::plan::PlanNode;
 use super::run::{ForkedRun, Run};

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Call;
 use super::blocking::BlockingThread;
 use super::timer::Timer;
-use super::wrapper::{WrapperEntry, WrapperFuture};
+use super::wrapper::{WrapperEntry, WrapperFuture, WrapperProfile};
 use crate::core::execute::batch::BatchCall;
 use crate::core::execute::plan::{Invocation, inline_or_box};
 use crate::core::execute::run::observe_attempt;
@@ -39,16 +39,17 @@ enum Target<'a> {
 }
 
 impl<'a> Next<'a> {
-    /// Starts the whole chain of a call's wrappers.
+    /// Returns the whole chain of a call's wrappers.
     #[inline]
-    pub(crate) fn start_outermost(call: &'a Call<'a>, thread: &'a BlockingThread) -> WrapperFuture<'a> {
-        let chain = Self { target: Target::Call(call), thread, wrappers: &call.node.wrappers };
-        match chain.wrappers {
-            [wrappers @ .., outermost] if outermost.profile.time_limit.is_none() => {
-                outermost.wrapper.around_outermost(Self { wrappers, ..chain })
-            }
-            _ => inline_or_box(chain.run()),
-        }
+    pub(crate) fn around_call(call: &'a Call<'a>, thread: &'a BlockingThread) -> Self {
+        Self { target: Target::Call(call), thread, wrappers: &call.node.wrappers }
+    }
+
+    /// Starts the outermost wrapper in a future that has room for the rest of the chain.
+    #[inline]
+    pub(super) fn start_outermost(self) -> WrapperFuture<'a> {
+        let (outermost, wrappers) = self.wrappers.split_last().expect("the component has a wrapper");
+        outermost.wrapper.around_outermost(Self { wrappers, ..self })
     }
 
     /// Returns the whole chain of a batch's wrappers.
@@ -67,25 +68,41 @@ impl<'a> Next<'a> {
     /// Returns the error of the component or of an inner wrapper. A panic is returned as [`Fault::Panicked`].
     #[inline]
     pub fn run(self) -> impl Future<Output = Result<Outcome, Error>> + Send + use<'a> {
-        // A `Timeout` is applied on the way to what it wraps, so that it needs no future of its own.
-        match self.wrappers {
-            [wrappers @ .., outermost] if outermost.profile.time_limit.is_some() => {
-                Self { wrappers, ..self }.run_within(outermost.profile.time_limit)
-            }
-            _ => self.run_within(None),
-        }
+        self.run_within(None)
     }
 
-    /// Makes one attempt, which fails with [`Fault::TimedOut`] if it is still waiting after `limit`.
-    pub(crate) async fn run_within(self, limit: Option<Duration>) -> Result<Outcome, Error> {
+    /// Like [`Self::run`], but fails with [`Fault::TimedOut`] if it is still waiting after `limit`.
+    ///
+    /// Without a limit, it does the work of a `Retry` and a `Timeout` that come next, in that order. Those commonest
+    /// wrappers then need no futures of their own.
+    pub(crate) async fn run_within(mut self, mut limit: Option<Duration>) -> Result<Outcome, Error> {
+        let retry = if limit.is_none() { self.take_wrapper(|profile| profile.after_failure.as_deref()) } else { None };
+        let inside_retry = self.wrappers;
+        limit = limit.or_else(|| self.take_wrapper(|profile| profile.time_limit));
         if self.thread.has_been_used() {
             Box::pin(self.thread.wait_until_idle()).await;
         }
-        let timer = pin!(Timer::new(limit.and_then(|limit| Instant::now().checked_add(limit))));
-        match timer.limit(catch_async(pin!(self.start()))).await {
-            Some(result) => result,
-            None => Err(Fault::TimedOut { after: limit.unwrap_or_default() }.into()),
+        let error = {
+            let timer = pin!(Timer::new(limit.and_then(|limit| Instant::now().checked_add(limit))));
+            match timer.limit(catch_async(pin!(self.start()))).await {
+                Some(Ok(outcome)) => return Ok(outcome),
+                Some(Err(error)) => error,
+                None => Fault::TimedOut { after: limit.unwrap_or_default() }.into(),
+            }
+        };
+        match retry {
+            Some(retry) => catch_async(retry.after_failure(Self { wrappers: inside_retry, ..self }, error)).await,
+            None => Err(error),
         }
+    }
+
+    /// Removes the next wrapper if `pick` finds something in its profile, and returns that.
+    #[inline]
+    fn take_wrapper<T>(&mut self, pick: impl FnOnce(&'a WrapperProfile) -> Option<T>) -> Option<T> {
+        let (outermost, wrappers) = self.wrappers.split_last()?;
+        let picked = pick(&outermost.profile)?;
+        self.wrappers = wrappers;
+        Some(picked)
     }
 
     /// Starts the next wrapper, or an attempt at the component if no wrapper is left.

@@ -108,10 +108,12 @@ impl<'a> CallSeries<'a> {
             }
             let guard = self.run.telemetry.as_ref().map(|_| CompletionGuard::of_call(&call, &mut self.clock));
             let span = guard.as_ref().map(CompletionGuard::span);
-            let result = match checked {
-                Err(panic) => Err(panic),
-                Ok(()) if node.wrappers.is_empty() => in_span(span, catch_async(pin!(call.invoke(&self.thread)))).await,
-                Ok(()) => in_span(span, catch_async(pin!(Next::start_outermost(&call, &self.thread)))).await,
+            let chain = Next::around_call(&call, &self.thread);
+            let result = match (checked, node.wrappers.last()) {
+                (Err(panic), _) => Err(panic),
+                (Ok(()), None) => in_span(span, catch_async(pin!(call.invoke(&self.thread)))).await,
+                (Ok(()), Some(outermost)) if outermost.profile.is_built_in() => in_span(span, pin!(chain.run())).await,
+                (Ok(()), Some(_)) => in_span(span, catch_async(pin!(chain.start_outermost()))).await,
             };
             // An evaluator or handler that reads the run must see what it would see if the group ran in written order.
             if !self.earlier.is_empty() && (node.evaluates_with_run() || (result.is_err() && node.reads_run_on_error()))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use stackfuture::StackFuture;
 
 use super::lookup::KeyFn;
@@ -81,6 +82,8 @@ pub struct WrapperProfile {
     pub(crate) passes_success_on: bool,
     /// The limit of a wrapper that does nothing but time a call out.
     pub(crate) time_limit: Option<Duration>,
+    /// What a wrapper that does nothing until an attempt has failed does then.
+    pub(crate) after_failure: Option<Arc<dyn AfterFailure>>,
     /// The function by which the wrapper keeps calls apart.
     pub(crate) key: Option<KeyFn>,
     /// The type of the values that a cache keeps. A cache stands around each member of a batch, not around the batch.
@@ -92,6 +95,17 @@ impl WrapperProfile {
     pub(crate) fn passing_success_on(key: Option<KeyFn>) -> Self {
         Self { passes_success_on: true, key, ..Self::default() }
     }
+
+    /// Returns whether [`Next::run`] does the wrapper's work, without calling it.
+    #[inline]
+    pub(super) fn is_built_in(&self) -> bool {
+        self.time_limit.is_some() || self.after_failure.is_some()
+    }
+}
+
+/// The rest of a wrapper's work, once its first attempt has failed.
+pub(crate) trait AfterFailure: Send + Sync {
+    fn after_failure<'a>(&'a self, next: Next<'a>, error: Error) -> BoxFuture<'a, Result<Outcome, Error>>;
 }
 
 /// One wrapper of a component.

@@ -80,7 +80,8 @@ impl<I: Any + Send + Sync, R> Pipeline<I, R> {
     /// a handle, so it does not keep an owner from closing the pipeline.
     pub(crate) fn run_detached(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + Send + use<I, R> {
         let shared = self.handle.shared.clone();
-        async move { run_once(&shared, input, Context::new()).await }
+        // The box keeps this future small, since its callers move it into a task or a box of their own.
+        async move { Box::pin(run_once(&shared, input, Context::new())).await }
     }
 
     /// Like [`run`](Self::run), but for code that is not async. Where there is no tokio runtime, one is started on a
@@ -124,10 +125,7 @@ async fn run_once<I: Any + Send + Sync>(
         Some(Err(failure)) => Some(run.recover(failure).await),
         None => run.execute().await,
     };
-    match after_failure {
-        None => Ok(run.output),
-        Some(result) => *result,
-    }
+    run.into_result(after_failure)
 }
 
 impl<I, R> Pipeline<I, R> {

@@ -62,6 +62,22 @@ impl<I: Any + Send + Sync> PipelineOwner<I> {
         run
     }
 
+    /// Like [`Self::start`], but uses `ended` again if it can. That is a run with the same context which has succeeded
+    /// through [`Run::finish_now`], and so has changed nothing but its frame.
+    #[cfg(feature = "stream")]
+    #[inline]
+    pub fn start_in_place_of<'a>(&self, ended: &'a mut Option<Run>, input: I, context: &Context) -> &'a mut Run {
+        let refused = match ended {
+            // A run that is used again keeps its start time, so nothing must be able to ask for that.
+            Some(run) if !self.plan().shows_tags => run.output.results.frame.restart(input).err(),
+            _ => Some(input),
+        };
+        match (refused, ended) {
+            (Some(input), ended) => ended.insert(self.start(input, context.clone())),
+            (None, ended) => ended.as_mut().expect("the run has been restarted"),
+        }
+    }
+
     /// Sets up a run on behalf of `outer`, whose `close` and `background` then cover this run's sinks too.
     pub fn start_within(
         &self,

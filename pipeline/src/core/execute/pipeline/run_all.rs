@@ -7,7 +7,7 @@ use std::{fmt, task};
 
 use futures_util::stream;
 use futures_util::stream::{BoxStream, Stream, StreamExt};
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tracing::Instrument;
 use tracing::instrument::WithSubscriber;
 
@@ -41,11 +41,21 @@ impl<I: Any + Send + Sync, R: 'static> Pipeline<I, R> {
     /// Starts a run as a task, which is aborted if the returned future is dropped. It has to be a task, because a run
     /// that stood still until the caller polled it could hold a permit that the caller is waiting for.
     fn spawn(&self, input: I) -> impl Future<Output = Result<Output, RunError>> + use<I, R> {
-        let mut task = JoinSet::new();
-        task.spawn_on(self.run_detached(input).in_current_span().with_current_subscriber(), &runtime());
+        let run = self.run_detached(input).in_current_span().with_current_subscriber();
+        let task = AbortOnDrop(runtime().spawn(run));
         async move {
-            task.join_next().await.and_then(Result::ok).expect("the runtime outlives the stream that is polled on it")
+            // The block must own the whole guard, and not only its field.
+            let mut task = task;
+            (&mut task.0).await.expect("the runtime outlives the stream that is polled on it")
         }
+    }
+}
+
+struct AbortOnDrop<T>(JoinHandle<T>);
+
+impl<T> Drop for AbortOnDrop<T> {
+    fn drop(&mut self) {
+        self.0.abort();
     }
 }
 

@@ -53,6 +53,9 @@ pub(crate) struct Plan {
     pub sinks_are_immediate: bool,
     /// Whether a run consists only of immediate calls, with nothing before or between them.
     pub is_immediate: bool,
+    /// Whether the user's code can read the tags of such a run.
+    #[cfg(feature = "stream")]
+    pub shows_tags: bool,
     /// Whether anything can go on after `run` has returned.
     #[cfg_attr(not(any(feature = "jobs", feature = "stream")), allow(dead_code))]
     pub can_outlast_run: bool,

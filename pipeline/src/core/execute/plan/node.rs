@@ -130,6 +130,13 @@ impl PlanNode {
             && !self.can_be_undone
     }
 
+    /// Returns whether the component's function or one of its handlers is given a way to the run's tag.
+    #[cfg(feature = "stream")]
+    pub fn can_read_tags(&self) -> bool {
+        !self.spec.options.handlers.is_empty()
+            || self.spec.reads().any(|parameter| matches!(parameter.source, Source::Run { .. }))
+    }
+
     /// Returns whether the component is called exactly once in each run, inline, and cannot change which others are.
     pub fn is_immediate(&self) -> bool {
         self.runs_inline && self.kind.is_none() && !self.is_conditional && !self.affects_control_flow()

@@ -17,7 +17,19 @@ use crate::core::results::{Ending, Error, Fault, Output, PendingTask, RunError, 
 impl Run {
     /// Carries the run to its end.
     pub fn finish(mut self) -> BoxFuture<'static, Result<Output, RunError>> {
-        Box::pin(async move { self.execute().await.map_or(Ok(self.output), |result| *result) })
+        Box::pin(async move {
+            let after_failure = self.execute().await;
+            self.into_result(after_failure)
+        })
+    }
+
+    /// Ends the run, and returns its output or else what [`Self::execute`] or [`Self::recover`] made of its failure.
+    #[inline]
+    pub fn into_result(self, after_failure: Option<Box<Result<Output, RunError>>>) -> Result<Output, RunError> {
+        match after_failure {
+            None => Ok(self.output),
+            Some(result) => *result,
+        }
     }
 
     /// Returns whether [`Self::finish_now`] can take the place of [`Self::finish`]: the run consists of inline calls

@@ -1,7 +1,6 @@
 //! Hands calls to the sink executor, within its capacity.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -109,7 +108,8 @@ pub(super) async fn spawn_call(call: &Call<'_>) {
         let mut series = CallSeries::of(call);
         series.checked = Some(checked);
         let result = {
-            let mut finishing = pin!(series.run());
+            // The box keeps the task small. tokio copies a task several times, and it waits in a queue.
+            let mut finishing = Box::pin(series.run());
             poll_fn(|context| {
                 if call.node.batcher.is_none() || queued.is_none() {
                     return finishing.as_mut().poll(context);

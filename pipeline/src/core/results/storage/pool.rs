@@ -34,6 +34,17 @@ impl SharedFrame {
         Self(Some(shared))
     }
 
+    /// Empties the frame for another run of its pipeline, and puts that run's input in it. The start time stays as it
+    /// is. If the frame is shared, the input is given back.
+    #[cfg(feature = "stream")]
+    #[inline]
+    pub fn restart<I: Any + Send + Sync>(&mut self, input: I) -> Result<(), I> {
+        let Some(frame) = self.get_mut() else { return Err(input) };
+        frame.clear();
+        frame.input.put::<One<I>>(input);
+        Ok(())
+    }
+
     /// Returns the frame for changing, if this is the only reference to it.
     #[inline]
     pub fn get_mut(&mut self) -> Option<&mut Frame> {

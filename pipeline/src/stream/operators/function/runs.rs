@@ -10,9 +10,9 @@ use super::detached::DetachedWork;
 use super::in_turn::{CallsInTurn, FailedCall};
 use super::timeout::{CallOutcome, CallTimeouts, await_with_timeout};
 use super::{AppliedBatch, StartedCall};
-use crate::core::{Frame, PipelineOwner, catch, catch_async};
+use crate::core::{Frame, PipelineOwner, Run, RunFailure, catch, catch_async};
 use crate::stream::model::Item;
-use crate::{Context, Error, Output, RunError};
+use crate::{Context, Error, Output};
 
 /// Which results of a run are its segment's outputs.
 #[doc(hidden)]
@@ -54,7 +54,7 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
         let (read, source) = (self.read, self.source);
         let future = Box::pin(async move {
             let mut outputs = Vec::new();
-            read(&mut settle(run.finish().await).await?, source, &mut outputs)?;
+            read(&mut finish(run, None).await?, source, &mut outputs)?;
             Ok(outputs)
         });
         StartedCall { future, detached }
@@ -67,9 +67,14 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
     }
 }
 
-/// Returns the output of a run once its sinks have written the segment, or the reason why they have not.
-async fn settle(result: Result<Output, RunError>) -> Result<Output, Error> {
-    let output = match result {
+/// Carries a run to its end, from its start or from the `failure` of its inline calls. It returns the output once the
+/// sinks have written the segment, or the reason why they have not.
+async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<Output, Error> {
+    let after_failure = match failure {
+        Some(failure) => Some(run.recover(failure).await),
+        None => run.execute().await,
+    };
+    let output = match run.into_result(after_failure) {
         Ok(output) => output,
         // The sinks have outlasted the pipeline's deadline, so their outcome is the segment's.
         Err(failure) if failure.sinks_go_on() => failure.into_output(),
@@ -93,6 +98,7 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
     ) -> BoxFuture<'a, Option<FailedCall<I, O>>> {
         Box::pin(async move {
             let mut values = Vec::new();
+            let mut last_run = None;
             for (index, Item { origin, value }) in (0..).zip(segments) {
                 let failed =
                     |value, outcome, detached| Some(FailedCall { segment: Item { origin, value }, outcome, detached });
@@ -104,33 +110,30 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
                     },
                 };
 
-                let run = self.pipeline.start(input, context.clone());
+                let run = self.pipeline.start_in_place_of(&mut last_run, input, context);
                 let ended = run.can_finish_now().then(|| run.finish_now());
-                let (mut output, recovered_frame) = if let Some(Ok(())) = ended {
-                    (run.output, None)
+                let mut read = |output: &mut Output| catch(|| (self.read)(output, self.source, &mut values));
+                if let Some(Ok(())) = ended {
+                    if let Err(error) = read(&mut run.output) {
+                        return failed(self.recover_segment(kept, run.output.frame()), CallOutcome::Failed(error), None);
+                    }
                 } else {
+                    let run = last_run.take().expect("a run has just been started");
                     let frame = run.output.results.frame.clone();
                     let detached = DetachedWork::of(&run);
-                    let finishing = pin!(async {
-                        match ended {
-                            Some(Err(failure)) => settle(*run.recover(failure).await).await,
-                            _ => settle(run.finish().await).await,
-                        }
-                    });
-                    match await_with_timeout(catch_async(finishing), detached.as_ref(), origin, timeouts)
-                        .await
-                        .into_result()
-                    {
-                        // The output of a recovery pipeline has another frame, without the segment.
-                        Ok(output) if output.error().is_some() => (output, Some(frame)),
-                        Ok(output) => (output, None),
+                    let finishing = pin!(finish(run, ended.and_then(Result::err)));
+                    let outcome = await_with_timeout(catch_async(finishing), detached.as_ref(), origin, timeouts).await;
+                    let mut output = match outcome.into_result() {
+                        Ok(output) => output,
                         Err(outcome) => return failed(self.recover_segment(kept, &frame), outcome, detached),
+                    };
+                    // The output of a recovery pipeline has another frame, without the segment. Any other output must be
+                    // the only handle on its frame, so that its results can be moved out.
+                    let first_frame = output.error().is_some().then_some(frame);
+                    if let Err(error) = read(&mut output) {
+                        let frame = first_frame.as_deref().unwrap_or(output.frame());
+                        return failed(self.recover_segment(kept, frame), CallOutcome::Failed(error), None);
                     }
-                };
-
-                if let Err(error) = catch(|| (self.read)(&mut output, self.source, &mut values)) {
-                    let frame = recovered_frame.as_deref().unwrap_or(output.frame());
-                    return failed(self.recover_segment(kept, frame), CallOutcome::Failed(error), None);
                 }
                 outputs.extend(index, origin, values.drain(..));
             }
