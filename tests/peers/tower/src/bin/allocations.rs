@@ -11,10 +11,9 @@ const PINNED: [(Path, u64, u64); 6] = [
     (Path::RetryAndTimeout, 0, 0),
     (Path::Deadline, 0, 0),
     (Path::ConditionAndHandler, 0, 0),
-    // A group allocates its list of steps, and a box that its steps take turns in.
-    (Path::Group, 2, 2),
-    // A background sink allocates its task, and the tracker through which `Output::background` waits for it.
-    (Path::Background, 2, 2),
+    (Path::Group, 0, 0),
+    // A background sink allocates its task, its call's future, and the tracker that `Output::background` waits on.
+    (Path::Background, 3, 3),
 ];
 
 fn allocations_per_run<const WAIT: u8>(path: Path) -> u64 {
