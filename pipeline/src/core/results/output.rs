@@ -182,17 +182,13 @@ impl Output {
     /// Adds the results of the last step to `results`, oldest first, in the manner of [`Self::take_or_clone`].
     #[cfg(feature = "stream")]
     pub(crate) fn take_or_clone_last_results<R: Any + Clone + Send + Sync>(&mut self, results: &mut Vec<R>) {
-        let before = results.len();
         if let Some(frame) = self.results.frame.get_mut()
             && let Some(&super::storage::ComponentLayout { kind: None, nested: false, column, .. }) =
                 frame.layout.last_step()
             && frame.root().cell(column).has_succeeded()
             && let Some(table) = frame.table_mut(None)
         {
-            while let Some(result) = table.slots_mut(column).pop(0) {
-                results.push(result);
-            }
-            results[before..].reverse();
+            table.slots_mut(column).move_all(0, results);
         } else {
             results.extend(self.frame().last_results().into_iter().filter_map(|result| result.downcast_ref().cloned()));
         }

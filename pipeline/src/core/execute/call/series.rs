@@ -11,7 +11,7 @@ use super::Call;
 use super::blocking::BlockingThread;
 use super::next::Next;
 use super::timer::CallClock;
-use crate::core::execute::plan::{ComponentBody, PlanNode};
+use crate::core::execute::plan::{ComponentBody, PlanNode, SyncBody};
 use crate::core::execute::run::{CompletionGuard, Run, in_span};
 use crate::core::results::{CallRow, Error, Fault, RunFailure, Status, catch, catch_async};
 use crate::core::signature::{Outcome, Strategy};
@@ -58,13 +58,13 @@ impl<'a> CallSeries<'a> {
         Self::new(call.run, call.row, std::slice::from_ref(call.node), CallClock::default())
     }
 
-    /// Makes the calls for as long as they are inline, which needs no future. It returns whether none is left.
-    #[inline]
-    pub fn run_inline(&mut self) -> Result<bool, EarlyEnd> {
-        let Some(first) = self.nodes.first() else { return Ok(true) };
+    /// Makes the calls for as long as they are inline, which needs no future.
+    #[inline(always)]
+    pub fn run_inline(&mut self) -> Result<(), EarlyEnd> {
+        let Some(first) = self.nodes.first() else { return Ok(()) };
         let mut call = Call { run: self.run, node: first, row: self.row, earlier: self.earlier };
         while let [node, rest @ ..] = self.nodes {
-            let (ComponentBody::Sync(body), true) = (&node.spec.body, node.runs_inline) else { return Ok(false) };
+            let (ComponentBody::Sync(body), true) = (&node.spec.body, node.runs_inline) else { return Ok(()) };
             self.nodes = rest;
             call.node = node;
             let Some(checked) = self.admit(&call)? else { continue };
@@ -72,12 +72,10 @@ impl<'a> CallSeries<'a> {
                 let result = checked.and_then(|()| catch(|| body.invoke(&call)));
                 self.conclude(&call, result)?;
             } else {
-                let guard = CompletionGuard::of_call(&call, &mut self.clock);
-                let result = checked.and_then(|()| guard.span().in_scope(|| catch(|| body.invoke(&call))));
-                apply_strategy(&call, guard.complete(&call, result, &mut self.clock))?;
+                invoke_observed(&call, body, checked, &mut self.clock)?;
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Makes all the calls.
@@ -159,6 +157,18 @@ impl<'a> CallSeries<'a> {
             result => apply_strategy(call, call.complete(result)),
         }
     }
+}
+
+/// Makes an inline call inside its span, and reports it.
+fn invoke_observed(
+    call: &Call<'_>,
+    body: &SyncBody,
+    checked: Result<(), Error>,
+    clock: &mut CallClock,
+) -> Result<(), EarlyEnd> {
+    let guard = CompletionGuard::of_call(call, clock);
+    let result = checked.and_then(|()| guard.span().in_scope(|| catch(|| body.invoke(call))));
+    apply_strategy(call, guard.complete(call, result, clock))
 }
 
 /// Acts on a call's strategy or error.

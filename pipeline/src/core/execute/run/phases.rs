@@ -48,11 +48,12 @@ impl Run {
     }
 
     /// Calls components that are [immediate](PlanNode::is_immediate), one after another.
+    #[inline(always)]
     fn call_inline(&self, nodes: &[PlanNode], clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
         let mut series = CallSeries::new(self, self.output.frame().root(), nodes, mem::take(clock));
         let result = series.run_inline();
         *clock = series.clock;
-        result.map(drop).map_err(EarlyEnd::into_failure)
+        result.map_err(EarlyEnd::into_failure)
     }
 
     /// Carries the run to its end, where it is. It returns `None` if the run has succeeded, so that its own output is the

@@ -75,7 +75,7 @@ pub(super) async fn run_step(run: &Run, node: &PlanNode, earlier: &[SetOnce<()>]
         let row = run.output.frame().row(node.kind, index);
         let mut series = CallSeries::new(run, row, slice::from_ref(node), CallClock::until(run.deadline));
         series.earlier = earlier;
-        if node.runs_inline { series.run_inline().map(drop) } else { series.run().await }
+        if node.runs_inline { series.run_inline() } else { series.run().await }
     };
     match run_ordered(run.row_count(node), node.side_by_side, call_for).await {
         Ok(()) => Ok(()),

@@ -90,6 +90,18 @@ impl dyn ResultSlots {
         Some(*elements.remove(index).downcast().ok()?)
     }
 
+    /// Moves all the row's `T`s to the end of `results`, oldest first.
+    #[cfg(feature = "stream")]
+    #[inline]
+    pub fn move_all<T: Any + Send + Sync>(&mut self, row: usize, results: &mut Vec<T>) {
+        if let Some(one) = self.typed::<One<T>>(row) {
+            return results.extend(mem::take(one).try_into_inner());
+        }
+        let before = results.len();
+        results.extend(std::iter::from_fn(|| self.pop::<T>(row)));
+        results[before..].reverse();
+    }
+
     /// Returns the row's value for changing, if that is a single `T`.
     pub fn get_mut<T: Any + Send + Sync>(&mut self, row: usize) -> Option<&mut T> {
         self.typed::<One<T>>(row)?.get_mut()

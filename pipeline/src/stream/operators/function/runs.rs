@@ -115,7 +115,11 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
                 let mut read = |output: &mut Output| catch(|| (self.read)(output, self.source, &mut values));
                 if let Some(Ok(())) = ended {
                     if let Err(error) = read(&mut run.output) {
-                        return failed(self.recover_segment(kept, run.output.frame()), CallOutcome::Failed(error), None);
+                        return failed(
+                            self.recover_segment(kept, run.output.frame()),
+                            CallOutcome::Failed(error),
+                            None,
+                        );
                     }
                 } else {
                     let run = last_run.take().expect("a run has just been started");
