@@ -132,7 +132,11 @@ impl Description {
 fn origins(plan: &Plan, node: &PlanNode, parameter: &Parameter) -> Vec<Origin> {
     let always_yields = |at: usize| plan.nodes[at].spec.always_yields();
     let path = &plan.layout.components[node.position].path;
-    let reaching_producers = plan.layout.reaching_producers(parameter, node.sees_before, path, always_yields);
+    let mut reaching_producers = plan.layout.reaching_producers(parameter, node.sees_before, path, always_yields);
+    // An undo gets its own step's result, and never an earlier step's in its place.
+    if let Some(step) = node.undoes.filter(|step| reaching_producers.contains(step)) {
+        reaching_producers = vec![step];
+    }
     let mut origins: Vec<_> = reaching_producers.iter().copied().map(Origin::Component).collect();
     match parameter.source {
         Source::Input => origins.push(Origin::Input),

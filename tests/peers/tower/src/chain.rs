@@ -74,10 +74,12 @@ pub enum Path {
     Background,
     /// The plain pipeline, while a `tracing` subscriber is installed.
     Subscriber,
+    /// Like `Subscriber`, but the peer's run span has the fields `uid` and `author` too, with fixed values.
+    SubscriberSameFields,
 }
 
 impl Path {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Plain,
         Self::RetryAndTimeout,
         Self::Deadline,
@@ -85,7 +87,12 @@ impl Path {
         Self::Group,
         Self::Background,
         Self::Subscriber,
+        Self::SubscriberSameFields,
     ];
+
+    pub fn has_subscriber(self) -> bool {
+        matches!(self, Self::Subscriber | Self::SubscriberSameFields)
+    }
 
     /// Builds the pipeline with that many steps.
     pub fn pipeline<const WORDS: usize, const WAIT: u8>(self, steps: usize) -> Pipeline<u64> {

@@ -72,7 +72,7 @@ impl<const WORDS: usize> Services<WORDS> {
     }
 
     /// Calls the steps and the sink, each in a span inside that of the run.
-    pub async fn run_in_spans(&mut self, mut number: u64) -> u64 {
+    pub async fn run_in_spans(&mut self, path: Path, mut number: u64) -> u64 {
         let run = async {
             for step in &mut self.steps {
                 let call = step.ready().await.unwrap().call(number);
@@ -81,7 +81,12 @@ impl<const WORDS: usize> Services<WORDS> {
             let call = self.sink.ready().await.unwrap().call(number);
             call.instrument(tracing::info_span!("sink", id = "out")).await.unwrap()
         };
-        run.instrument(tracing::info_span!("run", pipeline = "chain")).await
+        let span = if path == Path::SubscriberSameFields {
+            tracing::info_span!("run", pipeline = "chain", uid = "01940000-0000-7000-8000-000000000000", author = "chain")
+        } else {
+            tracing::info_span!("run", pipeline = "chain")
+        };
+        run.instrument(span).await
     }
 
     #[inline(always)]

@@ -78,13 +78,19 @@ impl<'a> CallSeries<'a> {
         Ok(())
     }
 
+    /// Keeps the code of [`Self::run_inline`] out of the loop in [`Self::run`], which it would slow down.
+    #[inline(never)]
+    fn run_inline_apart(&mut self) -> Result<(), EarlyEnd> {
+        self.run_inline()
+    }
+
     /// Makes all the calls.
     pub async fn run(&mut self) -> Result<(), EarlyEnd> {
         let Some(first) = self.nodes.first() else { return Ok(()) };
         let mut call = Call { run: self.run, node: first, row: self.row, earlier: self.earlier };
         while let [node, rest @ ..] = self.nodes {
             if node.runs_inline {
-                self.run_inline()?;
+                self.run_inline_apart()?;
                 continue;
             }
             self.nodes = rest;

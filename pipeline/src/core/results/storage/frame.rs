@@ -14,6 +14,8 @@ use crate::core::lineage::{CallCoordinates, ComponentTag, PipelineTag};
 /// The input and results of one run. A frame points at no earlier run, which lets inheritance forget old runs.
 pub(crate) struct Frame {
     pub layout: Arc<Layout>,
+    /// The frame's own copy of the pipeline's name, so that the tags of different threads share no reference count.
+    name: OnceLock<Arc<str>>,
     pub started_at: SystemTime,
     /// The one slot that holds the input.
     pub input: Box<dyn ResultSlots>,
@@ -33,6 +35,7 @@ struct FrameIdentity {
 impl Frame {
     pub fn new(layout: Arc<Layout>) -> Self {
         Self {
+            name: OnceLock::new(),
             started_at: SystemTime::UNIX_EPOCH,
             input: (layout.new_input)(1),
             root: Table::new(layout.components_of(None), 1, Vec::new()),
@@ -128,6 +131,7 @@ impl Frame {
 
     fn new_tag(&self, scope: Option<&JobScope>) -> PipelineTag {
         let Layout { name, uids, .. } = &*self.layout;
+        let name = self.name.get_or_init(|| Arc::from(&**name));
         PipelineTag::new(name.clone(), self.started_at, uids.clone(), scope.map(|scope| scope.seed))
     }
 

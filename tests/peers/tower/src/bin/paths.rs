@@ -3,6 +3,8 @@
 //! It prints a table of ratios, with the nanoseconds of our run and of tower's. An argument selects the paths whose
 //! names contain it, and a second one selects the shapes likewise.
 
+use std::sync::Once;
+
 use beside_tower::chain::{self, PENDING_ONCE, Path, READY, YIELDS};
 use beside_tower::services::Services;
 use beside_tower::timing::{Comparison, compare};
@@ -10,17 +12,19 @@ use beside_tower::timing::{Comparison, compare};
 /// About how many steps each side calls in a round.
 const STEPS_PER_ROUND: u64 = 25_000;
 
+static SUBSCRIBER: Once = Once::new();
+
 async fn measure<const WORDS: usize, const WAIT: u8>(path: Path, steps: u64) -> Comparison {
     let pipeline = path.pipeline::<WORDS, WAIT>(steps as usize);
     let mut services = Services::<WORDS>::new::<WAIT>(path, steps as usize);
     let ours = async |number| chain::run::<WORDS>(&pipeline, number).await;
-    let runs = STEPS_PER_ROUND / steps / if path == Path::Subscriber { 5 } else { 1 };
+    let runs = STEPS_PER_ROUND / steps / if path.has_subscriber() { 5 } else { 1 };
     let comparison = match path {
         Path::Deadline => compare(runs, steps, ours, async |number| services.run_with_deadline(number).await).await,
         Path::Background => {
             compare(runs, steps, ours, async |number| services.run_with_background_sink(number).await).await
         }
-        Path::Subscriber => compare(runs, steps, ours, async |number| services.run_in_spans(number).await).await,
+        _ if path.has_subscriber() => compare(runs, steps, ours, async |number| services.run_in_spans(path, number).await).await,
         _ => compare(runs, steps, ours, async |number| services.run(number).await).await,
     };
     pipeline.close().await.unwrap();
@@ -46,9 +50,9 @@ fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     println!("{:20}{}", "", shapes.iter().map(|shape| format!("{shape:>20}")).collect::<String>());
     for path in Path::ALL.into_iter().filter(|path| format!("{path:?}").contains(&filter(1))) {
-        if path == Path::Subscriber {
+        if path.has_subscriber() {
             // Nearly every service does this first. Nothing is printed, since no event is logged.
-            tracing_subscriber::fmt().with_writer(std::io::sink).init();
+            SUBSCRIBER.call_once(|| tracing_subscriber::fmt().with_writer(std::io::sink).init());
         }
         print!("{:20}", format!("{path:?}"));
         for shape in &shapes {
