@@ -6,8 +6,8 @@ use super::entries::ComponentEntry;
 use super::hints::{available_types_hint, describe_gap, did_you_mean, find_collection};
 use super::mistake::Problem;
 use crate::core::base::Type;
-use crate::core::execute::{Binding, ComponentOrigin, InputAccessor};
-use crate::core::results::{Layout, ResultKey};
+use crate::core::execute::{Binding, ComponentOrigin, ComponentSpec, InputAccessor, Plan};
+use crate::core::results::{ArmId, Layout, ResultKey};
 use crate::core::signature::{Family, Parameter, Product, Quantity, Source};
 
 /// Wires one component, given the layout of all those before it.
@@ -181,8 +181,7 @@ impl<'a> Wiring<'a> {
         {
             return None;
         }
-        let gap = self.layout.check_coverage(&self.entry.path, &producers).err()?;
-        describe_gap(&gap, self.layout, self.earlier)
+        find_missing_arm(self.layout, &self.entry.path, &producers, key, &|at| &self.earlier[at].spec, self.earlier)
     }
 
     /// Binds a `#[current]` or `#[latest]` parameter of a component that runs for objects of `kind`.
@@ -352,6 +351,32 @@ impl<'a> Wiring<'a> {
         };
         Err(Problem::NoObjects { parameter: parameter.to_string(), hint })
     }
+}
+
+/// Says which way through the switches, also those of nested pipelines, passes none of the `producers` although the arms
+/// in `path` are chosen. `entries` serves to say where an arm is written, and is empty for a built pipeline.
+fn find_missing_arm<'a>(
+    layout: &Layout,
+    path: &[ArmId],
+    producers: &[usize],
+    key: ResultKey<'_>,
+    spec_at: &dyn Fn(usize) -> &'a ComponentSpec,
+    entries: &[ComponentEntry],
+) -> Option<String> {
+    let mut certain = Vec::new();
+    let mut nested_gap = None;
+    for &at in producers {
+        let gap = spec_at(at).nested_pipeline().and_then(|inner| {
+            let Plan { layout, nodes, .. } = inner.plan();
+            find_missing_arm(layout, &[], layout.producers(key, usize::MAX), key, &|at| &nodes[at].spec, &[])
+        });
+        match gap {
+            Some(gap) => nested_gap = Some(format!("in the pipeline `{}`, {gap}", layout.components[at].id)),
+            None => certain.push(at),
+        }
+    }
+    let gap = layout.check_coverage(path, &certain).err()?;
+    nested_gap.or_else(|| describe_gap(&gap, layout, entries))
 }
 
 /// Lists each product of the steps among `entries`, with its step.

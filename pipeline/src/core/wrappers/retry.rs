@@ -105,11 +105,7 @@ impl AfterFailure for Retry {
 
 impl Wrapper for Retry {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        let error = match next.run().await {
-            Ok(outcome) => return Ok(outcome),
-            Err(error) => error,
-        };
-        self.after_failure(next, error).await
+        next.attempt(None, Some(self)).await
     }
 
     fn profile(&self) -> WrapperProfile {

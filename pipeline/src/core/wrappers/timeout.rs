@@ -22,7 +22,7 @@ impl Timeout {
 
 impl Wrapper for Timeout {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        next.run_within(Some(self.0)).await
+        next.attempt(Some(self.0), None).await
     }
 
     fn name(&self) -> String {

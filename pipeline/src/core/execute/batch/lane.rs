@@ -4,18 +4,20 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use futures_util::future::{self, Either, select};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use tokio::time::Instant;
 
 use super::BatchOptions;
+use super::reply::Reply;
 use crate::core::base::{KeyState, lock};
-use crate::core::execute::call::{Answer, OwnedCall, Timer};
+use crate::core::execute::call::{OwnedCall, Timer};
 use crate::core::execute::sinks::{InOrderQueue, QueuedCall};
 
 /// One call that waits for a batch's answer.
 pub(super) struct Member {
     pub call: OwnedCall,
-    pub answer: oneshot::Sender<Answer>,
+    pub reply: Reply,
     /// Counts the member against its lane's capacity.
     pub permit: OwnedSemaphorePermit,
 }
@@ -26,6 +28,16 @@ pub(super) struct ClosedBatch {
     pub members: Vec<Member>,
     /// The batch's place in line, if the component is a sink that runs in order.
     pub turn: Option<QueuedCall>,
+    pub unstarted: Option<UnstartedBatch>,
+}
+
+/// Counts a closed batch whose function has not been called yet, for example because it waits for a rate limit.
+pub(super) struct UnstartedBatch(watch::Sender<usize>);
+
+impl Drop for UnstartedBatch {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
 }
 
 /// The batches of one key, of which at most one is open.
@@ -34,6 +46,8 @@ pub(super) struct Lane {
     permits: Arc<Semaphore>,
     open: Mutex<Option<OpenBatch>>,
     in_order: Option<Arc<InOrderQueue>>,
+    /// The number of the lane's [`UnstartedBatch`]es.
+    unstarted: watch::Sender<usize>,
 }
 
 /// A batch that members can still join.
@@ -51,8 +65,11 @@ pub(super) struct OpenedBatch {
 
 impl Lane {
     pub fn new(options: &BatchOptions, in_order: Option<Arc<InOrderQueue>>) -> Self {
-        let permits = Arc::new(Semaphore::new(options.lane_capacity().min(Semaphore::MAX_PERMITS)));
-        Self { batch_size: options.size(), permits, open: Mutex::new(None), in_order }
+        // Members that waited for room could join in another order. The background's capacity bounds those of a sink
+        // that runs in order.
+        let capacity = if in_order.is_some() { usize::MAX } else { options.lane_capacity() };
+        let permits = Arc::new(Semaphore::new(capacity.min(Semaphore::MAX_PERMITS)));
+        Self { batch_size: options.size(), permits, open: Mutex::new(None), in_order, unstarted: watch::Sender::new(0) }
     }
 
     /// Waits until the lane has room for another member.
@@ -88,8 +105,10 @@ impl Lane {
     fn close(&self, open: &mut Option<OpenBatch>) {
         if let Some(OpenBatch { members, to_task }) = open.take() {
             let turn = self.in_order.as_ref().map(|queue| queue.push());
+            self.unstarted.send_modify(|count| *count += 1);
+            let unstarted = Some(UnstartedBatch(self.unstarted.clone()));
             // If the task is gone, dropping the members tells their callers so.
-            let _ = to_task.send(ClosedBatch { members, turn });
+            let _ = to_task.send(ClosedBatch { members, turn, unstarted });
         }
     }
 }
@@ -102,17 +121,27 @@ impl KeyState for Lane {
 }
 
 impl OpenedBatch {
-    /// Waits until the batch is closed, and closes it once `timeout` has passed from now. The future also returns the
-    /// lane, which the batch holds for as long as it has members.
+    /// Waits until the batch is closed, and closes it once it is due. The future also returns the lane, which the batch
+    /// holds for as long as it has members.
+    ///
+    /// The batch is due when `timeout` has passed from now, and the earlier batches have started. If it closed while they
+    /// wait for a limit, it could not start any sooner, and small batches would queue up without end.
     pub fn closed_within(mut self, timeout: Duration) -> impl Future<Output = (ClosedBatch, Arc<Lane>)> {
         let deadline = Instant::now().checked_add(timeout);
-        async move {
-            let closed = if timeout.is_zero() {
+        let mut unstarted = self.lane.unstarted.subscribe();
+        let due = async move {
+            if timeout.is_zero() {
                 // The callers that are ready to run still get to join.
                 tokio::task::yield_now().await;
-                None
             } else {
-                pin!(Timer::new(deadline)).limit(&mut self.receiver).await.and_then(Result::ok)
+                pin!(Timer::new(deadline)).limit(future::pending::<()>()).await;
+            }
+            let _ = unstarted.wait_for(|&count| count == 0).await;
+        };
+        async move {
+            let closed = match select(&mut self.receiver, pin!(due)).await {
+                Either::Left((closed, _)) => Some(closed.unwrap_or_default()),
+                Either::Right(_) => None,
             };
             (closed.unwrap_or_else(|| self.close_now()), self.lane.clone())
         }

@@ -1,21 +1,22 @@
 //! Gathers the calls of a batched component, so that one call of its function serves them all.
 //!
-//! Each call is a *member*. It joins the open batch of its key's `lane`, and waits for its answer. Every batch has a
+//! Each call is a *member*. It joins the open batch of its key's `lane`, and waits for its `reply`. Every batch has a
 //! task of its own, which waits until the batch closes and then makes the `call` through the component's wrappers. A
 //! member holds an owned handle on its run, so a caller who leaves takes nothing away from the others.
 
 mod call;
 mod lane;
+mod reply;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::instrument::WithSubscriber;
 
 pub(crate) use self::call::BatchCall;
 use self::lane::{Lane, Member};
+use self::reply::Reply;
 use super::call::{Call, KeyFn, WrapperEntry, runtime};
 use super::plan::InvokeBatch;
 use super::sinks::InOrderQueue;
@@ -97,11 +98,11 @@ impl Batcher {
             self.lane_of(call)
         })?;
         let permit = lane.admit().await;
-        let (answer, receiver) = oneshot::channel();
+        let (reply, awaited) = Reply::channel(call);
         // A background call is already counted under its sink.
         let counted_as = (!call.node.is_background()).then_some(call.node.position);
         let kind = if call.node.blocks() { WorkKind::GoesOn } else { WorkKind::Cancellable };
-        let member = Member { call: call.fork(counted_as, kind), answer, permit };
+        let member = Member { call: call.fork(counted_as, kind), reply, permit };
 
         if let Some(opened) = lane.push(member) {
             // Either this sees that the pipeline is closing, or `close` finds the open batch.
@@ -115,7 +116,7 @@ impl Batcher {
                 runtime().spawn(task.with_current_subscriber());
             }
         }
-        call.await_answer(receiver).await
+        awaited.wait(call).await
     }
 
     #[cfg(feature = "stream")]

@@ -1,10 +1,7 @@
 //! The parts of one call: its conditions, an attempt at its function, its error handlers and its evaluator.
 
-use tokio::sync::oneshot;
-use tokio::task::unconstrained;
-
+use super::Call;
 use super::blocking::BlockingThread;
-use super::{Answer, Call};
 use crate::core::execute::plan::{ComponentBody, ComponentOrigin, ErrorHandler, Invocation, SyncBody, inline_or_box};
 use crate::core::results::{Error, Fault, RunError, RunFailure, Status, WorkKind, catch};
 use crate::core::signature::{Family, Outcome, Strategy};
@@ -49,17 +46,7 @@ impl Call<'_> {
         let call = self.fork((!self.node.is_background()).then_some(self.node.position), WorkKind::GoesOn);
         let body = body.clone();
         let answer = thread.start(self, move || body.invoke(&call.borrow())).await;
-        self.await_answer(answer).await
-    }
-
-    /// Waits for the answer of a function that runs elsewhere. If the call is cancelled meanwhile and can be undone, the
-    /// run's undo waits for that answer instead.
-    pub(crate) async fn await_answer(&self, receiver: oneshot::Receiver<Answer>) -> Answer {
-        let mut expected = self.expect_answer(receiver);
-        // Thousands of answers can come at once. Under tokio's budget, all would be polled again for every 128 of them.
-        let answer = unconstrained(expected.receiver()).await;
-        expected.settle();
-        answer.unwrap_or_else(|_| Err(Fault::Abandoned.into()))
+        self.expect_answer(answer).wait().await
     }
 
     /// Returns whether a call that has succeeded with this outcome only needs its status. That is the commonest case.

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Call;
 use super::blocking::BlockingThread;
 use super::timer::Timer;
-use super::wrapper::{WrapperEntry, WrapperFuture, WrapperProfile};
+use super::wrapper::{AfterFailure, WrapperEntry, WrapperFuture, WrapperProfile};
 use crate::core::execute::batch::BatchCall;
 use crate::core::execute::plan::{Invocation, inline_or_box};
 use crate::core::execute::run::observe_attempt;
@@ -67,20 +67,29 @@ impl<'a> Next<'a> {
     ///
     /// Returns the error of the component or of an inner wrapper. A panic is returned as [`Fault::Panicked`].
     #[inline]
-    pub fn run(self) -> impl Future<Output = Result<Outcome, Error>> + Send + use<'a> {
-        self.run_within(None)
+    pub fn run(mut self) -> impl Future<Output = Result<Outcome, Error>> + Send + use<'a> {
+        // The commonest wrappers need no futures of their own.
+        let retry = self.take_wrapper(|profile| profile.after_failure.as_deref());
+        self.attempt(None, retry)
     }
 
-    /// Like [`Self::run`], but fails with [`Fault::TimedOut`] if it is still waiting after `limit`.
-    ///
-    /// Without a limit, it does the work of a `Retry` and a `Timeout` that come next, in that order. Those commonest
-    /// wrappers then need no futures of their own.
-    pub(crate) async fn run_within(mut self, mut limit: Option<Duration>) -> Result<Outcome, Error> {
-        let retry = if limit.is_none() { self.take_wrapper(|profile| profile.after_failure.as_deref()) } else { None };
+    /// Makes one attempt, and leaves its failure to `retry`. The attempt fails with [`Fault::TimedOut`] if it is still
+    /// waiting after `limit`. Without a limit, that of a `Timeout` which comes next is used.
+    pub(crate) async fn attempt(
+        mut self,
+        limit: Option<Duration>,
+        retry: Option<&'a dyn AfterFailure>,
+    ) -> Result<Outcome, Error> {
         let inside_retry = self.wrappers;
-        limit = limit.or_else(|| self.take_wrapper(|profile| profile.time_limit));
+        let limit = limit.or_else(|| self.take_wrapper(|profile| profile.time_limit));
         if self.thread.has_been_used() {
             Box::pin(self.thread.wait_until_idle()).await;
+        }
+        if self.wrappers.is_empty()
+            && self.keyed_call().node.can_be_undone
+            && let Some(outcome) = Box::pin(self.late_success()).await
+        {
+            return Ok(outcome);
         }
         let error = {
             let timer = pin!(Timer::new(limit.and_then(|limit| Instant::now().checked_add(limit))));
@@ -93,6 +102,14 @@ impl<'a> Next<'a> {
         match retry {
             Some(retry) => catch_async(retry.after_failure(Self { wrappers: inside_retry, ..self }, error)).await,
             None => Err(error),
+        }
+    }
+
+    /// Waits for an earlier attempt that has gone on after its timeout, and returns its outcome if it has succeeded.
+    async fn late_success(self) -> Option<Outcome> {
+        match self.target {
+            Target::Call(call) => call.late_success().await,
+            Target::Batch(batch) => batch.late_success().await,
         }
     }
 
@@ -111,7 +128,9 @@ impl<'a> Next<'a> {
         match (self.wrappers, self.target) {
             ([wrappers @ .., outermost], _) => outermost.wrapper.around_inner(Self { wrappers, ..self }),
             ([], Target::Call(call)) if call.reports_attempts() => {
-                inline_or_box(async move { observe_attempt(&[*call], call.invoke(self.thread)).await })
+                inline_or_box(
+                    async move { observe_attempt(&[*call], catch_async(pin!(call.invoke(self.thread)))).await },
+                )
             }
             ([], Target::Call(call)) => call.invoke(self.thread),
             ([], Target::Batch(batch)) => inline_or_box(observe_attempt(&batch.members, batch.invoke(self.thread))),

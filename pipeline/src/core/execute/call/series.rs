@@ -116,7 +116,9 @@ impl<'a> CallSeries<'a> {
             let result = match (checked, node.wrappers.last()) {
                 (Err(panic), _) => Err(panic),
                 (Ok(()), None) => in_span(span, catch_async(pin!(call.invoke(&self.thread)))).await,
-                (Ok(()), Some(outermost)) if outermost.profile.is_built_in() => in_span(span, pin!(chain.run())).await,
+                (Ok(()), Some(outermost)) if outermost.profile.is_built_in() => {
+                    in_span(span, catch_async(pin!(chain.run()))).await
+                }
                 (Ok(()), Some(_)) => in_span(span, catch_async(pin!(chain.start_outermost()))).await,
             };
             // An evaluator or handler that reads the run must see what it would see if the group ran in written order.

@@ -2,13 +2,16 @@
 //!
 //! A [`Run`] owns the output that is being filled. [`Run::finish`] takes it through its `phases`: the `steps`, the
 //! output hooks and the sinks. `group` overlaps different steps, and `ordered` the calls of one step for many objects.
-//! After a failure, `undo` takes back the steps that finished, and `recovery` tries the pipeline's handlers and recovery
-//! pipelines. If anything observes the run, `telemetry` opens its spans and tells each [`Observer`].
+//! After a failure, `undo` takes back the steps that finished or whose answers come `late`, and `recovery` tries the
+//! pipeline's handlers and recovery pipelines.
+//!
+//! If anything observes the run, `telemetry` opens its spans and tells each [`Observer`].
 //!
 //! Work that can outlast the caller holds a *fork*, which is an owned handle on the run. `recycle` holds the futures of
 //! runs without an allocation for each.
 
 mod group;
+mod late;
 mod observer;
 mod ordered;
 mod phases;
@@ -24,12 +27,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use self::late::LateAnswers;
 pub use self::observer::{Completion, Observer, RunObserver, Tags};
 pub(super) use self::ordered::run_ordered;
 pub(super) use self::recycle::{FuturePool, RecycledFuture};
 use self::telemetry::RunTelemetry;
 pub(super) use self::telemetry::{CompletionGuard, in_span, observe_attempt};
-use self::undo::UndoState;
 use super::call::Call;
 use super::pipeline::InFlightGuard;
 use super::plan::{Plan, PlanNode};
@@ -43,8 +46,8 @@ pub(crate) struct Run {
     pub deadline: Option<Instant>,
     /// The run's span and observers, if anything observes it.
     pub telemetry: Option<Arc<RunTelemetry>>,
-    /// What the run needs to undo its steps, if any of them can be undone.
-    undo: Option<Arc<UndoState>>,
+    /// The answers of cancelled calls that go on, if any step can be undone.
+    late_answers: Option<Arc<LateAnswers>>,
     /// Keeps `close` waiting. This field is last, so that `close` also waits for the results to be dropped.
     pub in_flight: InFlightGuard,
 }
@@ -72,9 +75,9 @@ impl Run {
         let deadline = context.deadline.take();
         let results = Results { frame, ancestry: mem::take(&mut context.ancestry), view: ResultView::WHOLE };
         let tracker = plan.needs_tracker.then(Arc::default);
-        let undo = plan.can_undo.then(Arc::default);
+        let late_answers = plan.can_undo.then(Arc::default);
         let output = Output { results, context, ending: Ending::Completed, error: None, tracker };
-        Self { output, deadline, telemetry: None, undo, in_flight }
+        Self { output, deadline, telemetry: None, late_answers, in_flight }
     }
 
     /// Returns the tracker of the work that outlasts the caller, and makes it if the run has none yet.
@@ -124,12 +127,12 @@ impl Run {
 
     #[inline]
     fn share_with(&self, in_flight: InFlightGuard) -> Self {
-        let Self { output, deadline, telemetry, undo, .. } = self;
+        let Self { output, deadline, telemetry, late_answers, .. } = self;
         Self {
             output: output.share(),
             deadline: *deadline,
             telemetry: telemetry.clone(),
-            undo: undo.clone(),
+            late_answers: late_answers.clone(),
             in_flight,
         }
     }

@@ -1,8 +1,8 @@
 //! Takes a run through its steps, its output hooks and its sinks, within its deadline.
 
 use std::future::poll_fn;
-use std::mem;
 use std::pin::{Pin, pin};
+use std::{mem, slice};
 
 use futures_util::future::BoxFuture;
 
@@ -54,6 +54,16 @@ impl Run {
         let result = series.run_inline();
         *clock = series.clock;
         result.map_err(EarlyEnd::into_failure)
+    }
+
+    /// Calls sinks that are all immediate. In an observed run, a `close` that times out can name the one that hangs.
+    #[inline]
+    fn call_immediate_sinks(&self, clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
+        for sink in self.plan().sinks() {
+            let _named = self.telemetry.is_some().then(|| self.in_flight.name_call(sink.position));
+            self.call_inline(slice::from_ref(sink), clock)?;
+        }
+        Ok(())
     }
 
     /// Carries the run to its end, where it is. It returns `None` if the run has succeeded, so that its own output is the
@@ -134,7 +144,7 @@ impl Run {
         // Once the first sink has started, the others start whatever the time.
         clock.deadline = None;
         if run.plan().sinks_are_immediate {
-            return run.call_inline(run.plan().sinks(), clock);
+            return run.call_immediate_sinks(clock);
         }
 
         clock.expire();

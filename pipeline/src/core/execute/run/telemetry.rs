@@ -283,6 +283,10 @@ impl<'a> CompletionGuard<'a> {
             Some(call) => observer.call_ended(call, &completion),
             None => observer.run_ended(&completion),
         });
+        // An observer may be slow, and no call must start after the deadline.
+        if clock.deadline.is_some() {
+            clock.expire();
+        }
     }
 }
 

@@ -6,19 +6,17 @@
 //! An undo gets what its own call returned, even if an evaluator has skipped that, and never another step's result in
 //! its place.
 //!
-//! Some calls go on after they are cancelled: a blocking function, a member of a batch, and a nested pipeline whose
-//! sinks have started. Such a call's answer is *late*. Undoing waits for it first, so that its effect is taken back too.
+//! Undoing first waits for the [late answers](super::late), so that their effects are taken back too.
 
 use std::mem;
 use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::oneshot;
 
 use super::Run;
 use super::ordered::run_ordered;
 use crate::core::base::{AnyValue, lock};
-use crate::core::execute::call::{Answer, Call, CallSeries};
+use crate::core::execute::call::{Call, CallSeries};
 use crate::core::execute::plan::{Binding, Evaluator, PlanNode};
 use crate::core::execute::sinks::{detach_undo, record_failure};
 use crate::core::results::{
@@ -26,34 +24,7 @@ use crate::core::results::{
 };
 use crate::core::signature::{Outcome, Quantity, Strategy};
 
-/// What all handles on a run share for undoing it.
-#[derive(Default)]
-pub(crate) struct UndoState {
-    late_answers: Mutex<Vec<LateAnswer>>,
-    /// Gives the outer run a late answer, if this run is a nested pipeline's. Dropping it tells the outer run that this
-    /// one has ended without a result.
-    to_outer_run: Mutex<Option<oneshot::Sender<Answer>>>,
-}
-
-/// The answer of a call that was cancelled, but whose function goes on.
-struct LateAnswer {
-    position: usize,
-    index: usize,
-    receiver: oneshot::Receiver<Answer>,
-}
-
-/// The answer that a call is waiting for. If this is dropped before it is settled, the answer is a late one.
-pub(crate) struct ExpectedAnswer<'a> {
-    call: &'a Call<'a>,
-    receiver: Option<oneshot::Receiver<Answer>>,
-}
-
 impl<'a> Call<'a> {
-    /// Notes that the call's answer will come through `receiver`, even if the call is cancelled.
-    pub(crate) fn expect_answer(&'a self, receiver: oneshot::Receiver<Answer>) -> ExpectedAnswer<'a> {
-        ExpectedAnswer { call: self, receiver: Some(receiver) }
-    }
-
     /// Lets the evaluator see the outcome of a call that can be undone, and stores the outcome. The call has had its
     /// effect, so its undo gets the whole value even if the evaluator skips it or panics.
     pub(crate) fn evaluate_and_keep_for_undo(
@@ -100,41 +71,7 @@ impl<'a> Call<'a> {
     }
 }
 
-impl ExpectedAnswer<'_> {
-    pub fn receiver(&mut self) -> &mut oneshot::Receiver<Answer> {
-        self.receiver.as_mut().expect("the receiver is taken only at the end")
-    }
-
-    /// Notes that the call has had its answer.
-    pub fn settle(mut self) {
-        self.receiver = None;
-    }
-}
-
-impl Drop for ExpectedAnswer<'_> {
-    fn drop(&mut self) {
-        let Call { run, node, row, .. } = self.call;
-        if node.can_be_undone
-            && let (Some(receiver), Some(undo)) = (self.receiver.take(), &run.undo)
-        {
-            lock(&undo.late_answers).push(LateAnswer { position: node.position, index: row.index, receiver });
-        }
-    }
-}
-
 impl Run {
-    /// Makes this run of a nested pipeline send its result to `sender`, if its sinks succeed without the caller.
-    pub fn send_late_answer_to(&mut self, sender: oneshot::Sender<Answer>) {
-        *lock(&self.undo.get_or_insert_default().to_outer_run) = Some(sender);
-    }
-
-    /// Tells the outer run, if there is one, that this run's sinks have succeeded without the caller.
-    pub(in crate::core::execute) fn send_late_answer(&self) {
-        if let Some(sender) = self.undo.as_ref().and_then(|undo| lock(&undo.to_outer_run).take()) {
-            let _ = sender.send(Ok(Outcome::new(self.output.results.frame.clone())));
-        }
-    }
-
     /// Undoes the steps that finished, and returns the undos that failed. The work goes on if the future is dropped.
     pub(super) async fn undo(&self) -> Vec<FailedUndo> {
         if !self.has_work_to_undo() {
@@ -149,6 +86,12 @@ impl Run {
         let failures = undoing.rest.insert(self.start_undo()).await;
         undoing.rest = None;
         failures
+    }
+
+    /// Returns a handle through which a job or a stream can undo the run after its end, if it has anything to undo.
+    #[cfg(any(feature = "jobs", feature = "stream"))]
+    pub fn undo_handle(&self) -> Option<UndoHandle> {
+        self.plan().can_undo.then(|| UndoHandle(self.share()))
     }
 
     /// Undoes the steps that finished on the sink executor, for a run that has lost its caller.
@@ -178,10 +121,6 @@ impl Run {
             || undoable.flat_map(|node| self.calls(node)).any(|call| call.cell().is_marked_for_undo())
     }
 
-    fn has_late_answers(&self) -> bool {
-        self.undo.as_ref().is_some_and(|undo| !lock(&undo.late_answers).is_empty())
-    }
-
     async fn undo_steps(&self) -> Vec<FailedUndo> {
         self.collect_late_answers().await;
         let failures = Mutex::new(Vec::new());
@@ -200,22 +139,6 @@ impl Run {
             let _ = run_ordered(marked.len(), undo.map_or(1, |undo| undo.side_by_side), undo_call).await;
         }
         mem::take(&mut lock(&failures))
-    }
-
-    /// Waits for the late answers, and marks the calls that succeeded after all.
-    async fn collect_late_answers(&self) {
-        let Some(undo) = &self.undo else { return };
-        let late_answers = mem::take(&mut *lock(&undo.late_answers));
-        for LateAnswer { position, index, receiver } in late_answers {
-            let call = self.call(&self.plan().nodes[position], index);
-            // The slot of a recovered call holds its handler's value, which the undo must not be given.
-            if let Ok(Ok(outcome)) = receiver.await
-                && call.cell().status() != Status::Recovered
-                && call.store(outcome).is_ok()
-            {
-                call.cell().mark_for_undo();
-            }
-        }
     }
 }
 
@@ -281,6 +204,19 @@ impl Call<'_> {
             .plan()
             .can_undo
             .then(|| pipeline.start_within(frame.clone(), context, self.run, Some(self.node.position)))
+    }
+}
+
+/// Lets a job or a stream undo a run that it is going to repeat although the run did not fail, as after the failure of a
+/// background sink. The handle shares the run's results until it is dropped.
+#[cfg(any(feature = "jobs", feature = "stream"))]
+pub(crate) struct UndoHandle(Run);
+
+#[cfg(any(feature = "jobs", feature = "stream"))]
+impl UndoHandle {
+    /// Undoes the steps that have not been undone yet. Failures are reported like those of background sinks.
+    pub async fn undo(self) {
+        self.0.record_failed_undos(self.0.undo().await);
     }
 }
 

@@ -58,8 +58,8 @@ async fn call_in_order(run: &Run) -> Result<(), Box<RunFailure>> {
             }
             let mut series = CallSeries::of(call);
             let mut calling = pin!(series.run());
-            // The guard lets a `close` that times out name this sink. Only a call that waits needs it.
-            let mut in_flight = None;
+            // The guard lets a `close` that times out name this sink. An async call needs it only if it waits.
+            let mut in_flight = node.runs_inline.then(|| run.in_flight.name_call(node.position));
             let named_while_waiting = poll_fn(|context| {
                 let poll = calling.as_mut().poll(context);
                 if poll.is_pending() && in_flight.is_none() && !node.counts_own_calls() {

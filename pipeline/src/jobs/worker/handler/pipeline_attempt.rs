@@ -45,6 +45,7 @@ impl PipelineAttempt {
         let run = pipeline.start(input, context);
         enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
         let tasks = run.output.tracker.clone();
+        let undo = run.undo_handle();
         let result = unless_cancelled(&self.job, run.finish()).await;
         let outcomes = match tasks {
             Some(tasks) => self.wait_for_background(&tasks).await,
@@ -53,11 +54,16 @@ impl PipelineAttempt {
         if self.exceeded_ttl().is_some() {
             self.job.cancel_attempt();
         }
-        match result {
+        let result = match result {
             Some(Ok(output)) => self.check_success(outcomes).map(|()| output),
             Some(Err(error)) => Err(self.failure(error)),
-            None => Err(HandlerOutcome::Cancelled),
+            None => return Err(HandlerOutcome::Cancelled),
+        };
+        // A run that has failed is undone already, but a background sink or the ttl can fail the attempt of one that has not.
+        if let (Err(_), Some(undo)) = (&result, undo) {
+            undo.undo().await;
         }
+        result
     }
 
     /// Waits for the background sinks, undos and blocking calls, and asks them to stop when the ttl ends.

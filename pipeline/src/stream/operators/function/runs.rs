@@ -70,6 +70,7 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
 /// Carries a run to its end, from its start or from the `failure` of its inline calls. It returns the output once the
 /// sinks have written the segment, or the reason why they have not.
 async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<Output, Error> {
+    let undo = run.undo_handle();
     let after_failure = match failure {
         Some(failure) => Some(run.recover(failure).await),
         None => run.execute().await,
@@ -80,10 +81,12 @@ async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<Output
         Err(failure) if failure.sinks_go_on() => failure.into_output(),
         Err(failure) => return Err(failure.error().clone()),
     };
-    if output.tracker.is_some() {
-        for sink in output.background().await {
-            sink.result?;
+    if let Some(error) = output.background().await.into_iter().find_map(|sink| sink.result.err()) {
+        // The segment will be repeated or rejected, although its run has not failed.
+        if let Some(undo) = undo {
+            undo.undo().await;
         }
+        return Err(error);
     }
     Ok(output)
 }
