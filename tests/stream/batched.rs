@@ -257,3 +257,30 @@ async fn bulk_with_a_step_that_returns_values_is_a_mistake_in_a_file() {
     assert_has(&error, BULK_MISTAKE);
     assert_has(&error, &["flow.toml:"]);
 }
+
+#[step]
+async fn wait_a_little(#[input] number: &u32) -> u32 {
+    sleep(ms(1 + u64::from(number % 3))).await;
+    *number
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batched_step_after_an_async_step_of_its_pipeline_fills_its_batches() {
+    let (flow, batches) = flow();
+    let builder = Pipeline::builder("both").state(batches.clone()).step(wait_a_little);
+    let pipeline = builder.step(squares.batch_size(10).batch_timeout(ms(50))).returning::<u32>().build().unwrap();
+    let out = collect("out", &flow.input("in", from_iter(0..40u32)).pipeline(pipeline));
+    flow.run().await.unwrap();
+    assert_eq!(out.all(), squares_below(40));
+    assert_eq!(batches.all().iter().map(Vec::len).collect::<Vec<_>>(), [10; 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batched_task_after_an_async_task_fills_its_batches() {
+    let (flow, batches) = flow();
+    let waited = flow.input("in", from_iter(0..40u32)).step(wait_a_little);
+    let out = collect("out", &waited.step(squares.batch_size(10).batch_timeout(ms(500))));
+    flow.run().await.unwrap();
+    assert_eq!(out.all(), squares_below(40));
+    assert_eq!(batches.all(), Vec::from_iter(0..40).chunks(10).collect::<Vec<_>>());
+}

@@ -1,6 +1,7 @@
 //! Steps without options, which a task with one peer calls on one record after another.
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
+use std::pin::pin;
 
 use pipeline::prelude::*;
 use pipeline::stream::plugin::from_iter;
@@ -134,8 +135,49 @@ async fn a_record_that_fails_is_requeued_alone_and_keeps_its_place() {
         assert_eq!(observed.outputs, [0, 10, 20, 30, 40], "{kind}");
         assert_eq!(observed.calls, [0, 1, 2, 3, 4, 2], "{kind}");
         assert_eq!((observed.counts.requeued, observed.counts.rejected), (1, 0), "{kind}");
-        assert!(observed.clones.iter().all(|&number| number >= TROUBLED), "{kind}: {:?}", observed.clones);
     }
+}
+
+/// A run would have to clone its input to give a failed record back, so this also shows that the calls are direct.
+#[tokio::test(start_paused = true)]
+async fn neither_a_record_that_fails_nor_those_after_it_are_cloned() {
+    for (kind, add_step) in STEPS {
+        let observed = run(Trouble::FailsOnce, |input| add_step(input).requeue(1)).await;
+        assert_eq!(observed.outputs, [0, 10, 20, 30, 40], "{kind}");
+        assert!(observed.clones.is_empty(), "{kind}: {:?}", observed.clones);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pipeline_clones_only_the_record_that_fails() {
+    let pipeline = Pipeline::builder("task").step(tenfold).returning::<u32>().build().unwrap();
+    let observed = run(Trouble::FailsOnce, |input| input.pipeline(pipeline).requeue(1)).await;
+    assert_eq!(observed.outputs, [0, 10, 20, 30, 40]);
+    assert_eq!(observed.clones, [TROUBLED]);
+}
+
+/// Sleeps, and notes each poll that finds it still asleep.
+#[step]
+async fn count_polls(#[input] record: &Record) -> u32 {
+    let mut sleep = pin!(tokio::time::sleep(ms(10)));
+    poll_fn(|context| {
+        let poll = sleep.as_mut().poll(context);
+        if poll.is_pending() {
+            record.calls.push(record.number);
+        }
+        poll
+    })
+    .await;
+    record.number
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_is_polled_once_without_its_timer_and_once_with_it() {
+    let observed = run(Trouble::None, |input| input.step(count_polls)).await;
+    assert_eq!(observed.outputs, [0, 1, 2, 3, 4]);
+    // A call on the workflow's own tokio task is also polled when something else wakes that task.
+    let fewest = (0..5).map(|number| observed.calls.iter().filter(|&&call| call == number).count()).min();
+    assert_eq!(fewest, Some(2), "{:?}", observed.calls);
 }
 
 #[tokio::test(start_paused = true)]

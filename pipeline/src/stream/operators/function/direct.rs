@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::vec;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::AppliedBatch;
@@ -52,11 +51,7 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
                 for (index, segment) in (0..).zip(segments) {
                     let outcome = {
                         let future = pin!(call(&segment.value, &self.arguments));
-                        let mut future = catch_async(future);
-                        match (&mut future).now_or_never() {
-                            Some(result) => result.into(),
-                            None => await_with_timeout(future, None, segment.origin, timeouts).await,
-                        }
+                        await_with_timeout(catch_async(future), None, segment.origin, timeouts).await
                     };
                     match outcome.into_result() {
                         Ok(value) => outputs.extend(index, segment.origin, S::into_items(value)),

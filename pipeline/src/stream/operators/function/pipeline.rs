@@ -141,8 +141,11 @@ impl<P: Any + Send + Sync> TaskPipeline<P> {
 impl<I: Segment> TaskPipeline<I> {
     /// Returns the function of a pipeline that takes the segments as they are, and whose results are the outputs.
     pub fn into_typed_function<O: Segment>(self) -> ComponentFunction<I, O> {
-        let moves = MovedInput { into_input: |segment| segment, copy_back: I::clone };
-        self.into_function_with(|segment| Ok(segment.clone()), Some(moves), move_outputs)
+        // Getting a moved segment back takes a second handle on its run's frame, which would keep an output hook from
+        // taking results. A pipeline with such a hook therefore runs on a clone.
+        let can_move = self.owner.plan().hooks.on_output.is_empty();
+        let moves = can_move.then_some(MovedInput { into_input: |segment| segment, copy_back: I::clone });
+        self.into_function_with(|segment| Ok(segment.clone()), moves, move_outputs)
     }
 
     /// Like [`Self::into_typed_function`], for a lone component with the shape `S` and the parameters `A`. If the

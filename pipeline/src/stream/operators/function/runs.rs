@@ -61,8 +61,8 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
     }
 
     /// Returns the segment of a call that has failed: the one that was `kept`, or else a copy of the run's input.
-    fn recover_segment(&self, kept: Option<I>, frame: &Frame) -> I {
-        let copied = || Some((self.moves.as_ref()?.copy_back)(frame.input()?));
+    fn recover_segment(&self, kept: Option<I>, frame: Option<&Frame>) -> I {
+        let copied = || Some((self.moves.as_ref()?.copy_back)(frame?.input()?));
         kept.or_else(copied).expect("a segment that is not kept is its run's input")
     }
 }
@@ -70,11 +70,12 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
 /// Carries a run to its end, from its start or from the `failure` of its inline calls. It returns the output once the
 /// sinks have written the segment, or the reason why they have not.
 async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<Output, Error> {
-    let undo = run.undo_handle();
     let after_failure = match failure {
         Some(failure) => Some(run.recover(failure).await),
         None => run.execute().await,
     };
+    // The handle shares the run's results, so an output hook could not take them if it were made any earlier.
+    let undo = run.undo_handle();
     let output = match run.into_result(after_failure) {
         Ok(output) => output,
         // The sinks have outlasted the pipeline's deadline, so their outcome is the segment's.
@@ -119,27 +120,27 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
                 if let Some(Ok(())) = ended {
                     if let Err(error) = read(&mut run.output) {
                         return failed(
-                            self.recover_segment(kept, run.output.frame()),
+                            self.recover_segment(kept, Some(run.output.frame())),
                             CallOutcome::Failed(error),
                             None,
                         );
                     }
                 } else {
                     let run = last_run.take().expect("a run has just been started");
-                    let frame = run.output.results.frame.clone();
+                    let frame = kept.is_none().then(|| run.output.results.frame.clone());
                     let detached = DetachedWork::of(&run);
                     let finishing = pin!(finish(run, ended.and_then(Result::err)));
                     let outcome = await_with_timeout(catch_async(finishing), detached.as_ref(), origin, timeouts).await;
                     let mut output = match outcome.into_result() {
                         Ok(output) => output,
-                        Err(outcome) => return failed(self.recover_segment(kept, &frame), outcome, detached),
+                        Err(outcome) => return failed(self.recover_segment(kept, frame.as_deref()), outcome, detached),
                     };
                     // The output of a recovery pipeline has another frame, without the segment. Any other output must be
                     // the only handle on its frame, so that its results can be moved out.
-                    let first_frame = output.error().is_some().then_some(frame);
+                    let first_frame = frame.filter(|_| output.error().is_some());
                     if let Err(error) = read(&mut output) {
                         let frame = first_frame.as_deref().unwrap_or(output.frame());
-                        return failed(self.recover_segment(kept, frame), CallOutcome::Failed(error), None);
+                        return failed(self.recover_segment(kept, Some(frame)), CallOutcome::Failed(error), None);
                     }
                 }
                 outputs.extend(index, origin, values.drain(..));

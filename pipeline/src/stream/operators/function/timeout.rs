@@ -1,6 +1,6 @@
 //! Waits for one call of a task's function, within the timeout of the segment's input.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -33,6 +33,7 @@ pub trait CallTimeouts: Sync {
 }
 
 /// Awaits a call, and cancels it after its timeout, unless it has work under way that would go on.
+#[inline]
 pub async fn await_with_timeout<T>(
     call: impl Future<Output = Result<T, Error>>,
     detached: Option<&DetachedWork>,
@@ -41,9 +42,19 @@ pub async fn await_with_timeout<T>(
 ) -> CallOutcome<T> {
     let mut call = pin!(call);
     // Most calls end at once, and need no timer.
-    if let Some(result) = (&mut call).now_or_never() {
-        return result.into();
+    match (&mut call).now_or_never() {
+        Some(result) => result.into(),
+        None => await_pending(call, detached, origin, timeouts).await,
     }
+}
+
+/// Does the work of [`await_with_timeout`] for a call that has not ended at its first poll.
+async fn await_pending<T>(
+    mut call: Pin<&mut impl Future<Output = Result<T, Error>>>,
+    detached: Option<&DetachedWork>,
+    origin: SegmentOrigin,
+    timeouts: &dyn CallTimeouts,
+) -> CallOutcome<T> {
     let limit = timeouts.limit(origin);
     loop {
         if let Ok(result) = tokio::time::timeout(limit, &mut call).await {

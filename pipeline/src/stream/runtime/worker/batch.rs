@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::time::Instant;
-use std::vec;
+use std::{iter, vec};
 
 use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
@@ -14,15 +14,28 @@ use crate::stream::model::{Item, Segment, SegmentOrigin};
 use crate::stream::operators::{AppliedBatch, BatchOutput, CallsInTurn, FailedCall, TaskFunction};
 use crate::stream::runtime::context::EarlyExit;
 
+/// What calling a function in turn has made of a batch.
+struct InTurnOutput<I, O> {
+    /// The outputs of the calls that succeeded.
+    applied: AppliedBatch<O>,
+    /// The call that failed or timed out, if one did.
+    failed: Option<FailedCall<I, O>>,
+    /// The segments after that call.
+    uncalled: vec::IntoIter<Item<I>>,
+}
+
 impl<I: Segment, O: Segment> TaskWorker<I, O> {
-    /// Applies the function and the flow conditions to a batch. `first_ordinal` is how many segments with the origin of
-    /// its first segment came before the batch.
+    /// Applies the function and the flow conditions to a batch, whose first segment has the ordinal `first_ordinal`.
+    /// Returns the outputs, and the segments of the batch that replays have replaced with new values.
     pub async fn process(
         self: &Arc<Self>,
         batch: Vec<Item<I>>,
         first_ordinal: usize,
     ) -> Result<(BatchOutput<O>, ReplacedSegments<I>), EarlyExit> {
-        let is_plain = self.router.is_empty() && self.bulk.is_none();
+        if let Some(in_turn) = self.in_turn() {
+            return self.process_in_turn(in_turn.clone(), batch, first_ordinal).await;
+        }
+        let is_plain = self.is_plain();
         let may_retry = self.requeues.is_some() || self.pool.policy.restarts_if.is_some();
         match &self.function {
             TaskFunction::Identity(same) if is_plain && !may_retry => {
@@ -31,37 +44,41 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             TaskFunction::WholeBatch(_) if is_plain && !may_retry => {
                 return Ok((self.process_whole(batch).await?, Vec::new()));
             }
-            TaskFunction::Call(function) if is_plain && self.calls_in_turn() => {
-                if let Some(in_turn) = &function.in_turn {
-                    return self.process_in_turn(&**in_turn, batch, first_ordinal).await;
-                }
-            }
             _ => {}
         }
         let origins: Vec<_> = batch.iter().map(|item| item.origin).collect();
         self.process_each(first_attempts(&origins, first_ordinal, batch.into_iter()), WorkerOutput::new()).await
     }
 
-    /// Whether the task has one peer, which needs nothing between two calls.
-    fn calls_in_turn(&self) -> bool {
-        self.pool.size() == 1 && !self.pool.has_hooks() && !self.passes_segment_ids
+    /// Returns the interface for calling the function in turn, if the task can use it. That takes a single peer with
+    /// nothing to do between two calls: no hooks, no flow conditions, no bulk function and no segment ids.
+    pub(super) fn in_turn(&self) -> Option<&Arc<dyn CallsInTurn<I, O>>> {
+        let TaskFunction::Call(function) = &self.function else { return None };
+        let is_lone_peer = self.pool.size() == 1 && !self.pool.has_hooks();
+        function.in_turn.as_ref().filter(|_| is_lone_peer && self.is_plain() && !self.passes_segment_ids)
     }
 
-    /// Calls the function on one segment after another. Only from a call that does not succeed onwards do the segments
-    /// become attempts.
+    /// Whether the task has neither flow conditions nor a bulk function.
+    fn is_plain(&self) -> bool {
+        self.router.is_empty() && self.bulk.is_none()
+    }
+
+    /// Calls the function in turn, on another thread if the batch is enough work. If a call fails or times out, its
+    /// segment and those after it become attempts.
     async fn process_in_turn(
         self: &Arc<Self>,
-        in_turn: &dyn CallsInTurn<I, O>,
+        in_turn: Arc<dyn CallsInTurn<I, O>>,
         batch: Vec<Item<I>>,
         first_ordinal: usize,
     ) -> Result<(BatchOutput<O>, ReplacedSegments<I>), EarlyExit> {
         let origins: Vec<_> = batch.iter().map(|item| item.origin).collect();
-        let mut applied = AppliedBatch::for_segments(batch.len());
-        let mut segments = batch.into_iter();
-        let permit = self.peer_permit().await;
-        let peer = self.pool.lock_any_peer(0).await?;
-        let failed = in_turn.call_each(&mut segments, &mut applied, &peer.context, &*self.pool).await;
-        drop((peer, permit));
+        let spawns = self.is_worth_spawning(batch.len());
+        let calls = self.clone().call_until_failure(in_turn, batch);
+        let InTurnOutput { applied, failed, uncalled } = if spawns {
+            self.spawn_all(iter::once(calls)).await?.pop().expect("one future has one result")
+        } else {
+            calls.await?
+        };
         let Some(FailedCall { segment, outcome, detached }) = failed else {
             return Ok((applied.into(), Vec::new()));
         };
@@ -71,11 +88,28 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         for (source, item) in applied.sources.into_iter().flatten().zip(applied.items) {
             done.outputs.push(RoutedOutput { source, decision: None, item });
         }
-        let left: Vec<_> = [segment].into_iter().chain(segments).collect();
+        let left: Vec<_> = [segment].into_iter().chain(uncalled).collect();
         let mut attempts = first_attempts(&origins, first_ordinal, left.into_iter());
         attempts[0].outcome = Some(outcome);
         attempts[0].detached = detached;
         self.process_each(attempts, done).await
+    }
+
+    /// Locks the task's only peer, and calls the function on the batch's segments until a call fails or times out.
+    async fn call_until_failure(
+        self: Arc<Self>,
+        in_turn: Arc<dyn CallsInTurn<I, O>>,
+        batch: Vec<Item<I>>,
+    ) -> Result<InTurnOutput<I, O>, EarlyExit> {
+        let len = batch.len();
+        let mut applied = AppliedBatch::for_segments(len);
+        let mut uncalled = batch.into_iter();
+        let _permit = self.peer_permit().await;
+        let peer = self.pool.lock_any_peer(0).await?;
+        let start = Instant::now();
+        let failed = in_turn.call_each(&mut uncalled, &mut applied, &peer.context, &*self.pool).await;
+        self.note_time(start, len - uncalled.len());
+        Ok(InTurnOutput { applied, failed, uncalled })
     }
 
     /// Divides elements into one share for each peer. A group's segments go to one peer, in order. Segments without
@@ -102,13 +136,14 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         Ok(shares)
     }
 
-    /// Runs the peers' futures as tasks of their own, and returns their results in any order.
+    /// Runs the peers' futures as tokio tasks, and returns their results in any order.
     async fn spawn_all<T: Send + 'static, F>(&self, futures: impl Iterator<Item = F>) -> Result<Vec<T>, EarlyExit>
     where
         F: Future<Output = Result<T, EarlyExit>> + Send + 'static,
     {
         let mut tasks: JoinSet<_> = futures.collect();
-        // Without this, the last task would wait in this thread's own slot, from which no other thread may take it.
+        // Tokio keeps the task that was spawned last in this thread's LIFO slot, from which no other thread can steal
+        // it. An empty task takes that slot, so that the real ones can all go to other threads.
         drop(tokio::spawn(async {}));
         let mut results = Vec::new();
         while let Some(joined) = tasks.join_next().await {
@@ -118,13 +153,14 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         Ok(results)
     }
 
-    /// Applies a plain function whose failure ends the run, so that nothing needs to be kept for another attempt.
+    /// Applies a closure whose failure ends the run, so that nothing needs to be kept for another attempt.
     async fn process_whole(self: &Arc<Self>, batch: Vec<Item<I>>) -> Result<BatchOutput<O>, EarlyExit> {
         let peers = self.pool.ready_peers().await?;
         let applied = if self.is_worth_spawning(batch.len()) {
             self.apply_in_parallel(batch, peers).await?
         } else {
-            // A closure cannot tell that no peer runs it, but a tick must still not overlap it.
+            // A closure takes no context, so one call can do the work of all peers. A tick must never run at the same
+            // time as the function, so a task with ticks locks every peer for that call.
             let mut locked_peers = Vec::new();
             if self.pool.policy.tick.is_some() {
                 for peer in peers {
@@ -136,7 +172,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         Ok(applied.into())
     }
 
-    /// Calls the plain function on this thread.
+    /// Calls the closure on this thread.
     fn apply(&self, batch: Vec<Item<I>>, wants_sources: bool) -> Result<AppliedBatch<O>, EarlyExit> {
         let TaskFunction::WholeBatch(apply) = &self.function else { return Err(EarlyExit::Abandoned) };
         let start = Instant::now();
@@ -146,7 +182,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         applied.map_err(|(origin, error)| self.pool.failure(error, origin))
     }
 
-    /// Calls the plain function on each peer's share in a task of its own, and merges the outputs.
+    /// Calls the closure on each peer's share in a tokio task of its own, and merges the outputs.
     async fn apply_in_parallel(
         self: &Arc<Self>,
         batch: Vec<Item<I>>,

@@ -10,13 +10,14 @@ use tokio::task::unconstrained;
 use tokio::time::{Instant, sleep_until};
 
 use super::TaskWorker;
-use super::attempt::SegmentAttempt;
+use super::attempt::{RoutedOutput, SegmentAttempt, WorkerOutput};
 use crate::Context;
 use crate::core::{catch, catch_async, millis};
 use crate::records::format_duration;
 use crate::stream::model::{Item, Segment, SegmentOrigin};
 use crate::stream::operators::{
-    CallOutcome, CallTimeouts, DetachedWork, StartedCall, TaskFunction, await_with_timeout,
+    AppliedBatch, CallOutcome, CallTimeouts, CallsInTurn, DetachedWork, FailedCall, StartedCall, TaskFunction,
+    await_with_timeout,
 };
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::WorkerPool;
@@ -40,7 +41,8 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         let mut due: Vec<_> = queue.iter_mut().filter(|attempt| attempt.outcome.is_none()).collect();
         self.wait_until(due.iter_mut().filter_map(|attempt| attempt.not_before.take()).max()).await?;
         let mut calls = pin!(join_all(due.into_iter().map(|attempt| self.call_attempt(attempt, context))));
-        // Without tokio's budget, one poll starts every call. No more members can come then, so the batches close.
+        // `unconstrained` keeps tokio from making the calls yield, so one poll starts them all. No other segment can
+        // join a batched component's batch after that, so the batches are closed without waiting for their timeout.
         if unconstrained(&mut calls).now_or_never().is_none() {
             if let TaskFunction::Call(function) = &self.function
                 && let Some(pipeline) = &function.flushed
@@ -50,6 +52,27 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             calls.await;
         }
         Ok(())
+    }
+
+    /// Moves the attempt's segment into a call, which saves a clone. If the call succeeds, its outputs are added to
+    /// `output`. Otherwise the attempt is returned, with the call's outcome in it.
+    pub(super) async fn call_by_value(
+        &self,
+        in_turn: &dyn CallsInTurn<I, O>,
+        attempt: SegmentAttempt<I, O>,
+        context: &Context,
+        output: &mut WorkerOutput<I, O>,
+    ) -> Option<SegmentAttempt<I, O>> {
+        let mut applied = AppliedBatch { items: Vec::new(), sources: None, filtered: 0 };
+        let mut segments = vec![attempt.item].into_iter();
+        let failed = in_turn.call_each(&mut segments, &mut applied, context, &*self.pool).await;
+        if let Some(FailedCall { segment, outcome, detached }) = failed {
+            return Some(SegmentAttempt { item: segment, outcome: Some(outcome), detached, ..attempt });
+        }
+        let source = attempt.index;
+        output.counts.filtered += applied.filtered as u64;
+        output.outputs.extend(applied.items.into_iter().map(|item| RoutedOutput { source, decision: None, item }));
+        None
     }
 
     /// Calls the function on the attempt's segment, and leaves the outcome in the attempt.

@@ -1,10 +1,32 @@
 //! Applies a task's function to a batch.
 //!
-//! [`TaskWorker::process`], in `batch`, divides a batch among the task's peers and puts their outputs back in order. A
-//! closure whose failure ends the run takes a whole batch in one call, and a lone peer calls a step on one segment after
-//! another for as long as that succeeds. Otherwise each segment becomes an attempt
-//! (`attempt`), and each peer works through its `share` of those, with one `call` for each. `replay` prepares the
-//! attempts that are left for another round.
+//! [`TaskWorker::process`], in `batch`, takes one of three ways through a batch:
+//!
+//! - A closure whose failure ends the run takes the whole batch in one call.
+//! - A task with one peer calls a step, a sink or a pipeline *in turn*: on one segment after another, with no
+//!   bookkeeping for each, until a call fails.
+//! - Otherwise each segment becomes an `attempt`. Each peer works through its `share` of the attempts, with one `call`
+//!   for each, and `replay` prepares those that are left for another round. The outputs are then put back in order.
+//!
+//! Each way times the batch. If the function is slow, the next batch is spawned as a tokio task, so that it does not
+//! hold up the thread on which the rest of the workflow runs.
+//!
+//! Terms:
+//! - A *segment* is one value that flows through a workflow. Its *origin* names the input segment that it came of. One
+//!   input segment can lead to several segments, and a segment's *ordinal* is its number among those, from 0.
+//! - A *peer* is one concurrent instance of a task's function, and the task's *pool* holds its peers. In a task with
+//!   *groups*, the segments that have the same key go to the same peer.
+//! - A *hook* is a function that a peer calls around its work. A *tick* is one periodic call of the task's interval
+//!   function.
+//! - *Flow conditions* are the user's tests on a task's outputs and errors. They choose the successors that get an
+//!   output, or ask for a replay. The *router* applies them.
+//! - A *bulk* function takes a peer's whole share in one call, for its side effects.
+//! - A segment whose call fails can be *requeued*, which is to try it again after the rest of its share.
+//! - An input segment is *pending* until every task has finished it. A *replay* tries a segment again after a timeout
+//!   or the failure of its peer, or because a flow condition asks for it. In the last case the tasks before this one
+//!   *rerun* their functions to compute the segment anew, and the new value *replaces* the old one in the batch.
+//! - A *dead letter* is a segment that a task has rejected, with the reason.
+//! - A call's *detached work* is what goes on after its future is dropped, such as a blocking step or a sink.
 
 mod attempt;
 mod batch;
@@ -47,7 +69,8 @@ pub struct TaskWorker<I, O> {
     pub input_pools: Arc<[Arc<WorkerPool>]>,
     /// Whether the task's windows need to know which segment each output came of.
     pub wants_sources: bool,
-    /// How long the function last took for one segment.
+    /// How long the function took for each segment of the last batch. It starts at the maximum, so that a function of
+    /// unknown speed is spawned.
     pub nanos_per_segment: AtomicU64,
     pub assignment: Assignment,
     /// Whether the function is a sink that may get a segment again, and so finds a `segment_id` in its context.
@@ -64,7 +87,7 @@ impl<I, O> TaskWorker<I, O> {
         self.peer_permits.as_ref()?.acquire().await.ok()
     }
 
-    /// Whether so many segments are worth the other threads that would have to wake up for them.
+    /// Whether that many segments take long enough to outweigh the cost of handing them to other threads.
     fn is_worth_spawning(&self, segments: usize) -> bool {
         let each = Duration::from_nanos(self.nanos_per_segment.load(Relaxed));
         each > Duration::from_nanos(500) && each.saturating_mul(segments as u32) > Duration::from_micros(200)
@@ -72,6 +95,9 @@ impl<I, O> TaskWorker<I, O> {
 
     /// Records that the function has taken from `start` until now for so many segments.
     fn note_time(&self, start: Instant, segments: usize) {
-        self.nanos_per_segment.store(start.elapsed().as_nanos() as u64 / segments.max(1) as u64, Relaxed);
+        // An empty batch says nothing about the function.
+        if let Some(nanos) = (start.elapsed().as_nanos() as u64).checked_div(segments as u64) {
+            self.nanos_per_segment.store(nanos, Relaxed);
+        }
     }
 }

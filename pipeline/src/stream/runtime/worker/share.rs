@@ -59,8 +59,15 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         }
         while let Some(mut attempt) = queue.pop_front() {
             let Some(outcome) = attempt.outcome.take() else {
-                queue.push_front(attempt);
-                self.call_first(queue, &peer.context).await?;
+                let has_to_wait = attempt.not_before.is_some() || attempt.detached.is_some();
+                if !has_to_wait && let Some(in_turn) = self.in_turn() {
+                    if let Some(failed) = self.call_by_value(&**in_turn, attempt, &peer.context, output).await {
+                        queue.push_front(failed);
+                    }
+                } else {
+                    queue.push_front(attempt);
+                    self.call_first(queue, &peer.context).await?;
+                }
                 continue;
             };
             if let CallOutcome::Failed(error) = &outcome {
