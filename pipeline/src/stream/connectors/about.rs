@@ -20,14 +20,19 @@ pub struct About {
     pub can_resume: bool,
     /// Whether an input's segments are gone once they are acknowledged. Windows and joins after it then need checkpoints.
     pub is_consumed: bool,
-    /// Whether an input calls [`note_caught_up`](super::Assignment::note_caught_up) at least once a second while it waits for segments. It is
-    /// then idle only while it does so.
+    /// Whether an input reports for itself that it is caught up, by calling
+    /// [`note_caught_up`](super::Assignment::note_caught_up) at least once a second while its source has nothing new.
+    /// Windows stop waiting for such an input only while those calls keep coming, so an outage of the source is not
+    /// mistaken for a quiet period. Any other input counts as caught up whenever its read is waiting.
     pub is_polled: bool,
     /// How an input is divided. The workflow is run once for each partition.
     pub partitioning: Option<Partitioning>,
-    /// Whether an input has had segments that a fresh run would not read, as a followed file has once it is rotated.
+    /// Whether an input's source has older segments that a run without a checkpoint would not read. That is so for a
+    /// followed file that has been rotated, since such a run starts at the current file. The outputs then keep what
+    /// earlier runs wrote, because it could not be written again.
     pub(crate) has_skipped_history: bool,
-    /// Whether an output needs its first bookmark saved before it gets any segment.
+    /// Whether a checkpoint has to be taken before the output gets any segment, so that a run that resumes after an
+    /// early crash has a bookmark of the output to go back to.
     pub(crate) needs_initial_checkpoint: bool,
     /// Whether an input reads stdin, which no other input may share.
     pub(crate) reads_stdin: bool,
@@ -77,7 +82,8 @@ impl About {
         Self { can_resume: true, ..self }
     }
 
-    /// Returns whether the segments that an input has at hand are lost unless a run that stops reads them.
+    /// Returns whether a run that is stopped has to read the segments that the input has at hand, as with a channel,
+    /// because no later run could get them.
     pub(crate) fn needs_draining(&self) -> bool {
         !(self.can_resume || self.is_stored || self.is_consumed)
     }

@@ -53,7 +53,8 @@ impl InputActivity {
         let began = state.reading_since.take();
         if has_segments {
             state.quiet_since = None;
-            // Only a note from this read says that nothing follows these segments.
+            // The plugin may have reported being caught up before this read began. The new segments make such a report
+            // out of date, so only one that was made during this read is kept.
             state.caught_up_at = state.caught_up_at.filter(|&at| Some(at) >= began && self.is_polled);
         } else if !self.is_polled {
             state.caught_up_at = Some(now);

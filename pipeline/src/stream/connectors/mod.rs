@@ -13,6 +13,13 @@
 //!   has been caught up and quiet for its timeout. Its *lag* is the number of unread records.
 //! - A batch is *acknowledged* once everything that came of it is written.
 //! - The *outbox* holds an output's records back until a checkpoint covers them.
+//! - An input is *stored* if it has all its segments ready, as a file does, and otherwise *live*. It is *consumed* if
+//!   its source deletes the segments that are acknowledged, as a queue does.
+//! - A *polled* input asks a remote source for records again and again, and reports each time that it finds none. Any
+//!   other input counts as caught up whenever its read is waiting.
+//! - A *followed* file is read as it grows. *Rotation* moves its contents to another name, and starts the file afresh.
+//! - An input's *reader* is the part of the runtime that calls the plugin. Its *writers* are whatever produces the
+//!   records in its source.
 
 mod about;
 mod activity;

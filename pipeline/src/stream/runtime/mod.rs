@@ -18,6 +18,12 @@
 //!   again, after a failure or because a flow condition asks for it.
 //! - A *dead letter* is a segment that a task has rejected, with the reason.
 //! - The *outbox* holds an output's records back until a checkpoint covers them.
+//! - *Flow conditions* are the user's tests on a task's outputs and errors. They choose the successors that get an
+//!   output, or ask for a replay.
+//! - A *rerun* is the part of a replay in which an earlier task computes its outputs for the input segment a second
+//!   time, or the input hands out its copy of that segment.
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs. A run is *stopped* when the
+//!   user asks it to end early. It *loses* its partition when another process of the cluster takes that over.
 
 mod acks;
 mod context;

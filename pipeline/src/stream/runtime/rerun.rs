@@ -1,4 +1,4 @@
-//! How a replay reaches the tasks before the one that asked for it.
+//! Lets a task that replays a segment get that segment anew from its predecessors, which ask theirs in turn.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,7 +8,8 @@ use super::context::EarlyExit;
 use crate::Error;
 use crate::stream::model::SegmentOrigin;
 
-/// The segments that a rerun gave. The inner error counts as one more failed replay, and the outer one ends the run.
+/// The segments that a rerun gave. The inner error means that a function failed, which uses up one of the segment's
+/// replays. The outer error ends the run.
 pub type RerunResult<T> = Result<Result<Vec<T>, Error>, EarlyExit>;
 
 /// A task or an input that can produce its outputs for a pending input segment a second time.
@@ -17,5 +18,6 @@ pub trait Rerun<T>: Send + Sync {
     fn rerun(&self, origin: SegmentOrigin, target: usize) -> BoxFuture<'_, RerunResult<T>>;
 }
 
-/// A task's [`Rerun`]. Its successors get the slot when the workflow is built, and it is filled when the task starts.
+/// A place for a task's [`Rerun`]. The task's successors are wired to it while the workflow is built, before the
+/// `Rerun` exists, so the slot stays empty until the task starts.
 pub type RerunSlot<T> = Arc<OnceLock<Arc<dyn Rerun<T>>>>;

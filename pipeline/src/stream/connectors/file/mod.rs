@@ -7,6 +7,9 @@
 //! - A *segment* is one value that flows through a workflow.
 //! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
 //! - An *assignment* tells a plugin its task and partition, and takes its reports to the run.
+//! - A *followed* file is read as it grows. *Rotation* moves its contents to another name, and starts the file afresh.
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs. An output's file is *shared*
+//!   if several runs write to it.
 
 pub(crate) mod identity;
 mod input;

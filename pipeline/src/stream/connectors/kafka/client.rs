@@ -84,7 +84,8 @@ impl Client {
     /// Like [`Self::receive`], but returns `None` instead of waiting.
     pub fn try_receive(&self) -> Option<KafkaResult<BorrowedMessage<'_>>> {
         loop {
-            // The consumer also yields after each log line, although its queue may have more.
+            // The consumer also returns `Pending` after it has handled a log line, although its queue may have more. So
+            // a poll that handled a log line does not show that the queue is empty.
             let before = self.diagnostics().log_lines();
             let received = unconstrained(self.receive()).now_or_never();
             if received.is_some() || self.diagnostics().log_lines() == before {

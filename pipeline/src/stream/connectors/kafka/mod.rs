@@ -11,6 +11,11 @@
 //!   the next offset, and the *fingerprints* (offset and checksum) of a few messages that were read.
 //! - A partition's *log* is its messages on the broker. A *tombstone* is a message without a value.
 //! - An *assignment* tells a plugin its task and partition, and takes its reports to the run.
+//! - A *run* executes the workflow for one partition. An input's *lag* is the number of messages that it has not read.
+//! - A *partitioner* is the hash by which a producer picks a key's partition. It *explains* a key if it would have put
+//!   the key in the partition where the key was found.
+//! - A *gap* is a range of messages that were removed from the log before they were read.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod bookmark;
 mod client;

@@ -94,7 +94,8 @@ impl Probe {
     /// Looks for the bookmark's messages in the log, and concludes what has become of the log.
     async fn compare(&self, bookmark: &mut OffsetBookmark) -> KafkaResult<LogState> {
         let offsets = self.client.offsets().await.map_err(|error| match error.rdkafka_error_code() {
-            // This call gives that code for any error in the topic's metadata, even for one that passes.
+            // librdkafka reports `UnknownPartition` here for any error in the topic's metadata, even a temporary one.
+            // It is replaced with a code that does not end the run.
             Some(Code::UnknownPartition) => KafkaError::MetadataFetch(Code::UnknownTopicOrPartition),
             _ => error,
         })?;

@@ -137,7 +137,8 @@ impl PartitionReader {
         }
         match error {
             None => {}
-            // The last offsets may be those of transactions' markers.
+            // The log may end in the commit markers of transactions, which have offsets but are never delivered. The
+            // bookmark moves past those.
             Some(KafkaError::PartitionEOF(_)) => self.bookmark.next = self.bookmark.next.max(client.position()),
             // librdkafka has one code for an offset that has expired and for a truncated log. The check tells which it is.
             Some(error)
@@ -241,7 +242,8 @@ struct Gap {
     bookmark: OffsetBookmark,
 }
 
-/// Keeps asking where the partition ends, since the lag has to rise also while the workflow takes nothing.
+/// Keeps asking where the partition ends, so that the reported lag rises even while back-pressure keeps the input from
+/// reading.
 async fn poll_log_end(client: Arc<Client>, position: Arc<AtomicI64>, assignment: Assignment) {
     loop {
         let offsets = client.offsets().await.ok();

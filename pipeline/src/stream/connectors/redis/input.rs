@@ -121,7 +121,8 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         let assignment = self.assignment.take().ok_or("it has no partition")?;
         let mut address = address(&self.url, &self.stream)?;
         let keys = PartitionKeys::of(&self.stream, assignment.partition);
-        // What Redis loses before it is read is its writer's concern.
+        // An input stores nothing in this Redis, so it does not require the server to be set up for durability. The
+        // stream's writer checks that.
         address.needs_durability = false;
         let link = Arc::new(Link::for_key(address.clone(), &keys.stream));
         let mut bookmark: StreamBookmark = bookmark.as_ref().map_or(Ok(StreamBookmark::default()), Value::to)?;
@@ -173,7 +174,8 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
     }
 }
 
-/// Keeps asking how many entries the stream has had, since the lag has to rise also while the workflow takes nothing.
+/// Keeps asking how many entries the stream has had, so that the reported lag rises even while back-pressure keeps the
+/// input from reading.
 async fn poll_stream_end(link: Arc<Link>, keys: PartitionKeys, assignment: Assignment) {
     loop {
         tokio::time::sleep(Duration::from_secs(2)).await;

@@ -9,6 +9,16 @@
 //! its *epoch* tells one life of that writer's state from the next. A *heartbeat* says how far a writer has come. The
 //! *outbox* holds the records that wait for a checkpoint. An input's *bookmark* says how far it has read, and its
 //! *assignment* says which partition it reads.
+//!
+//! Terms:
+//! - A *run* executes the workflow for one partition. A *writer* is one output task in one run. Its origin stays the
+//!   same across restarts, and it gets a new epoch whenever it starts without a checkpoint.
+//! - A window's *watermark* is the greatest key, usually an event time, that all its inputs have reached. A window can
+//!   fire when the watermark passes its end, so one input that lags holds the window back.
+//! - A writer is *drained* once its own inputs have ended, *idle* while they are caught up with their sources, and
+//!   otherwise *busy*. Its heartbeat says which.
+//! - An input's *lag* is the number of entries that it has not read. A *dead letter* is a record that has been
+//!   rejected, with the reason.
 
 mod entries;
 mod fetch;

@@ -253,8 +253,8 @@ impl Committer for RedisCommitter {
             heartbeat.arg(&self.origin).arg(format!("{epoch}-{last} {}", flow_name(flow)));
             async move {
                 let send = || link.invoke::<()>(&heartbeat);
-                // No heartbeat follows that of a drained run. Any other would be out of date after a wait, and its loss only
-                // makes readers wait for the next.
+                // A drained run sends no further heartbeat, so this one is retried until it arrives. Any other is sent
+                // only once: it would be out of date after a wait, and readers that miss it just wait for the next.
                 if flow == InputState::Drained {
                     drop(retry_through_outage(&self.monitor, &self.task, send).await);
                 } else {

@@ -12,6 +12,9 @@
 //! - A *chunk* is the segments of one read. They are *pending* until the chunk is acknowledged.
 //! - An input is *stored* if it has all its segments ready, and *drained* once it has ended.
 //! - A *peer* is one concurrent instance of a task's function.
+//! - An input has *stalled* if it has as many pending segments as it may, and no task is working. Those segments then
+//!   wait in batches that cannot fill until the input reads more, so the batches have to be closed early.
+//! - Stored inputs take *turns*: each reads a fixed number of segments, and then waits for the others to do the same.
 
 mod pacing;
 mod state;

@@ -16,7 +16,7 @@ pub struct BatchTiming {
 }
 
 impl BatchTiming {
-    /// Caps the time at the target for a chunk, so that this batch does not make chunks smaller than it was.
+    /// Caps the time at [`CHUNK_TIME`], so that the next chunks are at least as large as this batch.
     pub fn capped(self) -> Self {
         Self { time: self.time.min(CHUNK_TIME), ..self }
     }
@@ -30,7 +30,8 @@ impl BatchTiming {
     }
 }
 
-/// Limits chunks to what the slowest task can take. Chunks start small, and at most double with each round trip.
+/// Limits chunks to what the slowest task can take. Chunks start small, and are at most twice as large as the largest
+/// that has been acknowledged.
 pub struct ChunkSizer {
     tasks: Vec<TaskPace>,
     /// The size of the largest chunk that has been acknowledged.
@@ -42,7 +43,8 @@ pub struct ChunkSizer {
 struct TaskPace {
     ideal_chunk: usize,
     last_batch_end: u64,
-    /// How many positions have passed since then without a batch. Chunks of that length are safe too.
+    /// How many positions the task has passed since that batch without getting a segment, as after a filter. A chunk of
+    /// that length has cost the task nothing, so the task does not limit chunks to less.
     positions_without_work: usize,
 }
 

@@ -61,7 +61,7 @@ struct TaskFrontier {
 pub enum ReadPermit {
     /// The input may read at most this many segments.
     UpTo(usize),
-    /// All that the input may have pending waits in batches that cannot fill, so it has to flush them.
+    /// The input has stalled, and has to tell the tasks to close their batches early.
     Stalled,
 }
 
@@ -141,7 +141,8 @@ impl AckState {
         if !own.is_stored {
             return Some(rest);
         }
-        // Each waiting input asks after each change, so it looks first at the one that most likely goes before it.
+        // Every waiting input runs this loop after every change. The loop goes backwards from the previous input, which
+        // most likely has the turn, so that it usually ends at once.
         for index in (0..input).rev().chain((input + 1..self.inputs.len()).rev()) {
             let other = &self.inputs[index];
             if !other.is_stored || other.is_drained {

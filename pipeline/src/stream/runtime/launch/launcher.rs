@@ -165,7 +165,8 @@ impl<'a> RunLauncher<'a> {
             }
         })?;
         let key: GroupKeyFn<I> = match hashed_field {
-            // A workflow file names its fields, so the partition's own field is read. Firings do not have that field.
+            // In a workflow file, segments are JSON records, so the check reads the field by which the input is
+            // partitioned. Firings do not have that field.
             Some(field) if spec.group_fields.is_some() => {
                 if self.topology.direct_inputs_of(task).is_empty() {
                     return None;

@@ -17,6 +17,12 @@
 //!   have reached.
 //! - The *manifest* is the part of a checkpoint that says how far the inputs had been read. A *bookmark* is what a
 //!   plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - *Flow conditions* are the user's tests on a task's outputs and errors. They choose the successors that get an
+//!   output, or ask for a replay.
+//! - A *link* connects two tasks in the graph, and an *edge* is the channel that carries its segments in a run.
+//! - A task's *runner* is its future. An input's task also has a *reader*, which reads the plugin.
+//! - A *group* is the segments that have the same key. A task's *ids* are the keys by which it skips repeated segments.
+//! - A *hook* is a function that a peer calls around its work.
 
 mod launcher;
 mod run;

@@ -63,7 +63,9 @@ pub async fn run_partition(
             biased;
             opened = &mut opening => opened?,
             () = &mut stop => {
-                // Only an input that cannot be read again is a reason to go on.
+                // The run was stopped while its outputs were opening. It can end at once, unless an input holds
+                // segments that would be lost. In that case the opening gets time to finish, so that those can be
+                // written.
                 let Some(input) = graph.input_to_drain() else { return Ok(Ending::Interrupted) };
                 timeout(STOP_GRACE, opening).await.map_err(|_| StreamError::Undrained { input })??;
             }

@@ -10,7 +10,7 @@ pub struct Topology<'a> {
     graph: &'a Graph,
     /// For each input and each task, whether a path leads from the input to the task.
     reaches: Vec<Vec<bool>>,
-    /// For each task, whether a replay can run it again, or start at it and run those before it.
+    /// For each task, whether it takes part in replays that start at an input. See [`replayed_tasks`].
     pub is_replayed: Vec<bool>,
 }
 
@@ -32,8 +32,9 @@ impl<'a> Topology<'a> {
         inputs.filter(|(_, (input_task, _))| is_upstream[*input_task]).map(|(input, _)| input).collect()
     }
 
-    /// Returns the sources that the task's watermarks follow. Each input is a source, but those that reach the task only
-    /// as the firings of one window are one together.
+    /// Returns the sets of inputs for which the task's windows each track one watermark. Most inputs are a set of their
+    /// own. Inputs that reach the task only through the firings of an earlier window form one set, since that window
+    /// has already merged them.
     pub fn sources_of(&self, task: usize) -> Vec<InputGroup> {
         let mut sources: Vec<_> = self.inputs_of(task).into_iter().map(|input| vec![input]).collect();
         let is_upstream = self.graph.upstream([task]);
@@ -64,8 +65,8 @@ impl<'a> Topology<'a> {
     }
 }
 
-/// Finds the tasks that replays run again. A replay starts at the input, unless state lies between that and the task
-/// that asks for it.
+/// Finds the tasks that a replay may run again: each task whose flow conditions can ask for one, and all tasks before
+/// it. A task that comes after a window, a join or a dead letter is left out, since those cannot be run again.
 fn replayed_tasks(graph: &Graph) -> Vec<bool> {
     let tasks = &graph.tasks;
     let from_state =

@@ -11,6 +11,9 @@
 //!   task's interval function.
 //! - A *segment* is one value that flows through a workflow. Its *origin* names the input segment that it came of. A
 //!   *dead letter* is a segment that a task has rejected, with the reason.
+//! - A *grouped* task sends all segments that have the same key to the same peer.
+//! - A task's *restart test* is the user's `restart_if` function, which says whether a peer may start again after an
+//!   error.
 
 mod status;
 

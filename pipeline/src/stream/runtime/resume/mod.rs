@@ -13,6 +13,9 @@
 //! - A *segment* is one value that flows through a workflow. Its *position* is its place in one order of all input
 //!   segments.
 //! - *Version 1* is the first released format of the saved state, which can still be read.
+//! - A *partition* is one share of a workflow's inputs. Each partition has its own run and its own checkpoints.
+//! - The user *consents* to losing a unit by naming it in `Workflow::discard_state`. The manifest remembers those
+//!   names, so that a name that stays in the program discards its state only once.
 
 mod conflicts;
 mod manifest;
@@ -53,8 +56,8 @@ impl SavedState {
             let manifest = Manifest::new(current, graph.discards.clone());
             return Ok(Self { manifest, restored, undelivered: Vec::new() });
         };
-        // A name that the user no longer lists may be discarded again later. That is saved at once, so that it holds
-        // even if this start fails.
+        // The user has removed a name from `discard_state`, so listing it again later has to discard its state again.
+        // The manifest forgets the name at once, in case this start fails before its first checkpoint.
         if !manifest.discarded.is_subset(&graph.discards) {
             manifest.discarded.retain(|name| graph.discards.contains(name));
             let mut saving = CheckpointWriter::default();
@@ -185,7 +188,8 @@ impl SavedState {
     }
 }
 
-/// Finds what a name stands for when all of its state fits. For an input or an output, that is only its position.
+/// Returns the units that `discard_state(name)` drops when none of them is in conflict. For an input or an output, that
+/// is only how far it has read or written.
 fn units_named(name: &str, graph: &Graph, earlier: &WorkflowShape) -> Vec<StateUnit> {
     let mut units = Vec::new();
     if let Some(window) = earlier.windows.get(name) {

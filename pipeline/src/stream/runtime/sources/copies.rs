@@ -17,7 +17,8 @@ impl<T: Segment> PendingCopies<T> {
         Self(Mutex::default())
     }
 
-    /// Returns a filled slot through which the input's task reads the copies.
+    /// Wraps the copies in a rerun slot, so that the input's task can ask for a segment again in the same way in which
+    /// any other task asks its predecessor.
     pub fn rerun_slot(self: Arc<Self>) -> RerunSlot<T> {
         Arc::new(OnceLock::from(self as Arc<dyn Rerun<T>>))
     }
@@ -26,7 +27,7 @@ impl<T: Segment> PendingCopies<T> {
         lock(&self.0).extend(items.iter().cloned());
     }
 
-    /// Drops the copies of the segments before this position.
+    /// Drops the copies of the segments before this position, which have been acknowledged and cannot be replayed.
     pub fn drop_before(&self, position: u64) {
         let mut copies = lock(&self.0);
         let acknowledged = copies.partition_point(|item| item.origin.position() < position);
@@ -35,12 +36,14 @@ impl<T: Segment> PendingCopies<T> {
 }
 
 impl<T: Segment> Rerun<T> for PendingCopies<T> {
+    /// Returns the copy of the input segment at `origin`, or no segment if there is no such copy.
     fn rerun(&self, origin: SegmentOrigin, _target: usize) -> BoxFuture<'_, RerunResult<T>> {
         let copies = lock(&self.0);
         let segments = match copies.binary_search_by_key(&origin, |item| item.origin) {
             Ok(index) => vec![copies[index].value.clone()],
             Err(_) => Vec::new(),
         };
+        // A rerun can fail in two ways, by ending the run or by failing one replay. Reading a copy does neither.
         Box::pin(async { Ok(Ok(segments)) })
     }
 }

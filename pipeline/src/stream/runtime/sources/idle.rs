@@ -10,7 +10,8 @@ use crate::stream::runtime::context::InputInfo;
 
 /// Remembers which inputs the windows have been told are idle.
 pub struct IdleInputs {
-    /// Each set of several inputs that lead to the same windows. No other input can hold up a watermark.
+    /// For each task whose windows have more than one input, the indexes of those inputs. A window with only one input
+    /// has no other to go on with, so it does not matter whether that input is idle.
     sets: BTreeSet<Vec<usize>>,
     /// The inputs in those sets.
     members: BTreeSet<usize>,
@@ -27,8 +28,9 @@ impl IdleInputs {
         !self.sets.is_empty()
     }
 
-    /// Returns each input that has changed since the last call. Inputs that are active again come first, so that no
-    /// watermark passes them.
+    /// Returns the index of each input that has become idle or active since the last call, with the update to send to
+    /// its windows. The active ones come first. Otherwise a window could stop waiting for one input, and move its
+    /// watermark on, before it learns that another input has segments again.
     pub fn changes(
         &mut self,
         inputs: &[InputInfo],
@@ -36,7 +38,9 @@ impl IdleInputs {
         now: Instant,
     ) -> Vec<(usize, WriterUpdate)> {
         let is_idle = |input: &usize| inputs[*input].activity.check_idle(now);
-        // When one input ends a silence of them all, the others get their timeout again, as they may resume too.
+        // Suppose that all inputs of a window were idle, as in a pause of the whole source, and one now has segments
+        // again. The others are probably about to resume too. Their idle timeouts restart, so that the first input does
+        // not move the watermark on alone and make their segments late.
         for set in &self.sets {
             let mut live = set.iter().filter(|&&input| !progress[input].is_drained);
             let were_all_idle = live.clone().all(|input| self.idle.contains(input));

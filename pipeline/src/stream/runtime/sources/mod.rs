@@ -16,6 +16,18 @@
 //! - An input is *drained* once it has ended, and *idle* once it has had nothing to read for its timeout. Windows do
 //!   not wait for such inputs.
 //! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - *Flow conditions* are the user's tests on a task's outputs and errors. They choose the successors that get an
+//!   output, or ask for a replay.
+//! - A replay that a flow condition asks for starts with a *rerun*: the input hands out its copy of the segment, and
+//!   each task on the way computes its outputs again. A task reaches its predecessor's [`Rerun`](super::rerun::Rerun)
+//!   through a shared cell, the *rerun slot*.
+//! - A window's *watermark* is the greatest key, usually an event time, that all its inputs have reached. A window can
+//!   fire when the watermark passes its end, so one input that lags holds the window back.
+//! - A *writer* is whatever produces an input's records. A [`WriterUpdate`](crate::stream::model::WriterUpdate) is the
+//!   mark that tells windows whether to wait for an input, or for which of its writers.
+//! - An input's *task* is the first task that gets its segments. That task's *pool* calls the user's *hooks*, such as
+//!   the one for an acknowledged segment.
+//! - The *outbox* holds an output's records back until a checkpoint covers them.
 
 mod copies;
 mod idle;

@@ -9,7 +9,7 @@ use crate::records::Value;
 pub struct InputProgress {
     /// How many records the plugin has read.
     pub read: u64,
-    /// How many of those were no segments.
+    /// How many of those records could not be turned into segments, and were rejected.
     pub unreadable: u64,
     /// What the plugin needs to go on after them.
     pub bookmark: Value,

@@ -22,7 +22,8 @@ use crate::stream::runtime::acks::{PendingChunk, ReadPermit};
 use crate::stream::runtime::context::{EarlyExit, SharedRunState};
 use crate::stream::runtime::pool::WorkerPool;
 
-/// How long in all a stop waits for an input that it drains to give more. An input that keeps it waiting has no backlog.
+/// When a run is stopped, an input that cannot be read again is read until it has nothing left. This is the total time
+/// for which those reads may wait. An input that is silent for so long has no backlog.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Reads one input.
@@ -56,7 +57,8 @@ impl<T: Segment> InputReader<T> {
         if *is_drained { Ok(()) } else { self.plugin.open(bookmark).await }
     }
 
-    /// Splits the reader into its two futures. The first hands the plugin to the second, which closes it.
+    /// Splits the reader into its two futures. When `reading` ends, it hands the plugin to `acknowledging`, which
+    /// closes it.
     pub fn start(mut self) -> ReaderFutures {
         let acknowledgements = acknowledge(self.input, self.copies.clone(), self.pool.clone());
         let (reader_sender, finished_reader) = oneshot::channel::<Self>();
@@ -83,8 +85,8 @@ impl<T: Segment> InputReader<T> {
         let mut drain_time_left = DRAIN_TIMEOUT;
         let mut end = 0;
         while !self.progress.is_drained {
-            // This `select` hands back the unfinished future, so an input that a stop has to drain can go on awaiting
-            // it.
+            // If the run is stopped first, this `select` returns the future that has not finished. An input that still
+            // has to be read to its end then goes on awaiting that future.
             let next_permit = wait_for_permit(&shared, self.input, &mut is_paused);
             let permit = match select(pin!(shared.stopping.wait()), pin!(next_permit)).await {
                 Either::Left((_, next_permit)) if input.needs_draining => next_permit.await,

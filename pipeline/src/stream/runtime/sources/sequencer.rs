@@ -29,7 +29,8 @@ pub struct Sequencer {
     pub progress: Vec<InputProgress>,
     /// The edges of each input.
     pub outputs: Vec<Box<dyn SourceOutput>>,
-    /// What is called once the next checkpoint is saved. It is `None` if the run has no checkpoints.
+    /// The callbacks of the input plugins that wait for the next checkpoint to be saved. It is `None` if the run has no
+    /// checkpoints.
     pub on_saved: Option<Vec<Callback>>,
     pub idle: IdleInputs,
 }
@@ -47,7 +48,7 @@ pub trait SourceOutput: Send + Any {
 pub struct InputEdges<T> {
     /// The edge into the input's own task.
     pub segments: Outlet<T>,
-    /// The edges for the records that are no segments.
+    /// The edges to the dead-letter tasks, for the records that could not be turned into segments.
     pub rejects: Outlet<Rejected>,
 }
 
@@ -90,7 +91,7 @@ impl Sequencer {
         }
     }
 
-    /// Tells all tasks that an input has no more. The mark takes a position of its own.
+    /// Tells all tasks that an input is drained. The mark takes a position of its own.
     pub async fn mark_drained(&mut self, input: usize) {
         let origin = SegmentOrigin::new(self.position, input);
         self.position += 1;

@@ -50,7 +50,7 @@ impl Checkpointer {
         for _ in 0..self.tasks {
             match reported.recv().await {
                 Some(parts) => saving.parts.extend(parts),
-                // A task has failed, and is about to say so.
+                // A task has failed instead of reporting. The supervisor gets its error, and then drops this future.
                 None => pending().await,
             }
         }
@@ -62,7 +62,8 @@ impl Checkpointer {
         Ok(())
     }
 
-    /// Returns whether the inputs are drained, caught up or busy, which outputs pass on to their readers.
+    /// Returns whether the inputs are drained, caught up or busy. An output that feeds another workflow passes this on,
+    /// so that the windows there know whether to wait for more.
     fn flow(&self, progress: &[InputProgress]) -> InputState {
         let mut undrained = self.shared.inputs.iter().zip(progress).filter(|(_, progress)| !progress.is_drained);
         if progress.iter().all(|progress| progress.is_drained) {

@@ -14,6 +14,11 @@
 //! - A *peer* is one concurrent instance of a task's function. A task's *pool* holds its peers, and runs their periodic
 //!   calls, the *ticks*.
 //! - An input is *drained* once it has ended.
+//! - A *segment* is one value that flows through a workflow. An input is *caught up* while it has read all that its
+//!   source has, and *idle* once it has been caught up and quiet for its timeout.
+//! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
+//! - A *run* executes the workflow for one *partition*, which is one share of its inputs. A run is *stopped* when the
+//!   user asks it to end early. It *loses* its partition when another process of the cluster takes that over.
 
 mod checkpointer;
 mod repoll;
@@ -42,7 +47,8 @@ use crate::stream::observe::Ending;
 
 /// The time from the start of one checkpoint to that of the next, which leaves a quarter of a second to take it.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(750);
-/// A stop waits this long for the segments in flight. After that the last checkpoint stands.
+/// A stopped run waits this long for the segments in flight. After that it ends without a final checkpoint, and the
+/// next run resumes from the previous one.
 pub const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// One concurrent part of a run.
@@ -179,8 +185,9 @@ impl Supervisor {
     }
 }
 
-/// Awaits one future of a run, and drops `_guard` if it succeeds. Otherwise this reports why, and never ends, so that
-/// the future does not pass for one that has finished.
+/// Awaits one future of a run, and drops `_guard` if it succeeds, which tells the supervisor that it has finished. If
+/// the future fails, this sends the reason and then waits for ever with the guard held, so that the supervisor cannot
+/// mistake the failure for a normal end.
 async fn report_early_exit(
     future: RunFuture,
     pool: Arc<WorkerPool>,

@@ -64,7 +64,8 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         let timing = (received > 0).then(|| {
             let positions = frontier - self.frontier;
             let timing = BatchTiming { positions, segments: received, peers: pool.size(), time: started.elapsed() };
-            // Smaller chunks would not shorten a batch that the task waits to fill.
+            // A slow batch makes the inputs read smaller chunks. A task that waits until its batch is full would take
+            // just as long with those, so its time is capped.
             if self.batcher.waits_to_fill() { timing.capped() } else { timing }
         });
         self.finish_batch(output, frontier, timing).await

@@ -14,7 +14,8 @@ use crate::stream::operators::{EdgeMessage, Mark};
 pub struct BatchRules {
     /// The most segments in a batch.
     pub size: usize,
-    /// How long a batch stays open, even if it is empty. It is `None` if no hook or function could tell the difference.
+    /// How long a batch stays open, even if it is empty. It is `None` for a task that has no hooks and does not wait to
+    /// fill its batches, since such a task takes whatever has arrived.
     pub timeout: Option<Duration>,
     /// Whether a batch that has some segments waits for more.
     pub waits_to_fill: bool,

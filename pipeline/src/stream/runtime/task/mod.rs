@@ -18,6 +18,13 @@
 //!   have reached.
 //! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.
 //! - *Version 1* is the first released format of the saved state, which can still be read.
+//! - *Flow conditions* are the user's tests on a task's outputs and errors. They choose the successors that get an
+//!   output, or ask for a replay.
+//! - One input segment can lead to several segments, and a segment's *ordinal* is its number among those, from 0.
+//! - A *chunk* is the segments that an input reads at once. An input is *drained* once it has ended, and a task
+//!   *completes* when all inputs that lead to it are drained.
+//! - A *partition* is one share of the inputs, with its own run. A *group* is the segments that have the same key.
+//! - A *writer* of an input is whatever produces its records. A watermark waits for each writer that is not idle.
 
 mod batch;
 mod batcher;

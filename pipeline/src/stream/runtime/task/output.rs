@@ -20,9 +20,11 @@ const BOOKMARK_PART: &str = "output";
 /// The last stage of a task. It does nothing unless the task has an output plugin or is a sink.
 pub struct OutputWriter<O> {
     pub plugin: Option<Box<dyn DynOutput<O>>>,
-    /// Whether the task's function is a sink, so that a call that gives nothing has written its segment.
+    /// Whether the task's function is a sink. A call without outputs then counts as a write, and not as a filtered
+    /// segment.
     pub is_sink: bool,
-    /// Whether an input that leads here cannot be read again, so that the plugin must never start afresh.
+    /// Whether an input that leads here cannot be read again. The plugin must then keep what earlier runs wrote, even
+    /// without a checkpoint.
     pub keeps_earlier_output: bool,
     /// How many segments the plugin or the sink has been given. Their ids are numbered by this count, which leaves out
     /// what the task has rejected or joined before that point, and so does not depend on where batches end.
@@ -32,7 +34,8 @@ pub struct OutputWriter<O> {
 impl<O: Segment> OutputWriter<O> {
     /// Restores the count of ids, and opens the plugin at its bookmark.
     pub async fn open(&mut self, restored: &mut CheckpointReader, pool: &WorkerPool) -> Result<(), Error> {
-        // Version 1 numbered the ids by these counts.
+        // A checkpoint of version 1 has no count of ids. That version derived the ids from the task's counters, so the
+        // count is worked out from those.
         let by_counts = pool.shared.monitor.with_counts(pool.task, |counts| {
             if self.is_sink { counts.received } else { counts.written + counts.rejected }
         });

@@ -54,7 +54,8 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         [timer, expiry].into_iter().flatten().min()
     }
 
-    /// Fires the timers that are due. Their firings take the last position that the task has passed.
+    /// Fires the timers that are due. No segment caused these firings, so their origin is the last position that the
+    /// task has passed.
     async fn handle_deadline(&mut self) -> Result<(), EarlyExit> {
         let origin =
             SegmentOrigin::new(self.frontier.saturating_sub(1), self.live_inputs.first().copied().unwrap_or(0));
@@ -64,7 +65,8 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         self.send_firings_and_unmatched(origin, false).await
     }
 
-    /// Tells the windows whom their watermarks wait for, and sends what they fire as a result.
+    /// Tells the windows which inputs and writers their watermarks have to wait for, and sends what they fire as a
+    /// result.
     async fn handle_writers(&mut self, origin: SegmentOrigin, update: Arc<WriterUpdate>) -> Result<(), EarlyExit> {
         if let Some(windows) = &mut self.windows {
             let is_direct = self.direct_inputs.contains(&origin.input());

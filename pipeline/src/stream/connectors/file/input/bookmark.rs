@@ -1,7 +1,7 @@
 //! What a file input saves in a checkpoint.
 //!
-//! A resumed run reads the records of its current file again and skips them, which also works for gzip and for what a
-//! table's first lines say.
+//! A resumed run reads its current file from the start, and skips the records that the bookmark counts. Seeking to an
+//! offset instead would not work in a gzip file, and would miss a table's header.
 
 use std::io::{self, Read};
 

@@ -12,7 +12,7 @@ pub(super) struct TextDecoder {
     options: Options,
     queue: ByteQueue,
     text: Box<dyn Read + Send>,
-    /// All bytes so far, until they have given some text.
+    /// A copy of all bytes so far, from which decoding can start again. It is `None` once any text has been decoded.
     start: Option<Vec<u8>>,
 }
 
@@ -21,9 +21,12 @@ impl TextDecoder {
         Self { options, queue: ByteQueue::default(), text: Box::new(io::empty()), start: Some(Vec::new()) }
     }
 
-    /// Returns the text that these bytes complete. No bytes mean the end of the file.
+    /// Takes the file's next bytes, and returns the text that can now be decoded. An empty slice means the end of the
+    /// file.
     pub fn decode(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
-        // Looking for a byte-order mark cannot be interrupted, so decoding starts again until it is past that.
+        // The decoder first reads the file's opening bytes to detect their encoding from a byte-order mark. If too few
+        // have arrived, that read fails with `WouldBlock`, and cannot be resumed. So until some text has come out, each
+        // call builds a new decoder and gives it all the bytes so far.
         if let Some(start) = &mut self.start {
             self.queue = ByteQueue::default();
             lock(&self.queue.0).bytes.extend(start.iter());

@@ -17,7 +17,8 @@ pub(super) type FileEventSender = mpsc::Sender<io::Result<FileEvent>>;
 
 /// A message from the reading thread.
 pub(super) enum FileEvent {
-    /// More text of a file. No text means its end, and any text after that starts from its beginning again.
+    /// More text of a file. An empty vector means that the file has ended. If the file grows after that, its text is
+    /// sent again from the beginning.
     Text(FileKey, Vec<u8>),
     /// A followed file's new marker. It comes before the text that it covers.
     Marker(FileKey, FileMarker),

@@ -89,7 +89,8 @@ impl Follower {
         for (file, saved) in earlier.iter_mut().zip(saved) {
             file.superseded = Some(SystemTime::now());
             let Some(FileLocation { index, .. }) = files.locate(&file.marker, &taken) else { continue };
-            // A file without records may be just a header, with which every later file starts too.
+            // A file of which no record was read may hold only a table's header. Every later file starts with the same
+            // header, so those bytes alone do not identify it.
             let is_recognised = saved.records > 0 || file.marker.id == Some(entries[index].id);
             if is_recognised && !entries[index].is_followed() {
                 file.move_to(&entries[index], FileContent::open(&entries[index])?);

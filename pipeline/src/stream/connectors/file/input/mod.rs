@@ -14,6 +14,11 @@
 //!   file's id and times, to find the file again after a rotation.
 //! - A file is *superseded* once a later file has text, and *finished* once all its records have been taken too.
 //! - An *assignment* tells a plugin its task and partition, and takes its reports to the run.
+//! - A *segment* is one value that flows through a workflow, here one record.
+//! - The *follower* reads a followed file through its rotations. Its *newest* file is the last one that it has begun,
+//!   and a file's *successor* is the one that was written next.
+//! - A *table* is a CSV file or the like, whose first lines are a *header* that names the fields.
+//! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod bookmark;
 mod content;

@@ -172,7 +172,8 @@ impl RecordReader {
         }
     }
 
-    /// Acts on an event. Returns a supply if the engine should get the batch now, even an empty one.
+    /// Acts on an event. Returns what the read should return if the batch has to be handed over now, even if it is
+    /// empty.
     fn apply<T>(&mut self, event: FileEvent, batch: &mut Batch<T>) -> Result<Option<Supply>, Error> {
         match event {
             FileEvent::Text(key, text) => self.feed(key, &text)?,

@@ -12,8 +12,8 @@ use super::reading::checksum;
 use crate::Error;
 use crate::records::{Options, Reader};
 
-/// Creates the follower that goes on from a bookmark. Returns `None` if the bookmark does not fit the file. A bookmark
-/// that has no `files` gets them.
+/// Creates the follower that goes on from a bookmark. Returns `None` if the bookmark does not fit the file. If the
+/// bookmark was saved without `files`, by a run that did not follow, its file is looked up and added to it.
 pub(super) fn follower(
     path: &Path,
     options: &Options,
@@ -25,7 +25,9 @@ pub(super) fn follower(
     }
     let follower = Follower::new(path.to_owned(), options.clone(), &bookmark.files)?;
     if let Some(lost) = bookmark.files.last().filter(|_| follower.has_lost_its_file()) {
-        // To read an edited file as a new one would repeat its records.
+        // No file has the bytes that the bookmark describes. If the followed file still starts with the same record, it
+        // has been edited and not rotated. Reading it as a new file would repeat its records, so the bookmark is
+        // refused.
         let first = Reader::open(path, options.clone()).ok().and_then(|mut reader| reader.next()?.ok());
         if first.is_some_and(|first| Some(checksum(&first.value)) == lost.first_record) {
             return Ok(None);

@@ -175,8 +175,8 @@ impl<R: Read, Open: Fn(&ListedFile) -> io::Result<R>> RotationView<'_, Open> {
         self.entries.last().is_some_and(|entry| entry.is_followed() && marker.followed_id == Some(entry.id))
     }
 
-    /// Returns whether a file is a copy after which the original was not truncated, so that the next file has all its
-    /// bytes.
+    /// Returns whether a rotation copied this file and then failed to truncate the original. The next file then starts
+    /// with all the bytes of this one, so reading both would repeat records.
     fn is_spare_copy(&self, index: usize, marker: &FileMarker) -> bool {
         let entry = &self.entries[index];
         let is_next = |later: &&ListedFile| later.is_followed() || later.naming.is_in_series_with(&entry.naming);
