@@ -31,6 +31,8 @@ struct Caller {
 #[derive(Default)]
 struct Record {
     batches: Vec<Vec<Caller>>,
+    /// The ids of the members of the calls that were not cancelled.
+    finished: Vec<u32>,
     delivered: Vec<u32>,
     undone: Vec<u32>,
 }
@@ -51,6 +53,7 @@ async fn serve(
     let batch = Vec::from_iter(callers.into_iter().copied());
     record.lock().unwrap().batches.push(batch.clone());
     pause(u64::from(batch[0].id % 7)).await;
+    record.lock().unwrap().finished.extend(batch.iter().map(|caller| caller.id));
     let answer =
         |caller: &Caller| if caller.effect == Effect::Succeed { Ok(Score(caller.id)) } else { Err(Boom(caller.id)) };
     match batch_effect(&batch) {
@@ -121,7 +124,7 @@ async fn check(callers: Vec<Caller>, size: usize, timeout: u64, limit: usize, ha
         let calls = record.batches.iter().flatten().filter(|member| member.id == caller.id).count();
         let batch = record.batches.iter().find(|batch| batch.iter().any(|member| member.id == caller.id));
         let expected = batch.map(|batch| expected_answer(caller, batch));
-        let succeeded = usize::from(expected == Some(caller.id.to_string()));
+        let succeeded = usize::from(expected == Some(caller.id.to_string()) && count(&record.finished) == 1);
         let fates = (count(&record.delivered), count(&record.undone));
         if let Some(answer) = answer {
             assert_eq!((calls, Some(summary(vec![answer]))), (1, expected), "{caller:?}");

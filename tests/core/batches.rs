@@ -381,6 +381,87 @@ async fn one_members_deadline_does_not_end_the_batch() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_retry_leaves_out_a_member_whose_run_has_failed_during_the_backoff() {
+    #[step]
+    async fn check(#[input] number: &u32) -> Result<(), Boom> {
+        pause(50).await;
+        if *number == 0 { Err(Boom(0)) } else { Ok(()) }
+    }
+    #[step]
+    fn flaky(#[current] scores: Batch<'_, Score>, #[state] log: &Log) -> Result<Vec<String>, Boom> {
+        log.push(format!("{scores:?}"));
+        if log.lines().len() == 1 { Err(Boom(9)) } else { Ok(scores.iter().map(|score| score.0.to_string()).collect()) }
+    }
+    // The limit's key is a result, which the run that fails takes back.
+    for has_keyed_limit in [false, true] {
+        for (first, deadline, error) in [(0, 1000, "boom 0"), (1, 30, "the run's deadline passed")] {
+            let (builder, log) = logged::<u32>();
+            let limit = ConcurrencyLimit::new(1);
+            let limit = if has_keyed_limit { limit.by(|score: &Score| score.0 / 10) } else { limit };
+            let step = flaky.wrap(limit).wrap(Retry::attempts(2).backoff(Backoff::fixed(ms(100))));
+            let builder = builder.concurrently(|group| group.step(check).step(echo).step(step));
+            let pipeline = builder.returning::<String>().build().unwrap();
+            let context = Context::new().with_deadline(tokio::time::Instant::now() + ms(deadline));
+            let (failed, served) = tokio::join!(biased; pipeline.invoke_with(first, context), pipeline.invoke(2));
+            assert_eq!((&*failed.unwrap_err().error().to_string(), &*served.unwrap()), (error, "2"));
+            assert_eq!(log.lines(), [format!("[Score({first}), Score(2)]"), "[Score(2)]".to_owned()]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_stays_open_while_an_earlier_one_waits_for_a_limit() {
+    let (builder, log) = logged();
+    let pipeline = scoring(builder.step(tenfold.wrap(RateLimit::per_second(5))));
+    let mut runs = Vec::new();
+    for number in 0..600 {
+        let pipeline = pipeline.clone();
+        runs.push(tokio::spawn(async move { timed(pipeline.invoke(number)).await }));
+        pause(100).await;
+    }
+    for (number, run) in (0..).zip(runs) {
+        let (result, wait) = run.await.unwrap();
+        assert_eq!(result.unwrap(), Score(number * 10));
+        assert!(wait <= ms(1000), "member {number} waited {wait:?}");
+    }
+    assert!(log.lines().len() <= 310);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_that_stays_open_still_closes_at_its_size_and_with_the_pipeline() {
+    #[step]
+    async fn arrive(#[input] number: &u32) {
+        pause(u64::from(*number) * 5).await;
+    }
+    let (builder, log) = logged();
+    let pipeline = scoring(builder.step(arrive).step(slow.batch_size(3).wrap(ConcurrencyLimit::new(1))));
+    let (results, closed) = tokio::join!(invoke_all(&pipeline, [1, 2, 3, 4, 5, 6, 7, 12]), async {
+        pause(50).await;
+        pipeline.close().await
+    });
+    closed.unwrap();
+    assert_eq!(summary(results), "10, 20, 30, 40, 50, 60, 70, 120");
+    assert_eq!(log.lines(), ["[1]", "[2]", "[3, 4, 5]", "[6, 7]", "[12]"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sink_in_order_keeps_its_order_with_more_members_than_a_lane_usually_holds() {
+    #[sink]
+    async fn append(#[input] numbers: Batch<'_, u32>, #[state] log: &Log) {
+        pause(10).await;
+        numbers.into_iter().for_each(|number| log.push(number));
+    }
+    let (builder, log) = logged::<u32>();
+    let pipeline = builder.sink(append.in_order()).background_capacity(20_000).build().unwrap();
+    for number in 0..10_000 {
+        pipeline.run(number).await.unwrap();
+    }
+    assert!(log.lines().is_empty());
+    pipeline.close().await.unwrap();
+    assert!(log.lines().into_iter().eq((0..10_000).map(|number| number.to_string())));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batch_that_all_callers_have_left_is_cancelled_or_never_called() {
     for (leaves_after, calls) in [(5, 0), (50, 1)] {
         let (builder, log) = logged();

@@ -72,3 +72,23 @@ async fn close_reports_unhandled_sinks_and_failed_handlers_and_calls_every_handl
     );
     assert_eq!(log.lines(), ["last"]);
 }
+
+#[tokio::test]
+async fn a_timeout_names_a_sync_sink_that_hangs_on_another_thread() {
+    #[sink]
+    fn hang(#[state] gate: &Gate) {
+        gate.pass();
+    }
+    for builder in [builder::<()>().observer(Log::default()), builder().sink(slow_note)] {
+        let gate = Gate::default();
+        let builder = builder.state(Log::default()).state(gate.clone()).sink(hang);
+        let pipeline = builder.close_timeout(ms(10)).build().unwrap();
+        let runner = pipeline.clone();
+        let thread = std::thread::spawn(move || paused_runtime().block_on(runner.run(())).is_ok());
+        gate.reached().await;
+        let error = pipeline.close().await.unwrap_err();
+        gate.open();
+        assert!(thread.join().unwrap());
+        assert_eq!(error.to_string(), "closing timed out after 10ms; unfinished: 1 run(s), 1 call(s) of `hang`");
+    }
+}

@@ -16,6 +16,7 @@ mod ingest;
 mod inheritance;
 #[cfg(feature = "integrations")]
 mod integrations;
+mod late_effects;
 mod lineage;
 mod load;
 mod nesting;

@@ -117,6 +117,60 @@ async fn an_observer_hears_of_every_end_even_a_cancellation() {
     );
 }
 
+/// Logs each attempt, and blocks for `delay` at the end of each call.
+#[derive(Clone)]
+struct AttemptObserver {
+    log: Log,
+    delay: std::time::Duration,
+}
+
+impl Observer for AttemptObserver {
+    fn run_started(&self, _: &Output, _: &Tags) -> Option<Arc<dyn RunObserver>> {
+        Some(Arc::new(self.clone()))
+    }
+}
+
+impl RunObserver for AttemptObserver {
+    fn attempt_ended(&self, _: &Call<'_>, end: &Completion<'_>) {
+        self.log.push(format!("{:?} {:?}", end.status, end.error.and_then(pipeline::Error::fault)));
+    }
+
+    fn call_ended(&self, _: &Call<'_>, _: &Completion<'_>) {
+        std::thread::sleep(self.delay);
+    }
+
+    fn run_ended(&self, _: &Completion<'_>) {}
+}
+
+#[tokio::test]
+async fn an_attempt_that_panics_is_reported_as_failed() {
+    #[step]
+    fn sync_panic() {
+        panic_quietly("oops")
+    }
+    #[step]
+    async fn async_panic() {
+        tokio::task::yield_now().await;
+        panic_quietly("oops")
+    }
+    let retry = || Retry::attempts(2);
+    for builder in [builder().step(sync_panic.wrap(retry())), builder().step(async_panic.wrap(retry()))] {
+        let log = Log::default();
+        let pipeline = builder.observer(AttemptObserver { log: log.clone(), delay: ms(0) }).build().unwrap();
+        pipeline.run(()).await.unwrap_err();
+        assert_eq!(log.lines(), [r#"Failed Some(Panicked { message: "oops" })"#]);
+    }
+}
+
+#[tokio::test]
+async fn no_step_starts_after_a_deadline_that_passed_in_a_slow_observer() {
+    let (builder, log) = logged::<()>();
+    let builder = builder.step(score(1)).step(mark).deadline(ms(50));
+    let pipeline = builder.observer(AttemptObserver { log: log.clone(), delay: ms(60) }).build().unwrap();
+    assert_eq!(pipeline.run(()).await.unwrap_err().fault(), Some(&Fault::DeadlineExceeded));
+    assert!(log.lines().is_empty());
+}
+
 #[test]
 fn a_description_has_the_components_their_wrappers_and_the_data_flow() {
     #[step(name = "raw")]

@@ -1,6 +1,6 @@
 //! Components and helpers that many tests share.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use pipeline::prelude::*;
@@ -19,6 +19,35 @@ impl Log {
 
     pub fn lines(&self) -> Vec<String> {
         self.0.lock().unwrap().clone()
+    }
+}
+
+/// Holds the threads of sync functions until the test opens it. Clones share it.
+#[derive(Clone, Default)]
+pub struct Gate(Arc<GateState>);
+
+#[derive(Default)]
+struct GateState {
+    is_open: Mutex<bool>,
+    opened: Condvar,
+    reached: tokio::sync::Notify,
+}
+
+impl Gate {
+    /// Blocks until the gate is open. It gives up after ten seconds, so that a test that fails does not hang.
+    pub fn pass(&self) {
+        self.0.reached.notify_one();
+        drop(self.0.opened.wait_timeout_while(self.0.is_open.lock().unwrap(), ms(10_000), |is_open| !*is_open));
+    }
+
+    /// Waits until a thread has come to the gate.
+    pub async fn reached(&self) {
+        self.0.reached.notified().await;
+    }
+
+    pub fn open(&self) {
+        *self.0.is_open.lock().unwrap() = true;
+        self.0.opened.notify_all();
     }
 }
 

@@ -285,6 +285,30 @@ fn switches_that_cannot_work() {
 }
 
 #[test]
+fn a_switch_in_a_nested_pipeline_must_make_what_the_outer_pipeline_requires() {
+    let outer = |arms: fn(Switch<u32>) -> Switch<u32>| {
+        builder::<u32>().step(Pipeline::<u32>::builder("inner").switch(arms).build().unwrap())
+    };
+    let needs = |gap: &str| {
+        [format!(
+            "double: needs `#[current] score: &Score`, but in the pipeline `inner`, {gap}; make it on every way \
+             through the switch, or take an `Option`"
+        )]
+    };
+    assert_eq!(
+        mistakes(outer(|switch| switch.case(is_small, |arm| arm.step(echo))).step(double)),
+        needs("`switch` has no `otherwise`, so nothing makes that if no case matches")
+    );
+    assert_eq!(
+        mistakes(outer(|switch| switch.case(is_small, |arm| arm.step(echo)).otherwise(|arm| arm)).step(double)),
+        needs("`otherwise` of `switch` does not make that")
+    );
+    let complete = outer(|switch| switch.case(is_small, |arm| arm.step(echo)).otherwise(|arm| arm.step(score(1))));
+    complete.step(double).build().unwrap();
+    outer(|switch| switch.case(is_small, |arm| arm.step(echo))).step(score(1)).step(double).build().unwrap();
+}
+
+#[test]
 fn the_drawing_has_a_frame_for_each_arm() {
     let builder = builder::<u32>()
         .switch(|switch| switch.case(is_small, |arm| arm.step(echo)).otherwise(|arm| arm.step(echo.with_id("large"))));

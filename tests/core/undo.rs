@@ -390,13 +390,15 @@ async fn the_undo_of_many_results_does_not_get_an_earlier_steps_too() {
 #[tokio::test(start_paused = true)]
 async fn the_objects_that_share_a_batch_with_a_failed_one_are_undone() {
     #[step]
-    fn charge_all(#[object] numbers: Batch<'_, u32>) -> Vec<Result<Score, Boom>> {
+    fn charge_all(#[object] numbers: Batch<'_, u32>, #[state] log: &Log) -> Vec<Result<Score, Boom>> {
+        log.push(format!("charge {numbers:?}"));
         numbers.into_iter().map(|number| charge_each().call(number)).collect()
     }
     let (builder, log) = logged::<Vec<u32>>();
     let builder = builder.index(|numbers: &Vec<u32>| &numbers[..]).step(charge_all.batch_size(3).undo_with(refund));
     builder.build().unwrap().run(vec![1, 0, 3, 4]).await.unwrap_err();
-    assert_eq!(log.lines(), ["refund 4", "refund 3", "refund 1"]);
+    // The last object's batch was still open when the run failed.
+    assert_eq!(log.lines(), ["charge [1, 0, 3]", "refund 3", "refund 1"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -205,3 +205,23 @@ fn jitter_spreads_the_waits_at_the_cap_too() {
         assert!(waits.len() > 50 && waits.iter().all(|wait| (ms(600)..=ms(900)).contains(wait)), "{waits:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_while_a_timeout_drops_a_step_is_the_steps_error() {
+    struct PanicOnDrop;
+    impl Drop for PanicOnDrop {
+        fn drop(&mut self) {
+            panic_quietly("dropped")
+        }
+    }
+    #[step]
+    async fn guarded() {
+        let _guard = PanicOnDrop;
+        pause(100).await;
+    }
+    let timed_step = || guarded.wrap(Timeout::after(ms(10)));
+    for step in [timed_step(), timed_step().wrap(Retry::attempts(2)), timed_step().wrap(ConcurrencyLimit::new(1))] {
+        let error = builder().step(step).build().unwrap().run(()).await.unwrap_err();
+        assert_eq!(error.to_string(), "step `guarded` of pipeline `test` failed: panicked: dropped");
+    }
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pipeline::jobs::{Durable, DurableOptions, Job, ManualClock, Queue, State};
 use pipeline::prelude::*;
-use pipeline::{Builder, Error};
+use pipeline::{Builder, Call, Completion, Error, Observer, RunObserver, Tags};
 use rusqlite::Connection;
 use tests::assert_has;
 use tokio::sync::Semaphore;
@@ -21,6 +21,10 @@ on_every_store! {
     a_step_of_a_recovery_pipeline_gets_a_new_uid,
     a_cancelled_job_is_undone_and_its_retry_gets_new_uids,
     an_attempt_past_its_ttl_is_undone,
+    an_attempt_whose_background_sink_fails_is_undone,
+    an_attempt_whose_sinks_outlast_its_ttl_is_undone,
+    an_attempt_whose_batch_hangs_ends_at_its_ttl_and_is_undone,
+    a_nested_pipeline_that_timed_out_is_undone_before_its_retry_which_gets_a_new_uid,
     a_closing_worker_undoes_a_job_before_it_gives_the_job_back,
     an_attempt_that_lost_its_lease_leaves_its_steps_to_the_next,
     a_job_that_is_requeued_while_it_runs_is_not_undone,
@@ -66,6 +70,11 @@ fn fail(#[state] log: &Log, me: &ComponentTag) -> Result<(), Error> {
 async fn stall(#[state] log: &Log, me: &ComponentTag) {
     note(log, me);
     std::future::pending().await
+}
+
+#[sink(background)]
+fn broken_mail() -> Result<(), Error> {
+    Err("the mail server is down".into())
 }
 
 /// Holds calls back until the test closes it.
@@ -253,6 +262,74 @@ async fn an_attempt_past_its_ttl_is_undone(store: &Store) {
     assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
 }
 
+/// Runs a job until both of its attempts have failed, checks that each was undone, and returns the job's error.
+async fn fail_and_undo_twice(store: &Store, ttl: u64, build: impl Fn(&Log) -> Builder<u32>) -> String {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).attempts(2).ttl(ms(ttl)).save().await.unwrap();
+    let worker = queue.process("work", 2, build(&log).build().unwrap()).await.unwrap();
+    let error = when(&job, State::Failed).await.error.unwrap();
+    // Closing reports the failures of background sinks once more.
+    let _ = worker.close().await;
+    let calls = log.lines();
+    assert_eq!(ids(&calls), ["charge", "refund"].repeat(2));
+    assert_eq!(renewed(&calls[..2], &calls[2..]), ["charge", "refund"]);
+    error
+}
+
+async fn an_attempt_whose_background_sink_fails_is_undone(store: &Store) {
+    #[derive(Clone, Default)]
+    struct EndedCalls(Log);
+    impl Observer for EndedCalls {
+        fn run_started(&self, _: &Output, _: &Tags) -> Option<Arc<dyn RunObserver>> {
+            Some(Arc::new(self.clone()))
+        }
+    }
+    impl RunObserver for EndedCalls {
+        fn call_ended(&self, call: &Call<'_>, _: &Completion<'_>) {
+            self.0.push(call.id());
+        }
+
+        fn run_ended(&self, _: &Completion<'_>) {}
+    }
+    let ended = EndedCalls::default();
+    let build = |log: &Log| succeeding(log).sink(broken_mail).observer(ended.clone());
+    assert_has(fail_and_undo_twice(store, MINUTE, build).await, &["the mail server is down"]);
+    assert_eq!(ended.0.lines(), ["charge", "broken_mail", "refund"].repeat(2));
+}
+
+async fn an_attempt_whose_sinks_outlast_its_ttl_is_undone(store: &Store) {
+    #[sink]
+    async fn slow_mail() {
+        pause(350).await;
+    }
+    for is_background in [true, false] {
+        let sink = || if is_background { slow_mail.background() } else { slow_mail.foreground() };
+        assert_has(fail_and_undo_twice(store, 300, |log| succeeding(log).sink(sink())).await, &["ttl of 300ms"]);
+    }
+}
+
+async fn an_attempt_whose_batch_hangs_ends_at_its_ttl_and_is_undone(store: &Store) {
+    #[step]
+    async fn hang_all(#[input] _orders: Batch<'_, u32>) {
+        std::future::pending().await
+    }
+    let build = |log: &Log| succeeding(log).step(hang_all.undo_with(refund.with_id("never")));
+    assert_has(fail_and_undo_twice(store, 300, build).await, &["ttl of 300ms"]);
+}
+
+async fn a_nested_pipeline_that_timed_out_is_undone_before_its_retry_which_gets_a_new_uid(store: &Store) {
+    let (queue, log) = (store.open().await, Log::default());
+    let job = queue.job("work", &0).save().await.unwrap();
+    let payment = stalling(&log).build().unwrap().wrap(Timeout::after(ms(20)));
+    let pipeline =
+        Pipeline::<u32>::builder("outer").step(payment.wrap(Retry::attempts(2).backoff(Backoff::fixed(ms(0)))));
+    let _worker = queue.process("work", 1, pipeline.build().unwrap()).await.unwrap();
+    when(&job, State::Failed).await;
+    let calls = log.lines();
+    assert_eq!(ids(&calls), ["charge", "stall", "refund"].repeat(2));
+    assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
+}
+
 async fn a_closing_worker_undoes_a_job_before_it_gives_the_job_back(store: &Store) {
     let (clock, log) = (ManualClock::new(), Log::default());
     let queue = store.open_on(&clock).await;
@@ -268,10 +345,6 @@ async fn a_closing_worker_undoes_a_job_before_it_gives_the_job_back(store: &Stor
 }
 
 async fn an_attempt_that_lost_its_lease_leaves_its_steps_to_the_next(store: &Store) {
-    #[sink(background)]
-    fn broken_mail() -> Result<(), Error> {
-        Err("the mail server is down".into())
-    }
     for ending in ["complete", "removed on completion", "failed in a background sink"] {
         // The stalled worker's clock stands still and it gets no hints, so it renews no lease.
         let (stopped_clock, clock) = (ManualClock::new(), ManualClock::new());
@@ -293,13 +366,16 @@ async fn an_attempt_that_lost_its_lease_leaves_its_steps_to_the_next(store: &Sto
         let next = queue.process(ending, 1, pipeline.unwrap()).await.unwrap();
         drained(&queue).await;
         next.close().await.unwrap();
+        let before = log.lines();
         gate.close();
         stalled.close().await.unwrap();
 
-        let calls = log.lines();
-        assert_eq!((ids(&calls)[0], &calls[0]), ("charge", &calls[1]), "{ending}");
-        assert!(!ids(&calls).contains(&"refund"), "{ending}: {calls:?}");
-        assert_eq!(stored_undo_entries(store), 0, "{ending}");
+        // The next attempt undoes its own charge if it fails. The stalled attempt undoes nothing in any case.
+        let has_failed = ending == "failed in a background sink";
+        assert_eq!(ids(&before), ["charge", "charge", "refund"][..if has_failed { 3 } else { 2 }], "{ending}");
+        assert_eq!(before[0], before[1], "{ending}");
+        assert!(!ids(&log.lines()[before.len()..]).contains(&"refund"), "{ending}");
+        assert_eq!(stored_undo_entries(store) > 0, has_failed, "{ending}");
     }
 }
 

@@ -353,8 +353,8 @@ impl<'a> Wiring<'a> {
     }
 }
 
-/// Says which way through the switches, also those of nested pipelines, passes none of the `producers` although the arms
-/// in `path` are chosen. `entries` serves to say where an arm is written, and is empty for a built pipeline.
+/// Says which way through the switches, also those of nested pipelines, passes none of the `producers` although the
+/// arms in `path` are chosen. `entries` serves to say where an arm is written, and is empty for a built pipeline.
 fn find_missing_arm<'a>(
     layout: &Layout,
     path: &[ArmId],

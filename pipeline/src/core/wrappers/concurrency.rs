@@ -61,7 +61,8 @@ fn new_semaphore(limit: usize) -> Semaphore {
     Semaphore::new(limit.min(Semaphore::MAX_PERMITS))
 }
 
-/// Each permit holds its semaphore, so one that nobody holds has all its permits.
+/// The map of keys asks `is_idle` only when it holds the last `Arc` of the semaphore. Each call that has a permit, or
+/// waits for one, has such an `Arc` too. So all permits are free whenever the semaphore is asked.
 impl KeyState for Semaphore {
     fn is_idle(&self, _: Instant) -> bool {
         true

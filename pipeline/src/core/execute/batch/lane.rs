@@ -113,7 +113,8 @@ impl Lane {
     }
 }
 
-/// Every member and every batch holds its lane, so a lane that nobody holds is empty.
+/// The map of keys asks `is_idle` only when it holds the last `Arc` of the lane. Each call that is joining, and the
+/// task of each batch, has such an `Arc` too. So the lane is empty whenever it is asked.
 impl KeyState for Lane {
     fn is_idle(&self, _: Instant) -> bool {
         true
@@ -124,8 +125,8 @@ impl OpenedBatch {
     /// Waits until the batch is closed, and closes it once it is due. The future also returns the lane, which the batch
     /// holds for as long as it has members.
     ///
-    /// The batch is due when `timeout` has passed from now, and the earlier batches have started. If it closed while they
-    /// wait for a limit, it could not start any sooner, and small batches would queue up without end.
+    /// The batch is due when `timeout` has passed from now, and the earlier batches have started. If it closed while
+    /// they wait for a limit, it could not start any sooner, and small batches would queue up without end.
     pub fn closed_within(mut self, timeout: Duration) -> impl Future<Output = (ClosedBatch, Arc<Lane>)> {
         let deadline = Instant::now().checked_add(timeout);
         let mut unstarted = self.lane.unstarted.subscribe();

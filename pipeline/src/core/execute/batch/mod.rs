@@ -1,12 +1,13 @@
 //! Gathers the calls of a batched component, so that one call of its function serves them all.
 //!
 //! Each call is a *member*. It joins the open batch of its key's `lane`, and waits for its `reply`. Every batch has a
-//! task of its own, which waits until the batch closes and then makes the `call` through the component's wrappers. A
+//! `task` of its own, which waits until the batch closes and then makes the `call` through the component's wrappers. A
 //! member holds an owned handle on its run, so a caller who leaves takes nothing away from the others.
 
 mod call;
 mod lane;
 mod reply;
+mod task;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -109,7 +110,7 @@ impl Batcher {
             let is_closing = call.run.in_flight.plans().any(|plan| plan.shutdown.has_begun());
             let timeout = if is_closing { Duration::ZERO } else { self.options.timeout() };
             let closed = opened.closed_within(timeout);
-            let task = async move { call::serve(closed.await).await };
+            let task = async move { task::serve(closed.await).await };
             if call.node.is_background() {
                 call.run.plan().background.spawn(task);
             } else {

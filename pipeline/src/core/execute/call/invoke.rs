@@ -49,10 +49,15 @@ impl Call<'_> {
         self.expect_answer(answer).wait().await
     }
 
-    /// Returns whether a call that has succeeded with this outcome only needs its status. That is the commonest case.
+    /// Completes a call that has succeeded with this outcome, if it only needs its status, and returns whether it did.
+    /// That is the commonest case, and any other needs [`Self::complete`].
     #[inline(always)]
-    pub(crate) fn is_complete_with(&self, outcome: &Outcome) -> bool {
-        outcome.is_empty() && self.node.needs_only_status
+    pub(crate) fn try_complete_with(&self, outcome: &Outcome) -> bool {
+        let needs_only_status = outcome.is_empty() && self.node.needs_only_status;
+        if needs_only_status {
+            self.cell().set_status(Status::Done);
+        }
+        needs_only_status
     }
 
     /// Handles an error, evaluates and stores the value, and records the status.

@@ -194,7 +194,7 @@ impl<'a> Next<'a> {
     pub(crate) fn keyed_call(self) -> &'a Call<'a> {
         match self.target {
             Target::Call(call) => call,
-            Target::Batch(batch) => &batch.members[0],
+            Target::Batch(batch) => batch.keyed_member(),
         }
     }
 

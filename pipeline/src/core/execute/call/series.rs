@@ -158,10 +158,7 @@ impl<'a> CallSeries<'a> {
     fn conclude(&mut self, call: &Call<'_>, result: Result<Outcome, Error>) -> Result<(), EarlyEnd> {
         self.clock.expire();
         match result {
-            Ok(outcome) if call.is_complete_with(&outcome) => {
-                call.cell().set_status(Status::Done);
-                Ok(())
-            }
+            Ok(outcome) if call.try_complete_with(&outcome) => Ok(()),
             result => apply_strategy(call, call.complete(result)),
         }
     }

@@ -1,8 +1,8 @@
 //! Keeps the answers of calls that go on after they are cancelled, if their steps can be undone.
 //!
-//! A blocking function, a member of a batch, and a nested pipeline with sinks or undos all go on. Such a call's answer is
-//! *late*. The call's next attempt takes a late success as its own, so that the step has its effect only once. If there
-//! is no next attempt, undoing the run waits for the answer.
+//! A blocking function, a member of a batch, and a nested pipeline with sinks or undos all go on. Such a call's answer
+//! is *late*. The call's next attempt takes a late success as its own, so that the step has its effect only once. If
+//! there is no next attempt, undoing the run waits for the answer.
 
 use std::mem;
 use std::sync::Mutex;

@@ -238,8 +238,7 @@ impl<'a> CompletionGuard<'a> {
     ) -> Result<Strategy, Error> {
         clock.expire();
         match result {
-            Ok(outcome) if call.is_complete_with(&outcome) => {
-                call.cell().set_status(Status::Done);
+            Ok(outcome) if call.try_complete_with(&outcome) => {
                 self.end(Status::Done, None, clock);
                 Ok(Strategy::Continue)
             }

@@ -207,15 +207,17 @@ impl Call<'_> {
     }
 }
 
-/// Lets a job or a stream undo a run that it is going to repeat although the run did not fail, as after the failure of a
-/// background sink. The handle shares the run's results until it is dropped.
+/// Lets a job or a stream undo a run that it is going to repeat although the run did not fail, as after the failure of
+/// a background sink. The handle shares the run's results until it is dropped.
 #[cfg(any(feature = "jobs", feature = "stream"))]
 pub(crate) struct UndoHandle(Run);
 
 #[cfg(any(feature = "jobs", feature = "stream"))]
 impl UndoHandle {
     /// Undoes the steps that have not been undone yet. Failures are reported like those of background sinks.
-    pub async fn undo(self) {
+    pub async fn undo(mut self) {
+        // The run is repeated next, so this waits for late answers even if the deadline has passed.
+        self.0.deadline = None;
         self.0.record_failed_undos(self.0.undo().await);
     }
 }

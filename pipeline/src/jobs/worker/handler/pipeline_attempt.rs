@@ -42,11 +42,13 @@ impl PipelineAttempt {
     ) -> Result<Output, HandlerOutcome> {
         let mut context = context.with(CONTEXT_KEY, self.job.clone());
         context.deadline = self.deadline;
-        let run = pipeline.start(input, context);
+        let mut run = pipeline.start(input, context);
         enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
         let tasks = run.output.tracker.clone();
+        let ended = unless_cancelled(&self.job, Box::pin(run.execute())).await;
+        // A handle that was taken before the run would lack its observers, and would share its results all along.
         let undo = run.undo_handle();
-        let result = unless_cancelled(&self.job, run.finish()).await;
+        let result = ended.map(|after_failure| run.into_result(after_failure));
         let outcomes = match tasks {
             Some(tasks) => self.wait_for_background(&tasks).await,
             None => Vec::new(),
@@ -59,7 +61,7 @@ impl PipelineAttempt {
             Some(Err(error)) => Err(self.failure(error)),
             None => return Err(HandlerOutcome::Cancelled),
         };
-        // A run that has failed is undone already, but a background sink or the ttl can fail the attempt of one that has not.
+        // A run that has failed is undone already. A background sink or the ttl can also fail a run that has succeeded.
         if let (Err(_), Some(undo)) = (&result, undo) {
             undo.undo().await;
         }
