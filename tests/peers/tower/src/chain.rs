@@ -70,7 +70,10 @@ pub enum Path {
     RetryAndTimeout,
     Deadline,
     ConditionAndHandler,
+    /// The chain in a `concurrently` group, in which each step still waits for the one before.
     Group,
+    /// A group of steps that each take the input, beside `join_all`.
+    Overlapping,
     Background,
     /// The plain pipeline, while a `tracing` subscriber is installed.
     Subscriber,
@@ -79,12 +82,13 @@ pub enum Path {
 }
 
 impl Path {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Plain,
         Self::RetryAndTimeout,
         Self::Deadline,
         Self::ConditionAndHandler,
         Self::Group,
+        Self::Overlapping,
         Self::Background,
         Self::Subscriber,
         Self::SubscriberSameFields,
@@ -101,6 +105,9 @@ impl Path {
         let builder = Pipeline::builder("chain");
         let builder = match self {
             Self::Group => builder.concurrently(|group| others.fold(group.step(first), |group, step| group.step(step))),
+            Self::Overlapping => {
+                builder.concurrently(|group| (0..steps).fold(group, |group, _| group.step(self::first::<WORDS, WAIT>)))
+            }
             _ => others.fold(builder.step(first), Builder::step),
         };
         let builder = match self {

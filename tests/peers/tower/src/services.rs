@@ -3,6 +3,7 @@
 use std::future::{Ready, ready};
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 use tower::util::BoxCloneService;
 use tower::{BoxError, Service, ServiceBuilder, ServiceExt, service_fn};
@@ -56,6 +57,13 @@ impl<const WORDS: usize> Services<WORDS> {
         self.sink.ready().await.unwrap().call(number).await.unwrap()
     }
 
+    /// Calls all steps on the input at once, and then the sink.
+    pub async fn run_overlapping(&mut self, number: u64) -> u64 {
+        let calls = self.steps.iter_mut().map(async |step| step.ready().await.unwrap().call(number).await.unwrap());
+        let newest = join_all(calls).await.last().unwrap().0[0];
+        self.sink.ready().await.unwrap().call(newest).await.unwrap()
+    }
+
     pub async fn run_with_deadline(&mut self, number: u64) -> u64 {
         tokio::time::timeout(LIMIT, self.run(number)).await.unwrap()
     }
@@ -82,7 +90,12 @@ impl<const WORDS: usize> Services<WORDS> {
             call.instrument(tracing::info_span!("sink", id = "out")).await.unwrap()
         };
         let span = if path == Path::SubscriberSameFields {
-            tracing::info_span!("run", pipeline = "chain", uid = "01940000-0000-7000-8000-000000000000", author = "chain")
+            tracing::info_span!(
+                "run",
+                pipeline = "chain",
+                uid = "01940000-0000-7000-8000-000000000000",
+                author = "chain"
+            )
         } else {
             tracing::info_span!("run", pipeline = "chain")
         };

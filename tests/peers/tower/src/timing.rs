@@ -18,26 +18,26 @@ impl Comparison {
     }
 }
 
-/// Times `runs` calls of each function in each round. Both must add `steps` to their input.
+/// Times `runs` calls of each function in each round. Both must have added `added` to their input.
 pub async fn compare(
     runs: u64,
-    steps: u64,
+    added: u64,
     mut ours: impl AsyncFnMut(u64) -> u64,
     mut theirs: impl AsyncFnMut(u64) -> u64,
 ) -> Comparison {
     let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        let ours = nanos_per_run(runs, steps, &mut ours).await;
-        rounds.push(Comparison { ours, theirs: nanos_per_run(runs, steps, &mut theirs).await });
+        let ours = nanos_per_run(runs, added, &mut ours).await;
+        rounds.push(Comparison { ours, theirs: nanos_per_run(runs, added, &mut theirs).await });
     }
     rounds.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
     rounds[ROUNDS / 2]
 }
 
-async fn nanos_per_run(runs: u64, steps: u64, run: &mut impl AsyncFnMut(u64) -> u64) -> f64 {
+async fn nanos_per_run(runs: u64, added: u64, run: &mut impl AsyncFnMut(u64) -> u64) -> f64 {
     let started = Instant::now();
     for number in 0..runs {
-        assert_eq!(run(black_box(number)).await, number + steps);
+        assert_eq!(run(black_box(number)).await, number + added);
     }
     // Background work that is still outstanding belongs to this side.
     let tasks = tokio::runtime::Handle::current().metrics();

@@ -9,8 +9,8 @@ use pipeline::prelude::*;
 use pipeline::stream::plugin::{discard, from_iter};
 use pipeline::stream::{Task, Workflow};
 
-const RECORDS: u64 = 1_000_000;
-const ROUNDS: usize = 9;
+const RECORDS: u64 = 3_000_000;
+const ROUNDS: usize = 7;
 
 #[derive(Clone, serde::Serialize)]
 struct Priced(u64);

@@ -20,11 +20,14 @@ async fn measure<const WORDS: usize, const WAIT: u8>(path: Path, steps: u64) -> 
     let ours = async |number| chain::run::<WORDS>(&pipeline, number).await;
     let runs = STEPS_PER_ROUND / steps / if path.has_subscriber() { 5 } else { 1 };
     let comparison = match path {
+        Path::Overlapping => compare(runs, 1, ours, async |number| services.run_overlapping(number).await).await,
         Path::Deadline => compare(runs, steps, ours, async |number| services.run_with_deadline(number).await).await,
         Path::Background => {
             compare(runs, steps, ours, async |number| services.run_with_background_sink(number).await).await
         }
-        _ if path.has_subscriber() => compare(runs, steps, ours, async |number| services.run_in_spans(path, number).await).await,
+        _ if path.has_subscriber() => {
+            compare(runs, steps, ours, async |number| services.run_in_spans(path, number).await).await
+        }
         _ => compare(runs, steps, ours, async |number| services.run(number).await).await,
     };
     pipeline.close().await.unwrap();
