@@ -193,7 +193,7 @@ impl Invoke for ArmChooser {
     fn invoke(&self, call: &Call<'_>) -> Result<Outcome, Error> {
         let matching = self.cases.iter().find(|(test, _)| test(call));
         if let Some(arm) = matching.map(|&(_, arm)| arm).or(self.otherwise) {
-            call.cell().fill::<One<usize>>(arm);
+            call.cell().adopt(&mut Some(arm));
         }
         Ok(Outcome::empty())
     }

@@ -188,7 +188,7 @@ impl Output {
             && frame.root().cell(column).has_succeeded()
             && let Some(table) = frame.table_mut(None)
         {
-            table.slots_mut(column).move_all(0, results);
+            table.slots_mut(0, column).move_all(0, results);
         } else {
             results.extend(self.frame().last_results().into_iter().filter_map(|result| result.downcast_ref().cloned()));
         }

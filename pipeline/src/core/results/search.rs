@@ -197,7 +197,7 @@ impl SharedFrame {
                 if !table.row(row).cell(column).has_succeeded() {
                     continue;
                 }
-                let slots = table.slots_mut(column);
+                let slots = table.slots_mut(row, column);
                 let flow = match if nested { slots.get_mut::<SharedFrame>(row) } else { None } {
                     Some(inner) => inner.take(keep)?,
                     None => iter::from_fn(|| slots.pop(row)).try_for_each(&mut *keep),

@@ -13,6 +13,10 @@ use crate::core::results::{All, ContextValue, Error, Frame};
 use crate::core::signature::shape::Shape;
 use crate::core::signature::{Outcome, Parameter, Source};
 
+/// Whether results are read and stored through code for their own type, which does the same as the general code in less
+/// time. A debug build leaves that code out, so that it compiles sooner.
+const TAKES_SHORTCUTS: bool = !cfg!(debug_assertions);
+
 /// Fetches an `#[input] &T`.
 #[inline]
 pub fn input<'a, T: ?Sized + 'static>(call: &Call<'a>, index: usize) -> Result<&'a T, Error> {
@@ -26,9 +30,10 @@ pub fn input<'a, T: ?Sized + 'static>(call: &Call<'a>, index: usize) -> Result<&
 }
 
 /// Fetches a result, state, payload or object that is taken as `&T`.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn required<'a, T: Any + Send + Sync>(call: &Call<'a>, index: usize) -> Result<&'a T, Error> {
-    if let Some(&Binding::OwnCell(column)) = call.node.bindings.get(index)
+    if const { TAKES_SHORTCUTS }
+        && let Some(&Binding::OwnCell(column)) = call.node.bindings.get(index)
         && let Some(value) = call.row.cell(column).single()
     {
         return Ok(value);
@@ -82,13 +87,21 @@ pub fn present<T>(call: &Call<'_>, index: usize, value: Option<T>) -> Result<T, 
 
 /// Takes what the function returned. The value goes straight into its slot, unless a wrapper or evaluator has to see it
 /// first.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn deliver<S: Shape, E: ComponentError>(call: &Call<'_>, returned: Result<S::Value, E>) -> Result<Outcome, Error> {
-    match returned {
+    let mut value = match returned {
+        Ok(value) => Some(value),
         Err(error) => return Err(error.into_error()),
-        Ok(_) if const { S::QUANTITY.is_none() } => {}
-        Ok(value) if call.node.stores_directly => call.cell().fill::<S>(value),
-        Ok(value) => return Ok(Outcome::boxed(Box::new(Some(value)))),
+    };
+    if const { S::QUANTITY.is_some() } {
+        if !call.node.stores_directly {
+            return Ok(Outcome::boxed(Box::new(value)));
+        }
+        if const { TAKES_SHORTCUTS } {
+            call.cell().slots().fill::<S>(call.row.index, &mut value);
+        } else {
+            call.cell().adopt(&mut value);
+        }
     }
     Ok(Outcome::empty())
 }

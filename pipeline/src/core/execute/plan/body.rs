@@ -57,7 +57,7 @@ pub(crate) struct DirectBody {
 
 /// Erases the type of a future, and boxes it only if it has more than `SIZE` bytes.
 #[doc(hidden)]
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn inline_or_box<'a, F: Future<Output: 'a> + Send + 'a, const SIZE: usize>(
     future: F,
 ) -> StackFuture<'a, F::Output, SIZE> {

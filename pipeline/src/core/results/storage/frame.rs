@@ -37,7 +37,7 @@ impl Frame {
         Self {
             name: OnceLock::new(),
             started_at: SystemTime::UNIX_EPOCH,
-            input: (layout.new_input)(1),
+            input: (layout.new_input)(),
             root: Table::new(layout.components_of(None), 1, Vec::new()),
             objects: layout.object_types.iter().map(|_| OnceLock::new()).collect(),
             identity: OnceLock::new(),

@@ -1,4 +1,4 @@
-//! The typed storage for what one component returns: a slot for each row of a table.
+//! The typed storage for what one component returns: a slot for each row of a table, in chunks of a few rows.
 //!
 //! A slot is filled through a shared reference, so that running steps can borrow their arguments while others
 //! finish. It is emptied and used again by a later run, so a result needs no allocation of its own.
@@ -13,11 +13,20 @@ use crate::core::base::AnyValue;
 use crate::core::signature::SpreadElements;
 use crate::core::signature::shape::{Maybe, One, Several, Shape};
 
-/// Makes that many empty slots for one component's return type.
-pub(crate) type NewSlots = fn(usize) -> Box<dyn ResultSlots>;
+/// The number of slots in a chunk. A vector of any length would be much more code to compile for each type of result,
+/// and a longer chunk would waste memory in the tables that have one row.
+pub(super) const ROWS_PER_CHUNK: usize = 4;
 
-/// Holds what one component's calls returned. The methods are compiled for every type of result, so they are few and
-/// small.
+#[inline]
+fn index_in_chunk(row: usize) -> usize {
+    row % ROWS_PER_CHUNK
+}
+
+/// Makes an empty chunk for one component's return type.
+pub(crate) type NewSlots = fn() -> Box<dyn ResultSlots>;
+
+/// A chunk of what one component's calls returned. A `row` is one of the table's rows that lie in this chunk. The methods
+/// are compiled for every type of result, so they are few and small.
 pub(crate) trait ResultSlots: Any + Send + Sync {
     /// Returns the item that is `age` places before the newest in that row.
     fn item(&self, row: usize, age: usize) -> Option<&AnyValue>;
@@ -29,28 +38,28 @@ pub(crate) trait ResultSlots: Any + Send + Sync {
 
 /// The slots for the shape `S`. They are `spin::Once`s, because writing to a `OnceLock` was the largest cost of a step.
 /// Only one call ever writes to a slot, so nothing spins.
-struct TypedSlots<S: Shape>(Vec<Once<S::Value>>);
+struct TypedSlots<S: Shape>([Once<S::Value>; ROWS_PER_CHUNK]);
 
 /// Makes empty slots for values of the shape `S`.
-pub(crate) fn new_slots<S: Shape>(rows: usize) -> Box<dyn ResultSlots> {
-    let mut slots = Vec::with_capacity(rows);
-    for _ in 0..rows {
-        slots.push(Once::INIT);
-    }
-    Box::new(TypedSlots::<S>(slots))
+pub(crate) fn new_slots<S: Shape>() -> Box<dyn ResultSlots> {
+    Box::new(TypedSlots::<S>([Once::INIT; ROWS_PER_CHUNK]))
 }
 
 impl<S: Shape> TypedSlots<S> {
+    /// Moves the value, if there is one, into the row's slot.
     #[inline]
-    fn set(&self, row: usize, value: S::Value) {
-        let Ok(_) = self.0.as_slice()[row].try_call_once(|| Ok::<_, Infallible>(value));
+    fn set(&self, row: usize, value: &mut Option<S::Value>) {
+        let slot = &self.0[index_in_chunk(row)];
+        if let Some(value) = value.take() {
+            let Ok(_) = slot.try_call_once(|| Ok::<_, Infallible>(value));
+        }
     }
 }
 
 impl dyn ResultSlots {
-    /// Stores a value without boxing it.
+    /// Like [`ResultSlots::adopt`], but the compiler can inline it.
     #[inline(always)]
-    pub fn fill<S: Shape>(&self, row: usize, value: S::Value) {
+    pub fn fill<S: Shape>(&self, row: usize, value: &mut Option<S::Value>) {
         if let Some(slots) = (self as &dyn Any).downcast_ref::<TypedSlots<S>>() {
             slots.set(row, value);
         }
@@ -60,7 +69,7 @@ impl dyn ResultSlots {
     #[inline(always)]
     pub fn single<T: Any + Send + Sync>(&self, row: usize) -> Option<&T> {
         match (self as &dyn Any).downcast_ref::<TypedSlots<One<T>>>() {
-            Some(slots) => slots.0.as_slice()[row].get(),
+            Some(slots) => slots.0[index_in_chunk(row)].get(),
             None => None,
         }
     }
@@ -110,13 +119,13 @@ impl dyn ResultSlots {
     /// Returns the row's slot, if the slots have the shape `S`.
     #[inline]
     fn typed<S: Shape>(&mut self, row: usize) -> Option<&mut Once<S::Value>> {
-        (self as &mut dyn Any).downcast_mut::<TypedSlots<S>>()?.0.get_mut(row)
+        Some(&mut (self as &mut dyn Any).downcast_mut::<TypedSlots<S>>()?.0[index_in_chunk(row)])
     }
 }
 
 impl<S: Shape> ResultSlots for TypedSlots<S> {
     fn item(&self, row: usize, age: usize) -> Option<&AnyValue> {
-        match self.0.as_slice()[row].get() {
+        match self.0[index_in_chunk(row)].get() {
             Some(value) => S::item(value, age),
             None => None,
         }
@@ -124,13 +133,11 @@ impl<S: Shape> ResultSlots for TypedSlots<S> {
 
     fn adopt(&self, row: usize, value: &mut dyn Any) -> bool {
         let Some(value) = value.downcast_mut::<Option<S::Value>>() else { return false };
-        if let Some(value) = value.take() {
-            self.set(row, value);
-        }
+        self.set(row, value);
         true
     }
 
     fn clear(&mut self) {
-        self.0.as_mut_slice()[0] = Once::INIT;
+        self.0[0] = Once::INIT;
     }
 }

@@ -1,6 +1,6 @@
 //! The calls for one kind of object, or for the run as a whole: a row for each object, and a column for each component.
 //!
-//! A column has its slots in one vector, so that a table's number of allocations does not depend on its number of rows.
+//! All storage is made with the table, so that filling a cell allocates nothing.
 
 use std::any::Any;
 use std::sync::OnceLock;
@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use super::frame::Frame;
 use super::layout::ComponentLayout;
-use super::slot::ResultSlots;
+use super::slot::{ROWS_PER_CHUNK, ResultSlots};
 use super::status::Status;
 use crate::core::base::AnyValue;
 use crate::core::lineage::ComponentTag;
 use crate::core::results::error::Error;
-use crate::core::signature::shape::{Shape, SkippedResults};
+use crate::core::signature::shape::SkippedResults;
 
 /// Some objects of one type, or the way to find them in a frame.
 pub(crate) trait ObjectSet: Send + Sync {
@@ -24,7 +24,8 @@ pub(crate) trait ObjectSet: Send + Sync {
 
 /// The statuses and results of all calls for one kind of object, or of the components that run once.
 pub(crate) struct Table {
-    /// The slots of each column.
+    column_count: usize,
+    /// The chunks of slots: one for each column of the first rows, then one for each column of the next rows, and so on.
     slots: Box<[Box<dyn ResultSlots>]>,
     /// The status of each call, row after row.
     statuses: Box<[AtomicU8]>,
@@ -72,10 +73,12 @@ impl Table {
         rows: usize,
         objects: Vec<Box<dyn ObjectSet>>,
     ) -> Self {
-        let slots: Box<[_]> = components.map(|component| (component.new_slots)(rows)).collect();
-        let statuses = (0..rows * slots.len()).map(|_| AtomicU8::new(Status::NotRun as u8)).collect();
+        let columns: Vec<_> = components.map(|component| component.new_slots).collect();
+        let column_count = columns.len();
+        let slots = (0..rows.div_ceil(ROWS_PER_CHUNK)).flat_map(|_| &columns).map(|new_slots| new_slots()).collect();
+        let statuses = (0..rows * column_count).map(|_| AtomicU8::new(Status::NotRun as u8)).collect();
         let deactivated_at = (0..rows).map(|_| AtomicUsize::new(usize::MAX)).collect();
-        Self { slots, statuses, details: OnceLock::new(), deactivated_at, objects }
+        Self { column_count, slots, statuses, details: OnceLock::new(), deactivated_at, objects }
     }
 
     /// Empties a table that has one row, and keeps the storage.
@@ -98,14 +101,19 @@ impl Table {
 
     #[inline]
     pub fn row(&self, index: usize) -> CallRow<'_> {
-        let columns = self.slots.len();
+        let columns = self.column_count;
         CallRow { table: self, statuses: &self.statuses[index * columns..][..columns], index }
     }
 
-    /// Returns the slots of one column, for moving results out.
+    /// Returns the chunk with one call's slot, for moving results out.
     #[inline]
-    pub fn slots_mut(&mut self, column: usize) -> &mut dyn ResultSlots {
-        &mut *self.slots[column]
+    pub fn slots_mut(&mut self, row: usize, column: usize) -> &mut dyn ResultSlots {
+        &mut *self.slots[self.chunk_index(row, column)]
+    }
+
+    #[inline]
+    fn chunk_index(&self, row: usize, column: usize) -> usize {
+        row / ROWS_PER_CHUNK * self.column_count + column
     }
 }
 
@@ -194,12 +202,6 @@ impl<'a> CallCell<'a> {
         self.slots().item(self.row.index, age)
     }
 
-    /// Stores the call's value.
-    #[inline(always)]
-    pub fn fill<S: Shape>(self, value: S::Value) {
-        self.slots().fill::<S>(self.row.index, value);
-    }
-
     /// Moves the call's value out of an `Option`. Returns false if the component returns another type.
     pub fn adopt(self, value: &mut dyn Any) -> bool {
         self.slots().adopt(self.row.index, value)
@@ -252,9 +254,11 @@ impl<'a> CallCell<'a> {
         self.is_marked_for_undo() && self.details().awaits_undo.swap(false, Relaxed)
     }
 
+    /// Returns the chunk with the call's slot.
     #[inline]
-    fn slots(self) -> &'a dyn ResultSlots {
-        &*self.row.table.slots[self.column]
+    pub fn slots(self) -> &'a dyn ResultSlots {
+        let table = self.row.table;
+        &*table.slots[table.chunk_index(self.row.index, self.column)]
     }
 
     fn existing_details(self) -> Option<&'a CallDetails> {
@@ -263,7 +267,7 @@ impl<'a> CallCell<'a> {
 
     fn details(self) -> &'a CallDetails {
         let table = self.row.table;
-        let columns = table.details.get_or_init(|| table.slots.iter().map(|_| OnceLock::new()).collect());
+        let columns = table.details.get_or_init(|| (0..table.column_count).map(|_| OnceLock::new()).collect());
         let rows =
             columns[self.column].get_or_init(|| (0..table.row_count()).map(|_| CallDetails::default()).collect());
         &rows[self.row.index]
