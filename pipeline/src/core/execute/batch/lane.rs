@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{self, Either, select};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, oneshot, watch};
 use tokio::time::Instant;
 
 use super::BatchOptions;
@@ -18,14 +18,25 @@ use crate::core::execute::sinks::{InOrderQueue, QueuedCall};
 pub(super) struct Member {
     pub call: OwnedCall,
     pub reply: Reply,
-    /// Counts the member against its lane's capacity.
-    pub permit: OwnedSemaphorePermit,
+}
+
+/// The permits of a batch's members. They are returned together, since many threads use the lane's semaphore.
+pub(super) struct BatchPermits {
+    semaphore: Arc<Semaphore>,
+    count: usize,
+}
+
+impl Drop for BatchPermits {
+    fn drop(&mut self) {
+        self.semaphore.add_permits(self.count);
+    }
 }
 
 /// A batch that takes no more members.
 #[derive(Default)]
 pub(super) struct ClosedBatch {
     pub members: Vec<Member>,
+    pub permits: Option<BatchPermits>,
     /// The batch's place in line, if the component is a sink that runs in order.
     pub turn: Option<QueuedCall>,
     pub unstarted: Option<UnstartedBatch>,
@@ -53,6 +64,7 @@ pub(super) struct Lane {
 /// A batch that members can still join.
 struct OpenBatch {
     members: Vec<Member>,
+    permits: BatchPermits,
     /// Hands the members to the batch's task.
     to_task: oneshot::Sender<ClosedBatch>,
 }
@@ -73,24 +85,27 @@ impl Lane {
     }
 
     /// Waits until the lane has room for another member.
-    pub async fn admit(&self) -> OwnedSemaphorePermit {
-        match self.permits.clone().try_acquire_owned() {
+    pub async fn admit(&self) -> SemaphorePermit<'_> {
+        match self.permits.try_acquire() {
             Ok(permit) => permit,
-            Err(_) => Box::pin(self.permits.clone().acquire_owned()).await.expect("the semaphore is never closed"),
+            Err(_) => Box::pin(self.permits.acquire()).await.expect("the semaphore is never closed"),
         }
     }
 
     /// Adds a member to the open batch, and closes that if it is full. If the member is the batch's first, the caller
     /// gets the batch and must start its task.
-    pub fn push(self: &Arc<Self>, member: Member) -> Option<OpenedBatch> {
+    pub fn push(self: &Arc<Self>, member: Member, permit: SemaphorePermit<'_>) -> Option<OpenedBatch> {
         let mut open = lock(&self.open);
         let mut opened = None;
         let batch = open.get_or_insert_with(|| {
             let (to_task, receiver) = oneshot::channel();
             opened = Some(OpenedBatch { lane: self.clone(), receiver });
-            OpenBatch { members: Vec::new(), to_task }
+            let permits = BatchPermits { semaphore: self.permits.clone(), count: 0 };
+            OpenBatch { members: Vec::new(), permits, to_task }
         });
         batch.members.push(member);
+        batch.permits.count += 1;
+        permit.forget();
         if batch.members.len() >= self.batch_size {
             self.close(&mut open);
         }
@@ -103,12 +118,12 @@ impl Lane {
     }
 
     fn close(&self, open: &mut Option<OpenBatch>) {
-        if let Some(OpenBatch { members, to_task }) = open.take() {
+        if let Some(OpenBatch { members, permits, to_task }) = open.take() {
             let turn = self.in_order.as_ref().map(|queue| queue.push());
             self.unstarted.send_modify(|count| *count += 1);
             let unstarted = Some(UnstartedBatch(self.unstarted.clone()));
             // If the task is gone, dropping the members tells their callers so.
-            let _ = to_task.send(ClosedBatch { members, turn, unstarted });
+            let _ = to_task.send(ClosedBatch { members, permits: Some(permits), turn, unstarted });
         }
     }
 }

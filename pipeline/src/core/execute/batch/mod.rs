@@ -9,6 +9,7 @@ mod lane;
 mod reply;
 mod task;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -103,9 +104,9 @@ impl Batcher {
         // A background call is already counted under its sink.
         let counted_as = (!call.node.is_background()).then_some(call.node.position);
         let kind = if call.node.blocks() { WorkKind::GoesOn } else { WorkKind::Cancellable };
-        let member = Member { call: call.fork(counted_as, kind), reply, permit };
+        let member = Member { call: call.fork(counted_as, kind), reply };
 
-        if let Some(opened) = lane.push(member) {
+        if let Some(opened) = lane.push(member, permit) {
             // Either this sees that the pipeline is closing, or `close` finds the open batch.
             let is_closing = call.run.in_flight.plans().any(|plan| plan.shutdown.has_begun());
             let timeout = if is_closing { Duration::ZERO } else { self.options.timeout() };
@@ -133,12 +134,12 @@ impl Batcher {
         }
     }
 
-    fn lane_of(&self, call: &Call<'_>) -> Result<Arc<Lane>, Error> {
+    fn lane_of(&self, call: &Call<'_>) -> Result<Cow<'_, Arc<Lane>>, Error> {
         match &self.lanes {
-            Lanes::Single(lane) => Ok(lane.clone()),
+            Lanes::Single(lane) => Ok(Cow::Borrowed(lane)),
             Lanes::ByKey(lanes) => {
                 let keys = self.keys.iter().map(|key| key.of(call)).collect::<Result<_, _>>()?;
-                Ok(lanes.get(keys, Instant::now(), || Lane::new(&self.options, self.in_order.clone())))
+                Ok(Cow::Owned(lanes.get(keys, Instant::now(), || Lane::new(&self.options, self.in_order.clone()))))
             }
         }
     }

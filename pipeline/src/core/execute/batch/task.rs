@@ -14,18 +14,16 @@ use crate::core::results::{Fault, catch_async};
 
 /// Calls the function for the members that are still waiting, and sends each its answer.
 pub(super) async fn serve((batch, _lane): (ClosedBatch, Arc<Lane>)) {
-    let ClosedBatch { members, mut turn, unstarted } = batch;
+    let ClosedBatch { members, permits: _permits, mut turn, unstarted } = batch;
     if let Some(turn) = &mut turn {
         turn.wait().await;
     }
     let mut calls = Vec::with_capacity(members.len());
     let mut replies = Vec::with_capacity(members.len());
-    let mut permits = Vec::with_capacity(members.len());
-    for Member { call, reply, permit } in members {
+    for Member { call, reply } in members {
         if !reply.has_left() {
             calls.push(call);
             replies.push(reply);
-            permits.push(permit);
         }
     }
     if calls.is_empty() {
