@@ -10,7 +10,6 @@ use super::Run;
 use super::steps::run_steps;
 use super::telemetry::{CompletionGuard, RunTelemetry, in_span};
 use crate::core::execute::call::{CallClock, CallSeries, EarlyEnd, Timer};
-use crate::core::execute::plan::PlanNode;
 use crate::core::execute::sinks::{SinksFuture, any_sink_started, detach_sinks, start_sinks};
 use crate::core::results::{Ending, Error, Fault, Output, PendingTask, RunError, RunFailure, Status, WorkKind, catch};
 
@@ -44,24 +43,19 @@ impl Run {
     /// run.
     pub fn finish_now(&self) -> Result<(), Box<RunFailure>> {
         let plan = self.plan();
-        self.call_inline(&plan.nodes[..plan.sink_positions.end], &mut CallClock::default())
-    }
-
-    /// Calls components that are [immediate](PlanNode::is_immediate), one after another.
-    #[inline(always)]
-    fn call_inline(&self, nodes: &[PlanNode], clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
-        let mut series = CallSeries::new(self, self.output.frame().root(), nodes, mem::take(clock));
-        let result = series.run_inline();
-        *clock = series.clock;
-        result.map_err(EarlyEnd::into_failure)
+        let nodes = &plan.nodes[..plan.sink_positions.end];
+        let mut series = CallSeries::new(self, self.output.frame().root(), nodes, CallClock::default());
+        series.run_inline().map_err(EarlyEnd::into_failure)
     }
 
     /// Calls sinks that are all immediate. In an observed run, a `close` that times out can name the one that hangs.
-    #[inline]
     fn call_immediate_sinks(&self, clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
         for sink in self.plan().sinks() {
             let _named = self.telemetry.is_some().then(|| self.in_flight.name_call(sink.position));
-            self.call_inline(slice::from_ref(sink), clock)?;
+            let mut series = CallSeries::new(self, self.output.frame().root(), slice::from_ref(sink), mem::take(clock));
+            let result = series.run_inline();
+            *clock = series.clock;
+            result.map_err(EarlyEnd::into_failure)?;
         }
         Ok(())
     }
