@@ -75,7 +75,7 @@ async fn a_run_whose_background_sink_fails_is_undone_before_its_segment_is_repea
         let flow = Workflow::new("undo");
         flow.input("in", from_iter([1u32, 2, 3])).pipeline::<()>(pipeline).peers(peers).requeue(1);
         // The workflow closes the pipeline at its end, and `close` reports every background sink that has ever failed.
-        assert_has(&flow.run().await.unwrap_err().to_string(), &["sink `ship` of `order` failed 1 time(s)"]);
+        assert_has(flow.run().await.unwrap_err().to_string(), &["sink `ship` of `order` failed 1 time(s)"]);
         let (repeated, mut others): (Vec<_>, Vec<_>) = log.all().into_iter().partition(|line| line.ends_with('2'));
         others.sort();
         assert_eq!(repeated, ["charge 2", "refund 2", "charge 2"], "{peers} peer(s)");
