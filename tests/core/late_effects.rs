@@ -79,6 +79,18 @@ async fn a_retry_takes_the_late_success_of_a_blocking_step_which_is_undone_once(
 }
 
 #[tokio::test]
+async fn the_undo_of_a_step_that_recovered_from_its_timeout_gets_the_late_result() {
+    let (builder, log, gate) = gated();
+    let step = charge_one.blocking().wrap(Timeout::after(ms(100))).on_error(move |_| {
+        gate.open();
+        Ok(Score(0))
+    });
+    let pipeline = builder.step(step.undo_with(refund)).step(fail).build().unwrap();
+    assert_eq!(pipeline.run(7).await.unwrap_err().downcast_ref(), Some(&Boom(1)));
+    assert_eq!(log.lines(), ["charge 7", "refund 7"]);
+}
+
+#[tokio::test]
 async fn the_late_success_of_a_blocking_batch_is_undone_for_each_member() {
     let (builder, log, gate) = gated();
     let failures = Arc::new(Semaphore::new(0));

@@ -55,7 +55,7 @@ async fn documents_are_embedded_in_batches_and_stored_before_the_program_ends() 
 
     let inserts: Vec<_> = printed.lines().filter_map(|line| line.strip_prefix("Inserted ")).collect();
     let rows: Vec<_> = inserts.iter().flat_map(|rows| serde_json::from_str::<Vec<Value>>(rows).unwrap()).collect();
-    assert!(rows.len() == 28 && inserts.len() < 14, "{printed}");
+    assert!(rows.len() == 27 && inserts.len() < 14, "{printed}");
     let coffee = json!({ "tenant": 1, "document": "notes", "text": "Coffee", "vector": [0.0, 2.0, 0.0, 1.0, 0.0] });
     assert_eq!(rows.iter().filter(|&row| *row == coffee).count(), 2);
 }

@@ -32,6 +32,8 @@ on_every_store! {
     an_attempt_that_starts_during_an_undo_gets_a_new_uid_for_that_step_only,
     an_undo_that_fails_after_a_requeue_leaves_its_step_the_same_uid,
     an_undo_waits_for_the_end_of_an_outage,
+    a_recovery_whose_background_sink_fails_is_undone,
+    an_attempt_without_its_promised_result_is_undone,
     undo_counts_go_with_their_job,
     a_job_that_is_removed_while_it_runs_is_undone_and_leaves_no_counts,
     a_durable_undo_is_stored_and_gives_its_step_a_new_uid,
@@ -274,6 +276,31 @@ async fn fail_and_undo_twice(store: &Store, ttl: u64, build: impl Fn(&Log) -> Bu
     assert_eq!(ids(&calls), ["charge", "refund"].repeat(2));
     assert_eq!(renewed(&calls[..2], &calls[2..]), ["charge", "refund"]);
     error
+}
+
+/// Lets a worker take a new job until it has failed.
+async fn fail_job(store: &Store, handler: impl pipeline::jobs::Handler) {
+    let queue = store.open_on(&ManualClock::new()).await;
+    let job = queue.job("work", &0).attempts(1).save().await.unwrap();
+    let worker = queue.process("work", 1, handler).await.unwrap();
+    when(&job, State::Failed).await;
+    worker.close().await.unwrap();
+}
+
+async fn a_recovery_whose_background_sink_fails_is_undone(store: &Store) {
+    let log = Log::default();
+    let backup = Pipeline::<RunError>::builder("backup").state(log.clone()).step(charge.undo_with(refund));
+    let backup = backup.sink(broken_mail).build().unwrap();
+    fail_job(store, orders(&log).step(fail).recover_with(backup).build().unwrap()).await;
+    assert_eq!(ids(&log.lines()), ["fail", "charge", "refund"]);
+}
+
+async fn an_attempt_without_its_promised_result_is_undone(store: &Store) {
+    let log = Log::default();
+    let stop = step_fn("stop", |_| Ok(true)).evaluate(|_| Strategy::Stop);
+    let builder = succeeding(&log).step(stop).step(step_fn("total", |_| Ok(7_u64)));
+    fail_job(store, builder.returning::<u64>().build().unwrap()).await;
+    assert_eq!(ids(&log.lines()), ["charge", "refund"]);
 }
 
 async fn an_attempt_whose_background_sink_fails_is_undone(store: &Store) {

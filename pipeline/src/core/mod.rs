@@ -41,7 +41,7 @@ pub(crate) use self::{
     base::{AnyValue, later},
     component::Declaration,
     component::direct::{DirectArguments, DirectCall},
-    execute::{ComponentSpec, ErasedPipeline, PlanNode, Run},
+    execute::{ComponentSpec, ErasedPipeline, PlanNode, Run, UndoHandle},
     observe::mermaid,
     results::RunFailure,
 };

@@ -34,6 +34,8 @@ pub use plan::{
     AsyncBody, ComponentBody, InputAccessor, Invocation, Invoke, InvokeAsync, InvokeBatch, Returns, SyncBody,
     inline_or_box,
 };
+#[cfg(feature = "stream")]
+pub(crate) use run::UndoHandle;
 pub use run::{Completion, Observer, RunObserver, Tags};
 pub(crate) use sinks::{BackgroundSinks, InOrderQueue, LazyExecutor};
 pub use sinks::{SinkExecutor, SinkTask};

@@ -11,8 +11,8 @@ use super::storage::{ResultKey, SearchRange, SharedFrame};
 
 /// The results of a run, and those that it inherited.
 ///
-/// A component sees those of the steps before it. If it runs for an object it sees no neighbour's; otherwise it sees
-/// every object's, discarded or not.
+/// A component sees those of the steps before it. A call for one object cannot see other objects' results. A
+/// component that runs once sees every object's, discarded or not.
 pub struct Results {
     pub(crate) frame: SharedFrame,
     pub(crate) ancestry: Ancestry,

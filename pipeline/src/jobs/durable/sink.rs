@@ -165,10 +165,7 @@ impl<A: StorableArguments> DynHandler for CallHandler<A> {
             };
             let attempt = PipelineAttempt::start(&self.job_type, job, ttl, UndoCounts::default());
             let enter_job = |frame: &Frame, scope| restore_tags(frame, scope, call);
-            match attempt.run(&self.sink, restored.handoff, restored.context, enter_job).await {
-                Ok(_) => HandlerOutcome::Done(None),
-                Err(outcome) => outcome,
-            }
+            attempt.run(&self.sink, restored.handoff, restored.context, enter_job, |_| HandlerOutcome::Done(None)).await
         })
     }
 }

@@ -18,10 +18,10 @@ pub(super) type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 /// A place that keeps jobs, schedules and the event log, and that several processes can share.
 pub(crate) trait JobStore: Send + Sync {
     /// Applies the changes with their events in one transaction, and replies to each. Sending the same request again
-    /// gives the same replies, and has no second effect. Either all of the changes add jobs, or none does.
+    /// gives the same replies, and has no second effect. A caller must not mix changes that add jobs with others.
     fn write(&self, request: RequestId, changes: Arc<[Change]>) -> StoreFuture<'_, Vec<ChangeReply>>;
 
-    /// Reads the jobs with the first of the ids: at least one, and as many as fit in a
+    /// Reads the jobs for a prefix of `ids`: at least one, and as many as fit in a
     /// [`ByteBudget`](super::ByteBudget). A job that does not exist is `None`.
     fn jobs(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<Option<StoredJob>>>;
 

@@ -1,5 +1,7 @@
 //! The parts of one call: its conditions, an attempt at its function, its error handlers and its evaluator.
 
+use std::any::Any;
+
 use super::Call;
 use super::blocking::BlockingThread;
 use crate::core::execute::plan::{ComponentBody, ComponentOrigin, ErrorHandler, Invocation, SyncBody, inline_or_box};
@@ -117,11 +119,16 @@ impl Call<'_> {
 
     /// Moves the outcome's value into the call's slot.
     pub(crate) fn store(&self, outcome: Outcome) -> Result<(), Error> {
+        self.store_with(outcome, |value| self.cell().adopt(value))
+    }
+
+    /// Passes the outcome's value to `adopt`, which moves it into a slot of the component or else returns false.
+    pub(crate) fn store_with(&self, outcome: Outcome, adopt: impl FnOnce(&mut dyn Any) -> bool) -> Result<(), Error> {
         let Some(mut returned) = outcome.into_boxed() else { return Ok(()) };
         let spec = &self.node.spec;
         let is_stored = match spec.returns.parts {
-            Some(parts) => (parts.split)(&mut *returned).is_some_and(|elements| self.cell().adopt(&mut Some(elements))),
-            None => self.cell().adopt(&mut *returned),
+            Some(parts) => (parts.split)(&mut *returned).is_some_and(|elements| adopt(&mut Some(elements))),
+            None => adopt(&mut *returned),
         };
         if is_stored {
             return Ok(());

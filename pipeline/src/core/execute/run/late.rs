@@ -13,7 +13,7 @@ use tokio::task::unconstrained;
 use super::Run;
 use crate::core::base::lock;
 use crate::core::execute::call::{Answer, Call};
-use crate::core::results::{Fault, Status};
+use crate::core::results::Fault;
 use crate::core::signature::Outcome;
 
 /// The late answers that a run expects or owes. All handles on the run share them.
@@ -106,11 +106,11 @@ impl Run {
         let late_answers = mem::take(&mut *lock(&late.expected));
         for LateAnswer { position, index, receiver } in late_answers {
             let call = self.call(&self.plan().nodes[position], index);
-            // The slot of a recovered call holds its handler's value, which the undo must not be given.
+            let slots = (call.layout().new_slots)();
             if let Ok(Ok(outcome)) = receiver.await
-                && call.cell().status() != Status::Recovered
-                && call.store(outcome).is_ok()
+                && call.store_with(outcome, |value| slots.adopt(0, value)).is_ok()
             {
+                call.cell().keep_late(slots);
                 call.cell().mark_for_undo();
             }
         }

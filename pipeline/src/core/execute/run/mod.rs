@@ -20,6 +20,8 @@ mod recycle;
 mod steps;
 mod telemetry;
 mod undo;
+#[cfg(any(feature = "jobs", feature = "stream"))]
+mod undo_handle;
 
 use std::mem;
 use std::ops::Deref;
@@ -33,6 +35,8 @@ pub(super) use self::ordered::run_ordered;
 pub(super) use self::recycle::{FuturePool, RecycledFuture};
 use self::telemetry::RunTelemetry;
 pub(super) use self::telemetry::{CompletionGuard, in_span, observe_attempt};
+#[cfg(feature = "stream")]
+pub(crate) use self::undo_handle::UndoHandle;
 use super::call::Call;
 use super::pipeline::InFlightGuard;
 use super::plan::{Plan, PlanNode};

@@ -88,12 +88,6 @@ impl Run {
         failures
     }
 
-    /// Returns a handle through which a job or a stream can undo the run after its end, if it has anything to undo.
-    #[cfg(any(feature = "jobs", feature = "stream"))]
-    pub fn undo_handle(&self) -> Option<UndoHandle> {
-        self.plan().can_undo.then(|| UndoHandle(self.share()))
-    }
-
     /// Undoes the steps that finished on the sink executor, for a run that has lost its caller.
     pub(super) fn undo_in_background(&self) {
         if self.has_work_to_undo() {
@@ -204,21 +198,6 @@ impl Call<'_> {
             .plan()
             .can_undo
             .then(|| pipeline.start_within(frame.clone(), context, self.run, Some(self.node.position)))
-    }
-}
-
-/// Lets a job or a stream undo a run that it is going to repeat although the run did not fail, as after the failure of
-/// a background sink. The handle shares the run's results until it is dropped.
-#[cfg(any(feature = "jobs", feature = "stream"))]
-pub(crate) struct UndoHandle(Run);
-
-#[cfg(any(feature = "jobs", feature = "stream"))]
-impl UndoHandle {
-    /// Undoes the steps that have not been undone yet. Failures are reported like those of background sinks.
-    pub async fn undo(mut self) {
-        // The run is repeated next, so this waits for late answers even if the deadline has passed.
-        self.0.deadline = None;
-        self.0.record_failed_undos(self.0.undo().await);
     }
 }
 

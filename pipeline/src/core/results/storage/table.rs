@@ -49,6 +49,9 @@ struct CallDetails {
     awaits_undo: AtomicBool,
     /// The results that the evaluator has skipped, which only the call's undo sees.
     skipped: OnceLock<SkippedResults>,
+    /// What the call returned after it was cancelled, in the first slot of a chunk. Only its undo sees that, since the
+    /// call's own slot may hold the value of a handler.
+    late: OnceLock<Box<dyn ResultSlots>>,
 }
 
 /// The calls that are made for one object, or for the run as a whole.
@@ -230,8 +233,17 @@ impl<'a> CallCell<'a> {
         self.details().skipped.get_or_init(|| skipped);
     }
 
-    /// Returns all that the call returned, oldest first, even what has been retracted, or skipped and kept.
+    /// Keeps what the call returned after it was cancelled, for [`Self::returned_items`].
+    pub fn keep_late(self, slots: Box<dyn ResultSlots>) {
+        self.details().late.get_or_init(|| slots);
+    }
+
+    /// Returns all that the call returned, oldest first, even what came late, or has been retracted or skipped.
     pub fn returned_items(self) -> Vec<&'a AnyValue> {
+        if let Some(late) = self.existing_details().and_then(|details| details.late.get()) {
+            let newest_first: Vec<_> = (0..).map_while(|age| late.item(0, age)).collect();
+            return newest_first.into_iter().rev().collect();
+        }
         let mut items: Vec<_> = (0..).map_while(|age| self.stored_item(age)).collect();
         items.reverse();
         if let Some(skipped) = self.existing_details().and_then(|details| details.skipped.get()) {

@@ -103,10 +103,7 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
                 UndoCounts::default()
             };
             let attempt = PipelineAttempt::start(&self.job_type, job, ttl, undo_counts);
-            match attempt.run(&self.pipeline, input, Context::new(), Frame::enter_job).await {
-                Ok(output) => (self.outcome_of)(&output),
-                Err(outcome) => outcome,
-            }
+            attempt.run(&self.pipeline, input, Context::new(), Frame::enter_job, self.outcome_of).await
         })
     }
 

@@ -32,21 +32,22 @@ impl PipelineAttempt {
         Arc::new(Self { job_type: job_type.clone(), job: job.clone(), ttl, deadline, undo_counts })
     }
 
-    /// Runs the pipeline, and waits for all that the run has started. `enter_job` gives the run its identity.
+    /// Runs the pipeline, and waits for all that the run has started. `enter_job` gives the run its identity, and
+    /// `outcome_of` takes the result from a run that has succeeded. An attempt that fails is undone.
     pub async fn run<I: Any + Send + Sync>(
         self: Arc<Self>,
         pipeline: &PipelineOwner<I>,
         input: I,
         context: Context,
         enter_job: impl FnOnce(&Frame, JobScope),
-    ) -> Result<Output, HandlerOutcome> {
+        outcome_of: fn(&Output) -> HandlerOutcome,
+    ) -> HandlerOutcome {
         let mut context = context.with(CONTEXT_KEY, self.job.clone());
         context.deadline = self.deadline;
         let mut run = pipeline.start(input, context);
         enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
         let tasks = run.output.tracker.clone();
         let ended = unless_cancelled(&self.job, Box::pin(run.execute())).await;
-        // A handle that was taken before the run would lack its observers, and would share its results all along.
         let undo = run.undo_handle();
         let result = ended.map(|after_failure| run.into_result(after_failure));
         let outcomes = match tasks {
@@ -56,16 +57,21 @@ impl PipelineAttempt {
         if self.exceeded_ttl().is_some() {
             self.job.cancel_attempt();
         }
-        let result = match result {
-            Some(Ok(output)) => self.check_success(outcomes).map(|()| output),
-            Some(Err(error)) => Err(self.failure(error)),
-            None => return Err(HandlerOutcome::Cancelled),
-        };
-        // A run that has failed is undone already. A background sink or the ttl can also fail a run that has succeeded.
-        if let (Err(_), Some(undo)) = (&result, undo) {
-            undo.undo().await;
+        match result {
+            Some(Ok(output)) => {
+                let outcome = self.check_success(outcomes).err().unwrap_or_else(|| outcome_of(&output));
+                if let HandlerOutcome::Failed(_) = outcome {
+                    undo.undo(&output).await;
+                }
+                outcome
+            }
+            Some(Err(error)) => {
+                // The run has undone itself, unless its sinks went on and succeeded.
+                undo.undo(error.output()).await;
+                self.failure(error)
+            }
+            None => HandlerOutcome::Cancelled,
         }
-        result
     }
 
     /// Waits for the background sinks, undos and blocking calls, and asks them to stop when the ttl ends.

@@ -10,7 +10,7 @@ use super::detached::DetachedWork;
 use super::in_turn::{CallsInTurn, FailedCall};
 use super::timeout::{CallOutcome, CallTimeouts, await_with_timeout};
 use super::{AppliedBatch, StartedCall};
-use crate::core::{Frame, PipelineOwner, Run, RunFailure, catch, catch_async};
+use crate::core::{Frame, PipelineOwner, Run, RunFailure, UndoHandle, catch, catch_async};
 use crate::stream::model::Item;
 use crate::{Context, Error, Output};
 
@@ -54,7 +54,11 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
         let (read, source) = (self.read, self.source);
         let future = Box::pin(async move {
             let mut outputs = Vec::new();
-            read(&mut finish(run, None).await?, source, &mut outputs)?;
+            let (mut output, undo) = finish(run, None).await?;
+            if let Err(error) = catch(|| read(&mut output, source, &mut outputs)) {
+                undo.undo(&output).await;
+                return Err(error);
+            }
             Ok(outputs)
         });
         StartedCall { future, detached }
@@ -69,12 +73,11 @@ impl<I, P: Any + Send + Sync, O: Send + 'static> RunCalls<I, P, O> {
 
 /// Carries a run to its end, from its start or from the `failure` of its inline calls. It returns the output once the
 /// sinks have written the segment, or the reason why they have not.
-async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<Output, Error> {
+async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<(Output, UndoHandle), Error> {
     let after_failure = match failure {
         Some(failure) => Some(run.recover(failure).await),
         None => run.execute().await,
     };
-    // The handle shares the run's results, so an output hook could not take them if it were made any earlier.
     let undo = run.undo_handle();
     let output = match run.into_result(after_failure) {
         Ok(output) => output,
@@ -84,12 +87,10 @@ async fn finish(mut run: Run, failure: Option<Box<RunFailure>>) -> Result<Output
     };
     if let Some(error) = output.background().await.into_iter().find_map(|sink| sink.result.err()) {
         // The segment will be repeated or rejected, although its run has not failed.
-        if let Some(undo) = undo {
-            undo.undo().await;
-        }
+        undo.undo(&output).await;
         return Err(error);
     }
-    Ok(output)
+    Ok((output, undo))
 }
 
 impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> for RunCalls<I, P, O> {
@@ -119,6 +120,7 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
                 let mut read = |output: &mut Output| catch(|| (self.read)(output, self.source, &mut values));
                 if let Some(Ok(())) = ended {
                     if let Err(error) = read(&mut run.output) {
+                        run.undo_handle().undo(&run.output).await;
                         return failed(
                             self.recover_segment(kept, Some(run.output.frame())),
                             CallOutcome::Failed(error),
@@ -131,14 +133,15 @@ impl<I: Send + Sync, P: Any + Send + Sync, O: Send + 'static> CallsInTurn<I, O> 
                     let detached = DetachedWork::of(&run);
                     let finishing = pin!(finish(run, ended.and_then(Result::err)));
                     let outcome = await_with_timeout(catch_async(finishing), detached.as_ref(), origin, timeouts).await;
-                    let mut output = match outcome.into_result() {
-                        Ok(output) => output,
+                    let (mut output, undo) = match outcome.into_result() {
+                        Ok(ended) => ended,
                         Err(outcome) => return failed(self.recover_segment(kept, frame.as_deref()), outcome, detached),
                     };
                     // The output of a recovery pipeline has another frame, without the segment. Any other output must be
                     // the only handle on its frame, so that its results can be moved out.
                     let first_frame = frame.filter(|_| output.error().is_some());
                     if let Err(error) = read(&mut output) {
+                        undo.undo(&output).await;
                         let frame = first_frame.as_deref().unwrap_or(output.frame());
                         return failed(self.recover_segment(kept, Some(frame)), CallOutcome::Failed(error), None);
                     }

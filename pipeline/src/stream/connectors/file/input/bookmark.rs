@@ -56,7 +56,8 @@ pub(super) struct FileMarker {
     /// The fingerprint of what has been read. It is empty for the place at which a fresh run starts.
     pub fingerprint: FileFingerprint,
     pub id: Option<FileId>,
-    /// The last file that was read under the followed name. While that keeps the name, rotation is by copying.
+    /// The last file that was read under the followed name. If that file still has the name, then it is rotated by
+    /// being copied and truncated.
     pub followed_id: Option<FileId>,
     /// The rotated files that came before this file were last modified by this time.
     pub since: u64,

@@ -20,7 +20,7 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
     pub key: KeyReader<T>,
     /// The window key of each segment in the current batch.
     pub keys: Vec<Point>,
-    /// The likely slot in `groups` of each segment in the current block.
+    /// The guessed slot in `groups` of each of the next few segments.
     pub slot_hints: Vec<Slot>,
     pub aggregation: A,
     pub rules: WindowRules,
@@ -148,7 +148,7 @@ pub enum FiringCause {
 /// How far out of order a window's keys have been.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Disorder {
-    /// The greatest distance behind the greatest key, among the keys for which a delay matters.
+    /// The greatest distance by which a late key, or any key of a session, has been behind the greatest key so far.
     pub greatest: Point,
     pub has_been_late: bool,
 }
