@@ -1,7 +1,7 @@
 //! Seeds, from which a job's runs and calls get the same uids on every attempt.
 //!
 //! Attempts of one job can run in different releases, so the arithmetic here is a stored format and must never change.
-//! That is also why it does not use the standard library's hashers, whose output may change.
+//! The standard library's hashers are not used, because their output may change.
 
 use std::time::SystemTime;
 

@@ -7,8 +7,8 @@ use crate::core::base::AnyValue;
 
 /// What a call returned, on its way out through the wrappers.
 ///
-/// It holds the function's value without the `Result` around it: a `T`, an `Option<T>` or a `Many<T>`. For a
-/// batched component, that is the `Vec` of answers.
+/// An outcome holds the function's value without the `Result` around it: a `T`, an `Option<T>` or a `Many<T>`. For a
+/// batched component, the value is the `Vec` of answers.
 #[derive(Default)]
 pub struct Outcome(Option<Box<BoxedValue>>);
 

@@ -178,8 +178,8 @@ pub(crate) async fn start() -> RunningGuard {
 
 /// Starts a job once all others have ended, or only wait for a job's result, which may be this one's.
 ///
-/// It gives up after `limit`, and at once if such a wait has timed out lately. It also gives up when one job waits for
-/// a result while another is still at work, since the awaited job cannot be claimed meanwhile.
+/// The wait ends without a start after `limit`, and at once if such a wait has timed out lately. It also ends when one
+/// job waits for a result while another is still at work, since the awaited job cannot be claimed meanwhile.
 pub(crate) async fn start_alone(limit: Duration) -> Option<(RunningGuard, ExclusiveGuard)> {
     let limit = if until_next_wait().is_zero() { limit } else { Duration::ZERO };
     let starting = update_when(

@@ -112,7 +112,7 @@ impl ManualClock {
     /// Waits until every queue and worker on this clock has acted on its present time: due jobs have been promoted or
     /// pruned, due schedules have fired, and leases have been renewed or ended.
     ///
-    /// It does not wait for jobs to run; use [`Job::result`](crate::jobs::Job::result) for that. A worker that has
+    /// This method does not wait for jobs to run, as [`Job::result`](crate::jobs::Job::result) does. A worker that has
     /// something to write holds this call up for as long as its store is unavailable.
     pub async fn caught_up(&self) {
         self.wait_until(|state| {

@@ -164,7 +164,7 @@ impl Worker {
     /// [timeout](StartWorker::close_timeout) are cancelled and go back to the queue, without using an attempt.
     /// They first get up to three seconds to [undo](crate::IntoComponent::undo_with) their steps.
     ///
-    /// It then closes the handler's pipeline, unless you have kept a clone of that.
+    /// The worker then closes the handler's pipeline, unless you have kept a clone of the pipeline.
     ///
     /// # Errors
     ///

@@ -52,7 +52,7 @@ impl Call<'_> {
     }
 
     /// Completes a call that has succeeded with this outcome, if it only needs its status, and returns whether it did.
-    /// That is the commonest case, and any other needs [`Self::complete`].
+    /// Most calls end this way, and the others need [`Self::complete`].
     #[inline(always)]
     pub(crate) fn try_complete_with(&self, outcome: &Outcome) -> bool {
         let needs_only_status = outcome.is_empty() && self.node.needs_only_status;

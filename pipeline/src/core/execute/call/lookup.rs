@@ -32,8 +32,8 @@ impl<'a> Call<'a> {
 
 /// A closure that gives each call a key, such as `|doc: &Doc| doc.tenant`.
 ///
-/// It takes one, two or three references. Each is found by its type: it is the call's object, the newest result, the
-/// payload or the input. `M` only tells the numbers of parameters apart.
+/// The closure takes one, two or three references. Each is found by its type, as the call's object, the newest result,
+/// the payload or the input. `M` only tells the numbers of parameters apart.
 #[diagnostic::on_unimplemented(
     message = "this is not a key function",
     note = "a key function takes one to three references with their types written out, as in `|doc: &Doc| doc.tenant`",

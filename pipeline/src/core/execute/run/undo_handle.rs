@@ -1,6 +1,7 @@
 //! Lets a job or a stream undo a run that has succeeded, if the attempt or the segment fails all the same.
 //!
-//! That happens if a background sink fails, if the job's ttl ends, or if the run's result cannot be used.
+//! An attempt or a segment fails after its run if a background sink fails, if the job's ttl ends, or if the run's
+//! result cannot be used.
 
 use std::sync::Arc;
 
