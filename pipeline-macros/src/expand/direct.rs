@@ -8,18 +8,18 @@ use syn::spanned::Spanned;
 use super::{Generator, is_async};
 use crate::model::{Family, Source};
 use crate::parse::Item;
-use crate::returns::Returns;
+use crate::returns::{BatchReturns, Returns};
 
 impl Generator<'_> {
     /// Adds a direct function to the expression `declared`, if the component takes one `#[input]` and otherwise only
-    /// `#[state]`. An async sink gets none, because it has to go on if its caller leaves.
+    /// `#[state]`. An async or batched sink gets none, because it has to go on if its caller leaves.
     pub(super) fn with_direct(&self, declared: TokenStream) -> TokenStream {
         let Self { component, parameters, returns: Returns { splitter, shape, batch, .. }, .. } = self;
         let mut others = parameters.iter().filter(|parameter| !matches!(parameter.source, Source::State));
         let (Some(callee), Some(only), None) = (&self.callee, others.next(), others.next()) else { return declared };
-        let fits_family =
-            component.family == Family::Step || (component.family == Family::Sink && !is_async(component));
-        if !matches!(only.source, Source::Input) || batch.is_some() || !fits_family {
+        let is_inline = !is_async(component) && batch.is_none();
+        let fits_family = component.family == Family::Step || (component.family == Family::Sink && is_inline);
+        if !matches!(only.source, Source::Input) || !fits_family {
             return declared;
         }
 
@@ -39,11 +39,22 @@ impl Generator<'_> {
         let output = component.function().map_or(self.span(), |function| function.signature.output.span());
         let returned = Ident::new("returned", Span::mixed_site().located_at(output));
         let converted = quote_spanned!(output=> __p::convert_error(#splitter::split(#returned)));
-        let body = quote!({ let #returned = #callee(#receiver #(#passed),*) #wait; #converted });
-        let (variant, body) = if is_async(component) {
-            (quote!(Async), quote_spanned!(self.span()=> __p::inline_or_box(async move #body)))
-        } else {
-            (quote!(Sync), body)
+        let call = quote!(let #returned = #callee(#receiver #(#passed),*) #wait;);
+        let in_future = |body| quote_spanned!(self.span()=> __p::inline_or_box(async move { #body }));
+        let (variant, body) = match batch {
+            Some(BatchReturns { splitter, answers }) => {
+                let members = Ident::new("members", Span::mixed_site());
+                let all = quote_spanned!(output=> __p::convert_error(#splitter::split(#returned))?);
+                let body = quote! {
+                    let #members = #input.len();
+                    #call
+                    let #returned = #answers::into_answers(#all, #members).into_iter();
+                    ::core::result::Result::Ok(#returned.map(|#returned| #converted).collect())
+                };
+                (quote!(Batched), in_future(body))
+            }
+            None if is_async(component) => (quote!(Async), in_future(quote!(#call #converted))),
+            None => (quote!(Sync), quote!({ #call #converted })),
         };
         let ty = &only.ty;
         let value = quote!(<#shape as ::pipeline::types::shape::Shape>::Value);

@@ -122,7 +122,7 @@ impl Generator<'_> {
         let body = if self.callee.is_some() && self.returns.batch.is_some() {
             match component.item {
                 Item::Function(_) => quote!(Batched(::std::sync::Arc::new(self))),
-                Item::Block(_) => quote!(Batched(this)),
+                Item::Block(_) => quote!(Batched(this.clone())),
             }
         } else if is_async(component) {
             quote!(Async(__p::AsyncBody::#callable))

@@ -40,7 +40,7 @@ pub(crate) use self::observe::metric_names;
 pub(crate) use self::{
     base::{AnyValue, later},
     component::Declaration,
-    component::direct::{DirectArguments, DirectCall},
+    component::direct::{BatchedCall, DirectArguments, DirectCall, SingleCall},
     execute::{ComponentSpec, ErasedPipeline, PlanNode, Run, UndoHandle},
     observe::mermaid,
     results::RunFailure,

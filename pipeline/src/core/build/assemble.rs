@@ -62,9 +62,9 @@ impl PipelineConfig {
         let sink_positions = first_sink..nodes.partition_point(|node| node.undoes.is_none());
         let sinks_are_immediate = nodes[sink_positions.clone()].iter().all(PlanNode::is_immediate);
         let can_undo = nodes.iter().any(|node| node.can_be_undone);
-        let runs_elsewhere = |node: &PlanNode| {
-            node.is_background() || node.counts_own_calls() || node.spec.origin == ComponentOrigin::Pipeline
-        };
+        let runs_elsewhere =
+            |node: &PlanNode| node.is_background() || node.blocks() || node.spec.origin == ComponentOrigin::Pipeline;
+        let has_batches = nodes.iter().any(|node| node.batcher.is_some());
         let needs_tracker = can_undo || nodes.iter().any(runs_elsewhere) || !self.hooks.recoveries.is_empty();
         let has_objects = !layout.object_types.is_empty();
         let is_immediate = nodes[..sink_positions.end].iter().all(PlanNode::is_immediate)
@@ -95,7 +95,7 @@ impl PipelineConfig {
             sink_positions,
             sinks_are_immediate,
             is_immediate,
-            can_outlast_run: needs_tracker || !sinks_are_immediate,
+            can_outlast_run: needs_tracker || has_batches || !sinks_are_immediate,
             needs_tracker,
             can_undo,
             indexers: self.indexers,

@@ -14,31 +14,51 @@ use super::probe::ComponentError;
 use crate::core::base::AnyValue;
 use crate::core::execute::{Binding, DirectBody, InlineFuture, PlanNode};
 use crate::core::results::Error;
+use crate::core::signature::Batch;
 
 /// The future of a direct call of an async function that returns a `V`.
 pub type DirectFuture<'a, V> = InlineFuture<'a, Result<V, Error>>;
+
+/// The future of a direct call of a batched function, whose answers are `V`s.
+pub type DirectBatchFuture<'a, V> = DirectFuture<'a, Vec<Result<V, Error>>>;
 
 /// A component's function of its input `T`. `V` is what it returns, without any `Result`.
 pub enum DirectFunction<T: ?Sized, V> {
     Sync(fn(&T, &DirectArguments) -> Result<V, Error>),
     Async(for<'a> fn(&'a T, &'a DirectArguments) -> DirectFuture<'a, V>),
+    Batched(for<'a> fn(Batch<'a, T>, &'a DirectArguments) -> DirectBatchFuture<'a, V>),
 }
 
 /// A [`DirectFunction`] that borrows its input from an `I`.
 pub enum DirectCall<I, V> {
+    Single(SingleCall<I, V>),
+    Batched(Box<BatchedCall<I, V>>),
+}
+
+/// The [`DirectCall`] of a function that is not batched.
+pub enum SingleCall<I, V> {
     Sync(Box<SyncCall<I, V>>),
     Async(Box<AsyncCall<I, V>>),
 }
 
 type SyncCall<I, V> = dyn Fn(&I, &DirectArguments) -> Result<V, Error> + Send + Sync;
 type AsyncCall<I, V> = dyn for<'a> Fn(&'a I, &'a DirectArguments) -> DirectFuture<'a, V> + Send + Sync;
+pub(crate) type BatchedCall<I, V> =
+    dyn for<'a> Fn(&[&'a I], &'a DirectArguments) -> DirectBatchFuture<'a, V> + Send + Sync;
 
 impl<T: ?Sized + 'static, V: 'static> DirectFunction<T, V> {
     /// Returns the call that borrows the input through `lend`.
     pub(crate) fn on_input<I>(&self, lend: impl Fn(&I) -> &T + Send + Sync + 'static) -> DirectCall<I, V> {
         match *self {
-            Self::Sync(function) => DirectCall::Sync(Box::new(move |input, others| function(lend(input), others))),
-            Self::Async(function) => DirectCall::Async(Box::new(move |input, others| function(lend(input), others))),
+            Self::Sync(function) => {
+                DirectCall::Single(SingleCall::Sync(Box::new(move |input, others| function(lend(input), others))))
+            }
+            Self::Async(function) => {
+                DirectCall::Single(SingleCall::Async(Box::new(move |input, others| function(lend(input), others))))
+            }
+            Self::Batched(function) => DirectCall::Batched(Box::new(move |inputs, others| {
+                function(inputs.iter().map(|&input| lend(input)).collect(), others)
+            })),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use crate::core::results::{ResultKey, ResultView, SearchRange, SharedFrame};
 use crate::core::signature::Product;
-use crate::{Call, Family, Status};
+use crate::{Call, Family, Quantity, Status};
 
 /// The label that holds the pipeline's name.
 pub(crate) const PIPELINE_LABEL: &str = "pipeline";
@@ -33,8 +33,11 @@ pub(crate) fn result_label(product: &Product) -> String {
 #[inline(always)]
 pub(crate) fn count_results(call: &Call<'_>, mut add: impl FnMut(usize, u64)) {
     let component = call.layout();
+    let is_stored_by_function = call.node.stores_directly && call.cell().status() == Status::Done;
     match &component.products[..] {
         [] => {}
+        // Most steps put exactly one result in their slot, and it need not be looked up.
+        [only] if only.quantity == Quantity::One && is_stored_by_function && !component.nested => add(0, 1),
         [_] if !component.nested => add(0, call.own_results().count() as u64),
         products => count_mixed_results(call, products, &mut add),
     }

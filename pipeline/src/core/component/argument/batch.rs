@@ -24,44 +24,39 @@ pub fn erase<T: Any + Send + Sync, E: ComponentError>(returned: Result<T, E>) ->
 }
 
 /// Views what a batched function returns, without any `Result`, as the answers of its members.
-pub trait Answers<const IS_VEC: bool> {
+pub trait Answers<const IS_VEC: bool>: Sized + 'static {
     type Answer;
+
+    /// Returns the answers for that many members.
+    fn into_answers(self, members: usize) -> Vec<Self::Answer>;
 
     /// Returns what `erase` makes of each answer in the outcome. An empty outcome is a success for every member.
     fn divide(
-        outcome: Outcome,
+        mut outcome: Outcome,
         members: usize,
         erase: impl Fn(Self::Answer) -> Result<Outcome, Error>,
-    ) -> Result<Vec<Result<Outcome, Error>>, Type>;
+    ) -> Result<Vec<Result<Outcome, Error>>, Type> {
+        if outcome.is_empty() {
+            return Ok((0..members).map(|_| Ok(Outcome::empty())).collect());
+        }
+        let returned = outcome.take::<Self>().ok_or(Type::of::<Self>())?;
+        Ok(returned.into_answers(members).into_iter().map(erase).collect())
+    }
 }
 
 /// The attributes allow only `()` here.
-impl<T> Answers<false> for T {
+impl<T: Any> Answers<false> for T {
     type Answer = ();
 
-    fn divide(
-        outcome: Outcome,
-        members: usize,
-        _: impl Fn(()) -> Result<Outcome, Error>,
-    ) -> Result<Vec<Result<Outcome, Error>>, Type> {
-        if outcome.is_empty() { Ok(all_succeed(members)) } else { Err(Type::of::<()>()) }
+    fn into_answers(self, members: usize) -> Vec<()> {
+        vec![(); members]
     }
 }
 
 impl<A: Any> Answers<true> for Vec<A> {
     type Answer = A;
 
-    fn divide(
-        outcome: Outcome,
-        members: usize,
-        erase: impl Fn(A) -> Result<Outcome, Error>,
-    ) -> Result<Vec<Result<Outcome, Error>>, Type> {
-        let Some(mut value) = outcome.into_boxed() else { return Ok(all_succeed(members)) };
-        let answers = value.downcast_mut::<Option<Self>>().and_then(Option::take).ok_or(Type::of::<Self>())?;
-        Ok(answers.into_iter().map(erase).collect())
+    fn into_answers(self, _: usize) -> Self {
+        self
     }
-}
-
-fn all_succeed(members: usize) -> Vec<Result<Outcome, Error>> {
-    (0..members).map(|_| Ok(Outcome::empty())).collect()
 }

@@ -100,11 +100,16 @@ impl<'a> CallSeries<'a> {
 
             if checked.is_ok()
                 && node.is_bare_async
-                && self.run.telemetry.is_none()
                 && let ComponentBody::Async(body) = &node.spec.body
             {
-                let result = catch_async(pin!(body.invoke(&call))).await;
-                self.conclude(&call, result)?;
+                if self.run.telemetry.is_none() {
+                    let result = catch_async(pin!(body.invoke(&call))).await;
+                    self.conclude(&call, result)?;
+                } else {
+                    let mut guard = CompletionGuard::of_call(&call, &mut self.clock);
+                    let result = in_span(Some(guard.span()), catch_async(pin!(body.invoke(&call)))).await;
+                    guard.conclude(&call, result, &mut self.clock)?;
+                }
                 continue;
             }
             if self.thread.has_been_used() {
@@ -127,7 +132,7 @@ impl<'a> CallSeries<'a> {
                 Box::pin(call.earlier_steps()).await;
             }
             match guard {
-                Some(guard) => apply_strategy(&call, guard.complete(&call, result, &mut self.clock))?,
+                Some(mut guard) => guard.conclude(&call, result, &mut self.clock)?,
                 None => self.conclude(&call, result)?,
             }
         }
@@ -171,9 +176,29 @@ fn invoke_observed(
     checked: Result<(), Error>,
     clock: &mut CallClock,
 ) -> Result<(), EarlyEnd> {
-    let guard = CompletionGuard::of_call(call, clock);
+    let mut guard = CompletionGuard::of_call(call, clock);
     let result = checked.and_then(|()| guard.span().in_scope(|| catch(|| body.invoke(call))));
-    apply_strategy(call, guard.complete(call, result, clock))
+    guard.conclude(call, result, clock)
+}
+
+impl CompletionGuard<'_> {
+    /// Completes an observed call, reports it, and acts on how it has ended.
+    #[inline(always)]
+    fn conclude(
+        &mut self,
+        call: &Call<'_>,
+        result: Result<Outcome, Error>,
+        clock: &mut CallClock,
+    ) -> Result<(), EarlyEnd> {
+        clock.expire();
+        match result {
+            Ok(outcome) if call.try_complete_with(&outcome) => {
+                self.end(Status::Done, None, clock);
+                Ok(())
+            }
+            result => apply_strategy(call, self.complete_with_handlers(call, result, clock)),
+        }
+    }
 }
 
 /// Acts on a call's strategy or error.

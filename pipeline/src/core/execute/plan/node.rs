@@ -122,7 +122,11 @@ impl PlanNode {
     #[cfg(feature = "stream")]
     pub fn is_bare(&self) -> bool {
         let options = &self.spec.options;
-        self.stores_directly
+        !self.blocks()
+            && !self.batcher.as_ref().is_some_and(|batcher| batcher.has_keys())
+            && options.evaluator.is_none()
+            && !options.discard_on_error
+            && self.spec.returns.parts.is_none()
             && options.wrappers.is_empty()
             && options.handlers.is_empty()
             && !self.is_conditional

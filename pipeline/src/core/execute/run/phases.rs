@@ -10,7 +10,7 @@ use super::Run;
 use super::steps::run_steps;
 use super::telemetry::{CompletionGuard, RunTelemetry, in_span};
 use crate::core::execute::call::{CallClock, CallSeries, EarlyEnd, Timer};
-use crate::core::execute::sinks::{SinksFuture, any_sink_started, detach_sinks, start_sinks};
+use crate::core::execute::sinks::{SinksFuture, any_sink_started, detach_sinks, start_sinks, try_spawn_sinks};
 use crate::core::results::{Ending, Error, Fault, Output, PendingTask, RunError, RunFailure, Status, WorkKind, catch};
 
 impl Run {
@@ -142,6 +142,9 @@ impl Run {
         }
 
         clock.expire();
+        if try_spawn_sinks(run) {
+            return Ok(());
+        }
         caller.is_waiting = true;
         let sinks = caller.sinks.insert(start_sinks(run));
         let tracked_sinks = poll_fn(|context| {

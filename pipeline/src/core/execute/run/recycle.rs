@@ -12,13 +12,13 @@ use super::Run;
 /// How many empty boxes a thread keeps in one pool.
 const POOL_CAPACITY: usize = 256;
 
-/// A thread's empty boxes for the futures of one async function.
-pub(crate) type FuturePool<T> = RefCell<Vec<Pin<Box<dyn FutureSlot<T>>>>>;
+/// A thread's empty boxes for the futures of one async function, which takes a run and an `A`, and returns a `T`.
+pub(crate) type FuturePool<A, T> = RefCell<Vec<Pin<Box<dyn FutureSlot<A, T>>>>>;
 
 /// A place for one future at a time, with the future's type erased.
-pub(crate) trait FutureSlot<T>: Send {
+pub(crate) trait FutureSlot<A, T>: Send {
     /// Fills the slot with the future for `run`. The future is built in place, so the run is passed by reference.
-    fn start(self: Pin<&mut Self>, run: &Run);
+    fn start(self: Pin<&mut Self>, run: &Run, argument: A);
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T>;
 }
 
@@ -31,10 +31,10 @@ pin_project! {
     }
 }
 
-impl<M: Fn(&Run) -> F + Send, F: Future + Send> FutureSlot<F::Output> for TypedSlot<M, F> {
-    fn start(self: Pin<&mut Self>, run: &Run) {
+impl<A, M: Fn(&Run, A) -> F + Send, F: Future + Send> FutureSlot<A, F::Output> for TypedSlot<M, F> {
+    fn start(self: Pin<&mut Self>, run: &Run, argument: A) {
         let mut this = self.project();
-        this.future.set(Some((this.function)(run)));
+        this.future.set(Some((this.function)(run, argument)));
     }
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
@@ -43,22 +43,23 @@ impl<M: Fn(&Run) -> F + Send, F: Future + Send> FutureSlot<F::Output> for TypedS
 }
 
 /// A future on the heap, whose box returns to its pool when the future has ended.
-pub(crate) struct RecycledFuture<T: 'static> {
-    slot: Option<Pin<Box<dyn FutureSlot<T>>>>,
-    pool: &'static LocalKey<FuturePool<T>>,
+pub(crate) struct RecycledFuture<A: 'static, T: 'static> {
+    slot: Option<Pin<Box<dyn FutureSlot<A, T>>>>,
+    pool: &'static LocalKey<FuturePool<A, T>>,
 }
 
-impl<T> RecycledFuture<T> {
+impl<A, T> RecycledFuture<A, T> {
     /// Calls an async function on a run. A pool must always be used with the same function.
     #[inline]
     pub fn new<F: Future<Output = T> + Send + 'static>(
-        pool: &'static LocalKey<FuturePool<T>>,
-        function: impl Fn(&Run) -> F + Send + 'static,
+        pool: &'static LocalKey<FuturePool<A, T>>,
+        function: impl Fn(&Run, A) -> F + Send + 'static,
         run: &Run,
+        argument: A,
     ) -> Self {
         let pooled = pool.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
         let mut slot = pooled.unwrap_or_else(|| Box::pin(TypedSlot { function, future: None }));
-        slot.as_mut().start(run);
+        slot.as_mut().start(run, argument);
         Self { slot: Some(slot), pool }
     }
 
@@ -72,7 +73,7 @@ impl<T> RecycledFuture<T> {
     }
 }
 
-impl<T> Future for RecycledFuture<T> {
+impl<A, T> Future for RecycledFuture<A, T> {
     type Output = T;
 
     #[inline]

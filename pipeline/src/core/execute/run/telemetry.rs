@@ -228,26 +228,9 @@ impl<'a> CompletionGuard<'a> {
         self.call_span.as_ref().unwrap_or(&self.telemetry.span)
     }
 
-    /// Completes the call, and then reports it. Its handlers and its evaluator run inside its span.
-    #[inline(always)]
-    pub fn complete(
-        mut self,
-        call: &Call<'_>,
-        result: Result<Outcome, Error>,
-        clock: &mut CallClock,
-    ) -> Result<Strategy, Error> {
-        clock.expire();
-        match result {
-            Ok(outcome) if call.try_complete_with(&outcome) => {
-                self.end(Status::Done, None, clock);
-                Ok(Strategy::Continue)
-            }
-            result => self.complete_with_handlers(call, result, clock),
-        }
-    }
-
-    /// Does the work of [`Self::complete`] for a call that has an error, an evaluator or a value to store.
-    fn complete_with_handlers(
+    /// Completes and reports a call that has an error, an evaluator or a value to store. Its handlers and its evaluator
+    /// run inside its span.
+    pub fn complete_with_handlers(
         &mut self,
         call: &Call<'_>,
         result: Result<Outcome, Error>,
@@ -269,7 +252,8 @@ impl<'a> CompletionGuard<'a> {
         self.end(status, output.error(), clock);
     }
 
-    fn end(&mut self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
+    /// Reports how the run or the call has ended.
+    pub fn end(&mut self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         self.has_ended = true;
         // Recording a field costs a subscriber about as much as opening the span, so success goes without saying.
         if status != Status::Done && !self.span().is_disabled() {

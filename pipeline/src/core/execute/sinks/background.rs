@@ -1,13 +1,14 @@
 //! Hands calls to the sink executor, within its capacity.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, SemaphorePermit};
 use tokio::task::unconstrained;
 use tracing::instrument::WithSubscriber;
 
@@ -16,7 +17,7 @@ use super::executor::LazyExecutor;
 use crate::core::base::{contain, report};
 use crate::core::execute::call::{Call, CallSeries, runtime};
 use crate::core::execute::plan::Dispatch;
-use crate::core::execute::run::{ForkedRun, Run};
+use crate::core::execute::run::{ForkedRun, FuturePool, RecycledFuture, Run};
 use crate::core::lineage::ComponentTag;
 use crate::core::results::{Error, FailedUndo, Fault, SinkOutcome, Status, WorkKind};
 
@@ -80,27 +81,70 @@ impl BackgroundSinks {
 
 /// If the call is due and its conditions hold, waits for a permit and starts the call on the executor.
 pub(super) async fn spawn_call(call: &Call<'_>) {
-    let checked = match call.is_due().then(|| call.check_conditions()) {
-        None | Some(Ok(false)) => return,
-        Some(checked) => checked.map(drop),
-    };
-    let background = &call.run.plan().background;
+    let Some(checked) = check(call) else { return };
     // The call has not started while it waits for a permit, which matters if the run is dropped meanwhile.
-    background.permits.acquire().await.expect("the semaphore is never closed").forget();
-    call.cell().set_status(Status::Running);
+    let permit = call.run.plan().background.permits.acquire().await.expect("the semaphore is never closed");
+    spawn_with_permit(call, checked, permit);
+}
 
-    let position = call.node.position;
-    let index = call.row.index;
+/// Starts all sinks of a run at once, if each is one call in the background and there is room for them. Returns whether
+/// it has. Such a run never waits for its sinks, so it needs no future for them.
+#[inline]
+pub(crate) fn try_spawn_sinks(run: &Run) -> bool {
+    let plan = run.plan();
+    let sinks = plan.sinks();
+    if !sinks.iter().all(|sink| sink.is_background() && sink.kind.is_none()) || plan.background.has_detached_runs() {
+        return false;
+    }
+    // Unlike `try_acquire_many`, this uses the task's budget, so a caller in a loop lets the sinks run now and then.
+    let Some(Ok(mut permits)) = plan.background.permits.acquire_many(sinks.len() as u32).now_or_never() else {
+        return false;
+    };
+    for sink in sinks {
+        let call = run.call(sink, 0);
+        if let Some(checked) = check(&call) {
+            spawn_with_permit(&call, checked, permits.split(1).expect("there is a permit for each sink"));
+        }
+    }
+    true
+}
+
+/// Returns `None` if the call is not to be made. If a condition has panicked, the call consists of handling that error.
+fn check(call: &Call<'_>) -> Option<Result<(), Error>> {
+    match call.is_due().then(|| call.check_conditions())? {
+        Ok(is_due) => is_due.then_some(Ok(())),
+        Err(panic) => Some(Err(panic)),
+    }
+}
+
+/// A background call that has its permit.
+struct AdmittedCall {
+    position: usize,
+    index: usize,
+    checked: Result<(), Error>,
+}
+
+fn spawn_with_permit(call: &Call<'_>, checked: Result<(), Error>, permit: SemaphorePermit<'_>) {
+    // The future is in a box, because tokio copies a task several times.
+    thread_local!(static POOL: FuturePool<AdmittedCall, ()> = const { FuturePool::new(Vec::new()) });
+    permit.forget();
+    call.cell().set_status(Status::Running);
+    let admitted = AdmittedCall { position: call.node.position, index: call.row.index, checked };
+    call.run.plan().background.spawn(RecycledFuture::new(&POOL, make_call, call.run, admitted));
+}
+
+/// Counts a background call and puts it in line, and returns the future that makes it and records its outcome.
+fn make_call(run: &Run, AdmittedCall { position, index, checked }: AdmittedCall) -> impl Future<Output = ()> + use<> {
     let mut tracked = BackgroundTask {
-        run: call.run.fork(Some(position), WorkKind::GoesOn),
+        run: run.fork(Some(position), WorkKind::GoesOn),
         kind: BackgroundTaskKind::Call { position, index },
         is_recorded: false,
     };
-    let mut queued = match &call.node.dispatch {
+    let mut queued = match &run.plan().nodes[position].dispatch {
         Dispatch::InOrder(queue) => Some(queue.push()),
         _ => None,
     };
-    background.spawn(async move {
+    async move {
         if let Some(queued) = &mut queued {
             queued.wait().await;
         }
@@ -108,8 +152,7 @@ pub(super) async fn spawn_call(call: &Call<'_>) {
         let mut series = CallSeries::of(call);
         series.checked = Some(checked);
         let result = {
-            // The box keeps the task small. tokio copies a task several times, and it waits in a queue.
-            let mut finishing = Box::pin(series.run());
+            let mut finishing = pin!(series.run());
             poll_fn(|context| {
                 if call.node.batcher.is_none() || queued.is_none() {
                     return finishing.as_mut().poll(context);
@@ -131,7 +174,7 @@ pub(super) async fn spawn_call(call: &Call<'_>) {
             Box::pin(series.thread.wait_until_idle()).await;
         }
         drop((queued, tracked));
-    });
+    }
 }
 
 /// Moves the rest of a run's sinks to the executor. If one of them fails there, the run's steps are undone.

@@ -15,7 +15,7 @@ use std::sync::Mutex;
 
 pub(crate) use self::background::BackgroundSinks;
 use self::background::spawn_call;
-pub(super) use self::background::{detach_sinks, detach_undo, record_failure};
+pub(super) use self::background::{detach_sinks, detach_undo, record_failure, try_spawn_sinks};
 pub(crate) use self::executor::LazyExecutor;
 pub use self::executor::{SinkExecutor, SinkTask};
 pub(crate) use self::in_order::{InOrderQueue, QueuedCall};
@@ -26,17 +26,17 @@ use crate::core::base::lock;
 use crate::core::results::{RunFailure, Status};
 
 /// The future that calls all sinks of a run.
-pub(crate) type SinksFuture = RecycledFuture<Result<(), Box<RunFailure>>>;
+pub(crate) type SinksFuture = RecycledFuture<(), Result<(), Box<RunFailure>>>;
 
 /// Returns the future that calls the run's sinks.
 #[inline]
 pub(crate) fn start_sinks(run: &Run) -> SinksFuture {
-    thread_local!(static POOL: FuturePool<Result<(), Box<RunFailure>>> = const { FuturePool::new(Vec::new()) });
-    let new_future = |run: &Run| {
+    thread_local!(static POOL: FuturePool<(), Result<(), Box<RunFailure>>> = const { FuturePool::new(Vec::new()) });
+    let new_future = |run: &Run, ()| {
         let run = run.share();
         async move { call_in_order(&run).await }
     };
-    RecycledFuture::new(&POOL, new_future, run)
+    RecycledFuture::new(&POOL, new_future, run, ())
 }
 
 /// Awaits or spawns each call of each sink, until a foreground call fails.

@@ -11,12 +11,12 @@ use super::in_turn::{CallsInTurn, FailedCall};
 use super::timeout::{CallOutcome, CallTimeouts, await_with_timeout};
 use crate::Context;
 use crate::core::shape::Shape;
-use crate::core::{DirectArguments, DirectCall, ErasedPipeline, catch, catch_async};
+use crate::core::{DirectArguments, ErasedPipeline, SingleCall, catch, catch_async};
 use crate::stream::model::Item;
 
 /// The direct calls of a component whose values have the shape `S`.
 pub(super) struct DirectCalls<I, S: Shape> {
-    pub call: DirectCall<I, S::Value>,
+    pub call: SingleCall<I, S::Value>,
     pub arguments: DirectArguments,
     /// The component's own pipeline.
     pub pipeline: ErasedPipeline,
@@ -36,7 +36,7 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
             return self.through_runs.call_each(segments, outputs, context, timeouts);
         }
         match &self.call {
-            DirectCall::Sync(call) => Box::pin(async move {
+            SingleCall::Sync(call) => Box::pin(async move {
                 for (index, segment) in (0..).zip(segments) {
                     match catch(|| call(&segment.value, &self.arguments)) {
                         Ok(value) => outputs.extend(index, segment.origin, S::into_items(value)),
@@ -47,7 +47,7 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
                 }
                 None
             }),
-            DirectCall::Async(call) => Box::pin(async move {
+            SingleCall::Async(call) => Box::pin(async move {
                 for (index, segment) in (0..).zip(segments) {
                     let outcome = {
                         let future = pin!(call(&segment.value, &self.arguments));

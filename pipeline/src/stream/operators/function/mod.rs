@@ -2,16 +2,18 @@
 //!
 //! A [`TaskFunction`] is the identity, a closure or query that takes a whole batch at once, or a [`ComponentFunction`].
 //! Steps, sinks and pipelines all become a [`TaskPipeline`] (`pipeline`), and then such a function, which can be called
-//! in two ways:
+//! in three ways:
 //!
 //! - Its [`SegmentCall`] starts one call, and returns the call's future with its [`DetachedWork`] (`detached`).
 //! - Its `in_turn` calls it on one segment after another for as long as the calls succeed, with nothing allocated for
 //!   each. A plain step is then called `direct`ly, without a run.
+//! - Its `in_batches` calls a plain batched step on many segments, also without runs (`direct_batch`).
 //!
 //! Otherwise each call is one of the pipeline's `runs`. Either way, `timeout` limits a call that has to wait.
 
 mod detached;
 mod direct;
+mod direct_batch;
 mod in_turn;
 mod pipeline;
 mod runs;
@@ -20,6 +22,7 @@ mod timeout;
 use std::sync::Arc;
 
 pub(crate) use detached::DetachedWork;
+use direct_batch::CallsInBatches;
 use futures_util::future::{self, BoxFuture};
 pub(crate) use in_turn::{CallsInTurn, FailedCall};
 pub use pipeline::TaskOutput;
@@ -55,6 +58,8 @@ pub(crate) struct ComponentFunction<I, O> {
     pub call: SegmentCall<I, O>,
     /// The quick way through a batch. A function with batched components has none, since its calls have to overlap.
     pub in_turn: Option<Arc<dyn CallsInTurn<I, O>>>,
+    /// The quick way for a lone batched step that has no option that needs a run.
+    pub in_batches: Option<Arc<dyn CallsInBatches<I, O>>>,
     /// The pipeline, if all segments that are started together reach its first batched component at once. Its batches
     /// can then be closed without a wait.
     pub flushed: Option<ErasedPipeline>,
@@ -62,7 +67,8 @@ pub(crate) struct ComponentFunction<I, O> {
 
 impl<I, O> Clone for ComponentFunction<I, O> {
     fn clone(&self) -> Self {
-        Self { call: self.call.clone(), in_turn: self.in_turn.clone(), flushed: self.flushed.clone() }
+        let Self { call, in_turn, in_batches, flushed } = self;
+        Self { call: call.clone(), in_turn: in_turn.clone(), in_batches: in_batches.clone(), flushed: flushed.clone() }
     }
 }
 
@@ -70,7 +76,7 @@ impl<I, O: Send + 'static> ComponentFunction<I, O> {
     /// Stands in for a function with a mistake, so that the rest of the workflow can be checked.
     pub fn failing() -> Self {
         let call = Arc::new(|_: &I, _| StartedCall::failed("this function has a mistake".into()));
-        Self { call, in_turn: None, flushed: None }
+        Self { call, in_turn: None, in_batches: None, flushed: None }
     }
 }
 

@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::ComponentFunction;
 use super::direct::DirectCalls;
+use super::direct_batch::DirectBatches;
 use super::runs::{MovedInput, OutputReader, ResultSource, RunCalls};
 use crate::core::shape::Shape;
 use crate::core::types::Accepts;
 use crate::core::{
-    AnyValue, ComponentSpec, DirectArguments, ErasedPipeline, InputAccessor, PipelineOwner, Plan, PlanNode,
+    AnyValue, ComponentSpec, DirectArguments, DirectCall, ErasedPipeline, InputAccessor, PipelineOwner, Plan, PlanNode,
     join_with_commas,
 };
 use crate::stream::model::Segment;
@@ -134,7 +135,8 @@ impl<P: Any + Send + Sync> TaskPipeline<P> {
         let has_batches = self.owner.plan().has_batches();
         let runs = Arc::new(RunCalls { pipeline: self.owner, convert, moves, source: self.source, read });
         let in_turn = (!has_batches).then(|| runs.clone() as _);
-        ComponentFunction { call: Arc::new(move |segment, context| runs.start(segment, context)), in_turn, flushed }
+        let call = Arc::new(move |segment: &I, context| runs.start(segment, context));
+        ComponentFunction { call, in_turn, in_batches: None, flushed }
     }
 }
 
@@ -153,13 +155,18 @@ impl<I: Segment> TaskPipeline<I> {
     pub fn into_component_function<S: Shape<Item: Segment>, A: Accepts<I>>(self) -> ComponentFunction<I, S::Item> {
         let pipeline = self.erased();
         let mut function = self.into_typed_function();
-        if let [node] = &pipeline.plan().nodes[..]
-            && node.is_bare()
-            && let Some(call) = node.spec.direct.as_ref().and_then(|direct| A::direct_call(&*direct.function))
-            && let Some(through_runs) = function.in_turn.take()
-        {
-            let arguments = DirectArguments::of(node);
-            function.in_turn = Some(Arc::new(DirectCalls::<I, S> { call, arguments, pipeline, through_runs }));
+        let [node] = &pipeline.plan().nodes[..] else { return function };
+        let Some(direct) = node.spec.direct.as_ref().filter(|_| node.is_bare()) else { return function };
+        let arguments = DirectArguments::of(node);
+        let batch_size = node.spec.options.batch.size();
+        match (A::direct_call(&*direct.function), function.in_turn.clone()) {
+            (Some(DirectCall::Batched(call)), _) => {
+                function.in_batches = Some(Arc::new(DirectBatches::<I, S> { call, arguments, pipeline, batch_size }));
+            }
+            (Some(DirectCall::Single(call)), Some(through_runs)) => {
+                function.in_turn = Some(Arc::new(DirectCalls::<I, S> { call, arguments, pipeline, through_runs }));
+            }
+            _ => {}
         }
         function
     }

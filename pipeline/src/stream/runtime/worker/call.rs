@@ -16,8 +16,8 @@ use crate::core::{catch, catch_async, millis};
 use crate::records::format_duration;
 use crate::stream::model::{Item, Segment, SegmentOrigin};
 use crate::stream::operators::{
-    AppliedBatch, CallOutcome, CallTimeouts, CallsInTurn, DetachedWork, FailedCall, StartedCall, TaskFunction,
-    await_with_timeout,
+    AppliedBatch, CallOutcome, CallTimeouts, CallsInTurn, ComponentFunction, DetachedWork, FailedCall, StartedCall,
+    TaskFunction, await_with_timeout,
 };
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::WorkerPool;
@@ -40,6 +40,17 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         }
         let mut due: Vec<_> = queue.iter_mut().filter(|attempt| attempt.outcome.is_none()).collect();
         self.wait_until(due.iter_mut().filter_map(|attempt| attempt.not_before.take()).max()).await?;
+        if let TaskFunction::Call(ComponentFunction { in_batches: Some(in_batches), .. }) = &self.function
+            && !in_batches.is_observed()
+            && due.iter().all(|attempt| attempt.detached.is_none())
+        {
+            let segments: Vec<_> = due.iter().map(|attempt| &attempt.item).collect();
+            let outcomes = in_batches.call_all(&segments, &*self.pool).await;
+            for (attempt, outcome) in due.into_iter().zip(outcomes) {
+                attempt.outcome = Some(outcome);
+            }
+            return Ok(());
+        }
         let mut calls = pin!(join_all(due.into_iter().map(|attempt| self.call_attempt(attempt, context))));
         // `unconstrained` keeps tokio from making the calls yield, so one poll starts them all. No other segment can
         // join a batched component's batch after that, so the batches are closed without waiting for their timeout.

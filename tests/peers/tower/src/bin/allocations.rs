@@ -14,8 +14,8 @@ const PINNED: [(Path, u64, u64); 7] = [
     (Path::Group, 0, 0),
     // Steps that overlap allocate their list, and a box for each step that has to wait or one that they all use.
     (Path::Overlapping, 2, 6),
-    // A background sink allocates its task, its call's future, and the tracker that `Output::background` waits on.
-    (Path::Background, 3, 3),
+    // A background sink allocates its task, and the tracker that `Output::background` waits on.
+    (Path::Background, 2, 2),
 ];
 
 fn allocations_per_run<const WAIT: u8>(path: Path) -> u64 {
