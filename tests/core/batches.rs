@@ -671,3 +671,19 @@ fn options_that_do_not_fit_a_batch() {
         ["store: needs `#[current] scores: Batch<Score>`, but no earlier step makes that"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_result_can_be_taken_from_a_run_that_its_deadline_has_ended_inside_a_batch() {
+    struct Token(u32);
+    #[step]
+    fn issue(#[input] number: &u32) -> Token {
+        Token(*number)
+    }
+    #[step]
+    async fn hang(#[current] _tokens: Batch<'_, Token>) {
+        std::future::pending::<()>().await;
+    }
+    let builder = Pipeline::<u32>::builder("late").deadline(std::time::Duration::from_secs(1));
+    let mut output = builder.step(issue).step(hang).build().unwrap().run(7).await.unwrap_err().into_output();
+    assert_eq!(output.take::<Token>().await.unwrap().0, 7);
+}

@@ -284,3 +284,18 @@ async fn a_batched_task_after_an_async_task_fills_its_batches() {
     assert_eq!(out.all(), squares_below(40));
     assert_eq!(batches.all(), Vec::from_iter(0..40).chunks(10).collect::<Vec<_>>());
 }
+
+#[step]
+fn one_too_few(#[input] numbers: Batch<'_, u32>) -> Vec<u32> {
+    members(&numbers).split_off(1)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_number_of_answers_fails_every_member() {
+    let flow = Workflow::new("short");
+    let out = collect("out", &flow.input("in", from_iter(0..2u32)).step(one_too_few).reject_failures());
+    let dead = collect("dead", &flow.dead_letters().map("reason", |dead| dead.reason));
+    flow.run().await.unwrap();
+    let wrong = Fault::WrongAnswerCount { component: "one_too_few".into(), members: 2, answers: 1 }.to_string();
+    assert_eq!((out.all().len(), dead.all().iter().filter(|reason| reason.contains(&wrong)).count()), (0, 2));
+}

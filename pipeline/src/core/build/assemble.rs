@@ -65,8 +65,11 @@ impl PipelineConfig {
         let runs_elsewhere =
             |node: &PlanNode| node.is_background() || node.blocks() || node.spec.origin == ComponentOrigin::Pipeline;
         let has_batches = nodes.iter().any(|node| node.batcher.is_some());
-        let needs_tracker = can_undo || nodes.iter().any(runs_elsewhere) || !self.hooks.recoveries.is_empty();
         let has_objects = !layout.object_types.is_empty();
+        // A run can end before the batch of one of its calls if calls overlap, or if it has a deadline.
+        let can_leave_batch = has_batches && (has_objects || nodes.iter().any(|node| node.group.is_some()));
+        let needs_tracker =
+            can_undo || can_leave_batch || nodes.iter().any(runs_elsewhere) || !self.hooks.recoveries.is_empty();
         let is_immediate = nodes[..sink_positions.end].iter().all(PlanNode::is_immediate)
             && !has_objects
             && self.deadline.is_none()
@@ -97,6 +100,7 @@ impl PipelineConfig {
             is_immediate,
             can_outlast_run: needs_tracker || has_batches || !sinks_are_immediate,
             needs_tracker,
+            needs_tracker_for_deadline: has_batches,
             can_undo,
             indexers: self.indexers,
             states: self.states.into_iter().map(|state| state.value).collect(),

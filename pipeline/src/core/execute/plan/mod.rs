@@ -57,10 +57,12 @@ pub(crate) struct Plan {
     #[cfg(feature = "stream")]
     pub shows_tags: bool,
     /// Whether anything can go on after `run` has returned.
-    #[cfg_attr(not(any(feature = "jobs", feature = "stream")), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "__queue", feature = "stream")), allow(dead_code))]
     pub can_outlast_run: bool,
     /// Whether that can happen even while the caller stays, so that each run needs a tracker from its start.
     pub needs_tracker: bool,
+    /// Whether a run with a deadline needs one too, because it can end before the batch of one of its calls.
+    pub needs_tracker_for_deadline: bool,
     /// Whether any step can be undone.
     pub can_undo: bool,
     pub indexers: Vec<Indexer>,
@@ -72,7 +74,7 @@ pub(crate) struct Plan {
     pub shutdown: Shutdown,
     /// The claims on the nested and recovery pipelines, which are released when this pipeline closes.
     pub inner_pipelines: Vec<Ownership>,
-    #[cfg_attr(not(feature = "jobs"), allow(dead_code))]
+    #[cfg_attr(not(feature = "__queue"), allow(dead_code))]
     pub has_handed_off_sinks: bool,
 }
 
@@ -158,7 +160,7 @@ impl Plan {
     }
 
     /// Checks that some step can make a result of that type, here or in a nested or recovery pipeline.
-    #[cfg(any(feature = "jobs", feature = "stream"))]
+    #[cfg(any(feature = "__queue", feature = "stream"))]
     pub fn check_can_make(&self, wanted: crate::Type) -> Result<(), String> {
         let mut made = Vec::new();
         for product in self.products() {

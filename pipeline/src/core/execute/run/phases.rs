@@ -102,6 +102,9 @@ impl Run {
             self.deadline = Some(self.deadline.map_or(own, |callers| callers.min(own)));
         }
         clock.deadline = self.deadline;
+        if self.deadline.is_some() && plan.needs_tracker_for_deadline {
+            self.output.tracker.get_or_insert_default();
+        }
         let is_observed = self.in_flight.is_observed();
         if is_observed || plan.hooks.author.is_some() {
             clock.expire();

@@ -88,7 +88,7 @@ pub(super) async fn spawn_call(call: &Call<'_>) {
 }
 
 /// Starts all sinks of a run at once, if each is one call in the background and there is room for them. Returns whether
-/// it has. Such a run never waits for its sinks, so it needs no future for them.
+/// the sinks were started. Such a run never waits for its sinks, so it needs no future for them.
 #[inline]
 pub(crate) fn try_spawn_sinks(run: &Run) -> bool {
     let plan = run.plan();

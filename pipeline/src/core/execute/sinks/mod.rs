@@ -3,7 +3,8 @@
 //! [`start_sinks`] awaits each foreground sink, and hands each background sink to [`BackgroundSinks`], which limits
 //! their number and spawns them on the [`SinkExecutor`]. Once any sink has started, all of them must finish. So their
 //! future owns all that it uses, and if the caller drops the run, [`detach_sinks`] moves it to the executor too. Only
-//! then is it counted as work in the background.
+//! then is it counted as work in the background. If all sinks are background sinks, [`try_spawn_sinks`] can start
+//! them without that future.
 
 mod background;
 mod executor;

@@ -15,7 +15,7 @@ pub(crate) trait CallsInBatches<I, O>: Send + Sync {
     /// Returns whether the calls need runs after all, which give them their spans and metrics.
     fn is_observed(&self) -> bool;
 
-    /// Returns the outcome for each segment, in order.
+    /// Returns the outcome for each segment, in order. All segments must have the same timeout.
     fn call_all<'a>(
         &'a self,
         segments: &'a [&'a Item<I>],

@@ -43,6 +43,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         if let TaskFunction::Call(ComponentFunction { in_batches: Some(in_batches), .. }) = &self.function
             && !in_batches.is_observed()
             && due.iter().all(|attempt| attempt.detached.is_none())
+            && due.iter().all(|attempt| self.have_same_timeout(attempt.item.origin, due[0].item.origin))
         {
             let segments: Vec<_> = due.iter().map(|attempt| &attempt.item).collect();
             let outcomes = in_batches.call_all(&segments, &*self.pool).await;
@@ -63,6 +64,11 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             calls.await;
         }
         Ok(())
+    }
+
+    /// Returns whether the calls on segments with these origins may take equally long.
+    fn have_same_timeout(&self, first: SegmentOrigin, second: SegmentOrigin) -> bool {
+        first.input() == second.input() || self.pool.limit(first) == self.pool.limit(second)
     }
 
     /// Moves the attempt's segment into a call, which saves a clone. If the call succeeds, its outputs are added to
