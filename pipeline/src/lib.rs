@@ -38,27 +38,27 @@
 
 #[cfg(feature = "admin")]
 pub mod admin;
-#[cfg(all(feature = "jobs", feature = "stream"))]
+#[cfg(all(feature = "__queue", feature = "stream"))]
 mod bridge;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod core;
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub mod jobs;
 #[cfg(feature = "query")]
 pub mod query;
 #[cfg(feature = "query")]
 pub mod records;
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 mod signal;
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 mod store;
 #[cfg(feature = "stream")]
 pub mod stream;
 
 pub use pipeline_macros::{initializer, sink, step, steps};
 
-#[cfg(all(feature = "jobs", feature = "stream"))]
+#[cfg(all(feature = "__queue", feature = "stream"))]
 pub use crate::bridge::JobOutput;
 pub use crate::core::base::{Location, Type};
 pub use crate::core::build::{Arm, BuildError, Builder, Group, Mistake, Problem, Switch};
@@ -82,7 +82,7 @@ pub use crate::core::testing::Trial;
 #[cfg(feature = "cache")]
 pub use crate::core::wrappers::Cache;
 pub use crate::core::wrappers::{Backoff, CircuitBreaker, ConcurrencyLimit, FailedAttempt, RateLimit, Retry, Timeout};
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 pub use crate::signal::stop_signal;
 
 /// What most programs need: `use pipeline::prelude::*;`.

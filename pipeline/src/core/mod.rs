@@ -45,12 +45,12 @@ pub(crate) use self::{
     observe::mermaid,
     results::RunFailure,
 };
-#[cfg(any(feature = "jobs", feature = "query"))]
+#[cfg(any(feature = "__queue", feature = "query"))]
 pub(crate) use self::{
     base::{join_with_commas, lock, millis},
     signature::{family, shape},
 };
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use self::{
     base::{random, truncate},
     component::argument::fetch,
@@ -61,7 +61,7 @@ pub(crate) use self::{
     results::{JobAttempt, JobScope},
     wrappers::Growth,
 };
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 pub(crate) use self::{
     base::{report, warn},
     component::argument::types,

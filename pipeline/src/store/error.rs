@@ -11,6 +11,9 @@ pub enum StoreError {
     /// The store cannot be reached, or is locked. A write that ends like this may still have happened.
     #[error("the store {store} is unavailable: {reason}")]
     Unavailable { store: String, reason: String },
+    /// Another transaction has saved a job with the same idempotency key, and is still open. Nothing was written.
+    #[error("an open transaction in the store {store} has saved a job with the same idempotency key")]
+    KeyLocked { store: String },
     /// The store has no room. Nothing was written.
     #[error("the store {store} is full: {reason}")]
     Full { store: String, reason: String },
@@ -30,7 +33,7 @@ pub enum StoreError {
 
 impl StoreError {
     /// Whether a workflow waits for the store after this error, instead of failing.
-    #[cfg(all(feature = "stream", feature = "jobs"))]
+    #[cfg(all(feature = "stream", feature = "__queue"))]
     pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable { .. } | Self::Full { .. })
     }

@@ -8,7 +8,7 @@
 //! partition of a stream's input, that ends unless its holder renews it in time. A *workflow* is a program over
 //! streams, whose *checkpoints* save its state in a store.
 
-#![cfg_attr(not(feature = "jobs"), allow(dead_code, reason = "some of it serves only jobs"))]
+#![cfg_attr(not(feature = "__queue"), allow(dead_code, reason = "some of it serves only jobs"))]
 
 mod address;
 mod error;
@@ -20,9 +20,9 @@ pub mod sqlite;
 
 pub(crate) use address::Address;
 pub use error::StoreError;
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use retry::retry_until;
 #[cfg(all(feature = "stream", feature = "redis"))]
 pub(crate) use retry::retry_while;
-#[cfg(all(feature = "stream", feature = "jobs"))]
+#[cfg(all(feature = "stream", feature = "__queue"))]
 pub(crate) use retry::until_available;

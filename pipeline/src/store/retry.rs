@@ -17,7 +17,7 @@ pub(crate) async fn retry_until<T, F: Future<Output = Result<T, StoreError>>>(
 
 /// Tries until the store is available and has room, for a caller that is cancelled instead of timed out. It logs a
 /// warning when it first finds the store full.
-#[cfg(all(feature = "stream", feature = "jobs"))]
+#[cfg(all(feature = "stream", feature = "__queue"))]
 pub(crate) async fn until_available<T, F: Future<Output = Result<T, StoreError>>>(
     attempt: impl FnMut() -> F,
 ) -> Result<T, StoreError> {

@@ -17,7 +17,7 @@ pub(crate) fn report(failure: fmt::Arguments<'_>) {
 }
 
 /// Like [`report`], but at the level WARN, for trouble that may pass.
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 pub(crate) fn warn(trouble: fmt::Arguments<'_>) {
     if has_subscriber() {
         tracing::warn!(target: "pipeline", "{trouble}");

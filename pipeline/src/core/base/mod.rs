@@ -11,14 +11,14 @@ mod shard;
 mod spelling;
 mod sync;
 mod text;
-#[cfg(any(feature = "jobs", feature = "query"))]
+#[cfg(any(feature = "__queue", feature = "query"))]
 mod time;
 mod type_info;
 
 pub(crate) use keyed::{ErasedKey, KeyState, KeyedStates};
 pub use location::Location;
 pub(crate) use log::report;
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 pub(crate) use log::warn;
 pub(crate) use random::random;
 pub(crate) use shard::{SHARDS, thread_shard};
@@ -27,13 +27,13 @@ pub(crate) use spelling::misspelt;
 pub(crate) use spelling::nearest;
 pub(crate) use sync::{contain, lock};
 pub(crate) use text::join_with_commas;
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use text::truncate;
 #[cfg(feature = "query")]
 pub(crate) use time::LONGEST_MILLIS;
 #[cfg(feature = "stream")]
 pub(crate) use time::later;
-#[cfg(any(feature = "jobs", feature = "query"))]
+#[cfg(any(feature = "__queue", feature = "query"))]
 pub(crate) use time::millis;
 pub(crate) use type_info::AnyValue;
 pub use type_info::Type;

@@ -18,11 +18,11 @@ mod run;
 mod sinks;
 
 pub(crate) use batch::{BatchOptions, Batcher};
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use call::runtime;
 pub(crate) use call::{AfterFailure, BlockingThread, KeyFn, WrapperEntry};
 pub use call::{Call, CircuitState, KeyFunction, Next, Wrapper, WrapperProfile};
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use pipeline::Ownership;
 pub use pipeline::{CloseError, ErasedPipeline, FailedSink, Pipeline, Runs, Unfinished, Untyped};
 pub(crate) use pipeline::{PipelineOwner, Shutdown};

@@ -25,7 +25,7 @@ pub(crate) struct CallCoordinates {
 
 impl UidSeed {
     /// Returns the seed of a job's run. It carries the time in the job's UUID, which is when the job was saved.
-    #[cfg(feature = "jobs")]
+    #[cfg(feature = "__queue")]
     pub fn of_job(job_uuid: &str) -> Self {
         let saved_at = uuid::Uuid::try_parse(job_uuid).ok().and_then(|uuid| uuid.get_timestamp());
         let (seconds, nanos) = saved_at.map_or((0, 0), |timestamp| timestamp.to_unix());

@@ -53,7 +53,7 @@ impl PipelineTag {
 
     /// Sets the uid to that of an earlier run, whose work this run continues. It has no effect once the uid has been
     /// read.
-    #[cfg(feature = "jobs")]
+    #[cfg(feature = "__queue")]
     pub(crate) fn preset_uid(&self, uid: String) {
         self.0.uid.get_or_init(|| Uid::Other(uid));
     }
@@ -99,7 +99,7 @@ impl ComponentTag {
         uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, *coordinates)))).as_str()
     }
 
-    #[cfg(feature = "jobs")]
+    #[cfg(feature = "__queue")]
     pub(crate) fn preset_uid(&self, uid: String) {
         self.0.uid.get_or_init(|| Uid::Other(uid));
     }

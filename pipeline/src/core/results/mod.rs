@@ -29,7 +29,7 @@ pub use report::{CallReport, ObjectReport};
 pub(crate) use result_objects::ResultObjects;
 pub use search::Entry;
 pub(crate) use search::{ObjectScope, ResultView};
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use storage::JobAttempt;
 pub use storage::Status;
 pub(crate) use storage::{

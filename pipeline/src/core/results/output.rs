@@ -196,7 +196,7 @@ impl Output {
 
     /// Decides about a run of a job or a stream that has no result of the type `expected`. That is an error if `build()`
     /// has promised one. A pipeline that got its result type after `build()` may have runs without a result.
-    #[cfg(any(feature = "jobs", feature = "stream"))]
+    #[cfg(any(feature = "__queue", feature = "stream"))]
     pub(crate) fn check_no_result_promised(&self, expected: Type) -> Result<(), Error> {
         if self.frame().layout.result_type == Some(expected) { Err(self.missing_result(expected)) } else { Ok(()) }
     }

@@ -23,7 +23,7 @@ pub(crate) enum Growth {
     Exponential,
 }
 
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 impl Growth {
     pub const ALL: [Self; 2] = [Self::Fixed, Self::Exponential];
 

@@ -20,7 +20,7 @@ mod timeout;
 use std::sync::Arc;
 
 pub use backoff::Backoff;
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use backoff::Growth;
 pub use breaker::CircuitBreaker;
 #[cfg(feature = "cache")]
@@ -28,9 +28,9 @@ pub use cache::Cache;
 pub use concurrency::ConcurrencyLimit;
 pub use rate::RateLimit;
 pub use retry::{FailedAttempt, Retry};
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 pub(crate) use retry_policy::RetryPolicy;
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 pub(crate) use retry_policy::RetryScope;
 pub use timeout::Timeout;
 

@@ -13,7 +13,7 @@ pub(crate) enum RetryScope {
     Call,
     /// A whole job is repeated, perhaps by another process or a newer version of the program. Only an error that the
     /// user marked as permanent rules that out.
-    #[cfg(feature = "jobs")]
+    #[cfg(feature = "__queue")]
     Job,
 }
 
@@ -23,7 +23,7 @@ impl RetryScope {
     pub const fn max_retry_after(self) -> Duration {
         match self {
             Self::Call => Duration::from_secs(60),
-            #[cfg(feature = "jobs")]
+            #[cfg(feature = "__queue")]
             Self::Job => Duration::from_secs(24 * 3600),
         }
     }
@@ -32,7 +32,7 @@ impl RetryScope {
     pub fn allows_retry_after(self, error: &Error) -> bool {
         match self {
             Self::Call => !error.is_permanent(),
-            #[cfg(feature = "jobs")]
+            #[cfg(feature = "__queue")]
             Self::Job => !error.is_marked_permanent(),
         }
     }
@@ -96,7 +96,7 @@ mod tests {
         assert_eq!(policy(RetryScope::Call).delay_after(1, &Fault::Closed.into()), None);
     }
 
-    #[cfg(feature = "jobs")]
+    #[cfg(feature = "__queue")]
     #[test]
     fn a_job_is_repeated_unless_its_error_is_marked_permanent() {
         assert_eq!(policy(RetryScope::Job).delay_after(1, &Error::permanent("bad")), None);

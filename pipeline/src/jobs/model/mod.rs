@@ -36,4 +36,4 @@ pub(crate) use json::{decode, encode, encode_result};
 pub use record::{Counts, JobRecord, JobType};
 pub use state::{Priority, State};
 pub(crate) use stored_call::{StoredArguments, StoredCall, StoredRun};
-pub(crate) use stored_job::{JobStatus, StoredJob};
+pub(crate) use stored_job::{JobDetails, JobStatus, QueueingKeys, SequenceMember, StoredJob};

@@ -104,7 +104,7 @@ impl JobRecord {
             backoff: definition.backoff,
             result: result.map(|json| decode("the job's result", &json)).transpose()?,
             error,
-            cancelled: status.is_cancelled,
+            cancelled: status.details.is_cancelled,
         })
     }
 

@@ -1,10 +1,11 @@
 //! A job in the form in which a store returns it.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::state::{Priority, State};
 
-/// All that a store keeps of one job, except its log.
+/// All that a store keeps of one job, except its log and its entries.
+#[derive(Debug, PartialEq)]
 pub(crate) struct StoredJob {
     pub id: u64,
     pub status: JobStatus,
@@ -14,8 +15,8 @@ pub(crate) struct StoredJob {
     pub error: Option<String>,
 }
 
-/// The part of a job that changes. Redis keeps it as an array in this order.
-#[derive(Clone, Deserialize)]
+/// The part of a job that changes. PostgreSQL keeps it as a MessagePack array, so new fields go last.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobStatus {
     pub job_type: String,
     pub state: State,
@@ -39,13 +40,73 @@ pub(crate) struct JobStatus {
     pub started_at: u64,
     pub updated_at: u64,
     pub failed_at: u64,
-    /// The length of the job's definition, by which a Redis script bounds a claim. SQLite does not keep it.
-    pub _bytes: usize,
+    /// The length of the job's definition, which bounds a claim.
+    pub bytes: usize,
+    pub details: JobDetails,
+}
+
+/// The part of a status that has its default in most jobs. It is kept as a MessagePack array, so new fields go last.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct JobDetails {
     /// While the job is active, how long its worker gets to renew the lease after an outage. `store/lease.rs` has the
     /// rules.
     pub grace: u64,
     /// Whether the job is active, and the only one that runs in its worker's process.
     pub is_alone: bool,
+    /// Whether the job runs alone, in a worker that has a hook for its final failure.
+    pub has_failure_hook: bool,
+    /// Whether the job has lost its last lease, and is claimed once more only so that its failure hook is called.
+    pub is_failing: bool,
     /// Whether the job has failed because an operator cancelled it.
     pub is_cancelled: bool,
+    pub group: Option<String>,
+    pub sequence: Option<SequenceMember>,
+    /// The key by which a newer job replaces this one. The job has it only until its first delay ends.
+    pub debounce_key: Option<String>,
+}
+
+/// A job's place in its sequence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SequenceMember {
+    pub key: String,
+    /// Whether the job leaves the sequence when it fails for good.
+    pub continues_after_failure: bool,
+    /// A number that orders the sequence's jobs, or 0 if the job has left the sequence.
+    pub position: u64,
+    /// Whether an earlier job is still in the sequence.
+    pub is_blocked: bool,
+}
+
+/// The keys that decide when a job runs, relative to the other jobs of its type.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct QueueingKeys {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<String>,
+    /// Whether the rest of the sequence goes on if this job fails for good.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub continues_after_failure: bool,
+    /// The key of the delayed job that this one replaces. It has an effect only together with a delay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub debounce_key: Option<String>,
+}
+
+impl JobStatus {
+    /// Returns whether an earlier job of the job's sequence keeps it from running.
+    pub fn is_blocked(&self) -> bool {
+        self.details.sequence.as_ref().is_some_and(|member| member.is_blocked)
+    }
+
+    /// Returns whether the job is the first of those that are in its sequence.
+    pub fn leads_sequence(&self) -> bool {
+        self.details.sequence.as_ref().is_some_and(|member| member.position > 0 && !member.is_blocked)
+    }
+
+    /// Returns whether the job has failed for good, and keeps the rest of its sequence waiting.
+    pub fn holds_sequence(&self) -> bool {
+        self.state == State::Failed && self.leads_sequence()
+    }
 }

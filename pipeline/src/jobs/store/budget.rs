@@ -4,7 +4,7 @@ use crate::jobs::model::limits;
 
 /// The most entries that one read of the event log returns.
 pub(super) const ENTRIES_PER_READ: usize = 64;
-/// The most types, schedules or undo counts that one read returns.
+/// The most types, schedules, workers or entries that one read returns.
 pub(super) const NAMES_PER_READ: usize = 500;
 
 /// Keeps a request or a reply within [`limits::TRANSFER_BYTES`]. `keys.lua` has the same rule.
@@ -14,9 +14,14 @@ pub(crate) struct ByteBudget {
 }
 
 impl ByteBudget {
-    /// Counts an item of that size if it fits, and says whether it did. The first item always fits.
+    /// Returns whether an item of that size fits. The first item always does.
+    pub fn has_room_for(&self, bytes: usize) -> bool {
+        self.used == 0 || self.used + bytes <= limits::TRANSFER_BYTES
+    }
+
+    /// Counts an item of that size if it fits, and says whether it did.
     pub fn take(&mut self, bytes: usize) -> bool {
-        let fits = self.used == 0 || self.used + bytes <= limits::TRANSFER_BYTES;
+        let fits = self.has_room_for(bytes);
         if fits {
             self.used += bytes;
         }

@@ -2,16 +2,16 @@
 
 use serde::Serialize;
 
-use super::call_key::CallKey;
 use super::consumer::ReaderRequest;
 use super::lease::LeaseTerms;
 use super::query::StoredSchedule;
+use super::type_limits::StoredLimits;
 use crate::core::{random, truncate};
-use crate::jobs::model::{Priority, State, limits};
+use crate::jobs::model::{Priority, QueueingKeys, State, limits};
 
 /// Identifies a write, so that a store can tell a resent write from a new one. Each sender has one write in flight.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "redis"), allow(dead_code, reason = "a SQLite write never has an unknown outcome"))]
+#[cfg_attr(not(any(feature = "redis", feature = "postgres")), allow(dead_code, reason = "a SQLite write never has an unknown outcome"))]
 pub(crate) struct RequestId {
     pub sender: u64,
     pub number: u64,
@@ -28,13 +28,13 @@ impl RequestId {
     }
 }
 
-/// One write. `redis/write.lua` gets it as a map with these field names, and the variant's name as `op`.
-#[derive(Serialize)]
+/// One write. `machine` defines what each does.
+#[derive(Debug, Clone, Serialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub(crate) enum Change {
     /// Adds a job, unless its type has one with its key.
     Save(JobInsert),
-    /// Makes inactive jobs active under that token, unless their type is paused or has a reader. The claims of one
+    /// Makes inactive jobs active under that token, unless their type is paused, at a limit or has a reader. The claims of one
     /// transaction share a [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run
     /// alone](super::ClaimedJob::must_run_alone).
     Claim { job_type: String, limit: usize, token: u64, lease: LeaseTerms },
@@ -46,20 +46,29 @@ pub(crate) enum Change {
     /// Gives a type up, if it is held under that token.
     ReleaseType { job_type: String, token: u64 },
     /// Records whether an active job is the only one that runs in its process.
-    SetAlone { id: u64, token: u64, is_alone: bool },
+    SetAlone { id: u64, token: u64, is_alone: bool, has_failure_hook: bool },
     /// Moves a job to any state but active.
     Transition(Transition),
     /// Sets a job's progress. With a token, the job must be active under that claim.
     Progress { id: u64, token: Option<u64>, percent: u8 },
     /// Adds a line to a job's log. With a token, the job must be active under that claim.
     Log { id: u64, token: Option<u64>, line: String },
-    /// Sets a job's undo count for `call`, if the job passes the guard and its latest claim had that token. The claim
-    /// may have ended, since the attempt of a cancelled job is undone too.
-    SetUndoCount { id: u64, guard: Guard, token: u64, call: CallKey, count: u32 },
+    /// Sets one of a job's entries, if the job passes the guard and its latest claim had that token. The claim may have
+    /// ended, since the attempt of a cancelled job is undone too.
+    SetEntry { id: u64, guard: Guard, token: u64, name: String, value: String },
     /// Changes a job's priority.
-    Prioritize { id: u64, priority: Priority },
-    /// Removes a job with its data, log, result, undo counts and idempotency key.
-    Remove { id: u64 },
+    Prioritize { id: u64, guard: Guard, priority: Priority },
+    /// Removes a job with its data, log, result, entries and idempotency key.
+    Remove { id: u64, guard: Guard },
+    /// Replaces a type's limits. [`Change::WakeGroups`] should follow.
+    SetLimits { job_type: String, limits: StoredLimits },
+    /// Gives a turn to each group that waits for a limit, among the next [`limits::BATCH`] groups of the type whose keys
+    /// follow `after`.
+    WakeGroups { job_type: String, after: String },
+    /// Lists a worker for `lifetime` from now, and forgets those whose time is over. The description is opaque.
+    RegisterWorker { worker: u64, lifetime: u64, description: String },
+    /// Takes a worker off the list.
+    UnregisterWorker { worker: u64 },
     /// Pauses or resumes a type.
     Pause { job_type: String, paused: bool },
     /// Deals with the jobs whose `due_at` has come. A delayed job is promoted, and a complete job is pruned. An active
@@ -77,19 +86,20 @@ pub(crate) enum Change {
 }
 
 /// A job that is to be added.
-#[derive(Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct JobInsert {
     pub job_type: String,
     pub priority: Priority,
     /// The idempotency key.
     pub key: Option<String>,
     pub delay: u64,
+    pub keys: QueueingKeys,
     /// The JSON of the job's definition.
     pub definition: String,
 }
 
 /// A move of one job to any state but active.
-#[derive(Clone, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct Transition {
     pub id: u64,
     pub guard: Guard,
@@ -110,7 +120,7 @@ pub(crate) struct Transition {
 }
 
 /// The error of a failed job or attempt.
-#[derive(Clone, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct FailureText {
     /// The text for the job's record and log.
     pub message: String,
@@ -119,7 +129,7 @@ pub(crate) struct FailureText {
 }
 
 /// The condition under which a change applies to a job.
-#[derive(Clone, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(untagged)]
 pub(crate) enum Guard {
     /// The job must be active under the claim with this token.
@@ -128,8 +138,15 @@ pub(crate) enum Guard {
     States(Vec<State>),
 }
 
+impl Guard {
+    /// Returns the guard that every job passes.
+    pub fn any_state() -> Self {
+        Self::States(State::ALL.into())
+    }
+}
+
 /// What a transition does to the job's count of failed attempts.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum AttemptsChange {
     Keep,
@@ -167,6 +184,7 @@ impl Change {
     pub fn job_count(&self) -> usize {
         match self {
             Self::Claim { limit, .. } => *limit,
+            Self::WakeGroups { .. } => limits::BATCH,
             _ => 1,
         }
     }
@@ -176,7 +194,9 @@ impl Change {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         match self {
             Self::Save(job) | Self::FireSchedule { job, .. } => {
-                job.job_type.len() + length(&job.key) + job.definition.len()
+                let QueueingKeys { group, sequence, debounce_key, .. } = &job.keys;
+                let keys: usize = [&job.key, group, sequence, debounce_key].into_iter().map(length).sum();
+                job.job_type.len() + keys + job.definition.len()
             }
             Self::Transition(Transition { result, error, .. }) => {
                 length(result) + error.as_ref().map_or(0, |error| error.message.len() + error.brief.len())
@@ -186,13 +206,17 @@ impl Change {
             | Self::Claim { job_type: text, .. }
             | Self::ReleaseType { job_type: text, .. }
             | Self::Pause { job_type: text, .. }
+            | Self::SetLimits { job_type: text, .. }
+            | Self::WakeGroups { job_type: text, .. }
+            | Self::RegisterWorker { description: text, .. }
             | Self::RemoveSchedule { name: text } => text.len(),
             Self::AcquireReader(reader) => reader.job_type.len() + reader.workflow.len(),
             Self::LogError { job_type, message } => job_type.len() + message.len(),
+            Self::SetEntry { name, value, .. } => name.len() + value.len(),
             Self::Renew { .. }
             | Self::SetAlone { .. }
             | Self::Progress { .. }
-            | Self::SetUndoCount { .. }
+            | Self::UnregisterWorker { .. }
             | Self::Prioritize { .. }
             | Self::Remove { .. }
             | Self::Sweep { .. } => 0,

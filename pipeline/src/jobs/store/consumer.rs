@@ -3,7 +3,7 @@
 //! Whichever comes first holds the type on a lease. A reader renews its lease. All workers share one, which their
 //! claims keep up, and they also hold the type while any of its jobs is active. `write.lua` follows the same rules.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::lease::LeaseTerms;
 
@@ -14,7 +14,7 @@ pub(super) const WORKERS_LEASE: u64 = 10_000;
 pub(crate) const WORKERS_TOKEN: u64 = 0;
 
 /// A workflow's request to become the reader of a type, or to remain its reader.
-#[derive(Clone, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct ReaderRequest {
     pub job_type: String,
     /// The workflow's name, for messages.
@@ -29,6 +29,7 @@ pub(crate) struct ReaderRequest {
 }
 
 /// The holder of a type.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Consumer {
     /// The reader's token, or [`WORKERS_TOKEN`].
     pub token: u64,
@@ -69,6 +70,7 @@ impl Consumer {
 
 /// The consumer that kept a claim or a reader from getting a type.
 #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "a worker needs only the workflow's name"))]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct TypeHolder {
     /// The workflow that reads the type, or `None` for workers.
     pub workflow: Option<String>,

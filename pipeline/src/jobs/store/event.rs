@@ -2,8 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The events of one transaction.
-#[derive(Deserialize)]
+/// What one read of the event log returns. Readers must not assume that the numbers of entries are consecutive.
+#[derive(Debug, Default)]
+pub(crate) struct EventPage {
+    /// At most how many events the log has dropped between the requested number and the first entry.
+    pub missed: u64,
+    pub entries: Vec<LogEntry>,
+}
+
+impl EventPage {
+    /// Makes the page of a log that skips no number, from the entries that end after the event `after`.
+    pub fn of_consecutive(after: u64, entries: Vec<LogEntry>) -> Self {
+        let missed = entries.first().map_or(0, |entry| (entry.last - entry.events.len() as u64).saturating_sub(after));
+        Self { missed, entries }
+    }
+}
+
+/// The events of one transaction, whose numbers are consecutive.
+#[derive(Debug, Clone, Deserialize)]
 pub(crate) struct LogEntry {
     /// The number of the entry's last event.
     pub last: u64,
@@ -13,7 +29,7 @@ pub(crate) struct LogEntry {
 }
 
 /// An event as it is stored: an array in this order.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 pub(crate) struct StoredEvent {
     pub kind: StoredEventKind,
     /// The job's id, or 0 if the event is about no single job.

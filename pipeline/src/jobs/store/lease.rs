@@ -7,12 +7,14 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::core::millis;
 
 /// The most milliseconds between two signs of life that are no gap. Each open queue sweeps twice a second.
 pub(crate) const LONGEST_SILENCE: u64 = 750;
+/// A sweep is not noted if a sign of life is more recent than this, so that most sweeps of many processes write nothing.
+pub(crate) const SHORTEST_SILENCE: u64 = 100;
 
 /// Returns a random token for a lease, which is never 0. A counter would not do, because a failover can undo a lease
 /// and hand its number out again. A Redis script counts exactly only up to 2^53.
@@ -22,7 +24,7 @@ pub(crate) fn new_token() -> u64 {
 }
 
 /// The terms on which a worker holds its jobs, in milliseconds.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy, Serialize)]
 pub(crate) struct LeaseTerms {
     pub length: u64,
     /// How long the worker gets to renew the lease after a gap.
@@ -44,7 +46,7 @@ impl LeaseTerms {
 }
 
 /// What a store remembers in order to notice gaps. Times are by the store's clock.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GapDetector {
     /// When the store last saw a claim, a renewal or a sweep while leases were held.
     pub seen_at: u64,
@@ -59,7 +61,7 @@ impl GapDetector {
     pub fn observe(&mut self, now: u64) {
         // A clock that jumped forward may have been set back since.
         self.resumed_at = self.resumed_at.min(now);
-        if self.leases_end_at > self.seen_at {
+        if self.leases_end_at > self.seen_at && now.abs_diff(self.seen_at) >= SHORTEST_SILENCE {
             if now > self.seen_at + LONGEST_SILENCE {
                 self.resumed_at = now;
             }

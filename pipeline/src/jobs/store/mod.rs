@@ -1,10 +1,10 @@
-//! The job stores: what a store must do, and how SQLite and Redis do it.
+//! The job stores: what a store must do, and how SQLite, PostgreSQL and Redis do it.
 //!
 //! [`JobStore`] is the trait. Every write is a list of [`Change`]s, which the store applies in one transaction and
 //! answers with one [`ChangeReply`] each. The transaction also appends a [`LogEntry`] of [`StoredEvent`]s to the event
 //! log. A store only checks and writes: whatever depends on a job's settings, such as its backoff, is decided by the
-//! caller. [`lease`] and [`consumer`] hold the rules that both stores follow for leases and for who takes a type's
-//! jobs.
+//! caller. [`machine`] is the one function that decides what each change does. The SQL stores call it, and a model test
+//! holds the scripts of Redis to it. [`lease`] and [`consumer`] hold the rules for leases and for who takes a type's jobs.
 //!
 //! Terms:
 //! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
@@ -16,34 +16,41 @@
 //! - A *gap* is a time in which the store saw no activity, so that nobody may have been able to renew a lease. After a
 //!   gap, each holder gets a *grace* period before its lease ends.
 //! - A job is *alone* if no other job runs in its worker's process. Only then can a lost lease fail it.
-//! - A job's *undo counts* say how often each of its calls has been undone. A call's uid depends on its count.
+//! - A job's *entries* are named texts that its attempts leave for later attempts, such as how often a call was undone.
 //! - A type's *consumer* is whoever takes its jobs: all workers together, or one stream workflow, its *reader*.
 //! - A *hint* is an event in the event log that only wakes waiting tasks, and that subscribers never see.
 
 mod budget;
-mod call_key;
 mod change;
 mod consumer;
 mod event;
 mod interface;
 mod lease;
+mod machine;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod query;
 #[cfg(feature = "redis")]
 mod redis;
 mod reply;
+#[cfg(feature = "jobs")]
 mod sqlite;
+mod type_limits;
 
 pub(crate) use budget::ByteBudget;
-pub(crate) use call_key::CallKey;
 pub(crate) use change::{AttemptsChange, Change, Guard, JobInsert, RequestId, Transition};
 pub(crate) use consumer::WORKERS_TOKEN;
 #[cfg(feature = "stream")]
 pub(crate) use consumer::{ReaderRequest, TypeHolder};
-pub(crate) use event::{LogEntry, StoredEvent, StoredEventKind};
+pub(crate) use event::{EventPage, LogEntry, StoredEvent, StoredEventKind};
 pub(crate) use interface::JobStore;
 pub(crate) use lease::{LeaseTerms, new_token};
-pub(crate) use query::{IdPage, JobFilter, StoredSchedule};
+#[cfg(feature = "postgres")]
+pub(crate) use postgres::{EnqueueTarget, PostgresStore, migration_sql};
+pub(crate) use query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
 #[cfg(feature = "redis")]
 pub(crate) use redis::RedisStore;
 pub(crate) use reply::{ChangeReply, ClaimedJob, LostLease};
+#[cfg(feature = "jobs")]
 pub(crate) use sqlite::SqliteStore;
+pub(crate) use type_limits::{StoredLimits, StoredRate};

@@ -1,16 +1,23 @@
-//! The arguments and results of the reads that list jobs and schedules.
+//! The arguments and results of the reads that list jobs, schedules and workers.
 
 use serde::{Deserialize, Serialize};
 
 use crate::jobs::model::State;
 
 /// Which jobs a listing includes.
-#[derive(Clone)]
-pub(crate) enum JobFilter {
-    All,
-    State(State),
-    Type(String),
-    TypeAndState(String, State),
+#[derive(Debug, Clone)]
+pub(crate) struct JobFilter {
+    pub job_type: Option<String>,
+    pub status: StatusFilter,
+}
+
+/// Which statuses a listing includes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StatusFilter {
+    Any,
+    InState(State),
+    /// The failed jobs that keep their sequences waiting.
+    HoldsSequence,
 }
 
 /// Which of the matching ids a listing returns.
@@ -24,11 +31,21 @@ pub(crate) struct IdPage {
 }
 
 /// A schedule in the form in which a store keeps it.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredSchedule {
     pub name: String,
     /// When the schedule fires next.
     pub next_at: u64,
     /// The cron expression and the job, as JSON that the store does not look inside.
     pub definition: String,
+}
+
+/// A live worker in the form in which a store keeps it.
+#[derive(Debug, PartialEq)]
+pub(crate) struct StoredWorker {
+    pub id: u64,
+    /// When the worker last registered itself.
+    pub seen_at: u64,
+    /// JSON that the store does not look inside.
+    pub description: String,
 }

@@ -4,6 +4,7 @@ use super::consumer::TypeHolder;
 use crate::jobs::model::{JobError, State, limits};
 
 /// The answer to one [`Change`](super::Change).
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum ChangeReply {
     Done,
     NotFound,
@@ -19,8 +20,10 @@ pub(crate) enum ChangeReply {
     /// The claim got these jobs, which may be none.
     Claimed {
         jobs: Vec<ClaimedJob>,
-        /// Whether the claim ended for another reason than a lack of jobs.
+        /// Whether the claim ended for another reason than a lack of jobs or a limit of the type.
         may_have_more: bool,
+        /// In how many milliseconds the type's rate limit allows another job, if it allows none now.
+        rate_wait: Option<u64>,
         last_event: u64,
     },
     /// Another consumer holds the type.
@@ -28,6 +31,10 @@ pub(crate) enum ChangeReply {
     /// The leases were renewed, except for the claims with these indices.
     Renewed {
         lost: Vec<usize>,
+    },
+    /// Some groups were woken. If more may follow, this is the key of the last.
+    Woken {
+        last_key: Option<String>,
     },
     /// A sweep ran at the time `now`. `next_due` is when the next job or schedule is due.
     Swept {
@@ -51,21 +58,25 @@ impl ChangeReply {
 }
 
 /// A job that a claim has made active.
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct ClaimedJob {
     pub id: u64,
     pub attempts: u32,
     pub lost_leases: u32,
+    /// Whether the job has failed by losing its leases, so that only its failure hook is still to be called.
+    pub is_failing: bool,
     pub definition: String,
 }
 
 impl ClaimedJob {
     /// Whether one more lost lease could fail the job. It must then be clear that no other job killed the process.
     pub fn must_run_alone(&self) -> bool {
-        self.lost_leases + 1 >= limits::LOST_LEASES
+        !self.is_failing && self.lost_leases + 1 >= limits::LOST_LEASES
     }
 }
 
 /// A job that a sweep took from its worker.
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct LostLease {
     pub id: u64,
     pub job_type: String,

@@ -52,7 +52,7 @@ impl<I> PipelineOwner<I> {
 impl<I: Any + Send + Sync> PipelineOwner<I> {
     /// Sets up a run, which the caller then drives with [`Run::finish`]. The run has a tracker if any of its work can
     /// outlast that future.
-    #[cfg(any(feature = "jobs", feature = "stream"))]
+    #[cfg(any(feature = "__queue", feature = "stream"))]
     #[inline]
     pub fn start(&self, input: I, context: Context) -> Run {
         let mut run = Run::start(self.pipeline.0.enter(), SharedFrame::start(&self.plan().layout, input), context);

@@ -1,6 +1,6 @@
 //! Lets a part above the core take over a sink's calls, and make them later or elsewhere. Durable sinks use this.
 
-#![cfg_attr(not(feature = "jobs"), allow(dead_code))]
+#![cfg_attr(not(feature = "__queue"), allow(dead_code))]
 
 use std::time::Duration;
 

@@ -20,7 +20,7 @@ mod recycle;
 mod steps;
 mod telemetry;
 mod undo;
-#[cfg(any(feature = "jobs", feature = "stream"))]
+#[cfg(any(feature = "__queue", feature = "stream"))]
 mod undo_handle;
 
 use std::mem;

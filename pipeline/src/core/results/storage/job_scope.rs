@@ -44,7 +44,7 @@ pub(crate) struct JobScope {
 
 impl JobScope {
     /// Returns the scope of the run that a worker starts.
-    #[cfg(feature = "jobs")]
+    #[cfg(feature = "__queue")]
     pub fn new(attempt: Arc<dyn JobAttempt>, job_uuid: &str) -> Self {
         Self { attempt, seed: UidSeed::of_job(job_uuid), is_recovery: false }
     }

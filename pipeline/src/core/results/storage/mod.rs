@@ -19,7 +19,7 @@ mod switches;
 mod table;
 
 pub(crate) use frame::Frame;
-#[cfg(feature = "jobs")]
+#[cfg(feature = "__queue")]
 pub(crate) use job_scope::JobAttempt;
 pub(crate) use job_scope::JobScope;
 pub(crate) use layout::{ComponentLayout, Layout, ResultKey, SearchRange};

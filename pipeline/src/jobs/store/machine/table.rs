@@ -1,0 +1,132 @@
+//! Records with ordered indexes, of which a transaction sees those that were loaded and those that it has changed.
+
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+
+/// A scan that was too short is repeated with this many times its entries.
+const SCAN_GROWTH: usize = 8;
+
+/// Says that the snapshot lacks something, which has been noted as a read.
+pub(super) struct Missing;
+
+/// A kind of record, and the indexes that it can be in.
+pub(crate) trait Record: Clone {
+    type Id: Clone + Ord + Hash;
+    type Index: Clone + Eq + Hash;
+
+    /// Calls `visit` with each index that the record may be in.
+    fn visit_indexes(&self, id: &Self::Id, visit: impl FnMut(Self::Index));
+
+    /// Returns the record's rank in one of its indexes, unless it is not in that index now.
+    fn rank_in(&self, index: &Self::Index) -> Option<i64>;
+}
+
+/// An entry of an index. Entries are ordered by rank, and then by id.
+pub(crate) type Entry<R> = (i64, <R as Record>::Id);
+
+/// A read of the first entries of an index, from the entry `from` on. A store may also return earlier ones.
+pub(crate) struct Scan<R: Record> {
+    pub index: R::Index,
+    pub from: Entry<R>,
+    pub limit: usize,
+}
+
+/// What a scan has found.
+struct Page<R: Record> {
+    from: Entry<R>,
+    entries: Vec<Entry<R>>,
+    /// Whether the index has no later entry.
+    is_last: bool,
+}
+
+/// The records and the pages of indexes that a store has read.
+pub(super) struct Loaded<R: Record> {
+    /// A record that does not exist is `None`.
+    pub records: HashMap<R::Id, Option<R>>,
+    pages: HashMap<R::Index, Page<R>>,
+}
+
+impl<R: Record> Default for Loaded<R> {
+    fn default() -> Self {
+        Self { records: HashMap::new(), pages: HashMap::new() }
+    }
+}
+
+impl<R: Record> Loaded<R> {
+    /// Adds the entries for the records that a scan has found, in their stored form. The caller adds the records.
+    pub fn add_page(&mut self, scan: Scan<R>, found: &[(R::Id, R)]) {
+        let entry = |(id, record): &(R::Id, R)| Some((record.rank_in(&scan.index)?, id.clone()));
+        let mut entries: Vec<_> = found.iter().filter_map(entry).collect();
+        entries.sort();
+        self.pages.insert(scan.index, Page { from: scan.from, entries, is_last: found.len() < scan.limit });
+    }
+}
+
+/// A transaction's view of one kind of record.
+pub(super) struct Table<'s, R: Record> {
+    loaded: &'s Loaded<R>,
+    /// The records that the transaction has written. One that it has deleted is `None`.
+    pub changed: HashMap<R::Id, Option<R>>,
+    /// Each entry that a written record has had. Those that are out of date are skipped when they are read.
+    added: HashMap<R::Index, BTreeSet<Entry<R>>>,
+    pub missing_records: BTreeSet<R::Id>,
+    pub missing_scans: HashMap<R::Index, Scan<R>>,
+}
+
+impl<'s, R: Record> Table<'s, R> {
+    pub fn new(loaded: &'s Loaded<R>) -> Self {
+        let (changed, added, missing_scans) = (HashMap::new(), HashMap::new(), HashMap::new());
+        Self { loaded, changed, added, missing_records: BTreeSet::new(), missing_scans }
+    }
+
+    pub fn get(&mut self, id: &R::Id) -> Result<Option<&R>, Missing> {
+        match self.changed.get(id).or_else(|| self.loaded.records.get(id)) {
+            Some(record) => Ok(record.as_ref()),
+            None => {
+                self.missing_records.insert(id.clone());
+                Err(Missing)
+            }
+        }
+    }
+
+    /// Writes a record, or deletes it.
+    pub fn set(&mut self, id: R::Id, record: Option<R>) {
+        if let Some(record) = &record {
+            record.visit_indexes(&id, |index| {
+                if let Some(rank) = record.rank_in(&index) {
+                    self.added.entry(index).or_default().insert((rank, id.clone()));
+                }
+            });
+        }
+        self.changed.insert(id, record);
+    }
+
+    /// Returns the first entry of an index from `from` on. `expected` is how many entries the caller may go on to read.
+    pub fn first(&mut self, index: &R::Index, from: &Entry<R>, expected: usize) -> Result<Option<Entry<R>>, Missing> {
+        let is_current = |(rank, id): &&Entry<R>| {
+            let record = self.changed.get(id).or_else(|| self.loaded.records.get(id));
+            record.and_then(|record| record.as_ref()?.rank_in(index)) == Some(*rank)
+        };
+        let page = self.loaded.pages.get(index);
+        let mut limit = expected.max(page.map_or(0, |page| page.entries.len()));
+        if let Some(page) = page.filter(|page| page.from <= *from) {
+            let stored = page.entries[page.entries.partition_point(|entry| entry < from)..].iter().find(is_current);
+            if stored.is_some() || page.is_last {
+                let added = self.added.get(index).and_then(|added| added.range(from..).find(is_current));
+                return Ok(stored.into_iter().chain(added).min().cloned());
+            }
+            limit = page.entries.len().max(expected) * SCAN_GROWTH;
+        }
+        let from = page.map_or(from, |page| from.min(&page.from)).clone();
+        let scan = self.missing_scans.entry(index.clone());
+        let scan = scan.or_insert_with(|| Scan { index: index.clone(), from: from.clone(), limit });
+        scan.from = from.min(scan.from.clone());
+        scan.limit = scan.limit.max(limit);
+        Err(Missing)
+    }
+
+    /// Returns the records that have been loaded for an index, in order.
+    pub fn loaded_ids(&self, index: &R::Index) -> impl ExactSizeIterator<Item = &'s R::Id> + use<'s, R> {
+        self.loaded.pages.get(index).map_or(&[][..], |page| &page.entries).iter().map(|(_, id)| id)
+    }
+}
