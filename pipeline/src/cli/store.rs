@@ -9,7 +9,7 @@ use crate::store::Address;
 
 #[derive(Args)]
 pub(super) struct StoreArgs {
-    /// A SQLite file, or a redis:// URL
+    /// A SQLite file, or a postgres:// or redis:// URL
     #[arg(long, global = true, value_name = "PATH_OR_URL", default_value = "jobs.db")]
     #[arg(env = "PIPELINE_STORE", hide_env_values = true)]
     pub store: PathBuf,

@@ -1,4 +1,4 @@
-//! A durable job queue, in a SQLite file or on Redis.
+//! A durable job queue, in a SQLite file, on PostgreSQL or on Redis.
 //!
 //! A saved job runs at least once unless it is removed, and records one outcome. Its handler is a
 //! [`Pipeline`](crate::Pipeline) or a closure.
@@ -47,4 +47,5 @@ pub use worker::{Handler, StartWorker, Worker};
 
 pub use crate::Backoff;
 pub use crate::store::StoreError;
+#[cfg(feature = "jobs")]
 pub use crate::store::sqlite::Synchronous;

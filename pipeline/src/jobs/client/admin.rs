@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::queue::Queue;
 use crate::jobs::model::{Counts, JobError, JobRecord, JobType, Priority, State, limits};
-use crate::jobs::store::{AttemptsChange, Change, Guard, IdPage, JobFilter, Transition};
+use crate::jobs::store::{AttemptsChange, Change, Guard, IdPage, JobFilter, StatusFilter, Transition};
 
-/// An id that is above any real one, and within what both stores can count. Larger ids are lowered to it.
+/// An id that is above any real one, and within what every store can count. Larger ids are lowered to it.
 const MAX_ID: u64 = 1 << 53;
 
 /// Which jobs [`Queue::list`] and [`Queue::ids`] return. They are ranked by id.
@@ -14,19 +14,25 @@ const MAX_ID: u64 = 1 << 53;
 #[must_use]
 pub struct Listing {
     job_type: Option<String>,
-    state: Option<State>,
+    status: StatusFilter,
     page: IdPage,
 }
 
 impl Listing {
     /// Lists the first 100 jobs, of any type and state, from the lowest id.
     pub fn all() -> Self {
-        Self { job_type: None, state: None, page: IdPage { after: None, skip: 0, take: 100, newest_first: false } }
+        Self { job_type: None, status: StatusFilter::Any, page: IdPage { after: None, skip: 0, take: 100, newest_first: false } }
     }
 
     /// Lists only the jobs in that state.
     pub fn in_state(self, state: State) -> Self {
-        Self { state: Some(state), ..self }
+        Self { status: StatusFilter::InState(state), ..self }
+    }
+
+    /// Lists only the failed jobs that [hold their sequences](JobRecord::holds_sequence). This replaces
+    /// [`in_state`](Self::in_state).
+    pub fn holding_sequences(self) -> Self {
+        Self { status: StatusFilter::HoldsSequence, ..self }
     }
 
     /// Lists only the jobs of that type.
@@ -47,7 +53,7 @@ impl Listing {
 
     /// Leaves out this many jobs at the start. The default is 0.
     pub fn skip(self, jobs: u64) -> Self {
-        // The cap is above any real count of jobs, and within what both stores can count.
+        // The cap is above any real count of jobs, and within what every store can count.
         Self { page: IdPage { skip: jobs.min(1 << 48), ..self.page }, ..self }
     }
 
@@ -139,16 +145,11 @@ impl Queue {
     /// Returns [`JobError::Invalid`] if the listing takes more than [`limits::BATCH`] jobs, and [`JobError::Store`] if
     /// the store fails or stays unavailable.
     pub async fn ids(&self, listing: Listing) -> Result<Vec<u64>, JobError> {
-        let Listing { job_type, state, page } = listing;
+        let Listing { job_type, status, page } = listing;
         if page.take > limits::BATCH {
             return Err(JobError::Invalid(format!("a listing has at most {} jobs, not {}", limits::BATCH, page.take)));
         }
-        let filter = match (job_type, state) {
-            (None, None) => JobFilter::All,
-            (None, Some(state)) => JobFilter::State(state),
-            (Some(job_type), Some(state)) => JobFilter::TypeAndState(job_type, state),
-            (Some(job_type), None) => JobFilter::Type(job_type),
-        };
+        let filter = JobFilter { job_type, status };
         self.read(|store| store.ids(filter.clone(), page)).await
     }
 
@@ -238,7 +239,7 @@ impl Queue {
     /// Returns [`JobError::NotFound`] if there is no such job, and [`JobError::Store`] if the store fails or stays
     /// unavailable.
     pub async fn set_priority(&self, id: u64, priority: Priority) -> Result<(), JobError> {
-        self.change_job(id, Change::Prioritize { id: id.min(MAX_ID), priority }).await
+        self.change_job(id, Change::Prioritize { id: id.min(MAX_ID), guard: Guard::any_state(), priority }).await
     }
 
     /// Removes a job with its data, log, result and idempotency key.
@@ -248,7 +249,7 @@ impl Queue {
     /// Returns [`JobError::NotFound`] if there is no such job, and [`JobError::Store`] if the store fails or stays
     /// unavailable.
     pub async fn remove(&self, id: u64) -> Result<(), JobError> {
-        self.change_job(id, Change::Remove { id: id.min(MAX_ID) }).await
+        self.change_job(id, Change::Remove { id: id.min(MAX_ID), guard: Guard::any_state() }).await
     }
 
     /// Keeps all workers from taking jobs of that type. Running jobs go on, and new jobs can be saved.

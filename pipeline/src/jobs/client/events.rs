@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::hints::{Hint, POLL_INTERVAL, wait_for_hint};
 use super::queue::Queue;
 use crate::jobs::model::JobError;
-use crate::jobs::store::{JobStore, LogEntry, StoredEvent, StoredEventKind};
+use crate::jobs::store::{EventPage, JobStore, LogEntry, StoredEvent, StoredEventKind};
 
 /// Something that happened in a queue.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -149,9 +149,11 @@ impl Events {
             if let Some(event) = self.unread.pop_front() {
                 return event;
             }
-            let entries = self.queue.read(|store| store.events(self.cursor)).await?;
+            let EventPage { missed, entries } = self.queue.read(|store| store.events(self.cursor)).await?;
             if entries.is_empty() {
                 self.wait_for_entries().await?;
+            } else if missed > 0 {
+                self.unread.push_back(Err(JobError::Lagged { missed }));
             }
             for entry in entries {
                 self.buffer(entry);
@@ -186,14 +188,10 @@ impl Events {
         Box::pin(futures_util::stream::unfold(self, async |mut events| Some((events.next().await, events))))
     }
 
-    /// Adds the wanted events of an entry to `unread`, after an error if events before it were missed.
+    /// Adds the wanted events of an entry to `unread`.
     fn buffer(&mut self, entry: LogEntry) {
         let LogEntry { last, at, events } = entry;
         let first = last + 1 - events.len() as u64;
-        let missed = first.saturating_sub(self.cursor + 1);
-        if missed > 0 {
-            self.unread.push_back(Err(JobError::Lagged { missed }));
-        }
         for (number, event) in (first..).zip(events) {
             if number > self.cursor
                 && self.job_id.is_none_or(|id| id == event.id)

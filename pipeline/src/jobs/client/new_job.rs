@@ -4,14 +4,16 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
 
 use super::job::Job;
 use super::queue::Queue;
 use super::writer::take_batch;
 use crate::Backoff;
 use crate::core::millis;
-use crate::jobs::model::{JobDefinition, JobError, Priority, encode, limits};
+use crate::jobs::model::{JobDefinition, JobError, Priority, QueueingKeys, encode, is_default, limits};
 use crate::jobs::store::{Change, ChangeReply, JobInsert};
+use crate::store::StoreError;
 
 /// A job that is not saved yet, from [`Queue::job`].
 #[must_use = "a job does nothing until it is saved"]
@@ -29,6 +31,9 @@ pub(crate) struct JobSpec {
     /// The idempotency key.
     pub key: Option<String>,
     pub definition: JobDefinition,
+    /// The JSON leaves default keys out, so that setting a schedule of format 1 again does not count as a change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keys: QueueingKeys,
 }
 
 impl JobSpec {
@@ -36,14 +41,14 @@ impl JobSpec {
     fn new(job_type: String, data: &(impl Serialize + ?Sized)) -> Result<Self, JobError> {
         limits::check_name("a job's type", &job_type)?;
         let definition = JobDefinition::new(encode("the job's data", data)?);
-        Ok(Self { job_type, priority: Priority::Normal, key: None, definition })
+        Ok(Self { job_type, priority: Priority::Normal, key: None, definition, keys: QueueingKeys::default() })
     }
 
     /// Gives the job a new UUID, and returns it in the form that a store takes.
     pub fn into_insert(mut self) -> JobInsert {
         self.definition.address_id = uuid::Uuid::now_v7().to_string();
-        let Self { job_type, priority, key, definition } = self;
-        JobInsert { job_type, priority, key, delay: definition.delay, definition: definition.to_json() }
+        let Self { job_type, priority, key, definition, keys } = self;
+        JobInsert { job_type, priority, key, delay: definition.delay, keys, definition: definition.to_json() }
     }
 }
 
@@ -70,7 +75,7 @@ impl Queue {
         let mut saved = Vec::with_capacity(specs.len());
         let mut changes = specs.into_iter().map(|spec| Change::Save(spec.into_insert())).peekable();
         while changes.peek().is_some() {
-            let replies = match self.write(take_batch(&mut changes)).await {
+            let replies = match self.write_saves(take_batch(&mut changes)).await {
                 Ok(replies) => replies,
                 Err(cause) if saved.is_empty() => return Err(cause),
                 Err(cause) => {
@@ -87,6 +92,26 @@ impl Queue {
             }
         }
         Ok(saved)
+    }
+
+    /// Writes saves in one transaction. While a user's open transaction has one of their idempotency keys, it repeats
+    /// them until the queue's patience ends. It waits outside the writer, so that other writes go on meanwhile.
+    async fn write_saves(&self, saves: Vec<Change>) -> Result<Vec<ChangeReply>, JobError> {
+        if !saves.iter().filter_map(Change::inserted_job).any(|job| job.key.is_some()) {
+            return self.write(saves).await;
+        }
+        let deadline = Instant::now() + self.0.settings.patience;
+        let backoff = Backoff::exponential(Duration::from_millis(10)).jittered().capped(Duration::from_millis(250));
+        let mut failures = 0_u32;
+        loop {
+            match self.write(saves.clone()).await {
+                Err(JobError::Store(StoreError::KeyLocked { .. })) if Instant::now() < deadline => {
+                    failures = failures.saturating_add(1);
+                }
+                result => return result,
+            }
+            sleep(backoff.delay_after(failures)).await;
+        }
     }
 }
 
@@ -127,26 +152,88 @@ impl NewJob<'_> {
     /// Sets a key that keeps the job from being saved twice. While a job of this type with this key is in the store, in
     /// any state, saving returns that job instead.
     pub fn idempotency_key(self, key: impl Into<String>) -> Self {
-        let key = key.into();
-        match limits::check_name("an idempotency key", &key) {
-            Ok(()) => self.set(|spec| spec.key = Some(key)),
-            Err(error) => self.reject(error),
+        self.set_key("an idempotency key", key.into(), |spec, key| spec.key = Some(key))
+    }
+
+    /// Puts the job at the end of a sequence. The jobs of one type with the same key run one at a time, in the order in
+    /// which they were saved, across all processes.
+    ///
+    /// The later jobs wait through this job's delay, backoffs and snoozes, whatever their priority. If the job fails
+    /// for good, it [holds the sequence](crate::jobs::JobRecord::holds_sequence) until it is retried or removed,
+    /// unless it was saved with [`continue_after_failure`](Self::continue_after_failure).
+    ///
+    /// ```
+    /// # async fn example(queue: pipeline::jobs::Queue) -> Result<(), pipeline::Error> {
+    /// queue.job("ledger", "open").sequence("account-7").attempts(5).save().await?;
+    /// queue.job("ledger", "deposit").sequence("account-7").attempts(5).save().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn sequence(self, key: impl Into<String>) -> Self {
+        self.set_key("a sequence's key", key.into(), |spec, key| spec.keys.sequence = Some(key))
+    }
+
+    /// Lets the rest of the job's [`sequence`](Self::sequence) go on if this job fails for good. If the job is retried
+    /// later, it joins the sequence at the end. Without a sequence, this setting has no effect.
+    pub fn continue_after_failure(self) -> Self {
+        self.set(|spec| spec.keys.continues_after_failure = true)
+    }
+
+    /// Puts the job in a group, such as its tenant. Within a priority, workers take from the groups of a type in turn,
+    /// so that a large group does not keep a small one waiting. The jobs without a group share one turn.
+    ///
+    /// [`Queue::set_limits`] can also limit the concurrency and the rate of each group.
+    ///
+    /// ```
+    /// # async fn example(queue: pipeline::jobs::Queue) -> Result<(), pipeline::Error> {
+    /// queue.job("export", "invoices").group("acme").save().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn group(self, key: impl Into<String>) -> Self {
+        self.set_key("a group's key", key.into(), |spec, key| spec.keys.group = Some(key))
+    }
+
+    /// Delays the job by `period`, and removes the job of this type and key that is still waiting out its own period.
+    /// Of a burst of saves, only the last one runs, `period` after it was saved.
+    ///
+    /// The period is the job's [`delay`](Self::delay), and must be at least a millisecond. A job whose period has ended
+    /// is never replaced.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # async fn example(queue: pipeline::jobs::Queue) -> Result<(), pipeline::Error> {
+    /// queue.job("reindex", &42).debounce("document-42", Duration::from_secs(5)).save().await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn debounce(self, key: impl Into<String>, period: Duration) -> Self {
+        if millis(period) == 0 {
+            return self.reject(JobError::Invalid("a debounce period must be at least 1 ms".into()));
         }
+        self.delay(period).set_key("a debounce key", key.into(), |spec, key| spec.keys.debounce_key = Some(key))
     }
 
     /// Saves the job, and returns a handle on it once the store has it.
     ///
     /// # Errors
     ///
-    /// Returns [`JobError::Invalid`] or [`JobError::TooLarge`] if the type, the key or a setting is wrong or the data
+    /// Returns [`JobError::Invalid`] or [`JobError::TooLarge`] if the type, a key or a setting is wrong or the data
     /// is too large, and [`JobError::Json`] if the data has no faithful JSON form. Returns [`JobError::Store`] if the
     /// store is full, fails or stays unavailable, and [`JobError::Backlog`] if too many writes are waiting for it.
+    /// On PostgreSQL, it returns [`StoreError::KeyLocked`] if a transaction that has saved the same idempotency key
+    /// stays open for longer than the queue's patience.
     pub async fn save(self) -> Result<Job, JobError> {
         let spec = self.spec?;
         let job_type = spec.job_type.clone();
         let job = self.queue.save_specs(vec![spec]).await?.remove(0);
         self.queue.wake_workers(job_type);
         Ok(job)
+    }
+
+    /// Checks a key like any other name, and sets it. `what` names the key in the error.
+    fn set_key(self, what: &'static str, key: String, set: impl FnOnce(&mut JobSpec, String)) -> Self {
+        match limits::check_name(what, &key) {
+            Ok(()) => self.set(|spec| set(spec, key)),
+            Err(error) => self.reject(error),
+        }
     }
 
     /// Keeps the error for `save`, unless there is an earlier one.

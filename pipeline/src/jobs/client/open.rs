@@ -13,9 +13,14 @@ use super::maintenance::run_maintenance;
 use super::queue::{Queue, QueueSettings};
 use crate::core::millis;
 use crate::jobs::model::{JobError, ManualClock, QueueClock};
+use crate::jobs::store::JobStore;
+#[cfg(feature = "postgres")]
+use crate::jobs::store::PostgresStore;
 #[cfg(feature = "redis")]
 use crate::jobs::store::RedisStore;
-use crate::jobs::store::{JobStore, SqliteStore};
+#[cfg(feature = "jobs")]
+use crate::jobs::store::SqliteStore;
+#[cfg(feature = "jobs")]
 use crate::store::sqlite::{Synchronous, WriteSettings};
 use crate::store::{Address, retry_until};
 
@@ -27,11 +32,13 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 pub struct OpenQueue {
     address: PathBuf,
     settings: QueueSettings,
+    #[cfg(feature = "jobs")]
     sqlite: WriteSettings,
 }
 
 impl Queue {
-    /// Opens a SQLite file, which is created if need be, or a `redis://` or `rediss://` URL.
+    /// Opens a SQLite file, which is created if need be, or a `postgres://`, `redis://` or `rediss://` URL. These need
+    /// the features `jobs`, `postgres` and `redis`.
     ///
     /// # Errors
     ///
@@ -45,7 +52,12 @@ impl Queue {
             wake_ups: true,
             clock: QueueClock::System,
         };
-        OpenQueue { address: address.as_ref().into(), settings, sqlite: WriteSettings::default() }
+        OpenQueue {
+            address: address.as_ref().into(),
+            settings,
+            #[cfg(feature = "jobs")]
+            sqlite: WriteSettings::default(),
+        }
     }
 }
 
@@ -69,21 +81,23 @@ impl OpenQueue {
         self
     }
 
-    /// Sets when a SQLite commit counts as done. The default is [`Synchronous::Full`]. Redis ignores it.
+    /// Sets when a SQLite commit counts as done. The default is [`Synchronous::Full`]. Other stores ignore it.
+    #[cfg(feature = "jobs")]
     pub fn synchronous(mut self, synchronous: Synchronous) -> Self {
         self.sqlite.synchronous = synchronous;
         self
     }
 
     /// Refuses jobs that would make a SQLite file larger than this, with
-    /// [`StoreError::Full`](crate::jobs::StoreError::Full). The default is no limit. Redis ignores it.
+    /// [`StoreError::Full`](crate::jobs::StoreError::Full). The default is no limit. Other stores ignore it.
+    #[cfg(feature = "jobs")]
     pub fn max_bytes(mut self, bytes: u64) -> Self {
         self.sqlite.max_bytes = Some(bytes);
         self
     }
 
     /// Runs the queue, its store and its workers by a clock that a test moves. Every queue that opens the same store
-    /// must get the same clock. The default is the system's clock for SQLite, and the server's for Redis.
+    /// must get the same clock. The default is the system's clock for SQLite, and otherwise the server's.
     pub fn clock(mut self, clock: &ManualClock) -> Self {
         self.settings.clock = QueueClock::Manual(clock.clone());
         self
@@ -91,12 +105,23 @@ impl OpenQueue {
 
     /// Connects to the store, waiting for it as long as the patience lasts, and starts the queue's maintenance.
     async fn open(self) -> Result<Queue, JobError> {
-        let Self { address, settings, sqlite } = self;
+        let Self { address, settings, .. } = self;
         let runtime = Handle::try_current().map_err(|_| JobError::NoRuntime)?;
         let deadline = Instant::now() + settings.patience;
         let store: Arc<dyn JobStore> = match Address::parse(address)? {
+            #[cfg(feature = "jobs")]
             Address::Sqlite(path) => {
-                let open = || SqliteStore::open(path.clone(), sqlite, settings.clock.clone());
+                let open = || SqliteStore::open(path.clone(), self.sqlite, settings.clock.clone());
+                Arc::new(retry_until(deadline, open).await?)
+            }
+            #[cfg(all(feature = "stream", not(feature = "jobs")))]
+            Address::Sqlite(_) => {
+                let problem = "a queue in a SQLite file needs the feature `jobs` of `annotated-pipeline`";
+                return Err(crate::store::StoreError::Address(problem.into()).into());
+            }
+            #[cfg(feature = "postgres")]
+            Address::Postgres(address) => {
+                let open = || PostgresStore::open((*address).clone(), settings.clock.clone());
                 Arc::new(retry_until(deadline, open).await?)
             }
             #[cfg(feature = "redis")]
@@ -123,9 +148,10 @@ impl IntoFuture for OpenQueue {
 /// Leaves the address out, as it may hold a password.
 impl fmt::Debug for OpenQueue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OpenQueue")
-            .field("settings", &self.settings)
-            .field("sqlite", &self.sqlite)
-            .finish_non_exhaustive()
+        let mut fields = f.debug_struct("OpenQueue");
+        fields.field("settings", &self.settings);
+        #[cfg(feature = "jobs")]
+        fields.field("sqlite", &self.sqlite);
+        fields.finish_non_exhaustive()
     }
 }

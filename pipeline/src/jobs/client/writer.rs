@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::jobs::model::{JobError, limits};
 use crate::jobs::store::{ByteBudget, Change, ChangeReply, JobStore, RequestId};
-use crate::store::retry_until;
+use crate::store::{StoreError, retry_until};
 
 /// The sending end of a queue's channel of writes. A task at the other end writes them until this is dropped.
 pub(crate) struct BatchWriter(mpsc::Sender<QueuedWrite>);
@@ -100,11 +100,20 @@ async fn write_batches(store: Arc<dyn JobStore>, patience: Duration, mut writes:
         request = request.next();
         let changes = Arc::<[Change]>::from(changes);
         let mut replies = retry_until(deadline, || store.write(request, changes.clone())).await.map(Vec::into_iter);
+        let is_shared = waiting.len() > 1;
+        let mut start = 0;
         for (count, reply_to) in waiting {
             let result = match &mut replies {
                 Ok(replies) => Ok(replies.take(count).collect()),
+                // The store does not say whose key is locked, so each write is sent again by itself.
+                Err(StoreError::KeyLocked { .. }) if is_shared => {
+                    request = request.next();
+                    let own = Arc::<[Change]>::from(&changes[start..start + count]);
+                    retry_until(deadline, || store.write(request, own.clone())).await.map_err(JobError::from)
+                }
                 Err(error) => Err(error.clone().into()),
             };
+            start += count;
             // The caller may have stopped waiting.
             let _ = reply_to.send(result);
         }
@@ -135,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_batch_is_bounded_by_its_jobs_and_by_its_bytes() {
-        assert_eq!(batch_lengths((0..2500).map(|id| Change::Remove { id })), [1000, 1000, 500]);
+        assert_eq!(batch_lengths((0..2500).map(|id| Change::UnregisterWorker { worker: id })), [1000, 1000, 500]);
 
         let large = |id| Change::Log { id, token: None, line: "x".repeat(limits::TRANSFER_BYTES / 2) };
         assert_eq!(batch_lengths((0..5).map(large)), [2, 2, 1]);

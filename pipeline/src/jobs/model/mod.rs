@@ -6,7 +6,7 @@
 //! bounds all sizes, and [`JobError`] is the error of every operation.
 //!
 //! Terms:
-//! - A *store* is the SQLite file or Redis server that keeps the jobs. Its *event log* lists what has happened to them.
+//! - A *store* is the SQLite file or the server that keeps the jobs. Its *event log* lists what has happened to them.
 //! - A worker *claims* a job for one *attempt*, and holds it on a *lease*, which is *lost* unless the worker keeps
 //!   renewing it. A random *token* identifies the claim.
 //! - A delayed job is *promoted* when it starts to wait for a worker. A complete job is *pruned* when it is deleted for
@@ -32,7 +32,7 @@ pub(crate) use clock::{LoopTimer, QueueClock};
 pub use cron::Cron;
 pub(crate) use definition::JobDefinition;
 pub use error::JobError;
-pub(crate) use json::{decode, encode, encode_result};
+pub(crate) use json::{decode, encode, encode_result, is_default};
 pub use record::{Counts, JobRecord, JobType};
 pub use state::{Priority, State};
 pub(crate) use stored_call::{StoredArguments, StoredCall, StoredRun};

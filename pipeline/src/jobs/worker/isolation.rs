@@ -111,7 +111,8 @@ impl Isolation {
     /// have stores that work.
     async fn record_alone(&self, job: &Job, is_alone: bool) {
         let recording = async {
-            while job.queue().write_one(Change::SetAlone { id: job.id(), token: self.token, is_alone }).await.is_err() {
+            let change = Change::SetAlone { id: job.id(), token: self.token, is_alone, has_failure_hook: false };
+            while job.queue().write_one(change.clone()).await.is_err() {
                 sleep(POLL_INTERVAL).await;
             }
         };

@@ -258,7 +258,7 @@ impl WorkerLoop {
             }
         }
         match replies.pop() {
-            Some(ChangeReply::Claimed { jobs, may_have_more, last_event }) => {
+            Some(ChangeReply::Claimed { jobs, may_have_more, last_event, .. }) => {
                 self.is_standing_by = false;
                 self.may_have_jobs = may_have_more;
                 self.next_poll = self.now() + POLL_INTERVAL;

@@ -44,6 +44,6 @@ pub(crate) fn decode<T: DeserializeOwned>(what: &'static str, json: &str) -> Res
 }
 
 /// Whether a field has its default value, and so can be left out of the JSON.
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

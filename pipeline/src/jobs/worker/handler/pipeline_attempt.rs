@@ -12,7 +12,6 @@ use super::undo_counts::UndoCounts;
 use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, truncate, warn};
 use crate::jobs::client::{CONTEXT_KEY, Job};
 use crate::jobs::model::limits;
-use crate::jobs::store::CallKey;
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
 
 /// One attempt's run of a pipeline. The run asks it, as a [`JobAttempt`], whether an error is final.
@@ -161,14 +160,14 @@ impl JobAttempt for PipelineAttempt {
     }
 
     fn times_undone(&self, call: u128) -> u32 {
-        self.undo_counts.get(CallKey(call))
+        self.undo_counts.get(call)
     }
 
     fn begin_undo(&self, call: u128) -> BoxFuture<'_, Result<bool, Error>> {
-        Box::pin(self.undo_counts.raise(&self.job_type, &self.job, CallKey(call)))
+        Box::pin(self.undo_counts.raise(&self.job_type, &self.job, call))
     }
 
     fn abort_undo(&self, call: u128) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(self.undo_counts.lower(&self.job_type, &self.job, CallKey(call)))
+        Box::pin(self.undo_counts.lower(&self.job_type, &self.job, call))
     }
 }

@@ -17,9 +17,15 @@ use crate::Error;
 use crate::core::lock;
 use crate::jobs::client::{Job, POLL_INTERVAL};
 use crate::jobs::model::{JobError, State};
-use crate::jobs::store::{CallKey, Change, ChangeReply, Guard, LogEntry, StoredEventKind};
+use crate::jobs::store::{Change, ChangeReply, EventPage, Guard, LogEntry, StoredEventKind};
 use crate::jobs::worker::logging;
 use crate::store::StoreError;
+
+/// Starts the name of each entry that holds an undo count. The call's key follows as 32 hexadecimal digits.
+const ENTRY_PREFIX: &str = "undo:";
+
+/// Identifies one call of a step, in every attempt of a job.
+type CallKey = u128;
 
 /// One attempt's copy of its job's undo counts. The default has none, and suits a pipeline that cannot undo.
 #[derive(Default)]
@@ -36,15 +42,15 @@ impl UndoCounts {
     /// must not start, because it was cancelled meanwhile or its uids cannot be known.
     pub(super) async fn read(job: &Job) -> Result<Self, HandlerOutcome> {
         loop {
-            let counts = tokio::select! {
+            let entries = tokio::select! {
                 biased;
                 () = job.cancelled() => return Err(HandlerOutcome::Cancelled),
-                counts = job.queue().0.store.undo_counts(job.id()) => counts,
+                entries = job.queue().0.store.entries(job.id()) => entries,
             };
-            match counts {
-                Ok(counts) => return Ok(Self { counts: Mutex::new(counts.into_iter().collect()), ..Self::default() }),
+            match entries.map_err(JobError::from).and_then(|entries| parse_counts(&entries)) {
+                Ok(counts) => return Ok(Self { counts: Mutex::new(counts), ..Self::default() }),
                 // The queue's maintenance task reports the outage.
-                Err(StoreError::Unavailable { .. }) => sleep(POLL_INTERVAL).await,
+                Err(JobError::Store(StoreError::Unavailable { .. })) => sleep(POLL_INTERVAL).await,
                 Err(error) => {
                     let error = anyhow::Error::from(error).context("cannot read which steps the job has undone");
                     return Err(HandlerOutcome::Failed(error.into()));
@@ -92,6 +98,20 @@ impl UndoCounts {
     }
 }
 
+/// Picks the undo counts from a job's entries.
+fn parse_counts(entries: &[(String, String)]) -> Result<HashMap<CallKey, u32>, JobError> {
+    let mut counts = HashMap::new();
+    for (name, value) in entries {
+        let Some(call) = name.strip_prefix(ENTRY_PREFIX) else { continue };
+        let (Ok(call), Ok(count)) = (CallKey::from_str_radix(call, 16), value.parse()) else {
+            let problem = format!("is damaged: its entry {name:?} is no undo count");
+            return Err(JobError::Json { what: "the stored job", problem });
+        };
+        counts.insert(call, count);
+    }
+    Ok(counts)
+}
+
 /// Writes a call's count, if this is the job's latest attempt and the job is in one of these states.
 async fn write_count(
     job_type: &str,
@@ -101,8 +121,9 @@ async fn write_count(
     states: &[State],
 ) -> Result<ChangeReply, JobError> {
     let (id, token) = (job.id(), job.token().expect("a worker made the handle"));
-    let change = || Change::SetUndoCount { id, guard: Guard::States(states.to_vec()), token, call, count };
-    keep_trying(job_type, job, || job.queue().write_one(change())).await
+    let (name, value) = (format!("{ENTRY_PREFIX}{call:032x}"), count.to_string());
+    let change = Change::SetEntry { id, guard: Guard::States(states.to_vec()), token, name, value };
+    keep_trying(job_type, job, || job.queue().write_one(change.clone())).await
 }
 
 /// Returns whether the event log shows that the job was removed without completing or starting again after this
@@ -111,15 +132,12 @@ async fn was_removed_after_this_attempt(job: &Job) -> Result<bool, JobError> {
     let mut cursor = job.last_event();
     let mut has_started = false;
     loop {
-        let entries = job.queue().0.store.events(cursor).await?;
-        if entries.is_empty() {
+        let EventPage { missed, entries } = job.queue().0.store.events(cursor).await?;
+        // If the log has dropped events, another attempt may have been among them.
+        if entries.is_empty() || missed > 0 {
             return Ok(false);
         }
         for LogEntry { last, events, .. } in entries {
-            // The log has dropped events, and another attempt may have been among them.
-            if last > cursor + events.len() as u64 {
-                return Ok(false);
-            }
             for event in events.iter().filter(|event| event.id == job.id()) {
                 match event.kind {
                     StoredEventKind::Start | StoredEventKind::Complete if has_started => return Ok(false),
@@ -143,7 +161,7 @@ async fn keep_trying<T, F: Future<Output = Result<T, JobError>>>(
     let mut has_warned = false;
     loop {
         match request().await {
-            answer @ (Ok(_) | Err(JobError::NoRuntime)) => return answer,
+            answer @ (Ok(_) | Err(JobError::NoRuntime | JobError::Store(StoreError::Newer { .. }))) => return answer,
             Err(error) if !has_warned => {
                 has_warned = true;
                 logging::unrecorded_undo(job_type, job, &error);
