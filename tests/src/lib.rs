@@ -3,7 +3,7 @@
 #[cfg(feature = "integrations")]
 pub mod collected;
 #[cfg(all(unix, feature = "integrations"))]
-pub mod servers;
+pub use test_servers as servers;
 #[cfg(all(unix, feature = "integrations"))]
 pub mod stores;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use pipeline::jobs::{ManualClock, Queue};
 use tempfile::TempDir;
 
-use crate::servers::Redis;
+use crate::servers::{Postgres, Redis};
 
 /// Makes a test for each store of functions that take a `Store`.
 #[macro_export]
@@ -16,6 +16,7 @@ macro_rules! on_every_store {
     ($($test:ident),* $(,)?) => {
         $crate::on_every_store!(@ sqlite [] $($test)*);
         $crate::on_every_store!(@ redis [#[ignore = "needs redis-server"]] $($test)*);
+        $crate::on_every_store!(@ postgres [#[ignore = "needs postgresql"]] $($test)*);
     };
     (@ $store:ident $attributes:tt $($test:ident)*) => {
         mod $store {
@@ -35,18 +36,36 @@ macro_rules! on_every_store {
 pub struct Store {
     pub address: String,
     pub redis: Option<Redis>,
+    pub postgres: Option<Postgres>,
     pub folder: TempDir,
 }
 
 impl Store {
     pub fn sqlite() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { address: folder.path().join("jobs.db").display().to_string(), redis: None, folder }
+        Self { address: folder.path().join("jobs.db").display().to_string(), redis: None, postgres: None, folder }
     }
 
     pub fn redis() -> Self {
         let redis = Redis::start(&["appendonly yes"]);
-        Self { address: redis.url(), redis: Some(redis), folder: tempfile::tempdir().unwrap() }
+        Self { address: redis.url(), redis: Some(redis), postgres: None, folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn postgres() -> Self {
+        let postgres = Postgres::start();
+        Self { address: postgres.url(), redis: None, postgres: Some(postgres), folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        self.redis.is_none() && self.postgres.is_none()
+    }
+
+    /// Connects to a SQLite store's file, without the triggers that refuse the writes of other programs.
+    pub fn sqlite_connection(&self) -> rusqlite::Connection {
+        assert!(self.is_sqlite(), "{} is no file", self.address);
+        let connection = rusqlite::Connection::open(&self.address).unwrap();
+        connection.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false).unwrap();
+        connection
     }
 
     /// Opens a queue with a connection of its own, as another process would have.
@@ -61,15 +80,19 @@ impl Store {
 
     /// Makes the store unavailable until the result is dropped.
     pub fn outage(&self) -> Box<dyn Send + '_> {
-        struct Restart<'a>(&'a Redis);
-        impl Drop for Restart<'_> {
+        struct OnDrop<F: Fn()>(F);
+        impl<F: Fn()> Drop for OnDrop<F> {
             fn drop(&mut self) {
-                self.0.revive();
+                self.0();
             }
         }
         if let Some(redis) = &self.redis {
             redis.kill();
-            return Box::new(Restart(redis));
+            return Box::new(OnDrop(|| redis.revive()));
+        }
+        if let Some(postgres) = &self.postgres {
+            postgres.kill();
+            return Box::new(OnDrop(|| postgres.revive()));
         }
         let connection = rusqlite::Connection::open(&self.address).unwrap();
         connection.execute_batch("BEGIN IMMEDIATE").unwrap();
