@@ -43,7 +43,7 @@ async fn the_schemas_of_jobs_have_the_fields_of_real_jobs() {
 
     let backoff = json!({"type": "fixed", "delay": 1, "cap": 9, "jitter": true});
     let full = json!({"type": "full", "data": 0, "priority": "LOW", "delay": 1, "ttl": 1, "max_attempts": 2,
-        "backoff": backoff, "removeOnComplete": true});
+        "backoff": backoff, "removeOnComplete": true, "sequence": "a", "group": "acme"});
     assert_eq!(keys(&schemas["NewJob"]["properties"]), keys(&full));
     assert_eq!(schemas["NewJob"]["required"], json!(["type", "data"]));
     assert_eq!(server.put(full).await.0, 201);
@@ -57,5 +57,13 @@ async fn the_schemas_of_jobs_have_the_fields_of_real_jobs() {
     let _worker = queue.process_fn("plain", 1, async |_: u8, _| Ok(1)).await.unwrap();
     job.result::<u8>().await.unwrap();
     let completed = server.get("/job/2").await;
-    assert_eq!(keys(&schemas["Job"]["properties"]), &keys(&cancelled) | &keys(&completed));
+
+    for _ in 0..2 {
+        assert_eq!(server.put(json!({"type": "ordered", "data": 0, "sequence": "a"})).await.0, 201);
+    }
+    queue.set_state(3, pipeline::jobs::State::Failed).await.unwrap();
+    let (holding, blocked) = (server.get("/job/3").await, server.get("/job/4").await);
+    assert_eq!((&cancelled["group"], &blocked["sequence"]), (&json!("acme"), &json!("a")));
+    let fields: BTreeSet<_> = [cancelled, completed, holding, blocked].iter().flat_map(keys).collect();
+    assert_eq!(keys(&schemas["Job"]["properties"]), fields);
 }

@@ -36,6 +36,8 @@ pub mod wrappers;
 pub(crate) use self::base::{LONGEST_MILLIS, misspelt, nearest};
 #[cfg(feature = "admin")]
 pub(crate) use self::observe::metric_names;
+#[cfg(feature = "__queue")]
+pub use self::results::Snooze;
 #[cfg(feature = "stream")]
 pub(crate) use self::{
     base::{AnyValue, later},

@@ -7,6 +7,9 @@
 //! process or another, claims the job, runs its handler and records the outcome, which a [`JobRecord`] shows and an
 //! [`Event`] announces. [`Durable`] turns the calls of a sink into jobs, and [`ManualClock`] lets a test move time.
 //!
+//! [`NewJob::sequence`] keeps jobs in order, [`NewJob::group`] shares the workers fairly, and [`TypeLimits`] bounds
+//! how many jobs run. A handler puts its job off with [`Snooze`]. A [`Selection`] picks many jobs to change at once.
+//!
 //! ```
 //! use pipeline::jobs::{Job, Queue};
 //! use pipeline::prelude::*;
@@ -38,14 +41,20 @@ mod model;
 mod store;
 mod worker;
 
+#[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+pub use client::PostgresTransaction;
 #[cfg(feature = "stream")]
 pub(crate) use client::{Arrivals, ReaderLease};
+pub use client::{ConditionalChange, Selection, TypeLimits, WorkerRecord};
+#[cfg(feature = "postgres")]
+pub use client::{EnqueueStatement, postgres_schema_sql};
 pub use client::{Event, EventKind, Events, Job, Listing, NewJob, OpenQueue, Queue, Schedule, Written};
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
-pub use model::{Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, State, limits};
+pub use model::{Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, Rate, State, limits};
 pub use worker::{Handler, StartWorker, Worker};
 
 pub use crate::Backoff;
+pub use crate::core::Snooze;
 pub use crate::store::StoreError;
 #[cfg(feature = "jobs")]
 pub use crate::store::sqlite::Synchronous;

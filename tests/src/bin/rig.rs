@@ -39,6 +39,7 @@ async fn main() -> Result<(), pipeline::Error> {
             pipeline.run("order-1".into()).await?;
             pending().await
         }
+        "poison-with-hook" => "poison".to_owned(),
         role => role.to_owned(),
     };
     let handle = move |number: u32, job: Job| {
@@ -73,6 +74,13 @@ async fn main() -> Result<(), pipeline::Error> {
     // A job that runs alone may keep the others waiting for two leases.
     let other_lease = if role == "parent" { Duration::from_secs(30) } else { LEASE };
     let _other_worker = queue.process_fn("other", 4, handle.clone()).lease(other_lease).await?;
-    let _worker = queue.process_fn("work", 4, handle).lease(LEASE).await?;
+    let mut worker = queue.process_fn("work", 4, handle).lease(LEASE);
+    if role == "poison-with-hook" {
+        worker = worker.on_final_failure(async |job: Job, error| {
+            println!("hook {}: {error}", job.id());
+            Ok(())
+        });
+    }
+    let _worker = worker.await?;
     pending().await
 }

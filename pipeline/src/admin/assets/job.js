@@ -43,6 +43,8 @@ export default {
           card('Log', log.length ? h('pre', { id: 'log', tabindex: 0 }, log.join('\n')) : nothing('It has logged nothing.'))),
         card('About', facts([
           ['Type', h('a', { href: jobsLink({ type: job.type }) }, job.type)],
+          job.group && ['Group', job.group],
+          job.sequence && ['Sequence', job.sequence + (job.holds_sequence ? ' (held until this job is retried or removed)' : job.blocked ? ' (waiting behind an earlier job)' : '')],
           ['Progress', progress(job)],
           ['Priority', session.readOnly ? priority : select({ 'aria-label': 'Priority', onchange }, PRIORITIES, priority)],
           ['Attempts', `${job.attempts} failed, of ${job.max_attempts} allowed`],

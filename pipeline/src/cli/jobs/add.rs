@@ -18,7 +18,9 @@ use crate::records::parse_duration;
 pub(super) const EXAMPLES: &str = "\
 Examples:
   pipeline jobs add email '{\"to\": \"a@example.com\"}' --priority high --delay 10m
-  pipeline jobs add resize --attempts 5 --backoff exponential --backoff-delay 1s < images.jsonl";
+  pipeline jobs add resize --attempts 5 --backoff exponential --backoff-delay 1s < images.jsonl
+  pipeline jobs add ledger '{\"amount\": 5}' --sequence account-7 --group acme
+  pipeline jobs add reindex 42 --debounce document-42 --debounce-period 5s";
 
 #[derive(Args)]
 pub(super) struct AddArgs {
@@ -51,6 +53,22 @@ pub(super) struct AddArgs {
     /// Remove it as soon as it is complete
     #[arg(long)]
     remove_on_complete: bool,
+    /// Run it after the earlier jobs of this type and key, one at a time
+    #[arg(long, value_name = "KEY")]
+    sequence: Option<String>,
+    /// Let the rest of its sequence go on if it fails for good
+    #[arg(long, requires = "sequence")]
+    continue_after_failure: bool,
+    /// Put it in a group, such as its tenant; workers take from the groups in turn
+    #[arg(long, value_name = "KEY")]
+    group: Option<String>,
+    /// Replace the job of this type and key that is still waiting out its debounce period
+    #[arg(long, value_name = "KEY", requires = "debounce_period", conflicts_with = "delay")]
+    debounce: Option<String>,
+    /// How long it waits for a newer job to replace it
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    #[arg(requires = "debounce", conflicts_with = "delay")]
+    debounce_period: Option<Duration>,
 }
 
 impl ValueEnum for Growth {
@@ -80,6 +98,18 @@ impl AddArgs {
         }
         if self.remove_on_complete {
             job = job.remove_on_complete();
+        }
+        if let Some(key) = &self.sequence {
+            job = job.sequence(key);
+        }
+        if self.continue_after_failure {
+            job = job.continue_after_failure();
+        }
+        if let Some(key) = &self.group {
+            job = job.group(key);
+        }
+        if let (Some(key), Some(period)) = (&self.debounce, self.debounce_period) {
+            job = job.debounce(key, period);
         }
         job
     }

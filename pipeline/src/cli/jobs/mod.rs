@@ -1,26 +1,31 @@
 //! `pipeline jobs`: adds, runs and manages the jobs in a store.
 //!
 //! [`run`] opens the queue and dispatches on the subcommand. Most subcommands are one call to the [`Queue`], and are in
-//! this file. [`add`] saves jobs. [`work`] runs a program for each job, which [`launcher`] starts and, on Unix,
-//! `watchdog` kills if the worker dies.
+//! this file. [`add`] saves jobs, [`change`] retries, cancels and removes them, and [`limit`] limits a type. [`work`]
+//! runs a program for each job, which [`launcher`] starts and, on Unix, `watchdog` kills if the worker dies.
 //!
 //! A *worker* is the process of `pipeline jobs work`, and its *command* is the program that it runs. An *attempt* is
 //! one run of a job, and the *backoff* is the wait after a failed attempt. A worker holds each job on a *lease* that it
 //! keeps renewing; if the worker dies, the lease ends and the job returns to the queue.
 
 mod add;
+mod change;
 mod launcher;
+mod limit;
 #[cfg(unix)]
 mod watchdog;
 mod work;
 
+use std::io::{self, Write};
+
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
+use self::change::{Action, ChangeArgs};
 use super::console::print_json;
 use super::store::StoreArgs;
 use crate::Error;
-use crate::jobs::{JobRecord, Listing, Queue, State, limits};
+use crate::jobs::{JobRecord, Listing, Queue, State, limits, postgres_schema_sql};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -56,29 +61,49 @@ enum JobsCommand {
     #[command(after_help = "Example:\n  pipeline jobs list --state failed --type email --newest-first")]
     List(ListArgs),
     /// Prints one job with its log, as JSON
-    #[command(after_help = "Example:\n  pipeline jobs show 7")]
-    Show { id: u64 },
+    #[command(after_help = "Examples:\n  pipeline jobs show 7\n  pipeline jobs show --type email --key welcome-ada")]
+    Show(ShowArgs),
     /// Queues jobs again, with all their attempts
-    #[command(after_help = "Example:\n  pipeline jobs retry 7 8")]
-    Retry(JobIdArgs),
+    #[command(after_help = change::RETRY_EXAMPLES)]
+    Retry(ChangeArgs),
     /// Fails jobs that have not ended, and stops those that are running
-    #[command(after_help = "Example:\n  pipeline jobs cancel 7")]
-    Cancel(JobIdArgs),
+    #[command(after_help = change::CANCEL_EXAMPLES)]
+    Cancel(ChangeArgs),
     /// Removes jobs with their data and logs
-    #[command(after_help = "Example:\n  pipeline jobs remove 7")]
-    Remove(JobIdArgs),
+    #[command(after_help = change::REMOVE_EXAMPLES)]
+    Remove(ChangeArgs),
+    /// Sets or prints how many jobs of a type may run at a time, and how often they may start
+    #[command(after_help = limit::EXAMPLES)]
+    Limit(limit::LimitArgs),
+    /// Prints the live workers with their types and slots, one JSON line each
+    #[command(after_help = "Example:\n  pipeline jobs workers")]
+    Workers,
     /// Keeps all workers from taking jobs of a type
     #[command(after_help = "Example:\n  pipeline jobs pause email")]
     Pause(JobTypeArgs),
     /// Undoes pause
     #[command(after_help = "Example:\n  pipeline jobs resume email")]
     Resume(JobTypeArgs),
+    /// Prints the SQL that makes a PostgreSQL store, without connecting to one
+    #[command(after_help = "Example:\n  pipeline jobs schema > migrations/0007_pipeline.sql")]
+    Schema {
+        /// The schema that holds the store
+        #[arg(long, default_value = "pipeline", value_name = "NAME")]
+        schema: String,
+    },
 }
 
 #[derive(Args)]
-struct JobIdArgs {
-    #[arg(required = true, value_name = "ID")]
-    ids: Vec<u64>,
+struct ShowArgs {
+    /// The job's id
+    #[arg(required_unless_present = "key", conflicts_with_all = ["job_type", "key"])]
+    id: Option<u64>,
+    /// The type of the job with that --key
+    #[arg(long = "type", value_name = "TYPE", requires = "key")]
+    job_type: Option<String>,
+    /// The idempotency key that the job was saved with
+    #[arg(long, requires = "job_type")]
+    key: Option<String>,
 }
 
 #[derive(Args)]
@@ -95,6 +120,9 @@ struct ListArgs {
     /// Only jobs of this type
     #[arg(long = "type", value_name = "TYPE")]
     job_type: Option<String>,
+    /// Only the failed jobs that keep their sequences waiting
+    #[arg(long, conflicts_with = "state")]
+    holding_sequences: bool,
     /// Start from the highest id
     #[arg(long)]
     newest_first: bool,
@@ -107,7 +135,15 @@ struct ListArgs {
 }
 
 pub(super) async fn run(JobsArgs { store, command }: JobsArgs) -> Result<(), Error> {
-    if !matches!(command, JobsCommand::Add(_) | JobsCommand::Work(_) | JobsCommand::Pause(_)) {
+    if let JobsCommand::Schema { schema } = &command {
+        return Ok(writeln!(io::stdout(), "{}", postgres_schema_sql(schema)?.trim_end())?);
+    }
+    let expects_new_store = match &command {
+        JobsCommand::Add(_) | JobsCommand::Work(_) | JobsCommand::Pause(_) => true,
+        JobsCommand::Limit(arguments) => arguments.changes_limits(),
+        _ => false,
+    };
+    if !expects_new_store {
         store.note_if_new();
     }
     let queue = Queue::open(store.store).await?;
@@ -117,12 +153,15 @@ pub(super) async fn run(JobsArgs { store, command }: JobsArgs) -> Result<(), Err
         JobsCommand::Stats { job_type: None } => print_json(&queue.counts().await?),
         JobsCommand::Stats { job_type: Some(job_type) } => print_json(&queue.counts_of(&job_type).await?),
         JobsCommand::List(arguments) => list(&queue, arguments).await,
-        JobsCommand::Show { id } => show(&queue, id).await,
-        JobsCommand::Retry(JobIdArgs { ids }) => for_each_id(ids, async |id| Ok(queue.retry(id).await?)).await,
-        JobsCommand::Cancel(JobIdArgs { ids }) => for_each_id(ids, async |id| Ok(queue.cancel(id).await?)).await,
-        JobsCommand::Remove(JobIdArgs { ids }) => for_each_id(ids, async |id| Ok(queue.remove(id).await?)).await,
+        JobsCommand::Show(arguments) => show(&queue, arguments).await,
+        JobsCommand::Retry(arguments) => change::run(&queue, Action::Retry, arguments).await,
+        JobsCommand::Cancel(arguments) => change::run(&queue, Action::Cancel, arguments).await,
+        JobsCommand::Remove(arguments) => change::run(&queue, Action::Remove, arguments).await,
+        JobsCommand::Limit(arguments) => limit::run(&queue, arguments).await,
+        JobsCommand::Workers => list_workers(&queue).await,
         JobsCommand::Pause(JobTypeArgs { job_type }) => Ok(queue.pause(&job_type).await?),
         JobsCommand::Resume(JobTypeArgs { job_type }) => Ok(queue.resume(&job_type).await?),
+        JobsCommand::Schema { .. } => unreachable!("it was handled before the queue was opened"),
     }
 }
 
@@ -134,6 +173,9 @@ async fn list(queue: &Queue, arguments: ListArgs) -> Result<(), Error> {
     }
     if let Some(job_type) = arguments.job_type {
         listing = listing.of_type(job_type);
+    }
+    if arguments.holding_sequences {
+        listing = listing.holding_sequences();
     }
     if arguments.newest_first {
         listing = listing.newest_first();
@@ -153,21 +195,27 @@ async fn list(queue: &Queue, arguments: ListArgs) -> Result<(), Error> {
     }
 }
 
-async fn show(queue: &Queue, id: u64) -> Result<(), Error> {
+async fn show(queue: &Queue, arguments: ShowArgs) -> Result<(), Error> {
     #[derive(Serialize)]
     struct JobWithLog {
         #[serde(flatten)]
         job: JobRecord,
         log: Vec<String>,
     }
+    let id = match arguments {
+        ShowArgs { id: Some(id), .. } => id,
+        ShowArgs { job_type: Some(job_type), key: Some(key), .. } => match queue.find_by_key(&job_type, &key).await? {
+            Some(job) => job.id(),
+            None => return Err(format!("there is no job of type `{job_type}` with the key `{key}`").into()),
+        },
+        _ => return Err("give a job's id, or its --type and --key".into()),
+    };
     print_json(&JobWithLog { job: queue.record(id).await?, log: queue.log(id).await? })
 }
 
-/// Applies the action to every id, even after it has failed for one, and reports all errors together.
-async fn for_each_id(ids: Vec<u64>, action: impl AsyncFn(u64) -> Result<(), Error>) -> Result<(), Error> {
-    let mut errors = Vec::new();
-    for id in ids {
-        errors.extend(action(id).await.err());
+async fn list_workers(queue: &Queue) -> Result<(), Error> {
+    for worker in queue.workers().await? {
+        print_json(&worker)?;
     }
-    if errors.is_empty() { Ok(()) } else { Err(crate::core::join_with_commas(errors).into()) }
+    Ok(())
 }

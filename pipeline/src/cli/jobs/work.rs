@@ -48,7 +48,7 @@ pub(super) struct WorkArgs {
     command: Vec<OsString>,
 }
 
-/// Runs a worker until a signal asks it to stop, and then closes it.
+/// Runs a worker until a signal asks it to stop or it stops by itself, and then closes it.
 pub(super) async fn run(queue: &Queue, arguments: WorkArgs) -> Result<(), Error> {
     let WorkArgs { job_type, concurrency, lease, close_timeout, command } = arguments;
     // Without this check, a mistyped program would fail every job in the queue.
@@ -57,8 +57,11 @@ pub(super) async fn run(queue: &Queue, arguments: WorkArgs) -> Result<(), Error>
     let stop = first_signal()?;
     let launcher = Arc::new(CommandLauncher::new(command));
     let worker = queue.process_fn(job_type, concurrency, move |data, job| execute(launcher.clone(), data, job));
-    let worker = worker.lease(lease).close_timeout(close_timeout).await?;
-    stop.await;
+    let mut worker = worker.lease(lease).close_timeout(close_timeout).await?;
+    tokio::select! {
+        _ = stop => {}
+        () = worker.stopped() => {}
+    }
     Ok(worker.close().await?)
 }
 

@@ -21,6 +21,8 @@ mod storage;
 mod tracker;
 
 pub use context::{Context, ContextValue};
+#[cfg(feature = "__queue")]
+pub use error::Snooze;
 pub use error::{Error, FailedUndo, Fault, RetryAfter, RunError};
 pub(crate) use error::{RunFailure, catch, catch_async};
 pub use output::{Ending, Output, TakeError};

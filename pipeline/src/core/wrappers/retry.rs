@@ -76,6 +76,9 @@ impl Retry {
     /// Makes the attempts after the first, which has failed with `error`.
     async fn retry(&self, next: Next<'_>, mut error: Error) -> Result<Outcome, Error> {
         for attempt in 1..=self.policy.attempts {
+            if error.is_snooze() {
+                break;
+            }
             let wait = self.policy.delay_after(attempt, &error);
             let wait = wait.filter(|_| self.filter.as_ref().is_none_or(|test| test(&error)));
             if let Some(callback) = &self.on_failure {

@@ -1,13 +1,13 @@
-//! Administration: lists and counts jobs, retries, cancels, moves and removes them, and pauses types.
+//! Administration: lists and counts jobs, and pauses types.
 
 use std::collections::BTreeMap;
 
 use super::queue::Queue;
-use crate::jobs::model::{Counts, JobError, JobRecord, JobType, Priority, State, limits};
-use crate::jobs::store::{AttemptsChange, Change, Guard, IdPage, JobFilter, StatusFilter, Transition};
+use crate::jobs::model::{Counts, JobError, JobRecord, JobType, State, limits};
+use crate::jobs::store::{Change, IdPage, JobFilter, StatusFilter};
 
 /// An id that is above any real one, and within what every store can count. Larger ids are lowered to it.
-const MAX_ID: u64 = 1 << 53;
+pub(super) const MAX_ID: u64 = 1 << 53;
 
 /// Which jobs [`Queue::list`] and [`Queue::ids`] return. They are ranked by id.
 #[derive(Debug, Clone)]
@@ -21,7 +21,11 @@ pub struct Listing {
 impl Listing {
     /// Lists the first 100 jobs, of any type and state, from the lowest id.
     pub fn all() -> Self {
-        Self { job_type: None, status: StatusFilter::Any, page: IdPage { after: None, skip: 0, take: 100, newest_first: false } }
+        Self {
+            job_type: None,
+            status: StatusFilter::Any,
+            page: IdPage { after: None, skip: 0, take: 100, newest_first: false },
+        }
     }
 
     /// Lists only the jobs in that state.
@@ -183,75 +187,8 @@ impl Queue {
     }
 }
 
-/// # Changing jobs and pausing types
-///
-/// A worker whose job is moved or removed is told to stop, and its outcome is not recorded.
+/// # Pausing types
 impl Queue {
-    /// Puts a job that is not active back in the queue, with all of its attempts.
-    ///
-    /// # Errors
-    ///
-    /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is active, and
-    /// [`JobError::Store`] if the store fails or stays unavailable.
-    pub async fn retry(&self, id: u64) -> Result<(), JobError> {
-        self.retry_if_in(id, vec![State::Inactive, State::Delayed, State::Complete, State::Failed]).await
-    }
-
-    /// Like [`Self::retry`], but only if the job is in one of these states.
-    pub(crate) async fn retry_if_in(&self, id: u64, states: Vec<State>) -> Result<(), JobError> {
-        let transition = Transition::new(id.min(MAX_ID), Guard::States(states), State::Inactive);
-        self.change_job(id, Change::Transition(Transition { attempts: AttemptsChange::Reset, ..transition })).await
-    }
-
-    /// Fails a job that has not ended, with the error `cancelled`.
-    ///
-    /// # Errors
-    ///
-    /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is complete or has
-    /// failed, and [`JobError::Store`] if the store fails or stays unavailable.
-    pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
-        let from = Guard::States(vec![State::Inactive, State::Delayed, State::Active]);
-        let transition = Transition::new(id.min(MAX_ID), from, State::Failed).with_error("cancelled");
-        self.change_job(id, Change::Transition(Transition { cancels: true, ..transition })).await
-    }
-
-    /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.
-    ///
-    /// # Errors
-    ///
-    /// Returns [`JobError::Invalid`] for `Active`, [`JobError::NotFound`] if there is no such job, and
-    /// [`JobError::Store`] if the store fails or stays unavailable.
-    pub async fn set_state(&self, id: u64, state: State) -> Result<(), JobError> {
-        let wait = match state {
-            State::Active => return Err(JobError::Invalid("only a worker can make a job active".into())),
-            State::Delayed => Some(self.record(id).await?.delay),
-            State::Complete => self.0.settings.keep_complete,
-            State::Inactive | State::Failed => None,
-        };
-        let transition = Transition::new(id.min(MAX_ID), Guard::States(State::ALL.into()), state);
-        self.change_job(id, Change::Transition(Transition { wait, ..transition })).await
-    }
-
-    /// Changes a job's priority.
-    ///
-    /// # Errors
-    ///
-    /// Returns [`JobError::NotFound`] if there is no such job, and [`JobError::Store`] if the store fails or stays
-    /// unavailable.
-    pub async fn set_priority(&self, id: u64, priority: Priority) -> Result<(), JobError> {
-        self.change_job(id, Change::Prioritize { id: id.min(MAX_ID), guard: Guard::any_state(), priority }).await
-    }
-
-    /// Removes a job with its data, log, result and idempotency key.
-    ///
-    /// # Errors
-    ///
-    /// Returns [`JobError::NotFound`] if there is no such job, and [`JobError::Store`] if the store fails or stays
-    /// unavailable.
-    pub async fn remove(&self, id: u64) -> Result<(), JobError> {
-        self.change_job(id, Change::Remove { id: id.min(MAX_ID), guard: Guard::any_state() }).await
-    }
-
     /// Keeps all workers from taking jobs of that type. Running jobs go on, and new jobs can be saved.
     ///
     /// # Errors
@@ -275,10 +212,5 @@ impl Queue {
         limits::check_name("a job's type", job_type)?;
         self.write_one(Change::Pause { job_type: job_type.to_owned(), paused }).await?;
         Ok(())
-    }
-
-    /// Writes a change to job `id`, and turns a refusal into an error.
-    async fn change_job(&self, id: u64, change: Change) -> Result<(), JobError> {
-        self.write_one(change).await?.into_result(id)
     }
 }

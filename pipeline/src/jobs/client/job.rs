@@ -63,6 +63,21 @@ impl Queue {
         job.record().await?;
         Ok(job)
     }
+
+    /// Returns a handle on the job of that type that was saved with this
+    /// [idempotency key](crate::jobs::NewJob::idempotency_key), or `None` if the store has no such job.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::Invalid`] or [`JobError::TooLarge`] if no job can have that type or key, and
+    /// [`JobError::Store`] if the store fails or stays unavailable.
+    pub async fn find_by_key(&self, job_type: &str, key: &str) -> Result<Option<Job>, JobError> {
+        limits::check_name("a job's type", job_type)?;
+        limits::check_name("an idempotency key", key)?;
+        let last_event = self.read(JobStore::last_event).await?;
+        let id = self.read(|store| store.id_of_key(job_type.to_owned(), key.to_owned())).await?;
+        Ok(id.map(|id| Job::new(self.clone(), id, last_event)))
+    }
 }
 
 impl Job {

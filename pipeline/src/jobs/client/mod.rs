@@ -1,9 +1,10 @@
 //! The [`Queue`], and all that a program does with it except running jobs.
 //!
 //! [`open`] connects to a store and starts the queue's background tasks. Every write, whether from [`new_job`],
-//! [`admin`], [`schedule`] or a [`Job`] handle, goes through the [`writer`], which joins writes into transactions.
-//! Reads go straight to the store. [`maintenance`] deals with whatever falls due. [`hints`] follows the store's event
-//! log to wake waiting tasks, and [`events`] reads the same log for subscribers.
+//! [`job_changes`], [`bulk`], [`type_limits`], [`schedule`] or a [`Job`] handle, goes through the [`writer`], which
+//! joins writes into transactions. Reads, as in [`admin`] and [`workers`], go straight to the store. [`maintenance`]
+//! deals with whatever falls due, and [`retention`] removes the ended jobs that are over a count. [`hints`] follows the
+//! store's event log to wake waiting tasks, and [`events`] reads the same log for subscribers.
 //!
 //! Three files serve the layers above: [`occupancy`] counts the jobs that run in this process, [`stranded`] finds
 //! stored calls that no durable sink makes, and `reader_lease` holds a job type for a workflow.
@@ -21,9 +22,15 @@
 //!   `PIPELINE/SINK`.
 
 mod admin;
+mod bulk;
+#[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+mod drivers;
 mod events;
 mod hints;
+#[cfg(feature = "postgres")]
+mod in_transaction;
 mod job;
+mod job_changes;
 mod maintenance;
 mod new_job;
 pub(crate) mod occupancy;
@@ -31,15 +38,24 @@ mod open;
 mod queue;
 #[cfg(feature = "stream")]
 mod reader_lease;
+mod retention;
 mod schedule;
 mod stranded;
+mod type_limits;
+mod workers;
 mod writer;
 
 pub use admin::Listing;
+pub use bulk::Selection;
+#[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
+pub use drivers::PostgresTransaction;
 pub use events::{Event, EventKind, Events};
 pub(crate) use hints::{Hint, POLL_INTERVAL};
+#[cfg(feature = "postgres")]
+pub use in_transaction::{EnqueueStatement, postgres_schema_sql};
 pub(crate) use job::{AttemptState, CONTEXT_KEY};
 pub use job::{Job, Written};
+pub use job_changes::ConditionalChange;
 pub use new_job::NewJob;
 pub use open::OpenQueue;
 pub use queue::Queue;
@@ -47,4 +63,7 @@ pub use queue::Queue;
 pub(crate) use reader_lease::{Arrivals, ReaderLease};
 pub use schedule::Schedule;
 pub(crate) use stranded::{warn_of_stranded_calls, warn_of_stranded_calls_of_handler};
+pub use type_limits::TypeLimits;
+pub(crate) use workers::WorkerDescription;
+pub use workers::WorkerRecord;
 pub(crate) use writer::take_batch;

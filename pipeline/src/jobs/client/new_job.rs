@@ -18,7 +18,7 @@ use crate::store::StoreError;
 /// A job that is not saved yet, from [`Queue::job`].
 #[must_use = "a job does nothing until it is saved"]
 pub struct NewJob<'q> {
-    queue: &'q Queue,
+    pub(super) queue: &'q Queue,
     /// The job, or the first mistake in it. A mistake waits here for `save`, so that the settings can be chained.
     pub(crate) spec: Result<JobSpec, JobError>,
 }
@@ -123,6 +123,9 @@ impl NewJob<'_> {
 
     /// Keeps the job from running until this long after it is saved. The default is no delay.
     pub fn delay(self, delay: Duration) -> Self {
+        if delay.is_zero() && self.spec.as_ref().is_ok_and(|spec| spec.keys.debounce_key.is_some()) {
+            return self.reject(JobError::Invalid("a debounced job's delay is its period, and cannot be zero".into()));
+        }
         self.set(|spec| spec.definition.delay = millis(delay))
     }
 
@@ -195,7 +198,7 @@ impl NewJob<'_> {
     /// Delays the job by `period`, and removes the job of this type and key that is still waiting out its own period.
     /// Of a burst of saves, only the last one runs, `period` after it was saved.
     ///
-    /// The period is the job's [`delay`](Self::delay), and must be at least a millisecond. A job whose period has ended
+    /// The period is the job's [`delay`](Self::delay), and cannot be zero. A job whose period has ended
     /// is never replaced.
     ///
     /// ```
@@ -205,8 +208,8 @@ impl NewJob<'_> {
     /// # Ok(()) }
     /// ```
     pub fn debounce(self, key: impl Into<String>, period: Duration) -> Self {
-        if millis(period) == 0 {
-            return self.reject(JobError::Invalid("a debounce period must be at least 1 ms".into()));
+        if period.is_zero() {
+            return self.reject(JobError::Invalid("a debounce period cannot be zero".into()));
         }
         self.delay(period).set_key("a debounce key", key.into(), |spec, key| spec.keys.debounce_key = Some(key))
     }

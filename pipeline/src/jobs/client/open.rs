@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::maintenance::run_maintenance;
 use super::queue::{Queue, QueueSettings};
+use super::retention::run_retention;
 use crate::core::millis;
 use crate::jobs::model::{JobError, ManualClock, QueueClock};
 use crate::jobs::store::JobStore;
@@ -48,6 +49,8 @@ impl Queue {
     pub fn open(address: impl AsRef<Path>) -> OpenQueue {
         let settings = QueueSettings {
             keep_complete: Some(millis(DEFAULT_RETENTION)),
+            max_complete: None,
+            max_failed: None,
             patience: DEFAULT_PATIENCE,
             wake_ups: true,
             clock: QueueClock::System,
@@ -65,6 +68,22 @@ impl OpenQueue {
     /// Sets how long the jobs that this process completes stay in the store. The default is 7 days; `None` is for ever.
     pub fn keep_complete(mut self, retention: impl Into<Option<Duration>>) -> Self {
         self.settings.keep_complete = retention.into().map(millis);
+        self
+    }
+
+    /// Keeps at most this many complete jobs of each type: those that were saved last. The default is any number.
+    ///
+    /// While the queue is open, it removes the others about every five seconds, whichever process has completed them.
+    /// [`keep_complete`](Self::keep_complete) still limits the age of the jobs that are left.
+    pub fn max_complete(mut self, jobs: u64) -> Self {
+        self.settings.max_complete = Some(jobs);
+        self
+    }
+
+    /// Like [`max_complete`](Self::max_complete), for failed jobs. A job that
+    /// [holds its sequence](crate::jobs::JobRecord::holds_sequence) is never removed for this count.
+    pub fn max_failed(mut self, jobs: u64) -> Self {
+        self.settings.max_failed = Some(jobs);
         self
     }
 
@@ -132,6 +151,9 @@ impl OpenQueue {
         };
         let (queue, hints) = Queue::new(store, settings, runtime);
         queue.spawn(run_maintenance(Arc::downgrade(&queue.0), hints, queue.clock().timer()));
+        if queue.0.settings.max_complete.is_some() || queue.0.settings.max_failed.is_some() {
+            queue.spawn(run_retention(Arc::downgrade(&queue.0), queue.clock().timer()));
+        }
         Ok(queue)
     }
 }

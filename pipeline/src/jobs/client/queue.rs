@@ -42,6 +42,10 @@ pub(crate) struct QueueInner {
 pub(crate) struct QueueSettings {
     /// For how many milliseconds a complete job is kept, or `None` to keep it for ever.
     pub keep_complete: Option<u64>,
+    /// How many complete jobs of each type are kept, or `None` for any number.
+    pub max_complete: Option<u64>,
+    /// How many failed jobs of each type are kept, or `None` for any number.
+    pub max_failed: Option<u64>,
     /// How long a call waits for a store that is unavailable.
     pub patience: Duration,
     /// Whether the queue sends hints. Without them, waiting tasks only poll.

@@ -4,7 +4,7 @@ use super::error::JobError;
 
 /// The most bytes of a job's data as JSON, and of its result.
 pub const DATA_BYTES: usize = 8 << 20;
-/// The most bytes of a job's type, an idempotency key or a schedule's name.
+/// The most bytes of a job's type, a schedule's name, or any key of a job.
 pub const NAME_BYTES: usize = 1024;
 /// A log line or an error is cut to this many bytes.
 pub const LINE_BYTES: usize = 8192;

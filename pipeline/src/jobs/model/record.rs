@@ -69,6 +69,18 @@ pub struct JobRecord {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     cancelled: bool,
+    /// The key of the job's [group](crate::jobs::NewJob::group).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The key of the job's [sequence](crate::jobs::NewJob::sequence).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sequence: Option<String>,
+    /// Whether the job waits behind an earlier job of its sequence.
+    #[serde(rename = "blocked", skip_serializing_if = "std::ops::Not::not")]
+    pub is_blocked: bool,
+    /// Whether the job has failed for good, and keeps the rest of its sequence waiting until it is retried or removed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub holds_sequence: bool,
 }
 
 fn upper_case<S: Serializer>(name: &impl ToString, serializer: S) -> Result<S::Ok, S::Error> {
@@ -82,6 +94,8 @@ impl JobRecord {
         let definition = JobDefinition::parse(&definition)?;
         Ok(Self {
             id,
+            is_blocked: status.is_blocked(),
+            holds_sequence: status.holds_sequence(),
             zid: format!("{:02}|{id}", id.to_string().len()),
             address_id: definition.address_id,
             job_type: status.job_type,
@@ -105,6 +119,8 @@ impl JobRecord {
             result: result.map(|json| decode("the job's result", &json)).transpose()?,
             error,
             cancelled: status.details.is_cancelled,
+            group: status.details.group,
+            sequence: status.details.sequence.map(|member| member.key),
         })
     }
 

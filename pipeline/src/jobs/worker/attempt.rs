@@ -4,14 +4,28 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::timeout;
+
+use super::failure_hook::FailureHook;
 use super::handler::{DynHandler, HandlerOutcome};
 use super::isolation::{Isolation, Postponed};
 use super::logging;
 use crate::Error;
-use crate::core::{catch, catch_async, millis, truncate};
+use crate::core::{Snooze, catch, catch_async, millis, truncate};
 use crate::jobs::client::{AttemptState, Job, Queue, occupancy};
-use crate::jobs::model::{JobDefinition, JobError, State, limits};
+use crate::jobs::model::{JobDefinition, JobError, JobStatus, State, limits};
 use crate::jobs::store::{AttemptsChange, ClaimedJob, Guard, Transition};
+
+/// How long a job that fails for good waits for the store to say where the job stands.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What all attempts of one worker share.
+pub(super) struct AttemptSettings {
+    pub job_type: String,
+    pub handler: Arc<dyn DynHandler>,
+    pub failure_hook: Option<FailureHook>,
+    pub lease: Duration,
+}
 
 /// A job that is claimed and has not started yet.
 pub(super) struct ClaimedAttempt {
@@ -21,6 +35,8 @@ pub(super) struct ClaimedAttempt {
     definition: Result<JobDefinition, JobError>,
     /// The plan to run the job alone, if it has lost enough leases to need that.
     isolation: Option<Isolation>,
+    /// Whether the job has failed by losing its leases, so that its handler must not be called again.
+    is_failing: bool,
 }
 
 /// What an ended attempt asks its worker to record.
@@ -38,20 +54,34 @@ impl AttemptReport {
         let (id, token) = claim;
         Self { claim, transition: Transition::new(id, Guard::Token(token), State::Inactive), was_refused: false }
     }
+
+    /// Like [`Self::release`], but the job runs again only after `delay`.
+    fn postpone(claim: (u64, u64), delay: Duration) -> Self {
+        let mut report = Self::release(claim);
+        if !delay.is_zero() {
+            report.transition.to = State::Delayed;
+            report.transition.wait = Some(millis(delay));
+        }
+        report
+    }
 }
 
 impl ClaimedAttempt {
     /// Prepares the attempt of a claimed job. Subscriptions through the job's handle start after `last_event`.
-    pub fn new(queue: &Queue, claimed: ClaimedJob, token: u64, lease: Duration, last_event: u64) -> Self {
-        let isolation = claimed.must_run_alone().then(|| Isolation::new(token, claimed.lost_leases, lease));
+    pub fn new(queue: &Queue, claimed: ClaimedJob, token: u64, settings: &AttemptSettings, last_event: u64) -> Self {
+        let has_failure_hook = settings.failure_hook.is_some();
+        let isolation = claimed
+            .must_run_alone()
+            .then(|| Isolation::new(token, claimed.lost_leases, settings.lease, has_failure_hook));
         let definition = JobDefinition::parse(&claimed.definition);
         let number = claimed.attempts.saturating_add(1);
-        let is_last = !definition.as_ref().is_ok_and(|definition| number < definition.max_attempts);
+        let is_last =
+            claimed.is_failing || !definition.as_ref().is_ok_and(|definition| number < definition.max_attempts);
         let address_id = definition.as_ref().map(|definition| definition.address_id.clone()).unwrap_or_default();
         let attempt =
             AttemptState { address_id, token, number, is_last, cancelled: Default::default(), progress: 0.into() };
         let job = Job::new(queue.clone(), claimed.id, last_event).in_attempt(Arc::new(attempt));
-        Self { job, token, definition, isolation }
+        Self { job, token, definition, isolation, is_failing: claimed.is_failing }
     }
 
     /// Returns the job's id and the token of its claim.
@@ -59,27 +89,28 @@ impl ClaimedAttempt {
         (self.job.id(), self.token)
     }
 
-    /// Calls the handler once the job may start, and turns the outcome into a report.
-    pub async fn run(mut self, job_type: Arc<str>, handler: Arc<dyn DynHandler>) -> AttemptReport {
-        let release = AttemptReport::release(self.claim());
-        let outcome = match self.isolation.take() {
+    /// Makes the attempt once the job may start.
+    pub async fn run(mut self, settings: Arc<AttemptSettings>) -> AttemptReport {
+        match self.isolation.take() {
             // The box keeps this rare case from enlarging every job's task.
             Some(isolation) => {
-                match Box::pin(isolation.run(&job_type, &self.job, self.call_handler(&*handler))).await {
-                    Ok(outcome) => outcome,
-                    Err(Postponed(delay)) => {
-                        let transition =
-                            Transition { to: State::Delayed, wait: Some(millis(delay)), ..release.transition };
-                        return AttemptReport { transition, ..release };
-                    }
+                match Box::pin(isolation.run(&settings.job_type, &self.job, self.execute(&settings))).await {
+                    Ok(report) => report,
+                    Err(Postponed(delay)) => AttemptReport::postpone(self.claim(), delay),
                 }
             }
             None => {
                 // This waits while a suspect runs alone, and then counts the job as running until the guard is dropped.
                 let _running = occupancy::start().await;
-                self.call_handler(&*handler).await
+                self.execute(&settings).await
             }
-        };
+        }
+    }
+
+    /// Calls the handler, and turns the outcome into a report.
+    async fn execute(&self, settings: &AttemptSettings) -> AttemptReport {
+        let outcome = self.call_handler(&*settings.handler).await;
+        let release = AttemptReport::release(self.claim());
         match outcome {
             HandlerOutcome::Cancelled => release,
             HandlerOutcome::Refused => AttemptReport { was_refused: true, ..release },
@@ -92,16 +123,22 @@ impl ClaimedAttempt {
                     ..release
                 }
             }
-            HandlerOutcome::Failed(error) => {
-                AttemptReport { transition: self.failure_transition(&job_type, &error, release.transition), ..release }
-            }
+            HandlerOutcome::Failed(error) => match error.downcast_ref() {
+                Some(&Snooze(delay)) => AttemptReport::postpone(self.claim(), delay),
+                None => {
+                    let transition = Box::pin(self.failure_transition(settings, &error, release.transition)).await;
+                    AttemptReport { transition, ..release }
+                }
+            },
         }
     }
 
-    /// Calls the handler, unless the attempt is cancelled already or the job is damaged. A panic becomes a failure.
+    /// Calls the handler, unless the attempt is cancelled already, or the job is damaged or has failed. A panic becomes
+    /// a failure.
     async fn call_handler(&self, handler: &dyn DynHandler) -> HandlerOutcome {
         match &self.definition {
             _ if self.job.is_cancelled() => HandlerOutcome::Cancelled,
+            _ if self.is_failing => HandlerOutcome::Failed(Error::permanent(limits::lost_leases_error())),
             Ok(JobDefinition { data, ttl, .. }) => {
                 let ttl = (*ttl > 0).then(|| Duration::from_millis(*ttl));
                 let handling = pin!(occupancy::as_handler(async { Ok(handler.handle(data, &self.job, ttl).await) }));
@@ -112,23 +149,53 @@ impl ClaimedAttempt {
     }
 
     /// Logs a failed attempt, and turns the job's `release` into its retry or its failure.
-    fn failure_transition(&self, job_type: &str, error: &Error, release: Transition) -> Transition {
-        // The error's `Display` is the user's code, and may panic.
-        let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
-        let message = truncate(&message, limits::LINE_BYTES);
+    async fn failure_transition(&self, settings: &AttemptSettings, error: &Error, release: Transition) -> Transition {
+        let message = message_of(error);
         let retry_delay = match &self.definition {
             Ok(definition) => definition.retry_policy().delay_after(self.job.attempt(), error),
             Err(_) => None,
         };
         match retry_delay {
-            Some(_) => logging::failed_attempt(job_type, &self.job, &message),
-            None => logging::failed_job(job_type, &self.job, &message),
+            Some(_) => logging::failed_attempt(&settings.job_type, &self.job, &message),
+            None => self.announce_final_failure(settings, error, &message).await,
         }
         let (to, wait) = match retry_delay.map(millis) {
             None => (State::Failed, None),
             Some(0) => (State::Inactive, None),
             Some(wait) => (State::Delayed, Some(wait)),
         };
-        Transition { to, wait, attempts: AttemptsChange::Add, ..release }.with_error(&message)
+        // Lost leases use no attempt.
+        let attempts = if self.is_failing { AttemptsChange::Keep } else { AttemptsChange::Add };
+        Transition { to, wait, attempts, ..release }.with_error(&message)
     }
+
+    /// Logs that the job fails for good, and calls the failure hook unless the job is known to have been taken away.
+    async fn announce_final_failure(&self, settings: &AttemptSettings, error: &Error, message: &str) {
+        let reading = timeout(STATUS_TIMEOUT, self.job.queue().0.store.jobs(vec![self.job.id()]));
+        let is_held = |status: &JobStatus| status.state == State::Active && status.token == self.token;
+        let (is_taken_away, member) = match reading.await {
+            Ok(Ok(mut jobs)) => match jobs.pop().flatten() {
+                Some(job) if is_held(&job.status) => (false, job.status.details.sequence),
+                _ => (true, None),
+            },
+            _ => (false, None),
+        };
+        let held_sequence = member.filter(|member| !member.continues_after_failure).map(|member| member.key);
+        logging::failed_job(&settings.job_type, &self.job, message, held_sequence.as_deref());
+        if !is_taken_away
+            && let Some(hook) = &settings.failure_hook
+            && let Err(hook_error) = hook.call(&self.job, error).await
+        {
+            let hook_message = message_of(&hook_error);
+            logging::failed_hook(&settings.job_type, &self.job, &hook_message);
+            self.job.log(format!("failure hook | {hook_message}"));
+        }
+    }
+}
+
+/// Returns the text of an error, cut to the length of a log line.
+fn message_of(error: &Error) -> String {
+    // The error's `Display` is the user's code, and may panic.
+    let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
+    truncate(&message, limits::LINE_BYTES)
 }

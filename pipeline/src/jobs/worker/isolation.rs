@@ -37,13 +37,22 @@ pub(super) struct Isolation {
     lost_leases: u32,
     /// The limit before any doubling.
     first_limit: Duration,
+    /// Whether the worker has a failure hook, which has to be called before a lost lease can fail the job.
+    has_failure_hook: bool,
 }
 
 impl Isolation {
     /// Makes the plan for a job that was claimed under `token`, and pauses all claims.
-    pub fn new(token: u64, lost_leases: u32, lease: Duration) -> Self {
+    pub fn new(token: u64, lost_leases: u32, lease: Duration, has_failure_hook: bool) -> Self {
         let first_limit = (lease * 2).min(FIRST_LIMIT);
-        Self { _suspect: SuspectGuard::new(), pause: Some(ClaimPause::new()), token, lost_leases, first_limit }
+        Self {
+            _suspect: SuspectGuard::new(),
+            pause: Some(ClaimPause::new()),
+            token,
+            lost_leases,
+            first_limit,
+            has_failure_hook,
+        }
     }
 
     /// Runs the job's `work` once the other jobs have ended.
@@ -111,7 +120,8 @@ impl Isolation {
     /// have stores that work.
     async fn record_alone(&self, job: &Job, is_alone: bool) {
         let recording = async {
-            let change = Change::SetAlone { id: job.id(), token: self.token, is_alone, has_failure_hook: false };
+            let Self { token, has_failure_hook, .. } = *self;
+            let change = Change::SetAlone { id: job.id(), token, is_alone, has_failure_hook };
             while job.queue().write_one(change.clone()).await.is_err() {
                 sleep(POLL_INTERVAL).await;
             }

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 
+use super::failure_hook::FailureHook;
 use super::handler::{DynHandler, Handler, closure_handler};
 use super::worker_loop::{WorkerLoop, WorkerSettings};
 use crate::Error;
@@ -33,9 +34,10 @@ pub struct StartWorker(WorkerSettings);
 pub struct Worker {
     /// Tells the loop until when it may wait for its jobs. Dropping it closes the loop too.
     stop: oneshot::Sender<Instant>,
-    /// While this lives, [`close`](Self::close) can still close the handler. Otherwise the worker's task does.
-    _can_close: oneshot::Receiver<()>,
-    task: JoinHandle<()>,
+    /// While this lives, [`close`](Self::close) can still close the handler. Otherwise the worker's task does. The
+    /// task drops the other end when it ends.
+    can_close: oneshot::Receiver<()>,
+    task: JoinHandle<Result<(), JobError>>,
     handler: Arc<dyn DynHandler>,
     close_timeout: Duration,
     clock: QueueClock,
@@ -89,6 +91,7 @@ impl Queue {
             job_type,
             concurrency,
             handler,
+            failure_hook: None,
             lease: lease::DEFAULT,
             close_timeout: DEFAULT_CLOSE_TIMEOUT,
         })
@@ -111,6 +114,35 @@ impl StartWorker {
         self
     }
 
+    /// Calls `hook` with the job and its error when a job is about to fail for good: its last attempt has failed, its
+    /// error is permanent, or it keeps killing its worker. The hook is not called for a job that an operator cancels.
+    ///
+    /// The hook runs before the failure is recorded, and the job keeps its slot and its lease meanwhile. If the worker
+    /// dies first, the attempt is repeated, so make the hook safe to repeat too. An error or a panic in the hook is
+    /// logged, and the job still fails.
+    ///
+    /// ```
+    /// # use pipeline::jobs::{Job, Queue};
+    /// # async fn send(_: String, _: Job) -> Result<(), pipeline::Error> { Ok(()) }
+    /// # async fn example(queue: Queue) -> Result<(), pipeline::Error> {
+    /// let worker = queue
+    ///     .process_fn("email", 8, send)
+    ///     .on_final_failure(async |job: Job, error: pipeline::Error| {
+    ///         let address: String = job.record().await?.data()?;
+    ///         job.queue().job("alert", &format!("cannot write to {address}: {error}")).save().await?;
+    ///         Ok(())
+    ///     })
+    ///     .await?;
+    /// # Ok(()) }
+    /// ```
+    pub fn on_final_failure<F>(mut self, hook: impl Fn(Job, Error) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        self.0.failure_hook = Some(FailureHook::new(hook));
+        self
+    }
+
     /// Checks the settings and the handler, and spawns the worker's loop.
     pub(crate) fn start(self) -> Result<Worker, JobError> {
         let settings = self.0;
@@ -127,9 +159,9 @@ impl StartWorker {
         let close_timeout = settings.close_timeout;
         let clock = settings.queue.clock().clone();
         let (stop, stopped) = oneshot::channel();
-        let (owner, _can_close) = oneshot::channel();
+        let (owner, can_close) = oneshot::channel();
         let task = runtime.spawn(run_worker(settings, clock.timer(), stopped, owner));
-        Ok(Worker { stop, _can_close, task, handler, close_timeout, clock })
+        Ok(Worker { stop, can_close, task, handler, close_timeout, clock })
     }
 }
 
@@ -139,15 +171,16 @@ async fn run_worker(
     timer: LoopTimer,
     stopped: oneshot::Receiver<Instant>,
     owner: oneshot::Sender<()>,
-) {
+) -> Result<(), JobError> {
     let handler = settings.handler.clone();
     let job_type = settings.job_type.clone();
-    WorkerLoop::new(settings, timer, stopped).await.run().await;
+    let result = WorkerLoop::new(settings, timer, stopped).await.run().await;
     if owner.is_closed()
         && let Err(error) = handler.close().await
     {
         report(format_args!("the dropped worker for `{job_type}` did not close cleanly: {error}"));
     }
+    result
 }
 
 impl IntoFuture for StartWorker {
@@ -160,6 +193,14 @@ impl IntoFuture for StartWorker {
 }
 
 impl Worker {
+    /// Waits until the worker has stopped by itself, because its pipeline was closed or a later release has migrated
+    /// its store. [`close`](Self::close) then returns any error. Dropping this future leaves the worker running.
+    pub async fn stopped(&mut self) {
+        if !self.can_close.is_terminated() {
+            let _ = (&mut self.can_close).await;
+        }
+    }
+
     /// Stops claiming, and waits for the running jobs. Those that outlast the
     /// [timeout](StartWorker::close_timeout) are cancelled and go back to the queue, without using an attempt.
     /// They first get up to three seconds to [undo](crate::IntoComponent::undo_with) their steps.
@@ -169,25 +210,27 @@ impl Worker {
     /// # Errors
     ///
     /// Returns [`JobError::Unrecorded`] if the store has not recorded the last jobs five seconds after the timeout, and
-    /// [`JobError::Close`] if the pipeline did not close cleanly.
+    /// [`JobError::Close`] if the pipeline did not close cleanly. Returns [`JobError::Store`] if the worker has
+    /// stopped because its store has a [newer format](crate::jobs::StoreError::Newer).
     pub async fn close(mut self) -> Result<(), JobError> {
         let deadline = self.clock.instant() + self.close_timeout;
-        // The loop may have ended by itself, because its pipeline was closed.
+        // The loop may have ended by itself.
         let _ = self.stop.send(deadline);
         let out_of_time = async {
             self.clock.sleep_until(deadline).await;
             sleep(LAST_WRITES_TIMEOUT).await;
         };
-        let has_ended = tokio::select! {
+        let ended = tokio::select! {
             biased;
-            ended = &mut self.task => ended.is_ok(),
-            () = out_of_time => false,
+            ended = &mut self.task => ended.ok(),
+            () = out_of_time => None,
         };
-        if !has_ended {
+        let Some(worked) = ended else {
             self.task.abort();
             return Err(JobError::Unrecorded);
-        }
-        self.handler.close().await
+        };
+        let closed = self.handler.close().await;
+        worked.and(closed)
     }
 }
 

@@ -10,10 +10,19 @@ pub(super) fn failed_attempt(job_type: &str, job: &Job, error: &str) {
     warn(format_args!("job {id} of type `{job_type}` failed on attempt {attempt}, and will be retried: {error}"));
 }
 
-/// Logs, at ERROR, the failed attempt that was the job's last.
-pub(super) fn failed_job(job_type: &str, job: &Job, error: &str) {
+/// Logs, at ERROR, that a job fails for good, with the key of the sequence that it then holds.
+pub(super) fn failed_job(job_type: &str, job: &Job, error: &str, held_sequence: Option<&str>) {
     let (id, attempt) = (job.id(), job.attempt());
-    report(format_args!("job {id} of type `{job_type}` failed for good on attempt {attempt}: {error}"));
+    let holds = match held_sequence {
+        Some(key) => format!(", and holds its sequence `{key}` until it is retried or removed"),
+        None => String::new(),
+    };
+    report(format_args!("job {id} of type `{job_type}` failed for good on attempt {attempt}{holds}: {error}"));
+}
+
+/// Logs, at ERROR, that the hook for a job's final failure has failed too.
+pub(super) fn failed_hook(job_type: &str, job: &Job, error: &str) {
+    report(format_args!("the failure hook for job {} of type `{job_type}` failed: {error}", job.id()));
 }
 
 /// Logs, at WARN, that the store refused an attempt's outcome, since the job was not that attempt's any more.

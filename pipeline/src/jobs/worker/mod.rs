@@ -2,8 +2,9 @@
 //!
 //! [`lifecycle`] has the public [`StartWorker`] and [`Worker`], which start and close a [`worker_loop`]. The loop
 //! claims jobs, and spawns a task for each [`attempt`]. That task calls the job's [`handler`], and returns a report
-//! that the loop records in its next write. Meanwhile a thread renews the [`leases`] of the running jobs. A job that
-//! may be killing its process goes through [`isolation`] first. [`logging`] words what goes wrong.
+//! that the loop records in its next write. Meanwhile a thread renews the [`leases`] of the running jobs, and the
+//! worker's [`registration`]. A job that may be killing its process goes through [`isolation`] first. A job that fails
+//! for good goes to the [`failure_hook`]. [`logging`] words what goes wrong.
 //!
 //! Terms:
 //! - A *claim* makes inactive (waiting) jobs active for one worker. The claim's random *token* must accompany the
@@ -18,11 +19,13 @@
 //! - Either workers or one stream workflow *hold* a job type. A worker *stands by* while a workflow does.
 
 mod attempt;
+mod failure_hook;
 mod handler;
 mod isolation;
 mod leases;
 mod lifecycle;
 mod logging;
+mod registration;
 mod worker_loop;
 
 pub use handler::Handler;

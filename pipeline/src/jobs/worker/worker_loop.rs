@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{broadcast, oneshot};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::attempt::{AttemptReport, ClaimedAttempt};
+use super::attempt::{AttemptReport, AttemptSettings, ClaimedAttempt};
+use super::failure_hook::FailureHook;
 use super::handler::DynHandler;
-use super::leases::{HeldJobs, JobLeases};
+use super::leases::{HeldJobs, JobLeases, UNREGISTER_TIMEOUT};
 use super::logging;
+use super::registration::Registration;
 use crate::core::{lock, report, truncate};
 use crate::jobs::client::occupancy::ClaimPauseWatcher;
 use crate::jobs::client::{Hint, POLL_INTERVAL, Queue, take_batch};
 use crate::jobs::model::{JobError, LoopTimer, limits};
 use crate::jobs::store::{Change, ChangeReply, ClaimedJob, LeaseTerms, StoredEventKind, WORKERS_TOKEN, new_token};
+use crate::store::StoreError;
 use crate::store::lease::LeaseRenewer;
 
 /// How often a closing worker closes its handler's open batches.
@@ -24,6 +27,8 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a closing worker keeps the jobs that it has cancelled, so that they are undone before they run elsewhere.
 /// It is shorter than the time for which `Worker::close` waits for the last writes.
 const UNDO_TIMEOUT: Duration = Duration::from_secs(3);
+/// The most times that the loop lets other tasks run before a write, so that more attempts can end and share the write.
+const MAX_YIELDS: usize = 8;
 
 /// What a worker is started with.
 pub(super) struct WorkerSettings {
@@ -31,6 +36,7 @@ pub(super) struct WorkerSettings {
     pub job_type: String,
     pub concurrency: usize,
     pub handler: Arc<dyn DynHandler>,
+    pub failure_hook: Option<FailureHook>,
     pub lease: Duration,
     pub close_timeout: Duration,
 }
@@ -38,12 +44,13 @@ pub(super) struct WorkerSettings {
 /// The state of one running worker.
 pub(super) struct WorkerLoop {
     settings: WorkerSettings,
-    /// The job type in a form that is cheap to hand to each attempt.
-    job_type: Arc<str>,
+    attempt_settings: Arc<AttemptSettings>,
     lease: LeaseTerms,
     /// The jobs that are claimed and whose outcomes are not recorded yet. The renewer shares them.
     held: Arc<HeldJobs>,
     renewer: LeaseRenewer,
+    /// Ends once the renewer has been dropped and has taken the worker out of the registry.
+    unregistered: oneshot::Receiver<()>,
     running: JoinSet<AttemptReport>,
     /// The reports of the attempts that have ended and are not recorded yet.
     reports: VecDeque<AttemptReport>,
@@ -73,10 +80,23 @@ impl WorkerLoop {
         let lease = LeaseTerms::new(settings.lease);
         let held = Arc::<HeldJobs>::default();
         let store = queue.0.store.independent_handle().await;
+        let registration = Registration::new(&settings.job_type, settings.concurrency, queue.clock());
+        let (finished, unregistered) = oneshot::channel();
+        let leases = JobLeases::new(store, held.clone(), lease, queue.clock().timer(), registration, finished);
+        let renewer = LeaseRenewer::start(leases);
+        // The first renewal registers the worker.
+        renewer.renew_now();
+        let attempt_settings = AttemptSettings {
+            job_type: settings.job_type.clone(),
+            handler: settings.handler.clone(),
+            failure_hook: settings.failure_hook.clone(),
+            lease: settings.lease,
+        };
         Self {
-            job_type: settings.job_type.as_str().into(),
+            attempt_settings: Arc::new(attempt_settings),
             lease,
-            renewer: LeaseRenewer::start(JobLeases::new(store, held.clone(), lease, queue.clock().timer())),
+            renewer,
+            unregistered,
             held,
             running: JoinSet::new(),
             reports: VecDeque::new(),
@@ -94,36 +114,79 @@ impl WorkerLoop {
         }
     }
 
-    /// Works until the worker is closing and has recorded or given back all of its jobs.
-    pub async fn run(mut self) {
+    /// Works until the worker is closing and has recorded or given back all of its jobs. It fails, and leaves its jobs
+    /// to their leases, if a later release has migrated the store.
+    pub async fn run(mut self) -> Result<(), JobError> {
         loop {
+            self.gather_reports().await;
             self.collect_updates();
             if self.close_deadline.is_some() && self.running.is_empty() && self.reports.is_empty() {
-                // Any other workers hold the type again with their next claim. Nothing has to wait for this write.
-                let release = Change::ReleaseType { job_type: self.settings.job_type, token: WORKERS_TOKEN };
-                drop(self.settings.queue.write_one(release));
-                return;
+                self.leave().await;
+                return Ok(());
             }
             if self.reports.is_empty() && self.claim_limit() == 0 {
                 self.wait_for_update().await;
-            } else if let Err(error) = self.record_and_claim().await {
-                self.report_error(&format!("cannot write to its store, and keeps trying: {error}"));
-                sleep(POLL_INTERVAL).await;
+                continue;
+            }
+            match self.record_and_claim().await {
+                Ok(()) => {}
+                Err(error @ JobError::Store(StoreError::Newer { .. })) => {
+                    report(format_args!("the worker for `{}` stops, because {error}", self.settings.job_type));
+                    for job in lock(&self.held).values() {
+                        job.cancel_attempt();
+                    }
+                    return Err(error);
+                }
+                Err(error) => {
+                    self.report_error(&format!("cannot write to its store, and keeps trying: {error}"));
+                    sleep(POLL_INTERVAL).await;
+                }
             }
         }
+    }
+
+    /// Gives the type up, and waits briefly for the worker to be out of the registry.
+    async fn leave(self) {
+        // Any other workers hold the type again with their next claim. Nothing has to wait for this write.
+        let release = Change::ReleaseType { job_type: self.settings.job_type, token: WORKERS_TOKEN };
+        drop(self.settings.queue.write_one(release));
+        drop(self.renewer);
+        let _ = timeout(UNREGISTER_TIMEOUT, self.unregistered).await;
     }
 
     fn now(&self) -> Instant {
         self.settings.queue.clock().instant()
     }
 
-    /// Takes in the ended attempts, the hints, the time and the signal to stop, without waiting.
-    fn collect_updates(&mut self) {
+    /// Takes in the reports of the attempts that have ended, and returns whether there were any.
+    fn collect_reports(&mut self) -> bool {
+        let before = self.running.len();
         while let Some(ended) = self.running.try_join_next() {
             if let Ok(report) = ended {
                 self.reports.push_back(report);
             }
         }
+        self.running.len() < before
+    }
+
+    /// Lets the other attempts run for as long as more of them end at once. Otherwise the first short job of a claim
+    /// would get a write to itself, and the rest would wait for that write.
+    async fn gather_reports(&mut self) {
+        self.collect_reports();
+        for _ in 0..MAX_YIELDS {
+            if self.reports.is_empty() || self.running.is_empty() {
+                return;
+            }
+            yield_now().await;
+            if !self.collect_reports() {
+                return;
+            }
+        }
+    }
+
+    /// Takes in the ended attempts, the hints, the time and the signal to stop, without waiting.
+    fn collect_updates(&mut self) {
+        self.collect_reports();
         loop {
             match self.hints.try_recv() {
                 Ok(hint) => self.apply_hint(hint),
@@ -200,7 +263,9 @@ impl WorkerLoop {
 
     /// Returns how many jobs to claim once the reports are recorded.
     fn claim_limit(&self) -> usize {
-        if !self.may_have_jobs || self.close_deadline.is_some() || self.claim_pauses.is_paused() {
+        // A job that has ended may have freed its sequence, or made room within a limit.
+        let may_find_jobs = self.may_have_jobs || !self.reports.is_empty();
+        if !may_find_jobs || self.close_deadline.is_some() || self.claim_pauses.is_paused() {
             return 0;
         }
         (self.settings.concurrency - self.running.len()).min(limits::BATCH)
@@ -251,17 +316,24 @@ impl WorkerLoop {
         let sent_at = self.now();
         let mut replies = queue.write(changes).await?;
         self.unlogged_error = None;
+        {
+            let mut held = lock(&self.held);
+            for report in self.reports.range(..recorded) {
+                held.remove(&report.claim);
+            }
+        }
         for (report, reply) in self.reports.drain(..recorded).zip(&replies) {
-            lock(&self.held).remove(&report.claim);
             if matches!(reply, ChangeReply::Stale | ChangeReply::NotFound) {
                 logging::taken_away(job_type, report.transition.id);
             }
         }
         match replies.pop() {
-            Some(ChangeReply::Claimed { jobs, may_have_more, last_event, .. }) => {
+            Some(ChangeReply::Claimed { jobs, may_have_more, rate_wait, last_event }) => {
                 self.is_standing_by = false;
                 self.may_have_jobs = may_have_more;
-                self.next_poll = self.now() + POLL_INTERVAL;
+                // A long wait does not replace the polls, since the limit may be raised and the hint of that be lost.
+                let wait = rate_wait.map_or(POLL_INTERVAL, Duration::from_millis).min(POLL_INTERVAL);
+                self.next_poll = self.now() + wait;
                 self.start_attempts(jobs, token, last_event, sent_at).await;
             }
             Some(ChangeReply::Held(holder)) => {
@@ -279,9 +351,9 @@ impl WorkerLoop {
 
     /// Starts the jobs of a claim that was sent at `sent_at`.
     async fn start_attempts(&mut self, jobs: Vec<ClaimedJob>, token: u64, last_event: u64, sent_at: Instant) {
-        let WorkerSettings { queue, lease, handler, .. } = &self.settings;
-        let attempts: Vec<_> =
-            jobs.into_iter().map(|job| ClaimedAttempt::new(queue, job, token, *lease, last_event)).collect();
+        let WorkerSettings { queue, lease, .. } = &self.settings;
+        let prepare = |job| ClaimedAttempt::new(queue, job, token, &self.attempt_settings, last_event);
+        let attempts: Vec<_> = jobs.into_iter().map(prepare).collect();
         lock(&self.held).extend(attempts.iter().map(|attempt| (attempt.claim(), attempt.job.clone())));
 
         // The renewer could not know of these claims while the reply was held up, so others may have the jobs by now.
@@ -298,7 +370,7 @@ impl WorkerLoop {
             }
         }
         for attempt in attempts {
-            self.running.spawn(attempt.run(self.job_type.clone(), handler.clone()));
+            self.running.spawn(attempt.run(self.attempt_settings.clone()));
         }
     }
 

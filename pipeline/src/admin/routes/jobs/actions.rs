@@ -1,16 +1,14 @@
 //! The changes that Vert.x Kue has no routes for: cancelling a job, retrying failed jobs, and pausing a type.
 
 use axum::Json;
-use futures_util::future::join_all;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::filtered_listing;
 use super::types::{JobPath, MessageResponse};
 use crate::admin::error::{ErrorResponse, JsonResult};
 use crate::admin::routes::extract::{PathParams, QueryParams};
 use crate::admin::state::SharedState;
-use crate::jobs::{JobError, Queue, State, limits};
+use crate::jobs::Selection;
 
 /// Fails a job that has not ended.
 #[utoipa::path(
@@ -38,44 +36,21 @@ pub(super) struct OptionalTypeParam {
 
 /// Queues all failed jobs again, or those of one type.
 ///
-/// Each job is queued once, even if it fails again meanwhile. Cancelled jobs are left alone, as they are meant not to run.
+/// Each job is queued once, even if it fails again meanwhile. Cancelled jobs are meant not to run, and are left alone.
 #[utoipa::path(post, path = "/api/retry-failed", params(OptionalTypeParam), responses((status = OK, body = MessageResponse)))]
 pub(super) async fn retry_failed_jobs(
     state: SharedState,
     QueryParams(params): QueryParams<OptionalTypeParam>,
 ) -> JsonResult<MessageResponse> {
-    let queue = state.queue()?;
-    let failed = filtered_listing(params.job_type.as_deref(), Some(State::Failed)).newest_first().take(limits::BATCH);
-    let mut page = failed.clone();
-    let mut count = 0;
-    loop {
-        let ids = queue.ids(page).await?;
-        let Some(&last_id) = ids.last() else { break };
-        count += retry_unless_cancelled(queue, &ids).await?;
-        page = failed.clone().after(last_id);
+    let mut selection = Selection::all();
+    if let Some(job_type) = params.job_type {
+        selection = selection.of_type(job_type);
     }
+    let count = state.queue()?.retry_all(selection).await?;
     Ok(Json(MessageResponse {
         count: Some(count),
         ..MessageResponse::new(format!("{count} failed jobs queued again"))
     }))
-}
-
-/// Retries those of the jobs that are still failed and were not cancelled, and returns how many those were.
-async fn retry_unless_cancelled(queue: &Queue, ids: &[u64]) -> Result<u64, JobError> {
-    let mut retryable = Vec::new();
-    for chunk in ids.chunks(limits::JOBS_PER_READ) {
-        let jobs = queue.records(chunk).await?;
-        retryable.extend(jobs.iter().filter(|job| !job.is_cancelled()).map(|job| job.id));
-    }
-    let mut count = 0;
-    for result in join_all(retryable.iter().map(|&id| queue.retry_if_in(id, vec![State::Failed]))).await {
-        match result {
-            Ok(()) => count += 1,
-            Err(JobError::NotFound(_) | JobError::WrongState { .. }) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(count)
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -22,8 +22,8 @@ use crate::jobs::Priority;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The fields of a [`NewJobRequest`], as a client spells them.
-const KNOWN_FIELDS: [&str; 8] =
-    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete"];
+const KNOWN_FIELDS: [&str; 10] =
+    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete", "sequence", "group"];
 
 /// A job to save.
 #[derive(ToSchema)]
@@ -46,6 +46,12 @@ struct NewJobRequest<'a> {
     backoff: Option<Backoff>,
     #[schema(rename = "removeOnComplete")]
     remove_on_complete: Option<bool>,
+    /// The key of a sequence. The jobs of one type and key run one at a time, in the order in which they were saved.
+    #[schema(min_length = 1)]
+    sequence: Option<String>,
+    /// The key of a group. Within a priority, workers take from the groups in turn.
+    #[schema(min_length = 1)]
+    group: Option<String>,
 }
 
 /// Saves a job.
@@ -79,6 +85,12 @@ pub(in crate::admin::routes) async fn create_job(
     if request.remove_on_complete == Some(true) {
         job = job.remove_on_complete();
     }
+    if let Some(key) = request.sequence {
+        job = job.sequence(key);
+    }
+    if let Some(key) = request.group {
+        job = job.group(key);
+    }
     let id = job.save().await?.id();
     Ok((StatusCode::CREATED, Json(MessageResponse { id: Some(id), ..MessageResponse::new("job created") })))
 }
@@ -103,6 +115,8 @@ impl<'a> NewJobRequest<'a> {
             max_attempts: parse_field(&fields, "max_attempts")?,
             backoff: parse_field(&fields, "backoff")?,
             remove_on_complete: parse_field(&fields, "removeOnComplete")?,
+            sequence: parse_field(&fields, "sequence")?,
+            group: parse_field(&fields, "group")?,
         })
     }
 }

@@ -100,6 +100,16 @@ pub(super) struct JobSchema {
     error: Option<String>,
     #[schema(nullable = false)]
     cancelled: Option<bool>,
+    #[schema(nullable = false)]
+    group: Option<String>,
+    #[schema(nullable = false)]
+    sequence: Option<String>,
+    /// Whether the job waits behind an earlier job of its sequence.
+    #[schema(nullable = false)]
+    blocked: Option<bool>,
+    /// Whether the job has failed for good, and keeps the rest of its sequence waiting.
+    #[schema(nullable = false)]
+    holds_sequence: Option<bool>,
 }
 
 /// How long a job waits after a failure. Durations are milliseconds.

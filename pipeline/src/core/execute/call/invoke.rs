@@ -88,8 +88,9 @@ impl Call<'_> {
         }
         self.cell().set_status(status);
         // A wiring fault is never a reason to discard: it would discard every object, and look like a run without any.
-        let discards =
-            |error: &Error| options.discard_on_error && !ends_run && !error.fault().is_some_and(Fault::is_wiring);
+        let discards = |error: &Error| {
+            options.discard_on_error && !ends_run && !error.is_snooze() && !error.fault().is_some_and(Fault::is_wiring)
+        };
         match stored {
             Err(error) if discards(&error) => Ok(Strategy::Discard),
             other => other,

@@ -86,6 +86,9 @@ impl ErrorHandler {
     /// Passes the error from one handler to the next, until one recovers.
     pub fn chain(handlers: &[Self], mut error: Error, call: &Call<'_>) -> Result<Outcome, Error> {
         for handler in handlers {
+            if error.is_snooze() {
+                break;
+            }
             match catch(|| (handler.recover)(error, call)) {
                 Ok(outcome) => return Ok(outcome),
                 Err(next) => error = next,

@@ -30,7 +30,7 @@ impl Run {
 
         let error = RunError::new(*failure, self.output.share());
         // While the sinks go on, the run may yet succeed, and a recovery would then do their work twice.
-        if plan.hooks.recoveries.is_empty() || error.sinks_go_on() {
+        if plan.hooks.recoveries.is_empty() || error.sinks_go_on() || error.error().is_snooze() {
             return Err(error);
         }
         let recovered = match self.output.frame().job_scope() {
@@ -83,10 +83,14 @@ impl Run {
                     tried_pipelines.push(name);
                     match self.run_recovery(pipeline, same_name_count, &error).await {
                         Ok(output) => return recovered(output),
+                        Err(second) if second.error().is_snooze() => error.with_cause(second.error().clone()),
                         Err(second) => error.with_recovery_error(second.unlinked().into()),
                     }
                 }
             };
+            if error.error().is_snooze() {
+                break;
+            }
         }
         Err(error)
     }

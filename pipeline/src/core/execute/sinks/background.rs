@@ -286,16 +286,19 @@ fn record_success(call: &Call<'_>) {
 
 /// Logs the failure of a sink that has no caller, keeps it for `close`, and tells the run's tracker.
 pub(crate) fn record_failure(run: &Run, tag: ComponentTag, error: Error) {
-    for plan in run.in_flight.plans() {
-        plan.shutdown.record_failure(&tag, &error);
+    let snoozes_job = error.is_snooze() && run.output.frame().job_scope().is_some();
+    if !snoozes_job {
+        for plan in run.in_flight.plans() {
+            plan.shutdown.record_failure(&tag, &error);
+        }
+        let sink = tag.id();
+        let pipeline = tag.pipeline_tag().pipeline();
+        let uid = tag.pipeline_tag().uid();
+        report(format_args!(
+            "background sink `{sink}` of pipeline `{pipeline}` failed in run {uid}: {:?}",
+            error.to_string()
+        ));
     }
-    let sink = tag.id();
-    let pipeline = tag.pipeline_tag().pipeline();
-    let uid = tag.pipeline_tag().uid();
-    report(format_args!(
-        "background sink `{sink}` of pipeline `{pipeline}` failed in run {uid}: {:?}",
-        error.to_string()
-    ));
     if let Some(tracker) = &run.output.tracker {
         tracker.record(SinkOutcome { tag, result: Err(error) });
     }

@@ -8,6 +8,7 @@ mod fault;
 mod panic;
 mod retry_after;
 mod run_error;
+mod snooze;
 
 use std::any::Any;
 use std::error::Error as StdError;
@@ -21,6 +22,7 @@ pub(crate) use self::panic::{catch, catch_async};
 pub use self::retry_after::RetryAfter;
 pub(crate) use self::run_error::RunFailure;
 pub use self::run_error::{FailedUndo, RunError};
+pub use self::snooze::Snooze;
 use crate::core::base::Type;
 
 type BoxError = Box<dyn StdError + Send + Sync>;
@@ -75,6 +77,11 @@ impl Error {
     /// ignores faults.
     pub(crate) fn is_marked_permanent(&self) -> bool {
         self.find_advice(&|advice| (advice == RetryAdvice::Never).then_some(())).is_some()
+    }
+
+    /// Returns whether the error only puts a job off, so that nothing may handle it or count it as a failure.
+    pub(crate) fn is_snooze(&self) -> bool {
+        self.is::<Snooze>()
     }
 
     /// Returns what `pick` makes of the outermost mark that it accepts, on this error or on one inside it.

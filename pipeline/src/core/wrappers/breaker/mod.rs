@@ -119,11 +119,12 @@ impl CircuitBreaker {
         self
     }
 
-    /// Returns whether the error counts as a failure of the service, or `None` if the call never reached the service.
+    /// Returns whether the error counts as a failure of the service, or `None` if it says nothing about the service.
     fn failed(&self, error: &Error) -> Option<bool> {
         use Fault::{CircuitOpen, MissingArgument, Overloaded, RateLimited, WrongArgumentType};
         match error.fault() {
             Some(MissingArgument { .. } | WrongArgumentType { .. } | CircuitOpen | Overloaded | RateLimited) => None,
+            _ if error.is_snooze() => None,
             _ => Some(self.filter.as_ref().is_none_or(|test| test(error))),
         }
     }

@@ -13,6 +13,7 @@ use crate::jobs::model::JobError;
 pub(crate) enum HandlerOutcome {
     /// The handler succeeded, with this result as JSON.
     Done(Option<Box<RawValue>>),
+    /// The handler returned this error, which may be a [`Snooze`](crate::jobs::Snooze).
     Failed(Error),
     /// The job is no longer this attempt's.
     Cancelled,

@@ -84,7 +84,9 @@ impl PipelineAttempt {
     }
 
     /// Fails a run that succeeded, or was recovered, if a background sink failed or time ran out.
-    fn check_success(&self, outcomes: Vec<SinkOutcome>) -> Result<(), HandlerOutcome> {
+    fn check_success(&self, mut outcomes: Vec<SinkOutcome>) -> Result<(), HandlerOutcome> {
+        // One sink's snooze must not hide another's failure.
+        outcomes.sort_by_key(|outcome| outcome.result.as_ref().is_err_and(Error::is_snooze));
         for SinkOutcome { tag, result } in outcomes {
             if let Err(error) = result {
                 let error = anyhow::Error::from(error).context(format!("sink `{}` failed", tag.id()));

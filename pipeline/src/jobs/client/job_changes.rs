@@ -1,0 +1,179 @@
+//! An operator's changes to one job: retrying, cancelling, moving and removing it, always or on condition of its state.
+
+use super::admin::MAX_ID;
+use super::queue::Queue;
+use crate::jobs::model::{JobError, Priority, State};
+use crate::jobs::store::{AttemptsChange, Change, Guard, Transition};
+
+/// The states in which a job can be retried.
+pub(super) const RETRYABLE: [State; 4] = [State::Inactive, State::Delayed, State::Complete, State::Failed];
+/// The states in which a job can be cancelled.
+pub(super) const CANCELLABLE: [State; 3] = [State::Inactive, State::Delayed, State::Active];
+
+/// Returns the change that queues a job again with all of its attempts, if the job is in one of these states.
+pub(super) fn retry_change(id: u64, states: Vec<State>) -> Change {
+    let transition = Transition::new(id, Guard::States(states), State::Inactive);
+    Change::Transition(Transition { attempts: AttemptsChange::Reset, ..transition })
+}
+
+/// Returns the change that cancels a job, if the job is in one of these states.
+pub(super) fn cancel_change(id: u64, states: Vec<State>) -> Change {
+    let transition = Transition::new(id, Guard::States(states), State::Failed).with_error("cancelled");
+    Change::Transition(Transition { cancels: true, ..transition })
+}
+
+/// Returns the change that removes a job, if the job is in one of these states.
+pub(super) fn remove_change(id: u64, states: Vec<State>) -> Change {
+    Change::Remove { id, guard: Guard::States(states) }
+}
+
+/// # Changing a job
+///
+/// A worker whose job is moved or removed is told to stop, and its outcome is not recorded.
+impl Queue {
+    /// Puts a job that is not active back in the queue, with all of its attempts.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is active, and
+    /// [`JobError::Store`] if the store fails or stays unavailable.
+    pub async fn retry(&self, id: u64) -> Result<(), JobError> {
+        self.if_in(State::ALL).retry(id).await
+    }
+
+    /// Fails a job that has not ended, with the error `cancelled`. The job leaves its sequence.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is complete or has
+    /// failed, and [`JobError::Store`] if the store fails or stays unavailable.
+    pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
+        self.if_in(State::ALL).cancel(id).await
+    }
+
+    /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::Invalid`] for `Active`, [`JobError::NotFound`] if there is no such job, and
+    /// [`JobError::Store`] if the store fails or stays unavailable.
+    pub async fn set_state(&self, id: u64, state: State) -> Result<(), JobError> {
+        self.if_in(State::ALL).set_state(id, state).await
+    }
+
+    /// Changes a job's priority.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::NotFound`] if there is no such job, and [`JobError::Store`] if the store fails or stays
+    /// unavailable.
+    pub async fn set_priority(&self, id: u64, priority: Priority) -> Result<(), JobError> {
+        self.if_in(State::ALL).set_priority(id, priority).await
+    }
+
+    /// Removes a job with its data, log, result and idempotency key.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::NotFound`] if there is no such job, and [`JobError::Store`] if the store fails or stays
+    /// unavailable.
+    pub async fn remove(&self, id: u64) -> Result<(), JobError> {
+        self.if_in(State::ALL).remove(id).await
+    }
+
+    /// Makes a change apply only if its job is in one of these states. The store checks the state and makes the change
+    /// in one step, so no worker can take the job in between.
+    ///
+    /// ```
+    /// use pipeline::jobs::{JobError, State};
+    ///
+    /// # async fn example(queue: pipeline::jobs::Queue, id: u64) -> Result<(), JobError> {
+    /// match queue.if_in([State::Inactive, State::Delayed]).remove(id).await {
+    ///     Ok(()) => println!("the reminder is withdrawn"),
+    ///     Err(JobError::WrongState { state, .. }) => println!("too late: the reminder is {state}"),
+    ///     Err(error) => return Err(error),
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn if_in(&self, states: impl IntoIterator<Item = State>) -> ConditionalChange<'_> {
+        ConditionalChange { queue: self, states: states.into_iter().collect() }
+    }
+}
+
+/// Changes a job only if the job is in certain states, from [`Queue::if_in`].
+#[derive(Debug, Clone)]
+#[must_use = "a condition does nothing without a change"]
+pub struct ConditionalChange<'q> {
+    queue: &'q Queue,
+    states: Vec<State>,
+}
+
+impl ConditionalChange<'_> {
+    /// Retries the job if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::retry`] does.
+    pub async fn retry(&self, id: u64) -> Result<(), JobError> {
+        self.apply(id, &RETRYABLE, retry_change).await
+    }
+
+    /// Cancels the job if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::cancel`] does.
+    pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
+        self.apply(id, &CANCELLABLE, cancel_change).await
+    }
+
+    /// Removes the job if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::remove`] does.
+    pub async fn remove(&self, id: u64) -> Result<(), JobError> {
+        self.apply(id, &State::ALL, remove_change).await
+    }
+
+    /// Moves the job to `state` if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::set_state`]
+    /// does.
+    pub async fn set_state(&self, id: u64, state: State) -> Result<(), JobError> {
+        let wait = match state {
+            State::Active => return Err(JobError::Invalid("only a worker can make a job active".into())),
+            State::Delayed => Some(self.queue.record(id).await?.delay),
+            State::Complete => self.queue.0.settings.keep_complete,
+            State::Inactive | State::Failed => None,
+        };
+        let change =
+            |id, states| Change::Transition(Transition { wait, ..Transition::new(id, Guard::States(states), state) });
+        self.apply(id, &State::ALL, change).await
+    }
+
+    /// Changes the job's priority if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::set_priority`]
+    /// does.
+    pub async fn set_priority(&self, id: u64, priority: Priority) -> Result<(), JobError> {
+        self.apply(id, &State::ALL, |id, states| Change::Prioritize { id, guard: Guard::States(states), priority })
+            .await
+    }
+
+    /// Writes a change that is guarded by those of the `possible` states that the condition allows. A refusal becomes
+    /// an error.
+    async fn apply(
+        &self,
+        id: u64,
+        possible: &[State],
+        change: impl FnOnce(u64, Vec<State>) -> Change,
+    ) -> Result<(), JobError> {
+        let states = possible.iter().copied().filter(|state| self.states.contains(state)).collect();
+        self.queue.write_one(change(id.min(MAX_ID), states)).await?.into_result(id)
+    }
+}
