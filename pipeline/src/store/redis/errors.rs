@@ -1,7 +1,6 @@
 //! Sorts the errors of Redis into temporary ones, which callers retry, and permanent ones.
 
 use redis::{ErrorKind, RedisError};
-use rustls::AlertDescription;
 
 use super::address::RedisAddress;
 use super::tls;
@@ -31,7 +30,7 @@ pub(super) fn classify(address: &RedisAddress, error: &RedisError) -> StoreError
     let has = |code: &str| {
         error.code() == Some(code) || inner.contains(&format!("-{code} ")) || inner.contains(&format!(": {code} "))
     };
-    if let Some(reason) = tls::cause(error).and_then(permanent_tls_problem) {
+    if let Some(reason) = tls::permanent_problem(error) {
         StoreError::Failed { store, reason }
     } else if error.kind() == ErrorKind::AuthenticationFailed || has("NOAUTH") {
         StoreError::Failed { store, reason: "the user name or password is wrong or missing".into() }
@@ -44,36 +43,6 @@ pub(super) fn classify(address: &RedisAddress, error: &RedisError) -> StoreError
     } else {
         StoreError::Failed { store, reason }
     }
-}
-
-/// Describes a TLS error that another attempt would meet again. Others, such as a damaged record, give `None`.
-fn permanent_tls_problem(error: &rustls::Error) -> Option<String> {
-    use AlertDescription as Alert;
-    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, PeerIncompatible};
-
-    let advice = match error {
-        InvalidCertificate(_) => {
-            "the server's certificate is not trusted; `ca` names its issuer, and `tls-name` the name that it holds"
-        }
-        AlertReceived(Alert::CertificateRequired | Alert::HandshakeFailure) => {
-            "the server refused the handshake; if it wants a client certificate, name one with `cert` and `key`"
-        }
-        AlertReceived(
-            Alert::AccessDenied
-            | Alert::BadCertificate
-            | Alert::CertificateExpired
-            | Alert::CertificateRevoked
-            | Alert::CertificateUnknown
-            | Alert::DecryptError
-            | Alert::UnknownCA
-            | Alert::UnsupportedCertificate,
-        ) => "the server refused the client certificate",
-        AlertReceived(Alert::ProtocolVersion) | InvalidMessage(_) | PeerIncompatible(_) => {
-            "the server speaks neither TLS 1.2 nor TLS 1.3"
-        }
-        _ => return None,
-    };
-    Some(format!("{advice} ({error})"))
 }
 
 /// Whether the server refused a command itself, because the user may not run it or the server does not have it.

@@ -1,25 +1,23 @@
 //! The TLS settings of a `rediss://` URL: whom to trust, which certificate to show, and which names to expect.
 
 use std::error::Error;
+use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, LazyLock};
-use std::{fs, io};
+use std::sync::Arc;
 
 use redis::RedisError;
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{CertificateError, ClientConfig, RootCertStore};
+use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig};
 use tokio_rustls::TlsConnector;
 
 use super::node::HostPort;
+use crate::store::tls::{self, OptionNames};
 
-/// The certificates that the operating system trusts, which are read once.
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(roots)
-});
+const OPTION_NAMES: OptionNames = OptionNames {
+    cert: "cert",
+    key: "key",
+    trust_advice: "`ca` names its issuer, and `tls-name` the name that it holds",
+};
 
 /// The URL's options `ca`, `cert` and `key`, which are paths, and `tls-name`.
 #[derive(Clone, Default)]
@@ -76,59 +74,18 @@ impl TlsConfig {
 impl TlsOptions {
     /// Reads the files that the options name, and builds a client's configuration.
     fn load(&self) -> Result<Arc<ClientConfig>, String> {
-        let builder = ClientConfig::builder_with_provider(crypto_provider())
-            .with_safe_default_protocol_versions()
-            .map_err(|error| format!("TLS cannot be set up: {error}"))?
-            .with_root_certificates(self.roots()?);
-        let config = match (&self.cert, &self.key) {
-            (None, None) => builder.with_no_client_auth(),
-            (None, Some(_)) => return Err("`key` needs `cert`, the certificate that it belongs to".into()),
-            (Some(cert), key) => {
-                let chain = read_certificates(cert)?;
-                let key = key.as_ref().unwrap_or(cert);
-                let private_key = PrivateKeyDer::from_pem_slice(&read(key)?).map_err(|_| {
-                    format!("`{key}` holds no unencrypted private key in PEM form; name one with `key`")
-                })?;
-                builder
-                    .with_client_auth_cert(chain, private_key)
-                    .map_err(|error| format!("the certificate `{cert}` cannot be used with the key `{key}`: {error}"))?
-            }
-        };
-        Ok(Arc::new(config))
-    }
-
-    /// Returns the issuers to trust: those in the file `ca`, or else the system's.
-    fn roots(&self) -> Result<Arc<RootCertStore>, String> {
-        let Some(path) = &self.ca else {
-            return Ok(SYSTEM_ROOTS.clone());
-        };
-        let mut roots = RootCertStore::empty();
-        for certificate in read_certificates(path)? {
-            roots.add(certificate).map_err(|error| format!("`{path}` holds a bad certificate: {error}"))?;
-        }
-        Ok(Arc::new(roots))
+        let builder = tls::config_builder()?.with_root_certificates(tls::roots(self.ca.as_deref())?);
+        tls::with_client_certificate(builder, self.cert.as_deref(), self.key.as_deref(), &OPTION_NAMES).map(Arc::new)
     }
 }
 
-/// Prefers the provider that the application has installed.
-fn crypto_provider() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "it lacks post-quantum algorithms, but builds in a fraction of the time")]
-    CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(rustls::crypto::ring::default_provider()))
-}
-
-fn read(path: &str) -> Result<Vec<u8>, String> {
-    fs::read(path).map_err(|error| format!("cannot read `{path}`: {error}"))
-}
-
-fn read_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    match CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>() {
-        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        _ => Err(format!("`{path}` holds no certificate in PEM form")),
-    }
+/// Describes the TLS error that caused `error`, if another attempt would meet it again.
+pub(super) fn permanent_problem(error: &RedisError) -> Option<String> {
+    tls::permanent_problem(cause(error)?, &OPTION_NAMES)
 }
 
 /// Finds the TLS error that caused `error`, if there is one.
-pub(super) fn cause(error: &RedisError) -> Option<&rustls::Error> {
+fn cause(error: &RedisError) -> Option<&rustls::Error> {
     let source = error.source()?;
     let io_error: &io::Error = match source.downcast_ref::<Arc<dyn Error + Send + Sync>>() {
         Some(shared) => shared.downcast_ref()?,
