@@ -1,16 +1,21 @@
-//! Tells a file's path from a Redis URL.
+//! Tells a file's path from a server's URL.
 
 use std::path::PathBuf;
 
 use super::error::StoreError;
+#[cfg(feature = "postgres")]
+use super::postgres::PostgresAddress;
 #[cfg(feature = "redis")]
-use super::redis;
+use super::redis::RedisAddress;
 
 /// What a user's path or URL stands for.
 pub(crate) enum Address {
+    #[cfg(any(feature = "jobs", feature = "stream"))]
     Sqlite(PathBuf),
+    #[cfg(feature = "postgres")]
+    Postgres(Box<PostgresAddress>),
     #[cfg(feature = "redis")]
-    Redis(Box<redis::RedisAddress>),
+    Redis(Box<RedisAddress>),
 }
 
 impl Address {
@@ -19,17 +24,29 @@ impl Address {
         let text = address.to_string_lossy();
         let scheme = text.trim().split_once(':').map(|(scheme, _)| scheme.to_lowercase()).unwrap_or_default();
         let problem = match scheme.as_str() {
+            #[cfg(feature = "postgres")]
+            "postgres" | "postgresql" => return PostgresAddress::parse(text.trim()).map(Box::new).map(Self::Postgres),
+            #[cfg(not(feature = "postgres"))]
+            "postgres" | "postgresql" => "PostgreSQL needs the feature `postgres` of `annotated-pipeline`".to_owned(),
             #[cfg(feature = "redis")]
-            "redis" | "rediss" => return redis::RedisAddress::parse(text.trim()).map(Box::new).map(Self::Redis),
+            "redis" | "rediss" => return RedisAddress::parse(text.trim()).map(Box::new).map(Self::Redis),
             #[cfg(not(feature = "redis"))]
             "redis" | "rediss" => "Redis needs the feature `redis` of `annotated-pipeline`".to_owned(),
-            _ if text.contains("://") => format!("`{scheme}://` is not supported; give a file's path, or `redis://`"),
-            _ if text.is_empty() || text == ":memory:" => "a store is a file, so that it survives a crash".to_owned(),
-            // Taking `HOST:PORT` for a file would acknowledge jobs that no worker ever sees.
-            _ if text.contains(':') && address.is_relative() && !address.starts_with(".") => {
-                "it is neither a `redis://` URL nor a plain path; start a path that has a colon with `./`".to_owned()
+            _ if text.contains("://") => {
+                format!("`{scheme}://` is not supported; give a file's path, `postgres://` or `redis://`")
             }
+            _ if text.is_empty() || text == ":memory:" => "a store is a file, so that it survives a crash".to_owned(),
+            // Taking `HOST:PORT` or libpq's `host=.. dbname=..` for a file would acknowledge jobs that no worker ever sees.
+            _ if text.contains(':') && address.is_relative() && !address.starts_with(".") => {
+                "it is neither a server's URL nor a plain path; start a path that has a colon with `./`".to_owned()
+            }
+            _ if text.split(' ').any(|word| word.starts_with("host=") || word.starts_with("dbname=")) => {
+                "write PostgreSQL's address as a `postgres://` URL".to_owned()
+            }
+            #[cfg(any(feature = "jobs", feature = "stream"))]
             _ => return Ok(Self::Sqlite(address)),
+            #[cfg(not(any(feature = "jobs", feature = "stream")))]
+            _ => "a SQLite file needs the feature `jobs` of `annotated-pipeline`".to_owned(),
         };
         Err(StoreError::Address(problem))
     }

@@ -11,7 +11,10 @@ use crate::jobs::model::{Priority, QueueingKeys, State, limits};
 
 /// Identifies a write, so that a store can tell a resent write from a new one. Each sender has one write in flight.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(any(feature = "redis", feature = "postgres")), allow(dead_code, reason = "a SQLite write never has an unknown outcome"))]
+#[cfg_attr(
+    not(any(feature = "redis", feature = "postgres")),
+    allow(dead_code, reason = "a SQLite write never has an unknown outcome")
+)]
 pub(crate) struct RequestId {
     pub sender: u64,
     pub number: u64,

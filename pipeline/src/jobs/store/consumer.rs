@@ -70,7 +70,7 @@ impl Consumer {
 
 /// The consumer that kept a claim or a reader from getting a type.
 #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "a worker needs only the workflow's name"))]
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TypeHolder {
     /// The workflow that reads the type, or `None` for workers.
     pub workflow: Option<String>,

@@ -47,7 +47,7 @@ pub(crate) use interface::JobStore;
 pub(crate) use lease::{LeaseTerms, new_token};
 #[cfg(feature = "postgres")]
 pub(crate) use postgres::{EnqueueTarget, PostgresStore, migration_sql};
-pub(crate) use query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
+pub(crate) use query::{IdPage, JobFilter, StatusFilter, StoredSchedule};
 #[cfg(feature = "redis")]
 pub(crate) use redis::RedisStore;
 pub(crate) use reply::{ChangeReply, ClaimedJob, LostLease};

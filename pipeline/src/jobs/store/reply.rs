@@ -1,10 +1,12 @@
 //! What a store answers to each change.
 
+use serde::{Deserialize, Serialize};
+
 use super::consumer::TypeHolder;
 use crate::jobs::model::{JobError, State, limits};
 
 /// The answer to one [`Change`](super::Change).
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ChangeReply {
     Done,
     NotFound,
@@ -46,6 +48,14 @@ pub(crate) enum ChangeReply {
 }
 
 impl ChangeReply {
+    /// Returns the jobs that the change has claimed.
+    pub fn claimed_jobs(&mut self) -> &mut [ClaimedJob] {
+        match self {
+            Self::Claimed { jobs, .. } => jobs,
+            _ => &mut [],
+        }
+    }
+
     /// Turns the reply to a change of job `id` into its caller's result.
     pub fn into_result(self, id: u64) -> Result<(), JobError> {
         match self {
@@ -58,7 +68,7 @@ impl ChangeReply {
 }
 
 /// A job that a claim has made active.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ClaimedJob {
     pub id: u64,
     pub attempts: u32,
@@ -76,7 +86,7 @@ impl ClaimedJob {
 }
 
 /// A job that a sweep took from its worker.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LostLease {
     pub id: u64,
     pub job_type: String,

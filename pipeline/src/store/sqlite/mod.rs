@@ -69,6 +69,8 @@ type ConnectionTask = Box<dyn FnOnce(&mut Connection) + Send>;
 #[derive(Clone)]
 pub(crate) struct Database {
     path: Arc<Path>,
+    /// The version of the format that this program writes.
+    version: u32,
     files: Arc<DatabaseFiles>,
     tasks: mpsc::Sender<ConnectionTask>,
 }
@@ -79,7 +81,8 @@ impl Database {
         let (tasks, queued_tasks) = mpsc::channel::<ConnectionTask>();
         let (opened, is_open) = oneshot::channel();
         let files = Arc::new(DatabaseFiles::of(&path));
-        let database = Self { path: path.as_path().into(), files: files.clone(), tasks };
+        let database =
+            Self { path: path.as_path().into(), version: format.migrations.len() as u32, files: files.clone(), tasks };
         thread::spawn(move || match connect_even_if_full(&path, format, &files) {
             Ok(mut connection) => {
                 let _ = opened.send(Ok(()));
@@ -110,18 +113,23 @@ impl Database {
         disk_use: DiskUse,
         work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let files = self.files.clone();
-        self.call(move |connection| {
+        let (files, supported) = (self.files.clone(), self.version);
+        let written = self.call(move |connection| {
             settings.apply(connection)?;
             files.with_room(connection, disk_use, |connection| {
                 let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                // A later release may have migrated the file since it was opened.
+                let found = transaction.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+                if found > supported {
+                    return Ok(Err(found));
+                }
                 let output = work(&transaction)?;
                 files.keep_reserve(&transaction, disk_use)?;
                 transaction.commit()?;
-                Ok(output)
+                Ok(Ok(output))
             })
-        })
-        .await
+        });
+        written.await?.map_err(|found| StoreError::Newer { store: self.path.display().to_string(), found, supported })
     }
 
     /// Sets room aside for the day that the disk is full, if there is room now.
@@ -159,7 +167,7 @@ fn connect(path: &Path, format: &DatabaseFormat) -> Result<Connection, StoreErro
     let flags = OpenFlags::default().difference(OpenFlags::SQLITE_OPEN_URI);
     let mut connection = Connection::open_with_flags(path, flags).map_err(failed)?;
     connection.busy_handler(Some(wait_for_lock)).map_err(failed)?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(128);
 
     // The version is checked before anything is written, so that someone else's file stays as it is.
     let is_current = stored_version(path, &connection, format)? == format.migrations.len();

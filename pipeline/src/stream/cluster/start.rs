@@ -103,6 +103,11 @@ async fn run_all(mut workflow: WorkflowParts, stop: impl Future<Output = ()>) ->
         Some(Address::Redis(address)) => {
             return super::member::run_as_member(workflow, *address, partitions, stop).await;
         }
+        #[cfg(feature = "postgres")]
+        Some(Address::Postgres(_)) => {
+            let problem = "PostgreSQL keeps only jobs; keep a workflow's state in a file, or on `redis://`";
+            return Err(crate::store::StoreError::Address(problem.into()).into());
+        }
         Some(Address::Sqlite(path)) => checkpoint::open_file(path, partitions).await?.into_iter(),
         None => Vec::new().into_iter(),
     };

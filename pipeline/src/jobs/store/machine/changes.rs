@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::commit::JobOutcome;
 use super::indexes::JobIndex;
+use super::rate::RateWindow;
 use super::snapshot::Arrival;
 use super::table::Missing;
 use super::transaction::{Step, Transaction};
@@ -33,7 +34,9 @@ impl<'c> Transaction<'_, 'c> {
                 let Transition { id, guard, .. } = transition;
                 return self.with_job(*id, Some(guard), |this, job| this.transition(job, transition));
             }
-            Change::Remove { id, guard } => return self.with_job(*id, Some(guard), |this, job| this.remove_job(*id, &job)),
+            Change::Remove { id, guard } => {
+                return self.with_job(*id, Some(guard), |this, job| this.remove_job(*id, &job));
+            }
             &Change::SetAlone { id, token, is_alone, has_failure_hook } => {
                 return self.edit_job(id, Some(&Guard::Token(token)), |_, job| {
                     job.details.is_alone = is_alone;
@@ -147,7 +150,8 @@ impl<'c> Transaction<'_, 'c> {
         {
             self.with_job(replaced, None, |this, job| this.remove_job(replaced, &job))?;
         }
-        let sequence = sequence.map(|key| SequenceMember { key, continues_after_failure, position: 0, is_blocked: false });
+        let sequence =
+            sequence.map(|key| SequenceMember { key, continues_after_failure, position: 0, is_blocked: false });
         let job = JobStatus {
             job_type: job_type.clone(),
             state: if delay > 0 { State::Delayed } else { State::Inactive },
@@ -236,8 +240,9 @@ impl<'c> Transaction<'_, 'c> {
         // A job that is no longer complete loses its result. A job that has failed before loses its error when it
         // completes or its attempts are reset.
         let forgets_result = from == State::Complete && to != State::Complete;
-        let forgets_error =
-            from != State::Complete && job.failed_at > 0 && (to == State::Complete || attempts == AttemptsChange::Reset);
+        let forgets_error = from != State::Complete
+            && job.failed_at > 0
+            && (to == State::Complete || attempts == AttemptsChange::Reset);
         if let Some(error) = error {
             self.record_error(id, &mut job, error.message.as_str().into());
         } else if result.is_some() || forgets_result || forgets_error {
@@ -292,9 +297,14 @@ impl<'c> Transaction<'_, 'c> {
         Ok(())
     }
 
-    /// Replaces a type's limits. The starts that an earlier rate limit has counted also count against the new one.
+    /// Replaces a type's limits. The starts that an earlier rate limit has counted also count against the new one,
+    /// unless the type had none in between.
     fn set_limits(&mut self, job_type: &str, limits: StoredLimits) -> Step {
-        self.job_type(job_type)?.limits = limits;
+        let state = self.job_type(job_type)?;
+        state.limits = limits;
+        if limits.rate.is_none() {
+            state.starts = RateWindow::default();
+        }
         self.hint(StoredEventKind::Ready, job_type);
         // A limit on the active jobs of a group can count only those that are written.
         self.claims.retain(|claim| claim.job_type != job_type);

@@ -236,7 +236,7 @@ impl Transaction<'_, '_> {
             attempts: job.attempts,
             lost_leases: job.lost_leases,
             is_failing: job.details.is_failing,
-            definition: String::new(),
+            definition: self.commit.definitions.get(&id).map(|new| new.definition.clone()).unwrap_or_default(),
         });
         claim.record.ids.push(id);
         claim.record.start(&mut job);

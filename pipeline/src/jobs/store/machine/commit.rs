@@ -8,12 +8,12 @@ use crate::jobs::model::JobStatus;
 use crate::jobs::store::change::JobInsert;
 use crate::jobs::store::event::StoredEvent;
 use crate::jobs::store::query::StoredSchedule;
-use crate::jobs::store::reply::ChangeReply;
+use crate::jobs::store::reply::{ChangeReply, ClaimedJob};
 
 /// The result of one write. It borrows large texts from the changes. In each map, `None` deletes a record.
 #[derive(Default)]
 pub(crate) struct Commit<'c> {
-    /// A reply for each change. The store must fill in the definitions of claimed jobs.
+    /// A reply for each change. The store must fill in the definitions of claimed jobs, except for new ones.
     pub replies: Vec<ChangeReply>,
     /// The new head, or `None` if there is nothing at all to write.
     pub head: Option<Head>,
@@ -57,6 +57,11 @@ impl JobOutcome<'_> {
 }
 
 impl Commit<'_> {
+    /// Returns the claimed jobs whose definitions the store has to read.
+    pub fn claimed_jobs_without_definitions(&mut self) -> impl Iterator<Item = &mut ClaimedJob> {
+        self.replies.iter_mut().flat_map(ChangeReply::claimed_jobs).filter(|job| job.definition.is_empty())
+    }
+
     /// Returns whether any record but the head is to be written.
     pub(super) fn has_records(&self) -> bool {
         let jobs = self.removed_jobs.len() + self.new_jobs.len() + self.changed_jobs.len() + self.entries.len();

@@ -31,7 +31,7 @@ mod sweep;
 mod table;
 mod transaction;
 
-pub(super) use self::commit::{Commit, JobOutcome};
+pub(super) use self::commit::Commit;
 pub(super) use self::indexes::{GroupIndex, JobIndex};
 pub(super) use self::records::{Group, GroupId, Head, TypeState};
 #[cfg(feature = "postgres")]
@@ -40,6 +40,11 @@ pub(super) use self::snapshot::{Reads, Snapshot};
 pub(super) use self::table::Scan;
 use self::transaction::Transaction;
 use super::change::Change;
+
+/// Encodes a record as the SQL stores keep it.
+pub(super) fn pack(record: &impl serde::Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(record).expect("a record holds only numbers and text")
+}
 
 /// Admits the snapshot's arrivals, and then applies the changes in order. The error says what the snapshot lacks.
 pub(super) fn apply<'c>(snapshot: &Snapshot, changes: &'c [Change]) -> Result<Commit<'c>, Box<Reads>> {

@@ -2,11 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::jobs::store::type_limits::StoredRate;
-
-/// A period is cut into this many slices. The starts in one slice all count as if they were its last, which bounds the
-/// window's size, and errs on the side of starting later.
-const SLICES: u64 = 32;
+use crate::jobs::store::type_limits::{RATE_SLICES, StoredRate};
 
 /// Recent starts, oldest first. Each is a time, and the number of jobs that count as started then.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +34,7 @@ impl RateWindow {
     /// Counts jobs that start now.
     pub fn record(&mut self, rate: StoredRate, now: u64, jobs: u32) {
         self.0.retain(|&(time, _)| counts(time, rate, now));
-        let slice = rate.period.div_ceil(SLICES);
+        let slice = rate.period.div_ceil(RATE_SLICES);
         match self.0.last_mut() {
             Some((time, count)) if *time / slice >= now / slice => (*time, *count) = (now.max(*time), *count + jobs),
             _ => self.0.push((now, jobs)),
@@ -71,7 +67,7 @@ mod tests {
                 window.record(rate, now, 1);
                 starts.push(now);
             }
-            assert!(window.0.len() as u64 <= SLICES + 1);
+            assert!(window.0.len() as u64 <= RATE_SLICES + 1);
         }
         assert!(starts.windows(51).all(|span| span[50] - span[0] >= 1000));
         assert!(starts.len() > 2850, "{}", starts.len());

@@ -16,6 +16,8 @@ use crate::jobs::store::type_limits::StoredLimits;
 pub(crate) struct Head {
     /// The number of the newest event.
     pub last_event: u64,
+    /// The number of jobs of all types in each state, in the order of [`State::ALL`].
+    pub counts: [u64; 5],
     /// The milliseconds that all completed jobs took.
     pub work_time: u64,
     pub(super) gaps: GapDetector,
@@ -56,6 +58,12 @@ impl RecentClaim {
 }
 
 impl Head {
+    /// Returns the head of a store that has been written without one.
+    #[cfg(feature = "jobs")]
+    pub fn starting_from(last_event: u64, counts: [u64; 5], work_time: u64) -> Self {
+        Self { last_event, counts, work_time, ..Self::default() }
+    }
+
     /// Turns a job's stored status into its true one, which differs if the job is in a recent claim.
     pub fn correct(&self, id: u64, job: &mut JobStatus) {
         if job.state == State::Inactive

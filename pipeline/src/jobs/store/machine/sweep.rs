@@ -40,9 +40,11 @@ impl Transaction<'_, '_> {
         let has_due_schedule = next_schedule.is_some_and(|time| time <= now);
         // A due schedule is left out, so that one that cannot fire does not make the caller sweep without a pause.
         let later_schedule = next_schedule.filter(|&time| time > now);
-        let recent_leases = self.head.recent_claims.iter().filter(|claim| {
-            claim.ids.iter().any(|id| !self.jobs.changed.contains_key(id))
-        });
+        let recent_leases = self
+            .head
+            .recent_claims
+            .iter()
+            .filter(|claim| claim.ids.iter().any(|id| !self.jobs.changed.contains_key(id)));
         let next_due = recent_leases.map(|claim| claim.due_at).chain(next_record).chain(later_schedule).min();
         Ok(ChangeReply::Swept { now, next_due, has_due_schedule, lost })
     }

@@ -139,6 +139,9 @@ impl<'s, 'c> Transaction<'s, 'c> {
         commit.groups.extend(self.groups.changed);
         for (name, state) in self.types {
             let stored = &snapshot.types[&name];
+            for ((total, now), before) in head.counts.iter_mut().zip(state.counts).zip(stored.counts) {
+                *total = (*total + now).saturating_sub(before);
+            }
             if state != *stored && !(state.is_unused() && stored.is_unused()) {
                 commit.types.push((name, (!state.is_unused()).then_some(state)));
             }

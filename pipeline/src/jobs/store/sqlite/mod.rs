@@ -1,30 +1,12 @@
 //! The job store in a SQLite file.
 //!
-//! [`SqliteStore`] has one connection for writes and one for reads. This file has the reads. [`write`](mod@write)
-//! applies each change, with [`consumers`] and [`gaps`] for their tables, and [`summary`] writes the counts and events
-//! at the transaction's end. [`rows`] has the helpers for queries. The schema is in `v1.sql` and its migration
-//! `v2.sql`.
-//!
-//! Terms:
-//! - The column `state` holds an index in `State::ALL`: 0 is inactive, 1 delayed, 2 active, 3 complete and 4 failed.
-//! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
-//!   does. Its *outcome* is its result or its last error.
-//! - A *claim* makes inactive (waiting) jobs active for one worker, which holds them on a *lease* that ends unless it
-//!   is renewed. The claim's random *token* must accompany the worker's writes.
-//! - A *transition* moves a job to another state if its *guard* holds: a worker's token, or the states that an operator
-//!   expects.
-//! - A job's `due_at` is when a *sweep* must next deal with it, or 0 for never. The sweep *promotes* a delayed job to
-//!   inactive, ends an active job's lease, or *prunes* (deletes) a complete job.
-//! - A *gap* is a time in which the store saw no activity, so that nobody may have been able to renew a lease. After a
-//!   gap, each holder gets a *grace* period before its lease ends.
-//! - A job is *alone* if no other job runs in its worker's process. Only then can a lost lease fail it.
-//! - A type's *consumer* is whoever takes its jobs: all workers together, or one stream workflow, its *reader*.
-//! - A *hint* is an event in the event log that only wakes waiting tasks, and that subscribers never see.
+//! [`SqliteStore`] has one connection for writes and one for reads. This file has most reads, and [`listing`] the rest.
+//! [`write`](mod@write) runs the state machine on what [`load`] has read, and stores the result. [`rows`] has the helpers
+//! for queries. The schema is in `v1.sql` and its migration `v2.sql`. The parent module explains the terms.
 
-mod consumers;
-mod gaps;
+mod listing;
+mod load;
 mod rows;
-mod summary;
 mod write;
 
 use std::path::PathBuf;
@@ -32,20 +14,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{self, BoxFuture};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Row, params};
 use tokio::sync::Notify;
 
+use self::load::read_schedule;
 use self::rows::{
-    STATUS_COLUMNS, first_column, query_all, query_optional, query_within_budget, read_last_event, read_log_entries,
-    read_status,
+    STATUS_COLUMNS, first_column, query_all, query_optional, query_within_budget, read_head, read_id_of_key,
+    read_last_event, read_log_entries, read_status, read_type,
 };
 use super::budget::{ByteBudget, NAMES_PER_READ};
-use super::call_key::CallKey;
 use super::change::{Change, Guard, RequestId, Transition};
-use super::event::LogEntry;
+use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
-use super::query::{IdPage, JobFilter, StoredSchedule};
+use super::query::{IdPage, JobFilter, StoredSchedule, StoredWorker};
 use super::reply::ChangeReply;
+use super::type_limits::StoredLimits;
 use crate::jobs::model::{Counts, QueueClock, State, StoredJob};
 use crate::store::StoreError;
 use crate::store::sqlite::{Database, DatabaseFormat, DiskUse, Synchronous, WriteSettings};
@@ -74,6 +58,8 @@ impl SqliteStore {
     /// Opens the file, and creates or migrates it if need be.
     pub async fn open(path: PathBuf, settings: WriteSettings, clock: QueueClock) -> Result<Self, StoreError> {
         let writer = Database::open(path.clone(), &FORMAT).await?;
+        // The file's triggers only serve to refuse the writes of older programs.
+        writer.call(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)).await?;
         // The reserve is disk space that is set aside, so that jobs can still be removed when the disk is full.
         writer.make_reserve().await?;
         let reader = Database::open(path, &FORMAT).await?;
@@ -116,20 +102,19 @@ impl JobStore for SqliteStore {
     fn jobs(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<Option<StoredJob>>> {
         let sql = format!(
             "SELECT {STATUS_COLUMNS}, json, result, error
-             FROM jobs JOIN definitions USING (id) LEFT JOIN outcomes USING (id) WHERE id = ?"
+             FROM jobs JOIN definitions USING (id) LEFT JOIN details USING (id) LEFT JOIN outcomes USING (id)
+             WHERE jobs.id = ?"
         );
         self.read(move |db| {
+            let head = read_head(db)?;
             let mut jobs = Vec::new();
             let mut budget = ByteBudget::default();
             for id in ids {
                 let job = query_optional(db, &sql, [id], |row| {
-                    Ok(StoredJob {
-                        id,
-                        status: read_status(row)?,
-                        definition: row.get("json")?,
-                        result: row.get("result")?,
-                        error: row.get("error")?,
-                    })
+                    let mut status = read_status(row)?.status;
+                    head.correct(id, &mut status);
+                    let (definition, result, error) = (row.get("json")?, row.get("result")?, row.get("error")?);
+                    Ok(StoredJob { id, status, definition, result, error })
                 })?;
                 if let Some(job) = &job
                     && !budget.take(job.definition.len() + job.result.as_ref().map_or(0, String::len))
@@ -143,38 +128,41 @@ impl JobStore for SqliteStore {
     }
 
     fn ids(&self, filter: JobFilter, page: IdPage) -> StoreFuture<'_, Vec<u64>> {
-        let sql = listing_sql(&filter, page.newest_first);
-        let after = page.after.unwrap_or(if page.newest_first { i64::MAX as u64 } else { 0 });
-        self.read(move |db| match filter {
-            JobFilter::All | JobFilter::State(_) => {
-                query_all(db, &sql, params![page.take, page.skip, after], first_column)
-            }
-            JobFilter::Type(job_type) | JobFilter::TypeAndState(job_type, _) => {
-                query_all(db, &sql, params![page.take, page.skip, after, job_type], first_column)
-            }
-        })
+        self.read(move |db| listing::read_ids(db, &filter, page))
     }
 
     fn log(&self, id: u64) -> StoreFuture<'_, Vec<String>> {
         self.read(move |db| query_all(db, "SELECT line FROM logs WHERE id = ? ORDER BY number", [id], first_column))
     }
 
-    fn undo_counts(&self, id: u64) -> StoreFuture<'_, Vec<(CallKey, u32)>> {
-        let sql = "SELECT call, count FROM undo_counts WHERE id = ?";
-        self.read(move |db| query_all(db, sql, [id], |row| Ok((row.get(0)?, row.get(1)?))))
+    fn entries(&self, id: u64) -> StoreFuture<'_, Vec<(String, String)>> {
+        self.read(move |db| query_all(db, "SELECT name, value FROM entries WHERE id = ?", [id], |row| row.try_into()))
+    }
+
+    fn id_of_key(&self, job_type: String, key: String) -> StoreFuture<'_, Option<u64>> {
+        self.read(move |db| read_id_of_key(db, &job_type, &key))
+    }
+
+    fn limits(&self, job_type: String) -> StoreFuture<'_, StoredLimits> {
+        self.read(move |db| Ok(read_type(db, &job_type)?.limits))
+    }
+
+    fn workers(&self, after: u64) -> StoreFuture<'_, Vec<StoredWorker>> {
+        let sql = "SELECT id, seen_at, description FROM workers WHERE id > ? AND expires_at > ? ORDER BY id LIMIT ?";
+        let worker =
+            |row: &Row<'_>| Ok(StoredWorker { id: row.get(0)?, seen_at: row.get(1)?, description: row.get(2)? });
+        let now = self.clock.now_millis();
+        self.read(move |db| query_all(db, sql, params![after, now, NAMES_PER_READ], worker))
     }
 
     fn counts(&self, job_type: Option<String>) -> StoreFuture<'_, Counts> {
         self.read(move |db| {
-            let mut by_state = [0; 5];
-            let sql = match job_type {
-                Some(_) => "SELECT state, count FROM counts WHERE type = ?",
-                None => "SELECT state, sum(count) FROM counts WHERE ? IS NULL GROUP BY state",
+            let head = read_head(db)?;
+            let by_state = match job_type {
+                Some(name) => read_type(db, &name)?.counts,
+                None => head.counts,
             };
-            for (state, count) in query_all(db, sql, [job_type], |row| <(State, u64)>::try_from(row))? {
-                by_state[state as usize] = count;
-            }
-            Ok(Counts::new(by_state, db.query_row("SELECT work_time FROM totals", [], first_column)?))
+            Ok(Counts::new(by_state, head.work_time))
         })
     }
 
@@ -183,9 +171,9 @@ impl JobStore for SqliteStore {
         let sql = format!(
             "SELECT type, {counts} FROM counts WHERE type > ? AND count > 0 GROUP BY type ORDER BY type LIMIT ?"
         );
-        let read_type =
+        let read_counts =
             |row: &Row<'_>| Ok((row.get(0)?, [row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?]));
-        self.read(move |db| query_all(db, &sql, params![after, NAMES_PER_READ], read_type))
+        self.read(move |db| query_all(db, &sql, params![after, NAMES_PER_READ], read_counts))
     }
 
     fn paused_types(&self, after: String) -> StoreFuture<'_, Vec<String>> {
@@ -196,17 +184,15 @@ impl JobStore for SqliteStore {
     fn schedules(&self, (next_at, name): (u64, String)) -> StoreFuture<'_, Vec<StoredSchedule>> {
         let sql =
             "SELECT json, name, next_at FROM schedules WHERE (next_at, name) > (?, ?) ORDER BY next_at, name LIMIT ?";
-        let schedule =
-            |row: &Row<'_>| Ok(StoredSchedule { definition: row.get(0)?, name: row.get(1)?, next_at: row.get(2)? });
-        self.read(move |db| query_within_budget(db, sql, params![next_at, name, NAMES_PER_READ], schedule))
+        self.read(move |db| query_within_budget(db, sql, params![next_at, name, NAMES_PER_READ], read_schedule))
     }
 
     fn last_event(&self) -> StoreFuture<'_, u64> {
         self.read(read_last_event)
     }
 
-    fn events(&self, after: u64) -> StoreFuture<'_, Vec<LogEntry>> {
-        self.read(move |db| read_log_entries(db, after))
+    fn events(&self, after: u64) -> StoreFuture<'_, EventPage> {
+        self.read(move |db| Ok(EventPage::of_consecutive(after, read_log_entries(db, after)?)))
     }
 
     fn await_events(&self, after: u64) -> StoreFuture<'_, Vec<LogEntry>> {
@@ -232,28 +218,6 @@ impl JobStore for SqliteStore {
     }
 }
 
-/// Returns the query for a page of ids. Its parameters are the limit, the offset, the id to start after, and the type
-/// if the filter names one. State 2 is `Active`, which `jobs_by_state` leaves out.
-fn listing_sql(filter: &JobFilter, newest_first: bool) -> String {
-    let (order, is_after) = if newest_first { ("DESC", "id < ?3") } else { ("ASC", "id > ?3") };
-    let select = |condition: &str| format!("SELECT id FROM jobs {condition} AND {is_after}");
-    let select_of_type =
-        |state: State| select(&format!("INDEXED BY jobs_by_type WHERE type = ?4 AND state = {}", state as u8));
-    let ids = match filter {
-        JobFilter::All => select("WHERE true"),
-        JobFilter::State(State::Active) => {
-            select("INDEXED BY jobs_by_type WHERE state = 2 AND type IN (SELECT type FROM counts WHERE state = 2)")
-        }
-        JobFilter::State(state) => {
-            select(&format!("INDEXED BY jobs_by_state WHERE state != 2 AND state = {}", *state as u8))
-        }
-        // The index has a type's jobs by state, and SQLite merges these in order.
-        JobFilter::Type(_) => State::ALL.map(select_of_type).join(" UNION ALL "),
-        JobFilter::TypeAndState(_, state) => select_of_type(*state),
-    };
-    format!("{ids} ORDER BY id {order} LIMIT ?1 OFFSET ?2")
-}
-
 /// Whether a change need not wait for the disk. A power cut that undoes a claim only puts the job back, and what a
 /// renewal or a sweep did is done again.
 fn is_repeatable(change: &Change) -> bool {
@@ -263,6 +227,8 @@ fn is_repeatable(change: &Change) -> bool {
             | Change::Renew { .. }
             | Change::AcquireReader(_)
             | Change::ReleaseType { .. }
+            | Change::RegisterWorker { .. }
+            | Change::UnregisterWorker { .. }
             | Change::Sweep { .. }
     )
 }
@@ -278,6 +244,8 @@ fn disk_use(change: &Change) -> DiskUse {
         | Change::Renew { .. }
         | Change::AcquireReader(_)
         | Change::ReleaseType { .. }
+        | Change::RegisterWorker { .. }
+        | Change::UnregisterWorker { .. }
         | Change::Sweep { .. } => DiskUse::Maintenance,
         _ => DiskUse::Ordinary,
     }

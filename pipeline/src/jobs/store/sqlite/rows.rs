@@ -2,16 +2,112 @@
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use serde::de::DeserializeOwned;
 
-use crate::jobs::model::{JobStatus, Priority, State};
+use crate::jobs::model::{JobDetails, JobStatus, Priority, State};
 use crate::jobs::store::budget::{ByteBudget, ENTRIES_PER_READ};
-use crate::jobs::store::call_key::CallKey;
 use crate::jobs::store::event::LogEntry;
+use crate::jobs::store::machine::{Head, TypeState};
 
-/// The columns of `jobs` that [`read_status`] reads, in its order.
+/// The value of the column `state` for an inactive job that has a group or is blocked, and so is not in `jobs_ready`.
+/// The lower values are indexes in [`State::ALL`].
+pub(super) const WAITING_APART: u8 = 5;
+/// The value of the column `state` for a failed job that holds its sequence.
+pub(super) const HOLDING: u8 = 6;
+
+/// The columns of `jobs` and `details` that [`read_status`] reads, in its order. Format 1 knew a cancelled job only by
+/// the text of its error.
 pub(super) const STATUS_COLUMNS: &str = "\
-    type, state, priority, attempts, lost_leases, progress, token, due_at, lines, duration, \
-    created_at, promote_at, started_at, updated_at, failed_at, grace, is_alone, is_cancelled";
+    jobs.id, type, state, priority, attempts, lost_leases, progress, token, due_at, lines, duration, \
+    created_at, promote_at, started_at, updated_at, failed_at, \
+    (SELECT octet_length(json) FROM definitions WHERE definitions.id = jobs.id), packed, \
+    CASE WHEN state = 4 AND packed IS NULL THEN (SELECT error = 'cancelled' FROM outcomes WHERE outcomes.id = jobs.id) END";
+
+/// A record that is stored as MessagePack.
+pub(super) struct Packed<T>(pub T);
+
+/// A job's row, with its details.
+pub(super) struct StatusRow {
+    pub id: u64,
+    pub status: JobStatus,
+    pub has_details_row: bool,
+}
+
+/// Returns the value of the column `state` for a job.
+pub(super) fn state_code(job: &JobStatus) -> u8 {
+    match job.state {
+        State::Inactive if !job.is_ready_without_group() => WAITING_APART,
+        State::Failed if job.holds_sequence() => HOLDING,
+        state => state as u8,
+    }
+}
+
+/// Reads a job's status from a row that starts with [`STATUS_COLUMNS`].
+pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<StatusRow> {
+    let details: Option<Packed<JobDetails>> = row.get(17)?;
+    let has_details_row = details.is_some();
+    let details = match details {
+        Some(Packed(details)) => details,
+        None => JobDetails { is_cancelled: row.get::<_, Option<bool>>(18)? == Some(true), ..JobDetails::default() },
+    };
+    let status = JobStatus {
+        job_type: row.get(1)?,
+        state: row.get(2)?,
+        priority: row.get(3)?,
+        attempts: row.get(4)?,
+        lost_leases: row.get(5)?,
+        progress: row.get(6)?,
+        token: row.get(7)?,
+        due_at: row.get(8)?,
+        lines: row.get(9)?,
+        duration: row.get(10)?,
+        created_at: row.get(11)?,
+        promote_at: row.get(12)?,
+        started_at: row.get(13)?,
+        updated_at: row.get(14)?,
+        failed_at: row.get(15)?,
+        bytes: row.get(16)?,
+        details,
+    };
+    Ok(StatusRow { id: row.get(0)?, status, has_details_row })
+}
+
+/// Reads the store's head, or makes it from the tables of format 1.
+pub(super) fn read_head(db: &Connection) -> rusqlite::Result<Head> {
+    if let Some(Packed(head)) = query_optional(db, "SELECT packed FROM head", [], first_column)? {
+        return Ok(head);
+    }
+    let counts = read_counts(db, "SELECT state, sum(count) FROM counts GROUP BY state", [])?;
+    Ok(Head::starting_from(
+        read_last_event(db)?,
+        counts,
+        db.query_row("SELECT work_time FROM totals", [], first_column)?,
+    ))
+}
+
+/// Reads a type's state, or makes it from the tables of format 1.
+pub(super) fn read_type(db: &Connection, name: &str) -> rusqlite::Result<TypeState> {
+    if let Some(Packed(state)) = query_optional(db, "SELECT packed FROM types WHERE name = ?", [name], first_column)? {
+        return Ok(state);
+    }
+    let mut state = TypeState::default();
+    state.counts = read_counts(db, "SELECT state, count FROM counts WHERE type = ?", [name])?;
+    state.is_paused = query_optional(db, "SELECT 1 FROM paused WHERE type = ?", [name], |_| Ok(()))?.is_some();
+    Ok(state)
+}
+
+/// Runs a query for states and their counts.
+fn read_counts(db: &Connection, sql: &str, params: impl Params) -> rusqlite::Result<[u64; 5]> {
+    let mut counts = [0; 5];
+    for (state, count) in query_all(db, sql, params, |row| <(State, u64)>::try_from(row))? {
+        counts[state as usize] = count;
+    }
+    Ok(counts)
+}
+
+pub(super) fn read_id_of_key(db: &Connection, job_type: &str, key: &str) -> rusqlite::Result<Option<u64>> {
+    query_optional(db, "SELECT id FROM jobs WHERE type = ? AND key = ?", [job_type, key], first_column)
+}
 
 /// Reads some of the entries of the event log that end after that event, oldest first.
 pub(super) fn read_log_entries(db: &Connection, after: u64) -> rusqlite::Result<Vec<LogEntry>> {
@@ -26,32 +122,6 @@ pub(super) fn read_log_entries(db: &Connection, after: u64) -> rusqlite::Result<
 /// Reads the number of the newest event, or 0 if there is none.
 pub(super) fn read_last_event(db: &Connection) -> rusqlite::Result<u64> {
     Ok(query_optional(db, "SELECT last FROM events ORDER BY last DESC LIMIT 1", [], first_column)?.unwrap_or(0))
-}
-
-/// Reads a job's status from a row that starts with [`STATUS_COLUMNS`].
-pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<JobStatus> {
-    Ok(JobStatus {
-        job_type: row.get(0)?,
-        state: row.get(1)?,
-        priority: row.get(2)?,
-        attempts: row.get(3)?,
-        lost_leases: row.get(4)?,
-        progress: row.get(5)?,
-        token: row.get(6)?,
-        due_at: row.get(7)?,
-        lines: row.get(8)?,
-        duration: row.get(9)?,
-        created_at: row.get(10)?,
-        promote_at: row.get(11)?,
-        started_at: row.get(12)?,
-        updated_at: row.get(13)?,
-        failed_at: row.get(14)?,
-        // Only Redis keeps the length of the job's definition.
-        _bytes: 0,
-        grace: row.get(15)?,
-        is_alone: row.get(16)?,
-        is_cancelled: row.get(17)?,
-    })
 }
 
 pub(super) fn first_column<T: FromSql>(row: &Row<'_>) -> rusqlite::Result<T> {
@@ -99,7 +169,11 @@ pub(super) fn query_within_budget<T>(
 
 impl FromSql for State {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        Self::ALL.get(usize::column_result(value)?).copied().ok_or(FromSqlError::InvalidType)
+        match u8::column_result(value)? {
+            WAITING_APART => Ok(Self::Inactive),
+            HOLDING => Ok(Self::Failed),
+            index => Self::ALL.get(usize::from(index)).copied().ok_or(FromSqlError::InvalidType),
+        }
     }
 }
 
@@ -109,8 +183,8 @@ impl FromSql for Priority {
     }
 }
 
-impl FromSql for CallKey {
+impl<T: DeserializeOwned> FromSql for Packed<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        value.as_str()?.parse().map_err(|error| FromSqlError::Other(Box::new(error)))
+        rmp_serde::from_slice(value.as_blob()?).map(Self).map_err(|error| FromSqlError::Other(error.into()))
     }
 }

@@ -1,25 +1,63 @@
--- Migrates a job store from format 1 to format 2.
-ALTER TABLE jobs ADD COLUMN grace INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE jobs ADD COLUMN is_alone INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE jobs ADD COLUMN is_cancelled INTEGER NOT NULL DEFAULT 0;
--- Version 1 knew a cancelled job only by the text of its error. The test `state != 2` lets SQLite use jobs_by_state.
-UPDATE jobs SET is_cancelled = 1
-WHERE state != 2 AND state = 4 AND (SELECT error FROM outcomes WHERE outcomes.id = jobs.id) = 'cancelled';
+-- Migrates a job store from format 1 to format 2. It only adds empty tables, so it takes no longer for a large store.
+-- Whatever has no row in them yet is read from the tables of format 1.
+--
+-- The column `jobs.state` has two more values, which `rows.rs` explains. Each column `packed` holds MessagePack.
 
--- One row, with the fields of `GapDetector`.
-CREATE TABLE gaps (seen_at INTEGER NOT NULL, leases_end_at INTEGER NOT NULL, resumed_at INTEGER NOT NULL) STRICT;
-INSERT INTO gaps VALUES (0, 0, 0);
+-- The one `Head`, which takes over from `totals`.
+CREATE TABLE head (id INTEGER PRIMARY KEY CHECK (id = 1), packed BLOB NOT NULL) STRICT;
+-- Each `TypeState`. The tables `counts` and `paused` repeat parts of it for listings.
+CREATE TABLE types (name TEXT PRIMARY KEY, packed BLOB NOT NULL) STRICT, WITHOUT ROWID;
 
--- The fields of `Consumer`, by job type.
-CREATE TABLE consumers (
-    type TEXT PRIMARY KEY,
-    token INTEGER NOT NULL,
-    state_id INTEGER NOT NULL,
-    workflow TEXT NOT NULL,
-    renewed_at INTEGER NOT NULL,
-    until INTEGER NOT NULL,
-    grace INTEGER NOT NULL
+-- The `JobDetails` of each job that has any, or that has failed.
+CREATE TABLE details (
+    id INTEGER PRIMARY KEY,
+    packed BLOB NOT NULL,
+    job_type TEXT NOT NULL,
+    group_key TEXT,
+    group_rank INTEGER,
+    sequence_key TEXT,
+    sequence_rank INTEGER,
+    debounce_key TEXT
+) STRICT;
+CREATE INDEX details_by_group ON details (job_type, group_key, group_rank) WHERE group_rank IS NOT NULL;
+CREATE INDEX details_by_sequence ON details (job_type, sequence_key, sequence_rank) WHERE sequence_rank IS NOT NULL;
+CREATE INDEX details_by_debounce_key ON details (job_type, debounce_key) WHERE debounce_key IS NOT NULL;
+
+CREATE TABLE groups (
+    type TEXT,
+    key TEXT,
+    packed BLOB NOT NULL,
+    priority INTEGER,
+    turn INTEGER NOT NULL,
+    due_at INTEGER NOT NULL,
+    PRIMARY KEY (type, key)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX groups_by_turn ON groups (type, priority, turn) WHERE priority IS NOT NULL;
+CREATE INDEX groups_due ON groups (due_at) WHERE due_at > 0;
 
--- How often each call of a job has been undone. `call` is a `CallKey`.
-CREATE TABLE undo_counts (id INTEGER, call TEXT, count INTEGER NOT NULL, PRIMARY KEY (id, call)) STRICT, WITHOUT ROWID;
+CREATE TABLE entries (id INTEGER, name TEXT, value TEXT NOT NULL, PRIMARY KEY (id, name)) STRICT;
+CREATE TABLE workers (
+    id INTEGER PRIMARY KEY,
+    seen_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    description TEXT NOT NULL
+) STRICT;
+
+INSERT INTO sqlite_sequence SELECT 'jobs', 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'jobs');
+
+-- A program for format 1 checks the version only as it opens the file. These triggers refuse its later writes. A program
+-- for format 2 turns triggers off on its own connection.
+CREATE TRIGGER refuse_insert_jobs BEFORE INSERT ON jobs
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_update_jobs BEFORE UPDATE ON jobs
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_delete_jobs BEFORE DELETE ON jobs
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_insert_events BEFORE INSERT ON events
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_insert_paused BEFORE INSERT ON paused
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_insert_schedules BEFORE INSERT ON schedules
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_delete_schedules BEFORE DELETE ON schedules
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;

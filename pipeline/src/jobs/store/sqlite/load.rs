@@ -1,0 +1,152 @@
+//! Reads what the state machine asks for.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use rusqlite::{Connection, Params, Result, Row, params};
+
+use super::rows::{
+    Packed, STATUS_COLUMNS, StatusRow, first_column, query_all, query_optional, read_head, read_id_of_key, read_status,
+    read_type,
+};
+use crate::jobs::model::JobStatus;
+use crate::jobs::store::machine::{Group, GroupId, GroupIndex, JobIndex, Reads, Scan, Snapshot};
+use crate::jobs::store::query::StoredSchedule;
+
+/// Fills a snapshot inside a write transaction.
+pub(super) struct Loader<'a> {
+    db: &'a Connection,
+    pub snapshot: Snapshot,
+    /// The loaded jobs that have a row in `details`.
+    pub jobs_with_details: HashSet<u64>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(db: &'a Connection, now: u64) -> Result<Self> {
+        Ok(Self { db, snapshot: Snapshot::new(now, read_head(db)?), jobs_with_details: HashSet::new() })
+    }
+
+    /// Adds the answers to the reads to the snapshot.
+    pub fn load(&mut self, reads: Reads) -> Result<()> {
+        static JOB: LazyLock<String> = LazyLock::new(|| {
+            format!("SELECT {STATUS_COLUMNS} FROM jobs LEFT JOIN details USING (id) WHERE jobs.id = ?")
+        });
+        let db = self.db;
+        for id in reads.jobs {
+            let job = query_optional(db, &JOB, [id], read_status)?.map(|row| self.note_details(row).1);
+            self.snapshot.add_job(id, job);
+        }
+        for scan in reads.job_scans {
+            let found = self.scan_jobs(&scan)?.into_iter().map(|row| self.note_details(row)).collect();
+            self.snapshot.add_job_page(scan, found);
+        }
+        for id in reads.groups {
+            let sql = "SELECT packed FROM groups WHERE type = ? AND key = ?";
+            let group = query_optional(db, sql, [&id.job_type, &id.key], first_column)?;
+            self.snapshot.add_group(id, group.map(|Packed(group)| group));
+        }
+        for scan in reads.group_scans {
+            let found = self.scan_groups(&scan)?;
+            self.snapshot.add_group_page(scan, found);
+        }
+        for name in reads.types {
+            let state = read_type(db, &name)?;
+            self.snapshot.types.insert(name, state);
+        }
+        for (job_type, key) in reads.keys {
+            let id = read_id_of_key(db, &job_type, &key)?;
+            self.snapshot.keys.insert((job_type, key), id);
+        }
+        for name in reads.schedules {
+            let schedule =
+                query_optional(db, "SELECT json, name, next_at FROM schedules WHERE name = ?", [&name], read_schedule)?;
+            self.snapshot.schedules.insert(name, schedule);
+        }
+        if reads.next_schedule {
+            let earliest = query_optional(db, "SELECT min(next_at) FROM schedules", [], first_column)?;
+            self.snapshot.next_schedule = Some(earliest.flatten());
+        }
+        if reads.new_ids > 0 {
+            let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'jobs'";
+            let last_id: u64 = query_optional(db, sql, [], first_column)?.unwrap_or(0);
+            self.snapshot.new_ids = (last_id + 1..).take(self.snapshot.new_ids.len() + reads.new_ids).collect();
+        }
+        Ok(())
+    }
+
+    fn note_details(&mut self, row: StatusRow) -> (u64, JobStatus) {
+        if row.has_details_row {
+            self.jobs_with_details.insert(row.id);
+        }
+        (row.id, row.status)
+    }
+
+    /// Scans an index of jobs. Each query names its index, because the planner's choice would otherwise change with the
+    /// table's history.
+    fn scan_jobs(&self, scan: &Scan<JobStatus>) -> Result<Vec<StatusRow>> {
+        let Scan { index, from: (rank, id), limit } = scan;
+        let active_rank = JobIndex::FIRST_ACTIVE.0;
+        match index {
+            JobIndex::Ready(job_type, priority) => self.select_jobs(
+                "jobs INDEXED BY jobs_ready LEFT JOIN details USING (id)
+                 WHERE state = 0 AND type = ? AND priority = ? AND jobs.id >= ? ORDER BY jobs.id",
+                *limit,
+                params![job_type, *priority as i8, id],
+            ),
+            JobIndex::Group(group) | JobIndex::ActiveInGroup(group) => self.select_jobs(
+                "details INDEXED BY details_by_group CROSS JOIN jobs USING (id)
+                 WHERE job_type = ? AND group_key = ? AND group_rank BETWEEN ? AND ? ORDER BY group_rank, details.id",
+                *limit,
+                params![group.job_type, group.key, rank, (active_rank - 1).max(*rank)],
+            ),
+            JobIndex::Sequence(job_type, key) => self.select_jobs(
+                "details INDEXED BY details_by_sequence CROSS JOIN jobs USING (id)
+                 WHERE job_type = ? AND sequence_key = ? AND sequence_rank >= ? ORDER BY sequence_rank",
+                *limit,
+                params![job_type, key, rank],
+            ),
+            JobIndex::Debounced(job_type, key) => self.select_jobs(
+                "details INDEXED BY details_by_debounce_key CROSS JOIN jobs USING (id)
+                 WHERE job_type = ? AND debounce_key = ?",
+                *limit,
+                [job_type, key],
+            ),
+            JobIndex::Due => self.select_jobs(
+                "jobs INDEXED BY jobs_due LEFT JOIN details USING (id) WHERE due_at > 0 ORDER BY due_at, jobs.id",
+                *limit,
+                [],
+            ),
+        }
+    }
+
+    fn select_jobs(&self, source: &str, limit: usize, params: impl Params) -> Result<Vec<StatusRow>> {
+        let mut statement = self.db.prepare_cached(&format!("SELECT {STATUS_COLUMNS} FROM {source}"))?;
+        statement.query_map(params, read_status)?.take(limit).collect()
+    }
+
+    fn scan_groups(&self, scan: &Scan<Group>) -> Result<Vec<(GroupId, Group)>> {
+        let Scan { index, from: (rank, id), limit } = scan;
+        let select = |source: &str, params: &[&dyn rusqlite::ToSql]| {
+            query_all(self.db, &format!("SELECT type, key, packed FROM groups {source} LIMIT ?"), params, |row| {
+                Ok((GroupId { job_type: row.get(0)?, key: row.get(1)? }, row.get::<_, Packed<Group>>(2)?.0))
+            })
+        };
+        match index {
+            GroupIndex::Turns(job_type, priority) => select(
+                "INDEXED BY groups_by_turn WHERE type = ? AND priority = ? AND turn >= ? ORDER BY turn",
+                params![job_type, *priority as i8, rank, limit],
+            ),
+            GroupIndex::All(job_type) => {
+                select("WHERE type = ? AND key >= ? ORDER BY key", params![job_type, id.key, limit])
+            }
+            GroupIndex::Due => {
+                select("INDEXED BY groups_due WHERE due_at > 0 ORDER BY due_at, type, key", params![limit])
+            }
+        }
+    }
+}
+
+/// Reads a schedule from the columns `json`, `name` and `next_at`.
+pub(super) fn read_schedule(row: &Row<'_>) -> Result<StoredSchedule> {
+    Ok(StoredSchedule { definition: row.get(0)?, name: row.get(1)?, next_at: row.get(2)? })
+}
