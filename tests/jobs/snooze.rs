@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use pipeline::jobs::{Job, ManualClock, Queue, Snooze, State};
+use pipeline::jobs::{Job, ManualClock, Snooze, State};
 use pipeline::prelude::*;
 use pipeline::{CircuitBreaker, Error, Retry};
 
@@ -30,16 +30,13 @@ impl SnoozeOnce {
 #[error("the upload is not there yet")]
 struct NotReady(#[from] Snooze);
 
-struct Booking;
-
 #[step]
-fn book(#[state] log: &Log) -> Booking {
+fn book(#[state] log: &Log) {
     log.push("book");
-    Booking
 }
 
 #[sink]
-fn unbook(_: &Booking, #[state] log: &Log) {
+fn unbook(#[state] log: &Log) {
     log.push("unbook");
 }
 
@@ -110,7 +107,7 @@ async fn a_snooze_in_a_step_is_undone_and_passes_every_wrapper_and_handler(store
 
 async fn nested_steps_and_sinks_can_snooze(store: &Store) {
     let clock = ManualClock::new();
-    let queue: Queue = store.open_on(&clock).await;
+    let queue = store.open_on(&clock).await;
     let builder = |name| Pipeline::<u32>::builder(name).state(SnoozeOnce::default()).on_error(|_| Ok(()));
     let inner = builder("inner").step(wait_in_step).build().unwrap();
     let pipelines = [

@@ -4,7 +4,7 @@
 // the command line, calls that function and turns its error into an exit status. `console` writes to the terminal, and
 // `store` and `dashboard` have the options that several subcommands share.
 //
-// A *store* is the SQLite file or Redis server that keeps jobs. A *workflow* is a graph of tasks that processes a
+// A *store* is the SQLite file or the server that keeps jobs. A *workflow* is a graph of tasks that processes a
 // stream of records, which are called *segments*. Its *state* is what its checkpoints save so that a run can resume,
 // and its *partitions* are the parts of its input that processes can share. The *registry* holds the functions, plugins
 // and query operators that a workflow file or a query can name.

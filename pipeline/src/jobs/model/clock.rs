@@ -16,8 +16,8 @@ use crate::core::millis;
 /// A clock that stands still until a test moves it. Clones share one time.
 ///
 /// Give it to [`OpenQueue::clock`](crate::jobs::OpenQueue::clock) for every queue that opens the test's store. Delays,
-/// backoffs, leases, pruning, schedules, a worker's polls and its close timeout then follow this clock, on SQLite and
-/// on Redis. Three things stay in real time: a job's ttl, the waits for a store that is unavailable, and the limits on
+/// backoffs, leases, pruning, schedules, a worker's polls and its close timeout then follow this clock, on every
+/// store. Three things stay in real time: a job's ttl, the waits for a store that is unavailable, and the limits on
 /// how long a job that has lost several leases holds up the other jobs of its process.
 ///
 /// ```
@@ -146,7 +146,7 @@ impl fmt::Debug for ManualClock {
 /// The clock that a queue was opened with.
 #[derive(Debug, Clone)]
 pub(crate) enum QueueClock {
-    /// The system's clock. A Redis store uses the server's instead, so that all machines agree.
+    /// The system's clock. A store on a server uses the server's instead, so that all machines agree.
     System,
     Manual(ManualClock),
 }
