@@ -170,7 +170,7 @@ async fn an_outage_is_a_503(store: &Store) {
     assert_eq!(server.get("/health").await["status"], "ok");
     let outage = store.outage();
     assert_eq!(server.put(&job).await.0, 503);
-    if store.redis.is_some() {
+    if !store.is_sqlite() {
         assert_eq!(server.call("GET /health").await.0, 503);
         assert_has(server.text("/metrics").await, &["\npipeline_job_store_up 0\n"]);
     }

@@ -77,7 +77,7 @@ async fn an_id_that_is_older_than_the_log_gets_a_warning() {
     let last_id = opening_id(&server).await;
     make_event(&queue).await;
     // The store trims its log like this, but only after 100,000 events.
-    let database = rusqlite::Connection::open(&store.address).unwrap();
+    let database = store.sqlite_connection();
     make_event(&queue).await;
     database.execute("DELETE FROM events WHERE rowid < (SELECT max(rowid) FROM events)", []).unwrap();
 

@@ -78,7 +78,7 @@ async fn a_reader_that_was_paused_and_replaced_reads_no_more(store: &Store) {
     save(&queue, 1).await;
     drained(&queue).await;
     // It must not be paused while it holds SQLite's lock, which would stop everyone.
-    let lock = store.redis.is_none().then(|| store.outage());
+    let lock = store.is_sqlite().then(|| store.outage());
     paused.signal("STOP");
     drop(lock);
 

@@ -76,7 +76,7 @@ async fn a_worker_paused_past_its_lease_changes_nothing(store: &Store) {
     let stale = rig(store, "block");
     stale.lines.reaches(1).await;
     // Not while it holds SQLite's lock, which would stop everyone.
-    let lock = store.redis.is_none().then(|| store.outage());
+    let lock = store.is_sqlite().then(|| store.outage());
     stale.signal("STOP");
     drop(lock);
     let (worker, _) = echo(&queue, 1).await;

@@ -47,6 +47,10 @@ async fn repeated_stalls_cost_no_lease(store: &Store) {
             redis.signal("STOP");
             pass_time().await;
             redis.signal("CONT");
+        } else if let Some(postgres) = &store.postgres {
+            postgres.signal("STOP");
+            pass_time().await;
+            postgres.signal("CONT");
         } else {
             let _lock = store.outage();
             pass_time().await;
@@ -108,9 +112,17 @@ async fn a_clock_that_jumps_forward_takes_no_lease(store: &Store) {
 #[tokio::test]
 async fn a_jump_of_the_clock_that_was_corrected_strands_no_job() {
     let store = Store::sqlite();
+    let wrong_clock = ManualClock::new();
+    let queue = store.open_on(&wrong_clock).await;
+    // The store notes a jump only while a lease is held.
+    save(&queue, 1).await;
+    claim_and_die(&store, &wrong_clock, 1, ms(500)).await;
+    wrong_clock.jump(ms(3_600_000));
+    wrong_clock.caught_up().await;
+    queue.remove(1).await.unwrap();
+    drop(queue);
+
     let job = save(&store.open().await, 1).await.remove(0);
-    let after_jump = "UPDATE gaps SET resumed_at = (unixepoch() + 3600) * 1000";
-    rusqlite::Connection::open(&store.address).unwrap().execute_batch(after_jump).unwrap();
     rig(&store, "hang").lines.reaches(1).await;
     within_time(async { assert_eq!(when(&job, State::Inactive).await.lost_leases, 1) }).await;
 }

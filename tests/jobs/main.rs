@@ -25,6 +25,7 @@ mod logging;
 mod model;
 mod outcomes;
 mod pipelines;
+mod postgres;
 mod queue;
 mod redis;
 mod registry;

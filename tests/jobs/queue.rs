@@ -209,9 +209,13 @@ async fn removal_takes_everything_with_it(store: &Store) {
         for key in ["index", "due", "schedules", "paused"] {
             assert_eq!(redis.ask(&format!("ZCARD {{pipeline}}:jobs:{key}")), "1", "{key}");
         }
+    } else if let Some(postgres) = &store.postgres {
+        for table in ["jobs", "definitions", "inbox", "outcomes", "logs", "entries", "groups"] {
+            assert_eq!(postgres.sql(&format!("SELECT count(*) FROM pipeline.{table}")), "0", "{table}");
+        }
     } else {
         let rows = "SELECT count(*) FROM (SELECT id FROM jobs UNION SELECT id FROM definitions \
-                    UNION SELECT id FROM outcomes UNION SELECT id FROM logs)";
+                    UNION SELECT id FROM outcomes UNION SELECT id FROM logs UNION SELECT id FROM details)";
         assert_eq!(rusqlite::Connection::open(&store.address).unwrap().query_row(rows, [], |row| row.get(0)), Ok(0));
     }
     assert_eq!(save(&queue, 1).await[0].id(), 6);

@@ -41,7 +41,7 @@ async fn an_address_that_is_no_store_is_refused_without_its_password() {
     for address in [
         "",
         ":memory:",
-        "postgres://me:secret@127.0.0.1/db",
+        "mysql://me:secret@127.0.0.1/db",
         "redis://me:secret/x@127.0.0.1",
         "redis:secret",
         "redis//:secret@127.0.0.1",

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use pipeline::jobs::{Durable, DurableOptions, Job, ManualClock, Queue, State};
 use pipeline::prelude::*;
 use pipeline::{Builder, Call, Completion, Error, Observer, RunObserver, Tags};
-use rusqlite::Connection;
 use tests::assert_has;
 use tokio::sync::Semaphore;
 
@@ -34,7 +33,7 @@ on_every_store! {
     an_undo_waits_for_the_end_of_an_outage,
     a_recovery_whose_background_sink_fails_is_undone,
     an_attempt_without_its_promised_result_is_undone,
-    undo_counts_go_with_their_job,
+    entries_go_with_their_job,
     a_job_that_is_removed_while_it_runs_is_undone_and_leaves_no_counts,
     a_durable_undo_is_stored_and_gives_its_step_a_new_uid,
 }
@@ -135,9 +134,12 @@ async fn two_attempts(store: &Store, data: u32, build: impl Fn(&Log) -> Builder<
 
 /// Returns how many rows or fields the store has for undo counts.
 fn stored_undo_entries(store: &Store) -> usize {
+    if let Some(postgres) = &store.postgres {
+        return postgres.sql("SELECT count(*) FROM pipeline.entries").parse().unwrap();
+    }
     let Some(redis) = &store.redis else {
-        let file = Connection::open(&store.address).unwrap();
-        return file.query_row("SELECT count(*) FROM undo_counts", [], |row| row.get::<_, u32>(0)).unwrap() as usize;
+        let file = store.sqlite_connection();
+        return file.query_row("SELECT count(*) FROM entries", [], |row| row.get::<_, u32>(0)).unwrap() as usize;
     };
     let ask = |command: [&str; 2]| {
         let output = Command::new("redis-cli").args(["-p", &redis.port.to_string()]).args(command).output().unwrap();
@@ -501,7 +503,7 @@ async fn an_undo_waits_for_the_end_of_an_outage(store: &Store) {
     assert_eq!(renewed(&calls[..3], &calls[3..]), ["charge", "refund"]);
 }
 
-async fn undo_counts_go_with_their_job(store: &Store) {
+async fn entries_go_with_their_job(store: &Store) {
     let clock = ManualClock::new();
     let queue = Queue::open(&store.address).clock(&clock).keep_complete(ms(MINUTE)).await.unwrap();
     for ending in ["removed", "removed on completion", "pruned"] {
@@ -557,11 +559,11 @@ async fn a_durable_undo_is_stored_and_gives_its_step_a_new_uid(store: &Store) {
 }
 
 #[tokio::test]
-async fn damaged_undo_counts_fail_the_attempt_unless_its_pipeline_cannot_undo() {
+async fn damaged_entries_fail_the_attempt_unless_its_pipeline_cannot_undo() {
     let (store, log) = (Store::sqlite(), Log::default());
     let queue = store.open().await;
     let job = queue.job("work", &0).save().await.unwrap();
-    Connection::open(&store.address).unwrap().execute_batch("INSERT INTO undo_counts VALUES (1, '?', 1)").unwrap();
+    store.sqlite_connection().execute_batch("INSERT INTO entries VALUES (1, 'undo:?', '1')").unwrap();
     let worker = queue.process("work", 1, failing(&log).build().unwrap()).await.unwrap();
     assert_has(job.result::<()>().await.unwrap_err().to_string(), &["cannot read which steps the job has undone"]);
     worker.close().await.unwrap();

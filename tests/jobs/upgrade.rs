@@ -1,27 +1,32 @@
 //! Stores that a released version wrote are carried on. `fixtures/v1/jobs/write.rs` shows what is in them.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use pipeline::jobs::{Cron, Durable, EventKind, Queue, State};
 use pipeline::prelude::*;
+use rusqlite::Connection;
+use tests::assert_has;
 
 use crate::support::*;
 
-on_every_store! {
+on_sqlite_and_redis! {
     version_1_is_read_whole,
     version_1_is_worked_off,
     the_durable_calls_of_version_1_are_made,
 }
 
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1/jobs").join(name)
+}
+
 async fn open_version_1(store: &Store) -> Queue {
-    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/v1/jobs");
     match &store.redis {
-        None => drop(fs::copy(fixtures.join("store.sqlite"), &store.address).unwrap()),
+        None => drop(fs::copy(fixture("store.sqlite"), &store.address).unwrap()),
         Some(redis) => {
             let mut load = Command::new("redis-cli");
-            load.args(["-p", &redis.port.to_string(), "--pipe"]).stdin(File::open(fixtures.join("redis.aof")).unwrap());
+            load.args(["-p", &redis.port.to_string(), "--pipe"]).stdin(File::open(fixture("redis.aof")).unwrap());
             assert!(load.output().unwrap().status.success());
         }
     }
@@ -113,4 +118,69 @@ async fn the_durable_calls_of_version_1_are_made(store: &Store) {
     let mut calls = log.reaches(2).await;
     calls.sort();
     assert_eq!(calls, expected);
+}
+
+/// Returns a SQLite store of version 1 that has not been opened yet.
+fn file_of_version_1() -> Store {
+    let store = Store::sqlite();
+    fs::copy(fixture("store.sqlite"), &store.address).unwrap();
+    store
+}
+
+#[tokio::test]
+async fn a_program_of_version_1_that_has_the_file_open_is_told_to_upgrade() {
+    let store = file_of_version_1();
+    let old_program = Connection::open(&store.address).unwrap();
+    let claim = "UPDATE jobs SET state = 2 WHERE id = 7";
+    old_program.execute_batch(&format!("BEGIN; {claim}; ROLLBACK")).unwrap();
+
+    let queue = store.open().await;
+    for write in [
+        claim,
+        "INSERT INTO jobs (type, state, priority, due_at, created_at, promote_at, updated_at) VALUES ('a',0,0,0,0,0,0)",
+        "DELETE FROM jobs WHERE id = 1",
+        "INSERT INTO events VALUES (9999, 0, '[]')",
+        "INSERT INTO paused VALUES ('mail')",
+        "DELETE FROM paused",
+        "INSERT INTO schedules VALUES ('new', 0, '{}')",
+        "UPDATE schedules SET next_at = 1",
+        "DELETE FROM schedules",
+    ] {
+        let error = old_program.execute_batch(write).expect_err(write);
+        assert_has(error, &["the store now has format 2; upgrade this program"]);
+    }
+    assert_eq!(recount(&queue).await.len(), 10);
+}
+
+#[tokio::test]
+async fn a_migration_that_stops_half_way_leaves_version_1_and_is_repeated() {
+    let store = file_of_version_1();
+    let file = Connection::open(&store.address).unwrap();
+    let count_objects =
+        || file.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, u32>(0)).unwrap();
+    // The migration makes several other tables before it comes to this one.
+    file.execute_batch("CREATE TABLE workers (obstacle)").unwrap();
+    let before = count_objects();
+    assert_has(Queue::open(&store.address).await.unwrap_err(), &["workers"]);
+    assert_eq!((count_objects(), file.pragma_query_value(None, "user_version", |row| row.get(0))), (before, Ok(1)));
+
+    file.execute_batch("DROP TABLE workers").unwrap();
+    assert_eq!(recount(&store.open().await).await.len(), 10);
+}
+
+#[tokio::test]
+async fn a_process_that_is_killed_as_it_migrates_loses_nothing() {
+    for lifetime in 0..20 {
+        let store = file_of_version_1();
+        let process = rig(&store, "hang");
+        // The write-ahead log appears when the process opens the file, just before it migrates.
+        while !Path::new(&format!("{}-wal", store.address)).exists() {
+            std::thread::yield_now();
+        }
+        std::thread::sleep(ms(lifetime) / 4);
+        drop(process);
+        let queue = store.open().await;
+        assert_eq!(queue.records(&Vec::from_iter(1..=10)).await.unwrap().len(), 10);
+        assert_eq!(queue.counts_of("report").await.unwrap().inactive, 2);
+    }
 }

@@ -32,6 +32,15 @@ macro_rules! on_every_store {
     };
 }
 
+/// Like [`on_every_store`], for the stores that version 1 had.
+#[macro_export]
+macro_rules! on_sqlite_and_redis {
+    ($($test:ident),* $(,)?) => {
+        $crate::on_every_store!(@ sqlite [] $($test)*);
+        $crate::on_every_store!(@ redis [#[ignore = "needs redis-server"]] $($test)*);
+    };
+}
+
 /// A store for one test.
 pub struct Store {
     pub address: String,
