@@ -15,6 +15,7 @@ on_every_store! {
     a_held_sequence_is_logged_listed_and_released,
     limits_are_set_kept_removed_and_printed,
     jobs_are_debounced_found_by_key_and_changed_by_filter,
+    a_worker_exits_when_a_later_release_has_migrated_its_store,
 }
 
 /// Returns the command with these arguments, which are split at spaces.
@@ -152,4 +153,21 @@ async fn jobs_are_debounced_found_by_key_and_changed_by_filter(store: &Store) {
     assert_eq!(run(store, "remove --older-than 1h"), [0]);
     assert_eq!(run(store, "remove --type work --state failed --error cancel"), [1]);
     assert_eq!(run(store, "remove --all"), [2]);
+}
+
+async fn a_worker_exits_when_a_later_release_has_migrated_its_store(store: &Store) {
+    let queue = store.open().await;
+    let mut worker = start_worker(store, "true");
+    until(async || !queue.workers().await.unwrap().is_empty()).await;
+    match (&store.redis, &store.postgres) {
+        (Some(redis), _) => drop(redis.ask("HSET {pipeline}:jobs:meta version 99")),
+        (_, Some(postgres)) => drop(postgres.sql("INSERT INTO pipeline.version VALUES (99)")),
+        _ => store.sqlite_connection().execute_batch("PRAGMA user_version = 99").unwrap(),
+    }
+    until(async || worker.child.try_wait().unwrap().is_some()).await;
+    assert_eq!(worker.child.wait().unwrap().code(), Some(1));
+    let log = fs::read_to_string(store.folder.path().join("worker.log")).unwrap();
+    assert!(log.contains("the worker for `work` stops, because the store"), "{log}");
+    let error = log.lines().find(|line| line.starts_with("error: ")).unwrap_or_default();
+    assert!(error.contains("has format 99") && error.ends_with("upgrade the program"), "{log}");
 }

@@ -1,4 +1,4 @@
-//! Debouncing by key, and finding a job by its idempotency key.
+//! Debouncing by key, and jobs with idempotency keys.
 
 use pipeline::jobs::{JobError, Listing, ManualClock, State};
 
@@ -44,4 +44,29 @@ async fn a_job_is_found_by_its_type_and_idempotency_key(store: &Store) {
     assert!(matches!(queue.find_by_key("work", "a\0").await, Err(JobError::Invalid(_))));
     queue.remove(saved.id()).await.unwrap();
     assert!(queue.find_by_key("work", "order-7").await.unwrap().is_none());
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn a_locked_key_fails_no_other_save_of_its_batch() {
+    within_time(async {
+        let store = Store::postgres();
+        let queue = store.open().await;
+        let (mut client, connection) = tokio_postgres::connect(&store.address, tokio_postgres::NoTls).await.unwrap();
+        tokio::spawn(connection);
+        let mut transaction = client.transaction().await.unwrap();
+        let job = |key: &str| queue.job("work", key).idempotency_key(key);
+        let held = job("locked").save_in(&mut transaction).await.unwrap();
+
+        // The three saves are queued before the writer runs, and so share a write.
+        let others_and_commit = async {
+            let (keyed, plain) = tokio::join!(job("free").save(), queue.job("work", "plain").save());
+            assert_eq!(queue.ids(Listing::all()).await.unwrap(), [keyed.unwrap().id(), plain.unwrap().id()]);
+            transaction.commit().await.unwrap();
+        };
+        let (waited, ()) = tokio::join!(job("locked").save(), others_and_commit);
+        assert_eq!(waited.unwrap().id(), held.id());
+        assert_eq!(queue.counts().await.unwrap().inactive, 3);
+    })
+    .await;
 }

@@ -131,3 +131,18 @@ fn firing_change(schedule: StoredSchedule, now: u64) -> Result<Change, JobError>
     let next_at = cron.next_firing(now)?.unwrap_or(NEVER);
     Ok(Change::FireSchedule { name, at, next_at, job: job.into_insert() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_schedule_of_format_1_encodes_to_the_same_text() {
+        let stored = concat!(
+            r#"{"cron":{"expression":"0 9 * * *","zone":"Europe/Paris"},"job":{"job_type":"digest","priority":0,"#,
+            r#""key":null,"definition":{"address_id":"","max_attempts":3,"data":"daily"}}}"#
+        );
+        let schedule: ScheduleDefinition = decode("the schedule", stored).unwrap();
+        assert_eq!(encode("the schedule", &schedule).unwrap().get(), stored);
+    }
+}
