@@ -48,6 +48,7 @@ mod manual {
         guide_limits: "docs/guides/limits.md",
         guide_order_and_fairness: "docs/guides/order-and-fairness.md",
         guide_service: "docs/guides/service.md",
+        guide_transactions: "docs/guides/transactions.md",
         dashboard: "docs/reference/dashboard.md",
         jobs: "docs/reference/jobs.md",
         managing_jobs: "docs/reference/managing-jobs.md",
