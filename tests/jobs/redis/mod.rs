@@ -55,8 +55,16 @@ async fn namespaces_keep_apart_and_foreign_keys_and_newer_formats_are_refused() 
     assert!(recount(&Queue::open(url("b")).await.unwrap()).await.is_empty());
     redis.ask("-n 2 SET {b}:jobs:due theirs");
     assert!(refusal(&url("b")).await.contains("other keys are in the namespace `b`"));
+    let queue = Queue::open(url("a")).await.unwrap();
+    save(&queue, 1).await;
     redis.ask("-n 2 HSET {a}:jobs:meta version 99");
-    assert!(refusal(&url("a")).await.contains("has format 99"));
+    assert!(matches!(failure(&url("a")).await, StoreError::Newer { found: 99, supported: 2, .. }));
+    // A queue that was open already stops too, whichever script it runs.
+    let errors =
+        [queue.job("work", &0).save().await.err(), queue.pause("work").await.err(), queue.counts().await.err()];
+    for error in errors {
+        assert!(matches!(error, Some(JobError::Store(StoreError::Newer { found: 99, .. }))), "{error:?}");
+    }
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A rate's period is cut into this many slices. The starts in one slice all count as if they were its last, which bounds
-/// the number of starts that a store keeps, and errs on the side of starting later.
+/// A rate's period is cut into this many slices. The starts in one slice all count as if they were its last, which
+/// bounds the number of starts that a store keeps, and errs on the side of starting later.
 pub(super) const RATE_SLICES: u64 = 32;
 
 /// The limits of one type. The limits for groups apply to each group by itself, and not to jobs without a group.

@@ -1,71 +1,40 @@
 //! The job store on Redis.
 //!
-//! [`RedisStore`] does nearly everything through three Lua scripts, each of which starts with `keys.lua`, the layout of
-//! the keys. `read.lua` has the reads. A write is `request.lua`, which recognizes a resent request and logs the events,
-//! followed by `add.lua` if the changes add jobs and by `write.lua` otherwise. [`reply`] decodes what those two answer.
+//! [`RedisStore`] does nearly everything through three [`scripts`], whose files are in the folder `lua`. One reads, one
+//! saves a single plain job, and the general one applies any changes by the rules of [`machine`](super::machine). Start
+//! with `layout.lua` and `status.lua`, which say what is stored. [`request`] encodes the changes, and [`reply`] and
+//! [`log_entry`] decode what the scripts have written.
 //!
-//! Terms:
-//! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
-//!   does.
-//! - A *claim* makes waiting jobs active for one worker, on a *lease* that the worker must renew. A *sweep* deals with
-//!   the jobs that are due, and takes back those whose leases have ended.
-//! - A type is *held* by whoever takes its jobs: workers, or one stream workflow.
-//! - A *namespace* is the prefix that all keys of one store share.
+//! The general script first applies all changes to working copies (`pending.lua`, `lines.lua`), and then writes those
+//! with a few commands (`commit.lua`). A job that is saved, claimed and completed is never unpacked: its claim is
+//! recorded once for the batch, and its completion is appended to its status (`completions.lua`).
+//!
+//! A *namespace* is the prefix that all keys of one store share.
 
+mod log_entry;
 mod reply;
+mod request;
+mod scripts;
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use redis::{FromRedisValue, Script, ScriptInvocation, ToRedisArgs, cmd};
+use redis::{FromRedisValue, ScriptInvocation, ToRedisArgs, cmd};
 use serde::de::DeserializeOwned;
 
-use self::reply::RawReply;
-use super::budget::{ENTRIES_PER_READ, NAMES_PER_READ};
-use super::call_key::CallKey;
+use self::log_entry::RawEntry;
+use self::reply::{decode_replies, decode_single_save};
+use self::request::{add_save_arguments, key_field, pack_changes, single_plain_save, worker_name};
+use self::scripts::{EVENTS, KEYS, META, NEWER_FORMAT, READ, SAVE_ONE, SAVE_ONE_KEYS, VERSION, WRITE};
 use super::change::{Change, RequestId};
-use super::consumer::{WORKERS_LEASE, WORKERS_TOKEN};
-use super::event::LogEntry;
+use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
-use super::lease::LONGEST_SILENCE;
-use super::query::{IdPage, JobFilter, StoredSchedule};
+use super::query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
 use super::reply::ChangeReply;
-use crate::jobs::model::{Counts, QueueClock, StoredJob, limits};
+use super::type_limits::StoredLimits;
+use crate::jobs::model::{Counts, QueueClock, StoredJob};
 use crate::store::StoreError;
 use crate::store::redis::{Link, RedisAddress};
-
-/// The version of the layout that this release writes.
-const VERSION: u32 = 2;
-/// The names of the keys, in the order in which `keys.lua` expects them.
-const KEYS: [&str; 8] = ["meta", "jobs", "index", "due", "schedules", "senders", "paused", "events"];
-/// The index of the hash `meta` in [`KEYS`].
-const META: usize = 0;
-/// The index of the event stream in [`KEYS`].
-const EVENTS: usize = 7;
-
-static READ: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("read.lua")]));
-static ADD: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("request.lua"), include_str!("add.lua")]));
-static WRITE: LazyLock<Script> = LazyLock::new(|| script(&[include_str!("request.lua"), include_str!("write.lua")]));
-
-/// Joins the parts into a script, after the constants that they use and the layout of the keys.
-fn script(parts: &[&str]) -> Script {
-    let constants = [
-        ("VERSION", VERSION.to_string()),
-        ("LOG_LINES", limits::LOG_LINES.to_string()),
-        ("KEPT_EVENTS", limits::EVENTS.to_string()),
-        ("LOST_LEASES", limits::LOST_LEASES.to_string()),
-        ("LOST_LEASES_ERROR", format!("{:?}", limits::lost_leases_error())),
-        ("LONGEST_SILENCE", LONGEST_SILENCE.to_string()),
-        ("WORKERS_TOKEN", WORKERS_TOKEN.to_string()),
-        ("WORKERS_LEASE", WORKERS_LEASE.to_string()),
-        ("TRANSFER_BYTES", limits::TRANSFER_BYTES.to_string()),
-        ("ENTRIES_PER_READ", ENTRIES_PER_READ.to_string()),
-        ("NAMES_PER_READ", NAMES_PER_READ.to_string()),
-    ];
-    let constants = constants.map(|(name, value)| format!("local {name} = {value}\n")).concat();
-    Script::new(&(constants + include_str!("keys.lua") + &parts.concat()))
-}
 
 /// A job store in one namespace of a Redis server.
 pub(crate) struct RedisStore {
@@ -80,28 +49,45 @@ impl RedisStore {
     pub async fn open(address: RedisAddress, clock: QueueClock) -> Result<Self, StoreError> {
         let link = Link::new(address);
         let store = Self { keys: KEYS.map(|name| link.key(&format!("jobs:{name}"))), link, clock };
-        match store.read("version", None::<u8>).await? {
-            Some(found) if found > VERSION => {
-                Err(StoreError::Newer { store: store.link.name(), found, supported: VERSION })
+        store.read::<()>("check_keys", None::<u8>).await?;
+        Ok(store)
+    }
+
+    /// Runs a script, and recognizes its refusal of a newer layout.
+    async fn invoke<T: FromRedisValue>(&self, invocation: &ScriptInvocation<'_>) -> Result<T, StoreError> {
+        self.link.invoke(invocation).await.map_err(|error| {
+            if let StoreError::Failed { store, reason } = &error
+                && let Some((_, version)) = reason.split_once(NEWER_FORMAT)
+                && let Ok(found) = version.parse()
+            {
+                return StoreError::Newer { store: store.clone(), found, supported: VERSION };
             }
-            _ => Ok(store),
-        }
+            error
+        })
     }
 
-    fn invocation(&self, script: &'static Script) -> ScriptInvocation<'static> {
-        script.key(&self.keys[..])
-    }
-
-    /// Calls the function `name` of `read.lua`.
+    /// Calls the function `name` of the script that reads.
     fn read<T: FromRedisValue + Send>(&self, name: &str, arguments: impl ToRedisArgs) -> StoreFuture<'_, T> {
-        let mut invocation = self.invocation(&READ);
+        let mut invocation = READ.key(&self.keys[..]);
         invocation.arg(name).arg(arguments);
-        Box::pin(async move { self.link.invoke(&invocation).await })
+        Box::pin(async move { self.invoke(&invocation).await })
+    }
+
+    /// Returns the time as a script takes it. An empty text makes the script ask the server for its own.
+    fn time_argument(&self) -> String {
+        match &self.clock {
+            QueueClock::System => String::new(),
+            QueueClock::Manual(clock) => clock.now().to_string(),
+        }
     }
 
     /// Decodes MessagePack that a script wrote.
     fn unpack<T: DeserializeOwned>(&self, packed: &[u8]) -> Result<T, StoreError> {
         rmp_serde::from_slice(packed).map_err(|error| self.damaged(error))
+    }
+
+    fn unpack_entry(&self, packed: &[u8]) -> Result<LogEntry, StoreError> {
+        self.unpack::<RawEntry>(packed)?.decode().ok_or_else(|| self.damaged("an event without a job's id"))
     }
 
     fn damaged(&self, reason: impl ToString) -> StoreError {
@@ -112,35 +98,19 @@ impl RedisStore {
 impl JobStore for RedisStore {
     fn write(&self, request: RequestId, changes: Arc<[Change]>) -> StoreFuture<'_, Vec<ChangeReply>> {
         Box::pin(async move {
-            let packed = rmp_serde::to_vec_named(&*changes).expect("changes hold only numbers and text");
-            let added_types: BTreeSet<_> =
-                changes.iter().filter_map(Change::inserted_job).map(|job| &job.job_type).collect();
-            let mut invocation = self.invocation(if added_types.is_empty() { &WRITE } else { &ADD });
-            invocation.arg(request.sender).arg(request.number).arg(packed);
-            // Without a time, the script asks the server for its own.
-            match &self.clock {
-                QueueClock::System => invocation.arg(""),
-                QueueClock::Manual(clock) => invocation.arg(clock.now()),
-            };
-            // The remaining arguments name the fields of the hash `meta` that the script reads as it starts.
-            //
-            // `gaps` records when the store was last seen to work, so that an outage ends no lease. `hungry:TYPE`
-            // exists while a worker waits for that type, and makes a new job log an event that wakes the worker.
-            if added_types.is_empty() {
-                invocation.arg("gaps");
+            let sender = format!("sender:{}", request.sender);
+            if let Some(job) = single_plain_save(&changes) {
+                let mut invocation = SAVE_ONE.key(&self.keys[..SAVE_ONE_KEYS]);
+                add_save_arguments(invocation.arg(&sender).arg(request.number), job, &self.time_argument());
+                if let Some(record) = self.invoke::<Option<Vec<u8>>>(&invocation).await? {
+                    return Ok(vec![decode_single_save(&record).map_err(|error| self.damaged(error))?]);
+                }
             }
-            for job_type in added_types {
-                invocation.arg(format!("hungry:{job_type}"));
-            }
-            let (last_event, replies, definitions): (u64, Vec<u8>, Vec<Option<String>>) =
-                self.link.invoke(&invocation).await?;
-            let mut definitions = definitions.into_iter();
-            let replies = self.unpack::<Vec<RawReply>>(&replies)?.into_iter();
-            replies
-                .map(|reply| {
-                    reply.into_reply(last_event, &mut definitions).ok_or_else(|| self.damaged("an unknown reply"))
-                })
-                .collect()
+            let mut invocation = WRITE.key(&self.keys[..]);
+            invocation.arg(sender).arg(request.number).arg(pack_changes(&changes)).arg(self.time_argument());
+            let (last_event, replies, definitions): (u64, Vec<u8>, _) = self.invoke(&invocation).await?;
+            decode_replies(changes.len(), self.unpack(&replies)?, last_event, definitions)
+                .ok_or_else(|| self.damaged("an unknown reply"))
         })
     }
 
@@ -157,11 +127,11 @@ impl JobStore for RedisStore {
 
     fn ids(&self, filter: JobFilter, page: IdPage) -> StoreFuture<'_, Vec<u64>> {
         let IdPage { after, skip, take, newest_first } = page;
-        let (state, job_type) = match filter {
-            JobFilter::All => ("", None),
-            JobFilter::State(state) => (state.as_str(), None),
-            JobFilter::Type(job_type) => ("", Some(job_type)),
-            JobFilter::TypeAndState(job_type, state) => (state.as_str(), Some(job_type)),
+        let JobFilter { job_type, status } = filter;
+        let state = match status {
+            StatusFilter::Any => "",
+            StatusFilter::InState(state) => state.as_str(),
+            StatusFilter::HoldsSequence => "holds_sequence",
         };
         // 2^53 is above every id, and is as far as Lua counts exactly.
         let after = after.unwrap_or(if newest_first { 1 << 53 } else { 0 });
@@ -172,18 +142,38 @@ impl JobStore for RedisStore {
         self.read("log", id)
     }
 
-    fn undo_counts(&self, id: u64) -> StoreFuture<'_, Vec<(CallKey, u32)>> {
+    fn entries(&self, id: u64) -> StoreFuture<'_, Vec<(String, String)>> {
         Box::pin(async move {
-            let mut counts = Vec::new();
+            let mut entries = Vec::new();
             loop {
-                let page: Vec<(String, u32)> = self.read("undo_counts", (id, counts.len())).await?;
-                for (call, count) in &page {
-                    counts.push((call.parse::<CallKey>().map_err(|error| self.damaged(error))?, *count));
-                }
-                if page.len() < NAMES_PER_READ {
-                    return Ok(counts);
+                let (count, page): (usize, Vec<(String, String)>) = self.read("entries", (id, entries.len())).await?;
+                entries.extend(page);
+                if entries.len() >= count {
+                    return Ok(entries);
                 }
             }
+        })
+    }
+
+    fn id_of_key(&self, job_type: String, key: String) -> StoreFuture<'_, Option<u64>> {
+        self.read("id_of_key", key_field(&job_type, &key))
+    }
+
+    fn limits(&self, job_type: String) -> StoreFuture<'_, StoredLimits> {
+        Box::pin(async move {
+            let packed: Option<Vec<u8>> = self.read("limits", job_type).await?;
+            packed.map_or(Ok(StoredLimits::default()), |packed| self.unpack(&packed))
+        })
+    }
+
+    fn workers(&self, after: u64) -> StoreFuture<'_, Vec<StoredWorker>> {
+        Box::pin(async move {
+            let workers: Vec<(u64, u64, String)> =
+                self.read("workers", (worker_name(after), self.time_argument())).await?;
+            Ok(workers
+                .into_iter()
+                .map(|(id, seen_at, description)| StoredWorker { id, seen_at, description })
+                .collect())
         })
     }
 
@@ -219,11 +209,12 @@ impl JobStore for RedisStore {
         })
     }
 
-    fn events(&self, after: u64) -> StoreFuture<'_, Vec<LogEntry>> {
+    fn events(&self, after: u64) -> StoreFuture<'_, EventPage> {
         Box::pin(async move {
             // An entry's id in the stream is the number of its last event, followed by `-0`.
             let entries: Vec<Vec<u8>> = self.read("events", format!("{after}-0")).await?;
-            entries.iter().map(|packed| self.unpack(packed)).collect()
+            let entries = entries.iter().map(|packed| self.unpack_entry(packed)).collect::<Result<_, _>>()?;
+            Ok(EventPage::of_consecutive(after, entries))
         })
     }
 
@@ -238,12 +229,12 @@ impl JobStore for RedisStore {
             let mut entries: Vec<LogEntry> = Vec::new();
             for (_key, stream) in streams.unwrap_or_default() {
                 for (_id, (_field, packed)) in stream {
-                    entries.push(self.unpack(&packed)?);
+                    entries.push(self.unpack_entry(&packed)?);
                 }
             }
             if entries.len() == FEW {
                 let after = entries[FEW - 1].last;
-                entries.extend(self.events(after).await?);
+                entries.extend(self.events(after).await?.entries);
             }
             Ok(entries)
         })

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use crate::jobs::store::consumer::TypeHolder;
 use crate::jobs::store::reply::{ChangeReply, ClaimedJob, LostLease};
 
-/// A reply as a script gives it: an array of its name, some numbers, and perhaps some texts.
+/// A reply as the general script gives it: an array of its name, some numbers, and perhaps some texts.
 #[derive(Deserialize)]
 pub(super) struct RawReply {
     name: String,
@@ -14,38 +14,46 @@ pub(super) struct RawReply {
     texts: Vec<String>,
 }
 
+/// Returns a reply for each of `count` changes, or `None` if one has no known shape. The script gives each reply with
+/// the index of its change, and leaves out those that are [`ChangeReply::Done`]. All claims share `definitions`.
+pub(super) fn decode_replies(
+    count: usize,
+    raw_replies: Vec<(usize, RawReply)>,
+    last_event: u64,
+    definitions: Vec<Option<String>>,
+) -> Option<Vec<ChangeReply>> {
+    let mut replies = vec![ChangeReply::Done; count];
+    let mut definitions = definitions.into_iter();
+    for (index, reply) in raw_replies {
+        *replies.get_mut(index)? = reply.decode(last_event, &mut definitions)?;
+    }
+    Some(replies)
+}
+
+/// Decodes the reply of `save_one.lua`, which is a series of four MessagePack numbers.
+pub(super) fn decode_single_save(mut record: &[u8]) -> Result<ChangeReply, rmp_serde::decode::Error> {
+    let mut next = || rmp_serde::from_read::<_, u64>(&mut record);
+    let (_request, _time, last_event, id) = (next()?, next()?, next()?, next()?);
+    Ok(ChangeReply::Saved { id, last_event })
+}
+
 impl RawReply {
-    /// Returns the reply in its typed form, or `None` if it has no known shape. A claim takes the definitions of its
-    /// jobs from `definitions`, which all replies of one write share.
-    pub fn into_reply(
-        self,
-        last_event: u64,
-        definitions: &mut impl Iterator<Item = Option<String>>,
-    ) -> Option<ChangeReply> {
+    fn decode(self, last_event: u64, definitions: &mut impl Iterator<Item = Option<String>>) -> Option<ChangeReply> {
         let reply = match (self.name.as_str(), &self.numbers[..]) {
-            ("done", []) => ChangeReply::Done,
             ("not_found", []) => ChangeReply::NotFound,
             ("stale", []) => ChangeReply::Stale,
             ("saved", &[id]) => ChangeReply::Saved { id, last_event },
-            ("claimed", [may_have_more, numbers @ ..]) => {
-                let mut jobs = Vec::new();
-                for (&[id, attempts, lost_leases], definition) in numbers.as_chunks().0.iter().zip(definitions) {
-                    // A job of a resent claim has no definition if it was removed in between.
-                    if let Some(definition) = definition {
-                        jobs.push(ClaimedJob {
-                            id,
-                            attempts: attempts as u32,
-                            lost_leases: lost_leases as u32,
-                            definition,
-                        });
-                    }
-                }
-                ChangeReply::Claimed { jobs, may_have_more: *may_have_more > 0, last_event }
-            }
+            ("claimed", &[may_have_more, rate_wait, ref histories @ ..]) => ChangeReply::Claimed {
+                jobs: claimed_jobs(self.texts.first()?, histories, definitions)?,
+                may_have_more: may_have_more > 0,
+                rate_wait: (rate_wait > 0).then_some(rate_wait),
+                last_event,
+            },
             ("held", &[renewed_at]) => {
                 ChangeReply::Held(TypeHolder { workflow: self.texts.into_iter().next(), renewed_at })
             }
             ("renewed", lost) => ChangeReply::Renewed { lost: lost.iter().map(|&index| index as usize).collect() },
+            ("woken", []) => ChangeReply::Woken { last_key: self.texts.into_iter().next() },
             ("swept", &[now, next_due, has_due_schedule, ref numbers @ ..]) => {
                 let mut lost = Vec::new();
                 for (&[id, has_failed], job_type) in numbers.as_chunks().0.iter().zip(self.texts) {
@@ -59,4 +67,30 @@ impl RawReply {
         };
         Some(reply)
     }
+}
+
+/// Decodes the jobs of a claim, whose ids have spaces between them. For each job that has run before, `histories` has
+/// its index, its attempts, its lost leases and whether it is failing.
+fn claimed_jobs(
+    ids: &str,
+    histories: &[u64],
+    definitions: &mut impl Iterator<Item = Option<String>>,
+) -> Option<Vec<ClaimedJob>> {
+    let mut histories = histories.as_chunks().0.iter().peekable();
+    let mut jobs = Vec::new();
+    for (index, id) in (0..).zip(ids.split_ascii_whitespace()) {
+        let history = histories.next_if(|history| history[0] == index);
+        let [_, attempts, lost_leases, is_failing] = history.copied().unwrap_or([0; 4]);
+        // A job has no definition if it has been removed since its claim, as it can be before a resend.
+        if let Some(definition) = definitions.next()? {
+            jobs.push(ClaimedJob {
+                id: id.parse().ok()?,
+                attempts: attempts as u32,
+                lost_leases: lost_leases as u32,
+                is_failing: is_failing > 0,
+                definition,
+            });
+        }
+    }
+    Some(jobs)
 }

@@ -1,0 +1,183 @@
+-- Chooses the jobs of a claim, as `machine/claim.rs` does: by priority, then from the groups in turn, then by id.
+
+-- The most recent claims, and the most jobs in them. Each write reads them all.
+local MAX_RECENT_CLAIMS, MAX_RECENT_JOBS = 32, 2 * BATCH
+
+-- The fields of JOBS that hold the definitions of the claimed jobs.
+local definition_fields = {}
+-- The bounds of the ranges of INDEX that have been claimed whole. They are removed before any other write to INDEX.
+local claimed_ranges = {}
+
+-- Returns the length of a job's definition if its status has the short form, which alone starts with a number.
+local function bytes_in_short_form(packed)
+  local _, first = cmsgpack.unpack_one(packed)
+  return type(first) == 'number' and first
+end
+
+-- Returns how many jobs a new claim can keep among the recent claims.
+local function room_in_recent_claims()
+  local claims, room = 0, MAX_RECENT_JOBS
+  for _, claim in ipairs(recent_claims) do
+    if claim.count > 0 then claims, room = claims + 1, room - claim.count end
+  end
+  return claims < MAX_RECENT_CLAIMS and room or 0
+end
+
+-- Makes a ready job active if the reply has room for it. `member` is the job's member of INDEX. Returns whether the job
+-- has started, and whether it has joined the recent claim instead of being written.
+local function start(claiming, id, member)
+  local record, ids, job = claiming.record, claiming.ids, jobs[id]
+  local bytes = not job and record.count < claiming.recent_room and bytes_in_short_form(get_field(job_fields, id))
+  local is_recent = bytes ~= false
+  if not is_recent then
+    job = get_job(id)
+    bytes = job.bytes
+  end
+  if not fits_in_reply(bytes) then return false end
+
+  ids[#ids + 1] = id
+  if is_recent then
+    scores[INDEX][member], record.jobs[id], record.count = false, true, record.count + 1
+    return true, true
+  end
+  if job.attempts > 0 or job.lost_leases > 0 or job.is_failing then
+    for _, number in ipairs({#ids - 1, job.attempts, job.lost_leases, job.is_failing and 1 or 0}) do
+      table.insert(claiming.numbers, number)
+    end
+  end
+  claiming.must_end = not job.is_failing and job.lost_leases + 1 >= LOST_LEASES
+  return true, false
+end
+
+local function write_started_job(claiming, id)
+  start_job(jobs[id], claiming.record)
+  put_job(jobs[id])
+end
+
+-- Starts a group's first job and sends the group to the end of the line, or parks the group if it is at a limit.
+-- Returns whether the claim can go on.
+local function serve_group(claiming, group, limits)
+  local rate = limits.group_rate
+  local opens_at = rate and group.starts and rate_window.falls_below_at(group.starts, rate, rate.count)
+  if opens_at or limits.group_concurrency and group.active >= limits.group_concurrency then
+    group.turn, group.due_at, claiming.parked = 0, opens_at or 0, claiming.parked + 1
+    if opens_at then hint('delayed', group.job_type) end
+    put_group(group)
+    return claiming.parked < BATCH
+  end
+
+  local id = group.first
+  local has_started, is_recent = start(claiming, id, index_member(group.job_type, STATE_LETTERS.inactive, id))
+  if not has_started then return false end
+  if rate then group.starts = rate_window.record(group.starts or {}, rate, 1) end
+  give_turn(group)
+  if is_recent then move_in_group(group, id, group.priority, false) else write_started_job(claiming, id) end
+  return true
+end
+
+-- Does what `start` does for up to `room` jobs at the front of a line, as long as they join the recent claim. The line
+-- must have only stored members. Returns how many jobs have started.
+local function start_run(claiming, line, room)
+  local record, ids, page, statuses, pending = claiming.record, claiming.ids, line.page, line.statuses, scores[INDEX]
+  local first, at, length, claimed = line.at, line.at, #ids, record.jobs
+  local last = math.min(#page, first - 1 + math.min(room, claiming.recent_room - record.count))
+  while at <= last do
+    local id = line.ids[at]
+    local bytes = jobs[id] == nil and pending[page[at]] == nil and bytes_in_short_form(statuses[at])
+    if not bytes or not fits_in_reply(bytes) then break end
+    length, at = length + 1, at + 1
+    ids[length], claimed[id] = id, true
+  end
+  if at > first then claimed_ranges[#claimed_ranges + 1] = {'[' .. page[first], '[' .. page[at - 1]} end
+  line.at, record.count = at, record.count + at - first
+  return at - first
+end
+
+-- Reads the statuses of a page of ready jobs at once.
+local function prefetch_ungrouped(line, page)
+  local ids, id_at = {}, #line.prefix + 3
+  for i = 1, #page do ids[i] = sub(page[i], id_at) end
+  line.ids, line.statuses = ids, prefetch_job_fields(ids)
+end
+
+-- Reads the records of a page of groups at once, and then the statuses of their first jobs.
+local function prefetch_groups(line, page)
+  local job_type, keys, fields, ids = sub(line.prefix, 2, -2), {}, {}, {}
+  for i = 1, #page do
+    keys[i] = select(3, parse_member(line, page[i]))
+    fields[i] = 'group:' .. job_type .. '\0' .. keys[i]
+  end
+  prefetch_job_fields(fields)
+  for i = 1, #keys do ids[#ids + 1] = get_group(job_type, keys[i]).first or nil end
+  prefetch_job_fields(ids)
+end
+
+-- Takes up to `room` jobs, and returns whether the claim has run out of jobs first.
+local function take_jobs(claiming, job_type, room)
+  local name, ids = claiming.record.job_type, claiming.ids
+  local ungrouped, turns, id_at = ungrouped_line(name), turn_line(name), #name + 4
+  ungrouped.page_size, ungrouped.on_page = room, prefetch_ungrouped
+  turns.page_size, turns.on_page = room, prefetch_groups
+  while #ids < room and not claiming.must_end do
+    local member, group = first_in_line(ungrouped), nil
+    if job_type.groups_in_line > 0 then
+      local priority, turn, key = parse_member(turns, first_in_line(turns))
+      local ungrouped_priority = member and parse_member(ungrouped, member)
+      if not member or rank_of(priority, turn) <= rank_of(ungrouped_priority, job_type.ungrouped_turn) then
+        group = get_group(name, key)
+      end
+    end
+
+    if group then
+      if not serve_group(claiming, group, job_type.limits) then break end
+    elseif not member then
+      return true
+    elseif job_type.groups_in_line > 0 or ungrouped.heap[1] or start_run(claiming, ungrouped, room - #ids) == 0 then
+      local id = sub(member, id_at)
+      local has_started, is_recent = start(claiming, id, member)
+      if not has_started then break end
+      if not is_recent then write_started_job(claiming, id) end
+      job_type.ungrouped_turn = job_type.last_turn
+    end
+  end
+  return false
+end
+
+function queue_changes.claim(change)
+  local name, lease = change.job_type, change.lease
+  local reader = consumers.admit_workers(name)
+  if reader then return consumers.held_reply(reader) end
+
+  local job_type = get_type(name)
+  local limits, rate = job_type.limits, job_type.limits.rate
+  local allowed = get_score(PAUSED, name) and 0 or math.huge
+  if limits.concurrency then allowed = math.min(allowed, math.max(0, limits.concurrency - count_active_jobs(name))) end
+  if rate then allowed = math.min(allowed, rate_window.room(job_type.starts, rate)) end
+
+  local record = {
+    job_type = name, token = change.token, started_at = now, due_at = now + lease.length, grace = lease.grace,
+    count = 0, jobs = {}, has_changed = true,
+  }
+  -- `numbers` are those of the reply. A group counts only its written jobs, so a limit on them rules recent claims out.
+  local claiming = {
+    record = record, ids = {}, numbers = {0, 0}, parked = 0,
+    recent_room = limits.group_concurrency and 0 or room_in_recent_claims(),
+  }
+  local room = math.min(change.limit, allowed)
+  local has_run_out = room > 0 and take_jobs(claiming, job_type, room)
+
+  local ids, numbers = claiming.ids, claiming.numbers
+  local field_count = #definition_fields
+  for i = 1, #ids do definition_fields[field_count + i] = ids[i] .. ':d' end
+  local id_list = table.concat(ids, ' ')
+  if ids[1] then emit_many('start', id_list, #ids, name) end
+  if record.count > 0 then recent_claims[#recent_claims + 1] = record end
+  if ids[1] then gaps.grant(record.due_at) end
+  if rate and ids[1] then job_type.starts = rate_window.record(job_type.starts, rate, #ids) end
+  if has_run_out and not get_field(meta_fields, 'hungry:' .. name) then
+    meta_fields.pending['hungry:' .. name] = 'worker'
+  end
+  local opens_at = rate and rate_window.falls_below_at(job_type.starts, rate, rate.count)
+  numbers[1], numbers[2] = not has_run_out and #ids < allowed and 1 or 0, opens_at and opens_at - now or 0
+  return {'claimed', numbers, {id_list}}
+end

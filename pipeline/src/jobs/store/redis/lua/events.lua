@@ -1,0 +1,44 @@
+-- The events of this write. Consecutive events that differ only in their ids are stored once, with a list of the ids.
+
+local event_runs, event_count = {}, 0
+-- The hints that have been logged, by their kind and type.
+local hints = {}
+
+local function emit(kind, id, job_type, detail)
+  local run = event_runs[#event_runs]
+  detail = detail or ''
+  if run and run[1] == kind and run[3] == job_type and run[4] == detail then
+    local ids = run[2]
+    ids[#ids + 1] = id
+  else
+    event_runs[#event_runs + 1] = {kind, {id}, job_type, detail}
+  end
+  event_count = event_count + 1
+end
+
+-- Logs an event for each of `count` ids, which have spaces between them.
+local function emit_many(kind, ids, count, job_type)
+  emit(kind, ids, job_type)
+  event_count = event_count + count - 1
+end
+
+-- Logs a hint, once for each type.
+local function hint(kind, job_type)
+  if not hints[kind .. job_type] then
+    hints[kind .. job_type] = true
+    emit(kind, '0', job_type)
+  end
+end
+
+-- Logs the hint for a new job, but only if somebody waits for its type, so that most saves log nothing. The field
+-- hungry:TYPE says so. A claim that runs out sets it until the next hint, and a reader sets it to `reader` for good.
+local function announce_new_job(job_type)
+  local field = 'hungry:' .. job_type
+  local hungry = get_field(meta_fields, field)
+  if hungry then hint('ready', job_type) end
+  if hungry and hungry ~= 'reader' then meta_fields.pending[field] = false end
+end
+
+function queue_changes.log_error(change)
+  emit('error', '0', change.job_type, change.message)
+end

@@ -1,0 +1,65 @@
+-- The changes that add jobs, and those of schedules.
+
+-- Whether the write has a change that adds a job, which a full server must refuse.
+local adds_jobs = false
+
+-- Gives a new job the short form of a status, and puts it in line.
+local function add_ready_job(id, new)
+  local job_type, priority, group = new.job_type, new.priority, new.keys.group or false
+  -- An earlier change may have noted that there is no such job.
+  job_fields.pending[id], jobs[id] = pack(#new.definition, job_type, priority, group, now), nil
+  announce_new_job(job_type)
+  if group then
+    scores[INDEX][index_member(job_type, STATE_LETTERS.inactive, id)] = '0'
+    move_in_group(get_group(job_type, group), id, false, priority)
+  else
+    add_to_line(ungrouped_line(job_type), priority, id)
+  end
+end
+
+-- Gives a new job its status. If the job has a debounce key, it first removes the job that it replaces.
+local function add_job(id, new)
+  local keys = new.keys
+  local job = new_status(id, #new.definition, new.job_type, new.priority, keys.group or false, now)
+  job.sequence, job.continues_after_failure = keys.sequence or false, keys.continues_after_failure or false
+  if new.delay > 0 then
+    job.state, job.due_at, job.promote_at = 'delayed', now + new.delay, now + new.delay
+    job.debounce_key = keys.debounce_key or false
+    local replaced = job.debounce_key and get_field(job_fields, 'debounce:' .. new.job_type .. '\0' .. job.debounce_key)
+    if replaced then remove_job(get_job(replaced)) end
+  end
+  job.standing, jobs[id] = NO_STANDING, job
+  put_job(job)
+end
+
+-- Adds a job, or replies with the id of the job of that type that already has its idempotency key.
+function queue_changes.save(new)
+  adds_jobs = true
+  local key = new.key and 'key:' .. new.job_type .. '\0' .. new.key
+  local existing_id = key and get_field(job_fields, key)
+  if existing_id then return {'saved', {tonumber(existing_id)}} end
+
+  last_id = last_id + 1
+  local id, pending = integer_text(last_id), job_fields.pending
+  meta_fields.pending.id, pending[id .. ':d'] = id, new.definition
+  if key then pending[key], pending[id .. ':k'] = id, key end
+  if new.delay > 0 or new.keys.sequence then add_job(id, new) else add_ready_job(id, new) end
+  return {'saved', {last_id}}
+end
+
+function queue_changes.fire_schedule(change)
+  if get_score(SCHEDULES, change.name) ~= change.at then return {'stale', {}} end
+  scores[SCHEDULES][change.name] = integer_text(change.next_at)
+  return queue_changes.save(change.job)
+end
+
+function queue_changes.set_schedule(schedule)
+  local field = 'schedule:' .. schedule.name
+  if get_field(meta_fields, field) ~= schedule.definition then
+    meta_fields.pending[field], scores[SCHEDULES][schedule.name] = schedule.definition, integer_text(schedule.next_at)
+  end
+end
+
+function queue_changes.remove_schedule(schedule)
+  meta_fields.pending['schedule:' .. schedule.name], scores[SCHEDULES][schedule.name] = false, false
+end
