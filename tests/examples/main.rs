@@ -6,6 +6,8 @@ mod documents;
 mod ingest;
 #[cfg(unix)]
 mod orders;
+#[cfg(unix)]
+mod outbox;
 mod quickstart;
 #[cfg(target_os = "linux")]
 mod shop;
