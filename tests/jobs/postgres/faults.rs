@@ -1,6 +1,6 @@
 //! Connections that break, servers that refuse for a while, and processes that stall inside a transaction.
 
-use pipeline::jobs::{ManualClock, State};
+use pipeline::jobs::{ManualClock, Priority, State};
 use tests::servers::Relay;
 
 use super::*;
@@ -11,6 +11,7 @@ with_postgres! {
     a_standby_is_waited_for_until_it_is_promoted,
     a_server_without_a_free_connection_is_unavailable,
     a_worker_that_is_suspended_with_the_lock_loses_it,
+    rival_queues_work_on_a_server_that_is_serializable_by_default,
 }
 
 async fn a_write_whose_reply_is_lost_has_no_second_effect() {
@@ -92,7 +93,7 @@ async fn a_worker_that_is_suspended_with_the_lock_loses_it() {
 
     // A process holds the lock across requests only after a conflict, so it gets a rival.
     let rival = echo(&queue, 4).await.0;
-    let client = connect(&postgres.url()).await;
+    let mut client = connect(&postgres.url()).await;
     loop {
         if queue.counts().await.unwrap().inactive < 100 {
             queue.save_all((0..500).map(|_| queue.job("work", &8))).await.unwrap();
@@ -106,7 +107,7 @@ async fn a_worker_that_is_suspended_with_the_lock_loses_it() {
         suspect.signal("CONT");
     }
 
-    let job = queue.job("work", &1).priority(pipeline::jobs::Priority::Critical).save().await.unwrap();
+    let job = queue.job("work", &1).priority(Priority::Critical).save_in(&mut client).await.unwrap();
     assert!(!client.query(holds_lock, &[]).await.unwrap().is_empty(), "a save does not wait for the lock");
     assert_eq!(job.result().await, Ok(1));
     assert_has(postgres.log(), &["idle-in-transaction timeout"]);
@@ -116,4 +117,17 @@ async fn a_worker_that_is_suspended_with_the_lock_loses_it() {
     assert_eq!(queue.job("other", &1).save().await.unwrap().result::<String>().await.unwrap(), "work");
     drained(&queue).await;
     assert!(recount(&queue).await.iter().all(|job| job.state == State::Complete));
+}
+
+async fn rival_queues_work_on_a_server_that_is_serializable_by_default() {
+    let postgres = Postgres::start_with(&["default_transaction_isolation = serializable"], &[]);
+    let (first, second) = tokio::try_join!(Queue::open(postgres.url()), Queue::open(postgres.url())).unwrap();
+    let workers = [echo(&first, 4).await, echo(&second, 4).await];
+    for number in 0..100 {
+        let job = |queue| Queue::job(queue, "work", &number).idempotency_key(number.to_string()).save();
+        let (one, other) = tokio::try_join!(job(&first), job(&second)).unwrap();
+        assert_eq!(one.id(), other.id());
+    }
+    drained(&first).await;
+    assert_eq!((ids(&first).await.len(), workers[0].1.lines().len() + workers[1].1.lines().len()), (100, 100));
 }

@@ -96,7 +96,7 @@ async fn every_setting_arrives_as_with_save() {
 
     let (saved, record) = (saved.record().await.unwrap(), enqueued.record().await.unwrap());
     assert_ne!(record.address_id, saved.address_id);
-    let expected = format!("{saved:?}").replacen("id: 1,", "id: 2,", 1).replace("key-a", "key-b");
+    let expected = format!("{saved:?}").replace("id: 1,", "id: 2,").replace("01|1", "01|2").replace("key-a", "key-b");
     assert_eq!(format!("{record:?}"), expected.replace(&saved.address_id, &record.address_id));
     clock.advance(ms(1499)).await;
     assert_eq!(enqueued.record().await.unwrap().state, State::Delayed);

@@ -80,6 +80,11 @@ BEGIN
 
     PERFORM set_config('lock_timeout', '{key_timeout}', true) WHERE array_remove(idempotency_keys, NULL) <> '{}';
     FOR i IN 1 .. cardinality(types) LOOP
+        -- Looking the key up first keeps a repeated save from using up an id.
+        IF idempotency_keys[i] IS NOT NULL THEN
+            ids[i] := (SELECT id FROM {schema}.definitions WHERE type = types[i] AND key = idempotency_keys[i]);
+        END IF;
+        CONTINUE WHEN ids[i] IS NOT NULL;
         ids[i] := {schema}.add_job(
             types[i], idempotency_keys[i], priorities[i], saved_at, delays[i], keys[i]::json, definitions[i]
         );

@@ -57,7 +57,11 @@ CREATE TRIGGER refuse_insert_events BEFORE INSERT ON events
 BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
 CREATE TRIGGER refuse_insert_paused BEFORE INSERT ON paused
 BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_delete_paused BEFORE DELETE ON paused
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
 CREATE TRIGGER refuse_insert_schedules BEFORE INSERT ON schedules
+BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
+CREATE TRIGGER refuse_update_schedules BEFORE UPDATE ON schedules
 BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
 CREATE TRIGGER refuse_delete_schedules BEFORE DELETE ON schedules
 BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
