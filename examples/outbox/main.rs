@@ -6,7 +6,7 @@
 //! cargo run --example outbox -- work       # sends the receipts, until Ctrl-C
 //! ```
 //!
-//! Kill either program, or the server, at any moment: each order that was committed gets its receipt, and no other does.
+//! Kill either program, or the server, at any moment: each committed order gets its receipt, and no other does.
 
 use std::env;
 use std::time::Duration;

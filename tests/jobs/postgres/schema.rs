@@ -62,7 +62,9 @@ async fn a_migration_that_is_cut_off_is_repeated() {
         "CREATE SEQUENCE functions;
          CREATE FUNCTION cut_off() RETURNS event_trigger LANGUAGE plpgsql AS $$
          BEGIN
-             IF nextval('public.functions') = 1 THEN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9); END IF;
+             IF nextval('public.functions') = 1 THEN
+                 PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9);
+             END IF;
          END $$;
          CREATE EVENT TRIGGER cut_off ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION') EXECUTE FUNCTION cut_off();",
     );

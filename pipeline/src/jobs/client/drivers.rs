@@ -1,4 +1,4 @@
-//! The transactions of sqlx and tokio-postgres, in which [`NewJob::save_in`](super::NewJob::save_in) runs its statement.
+//! The transactions of sqlx and tokio-postgres, in which [`super::NewJob::save_in`] runs its statement.
 
 use futures_util::future::BoxFuture;
 

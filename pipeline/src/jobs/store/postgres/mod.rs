@@ -55,6 +55,7 @@ struct Shared {
 pub(crate) struct EnqueueTarget {
     pub schema: String,
     /// The number of a recent event, after which the job's own events come.
+    #[cfg_attr(not(any(feature = "sqlx", feature = "tokio-postgres")), allow(dead_code, reason = "for `save_in`"))]
     pub last_event: u64,
 }
 
