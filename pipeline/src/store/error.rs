@@ -35,6 +35,6 @@ impl StoreError {
     /// Whether a workflow waits for the store after this error, instead of failing.
     #[cfg(all(feature = "stream", feature = "__queue"))]
     pub(crate) fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable { .. } | Self::Full { .. })
+        matches!(self, Self::Unavailable { .. } | Self::KeyLocked { .. } | Self::Full { .. })
     }
 }

@@ -75,6 +75,20 @@ impl Postgres {
         postgres
     }
 
+    /// Starts a server with PostgreSQL's own default settings, as a benchmark needs.
+    pub fn start_with_defaults() -> Self {
+        let postgres = Self { port: free_port(), server: Mutex::default(), folder: server_folder() };
+        let mut initdb = unprivileged(&PROGRAMS.join("initdb"), postgres.folder.path());
+        let output = initdb.args(["--username=postgres", "--encoding=UTF8", "--auth=trust", "data"]).output().unwrap();
+        assert!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr));
+        let (port, sockets) = (postgres.port, postgres.socket_folder().display());
+        let mut configuration = File::options().append(true).open(postgres.data().join("postgresql.conf")).unwrap();
+        writeln!(configuration, "listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = '{sockets}'")
+            .unwrap();
+        postgres.revive();
+        postgres
+    }
+
     /// Starts a server that offers TLS with this certificate and key, and accepts the client certificates of `ca`.
     pub fn start_with_tls((cert, key): &(String, String), ca: &str, rules: &[&str]) -> Self {
         let postgres = Self::create(&["ssl = on", "ssl_ca_file = 'ca.crt'"], rules);

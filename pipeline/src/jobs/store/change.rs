@@ -143,6 +143,7 @@ pub(crate) enum Guard {
 
 impl Guard {
     /// Returns the guard that every job passes.
+    #[cfg(test)]
     pub fn any_state() -> Self {
         Self::States(State::ALL.into())
     }
