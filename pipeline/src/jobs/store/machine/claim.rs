@@ -118,10 +118,11 @@ impl Transaction<'_, '_> {
             }
             result = result.and(self.first_group(claim, priority).map(drop));
 
-            let groups = self.groups.loaded_ids(&GroupIndex::Turns(claim.job_type.to_owned(), priority));
+            // The groups to which this write has given a turn count too, or each would cost a read of its own.
+            let groups = self.groups.known_ids(&GroupIndex::Turns(claim.job_type.to_owned(), priority), claim.room);
             // Each group is read one job further than its share, to find the job that will be its first afterwards.
             let expected = claim.room.div_ceil(groups.len().max(1)) + 1;
-            for id in groups {
+            for id in &groups {
                 if let Some((priority, first)) = self.group(id)?.next {
                     let index = JobIndex::Group(id.clone());
                     result = result.and(self.jobs.first(&index, &(priority as i64, first), expected).map(drop));

@@ -103,10 +103,7 @@ impl<'s, R: Record> Table<'s, R> {
 
     /// Returns the first entry of an index from `from` on. `expected` is how many entries the caller may go on to read.
     pub fn first(&mut self, index: &R::Index, from: &Entry<R>, expected: usize) -> Result<Option<Entry<R>>, Missing> {
-        let is_current = |(rank, id): &&Entry<R>| {
-            let record = self.changed.get(id).or_else(|| self.loaded.records.get(id));
-            record.and_then(|record| record.as_ref()?.rank_in(index)) == Some(*rank)
-        };
+        let is_current = |entry: &&Entry<R>| self.is_current(index, entry);
         let page = self.loaded.pages.get(index);
         let mut limit = expected.max(page.map_or(0, |page| page.entries.len()));
         if let Some(page) = page.filter(|page| page.from <= *from) {
@@ -125,8 +122,17 @@ impl<'s, R: Record> Table<'s, R> {
         Err(Missing)
     }
 
-    /// Returns the records that have been loaded for an index, in order.
-    pub fn loaded_ids(&self, index: &R::Index) -> impl ExactSizeIterator<Item = &'s R::Id> + use<'s, R> {
-        self.loaded.pages.get(index).map_or(&[][..], |page| &page.entries).iter().map(|(_, id)| id)
+    /// Returns the records that are now in an index, among those loaded for it and the first `limit` written to it.
+    pub fn known_ids(&self, index: &R::Index, limit: usize) -> Vec<R::Id> {
+        let is_current = |entry: &&Entry<R>| self.is_current(index, entry);
+        let loaded = self.loaded.pages.get(index).into_iter().flat_map(|page| &page.entries).filter(is_current);
+        let added = self.added.get(index).into_iter().flatten().filter(is_current).take(limit);
+        loaded.chain(added).map(|(_, id)| id.clone()).collect()
+    }
+
+    /// Returns whether the entry's record still has that rank in the index.
+    fn is_current(&self, index: &R::Index, (rank, id): &Entry<R>) -> bool {
+        let record = self.changed.get(id).or_else(|| self.loaded.records.get(id));
+        record.and_then(|record| record.as_ref()?.rank_in(index)) == Some(*rank)
     }
 }
