@@ -206,7 +206,7 @@ async fn removal_takes_everything_with_it(store: &Store) {
     if let Some(redis) = &store.redis {
         // Only the placeholders are left.
         assert_eq!(redis.ask("HLEN {pipeline}:jobs:jobs"), "1");
-        for key in ["index", "due", "schedules", "paused"] {
+        for key in ["index", "due", "due_groups", "groups", "schedules", "paused"] {
             assert_eq!(redis.ask(&format!("ZCARD {{pipeline}}:jobs:{key}")), "1", "{key}");
         }
     } else if let Some(postgres) = &store.postgres {

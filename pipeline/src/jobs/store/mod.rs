@@ -22,6 +22,8 @@
 
 mod budget;
 mod change;
+#[cfg(all(test, feature = "jobs"))]
+mod conformance;
 mod consumer;
 mod event;
 mod interface;
