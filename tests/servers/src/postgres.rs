@@ -22,7 +22,6 @@ max_connections = 100
 dynamic_shared_memory_type = mmap
 max_logical_replication_workers = 0
 max_wal_size = 64MB
-jit = off
 ";
 
 /// The rules of `pg_hba.conf` that follow a test's own.

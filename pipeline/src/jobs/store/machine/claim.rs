@@ -1,6 +1,6 @@
 //! Chooses the jobs of a claim: by priority, then from the groups in turn, then by id, within the type's limits.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::indexes::{GroupIndex, JobIndex};
 use super::records::{GroupId, RecentClaim, index_of};
@@ -25,6 +25,8 @@ enum Turn {
 struct Claiming<'a> {
     job_type: &'a str,
     limits: StoredLimits,
+    /// The most jobs that the type's limits allow.
+    allowed: usize,
     /// The most jobs that the claim and the type's limits allow.
     room: usize,
     record: RecentClaim,
@@ -35,11 +37,14 @@ struct Claiming<'a> {
 }
 
 impl Transaction<'_, '_> {
-    /// Makes up to `limit` ready jobs active under `token`, unless the type is paused or has a reader.
-    pub fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: LeaseTerms) -> Step<ChangeReply> {
-        if let Some(reader) = self.admit_workers(job_type)? {
-            return Ok(ChangeReply::Held(reader));
-        }
+    /// Starts a claim, with the room that the type's limits leave it.
+    fn begin_claim<'a>(
+        &mut self,
+        job_type: &'a str,
+        limit: usize,
+        token: u64,
+        lease: LeaseTerms,
+    ) -> Step<Claiming<'a>> {
         let now = self.now;
         let state = self.job_type(job_type)?;
         let limits = state.limits;
@@ -50,18 +55,34 @@ impl Transaction<'_, '_> {
         if let Some(rate) = limits.rate {
             allowed = allowed.min(state.starts.room(rate, now) as usize);
         }
-        let mut claim = Claiming {
+        Ok(Claiming {
             job_type,
             limits,
+            allowed,
             room: limit.min(allowed),
             record: RecentClaim::new(job_type, token, lease, now),
             jobs: Vec::new(),
             parked: 0,
-            active_by_group: HashMap::new(),
-        };
+            active_by_group: HashMap::default(),
+        })
+    }
+
+    /// Only looks at the records that a claim would start with.
+    pub fn request_jobs(&mut self, job_type: &str, limit: usize, token: u64, lease: LeaseTerms) -> Step {
+        let claim = self.begin_claim(job_type, limit, token, lease)?;
+        if claim.room > 0 { self.request_lines(&claim) } else { Ok(()) }
+    }
+
+    /// Makes up to `limit` ready jobs active under `token`, unless the type is paused or has a reader.
+    pub fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: LeaseTerms) -> Step<ChangeReply> {
+        if let Some(reader) = self.admit_workers(job_type)? {
+            return Ok(ChangeReply::Held(reader));
+        }
+        let now = self.now;
+        let mut claim = self.begin_claim(job_type, limit, token, lease)?;
         let has_run_out = claim.room > 0 && self.take_jobs(&mut claim)?;
 
-        let Claiming { record, jobs, .. } = claim;
+        let Claiming { limits, allowed, record, jobs, .. } = claim;
         let starts = &mut self.job_type(job_type)?.starts;
         if let Some(rate) = limits.rate.filter(|_| !jobs.is_empty()) {
             starts.record(rate, now, jobs.len() as u32);

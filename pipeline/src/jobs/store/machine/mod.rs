@@ -48,6 +48,16 @@ pub(super) fn pack(record: &impl serde::Serialize) -> Vec<u8> {
 
 /// Admits the snapshot's arrivals, and then applies the changes in order. The error says what the snapshot lacks.
 pub(super) fn apply<'c>(snapshot: &Snapshot, changes: &'c [Change]) -> Result<Commit<'c>, Box<Reads>> {
+    // A worker's write records many outcomes before its claim. They need not be applied to see that the claim lacks jobs.
+    if changes.len() > 1
+        && let Some(Change::Claim { job_type, limit, token, lease }) = changes.last()
+    {
+        let mut probe = Transaction::new(snapshot);
+        if probe.request_jobs(job_type, *limit, *token, *lease).is_err() {
+            return Err(Box::new(probe.take_reads()));
+        }
+    }
+
     let mut transaction = Transaction::new(snapshot);
     // A step that lacks a record stops there. The later steps still run, only to find out what else is missing.
     for arrival in &snapshot.arrivals {

@@ -1,6 +1,8 @@
 //! What a store has read for the state machine, and what the machine asks it to read.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::records::{Group, GroupId, Head, TypeState};
 use super::table::{Loaded, Scan};
@@ -64,7 +66,7 @@ impl Snapshot {
         if let Some(job) = &mut job {
             self.head.correct(id, job);
         }
-        self.jobs.records.insert(id, job);
+        self.jobs.add_read(id, job);
     }
 
     /// Adds the jobs that a scan has found, as they are stored.
@@ -77,7 +79,7 @@ impl Snapshot {
 
     /// Adds a group, or notes that there is no such group.
     pub fn add_group(&mut self, id: GroupId, group: Option<Group>) {
-        self.groups.records.insert(id, group);
+        self.groups.add_read(id, group);
     }
 
     /// Adds the groups that a scan has found.
@@ -86,6 +88,42 @@ impl Snapshot {
         for (id, group) in found {
             self.add_group(id, Some(group));
         }
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl Snapshot {
+    /// Returns what is known once a commit is stored: what it writes, and the jobs of recent claims. Further reads can be
+    /// added to that while the commit is still on its way.
+    pub fn after(&self, commit: &super::Commit<'_>, head: &Head) -> Self {
+        let mut next = Self::new(self.now, head.clone());
+        for claim in &head.recent_claims {
+            next.types.extend(self.types.get(&claim.job_type).map(|state| (claim.job_type.clone(), state.clone())));
+            for &id in &claim.ids {
+                if let Some(job) = self.jobs.records.get(&id) {
+                    next.add_job(id, job.clone());
+                }
+            }
+        }
+        for (id, job) in commit.new_jobs.iter().chain(&commit.changed_jobs) {
+            next.jobs.add_written(*id, Some(job.clone()));
+        }
+        for &id in &commit.removed_jobs {
+            next.jobs.add_written(id, None);
+        }
+        for (id, group) in &commit.groups {
+            next.groups.add_written(id.clone(), group.clone());
+        }
+        for (name, state) in &commit.types {
+            next.types.insert(name.clone(), state.clone().unwrap_or_default());
+        }
+        next
+    }
+
+    /// Leaves out of the reads the jobs and the types that the snapshot has.
+    pub fn remove_known(&self, reads: &mut Reads) {
+        reads.jobs.retain(|id| !self.jobs.records.contains_key(id));
+        reads.types.retain(|name| !self.types.contains_key(name));
     }
 }
 

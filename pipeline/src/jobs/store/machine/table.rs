@@ -1,7 +1,9 @@
 //! Records with ordered indexes, of which a transaction sees those that were loaded and those that it has changed.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::Hash;
+
+use foldhash::{HashMap, HashSet};
 
 /// A scan that was too short is repeated with this many times its entries.
 const SCAN_GROWTH: usize = 8;
@@ -44,15 +46,60 @@ pub(super) struct Loaded<R: Record> {
     /// A record that does not exist is `None`.
     pub records: HashMap<R::Id, Option<R>>,
     pages: HashMap<R::Index, Page<R>>,
+    /// The records that are known from an earlier write, and their entries. A read that has overlapped that write may
+    /// have missed it.
+    written: HashSet<R::Id>,
+    written_entries: Entries<R>,
+}
+
+/// Entries of several indexes. Some may be out of date.
+struct Entries<R: Record>(HashMap<R::Index, BTreeSet<Entry<R>>>);
+
+impl<R: Record> Default for Entries<R> {
+    fn default() -> Self {
+        Self(HashMap::default())
+    }
+}
+
+impl<R: Record> Entries<R> {
+    fn add(&mut self, id: &R::Id, record: &R) {
+        record.visit_indexes(id, |index| {
+            if let Some(rank) = record.rank_in(&index) {
+                self.0.entry(index).or_default().insert((rank, id.clone()));
+            }
+        });
+    }
 }
 
 impl<R: Record> Default for Loaded<R> {
     fn default() -> Self {
-        Self { records: HashMap::new(), pages: HashMap::new() }
+        Self {
+            records: HashMap::default(),
+            pages: HashMap::default(),
+            written: HashSet::default(),
+            written_entries: Entries::default(),
+        }
     }
 }
 
 impl<R: Record> Loaded<R> {
+    /// Adds a record that has been read, or notes that there is none.
+    pub fn add_read(&mut self, id: R::Id, record: Option<R>) {
+        if !self.written.contains(&id) {
+            self.records.insert(id, record);
+        }
+    }
+
+    /// Adds a record as an earlier write leaves it. No read replaces it.
+    #[cfg(feature = "postgres")]
+    pub fn add_written(&mut self, id: R::Id, record: Option<R>) {
+        if let Some(record) = &record {
+            self.written_entries.add(&id, record);
+        }
+        self.written.insert(id.clone());
+        self.records.insert(id, record);
+    }
+
     /// Adds the entries for the records that a scan has found, in their stored form. The caller adds the records.
     pub fn add_page(&mut self, scan: Scan<R>, found: &[(R::Id, R)]) {
         let entry = |(id, record): &(R::Id, R)| Some((record.rank_in(&scan.index)?, id.clone()));
@@ -68,14 +115,14 @@ pub(super) struct Table<'s, R: Record> {
     /// The records that the transaction has written. One that it has deleted is `None`.
     pub changed: HashMap<R::Id, Option<R>>,
     /// Each entry that a written record has had. Those that are out of date are skipped when they are read.
-    added: HashMap<R::Index, BTreeSet<Entry<R>>>,
+    added: Entries<R>,
     pub missing_records: BTreeSet<R::Id>,
     pub missing_scans: HashMap<R::Index, Scan<R>>,
 }
 
 impl<'s, R: Record> Table<'s, R> {
     pub fn new(loaded: &'s Loaded<R>) -> Self {
-        let (changed, added, missing_scans) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let (changed, added, missing_scans) = (HashMap::default(), Entries::default(), HashMap::default());
         Self { loaded, changed, added, missing_records: BTreeSet::new(), missing_scans }
     }
 
@@ -92,11 +139,7 @@ impl<'s, R: Record> Table<'s, R> {
     /// Writes a record, or deletes it.
     pub fn set(&mut self, id: R::Id, record: Option<R>) {
         if let Some(record) = &record {
-            record.visit_indexes(&id, |index| {
-                if let Some(rank) = record.rank_in(&index) {
-                    self.added.entry(index).or_default().insert((rank, id.clone()));
-                }
-            });
+            self.added.add(&id, record);
         }
         self.changed.insert(id, record);
     }
@@ -109,7 +152,7 @@ impl<'s, R: Record> Table<'s, R> {
         if let Some(page) = page.filter(|page| page.from <= *from) {
             let stored = page.entries[page.entries.partition_point(|entry| entry < from)..].iter().find(is_current);
             if stored.is_some() || page.is_last {
-                let added = self.added.get(index).and_then(|added| added.range(from..).find(is_current));
+                let added = self.unscanned(index).filter_map(|entries| entries.range(from..).find(is_current));
                 return Ok(stored.into_iter().chain(added).min().cloned());
             }
             limit = page.entries.len().max(expected) * SCAN_GROWTH;
@@ -126,8 +169,13 @@ impl<'s, R: Record> Table<'s, R> {
     pub fn known_ids(&self, index: &R::Index, limit: usize) -> Vec<R::Id> {
         let is_current = |entry: &&Entry<R>| self.is_current(index, entry);
         let loaded = self.loaded.pages.get(index).into_iter().flat_map(|page| &page.entries).filter(is_current);
-        let added = self.added.get(index).into_iter().flatten().filter(is_current).take(limit);
+        let added = self.unscanned(index).flatten().filter(is_current).take(limit);
         loaded.chain(added).map(|(_, id)| id.clone()).collect()
+    }
+
+    /// Returns the entries of an index that a scan may not have found.
+    fn unscanned(&self, index: &R::Index) -> impl Iterator<Item = &BTreeSet<Entry<R>>> + use<'_, R> {
+        self.loaded.written_entries.0.get(index).into_iter().chain(self.added.0.get(index))
     }
 
     /// Returns whether the entry's record still has that rank in the index.

@@ -1,7 +1,8 @@
 //! The state of one call of the state machine: working copies of records, and the writes and reads so far.
 
-use std::collections::{HashMap, HashSet};
 use std::mem;
+
+use foldhash::{HashMap, HashSet};
 
 use super::commit::Commit;
 use super::records::{Group, Head, RecentClaim, TypeState};
@@ -53,15 +54,15 @@ impl<'s, 'c> Transaction<'s, 'c> {
             head: snapshot.head.clone(),
             jobs: Table::new(&snapshot.jobs),
             groups: Table::new(&snapshot.groups),
-            types: HashMap::new(),
+            types: HashMap::default(),
             commit: Commit::default(),
             reads: Reads::default(),
             hints: Vec::new(),
             claims: Vec::new(),
             claimed_bytes: ByteBudget::default(),
-            new_ids: HashSet::new(),
+            new_ids: HashSet::default(),
             taken_ids: 0,
-            new_keys: HashMap::new(),
+            new_keys: HashMap::default(),
             earliest_due: None,
         }
     }
@@ -111,15 +112,20 @@ impl<'s, 'c> Transaction<'s, 'c> {
         }
     }
 
-    /// Returns what is to be written, or what has to be read first.
-    pub fn finish(mut self, replies: Vec<ChangeReply>) -> Result<Commit<'c>, Box<Reads>> {
-        let reads = Reads {
+    /// Returns all that has been found missing.
+    pub fn take_reads(&mut self) -> Reads {
+        Reads {
             jobs: mem::take(&mut self.jobs.missing_records),
             job_scans: mem::take(&mut self.jobs.missing_scans).into_values().collect(),
             groups: mem::take(&mut self.groups.missing_records),
             group_scans: mem::take(&mut self.groups.missing_scans).into_values().collect(),
             ..mem::take(&mut self.reads)
-        };
+        }
+    }
+
+    /// Returns what is to be written, or what has to be read first.
+    pub fn finish(mut self, replies: Vec<ChangeReply>) -> Result<Commit<'c>, Box<Reads>> {
+        let reads = self.take_reads();
         if !reads.is_empty() {
             return Err(Box::new(reads));
         }

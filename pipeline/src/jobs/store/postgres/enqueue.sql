@@ -15,7 +15,7 @@ END $$;
 
 -- Runs for each new job as its transaction commits. A job whose order matters gets its position now, so that such jobs
 -- are admitted in the order in which they became visible.
-CREATE FUNCTION {schema}.announce_job() RETURNS trigger LANGUAGE plpgsql {as_owner} SET enable_seqscan = off AS $$
+CREATE FUNCTION {schema}.announce_job() RETURNS trigger LANGUAGE plpgsql {as_owner} SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     IF NEW.is_ordered THEN
         UPDATE {schema}.inbox SET position = nextval('{schema}.positions') WHERE id = NEW.id;
@@ -32,7 +32,7 @@ FOR EACH ROW EXECUTE FUNCTION {schema}.announce_job();
 -- Stores a job's definition and puts the job in the inbox, unless its type has a job with its key. Returns the job's id.
 CREATE FUNCTION {schema}.add_job(
     job_type text, job_key text, priority bigint, saved_at bigint, delay bigint, keys json, definition bytea
-) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
+) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     job_id bigint := nextval('{schema}.ids');
     existing_id bigint;
@@ -62,7 +62,7 @@ CREATE FUNCTION {schema}.save_jobs(
     own_format bigint, from_sender bigint, request bigint, saved_at bigint,
     types text[], idempotency_keys text[], priorities bigint[], delays bigint[], keys text[], definitions bytea[],
     OUT stored_format bigint, OUT newest_event bigint, OUT ids bigint[]
-) LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = 0 AS $$
+) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = 0 AS $$
 DECLARE
     earlier record;
 BEGIN
@@ -101,7 +101,9 @@ END $$;
 -- Returns a type or a key, and refuses one that a queue would refuse.
 CREATE FUNCTION {schema}.checked_name(what text, name text) RETURNS text LANGUAGE plpgsql STRICT AS $$
 BEGIN
-    IF name = '' OR name ~ '[\x01-\x1f\x7f]' OR octet_length(name) > {name_bytes} THEN
+    -- The second range of control characters is matched as UTF-8, which also holds in a database without an encoding.
+    IF name = '' OR name ~ '[[:cntrl:]]' COLLATE "C" OR encode(convert_to(name, 'UTF8'), 'hex') ~ '^(..)*c2[89]'
+        OR octet_length(name) > {name_bytes} THEN
         RETURN {schema}.refuse(what || ' must be text of 1 to {name_bytes} bytes without control characters');
     END IF;
     RETURN name;

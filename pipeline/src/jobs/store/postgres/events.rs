@@ -116,6 +116,8 @@ impl Shared {
             let mut own = self.events.take_own(after);
             if own.is_empty() {
                 let was_notified = timeout(wait, self.events.news.notified()).await.is_ok();
+                // A write that is under way looks at the inbox and the log itself.
+                drop(self.writer.lock().await);
                 own = self.events.take_own(after);
                 if own.is_empty() && was_notified && look == 0 && self.events.last() <= after {
                     // The notification is for the entries that the caller has just had.

@@ -6,6 +6,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
 
 use super::inbox::{InboxCursor, parse_arrival};
+use super::read_ahead::ReadAhead;
 use super::schema::check_format;
 use super::statement::{Parameter, Statement, number, numbers, optional_text, texts, unsigned};
 use crate::jobs::model::JobStatus;
@@ -33,6 +34,8 @@ pub(super) struct Opening {
     pub receipt: Option<(u64, Option<Vec<ChangeReply>>)>,
     /// Whether the inbox's cursor now knows of all jobs that were committed before the write began.
     pub has_seen_inbox: bool,
+    /// The definitions that have been read ahead.
+    pub definitions: HashMap<u64, String>,
 }
 
 /// The calls of one statement. Its rows are those of all calls together.
@@ -205,14 +208,19 @@ fn group_scan(scan: &Scan<Group>) -> ScanCall<'_> {
     }
 }
 
-/// Reads the head, the sender's receipt and the next jobs of the inbox, together with the first reads of a write.
+/// Reads the head, the sender's receipt and the next jobs of the inbox, together with the first reads of a write. It uses
+/// what has been read ahead, if no other write has come in between.
 pub(super) async fn open(
     pool: &Pool,
     connection: &Connection<'_>,
     sender: Option<u64>,
     inbox: &mut InboxCursor,
-    reads: Reads,
+    mut reads: Reads,
+    read_ahead: Option<ReadAhead>,
 ) -> Result<Opening, StoreError> {
+    if let Some(ahead) = &read_ahead {
+        ahead.snapshot.remove_known(&mut reads);
+    }
     let horizon = inbox.horizon();
     let mut calls = Calls::new(pool);
     calls.add("open_write", [number(sender), optional_text(horizon.as_deref()), numbers(inbox.next_batch())]);
@@ -242,6 +250,15 @@ pub(super) async fn open(
                 inbox.found(ids, snapshot);
             }
             _ => drop(arrivals.insert(id, parse_arrival(id, row.get(KEY)).map_err(|error| pool.damaged(error))?)),
+        }
+    }
+    if let Some(ahead) = read_ahead {
+        // After a failover, another write can have the same version.
+        if ahead.version == opening.version && ahead.snapshot.head == opening.snapshot.head {
+            let now = opening.snapshot.now;
+            opening.snapshot = ahead.snapshot;
+            opening.snapshot.now = now;
+            opening.definitions = ahead.definitions;
         }
     }
     // A pending job that has no row has been admitted by another process.

@@ -6,7 +6,8 @@
 //! the changes, and [`commit`] stores the result. Counts, event numbers, turns and positions in sequences are thus only
 //! ever written by a queue, and in the order in which jobs become visible.
 //!
-//! [`reads`] and [`events`] have the reads. [`schema`] creates the tables and functions in the `.sql` files, and
+//! [`read_ahead`] prepares the next write of a busy worker. [`reads`] and [`events`] have the other
+//! reads. [`schema`] creates the tables and functions in the `.sql` files, and
 //! [`statement`] sends all SQL. The parent module explains the other terms.
 
 mod commit;
@@ -14,6 +15,7 @@ mod events;
 mod inbox;
 mod lists;
 mod load;
+mod read_ahead;
 mod reads;
 mod schema;
 mod statement;

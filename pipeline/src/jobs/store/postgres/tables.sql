@@ -35,7 +35,8 @@ CREATE INDEX ON {schema}.inbox (xid);
 
 -- The status of each job. The other columns repeat parts of it for the indexes.
 CREATE TABLE {schema}.jobs (
-    id bigint PRIMARY KEY,
+    -- Each job is written once more soon after it is added, so the key leaves room for a second entry.
+    id bigint PRIMARY KEY WITH (fillfactor = 50),
     list bigint NOT NULL,
     due_at bigint,
     group_rank bigint,

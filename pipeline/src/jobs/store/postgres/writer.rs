@@ -4,19 +4,22 @@
 //! in between. No lock is then held while the server waits for this process. After a conflict, the process takes the
 //! lock before it reads, for as long as conflicts are likely.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
-use futures_util::future::{join, try_join};
+use futures_util::future::{OptionFuture, join, try_join};
+use tokio::task::yield_now;
 use tokio_postgres::error::SqlState;
 
 use super::inbox::{self, InboxCursor};
 use super::load::{self, Opening};
+use super::read_ahead::{ReadAhead, repeated_claim};
 use super::schema::begin_with_lock;
 use super::statement::Statement;
 use super::{Shared, commit};
 use crate::jobs::store::change::{Change, Guard, JobInsert, RequestId, Transition};
 use crate::jobs::store::event::LogEntry;
-use crate::jobs::store::machine::{self, Reads};
+use crate::jobs::store::machine::{self, Commit, Head, Reads};
 use crate::jobs::store::reply::ChangeReply;
 use crate::store::StoreError;
 use crate::store::postgres::{Connection, Pool, RequestError};
@@ -25,6 +28,8 @@ use crate::store::postgres::{Connection, Pool, RequestError};
 const BULK_SAVE: usize = 32;
 /// For how long after a conflict a process takes the lock first.
 const CONTENTION_SPAN: Duration = Duration::from_millis(250);
+/// A process reads ahead if its last write was this recent, and no other process has written since.
+const BUSY_SPAN: Duration = Duration::from_millis(10);
 /// How often a process deletes the receipts of senders that are long gone.
 const CLEANING_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -33,6 +38,9 @@ const CLEANING_INTERVAL: Duration = Duration::from_secs(3600);
 pub(super) struct WriterState {
     inbox: InboxCursor,
     last_conflict: Option<Instant>,
+    /// The version of the head that this process wrote last, and when.
+    last_write: Option<(u64, Instant)>,
+    read_ahead: Option<ReadAhead>,
     cleaned_at: Option<Instant>,
 }
 
@@ -129,7 +137,7 @@ impl<'a> Write<'a> {
     ) -> Result<Progress, RequestError> {
         let pool = &self.shared.pool;
         let has_lock = self.needs_lock;
-        let mut opening = self.open(connection, &mut state.inbox).await?;
+        let mut opening = self.open(connection, state).await?;
         if let Some(replies) = self.earlier_replies(&mut opening)? {
             end_transaction(connection, has_lock).await?;
             return Ok(Progress::Replied(replies));
@@ -152,22 +160,13 @@ impl<'a> Write<'a> {
         }
 
         if let Some(head) = &commit.head {
-            let statement = commit::statement(pool, &opening, request, &commit, head);
-            // The commit is sent right behind the statement. After an error, the server takes it as a rollback.
-            let (rows, ended) = join(statement.run(connection), end_transaction(connection, has_lock)).await;
-            if rows?.is_empty() {
-                ended?;
+            if !self.store(connection, state, &opening, request, &commit, head).await? {
                 state.last_conflict = Some(Instant::now());
                 self.needs_lock = true;
                 return Ok(Progress::Again);
             }
-            ended?;
-            drop(statement);
-            self.shared.events.publish(LogEntry {
-                last: head.last_event,
-                at: opening.snapshot.now,
-                events: commit.events,
-            });
+            let events = mem::take(&mut commit.events);
+            self.shared.events.publish(LogEntry { last: head.last_event, at: opening.snapshot.now, events });
         } else if has_lock || is_one_snapshot || self.is_poll() {
             end_transaction(connection, has_lock).await?;
             self.shared.events.note_last(opening.snapshot.head.last_event);
@@ -177,17 +176,54 @@ impl<'a> Write<'a> {
             return Ok(Progress::Again);
         }
         state.inbox.advance();
+        for job in commit.claimed_jobs_without_definitions() {
+            job.definition = opening.definitions.remove(&job.id).unwrap_or_default();
+        }
         Ok(if is_put_off { Progress::Again } else { Progress::Replied(commit.replies) })
     }
 
+    /// Stores a commit and ends the transaction. Returns `false` if another write has come first.
+    async fn store(
+        &self,
+        connection: &Connection<'_>,
+        state: &mut WriterState,
+        opening: &Opening,
+        request: Option<RequestId>,
+        commit: &Commit<'_>,
+        head: &Head,
+    ) -> Result<bool, RequestError> {
+        let pool = &self.shared.pool;
+        let statement = commit::statement(pool, opening, request, commit, head);
+        // The commit is sent right behind the statement. After an error, the server takes it as a rollback.
+        let writing = join(statement.run(connection), end_transaction(connection, self.needs_lock));
+
+        let is_busy =
+            state.last_write.is_some_and(|(version, at)| version == opening.version && at.elapsed() < BUSY_SPAN);
+        let reading = repeated_claim(self.changes, &commit.replies).filter(|_| is_busy).map(|claim| async {
+            // The yield lets the connection's task send the statement first.
+            yield_now().await;
+            ReadAhead::of(pool, opening.version + 1, opening.snapshot.after(commit, head), claim).await
+        });
+        let ((rows, ended), read_ahead) = join(writing, OptionFuture::from(reading)).await;
+        let is_stored = !rows?.is_empty();
+        ended?;
+        if is_stored {
+            state.last_write = Some((opening.version + 1, Instant::now()));
+            // If reading ahead has failed, the next write reads for itself.
+            state.read_ahead = read_ahead.and_then(Result::ok);
+        }
+        Ok(is_stored)
+    }
+
     /// Takes the lock if that is needed, and makes the first reads.
-    async fn open(&self, connection: &Connection<'_>, inbox: &mut InboxCursor) -> Result<Opening, RequestError> {
+    async fn open(&self, connection: &Connection<'_>, state: &mut WriterState) -> Result<Opening, RequestError> {
         let pool = &self.shared.pool;
         let begin = async {
             if self.needs_lock { connection.execute(&begin_with_lock(&pool.address.schema)).await } else { Ok(()) }
         };
         let sender = self.request.map(|request| request.sender);
-        let read = async { Ok(load::open(pool, connection, sender, inbox, Reads::named_by(self.changes)).await?) };
+        let (reads, read_ahead) = (Reads::named_by(self.changes), state.read_ahead.take());
+        let read = async { Ok(load::open(pool, connection, sender, &mut state.inbox, reads, read_ahead).await?) };
         let ((), mut opening) = try_join(begin, read).await?;
         opening.snapshot.now = self.shared.manual_time().unwrap_or(opening.snapshot.now);
         Ok(opening)

@@ -1,13 +1,11 @@
 //! Reads what the state machine asks for.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use rusqlite::{Connection, Params, Result, Row, params};
 
 use super::rows::{
-    Packed, STATUS_COLUMNS, StatusRow, first_column, query_all, query_optional, read_head, read_id_of_key, read_status,
-    read_type,
+    Packed, STATUS_COLUMNS, first_column, query_all, query_optional, read_head, read_id_of_key, read_status, read_type,
 };
 use crate::jobs::model::JobStatus;
 use crate::jobs::store::machine::{Group, GroupId, GroupIndex, JobIndex, Reads, Scan, Snapshot};
@@ -17,13 +15,11 @@ use crate::jobs::store::query::StoredSchedule;
 pub(super) struct Loader<'a> {
     db: &'a Connection,
     pub snapshot: Snapshot,
-    /// The loaded jobs that have a row in `details`.
-    pub jobs_with_details: HashSet<u64>,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(db: &'a Connection, now: u64) -> Result<Self> {
-        Ok(Self { db, snapshot: Snapshot::new(now, read_head(db)?), jobs_with_details: HashSet::new() })
+        Ok(Self { db, snapshot: Snapshot::new(now, read_head(db)?) })
     }
 
     /// Adds the answers to the reads to the snapshot.
@@ -33,11 +29,11 @@ impl<'a> Loader<'a> {
         });
         let db = self.db;
         for id in reads.jobs {
-            let job = query_optional(db, &JOB, [id], read_status)?.map(|row| self.note_details(row).1);
+            let job = query_optional(db, &JOB, [id], read_status)?.map(|(_, job)| job);
             self.snapshot.add_job(id, job);
         }
         for scan in reads.job_scans {
-            let found = self.scan_jobs(&scan)?.into_iter().map(|row| self.note_details(row)).collect();
+            let found = self.scan_jobs(&scan)?;
             self.snapshot.add_job_page(scan, found);
         }
         for id in reads.groups {
@@ -74,16 +70,9 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn note_details(&mut self, row: StatusRow) -> (u64, JobStatus) {
-        if row.has_details_row {
-            self.jobs_with_details.insert(row.id);
-        }
-        (row.id, row.status)
-    }
-
     /// Scans an index of jobs. Each query names its index, because the planner's choice would otherwise change with the
     /// table's history.
-    fn scan_jobs(&self, scan: &Scan<JobStatus>) -> Result<Vec<StatusRow>> {
+    fn scan_jobs(&self, scan: &Scan<JobStatus>) -> Result<Vec<(u64, JobStatus)>> {
         let Scan { index, from: (rank, id), limit } = scan;
         let active_rank = JobIndex::FIRST_ACTIVE.0;
         match index {
@@ -119,7 +108,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn select_jobs(&self, source: &str, limit: usize, params: impl Params) -> Result<Vec<StatusRow>> {
+    fn select_jobs(&self, source: &str, limit: usize, params: impl Params) -> Result<Vec<(u64, JobStatus)>> {
         let mut statement = self.db.prepare_cached(&format!("SELECT {STATUS_COLUMNS} FROM {source}"))?;
         statement.query_map(params, read_status)?.take(limit).collect()
     }

@@ -111,7 +111,7 @@ impl JobStore for SqliteStore {
             let mut budget = ByteBudget::default();
             for id in ids {
                 let job = query_optional(db, &sql, [id], |row| {
-                    let mut status = read_status(row)?.status;
+                    let (_, mut status) = read_status(row)?;
                     head.correct(id, &mut status);
                     let (definition, result, error) = (row.get("json")?, row.get("result")?, row.get("error")?);
                     Ok(StoredJob { id, status, definition, result, error })

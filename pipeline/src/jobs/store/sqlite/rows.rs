@@ -26,13 +26,6 @@ pub(super) const STATUS_COLUMNS: &str = "\
 /// A record that is stored as MessagePack.
 pub(super) struct Packed<T>(pub T);
 
-/// A job's row, with its details.
-pub(super) struct StatusRow {
-    pub id: u64,
-    pub status: JobStatus,
-    pub has_details_row: bool,
-}
-
 /// Returns the value of the column `state` for a job.
 pub(super) fn state_code(job: &JobStatus) -> u8 {
     match job.state {
@@ -42,10 +35,9 @@ pub(super) fn state_code(job: &JobStatus) -> u8 {
     }
 }
 
-/// Reads a job's status from a row that starts with [`STATUS_COLUMNS`].
-pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<StatusRow> {
+/// Reads a job's id and status from a row that starts with [`STATUS_COLUMNS`].
+pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<(u64, JobStatus)> {
     let details: Option<Packed<JobDetails>> = row.get(17)?;
-    let has_details_row = details.is_some();
     let details = match details {
         Some(Packed(details)) => details,
         None => JobDetails { is_cancelled: row.get::<_, Option<bool>>(18)? == Some(true), ..JobDetails::default() },
@@ -69,7 +61,7 @@ pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<StatusRow> {
         bytes: row.get(16)?,
         details,
     };
-    Ok(StatusRow { id: row.get(0)?, status, has_details_row })
+    Ok((row.get(0)?, status))
 }
 
 /// Reads the store's head, or makes it from the tables of format 1.

@@ -6,7 +6,7 @@ use super::load::Loader;
 use super::rows::{first_column, state_code};
 use crate::jobs::model::{JobDetails, JobStatus, State, limits};
 use crate::jobs::store::change::Change;
-use crate::jobs::store::machine::{self, Commit, Head, Reads, TypeState, pack};
+use crate::jobs::store::machine::{self, Commit, Head, Reads, Snapshot, TypeState, pack};
 use crate::jobs::store::reply::ChangeReply;
 
 /// Applies the changes in the open transaction, at the time `now`. Returns their replies, and whether there were
@@ -27,7 +27,7 @@ pub(super) fn apply(db: &Connection, changes: &[Change], now: u64) -> Result<(Ve
         job.definition = select_definition.query_row([job.id], first_column)?;
     }
     if let Some(head) = &commit.head {
-        let writer = Writer { db, loader: &loader, commit: &commit };
+        let writer = Writer { db, snapshot: &loader.snapshot, commit: &commit };
         writer.write_jobs()?;
         writer.write_texts()?;
         writer.write_types_and_groups()?;
@@ -40,7 +40,7 @@ pub(super) fn apply(db: &Connection, changes: &[Change], now: u64) -> Result<(Ve
 /// Stores one commit.
 struct Writer<'a> {
     db: &'a Connection,
-    loader: &'a Loader<'a>,
+    snapshot: &'a Snapshot,
     commit: &'a Commit<'a>,
 }
 
@@ -51,7 +51,7 @@ impl Writer<'_> {
                 self.execute(&format!("DELETE FROM {table} WHERE id = ?"), [id])?;
             }
             // A job that is added and removed in one write has no row that would use its id up.
-            if self.loader.snapshot.new_ids.binary_search(id).is_ok() {
+            if self.snapshot.new_ids.binary_search(id).is_ok() {
                 self.execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'jobs'", [id])?;
             }
         }
@@ -103,7 +103,7 @@ impl Writer<'_> {
                     details.debounce_key
                 ],
             )?;
-        } else if self.loader.jobs_with_details.contains(&id) {
+        } else {
             self.execute("DELETE FROM details WHERE id = ?", [id])?;
         }
         Ok(())
@@ -138,11 +138,7 @@ impl Writer<'_> {
                 Some(state) => self.execute("REPLACE INTO types VALUES (?, ?)", params![name, pack(state)])?,
                 None => self.execute("DELETE FROM types WHERE name = ?", [name])?,
             }
-            self.write_listed_type(
-                name,
-                &self.loader.snapshot.types[name],
-                state.as_ref().unwrap_or(&TypeState::default()),
-            )?;
+            self.write_listed_type(name, &self.snapshot.types[name], state.as_ref().unwrap_or(&TypeState::default()))?;
         }
         for (id, group) in &self.commit.groups {
             let Some(group) = group else {
@@ -190,7 +186,7 @@ impl Writer<'_> {
                 None => self.execute("DELETE FROM schedules WHERE name = ?", [name])?,
             }
         }
-        let now = self.loader.snapshot.now;
+        let now = self.snapshot.now;
         for (id, worker) in &self.commit.workers {
             self.execute("DELETE FROM workers WHERE id = ? OR expires_at <= ?", [*id, now])?;
             if let Some((description, expires_at)) = worker {
@@ -207,10 +203,7 @@ impl Writer<'_> {
             let events: Vec<_> =
                 self.commit.events.iter().map(|event| (event.kind, event.id, &event.job_type, &event.detail)).collect();
             let json = serde_json::to_string(&events).expect("events hold only numbers and text");
-            self.execute(
-                "INSERT INTO events VALUES (?, ?, ?)",
-                params![head.last_event, self.loader.snapshot.now, json],
-            )?;
+            self.execute("INSERT INTO events VALUES (?, ?, ?)", params![head.last_event, self.snapshot.now, json])?;
         }
         self.execute("REPLACE INTO head VALUES (1, ?)", [pack(head)])
     }
