@@ -7,7 +7,7 @@ pub(super) const ENTRIES_PER_READ: usize = 64;
 /// The most types, schedules, workers or entries that one read returns.
 pub(super) const NAMES_PER_READ: usize = 500;
 
-/// Keeps a request or a reply within [`limits::TRANSFER_BYTES`]. `keys.lua` has the same rule.
+/// Keeps a request or a reply within [`limits::TRANSFER_BYTES`]. `layout.lua` has the same rule.
 #[derive(Default)]
 pub(crate) struct ByteBudget {
     used: usize,

@@ -1,7 +1,7 @@
 //! Who takes the jobs of a type: one workflow, which reads them, or workers, which claim them.
 //!
 //! Whichever comes first holds the type on a lease. A reader renews its lease. All workers share one, which their
-//! claims keep up, and they also hold the type while any of its jobs is active. `write.lua` follows the same rules.
+//! claims keep up, and they also hold the type while any of its jobs is active. `leases.lua` has the same rules.
 
 use serde::{Deserialize, Serialize};
 

@@ -3,7 +3,7 @@
 //! A lease that has run out proves that its worker is gone only if the worker could have renewed it. While leases are
 //! held, the store therefore notes the time of each claim, renewal and sweep. If two of those are further apart than
 //! [`LONGEST_SILENCE`], there was a gap: the store stalled or was cut off, no process had it open, or its clock jumped
-//! forward. No lease then ends until its worker has had a grace period to renew it. `write.lua` follows the same rules.
+//! forward. No lease then ends until its worker has had a grace period to renew it. `leases.lua` has the same rules.
 
 use std::time::Duration;
 

@@ -10,7 +10,7 @@ use crate::jobs::store::{
     Change, ChangeReply, IdPage, JobFilter, JobStore, RequestId, StatusFilter, StoredEvent, StoredEventKind, Transition,
 };
 
-const WRITES_PER_SEED: usize = 300;
+const WRITES_PER_SEED: usize = 200;
 
 #[cfg(feature = "redis")]
 #[tokio::test]

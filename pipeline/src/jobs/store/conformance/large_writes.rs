@@ -27,6 +27,7 @@ pub(super) fn large_writes() -> Vec<Vec<Change>> {
         (1..=40).map(|token| claim(plain, if token == 1 { 150 } else { 2 }, token)).collect(),
         (1..=200).map(complete).collect(),
         // The definitions of these jobs do not fit in one reply.
+        (0..160).map(|number| save(plain, None, [200, 60_000][number % 2])).chain([claim(plain, 500, 48)]).collect(),
         (0..3).map(|_| save(plain, None, limits::TRANSFER_BYTES / 3)).chain([claim(plain, 100, 41)]).collect(),
         (0..2 * GROUPS).map(|number| save(grouped, Some(group_key(number)), 2)).collect(),
         vec![set_limits(Some(1)), claim(grouped, limits::BATCH, 42)],

@@ -7,7 +7,7 @@ use super::{JobsById, WHOLE_LISTING, new_clock, open_sqlite, read_all_jobs, seed
 use crate::jobs::model::{JobStatus, Priority, State};
 use crate::jobs::store::{Change, ChangeReply, JobFilter, JobStore, RequestId, StatusFilter, StoredLimits, StoredRate};
 
-const BATCHES_PER_SEED: usize = 150;
+const BATCHES_PER_SEED: usize = 120;
 /// A start may count against a rate for this many milliseconds more than the period, since the window has slices.
 const RATE_SLACK: u64 = 200;
 

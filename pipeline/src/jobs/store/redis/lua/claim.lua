@@ -9,9 +9,11 @@ local definition_fields = {}
 local claimed_ranges = {}
 
 -- Returns the length of a job's definition if its status has the short form, which alone starts with a number.
+-- Returns false otherwise.
 local function bytes_in_short_form(packed)
-  local _, first = cmsgpack.unpack_one(packed)
-  return type(first) == 'number' and first
+  local marker, high, low = byte(packed, 1, 3)
+  -- These are MessagePack's forms of the numbers below 2^7, 2^8 and 2^16. A larger job is claimed the long way.
+  return marker < 0x80 and marker or marker == 0xcc and high or marker == 0xcd and high * 256 + low
 end
 
 -- Returns how many jobs a new claim can keep among the recent claims.
@@ -79,10 +81,10 @@ end
 -- must have only stored members. Returns how many jobs have started.
 local function start_run(claiming, line, room)
   local record, ids, page, statuses, pending = claiming.record, claiming.ids, line.page, line.statuses, scores[INDEX]
-  local first, at, length, claimed = line.at, line.at, #ids, record.jobs
+  local first, at, length, claimed, page_ids = line.at, line.at, #ids, record.jobs, line.ids
   local last = math.min(#page, first - 1 + math.min(room, claiming.recent_room - record.count))
   while at <= last do
-    local id = line.ids[at]
+    local id = page_ids[at]
     local bytes = jobs[id] == nil and pending[page[at]] == nil and bytes_in_short_form(statuses[at])
     if not bytes or not fits_in_reply(bytes) then break end
     length, at = length + 1, at + 1
@@ -97,7 +99,7 @@ end
 local function prefetch_ungrouped(line, page)
   local ids, id_at = {}, #line.prefix + 3
   for i = 1, #page do ids[i] = sub(page[i], id_at) end
-  line.ids, line.statuses = ids, prefetch_job_fields(ids)
+  line.ids, line.statuses = ids, read_job_fields(ids)
 end
 
 -- Reads the records of a page of groups at once, and then the statuses of their first jobs.
@@ -134,6 +136,7 @@ local function take_jobs(claiming, job_type, room)
       return true
     elseif job_type.groups_in_line > 0 or ungrouped.heap[1] or start_run(claiming, ungrouped, room - #ids) == 0 then
       local id = sub(member, id_at)
+      if id == ungrouped.ids[ungrouped.at] then job_fields.stored[id] = ungrouped.statuses[ungrouped.at] end
       local has_started, is_recent = start(claiming, id, member)
       if not has_started then break end
       if not is_recent then write_started_job(claiming, id) end

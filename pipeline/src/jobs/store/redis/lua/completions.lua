@@ -21,10 +21,12 @@ local function complete_run(batch, statuses, first, claim)
   local ending, due_text = pack(token, claim.started_at, now, due_at), integer_text(due_at)
   local prefix = claim.job_type .. '\0' .. STATE_LETTERS.complete
   local at, members, timers = first, #completed_members, #completed_timers
+  local digits, length_letter
   while tokens[at] == token do
     local id = ids[at]
     if not claimed[id] or jobs[id] ~= nil then break end
-    local sortable_id = sortable(id)
+    if #id ~= digits then digits, length_letter = #id, char(96 + #id) end
+    local sortable_id = length_letter .. id
     pending[id], claimed[id] = statuses[at] .. ending, nil
     if results[at] then pending[id .. ':r'] = results[at] end
     completed_members[members + 1], completed_members[members + 2], members = '0', prefix .. sortable_id, members + 2

@@ -14,11 +14,10 @@ local function get_field(hash, field)
   return value
 end
 
--- Reads fields of JOBS with one command, so that `get_field` needs none for them. Returns their stored values.
+-- Reads fields of JOBS with one command, so that `get_field` needs none for them.
 local function prefetch_job_fields(fields)
   local stored, values = job_fields.stored, read_job_fields(fields)
   for i = 1, #fields do stored[fields[i]] = values[i] end
-  return values
 end
 
 -- Returns the values of these fields of JOBS.

@@ -25,11 +25,15 @@ end
 -- Prunes, promotes or frees up to `limit` jobs, and returns those that have lost their leases.
 local function sweep_jobs(limit)
   local ids, lost, deleted_fields = {}, {}, 0
-  for i, timer in ipairs(due_members(DUE, limit)) do ids[i] = string.match(timer.name, '%d+') end
+  local timers = due_members(DUE, limit)
+  for i, timer in ipairs(timers) do ids[i] = string.match(timer.name, '%d+') end
   prefetch_job_fields(ids)
-  for _, id in ipairs(ids) do
+  for i, id in ipairs(ids) do
     local job = get_job(id)
-    if job.state == 'complete' then
+    if not job then
+      -- A job that was deleted by hand must not stop every sweep.
+      scores[DUE][timers[i].name] = false
+    elseif job.state == 'complete' then
       deleted_fields = deleted_fields + math.min(job.lines, LOG_LINES) + job.entries
       remove_job(job)
     elseif job.state == 'active' then
