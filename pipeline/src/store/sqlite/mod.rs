@@ -10,7 +10,7 @@
 mod disk;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
 pub(crate) use disk::DiskUse;
@@ -19,6 +19,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::StoreError;
+use crate::core::lock;
 
 /// A kind of file, and how to bring one up to date.
 pub(crate) struct DatabaseFormat {
@@ -40,7 +41,7 @@ pub enum Synchronous {
 }
 
 /// The settings of one write transaction.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct WriteSettings {
     pub synchronous: Synchronous,
     /// The size beyond which the transaction may not grow the file.
@@ -72,6 +73,8 @@ pub(crate) struct Database {
     /// The version of the format that this program writes.
     version: u32,
     files: Arc<DatabaseFiles>,
+    /// The settings that the connection has now.
+    settings: Arc<Mutex<Option<WriteSettings>>>,
     tasks: mpsc::Sender<ConnectionTask>,
 }
 
@@ -81,8 +84,13 @@ impl Database {
         let (tasks, queued_tasks) = mpsc::channel::<ConnectionTask>();
         let (opened, is_open) = oneshot::channel();
         let files = Arc::new(DatabaseFiles::of(&path));
-        let database =
-            Self { path: path.as_path().into(), version: format.migrations.len() as u32, files: files.clone(), tasks };
+        let database = Self {
+            path: path.as_path().into(),
+            version: format.migrations.len() as u32,
+            files: files.clone(),
+            settings: Arc::default(),
+            tasks,
+        };
         thread::spawn(move || match connect_even_if_full(&path, format, &files) {
             Ok(mut connection) => {
                 let _ = opened.send(Ok(()));
@@ -114,8 +122,14 @@ impl Database {
         work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         let (files, supported) = (self.files.clone(), self.version);
+        let applied = self.settings.clone();
         let written = self.call(move |connection| {
-            settings.apply(connection)?;
+            // Setting a pragma takes several statements, which SQLite cannot keep prepared.
+            let mut applied = lock(&applied);
+            if applied.take() != Some(settings) {
+                settings.apply(connection)?;
+            }
+            *applied = Some(settings);
             files.with_room(connection, disk_use, |connection| {
                 let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 // A later release may have migrated the file since it was opened.

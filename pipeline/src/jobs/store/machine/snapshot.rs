@@ -77,6 +77,35 @@ impl Snapshot {
         }
     }
 
+    /// Returns the loaded jobs that are in the recent claims of a later head, as those claims leave them.
+    pub fn recent_jobs(&self, head: &Head) -> Vec<(u64, JobStatus)> {
+        let mut jobs = Vec::new();
+        for &id in head.recent_claims.iter().flat_map(|claim| &claim.ids) {
+            if let Some(Some(job)) = self.jobs.records.get(&id) {
+                let mut job = job.clone();
+                head.correct(id, &mut job);
+                jobs.push((id, job));
+            }
+        }
+        jobs
+    }
+
+    /// Adds those of an earlier snapshot's [recent jobs](Self::recent_jobs) that are still in the same claims. Any write
+    /// to a job would have taken it out, so those need not be read again.
+    pub fn add_recent_jobs(&mut self, jobs: Vec<(u64, JobStatus)>) {
+        for (id, job) in jobs {
+            if self.head.recent_claim_of(id).is_some_and(|claim| claim.token == job.token) {
+                self.jobs.add_read(id, Some(job));
+            }
+        }
+    }
+
+    /// Leaves out of the reads the jobs and the types that the snapshot has.
+    pub fn remove_known(&self, reads: &mut Reads) {
+        reads.jobs.retain(|id| !self.jobs.records.contains_key(id));
+        reads.types.retain(|name| !self.types.contains_key(name));
+    }
+
     /// Adds a group, or notes that there is no such group.
     pub fn add_group(&mut self, id: GroupId, group: Option<Group>) {
         self.groups.add_read(id, group);
@@ -99,12 +128,8 @@ impl Snapshot {
         let mut next = Self::new(self.now, head.clone());
         for claim in &head.recent_claims {
             next.types.extend(self.types.get(&claim.job_type).map(|state| (claim.job_type.clone(), state.clone())));
-            for &id in &claim.ids {
-                if let Some(job) = self.jobs.records.get(&id) {
-                    next.add_job(id, job.clone());
-                }
-            }
         }
+        next.add_recent_jobs(self.recent_jobs(head));
         for (id, job) in commit.new_jobs.iter().chain(&commit.changed_jobs) {
             next.jobs.add_written(*id, Some(job.clone()));
         }
@@ -118,12 +143,6 @@ impl Snapshot {
             next.types.insert(name.clone(), state.clone().unwrap_or_default());
         }
         next
-    }
-
-    /// Leaves out of the reads the jobs and the types that the snapshot has.
-    pub fn remove_known(&self, reads: &mut Reads) {
-        reads.jobs.retain(|id| !self.jobs.records.contains_key(id));
-        reads.types.retain(|name| !self.types.contains_key(name));
     }
 }
 

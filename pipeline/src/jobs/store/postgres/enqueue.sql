@@ -4,13 +4,16 @@ CREATE FUNCTION {schema}.now_millis() RETURNS bigint LANGUAGE sql AS $$
     SELECT floor(date_part('epoch', clock_timestamp()) * 1000)::bigint
 $$;
 
--- Sends a notification if a queue waits for one. NOTIFY takes a lock on the whole server at commit, so all later
--- transactions go without one until a queue has read what is new and waits again.
+-- Returns whether a queue waits for a notification.
+CREATE FUNCTION {schema}.is_awaited() RETURNS boolean LANGUAGE sql AS $$
+    SELECT pg_sequence_last_value('{schema}.is_awaited') IS NOT DISTINCT FROM 1
+$$;
+
+-- Notifies the queues. NOTIFY takes a lock on the whole server at commit, so all later transactions go without one until
+-- a queue has read what is new and waits again.
 CREATE FUNCTION {schema}.wake_queues() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF (SELECT last_value FROM {schema}.is_awaited) = 1 THEN
-        PERFORM setval('{schema}.is_awaited', 0), pg_notify('{name}', '');
-    END IF;
+    PERFORM setval('{schema}.is_awaited', 0), pg_notify('{name}', '');
 END $$;
 
 -- Runs for each new job as its transaction commits. A job whose order matters gets its position now, so that such jobs
@@ -20,9 +23,9 @@ BEGIN
     IF NEW.is_ordered THEN
         UPDATE {schema}.inbox SET position = nextval('{schema}.positions') WHERE id = NEW.id;
     END IF;
-    -- A transaction that has sent a notification cannot be prepared for a two-phase commit.
-    IF current_setting('max_prepared_transactions') = '0' OR current_query() !~* 'prepare\s+transaction' THEN
-        PERFORM {schema}.wake_queues();
+    IF {schema}.is_awaited() THEN
+        -- A transaction that has sent a notification cannot be prepared for a two-phase commit.
+        PERFORM {schema}.wake_queues() WHERE current_query() !~* 'prepare\s+transaction';
     END IF;
     RETURN NULL;
 END $$;
@@ -64,21 +67,21 @@ CREATE FUNCTION {schema}.save_jobs(
     OUT stored_format bigint, OUT newest_event bigint, OUT ids bigint[]
 ) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = 0 AS $$
 DECLARE
-    earlier record;
+    earlier bigint;
 BEGIN
-    SELECT (SELECT max(format) FROM {schema}.version), last_event INTO stored_format, newest_event
-    FROM {schema}.head ORDER BY version DESC LIMIT 1;
-    IF stored_format > own_format THEN RETURN; END IF;
-
     -- An earlier try of this request may still be running.
     PERFORM pg_advisory_xact_lock(from_sender);
-    SELECT number, saved_ids INTO earlier FROM {schema}.receipts WHERE sender = from_sender ORDER BY number DESC LIMIT 1;
-    IF earlier.number >= request THEN
-        ids := earlier.saved_ids;
-        RETURN;
-    END IF;
+    SELECT (SELECT max(format) FROM {schema}.version), h.last_event, r.number, r.saved_ids
+    INTO stored_format, newest_event, earlier, ids
+    FROM (SELECT last_event FROM {schema}.head ORDER BY version DESC LIMIT 1) h LEFT JOIN (
+        SELECT number, saved_ids FROM {schema}.receipts WHERE sender = from_sender ORDER BY number DESC LIMIT 1
+    ) r ON true;
+    IF stored_format > own_format OR earlier >= request THEN RETURN; END IF;
 
-    PERFORM set_config('lock_timeout', '{key_timeout}', true) WHERE array_remove(idempotency_keys, NULL) <> '{}';
+    ids := '{}';
+    IF array_remove(idempotency_keys, NULL) <> '{}' THEN
+        PERFORM set_config('lock_timeout', '{key_timeout}', true);
+    END IF;
     FOR i IN 1 .. cardinality(types) LOOP
         -- Looking the key up first keeps a repeated save from using up an id.
         IF idempotency_keys[i] IS NOT NULL THEN
@@ -89,7 +92,7 @@ BEGIN
             types[i], idempotency_keys[i], priorities[i], saved_at, delays[i], keys[i]::json, definitions[i]
         );
     END LOOP;
-    DELETE FROM {schema}.receipts WHERE sender = from_sender AND number = earlier.number;
+    WITH replaced AS (DELETE FROM {schema}.receipts WHERE sender = from_sender AND number = earlier)
     INSERT INTO {schema}.receipts (sender, number, saved_ids) VALUES (from_sender, request, ids);
 END $$;
 

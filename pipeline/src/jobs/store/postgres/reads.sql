@@ -201,7 +201,7 @@ END $$;
 -- Asks for a notification of the next new job or event. Nothing waits for the request to reach the disk.
 CREATE FUNCTION {schema}.await_news() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF (SELECT last_value FROM {schema}.is_awaited) = 0 THEN
+    IF NOT {schema}.is_awaited() THEN
         PERFORM set_config('synchronous_commit', 'off', true), setval('{schema}.is_awaited', 1);
     END IF;
 END $$;

@@ -141,5 +141,5 @@ RETURNS void LANGUAGE plpgsql {by_index} AS $$
 BEGIN
     INSERT INTO {schema}.events VALUES (new_last, present, new_packed);
     DELETE FROM {schema}.events WHERE last > previous - {kept_events} AND last <= new_last - {kept_events};
-    PERFORM {schema}.wake_queues();
+    IF {schema}.is_awaited() THEN PERFORM {schema}.wake_queues(); END IF;
 END $$;

@@ -10,7 +10,7 @@ mod rows;
 mod write;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::{self, BoxFuture};
@@ -30,7 +30,8 @@ use super::interface::{JobStore, StoreFuture};
 use super::query::{IdPage, JobFilter, StoredSchedule, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
-use crate::jobs::model::{Counts, QueueClock, State, StoredJob};
+use crate::core::lock;
+use crate::jobs::model::{Counts, JobStatus, QueueClock, State, StoredJob};
 use crate::store::StoreError;
 use crate::store::sqlite::{Database, DatabaseFormat, DiskUse, Synchronous, WriteSettings};
 
@@ -52,6 +53,8 @@ pub(crate) struct SqliteStore {
     clock: QueueClock,
     /// Wakes [`JobStore::await_events`] when this process has logged events.
     written: Arc<Notify>,
+    /// The jobs of recent claims, as the last write has left them.
+    recent_jobs: Arc<Mutex<Vec<(u64, JobStatus)>>>,
 }
 
 impl SqliteStore {
@@ -63,7 +66,7 @@ impl SqliteStore {
         // The reserve is disk space that is set aside, so that jobs can still be removed when the disk is full.
         writer.make_reserve().await?;
         let reader = Database::open(path, &FORMAT).await?;
-        Ok(Self { writer, reader, settings, clock, written: Arc::default() })
+        Ok(Self { writer, reader, settings, clock, written: Arc::default(), recent_jobs: Arc::default() })
     }
 
     /// Runs the queries of `read` on one snapshot of the file.
@@ -85,9 +88,9 @@ impl JobStore for SqliteStore {
         let is_sweep = matches!(*changes, [Change::Sweep { .. }]);
         Box::pin(async move {
             let settings = WriteSettings { synchronous, max_bytes };
-            let clock = self.clock.clone();
+            let (clock, recent_jobs) = (self.clock.clone(), self.recent_jobs.clone());
             // The time is read inside the transaction, because the wait for the file's lock can be long.
-            let apply = move |db: &Connection| write::apply(db, &changes, clock.now_millis());
+            let apply = move |db: &Connection| write::apply(db, &changes, clock.now_millis(), &mut lock(&recent_jobs));
             let (replies, has_events) = self.writer.write(settings, disk_use, apply).await?;
             if has_events {
                 self.written.notify_one();

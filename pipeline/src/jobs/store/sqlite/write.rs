@@ -1,5 +1,7 @@
 //! Applies a write: it feeds the state machine, and stores what that has decided.
 
+use std::mem;
+
 use rusqlite::{Connection, Params, Result, params};
 
 use super::load::Loader;
@@ -10,10 +12,17 @@ use crate::jobs::store::machine::{self, Commit, Head, Reads, Snapshot, TypeState
 use crate::jobs::store::reply::ChangeReply;
 
 /// Applies the changes in the open transaction, at the time `now`. Returns their replies, and whether there were
-/// events.
-pub(super) fn apply(db: &Connection, changes: &[Change], now: u64) -> Result<(Vec<ChangeReply>, bool)> {
+/// events. `recent_jobs` keeps the jobs of recent claims from one write for the next.
+pub(super) fn apply(
+    db: &Connection,
+    changes: &[Change],
+    now: u64,
+    recent_jobs: &mut Vec<(u64, JobStatus)>,
+) -> Result<(Vec<ChangeReply>, bool)> {
     let mut loader = Loader::new(db, now)?;
     let mut reads = Reads::named_by(changes);
+    loader.snapshot.add_recent_jobs(mem::take(recent_jobs));
+    loader.snapshot.remove_known(&mut reads);
     let mut commit = loop {
         loader.load(reads)?;
         match machine::apply(&loader.snapshot, changes) {
@@ -33,6 +42,7 @@ pub(super) fn apply(db: &Connection, changes: &[Change], now: u64) -> Result<(Ve
         writer.write_types_and_groups()?;
         writer.write_schedules_and_workers()?;
         writer.write_events_and_head(head)?;
+        *recent_jobs = loader.snapshot.recent_jobs(head);
     }
     Ok((commit.replies, !commit.events.is_empty()))
 }
