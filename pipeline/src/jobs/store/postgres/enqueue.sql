@@ -35,7 +35,7 @@ FOR EACH ROW EXECUTE FUNCTION {schema}.announce_job();
 -- Stores a job's definition and puts the job in the inbox, unless its type has a job with its key. Returns the job's id.
 CREATE FUNCTION {schema}.add_job(
     job_type text, job_key text, priority bigint, saved_at bigint, delay bigint, keys json, definition bytea
-) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     job_id bigint := nextval('{schema}.ids');
     existing_id bigint;
@@ -48,7 +48,7 @@ BEGIN
         INSERT INTO {schema}.definitions VALUES (job_id, job_type, job_key, definition)
         ON CONFLICT (type, key) WHERE key IS NOT NULL DO NOTHING;
         EXIT WHEN FOUND;
-        SELECT id INTO existing_id FROM {schema}.definitions WHERE type = job_type AND key = job_key;
+        SELECT id INTO existing_id FROM {schema}.read_keys(ARRAY[job_type], ARRAY[job_key]);
         IF FOUND THEN RETURN existing_id; END IF;
     END LOOP;
     INSERT INTO {schema}.inbox VALUES (
@@ -65,7 +65,7 @@ CREATE FUNCTION {schema}.save_jobs(
     own_format bigint, from_sender bigint, request bigint, saved_at bigint,
     types text[], idempotency_keys text[], priorities bigint[], delays bigint[], keys text[], definitions bytea[],
     OUT stored_format bigint, OUT newest_event bigint, OUT ids bigint[]
-) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = 0 AS $$
+) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     earlier bigint;
 BEGIN

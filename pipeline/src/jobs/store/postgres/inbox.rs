@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::statement::{Statement, number, numbers, text_blobs, texts, unsigned};
 use super::{schema, writer};
 use crate::jobs::model::{Priority, QueueingKeys, limits};
-use crate::jobs::store::change::{JobInsert, RequestId};
+use crate::jobs::store::change::{Change, RequestId};
 use crate::jobs::store::machine::Arrival;
 use crate::jobs::store::reply::ChangeReply;
 use crate::store::StoreError;
@@ -18,6 +18,8 @@ use crate::store::postgres::Pool;
 
 /// The most ids that one look at the inbox returns.
 pub(super) const MOST_IDS: usize = 1_000_000;
+/// A write of at least this many jobs adds them through the state machine, which writes each only once.
+const BULK_SAVE: usize = 32;
 /// How often the whole inbox is read, in case the database has been moved to a server with other transaction ids.
 const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -68,13 +70,19 @@ pub(super) fn parse_arrival(id: u64, settings: &str) -> serde_json::Result<Arriv
     Ok(Arrival { id, job_type, priority, saved_at, delay, keys: keys.unwrap_or_default(), bytes })
 }
 
+/// Returns whether a write is a few saves and nothing else, and so goes through the inbox.
+pub(super) fn takes(changes: &[Change]) -> bool {
+    (1..BULK_SAVE).contains(&changes.len()) && changes.iter().all(|change| matches!(change, Change::Save(_)))
+}
+
 /// Saves jobs in the inbox with one statement. Without a time, they are saved at the server's.
 pub(super) async fn save(
     pool: &Pool,
     request: RequestId,
-    jobs: &[&JobInsert],
+    saves: &[Change],
     now: Option<u64>,
 ) -> Result<Vec<ChangeReply>, StoreError> {
+    let jobs: Vec<_> = saves.iter().filter_map(Change::inserted_job).collect();
     let as_json = |keys: &QueueingKeys| serde_json::to_string(keys).expect("keys are text");
     let keys: Vec<_> =
         jobs.iter().map(|job| (job.keys != QueueingKeys::default()).then(|| as_json(&job.keys))).collect();

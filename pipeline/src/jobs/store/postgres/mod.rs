@@ -47,7 +47,11 @@ pub(crate) struct PostgresStore {
 
 /// What the store's tasks share.
 struct Shared {
+    /// The connections of the store's thread.
     pool: Pool,
+    /// The connection for saves. Those hold no lock while the server waits for this process, so they run on the caller's
+    /// runtime, which saves two switches of thread.
+    inbox_pool: Pool,
     clock: QueueClock,
     writer: tokio::sync::Mutex<WriterState>,
     events: EventWatch,
@@ -72,8 +76,13 @@ impl PostgresStore {
     /// Connects, and creates the schema if need be.
     pub async fn open(address: PostgresAddress, clock: QueueClock) -> Result<Self, StoreError> {
         let thread = Arc::new(PoolThread::start(address.name()).await?);
-        let shared =
-            Shared { pool: Pool::new(address), clock, writer: Default::default(), events: EventWatch::default() };
+        let shared = Shared {
+            inbox_pool: Pool::new(address.clone()),
+            pool: Pool::new(address),
+            clock,
+            writer: Default::default(),
+            events: EventWatch::default(),
+        };
         let store = Self { thread, shared: Arc::new(shared) };
         let opening = store.run(|shared| async move {
             schema::migrate(&shared.pool).await?;
@@ -95,6 +104,12 @@ impl PostgresStore {
 
 impl JobStore for PostgresStore {
     fn write(&self, request: RequestId, changes: Arc<[Change]>) -> StoreFuture<'_, Vec<ChangeReply>> {
+        if inbox::takes(&changes) {
+            let Shared { inbox_pool, .. } = &*self.shared;
+            return Box::pin(
+                async move { inbox::save(inbox_pool, request, &changes, self.shared.manual_time()).await },
+            );
+        }
         self.run(|shared| async move { shared.write(request, &changes).await })
     }
 

@@ -11,7 +11,7 @@ use futures_util::future::{OptionFuture, join, try_join};
 use tokio::task::yield_now;
 use tokio_postgres::error::SqlState;
 
-use super::inbox::{self, InboxCursor};
+use super::inbox::InboxCursor;
 use super::load::{self, Opening};
 use super::read_ahead::{ReadAhead, repeated_claim};
 use super::schema::begin_with_lock;
@@ -24,8 +24,6 @@ use crate::jobs::store::reply::ChangeReply;
 use crate::store::StoreError;
 use crate::store::postgres::{Connection, Pool, RequestError};
 
-/// A write of at least this many jobs adds them through the state machine, which writes each only once.
-const BULK_SAVE: usize = 32;
 /// For how long after a conflict a process takes the lock first.
 const CONTENTION_SPAN: Duration = Duration::from_millis(250);
 /// A process reads ahead if its last write was this recent, and no other process has written since.
@@ -65,11 +63,6 @@ enum Progress {
 impl Shared {
     /// Applies the changes, and returns their replies.
     pub(super) async fn write(&self, request: RequestId, changes: &[Change]) -> Result<Vec<ChangeReply>, StoreError> {
-        let saves: Vec<_> =
-            changes.iter().map_while(|change| if let Change::Save(job) = change { Some(job) } else { None }).collect();
-        if saves.len() == changes.len() && (1..BULK_SAVE).contains(&saves.len()) {
-            return inbox::save(&self.pool, request, &saves, self.manual_time()).await;
-        }
         if matches!(changes, [Change::Sweep { .. }]) {
             self.delete_old_receipts().await?;
         }

@@ -1,6 +1,6 @@
 -- The writes for the state machine. One statement calls `replace_head`, and then those of the others that it needs.
 --
--- Each function takes a column of its rows in each array. Where a row has to be found, a lateral subquery finds its
+-- Each function takes a column of its rows in each array. Where a row has to be deleted, a lateral subquery finds its
 -- `ctid`, which leaves the planner no choice of join.
 
 -- Takes the queue's lock until the transaction ends, and replaces the head. Returns false, and changes nothing, if
@@ -62,9 +62,9 @@ BEGIN
     UPDATE {schema}.jobs SET (list, due_at, group_rank, sequence_rank, debounce_key, packed)
         = (s.list, s.due_at, s.group_rank, s.sequence_rank, s.debounce_key, s.packed)
     FROM unnest(ids, lists, due_times, group_ranks, sequence_ranks, debounce_keys, statuses)
-        s (id, list, due_at, group_rank, sequence_rank, debounce_key, packed),
-        LATERAL (SELECT ctid FROM {schema}.jobs WHERE id = s.id LIMIT 1) r
-    WHERE jobs.ctid = r.ctid;
+        s (id, list, due_at, group_rank, sequence_rank, debounce_key, packed)
+    -- With `=`, a plan that was made for an empty table could go through the whole table.
+    WHERE jobs.id BETWEEN s.id AND s.id;
 END $$;
 
 -- An outcome with neither a result nor an error is deleted.
