@@ -115,35 +115,67 @@ impl Database {
     }
 
     /// Runs `work` in a write transaction. If the disk is full, it makes what room it may, and runs `work` again.
+    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "jobs use `write_and_then`"))]
     pub async fn write<T: Send + 'static>(
         &self,
         settings: WriteSettings,
         disk_use: DiskUse,
         work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (files, supported) = (self.files.clone(), self.version);
-        let applied = self.settings.clone();
-        let written = self.call(move |connection| {
-            // Setting a pragma takes several statements, which SQLite cannot keep prepared.
-            let mut applied = lock(&applied);
-            if applied.take() != Some(settings) {
-                settings.apply(connection)?;
+        self.write_and_then(settings, disk_use, move |db| Ok((work(db)?, ())), |_, ()| {}).await
+    }
+
+    /// Like [`Self::write`], but `work` also returns an argument for `follow_up`. That runs once the transaction is
+    /// committed and the caller has its result, and before any other work on this connection.
+    pub async fn write_and_then<T: Send + 'static, A>(
+        &self,
+        settings: WriteSettings,
+        disk_use: DiskUse,
+        work: impl Fn(&Connection) -> rusqlite::Result<(T, A)> + Send + 'static,
+        follow_up: impl FnOnce(&mut Connection, A) + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (done, result) = oneshot::channel();
+        let database = self.clone();
+        let task = move |connection: &mut Connection| match database.transact(connection, settings, disk_use, work) {
+            Ok((output, argument)) => {
+                let _ = done.send(Ok(output));
+                follow_up(connection, argument);
             }
-            *applied = Some(settings);
-            files.with_room(connection, disk_use, |connection| {
-                let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                // A later release may have migrated the file since it was opened.
-                let found = transaction.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
-                if found > supported {
-                    return Ok(Err(found));
-                }
-                let output = work(&transaction)?;
-                files.keep_reserve(&transaction, disk_use)?;
-                transaction.commit()?;
-                Ok(Ok(output))
-            })
-        });
-        written.await?.map_err(|found| StoreError::Newer { store: self.path.display().to_string(), found, supported })
+            Err(error) => drop(done.send(Err(error))),
+        };
+        self.tasks.send(Box::new(task)).map_err(|_| self.stopped())?;
+        result.await.map_err(|_| self.stopped())?
+    }
+
+    /// Runs a write transaction, on the connection's thread.
+    fn transact<T>(
+        &self,
+        connection: &mut Connection,
+        settings: WriteSettings,
+        disk_use: DiskUse,
+        work: impl Fn(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StoreError> {
+        let failed = |error| classify(&self.path, &error);
+        // Setting a pragma takes several statements, which SQLite cannot keep prepared.
+        let mut applied = lock(&self.settings);
+        if applied.take() != Some(settings) {
+            settings.apply(connection).map_err(failed)?;
+        }
+        *applied = Some(settings);
+        let transact = |connection: &mut Connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            // A later release may have migrated the file since it was opened.
+            let found = transaction.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))?;
+            if found > self.version {
+                let store = self.path.display().to_string();
+                return Ok(Err(StoreError::Newer { store, found, supported: self.version }));
+            }
+            let output = work(&transaction)?;
+            self.files.keep_reserve(&transaction, disk_use)?;
+            transaction.commit()?;
+            Ok(Ok(output))
+        };
+        self.files.with_room(connection, disk_use, transact).map_err(failed)?
     }
 
     /// Sets room aside for the day that the disk is full, if there is room now.

@@ -75,7 +75,7 @@ impl Transaction<'_, '_> {
 
     /// Makes up to `limit` ready jobs active under `token`, unless the type is paused or has a reader.
     pub fn claim(&mut self, job_type: &str, limit: usize, token: u64, lease: LeaseTerms) -> Step<ChangeReply> {
-        if let Some(reader) = self.admit_workers(job_type)? {
+        if let Some(reader) = self.hold_for_workers(job_type)? {
             return Ok(ChangeReply::Held(reader));
         }
         let now = self.now;

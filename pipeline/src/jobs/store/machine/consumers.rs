@@ -7,7 +7,7 @@ use crate::jobs::store::reply::ChangeReply;
 
 impl Transaction<'_, '_> {
     /// Holds the type for workers. Returns the holder instead if a workflow reads the type.
-    pub fn admit_workers(&mut self, job_type: &str) -> Step<Option<TypeHolder>> {
+    pub fn hold_for_workers(&mut self, job_type: &str) -> Step<Option<TypeHolder>> {
         let now = self.now;
         match self.current_consumer(job_type)? {
             Some(reader) if reader.token != WORKERS_TOKEN => return Ok(Some(reader.into())),

@@ -7,7 +7,8 @@
 //!
 //! A `transaction` works on copies of the `records`, which it finds through the indexes in `table`. `changes` has what
 //! each change does to a job, with `claim` and `sweep` apart. Every changed job then goes through `queueing`, which keeps
-//! the counts, the sequences and the `groups` in step with it. `rate` counts starts against a rate limit.
+//! the counts, the sequences and the `groups` in step with it. `rate` counts starts against a rate limit. A store can
+//! `read_ahead` for a busy worker's next write.
 //!
 //! Terms:
 //! - A job is *ready* if it is inactive, and no earlier job of its sequence blocks it.
@@ -25,6 +26,7 @@ mod groups;
 mod indexes;
 mod queueing;
 mod rate;
+mod read_ahead;
 mod records;
 mod snapshot;
 mod sweep;
@@ -33,6 +35,7 @@ mod transaction;
 
 pub(super) use self::commit::Commit;
 pub(super) use self::indexes::{GroupIndex, JobIndex};
+pub(super) use self::read_ahead::{Definitions, ReadAhead, repeated_claim};
 pub(super) use self::records::{Group, GroupId, Head, TypeState};
 #[cfg(feature = "postgres")]
 pub(super) use self::snapshot::Arrival;

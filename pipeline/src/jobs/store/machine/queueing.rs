@@ -8,7 +8,7 @@ use crate::jobs::store::event::StoredEventKind;
 
 /// The parts of a status on which other records depend. The default stands for a job that does not exist.
 #[derive(Clone, Copy, Default)]
-struct Standing {
+struct StatusSummary {
     state: Option<State>,
     due_at: u64,
     /// The job's priority, if the job is ready.
@@ -17,7 +17,7 @@ struct Standing {
     leads_from: Option<i64>,
 }
 
-impl Standing {
+impl StatusSummary {
     fn of(job: &JobStatus) -> Self {
         Self {
             state: Some(job.state),
@@ -31,19 +31,19 @@ impl Standing {
 impl Transaction<'_, '_> {
     /// Writes a job that is new or has changed.
     pub fn put_job(&mut self, id: u64, mut job: JobStatus) -> Step {
-        let before = self.jobs.get(&id)?.map(Standing::of).unwrap_or_default();
+        let before = self.jobs.get(&id)?.map(StatusSummary::of).unwrap_or_default();
         if job.state != State::Delayed {
             job.details.debounce_key = None;
         }
         self.join_or_leave_sequence(&mut job)?;
         self.note_due(job.due_at);
         self.jobs.set(id, Some(job.clone()));
-        self.follow_change(id, &job, before, Standing::of(&job))
+        self.follow_change(id, &job, before, StatusSummary::of(&job))
     }
 
     /// Deletes a job with all that belongs to it.
     pub fn remove_job(&mut self, id: u64, job: &JobStatus) -> Step {
-        let before = self.jobs.get(&id)?.map(Standing::of).unwrap_or_default();
+        let before = self.jobs.get(&id)?.map(StatusSummary::of).unwrap_or_default();
         self.jobs.set(id, None);
         self.commit.definitions.remove(&id);
         self.commit.outcomes.remove(&id);
@@ -52,7 +52,7 @@ impl Transaction<'_, '_> {
         }
         self.commit.entries.retain(|(owner, _), _| *owner != id);
         self.emit(StoredEventKind::Remove, id, &job.job_type, "");
-        self.follow_change(id, job, before, Standing::default())
+        self.follow_change(id, job, before, StatusSummary::default())
     }
 
     /// Puts the job at the end of its sequence, or takes it out, as its state demands. A job is in its sequence until it
@@ -76,7 +76,7 @@ impl Transaction<'_, '_> {
     }
 
     /// Updates the records that depend on a job which has just been written or deleted.
-    fn follow_change(&mut self, id: u64, job: &JobStatus, before: Standing, after: Standing) -> Step {
+    fn follow_change(&mut self, id: u64, job: &JobStatus, before: StatusSummary, after: StatusSummary) -> Step {
         let job_type = self.job_type(&job.job_type)?;
         if let Some(state) = before.state {
             job_type.counts[state as usize] = job_type.counts[state as usize].saturating_sub(1);

@@ -64,14 +64,10 @@ impl Head {
         Self { last_event, counts, work_time, ..Self::default() }
     }
 
-    pub(super) fn recent_claim_of(&self, id: u64) -> Option<&RecentClaim> {
-        self.recent_claims.iter().find(|claim| claim.ids.binary_search(&id).is_ok())
-    }
-
     /// Turns a job's stored status into its true one, which differs if the job is in a recent claim.
     pub fn correct(&self, id: u64, job: &mut JobStatus) {
         if job.state == State::Inactive
-            && let Some(claim) = self.recent_claim_of(id)
+            && let Some(claim) = self.recent_claims.iter().find(|claim| claim.ids.binary_search(&id).is_ok())
         {
             claim.start(job);
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
+use super::commit::Commit;
 use super::records::{Group, GroupId, Head, TypeState};
 use super::table::{Loaded, Scan};
 use crate::jobs::model::{JobStatus, Priority, QueueingKeys};
@@ -77,29 +78,6 @@ impl Snapshot {
         }
     }
 
-    /// Returns the loaded jobs that are in the recent claims of a later head, as those claims leave them.
-    pub fn recent_jobs(&self, head: &Head) -> Vec<(u64, JobStatus)> {
-        let mut jobs = Vec::new();
-        for &id in head.recent_claims.iter().flat_map(|claim| &claim.ids) {
-            if let Some(Some(job)) = self.jobs.records.get(&id) {
-                let mut job = job.clone();
-                head.correct(id, &mut job);
-                jobs.push((id, job));
-            }
-        }
-        jobs
-    }
-
-    /// Adds those of an earlier snapshot's [recent jobs](Self::recent_jobs) that are still in the same claims. Any write
-    /// to a job would have taken it out, so those need not be read again.
-    pub fn add_recent_jobs(&mut self, jobs: Vec<(u64, JobStatus)>) {
-        for (id, job) in jobs {
-            if self.head.recent_claim_of(id).is_some_and(|claim| claim.token == job.token) {
-                self.jobs.add_read(id, Some(job));
-            }
-        }
-    }
-
     /// Leaves out of the reads the jobs and the types that the snapshot has.
     pub fn remove_known(&self, reads: &mut Reads) {
         reads.jobs.retain(|id| !self.jobs.records.contains_key(id));
@@ -118,18 +96,19 @@ impl Snapshot {
             self.add_group(id, Some(group));
         }
     }
-}
 
-#[cfg(feature = "postgres")]
-impl Snapshot {
     /// Returns what is known once a commit is stored: what it writes, and the jobs of recent claims. Further reads can be
     /// added to that while the commit is still on its way.
-    pub fn after(&self, commit: &super::Commit<'_>, head: &Head) -> Self {
+    pub fn after(&self, commit: &Commit<'_>, head: &Head) -> Self {
         let mut next = Self::new(self.now, head.clone());
         for claim in &head.recent_claims {
             next.types.extend(self.types.get(&claim.job_type).map(|state| (claim.job_type.clone(), state.clone())));
+            for id in &claim.ids {
+                if let Some(job) = self.jobs.records.get(id) {
+                    next.add_job(*id, job.clone());
+                }
+            }
         }
-        next.add_recent_jobs(self.recent_jobs(head));
         for (id, job) in commit.new_jobs.iter().chain(&commit.changed_jobs) {
             next.jobs.add_written(*id, Some(job.clone()));
         }

@@ -91,7 +91,6 @@ impl<R: Record> Loaded<R> {
     }
 
     /// Adds a record as an earlier write leaves it. No read replaces it.
-    #[cfg(feature = "postgres")]
     pub fn add_written(&mut self, id: R::Id, record: Option<R>) {
         if let Some(record) = &record {
             self.written_entries.add(&id, record);

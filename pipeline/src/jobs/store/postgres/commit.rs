@@ -2,7 +2,7 @@
 
 use super::events::pack_events;
 use super::lists::list_of;
-use super::load::Opening;
+use super::load::FirstReads;
 use super::statement::{Parameter, Statement, blob, blobs, flags, number, numbers, text_blobs, texts};
 use crate::jobs::model::JobStatus;
 use crate::jobs::store::change::RequestId;
@@ -10,9 +10,9 @@ use crate::jobs::store::machine::{Commit, Head, pack};
 use crate::store::postgres::Pool;
 
 /// Builds a statement that calls some functions in order.
-struct Calls<'a>(Statement<'a>);
+struct WriteStatement<'a>(Statement<'a>);
 
-impl<'a> Calls<'a> {
+impl<'a> WriteStatement<'a> {
     /// Adds a call that writes that many rows, unless there are none.
     fn add<A: IntoIterator<Item = Parameter<'a>>>(
         &mut self,
@@ -31,13 +31,13 @@ impl<'a> Calls<'a> {
 /// one row if it has, and otherwise changes nothing.
 pub(super) fn statement<'a>(
     pool: &'a Pool,
-    opening: &Opening,
+    first_reads: &FirstReads,
     request: Option<RequestId>,
     commit: &'a Commit<'_>,
     head: &Head,
 ) -> Statement<'a> {
-    let Opening { snapshot, version, receipt, .. } = opening;
-    let mut calls = Calls(Statement::new(pool, "SELECT 1", []));
+    let FirstReads { snapshot, version, receipt, .. } = first_reads;
+    let mut calls = WriteStatement(Statement::new(pool, "SELECT 1", []));
     if let Some(RequestId { sender, number: request }) = request {
         let earlier = receipt.as_ref().map(|(number, _)| *number);
         calls.add("put_receipt", 1, || [number(sender), number(earlier), number(request), blob(pack(&commit.replies))]);
@@ -63,7 +63,7 @@ pub(super) fn statement<'a>(
     statement
 }
 
-fn add_jobs<'a>(calls: &mut Calls<'a>, commit: &'a Commit<'_>) {
+fn add_jobs<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>) {
     let Commit { removed_jobs, definitions, new_jobs, changed_jobs, .. } = commit;
     calls.add("remove_jobs", removed_jobs.len(), || [numbers(removed_jobs.iter().copied())]);
     calls.add("add_definitions", definitions.len(), || {
@@ -100,7 +100,7 @@ fn changing_columns(jobs: &[(u64, JobStatus)]) -> [Parameter<'_>; 7] {
 }
 
 /// Adds the outcomes, log lines and entries of jobs.
-fn add_texts<'a>(calls: &mut Calls<'a>, commit: &'a Commit<'_>) {
+fn add_texts<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>) {
     let Commit { outcomes, log_lines, entries, .. } = commit;
     calls.add("put_outcomes", outcomes.len(), || {
         let columns =
@@ -121,7 +121,7 @@ fn add_texts<'a>(calls: &mut Calls<'a>, commit: &'a Commit<'_>) {
     });
 }
 
-fn add_types_and_groups<'a>(calls: &mut Calls<'a>, commit: &'a Commit<'_>, version: u64) {
+fn add_types_and_groups<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>, version: u64) {
     let Commit { types, groups, .. } = commit;
     calls.add("put_types", types.len(), || {
         let states = types.iter().map(|(_, state)| state.as_ref());
@@ -147,7 +147,7 @@ fn add_types_and_groups<'a>(calls: &mut Calls<'a>, commit: &'a Commit<'_>, versi
     });
 }
 
-fn add_schedules_and_workers<'a>(calls: &mut Calls<'a>, commit: &'a Commit<'_>, now: u64) {
+fn add_schedules_and_workers<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>, now: u64) {
     let Commit { schedules, workers, .. } = commit;
     calls.add("put_schedules", schedules.len(), || {
         [

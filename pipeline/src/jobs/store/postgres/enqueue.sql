@@ -16,7 +16,7 @@ BEGIN
     PERFORM setval('{schema}.is_awaited', 0), pg_notify('{name}', '');
 END $$;
 
--- Runs for each new job as its transaction commits. A job whose order matters gets its position now, so that such jobs
+-- Runs for each job of a user's transaction as that commits. A job whose order matters gets its position now, so that such jobs
 -- are admitted in the order in which they became visible.
 CREATE FUNCTION {schema}.announce_job() RETURNS trigger LANGUAGE plpgsql {as_owner} SET enable_seqscan = off SET jit = off AS $$
 BEGIN
@@ -25,16 +25,18 @@ BEGIN
     END IF;
     IF {schema}.is_awaited() THEN
         -- A transaction that has sent a notification cannot be prepared for a two-phase commit.
-        PERFORM {schema}.wake_queues() WHERE current_query() !~* 'prepare\s+transaction';
+        PERFORM {schema}.wake_queues() WHERE current_query() !~* 'prepare[[:space:]]+transaction';
     END IF;
     RETURN NULL;
 END $$;
 CREATE CONSTRAINT TRIGGER announce_job AFTER INSERT ON {schema}.inbox DEFERRABLE INITIALLY DEFERRED
-FOR EACH ROW EXECUTE FUNCTION {schema}.announce_job();
+FOR EACH ROW WHEN (NEW.is_enqueued) EXECUTE FUNCTION {schema}.announce_job();
+REVOKE EXECUTE ON FUNCTION {schema}.announce_job FROM PUBLIC;
 
 -- Stores a job's definition and puts the job in the inbox, unless its type has a job with its key. Returns the job's id.
 CREATE FUNCTION {schema}.add_job(
-    job_type text, job_key text, priority bigint, saved_at bigint, delay bigint, keys json, definition bytea
+    job_type text, job_key text, priority bigint, saved_at bigint, delay bigint, keys json, definition bytea,
+    is_enqueued boolean
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     job_id bigint := nextval('{schema}.ids');
@@ -52,7 +54,7 @@ BEGIN
         IF FOUND THEN RETURN existing_id; END IF;
     END LOOP;
     INSERT INTO {schema}.inbox VALUES (
-        job_id, pg_current_xact_id(), nextval('{schema}.positions'),
+        job_id, pg_current_xact_id(), nextval('{schema}.positions'), is_enqueued,
         keys IS NOT NULL AND coalesce(keys ->> 'sequence', keys ->> 'debounce_key') IS NOT NULL,
         json_build_array(job_type, priority, coalesce(saved_at, {schema}.now_millis()), delay, keys, length(definition))
     );
@@ -89,11 +91,12 @@ BEGIN
         END IF;
         CONTINUE WHEN ids[i] IS NOT NULL;
         ids[i] := {schema}.add_job(
-            types[i], idempotency_keys[i], priorities[i], saved_at, delays[i], keys[i]::json, definitions[i]
+            types[i], idempotency_keys[i], priorities[i], saved_at, delays[i], keys[i]::json, definitions[i], false
         );
     END LOOP;
     WITH replaced AS (DELETE FROM {schema}.receipts WHERE sender = from_sender AND number = earlier)
     INSERT INTO {schema}.receipts (sender, number, saved_ids) VALUES (from_sender, request, ids);
+    IF {schema}.is_awaited() THEN PERFORM {schema}.wake_queues(); END IF;
 END $$;
 
 CREATE FUNCTION {schema}.refuse(problem text) RETURNS text LANGUAGE plpgsql AS $$
@@ -231,7 +234,8 @@ BEGIN
     RETURN {schema}.add_job(
         {schema}.checked_name('its type', type), {schema}.key_option('idempotency_key', options -> 'idempotency_key'),
         priority, saved_at, delay, keys,
-        convert_to(left(settings, -1) || ',"data":' || replace(replace(data::text, E'\n', ' '), E'\r', ' ') || '}', 'UTF8')
+        convert_to(left(settings, -1) || ',"data":' || replace(replace(data::text, E'\n', ' '), E'\r', ' ') || '}', 'UTF8'),
+        true
     );
 END $$;
 

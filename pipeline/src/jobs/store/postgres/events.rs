@@ -21,7 +21,7 @@ use crate::store::StoreError;
 
 /// How many of its own entries a process keeps, so that it need not read them back.
 const OWN_ENTRIES: usize = 8;
-/// The wait before the server is asked for news. It bounds how often a process asks for a notification.
+/// The wait before the server is asked for new entries. It bounds how often a process asks for a notification.
 const FIRST_WAIT: Duration = Duration::from_millis(2);
 /// The wait doubles up to this. A transaction that was committing while the process asked sends no notification.
 const LONGEST_WAIT: Duration = Duration::from_millis(256);
@@ -40,7 +40,7 @@ pub(super) struct EventWatch {
     last: AtomicU64,
     own_entries: Mutex<VecDeque<LogEntry>>,
     /// Is notified by the server, and by this process's own writes.
-    news: Arc<Notify>,
+    changed: Arc<Notify>,
     /// The connection that listens for notifications.
     listener: tokio::sync::Mutex<Option<Client>>,
 }
@@ -63,7 +63,7 @@ impl EventWatch {
             if entries.len() > OWN_ENTRIES {
                 entries.pop_front();
             }
-            self.news.notify_one();
+            self.changed.notify_one();
         }
     }
 
@@ -115,7 +115,7 @@ impl Shared {
         for look in 0..LOOKS {
             let mut own = self.events.take_own(after);
             if own.is_empty() {
-                let was_notified = timeout(wait, self.events.news.notified()).await.is_ok();
+                let was_notified = timeout(wait, self.events.changed.notified()).await.is_ok();
                 // A write that is under way looks at the inbox and the log itself.
                 drop(self.writer.lock().await);
                 own = self.events.take_own(after);
@@ -148,12 +148,14 @@ impl Shared {
         let client = match listener.take().filter(|client| !client.is_closed()) {
             Some(client) => client,
             None => {
-                let client = address.connect(Some(self.events.news.clone())).await?;
+                let client = address.connect(Some(self.events.changed.clone())).await?;
                 self.pool.reply(0, client.batch_execute(&format!("LISTEN \"{}\"", address.schema))).await?;
                 client
             }
         };
-        self.pool.reply(0, client.batch_execute(&format!("SELECT \"{}\".await_news()", address.schema))).await?;
+        self.pool
+            .reply(0, client.batch_execute(&format!("SELECT \"{}\".ask_for_notification()", address.schema)))
+            .await?;
         *listener = Some(client);
         Ok(())
     }

@@ -5,7 +5,6 @@
 //! reading the whole inbox again is always right.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
 
 use super::statement::{Statement, number, numbers, text_blobs, texts, unsigned};
 use super::{schema, writer};
@@ -20,31 +19,31 @@ use crate::store::postgres::Pool;
 pub(super) const MOST_IDS: usize = 1_000_000;
 /// A write of at least this many jobs adds them through the state machine, which writes each only once.
 const BULK_SAVE: usize = 32;
-/// How often the whole inbox is read, in case the database has been moved to a server with other transaction ids.
-const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How far one process has read the inbox.
 #[derive(Default)]
 pub(super) struct InboxCursor {
-    /// A snapshot whose jobs are all admitted or pending, and when the whole inbox was last read.
-    horizon: Option<(String, Instant)>,
+    /// A snapshot whose jobs are all admitted or pending.
+    horizon: Option<String>,
     /// The jobs that were found and may not be admitted yet, in order.
     pending: VecDeque<u64>,
 }
 
 impl InboxCursor {
     /// Returns the snapshot from which to look for new jobs, or `None` to read the whole inbox.
-    pub fn horizon(&mut self) -> Option<String> {
-        self.horizon.take_if(|(_, scanned_at)| scanned_at.elapsed() > RESCAN_INTERVAL);
-        self.horizon.as_ref().map(|(snapshot, _)| snapshot.clone())
+    pub fn horizon(&self) -> Option<String> {
+        self.horizon.clone()
+    }
+
+    /// Returns a snapshot of which no job should be left in the inbox.
+    pub fn admitted_horizon(&self) -> Option<String> {
+        self.horizon().filter(|_| self.pending.is_empty())
     }
 
     /// Notes the jobs that a look has found. `snapshot` is `None` if there are more.
     pub fn found(&mut self, ids: Vec<i64>, snapshot: Option<String>) {
         self.pending = ids.into_iter().map(|id| id as u64).collect();
-        if let Some(snapshot) = snapshot {
-            self.horizon = Some((snapshot, self.horizon.as_ref().map_or_else(Instant::now, |&(_, at)| at)));
-        }
+        self.horizon = snapshot.or(self.horizon.take());
     }
 
     /// Returns the jobs that the next transaction admits.

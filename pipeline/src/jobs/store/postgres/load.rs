@@ -1,16 +1,19 @@
 //! Reads what the state machine asks for, in one statement for each round.
 
 use std::collections::HashMap;
+use std::slice;
 
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
 
 use super::inbox::{InboxCursor, parse_arrival};
-use super::read_ahead::ReadAhead;
 use super::schema::check_format;
 use super::statement::{Parameter, Statement, number, numbers, optional_text, texts, unsigned};
 use crate::jobs::model::JobStatus;
-use crate::jobs::store::machine::{Group, GroupId, GroupIndex, JobIndex, Reads, Scan, Snapshot};
+use crate::jobs::store::change::Change;
+use crate::jobs::store::machine::{
+    self, Definitions, Group, GroupId, GroupIndex, JobIndex, ReadAhead, Reads, Scan, Snapshot,
+};
 use crate::jobs::store::query::StoredSchedule;
 use crate::jobs::store::reply::ChangeReply;
 use crate::store::StoreError;
@@ -24,9 +27,16 @@ const TYPE: usize = 3;
 const KEY: usize = 4;
 const PACKED: usize = 5;
 
+// The numbers of the rows that `open_write` returns. A row with any other number is a job of the inbox.
+const FORMAT_ROW: u64 = 1;
+const TIME_ROW: u64 = 2;
+const HEAD_ROW: u64 = 3;
+const RECEIPT_ROW: u64 = 4;
+const INBOX_IDS_ROW: u64 = 5;
+
 /// What a write starts with.
 #[derive(Default)]
-pub(super) struct Opening {
+pub(super) struct FirstReads {
     pub snapshot: Snapshot,
     /// The version of the head.
     pub version: u64,
@@ -35,11 +45,11 @@ pub(super) struct Opening {
     /// Whether the inbox's cursor now knows of all jobs that were committed before the write began.
     pub has_seen_inbox: bool,
     /// The definitions that have been read ahead.
-    pub definitions: HashMap<u64, String>,
+    pub definitions: Definitions,
 }
 
 /// The calls of one statement. Its rows are those of all calls together.
-struct Calls<'a> {
+struct ReadStatement<'a> {
     statement: Statement<'a>,
     functions: Vec<&'static str>,
 }
@@ -57,7 +67,7 @@ struct ScanCall<'a> {
     limit: usize,
 }
 
-impl<'a> Calls<'a> {
+impl<'a> ReadStatement<'a> {
     fn new(pool: &'a Pool) -> Self {
         Self { statement: Statement::new(pool, "", []), functions: Vec::new() }
     }
@@ -217,36 +227,36 @@ pub(super) async fn open(
     inbox: &mut InboxCursor,
     mut reads: Reads,
     read_ahead: Option<ReadAhead>,
-) -> Result<Opening, StoreError> {
+) -> Result<FirstReads, StoreError> {
     if let Some(ahead) = &read_ahead {
         ahead.snapshot.remove_known(&mut reads);
     }
     let horizon = inbox.horizon();
-    let mut calls = Calls::new(pool);
+    let mut calls = ReadStatement::new(pool);
     calls.add("open_write", [number(sender), optional_text(horizon.as_deref()), numbers(inbox.next_batch())]);
     calls.add_reads(&reads);
     let mut answers = calls.run(connection).await?;
 
-    let mut opening = Opening::default();
+    let mut first_reads = FirstReads::default();
     let mut arrivals = HashMap::new();
     let mut rows = answers.rows("open_write");
-    // The format is checked first, because a later one may not be readable. `reads.sql` explains the numbers.
+    // The format is checked first, because a later one may not be readable.
     rows.sort_by_key(|row| unsigned(row, NUMBER));
     for row in rows {
         let id = unsigned(&row, ID);
         match unsigned(&row, NUMBER) {
-            1 => check_format(pool, id as i64)?,
-            2 => opening.snapshot.now = id,
-            3 => (opening.version, opening.snapshot.head) = (id, pool.unpack(&row, PACKED)?),
-            4 => {
+            FORMAT_ROW => check_format(pool, id as i64)?,
+            TIME_ROW => first_reads.snapshot.now = id,
+            HEAD_ROW => (first_reads.version, first_reads.snapshot.head) = (id, pool.unpack(&row, PACKED)?),
+            RECEIPT_ROW => {
                 let has_replies = row.get::<_, Option<&[u8]>>(PACKED).is_some();
-                opening.receipt = Some((id, has_replies.then(|| pool.unpack(&row, PACKED)).transpose()?));
+                first_reads.receipt = Some((id, has_replies.then(|| pool.unpack(&row, PACKED)).transpose()?));
             }
-            5 => {
+            INBOX_IDS_ROW => {
                 let ids =
                     Vec::<i64>::from_sql(&Type::INT8_ARRAY, row.get(PACKED)).map_err(|error| pool.damaged(error))?;
                 let snapshot: Option<String> = row.get(KEY);
-                opening.has_seen_inbox = snapshot.is_some();
+                first_reads.has_seen_inbox = snapshot.is_some();
                 inbox.found(ids, snapshot);
             }
             _ => drop(arrivals.insert(id, parse_arrival(id, row.get(KEY)).map_err(|error| pool.damaged(error))?)),
@@ -254,17 +264,17 @@ pub(super) async fn open(
     }
     if let Some(ahead) = read_ahead {
         // After a failover, another write can have the same version.
-        if ahead.version == opening.version && ahead.snapshot.head == opening.snapshot.head {
-            let now = opening.snapshot.now;
-            opening.snapshot = ahead.snapshot;
-            opening.snapshot.now = now;
-            opening.definitions = ahead.definitions;
+        if ahead.version == first_reads.version && ahead.snapshot.head == first_reads.snapshot.head {
+            let now = first_reads.snapshot.now;
+            first_reads.snapshot = ahead.snapshot;
+            first_reads.snapshot.now = now;
+            first_reads.definitions = ahead.definitions;
         }
     }
     // A pending job that has no row has been admitted by another process.
-    opening.snapshot.arrivals = inbox.next_batch().filter_map(|id| arrivals.remove(&id)).collect();
-    answers.fill(pool, &mut opening.snapshot, reads)?;
-    Ok(opening)
+    first_reads.snapshot.arrivals = inbox.next_batch().filter_map(|id| arrivals.remove(&id)).collect();
+    answers.fill(pool, &mut first_reads.snapshot, reads)?;
+    Ok(first_reads)
 }
 
 /// Adds the answers to further reads to the snapshot.
@@ -274,9 +284,29 @@ pub(super) async fn load(
     snapshot: &mut Snapshot,
     reads: Reads,
 ) -> Result<(), StoreError> {
-    let mut calls = Calls::new(pool);
+    let mut calls = ReadStatement::new(pool);
     calls.add_reads(&reads);
     calls.run(connection).await?.fill(pool, snapshot, reads)
+}
+
+/// Adds to the snapshot of that version what such a claim would read. It uses a connection of its own, so that it can
+/// overlap the write that makes the version.
+pub(super) async fn read_ahead(
+    pool: &Pool,
+    version: u64,
+    mut snapshot: Snapshot,
+    claim: &Change,
+) -> Result<ReadAhead, StoreError> {
+    let connection = pool.get().await?;
+    let mut replies = loop {
+        match machine::apply(&snapshot, slice::from_ref(claim)) {
+            Ok(commit) => break commit.replies,
+            Err(reads) => load(pool, &connection, &mut snapshot, *reads).await?,
+        }
+    };
+    connection.release();
+    fill_definitions(pool, &mut replies).await?;
+    Ok(ReadAhead { version, snapshot, definitions: Definitions::of(replies) })
 }
 
 /// Reads the definitions of the claimed jobs that lack theirs. A job that has been removed since is left out.

@@ -6,16 +6,16 @@
 //! the changes, and [`commit`] stores the result. Counts, event numbers, turns and positions in sequences are thus only
 //! ever written by a queue, and in the order in which jobs become visible.
 //!
-//! [`read_ahead`] prepares the next write of a busy worker. [`reads`] and [`events`] have the other
-//! reads. [`schema`] creates the tables and functions in the `.sql` files, and
-//! [`statement`] sends all SQL. The parent module explains the other terms.
+//! [`reads`] and [`events`] have the other reads. [`schema`] creates the tables and functions in the `.sql` files, and
+//! [`statement`] sends all SQL. [`housekeeping`] has two rare checks.
+//! The parent module explains the other terms.
 
 mod commit;
 mod events;
+mod housekeeping;
 mod inbox;
 mod lists;
 mod load;
-mod read_ahead;
 mod reads;
 mod schema;
 mod statement;
@@ -26,6 +26,7 @@ use std::sync::Arc;
 use futures_util::future::{self, BoxFuture};
 
 use self::events::EventWatch;
+use self::housekeeping::Housekeeping;
 pub(crate) use self::schema::migration_sql;
 use self::writer::WriterState;
 use super::change::{Change, RequestId};
@@ -55,6 +56,7 @@ struct Shared {
     clock: QueueClock,
     writer: tokio::sync::Mutex<WriterState>,
     events: EventWatch,
+    housekeeping: Housekeeping,
 }
 
 /// What a save in the user's own transaction needs to know of the store.
@@ -82,6 +84,7 @@ impl PostgresStore {
             clock,
             writer: Default::default(),
             events: EventWatch::default(),
+            housekeeping: Housekeeping::default(),
         };
         let store = Self { thread, shared: Arc::new(shared) };
         let opening = store.run(|shared| async move {
@@ -110,7 +113,13 @@ impl JobStore for PostgresStore {
                 async move { inbox::save(inbox_pool, request, &changes, self.shared.manual_time()).await },
             );
         }
-        self.run(|shared| async move { shared.write(request, &changes).await })
+        self.run(|shared| async move {
+            let replies = shared.write(request, &changes).await?;
+            if matches!(*changes, [Change::Sweep { .. }]) {
+                tokio::spawn(shared.keep_house());
+            }
+            Ok(replies)
+        })
     }
 
     fn jobs(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<Option<StoredJob>>> {

@@ -199,7 +199,7 @@ BEGIN
 END $$;
 
 -- Asks for a notification of the next new job or event. Nothing waits for the request to reach the disk.
-CREATE FUNCTION {schema}.await_news() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION {schema}.ask_for_notification() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT {schema}.is_awaited() THEN
         PERFORM set_config('synchronous_commit', 'off', true), setval('{schema}.is_awaited', 1);

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 
 use crate::store::StoreError;
@@ -57,8 +58,8 @@ impl<'a> Statement<'a> {
     pub async fn run_alone(&self) -> Result<Vec<Row>, RequestError> {
         let connection = self.pool.get().await?;
         let rows = self.run(&connection).await;
-        // A connection on which the server has answered with an error is as good as before.
-        if !matches!(rows, Err(RequestError { code: None, .. })) {
+        // After most errors, another connection may do better. This one may lead to a server that is no longer the primary.
+        if rows.as_ref().err().is_none_or(|failed| failed.code == Some(SqlState::LOCK_NOT_AVAILABLE)) {
             connection.release();
         }
         rows

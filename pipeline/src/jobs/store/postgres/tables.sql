@@ -15,7 +15,7 @@ INSERT INTO {schema}.version VALUES (1);
 
 -- The one row that every transaction of the queue replaces. A transaction of the user's never touches it.
 CREATE TABLE {schema}.head (version bigint PRIMARY KEY, last_event bigint NOT NULL, packed bytea NOT NULL) {busy};
-INSERT INTO {schema}.head VALUES (0, 0, '\x90');
+INSERT INTO {schema}.head VALUES (0, 0, pg_catalog.decode('90', 'hex')); -- An empty array stands for the default.
 
 -- The part of each job that never changes. `type` is set only beside an idempotency key.
 CREATE SEQUENCE {schema}.ids;
@@ -28,6 +28,8 @@ CREATE TABLE {schema}.inbox (
     id bigint PRIMARY KEY,
     xid xid8 NOT NULL,
     position bigint NOT NULL,
+    -- Whether the job was saved in a transaction of the user's, and whether it has a sequence or a debounce key.
+    is_enqueued boolean NOT NULL,
     is_ordered boolean NOT NULL,
     settings text NOT NULL
 ) {busy};

@@ -5,6 +5,7 @@
 //! lock before it reads, for as long as conflicts are likely.
 
 use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{OptionFuture, join, try_join};
@@ -12,14 +13,12 @@ use tokio::task::yield_now;
 use tokio_postgres::error::SqlState;
 
 use super::inbox::InboxCursor;
-use super::load::{self, Opening};
-use super::read_ahead::{ReadAhead, repeated_claim};
+use super::load::{self, FirstReads};
 use super::schema::begin_with_lock;
-use super::statement::Statement;
 use super::{Shared, commit};
 use crate::jobs::store::change::{Change, Guard, JobInsert, RequestId, Transition};
 use crate::jobs::store::event::LogEntry;
-use crate::jobs::store::machine::{self, Commit, Head, Reads};
+use crate::jobs::store::machine::{self, Commit, Head, ReadAhead, Reads, repeated_claim};
 use crate::jobs::store::reply::ChangeReply;
 use crate::store::StoreError;
 use crate::store::postgres::{Connection, Pool, RequestError};
@@ -28,18 +27,15 @@ use crate::store::postgres::{Connection, Pool, RequestError};
 const CONTENTION_SPAN: Duration = Duration::from_millis(250);
 /// A process reads ahead if its last write was this recent, and no other process has written since.
 const BUSY_SPAN: Duration = Duration::from_millis(10);
-/// How often a process deletes the receipts of senders that are long gone.
-const CLEANING_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What the writes of one process share. They take turns with it.
 #[derive(Default)]
 pub(super) struct WriterState {
-    inbox: InboxCursor,
+    pub inbox: InboxCursor,
     last_conflict: Option<Instant>,
     /// The version of the head that this process wrote last, and when.
     last_write: Option<(u64, Instant)>,
     read_ahead: Option<ReadAhead>,
-    cleaned_at: Option<Instant>,
 }
 
 /// One write, through all its transactions.
@@ -54,7 +50,7 @@ struct Write<'a> {
 }
 
 /// How one transaction has ended.
-enum Progress {
+enum TransactionEnd {
     Replied(Vec<ChangeReply>),
     /// The changes are not applied yet, so another transaction must follow.
     Again,
@@ -63,9 +59,6 @@ enum Progress {
 impl Shared {
     /// Applies the changes, and returns their replies.
     pub(super) async fn write(&self, request: RequestId, changes: &[Change]) -> Result<Vec<ChangeReply>, StoreError> {
-        if matches!(changes, [Change::Sweep { .. }]) {
-            self.delete_old_receipts().await?;
-        }
         let mut replies = Write::new(self, Some(request), changes).run().await?;
         // The definitions are read after the commit, since sending them to a stalled process would keep the lock.
         load::fill_definitions(&self.pool, &mut replies).await?;
@@ -75,16 +68,6 @@ impl Shared {
     /// Admits all jobs that have been committed so far.
     pub(super) async fn admit(&self) -> Result<(), StoreError> {
         Write::new(self, None, &[]).run().await.map(drop)
-    }
-
-    async fn delete_old_receipts(&self) -> Result<(), StoreError> {
-        let mut state = self.writer.lock().await;
-        if state.cleaned_at.is_none_or(|time| time.elapsed() > CLEANING_INTERVAL) {
-            let sql = "DELETE FROM {schema}.receipts WHERE written_at < now() - interval '7 days'";
-            Statement::new(&self.pool, sql, []).run_alone().await?;
-            state.cleaned_at = Some(Instant::now());
-        }
-        Ok(())
     }
 }
 
@@ -102,16 +85,22 @@ impl<'a> Write<'a> {
             self.needs_lock |= is_contended && !self.is_poll();
             let has_lock = self.needs_lock;
             match self.transact(&connection, &mut state).await {
-                Ok(progress) => {
+                Ok(end) => {
                     connection.release();
-                    if let Progress::Replied(replies) = progress {
+                    if let TransactionEnd::Replied(replies) = end {
                         return Ok(replies);
                     }
                 }
                 // A transaction of the user's has committed one of the idempotency keys since they were read.
                 Err(RequestError { code: Some(SqlState::UNIQUE_VIOLATION), .. }) if !has_lock => self.needs_lock = true,
+                // This is how a conflict shows if the server's default isolation level is stricter than usual.
+                Err(RequestError { code: Some(SqlState::T_R_SERIALIZATION_FAILURE), .. }) if !has_lock => {
+                    connection.release();
+                    state.last_conflict = Some(Instant::now());
+                    self.needs_lock = true;
+                }
                 Err(failed) => {
-                    state.inbox = InboxCursor::default();
+                    self.shared.housekeeping.has_seen_failure.store(true, Relaxed);
                     return Err(explain(
                         &self.shared.pool,
                         self.changes.iter().filter_map(Change::inserted_job),
@@ -127,24 +116,24 @@ impl<'a> Write<'a> {
         &mut self,
         connection: &Connection<'_>,
         state: &mut WriterState,
-    ) -> Result<Progress, RequestError> {
+    ) -> Result<TransactionEnd, RequestError> {
         let pool = &self.shared.pool;
         let has_lock = self.needs_lock;
-        let mut opening = self.open(connection, state).await?;
-        if let Some(replies) = self.earlier_replies(&mut opening)? {
+        let mut first_reads = self.open(connection, state).await?;
+        if let Some(replies) = self.earlier_replies(&mut first_reads)? {
             end_transaction(connection, has_lock).await?;
-            return Ok(Progress::Replied(replies));
+            return Ok(TransactionEnd::Replied(replies));
         }
 
-        self.has_to_see_inbox &= !opening.has_seen_inbox;
+        self.has_to_see_inbox &= !first_reads.has_seen_inbox;
         let has_backlog = state.inbox.has_backlog();
         let is_put_off = (self.has_to_see_inbox || has_backlog) && !self.is_routine();
         let (changes, request) = if is_put_off { (&[][..], None) } else { (self.changes, self.request) };
         let mut is_one_snapshot = true;
         let mut commit = loop {
-            match machine::apply(&opening.snapshot, changes) {
+            match machine::apply(&first_reads.snapshot, changes) {
                 Ok(commit) => break commit,
-                Err(reads) => load::load(pool, connection, &mut opening.snapshot, *reads).await?,
+                Err(reads) => load::load(pool, connection, &mut first_reads.snapshot, *reads).await?,
             }
             is_one_snapshot = false;
         };
@@ -153,26 +142,24 @@ impl<'a> Write<'a> {
         }
 
         if let Some(head) = &commit.head {
-            if !self.store(connection, state, &opening, request, &commit, head).await? {
+            if !self.store(connection, state, &first_reads, request, &commit, head).await? {
                 state.last_conflict = Some(Instant::now());
                 self.needs_lock = true;
-                return Ok(Progress::Again);
+                return Ok(TransactionEnd::Again);
             }
             let events = mem::take(&mut commit.events);
-            self.shared.events.publish(LogEntry { last: head.last_event, at: opening.snapshot.now, events });
+            self.shared.events.publish(LogEntry { last: head.last_event, at: first_reads.snapshot.now, events });
         } else if has_lock || is_one_snapshot || self.is_poll() {
             end_transaction(connection, has_lock).await?;
-            self.shared.events.note_last(opening.snapshot.head.last_event);
+            self.shared.events.note_last(first_reads.snapshot.head.last_event);
         } else {
             // The replies rest on several reads, and no write has shown that nothing changed between those.
             self.needs_lock = true;
-            return Ok(Progress::Again);
+            return Ok(TransactionEnd::Again);
         }
         state.inbox.advance();
-        for job in commit.claimed_jobs_without_definitions() {
-            job.definition = opening.definitions.remove(&job.id).unwrap_or_default();
-        }
-        Ok(if is_put_off { Progress::Again } else { Progress::Replied(commit.replies) })
+        first_reads.definitions.fill(&mut commit);
+        Ok(if is_put_off { TransactionEnd::Again } else { TransactionEnd::Replied(commit.replies) })
     }
 
     /// Stores a commit and ends the transaction. Returns `false` if another write has come first.
@@ -180,28 +167,28 @@ impl<'a> Write<'a> {
         &self,
         connection: &Connection<'_>,
         state: &mut WriterState,
-        opening: &Opening,
+        first_reads: &FirstReads,
         request: Option<RequestId>,
         commit: &Commit<'_>,
         head: &Head,
     ) -> Result<bool, RequestError> {
         let pool = &self.shared.pool;
-        let statement = commit::statement(pool, opening, request, commit, head);
+        let statement = commit::statement(pool, first_reads, request, commit, head);
         // The commit is sent right behind the statement. After an error, the server takes it as a rollback.
         let writing = join(statement.run(connection), end_transaction(connection, self.needs_lock));
 
         let is_busy =
-            state.last_write.is_some_and(|(version, at)| version == opening.version && at.elapsed() < BUSY_SPAN);
+            state.last_write.is_some_and(|(version, at)| version == first_reads.version && at.elapsed() < BUSY_SPAN);
         let reading = repeated_claim(self.changes, &commit.replies).filter(|_| is_busy).map(|claim| async {
             // The yield lets the connection's task send the statement first.
             yield_now().await;
-            ReadAhead::of(pool, opening.version + 1, opening.snapshot.after(commit, head), claim).await
+            load::read_ahead(pool, first_reads.version + 1, first_reads.snapshot.after(commit, head), claim).await
         });
         let ((rows, ended), read_ahead) = join(writing, OptionFuture::from(reading)).await;
         let is_stored = !rows?.is_empty();
         ended?;
         if is_stored {
-            state.last_write = Some((opening.version + 1, Instant::now()));
+            state.last_write = Some((first_reads.version + 1, Instant::now()));
             // If reading ahead has failed, the next write reads for itself.
             state.read_ahead = read_ahead.and_then(Result::ok);
         }
@@ -209,7 +196,7 @@ impl<'a> Write<'a> {
     }
 
     /// Takes the lock if that is needed, and makes the first reads.
-    async fn open(&self, connection: &Connection<'_>, state: &mut WriterState) -> Result<Opening, RequestError> {
+    async fn open(&self, connection: &Connection<'_>, state: &mut WriterState) -> Result<FirstReads, RequestError> {
         let pool = &self.shared.pool;
         let begin = async {
             if self.needs_lock { connection.execute(&begin_with_lock(&pool.address.schema)).await } else { Ok(()) }
@@ -217,14 +204,14 @@ impl<'a> Write<'a> {
         let sender = self.request.map(|request| request.sender);
         let (reads, read_ahead) = (Reads::named_by(self.changes), state.read_ahead.take());
         let read = async { Ok(load::open(pool, connection, sender, &mut state.inbox, reads, read_ahead).await?) };
-        let ((), mut opening) = try_join(begin, read).await?;
-        opening.snapshot.now = self.shared.manual_time().unwrap_or(opening.snapshot.now);
-        Ok(opening)
+        let ((), mut first_reads) = try_join(begin, read).await?;
+        first_reads.snapshot.now = self.shared.manual_time().unwrap_or(first_reads.snapshot.now);
+        Ok(first_reads)
     }
 
     /// Returns the replies that the request has had, if it has been applied before.
-    fn earlier_replies(&self, opening: &mut Opening) -> Result<Option<Vec<ChangeReply>>, StoreError> {
-        match (&mut opening.receipt, self.request) {
+    fn earlier_replies(&self, first_reads: &mut FirstReads) -> Result<Option<Vec<ChangeReply>>, StoreError> {
+        match (&mut first_reads.receipt, self.request) {
             (Some((number, replies)), Some(request)) if *number == request.number => Ok(replies.take()),
             (Some((number, _)), Some(request)) if *number > request.number => Err(StoreError::Failed {
                 store: self.shared.pool.address.name(),

@@ -1,29 +1,49 @@
 //! Reads what the state machine asks for.
 
+use std::slice;
 use std::sync::LazyLock;
 
 use rusqlite::{Connection, Params, Result, Row, params};
 
 use super::rows::{
-    Packed, STATUS_COLUMNS, first_column, query_all, query_optional, read_head, read_id_of_key, read_status, read_type,
+    Packed, STATUS_COLUMNS, first_column, query_all, query_optional, read_id_of_key, read_status, read_type,
 };
 use crate::jobs::model::JobStatus;
-use crate::jobs::store::machine::{Group, GroupId, GroupIndex, JobIndex, Reads, Scan, Snapshot};
+use crate::jobs::store::change::Change;
+use crate::jobs::store::machine::{
+    self, Commit, Definitions, Group, GroupId, GroupIndex, JobIndex, ReadAhead, Reads, Scan, Snapshot,
+};
 use crate::jobs::store::query::StoredSchedule;
 
-/// Fills a snapshot inside a write transaction.
+/// Fills a snapshot inside a transaction.
 pub(super) struct Loader<'a> {
-    db: &'a Connection,
+    pub db: &'a Connection,
     pub snapshot: Snapshot,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(db: &'a Connection, now: u64) -> Result<Self> {
-        Ok(Self { db, snapshot: Snapshot::new(now, read_head(db)?) })
+impl Loader<'_> {
+    /// Runs the state machine, and reads all that it needs. The definitions of claimed jobs are read before anything is
+    /// written, because a later change of the same write may remove such a job.
+    pub fn decide<'c>(&mut self, changes: &'c [Change], known: Definitions) -> Result<Commit<'c>> {
+        let mut reads = Reads::named_by(changes);
+        self.snapshot.remove_known(&mut reads);
+        let mut commit = loop {
+            self.load(reads)?;
+            match machine::apply(&self.snapshot, changes) {
+                Ok(commit) => break commit,
+                Err(missing) => reads = *missing,
+            }
+        };
+        known.fill(&mut commit);
+        let mut select_definition = self.db.prepare_cached("SELECT json FROM definitions WHERE id = ?")?;
+        for job in commit.claimed_jobs_without_definitions() {
+            job.definition = select_definition.query_row([job.id], first_column)?;
+        }
+        Ok(commit)
     }
 
     /// Adds the answers to the reads to the snapshot.
-    pub fn load(&mut self, reads: Reads) -> Result<()> {
+    fn load(&mut self, reads: Reads) -> Result<()> {
         static JOB: LazyLock<String> = LazyLock::new(|| {
             format!("SELECT {STATUS_COLUMNS} FROM jobs LEFT JOIN details USING (id) WHERE jobs.id = ?")
         });
@@ -133,6 +153,14 @@ impl<'a> Loader<'a> {
             }
         }
     }
+}
+
+/// Adds what such a claim would read. A write of another connection meanwhile changes the version, so that none of it is
+/// used.
+pub(super) fn read_ahead(connection: &mut Connection, ahead: ReadAhead, claim: &Change) -> Result<ReadAhead> {
+    let mut loader = Loader { db: &*connection.transaction()?, snapshot: ahead.snapshot };
+    let replies = loader.decide(slice::from_ref(claim), Definitions::default())?.replies;
+    Ok(ReadAhead { version: ahead.version, snapshot: loader.snapshot, definitions: Definitions::of(replies) })
 }
 
 /// Reads a schedule from the columns `json`, `name` and `next_at`.

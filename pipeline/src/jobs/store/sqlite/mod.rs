@@ -20,18 +20,20 @@ use tokio::sync::Notify;
 
 use self::load::read_schedule;
 use self::rows::{
-    STATUS_COLUMNS, first_column, query_all, query_optional, query_within_budget, read_head, read_id_of_key,
-    read_last_event, read_log_entries, read_status, read_type,
+    STATUS_COLUMNS, first_column, query_all, query_optional, query_within_budget, read_data_version, read_head,
+    read_id_of_key, read_last_event, read_log_entries, read_status, read_type,
 };
+use self::write::Written;
 use super::budget::{ByteBudget, NAMES_PER_READ};
 use super::change::{Change, Guard, RequestId, Transition};
 use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
+use super::machine::ReadAhead;
 use super::query::{IdPage, JobFilter, StoredSchedule, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
 use crate::core::lock;
-use crate::jobs::model::{Counts, JobStatus, QueueClock, State, StoredJob};
+use crate::jobs::model::{Counts, QueueClock, State, StoredJob};
 use crate::store::StoreError;
 use crate::store::sqlite::{Database, DatabaseFormat, DiskUse, Synchronous, WriteSettings};
 
@@ -53,8 +55,8 @@ pub(crate) struct SqliteStore {
     clock: QueueClock,
     /// Wakes [`JobStore::await_events`] when this process has logged events.
     written: Arc<Notify>,
-    /// The jobs of recent claims, as the last write has left them.
-    recent_jobs: Arc<Mutex<Vec<(u64, JobStatus)>>>,
+    /// What has been read since the last write, for the next.
+    read_ahead: Arc<Mutex<Option<ReadAhead>>>,
 }
 
 impl SqliteStore {
@@ -66,7 +68,7 @@ impl SqliteStore {
         // The reserve is disk space that is set aside, so that jobs can still be removed when the disk is full.
         writer.make_reserve().await?;
         let reader = Database::open(path, &FORMAT).await?;
-        Ok(Self { writer, reader, settings, clock, written: Arc::default(), recent_jobs: Arc::default() })
+        Ok(Self { writer, reader, settings, clock, written: Arc::default(), read_ahead: Arc::default() })
     }
 
     /// Runs the queries of `read` on one snapshot of the file.
@@ -88,10 +90,18 @@ impl JobStore for SqliteStore {
         let is_sweep = matches!(*changes, [Change::Sweep { .. }]);
         Box::pin(async move {
             let settings = WriteSettings { synchronous, max_bytes };
-            let (clock, recent_jobs) = (self.clock.clone(), self.recent_jobs.clone());
+            let (clock, read_ahead, applied) = (self.clock.clone(), self.read_ahead.clone(), changes.clone());
             // The time is read inside the transaction, because the wait for the file's lock can be long.
-            let apply = move |db: &Connection| write::apply(db, &changes, clock.now_millis(), &mut lock(&recent_jobs));
-            let (replies, has_events) = self.writer.write(settings, disk_use, apply).await?;
+            let apply = move |db: &Connection| write::apply(db, &applied, clock.now_millis(), lock(&read_ahead).take());
+            let read_ahead = self.read_ahead.clone();
+            // The worker runs its jobs while this reads. If it fails, the next write reads for itself.
+            let follow_up = move |connection: &mut Connection, next: Option<ReadAhead>| {
+                if let (Some(next), Some(claim)) = (next, changes.last()) {
+                    *lock(&read_ahead) = load::read_ahead(connection, next, claim).ok();
+                }
+            };
+            let Written { replies, has_events } =
+                self.writer.write_and_then(settings, disk_use, apply, follow_up).await?;
             if has_events {
                 self.written.notify_one();
             }
@@ -203,7 +213,7 @@ impl JobStore for SqliteStore {
             let mut seen_version = None;
             loop {
                 let read_if_changed = move |db: &mut Connection| {
-                    let version: Option<u64> = query_optional(db, "PRAGMA data_version", [], first_column)?;
+                    let version = Some(read_data_version(db)?);
                     Ok((version, if version == seen_version { Vec::new() } else { read_log_entries(db, after)? }))
                 };
                 let (version, entries) = self.reader.call(read_if_changed).await?;

@@ -97,6 +97,11 @@ fn read_counts(db: &Connection, sql: &str, params: impl Params) -> rusqlite::Res
     Ok(counts)
 }
 
+/// Reads a number that changes whenever another connection has written to the file.
+pub(super) fn read_data_version(db: &Connection) -> rusqlite::Result<u64> {
+    db.prepare_cached("PRAGMA data_version")?.query_row([], first_column)
+}
+
 pub(super) fn read_id_of_key(db: &Connection, job_type: &str, key: &str) -> rusqlite::Result<Option<u64>> {
     query_optional(db, "SELECT id FROM jobs WHERE type = ? AND key = ?", [job_type, key], first_column)
 }

@@ -1,50 +1,53 @@
 //! Applies a write: it feeds the state machine, and stores what that has decided.
 
-use std::mem;
-
 use rusqlite::{Connection, Params, Result, params};
 
 use super::load::Loader;
-use super::rows::{first_column, state_code};
+use super::rows::{read_data_version, read_head, state_code};
 use crate::jobs::model::{JobDetails, JobStatus, State, limits};
 use crate::jobs::store::change::Change;
-use crate::jobs::store::machine::{self, Commit, Head, Reads, Snapshot, TypeState, pack};
+use crate::jobs::store::machine::{Commit, Definitions, Head, ReadAhead, Snapshot, TypeState, pack, repeated_claim};
 use crate::jobs::store::reply::ChangeReply;
 
-/// Applies the changes in the open transaction, at the time `now`. Returns their replies, and whether there were
-/// events. `recent_jobs` keeps the jobs of recent claims from one write for the next.
+/// What a write has done.
+pub(super) struct Written {
+    pub replies: Vec<ChangeReply>,
+    pub has_events: bool,
+}
+
+/// Applies the changes in the open transaction, at the time `now`. If a worker is likely to repeat its claim, this also
+/// returns what is known once the transaction is committed.
 pub(super) fn apply(
     db: &Connection,
     changes: &[Change],
     now: u64,
-    recent_jobs: &mut Vec<(u64, JobStatus)>,
-) -> Result<(Vec<ChangeReply>, bool)> {
-    let mut loader = Loader::new(db, now)?;
-    let mut reads = Reads::named_by(changes);
-    loader.snapshot.add_recent_jobs(mem::take(recent_jobs));
-    loader.snapshot.remove_known(&mut reads);
-    let mut commit = loop {
-        loader.load(reads)?;
-        match machine::apply(&loader.snapshot, changes) {
-            Ok(commit) => break commit,
-            Err(missing) => reads = *missing,
-        }
+    read_ahead: Option<ReadAhead>,
+) -> Result<(Written, Option<ReadAhead>)> {
+    let version = read_data_version(db)?;
+    let (snapshot, definitions) = match read_ahead.filter(|ahead| ahead.version == version) {
+        Some(ahead) => (ahead.snapshot, ahead.definitions),
+        None => (Snapshot::new(now, read_head(db)?), Definitions::default()),
     };
-    // The definitions are read first, because a later change of this write may remove a claimed job.
-    let mut select_definition = db.prepare_cached("SELECT json FROM definitions WHERE id = ?")?;
-    for job in commit.claimed_jobs_without_definitions() {
-        job.definition = select_definition.query_row([job.id], first_column)?;
-    }
+    let mut loader = Loader { db, snapshot };
+    loader.snapshot.now = now;
+    let commit = loader.decide(changes, definitions)?;
+    let (snapshot, mut next) = (&loader.snapshot, None);
     if let Some(head) = &commit.head {
-        let writer = Writer { db, snapshot: &loader.snapshot, commit: &commit };
+        let writer = Writer { db, snapshot, commit: &commit };
         writer.write_jobs()?;
         writer.write_texts()?;
         writer.write_types_and_groups()?;
         writer.write_schedules_and_workers()?;
         writer.write_events_and_head(head)?;
-        *recent_jobs = loader.snapshot.recent_jobs(head);
+        if repeated_claim(changes, &commit.replies).is_some() {
+            next = Some(ReadAhead {
+                version,
+                snapshot: snapshot.after(&commit, head),
+                definitions: Definitions::default(),
+            });
+        }
     }
-    Ok((commit.replies, !commit.events.is_empty()))
+    Ok((Written { replies: commit.replies, has_events: !commit.events.is_empty() }, next))
 }
 
 /// Stores one commit.
