@@ -93,7 +93,9 @@ async fn keys_are_checked_and_show_only_on_the_jobs_that_have_them(store: &Store
     let queue = store.open().await;
     let job = || queue.job("work", &0);
     let refused = [job().sequence(""), job().group("a\0b"), job().debounce("\n", ms(1)), job().debounce("a", ms(0))];
-    for job in refused.into_iter().chain([job().debounce("a", ms(1)).delay(ms(0))]) {
+    let debounced = || job().debounce("a", ms(1));
+    let with_delays = [debounced().delay(ms(0)), debounced().delay(ms(9)), job().delay(ms(9)).debounce("a", ms(1))];
+    for job in refused.into_iter().chain(with_delays) {
         assert!(matches!(job.save().await, Err(JobError::Invalid(_))));
     }
     let too_long = job().group("x".repeat(1025)).save().await.unwrap_err();

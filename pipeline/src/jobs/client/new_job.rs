@@ -15,6 +15,8 @@ use crate::jobs::model::{JobDefinition, JobError, Priority, QueueingKeys, encode
 use crate::jobs::store::{Change, ChangeReply, JobInsert};
 use crate::store::StoreError;
 
+const DELAY_WITH_DEBOUNCE: &str = "a debounced job waits for its period, and cannot have a delay besides";
+
 /// A job that is not saved yet, from [`Queue::job`].
 #[must_use = "a job does nothing until it is saved"]
 pub struct NewJob<'q> {
@@ -121,10 +123,11 @@ impl NewJob<'_> {
         self.set(|spec| spec.priority = priority)
     }
 
-    /// Keeps the job from running until this long after it is saved. The default is no delay.
+    /// Keeps the job from running until this long after it is saved. The default is no delay. A job cannot have both a
+    /// delay and a [`debounce`](Self::debounce) period.
     pub fn delay(self, delay: Duration) -> Self {
-        if delay.is_zero() && self.spec.as_ref().is_ok_and(|spec| spec.keys.debounce_key.is_some()) {
-            return self.reject(JobError::Invalid("a debounced job's delay is its period, and cannot be zero".into()));
+        if self.spec.as_ref().is_ok_and(|spec| spec.keys.debounce_key.is_some()) {
+            return self.reject(JobError::Invalid(DELAY_WITH_DEBOUNCE.into()));
         }
         self.set(|spec| spec.definition.delay = millis(delay))
     }
@@ -198,8 +201,8 @@ impl NewJob<'_> {
     /// Delays the job by `period`, and removes the job of this type and key that is still waiting out its own period.
     /// Of a burst of saves, only the last one runs, `period` after it was saved.
     ///
-    /// The period is the job's [`delay`](Self::delay), and cannot be zero. A job whose period has ended
-    /// is never replaced.
+    /// The period cannot be zero, and the job cannot have a [`delay`](Self::delay) besides. A job whose period has
+    /// ended is never replaced.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -211,7 +214,11 @@ impl NewJob<'_> {
         if period.is_zero() {
             return self.reject(JobError::Invalid("a debounce period cannot be zero".into()));
         }
-        self.delay(period).set_key("a debounce key", key.into(), |spec, key| spec.keys.debounce_key = Some(key))
+        if self.spec.as_ref().is_ok_and(|spec| spec.definition.delay > 0 && spec.keys.debounce_key.is_none()) {
+            return self.reject(JobError::Invalid(DELAY_WITH_DEBOUNCE.into()));
+        }
+        self.set(|spec| spec.definition.delay = millis(period))
+            .set_key("a debounce key", key.into(), |spec, key| spec.keys.debounce_key = Some(key))
     }
 
     /// Saves the job, and returns a handle on it once the store has it.

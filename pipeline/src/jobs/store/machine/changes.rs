@@ -141,14 +141,21 @@ impl<'c> Transaction<'_, 'c> {
         Ok(id.filter(|id| !matches!(self.jobs.changed.get(id), Some(None))))
     }
 
-    /// Gives a new job its status. If the job has a debounce key, it first removes the job that it replaces.
+    /// Gives a new job its status. If the job has a debounce key, it takes the key from the job that holds it, and
+    /// removes that job unless its period had ended when the new job was saved.
     pub fn add_job(&mut self, arrival: &Arrival) -> Step {
         let Arrival { id, ref job_type, priority, saved_at, delay, ref keys, bytes } = *arrival;
         let QueueingKeys { group, sequence, continues_after_failure, debounce_key } = keys.clone();
         if let Some(key) = debounce_key.clone().filter(|_| delay > 0)
-            && let Some((_, replaced)) = self.jobs.first(&JobIndex::Debounced(job_type.clone(), key), &(0, 0), 2)?
+            && let Some((_, holder)) = self.jobs.first(&JobIndex::Debounced(job_type.clone(), key), &(0, 0), 2)?
         {
-            self.with_job(replaced, None, |this, job| this.remove_job(replaced, &job))?;
+            self.with_job(holder, None, |this, mut job| {
+                if job.due_at > saved_at {
+                    return this.remove_job(holder, &job);
+                }
+                job.details.debounce_key = None;
+                this.put_job(holder, job)
+            })?;
         }
         let sequence =
             sequence.map(|key| SequenceMember { key, continues_after_failure, position: 0, is_blocked: false });

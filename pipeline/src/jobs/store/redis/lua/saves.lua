@@ -17,7 +17,8 @@ local function add_ready_job(id, new)
   end
 end
 
--- Gives a new job its status. If the job has a debounce key, it first removes the job that it replaces.
+-- Gives a new job its status. If the job has a debounce key, it takes the key from the job that holds it, and removes
+-- that job unless its period has ended.
 local function add_job(id, new)
   local keys = new.keys
   local job = new_status(id, #new.definition, new.job_type, new.priority, keys.group or false, now)
@@ -25,8 +26,14 @@ local function add_job(id, new)
   if new.delay > 0 then
     job.state, job.due_at, job.promote_at = 'delayed', now + new.delay, now + new.delay
     job.debounce_key = keys.debounce_key or false
-    local replaced = job.debounce_key and get_field(job_fields, 'debounce:' .. new.job_type .. '\0' .. job.debounce_key)
-    if replaced then remove_job(get_job(replaced)) end
+    local held_by = job.debounce_key and get_field(job_fields, 'debounce:' .. new.job_type .. '\0' .. job.debounce_key)
+    local holder = held_by and get_job(held_by)
+    if holder and holder.due_at > now then
+      remove_job(holder)
+    elseif holder then
+      holder.debounce_key = false
+      put_job(holder)
+    end
   end
   job.standing, jobs[id] = NO_STANDING, job
   put_job(job)
