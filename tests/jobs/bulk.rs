@@ -9,6 +9,7 @@ on_every_store! {
     each_condition_of_a_selection_narrows_it,
     a_bulk_change_goes_through_many_pages_and_states,
     a_bulk_retry_ends_while_jobs_arrive_and_fail_again,
+    a_bulk_change_catches_jobs_that_keep_changing_their_state,
     only_the_newest_ended_jobs_of_each_type_are_kept,
 }
 
@@ -115,6 +116,19 @@ async fn a_bulk_retry_ends_while_jobs_arrive_and_fail_again(store: &Store) {
     tokio::select! {
         count = queue.retry_all(Selection::all().with_error("early")) => assert_eq!(count, Ok(20)),
         () = produce => {}
+    }
+}
+
+async fn a_bulk_change_catches_jobs_that_keep_changing_their_state(store: &Store) {
+    let (queue, operator) = (store.open().await, store.open().await);
+    let _worker = queue.process_fn("work", 16, fail_with_data).await.unwrap();
+    let job = |_| queue.job("work", "again").attempts(1_000_000).backoff(pipeline::Backoff::fixed(ms(1)));
+    for removes in [true, false] {
+        let jobs = queue.save_all((0..40).map(job)).await.unwrap();
+        until(async || jobs[39].record().await.unwrap().attempts > 0).await;
+        let all = Selection::all();
+        assert_eq!(if removes { operator.remove_all(all).await } else { operator.cancel_all(all).await }, Ok(40));
+        assert_eq!(queue.counts().await.unwrap().unfinished(), 0);
     }
 }
 

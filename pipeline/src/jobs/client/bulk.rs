@@ -1,9 +1,8 @@
 //! Retries, cancels or removes all jobs that match a filter.
 //!
 //! A bulk change goes through the jobs by id, one page at a time. Each page is one write, in which each job's change is
-//! guarded by the state in which the job was seen.
+//! guarded by the selected states. A job that moves between those states meanwhile is thus still changed.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::admin::Listing;
@@ -113,6 +112,10 @@ impl Selection {
     /// Returns the states to go through, out of those that are `possible` for a change. `done` words that change.
     fn states(&self, possible: &[State], done: &str) -> Result<Vec<State>, JobError> {
         match self.state {
+            // A cancelled job has failed. Guarding by that state spares a job that is retried meanwhile.
+            None if self.conditions.is_cancelled == Some(true) && possible.contains(&State::Failed) => {
+                Ok(vec![State::Failed])
+            }
             None => Ok(possible.to_vec()),
             Some(state) if possible.contains(&state) => Ok(vec![state]),
             Some(state) => Err(JobError::Invalid(format!("{state} jobs cannot be {done}"))),
@@ -138,8 +141,8 @@ impl StatusConditions {
 /// # Changing many jobs
 ///
 /// These methods change up to [`limits::BATCH`] jobs in each transaction, and return how many jobs they have changed.
-/// They leave out the jobs that are saved after they have started, and any job that changes its state just as they
-/// reach it.
+/// They leave out the jobs that are saved after they have started, and any job that is in none of the selected
+/// states when they reach it.
 impl Queue {
     /// [Retries](Self::retry) the selected jobs, oldest first. A selection without a state means the failed jobs.
     /// Cancelled jobs are meant not to run, and so are retried only if the selection [asks](Selection::cancelled).
@@ -204,7 +207,7 @@ impl Queue {
         let mut changed = 0;
         loop {
             let mut page = self.next_page(selection, states, order, cursor).await?;
-            let Some(&(last_id, _)) = page.last() else { return Ok(changed) };
+            let Some(&last_id) = page.last() else { return Ok(changed) };
             cursor = Some(last_id);
             if selection.conditions != StatusConditions::default() {
                 let matches =
@@ -212,20 +215,20 @@ impl Queue {
                 page = self.read_matching(&page, matches).await?;
             }
             if !page.is_empty() {
-                let replies = self.write(page.into_iter().map(|(id, state)| change(id, vec![state])).collect()).await?;
+                let replies = self.write(page.into_iter().map(|id| change(id, states.to_vec())).collect()).await?;
                 changed += replies.iter().filter(|&reply| *reply == ChangeReply::Done).count() as u64;
             }
         }
     }
 
-    /// Lists the next jobs after the cursor that have the selection's type and one of these states.
+    /// Lists the next jobs after the cursor that have the selection's type and may be in one of these states.
     async fn next_page(
         &self,
         selection: &Selection,
         states: &[State],
         order: ScanOrder,
         cursor: Option<u64>,
-    ) -> Result<Vec<(u64, State)>, JobError> {
+    ) -> Result<Vec<u64>, JobError> {
         let mut listing = match order {
             ScanOrder::UpTo(_) => Listing::all().after(cursor.unwrap_or(0)),
             ScanOrder::DownFrom(id) => Listing::all().newest_first().after(cursor.unwrap_or(id.saturating_add(1))),
@@ -233,32 +236,26 @@ impl Queue {
         if let Some(job_type) = &selection.job_type {
             listing = listing.of_type(job_type);
         }
-        let mut found = BTreeMap::new();
-        for &state in states {
-            let ids = self.ids(listing.clone().in_state(state).take(limits::BATCH)).await?;
-            found.extend(ids.into_iter().map(|id| (id, state)));
+        // Several states are listed as any state, because a job that moves could slip between one read for each.
+        if let &[state] = states {
+            listing = listing.in_state(state);
         }
-        Ok(match order {
-            ScanOrder::UpTo(last_id) => {
-                found.into_iter().filter(|&(id, _)| id <= last_id).take(limits::BATCH).collect()
-            }
-            ScanOrder::DownFrom(_) => found.into_iter().rev().take(limits::BATCH).collect(),
-        })
+        let mut ids = self.ids(listing.take(limits::BATCH)).await?;
+        if let ScanOrder::UpTo(last_id) = order {
+            ids.retain(|&id| id <= last_id);
+        }
+        Ok(ids)
     }
 
-    /// Reads the jobs of a page, a few at a time, and returns the id and the present state of each that matches.
-    async fn read_matching(
-        &self,
-        page: &[(u64, State)],
-        matches: impl Fn(&StoredJob) -> bool,
-    ) -> Result<Vec<(u64, State)>, JobError> {
+    /// Reads the jobs of a page, a few at a time, and returns the ids of those that match.
+    async fn read_matching(&self, page: &[u64], matches: impl Fn(&StoredJob) -> bool) -> Result<Vec<u64>, JobError> {
         let mut matching = Vec::new();
         let mut unread = page;
         while !unread.is_empty() {
-            let ids: Vec<u64> = unread.iter().take(JOBS_PER_CHECK).map(|&(id, _)| id).collect();
+            let ids: Vec<u64> = unread.iter().take(JOBS_PER_CHECK).copied().collect();
             let jobs = self.read(|store| store.jobs(ids.clone())).await?;
             unread = &unread[jobs.len()..];
-            matching.extend(jobs.into_iter().flatten().filter(&matches).map(|job| (job.id, job.status.state)));
+            matching.extend(jobs.into_iter().flatten().filter(&matches).map(|job| job.id));
         }
         Ok(matching)
     }
