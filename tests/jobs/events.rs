@@ -7,7 +7,7 @@ use crate::support::*;
 on_every_store! {
     a_job_and_every_subscriber_hear_its_whole_life,
     racing_promoters_move_a_job_once,
-    a_hundred_thousand_jobs_fall_due_at_once_and_a_slow_subscriber_is_told,
+    very_many_jobs_fall_due_at_once_and_a_slow_subscriber_is_told,
 }
 
 async fn a_job_and_every_subscriber_hear_its_whole_life(store: &Store) {
@@ -75,22 +75,23 @@ async fn racing_promoters_move_a_job_once(store: &Store) {
     assert_eq!(promoted, Vec::from_iter(1..=2500));
 }
 
-async fn a_hundred_thousand_jobs_fall_due_at_once_and_a_slow_subscriber_is_told(store: &Store) {
-    const JOBS: u64 = 100_000;
+async fn very_many_jobs_fall_due_at_once_and_a_slow_subscriber_is_told(store: &Store) {
+    // Each job is written five times, which is slow on PostgreSQL. Its two events still overflow the log there.
+    let jobs: u64 = if store.postgres.is_some() { 60_000 } else { 100_000 };
     let clock = ManualClock::new();
     let queue = store.open_on(&clock).await;
     let mut slow = queue.events().await.unwrap();
-    queue.save_all((0..JOBS).map(|number| queue.job("work", &number).delay(ms(1)))).await.unwrap();
+    queue.save_all((0..jobs).map(|number| queue.job("work", &number).delay(ms(1)))).await.unwrap();
     clock.advance(ms(1)).await;
-    assert_eq!(queue.counts().await.unwrap().inactive, JOBS);
+    assert_eq!(queue.counts().await.unwrap().inactive, jobs);
 
-    claim_and_die(store, &clock, JOBS, ms(15_000)).await;
+    claim_and_die(store, &clock, jobs, ms(15_000)).await;
     clock.advance(ms(15_000)).await;
-    assert_eq!(queue.counts().await.unwrap().inactive, JOBS);
-    let last = queue.record(JOBS).await.unwrap();
+    assert_eq!(queue.counts().await.unwrap().inactive, jobs);
+    let last = queue.record(jobs).await.unwrap();
     assert_eq!((last.state, last.attempts, last.lost_leases), (State::Inactive, 0, 1));
 
-    assert!(matches!(slow.next().await, Err(JobError::Lagged { missed: 90_000.. })));
+    assert!(matches!(slow.next().await, Err(JobError::Lagged { missed }) if missed >= 2 * jobs - 110_000));
     assert!(slow.next().await.is_ok());
     if let Some(redis) = &store.redis {
         assert!(!redis.ask("INFO errorstats").contains("BUSY"));

@@ -82,7 +82,14 @@ async fn a_backlog_comes_in_order_and_a_stop_completes_all_that_was_read(store: 
     while read.len() < 5000 {
         let (flow, (sender, mut numbers)) = (Workflow::new("order"), mpsc::channel(5000));
         flow.input("jobs", queue.input::<u32>("work")).output("out", plugin::to_channel(sender));
-        flow.run_until(numbers.recv_many(&mut read, 1)).await.unwrap();
+        // A run starts with small batches, so a stop after the first job would make for thousands of runs.
+        let enough = (read.len() + 200).min(5000);
+        let read_enough = async {
+            while read.len() < enough {
+                read.push(numbers.recv().await.unwrap());
+            }
+        };
+        flow.run_until(read_enough).await.unwrap();
         numbers.recv_many(&mut read, 5000).await;
         assert_eq!(queue.counts().await.unwrap().of(State::Complete), read.len() as u64);
     }

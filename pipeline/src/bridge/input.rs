@@ -3,8 +3,11 @@
 //! The input holds the whole type on one lease, and claims no job, so a resumed run goes on at once. A crash can fall
 //! between a checkpoint and the completion of its jobs, so the bookmark lists the jobs that were read and may not be
 //! complete. A resumed run completes those first.
+//!
+//! On PostgreSQL, a job can be committed after a job with a higher id was read. Before the input takes newly listed
+//! jobs, it therefore looks for such late jobs. A job that was visible before another was saved thus comes first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -27,13 +30,16 @@ const MAX_PENDING_JOBS: usize = 20_000;
 const BATCH_BYTES: usize = 16 << 20;
 /// Once the input has caught up, it lets jobs gather for this long, since each batch costs a whole bookmark.
 const BATCHING_DELAY: Duration = Duration::from_millis(20);
-/// How often the input starts from the lowest id again, to find jobs that were delayed or are retried.
+/// How often the input starts from the lowest id again, to find jobs that were delayed, retried or committed late.
 const REWIND_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Queue {
     /// Returns a workflow's input that takes the data of each job of this type, in the order in which the jobs were
     /// saved. With checkpoints each job counts once, so this is how a pipeline feeds a workflow durably. The input
     /// never ends.
+    ///
+    /// On PostgreSQL, a job comes before every job that is saved after its commit, and jobs whose transactions overlap
+    /// come in either order. The input ignores priorities, sequences, groups and limits.
     ///
     /// A type has either one workflow that reads it, or workers. The run fails with [`JobError::Taken`] if others were
     /// first, and workers that come later stand by.
@@ -53,6 +59,8 @@ pub(super) struct JobInput<T> {
     arrivals: Option<Arrivals>,
     /// The last id that the input has seen since it was rewound.
     cursor: u64,
+    /// The jobs up to the cursor that were listed and are still to be read, in order.
+    unread: VecDeque<u64>,
     rewound_at: Instant,
     /// The earliest time for the next read.
     next_read: Instant,
@@ -89,6 +97,7 @@ impl<T> JobInput<T> {
             pending: watch::Sender::default(),
             arrivals: None,
             cursor: 0,
+            unread: VecDeque::new(),
             rewound_at: now,
             next_read: now,
             segment: PhantomData,
@@ -106,40 +115,76 @@ impl<T> JobInput<T> {
         }
     }
 
+    /// Lists a page of the type's inactive jobs after that id.
+    async fn inactive_ids(&self, queue: &Queue, after: u64) -> Result<Vec<u64>, JobError> {
+        let listing = Listing::all().of_type(&self.location.job_type).in_state(State::Inactive).after(after);
+        retry_through_outages(|| queue.ids(listing.clone().take(limits::BATCH))).await
+    }
+
+    /// Returns the inactive jobs up to the cursor that have not been read. It stops once it has found a page of them.
+    async fn late_ids(&self, queue: &Queue) -> Result<Vec<u64>, JobError> {
+        let mut late = Vec::new();
+        let mut after = 0;
+        while after < self.cursor && late.len() < limits::BATCH {
+            let ids = self.inactive_ids(queue, after).await?;
+            let pending = &self.pending.borrow().saved_at_by_id;
+            late.extend(ids.iter().filter(|&&id| id <= self.cursor && !pending.contains_key(&id)));
+            let Some(&last) = ids.get(limits::BATCH - 1) else { break };
+            // Consecutive pending ids have no late job between them, and so need no listing.
+            after = last;
+            while pending.contains_key(&(after + 1)) {
+                after += 1;
+            }
+        }
+        Ok(late)
+    }
+
+    /// Lists the next jobs to read, and moves the cursor past them. Returns how many it found after the cursor.
+    async fn list_unread(&mut self, queue: &Queue) -> Result<usize, JobError> {
+        let mut ids = self.inactive_ids(queue, self.cursor).await?;
+        let (listed, mut cursor) = (ids.len(), ids.last().copied().unwrap_or(self.cursor));
+        // A job that stops being pending after this point is complete, which its record then says.
+        ids.retain(|id| !self.pending.borrow().saved_at_by_id.contains_key(id));
+        if !ids.is_empty() && queue.can_commit_out_of_order() {
+            // This look comes second, so that it sees every job that was visible before a listed job was saved.
+            let late = self.late_ids(queue).await?;
+            if late.len() >= limits::BATCH {
+                // More late jobs may follow, so the listed jobs have to wait.
+                cursor = late[late.len() - 1];
+                ids.clear();
+            }
+            self.unread.extend(late);
+        }
+        self.unread.extend(ids);
+        self.cursor = cursor;
+        Ok(listed)
+    }
+
     /// Reads up to `room` jobs that have not been read yet. Returns `None` if there are none after the cursor, or if
     /// the type is paused.
     async fn next_jobs(&mut self, queue: &Queue, room: usize) -> Result<Option<Vec<JobRecord>>, JobError> {
-        let job_type = &self.location.job_type;
-        let waiting = Listing::all().of_type(job_type).in_state(State::Inactive).after(self.cursor).take(limits::BATCH);
-        let mut ids = retry_through_outages(|| queue.ids(waiting.clone())).await?;
-        let Some(&last) = ids.last() else {
-            if let Some(assignment) = &self.assignment {
-                assignment.note_caught_up();
+        if self.unread.is_empty() {
+            let listed = self.list_unread(queue).await?;
+            if listed == 0 {
+                if let Some(assignment) = &self.assignment {
+                    assignment.note_caught_up();
+                }
+                return Ok(None);
             }
-            return Ok(None);
-        };
-        if retry_through_outages(|| queue.paused_types()).await?.contains(job_type) {
+            if listed < limits::BATCH.min(room) {
+                self.next_read = Instant::now() + BATCHING_DELAY;
+            }
+        }
+        if retry_through_outages(|| queue.paused_types()).await?.contains(&self.location.job_type) {
             return Ok(None);
         }
-        if ids.len() < limits::BATCH.min(room) {
-            self.next_read = Instant::now() + BATCHING_DELAY;
-        }
-        // A job that stops being pending after this point is complete, which its record then says.
-        ids.retain(|id| !self.pending.borrow().saved_at_by_id.contains_key(id));
         let mut jobs = Vec::new();
         let mut bytes = 0;
-        self.cursor = last;
-        for (index, chunk) in ids.chunks(limits::JOBS_PER_READ.min(room)).enumerate() {
-            if index > 0 && (bytes > BATCH_BYTES || jobs.len() + chunk.len() > room) {
-                // The batch is full, so the next read starts with this chunk.
-                self.cursor = chunk[0] - 1;
-                break;
-            }
-            for job in retry_through_outages(|| queue.records(chunk))
-                .await?
-                .into_iter()
-                .filter(|job| job.state == State::Inactive)
-            {
+        while !self.unread.is_empty() && jobs.len() < room && bytes <= BATCH_BYTES {
+            let ids = Vec::from_iter(self.unread.iter().copied().take(limits::JOBS_PER_READ.min(room - jobs.len())));
+            let records = retry_through_outages(|| queue.records(&ids)).await?;
+            self.unread.drain(..ids.len());
+            for job in records.into_iter().filter(|job| job.state == State::Inactive) {
                 bytes += job.data.get().len();
                 jobs.push(job);
             }
@@ -170,6 +215,7 @@ impl<T> JobInput<T> {
             self.wait_until_pending_at_most(MAX_PENDING_JOBS).await?;
             if self.rewound_at.elapsed() >= REWIND_INTERVAL {
                 self.cursor = 0;
+                self.unread.clear();
                 self.rewound_at = Instant::now();
             }
             match self.next_jobs(queue, room).await? {

@@ -1,6 +1,8 @@
 //! The SQL function `enqueue`, and text that PostgreSQL refuses.
 
 use pipeline::jobs::{Priority, State, limits};
+use pipeline::stream::{Workflow, plugin};
+use tokio::sync::mpsc;
 
 use super::*;
 
@@ -10,6 +12,8 @@ with_postgres! {
     a_trigger_saves_a_job_for_each_row,
     wrong_arguments_are_refused_by_name,
     a_debounced_job_replaces_the_one_before,
+    a_debounced_job_whose_period_has_ended_is_kept_without_a_sweep,
+    an_input_takes_a_late_commit_before_a_job_that_was_saved_after_it,
     nul_is_kept_in_data_results_errors_and_logs,
     a_lookup_with_nul_finds_nothing,
 }
@@ -114,6 +118,36 @@ async fn a_debounced_job_replaces_the_one_before() {
            FROM generate_series(1, 3) number"#,
     );
     assert_eq!(Vec::from_iter(recount(&queue).await.iter().map(|job| job.data.get())), ["3"]);
+}
+
+async fn a_debounced_job_whose_period_has_ended_is_kept_without_a_sweep() {
+    let (postgres, queue) = start().await;
+    drop(queue);
+    // The second job comes just as the period of the first ends, and the third within the period of the second.
+    postgres.sql(
+        "SELECT pipeline.enqueue(
+             'work', to_jsonb(saved_at), jsonb_build_object('debounce', 'draft', 'delay', 1000, 'saved_at', saved_at)
+         ) FROM unnest(ARRAY[1000, 2000, 2999]) saved_at",
+    );
+    let queue = Queue::open(postgres.url()).await.unwrap();
+    until(async || queue.counts().await.unwrap().delayed == 0).await;
+    assert_eq!(Vec::from_iter(recount(&queue).await.iter().map(|job| job.data.get())), ["1000", "2999"]);
+}
+
+async fn an_input_takes_a_late_commit_before_a_job_that_was_saved_after_it() {
+    let (postgres, queue) = start().await;
+    let (flow, (sender, mut numbers)) = (Workflow::new("order"), mpsc::channel(10));
+    flow.input("jobs", queue.input::<u32>("work")).output("out", plugin::to_channel(sender));
+    let running = flow.spawn().unwrap();
+    for late in [10, 20, 30] {
+        let open = begin(&postgres).await;
+        open.batch_execute(&format!("SELECT pipeline.enqueue('work', '{late}')")).await.unwrap();
+        queue.job("work", &(late + 1)).save().await.unwrap();
+        assert_eq!(numbers.recv().await, Some(late + 1));
+        open.batch_execute(&format!("COMMIT; SELECT pipeline.enqueue('work', '{}')", late + 2)).await.unwrap();
+        assert_eq!([numbers.recv().await, numbers.recv().await], [Some(late), Some(late + 2)]);
+    }
+    running.close().await.unwrap();
 }
 
 async fn nul_is_kept_in_data_results_errors_and_logs() {

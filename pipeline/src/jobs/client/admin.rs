@@ -142,6 +142,15 @@ impl Queue {
         }
     }
 
+    /// Returns whether a job can become visible after a job with a higher id, as in a store with users' transactions.
+    #[cfg(feature = "stream")]
+    pub(crate) fn can_commit_out_of_order(&self) -> bool {
+        #[cfg(feature = "postgres")]
+        return self.0.store.enqueue_target().is_some();
+        #[cfg(not(feature = "postgres"))]
+        false
+    }
+
     /// Returns the ids of the jobs in a listing.
     ///
     /// # Errors
