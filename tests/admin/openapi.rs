@@ -43,7 +43,8 @@ async fn the_schemas_of_jobs_have_the_fields_of_real_jobs() {
 
     let backoff = json!({"type": "fixed", "delay": 1, "cap": 9, "jitter": true});
     let full = json!({"type": "full", "data": 0, "priority": "LOW", "delay": 1, "ttl": 1, "max_attempts": 2,
-        "backoff": backoff, "removeOnComplete": true, "sequence": "a", "group": "acme"});
+        "backoff": backoff, "removeOnComplete": true, "sequence": "a", "continue_after_failure": true,
+        "group": "acme"});
     assert_eq!(keys(&schemas["NewJob"]["properties"]), keys(&full));
     assert_eq!(schemas["NewJob"]["required"], json!(["type", "data"]));
     assert_eq!(server.put(full).await.0, 201);
@@ -66,4 +67,23 @@ async fn the_schemas_of_jobs_have_the_fields_of_real_jobs() {
     assert_eq!((&cancelled["group"], &blocked["sequence"]), (&json!("acme"), &json!("a")));
     let fields: BTreeSet<_> = [cancelled, completed, holding, blocked].iter().flat_map(keys).collect();
     assert_eq!(keys(&schemas["Job"]["properties"]), fields);
+}
+
+#[tokio::test]
+async fn keys_may_be_numbers_and_fields_with_similar_names_are_ignored() {
+    let store = Store::sqlite();
+    let (server, queue) = TestServer::with_queue(&store).await;
+    for body in [
+        json!({"type": "t", "data": 0, "sequence": 42, "group": 7, "continue_after_failure": true}),
+        json!({"type": "t", "data": 0, "sequence": "42"}),
+        json!({"type": "t", "data": 0, "group_id": 1, "sequence_id": 2, "groups": []}),
+    ] {
+        assert_eq!(server.put(body).await.0, 201);
+    }
+    assert_eq!(server.put(json!({"type": "t", "data": 0, "group": [7]})).await.0, 400);
+    let first = server.get("/job/1").await;
+    assert_eq!(json!([first["sequence"], first["group"]]), json!(["42", "7"]));
+    assert_eq!(server.get("/job/2").await["blocked"], true);
+    queue.set_state(1, pipeline::jobs::State::Failed).await.unwrap();
+    assert_eq!(server.get("/job/2").await.get("blocked"), None);
 }

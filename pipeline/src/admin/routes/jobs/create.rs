@@ -21,9 +21,10 @@ use crate::jobs::Priority;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// The fields of a [`NewJobRequest`], as a client spells them.
-const KNOWN_FIELDS: [&str; 10] =
-    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete", "sequence", "group"];
+/// The fields of a [`NewJobRequest`] whose misspellings are refused. `sequence`, `group` and `continue_after_failure`
+/// are not among them, because clients send fields of their own such as `group_id`.
+const SPELL_CHECKED_FIELDS: [&str; 8] =
+    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete"];
 
 /// A job to save.
 #[derive(ToSchema)]
@@ -47,9 +48,12 @@ struct NewJobRequest<'a> {
     #[schema(rename = "removeOnComplete")]
     remove_on_complete: Option<bool>,
     /// The key of a sequence. The jobs of one type and key run one at a time, in the order in which they were saved.
+    /// A number is taken as its text.
     #[schema(min_length = 1)]
     sequence: Option<String>,
-    /// The key of a group. Within a priority, workers take from the groups in turn.
+    /// Whether the rest of the sequence goes on if this job fails for good. The default is false.
+    continue_after_failure: Option<bool>,
+    /// The key of a group. Within a priority, workers take from the groups in turn. A number is taken as its text.
     #[schema(min_length = 1)]
     group: Option<String>,
 }
@@ -88,6 +92,9 @@ pub(in crate::admin::routes) async fn create_job(
     if let Some(key) = request.sequence {
         job = job.sequence(key);
     }
+    if request.continue_after_failure == Some(true) {
+        job = job.continue_after_failure();
+    }
     if let Some(key) = request.group {
         job = job.group(key);
     }
@@ -115,8 +122,9 @@ impl<'a> NewJobRequest<'a> {
             max_attempts: parse_field(&fields, "max_attempts")?,
             backoff: parse_field(&fields, "backoff")?,
             remove_on_complete: parse_field(&fields, "removeOnComplete")?,
-            sequence: parse_field(&fields, "sequence")?,
-            group: parse_field(&fields, "group")?,
+            sequence: parse_key(&fields, "sequence")?,
+            continue_after_failure: parse_field(&fields, "continue_after_failure")?,
+            group: parse_key(&fields, "group")?,
         })
     }
 }
@@ -128,10 +136,10 @@ type RawFields<'a> = BTreeMap<String, &'a RawValue>;
 fn check_unknown_fields(fields: &RawFields<'_>) -> Result<(), ApiError> {
     for key in fields.keys() {
         // `state` and short names such as `id` belong to the server, though they are spelled much like known fields.
-        if KNOWN_FIELDS.contains(&key.as_str()) || key.len() <= 3 || key == "state" {
+        if SPELL_CHECKED_FIELDS.contains(&key.as_str()) || key.len() <= 3 || key == "state" {
             continue;
         }
-        if let Some(meant) = misspelt(key, KNOWN_FIELDS)
+        if let Some(meant) = misspelt(key, SPELL_CHECKED_FIELDS)
             && !fields.contains_key(meant)
         {
             return Err(ApiError::bad_request(format!("a job has no `{key}`; did you mean `{meant}`?")));
@@ -141,6 +149,15 @@ fn check_unknown_fields(fields: &RawFields<'_>) -> Result<(), ApiError> {
         return Err(ApiError::bad_request("a job has no `options`; its settings stand beside `type` and `data`"));
     }
     Ok(())
+}
+
+/// Parses a field that holds a key, which is a string or a number.
+fn parse_key(fields: &RawFields<'_>, name: &str) -> Result<Option<String>, ApiError> {
+    match parse_field(fields, name)? {
+        // The raw text keeps all digits of a large number.
+        Some(Value::Number(_)) => Ok(Some(fields[name].get().to_owned())),
+        _ => parse_field(fields, name),
+    }
 }
 
 /// Parses one field, or returns `None` if it is missing or null.
