@@ -120,6 +120,30 @@ async fn the_durable_calls_of_version_1_are_made(store: &Store) {
     assert_eq!(calls, expected);
 }
 
+/// The scripts of version 1 refuse to write if the field `version` is anything but 1.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn opening_a_namespace_of_version_1_locks_its_programs_out() {
+    let (busy, idle) = (Store::redis(), Store::redis());
+    let version = |store: &Store| store.redis.as_ref().unwrap().ask("HGET {pipeline}:jobs:meta version");
+    let _busy = open_version_1(&busy).await;
+    assert_eq!(version(&busy), "2");
+
+    // Nothing is due in this namespace, so no sweep has anything to write.
+    idle.redis.as_ref().unwrap().ask("HSET {pipeline}:jobs:meta version 1");
+    let queue = idle.open().await;
+    assert_eq!(version(&idle), "2");
+    assert_eq!(queue.job("work", &0).save().await.unwrap().id(), 1);
+}
+
+/// Recounts the store, and returns how many of the fixture's ten jobs it has. The first sweep frees the active job and
+/// fires the overdue schedule, and neither may happen in the middle of a recount.
+async fn count_jobs(queue: &Queue) -> usize {
+    queue.unschedule("digest").await.unwrap();
+    when(&queue.find(4).await.unwrap(), State::Inactive).await;
+    recount(queue).await.iter().filter(|job| job.id <= 10).count()
+}
+
 /// Returns a SQLite store of version 1 that has not been opened yet.
 fn file_of_version_1() -> Store {
     let store = Store::sqlite();
@@ -149,7 +173,7 @@ async fn a_program_of_version_1_that_has_the_file_open_is_told_to_upgrade() {
         let error = old_program.execute_batch(write).expect_err(write);
         assert_has(error, &["the store now has format 2; upgrade this program"]);
     }
-    assert_eq!(recount(&queue).await.len(), 10);
+    assert_eq!(count_jobs(&queue).await, 10);
 }
 
 #[tokio::test]
@@ -165,7 +189,7 @@ async fn a_migration_that_stops_half_way_leaves_version_1_and_is_repeated() {
     assert_eq!((count_objects(), file.pragma_query_value(None, "user_version", |row| row.get(0))), (before, Ok(1)));
 
     file.execute_batch("DROP TABLE workers").unwrap();
-    assert_eq!(recount(&store.open().await).await.len(), 10);
+    assert_eq!(count_jobs(&store.open().await).await, 10);
 }
 
 #[tokio::test]

@@ -49,7 +49,11 @@ impl RedisStore {
     pub async fn open(address: RedisAddress, clock: QueueClock) -> Result<Self, StoreError> {
         let link = Link::new(address);
         let store = Self { keys: KEYS.map(|name| link.key(&format!("jobs:{name}"))), link, clock };
-        store.read::<()>("check_keys", None::<u8>).await?;
+        let version: u32 = store.read("check_keys", None::<u8>).await?;
+        if (1..VERSION).contains(&version) {
+            // Any write marks the namespace with this format, after which the programs of the older one cannot write.
+            store.write(RequestId::first().next(), Arc::new([])).await?;
+        }
         Ok(store)
     }
 

@@ -109,13 +109,14 @@ function read.schedules(after_time, after_name)
 end
 
 -- Looks at each key, which fails if the key is of another type.
+-- The reply is the namespace's format, or 0 if the namespace is new.
 function read.check_keys()
   call('HLEN', JOBS)
   call('XLEN', EVENTS)
   for i = 3, #KEYS do
     if KEYS[i] ~= EVENTS then call('ZCARD', KEYS[i]) end
   end
-  return true
+  return version
 end
 
 return read[ARGV[1]](unpack(ARGV, 2, math.min(#ARGV, 7)))
