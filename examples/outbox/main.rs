@@ -6,7 +6,9 @@
 //! cargo run --example outbox -- work       # sends the receipts, until Ctrl-C
 //! ```
 //!
-//! Kill either program, or the server, at any moment: each committed order gets its receipt, and no other does.
+//! Kill either program, or the server, at any moment: each committed order keeps its job, and no other order has one.
+//! A job can still fail, by using up its attempts or by losing three leases to workers that die. It then stays in the
+//! store, and `pipeline jobs retry --type receipt --store "$DATABASE_URL"` queues it again.
 
 use std::env;
 use std::time::Duration;

@@ -31,6 +31,7 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   pipeline jobs add email '{\"to\": \"a@example.com\"}'
   pipeline jobs work email --concurrency 4 -- ./send-email
+  pipeline jobs list --state failed --store postgres://localhost/shop
   pipeline jobs stats --store redis://127.0.0.1:6379";
 
 #[derive(Args)]
