@@ -5,8 +5,6 @@ local MAX_RECENT_CLAIMS, MAX_RECENT_JOBS = 32, 2 * BATCH
 
 -- The fields of JOBS that hold the definitions of the claimed jobs.
 local definition_fields = {}
--- The bounds of the ranges of INDEX that have been claimed whole. They are removed before any other write to INDEX.
-local claimed_ranges = {}
 
 -- Returns the length of a job's definition if its status has the short form, which alone starts with a number.
 -- Returns false otherwise.
@@ -90,7 +88,40 @@ local function start_run(claiming, line, room)
     length, at = length + 1, at + 1
     ids[length], claimed[id] = id, true
   end
-  if at > first then claimed_ranges[#claimed_ranges + 1] = {'[' .. page[first], '[' .. page[at - 1]} end
+  if at > first then line.taken_to = page[at - 1] end
+  line.at, record.count = at, record.count + at - first
+  return at - first
+end
+
+-- Does what `serve_group` does for up to `room` groups at the front of the line of turns, without working copies. The
+-- run ends at a rank above `last_rank`, at a group that has changed, is not simple or needs a refill, and at a job that
+-- cannot join the recent claim. Groups must have no limits. Returns how many jobs have started.
+local function serve_run(claiming, job_type, line, room, last_rank)
+  local record, ids, page, heap, statuses = claiming.record, claiming.ids, line.page, line.heap, line.statuses
+  local index, pending, claimed = scores[INDEX], job_fields.pending, record.jobs
+  local first, at, length = line.at, line.at, #ids
+  local last = math.min(#page, first - 1 + math.min(room, claiming.recent_room - record.count))
+  while at <= last do
+    local field, group = line.fields[at], line.records[at]
+    local id, priority, behind, waiting, turn, active = unpack(group)
+    local rank = rank_of(priority, turn)
+    if rank > last_rank or heap[1] and rank > heap[1] then break end
+    if groups[field] or active or behind == '' and waiting > 0 then break end
+    local bytes = jobs[id] == nil and bytes_in_short_form(statuses[at])
+    if not bytes or not fits_in_reply(bytes) then break end
+
+    if behind == '' then
+      pending[field], job_type.groups_in_line = false, job_type.groups_in_line - 1
+    else
+      job_type.last_turn = job_type.last_turn + 1
+      group[5], group[1], group[2], group[3] = job_type.last_turn, split_first_job(behind)
+      pending[field] = pack(group)
+      add_to_line(line, group[2], integer_text(group[5]), line.keys[at])
+    end
+    length, at = length + 1, at + 1
+    ids[length], claimed[id], index[index_member(record.job_type, STATE_LETTERS.inactive, id)] = id, true, false
+  end
+  if at > first then line.taken_to = page[at - 1] end
   line.at, record.count = at, record.count + at - first
   return at - first
 end
@@ -104,14 +135,28 @@ end
 
 -- Reads the records of a page of groups at once, and then the statuses of their first jobs.
 local function prefetch_groups(line, page)
-  local job_type, keys, fields, ids = sub(line.prefix, 2, -2), {}, {}, {}
+  local field_prefix, length_at = 'group:' .. sub(line.prefix, 2), #line.prefix + 2
+  local keys, fields, records, ids = {}, {}, {}, {}
   for i = 1, #page do
-    keys[i] = select(3, parse_member(line, page[i]))
-    fields[i] = 'group:' .. job_type .. '\0' .. keys[i]
+    local key = sub(page[i], length_at + byte(page[i], length_at) - 95)
+    keys[i], fields[i] = key, field_prefix .. key
   end
-  prefetch_job_fields(fields)
-  for i = 1, #keys do ids[#ids + 1] = get_group(job_type, keys[i]).first or nil end
-  prefetch_job_fields(ids)
+  local packed = read_job_fields(fields)
+  for i = 1, #page do
+    local record = unpack_value(packed[i])
+    records[i], ids[i] = record, record[1]
+  end
+  line.keys, line.fields, line.packed, line.records, line.statuses = keys, fields, packed, records, read_job_fields(ids)
+end
+
+-- Serves the group whose turn `member` is, and perhaps those after it. Returns whether the claim can go on.
+local function serve_groups(claiming, job_type, line, member, key, room, last_rank)
+  local limits, at = job_type.limits, line.at
+  if member == line.page[at] then
+    if not limits.group_rate and serve_run(claiming, job_type, line, room, last_rank) > 0 then return true end
+    job_fields.stored[line.fields[at]], job_fields.stored[line.records[at][1]] = line.packed[at], line.statuses[at]
+  end
+  return serve_group(claiming, get_group(claiming.record.job_type, key), limits)
 end
 
 -- Takes up to `room` jobs, and returns whether the claim has run out of jobs first.
@@ -121,17 +166,16 @@ local function take_jobs(claiming, job_type, room)
   ungrouped.page_size, ungrouped.on_page = room, prefetch_ungrouped
   turns.page_size, turns.on_page = room, prefetch_groups
   while #ids < room and not claiming.must_end do
-    local member, group = first_in_line(ungrouped), nil
+    local member, group_member, key, last_rank = first_in_line(ungrouped), nil, nil, math.huge
     if job_type.groups_in_line > 0 then
-      local priority, turn, key = parse_member(turns, first_in_line(turns))
-      local ungrouped_priority = member and parse_member(ungrouped, member)
-      if not member or rank_of(priority, turn) <= rank_of(ungrouped_priority, job_type.ungrouped_turn) then
-        group = get_group(name, key)
-      end
+      if member then last_rank = rank_of(parse_member(ungrouped, member), job_type.ungrouped_turn) end
+      local first = first_in_line(turns)
+      local priority, turn, first_key = parse_member(turns, first)
+      if rank_of(priority, turn) <= last_rank then group_member, key = first, first_key end
     end
 
-    if group then
-      if not serve_group(claiming, group, job_type.limits) then break end
+    if group_member then
+      if not serve_groups(claiming, job_type, turns, group_member, key, room - #ids, last_rank) then break end
     elseif not member then
       return true
     elseif job_type.groups_in_line > 0 or ungrouped.heap[1] or start_run(claiming, ungrouped, room - #ids) == 0 then

@@ -81,7 +81,8 @@ if work_time > stored_work_time then meta_fields.pending.work_time = integer_tex
 
 local packed_replies = pack(replies)
 local response = {last_event, packed_replies, get_job_fields(definition_fields)}
-if not has_pending_writes() then return response end
+local has_older_format = version > 0 and version < VERSION
+if not has_pending_writes() and not has_older_format then return response end
 
 local newest_event = last_event + event_count
 meta_fields.pending[sender] = pack(request, now, last_event, packed_replies)
@@ -95,7 +96,7 @@ local lacks_event_stream = version < VERSION and call('EXISTS', EVENTS) == 0
 if not adds_jobs then call('HDEL', META, '') end
 flush_hash(meta_fields)
 flush_hash(job_fields)
-for _, range in ipairs(claimed_ranges) do call('ZREMRANGEBYLEX', INDEX, range[1], range[2]) end
+remove_taken_members()
 call_in_chunks('ZADD', INDEX, completed_members)
 call_in_chunks('ZADD', DUE, completed_timers)
 for key, pending in pairs(scores) do

@@ -1,6 +1,7 @@
 -- A *line* is a range of a sorted set from whose front jobs or groups are taken. Each member is the line's prefix, the
 -- capital of a priority, a sortable number, and perhaps a key. A line merges the stored members, which it reads page by
--- page, with a heap of those that this script has added. A member is removed through `scores`.
+-- page, with a heap of those that this script has added. A member is removed through `scores`, or by moving the line's
+-- `taken_to` up to it: the stored members up to that one are removed as one range, before any other write to the set.
 
 local lines = {}
 
@@ -8,7 +9,7 @@ local lines = {}
 local function get_line(key, prefix)
   local line = lines[prefix]
   if not line then
-    line = {key = key, prefix = prefix, page = {}, at = 1, page_size = 2, has_more = true, heap = {}}
+    line = {key = key, prefix = prefix, page = {}, at = 1, page_size = 2, has_more = true, heap = {}, added = {}}
     lines[prefix] = line
   end
   return line
@@ -36,29 +37,29 @@ local function line_member(line, priority, digits, key)
   return line.prefix .. priority_letter(priority) .. char(96 + #digits) .. digits .. (key or '')
 end
 
--- Adds a member to the line, and returns it.
+-- Adds a member to the line, and returns it. The heap holds ranks, and `added` has the member of each.
 local function add_to_line(line, priority, digits, key)
-  local heap, entry = line.heap, {rank = rank_of(priority, digits), member = line_member(line, priority, digits, key)}
-  scores[line.key][entry.member] = '0'
+  local heap, rank, member = line.heap, rank_of(priority, digits), line_member(line, priority, digits, key)
+  scores[line.key][member], line.added[rank] = '0', member
   local at = #heap + 1
   while at > 1 do
     local parent = (at - at % 2) / 2
-    if heap[parent].rank <= entry.rank then break end
+    if heap[parent] <= rank then break end
     heap[at], at = heap[parent], parent
   end
-  heap[at] = entry
-  return entry.member
+  heap[at] = rank
+  return member
 end
 
 local function pop_heap(heap)
-  local entry, at = table.remove(heap), 1
+  local rank, at = table.remove(heap), 1
   while heap[2 * at] do
     local child = 2 * at
-    if heap[child + 1] and heap[child + 1].rank < heap[child].rank then child = child + 1 end
-    if entry.rank <= heap[child].rank then break end
+    if heap[child + 1] and heap[child + 1] < heap[child] then child = child + 1 end
+    if rank <= heap[child] then break end
     heap[at], at = heap[child], child
   end
-  if heap[1] then heap[at] = entry end
+  if heap[1] then heap[at] = rank end
 end
 
 local function read_next_page(line)
@@ -76,7 +77,20 @@ local function first_in_line(line)
     if stored then line.at = line.at + 1 else read_next_page(line) end
     stored = line.page[line.at]
   end
-  while heap[1] and pending[heap[1].member] == false do pop_heap(heap) end
-  if not heap[1] or stored and rank_of(parse_member(line, stored)) < heap[1].rank then return stored end
-  return heap[1].member
+  while heap[1] and pending[line.added[heap[1]]] == false do pop_heap(heap) end
+  if not heap[1] or stored and rank_of(parse_member(line, stored)) < heap[1] then return stored end
+  return line.added[heap[1]]
+end
+
+-- Removes the first member of a line that is not empty, and returns it.
+local function take_from_line(line)
+  local member, pending = first_in_line(line), scores[line.key]
+  if pending[member] then pending[member] = false else line.at, line.taken_to = line.at + 1, member end
+  return member
+end
+
+local function remove_taken_members()
+  for prefix, line in pairs(lines) do
+    if line.taken_to then call('ZREMRANGEBYLEX', line.key, '[' .. prefix .. 'A', '[' .. line.taken_to) end
+  end
 end
