@@ -45,10 +45,12 @@ mod worker;
 pub use client::PostgresTransaction;
 #[cfg(feature = "stream")]
 pub(crate) use client::{Arrivals, ReaderLease};
-pub use client::{ConditionalChange, Selection, TypeLimits, WorkerRecord};
+pub use client::{
+    ConditionalChange, Event, EventKind, Events, Job, Listing, NewJob, OpenQueue, Queue, Schedule, Selection,
+    TypeLimits, WorkerRecord, Written,
+};
 #[cfg(feature = "postgres")]
 pub use client::{EnqueueStatement, postgres_schema_sql};
-pub use client::{Event, EventKind, Events, Job, Listing, NewJob, OpenQueue, Queue, Schedule, Written};
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
 pub use model::{Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, Rate, State, limits};
 pub use worker::{Handler, StartWorker, Worker};

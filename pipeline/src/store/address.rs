@@ -36,7 +36,8 @@ impl Address {
                 format!("`{scheme}://` is not supported; give a file's path, `postgres://` or `redis://`")
             }
             _ if text.is_empty() || text == ":memory:" => "a store is a file, so that it survives a crash".to_owned(),
-            // Taking `HOST:PORT` or libpq's `host=.. dbname=..` for a file would acknowledge jobs that no worker ever sees.
+            // Taking `HOST:PORT` or libpq's `host=.. dbname=..` for a file would acknowledge jobs that no worker ever
+            // sees.
             _ if text.contains(':') && address.is_relative() && !address.starts_with(".") => {
                 "it is neither a server's URL nor a plain path; start a path that has a colon with `./`".to_owned()
             }

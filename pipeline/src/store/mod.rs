@@ -1,12 +1,13 @@
 //! Connections to SQLite, PostgreSQL and Redis, which the job queue and the streams' checkpoints share.
 //!
-//! An [`Address`] is a user's path or URL. From it, callers open a `sqlite::Database`, a `postgres::Pool` or a `redis::Link`, and send
-//! their own SQL or commands through that; nothing here knows what is stored. Every failure becomes a [`StoreError`],
-//! by which [`retry`] decides whether to try again. [`lease`] renews the leases that callers hold in a store.
+//! An [`Address`] is a user's path or URL. From it, callers open a `sqlite::Database`, a `postgres::Pool` or a
+//! `redis::Link`, and send their own SQL or commands through that; nothing here knows what is stored. Every failure
+//! becomes a [`StoreError`], by which [`retry`] decides whether to try again. [`lease`] renews the leases that callers
+//! hold in a store.
 //!
-//! A *store* is a SQLite file, a PostgreSQL schema or a Redis server. A *lease* is a hold on something in a store, such as a job or a
-//! partition of a stream's input, that ends unless its holder renews it in time. A *workflow* is a program over
-//! streams, whose *checkpoints* save its state in a store.
+//! A *store* is a SQLite file, a PostgreSQL schema or a Redis server. A *lease* is a hold on something in a store, such
+//! as a job or a partition of a stream's input, that ends unless its holder renews it in time. A *workflow* is a
+//! program over streams, whose *checkpoints* save its state in a store.
 
 #![cfg_attr(not(feature = "jobs"), allow(dead_code, reason = "some of it serves only jobs"))]
 

@@ -37,8 +37,8 @@ impl RequestId {
 pub(crate) enum Change {
     /// Adds a job, unless its type has one with its key.
     Save(JobInsert),
-    /// Makes inactive jobs active under that token, unless their type is paused, at a limit or has a reader. The claims of one
-    /// transaction share a [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run
+    /// Makes inactive jobs active under that token, unless their type is paused, at a limit or has a reader. The claims
+    /// of one transaction share a [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run
     /// alone](super::ClaimedJob::must_run_alone).
     Claim { job_type: String, limit: usize, token: u64, lease: LeaseTerms },
     /// Extends the leases of these claims. Each is a job's id and a token.
@@ -65,8 +65,8 @@ pub(crate) enum Change {
     Remove { id: u64, guard: Guard },
     /// Replaces a type's limits. [`Change::WakeGroups`] should follow.
     SetLimits { job_type: String, limits: StoredLimits },
-    /// Gives a turn to each group that waits for a limit, among the next [`limits::BATCH`] groups of the type whose keys
-    /// follow `after`.
+    /// Gives a turn to each group that waits for a limit, among the next [`limits::BATCH`] groups of the type whose
+    /// keys follow `after`.
     WakeGroups { job_type: String, after: String },
     /// Lists a worker for `lifetime` from now, and forgets those whose time is over. The description is opaque.
     RegisterWorker { worker: u64, lifetime: u64, description: String },

@@ -13,7 +13,8 @@ use crate::core::millis;
 
 /// The most milliseconds between two signs of life that are no gap. Each open queue sweeps twice a second.
 pub(crate) const LONGEST_SILENCE: u64 = 750;
-/// A sweep is not noted if a sign of life is more recent than this, so that most sweeps of many processes write nothing.
+/// A sweep is not noted if a sign of life is more recent than this, so that most sweeps of many processes write
+/// nothing.
 pub(crate) const SHORTEST_SILENCE: u64 = 100;
 
 /// Returns a random token for a lease, which is never 0. A counter would not do, because a failover can undo a lease

@@ -4,7 +4,8 @@
 //! answers with one [`ChangeReply`] each. The transaction also appends a [`LogEntry`] of [`StoredEvent`]s to the event
 //! log. A store only checks and writes: whatever depends on a job's settings, such as its backoff, is decided by the
 //! caller. [`machine`] is the one function that decides what each change does. The SQL stores call it, and a model test
-//! holds the scripts of Redis to it. [`lease`] and [`consumer`] hold the rules for leases and for who takes a type's jobs.
+//! holds the scripts of Redis to it. [`lease`] and [`consumer`] hold the rules for leases and for who takes a type's
+//! jobs.
 //!
 //! Terms:
 //! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that

@@ -3,8 +3,8 @@
 //! All keys of a namespace share one hash tag, so on a cluster too there is just one such server. Sentinel and Cluster
 //! thus differ from a single server only in how it is found, and each server that we move to is checked like the first.
 //!
-//! A [`RedisAddress`] is a parsed URL, and a [`Link`] sends requests to it. The link has `discovery` find the server and
-//! `server` check it, and then uses a `connection`, which `silence` times out. While a cluster moves the keys to
+//! A [`RedisAddress`] is a parsed URL, and a [`Link`] sends requests to it. The link has `discovery` find the server
+//! and `server` check it, and then uses a `connection`, which `silence` times out. While a cluster moves the keys to
 //! another node, requests go through `migration`. `errors` decides which failures are worth a retry.
 //!
 //! Terms:

@@ -1,8 +1,8 @@
 //! A SQLite connection on a thread of its own, so that it neither blocks a runtime nor waits for one.
 //!
-//! [`Database::open`] checks a file against its [`DatabaseFormat`] and migrates it. Each call then sends a closure to the
-//! thread, and gets the result back over a channel. [`disk`] keeps room in reserve, so that a full disk can still be
-//! emptied.
+//! [`Database::open`] checks a file against its [`DatabaseFormat`] and migrates it. Each call then sends a closure to
+//! the thread, and gets the result back over a channel. [`disk`] keeps room in reserve, so that a full disk can still
+//! be emptied.
 //!
 //! The *reserve* is a file of zeros beside the database, which is shrunk to free room on a full disk. The *log* is
 //! SQLite's write-ahead log.
@@ -115,19 +115,10 @@ impl Database {
     }
 
     /// Runs `work` in a write transaction. If the disk is full, it makes what room it may, and runs `work` again.
-    #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "jobs use `write_and_then`"))]
-    pub async fn write<T: Send + 'static>(
-        &self,
-        settings: WriteSettings,
-        disk_use: DiskUse,
-        work: impl Fn(&Connection) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        self.write_and_then(settings, disk_use, move |db| Ok((work(db)?, ())), |_, ()| {}).await
-    }
-
-    /// Like [`Self::write`], but `work` also returns an argument for `follow_up`. That runs once the transaction is
-    /// committed and the caller has its result, and before any other work on this connection.
-    pub async fn write_and_then<T: Send + 'static, A>(
+    ///
+    /// `work` also returns an argument for `follow_up`. That runs once the transaction is committed and the caller has
+    /// its result, and before any other work on this connection.
+    pub async fn write<T: Send + 'static, A>(
         &self,
         settings: WriteSettings,
         disk_use: DiskUse,

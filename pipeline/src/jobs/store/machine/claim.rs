@@ -138,19 +138,28 @@ impl Transaction<'_, '_> {
                 result = result.and(self.jobs.first(&index, &(0, floor), claim.room).map(drop));
             }
             result = result.and(self.first_group(claim, priority).map(drop));
+            result = result.and(self.request_groups(claim, priority));
+        }
+        result
+    }
 
-            // The groups to which this write has given a turn count too, or each would cost a read of its own.
-            let groups = self.groups.known_ids(&GroupIndex::Turns(claim.job_type.to_owned(), priority), claim.room);
-            // Each group is read one job further than its share, to find the job that will be its first afterwards.
-            let expected = claim.room.div_ceil(groups.len().max(1)) + 1;
-            for id in &groups {
-                if let Some((priority, first)) = self.group(id)?.next {
-                    let index = JobIndex::Group(id.clone());
-                    result = result.and(self.jobs.first(&index, &(priority as i64, first), expected).map(drop));
-                    if let Some(limit) = claim.limits.group_concurrency {
-                        result = result.and(self.count_active(id, limit).map(drop));
-                    }
-                }
+    /// Looks at the jobs that the claim would take from the first groups at this priority.
+    fn request_groups(&mut self, claim: &Claiming<'_>, priority: Priority) -> Step {
+        let mut groups = Vec::new();
+        for id in self.groups.known_ids(&GroupIndex::Turns(claim.job_type.to_owned(), priority), claim.room) {
+            let group = self.group(&id)?;
+            groups.extend(group.next.map(|(_, floor)| (group.ready[index_of(priority)] as usize, floor, id)));
+        }
+        // The groups with the fewest jobs come first, since they leave their part of the room to the others.
+        groups.sort_by_key(|&(ready, ..)| ready);
+        let (mut room, mut result) = (claim.room, Ok(()));
+        for (index, (ready, floor, id)) in groups.iter().enumerate() {
+            let share = room.div_ceil(groups.len() - index).max(1);
+            room = room.saturating_sub(*ready.min(&(room / (groups.len() - index))));
+            let first = self.jobs.first(&JobIndex::Group(id.clone()), &(priority as i64, *floor), share);
+            result = result.and(first.map(drop));
+            if let Some(limit) = claim.limits.group_concurrency {
+                result = result.and(self.count_active(id, limit).map(drop));
             }
         }
         result
@@ -201,7 +210,6 @@ impl Transaction<'_, '_> {
     /// Returns whether the claim can go on.
     fn serve_group(&mut self, claim: &mut Claiming<'_>, id: GroupId) -> Step<bool> {
         let mut group = self.group(&id)?;
-        let Some((_, job)) = group.next else { return Ok(false) };
         let mut is_full = false;
         if let Some(limit) = claim.limits.group_concurrency {
             let active = claim.active_by_group.get(&id).map_or_else(|| self.count_active(&id, limit), |&n| Ok(n))?;
@@ -221,6 +229,10 @@ impl Transaction<'_, '_> {
             return Ok(true);
         }
 
+        let Some((priority, floor)) = group.next else { return Ok(false) };
+        let first = self.jobs.first(&JobIndex::Group(id.clone()), &(priority as i64, floor), 1)?;
+        let Some((_, job)) = first else { return Ok(false) };
+        group.next = Some((priority, job));
         let bytes = self.jobs.get(&job)?.map_or(0, |job| job.bytes);
         if !self.claimed_bytes.has_room_for(bytes) {
             return Ok(false);

@@ -1,7 +1,7 @@
 //! The turns of a type's groups. Only a group's first ready job is in line, so a claim costs the same however many jobs
 //! wait behind it, and a parked group costs nothing.
 
-use super::indexes::{GroupIndex, JobIndex};
+use super::indexes::GroupIndex;
 use super::records::{Group, GroupId, index_of};
 use super::transaction::{Step, Transaction};
 use crate::jobs::model::{Priority, limits};
@@ -48,14 +48,22 @@ impl Transaction<'_, '_> {
     pub fn move_in_group(&mut self, id: GroupId, job: u64, from: Option<Priority>, to: Option<Priority>) -> Step {
         let mut group = self.group(&id)?;
         let before = group.next;
-        if let Some(priority) = from.filter(|&priority| before == Some((priority, job))) {
-            let first = self.jobs.first(&JobIndex::Group(id.clone()), &(priority as i64, job), 2)?;
-            group.next = first.and_then(|(rank, job)| Some((Priority::try_from(rank as i8).ok()?, job)));
+        if let Some(priority) = from {
+            group.ready[index_of(priority)] = group.ready[index_of(priority)].saturating_sub(1);
         }
-        group.next = group.next.into_iter().chain(to.map(|priority| (priority, job))).min();
-        if group.next == before {
-            return Ok(());
+        if let Some(priority) = to {
+            group.ready[index_of(priority)] += 1;
         }
+        let first_priority = Priority::ALL.into_iter().find(|&priority| group.ready[index_of(priority)] > 0);
+        group.next = first_priority.map(|priority| {
+            let floor = before.filter(|&(earlier, _)| earlier == priority).map(|(_, floor)| floor);
+            match floor {
+                Some(floor) if to == Some(priority) => (priority, floor.min(job)),
+                None if to == Some(priority) && group.ready[index_of(priority)] == 1 => (priority, job),
+                Some(floor) if from == Some(priority) && floor == job => (priority, job + 1),
+                _ => (priority, floor.unwrap_or(0)),
+            }
+        });
         let priority_of = |next: Option<(Priority, u64)>| next.map(|(priority, _)| priority);
         if before.is_none() || (group.turn > 0 && priority_of(group.next) != priority_of(before)) {
             self.give_turn(&mut group);

@@ -14,8 +14,8 @@ pub(crate) enum JobIndex {
     Ready(String, Priority),
     /// The ready jobs of a group, by [`JobStatus::rank_in_group`].
     Group(GroupId),
-    /// The active jobs of a group. They have the rank of [`JobIndex::FIRST_ACTIVE`], so a store can keep them in the same
-    /// index as the ready ones.
+    /// The active jobs of a group. They have the rank of [`JobIndex::FIRST_ACTIVE`], so a store can keep them in the
+    /// same index as the ready ones.
     ActiveInGroup(GroupId),
     /// The jobs that are in the sequence with that type and key, by position.
     Sequence(String, String),
@@ -113,9 +113,10 @@ impl Record for Group {
 
     fn visit_indexes(&self, id: &GroupId, mut visit: impl FnMut(GroupIndex)) {
         visit(GroupIndex::Due);
-        visit(GroupIndex::All(id.job_type.clone()));
-        if let Some(priority) = self.turn_priority() {
-            visit(GroupIndex::Turns(id.job_type.clone(), priority));
+        match self.turn_priority() {
+            Some(priority) => visit(GroupIndex::Turns(id.job_type.clone(), priority)),
+            // Only a parked group is of interest in this index, so a new group with a turn is not added to it.
+            None => visit(GroupIndex::All(id.job_type.clone())),
         }
     }
 

@@ -6,9 +6,9 @@
 //! touches.
 //!
 //! A `transaction` works on copies of the `records`, which it finds through the indexes in `table`. `changes` has what
-//! each change does to a job, with `claim` and `sweep` apart. Every changed job then goes through `queueing`, which keeps
-//! the counts, the sequences and the `groups` in step with it. `rate` counts starts against a rate limit. A store can
-//! `read_ahead` for a busy worker's next write.
+//! each change does to a job, with `claim` and `sweep` apart. Every changed job then goes through `queueing`, which
+//! keeps the counts, the sequences and the `groups` in step with it. `rate` counts starts against a rate limit. A store
+//! can `read_ahead` for a busy worker's next write.
 //!
 //! Terms:
 //! - A job is *ready* if it is inactive, and no earlier job of its sequence blocks it.
@@ -51,7 +51,8 @@ pub(super) fn pack(record: &impl serde::Serialize) -> Vec<u8> {
 
 /// Admits the snapshot's arrivals, and then applies the changes in order. The error says what the snapshot lacks.
 pub(super) fn apply<'c>(snapshot: &Snapshot, changes: &'c [Change]) -> Result<Commit<'c>, Box<Reads>> {
-    // A worker's write records many outcomes before its claim. They need not be applied to see that the claim lacks jobs.
+    // A worker's write records many outcomes before its claim. They need not be applied to see that the claim lacks
+    // jobs.
     if changes.len() > 1
         && let Some(Change::Claim { job_type, limit, token, lease }) = changes.last()
     {

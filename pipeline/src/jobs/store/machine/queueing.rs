@@ -55,8 +55,8 @@ impl Transaction<'_, '_> {
         self.follow_change(id, job, before, StatusSummary::default())
     }
 
-    /// Puts the job at the end of its sequence, or takes it out, as its state demands. A job is in its sequence until it
-    /// completes or is cancelled. A job that has failed stays in it, unless the sequence is to continue.
+    /// Puts the job at the end of its sequence, or takes it out, as its state demands. A job is in its sequence until
+    /// it completes or is cancelled. A job that has failed stays in it, unless the sequence is to continue.
     fn join_or_leave_sequence(&mut self, job: &mut JobStatus) -> Step {
         let Some(member) = &mut job.details.sequence else { return Ok(()) };
         let belongs = match job.state {

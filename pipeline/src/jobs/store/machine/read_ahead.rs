@@ -1,8 +1,8 @@
 //! What a store reads for a busy worker's next write, before that write comes.
 //!
-//! A worker whose jobs are short spends most of its time waiting for the store. Its next write will record the jobs that
-//! it has just claimed, and claim as many again. Whatever that needs can be read at once, and stays right for as long as
-//! no other write comes in between.
+//! A worker whose jobs are short spends most of its time waiting for the store. Its next write will record the jobs
+//! that it has just claimed, and claim as many again. Whatever that needs can be read at once, and stays right for as
+//! long as no other write comes in between.
 
 use std::mem;
 

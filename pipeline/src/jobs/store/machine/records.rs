@@ -1,4 +1,5 @@
-//! The records that the state machine keeps beside jobs. Stores keep each as a MessagePack array, so new fields go last.
+//! The records that the state machine keeps beside jobs. Stores keep each as a MessagePack array, so new fields go
+//! last.
 
 use serde::{Deserialize, Serialize};
 
@@ -123,8 +124,10 @@ pub(crate) struct GroupId {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Group {
-    /// The priority and the id of the group's first ready job.
+    /// The priority of the group's first ready job, and an id that is no higher than that job's.
     pub next: Option<(Priority, u64)>,
+    /// The number of the group's ready jobs at each priority, by which `next` is known without a read.
+    pub(super) ready: [u64; 5],
     /// The group's place in line, or 0 if it is parked or has no ready job.
     pub turn: u64,
     /// When a sweep gives the group a turn again or, if it has no ready job, forgets it. It is 0 for never.

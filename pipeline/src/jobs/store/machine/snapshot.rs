@@ -97,8 +97,8 @@ impl Snapshot {
         }
     }
 
-    /// Returns what is known once a commit is stored: what it writes, and the jobs of recent claims. Further reads can be
-    /// added to that while the commit is still on its way.
+    /// Returns what is known once a commit is stored: what it writes, and the jobs of recent claims. Further reads can
+    /// be added to that while the commit is still on its way.
     pub fn after(&self, commit: &Commit<'_>, head: &Head) -> Self {
         let mut next = Self::new(self.now, head.clone());
         for claim in &head.recent_claims {

@@ -18,8 +18,8 @@ const FIRST_READ: usize = 16;
 const RECENT_FOR: Duration = lease::SHORTEST;
 
 impl Transaction<'_, '_> {
-    /// Deals with up to `limit` due jobs and as many due groups, each in the order of their times and ids. The reply says
-    /// when the next job, group or schedule is due.
+    /// Deals with up to `limit` due jobs and as many due groups, each in the order of their times and ids. The reply
+    /// says when the next job, group or schedule is due.
     pub fn sweep(&mut self, limit: usize) -> Step<ChangeReply> {
         let now = self.now;
         self.head.gaps.observe(now);

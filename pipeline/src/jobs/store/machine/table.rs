@@ -164,12 +164,17 @@ impl<'s, R: Record> Table<'s, R> {
         Err(Missing)
     }
 
-    /// Returns the records that are now in an index, among those loaded for it and the first `limit` written to it.
+    /// Returns the first `limit` records of an index, among those that are known.
     pub fn known_ids(&self, index: &R::Index, limit: usize) -> Vec<R::Id> {
         let is_current = |entry: &&Entry<R>| self.is_current(index, entry);
-        let loaded = self.loaded.pages.get(index).into_iter().flat_map(|page| &page.entries).filter(is_current);
-        let added = self.unscanned(index).flatten().filter(is_current).take(limit);
-        loaded.chain(added).map(|(_, id)| id.clone()).collect()
+        let mut entries: Vec<_> =
+            self.loaded.pages.get(index).into_iter().flat_map(|page| &page.entries).filter(is_current).collect();
+        for unscanned in self.unscanned(index) {
+            entries.extend(unscanned.iter().filter(is_current).take(limit));
+        }
+        entries.sort();
+        entries.dedup();
+        entries.into_iter().take(limit).map(|(_, id)| id.clone()).collect()
     }
 
     /// Returns the entries of an index that a scan may not have found.

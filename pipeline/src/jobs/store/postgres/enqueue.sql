@@ -9,16 +9,17 @@ CREATE FUNCTION {schema}.is_awaited() RETURNS boolean LANGUAGE sql AS $$
     SELECT pg_sequence_last_value('{schema}.is_awaited') IS NOT DISTINCT FROM 1
 $$;
 
--- Notifies the queues. NOTIFY takes a lock on the whole server at commit, so all later transactions go without one until
--- a queue has read what is new and waits again.
+-- Notifies the queues. NOTIFY takes a lock on the whole server at commit, so all later transactions go without one
+-- until a queue has read what is new and waits again.
 CREATE FUNCTION {schema}.wake_queues() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM setval('{schema}.is_awaited', 0), pg_notify('{name}', '');
 END $$;
 
--- Runs for each job of a user's transaction as that commits. A job whose order matters gets its position now, so that such jobs
--- are admitted in the order in which they became visible.
-CREATE FUNCTION {schema}.announce_job() RETURNS trigger LANGUAGE plpgsql {as_owner} SET enable_seqscan = off SET jit = off AS $$
+-- Runs for each job of a user's transaction as that commits. A job whose order matters gets its position now, so that
+-- such jobs are admitted in the order in which they became visible.
+CREATE FUNCTION {schema}.announce_job() RETURNS trigger
+LANGUAGE plpgsql {as_owner} SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     IF NEW.is_ordered THEN
         UPDATE {schema}.inbox SET position = nextval('{schema}.positions') WHERE id = NEW.id;
@@ -33,7 +34,8 @@ CREATE CONSTRAINT TRIGGER announce_job AFTER INSERT ON {schema}.inbox DEFERRABLE
 FOR EACH ROW WHEN (NEW.is_enqueued) EXECUTE FUNCTION {schema}.announce_job();
 REVOKE EXECUTE ON FUNCTION {schema}.announce_job FROM PUBLIC;
 
--- Stores a job's definition and puts the job in the inbox, unless its type has a job with its key. Returns the job's id.
+-- Stores a job's definition and puts the job in the inbox, unless its type has a job with its key. Returns the job's
+-- id.
 CREATE FUNCTION {schema}.add_job(
     job_type text, job_key text, priority bigint, saved_at bigint, delay bigint, keys json, definition bytea,
     is_enqueued boolean
@@ -144,7 +146,8 @@ BEGIN
     END IF;
     IF millis IS NULL OR millis < 0 THEN
         PERFORM {schema}.refuse(format(
-            '`%s` must be a number of milliseconds or an interval such as "5 minutes", and not negative; it is %s', name, value
+            '`%s` must be a number of milliseconds or an interval such as "5 minutes", and not negative; it is %s',
+            name, value
         ));
     END IF;
     RETURN least(ceil(millis), {longest_duration});
@@ -184,12 +187,15 @@ DECLARE
     saved_at bigint;
     keys json;
     settings text;
+    one_line text;
 BEGIN
     options := jsonb_strip_nulls(coalesce(options, '{}'));
     IF type IS NULL OR data IS NULL THEN
         PERFORM {schema}.refuse('its type and its data must not be NULL; for no data, pass the JSON text null');
     ELSIF octet_length(data::text) > {data_bytes} THEN
-        PERFORM {schema}.refuse(format('its data has %s bytes, and the limit is {data_bytes}', octet_length(data::text)));
+        PERFORM {schema}.refuse(format(
+            'its data has %s bytes, and the limit is {data_bytes}', octet_length(data::text)
+        ));
     ELSIF jsonb_typeof(options) <> 'object' THEN
         PERFORM {schema}.refuse('its options must be a JSON object');
     ELSIF options - known <> '{}' THEN
@@ -215,7 +221,8 @@ BEGIN
         keys := json_strip_nulls(json_build_object(
             'group', {schema}.key_option('group', options -> 'group'),
             'sequence', {schema}.key_option('sequence', options -> 'sequence'),
-            'continues_after_failure', {schema}.flag_option('continue_after_failure', options -> 'continue_after_failure'),
+            'continues_after_failure',
+            {schema}.flag_option('continue_after_failure', options -> 'continue_after_failure'),
             'debounce_key', {schema}.key_option('debounce', options -> 'debounce')
         ));
     END IF;
@@ -231,10 +238,11 @@ BEGIN
     ));
     -- The data is joined on as text, because PostgreSQL's JSON functions refuse an escaped NUL. JSON has line breaks
     -- only between its tokens, and a job's data is one line.
+    one_line := replace(replace(data::text, E'\n', ' '), E'\r', ' ');
     RETURN {schema}.add_job(
         {schema}.checked_name('its type', type), {schema}.key_option('idempotency_key', options -> 'idempotency_key'),
         priority, saved_at, delay, keys,
-        convert_to(left(settings, -1) || ',"data":' || replace(replace(data::text, E'\n', ' '), E'\r', ' ') || '}', 'UTF8'),
+        convert_to(left(settings, -1) || ',"data":' || one_line || '}', 'UTF8'),
         true
     );
 END $$;

@@ -108,7 +108,8 @@ impl Shared {
         Ok(entries)
     }
 
-    /// Waits a second or two for entries that end after that event. It admits new jobs meanwhile, which logs their hints.
+    /// Waits a second or two for entries that end after that event. It admits new jobs meanwhile, which logs their
+    /// hints.
     pub(super) async fn await_events(&self, after: u64) -> Result<Vec<LogEntry>, StoreError> {
         let is_pooled = self.pool.address.is_pooled;
         let mut wait = FIRST_WAIT;

@@ -218,8 +218,8 @@ fn group_scan(scan: &Scan<Group>) -> ScanCall<'_> {
     }
 }
 
-/// Reads the head, the sender's receipt and the next jobs of the inbox, together with the first reads of a write. It uses
-/// what has been read ahead, if no other write has come in between.
+/// Reads the head, the sender's receipt and the next jobs of the inbox, together with the first reads of a write. It
+/// uses what has been read ahead, if no other write has come in between.
 pub(super) async fn open(
     pool: &Pool,
     connection: &Connection<'_>,

@@ -50,8 +50,8 @@ pub(crate) struct PostgresStore {
 struct Shared {
     /// The connections of the store's thread.
     pool: Pool,
-    /// The connection for saves. Those hold no lock while the server waits for this process, so they run on the caller's
-    /// runtime, which saves two switches of thread.
+    /// The connection for saves. Those hold no lock while the server waits for this process, so they run on the
+    /// caller's runtime, which saves two switches of thread.
     inbox_pool: Pool,
     clock: QueueClock,
     writer: tokio::sync::Mutex<WriterState>,

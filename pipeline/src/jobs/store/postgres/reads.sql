@@ -19,7 +19,8 @@ BEGIN
     (SELECT 3::bigint, version, NULL::text, NULL::text, packed FROM {schema}.head ORDER BY version DESC LIMIT 1)
     UNION ALL SELECT 2, {schema}.now_millis(), NULL, NULL, NULL
     UNION ALL (SELECT 1, format, NULL, NULL, NULL FROM {schema}.version ORDER BY format DESC LIMIT 1)
-    UNION ALL (SELECT 4, number, NULL, NULL, packed FROM {schema}.receipts WHERE sender = from_sender ORDER BY number DESC LIMIT 1);
+    UNION ALL (SELECT 4, number, NULL, NULL, packed FROM {schema}.receipts WHERE sender = from_sender
+        ORDER BY number DESC LIMIT 1);
 
     IF pending = '{}' THEN
         -- A horizon in the future is from another server.
@@ -27,16 +28,20 @@ BEGIN
             pending := ARRAY(SELECT id FROM {schema}.inbox WHERE xid >= '0' ORDER BY position LIMIT {inbox_ids});
         ELSE
             pending := ARRAY(SELECT id FROM (
-                SELECT id, position FROM {schema}.inbox WHERE xid >= pg_snapshot_xmax(past) AND xid < pg_snapshot_xmax(present)
+                SELECT id, position FROM {schema}.inbox
+                WHERE xid >= pg_snapshot_xmax(past) AND xid < pg_snapshot_xmax(present)
                 UNION ALL
                 SELECT id, position FROM {schema}.inbox
                 WHERE xid = ANY (ARRAY(SELECT x FROM pg_snapshot_xip(past) x WHERE pg_visible_in_snapshot(x, present)))
             ) arrived ORDER BY position LIMIT {inbox_ids});
         END IF;
-        RETURN NEXT ROW (5, 0, NULL, CASE WHEN cardinality(pending) < {inbox_ids} THEN present END, array_send(pending))::{schema}.found;
+        RETURN NEXT ROW (
+            5, 0, NULL, CASE WHEN cardinality(pending) < {inbox_ids} THEN present END, array_send(pending)
+        )::{schema}.found;
     END IF;
     IF pending <> '{}' THEN
-        RETURN QUERY SELECT 6::bigint, id, NULL::text, settings, NULL::bytea FROM {schema}.inbox WHERE id = ANY (pending[1:{batch}]);
+        RETURN QUERY SELECT 6::bigint, id, NULL::text, settings, NULL::bytea
+        FROM {schema}.inbox WHERE id = ANY (pending[1:{batch}]);
     END IF;
 END $$;
 
@@ -45,7 +50,8 @@ BEGIN
     RETURN QUERY SELECT 0::bigint, id, NULL::text, NULL::text, packed FROM {schema}.jobs WHERE id = ANY (ids);
 END $$;
 
-CREATE FUNCTION {schema}.read_definitions(ids bigint[]) RETURNS SETOF {schema}.found LANGUAGE plpgsql STABLE {by_index} AS $$
+CREATE FUNCTION {schema}.read_definitions(ids bigint[])
+RETURNS SETOF {schema}.found LANGUAGE plpgsql STABLE {by_index} AS $$
 BEGIN
     RETURN QUERY SELECT 0::bigint, id, NULL::text, NULL::text, json FROM {schema}.definitions WHERE id = ANY (ids);
 END $$;
@@ -181,17 +187,22 @@ END $$;
 
 -- Returns a page of the ids in some lists, of one type or of all, with the ids `added` and without those `left_out`.
 CREATE FUNCTION {schema}.list_ids(
-    of_type text, lists bigint[], added bigint[], left_out bigint[], after bigint, skip bigint, take bigint, is_rising boolean
+    of_type text, lists bigint[], added bigint[], left_out bigint[],
+    after bigint, skip bigint, take bigint, is_rising boolean
 ) RETURNS SETOF bigint LANGUAGE plpgsql STABLE {by_index} AS $$
 DECLARE
-    names text[] := CASE WHEN of_type IS NULL THEN ARRAY(SELECT name FROM {schema}.types WHERE has_jobs) ELSE ARRAY[of_type] END;
+    names text[] := CASE
+        WHEN of_type IS NULL THEN ARRAY(SELECT name FROM {schema}.types WHERE has_jobs) ELSE ARRAY[of_type]
+    END;
 BEGIN
     RETURN QUERY SELECT id FROM (
         SELECT r.id FROM unnest(names) t (name), unnest(lists) l (code), LATERAL (
-            (SELECT id FROM {schema}.jobs WHERE is_rising AND type = t.name AND (list, id) > (l.code, after) AND list <= l.code
+            (SELECT id FROM {schema}.jobs
+             WHERE is_rising AND type = t.name AND (list, id) > (l.code, after) AND list <= l.code
              ORDER BY list, id LIMIT skip + take + cardinality(left_out))
             UNION ALL
-            (SELECT id FROM {schema}.jobs WHERE NOT is_rising AND type = t.name AND (list, id) < (l.code, after) AND list >= l.code
+            (SELECT id FROM {schema}.jobs
+             WHERE NOT is_rising AND type = t.name AND (list, id) < (l.code, after) AND list >= l.code
              ORDER BY list DESC, id DESC LIMIT skip + take + cardinality(left_out))
         ) r WHERE r.id NOT IN (SELECT unnest(left_out))
         UNION ALL SELECT a FROM unnest(added) a WHERE CASE WHEN is_rising THEN a > after ELSE a < after END

@@ -58,7 +58,8 @@ impl<'a> Statement<'a> {
     pub async fn run_alone(&self) -> Result<Vec<Row>, RequestError> {
         let connection = self.pool.get().await?;
         let rows = self.run(&connection).await;
-        // After most errors, another connection may do better. This one may lead to a server that is no longer the primary.
+        // After most errors, another connection may do better. This one may lead to a server that is no longer the
+        // primary.
         if rows.as_ref().err().is_none_or(|failed| failed.code == Some(SqlState::LOCK_NOT_AVAILABLE)) {
             connection.release();
         }

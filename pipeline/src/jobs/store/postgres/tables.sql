@@ -19,7 +19,12 @@ INSERT INTO {schema}.head VALUES (0, 0, pg_catalog.decode('90', 'hex')); -- An e
 
 -- The part of each job that never changes. `type` is set only beside an idempotency key.
 CREATE SEQUENCE {schema}.ids;
-CREATE TABLE {schema}.definitions (id bigint PRIMARY KEY, type text COLLATE "C", key text COLLATE "C", json bytea NOT NULL);
+CREATE TABLE {schema}.definitions (
+    id bigint PRIMARY KEY,
+    type text COLLATE "C",
+    key text COLLATE "C",
+    json bytea NOT NULL
+);
 CREATE UNIQUE INDEX ON {schema}.definitions (type, key) WHERE key IS NOT NULL;
 
 -- The jobs that are saved and have no status yet. The queue admits them by `position`, and finds new ones by `xid`.

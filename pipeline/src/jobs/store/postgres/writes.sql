@@ -44,19 +44,20 @@ BEGIN
 END $$;
 
 CREATE FUNCTION {schema}.add_jobs(
-    ids bigint[], lists bigint[], due_times bigint[], group_ranks bigint[], sequence_ranks bigint[], debounce_keys text[],
-    statuses bytea[], types text[], group_keys text[], sequence_keys text[]
+    ids bigint[], lists bigint[], due_times bigint[], group_ranks bigint[], sequence_ranks bigint[],
+    debounce_keys text[], statuses bytea[], types text[], group_keys text[], sequence_keys text[]
 ) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO {schema}.jobs (id, list, due_at, group_rank, sequence_rank, debounce_key, packed, type, group_key, sequence_key)
+    INSERT INTO {schema}.jobs
+        (id, list, due_at, group_rank, sequence_rank, debounce_key, packed, type, group_key, sequence_key)
     SELECT * FROM unnest(
         ids, lists, due_times, group_ranks, sequence_ranks, debounce_keys, statuses, types, group_keys, sequence_keys
     );
 END $$;
 
 CREATE FUNCTION {schema}.change_jobs(
-    ids bigint[], lists bigint[], due_times bigint[], group_ranks bigint[], sequence_ranks bigint[], debounce_keys text[],
-    statuses bytea[]
+    ids bigint[], lists bigint[], due_times bigint[], group_ranks bigint[], sequence_ranks bigint[],
+    debounce_keys text[], statuses bytea[]
 ) RETURNS void LANGUAGE plpgsql {by_index} AS $$
 BEGIN
     UPDATE {schema}.jobs SET (list, due_at, group_rank, sequence_rank, debounce_key, packed)
@@ -95,8 +96,9 @@ BEGIN
 END $$;
 
 -- In this and the next three functions, a record whose last column is NULL is deleted.
-CREATE FUNCTION {schema}.put_types(new_version bigint, names text[], have_jobs boolean[], are_paused boolean[], states bytea[])
-RETURNS void LANGUAGE plpgsql {by_index} AS $$
+CREATE FUNCTION {schema}.put_types(
+    new_version bigint, names text[], have_jobs boolean[], are_paused boolean[], states bytea[]
+) RETURNS void LANGUAGE plpgsql {by_index} AS $$
 BEGIN
     DELETE FROM {schema}.types WHERE ctid = ANY (ARRAY(
         SELECT r.ctid FROM unnest(names) s (name), LATERAL (
@@ -108,7 +110,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION {schema}.put_groups(
-    new_version bigint, types text[], keys text[], priorities bigint[], turns bigint[], due_times bigint[], states bytea[]
+    new_version bigint, types text[], keys text[], priorities bigint[], turns bigint[], due_times bigint[],
+    states bytea[]
 ) RETURNS void LANGUAGE plpgsql {by_index} AS $$
 BEGIN
     DELETE FROM {schema}.groups WHERE ctid = ANY (ARRAY(

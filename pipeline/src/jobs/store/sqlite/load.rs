@@ -104,9 +104,11 @@ impl Loader<'_> {
             ),
             JobIndex::Group(group) | JobIndex::ActiveInGroup(group) => self.select_jobs(
                 "details INDEXED BY details_by_group CROSS JOIN jobs USING (id)
-                 WHERE job_type = ? AND group_key = ? AND group_rank BETWEEN ? AND ? ORDER BY group_rank, details.id",
+                 WHERE job_type = ?1 AND group_key = ?2
+                     AND group_rank BETWEEN ?3 AND ?4 AND (group_rank > ?3 OR details.id >= ?5)
+                 ORDER BY group_rank, details.id",
                 *limit,
-                params![group.job_type, group.key, rank, (active_rank - 1).max(*rank)],
+                params![group.job_type, group.key, rank, (active_rank - 1).max(*rank), id],
             ),
             JobIndex::Sequence(job_type, key) => self.select_jobs(
                 "details INDEXED BY details_by_sequence CROSS JOIN jobs USING (id)
@@ -155,8 +157,8 @@ impl Loader<'_> {
     }
 }
 
-/// Adds what such a claim would read. A write of another connection meanwhile changes the version, so that none of it is
-/// used.
+/// Adds what such a claim would read. A write of another connection meanwhile changes the version, so that none of it
+/// is used.
 pub(super) fn read_ahead(connection: &mut Connection, ahead: ReadAhead, claim: &Change) -> Result<ReadAhead> {
     let mut loader = Loader { db: &*connection.transaction()?, snapshot: ahead.snapshot };
     let replies = loader.decide(slice::from_ref(claim), Definitions::default())?.replies;

@@ -1,8 +1,8 @@
 //! The job store in a SQLite file.
 //!
 //! [`SqliteStore`] has one connection for writes and one for reads. This file has most reads, and [`listing`] the rest.
-//! [`write`](mod@write) runs the state machine on what [`load`] has read, and stores the result. [`rows`] has the helpers
-//! for queries. The schema is in `v1.sql` and its migration `v2.sql`. The parent module explains the terms.
+//! [`write`](mod@write) runs the state machine on what [`load`] has read, and stores the result. [`rows`] has the
+//! helpers for queries. The schema is in `v1.sql` and its migration `v2.sql`. The parent module explains the terms.
 
 mod listing;
 mod load;
@@ -65,6 +65,8 @@ impl SqliteStore {
         let writer = Database::open(path.clone(), &FORMAT).await?;
         // The file's triggers only serve to refuse the writes of older programs.
         writer.call(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)).await?;
+        // Without this, SQLite prepares a statement with a range again whenever its parameters change.
+        writer.call(|db| db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)).await?;
         // The reserve is disk space that is set aside, so that jobs can still be removed when the disk is full.
         writer.make_reserve().await?;
         let reader = Database::open(path, &FORMAT).await?;
@@ -100,8 +102,7 @@ impl JobStore for SqliteStore {
                     *lock(&read_ahead) = load::read_ahead(connection, next, claim).ok();
                 }
             };
-            let Written { replies, has_events } =
-                self.writer.write_and_then(settings, disk_use, apply, follow_up).await?;
+            let Written { replies, has_events } = self.writer.write(settings, disk_use, apply, follow_up).await?;
             if has_events {
                 self.written.notify_one();
             }

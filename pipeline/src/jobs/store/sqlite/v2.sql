@@ -45,8 +45,8 @@ CREATE TABLE workers (
 
 INSERT INTO sqlite_sequence SELECT 'jobs', 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'jobs');
 
--- A program for format 1 checks the version only as it opens the file. These triggers refuse its later writes. A program
--- for format 2 turns triggers off on its own connection.
+-- A program for format 1 checks the version only as it opens the file. These triggers refuse its later writes. A
+-- program for format 2 turns triggers off on its own connection.
 CREATE TRIGGER refuse_insert_jobs BEFORE INSERT ON jobs
 BEGIN SELECT RAISE(ABORT, 'the store now has format 2; upgrade this program'); END;
 CREATE TRIGGER refuse_update_jobs BEFORE UPDATE ON jobs

@@ -104,7 +104,8 @@ impl Writer<'_> {
         if *details != JobDetails::default() || job.state == State::Failed {
             let sequence_key = details.sequence.as_ref().map(|member| &member.key);
             self.execute(
-                "REPLACE INTO details VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO details VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+                 ON CONFLICT DO UPDATE SET packed = ?2, group_rank = ?5, sequence_rank = ?7, debounce_key = ?8",
                 params![
                     id,
                     pack(details),
@@ -159,7 +160,8 @@ impl Writer<'_> {
                 continue;
             };
             self.execute(
-                "REPLACE INTO groups VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT INTO groups VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                 ON CONFLICT DO UPDATE SET packed = ?3, priority = ?4, turn = ?5, due_at = ?6",
                 params![
                     id.job_type,
                     id.key,
