@@ -47,7 +47,7 @@ async fn a_trigger_saves_a_job_for_each_row() {
         "CREATE TABLE orders (id int);
          CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS $$
          BEGIN
-             PERFORM pipeline.enqueue('work', to_jsonb(NEW.id), jsonb_build_object('sequence', 'orders'));
+             PERFORM pipeline.enqueue('work', to_jsonb(NEW.id), json_build_object('sequence', 'orders'));
              RETURN NEW;
          END $$;
          CREATE TRIGGER announce AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION announce();

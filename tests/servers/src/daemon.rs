@@ -50,17 +50,19 @@ pub struct Daemon {
     process: Child,
     /// A shell that stops the server when its input ends, which happens if the test's process is killed.
     watchdog: Child,
+    /// The signal that makes the server stop at once.
+    stop_signal: &'static str,
 }
 
 impl Daemon {
     /// Starts a server that appends its output to `log`.
-    pub fn start(command: &mut Command, log: &Path) -> Self {
+    pub fn start(command: &mut Command, log: &Path, stop_signal: &'static str) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
         let process = command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let script = format!("read line; kill -CONT {0}; kill -QUIT {0}", process.id());
+        let script = format!("read line; kill -CONT {0}; kill -{stop_signal} {0}", process.id());
         let mut watchdog = Command::new("sh");
         watchdog.args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        Self { process, watchdog: watchdog.process_group(0).spawn().unwrap() }
+        Self { process, watchdog: watchdog.process_group(0).spawn().unwrap(), stop_signal }
     }
 
     pub fn id(&self) -> u32 {
@@ -111,7 +113,7 @@ impl Drop for Daemon {
         self.watchdog.kill().and_then(|()| self.watchdog.wait()).unwrap();
         if self.process.try_wait().unwrap().is_none() {
             self.signal("CONT");
-            send_signal("QUIT", &self.id().to_string());
+            send_signal(self.stop_signal, &self.id().to_string());
             self.process.wait().unwrap();
         }
     }

@@ -42,7 +42,8 @@ impl PgBouncer {
         hand_over(&file);
         let program = Path::new("/usr/sbin/pgbouncer");
         assert!(program.exists(), "pgbouncer is not installed");
-        let mut process = Daemon::start(unprivileged(program, folder.path()).arg(&file), &log);
+        // PgBouncer has no handler for `QUIT`, which a background job of a shell ignores.
+        let mut process = Daemon::start(unprivileged(program, folder.path()).arg(&file), &log, "KILL");
         let has_started = process.wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
         assert!(has_started, "pgbouncer did not start: {}", fs::read_to_string(&log).unwrap());
         Self { url: postgres.url_at(port), _process: process, _folder: folder }

@@ -177,7 +177,7 @@ impl Postgres {
         // A server refuses to start while a killed process of the one before it has yet to end.
         for _ in 0..50 {
             let mut command = unprivileged(&PROGRAMS.join("postgres"), self.folder.path());
-            let mut server = Daemon::start(command.args(["-D", "data"]), &self.log_path());
+            let mut server = Daemon::start(command.args(["-D", "data"]), &self.log_path(), "QUIT");
             let id = server.id().to_string();
             let is_ready = || matches!(&self.lock_file()[..], [owner, .., status] if *owner == id && status == "ready");
             if server.wait_until(is_ready) {

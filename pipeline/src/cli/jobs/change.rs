@@ -11,8 +11,8 @@ use crate::jobs::{Queue, Selection, State};
 use crate::records::parse_duration;
 
 pub(super) const RETRY_EXAMPLES: &str = "\
-A filter without --state means the failed jobs, and leaves out cancelled jobs unless it has --cancelled. With a filter,
-the number of jobs that were changed is printed.
+A filter without --state means the failed jobs, and leaves out cancelled jobs unless it has --cancelled. \
+With a filter, the number of jobs that were changed is printed.
 
 Examples:
   pipeline jobs retry 7 8

@@ -175,7 +175,7 @@ CREATE FUNCTION {schema}.new_uuid(millis bigint) RETURNS uuid LANGUAGE sql AS $$
 $$;
 
 -- Saves a job in the caller's transaction, and returns its id. An option that is null is left out.
-CREATE FUNCTION {schema}.enqueue(type text, data json, options jsonb DEFAULT '{}') RETURNS bigint
+CREATE FUNCTION {schema}.enqueue_json(type text, data json, options jsonb) RETURNS bigint
 LANGUAGE plpgsql {as_owner} AS $$
 DECLARE
     known constant text[] := ARRAY[
@@ -247,10 +247,12 @@ BEGIN
     );
 END $$;
 
-CREATE FUNCTION {schema}.enqueue(type text, data jsonb, options jsonb DEFAULT '{}') RETURNS bigint LANGUAGE sql AS $$
-    SELECT {schema}.enqueue(type, data::json, options)
-$$;
+-- These three are the public function. The data and the options may each be `json`, `jsonb` or `text`.
+CREATE FUNCTION {schema}.enqueue(type text, data json, options anycompatible DEFAULT '{}'::text) RETURNS bigint
+LANGUAGE plpgsql AS $$ BEGIN RETURN {schema}.enqueue_json(type, data::json, options::jsonb); END $$;
 
-CREATE FUNCTION {schema}.enqueue(type text, data text, options jsonb DEFAULT '{}') RETURNS bigint LANGUAGE sql AS $$
-    SELECT {schema}.enqueue(type, data::json, options)
-$$;
+CREATE FUNCTION {schema}.enqueue(type text, data jsonb, options anycompatible DEFAULT '{}'::text) RETURNS bigint
+LANGUAGE plpgsql AS $$ BEGIN RETURN {schema}.enqueue_json(type, data::json, options::jsonb); END $$;
+
+CREATE FUNCTION {schema}.enqueue(type text, data text, options anycompatible DEFAULT '{}'::text) RETURNS bigint
+LANGUAGE plpgsql AS $$ BEGIN RETURN {schema}.enqueue_json(type, data::json, options::jsonb); END $$;
