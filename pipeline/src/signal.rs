@@ -8,7 +8,7 @@ use tokio::signal::ctrl_c;
 /// Returns a future that ends at Ctrl-C, when the terminal is closed, or at the signal with which a service manager
 /// stops a program.
 ///
-/// It listens from the moment this function is called, and each part of the program that has to stop can take a clone.
+/// The future listens from the moment this function is called. Each part of the program that must stop can clone it.
 /// A further Ctrl-C ends the process at once.
 ///
 /// # Panics

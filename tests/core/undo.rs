@@ -1,4 +1,4 @@
-//! `undo_with`.
+//! Undo in a run: which steps `undo_with` undoes after a failure, and how.
 
 use std::sync::{Arc, Mutex, mpsc};
 

@@ -1,6 +1,6 @@
 //! The maintenance task that keeps only so many complete or failed jobs of each type. It runs only if a count is set.
 //!
-//! It is apart from the sweeps, because a long pause between those would look like an outage to the store.
+//! The task runs apart from the sweeps, because a long pause between sweeps would look like an outage to the store.
 
 use std::sync::Weak;
 use std::time::Duration;

@@ -20,7 +20,7 @@ const UNITS: [(u64, &[&str]); 5] = [
 
 /// A limit on how many jobs start in any span of time of one length.
 ///
-/// It parses from text such as `10/s`, `100/min`, `5/30s` or `1000/hour`, and prints and serializes in that form.
+/// A rate parses from text such as `10/s`, `100/min`, `5/30s` or `1000/hour`, and prints and serializes in that form.
 ///
 /// ```
 /// # use std::time::Duration;

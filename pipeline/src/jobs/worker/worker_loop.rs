@@ -25,7 +25,7 @@ use crate::store::lease::LeaseRenewer;
 /// How often a closing worker closes its handler's open batches.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a closing worker keeps the jobs that it has cancelled, so that they are undone before they run elsewhere.
-/// It is shorter than the time for which `Worker::close` waits for the last writes.
+/// This timeout is shorter than the time for which `Worker::close` waits for the last writes.
 const UNDO_TIMEOUT: Duration = Duration::from_secs(3);
 /// The most times that the loop lets other tasks run before a write, so that more attempts can end and share the write.
 const MAX_YIELDS: usize = 8;

@@ -116,7 +116,7 @@ fn syntax_problem(json: &str, error: &serde_json::Error) -> String {
     if scanner.depth > NESTING {
         return format!("the record nests deeper than the limit of {NESTING}");
     }
-    // It also gives its message only together with the position, which our callers word themselves.
+    // serde_json gives its message only together with the position, which our callers word themselves.
     let message = error.to_string();
     let position = format!(" at line {} column {}", error.line(), error.column());
     format!("not valid JSON: {}", message.strip_suffix(&position).unwrap_or(&message))

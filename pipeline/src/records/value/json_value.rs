@@ -13,7 +13,7 @@ use crate::records::Number;
 
 /// Any JSON value.
 ///
-/// It converts from and to `serde_json::Value`, and with [`of`](Self::of) and [`to`](Self::to) from and to your types.
+/// A value converts from and to `serde_json::Value`, and with [`of`](Self::of) and [`to`](Self::to) from and to your types.
 /// Indexing gives null for what is missing, and it displays as compact JSON.
 #[derive(Clone, Default)]
 // With a discriminant of a whole word, a value can be moved in aligned words.

@@ -22,10 +22,10 @@ use crate::store::StoreError;
 /// writes until the sentinels reach it, and those writes are lost.
 const TRUST_SENTINELS_FOR: Duration = Duration::from_secs(1);
 
-/// The way to the server that holds some keys. It connects when first used, and again after a failure.
+/// A connection to the server that holds some keys. It connects when first used, and again after a failure.
 ///
-/// It sends a request again only if a cluster has redirected it, and so has not run it. Any other retry is for callers,
-/// who know what is safe.
+/// A link sends a request again only if a cluster has redirected it, and so has not run it. Any other retry is for
+/// callers, who know what is safe.
 pub(crate) struct Link {
     address: Arc<RedisAddress>,
     /// The key whose server the link looks for.

@@ -25,10 +25,10 @@ const OWN_ENTRIES: usize = 8;
 const FIRST_WAIT: Duration = Duration::from_millis(2);
 /// The wait doubles up to this. A transaction that was committing while the process asked sends no notification.
 const LONGEST_WAIT: Duration = Duration::from_millis(256);
-/// The same through a pooler, which passes no notification on.
+/// The longest wait on a connection through a pooler, which passes no notification on.
 const LONGEST_POOLED_WAIT: Duration = Duration::from_millis(64);
-/// After this many looks, a wait ends without entries.
-const LOOKS: usize = 12;
+/// After this many polls, a wait ends without entries.
+const MAX_POLLS: usize = 12;
 
 /// Events that follow each other and differ only in their ids: their kind, type, detail and ids.
 type EventRun<T> = (StoredEventKind, T, T, Vec<u64>);
@@ -113,7 +113,7 @@ impl Shared {
     pub(super) async fn await_events(&self, after: u64) -> Result<Vec<LogEntry>, StoreError> {
         let is_pooled = self.pool.address.is_pooled;
         let mut wait = FIRST_WAIT;
-        for look in 0..LOOKS {
+        for look in 0..MAX_POLLS {
             let mut own = self.events.take_own(after);
             if own.is_empty() {
                 let was_notified = timeout(wait, self.events.changed.notified()).await.is_ok();
