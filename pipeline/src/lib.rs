@@ -117,7 +117,9 @@ pub mod __private {
     pub use crate::core::execute::{
         AsyncBody, ComponentBody, Invocation, Invoke, InvokeAsync, InvokeBatch, Returns, SyncBody, inline_or_box,
     };
-    pub use crate::{__direct as direct, __offer as offer};
+    #[cfg(feature = "__queue")]
+    pub use crate::jobs::codec_probe::*;
+    pub use crate::{__codec as codec, __direct as direct, __offer as offer};
 }
 
 /// Does nothing. With the feature `stream`, another version of this macro lets workflow files name an annotated
@@ -135,6 +137,16 @@ macro_rules! __offer {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __direct {
+    ($component:expr, $($unused:tt)*) => {
+        $component
+    };
+}
+
+/// Gives the component unchanged. With a job queue, another version of this macro adds a codec for resumable runs.
+#[cfg(not(feature = "__queue"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __codec {
     ($component:expr, $($unused:tt)*) => {
         $component
     };

@@ -29,6 +29,7 @@ mod postgres;
 mod queue;
 mod redis;
 mod registry;
+mod resumable;
 mod schedules;
 mod sequences;
 mod sizes;

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "integrations")]
 pub mod collected;
+#[cfg(feature = "integrations")]
+pub mod random_runs;
 #[cfg(all(unix, feature = "integrations"))]
 pub use test_servers as servers;
 #[cfg(all(unix, feature = "integrations"))]

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use pipeline::jobs::{ManualClock, Queue};
@@ -113,6 +114,7 @@ impl Store {
 pub struct Process {
     pub child: Child,
     pub lines: Log,
+    reader: Option<JoinHandle<()>>,
 }
 
 impl Process {
@@ -121,12 +123,19 @@ impl Process {
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let lines = Log::default();
         let log = lines.clone();
-        std::thread::spawn(move || {
+        let reader = std::thread::spawn(move || {
             for line in stdout.lines().map_while(Result::ok) {
                 log.push(line);
             }
         });
-        Self { child, lines }
+        Self { child, lines, reader: Some(reader) }
+    }
+
+    /// Kills the process, and returns all that it has printed.
+    pub fn kill(mut self) -> Vec<String> {
+        self.child.kill().unwrap();
+        self.reader.take().unwrap().join().unwrap();
+        self.lines.lines()
     }
 
     /// Sends the process a signal, such as `TERM`.

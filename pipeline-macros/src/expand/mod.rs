@@ -130,7 +130,7 @@ impl Generator<'_> {
             quote!(Sync(__p::SyncBody::#callable))
         };
         let mut declared = quote!(::pipeline::Component::annotated(<Self as __p::Declare<_, _, _>>::DECLARATION, __p::ComponentBody::#body));
-        declared = self.with_direct(declared);
+        declared = self.with_codecs(self.with_direct(declared));
         if !component.settings.is_empty() {
             let mut configured = quote!(component);
             for (option, setting) in &component.settings {
@@ -168,6 +168,22 @@ impl Generator<'_> {
             #shared
             #registration
         }
+    }
+
+    /// Adds to the expression `declared` the codecs with which a resumable run saves results and objects, where their
+    /// types allow that.
+    fn with_codecs(&self, declared: TokenStream) -> TokenStream {
+        let Self { component, parameters, returns: Returns { shape, .. }, .. } = self;
+        let mut declared = declared;
+        if component.family != Family::Sink && self.callee.is_some() {
+            declared = quote!(__p::codec!(#declared, with_result_codec, #shape));
+        }
+        if let Some(Parameter { ty, .. }) =
+            parameters.iter().find(|parameter| matches!(parameter.source, Source::Object))
+        {
+            declared = quote!(__p::codec!(#declared, with_object_codec, ::pipeline::types::shape::One<#ty>));
+        }
+        declared
     }
 
     /// Generates what the runtime calls: `fn __invoke` for a function, and an impl for a block.

@@ -67,8 +67,8 @@ impl From<JobError> for ApiError {
     fn from(error: JobError) -> Self {
         let status = match error {
             JobError::Invalid(_) => StatusCode::BAD_REQUEST,
-            JobError::NotFound(_) => StatusCode::NOT_FOUND,
-            JobError::WrongState { .. } => StatusCode::CONFLICT,
+            JobError::NotFound(_) | JobError::KeyNotFound { .. } => StatusCode::NOT_FOUND,
+            JobError::WrongState { .. } | JobError::TooManySignals(_) => StatusCode::CONFLICT,
             JobError::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };

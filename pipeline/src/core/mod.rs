@@ -33,41 +33,41 @@ pub mod wrappers;
 // The other parts of the crate reach the core's private items through the names below.
 // They are grouped by the features that use them. `stream` implies `query`.
 #[cfg(feature = "query")]
-pub(crate) use self::base::{LONGEST_MILLIS, misspelt, nearest};
+pub(crate) use self::base::{LONGEST_MILLIS, nearest};
 #[cfg(feature = "admin")]
 pub(crate) use self::observe::metric_names;
 #[cfg(feature = "__queue")]
 pub use self::results::Snooze;
 #[cfg(feature = "stream")]
 pub(crate) use self::{
-    base::{AnyValue, later},
+    base::later,
     component::Declaration,
     component::direct::{BatchedCall, DirectArguments, DirectCall, SingleCall},
-    execute::{ComponentSpec, ErasedPipeline, PlanNode, Run, UndoHandle},
+    execute::{ErasedPipeline, UndoHandle},
     observe::mermaid,
-    results::RunFailure,
+};
+#[cfg(any(feature = "__queue", feature = "stream"))]
+pub(crate) use self::{
+    base::{AnyValue, report, warn},
+    component::argument::types,
+    execute::{ComponentSpec, InputAccessor, PipelineOwner, Plan, PlanNode, Run},
+    results::{Frame, RunFailure, TaskTracker, catch, catch_async},
+    wrappers::{RetryPolicy, RetryScope},
 };
 #[cfg(any(feature = "__queue", feature = "query"))]
 pub(crate) use self::{
-    base::{join_with_commas, lock, millis},
+    base::{join_with_commas, lock, millis, misspelt},
     signature::{family, shape},
 };
 #[cfg(feature = "__queue")]
 pub(crate) use self::{
     base::{random, truncate},
-    component::argument::fetch,
+    component::{argument::fetch, via},
     execute::{
-        AsyncBody, Handoff, HandoffArguments, HandoffBinding, Invocation, InvokeAsync, Ownership, inline_or_box,
-        runtime,
+        Activity, AsyncBody, BlockingThread, ComponentBody, ComponentOrigin, Handoff, HandoffArguments, HandoffBinding,
+        Invocation, InvokeAsync, Ownership, PlanStage, Recovery, Resumer, Returns, inline_or_box, run_ordered, runtime,
     },
-    results::{JobAttempt, JobScope},
+    results::{JobAttempt, JobScope, ObjectSet, SharedFrame},
+    signature::Spreading,
     wrappers::Growth,
-};
-#[cfg(any(feature = "__queue", feature = "stream"))]
-pub(crate) use self::{
-    base::{report, warn},
-    component::argument::types,
-    execute::{InputAccessor, PipelineOwner, Plan},
-    results::{Frame, TaskTracker, catch, catch_async},
-    wrappers::{RetryPolicy, RetryScope},
 };

@@ -7,6 +7,9 @@
 //! process or another, claims the job, runs its handler and records the outcome, which a [`JobRecord`] shows and an
 //! [`Event`] announces. [`Durable`] turns the calls of a sink into jobs, and [`ManualClock`] lets a test move time.
 //!
+//! A [`Resumable`] pipeline records its steps, so that its job goes on at the step that failed. Such a run can [`sleep`],
+//! [`wait_for`] a signal and [`wait_for_children`], and a [`Harness`] tests it.
+//!
 //! [`NewJob::sequence`] keeps jobs in order, [`NewJob::group`] shares the workers fairly, and [`TypeLimits`] bounds
 //! how many jobs run. A handler puts its job off with [`Snooze`]. A [`Selection`] picks many jobs to change at once.
 //!
@@ -34,10 +37,13 @@
 //! # Ok::<(), pipeline::Error>(())
 //! ```
 
-// Each folder imports only from those before it in this order: model, store, client, worker, durable.
+// Each folder imports only from those before it in this order: model, store, client, resumable, worker, durable,
+// harness.
 mod client;
 mod durable;
+mod harness;
 mod model;
+mod resumable;
 mod store;
 mod worker;
 
@@ -52,7 +58,15 @@ pub use client::{
 #[cfg(feature = "postgres")]
 pub use client::{EnqueueStatement, postgres_schema_sql};
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
-pub use model::{Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, Rate, State, limits};
+pub use harness::{Harness, Restarts};
+pub use model::{
+    Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, Rate, State, StepRecord, StepStatus, UndoRecord,
+    limits,
+};
+pub(crate) use resumable::codec_probe;
+pub use resumable::{
+    Child, Resumable, SavableShape, Saved, WaitFor, sleep, sleep_until, wait_for, wait_for_child, wait_for_children,
+};
 pub use worker::{Handler, StartWorker, Worker};
 
 pub use crate::Backoff;

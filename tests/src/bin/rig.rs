@@ -1,15 +1,18 @@
 //! Producers and workers for tests to kill: `rig ROLE STORE`. Each prints a line for what it has done.
 //!
-//! The role `produce` saves jobs for ever, and `deliver` makes a durable call that never ends. Every other role is a
-//! worker for the types `work` and `other`. It prints `ID ATTEMPT` as each job starts, and the role says what the
+//! The role `produce` saves jobs for ever, and `deliver` makes a durable call that never ends. `resumable` runs
+//! random resumable pipelines, and `deadly STORE STEP` one whose step with that number kills the process. Every other
+//! role is a worker for the types `work` and `other`. It prints `ID ATTEMPT` as each job starts, and the role says what the
 //! handler does next.
 
 use std::env;
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
-use pipeline::jobs::{Backoff, Durable, DurableOptions, Job, Queue};
+use pipeline::jobs::{Backoff, Durable, DurableOptions, Job, Queue, Resumable};
 use pipeline::prelude::*;
+use tests::random_runs::{CHILD_TYPE, Reporter, child_pipeline, random_pipeline};
 
 const LEASE: Duration = Duration::from_millis(500);
 
@@ -19,10 +22,38 @@ async fn deliver(#[input] order: &str, me: &ComponentTag) {
     pending().await
 }
 
+async fn run_random_pipelines(queue: &Queue) -> Result<(), pipeline::Error> {
+    let reporter: Reporter = Arc::new(|line| println!("{line}"));
+    let mut workers = vec![queue.process(CHILD_TYPE, 4, child_pipeline(reporter.clone())).lease(LEASE).await?];
+    for seed in 0..12 {
+        workers.push(
+            queue.process(format!("random-{seed}"), 1, random_pipeline(seed, reporter.clone())).lease(LEASE).await?,
+        );
+    }
+    pending().await
+}
+
+async fn run_deadly_pipeline(queue: &Queue, deadly_step: u32) -> Result<(), pipeline::Error> {
+    let mut builder = Pipeline::<()>::builder("deadly").resumable();
+    for number in 0..5 {
+        let step = step_fn(number.to_string(), move |_| {
+            println!("{number}");
+            if number == deadly_step { std::process::exit(1) } else { Ok(()) }
+        });
+        let undo = sink_fn(format!("undo {number}"), |call| {
+            println!("{}", call.id());
+            Ok(())
+        });
+        builder = builder.step(step.undo_with(undo));
+    }
+    let _worker = queue.process("deadly", 1, builder.build()?).lease(LEASE).await?;
+    pending().await
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), pipeline::Error> {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    let [role, store] = &arguments[..] else { return Err("usage: rig ROLE STORE".into()) };
+    let [role, store, rest @ ..] = &arguments[..] else { return Err("usage: rig ROLE STORE".into()) };
     let queue = Queue::open(store).await?;
     let worker_role = match role.as_str() {
         "produce" => {
@@ -39,6 +70,8 @@ async fn main() -> Result<(), pipeline::Error> {
             pipeline.run("order-1".into()).await?;
             pending().await
         }
+        "resumable" => return run_random_pipelines(&queue).await,
+        "deadly" => return run_deadly_pipeline(&queue, rest[0].parse()?).await,
         "poison-with-hook" => "poison".to_owned(),
         role => role.to_owned(),
     };

@@ -43,8 +43,10 @@ pub(super) fn router(state: Arc<AppState>) -> Router {
     state.ensure_job_event_task();
     jobs::routes_without_body()
         .route_layer(from_fn_with_state(state.clone(), middleware::hold_job_permit))
-        // This handler takes its permit itself, once the body has arrived.
+        // These handlers take their permits themselves, once the body has arrived.
         .route("/job", put(jobs::create::create_job))
+        .route("/api/jobs/{id}/signals/{name}", post(jobs::signals::signal_job))
+        .route("/api/signals/{name}", post(jobs::signals::signal_job_by_key))
         .route_layer(from_fn_with_state(state.clone(), middleware::enforce_read_only))
         .route("/api/pipelines", get(pipelines::list_pipelines))
         .route("/api/pipelines/{index}/runs", get(pipelines::list_runs))

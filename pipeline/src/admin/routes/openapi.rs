@@ -7,7 +7,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Info, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::jobs::{actions, create, kue, range, search, views};
+use super::jobs::{actions, create, kue, range, search, signals, views};
 use super::{events, metrics, pipelines, query, status, streams};
 use crate::admin::error::ErrorResponse;
 
@@ -41,6 +41,8 @@ const COMMON_ERRORS: [StatusCode; 5] = [
         actions::retry_failed_jobs,
         actions::pause_job_type,
         actions::resume_job_type,
+        signals::signal_job,
+        signals::signal_job_by_key,
         views::queue_view,
         views::job_list_view,
         views::job_view,

@@ -16,6 +16,7 @@ With a filter, the number of jobs that were changed is printed.
 
 Examples:
   pipeline jobs retry 7 8
+  pipeline jobs retry 7 --from charge
   pipeline jobs retry --type email --error 'timed out'";
 
 pub(super) const CANCEL_EXAMPLES: &str = "\
@@ -37,8 +38,9 @@ const FILTERS: [&str; 8] = ["job_type", "state", "group", "sequence", "error", "
 
 /// What is done to each job.
 #[derive(Clone, Copy)]
-pub(super) enum Action {
-    Retry,
+pub(super) enum Action<'a> {
+    /// Retries the job, from this step if one is given.
+    Retry(Option<&'a str>),
     Cancel,
     Remove,
 }
@@ -78,6 +80,15 @@ pub(super) struct ChangeArgs {
     all: bool,
 }
 
+#[derive(Args)]
+pub(super) struct RetryArgs {
+    /// Repeat this step of a resumable run and all after it, with new uids
+    #[arg(long, value_name = "STEP", requires = "ids", conflicts_with_all = FILTERS)]
+    from: Option<String>,
+    #[command(flatten)]
+    jobs: ChangeArgs,
+}
+
 impl ChangeArgs {
     fn into_selection(self) -> Selection {
         let mut selection = Selection::all();
@@ -106,13 +117,17 @@ impl ChangeArgs {
     }
 }
 
-pub(super) async fn run(queue: &Queue, action: Action, arguments: ChangeArgs) -> Result<(), Error> {
+pub(super) async fn retry(queue: &Queue, arguments: RetryArgs) -> Result<(), Error> {
+    run(queue, Action::Retry(arguments.from.as_deref()), arguments.jobs).await
+}
+
+pub(super) async fn run(queue: &Queue, action: Action<'_>, arguments: ChangeArgs) -> Result<(), Error> {
     if !arguments.ids.is_empty() {
         return change_by_id(queue, action, arguments).await;
     }
     let selection = arguments.into_selection();
     let count = match action {
-        Action::Retry => queue.retry_all(selection).await?,
+        Action::Retry(_) => queue.retry_all(selection).await?,
         Action::Cancel => queue.cancel_all(selection).await?,
         Action::Remove => queue.remove_all(selection).await?,
     };
@@ -120,13 +135,14 @@ pub(super) async fn run(queue: &Queue, action: Action, arguments: ChangeArgs) ->
 }
 
 /// Applies the action to every id, even after it has failed for one, and reports all errors together.
-async fn change_by_id(queue: &Queue, action: Action, arguments: ChangeArgs) -> Result<(), Error> {
+async fn change_by_id(queue: &Queue, action: Action<'_>, arguments: ChangeArgs) -> Result<(), Error> {
     let states = if arguments.if_state.is_empty() { State::ALL.into() } else { arguments.if_state };
     let change = queue.if_in(states);
     let mut errors = Vec::new();
     for id in arguments.ids {
         let result = match action {
-            Action::Retry => change.retry(id).await,
+            Action::Retry(None) => change.retry(id).await,
+            Action::Retry(Some(step)) => change.retry_from(id, step).await,
             Action::Cancel => change.cancel(id).await,
             Action::Remove => change.remove(id).await,
         };

@@ -1,7 +1,7 @@
 //! `pipeline jobs`: adds, runs and manages the jobs in a store.
 //!
 //! [`run`] opens the queue and dispatches on the subcommand. Most subcommands are one call to the [`Queue`], and are in
-//! this file. [`add`] saves jobs, [`change`] retries, cancels and removes them, and [`limit`] limits a type. [`work`]
+//! this file. [`add`] saves jobs, [`change`] retries, cancels and removes them, [`signal`] signals one, and [`limit`] limits a type. [`work`]
 //! runs a program for each job, which [`launcher`] starts and, on Unix, `watchdog` kills if the worker dies.
 //!
 //! A *worker* is the process of `pipeline jobs work`, and its *command* is the program that it runs. An *attempt* is
@@ -12,6 +12,7 @@ mod add;
 mod change;
 mod launcher;
 mod limit;
+mod signal;
 #[cfg(unix)]
 mod watchdog;
 mod work;
@@ -25,7 +26,7 @@ use self::change::{Action, ChangeArgs};
 use super::console::print_json;
 use super::store::StoreArgs;
 use crate::Error;
-use crate::jobs::{JobRecord, Listing, Queue, State, limits, postgres_schema_sql};
+use crate::jobs::{JobRecord, Listing, Queue, State, StepRecord, limits, postgres_schema_sql};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -61,12 +62,15 @@ enum JobsCommand {
     /// Prints jobs by id, one JSON line each
     #[command(after_help = "Example:\n  pipeline jobs list --state failed --type email --newest-first")]
     List(ListArgs),
-    /// Prints one job with its log, as JSON
+    /// Prints one job with its log and the steps of its resumable run, as JSON
     #[command(after_help = "Examples:\n  pipeline jobs show 7\n  pipeline jobs show --type email --key welcome-ada")]
     Show(ShowArgs),
+    /// Sends a signal to a job whose run waits for it, or will
+    #[command(after_help = signal::EXAMPLES)]
+    Signal(signal::SignalArgs),
     /// Queues jobs again, with all their attempts
     #[command(after_help = change::RETRY_EXAMPLES)]
-    Retry(ChangeArgs),
+    Retry(change::RetryArgs),
     /// Fails jobs that have not ended, and stops those that are running
     #[command(after_help = change::CANCEL_EXAMPLES)]
     Cancel(ChangeArgs),
@@ -155,7 +159,8 @@ pub(super) async fn run(JobsArgs { store, command }: JobsArgs) -> Result<(), Err
         JobsCommand::Stats { job_type: Some(job_type) } => print_json(&queue.counts_of(&job_type).await?),
         JobsCommand::List(arguments) => list(&queue, arguments).await,
         JobsCommand::Show(arguments) => show(&queue, arguments).await,
-        JobsCommand::Retry(arguments) => change::run(&queue, Action::Retry, arguments).await,
+        JobsCommand::Retry(arguments) => change::retry(&queue, arguments).await,
+        JobsCommand::Signal(arguments) => signal::run(&queue, arguments).await,
         JobsCommand::Cancel(arguments) => change::run(&queue, Action::Cancel, arguments).await,
         JobsCommand::Remove(arguments) => change::run(&queue, Action::Remove, arguments).await,
         JobsCommand::Limit(arguments) => limit::run(&queue, arguments).await,
@@ -202,16 +207,15 @@ async fn show(queue: &Queue, arguments: ShowArgs) -> Result<(), Error> {
         #[serde(flatten)]
         job: JobRecord,
         log: Vec<String>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        steps: Vec<StepRecord>,
     }
     let id = match arguments {
         ShowArgs { id: Some(id), .. } => id,
-        ShowArgs { job_type: Some(job_type), key: Some(key), .. } => match queue.find_by_key(&job_type, &key).await? {
-            Some(job) => job.id(),
-            None => return Err(format!("there is no job of type `{job_type}` with the key `{key}`").into()),
-        },
+        ShowArgs { job_type: Some(job_type), key: Some(key), .. } => queue.require_key(&job_type, &key).await?,
         _ => return Err("give a job's id, or its --type and --key".into()),
     };
-    print_json(&JobWithLog { job: queue.record(id).await?, log: queue.log(id).await? })
+    print_json(&JobWithLog { job: queue.record(id).await?, log: queue.log(id).await?, steps: queue.steps(id).await? })
 }
 
 async fn list_workers(queue: &Queue) -> Result<(), Error> {

@@ -37,6 +37,8 @@ impl PipelineConfig {
         mistakes.extend(self.check_settings(&layout));
         mistakes.extend(self.check_for_each(&layout));
         mistakes.extend(self.check_result(&layout, &entries));
+        #[cfg(feature = "__queue")]
+        mistakes.extend(self.check_resumability(&entries));
 
         let handed_off = HandedOffSinks::among(&entries);
         for entry in &mut entries {
@@ -110,6 +112,8 @@ impl PipelineConfig {
             shutdown: Shutdown::new(self.close_timeout, self.on_close),
             inner_pipelines,
             has_handed_off_sinks,
+            #[cfg(feature = "__queue")]
+            resumability: self.resumability,
         }
     }
 

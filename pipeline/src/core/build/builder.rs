@@ -172,6 +172,12 @@ impl<I: Any + Send + Sync, R> Builder<I, R> {
         self
     }
 
+    /// Changes what the pipeline declares for resumable runs.
+    #[cfg(feature = "__queue")]
+    pub(crate) fn with_resumability(self, change: impl FnOnce(&mut crate::core::execute::Resumability)) -> Self {
+        self.set(|config| change(&mut config.resumability))
+    }
+
     /// Adds a component whose types are already erased. `add_accessors` supplies the accessors for its `#[input]`s.
     #[track_caller]
     pub(crate) fn with_component(

@@ -44,6 +44,8 @@ pub(super) struct PipelineConfig {
     pub background_capacity: Option<usize>,
     pub close_timeout: Duration,
     pub on_close: Vec<BoxFuture<'static, Result<(), Error>>>,
+    #[cfg(feature = "__queue")]
+    pub resumability: crate::core::execute::Resumability,
 }
 
 impl PipelineConfig {
@@ -71,6 +73,8 @@ impl PipelineConfig {
             background_capacity: None,
             close_timeout: Duration::from_secs(15),
             on_close: Vec::new(),
+            #[cfg(feature = "__queue")]
+            resumability: Default::default(),
         }
     }
 }

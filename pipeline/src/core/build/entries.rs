@@ -18,6 +18,8 @@ pub(super) struct ComponentEntry {
     pub group: Option<usize>,
     /// The component's id. It starts as the default one, and [`resolve_entries`] makes it final.
     pub id: String,
+    /// Whether the id got a number, because another component has the same default.
+    pub has_numbered_id: bool,
     /// The arms of switches that enclose the component, outermost first.
     pub path: Vec<ArmId>,
     /// The switch whose arm this step chooses.
@@ -55,6 +57,7 @@ impl ComponentEntry {
             spec: *spec,
             added_at: Location::caller(),
             group: None,
+            has_numbered_id: false,
             path: Vec::new(),
             switch: None,
             has_undo: false,
@@ -176,6 +179,7 @@ fn assign_ids(entries: &mut [ComponentEntry], mistakes: &mut Vec<Mistake>) {
         while taken.contains_key(&entry.id) {
             *count += 1;
             entry.id = format!("{default}-{count}");
+            entry.has_numbered_id = true;
         }
         taken.insert(entry.id.clone(), entry.added_at);
     }

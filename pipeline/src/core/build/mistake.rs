@@ -185,6 +185,14 @@ pub enum Problem {
     /// An undo would run for each object, although its step runs once.
     #[error("would run for each `{object}`, but it undoes `{step}`, which runs once")]
     UndoPerObject { step: String, object: Type },
+    /// A step of a resumable pipeline returns something that cannot be saved.
+    #[error(
+        "makes a `{ty}`, which a resumable run cannot save; {advice}, or mark it `.rerun()` if it is safe to repeat"
+    )]
+    Unsavable { ty: Type, advice: &'static str },
+    /// Something else keeps a component from being part of a resumable pipeline.
+    #[error("cannot be resumed: {reason}")]
+    NotResumable { reason: String },
     /// A replacement brings an undo of its own.
     #[error("a replacement keeps the undo of its original; to swap the undo, replace it by its own id")]
     UndoInReplacement,

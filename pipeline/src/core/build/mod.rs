@@ -28,6 +28,8 @@ mod mistake;
 mod nodes;
 mod option_checks;
 mod result;
+#[cfg(feature = "__queue")]
+mod resumability;
 mod steps;
 mod wiring;
 

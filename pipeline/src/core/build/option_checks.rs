@@ -8,7 +8,7 @@ use crate::core::signature::{Many, Spread};
 
 /// Returns a problem for each option that cannot work on this component.
 pub(super) fn check_options(entry: &ComponentEntry, per_object: bool) -> Vec<Problem> {
-    let ComponentEntry { spec, id, .. } = entry;
+    let spec = &entry.spec;
     let ComponentSpec { signature, options, origin, .. } = spec;
     let mut problems = Vec::new();
 
@@ -55,7 +55,7 @@ pub(super) fn check_options(entry: &ComponentEntry, per_object: bool) -> Vec<Pro
     }
     if options.handoff.is_some() {
         let mut not_durable = |reason: &str| problems.push(Problem::NotDurable { reason: reason.to_owned() });
-        if options.id.is_none() && *id != signature.id {
+        if entry.has_numbered_id {
             not_durable(
                 "its id names its stored calls, so it must not depend on its place; give it one with `.with_id(..)`",
             );

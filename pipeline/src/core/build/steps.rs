@@ -49,11 +49,12 @@ impl ComponentList {
             list: self,
             number,
             id: None,
+            former_ids: Vec::new(),
             entry: SwitchEntry::default(),
             cases: Vec::new(),
             input: PhantomData,
         };
-        let Switch { mut list, id, entry, cases, .. } = arms(empty);
+        let Switch { mut list, id, former_ids, entry, cases, .. } = arms(empty);
 
         let signature = Signature {
             id: "switch".into(),
@@ -67,6 +68,7 @@ impl ComponentList {
         let body = ComponentBody::Sync(SyncBody::Object(Arc::new(chooser)));
         let mut spec = ComponentSpec::new(signature, body, Returns::of::<One<usize>>(), ComponentOrigin::Switch);
         spec.options.id = id;
+        spec.options.resume.former_ids = former_ids;
         let path = list.path.clone();
         list.entries.insert(start, ComponentEntry { switch: Some(entry), path, ..ComponentEntry::new(spec, |_| {}) });
         list
@@ -98,6 +100,7 @@ pub struct Switch<I> {
     list: ComponentList,
     number: usize,
     id: Option<Cow<'static, str>>,
+    former_ids: Vec<Cow<'static, str>>,
     entry: SwitchEntry,
     cases: Vec<Case>,
     input: PhantomData<fn(I)>,
@@ -129,6 +132,12 @@ impl<I> Switch<I> {
     /// Sets the id that messages, spans and metrics use for the choice of an arm. The default is `switch`.
     pub fn with_id(self, id: impl Into<Cow<'static, str>>) -> Self {
         Self { id: Some(id.into()), ..self }
+    }
+
+    /// Names an id that the switch had before, as [`IntoComponent::formerly`] does for a component.
+    pub fn formerly(mut self, id: impl Into<Cow<'static, str>>) -> Self {
+        self.former_ids.push(id.into());
+        self
     }
 
     fn tests(mut self, ty: Type) -> Self {

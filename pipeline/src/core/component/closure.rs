@@ -101,6 +101,7 @@ impl<T: ResultTuple> Component<Step, One<Spread<T>>, ()> {
 /// Changes the shape in which the closure's value is registered to `S`.
 fn reshaped<S: Shape>(mut spec: Box<ComponentSpec>) -> Component<Step, S, ()> {
     spec.returns = Returns::of::<S>();
+    spec.options.resume.codec = None;
     spec.signature.products = spec.returns.products(None);
     Component::from_spec(spec)
 }

@@ -265,6 +265,20 @@ pub trait IntoComponent<M>: Sized {
         Component::from_spec(self.into_component().set(|options| options.undo = Some(undo)).spec)
     }
 
+    /// Keeps a resumable run from saving what the step or initializer returns. A later attempt calls it again instead,
+    /// with the same uid, if an unfinished component takes its result.
+    ///
+    /// Use this for a result that is large or has no JSON form, from a function that is safe to repeat.
+    fn rerun(self) -> Configured<Self, M> {
+        self.into_component().set(|options| options.resume.is_rerun = true)
+    }
+
+    /// Names an id that the component had before, so that resumable runs which are in flight keep its checkpoints. Its
+    /// calls also keep the uids of that id. After several renames, name the oldest id first.
+    fn formerly(self, id: impl Into<Cow<'static, str>>) -> Configured<Self, M> {
+        self.into_component().set(|options| options.resume.former_ids.push(id.into()))
+    }
+
     /// Calls a sync function on a blocking thread, so that it holds up no other task and can be timed out.
     fn blocking(self) -> Configured<Self, M> {
         self.into_component().set(|options| options.blocking = true)

@@ -16,5 +16,7 @@ pub mod probe;
 
 pub use argument::FromRun;
 pub use closure::{sink_fn, sink_fn_async, step_fn, step_fn_async};
+#[cfg(feature = "__queue")]
+pub(crate) use configure::via;
 pub use configure::{Component, Declare, DeclareShared, IntoComponent};
 pub use declaration::{Declaration, Registration, components};

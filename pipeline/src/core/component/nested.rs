@@ -11,9 +11,9 @@ use super::configure::{Component, IntoComponent};
 use crate::core::base::Type;
 use crate::core::execute::{
     AsyncBody, Call, ComponentBody, ComponentOrigin, ComponentSpec, ErasedPipeline, Invocation, InvokeAsync, Pipeline,
-    PipelineOwner, Returns, inline_or_box,
+    PipelineOwner, Returns, Run, inline_or_box,
 };
-use crate::core::results::{Error, Fault, Output, Results, SharedFrame};
+use crate::core::results::{Error, Fault, JobScope, Output, Results, SharedFrame};
 use crate::core::signature::family::Step;
 use crate::core::signature::shape::{Nothing, One};
 use crate::core::signature::{Family, Parameter, Signature, Source};
@@ -77,20 +77,37 @@ struct NestedBody<I> {
     source: Source,
 }
 
+impl<I: Any + Clone + Send + Sync> NestedBody<I> {
+    /// Sets up the inner run of a call.
+    #[inline]
+    fn inner_run(&self, call: &Call<'_>) -> Result<Run, Error> {
+        let input: &I = match self.source {
+            Source::Input => fetch::input(call, 0)?,
+            _ => fetch::required(call, 0)?,
+        };
+        let context = call.run.nested_context(call.results());
+        let scope = call.frame().job_scope().map(|outer| nested_scope(call, outer));
+        Ok(self.pipeline.start_within(input.clone(), context, call.run, Some(call.node.position), scope))
+    }
+}
+
+/// Returns the scope of the inner run of a call in a job.
+fn nested_scope(call: &Call<'_>, outer: &JobScope) -> JobScope {
+    #[cfg(feature = "__queue")]
+    if let Some(resumer) = call.run.resumer() {
+        return resumer.nested_scope(call, outer);
+    }
+    outer.nested(call.id(), call.frame().coordinates_of(call.layout(), call.row.index))
+}
+
 impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
     fn invoke<'a>(&'a self, call: &'a Call<'a>) -> Invocation<'a> {
         inline_or_box(async move {
-            let input: &I = match self.source {
-                Source::Input => fetch::input(call, 0)?,
-                _ => fetch::required(call, 0)?,
-            };
-            let context = call.run.nested_context(call.results());
-            let frame = call.frame();
-            let scope =
-                frame.job_scope().map(|job| job.nested(call.id(), frame.coordinates_of(call.layout(), call.row.index)));
-            let mut run = self.pipeline.start_within(input.clone(), context, call.run, Some(call.node.position), scope);
+            let mut run = self.inner_run(call)?;
+            #[cfg(feature = "__queue")]
+            let _waiting = call.run.resumer().map(|resumer| resumer.note(crate::core::Activity::WaitingForCalls));
             // If this call is cancelled, the inner run may go on with its sinks or its undo. The outer undo waits for it.
-            let late_answer = call.node.can_be_undone.then(|| {
+            let late_answer = (call.node.can_be_undone && !run.is_resumable()).then(|| {
                 let (sender, receiver) = oneshot::channel();
                 run.send_late_answer_to(sender);
                 call.expect_answer(receiver)
@@ -110,5 +127,10 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
 
     fn nested_pipeline(&self) -> Option<ErasedPipeline> {
         Some(self.pipeline.erased())
+    }
+
+    #[cfg(feature = "__queue")]
+    fn nested_run(&self, call: &Call<'_>) -> Option<Result<Run, Error>> {
+        Some(self.inner_run(call))
     }
 }

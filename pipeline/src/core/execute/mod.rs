@@ -26,6 +26,8 @@ pub use call::{Call, CircuitState, KeyFunction, Next, Wrapper, WrapperProfile};
 pub(crate) use pipeline::Ownership;
 pub use pipeline::{CloseError, ErasedPipeline, FailedSink, Pipeline, Runs, Unfinished, Untyped};
 pub(crate) use pipeline::{PipelineOwner, Shutdown};
+#[cfg(feature = "__queue")]
+pub(crate) use plan::Resumability;
 pub(crate) use plan::{
     ArmTest, Binding, CallCondition, ComponentOptions, ComponentOrigin, ComponentSpec, Dispatch, ErrorHandler,
     Evaluator, Handoff, HandoffArguments, HandoffBinding, Hooks, Indexer, Plan, PlanNode, PlanStage, Recovery,
@@ -35,12 +37,12 @@ pub use plan::{
     inline_or_box,
 };
 #[cfg(feature = "stream")]
+pub(crate) use plan::{DirectBody, InlineFuture};
+pub(crate) use run::Run;
+#[cfg(feature = "stream")]
 pub(crate) use run::UndoHandle;
+#[cfg(feature = "__queue")]
+pub(crate) use run::{Activity, Resumer, run_ordered};
 pub use run::{Completion, Observer, RunObserver, Tags};
 pub(crate) use sinks::{BackgroundSinks, InOrderQueue, LazyExecutor};
 pub use sinks::{SinkExecutor, SinkTask};
-#[cfg(feature = "stream")]
-pub(crate) use {
-    plan::{DirectBody, InlineFuture},
-    run::Run,
-};

@@ -104,6 +104,15 @@ impl ComponentTag {
         self.0.uid.get_or_init(|| Uid::Other(uid));
     }
 
+    /// Gives a call in a job the uid that it would have under that id, after that many more undos. This has no effect
+    /// once the uid has been read.
+    #[cfg(feature = "__queue")]
+    pub(crate) fn derive_uid_from(&self, id: &str, repeats: u32) {
+        let CallIdentity { coordinates, pipeline, uid, .. } = &*self.0;
+        let coordinates = CallCoordinates { times_undone: coordinates.times_undone + repeats, ..*coordinates };
+        uid.get_or_init(|| pipeline.make_uid(pipeline.0.seed.map(|seed| seed.of_call(id, coordinates))));
+    }
+
     /// Returns the component's id in its pipeline.
     pub fn id(&self) -> &str {
         &self.0.id

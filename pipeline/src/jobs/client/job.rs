@@ -10,15 +10,15 @@ use std::task::{Context, Poll};
 use futures_util::future::{self, BoxFuture};
 use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::events::Events;
 use super::hints::{POLL_INTERVAL, wait_for_hint};
 use super::occupancy;
 use super::queue::Queue;
-use crate::core::truncate;
+use crate::core::{RetryPolicy, truncate};
 use crate::jobs::model::{JobError, JobRecord, State, decode, limits};
-use crate::jobs::store::{Change, JobStore, StoredEventKind};
+use crate::jobs::store::{Change, JobStore, RunFlags, StoredEventKind};
 use crate::{Call, Error, FromRun};
 
 /// The context entry through which a run knows its job.
@@ -46,6 +46,12 @@ pub(crate) struct AttemptState {
     /// The attempt's number, from 1.
     pub number: u32,
     pub is_last: bool,
+    /// Whether the job has failed by losing its leases.
+    pub is_failing: bool,
+    pub run_flags: RunFlags,
+    pub retry_policy: RetryPolicy,
+    /// When the job was claimed, by the store's clock and by the queue's monotonic one.
+    pub claimed_at: (u64, Instant),
     pub cancelled: SetOnce<()>,
     /// The last percentage that was sent, so that a repeat costs no write.
     pub progress: AtomicU8,
@@ -77,6 +83,12 @@ impl Queue {
         let last_event = self.read(JobStore::last_event).await?;
         let id = self.read(|store| store.id_of_key(job_type.to_owned(), key.to_owned())).await?;
         Ok(id.map(|id| Job::new(self.clone(), id, last_event)))
+    }
+
+    /// Returns the id of the job of that type that has this idempotency key, or else [`JobError::KeyNotFound`].
+    pub(crate) async fn require_key(&self, job_type: &str, key: &str) -> Result<u64, JobError> {
+        let missing = || JobError::KeyNotFound { job_type: job_type.to_owned(), key: key.to_owned() };
+        Ok(self.find_by_key(job_type, key).await?.ok_or_else(missing)?.id())
     }
 }
 
@@ -186,6 +198,17 @@ impl Job {
     /// In a handler, returns the job's UUID. Elsewhere the text is empty.
     pub(crate) fn uuid(&self) -> &str {
         self.attempt.as_ref().map_or("", |attempt| &attempt.address_id)
+    }
+
+    /// Returns what the handles of the attempt share. A worker must have made this handle.
+    pub(crate) fn claim(&self) -> &AttemptState {
+        self.attempt.as_ref().expect("a worker made the handle")
+    }
+
+    /// In a handler, estimates the store's time. It is never ahead of that, whatever this machine's clock says.
+    pub(crate) fn store_time(&self) -> u64 {
+        let (time, instant) = self.claim().claimed_at;
+        time + (self.queue.clock().instant() - instant).as_millis() as u64
     }
 
     /// Tells the attempt's handler to stop.

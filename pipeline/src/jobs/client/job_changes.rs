@@ -12,8 +12,11 @@ pub(super) const CANCELLABLE: [State; 3] = [State::Inactive, State::Delayed, Sta
 
 /// Returns the change that queues a job again with all of its attempts, if the job is in one of these states.
 pub(super) fn retry_change(id: u64, states: Vec<State>) -> Change {
-    let transition = Transition::new(id, Guard::States(states), State::Inactive);
-    Change::Transition(Transition { attempts: AttemptsChange::Reset, ..transition })
+    Change::Transition(retry_transition(id, states))
+}
+
+pub(super) fn retry_transition(id: u64, states: Vec<State>) -> Transition {
+    Transition { attempts: AttemptsChange::Reset, ..Transition::new(id, Guard::States(states), State::Inactive) }
 }
 
 /// Returns the change that cancels a job, if the job is in one of these states.
@@ -33,6 +36,9 @@ pub(super) fn remove_change(id: u64, states: Vec<State>) -> Change {
 impl Queue {
     /// Puts a job that is not active back in the queue, with all of its attempts.
     ///
+    /// A [resumable](crate::jobs::Resumable) run goes on from its first step that is unfinished or was undone. If any
+    /// of its undos was given up, the retry only tries those undos again.
+    ///
     /// # Errors
     ///
     /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is active, and
@@ -43,12 +49,19 @@ impl Queue {
 
     /// Fails a job that has not ended, with the error `cancelled`. The job leaves its sequence.
     ///
+    /// A [resumable](crate::jobs::Resumable) run with undos or children fails only after a worker has undone its steps.
+    ///
     /// # Errors
     ///
     /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::WrongState`] if it is complete or has
     /// failed, and [`JobError::Store`] if the store fails or stays unavailable.
     pub async fn cancel(&self, id: u64) -> Result<(), JobError> {
         self.if_in(State::ALL).cancel(id).await
+    }
+
+    /// Cancels those of the jobs that exist and have not ended, in one transaction.
+    pub(crate) async fn cancel_each(&self, ids: &[u64]) -> Result<(), JobError> {
+        self.write(ids.iter().map(|&id| cancel_change(id, CANCELLABLE.into())).collect()).await.map(drop)
     }
 
     /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.
@@ -116,6 +129,16 @@ impl ConditionalChange<'_> {
     /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::retry`] does.
     pub async fn retry(&self, id: u64) -> Result<(), JobError> {
         self.apply(id, &RETRYABLE, retry_change).await
+    }
+
+    /// Retries the job from that step if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::retry_from`]
+    /// does.
+    pub async fn retry_from(&self, id: u64, step: &str) -> Result<(), JobError> {
+        self.apply(id, &RETRYABLE, self.queue.restart_change(id, step).await?).await
     }
 
     /// Cancels the job if it meets the condition.

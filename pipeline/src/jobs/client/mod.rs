@@ -1,7 +1,7 @@
 //! The [`Queue`], and all that a program does with it except running jobs.
 //!
 //! [`open`] connects to a store and starts the queue's background tasks. Every write, whether from [`new_job`],
-//! [`job_changes`], [`bulk`], [`type_limits`], [`schedule`] or a [`Job`] handle, goes through the [`writer`], which
+//! [`job_changes`], [`bulk`], [`type_limits`], [`schedule`], [`runs`] or a [`Job`] handle, goes through the [`writer`], which
 //! joins writes into transactions. Reads, as in [`admin`] and [`workers`], go straight to the store. [`maintenance`]
 //! deals with whatever falls due, and [`retention`] removes the ended jobs that are over a count. [`hints`] follows the
 //! store's event log to wake waiting tasks, and [`events`] reads the same log for subscribers.
@@ -39,6 +39,7 @@ mod queue;
 #[cfg(feature = "stream")]
 mod reader_lease;
 mod retention;
+mod runs;
 mod schedule;
 mod stranded;
 mod type_limits;
@@ -56,6 +57,7 @@ pub use in_transaction::{EnqueueStatement, postgres_schema_sql};
 pub(crate) use job::{AttemptState, CONTEXT_KEY};
 pub use job::{Job, Written};
 pub use job_changes::ConditionalChange;
+pub(crate) use new_job::JobSpec;
 pub use new_job::NewJob;
 pub use open::OpenQueue;
 pub use queue::Queue;

@@ -122,8 +122,12 @@ impl OpenQueue {
         self
     }
 
-    /// Connects to the store, waiting for it as long as the patience lasts, and starts the queue's maintenance.
-    async fn open(self) -> Result<Queue, JobError> {
+    /// Connects to the store, waiting for it as long as the patience lasts, and starts the queue's maintenance. The queue
+    /// uses the store through what `wrap` makes of it.
+    pub(crate) async fn open_through(
+        self,
+        wrap: impl FnOnce(Arc<dyn JobStore>) -> Arc<dyn JobStore>,
+    ) -> Result<Queue, JobError> {
         let Self { address, settings, .. } = self;
         let runtime = Handle::try_current().map_err(|_| JobError::NoRuntime)?;
         let deadline = Instant::now() + settings.patience;
@@ -149,7 +153,7 @@ impl OpenQueue {
                 Arc::new(retry_until(deadline, open).await?)
             }
         };
-        let (queue, hints) = Queue::new(store, settings, runtime);
+        let (queue, hints) = Queue::new(wrap(store), settings, runtime);
         queue.spawn(run_maintenance(Arc::downgrade(&queue.0), hints, queue.clock().timer()));
         if queue.0.settings.max_complete.is_some() || queue.0.settings.max_failed.is_some() {
             queue.spawn(run_retention(Arc::downgrade(&queue.0), queue.clock().timer()));
@@ -163,7 +167,7 @@ impl IntoFuture for OpenQueue {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.open())
+        Box::pin(self.open_through(|store| store))
     }
 }
 

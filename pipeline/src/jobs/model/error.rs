@@ -1,6 +1,8 @@
 //! The error of every operation on a queue.
 
+use super::limits;
 use super::state::State;
+use crate::core::{catch, truncate};
 use crate::store::StoreError;
 
 /// Why an operation on a queue failed.
@@ -23,6 +25,12 @@ pub enum JobError {
     /// There is no such job, or it was removed.
     #[error("there is no job {0}")]
     NotFound(u64),
+    /// No job of that type has that idempotency key.
+    #[error("there is no job of type `{job_type}` with the key `{key}`")]
+    KeyNotFound { job_type: String, key: String },
+    /// The job has received [`limits::SIGNALS`](crate::jobs::limits::SIGNALS) different signals.
+    #[error("job {0} has received {limit} different signals, which is the limit", limit = limits::SIGNALS)]
+    TooManySignals(u64),
     /// The job's state does not allow the operation.
     #[error("job {id} is {state}")]
     WrongState { id: u64, state: State },
@@ -56,4 +64,11 @@ pub enum JobError {
     /// A worker's pipeline did not close cleanly.
     #[error("{0}")]
     Close(String),
+}
+
+/// Returns the text of a handler's error, cut to the length of a log line.
+pub(crate) fn error_text(error: &crate::Error) -> String {
+    // The error's `Display` is the user's code, and may panic.
+    let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
+    truncate(&message, limits::LINE_BYTES)
 }

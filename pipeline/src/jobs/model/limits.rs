@@ -22,6 +22,16 @@ pub const TRANSFER_BYTES: usize = 4 << 20;
 pub const BATCH: usize = 1000;
 /// The most writes of one [`Queue`](crate::jobs::Queue) that can be waiting for the store.
 pub const WAITING_WRITES: usize = 100_000;
+/// The most checkpoints of one resumable run. Each call of a step or a sink has one.
+pub const CHECKPOINTS: usize = 1_000_000;
+/// The most bytes of all checkpoints of one resumable run. One step's result may have [`DATA_BYTES`].
+pub const CHECKPOINT_BYTES: usize = 256 << 20;
+/// The most signals with different names or values that one job takes.
+pub const SIGNALS: usize = 1000;
+/// The most bytes of a signal's value as JSON.
+pub const SIGNAL_BYTES: usize = 256 << 10;
+/// The most child jobs that one call of a step starts.
+pub const CHILDREN: usize = 10_000;
 
 /// Returns the error of a job that has reached [`LOST_LEASES`].
 pub(crate) fn lost_leases_error() -> String {

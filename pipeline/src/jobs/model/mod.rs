@@ -3,7 +3,8 @@
 //! A user's value becomes JSON in [`json`], and goes into a [`JobDefinition`], the part of a job that never changes. A
 //! store keeps that beside a [`JobStatus`], the part that does, and returns both as a [`StoredJob`]. Users see the two
 //! joined as a [`JobRecord`]. [`Cron`] finds the times of schedules, [`QueueClock`] tells the present time, [`limits`]
-//! bounds all sizes, and [`JobError`] is the error of every operation.
+//! bounds all sizes, and [`JobError`] is the error of every operation. A resumable run adds [`RunDetails`] to its job's
+//! status, and records a [`Checkpoint`] of each call, which users see as a [`StepRecord`].
 //!
 //! Terms:
 //! - A *store* is the SQLite file or the server that keeps the jobs. Its *event log* lists what has happened to them.
@@ -15,6 +16,7 @@
 //! - *Vert.x Kue* is a job queue for the JVM, whose JSON the public records copy.
 
 mod backoff;
+mod checkpoint;
 mod clock;
 mod cron;
 mod definition;
@@ -24,18 +26,26 @@ pub mod limits;
 mod parse;
 mod rate;
 mod record;
+mod run_details;
 mod state;
+mod step_record;
 mod stored_call;
 mod stored_job;
 
+pub(crate) use checkpoint::{
+    CallKey, Checkpoint, FinalFailure, KeyPart, RestartRequest, SIGNAL_PREFIX, SavedFault, SavedResults,
+};
 pub use clock::ManualClock;
 pub(crate) use clock::{LoopTimer, QueueClock};
 pub use cron::Cron;
 pub(crate) use definition::JobDefinition;
 pub use error::JobError;
-pub(crate) use json::{decode, encode, encode_result, is_default};
+pub(crate) use error::error_text;
+pub(crate) use json::{decode, decode_owned, encode, encode_result, is_default};
 pub use rate::Rate;
 pub use record::{Counts, JobRecord, JobType};
+pub(crate) use run_details::{Cancellation, ParentLink, RunDetails, Waiting};
 pub use state::{Priority, State};
+pub use step_record::{StepRecord, StepStatus, UndoRecord};
 pub(crate) use stored_call::{StoredArguments, StoredCall, StoredRun};
 pub(crate) use stored_job::{JobDetails, JobStatus, QueueingKeys, SequenceMember, StoredJob};

@@ -51,7 +51,7 @@ pub struct JobRecord {
     pub duration: u64,
     /// When the job was saved. This and the other times are milliseconds since the epoch, by the store's clock.
     pub created_at: u64,
-    /// When the job was or will be due.
+    /// When the job was or will be due, or 0 while its run waits without a timeout.
     pub promote_at: u64,
     /// When the last attempt started, or 0 if none has.
     pub started_at: u64,
@@ -81,6 +81,18 @@ pub struct JobRecord {
     /// Whether the job has failed for good, and keeps the rest of its sequence waiting until it is retried or removed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub holds_sequence: bool,
+    /// What the job's resumable run is waiting for, while the job is delayed by that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
+    /// Whether the job's checkpoints do not fit the code of the worker that last took it. `waiting` has the reason.
+    #[serde(rename = "stuck", skip_serializing_if = "std::ops::Not::not")]
+    pub is_stuck: bool,
+    /// Whether the job has been cancelled, and will fail once its steps are undone.
+    #[serde(rename = "cancelling", skip_serializing_if = "std::ops::Not::not")]
+    pub is_cancelling: bool,
+    /// The id of the job that started this one as its [child](crate::jobs::Child).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u64>,
 }
 
 fn upper_case<S: Serializer>(name: &impl ToString, serializer: S) -> Result<S::Ok, S::Error> {
@@ -92,10 +104,16 @@ impl JobRecord {
     pub(crate) fn new(stored: StoredJob) -> Result<Self, JobError> {
         let StoredJob { id, status, definition, result, error } = stored;
         let definition = JobDefinition::parse(&definition)?;
+        let (is_blocked, holds_sequence) = (status.is_blocked(), status.holds_sequence());
+        let run = status.details.run.unwrap_or_default();
         Ok(Self {
             id,
-            is_blocked: status.is_blocked(),
-            holds_sequence: status.holds_sequence(),
+            is_blocked,
+            holds_sequence,
+            is_stuck: run.waiting.as_ref().is_some_and(|waiting| waiting.is_stuck),
+            waiting: run.waiting.map(|waiting| waiting.reason),
+            is_cancelling: run.cancellation.is_some(),
+            parent: run.parent.map(|parent| parent.id),
             zid: format!("{:02}|{id}", id.to_string().len()),
             address_id: definition.address_id,
             job_type: status.job_type,

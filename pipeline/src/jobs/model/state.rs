@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub enum State {
     /// The job is waiting for a worker.
     Inactive,
-    /// The job is waiting for its delay or backoff to end.
+    /// The job is waiting for its delay or backoff to end, or its resumable run is waiting.
     Delayed,
     /// A worker is running the job.
     Active,
@@ -23,6 +23,11 @@ pub enum State {
 impl State {
     /// Every state.
     pub const ALL: [Self; 5] = [Self::Inactive, Self::Delayed, Self::Active, Self::Complete, Self::Failed];
+
+    /// Returns whether a job in this state is complete or has failed.
+    pub(crate) fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed)
+    }
 
     /// Returns the state's name in lower case.
     pub fn as_str(self) -> &'static str {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::run_details::{Cancellation, RunDetails};
 use super::state::{Priority, State};
 
 /// All that a store keeps of one job, except its log and its entries.
@@ -64,6 +65,7 @@ pub(crate) struct JobDetails {
     pub sequence: Option<SequenceMember>,
     /// The key by which a newer job replaces this one. The job has it only until its first delay ends.
     pub debounce_key: Option<String>,
+    pub run: Option<Box<RunDetails>>,
 }
 
 /// A job's place in its sequence.
@@ -95,6 +97,20 @@ pub(crate) struct QueueingKeys {
 }
 
 impl JobStatus {
+    /// Returns the details of the job's run, and gives the job some if it has none.
+    pub fn run_mut(&mut self) -> &mut RunDetails {
+        self.details.run.get_or_insert_default()
+    }
+
+    /// Returns whether a worker must undo the job's steps before the job can fail.
+    pub fn needs_undo(&self) -> bool {
+        self.details.run.as_ref().is_some_and(|run| run.needs_undo)
+    }
+
+    pub fn cancellation(&self) -> Option<Cancellation> {
+        self.details.run.as_ref()?.cancellation
+    }
+
     /// Returns whether an earlier job of the job's sequence keeps it from running.
     pub fn is_blocked(&self) -> bool {
         self.details.sequence.as_ref().is_some_and(|member| member.is_blocked)

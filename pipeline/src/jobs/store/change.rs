@@ -7,7 +7,7 @@ use super::lease::LeaseTerms;
 use super::query::StoredSchedule;
 use super::type_limits::StoredLimits;
 use crate::core::{random, truncate};
-use crate::jobs::model::{Priority, QueueingKeys, State, limits};
+use crate::jobs::model::{Priority, QueueingKeys, State, Waiting, limits};
 
 /// Identifies a write, so that a store can tell a resent write from a new one. Each sender has one write in flight.
 #[derive(Clone, Copy)]
@@ -41,7 +41,8 @@ pub(crate) enum Change {
     /// of one transaction share a [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run
     /// alone](super::ClaimedJob::must_run_alone).
     Claim { job_type: String, limit: usize, token: u64, lease: LeaseTerms },
-    /// Extends the leases of these claims. Each is a job's id and a token.
+    /// Extends the leases of these claims. Each is a job's id and a token. The claim of a job that is being cancelled is
+    /// extended too, but is reported as lost, so that its attempt stops.
     Renew { claims: Vec<(u64, u64)>, lease: LeaseTerms },
     /// Makes a workflow the type's reader, unless the type has another consumer.
     #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only a workflow reads jobs"))]
@@ -59,6 +60,12 @@ pub(crate) enum Change {
     /// Sets one of a job's entries, if the job passes the guard and its latest claim had that token. The claim may have
     /// ended, since the attempt of a cancelled job is undone too.
     SetEntry { id: u64, guard: Guard, token: u64, name: String, value: String },
+    /// Records the progress of a resumable run whose job is active under that token. The reply is
+    /// [`Cancelling`](super::ChangeReply::Cancelling) if the attempt has to stop afterwards.
+    Checkpoint { id: u64, token: u64, update: RunUpdate },
+    /// Gives a job that has not ended the entry `signal:N` for its Nth signal, unless it has one with that fingerprint,
+    /// and wakes the job if it waits for that. The entry is a JSON array of the present time and `json`.
+    Signal { id: u64, fingerprint: u64, json: String },
     /// Changes a job's priority.
     Prioritize { id: u64, guard: Guard, priority: Priority },
     /// Removes a job with its data, log, result, entries and idempotency key.
@@ -117,9 +124,44 @@ pub(crate) struct Transition {
     /// The error, if the job or its attempt has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<FailureText>,
-    /// Whether this is an operator's cancel.
+    /// Whether this is an operator's cancel. A job that needs an undo does not fail yet, but goes to a worker for that.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cancels: bool,
+    /// The progress of a resumable run that is recorded together with the move.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub update: Option<Box<RunUpdate>>,
+    /// What a resumable run waits for. `to` is then `Delayed`, and `wait` is not used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suspension: Option<Box<Suspension>>,
+}
+
+/// The progress of a resumable run.
+#[derive(Debug, Clone, Default, Serialize)]
+pub(crate) struct RunUpdate {
+    /// The names and values of the entries to set, in order.
+    pub entries: Vec<(String, String)>,
+    /// Whether the run may have steps to undo or children to cancel from now on.
+    pub needs_undo: bool,
+    /// Whether the run has advanced, so that the leases that it has lost so far no longer count.
+    pub has_advanced: bool,
+}
+
+/// The wait of a resumable run that gives up its worker's slot.
+#[derive(Debug, Clone, Serialize)]
+pub(crate) struct Suspension {
+    pub waiting: Waiting,
+    /// The time at which the wait ends at the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<u64>,
+    /// The children to save, each with the name of the parent's entry for it. That entry holds the child's id. Once the
+    /// child has ended, ` complete RESULT` or ` failed ERROR` follows.
+    pub children: Vec<(String, JobInsert)>,
+}
+
+impl RunUpdate {
+    fn bytes(&self) -> usize {
+        self.entries.iter().map(|(name, value)| name.len() + value.len()).sum()
+    }
 }
 
 /// The error of a failed job or attempt.
@@ -155,14 +197,30 @@ impl Guard {
 pub(crate) enum AttemptsChange {
     Keep,
     Add,
-    /// Sets the count to 0, together with the lost leases and the progress.
+    /// Sets the count to 0, together with the lost leases and the progress. The job then takes each signal again.
     Reset,
 }
 
 impl Transition {
     /// Returns a transition that changes only the job's state.
     pub fn new(id: u64, guard: Guard, to: State) -> Self {
-        Self { id, guard, to, wait: None, attempts: AttemptsChange::Keep, result: None, error: None, cancels: false }
+        Self {
+            id,
+            guard,
+            to,
+            wait: None,
+            attempts: AttemptsChange::Keep,
+            result: None,
+            error: None,
+            cancels: false,
+            update: None,
+            suspension: None,
+        }
+    }
+
+    /// Returns the children that the transition saves.
+    fn children(&self) -> &[(String, JobInsert)] {
+        self.suspension.as_ref().map_or(&[], |suspension| &suspension.children)
     }
 
     /// Adds the error that caused the transition, cut to the lengths that the job and its event keep.
@@ -189,6 +247,8 @@ impl Change {
         match self {
             Self::Claim { limit, .. } => *limit,
             Self::WakeGroups { .. } => limits::BATCH,
+            Self::Checkpoint { update, .. } => update.entries.len().max(1),
+            Self::Transition(transition) => 1 + transition.children().len(),
             _ => 1,
         }
     }
@@ -202,11 +262,15 @@ impl Change {
                 let keys: usize = [&job.key, group, sequence, debounce_key].into_iter().map(length).sum();
                 job.job_type.len() + keys + job.definition.len()
             }
-            Self::Transition(Transition { result, error, .. }) => {
-                length(result) + error.as_ref().map_or(0, |error| error.message.len() + error.brief.len())
+            Self::Transition(transition @ Transition { result, error, update, .. }) => {
+                let error = error.as_ref().map_or(0, |error| error.message.len() + error.brief.len());
+                let children: usize = transition.children().iter().map(|(_, child)| child.definition.len()).sum();
+                length(result) + error + children + update.as_deref().map_or(0, RunUpdate::bytes)
             }
+            Self::Checkpoint { update, .. } => update.bytes(),
             Self::SetSchedule(schedule) => schedule.name.len() + schedule.definition.len(),
             Self::Log { line: text, .. }
+            | Self::Signal { json: text, .. }
             | Self::Claim { job_type: text, .. }
             | Self::ReleaseType { job_type: text, .. }
             | Self::Pause { job_type: text, .. }

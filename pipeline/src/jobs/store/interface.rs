@@ -13,7 +13,7 @@ use crate::jobs::model::{Counts, StoredJob};
 use crate::store::StoreError;
 
 /// The result of a request to a store.
-pub(super) type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
+pub(crate) type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// A place that keeps jobs, schedules and the event log, and that several processes can share.
 pub(crate) trait JobStore: Send + Sync {

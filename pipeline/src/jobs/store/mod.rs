@@ -17,7 +17,8 @@
 //! - A *gap* is a time in which the store saw no activity, so that nobody may have been able to renew a lease. After a
 //!   gap, each holder gets a *grace* period before its lease ends.
 //! - A job is *alone* if no other job runs in its worker's process. Only then can a lost lease fail it.
-//! - A job's *entries* are named texts that its attempts leave for later attempts, such as how often a call was undone.
+//! - A job's *entries* are named texts for its later attempts: checkpoints, signals, the outcomes of its children, and
+//!   how often a call was undone.
 //! - A type's *consumer* is whoever takes its jobs: all workers together, or one stream workflow, its *reader*.
 //! - A *hint* is an event in the event log that only wakes waiting tasks, and that subscribers never see.
 
@@ -41,19 +42,19 @@ mod sqlite;
 mod type_limits;
 
 pub(crate) use budget::ByteBudget;
-pub(crate) use change::{AttemptsChange, Change, Guard, JobInsert, RequestId, Transition};
+pub(crate) use change::{AttemptsChange, Change, Guard, JobInsert, RequestId, RunUpdate, Suspension, Transition};
 pub(crate) use consumer::WORKERS_TOKEN;
 #[cfg(feature = "stream")]
 pub(crate) use consumer::{ReaderRequest, TypeHolder};
 pub(crate) use event::{EventPage, LogEntry, StoredEvent, StoredEventKind};
-pub(crate) use interface::JobStore;
+pub(crate) use interface::{JobStore, StoreFuture};
 pub(crate) use lease::{LeaseTerms, new_token};
 #[cfg(feature = "postgres")]
 pub(crate) use postgres::{EnqueueTarget, PostgresStore, migration_sql};
-pub(crate) use query::{IdPage, JobFilter, StatusFilter, StoredSchedule};
+pub(crate) use query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
 #[cfg(feature = "redis")]
 pub(crate) use redis::RedisStore;
-pub(crate) use reply::{ChangeReply, ClaimedJob, LostLease};
+pub(crate) use reply::{ChangeReply, ClaimedJob, LostLease, RunFlags};
 #[cfg(feature = "jobs")]
 pub(crate) use sqlite::SqliteStore;
 pub(crate) use type_limits::{StoredLimits, StoredRate};

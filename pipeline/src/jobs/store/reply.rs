@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::consumer::TypeHolder;
-use crate::jobs::model::{JobError, State, limits};
+use crate::jobs::model::{JobError, RunDetails, State, limits};
 
 /// The answer to one [`Change`](super::Change).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,10 @@ pub(crate) enum ChangeReply {
     Stale,
     /// The job is in this state, which the change's guard does not allow.
     WrongState(State),
+    /// The checkpoint was recorded, but the job is being cancelled.
+    Cancelling,
+    /// The job has [`limits::SIGNALS`] signals already.
+    TooManySignals,
     /// The job was added, or its key was there already. `last_event` is the number of the last event before the write.
     Saved {
         id: u64,
@@ -27,6 +31,8 @@ pub(crate) enum ChangeReply {
         /// In how many milliseconds the type's rate limit allows another job, if it allows none now.
         rate_wait: Option<u64>,
         last_event: u64,
+        /// The store's time.
+        now: u64,
     },
     /// Another consumer holds the type.
     Held(TypeHolder),
@@ -62,6 +68,7 @@ impl ChangeReply {
             Self::NotFound => Err(JobError::NotFound(id)),
             Self::Stale => Err(JobError::Stale(id)),
             Self::WrongState(state) => Err(JobError::WrongState { id, state }),
+            Self::TooManySignals => Err(JobError::TooManySignals(id)),
             _ => Ok(()),
         }
     }
@@ -73,9 +80,26 @@ pub(crate) struct ClaimedJob {
     pub id: u64,
     pub attempts: u32,
     pub lost_leases: u32,
-    /// Whether the job has failed by losing its leases, so that only its failure hook is still to be called.
+    /// Whether the job has failed by losing its leases, so that only its undo and its failure hook are left.
     pub is_failing: bool,
+    pub run: RunFlags,
     pub definition: String,
+}
+
+/// What an attempt has to know of its job's [`RunDetails`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunFlags {
+    pub has_entries: bool,
+    pub has_checkpoints: bool,
+    /// Whether the job has been cancelled, so that the attempt only undoes its steps.
+    pub is_cancelled: bool,
+}
+
+impl From<&RunDetails> for RunFlags {
+    fn from(run: &RunDetails) -> Self {
+        let RunDetails { has_entries, has_checkpoints, cancellation, .. } = *run;
+        Self { has_entries, has_checkpoints, is_cancelled: cancellation.is_some() }
+    }
 }
 
 impl ClaimedJob {

@@ -4,17 +4,17 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::failure_hook::FailureHook;
 use super::handler::{DynHandler, HandlerOutcome};
 use super::isolation::{Isolation, Postponed};
-use super::logging;
-use crate::Error;
-use crate::core::{Snooze, catch, catch_async, millis, truncate};
+use super::{logging, stuck};
+use crate::core::{RetryPolicy, RetryScope, Snooze, catch_async, millis};
 use crate::jobs::client::{AttemptState, Job, Queue, occupancy};
-use crate::jobs::model::{JobDefinition, JobError, JobStatus, State, limits};
-use crate::jobs::store::{AttemptsChange, ClaimedJob, Guard, Transition};
+use crate::jobs::model::{JobDefinition, JobError, JobStatus, State, error_text, limits};
+use crate::jobs::store::{AttemptsChange, ClaimedJob, Guard, RunFlags, Transition};
+use crate::{Backoff, Error};
 
 /// How long a job that fails for good waits for the store to say where the job stands.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
@@ -27,6 +27,16 @@ pub(super) struct AttemptSettings {
     pub lease: Duration,
 }
 
+/// What the jobs of one claim share.
+#[derive(Clone, Copy)]
+pub(super) struct Claim {
+    pub token: u64,
+    /// The number of the event after which subscriptions through the jobs' handles start.
+    pub last_event: u64,
+    /// The time of the claim by the store's clock, and that of its reply by the queue's monotonic one.
+    pub claimed_at: (u64, Instant),
+}
+
 /// A job that is claimed and has not started yet.
 pub(super) struct ClaimedAttempt {
     pub job: Job,
@@ -35,8 +45,6 @@ pub(super) struct ClaimedAttempt {
     definition: Result<JobDefinition, JobError>,
     /// The plan to run the job alone, if it has lost enough leases to need that.
     isolation: Option<Isolation>,
-    /// Whether the job has failed by losing its leases, so that its handler must not be called again.
-    is_failing: bool,
 }
 
 /// What an ended attempt asks its worker to record.
@@ -67,8 +75,9 @@ impl AttemptReport {
 }
 
 impl ClaimedAttempt {
-    /// Prepares the attempt of a claimed job. Subscriptions through the job's handle start after `last_event`.
-    pub fn new(queue: &Queue, claimed: ClaimedJob, token: u64, settings: &AttemptSettings, last_event: u64) -> Self {
+    /// Prepares the attempt of a claimed job.
+    pub fn new(queue: &Queue, claimed: ClaimedJob, claim: Claim, settings: &AttemptSettings) -> Self {
+        let Claim { token, last_event, claimed_at } = claim;
         let has_failure_hook = settings.failure_hook.is_some();
         let isolation = claimed
             .must_run_alone()
@@ -78,10 +87,21 @@ impl ClaimedAttempt {
         let is_last =
             claimed.is_failing || !definition.as_ref().is_ok_and(|definition| number < definition.max_attempts);
         let address_id = definition.as_ref().map(|definition| definition.address_id.clone()).unwrap_or_default();
-        let attempt =
-            AttemptState { address_id, token, number, is_last, cancelled: Default::default(), progress: 0.into() };
+        let no_retries = RetryPolicy::new(1, Backoff::none(), RetryScope::Job);
+        let attempt = AttemptState {
+            address_id,
+            token,
+            number,
+            is_last,
+            is_failing: claimed.is_failing,
+            run_flags: claimed.run,
+            retry_policy: definition.as_ref().map_or(no_retries, JobDefinition::retry_policy),
+            claimed_at,
+            cancelled: Default::default(),
+            progress: 0.into(),
+        };
         let job = Job::new(queue.clone(), claimed.id, last_event).in_attempt(Arc::new(attempt));
-        Self { job, token, definition, isolation, is_failing: claimed.is_failing }
+        Self { job, token, definition, isolation }
     }
 
     /// Returns the job's id and the token of its claim.
@@ -109,10 +129,30 @@ impl ClaimedAttempt {
 
     /// Calls the handler, and turns the outcome into a report.
     async fn execute(&self, settings: &AttemptSettings) -> AttemptReport {
-        let outcome = self.call_handler(&*settings.handler).await;
+        let (outcome, update) = match self.call_handler(&*settings.handler).await {
+            HandlerOutcome::WithCheckpoints(outcome, update) => (*outcome, Some(update)),
+            outcome => (outcome, None),
+        };
+        let mut report = self.report_of(outcome, settings).await;
+        if let Some(update) = update {
+            let added = report.transition.update.replace(update).into_iter().flat_map(|added| added.entries);
+            report.transition.update.get_or_insert_default().entries.extend(added);
+        }
+        report
+    }
+
+    async fn report_of(&self, outcome: HandlerOutcome, settings: &AttemptSettings) -> AttemptReport {
         let release = AttemptReport::release(self.claim());
         match outcome {
-            HandlerOutcome::Cancelled => release,
+            HandlerOutcome::Cancelled | HandlerOutcome::WithCheckpoints(..) => release,
+            HandlerOutcome::Suspended(suspension) => {
+                let transition = Transition { to: State::Delayed, suspension: Some(suspension), ..release.transition };
+                AttemptReport { transition, ..release }
+            }
+            HandlerOutcome::Stuck(reason) => {
+                let transition = Box::pin(stuck::postpone(&settings.job_type, &self.job, &reason, release.transition));
+                AttemptReport { transition: transition.await, ..release }
+            }
             HandlerOutcome::Refused => AttemptReport { was_refused: true, ..release },
             HandlerOutcome::Done(result) => {
                 let is_removed_at_once = self.definition.as_ref().is_ok_and(|definition| definition.remove_on_complete);
@@ -133,12 +173,19 @@ impl ClaimedAttempt {
         }
     }
 
-    /// Calls the handler, unless the attempt is cancelled already, or the job is damaged or has failed. A panic becomes
+    /// Calls the handler, unless the attempt is cancelled already, or the job is damaged or has failed with
+    /// nothing to undo. A panic becomes
     /// a failure.
     async fn call_handler(&self, handler: &dyn DynHandler) -> HandlerOutcome {
+        let AttemptState { is_failing, run_flags: RunFlags { has_checkpoints, .. }, .. } = *self.job.claim();
         match &self.definition {
             _ if self.job.is_cancelled() => HandlerOutcome::Cancelled,
-            _ if self.is_failing => HandlerOutcome::Failed(Error::permanent(limits::lost_leases_error())),
+            _ if has_checkpoints && !handler.is_resumable() => {
+                HandlerOutcome::Stuck("it has saved steps, but this worker's handler is not resumable".into())
+            }
+            _ if is_failing && !has_checkpoints => {
+                HandlerOutcome::Failed(Error::permanent(limits::lost_leases_error()))
+            }
             Ok(JobDefinition { data, ttl, .. }) => {
                 let ttl = (*ttl > 0).then(|| Duration::from_millis(*ttl));
                 let handling = pin!(occupancy::as_handler(async { Ok(handler.handle(data, &self.job, ttl).await) }));
@@ -150,11 +197,12 @@ impl ClaimedAttempt {
 
     /// Logs a failed attempt, and turns the job's `release` into its retry or its failure.
     async fn failure_transition(&self, settings: &AttemptSettings, error: &Error, release: Transition) -> Transition {
-        let message = message_of(error);
-        let retry_delay = match &self.definition {
-            Ok(definition) => definition.retry_policy().delay_after(self.job.attempt(), error),
-            Err(_) => None,
-        };
+        let message = error_text(error);
+        let AttemptState { is_failing, run_flags, retry_policy, .. } = self.job.claim();
+        if run_flags.is_cancelled {
+            return Transition { to: State::Failed, ..release }.with_error(&message);
+        }
+        let retry_delay = retry_policy.delay_after(self.job.attempt(), error);
         match retry_delay {
             Some(_) => logging::failed_attempt(&settings.job_type, &self.job, &message),
             None => self.announce_final_failure(settings, error, &message).await,
@@ -165,7 +213,7 @@ impl ClaimedAttempt {
             Some(wait) => (State::Delayed, Some(wait)),
         };
         // Lost leases use no attempt.
-        let attempts = if self.is_failing { AttemptsChange::Keep } else { AttemptsChange::Add };
+        let attempts = if *is_failing { AttemptsChange::Keep } else { AttemptsChange::Add };
         Transition { to, wait, attempts, ..release }.with_error(&message)
     }
 
@@ -186,16 +234,9 @@ impl ClaimedAttempt {
             && let Some(hook) = &settings.failure_hook
             && let Err(hook_error) = hook.call(&self.job, error).await
         {
-            let hook_message = message_of(&hook_error);
+            let hook_message = error_text(&hook_error);
             logging::failed_hook(&settings.job_type, &self.job, &hook_message);
             self.job.log(format!("failure hook | {hook_message}"));
         }
     }
-}
-
-/// Returns the text of an error, cut to the length of a log line.
-fn message_of(error: &Error) -> String {
-    // The error's `Display` is the user's code, and may panic.
-    let message = catch(|| Ok(error.to_string())).unwrap_or_else(|panic| panic.to_string());
-    truncate(&message, limits::LINE_BYTES)
 }

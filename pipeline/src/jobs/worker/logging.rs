@@ -33,6 +33,11 @@ pub(super) fn taken_away(job_type: &str, id: u64) {
     ));
 }
 
+/// Logs, at ERROR, that a job's checkpoints do not fit this worker's code.
+pub(super) fn stuck(job_type: &str, job: &Job, reason: &str) {
+    report(format_args!("job {} of type `{job_type}` is stuck until a worker's code fits it: {reason}", job.id()));
+}
+
 /// Logs, at WARN, that an attempt waits for the store to record an undo.
 pub(super) fn unrecorded_undo(job_type: &str, job: &Job, error: &JobError) {
     warn(format_args!("job {} of type `{job_type}` cannot record an undo, and keeps trying: {error}", job.id()));

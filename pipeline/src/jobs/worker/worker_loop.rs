@@ -8,7 +8,7 @@ use tokio::sync::{broadcast, oneshot};
 use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::attempt::{AttemptReport, AttemptSettings, ClaimedAttempt};
+use super::attempt::{AttemptReport, AttemptSettings, Claim, ClaimedAttempt};
 use super::failure_hook::FailureHook;
 use super::handler::DynHandler;
 use super::leases::{HeldJobs, JobLeases, UNREGISTER_TIMEOUT};
@@ -328,13 +328,13 @@ impl WorkerLoop {
             }
         }
         match replies.pop() {
-            Some(ChangeReply::Claimed { jobs, may_have_more, rate_wait, last_event }) => {
+            Some(ChangeReply::Claimed { jobs, may_have_more, rate_wait, last_event, now }) => {
                 self.is_standing_by = false;
                 self.may_have_jobs = may_have_more;
                 // A long wait does not replace the polls, since the limit may be raised and the hint of that be lost.
                 let wait = rate_wait.map_or(POLL_INTERVAL, Duration::from_millis).min(POLL_INTERVAL);
                 self.next_poll = self.now() + wait;
-                self.start_attempts(jobs, token, last_event, sent_at).await;
+                self.start_attempts(jobs, Claim { token, last_event, claimed_at: (now, self.now()) }, sent_at).await;
             }
             Some(ChangeReply::Held(holder)) => {
                 if !self.is_standing_by {
@@ -350,9 +350,9 @@ impl WorkerLoop {
     }
 
     /// Starts the jobs of a claim that was sent at `sent_at`.
-    async fn start_attempts(&mut self, jobs: Vec<ClaimedJob>, token: u64, last_event: u64, sent_at: Instant) {
+    async fn start_attempts(&mut self, jobs: Vec<ClaimedJob>, claim: Claim, sent_at: Instant) {
         let WorkerSettings { queue, lease, .. } = &self.settings;
-        let prepare = |job| ClaimedAttempt::new(queue, job, token, &self.attempt_settings, last_event);
+        let prepare = |job| ClaimedAttempt::new(queue, job, claim, &self.attempt_settings);
         let attempts: Vec<_> = jobs.into_iter().map(prepare).collect();
         lock(&self.held).extend(attempts.iter().map(|attempt| (attempt.claim(), attempt.job.clone())));
 

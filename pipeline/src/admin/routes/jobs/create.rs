@@ -105,8 +105,7 @@ pub(in crate::admin::routes) async fn create_job(
 impl<'a> NewJobRequest<'a> {
     /// Parses the body field by field, so that an error names its field and a misspelt field is noticed.
     fn parse(body: &'a [u8]) -> Result<Self, ApiError> {
-        let body = body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body);
-        let fields: RawFields<'a> = serde_json::from_slice(body)
+        let fields: RawFields<'a> = serde_json::from_slice(without_byte_order_mark(body))
             .map_err(|error| ApiError::bad_request(format!("the body is no JSON object: {error}")))?;
         check_unknown_fields(&fields)?;
         Ok(Self {
@@ -127,6 +126,10 @@ impl<'a> NewJobRequest<'a> {
             group: parse_key(&fields, "group")?,
         })
     }
+}
+
+pub(super) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body)
 }
 
 /// The fields of a JSON object, each still as text.

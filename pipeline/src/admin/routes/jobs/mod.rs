@@ -1,7 +1,7 @@
 //! The routes over the job queue.
 //!
-//! [`kue`], [`create`], [`range`] and [`search`] are the routes of Vert.x Kue, with its answers. [`actions`] has the
-//! changes that Kue lacks, and [`views`] has the data for the page. Each handler calls the [`Queue`](crate::jobs::Queue)
+//! [`kue`], [`create`], [`range`] and [`search`] are the routes of Vert.x Kue, with its answers. [`actions`] and
+//! [`signals`] have the changes that Kue lacks, and [`views`] has the data for the page. Each handler calls the [`Queue`](crate::jobs::Queue)
 //! directly. [`types`] has the parameters and bodies that they share, and [`array`](mod@array) streams long lists.
 //!
 //! Terms:
@@ -17,6 +17,7 @@ pub(super) mod create;
 pub(super) mod kue;
 pub(super) mod range;
 pub(super) mod search;
+pub(super) mod signals;
 mod types;
 pub(super) mod views;
 
@@ -33,7 +34,7 @@ use crate::jobs::{JobError, Listing, State};
 
 const STORE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Returns all routes over jobs except `PUT /job`, which is the only one that reads a body.
+/// Returns all routes over jobs that read no body.
 pub(super) fn routes_without_body() -> Router<Arc<AppState>> {
     Router::new()
         .route("/stats", get(kue::get_stats))

@@ -110,6 +110,14 @@ pub(super) struct JobSchema {
     /// Whether the job has failed for good, and keeps the rest of its sequence waiting.
     #[schema(nullable = false)]
     holds_sequence: Option<bool>,
+    /// What the job's resumable run is waiting for.
+    waiting: Option<String>,
+    /// Whether the job's saved steps do not fit the code of the worker that last took it.
+    stuck: Option<bool>,
+    /// Whether the job has been cancelled, and will fail once its steps are undone.
+    cancelling: Option<bool>,
+    /// The id of the job that started this one as its child.
+    parent: Option<u64>,
 }
 
 /// How long a job waits after a failure. Durations are milliseconds.

@@ -86,6 +86,10 @@ impl<'a> CallSeries<'a> {
 
     /// Makes all the calls.
     pub async fn run(&mut self) -> Result<(), EarlyEnd> {
+        #[cfg(feature = "__queue")]
+        if let Some(resumer) = self.run.resumer() {
+            return Box::pin(self.run_through(resumer)).await;
+        }
         let Some(first) = self.nodes.first() else { return Ok(()) };
         let mut call = Call { run: self.run, node: first, row: self.row, earlier: self.earlier };
         while let [node, rest @ ..] = self.nodes {
@@ -135,6 +139,26 @@ impl<'a> CallSeries<'a> {
                 Some(mut guard) => guard.conclude(&call, result, &mut self.clock)?,
                 None => self.conclude(&call, result)?,
             }
+        }
+        Ok(())
+    }
+
+    /// Hands each call that is due to the resumer of a resumable run.
+    #[cfg(feature = "__queue")]
+    #[cold]
+    async fn run_through(&mut self, resumer: &dyn crate::core::execute::Resumer) -> Result<(), EarlyEnd> {
+        for node in std::mem::take(&mut self.nodes) {
+            let call = Call { run: self.run, node, row: self.row, earlier: self.earlier };
+            if !call.is_due() {
+                continue;
+            }
+            if self.clock.is_overdue() {
+                return Err(RunFailure::of_run(Fault::DeadlineExceeded).into());
+            }
+            self.thread = BlockingThread::default();
+            let result = resumer.call(call, &self.thread).await;
+            self.clock.expire();
+            apply_strategy(&call, result)?;
         }
         Ok(())
     }

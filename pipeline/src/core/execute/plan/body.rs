@@ -88,6 +88,13 @@ pub trait InvokeAsync: Send + Sync + 'static {
     fn nested_pipeline(&self) -> Option<ErasedPipeline> {
         None
     }
+
+    /// Returns the run that a call of this nested pipeline makes, without starting the run.
+    #[cfg(feature = "__queue")]
+    #[allow(private_interfaces, reason = "generated code keeps the default")]
+    fn nested_run(&self, _call: &Call<'_>) -> Option<Result<crate::core::execute::Run, Error>> {
+        None
+    }
 }
 
 /// A component with [`Batch`](crate::Batch) parameters, whether sync or async.

@@ -17,6 +17,9 @@ pub(crate) struct Indexer {
     pub object: Type,
     pub location: Location,
     pub pick: Box<PickObjects>,
+    /// Whether a closure makes the objects, and so could make others from the same value.
+    #[cfg_attr(not(feature = "__queue"), allow(dead_code))]
+    pub makes_objects: bool,
 }
 
 impl Indexer {
@@ -30,7 +33,8 @@ impl Indexer {
         objects: impl Fn(&P) -> Vec<O> + Send + Sync + 'static,
         location: Location,
     ) -> Self {
-        Self::new::<P, O>(location, move |from| Box::new(OwnedObjects(objects(from))))
+        let indexer = Self::new::<P, O>(location, move |from| Box::new(OwnedObjects(objects(from))));
+        Self { makes_objects: true, ..indexer }
     }
 
     fn new<P: Any, O: Any>(
@@ -38,7 +42,7 @@ impl Indexer {
         pick: impl Fn(&P) -> Box<dyn ObjectSet> + Send + Sync + 'static,
     ) -> Self {
         let pick = Box::new(move |frame: &Frame| indexed_value(frame).map(&pick));
-        Self { from: Type::of::<P>(), object: Type::of::<O>(), location, pick }
+        Self { from: Type::of::<P>(), object: Type::of::<O>(), location, pick, makes_objects: false }
     }
 }
 

@@ -76,6 +76,19 @@ pub(crate) struct Plan {
     pub inner_pipelines: Vec<Ownership>,
     #[cfg_attr(not(feature = "__queue"), allow(dead_code))]
     pub has_handed_off_sinks: bool,
+    #[cfg(feature = "__queue")]
+    pub resumability: Resumability,
+}
+
+/// Whether a pipeline's runs can be resumed, and what it declares for that.
+#[cfg(feature = "__queue")]
+#[derive(Default)]
+pub(crate) struct Resumability {
+    pub is_resumable: bool,
+    /// The ids of former components, whose checkpoints a run ignores.
+    pub removed_ids: Vec<String>,
+    /// The mistakes that keep this pipeline from being part of a resumable one.
+    pub obstacles: Vec<String>,
 }
 
 /// A part of a run that is carried out in one way.
@@ -108,21 +121,23 @@ impl Plan {
         self.can_undo || self.hooks.recovery_pipelines().any(|recovery| recovery.plan().leaves_work_to_undo())
     }
 
+    /// Returns the plans of the nested and recovery pipelines.
+    pub fn inner_plans(&self) -> impl Iterator<Item = &Plan> {
+        self.inner_pipelines.iter().map(|inner| &*inner.shared.plan)
+    }
+
     /// Closes every open batch now, also those of nested and recovery pipelines.
     pub fn flush_batches(&self) {
         for batcher in self.nodes.iter().filter_map(|node| node.batcher.as_ref()) {
             batcher.flush();
         }
-        for inner in &self.inner_pipelines {
-            inner.shared.plan.flush_batches();
-        }
+        self.inner_plans().for_each(Self::flush_batches);
     }
 
     /// Returns whether any component is batched, here or in a nested or recovery pipeline.
     #[cfg(feature = "stream")]
     pub fn has_batches(&self) -> bool {
-        self.nodes.iter().any(|node| node.batcher.is_some())
-            || self.inner_pipelines.iter().any(|inner| inner.shared.plan.has_batches())
+        self.nodes.iter().any(|node| node.batcher.is_some()) || self.inner_plans().any(Self::has_batches)
     }
 
     /// Returns whether dropping a run ends it. That is not so if it has sinks, which would go on, or only sync steps,

@@ -110,8 +110,12 @@ impl PlanNode {
 
     /// Returns whether this step must wait for `earlier`, a step of the same group.
     pub fn depends_on(&self, earlier: &PlanNode) -> bool {
-        earlier.affects_control_flow()
-            || self.has_reading_wrapper()
+        earlier.affects_control_flow() || self.reads_results_of(earlier)
+    }
+
+    /// Returns whether this component's function, conditions, keys or wrappers may look at the results of `earlier`.
+    pub fn reads_results_of(&self, earlier: &PlanNode) -> bool {
+        self.has_reading_wrapper()
             || self.spec.reads().any(|parameter| match parameter.search() {
                 Some((_, key)) => earlier.spec.signature.products.iter().any(|product| key.matches(product)),
                 None => parameter.source == Source::Run { reads_results: true },

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::handoff::Handoff;
 use super::spec::ComponentSpec;
+use crate::core::base::AnyValue;
 use crate::core::execute::batch::BatchOptions;
 use crate::core::execute::call::{Call, KeyFn, WrapperEntry};
 use crate::core::results::{Error, catch};
@@ -26,6 +27,7 @@ pub(crate) struct ComponentOptions {
     /// The sink that undoes the step. `build()` makes it a component of its own.
     pub undo: Option<Box<ComponentSpec>>,
     pub handoff: Option<Arc<dyn Handoff>>,
+    pub resume: ResumeOptions,
     /// A handler that is called when the pipeline has closed, before the pipeline's own on-close handlers.
     pub on_close: Option<Arc<dyn Fn() + Send + Sync>>,
     pub pinned: Option<bool>,
@@ -34,6 +36,19 @@ pub(crate) struct ComponentOptions {
     pub in_order: bool,
     pub blocking: bool,
     pub discard_on_error: bool,
+}
+
+/// How a resumable run treats a component. The core holds the codecs for the job queue, and does not look inside them.
+#[derive(Clone, Default)]
+pub(crate) struct ResumeOptions {
+    /// Saves and restores the component's results, if their type allows that.
+    pub codec: Option<Arc<AnyValue>>,
+    /// Like `codec`, for the object that the component takes.
+    pub object_codec: Option<Arc<AnyValue>>,
+    /// Whether the results are made again instead of being saved.
+    pub is_rerun: bool,
+    /// The ids that the component has had, oldest first.
+    pub former_ids: Vec<Cow<'static, str>>,
 }
 
 /// An evaluator with its result type erased. It removes the results that it skips from the outcome, and adds them to
@@ -134,6 +149,12 @@ impl ComponentOptions {
             },
             undo: self.undo.or(fallback.undo),
             handoff: self.handoff.or(fallback.handoff),
+            resume: ResumeOptions {
+                codec: self.resume.codec.or(fallback.resume.codec),
+                object_codec: self.resume.object_codec.or(fallback.resume.object_codec),
+                is_rerun: self.resume.is_rerun || fallback.resume.is_rerun,
+                former_ids: either(self.resume.former_ids, fallback.resume.former_ids),
+            },
             on_close: self.on_close.or(fallback.on_close),
             pinned: self.pinned.or(fallback.pinned),
             background: self.background.or(fallback.background),

@@ -144,6 +144,9 @@ pub(crate) enum ComponentOrigin {
     Pipeline,
     /// The step that chooses the arm of a switch.
     Switch,
+    /// A step that waits for a time, a signal or child jobs, and that a resumable run leaves its worker for.
+    #[cfg_attr(not(feature = "__queue"), allow(dead_code))]
+    Wait,
     /// A sink that was moved to a pipeline of its own, and finds its arguments in a
     /// [`HandoffArguments`](super::HandoffArguments).
     HandedOff,

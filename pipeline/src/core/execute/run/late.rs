@@ -79,6 +79,10 @@ impl Drop for ExpectedAnswer<'_> {
             && let (Some(receiver), Some(late)) = (self.receiver.take(), &run.late_answers)
         {
             lock(&late.expected).push(LateAnswer { position: node.position, index: row.index, receiver });
+            #[cfg(feature = "__queue")]
+            if let Some(resumer) = run.resumer() {
+                resumer.expect_late_answer(run);
+            }
         }
     }
 }
@@ -100,9 +104,10 @@ impl Run {
         self.late_answers.as_ref().is_some_and(|late| !lock(&late.expected).is_empty())
     }
 
-    /// Waits for the late answers, and marks the calls that succeeded after all.
-    pub(super) async fn collect_late_answers(&self) {
-        let Some(late) = &self.late_answers else { return };
+    /// Waits for the late answers, and marks the calls that succeeded after all. Returns those calls.
+    pub async fn collect_late_answers(&self) -> Vec<Call<'_>> {
+        let mut succeeded = Vec::new();
+        let Some(late) = &self.late_answers else { return succeeded };
         let late_answers = mem::take(&mut *lock(&late.expected));
         for LateAnswer { position, index, receiver } in late_answers {
             let call = self.call(&self.plan().nodes[position], index);
@@ -112,7 +117,9 @@ impl Run {
             {
                 call.cell().keep_late(slots);
                 call.cell().mark_for_undo();
+                succeeded.push(call);
             }
         }
+        succeeded
     }
 }

@@ -5,6 +5,8 @@
 //! After a failure, `undo` takes back the steps that finished or whose answers come `late`, and `recovery` tries the
 //! pipeline's handlers and recovery pipelines.
 //!
+//! In a resumable run, a `resumer` takes over the calls, the undo and the recovery.
+//!
 //! If anything observes the run, `telemetry` opens its spans and tells each [`Observer`].
 //!
 //! Work that can outlast the caller holds a *fork*, which is an owned handle on the run. `recycle` holds the futures of
@@ -17,6 +19,8 @@ mod ordered;
 mod phases;
 mod recovery;
 mod recycle;
+#[cfg(feature = "__queue")]
+mod resumer;
 mod steps;
 mod telemetry;
 mod undo;
@@ -31,8 +35,10 @@ use tokio::time::Instant;
 
 use self::late::LateAnswers;
 pub use self::observer::{Completion, Observer, RunObserver, Tags};
-pub(super) use self::ordered::run_ordered;
+pub(crate) use self::ordered::run_ordered;
 pub(super) use self::recycle::{FuturePool, RecycledFuture};
+#[cfg(feature = "__queue")]
+pub(crate) use self::resumer::{Activity, Resumer};
 use self::telemetry::RunTelemetry;
 pub(super) use self::telemetry::{CompletionGuard, in_span, observe_attempt};
 #[cfg(feature = "stream")]
@@ -87,6 +93,15 @@ impl Run {
     /// Returns the tracker of the work that outlasts the caller, and makes it if the run has none yet.
     pub fn tracker(&mut self) -> &Arc<TaskTracker> {
         self.output.tracker.get_or_insert_default()
+    }
+
+    /// Returns whether a resumer has taken over the run's calls.
+    #[inline]
+    pub fn is_resumable(&self) -> bool {
+        #[cfg(feature = "__queue")]
+        return self.resumer().is_some();
+        #[cfg(not(feature = "__queue"))]
+        false
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -122,6 +122,10 @@ impl Run {
 
     /// Calls the steps, the output hooks and the sinks.
     async fn run_phases(&mut self, clock: &mut CallClock) -> Result<(), Box<RunFailure>> {
+        #[cfg(feature = "__queue")]
+        if let Some(failure) = self.resumer().and_then(|resumer| resumer.earlier_failure(self)) {
+            return Err(failure);
+        }
         let mut timer = pin!(Timer::new(self.deadline));
         // Tells a stream that dropping the run would not end its sinks. It outlives `caller`, which may detach them.
         let mut sinks_pending = None;
@@ -140,7 +144,7 @@ impl Run {
         }
         // Once the first sink has started, the others start whatever the time.
         clock.deadline = None;
-        if run.plan().sinks_are_immediate {
+        if run.plan().sinks_are_immediate && !run.is_resumable() {
             return run.call_immediate_sinks(clock);
         }
 
@@ -148,6 +152,8 @@ impl Run {
         if try_spawn_sinks(run) {
             return Ok(());
         }
+        #[cfg(feature = "__queue")]
+        let _working = run.resumer().map(|resumer| resumer.note(super::Activity::Working));
         caller.is_waiting = true;
         let sinks = caller.sinks.insert(start_sinks(run));
         let tracked_sinks = poll_fn(|context| {
@@ -186,7 +192,7 @@ impl Run {
         let foreground = self.plan().nodes.iter().filter(|node| !node.is_background());
         let mut running =
             foreground.flat_map(|node| self.calls(node)).filter(|call| call.cell().status() == Status::Running);
-        let sinks_go_on = any_sink_started(self);
+        let sinks_go_on = any_sink_started(self) && !self.is_resumable();
         // If the sinks go on, the error is permanent, because another attempt would run beside them.
         let error =
             if sinks_go_on { Error::permanent(Fault::DeadlineExceeded) } else { Fault::DeadlineExceeded.into() };
@@ -200,7 +206,7 @@ impl Run {
 }
 
 /// Notices that the caller has dropped a run that was waiting. Sinks that have started then go on, and otherwise the
-/// steps that finished are undone.
+/// steps that finished are undone. A resumable run does neither, because its next attempt goes on with it.
 struct CallerGuard<'a> {
     run: &'a mut Run,
     /// The sinks' future, which owns all that it uses, so that it can move to the executor.
@@ -212,6 +218,7 @@ impl CallerGuard<'_> {
     #[cold]
     fn abandon(&mut self) {
         match self.sinks.take() {
+            _ if self.run.is_resumable() => {}
             Some(sinks) if any_sink_started(self.run) => {
                 if !self.run.tracker().sinks_end_with_caller() {
                     detach_sinks(self.run, sinks);

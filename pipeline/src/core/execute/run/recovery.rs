@@ -25,6 +25,10 @@ impl Run {
         if let Some(nested) = failure.error.downcast_ref::<RunError>().filter(|_| failure.component.is_some()) {
             failure.failed_undos = nested.failed_undos().to_vec();
         }
+        #[cfg(feature = "__queue")]
+        if let Some(resumer) = self.resumer() {
+            return resumer.recover(self, RunError::new(*failure, self.output.share())).await;
+        }
         let failed_undos = if failure.sinks_go_on { Vec::new() } else { self.undo().await };
         failure.failed_undos.extend(failed_undos.iter().cloned());
 
@@ -34,8 +38,9 @@ impl Run {
             return Err(error);
         }
         let recovered = match self.output.frame().job_scope() {
-            Some(scope) => self.recover_in_job(error, scope).await,
-            None => self.try_recoveries(error).await,
+            Some(scope) if scope.will_retry(error.error()) => Err(error.deferring_recovery()),
+            Some(scope) => self.recover_in_job(error, scope, 0).await,
+            None => self.try_recoveries(error, 0).await,
         };
         if recovered.is_ok() {
             // No error reaches the caller, so these are reported like the failures of background sinks.
@@ -44,15 +49,12 @@ impl Run {
         recovered
     }
 
-    /// Recovers only if the job has no attempt left. The job records the original error, whatever the handlers make of
-    /// it.
-    async fn recover_in_job(&self, error: RunError, scope: &JobScope) -> Result<Output, RunError> {
-        if scope.will_retry(error.error()) {
-            return Err(error.deferring_recovery());
-        }
+    /// Like [`Self::try_recoveries`], for a job that has no attempt left. The job records the original error, whatever
+    /// the handlers make of it.
+    pub async fn recover_in_job(&self, error: RunError, scope: &JobScope, first: usize) -> Result<Output, RunError> {
         let cause = error.error().clone();
         let original = Error::from(error.share());
-        match self.try_recoveries(error).await {
+        match self.try_recoveries(error, first).await {
             Ok(output) => {
                 scope.attempt.record_recovered(&original);
                 Ok(output)
@@ -66,10 +68,10 @@ impl Run {
         }
     }
 
-    /// Tries each handler and recovery pipeline in turn, until one succeeds.
-    async fn try_recoveries(&self, mut error: RunError) -> Result<Output, RunError> {
+    /// Tries each handler and recovery pipeline in turn, from number `first` on, until one succeeds.
+    pub async fn try_recoveries(&self, mut error: RunError, first: usize) -> Result<Output, RunError> {
         let mut tried_pipelines = Vec::new();
-        for recovery in &self.plan().hooks.recoveries {
+        for recovery in &self.plan().hooks.recoveries[first..] {
             let cause = Some(error.error().clone());
             let recovered = |output| Ok(Output { ending: Ending::Recovered, error: cause, ..output });
             error = match recovery {
@@ -81,7 +83,7 @@ impl Run {
                     let name = &pipeline.plan().layout.name;
                     let same_name_count = tried_pipelines.iter().filter(|&&tried| tried == name).count();
                     tried_pipelines.push(name);
-                    match self.run_recovery(pipeline, same_name_count, &error).await {
+                    match self.recovery_run(pipeline, same_name_count, &error).finish().await {
                         Ok(output) => return recovered(output),
                         Err(second) if second.error().is_snooze() => error.with_cause(second.error().clone()),
                         Err(second) => error.with_recovery_error(second.unlinked().into()),
@@ -95,17 +97,17 @@ impl Run {
         Err(error)
     }
 
-    /// Runs a recovery pipeline, with the error as its input and the failed run's results to inherit.
-    async fn run_recovery(
-        &self,
-        pipeline: &PipelineOwner<RunError>,
-        same_name_count: usize,
-        error: &RunError,
-    ) -> Result<Output, RunError> {
-        let scope = self.output.frame().job_scope();
-        let scope = scope.map(|scope| scope.recovery(&pipeline.plan().layout.name, same_name_count));
+    /// Sets up the run of a recovery pipeline, with the error as its input and the failed run's results to inherit.
+    pub fn recovery_run(&self, pipeline: &PipelineOwner<RunError>, same_name_count: usize, error: &RunError) -> Self {
+        let name = &pipeline.plan().layout.name;
+        let scope = self.output.frame().job_scope().map(|scope| scope.recovery(name, same_name_count));
+        #[cfg(feature = "__queue")]
+        let scope = match self.resumer() {
+            Some(resumer) => scope.map(|scope| resumer.recovery_scope(name, scope)),
+            None => scope,
+        };
         let mut context = self.output.context.clone().inherit(&self.output);
         context.deadline = scope.as_ref().and_then(|scope| scope.attempt.recovery_deadline());
-        pipeline.start_within(error.share().unlinked(), context, self, None, scope).finish().await
+        pipeline.start_within(error.share().unlinked(), context, self, None, scope)
     }
 }

@@ -27,13 +27,13 @@ pub(super) async fn run_steps(run: &Run, clock: &mut CallClock) -> Result<Ending
             }
             &PlanStage::PerObject(position) => Box::pin(run_step(run, &plan.nodes[position], &[])).await,
             PlanStage::Group(positions) => run_group(run, &plan.nodes[positions.clone()]).await,
-            PlanStage::Index | PlanStage::ForEach { .. } => pick_objects(run, stage).map_err(EarlyEnd::Failed),
+            PlanStage::Index | PlanStage::ForEach { .. } => run.pick_objects(stage).map_err(EarlyEnd::Failed),
         };
         match result {
             Ok(()) | Err(EarlyEnd::Stop) => {}
             Err(EarlyEnd::Abort) => {
                 // The sinks still run, and may take the objects of a later `for_each`.
-                stages.try_for_each(|stage| pick_objects(run, stage))?;
+                stages.try_for_each(|stage| run.pick_objects(stage))?;
                 return Ok(Ending::Aborted);
             }
             Err(EarlyEnd::Exit) => return Ok(Ending::Exited),
@@ -43,27 +43,34 @@ pub(super) async fn run_steps(run: &Run, clock: &mut CallClock) -> Result<Ending
     Ok(if root.is_live_at(usize::MAX) { Ending::Completed } else { Ending::Stopped })
 }
 
-/// Gives the frame the objects that a stage picks, if it picks any.
-fn pick_objects(run: &Run, stage: &PlanStage) -> Result<(), Box<RunFailure>> {
-    let frame = run.output.frame();
-    match *stage {
-        PlanStage::Index => {
-            for (kind, &ty) in frame.layout.object_types.iter().enumerate() {
-                let indexers = run.plan().indexers.iter().filter(|indexer| indexer.object == ty);
-                let objects: Vec<_> = catch(|| Ok(indexers.filter_map(|indexer| (indexer.pick)(frame)).collect()))
-                    .map_err(RunFailure::of_run)?;
-                if !objects.is_empty() {
-                    frame.set_objects(kind, objects);
+impl Run {
+    /// Gives the frame the objects that a stage picks, if it picks any.
+    pub fn pick_objects(&self, stage: &PlanStage) -> Result<(), Box<RunFailure>> {
+        let frame = self.output.frame();
+        match *stage {
+            PlanStage::Index => {
+                for (kind, &ty) in frame.layout.object_types.iter().enumerate() {
+                    let indexers = self.plan().indexers.iter().filter(|indexer| indexer.object == ty);
+                    let objects: Vec<_> = catch(|| Ok(indexers.filter_map(|indexer| (indexer.pick)(frame)).collect()))
+                        .map_err(RunFailure::of_run)?;
+                    #[cfg(feature = "__queue")]
+                    let objects = match self.resumer() {
+                        Some(resumer) => resumer.objects(self, kind, objects).map_err(RunFailure::of_run)?,
+                        None => objects,
+                    };
+                    if !objects.is_empty() {
+                        frame.set_objects(kind, objects);
+                    }
                 }
             }
+            PlanStage::ForEach { kind, before } => {
+                let objects = ResultObjects::find(frame, frame.layout.object_types[kind].id, before);
+                frame.set_objects(kind, vec![Box::new(objects)]);
+            }
+            _ => {}
         }
-        PlanStage::ForEach { kind, before } => {
-            let objects = ResultObjects::find(frame, frame.layout.object_types[kind].id, before);
-            frame.set_objects(kind, vec![Box::new(objects)]);
-        }
-        _ => {}
+        Ok(())
     }
-    Ok(())
 }
 
 /// Calls one step: once, or for each live object. `earlier` is as in [`Call::earlier`].
@@ -75,7 +82,7 @@ pub(super) async fn run_step(run: &Run, node: &PlanNode, earlier: &[SetOnce<()>]
         let row = run.output.frame().row(node.kind, index);
         let mut series = CallSeries::new(run, row, slice::from_ref(node), CallClock::until(run.deadline));
         series.earlier = earlier;
-        if node.runs_inline { series.run_inline() } else { series.run().await }
+        if node.runs_inline && !run.is_resumable() { series.run_inline() } else { series.run().await }
     };
     match run_ordered(run.row_count(node), node.side_by_side, call_for).await {
         Ok(()) => Ok(()),
@@ -88,7 +95,7 @@ pub(super) async fn run_step(run: &Run, node: &PlanNode, earlier: &[SetOnce<()>]
 
 impl Call<'_> {
     /// Retracts a call that would not have been made in written order.
-    pub(super) fn retract(self) {
+    pub(crate) fn retract(self) {
         self.row.retract(self.node.position, self.node.column);
     }
 }

@@ -156,8 +156,7 @@ impl Call<'_> {
     /// Makes the call `undo`, which takes back this one. In a job, this call first gives up its uid, so that no later
     /// attempt relies on an effect that is being undone. The undo is skipped if the attempt has lost the job.
     async fn call_undo(&self, undo: &Call<'_>) -> Result<(), Error> {
-        let is_result_optional = self.node.spec.may_return_none() || self.layout().nested;
-        if is_result_optional && self.lacks_result_for(undo.node) {
+        if self.lacks_result_for(undo.node) {
             undo.cell().set_status(Status::Skipped);
             return Ok(());
         }
@@ -180,8 +179,11 @@ impl Call<'_> {
         }
     }
 
-    /// Returns whether `undo` requires a result that this call could have returned, and did not.
-    fn lacks_result_for(&self, undo: &PlanNode) -> bool {
+    /// Returns whether `undo` requires a result that this call was free to leave out, and did leave out.
+    pub(crate) fn lacks_result_for(&self, undo: &PlanNode) -> bool {
+        if !self.node.spec.may_return_none() && !self.layout().nested {
+            return false;
+        }
         undo.spec.signature.parameters.iter().zip(&undo.bindings).any(|(parameter, binding)| {
             let is_required = matches!(binding, Binding::Undone) && parameter.quantity == Quantity::One;
             let results = parameter.search().and_then(|(_, key)| self.returned_results(key));

@@ -111,6 +111,10 @@ pub(crate) fn try_spawn_sinks(run: &Run) -> bool {
 
 /// Returns `None` if the call is not to be made. If a condition has panicked, the call consists of handling that error.
 fn check(call: &Call<'_>) -> Option<Result<(), Error>> {
+    // The resumer tests the conditions, unless it has recorded what came of them.
+    if call.run.is_resumable() {
+        return call.is_due().then_some(Ok(()));
+    }
     match call.is_due().then(|| call.check_conditions())? {
         Ok(is_due) => is_due.then_some(Ok(())),
         Err(panic) => Some(Err(panic)),

@@ -48,6 +48,19 @@ pub struct FailedUndo {
     pub error: Error,
 }
 
+impl FailedUndo {
+    /// Writes the clauses with which the message of a failure ends if these undos have failed too.
+    pub(crate) fn write_list(undos: &[Self], f: &mut dyn fmt::Write) -> fmt::Result {
+        for undo in undos.iter().take(SHOWN_UNDOS) {
+            write!(f, "; and undo `{}` failed: {}", undo.tag.id(), undo.error)?;
+        }
+        if undos.len() > SHOWN_UNDOS {
+            write!(f, "; and {} more undo(s) failed", undos.len() - SHOWN_UNDOS)?;
+        }
+        Ok(())
+    }
+}
+
 impl RunFailure {
     /// Makes a failure that belongs to no call.
     #[cold]
@@ -131,6 +144,13 @@ impl RunError {
         self
     }
 
+    /// Adds undos that have failed since the error was made.
+    #[cfg(feature = "__queue")]
+    pub(crate) fn with_failed_undos(mut self, undos: Vec<FailedUndo>) -> Self {
+        self.0.failure.failed_undos.extend(undos);
+        self
+    }
+
     pub(crate) fn made_permanent(mut self) -> Self {
         self.0.failure.error = Error::permanent(self.0.failure.error.clone());
         self
@@ -176,12 +196,7 @@ impl fmt::Display for RunError {
         // The message of a nested pipeline's error already has that pipeline's undos, which come first.
         let nested = self.error().downcast_ref::<Self>().map_or(0, |nested| nested.failed_undos().len());
         let own_undos = self.failed_undos().get(nested..).unwrap_or_default();
-        for undo in own_undos.iter().take(SHOWN_UNDOS) {
-            write!(f, "; and undo `{}` failed: {}", undo.tag.id(), undo.error)?;
-        }
-        if own_undos.len() > SHOWN_UNDOS {
-            write!(f, "; and {} more undo(s) failed", own_undos.len() - SHOWN_UNDOS)?;
-        }
+        FailedUndo::write_list(own_undos, f)?;
         if let Some(error) = self.recovery_error() {
             write!(f, "; and then {error}")?;
         }

@@ -137,10 +137,13 @@ impl Frame {
 
     /// Returns the tag of a component's call for `row`, making it on first use.
     pub fn tag_of<'a>(&self, component: &ComponentLayout, row: CallRow<'a>) -> &'a ComponentTag {
-        row.cell(component.column).tag(|| {
-            let coordinates = self.coordinates_of(component, row.index);
-            ComponentTag::new(component.id.clone(), component.family, coordinates, self.tag().clone())
-        })
+        row.cell(component.column).tag(|| self.new_call_tag(component, row.index))
+    }
+
+    /// Makes a tag for a component's call for the object with that index.
+    pub fn new_call_tag(&self, component: &ComponentLayout, object_index: usize) -> ComponentTag {
+        let coordinates = self.coordinates_of(component, object_index);
+        ComponentTag::new(component.id.clone(), component.family, coordinates, self.tag().clone())
     }
 
     /// Returns what sets a component's call for that row apart from its other calls in a job.

@@ -40,13 +40,16 @@ pub(crate) struct JobScope {
     pub seed: UidSeed,
     /// Whether the run is part of a recovery, which starts only when no other attempt would follow.
     is_recovery: bool,
+    /// The run's `Box<dyn Resumer>`, if the run is resumable. Its type is erased, because the layer above defines it.
+    #[cfg(feature = "__queue")]
+    pub resumer: Option<Arc<crate::core::base::AnyValue>>,
 }
 
 impl JobScope {
     /// Returns the scope of the run that a worker starts.
     #[cfg(feature = "__queue")]
     pub fn new(attempt: Arc<dyn JobAttempt>, job_uuid: &str) -> Self {
-        Self { attempt, seed: UidSeed::of_job(job_uuid), is_recovery: false }
+        Self { attempt, seed: UidSeed::of_job(job_uuid), is_recovery: false, resumer: None }
     }
 
     /// Returns the scope of the run of a nested pipeline, which is the step `step_id` of this run.
@@ -78,6 +81,12 @@ impl JobScope {
     /// Returns a number that stands for a call in all attempts of the job. The job's store keeps it.
     fn key_of_call(&self, step_id: &str, object_index: usize) -> u128 {
         self.seed.of_call(step_id, CallCoordinates { object_index, times_undone: 0 }).bits
+    }
+
+    /// Returns whether the run is part of a recovery.
+    #[cfg(feature = "__queue")]
+    pub fn is_recovery(&self) -> bool {
+        self.is_recovery
     }
 
     /// Returns whether the job gets another attempt if this one ends with `error`.

@@ -50,6 +50,12 @@ pub(super) fn can_run_together(a: &[ArmId], b: &[ArmId]) -> bool {
 }
 
 impl Layout {
+    /// Returns the number of the arm that encloses the component, in the switch that chooses at that position.
+    #[cfg(feature = "__queue")]
+    pub fn arm_of(&self, component: &super::ComponentLayout, switch_position: usize) -> Option<usize> {
+        component.path.iter().find(|arm| self.switches[arm.switch].position == switch_position).map(|arm| arm.index)
+    }
+
     /// Checks that one of the steps at the positions `producers` runs whenever the arms in `path` are chosen.
     pub fn check_coverage(&self, path: &[ArmId], producers: &[usize]) -> Result<(), CoverageGap> {
         let reachable = |&&at: &&usize| can_run_together(&self.components[at].path, path);

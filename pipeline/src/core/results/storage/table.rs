@@ -238,6 +238,14 @@ impl<'a> CallCell<'a> {
         self.details().late.get_or_init(|| slots);
     }
 
+    /// Like [`Self::keep_late`], for what the call returned in an earlier attempt of its job.
+    #[cfg(feature = "__queue")]
+    pub fn keep_returned(self, items: Vec<Box<AnyValue>>) {
+        let slots = super::new_slots::<crate::core::signature::SpreadElements>();
+        slots.adopt(0, &mut Some(items));
+        self.keep_late(slots);
+    }
+
     /// Returns all that the call returned, oldest first, even what came late, or has been retracted or skipped.
     pub fn returned_items(self) -> Vec<&'a AnyValue> {
         if let Some(late) = self.existing_details().and_then(|details| details.late.get()) {

@@ -6,8 +6,8 @@
 mod error;
 mod serializer;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use self::serializer::Serializer;
@@ -39,7 +39,19 @@ fn encode_with(
 
 /// Reads a value from JSON. The error names the field at fault.
 pub(crate) fn decode<T: DeserializeOwned>(what: &'static str, json: &str) -> Result<T, JobError> {
-    let value = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    decode_with(serde_json::Deserializer::from_str(json), what)
+}
+
+/// Like [`decode`], for a type that may not be known to own its data. If it does borrow, decoding fails.
+pub(crate) fn decode_owned<T: Deserialize<'static>>(what: &'static str, json: &str) -> Result<T, JobError> {
+    decode_with(serde_json::Deserializer::from_reader(json.as_bytes()), what)
+}
+
+fn decode_with<'de, T: Deserialize<'de>>(
+    mut deserializer: serde_json::Deserializer<impl serde_json::de::Read<'de>>,
+    what: &'static str,
+) -> Result<T, JobError> {
+    let value = serde_path_to_error::deserialize(&mut deserializer);
     value.map_err(|error| JobError::Json { what, problem: format!("does not decode: {error}") })
 }
 

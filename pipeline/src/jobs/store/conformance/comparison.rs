@@ -149,6 +149,11 @@ impl<'a> StorePair<'a> {
         }
 
         self.jobs = read_all_jobs(self.machine).await;
+        // No reply names a child, but both stores give out rising ids.
+        let known: HashSet<_> = self.store_ids.values().copied().collect();
+        let children: Vec<_> = self.jobs.keys().copied().filter(|id| !self.store_ids.contains_key(id)).collect();
+        let stored_children = read_all_jobs(self.store).await.into_keys().filter(|id| !known.contains(id));
+        self.store_ids.extend(children.into_iter().zip(stored_children));
         let existing: HashSet<_> = self.jobs.keys().map(|&id| self.store_id(id)).collect();
         for reply in &mut expected {
             self.translate_reply(reply);
@@ -173,6 +178,8 @@ impl<'a> StorePair<'a> {
             | Change::Progress { id, .. }
             | Change::Log { id, .. }
             | Change::SetEntry { id, .. }
+            | Change::Checkpoint { id, .. }
+            | Change::Signal { id, .. }
             | Change::Prioritize { id, .. }
             | Change::Remove { id, .. } => *id = self.store_id(*id),
             Change::Renew { claims, .. } => claims.iter_mut().for_each(|(id, _)| *id = self.store_id(*id)),
@@ -198,10 +205,14 @@ impl<'a> StorePair<'a> {
                 member.position = member.position.min(1);
             }
         }
+        let machine_ids: HashMap<_, _> = self.store_ids.iter().map(|(&id, &store_id)| (store_id, id)).collect();
         for (&id, expected) in &self.jobs {
             let mut job = actual.remove(&self.store_id(id));
             if let Some(job) = &mut job {
                 job.id = id;
+                if let Some(parent) = job.status.details.run.as_mut().and_then(|run| run.parent.as_mut()) {
+                    parent.id = machine_ids[&parent.id];
+                }
             }
             assert_eq!(job.as_ref(), Some(expected), "{}", self.context);
         }
@@ -271,6 +282,10 @@ impl<'a> StorePair<'a> {
         for &id in self.jobs.keys() {
             assert_eq!(store.log(self.store_id(id)).await, machine.log(id).await, "{context}");
             let mut entries = [store.entries(self.store_id(id)).await.unwrap(), machine.entries(id).await.unwrap()];
+            for (_, value) in entries[1].iter_mut().filter(|(name, _)| name.starts_with("child")) {
+                let child = value.split(' ').next().unwrap();
+                *value = value.replacen(child, &self.store_id(child.parse().unwrap()).to_string(), 1);
+            }
             entries.iter_mut().for_each(|entries| entries.sort());
             assert_eq!(entries[0], entries[1], "{context}");
         }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::JobsById;
-use crate::jobs::model::{ManualClock, Priority, QueueingKeys, State};
+use crate::jobs::model::{ManualClock, Priority, QueueingKeys, State, Waiting};
 use crate::jobs::store::consumer::ReaderRequest;
 use crate::jobs::store::{
-    AttemptsChange, Change, Guard, JobInsert, LeaseTerms, StoredLimits, StoredRate, StoredSchedule, Transition,
+    AttemptsChange, Change, Guard, JobInsert, LeaseTerms, RunUpdate, StoredLimits, StoredRate, StoredSchedule,
+    Suspension, Transition,
 };
 
 pub(super) const TYPES: [&str; 2] = ["mail", "mail:é"];
@@ -23,13 +24,16 @@ pub(super) struct Workload {
     keyed_percent: u64,
     /// Whether workers seldom end their jobs, which then lose their leases again and again.
     has_dying_workers: bool,
+    /// Whether many jobs record checkpoints, wait and start children.
+    has_resumable_runs: bool,
     last_token: u64,
 }
 
 impl Workload {
     pub fn new(seed: u64) -> Self {
         let keyed_percent = [70, 10, 40][seed as usize % 3];
-        Self { random_state: seed, keyed_percent, has_dying_workers: seed % 4 == 3, last_token: 1 << 51 }
+        let (has_dying_workers, has_resumable_runs) = (seed % 4 == 3, seed % 2 == 1);
+        Self { random_state: seed, keyed_percent, has_dying_workers, has_resumable_runs, last_token: 1 << 51 }
     }
 
     /// Returns a random number below `bound`, by SplitMix64.
@@ -88,6 +92,7 @@ impl Workload {
                 }
             }
             42..52 => Change::Sweep { limit: self.pick(&[1, 3, 1000, 1000]) },
+            52..70 if self.has_resumable_runs && self.chance(50) => self.change_of_run(jobs, expected_ids),
             52..70 => self.change_by_worker(jobs, expected_ids),
             70..86 => self.change_by_operator(jobs, expected_ids),
             86..89 => Change::SetLimits { job_type, limits: self.limits() },
@@ -124,6 +129,43 @@ impl Workload {
             8 => Change::Progress { id, token: Some(token), percent: self.below(101) as u8 },
             9 => Change::Log { id, token: Some(token), line: self.text() },
             _ => Change::SetEntry { id, guard: self.guard(token), token, name: self.key(), value: self.text() },
+        }
+    }
+
+    fn change_of_run(&mut self, jobs: &JobsById, expected_ids: &[u64]) -> Change {
+        let (id, token) = self.target(jobs, expected_ids, true);
+        let entries = (0..self.below(3)).map(|_| (self.key(), self.text())).collect();
+        let update = RunUpdate { entries, needs_undo: self.chance(60), has_advanced: self.chance(50) };
+        let transition =
+            |to| Transition { update: Some(update.clone().into()), ..Transition::new(id, Guard::Token(token), to) };
+        match self.below(12) {
+            0..3 => Change::Checkpoint { id, token, update },
+            3 => Change::Transition(transition(self.pick(&[State::Complete, State::Failed]))),
+            4..6 => {
+                let cancel = Transition::new(self.target(jobs, &[], true).0, Guard::any_state(), State::Failed);
+                Change::Transition(Transition { cancels: true, ..cancel }.with_error("cancelled"))
+            }
+            6..8 => Change::Signal {
+                id: self.target(jobs, &[], false).0,
+                fingerprint: self.below(4) << 45,
+                json: self.text(),
+            },
+            _ => {
+                let waiting = Waiting {
+                    reason: self.text(),
+                    is_stuck: self.chance(10),
+                    wake_after: self.pick(&[0, 1, 2, u32::MAX]),
+                };
+                let until = self.chance(60).then(|| 1_800_000_000_000 + self.below(90_000));
+                let mut children = Vec::new();
+                for _ in 0..self.pick(&[0, 1, 2]) {
+                    let mut child = JobInsert { key: None, ..self.new_job() };
+                    child.keys.debounce_key = None;
+                    children.push((format!("child {}", self.below(1_000_000)), child));
+                }
+                let suspension = Some(Suspension { waiting, until, children }.into());
+                Change::Transition(Transition { suspension, ..transition(State::Delayed) })
+            }
         }
     }
 

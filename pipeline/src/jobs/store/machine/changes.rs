@@ -1,14 +1,15 @@
-//! What each [`Change`] does, apart from claims and sweeps.
+//! What each [`Change`] does, apart from claims, sweeps and the changes for resumable runs.
 
 use std::borrow::Cow;
 
 use super::commit::JobOutcome;
 use super::indexes::JobIndex;
 use super::rate::RateWindow;
+use super::runs::ChildOutcome;
 use super::snapshot::Arrival;
 use super::table::Missing;
 use super::transaction::{Step, Transaction};
-use crate::jobs::model::{JobDetails, JobStatus, QueueingKeys, SequenceMember, State};
+use crate::jobs::model::{Cancellation, JobDetails, JobStatus, QueueingKeys, SequenceMember, State};
 use crate::jobs::store::change::{AttemptsChange, Change, Guard, JobInsert, Transition};
 use crate::jobs::store::event::StoredEventKind;
 use crate::jobs::store::lease::LeaseTerms;
@@ -30,12 +31,19 @@ impl<'c> Transaction<'_, 'c> {
             Change::SetEntry { id, guard, token, name, value } => {
                 return self.set_entry(*id, guard, *token, name, value);
             }
+            Change::Checkpoint { id, token, update } => return self.checkpoint(*id, *token, update),
+            Change::Signal { id, fingerprint, json } => return self.signal(*id, *fingerprint, json),
             Change::Transition(transition) => {
                 let Transition { id, guard, .. } = transition;
                 return self.with_job(*id, Some(guard), |this, job| this.transition(job, transition));
             }
             Change::Remove { id, guard } => {
-                return self.with_job(*id, Some(guard), |this, job| this.remove_job(*id, &job));
+                return self.with_job(*id, Some(guard), |this, job| {
+                    if !job.state.has_ended() {
+                        this.report_to_parent(*id, &job, ChildOutcome::Failed("it was removed"))?;
+                    }
+                    this.remove_job(*id, &job)
+                });
             }
             &Change::SetAlone { id, token, is_alone, has_failure_hook } => {
                 return self.edit_job(id, Some(&Guard::Token(token)), |_, job| {
@@ -74,7 +82,7 @@ impl<'c> Transaction<'_, 'c> {
     }
 
     /// Hands a copy of the job to `change`, if the job exists and passes the guard.
-    fn with_job(
+    pub fn with_job(
         &mut self,
         id: u64,
         guard: Option<&Guard>,
@@ -103,7 +111,7 @@ impl<'c> Transaction<'_, 'c> {
     }
 
     /// Adds a job, or replies with the id of the job of that type that already has its idempotency key.
-    fn save(&mut self, job: &'c JobInsert) -> Step<ChangeReply> {
+    pub fn save(&mut self, job: &'c JobInsert) -> Step<ChangeReply> {
         let last_event = self.snapshot.head.last_event;
         if let Some(key) = &job.key
             && let Some(id) = self.id_of_key(&job.job_type, key)?
@@ -188,12 +196,14 @@ impl<'c> Transaction<'_, 'c> {
     fn renew(&mut self, claims: &[(u64, u64)], lease: LeaseTerms) -> Step<ChangeReply> {
         let mut lost = Vec::new();
         for (index, &(id, token)) in claims.iter().enumerate() {
+            let mut is_cancelled = false;
             let reply = self.with_job(id, Some(&Guard::Token(token)), |this, mut job| {
+                is_cancelled = job.cancellation() == Some(Cancellation::Requested);
                 job.due_at = this.now + lease.length;
                 job.details.grace = lease.grace;
                 this.put_job(id, job)
             });
-            if reply.is_ok_and(|reply| reply != ChangeReply::Done) {
+            if reply.is_ok_and(|reply| reply != ChangeReply::Done || is_cancelled) {
                 lost.push(index);
             }
         }
@@ -203,8 +213,14 @@ impl<'c> Transaction<'_, 'c> {
 
     /// Moves a job that has passed its guard to its new state, emits the events, and stores its result or error.
     fn transition(&mut self, mut job: JobStatus, transition: &'c Transition) -> Step {
-        let Transition { id, ref guard, to, wait, attempts, ref result, ref error, cancels } = *transition;
+        let Transition { id, ref guard, to, wait, attempts, ref result, ref error, cancels, .. } = *transition;
         let from = job.state;
+        if let Some(update) = &transition.update {
+            self.update_run(id, &mut job, update);
+        }
+        if cancels && job.needs_undo() && !from.has_ended() {
+            return self.begin_cancelling(id, job);
+        }
         if from == State::Active {
             // A guard of states means that an operator is moving the job, and not its worker. The hint `Taken` makes
             // the worker check its leases at once, and so stop the job.
@@ -212,6 +228,14 @@ impl<'c> Transaction<'_, 'c> {
                 self.emit(StoredEventKind::Taken, id, &job.job_type, "");
             }
             job.duration = self.now.saturating_sub(job.started_at);
+            // A cancel that the store has accepted holds, however the attempt has ended since.
+            if matches!(guard, Guard::Token(_)) && job.cancellation() == Some(Cancellation::Requested) {
+                self.enter_state(&mut job, State::Inactive, None);
+                return self.put_job(id, job);
+            }
+            if let Some(suspension) = &transition.suspension {
+                return self.suspend(id, job, suspension);
+            }
             if to == State::Complete {
                 self.head.work_time += job.duration;
             }
@@ -224,10 +248,13 @@ impl<'c> Transaction<'_, 'c> {
                 job.lost_leases = 0;
                 job.progress = 0;
                 job.details.is_failing = false;
+                if let Some(run) = &mut job.details.run {
+                    run.signals.fill(0);
+                }
             }
         }
         // `enter_state` clears the mark of a cancel, which a job that stays failed has to keep.
-        let stays_cancelled = job.details.is_cancelled && to == State::Failed;
+        let stays_cancelled = (job.details.is_cancelled || job.cancellation().is_some()) && to == State::Failed;
         self.enter_state(&mut job, to, wait);
         job.details.is_cancelled = cancels || stays_cancelled;
         let brief = error.as_ref().map_or("", |error| &error.brief);
@@ -238,6 +265,15 @@ impl<'c> Transaction<'_, 'c> {
             }
             State::Failed => self.emit(StoredEventKind::Failed, id, &job.job_type, brief),
             _ if attempts == AttemptsChange::Add => self.emit(StoredEventKind::FailedAttempt, id, &job.job_type, brief),
+            _ => {}
+        }
+        match to {
+            State::Complete => self.report_to_parent(id, &job, ChildOutcome::Complete(result.as_deref()))?,
+            State::Failed => {
+                let message = error.as_ref().map_or("an operator failed it", |error| &error.message);
+                self.report_to_parent(id, &job, ChildOutcome::Failed(message))?;
+            }
+            _ if from.has_ended() => self.report_to_parent(id, &job, ChildOutcome::Reopened)?,
             _ => {}
         }
         // A complete job that is to be kept for no time is removed now, without waiting for a sweep.
@@ -267,6 +303,10 @@ impl<'c> Transaction<'_, 'c> {
         job.details.is_alone = false;
         job.details.has_failure_hook = false;
         job.details.is_cancelled = false;
+        if let Some(run) = &mut job.details.run {
+            run.waiting = None;
+            run.cancellation = run.cancellation.filter(|_| !state.has_ended()).map(|_| Cancellation::Undoing);
+        }
         match state {
             State::Delayed => job.promote_at = job.due_at,
             State::Complete | State::Failed => job.details.is_failing = false,
@@ -290,9 +330,9 @@ impl<'c> Transaction<'_, 'c> {
         if self.jobs.get(&id)?.is_some_and(|job| job.token != token) {
             return Ok(ChangeReply::Stale);
         }
-        self.with_job(id, Some(guard), |this, _| {
-            this.commit.entries.insert((id, name), value);
-            Ok(())
+        self.with_job(id, Some(guard), |this, mut job| {
+            this.put_entry(id, &mut job, name.into(), value.into());
+            this.put_job(id, job)
         })
     }
 

@@ -8,7 +8,7 @@ use super::transaction::{Step, Transaction};
 use crate::jobs::model::{Priority, State, limits};
 use crate::jobs::store::event::StoredEventKind;
 use crate::jobs::store::lease::LeaseTerms;
-use crate::jobs::store::reply::{ChangeReply, ClaimedJob};
+use crate::jobs::store::reply::{ChangeReply, ClaimedJob, RunFlags};
 use crate::jobs::store::type_limits::StoredLimits;
 
 /// A claim ends once it has parked this many groups.
@@ -96,7 +96,7 @@ impl Transaction<'_, '_> {
             }
         }
         let may_have_more = !has_run_out && jobs.len() < allowed;
-        Ok(ChangeReply::Claimed { jobs, may_have_more, rate_wait, last_event: self.snapshot.head.last_event })
+        Ok(ChangeReply::Claimed { jobs, may_have_more, rate_wait, last_event: self.snapshot.head.last_event, now })
     }
 
     /// Takes jobs until the claim is full, and returns whether it has run out of jobs first.
@@ -270,6 +270,7 @@ impl Transaction<'_, '_> {
             attempts: job.attempts,
             lost_leases: job.lost_leases,
             is_failing: job.details.is_failing,
+            run: job.details.run.as_deref().map(RunFlags::from).unwrap_or_default(),
             definition: self.commit.definitions.get(&id).map(|new| new.definition.clone()).unwrap_or_default(),
         });
         claim.record.ids.push(id);

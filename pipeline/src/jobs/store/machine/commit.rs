@@ -30,7 +30,7 @@ pub(crate) struct Commit<'c> {
     /// [`LOG_LINES`](crate::jobs::limits::LOG_LINES) before it.
     pub log_lines: Vec<(u64, u64, Cow<'c, str>)>,
     /// The values of entries, by their job's id and their name.
-    pub entries: BTreeMap<(u64, &'c str), &'c str>,
+    pub entries: BTreeMap<(u64, Cow<'c, str>), Cow<'c, str>>,
     pub types: Vec<(String, Option<TypeState>)>,
     pub groups: Vec<(GroupId, Option<Group>)>,
     pub schedules: HashMap<&'c str, Option<StoredSchedule>>,

@@ -55,6 +55,9 @@ impl RecentClaim {
         job.started_at = self.started_at;
         job.updated_at = self.started_at;
         job.details.grace = self.grace;
+        if let Some(run) = &mut job.details.run {
+            run.arrivals = 0;
+        }
     }
 }
 

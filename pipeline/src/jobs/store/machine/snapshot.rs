@@ -135,6 +135,8 @@ impl Reads {
                 | Change::Progress { id, .. }
                 | Change::Log { id, .. }
                 | Change::SetEntry { id, .. }
+                | Change::Checkpoint { id, .. }
+                | Change::Signal { id, .. }
                 | Change::Remove { id, .. } => reads.jobs.extend([id]),
                 Change::Renew { claims, .. } => reads.jobs.extend(claims.iter().map(|(id, _)| id)),
                 Change::Claim { job_type, .. } => reads.types.extend([job_type.clone()]),

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::indexes::{GroupIndex, JobIndex};
 use super::records::GroupId;
+use super::runs::ChildOutcome;
 use super::table::Missing;
 use super::transaction::{Step, Transaction};
 use crate::core::millis;
@@ -66,7 +67,7 @@ impl Transaction<'_, '_> {
         let Some(mut job) = self.job(id)? else { return Ok(()) };
         match job.state {
             State::Complete => return self.remove_job(id, &job),
-            State::Active => lost.extend(self.end_lease(id, &mut job)),
+            State::Active => lost.extend(self.end_lease(id, &mut job)?),
             _ => {
                 self.enter_state(&mut job, State::Inactive, None);
                 self.emit(StoredEventKind::Promotion, id, &job.job_type, "");
@@ -76,28 +77,30 @@ impl Transaction<'_, '_> {
     }
 
     /// Takes a job whose lease has run out from its worker, unless the worker has a grace period left.
-    fn end_lease(&mut self, id: u64, job: &mut JobStatus) -> Option<LostLease> {
+    fn end_lease(&mut self, id: u64, job: &mut JobStatus) -> Step<Option<LostLease>> {
         if let Some(end) = self.head.gaps.extend(self.now, job.details.grace) {
             // Each grace period without a renewal halves the next, so that a store with many gaps still frees the job.
             job.due_at = end;
             job.details.grace /= 2;
-            return None;
+            return Ok(None);
         }
         job.lost_leases += 1;
         let is_guilty = job.details.is_alone && job.lost_leases >= limits::LOST_LEASES;
-        // Only a worker can call a hook, so such a job goes back to the queue once more before it fails.
-        let has_failed = job.details.is_failing || (is_guilty && !job.details.has_failure_hook);
+        // Only a worker can call a hook or undo steps, so such a job goes back to the queue once more before it fails.
+        let needs_worker = job.details.has_failure_hook || job.needs_undo();
+        let has_failed = job.details.is_failing || (is_guilty && !needs_worker);
         if has_failed {
             let error = limits::lost_leases_error();
             self.enter_state(job, State::Failed, None);
             self.emit(StoredEventKind::Failed, id, &job.job_type, &error);
+            self.report_to_parent(id, job, ChildOutcome::Failed(&error))?;
             self.record_error(id, job, error.into());
         } else {
             self.enter_state(job, State::Inactive, None);
             job.details.is_failing = is_guilty;
             self.append_log(id, job, "lease lost | its worker died or stalled".into());
         }
-        Some(LostLease { id, job_type: job.job_type.clone(), has_failed })
+        Ok(Some(LostLease { id, job_type: job.job_type.clone(), has_failed }))
     }
 
     /// Unparks the groups whose rate allows another job, and forgets those that have neither jobs nor recent starts.

@@ -116,8 +116,8 @@ fn add_texts<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>) {
         ]
     });
     calls.add("put_entries", entries.len(), || {
-        let names = text_blobs(entries.keys().map(|(_, name)| *name));
-        [numbers(entries.keys().map(|(id, _)| *id)), names, text_blobs(entries.values().copied())]
+        let names = text_blobs(entries.keys().map(|(_, name)| &**name));
+        [numbers(entries.keys().map(|(id, _)| *id)), names, text_blobs(entries.values().map(|value| &**value))]
     });
 }
 

@@ -231,7 +231,8 @@ impl<'a> Write<'a> {
         let is_routine = |change: &Change| match change {
             Change::Transition(Transition { guard, .. }) => matches!(guard, Guard::Token(_)),
             Change::Progress { token, .. } | Change::Log { token, .. } => token.is_some(),
-            Change::Save(_) | Change::FireSchedule { .. } | Change::Prioritize { .. } | Change::Remove { .. } => false,
+            Change::Save(_) | Change::FireSchedule { .. } => false,
+            Change::Signal { .. } | Change::Prioritize { .. } | Change::Remove { .. } => false,
             _ => true,
         };
         !self.changes.is_empty() && self.changes.iter().all(is_routine)

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::jobs::store::consumer::TypeHolder;
-use crate::jobs::store::reply::{ChangeReply, ClaimedJob, LostLease};
+use crate::jobs::store::reply::{ChangeReply, ClaimedJob, LostLease, RunFlags};
 
 /// A reply as the general script gives it: an array of its name, some numbers, and perhaps some texts.
 #[derive(Deserialize)]
@@ -42,12 +42,15 @@ impl RawReply {
         let reply = match (self.name.as_str(), &self.numbers[..]) {
             ("not_found", []) => ChangeReply::NotFound,
             ("stale", []) => ChangeReply::Stale,
+            ("cancelling", []) => ChangeReply::Cancelling,
+            ("too_many_signals", []) => ChangeReply::TooManySignals,
             ("saved", &[id]) => ChangeReply::Saved { id, last_event },
-            ("claimed", &[may_have_more, rate_wait, ref histories @ ..]) => ChangeReply::Claimed {
+            ("claimed", &[may_have_more, rate_wait, now, ref histories @ ..]) => ChangeReply::Claimed {
                 jobs: claimed_jobs(self.texts.first()?, histories, definitions)?,
                 may_have_more: may_have_more > 0,
                 rate_wait: (rate_wait > 0).then_some(rate_wait),
                 last_event,
+                now,
             },
             ("held", &[renewed_at]) => {
                 ChangeReply::Held(TypeHolder { workflow: self.texts.into_iter().next(), renewed_at })
@@ -70,7 +73,8 @@ impl RawReply {
 }
 
 /// Decodes the jobs of a claim, whose ids have spaces between them. For each job that has run before, `histories` has
-/// its index, its attempts, its lost leases and whether it is failing.
+/// its index, its attempts, its lost leases and its flags. From the lowest bit up, those are `is_failing` and the
+/// fields of [`RunFlags`].
 fn claimed_jobs(
     ids: &str,
     histories: &[u64],
@@ -80,14 +84,19 @@ fn claimed_jobs(
     let mut jobs = Vec::new();
     for (index, id) in (0..).zip(ids.split_ascii_whitespace()) {
         let history = histories.next_if(|history| history[0] == index);
-        let [_, attempts, lost_leases, is_failing] = history.copied().unwrap_or([0; 4]);
+        let [_, attempts, lost_leases, flags] = history.copied().unwrap_or([0; 4]);
         // A job has no definition if it has been removed since its claim, as it can be before a resend.
         if let Some(definition) = definitions.next()? {
             jobs.push(ClaimedJob {
                 id: id.parse().ok()?,
                 attempts: attempts as u32,
                 lost_leases: lost_leases as u32,
-                is_failing: is_failing > 0,
+                is_failing: flags & 1 > 0,
+                run: RunFlags {
+                    has_entries: flags & 2 > 0,
+                    has_checkpoints: flags & 4 > 0,
+                    is_cancelled: flags & 8 > 0,
+                },
                 definition,
             });
         }

@@ -56,8 +56,9 @@ pub(super) fn pack_changes(changes: &[Change]) -> Vec<u8> {
 
 /// Returns whether the transition only completes its job, which is then kept.
 fn is_plain_completion(transition: &Transition) -> bool {
-    let Transition { to, wait, attempts, ref error, cancels, .. } = *transition;
-    to == State::Complete && wait != Some(0) && attempts == AttemptsChange::Keep && error.is_none() && !cancels
+    let Transition { to, wait, attempts, ref error, cancels, ref update, .. } = *transition;
+    let is_kept = to == State::Complete && wait != Some(0);
+    is_kept && attempts == AttemptsChange::Keep && error.is_none() && !cancels && update.is_none()
 }
 
 /// Adds a completion to the batch at the end of the list, or starts a batch.

@@ -40,7 +40,8 @@ pub(super) static SAVE_ONE: LazyLock<Script> = LazyLock::new(|| script(lua_files
 pub(super) static WRITE: LazyLock<Script> = LazyLock::new(|| {
     script(concat!(
         lua_files!("layout", "status", "request", "pending", "lines", "events", "rate", "types", "leases", "groups"),
-        lua_files!("queueing", "saves", "changes", "claim", "completions", "expiries", "sweep", "commit"),
+        lua_files!("queueing", "saves", "edits", "runs", "changes"),
+        lua_files!("claim", "completions", "expiries", "sweep", "commit"),
     ))
 });
 
@@ -52,6 +53,7 @@ fn script(source: &str) -> Script {
         ("BATCH", limits::BATCH.to_string()),
         ("LOG_LINES", limits::LOG_LINES.to_string()),
         ("KEPT_EVENTS", limits::EVENTS.to_string()),
+        ("MAX_SIGNALS", limits::SIGNALS.to_string()),
         ("LOST_LEASES", limits::LOST_LEASES.to_string()),
         ("LOST_LEASES_ERROR", format!("{:?}", limits::lost_leases_error())),
         ("LONGEST_SILENCE", LONGEST_SILENCE.to_string()),

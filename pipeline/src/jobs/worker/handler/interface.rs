@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use crate::Error;
 use crate::jobs::client::{Job, Queue};
 use crate::jobs::model::JobError;
+use crate::jobs::store::{RunUpdate, Suspension};
 
 /// What came of one attempt.
 pub(crate) enum HandlerOutcome {
@@ -19,6 +20,12 @@ pub(crate) enum HandlerOutcome {
     Cancelled,
     /// The handler takes no more jobs, and did not start this one.
     Refused,
+    /// The job's resumable run waits.
+    Suspended(Box<Suspension>),
+    /// The job's checkpoints do not fit the handler, for this reason.
+    Stuck(String),
+    /// Any other outcome of a resumable run, and the checkpoints that are saved together with it.
+    WithCheckpoints(Box<HandlerOutcome>, Box<RunUpdate>),
 }
 
 /// A job handler whose types are erased.
@@ -35,8 +42,13 @@ pub(crate) trait DynHandler: Send + Sync {
     /// Tells the handler that no more jobs will come, so that those which now wait for a batch to fill need not.
     fn stop_waiting(&self) {}
 
-    /// Returns whether an attempt can undo steps, in its pipeline or in a nested or recovery pipeline.
+    /// Returns whether a cancelled attempt may need a moment to undo its steps, or to record them.
     fn can_undo(&self) -> bool {
+        false
+    }
+
+    /// Returns whether the handler is a resumable pipeline.
+    fn is_resumable(&self) -> bool {
         false
     }
 

@@ -6,9 +6,11 @@
 //! pass a [`Handler`], which is a built pipeline.
 
 mod closure;
+mod entries;
 mod interface;
 mod pipeline;
 mod pipeline_attempt;
+mod resumable_attempt;
 mod undo_counts;
 
 pub(super) use closure::closure_handler;

@@ -9,12 +9,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::entries::read_entries;
 use super::interface::{DynHandler, HandlerOutcome, outcome_of_result};
 use super::pipeline_attempt::PipelineAttempt;
+use super::resumable_attempt::ResumableAttempt;
 use super::undo_counts::UndoCounts;
 use crate::core::{Frame, Ownership, PipelineOwner};
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls_of_handler};
 use crate::jobs::model::{JobError, decode, encode_result};
+use crate::jobs::resumable::{Journal, check_waits};
 use crate::{CloseError, Context, Error, Output, Pipeline, Type, Untyped};
 
 /// What [`Queue::process`] takes: a [`Pipeline`] whose input is `Deserialize`. If the pipeline is
@@ -76,6 +79,7 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
     fn check(&self, queue: &Queue) -> Result<(), JobError> {
         let plan = self.pipeline.plan();
         plan.check_can_make(self.result_type).map_err(JobError::Invalid)?;
+        check_waits(plan)?;
         warn_of_stranded_calls_of_handler(queue, plan);
         Ok(())
     }
@@ -85,26 +89,15 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
     }
 
     fn can_undo(&self) -> bool {
-        self.pipeline.plan().leaves_work_to_undo()
+        self.is_resumable() || self.pipeline.plan().leaves_work_to_undo()
+    }
+
+    fn is_resumable(&self) -> bool {
+        self.pipeline.plan().resumability.is_resumable
     }
 
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {
-        Box::pin(async move {
-            let input = match decode("the job's data", data.get()) {
-                Ok(input) => input,
-                Err(error) => return HandlerOutcome::Failed(Error::permanent(error)),
-            };
-            let undo_counts = if self.can_undo() {
-                match UndoCounts::read(job).await {
-                    Ok(counts) => counts,
-                    Err(outcome) => return outcome,
-                }
-            } else {
-                UndoCounts::default()
-            };
-            let attempt = PipelineAttempt::start(&self.job_type, job, ttl, undo_counts);
-            attempt.run(&self.pipeline, input, Context::new(), Frame::enter_job, self.outcome_of).await
-        })
+        Box::pin(async move { self.run(data, job, ttl).await.unwrap_or_else(|not_started| not_started) })
     }
 
     fn close(&self) -> BoxFuture<'_, Result<(), JobError>> {
@@ -115,5 +108,26 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
                 closed => closed.map_err(|error| JobError::Close(error.to_string())),
             }
         })
+    }
+}
+
+impl<I: DeserializeOwned + Any + Send + Sync> PipelineHandler<I> {
+    /// Runs one attempt. The error is the outcome of an attempt whose run could not start.
+    async fn run(&self, data: &RawValue, job: &Job, ttl: Option<Duration>) -> Result<HandlerOutcome, HandlerOutcome> {
+        let input =
+            decode("the job's data", data.get()).map_err(|error| match job.claim().run_flags.has_checkpoints {
+                true => HandlerOutcome::Stuck(error.to_string()),
+                false => HandlerOutcome::Failed(Error::permanent(error)),
+            })?;
+        let entries = if self.can_undo() { read_entries(job).await? } else { Vec::new() };
+        let undo_counts = UndoCounts::of(&entries).map_err(|error| HandlerOutcome::Failed(error.into()))?;
+        let attempt = PipelineAttempt::start(&self.job_type, job, ttl, undo_counts);
+        if !self.is_resumable() {
+            return Ok(attempt.run(&self.pipeline, input, Context::new(), Frame::enter_job, self.outcome_of).await);
+        }
+        let journal = Journal::load(job, self.pipeline.plan(), entries).map_err(HandlerOutcome::Stuck)?;
+        let Self { result_type, outcome_of, .. } = *self;
+        let attempt = ResumableAttempt { job: job.clone(), attempt, journal, result_type, outcome_of };
+        Ok(Box::pin(attempt.run(&self.pipeline, input)).await)
     }
 }

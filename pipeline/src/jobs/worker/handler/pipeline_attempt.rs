@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::interface::{HandlerOutcome, ttl_exceeded, unless_cancelled};
 use super::undo_counts::UndoCounts;
-use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, TaskTracker, truncate, warn};
+use crate::core::{Frame, JobAttempt, JobScope, PipelineOwner, RetryScope, Run, TaskTracker, truncate, warn};
 use crate::jobs::client::{CONTEXT_KEY, Job};
 use crate::jobs::model::limits;
 use crate::{Context, Error, Fault, Output, RunError, SinkOutcome};
@@ -41,24 +41,22 @@ impl PipelineAttempt {
         enter_job: impl FnOnce(&Frame, JobScope),
         outcome_of: fn(&Output) -> HandlerOutcome,
     ) -> HandlerOutcome {
-        let mut context = context.with(CONTEXT_KEY, self.job.clone());
-        context.deadline = self.deadline;
-        let mut run = pipeline.start(input, context);
-        enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
+        let mut run = self.start_run(pipeline, input, context, enter_job);
         let tasks = run.output.tracker.clone();
         let ended = unless_cancelled(&self.job, Box::pin(run.execute())).await;
         let undo = run.undo_handle();
         let result = ended.map(|after_failure| run.into_result(after_failure));
-        let outcomes = match tasks {
-            Some(tasks) => self.wait_for_background(&tasks).await,
-            None => Vec::new(),
-        };
+        let outcomes = self.wait_for_background(tasks.as_deref()).await;
         if self.exceeded_ttl().is_some() {
             self.job.cancel_attempt();
         }
         match result {
             Some(Ok(output)) => {
-                let outcome = self.check_success(outcomes).err().unwrap_or_else(|| outcome_of(&output));
+                let outcome = match (check_sinks(outcomes), self.exceeded_ttl()) {
+                    (Err(error), _) => HandlerOutcome::Failed(error),
+                    (Ok(()), Some(ttl)) => ttl_exceeded(ttl),
+                    (Ok(()), None) => outcome_of(&output),
+                };
                 if let HandlerOutcome::Failed(_) = outcome {
                     undo.undo(&output).await;
                 }
@@ -73,8 +71,24 @@ impl PipelineAttempt {
         }
     }
 
+    /// Sets up the attempt's run. `enter_job` gives the run its identity.
+    pub(super) fn start_run<I: Any + Send + Sync>(
+        self: &Arc<Self>,
+        pipeline: &PipelineOwner<I>,
+        input: I,
+        context: Context,
+        enter_job: impl FnOnce(&Frame, JobScope),
+    ) -> Run {
+        let mut context = context.with(CONTEXT_KEY, self.job.clone());
+        context.deadline = self.deadline;
+        let run = pipeline.start(input, context);
+        enter_job(run.output.frame(), JobScope::new(self.clone(), self.job.uuid()));
+        run
+    }
+
     /// Waits for the background sinks, undos and blocking calls, and asks them to stop when the ttl ends.
-    async fn wait_for_background(&self, tasks: &TaskTracker) -> Vec<SinkOutcome> {
+    pub(super) async fn wait_for_background(&self, tasks: Option<&TaskTracker>) -> Vec<SinkOutcome> {
+        let Some(tasks) = tasks else { return Vec::new() };
         if let Some(deadline) = self.deadline
             && timeout_at(deadline, tasks.settled()).await.is_err()
         {
@@ -83,24 +97,8 @@ impl PipelineAttempt {
         tasks.settled().await
     }
 
-    /// Fails a run that succeeded, or was recovered, if a background sink failed or time ran out.
-    fn check_success(&self, mut outcomes: Vec<SinkOutcome>) -> Result<(), HandlerOutcome> {
-        // One sink's snooze must not hide another's failure.
-        outcomes.sort_by_key(|outcome| outcome.result.as_ref().is_err_and(Error::is_snooze));
-        for SinkOutcome { tag, result } in outcomes {
-            if let Err(error) = result {
-                let error = anyhow::Error::from(error).context(format!("sink `{}` failed", tag.id()));
-                return Err(HandlerOutcome::Failed(error.into()));
-            }
-        }
-        match self.exceeded_ttl() {
-            Some(ttl) => Err(ttl_exceeded(ttl)),
-            None => Ok(()),
-        }
-    }
-
     /// Returns the outcome for a run that failed.
-    fn failure(&self, error: RunError) -> HandlerOutcome {
+    pub(super) fn failure(&self, error: RunError) -> HandlerOutcome {
         if error.fault() == Some(&Fault::Closed) && error.component().is_none() {
             HandlerOutcome::Refused
         } else if let Some(ttl) = self.ttl_that_caused(error.error()) {
@@ -127,6 +125,16 @@ impl PipelineAttempt {
     fn log_error(&self, error: &Error) {
         self.job.log(format!("error | {error}"));
     }
+}
+
+/// Returns the error of the first background sink that has failed, which fails the attempt even if its run has not.
+pub(super) fn check_sinks(mut outcomes: Vec<SinkOutcome>) -> Result<(), Error> {
+    // One sink's snooze must not hide another's failure.
+    outcomes.sort_by_key(|outcome| outcome.result.as_ref().is_err_and(Error::is_snooze));
+    for SinkOutcome { tag, result } in outcomes {
+        result.map_err(|error| anyhow::Error::from(error).context(format!("sink `{}` failed", tag.id())))?;
+    }
+    Ok(())
 }
 
 impl JobAttempt for PipelineAttempt {

@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::sync::OnceCell;
 use tokio::time::sleep;
 
-use super::interface::HandlerOutcome;
 use crate::Error;
 use crate::core::lock;
 use crate::jobs::client::{Job, POLL_INTERVAL};
@@ -25,12 +24,12 @@ use crate::store::StoreError;
 const ENTRY_PREFIX: &str = "undo:";
 
 /// Identifies one call of a step, in every attempt of a job.
-type CallKey = u128;
+type CallHash = u128;
 
 /// One attempt's copy of its job's undo counts. The default has none, and suits a pipeline that cannot undo.
 #[derive(Default)]
 pub(crate) struct UndoCounts {
-    counts: Mutex<HashMap<CallKey, u32>>,
+    counts: Mutex<HashMap<CallHash, u32>>,
     /// Whether an undo has been refused. The attempt then makes no more, so that it undoes no step out of order.
     is_refused: AtomicBool,
     /// Whether the attempt may undo its job, once the job has been found to be removed.
@@ -38,34 +37,27 @@ pub(crate) struct UndoCounts {
 }
 
 impl UndoCounts {
-    /// Reads the job's counts, and waits for a store that is unavailable. The error is the outcome of an attempt that
-    /// must not start, because it was cancelled meanwhile or its uids cannot be known.
-    pub(super) async fn read(job: &Job) -> Result<Self, HandlerOutcome> {
-        loop {
-            let entries = tokio::select! {
-                biased;
-                () = job.cancelled() => return Err(HandlerOutcome::Cancelled),
-                entries = job.queue().0.store.entries(job.id()) => entries,
+    /// Picks the undo counts from a job's entries.
+    pub(super) fn of(entries: &[(String, String)]) -> Result<Self, JobError> {
+        let mut counts = HashMap::new();
+        for (name, value) in entries {
+            let Some(call) = name.strip_prefix(ENTRY_PREFIX) else { continue };
+            let (Ok(call), Ok(count)) = (CallHash::from_str_radix(call, 16), value.parse()) else {
+                let problem = format!("is damaged: its entry {name:?} is no undo count");
+                return Err(JobError::Json { what: "the stored job", problem });
             };
-            match entries.map_err(JobError::from).and_then(|entries| parse_counts(&entries)) {
-                Ok(counts) => return Ok(Self { counts: Mutex::new(counts), ..Self::default() }),
-                // The queue's maintenance task reports the outage.
-                Err(JobError::Store(StoreError::Unavailable { .. })) => sleep(POLL_INTERVAL).await,
-                Err(error) => {
-                    let error = anyhow::Error::from(error).context("cannot read which steps the job has undone");
-                    return Err(HandlerOutcome::Failed(error.into()));
-                }
-            }
+            counts.insert(call, count);
         }
+        Ok(Self { counts: Mutex::new(counts), ..Self::default() })
     }
 
-    pub(super) fn get(&self, call: CallKey) -> u32 {
+    pub(super) fn get(&self, call: CallHash) -> u32 {
         lock(&self.counts).get(&call).copied().unwrap_or(0)
     }
 
     /// Counts an undo of the call that is about to be made, and returns whether it may be made. It may if this is the
     /// job's latest attempt, and the job is active, has failed or was removed. Otherwise the attempt is cancelled.
-    pub(super) async fn raise(&self, job_type: &str, job: &Job, call: CallKey) -> Result<bool, Error> {
+    pub(super) async fn raise(&self, job_type: &str, job: &Job, call: CallHash) -> Result<bool, Error> {
         if self.is_refused.load(Relaxed) {
             return Ok(false);
         }
@@ -88,7 +80,7 @@ impl UndoCounts {
     }
 
     /// Takes back the count of an undo that has not succeeded, unless a later attempt may have read the count.
-    pub(super) async fn lower(&self, job_type: &str, job: &Job, call: CallKey) -> Result<(), Error> {
+    pub(super) async fn lower(&self, job_type: &str, job: &Job, call: CallHash) -> Result<(), Error> {
         let count = self.get(call).saturating_sub(1);
         lock(&self.counts).insert(call, count);
         if let ChangeReply::Stale = write_count(job_type, job, call, count, &State::ALL).await? {
@@ -98,29 +90,15 @@ impl UndoCounts {
     }
 }
 
-/// Picks the undo counts from a job's entries.
-fn parse_counts(entries: &[(String, String)]) -> Result<HashMap<CallKey, u32>, JobError> {
-    let mut counts = HashMap::new();
-    for (name, value) in entries {
-        let Some(call) = name.strip_prefix(ENTRY_PREFIX) else { continue };
-        let (Ok(call), Ok(count)) = (CallKey::from_str_radix(call, 16), value.parse()) else {
-            let problem = format!("is damaged: its entry {name:?} is no undo count");
-            return Err(JobError::Json { what: "the stored job", problem });
-        };
-        counts.insert(call, count);
-    }
-    Ok(counts)
-}
-
 /// Writes a call's count, if this is the job's latest attempt and the job is in one of these states.
 async fn write_count(
     job_type: &str,
     job: &Job,
-    call: CallKey,
+    call: CallHash,
     count: u32,
     states: &[State],
 ) -> Result<ChangeReply, JobError> {
-    let (id, token) = (job.id(), job.token().expect("a worker made the handle"));
+    let (id, token) = (job.id(), job.claim().token);
     let (name, value) = (format!("{ENTRY_PREFIX}{call:032x}"), count.to_string());
     let change = Change::SetEntry { id, guard: Guard::States(states.to_vec()), token, name, value };
     keep_trying(job_type, job, || job.queue().write_one(change.clone())).await

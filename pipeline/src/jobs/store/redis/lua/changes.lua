@@ -1,31 +1,5 @@
 -- The changes to jobs that exist, as in `machine/changes.rs`.
 
--- Sets the job's state and when it is due, and clears what belonged to its old state.
-local function enter_state(job, state, wait)
-  job.state, job.due_at, job.updated_at = state, wait and now + wait or 0, now
-  job.grace, job.is_alone, job.has_failure_hook, job.is_cancelled = 0, false, false, false
-  if state == 'delayed' then job.promote_at = job.due_at end
-  if state == 'complete' or state == 'failed' then job.is_failing = false end
-end
-
--- Adds a line to the job's log, and deletes the line that falls out of LOG_LINES.
-local function append_log(job, line)
-  job.lines = job.lines + 1
-  job_fields.pending[format('%s:%d', job.id, job.lines)] = line
-  if job.lines > LOG_LINES then job_fields.pending[format('%s:%d', job.id, job.lines - LOG_LINES)] = false end
-end
-
--- Makes the error the job's outcome, and adds it to the job's log.
-local function record_error(job, message)
-  job.failed_at, job_fields.pending[job.id .. ':e'], job_fields.pending[job.id .. ':r'] = now, message, false
-  append_log(job, 'error | ' .. message)
-end
-
-local function put_edited_job(job)
-  job.updated_at = now
-  put_job(job)
-end
-
 -- Returns the reply with which a guard refuses the job, if it does. A guard is a token or a list of states.
 local function refusal_of(guard, job)
   if type(guard) == 'number' then
@@ -48,14 +22,24 @@ end
 
 function job_changes.transition(job, transition)
   local id, from, to, attempts, failure = job.id, job.state, transition.to, transition.attempts, transition.error
+  if transition.update then update_run(job, transition.update) end
+  if transition.cancels and job.run and job.run.needs_undo and not has_ended(from) then return begin_cancelling(job) end
   if from == 'active' then
     if type(transition.guard) == 'table' then emit('taken', id, job.job_type) end
     job.duration = math.max(0, now - job.started_at)
+    if type(transition.guard) == 'number' and is_cancel_requested(job) then
+      enter_state(job, 'inactive')
+      return put_job(job)
+    end
+    if transition.suspension then return suspend(job, transition.suspension) end
     if to == 'complete' then work_time = work_time + job.duration end
   end
   if attempts == 'add' then job.attempts = job.attempts + 1 end
-  if attempts == 'reset' then job.attempts, job.lost_leases, job.progress, job.is_failing = 0, 0, 0, false end
-  local stays_cancelled = job.is_cancelled and to == 'failed'
+  if attempts == 'reset' then
+    job.attempts, job.lost_leases, job.progress, job.is_failing = 0, 0, 0, false
+    for i in ipairs(job.run and job.run.signals or {}) do job.run.signals[i] = 0 end
+  end
+  local stays_cancelled = to == 'failed' and (job.is_cancelled or job.run and job.run.cancellation ~= nil)
   enter_state(job, to, transition.wait)
   job.is_cancelled = transition.cancels or stays_cancelled
   if to == 'complete' then
@@ -63,6 +47,13 @@ function job_changes.transition(job, transition)
     emit('complete', id, job.job_type)
   elseif to == 'failed' or attempts == 'add' then
     emit(to == 'failed' and 'failed' or 'failed_attempt', id, job.job_type, failure and failure.brief)
+  end
+  if to == 'complete' then
+    report_to_parent(job, job.run and 'complete ' .. (transition.result or 'null'))
+  elseif to == 'failed' then
+    report_to_parent(job, 'failed ' .. (failure and failure.message or 'an operator failed it'))
+  elseif has_ended(from) then
+    report_to_parent(job)
   end
   if to == 'complete' and transition.wait == 0 then return remove_job(job) end
 
@@ -98,16 +89,14 @@ function job_changes.prioritize(job, change)
 end
 
 function job_changes.set_entry(job, change)
-  local field = job.id .. ':u:' .. change.name
-  if not get_field(job_fields, field) then
-    job.entries = job.entries + 1
-    job_fields.pending[format('%s:u%d', job.id, job.entries)] = change.name
-    put_job(job)
-  end
-  job_fields.pending[field] = change.value
+  put_entry(job, change.name, change.value)
+  put_job(job)
 end
 
-job_changes.remove = remove_job
+function job_changes.remove(job)
+  if not has_ended(job.state) then report_to_parent(job, 'failed it was removed') end
+  remove_job(job)
+end
 
 function queue_changes.renew(change)
   local ids, lost, lease = {}, {}, change.lease
@@ -115,12 +104,12 @@ function queue_changes.renew(change)
   prefetch_job_fields(ids)
   for i, id in ipairs(ids) do
     local job = get_job(id)
-    if job and not refusal_of(change.claims[i][2], job) then
+    local is_held = job and not refusal_of(change.claims[i][2], job)
+    if is_held then
       job.due_at, job.grace = now + lease.length, lease.grace
       put_job(job)
-    else
-      lost[#lost + 1] = i - 1
     end
+    if not is_held or is_cancel_requested(job) then lost[#lost + 1] = i - 1 end
   end
   gaps.grant(now + lease.length)
   return {'renewed', lost}

@@ -40,8 +40,12 @@ local function start(claiming, id, member)
     scores[INDEX][member], record.jobs[id], record.count = false, true, record.count + 1
     return true, true
   end
-  if job.attempts > 0 or job.lost_leases > 0 or job.is_failing then
-    for _, number in ipairs({#ids - 1, job.attempts, job.lost_leases, job.is_failing and 1 or 0}) do
+  local run, flags = job.run, job.is_failing and 1 or 0
+  if run then
+    flags = flags + (run.has_entries and 2 or 0) + (run.has_checkpoints and 4 or 0) + (run.cancellation and 8 or 0)
+  end
+  if job.attempts > 0 or job.lost_leases > 0 or flags > 0 then
+    for _, number in ipairs({#ids - 1, job.attempts, job.lost_leases, flags}) do
       table.insert(claiming.numbers, number)
     end
   end
@@ -207,7 +211,7 @@ function queue_changes.claim(change)
   }
   -- `numbers` are those of the reply. A group counts only its written jobs, so a limit on them rules recent claims out.
   local claiming = {
-    record = record, ids = {}, numbers = {0, 0}, parked = 0,
+    record = record, ids = {}, numbers = {0, 0, now}, parked = 0,
     recent_room = limits.group_concurrency and 0 or room_in_recent_claims(),
   }
   local room = math.min(change.limit, allowed)

@@ -12,12 +12,13 @@ local function pack_for_reply(job)
   job.details = {
     grace = job.grace, is_alone = job.is_alone, has_failure_hook = job.has_failure_hook, is_failing = job.is_failing,
     is_cancelled = job.is_cancelled, group = job.group or nil, debounce_key = job.debounce_key or nil,
+    run = job.run or nil,
     sequence = job.sequence and {
       key = job.sequence, continues_after_failure = job.continues_after_failure,
       position = job.is_in_sequence and 1 or 0, is_blocked = job.previous ~= false,
     } or nil,
   }
-  job.recent_claim = nil
+  job.recent_claim, job.run = nil, nil
   return pack(job)
 end
 

@@ -19,10 +19,11 @@ end
 
 -- Gives a new job its status. If the job has a debounce key, it takes the key from the job that holds it, and removes
 -- that job unless its period has ended.
-local function add_job(id, new)
+local function add_job(id, new, run)
   local keys = new.keys
   local job = new_status(id, #new.definition, new.job_type, new.priority, keys.group or false, now)
   job.sequence, job.continues_after_failure = keys.sequence or false, keys.continues_after_failure or false
+  job.run = run or false
   if new.delay > 0 then
     job.state, job.due_at, job.promote_at = 'delayed', now + new.delay, now + new.delay
     job.debounce_key = keys.debounce_key or false
@@ -39,6 +40,14 @@ local function add_job(id, new)
   put_job(job)
 end
 
+-- Stores the definition of a new job, and returns the job's id.
+local function add_definition(new)
+  last_id = last_id + 1
+  local id = integer_text(last_id)
+  meta_fields.pending.id, job_fields.pending[id .. ':d'] = id, new.definition
+  return id
+end
+
 -- Adds a job, or replies with the id of the job of that type that already has its idempotency key.
 function queue_changes.save(new)
   adds_jobs = true
@@ -46,9 +55,7 @@ function queue_changes.save(new)
   local existing_id = key and get_field(job_fields, key)
   if existing_id then return {'saved', {tonumber(existing_id)}} end
 
-  last_id = last_id + 1
-  local id, pending = integer_text(last_id), job_fields.pending
-  meta_fields.pending.id, pending[id .. ':d'] = id, new.definition
+  local id, pending = add_definition(new), job_fields.pending
   if key then pending[key], pending[id .. ':k'] = id, key end
   if new.delay > 0 or new.keys.sequence then add_job(id, new) else add_ready_job(id, new) end
   return {'saved', {last_id}}

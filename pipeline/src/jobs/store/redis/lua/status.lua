@@ -21,6 +21,7 @@ end
 local function start_job(job, claim)
   job.state, job.progress, job.token, job.due_at, job.grace = 'active', 0, claim.token, claim.due_at, claim.grace
   job.started_at, job.updated_at = claim.started_at, claim.started_at
+  if job.run then job.run.arrivals = 0 end
 end
 
 -- Returns the long form of a status. Version 1 wrote its first 15 fields.
@@ -30,10 +31,12 @@ local function pack_status(job)
     job.lines, job.duration, job.created_at, job.promote_at, job.started_at, job.updated_at, job.failed_at,
     job.bytes, job.grace, job.entries, job.is_alone, job.has_failure_hook, job.is_failing, job.is_cancelled,
     job.group, job.debounce_key, job.sequence, job.continues_after_failure, job.is_in_sequence, job.previous, job.next,
+    job.run,
   })
 end
 
--- Names the fields of a long form. An optional field that has no value is false, and never nil.
+-- Names the fields of a long form. An optional field that has no value is false, and never nil. `run` is a map
+-- with the fields of `RunDetails`, which leaves out those that have their defaults.
 local function name_fields(id, fields)
   return {
     id = id, job_type = fields[1], state = fields[2], priority = fields[3], attempts = fields[4],
@@ -44,6 +47,7 @@ local function name_fields(id, fields)
     is_failing = fields[21] or false, is_cancelled = fields[22] or false, group = fields[23] or false,
     debounce_key = fields[24] or false, sequence = fields[25] or false, continues_after_failure = fields[26] or false,
     is_in_sequence = fields[27] or false, previous = fields[28] or false, next = fields[29] or false,
+    run = fields[30] or false,
   }
 end
 

@@ -10,9 +10,11 @@ local function end_lease(job)
   end
   job.lost_leases = job.lost_leases + 1
   local is_guilty = job.is_alone and job.lost_leases >= LOST_LEASES
-  if job.is_failing or is_guilty and not job.has_failure_hook then
+  local needs_worker = job.has_failure_hook or job.run and job.run.needs_undo
+  if job.is_failing or is_guilty and not needs_worker then
     enter_state(job, 'failed')
     emit('failed', job.id, job.job_type, LOST_LEASES_ERROR)
+    report_to_parent(job, 'failed ' .. LOST_LEASES_ERROR)
     record_error(job, LOST_LEASES_ERROR)
   else
     enter_state(job, 'inactive')

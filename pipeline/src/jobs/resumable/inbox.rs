@@ -1,0 +1,62 @@
+//! What has come to a job from outside its run, as it stood when the attempt began: signals and children's outcomes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::value::RawValue;
+
+use crate::jobs::model::SIGNAL_PREFIX;
+
+const CHILD_PREFIX: &str = "child:";
+
+/// One signal that the job has received.
+pub(super) struct Signal {
+    pub received_at: u64,
+    pub name: String,
+    pub value: Box<RawValue>,
+}
+
+/// One child that the job has started.
+pub(super) struct StartedChild {
+    pub id: u64,
+    /// The child's result as JSON or else its error, once it has ended.
+    pub outcome: Option<Result<String, String>>,
+}
+
+/// A job's signals and children.
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// The signals, by their numbers from 1.
+    pub signals: BTreeMap<usize, Signal>,
+    /// The children, by the names of their entries.
+    pub children: HashMap<String, StartedChild>,
+}
+
+/// Returns how the names start of the entries for the children of the call whose checkpoint has that number.
+pub(super) fn child_entry_prefix(checkpoint_number: u64) -> String {
+    format!("{CHILD_PREFIX}{checkpoint_number}:")
+}
+
+impl Inbox {
+    /// Takes in an entry if it is a signal or a child. Returns `None` if it is a damaged one.
+    pub fn add(&mut self, name: &str, value: &str) -> Option<()> {
+        if let Some(number) = name.strip_prefix(SIGNAL_PREFIX) {
+            let (received_at, name, value) = serde_json::from_str(value).ok()?;
+            self.signals.insert(number.parse().ok()?, Signal { received_at, name, value });
+        } else if name.starts_with(CHILD_PREFIX) && !value.is_empty() {
+            let mut words = value.splitn(3, ' ');
+            let id = words.next()?.parse().ok()?;
+            let outcome = match (words.next(), words.next()) {
+                (Some("complete"), Some(result)) => Some(Ok(result.to_owned())),
+                (Some(_), error) => Some(Err(error?.to_owned())),
+                (None, _) => None,
+            };
+            self.children.insert(name.to_owned(), StartedChild { id, outcome });
+        }
+        Some(())
+    }
+
+    /// Returns the ids of the children that have not ended.
+    pub fn running_children(&self) -> Vec<u64> {
+        self.children.values().filter(|child| child.outcome.is_none()).map(|child| child.id).collect()
+    }
+}
