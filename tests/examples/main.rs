@@ -9,6 +9,7 @@ mod orders;
 #[cfg(unix)]
 mod outbox;
 mod quickstart;
+mod saga;
 #[cfg(target_os = "linux")]
 mod shop;
 mod streams;

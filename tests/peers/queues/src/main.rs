@@ -4,12 +4,15 @@
 //! |---|---|
 //! | None | Our queue on Redis and SQLite with BullMQ on Redis |
 //! | `postgres` | Our queue on PostgreSQL with graphile-worker |
+//! | `resumable` | Our resumable runs on each store with DBOS on PostgreSQL |
+//! | `sleeping [STORE]` | Resumable runs beside a million that sleep with those in an empty store |
 //! | `million [STORE]` | Each store holding a million jobs with an empty one |
 //! | `groups [STORE]` | Jobs in 100,000 groups, and jobs beside a million in a blocked group, with plain jobs |
 //! | `snapshot [SECONDS]` | Five minutes on PostgreSQL beside an open snapshot with five minutes without |
 
 mod figures;
 mod ours;
+mod resumable;
 mod stores;
 
 use std::env;
@@ -20,6 +23,7 @@ use figures::{Figures, figures_of, print};
 use stores::{Store, StoreKind};
 
 const JOBS: u64 = 50_000;
+const DBOS_RUNS: u64 = 3000;
 const CONCURRENCY: usize = 100;
 const ROUNDS: usize = 3;
 
@@ -32,12 +36,12 @@ fn phases(phases: &[&str], store: &Store, round: usize) -> Figures {
     phases.iter().flat_map(phase).collect()
 }
 
-/// Runs a peer's script with the same workload.
-fn peer(script: &str, server: String, further: &[&str]) -> Figures {
+/// Runs a peer's script with that many jobs or runs.
+fn peer(script: &str, server: String, count: u64, further: &[&str]) -> Figures {
     let mut npm = Command::new("npm");
     npm.args(["install", "--silent", "--no-package-lock"]).current_dir(env!("CARGO_MANIFEST_DIR"));
     assert!(npm.status().unwrap().success());
-    figures_of(Command::new("node").args([script, &server, &JOBS.to_string(), &CONCURRENCY.to_string()]).args(further))
+    figures_of(Command::new("node").args([script, &server, &count.to_string(), &CONCURRENCY.to_string()]).args(further))
 }
 
 const ALL_PHASES: [&str; 4] = ["single", "bulk", "drain", "latency"];
@@ -45,7 +49,7 @@ const ALL_PHASES: [&str; 4] = ["single", "bulk", "drain", "latency"];
 fn beside_bullmq() {
     let round = |round| {
         let (redis, sqlite) = (Store::start(StoreKind::Redis), Store::start(StoreKind::Sqlite));
-        let bullmq = peer("bullmq.mjs", redis.port.to_string(), &[]);
+        let bullmq = peer("bullmq.mjs", redis.port.to_string(), JOBS, &[]);
         vec![bullmq, phases(&ALL_PHASES, &redis, round), phases(&ALL_PHASES, &sqlite, round)]
     };
     print(&["BullMQ", "Redis", "SQLite"], &Vec::from_iter((0..ROUNDS).map(round)));
@@ -54,7 +58,7 @@ fn beside_bullmq() {
 fn beside_graphile() {
     let round = |round| {
         let postgres = Store::start(StoreKind::Postgres);
-        let graphile = peer("graphile.mjs", postgres.address.clone(), &["single,default,batched,latency"]);
+        let graphile = peer("graphile.mjs", postgres.address.clone(), JOBS, &["single,default,batched,latency"]);
         // The script names each figure after the settings that it was measured with.
         let with = |settings: &str| {
             let figures = graphile.iter().map(|(name, value)| (name.replace(settings, ""), value.clone()));
@@ -69,6 +73,23 @@ fn beside_graphile() {
             &Vec::from_iter(rounds.iter().map(|round| vec![round[column].clone(), round[2].clone()])),
         );
     }
+}
+
+fn beside_dbos() {
+    let round = |round| {
+        let stores = [StoreKind::Postgres, StoreKind::Sqlite, StoreKind::Redis].map(Store::start);
+        let dbos = peer("dbos.mjs", stores[0].address.clone(), DBOS_RUNS, &[]);
+        Vec::from_iter([dbos].into_iter().chain(stores.iter().map(|store| phases(&["runs"], store, round))))
+    };
+    print(&["DBOS", "PostgreSQL", "SQLite", "Redis"], &Vec::from_iter((0..ROUNDS).map(round)));
+}
+
+fn with_sleepers(kind: StoreKind) {
+    let full = Store::start(kind);
+    println!("{}", serde_json::Value::from(phases(&["fall-asleep"], &full, 0)));
+    // The timed runs have the same type as those that sleep.
+    let round = |_| vec![phases(&["runs"], &Store::start(kind), 0), phases(&["runs"], &full, 0)];
+    print(&["empty", "sleeping"], &Vec::from_iter((0..ROUNDS).map(round)));
 }
 
 fn with_a_million(kind: StoreKind) {
@@ -139,11 +160,15 @@ fn main() {
     match &Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         [] => beside_bullmq(),
         ["postgres"] => beside_graphile(),
+        ["resumable"] => beside_dbos(),
+        ["sleeping", filter @ ..] => on_stores(filter.first(), with_sleepers),
         ["million", filter @ ..] => on_stores(filter.first(), with_a_million),
         ["groups", filter @ ..] => on_stores(filter.first(), with_groups),
         ["snapshot", seconds @ ..] => {
             beside_a_snapshot(Duration::from_secs(seconds.first().map_or(300, |text| text.parse().unwrap())))
         }
+        ["phase", "runs", store, name] => println!("{}", resumable::runs(store, name)),
+        ["phase", "fall-asleep", store, name] => println!("{}", resumable::fall_asleep(store, name)),
         ["phase", phase, store, name] => println!("{}", ours::phase(phase, store, name)),
         _ => panic!("the top of this file lists the arguments"),
     }
