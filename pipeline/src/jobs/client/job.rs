@@ -10,15 +10,14 @@ use std::task::{Context, Poll};
 use futures_util::future::{self, BoxFuture};
 use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::events::Events;
-use super::hints::{POLL_INTERVAL, wait_for_hint};
 use super::occupancy;
 use super::queue::Queue;
 use crate::core::{RetryPolicy, truncate};
-use crate::jobs::model::{JobError, JobRecord, State, decode, limits};
-use crate::jobs::store::{Change, JobStore, RunFlags, StoredEventKind};
+use crate::jobs::model::{JobError, JobRecord, decode, limits};
+use crate::jobs::store::{Change, JobStore, RunFlags};
 use crate::{Call, Error, FromRun};
 
 /// The context entry through which a run knows its job.
@@ -180,19 +179,7 @@ impl Job {
     /// stays unavailable.
     pub async fn result<T: DeserializeOwned>(&self) -> Result<T, JobError> {
         let _awaiting = occupancy::awaiting_a_job();
-        let mut hints = self.queue.hints();
-        loop {
-            let JobRecord { id, state, result, error, .. } = self.record().await?;
-            match state {
-                State::Complete => {
-                    return decode("the job's result", result.as_ref().map_or("null", |json| json.get()));
-                }
-                State::Failed => return Err(JobError::Failed { id, error: error.unwrap_or_default() }),
-                _ => {}
-            }
-            let ends = [StoredEventKind::Complete, StoredEventKind::Failed, StoredEventKind::Remove];
-            wait_for_hint(&mut hints, sleep(POLL_INTERVAL), |event| event.id == id && ends.contains(&event.kind)).await;
-        }
+        decode("the job's result", self.queue.result_json(self.id).await?.as_deref().unwrap_or("null"))
     }
 
     /// In a handler, returns the job's UUID. Elsewhere the text is empty.

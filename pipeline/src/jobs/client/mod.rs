@@ -4,7 +4,8 @@
 //! [`job_changes`], [`bulk`], [`type_limits`], [`schedule`], [`runs`] or a [`Job`] handle, goes through the [`writer`], which
 //! joins writes into transactions. Reads, as in [`admin`] and [`workers`], go straight to the store. [`maintenance`]
 //! deals with whatever falls due, and [`retention`] removes the ended jobs that are over a count. [`hints`] follows the
-//! store's event log to wake waiting tasks, and [`events`] reads the same log for subscribers.
+//! store's event log to wake waiting tasks, and [`events`] reads the same log for subscribers. [`results`] waits for
+//! jobs to end.
 //!
 //! Three files serve the layers above: [`occupancy`] counts the jobs that run in this process, [`stranded`] finds
 //! stored calls that no durable sink makes, and `reader_lease` holds a job type for a workflow.
@@ -38,6 +39,7 @@ mod open;
 mod queue;
 #[cfg(feature = "stream")]
 mod reader_lease;
+mod results;
 mod retention;
 mod runs;
 mod schedule;

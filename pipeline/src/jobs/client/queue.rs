@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::hints::{Hint, follow_event_log};
+use super::results::ResultWaiters;
 use super::writer::BatchWriter;
 use crate::core::lock;
 use crate::jobs::model::{JobError, QueueClock};
@@ -29,6 +30,7 @@ pub(crate) struct QueueInner {
     pub store: Arc<dyn JobStore>,
     pub settings: QueueSettings,
     pub(super) writer: BatchWriter,
+    pub(super) result_waiters: ResultWaiters,
     hints: broadcast::Sender<Hint>,
     /// Starts the task that follows the event log, when something first waits for hints.
     start_following: Once,
@@ -67,6 +69,7 @@ impl Queue {
             store,
             settings,
             writer,
+            result_waiters: ResultWaiters::default(),
             hints,
             start_following: Once::new(),
             runtime,

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use crate::core::lock;
 use crate::jobs::model::{Counts, State, StoredJob};
 use crate::jobs::store::{
-    Change, ChangeReply, EventPage, Guard, IdPage, JobFilter, JobStore, LogEntry, RequestId, StoreFuture, StoredLimits,
+    Change, ChangeReply, EventPage, Guard, IdPage, JobEnding, JobFilter, JobStore, LogEntry, RequestId, StoreFuture, StoredLimits,
     StoredSchedule, StoredWorker, Transition,
 };
 use crate::store::retry_until;
@@ -136,6 +136,7 @@ impl JobStore for RestartingStore {
 
     pass_on! {
         jobs(ids: Vec<u64>) -> Vec<Option<StoredJob>>;
+        endings(ids: Vec<u64>) -> Vec<JobEnding>;
         ids(filter: JobFilter, page: IdPage) -> Vec<u64>;
         log(id: u64) -> Vec<String>;
         entries(id: u64) -> Vec<(String, String)>;

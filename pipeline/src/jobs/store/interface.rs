@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use super::change::{Change, RequestId};
 use super::event::{EventPage, LogEntry};
-use super::query::{IdPage, JobFilter, StoredSchedule, StoredWorker};
+use super::query::{IdPage, JobEnding, JobFilter, StoredSchedule, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
 use crate::jobs::model::{Counts, StoredJob};
@@ -25,6 +25,14 @@ pub(crate) trait JobStore: Send + Sync {
     /// Reads the jobs for a prefix of `ids`: at least one, and as many as fit in a
     /// [`ByteBudget`](super::ByteBudget). A job that does not exist is `None`.
     fn jobs(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<Option<StoredJob>>>;
+
+    /// Like [`Self::jobs`], but reads only how each job has ended.
+    fn endings(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<JobEnding>> {
+        let ending = |job: StoredJob| JobEnding::of(job.status.state, job.result, job.error);
+        Box::pin(async move {
+            Ok(self.jobs(ids).await?.into_iter().map(|job| job.map_or(JobEnding::NotFound, ending)).collect())
+        })
+    }
 
     /// Reads one page of the ids of the jobs that pass the filter.
     fn ids(&self, filter: JobFilter, page: IdPage) -> StoreFuture<'_, Vec<u64>>;

@@ -51,7 +51,7 @@ pub(crate) use interface::{JobStore, StoreFuture};
 pub(crate) use lease::{LeaseTerms, new_token};
 #[cfg(feature = "postgres")]
 pub(crate) use postgres::{EnqueueTarget, PostgresStore, migration_sql};
-pub(crate) use query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
+pub(crate) use query::{IdPage, JobEnding, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
 #[cfg(feature = "redis")]
 pub(crate) use redis::RedisStore;
 pub(crate) use reply::{ChangeReply, ClaimedJob, LostLease, RunFlags};

@@ -30,6 +30,26 @@ pub(crate) struct IdPage {
     pub newest_first: bool,
 }
 
+/// Whether a job has ended, and how.
+#[derive(Debug, PartialEq)]
+pub(crate) enum JobEnding {
+    NotFound,
+    NotYet,
+    /// The job is complete, with this result as JSON.
+    Complete(Option<String>),
+    Failed(String),
+}
+
+impl JobEnding {
+    pub fn of(state: State, result: Option<String>, error: Option<String>) -> Self {
+        match state {
+            State::Complete => Self::Complete(result),
+            State::Failed => Self::Failed(error.unwrap_or_default()),
+            _ => Self::NotYet,
+        }
+    }
+}
+
 /// A schedule in the form in which a store keeps it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredSchedule {

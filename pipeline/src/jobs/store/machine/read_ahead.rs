@@ -32,6 +32,21 @@ impl Definitions {
         Self(claimed.map(|job| (job.id, mem::take(&mut job.definition))).collect())
     }
 
+    /// Returns the ids of the commit's claimed jobs whose definitions are neither here nor in the commit.
+    #[cfg(feature = "postgres")]
+    pub fn lacking_for(&self, commit: &Commit<'_>) -> Vec<u64> {
+        let claims = commit.replies.iter().filter_map(|reply| match reply {
+            ChangeReply::Claimed { jobs, .. } => Some(jobs),
+            _ => None,
+        });
+        claims.flatten().filter(|job| job.definition.is_empty() && !self.0.contains_key(&job.id)).map(|job| job.id).collect()
+    }
+
+    #[cfg(feature = "postgres")]
+    pub fn extend(&mut self, definitions: impl IntoIterator<Item = (u64, String)>) {
+        self.0.extend(definitions);
+    }
+
     /// Gives the definitions to those of the commit's claimed jobs for which they were read.
     pub fn fill(mut self, commit: &mut Commit<'_>) {
         for job in commit.claimed_jobs_without_definitions() {

@@ -123,6 +123,30 @@ impl Snapshot {
         }
         next
     }
+
+    /// Brings a snapshot that has only active jobs and types up to date with a commit. `read` is the snapshot that the
+    /// commit was made from, unless that is this one.
+    #[cfg(feature = "postgres")]
+    pub fn keep_active_jobs(&mut self, read: Option<&Self>, commit: &Commit<'_>, head: &Head) {
+        self.head = head.clone();
+        let loaded = read.iter().flat_map(|read| &read.jobs.records).filter_map(|(id, job)| Some((id, job.as_ref()?)));
+        let written = commit.new_jobs.iter().chain(&commit.changed_jobs).map(|(id, job)| (id, job));
+        for (&id, job) in loaded.chain(written) {
+            let mut job = job.clone();
+            head.correct(id, &mut job);
+            match job.state {
+                crate::jobs::model::State::Active => self.jobs.records.insert(id, Some(job)),
+                _ => self.jobs.records.remove(&id),
+            };
+        }
+        for id in &commit.removed_jobs {
+            self.jobs.records.remove(id);
+        }
+        self.types.extend(read.iter().flat_map(|read| read.types.clone()));
+        for (name, state) in &commit.types {
+            self.types.insert(name.clone(), state.clone().unwrap_or_default());
+        }
+    }
 }
 
 impl Reads {

@@ -27,6 +27,8 @@ const FIRST_WAIT: Duration = Duration::from_millis(2);
 const LONGEST_WAIT: Duration = Duration::from_millis(256);
 /// The longest wait on a connection through a pooler, which passes no notification on.
 const LONGEST_POOLED_WAIT: Duration = Duration::from_millis(64);
+/// This many first polls are left out while the process is writing checkpoints, which they would hold up.
+const RUN_POLLS: usize = 2;
 /// After this many polls, a wait ends without entries.
 const MAX_POLLS: usize = 12;
 
@@ -118,8 +120,12 @@ impl Shared {
             if own.is_empty() {
                 let was_notified = timeout(wait, self.events.changed.notified()).await.is_ok();
                 // A write that is under way looks at the inbox and the log itself.
-                drop(self.writer.lock().await);
+                let is_amid_run = self.writer.lock().await.known_jobs.has_written_within(FIRST_WAIT);
                 own = self.events.take_own(after);
+                if own.is_empty() && is_amid_run && look < RUN_POLLS {
+                    // Checkpoints have no events, but the run's end will soon look at the inbox and the log.
+                    continue;
+                }
                 if own.is_empty() && was_notified && look == 0 && self.events.last() <= after {
                     // The notification is for the entries that the caller has just had.
                     continue;

@@ -312,22 +312,23 @@ pub(super) async fn read_ahead(
 /// Reads the definitions of the claimed jobs that lack theirs. A job that has been removed since is left out.
 pub(super) async fn fill_definitions(pool: &Pool, replies: &mut [ChangeReply]) -> Result<(), StoreError> {
     let claimed = replies.iter_mut().flat_map(ChangeReply::claimed_jobs);
-    let ids: Vec<u64> = claimed.filter(|job| job.definition.is_empty()).map(|job| job.id).collect();
-    if ids.is_empty() {
-        return Ok(());
-    }
-    let rows = Statement::new(pool, "SELECT id, packed FROM {schema}.read_definitions($1)", [numbers(ids)])
-        .run_alone()
-        .await?;
-    let rows: HashMap<u64, &Row> = rows.iter().map(|row| (unsigned(row, 0), row)).collect();
+    let ids = claimed.filter(|job| job.definition.is_empty()).map(|job| job.id).collect();
+    let mut definitions = read_definitions(pool, ids).await?;
     for reply in replies {
         let ChangeReply::Claimed { jobs, .. } = reply else { continue };
-        for job in jobs.iter_mut() {
-            if let Some(row) = rows.get(&job.id) {
-                job.definition = pool.text(row, 1)?;
-            }
+        for job in jobs.iter_mut().filter(|job| job.definition.is_empty()) {
+            job.definition = definitions.remove(&job.id).unwrap_or_default();
         }
         jobs.retain(|job| !job.definition.is_empty());
     }
     Ok(())
+}
+
+/// Reads the definitions of those of the jobs that exist.
+pub(super) async fn read_definitions(pool: &Pool, ids: Vec<u64>) -> Result<HashMap<u64, String>, StoreError> {
+    if ids.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let statement = Statement::new(pool, "SELECT id, packed FROM {schema}.read_definitions($1)", [numbers(ids)]);
+    statement.run_alone().await?.iter().map(|row| Ok((unsigned(row, 0), pool.text(row, 1)?))).collect()
 }

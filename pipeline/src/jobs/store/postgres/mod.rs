@@ -6,10 +6,12 @@
 //! the changes, and [`commit`] stores the result. Counts, event numbers, turns and positions in sequences are thus only
 //! ever written by a queue, and in the order in which jobs become visible.
 //!
+//! [`checkpoints`] has a shorter way for writes that only record the progress of resumable runs.
 //! [`reads`] and [`events`] have the other reads. [`schema`] creates the tables and functions in the `.sql` files, and
 //! [`statement`] sends all SQL. [`housekeeping`] has two rare checks.
 //! The parent module explains the other terms.
 
+mod checkpoints;
 mod commit;
 mod events;
 mod housekeeping;
@@ -32,7 +34,7 @@ use self::writer::WriterState;
 use super::change::{Change, RequestId};
 use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
-use super::query::{IdPage, JobFilter, StoredSchedule, StoredWorker};
+use super::query::{IdPage, JobEnding, JobFilter, StoredSchedule, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
 use crate::jobs::model::{Counts, QueueClock, StoredJob};
@@ -132,6 +134,10 @@ impl JobStore for PostgresStore {
 
     fn log(&self, id: u64) -> StoreFuture<'_, Vec<String>> {
         self.run(|shared| async move { shared.log(id).await })
+    }
+
+    fn endings(&self, ids: Vec<u64>) -> StoreFuture<'_, Vec<JobEnding>> {
+        self.run(|shared| async move { shared.endings(&ids).await })
     }
 
     fn entries(&self, id: u64) -> StoreFuture<'_, Vec<(String, String)>> {

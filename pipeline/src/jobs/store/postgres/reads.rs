@@ -8,7 +8,7 @@ use super::statement::{Parameter, Statement, flag, number, numbers, optional_tex
 use crate::jobs::model::{Counts, State, StoredJob, limits};
 use crate::jobs::store::budget::NAMES_PER_READ;
 use crate::jobs::store::machine::{Head, TypeState};
-use crate::jobs::store::query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
+use crate::jobs::store::query::{IdPage, JobEnding, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
 use crate::store::StoreError;
 
 /// The query for the store's head.
@@ -61,6 +61,25 @@ impl Shared {
             jobs.push(Some(StoredJob { id, status, definition: self.pool.text(row, 2)?, result, error }));
         }
         Ok(jobs)
+    }
+
+    /// Reads how the jobs have ended, for as many of the ids as fit in one reply. A job in the inbox need not be admitted
+    /// for that, and a recent claim makes no difference.
+    pub(super) async fn endings(&self, ids: &[u64]) -> Result<Vec<JobEnding>, StoreError> {
+        let sql = "SELECT * FROM {schema}.read_endings($1, $2, $3)";
+        let [complete, failed] = [State::Complete, State::Failed].map(|state| lists_in(StatusFilter::InState(state)));
+        let ended = numbers(complete.iter().chain(&failed).copied());
+        let rows = self.query(sql, [numbers(ids.iter().copied()), ended, number(limits::TRANSFER_BYTES as u64)]).await?;
+        let ending = |row: &Row| {
+            let state = match row.get::<_, Option<i64>>(0) {
+                Some(list) if complete.contains(&list) => State::Complete,
+                Some(list) if failed.contains(&list) => State::Failed,
+                _ if row.get(1) => return Ok(JobEnding::NotYet),
+                _ => return Ok(JobEnding::NotFound),
+            };
+            Ok(JobEnding::of(state, self.pool.optional_text(row, 2)?, self.pool.optional_text(row, 3)?))
+        };
+        rows.iter().map(ending).collect()
     }
 
     pub(super) async fn ids(&self, filter: JobFilter, page: IdPage) -> Result<Vec<u64>, StoreError> {

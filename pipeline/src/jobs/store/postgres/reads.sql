@@ -216,3 +216,21 @@ BEGIN
         PERFORM set_config('synchronous_commit', 'off', true), setval('{schema}.is_awaited', 1);
     END IF;
 END $$;
+
+-- Returns a row for each id, as far as their results fit in `max_bytes`. A job in the inbox is saved and has no list. Only
+-- a job in one of the lists `ended` has its outcome returned.
+CREATE FUNCTION {schema}.read_endings(ids bigint[], ended bigint[], max_bytes bigint)
+RETURNS TABLE (job_list bigint, is_saved boolean, job_result bytea, job_error bytea)
+LANGUAGE plpgsql STABLE {by_index} AS $$
+BEGIN
+    RETURN QUERY SELECT list, saved, result, error FROM (
+        SELECT s.number, j.list, o.result, o.error,
+            j.list IS NOT NULL OR EXISTS (SELECT FROM {schema}.definitions WHERE id = s.id OFFSET 0) AS saved,
+            coalesce(sum(length(o.result)) OVER (ORDER BY s.number), 0) AS total
+        FROM unnest(ids) WITH ORDINALITY s (id, number)
+        LEFT JOIN LATERAL (SELECT list FROM {schema}.jobs WHERE id = s.id LIMIT 1) j ON true
+        LEFT JOIN LATERAL (
+            SELECT result, error FROM {schema}.outcomes WHERE id = s.id AND j.list = ANY (ended) LIMIT 1
+        ) o ON true
+    ) sized WHERE number = 1 OR total <= max_bytes ORDER BY number;
+END $$;

@@ -12,6 +12,7 @@ use futures_util::future::{OptionFuture, join, try_join};
 use tokio::task::yield_now;
 use tokio_postgres::error::SqlState;
 
+use super::checkpoints::KnownJobs;
 use super::inbox::InboxCursor;
 use super::load::{self, FirstReads};
 use super::schema::begin_with_lock;
@@ -36,6 +37,7 @@ pub(super) struct WriterState {
     /// The version of the head that this process wrote last, and when.
     last_write: Option<(u64, Instant)>,
     read_ahead: Option<ReadAhead>,
+    pub known_jobs: KnownJobs,
 }
 
 /// One write, through all its transactions.
@@ -119,6 +121,9 @@ impl<'a> Write<'a> {
     ) -> Result<TransactionEnd, RequestError> {
         let pool = &self.shared.pool;
         let has_lock = self.needs_lock;
+        if !has_lock && let Some(replies) = state.known_jobs.try_write(pool, connection, self.changes).await? {
+            return Ok(TransactionEnd::Replied(replies));
+        }
         let mut first_reads = self.open(connection, state).await?;
         if let Some(replies) = self.earlier_replies(&mut first_reads)? {
             end_transaction(connection, has_lock).await?;
@@ -142,7 +147,13 @@ impl<'a> Write<'a> {
         }
 
         if let Some(head) = &commit.head {
-            if !self.store(connection, state, &first_reads, request, &commit, head).await? {
+            // Definitions never change, so another connection can read them while this one waits for the disk.
+            let storing = self.store(connection, state, &first_reads, request, &commit, head);
+            let unread = first_reads.definitions.lacking_for(&commit);
+            let (is_stored, read) = join(storing, load::read_definitions(pool, unread)).await;
+            // If that read has failed, it is made again after the write.
+            first_reads.definitions.extend(read.unwrap_or_default());
+            if !is_stored? {
                 state.last_conflict = Some(Instant::now());
                 self.needs_lock = true;
                 return Ok(TransactionEnd::Again);
@@ -188,6 +199,7 @@ impl<'a> Write<'a> {
         let is_stored = !rows?.is_empty();
         ended?;
         if is_stored {
+            state.known_jobs.note_commit(first_reads, commit, head);
             state.last_write = Some((first_reads.version + 1, Instant::now()));
             // If reading ahead has failed, the next write reads for itself.
             state.read_ahead = read_ahead.and_then(Result::ok);
