@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use crate::core::lock;
 use crate::jobs::model::{Counts, State, StoredJob};
 use crate::jobs::store::{
-    Change, ChangeReply, EventPage, Guard, IdPage, JobEnding, JobFilter, JobStore, LogEntry, RequestId, StoreFuture, StoredLimits,
-    StoredSchedule, StoredWorker, Transition,
+    Change, ChangeReply, EventPage, Guard, IdPage, JobEnding, JobFilter, JobStore, LogEntry, RequestId, StoreFuture,
+    StoredLimits, StoredSchedule, StoredWorker, Transition,
 };
 use crate::store::retry_until;
 

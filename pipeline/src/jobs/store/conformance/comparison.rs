@@ -280,7 +280,11 @@ impl<'a> StorePair<'a> {
     async fn compare_other_reads(&self) {
         let Self { machine, store, context, .. } = self;
         for &id in self.jobs.keys() {
-            assert_eq!(store.endings(vec![self.store_id(id), 0]).await, machine.endings(vec![id, 0]).await, "{context}");
+            assert_eq!(
+                store.endings(vec![self.store_id(id), 0]).await,
+                machine.endings(vec![id, 0]).await,
+                "{context}"
+            );
             assert_eq!(store.log(self.store_id(id)).await, machine.log(id).await, "{context}");
             let mut entries = [store.entries(self.store_id(id)).await.unwrap(), machine.entries(id).await.unwrap()];
             for (_, value) in entries[1].iter_mut().filter(|(name, _)| name.starts_with("child")) {

@@ -81,6 +81,9 @@ impl Transaction<'_, '_> {
         let now = self.now;
         let mut claim = self.begin_claim(job_type, limit, token, lease)?;
         let has_run_out = claim.room > 0 && self.take_jobs(&mut claim)?;
+        if has_run_out {
+            self.withdraw_ready_hint(job_type);
+        }
 
         let Claiming { limits, allowed, record, jobs, .. } = claim;
         let starts = &mut self.job_type(job_type)?.starts;

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// The most entries that a cursor remembers below its floor. With more, the floor moves back.
 const MAX_STRAGGLERS: usize = 256;
+/// How many numbers a cursor remembers as they come into an empty set.
+const REMEMBERED: usize = 8;
 
 /// What is known about an ordered set of numbers. The default knows nothing.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +33,14 @@ impl Cursor {
         if self.stragglers.len() > MAX_STRAGGLERS {
             *self = Self { floor: self.stragglers.first().copied().unwrap_or(number), ..Self::default() };
         }
+    }
+
+    /// Like [`Self::insert`], but the first few numbers of an empty set become stragglers, which need no scan.
+    pub fn insert_and_remember(&mut self, number: u64) {
+        if self.is_exhausted && self.stragglers.len() < REMEMBERED {
+            self.floor = self.floor.max(number + 1);
+        }
+        self.insert(number);
     }
 
     pub fn remove(&mut self, number: u64) {
@@ -76,7 +86,11 @@ mod tests {
             if step % 5000 < 1000 || (seed >> 60) < 4 {
                 let number = (seed >> 20) % (step + 1);
                 set.insert(number);
-                cursor.insert(number);
+                if seed >> 63 == 0 {
+                    cursor.insert_and_remember(number)
+                } else {
+                    cursor.insert(number)
+                }
                 continue;
             }
             let mut first = cursor.stragglers().next();

@@ -123,7 +123,7 @@ impl Transaction<'_, '_> {
             ready[index_of(priority)].remove(id);
         }
         if let Some(priority) = to {
-            ready[index_of(priority)].insert(id);
+            ready[index_of(priority)].insert_and_remember(id);
         }
         Ok(())
     }

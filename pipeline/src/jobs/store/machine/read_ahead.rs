@@ -39,7 +39,11 @@ impl Definitions {
             ChangeReply::Claimed { jobs, .. } => Some(jobs),
             _ => None,
         });
-        claims.flatten().filter(|job| job.definition.is_empty() && !self.0.contains_key(&job.id)).map(|job| job.id).collect()
+        claims
+            .flatten()
+            .filter(|job| job.definition.is_empty() && !self.0.contains_key(&job.id))
+            .map(|job| job.id)
+            .collect()
     }
 
     #[cfg(feature = "postgres")]

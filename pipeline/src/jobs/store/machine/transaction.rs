@@ -112,6 +112,15 @@ impl<'s, 'c> Transaction<'s, 'c> {
         }
     }
 
+    /// Takes back this write's hint that a type has ready jobs, which would only make workers claim in vain.
+    pub fn withdraw_ready_hint(&mut self, job_type: &str) {
+        let is_ready_hint = |kind, hinted_type: &str| kind == StoredEventKind::Ready && hinted_type == job_type;
+        if let Some(at) = self.hints.iter().position(|(kind, hinted_type)| is_ready_hint(*kind, hinted_type)) {
+            self.hints.remove(at);
+            self.commit.events.retain(|event| !is_ready_hint(event.kind, &event.job_type));
+        }
+    }
+
     /// Returns all that has been found missing.
     pub fn take_reads(&mut self) -> Reads {
         Reads {

@@ -69,7 +69,8 @@ impl Shared {
         let sql = "SELECT * FROM {schema}.read_endings($1, $2, $3)";
         let [complete, failed] = [State::Complete, State::Failed].map(|state| lists_in(StatusFilter::InState(state)));
         let ended = numbers(complete.iter().chain(&failed).copied());
-        let rows = self.query(sql, [numbers(ids.iter().copied()), ended, number(limits::TRANSFER_BYTES as u64)]).await?;
+        let rows =
+            self.query(sql, [numbers(ids.iter().copied()), ended, number(limits::TRANSFER_BYTES as u64)]).await?;
         let ending = |row: &Row| {
             let state = match row.get::<_, Option<i64>>(0) {
                 Some(list) if complete.contains(&list) => State::Complete,
