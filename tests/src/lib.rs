@@ -49,6 +49,7 @@ mod manual {
         guide_background_work: "docs/guides/background-work.md",
         guide_limits: "docs/guides/limits.md",
         guide_order_and_fairness: "docs/guides/order-and-fairness.md",
+        guide_resumable_runs: "docs/guides/resumable-runs.md",
         guide_service: "docs/guides/service.md",
         guide_transactions: "docs/guides/transactions.md",
         dashboard: "docs/reference/dashboard.md",
