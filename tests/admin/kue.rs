@@ -185,7 +185,8 @@ async fn every_described_route_answers_as_described(store: &Store) {
     for (path, operations) in api["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
             pipeline.run(()).await.unwrap();
-            let id = queue.job("t", &0).save().await.unwrap().id().to_string();
+            let key = format!("{method}{path}").replace(['{', '}'], "");
+            let id = queue.job("t", &0).idempotency_key(&key).save().await.unwrap().id().to_string();
             let examples = [
                 ("id", &*id),
                 ("index", "0"),
@@ -195,13 +196,21 @@ async fn every_described_route_answers_as_described(store: &Store) {
                 ("type", "t"),
                 ("text", "t"),
             ];
-            let examples = examples.into_iter().chain([("state", "inactive"), ("priority", "low")]);
+            let examples = examples.into_iter().chain([("state", "inactive"), ("priority", "low"), ("name", "paid")]);
             let path = examples.fold(path.replace("runs/{id}", "runs/1"), |path, (name, value)| {
                 path.replace(&format!("{{{name}}}"), value)
             });
-            let body = if path == "/job" { r#"{"type": "t", "data": 0}"# } else { "." };
-            let response =
-                server.request(&format!("{} {path}?type=t", method.to_uppercase())).body(body).send().await.unwrap();
+            let body = if path == "/job" {
+                r#"{"type": "t", "data": 0}"#
+            } else if path.contains("signals") {
+                "1"
+            } else {
+                "."
+            };
+            let query =
+                if path.starts_with("/api/signals") { format!("type=t&key={key}") } else { "type=t".to_owned() };
+            let request = server.request(&format!("{} {path}?{query}", method.to_uppercase()));
+            let response = request.body(body).send().await.unwrap();
             assert!(response.status().is_success(), "{method} {path}: {}", response.status());
             let content = &operation["responses"][response.status().as_str()]["content"];
             let kind = response.headers()["content-type"].to_str().unwrap().split(';').next().unwrap();

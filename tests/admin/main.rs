@@ -12,4 +12,5 @@ mod live;
 mod openapi;
 mod pages;
 mod recording;
+mod signals;
 mod support;

@@ -28,7 +28,7 @@ async fn each_operation_has_an_id_its_path_parameters_and_the_common_errors() {
             assert_eq!(operation["responses"]["401"]["description"], "Unauthorized", "{path}");
         }
     }
-    assert_eq!(operation_ids.len(), 33);
+    assert_eq!(operation_ids.len(), 35);
     for reference in api.to_string().split(r##""$ref":"#"##).skip(1) {
         let pointer = reference.split('"').next().unwrap();
         assert!(api.pointer(pointer).is_some(), "{pointer}");
@@ -65,7 +65,8 @@ async fn the_schemas_of_jobs_have_the_fields_of_real_jobs() {
     queue.set_state(3, pipeline::jobs::State::Failed).await.unwrap();
     let (holding, blocked) = (server.get("/job/3").await, server.get("/job/4").await);
     assert_eq!((&cancelled["group"], &blocked["sequence"]), (&json!("acme"), &json!("a")));
-    let fields: BTreeSet<_> = [cancelled, completed, holding, blocked].iter().flat_map(keys).collect();
+    let mut fields: BTreeSet<_> = [cancelled, completed, holding, blocked].iter().flat_map(keys).collect();
+    fields.extend(crate::signals::fields_of_resumable_jobs().await);
     assert_eq!(keys(&schemas["Job"]["properties"]), fields);
 }
 

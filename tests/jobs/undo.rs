@@ -563,9 +563,10 @@ async fn damaged_entries_fail_the_attempt_unless_its_pipeline_cannot_undo() {
     let (store, log) = (Store::sqlite(), Log::default());
     let queue = store.open().await;
     let job = queue.job("work", &0).save().await.unwrap();
-    store.sqlite_connection().execute_batch("INSERT INTO entries VALUES (1, 'undo:?', '1')").unwrap();
+    queue.signal(job.id(), "any", &0).await.unwrap();
+    store.sqlite_connection().execute_batch("UPDATE entries SET name = 'undo:?'").unwrap();
     let worker = queue.process("work", 1, failing(&log).build().unwrap()).await.unwrap();
-    assert_has(job.result::<()>().await.unwrap_err().to_string(), &["cannot read which steps the job has undone"]);
+    assert_has(job.result::<()>().await.unwrap_err().to_string(), &["is damaged", "is no undo count"]);
     worker.close().await.unwrap();
     assert!(log.lines().is_empty());
 
