@@ -1,7 +1,7 @@
 //! Three orders as resumable runs, on a payment service that counts its charges: `cargo run --example saga`.
 //!
-//! The first order's mail fails twice, and the order is still charged once. The second order is never paid, and the third
-//! is cancelled while it cools off, so both are refunded. A manual clock lets the hour and the day pass at once.
+//! The first order's mail fails twice, and the order is still charged once. The second order is never paid, and the
+//! third is cancelled while it cools off, so both are refunded. A manual clock lets the hour and the day pass at once.
 
 mod order;
 mod payments;

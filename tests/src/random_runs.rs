@@ -11,8 +11,8 @@ use pipeline::{Builder, Error};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Takes a line for each call: `do JOB ID UID`, `undo JOB ID UID` with the step's uid, or `AGAIN JOB ID` if the call had
-/// been recorded.
+/// Takes a line for each call: `do JOB ID UID`, `undo JOB ID UID` with the step's uid, or `AGAIN JOB ID` if the call
+/// had been recorded.
 pub type Reporter = Arc<dyn Fn(String) + Send + Sync>;
 
 /// The result of most steps.
@@ -221,14 +221,15 @@ impl Generator {
         let fallback = |_| Ok(Number { value: 7, uid: String::new() });
         let sleep_time = Duration::from_millis(20);
         match self.below(12) {
-            0 => builder
-                .step(Summing(self.reliable()).with_id(self.id()))
-                .step(undoable!(self, Summing(self.reliable())).when_result(|number: &Number| number.value % 2 == 0)),
+            0 => builder.step(Summing(self.reliable()).with_id(self.id())).step(
+                undoable!(self, Summing(self.reliable())).when_result(|number: &Number| number.value.is_multiple_of(2)),
+            ),
             1 => builder.step(undoable!(self, Summing(self.effect(Failure::Multiples(1)))).on_error(fallback)),
             2 => {
                 let strategy =
                     [Strategy::Skip, Strategy::Skip, Strategy::Stop, Strategy::Abort][self.below(4) as usize];
-                let evaluator = move |number: &Number| if number.value % 3 > 0 { Strategy::Continue } else { strategy };
+                let evaluator =
+                    move |number: &Number| if number.value.is_multiple_of(3) { strategy } else { Strategy::Continue };
                 builder.step(undoable!(self, Summing(self.reliable())).evaluate(evaluator))
             }
             3 => builder.step(scratch.with_id(self.id()).rerun()).step(undoable!(self, FromScratch(self.reliable()))),
@@ -239,7 +240,7 @@ impl Generator {
                 group.step(undoable!(self, Summing(self.reliable())))
             }),
             5 => builder.step(Summing(self.reliable()).with_id(self.id())).switch(|switch| {
-                let is_even = |number: &Number| number.value % 2 == 0;
+                let is_even = |number: &Number| number.value.is_multiple_of(2);
                 let switch =
                     switch.with_id(self.id()).case(is_even, |arm| arm.step(undoable!(self, Summing(self.reliable()))));
                 switch.otherwise(|arm| arm.sink(Notify(self.reliable()).with_id(self.id())))

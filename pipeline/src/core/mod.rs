@@ -64,8 +64,9 @@ pub(crate) use self::{
     base::{random, truncate},
     component::{argument::fetch, via},
     execute::{
-        Activity, AsyncBody, BlockingThread, ComponentBody, ComponentOrigin, Handoff, HandoffArguments, HandoffBinding,
-        Invocation, InvokeAsync, Ownership, PlanStage, Recovery, Resumer, Returns, inline_or_box, run_ordered, runtime,
+        AsyncBody, BlockingThread, ComponentBody, ComponentOrigin, Handoff, HandoffArguments, HandoffBinding,
+        Invocation, InvokeAsync, Ownership, PlanStage, Recovery, Resumer, Returns, WorkState, inline_or_box,
+        run_ordered, runtime,
     },
     results::{JobAttempt, JobScope, ObjectSet, SharedFrame},
     signature::Spreading,

@@ -7,7 +7,8 @@
 //! process or another, claims the job, runs its handler and records the outcome, which a [`JobRecord`] shows and an
 //! [`Event`] announces. [`Durable`] turns the calls of a sink into jobs, and [`ManualClock`] lets a test move time.
 //!
-//! A [`Resumable`] pipeline records its steps, so that its job goes on at the step that failed. Such a run can [`sleep`],
+//! A [`Resumable`] pipeline records its steps, so that its job goes on at the step that failed. Such a run can
+//! [`sleep`],
 //! [`wait_for`] a signal and [`wait_for_children`], and a [`Harness`] tests it.
 //!
 //! [`NewJob::sequence`] keeps jobs in order, [`NewJob::group`] shares the workers fairly, and [`TypeLimits`] bounds

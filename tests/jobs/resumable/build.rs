@@ -133,3 +133,12 @@ async fn called_directly_it_sleeps_is_undone_and_cannot_wait_for_a_signal() {
     assert_has(error, &["step `paid`", "waits for the signal `paid`, which needs a job"]);
     assert_eq!(log.lines(), ["charge", "refund"]);
 }
+
+#[test]
+fn objects_that_a_closure_makes_must_be_savable() {
+    #[step]
+    fn query(#[object] _connection: &Connection) {}
+
+    let builder = Pipeline::<()>::builder("work").index_with(|(): &()| vec![Connection]).step(query);
+    assert_has(builder.resumable().build().unwrap_err(), &["`Connection` objects of `index_with` cannot be saved"]);
+}

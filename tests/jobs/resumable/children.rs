@@ -9,6 +9,8 @@ use crate::support::*;
 on_every_store!(
     a_parent_gets_the_results_of_its_children_in_order,
     a_failed_child_fails_the_wait_and_a_retry_starts_only_that_one_again,
+    a_retried_parent_keeps_its_complete_children_and_resumes_the_others,
+    repeating_a_wait_cancels_its_old_children,
     cancelling_a_parent_cancels_its_children_before_it_is_undone,
     a_step_starts_up_to_the_limit_of_children,
 );
@@ -60,6 +62,59 @@ async fn a_failed_child_fails_the_wait_and_a_retry_starts_only_that_one_again(st
 
     harness.queue().retry(job.id()).await.unwrap();
     assert_eq!((job.result::<Vec<u32>>().await.unwrap(), count(&log, "resize")), (vec![0, 2, 4], 4));
+}
+
+async fn a_retried_parent_keeps_its_complete_children_and_resumes_the_others(store: &Store) {
+    let (harness, log) = (harness_on(store).await, Log::default());
+    harness.process("work", parent(&log)).await.unwrap();
+    let child = Pipeline::<u32>::builder("child").step(logged(&log, "charge")).sink(failing(&log, "mail", 1));
+    let child = child.step(step_fn("same", |call| Ok(*call.input::<u32>()?)).saved()).returning::<u32>();
+    let child = child.resumable().build().unwrap();
+    harness.process("even", child.clone()).await.unwrap();
+    harness.process("odd", child).await.unwrap();
+    let job = harness.queue().job("work", &3).save().await.unwrap();
+    job.result::<()>().await.unwrap_err();
+
+    harness.queue().retry(job.id()).await.unwrap();
+    assert_eq!(job.result::<Vec<u32>>().await.unwrap(), [0, 1, 2]);
+    assert_eq!(["open", "close", "charge", "mail"].map(|id| count(&log, id)), [2, 1, 3, 4]);
+}
+
+async fn repeating_a_wait_cancels_its_old_children(store: &Store) {
+    let (harness, log) = (harness_on(store).await, Log::default());
+    harness.process("work", parent(&log)).await.unwrap();
+    let (queue, job) = (harness.queue(), harness.queue().job("work", &3).save().await.unwrap());
+    harness.settle().await.unwrap();
+    queue.retry_from(job.id(), "split").await.unwrap();
+    harness.settle().await.unwrap();
+
+    process_children(&harness, Pipeline::builder("child").step(logged(&log, "pay"))).await;
+    assert_eq!((job.result::<Vec<u32>>().await.unwrap(), count(&log, "pay")), (vec![0, 2, 4], 3));
+}
+
+#[tokio::test]
+async fn a_retried_parent_replaces_a_child_that_is_gone_or_has_other_data() {
+    #[step]
+    fn describe(#[current] ticket: &String, job: &Job) -> Result<Vec<Child<String>>, JobError> {
+        ["kept", "removed", ticket].iter().map(|data| job.queue().job("echo", data).into_child()).collect()
+    }
+    let (harness, log) = (harness().await, Log::default());
+    let parent = Pipeline::<()>::builder("work").step(logged(&log, "open").undo_with(failing(&log, "close", 0)));
+    let parent = parent.step(describe).step(wait_for_children::<String>("parts"));
+    harness.process("work", parent.resumable().build().unwrap()).await.unwrap();
+    let (queue, job) = (harness.queue(), start(&harness, 1).await);
+    queue.remove(3).await.unwrap();
+    let echo = step_fn("echo", |call| Ok(call.input::<String>()?.clone()));
+    harness
+        .process("echo", Pipeline::<String>::builder("echo").step(echo).returning::<String>().build().unwrap())
+        .await
+        .unwrap();
+    job.result::<()>().await.unwrap_err();
+
+    queue.retry(job.id()).await.unwrap();
+    job.result::<()>().await.unwrap();
+    assert_eq!(result_of(&job, "parts").await, format!(r#"["kept","removed",{}]"#, result_of(&job, "open").await));
+    assert_eq!(queue.ids(Listing::all().of_type("echo")).await.unwrap().len(), 4);
 }
 
 async fn cancelling_a_parent_cancels_its_children_before_it_is_undone(store: &Store) {

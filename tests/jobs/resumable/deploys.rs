@@ -74,17 +74,100 @@ async fn a_saved_result_that_no_longer_fits_stops_the_job_in_spite_of_handlers()
 
     let reason = stuck_reason(work().step(step_fn("charge", |_| Ok(()))), work().step(number())).await.unwrap();
     assert_has(reason, &["`charge` made no result, but now returns `u32`"]);
+
+    let optional = step_fn("charge", |_| Ok(None::<u32>)).flatten().saved();
+    let reason = stuck_reason(work().step(optional), work().step(number())).await.unwrap();
+    assert_has(reason, &["`charge` made no result, but now returns `u32`"]);
+}
+
+#[tokio::test]
+async fn a_step_that_has_become_a_nested_pipeline_stops_the_job() {
+    let log = Log::default();
+    let nested = Pipeline::<()>::builder("charge").step(logged(&log, "charge")).build().unwrap();
+    let reason = stuck_reason(work().step(logged(&log, "charge")), work().step(nested)).await.unwrap();
+    assert_has(reason, &["`charge` has become a nested pipeline"]);
+    assert_eq!(log.lines(), ["charge"]);
+}
+
+#[tokio::test]
+async fn a_failed_step_that_is_missing_stops_the_job() {
+    let (harness, log) = (harness().await, Log::default());
+    let lost_answer = step_fn("charge", |_| Err::<(), _>(Error::from("the answer was lost")));
+    let job = in_flight(&harness, work().step(lost_answer)).await;
+    deploy(&harness, work().step(logged(&log, "pay"))).await;
+    harness.queue().retry(job.id()).await.unwrap();
+    harness.settle().await.unwrap();
+    assert_has(waiting_of(&job).await, &["the saved step `charge` is not in this pipeline"]);
+    assert!(log.lines().is_empty());
+}
+
+#[tokio::test]
+async fn a_worker_without_a_steps_undo_leaves_the_cancel_to_one_that_has_it() {
+    let (harness, log) = (harness().await, Log::default());
+    let with_undo = || work().step(logged(&log, "charge").undo_with(failing(&log, "refund", 0)));
+    let (first, second) = (in_flight(&harness, with_undo()).await, start(&harness, 1).await);
+    deploy(&harness, work().step(logged(&log, "charge"))).await;
+    harness.queue().cancel(first.id()).await.unwrap();
+    harness.settle().await.unwrap();
+    assert_has(waiting_of(&first).await, &["`charge` has lost its undo `refund`"]);
+
+    deploy(&harness, with_undo()).await;
+    harness.advance(HOUR).await.unwrap();
+    assert_eq!(error_of(&first).await, "cancelled");
+    deploy(&harness, work().removed("refund").step(logged(&log, "charge"))).await;
+    harness.queue().cancel(second.id()).await.unwrap();
+    second.result::<()>().await.unwrap_err();
+    assert_eq!(log.lines(), ["charge", "charge", "refund"]);
+}
+
+#[tokio::test]
+async fn a_renamed_wait_takes_a_signal_of_its_former_name() {
+    let harness = harness().await;
+    let job = in_flight(&harness, work().step(wait_for::<u8>("paid"))).await;
+    deploy(&harness, work().step(wait_for::<u8>("payment").formerly("paid"))).await;
+    harness.signal(job.id(), "paid", &7).await.unwrap();
+    assert_eq!(waiting_of(&job).await, "the signal `go`");
+}
+
+#[tokio::test]
+async fn saved_objects_outlast_a_new_name_for_their_type() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Line(u32);
+
+    #[step]
+    fn old_visit(#[object] number: &u32, #[state] log: &Log) -> Result<(), Error> {
+        log.push(number);
+        if *number == 2 { Err("it is down".into()) } else { Ok(()) }
+    }
+
+    #[step]
+    fn visit(#[object] line: &Line, #[state] log: &Log) {
+        log.push(line.0);
+    }
+
+    let (harness, log) = (harness().await, Log::default());
+    let job =
+        in_flight(&harness, work().state(log.clone()).index_with(|(): &()| vec![1_u32, 2, 3]).step(old_visit)).await;
+    let reversed = work().state(log.clone()).index_with(|(): &()| vec![Line(3), Line(2), Line(1)]);
+    deploy(&harness, reversed.step(visit.formerly("old_visit"))).await;
+    harness.queue().retry(job.id()).await.unwrap();
+    harness.settle().await.unwrap();
+    assert_eq!(log.lines(), ["1", "2", "2", "3"]);
 }
 
 #[tokio::test]
 async fn other_objects_stop_the_job() {
     let log = Log::default();
-    let each = |count: u8| {
+    let each = |objects: fn(&()) -> &[u8]| {
         let step = logged(&log, "each").when_object(|_: &u8| true);
-        work().index_with(move |(): &()| (0..count).collect()).step(step)
+        work().index(objects).step(step)
     };
-    assert_has(stuck_reason(each(2), each(3)).await.unwrap(), &["`each` for object 0 was one of 2 calls"]);
-    assert_has(stuck_reason(work().step(logged(&log, "each")), each(1)).await.unwrap(), &["between running once and"]);
+    let reason = stuck_reason(each(|()| &[0, 1]), each(|()| &[0, 1, 2])).await.unwrap();
+    assert_has(reason, &["`each` for object 0 was one of 2 calls"]);
+    assert_has(
+        stuck_reason(work().step(logged(&log, "each")), each(|()| &[0])).await.unwrap(),
+        &["between running once and"],
+    );
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod children;
 mod crashes;
 mod deploys;
 mod operators;
+mod overlap;
 mod undo;
 mod waits;
 

@@ -195,3 +195,23 @@ async fn an_unsaved_result_is_made_again_for_its_undo() {
     job.result::<()>().await.unwrap_err();
     assert_eq!(log.lines(), ["lock", "lock", "the key"]);
 }
+
+#[tokio::test]
+async fn a_call_that_a_cancel_drops_is_listed_with_its_uid() {
+    #[step]
+    async fn hang(call: &ComponentTag, #[state] log: &Log) {
+        log.push(call.uid());
+        std::future::pending().await
+    }
+
+    let (store, log) = (Store::sqlite(), Log::default());
+    let queue = store.open().await;
+    let builder = Pipeline::<()>::builder("work").state(log.clone()).step(hang.undo_with(failing(&log, "refund", 0)));
+    let _worker = queue.process("work", 1, builder.resumable().build().unwrap()).await.unwrap();
+    let job = queue.job("work", &()).save().await.unwrap();
+    let uid = log.reaches(1).await.remove(0);
+    queue.cancel(job.id()).await.unwrap();
+    job.result::<()>().await.unwrap_err();
+    let steps = queue.steps(job.id()).await.unwrap();
+    assert_has(steps[0].error.as_ref().unwrap(), &[&uid, "was interrupted, and may have had its effect"]);
+}

@@ -77,7 +77,7 @@ async fn a_signal_wakes_a_job_that_waits_without_a_timeout(store: &Store) {
 
     harness.signal(job.id(), "go", &()).await.unwrap();
     harness.signal(job.id(), "paid", "twelve").await.unwrap();
-    assert_has(waiting_of(&job).await, &["the signal `paid`, after one that does not decode", "expected u32"]);
+    assert_has(waiting_of(&job).await, &["the signal `paid` (its last value does not decode", "expected u32"]);
     harness.signal(job.id(), "paid", &12).await.unwrap();
     assert_eq!(job.result::<u32>().await.unwrap(), 12);
 }
@@ -144,7 +144,8 @@ async fn the_waits_of_a_group_and_of_objects_overlap() {
     let harness = harness().await;
     let nap = Pipeline::<u32>::builder("each").step(sleep("nap", HOUR)).build().unwrap();
     let pipeline = Pipeline::<()>::builder("work")
-        .index_with(|(): &()| (0..200_u32).collect())
+        .step(step_fn("list", |_| Ok(Many::from_iter(0..200_u32))).flatten().saved())
+        .for_each::<u32>()
         .concurrently(|group| group.step(sleep("a", HOUR)).step(wait_for::<u8>("b")).step(sleep("c", HOUR)))
         .step(nap.fed_by_object().side_by_side(200));
     harness.process("work", pipeline.resumable().build().unwrap()).await.unwrap();

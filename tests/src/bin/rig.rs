@@ -2,8 +2,8 @@
 //!
 //! The role `produce` saves jobs for ever, and `deliver` makes a durable call that never ends. `resumable` runs
 //! random resumable pipelines, and `deadly STORE STEP` one whose step with that number kills the process. Every other
-//! role is a worker for the types `work` and `other`. It prints `ID ATTEMPT` as each job starts, and the role says what the
-//! handler does next.
+//! role is a worker for the types `work` and `other`. It prints `ID ATTEMPT` as each job starts, and the role says what
+//! the handler does next.
 
 use std::env;
 use std::future::pending;

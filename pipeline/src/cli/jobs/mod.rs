@@ -1,8 +1,9 @@
 //! `pipeline jobs`: adds, runs and manages the jobs in a store.
 //!
 //! [`run`] opens the queue and dispatches on the subcommand. Most subcommands are one call to the [`Queue`], and are in
-//! this file. [`add`] saves jobs, [`change`] retries, cancels and removes them, [`signal`] signals one, and [`limit`] limits a type. [`work`]
-//! runs a program for each job, which [`launcher`] starts and, on Unix, `watchdog` kills if the worker dies.
+//! this file. [`add`] saves jobs, [`change`] retries, cancels and removes them, [`signal`] signals one, and [`limit`]
+//! limits a type. [`work`] runs a program for each job, which [`launcher`] starts and, on Unix, `watchdog` kills if the
+//! worker dies.
 //!
 //! A *worker* is the process of `pipeline jobs work`, and its *command* is the program that it runs. An *attempt* is
 //! one run of a job, and the *backoff* is the wait after a failed attempt. A worker holds each job on a *lease* that it

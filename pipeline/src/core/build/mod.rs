@@ -11,10 +11,10 @@
 //!
 //! Every [`Mistake`] is collected on the way, so that one [`BuildError`] reports them all.
 //!
-//! A *position* is a component's index in running order. An *object* is a part of a run's data, such as an order's line,
-//! for which steps run one by one, and a *kind* is the index of a type of object. A run keeps its results in a table for
-//! each kind and one for itself, with a *column* for each component. A component's *path* lists the arms of switches
-//! that enclose it.
+//! A *position* is a component's index in running order. An *object* is a part of a run's data, such as an order's
+//! line, for which steps run one by one, and a *kind* is the index of a type of object. A run keeps its results in a
+//! table for each kind and one for itself, with a *column* for each component. A component's *path* lists the arms of
+//! switches that enclose it.
 
 mod assemble;
 mod builder;

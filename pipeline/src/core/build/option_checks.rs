@@ -125,8 +125,8 @@ fn check_spread(spec: &ComponentSpec) -> Option<Problem> {
     Some(Problem::InvalidSpread { reason })
 }
 
-/// Finds a closure that returns a `Result`, `Option`, `Many` or `Spread` as its result. A closure's return type cannot be
-/// probed as a function's is, so the type's name has to tell.
+/// Finds a closure that returns a `Result`, `Option`, `Many` or `Spread` as its result. A closure's return type cannot
+/// be probed as a function's is, so the type's name has to tell.
 fn check_closure_return(ty: Type) -> Option<Problem> {
     let is_like = |other: Type| ty.full_name().split('<').next() == other.full_name().split('<').next();
     if is_like(Type::of::<Result<(), ()>>()) {

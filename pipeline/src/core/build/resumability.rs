@@ -5,11 +5,13 @@ use super::entries::ComponentEntry;
 use super::mistake::{Mistake, Problem};
 use crate::core::base::Type;
 use crate::core::execute::{ComponentOrigin, ComponentSpec, Plan};
-use crate::core::signature::Family;
+use crate::core::signature::{Family, Parameter, Source};
 
 const SAVE_CLOSURE: &str = "add `.saved()` to the closure, after any `.flatten()`";
 const SAVE_FUNCTION: &str =
     "make that an owned type with `Serialize` and `Deserialize` (a generic step also needs `.saved()`)";
+const SAVE_OBJECTS: &str = "let a step take them as an `#[object]` with `Serialize` and `Deserialize`, or return them \
+    from a saved step and use `.for_each`";
 
 impl PipelineConfig {
     /// Returns the mistakes of a resumable pipeline. Any other pipeline keeps them, in case it is nested in one.
@@ -22,6 +24,7 @@ impl PipelineConfig {
             let problems = reasons.map(|reason| Problem::NotResumable { reason }).chain(check_result(&entry.spec));
             mistakes.extend(problems.map(|problem| entry.mistake(problem)));
         }
+        mistakes.extend(self.check_made_objects(entries));
         let mut names = Vec::new();
         for plan in self.hooks.recovery_pipelines().map(|recovery| recovery.plan()) {
             let name = &plan.layout.name;
@@ -61,6 +64,24 @@ impl PipelineConfig {
             }
         }
         reasons
+    }
+
+    /// Finds the objects that a closure makes and that cannot be saved. The closure could make them in another order in
+    /// a later attempt, and a checkpoint would then stand for another object.
+    fn check_made_objects(&self, entries: &[ComponentEntry]) -> Vec<Mistake> {
+        let saves = |spec: &ComponentSpec, ty: Type| {
+            let is_object = |parameter: &Parameter| parameter.source == Source::Object && parameter.ty == ty;
+            spec.options.resume.object_codec.is_some() && spec.signature.parameters.iter().any(is_object)
+        };
+        let mut mistakes = Vec::new();
+        for indexer in self.indexers.iter().filter(|indexer| indexer.makes_objects) {
+            if !entries.iter().any(|entry| saves(&entry.spec, indexer.object)) {
+                let reason =
+                    format!("the `{}` objects of `index_with` cannot be saved; {SAVE_OBJECTS}", indexer.object);
+                mistakes.push(Mistake::in_setting(indexer.location, Problem::NotResumable { reason }));
+            }
+        }
+        mistakes
     }
 
     /// Returns why the component's results must not be made again.

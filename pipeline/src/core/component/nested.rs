@@ -105,8 +105,9 @@ impl<I: Any + Clone + Send + Sync> InvokeAsync for NestedBody<I> {
         inline_or_box(async move {
             let mut run = self.inner_run(call)?;
             #[cfg(feature = "__queue")]
-            let _waiting = call.run.resumer().map(|resumer| resumer.note(crate::core::Activity::WaitingForCalls));
-            // If this call is cancelled, the inner run may go on with its sinks or its undo. The outer undo waits for it.
+            let _waiting = call.run.resumer().map(|resumer| resumer.count_as(crate::core::WorkState::WaitingForCalls));
+            // If this call is cancelled, the inner run may go on with its sinks or its undo. The outer undo waits for
+            // it.
             let late_answer = (call.node.can_be_undone && !run.is_resumable()).then(|| {
                 let (sender, receiver) = oneshot::channel();
                 run.send_late_answer_to(sender);

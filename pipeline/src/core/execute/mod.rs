@@ -41,8 +41,8 @@ pub(crate) use plan::{DirectBody, InlineFuture};
 pub(crate) use run::Run;
 #[cfg(feature = "stream")]
 pub(crate) use run::UndoHandle;
-#[cfg(feature = "__queue")]
-pub(crate) use run::{Activity, Resumer, run_ordered};
 pub use run::{Completion, Observer, RunObserver, Tags};
+#[cfg(feature = "__queue")]
+pub(crate) use run::{Resumer, WorkState, run_ordered};
 pub(crate) use sinks::{BackgroundSinks, InOrderQueue, LazyExecutor};
 pub use sinks::{SinkExecutor, SinkTask};

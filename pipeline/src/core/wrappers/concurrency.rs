@@ -71,7 +71,13 @@ impl KeyState for Semaphore {
 
 impl Wrapper for ConcurrencyLimit {
     async fn around(&self, next: Next<'_>) -> Result<Outcome, Error> {
-        let _guard = PermitGuard { permit: Some(self.permit(next).await?), thread: next.thread };
+        let permit = self.permit(next).await?;
+        #[cfg(feature = "__queue")]
+        if let Some((call, resumer)) = next.call_that_may_wait() {
+            let _guard = resumer.hold_permit(call, permit);
+            return next.run().await;
+        }
+        let _guard = PermitGuard { permit: Some(permit), thread: next.thread };
         next.run().await
     }
 

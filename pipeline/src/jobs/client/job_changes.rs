@@ -3,7 +3,7 @@
 use super::admin::MAX_ID;
 use super::queue::Queue;
 use crate::jobs::model::{JobError, Priority, State};
-use crate::jobs::store::{AttemptsChange, Change, Guard, Transition};
+use crate::jobs::store::{AttemptsChange, Change, ChangeReply, Guard, Transition};
 
 /// The states in which a job can be retried.
 pub(super) const RETRYABLE: [State; 4] = [State::Inactive, State::Delayed, State::Complete, State::Failed];
@@ -62,6 +62,12 @@ impl Queue {
     /// Cancels those of the jobs that exist and have not ended, in one transaction.
     pub(crate) async fn cancel_each(&self, ids: &[u64]) -> Result<(), JobError> {
         self.write(ids.iter().map(|&id| cancel_change(id, CANCELLABLE.into())).collect()).await.map(drop)
+    }
+
+    /// Retries those of the jobs that have failed, in one write. Returns for each job whether it exists.
+    pub(crate) async fn retry_each(&self, ids: &[u64]) -> Result<Vec<bool>, JobError> {
+        let retries = ids.iter().map(|&id| Change::Transition(retry_transition(id, vec![State::Failed])));
+        Ok(self.write(retries.collect()).await?.iter().map(|reply| *reply != ChangeReply::NotFound).collect())
     }
 
     /// Moves a job to any state but `Active`. In `Delayed` it waits for the delay that it was saved with.

@@ -122,8 +122,8 @@ impl OpenQueue {
         self
     }
 
-    /// Connects to the store, waiting for it as long as the patience lasts, and starts the queue's maintenance. The queue
-    /// uses the store through what `wrap` makes of it.
+    /// Connects to the store, waiting for it as long as the patience lasts, and starts the queue's maintenance. The
+    /// queue uses the store through what `wrap` makes of it.
     pub(crate) async fn open_through(
         self,
         wrap: impl FnOnce(Arc<dyn JobStore>) -> Arc<dyn JobStore>,

@@ -3,9 +3,10 @@
 //! One task reads the outcomes of many jobs at once: when a caller starts to wait, when a hint says that a job has
 //! ended, and at every poll. So a thousand callers cost the store little more than one.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{OnceLock, Weak};
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::sync::{Arc, OnceLock, Weak};
 
+use tokio::sync::broadcast::error::TryRecvError;
 use tokio::sync::{broadcast, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
@@ -20,6 +21,8 @@ const JOBS_PER_READ: usize = limits::BATCH / 2;
 /// Takes a job's result as JSON, or the reason why there is none.
 type Waiter = oneshot::Sender<Result<Option<String>, JobError>>;
 
+type Requests = mpsc::UnboundedReceiver<(u64, Waiter)>;
+
 /// Brings callers to the task, which is started for the first of them.
 #[derive(Default)]
 pub(super) struct ResultWaiters(OnceLock<mpsc::UnboundedSender<(u64, Waiter)>>);
@@ -30,7 +33,7 @@ impl Queue {
         let requests = self.0.result_waiters.0.get_or_init(|| {
             // Each caller has one request in the channel at most.
             let (sender, requests) = mpsc::unbounded_channel();
-            self.spawn(serve(std::sync::Arc::downgrade(&self.0), requests, self.hints()));
+            self.spawn(serve(Arc::downgrade(&self.0), requests, self.hints()));
             sender
         });
         let (waiter, answer) = oneshot::channel();
@@ -75,29 +78,36 @@ impl Awaited {
         }
     }
 
-    /// Reads some of the unread jobs, and answers the callers of those that have ended.
-    async fn read_some(&mut self, queue: Queue) {
-        let ids: Vec<u64> = self.unread.iter().copied().take(JOBS_PER_READ).collect();
-        let endings = queue.read(|store| store.endings(ids.clone())).await;
-        let read_count = endings.as_ref().map_or(ids.len(), Vec::len);
-        for id in &ids[..read_count] {
-            self.unread.remove(id);
+    /// Takes the requests and hints that have arrived, so that one read serves them all.
+    fn take_arrivals(&mut self, requests: &mut Requests, hints: &mut broadcast::Receiver<Hint>) {
+        while let Ok(request) = requests.try_recv() {
+            self.add(request);
         }
-        match endings {
-            Ok(endings) => {
-                for (id, ending) in ids.into_iter().zip(endings) {
-                    match ending {
-                        JobEnding::NotYet => {}
-                        JobEnding::Complete(result) => self.answer(id, &Ok(result)),
-                        JobEnding::Failed(error) => self.answer(id, &Err(JobError::Failed { id, error })),
-                        JobEnding::NotFound => self.answer(id, &Err(JobError::NotFound(id))),
-                    }
-                }
+        loop {
+            match hints.try_recv() {
+                Ok(hint) => self.apply_hint(hint),
+                Err(TryRecvError::Lagged(_)) => self.read_all(),
+                Err(TryRecvError::Empty | TryRecvError::Closed) => return,
             }
-            // The callers whose jobs are still unread have waited for the store just as long.
-            Err(error) => {
-                for id in ids.into_iter().chain(std::mem::take(&mut self.unread)) {
-                    self.answer(id, &Err(error.clone()));
+        }
+    }
+
+    /// Reads the unread jobs, and answers the callers of those that have ended.
+    async fn read_unread(&mut self, queue: Queue) {
+        let mut unread = VecDeque::from_iter(std::mem::take(&mut self.unread));
+        while !unread.is_empty() {
+            let ids: Vec<u64> = unread.iter().copied().take(JOBS_PER_READ).collect();
+            let endings = match queue.read(|store| store.endings(ids.clone())).await {
+                Ok(endings) => endings,
+                // The callers whose jobs come later have waited for the store just as long.
+                Err(error) => return unread.into_iter().for_each(|id| self.answer(id, &Err(error.clone()))),
+            };
+            for (id, ending) in unread.drain(..endings.len()).zip(endings) {
+                match ending {
+                    JobEnding::NotYet => {}
+                    JobEnding::Complete(result) => self.answer(id, &Ok(result)),
+                    JobEnding::Failed(error) => self.answer(id, &Err(JobError::Failed { id, error })),
+                    JobEnding::NotFound => self.answer(id, &Err(JobError::NotFound(id))),
                 }
             }
         }
@@ -105,11 +115,7 @@ impl Awaited {
 }
 
 /// Serves the callers until the queue is dropped.
-async fn serve(
-    inner: Weak<QueueInner>,
-    mut requests: mpsc::UnboundedReceiver<(u64, Waiter)>,
-    mut hints: broadcast::Receiver<Hint>,
-) {
+async fn serve(inner: Weak<QueueInner>, mut requests: Requests, mut hints: broadcast::Receiver<Hint>) {
     let mut awaited = Awaited::default();
     let mut next_poll = Instant::now() + POLL_INTERVAL;
     loop {
@@ -132,24 +138,8 @@ async fn serve(
             awaited.read_all();
             next_poll = Instant::now() + POLL_INTERVAL;
         }
-        loop {
-            while let Ok(request) = requests.try_recv() {
-                awaited.add(request);
-            }
-            loop {
-                match hints.try_recv() {
-                    Ok(hint) => awaited.apply_hint(hint),
-                    Err(broadcast::error::TryRecvError::Lagged(_)) => awaited.read_all(),
-                    Err(_) => break,
-                }
-            }
-            match inner.upgrade().filter(|_| !awaited.unread.is_empty()) {
-                Some(inner) => awaited.read_some(Queue(inner)).await,
-                None => break,
-            }
-            if Instant::now() >= next_poll && awaited.unread.is_empty() {
-                break;
-            }
-        }
+        awaited.take_arrivals(&mut requests, &mut hints);
+        let Some(inner) = inner.upgrade() else { return };
+        awaited.read_unread(Queue(inner)).await;
     }
 }

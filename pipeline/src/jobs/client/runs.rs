@@ -7,7 +7,8 @@ use super::job_changes::retry_transition;
 use super::queue::Queue;
 use crate::core::misspelt;
 use crate::jobs::model::{
-    CallKey, Checkpoint, JobError, RestartRequest, SIGNAL_PREFIX, State, StepRecord, decode, encode, limits,
+    CallKey, Checkpoint, JobError, RestartRequest, SIGNAL_PREFIX, State, StepRecord, decode, encode, fingerprint,
+    limits,
 };
 use crate::jobs::store::{Change, RunUpdate, Transition};
 
@@ -47,8 +48,8 @@ impl Queue {
         self.write_one(signal).await?.into_result(id)
     }
 
-    /// Lists the calls that a job's resumable run has recorded, in the order in which they were first recorded. The list
-    /// is empty for any other job.
+    /// Lists the calls that a job's resumable run has recorded, in the order in which they were first recorded. The
+    /// list is empty for any other job.
     ///
     /// # Errors
     ///
@@ -123,14 +124,4 @@ fn signal_json(name: &str, value: &(impl Serialize + ?Sized)) -> Result<String, 
     let value = encode("the signal's value", value)?;
     limits::check_size("the signal's value", value.get().len(), limits::SIGNAL_BYTES)?;
     Ok(format!("{},{value}", serde_json::Value::from(name)))
-}
-
-/// Returns 52 bits of the text's FNV-1a hash. Stores keep it, so it must be the same in every release, and Redis's
-/// scripts count exactly only that far.
-fn fingerprint(text: &str) -> u64 {
-    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
-    for byte in text.bytes() {
-        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    }
-    (hash ^ (hash >> 52)) & ((1 << 52) - 1)
 }

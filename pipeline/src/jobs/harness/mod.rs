@@ -1,7 +1,7 @@
 //! The [`Harness`], with which users test resumable runs.
 //!
-//! A harness is a real queue with real workers, on a [`ManualClock`]. Its store is wrapped in a `RestartingStore`, which
-//! takes jobs away from their attempts at the chosen [`Restarts`].
+//! A harness is a real queue with real workers, on a [`ManualClock`]. Its store is wrapped in a `RestartingStore`,
+//! which takes jobs away from their attempts at the chosen [`Restarts`].
 
 mod restarts;
 
@@ -172,8 +172,8 @@ impl Harness {
         }
     }
 
-    /// Lets this much time pass. The clock stops at each time at which a job is due, and the jobs [settle](Self::settle)
-    /// there, so that a day takes only as long as the steps in it.
+    /// Lets this much time pass. The clock stops at each time at which a job is due, and the jobs
+    /// [settle](Self::settle) there, so that a day takes only as long as the steps in it.
     ///
     /// # Errors
     ///

@@ -18,8 +18,8 @@ use crate::store::retry_until;
 /// How long a write waits for a store that is unavailable. It is not resent from outside, which would count it twice.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// When a [`Harness`](super::Harness) restarts resumable runs. A *write* saves a run's checkpoints, or ends its attempt.
-/// The writes of all runs are counted together, from 1.
+/// When a [`Harness`](super::Harness) restarts resumable runs. A *write* saves a run's checkpoints, or ends its
+/// attempt. The writes of all runs are counted together, from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Restarts {

@@ -139,9 +139,36 @@ pub(crate) struct Checkpoint {
     pub undo: Option<Box<UndoRecord>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Box<FinalFailure>>,
-    /// The objects that closures have made for the run, each kind with the name of its type.
+    /// The objects that closures have made for the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub picked: Vec<(String, Vec<Box<RawValue>>)>,
+    pub picked: Vec<SavedObjects>,
+    /// Whether the call that has ended ran a nested pipeline.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_nested: bool,
+    /// The id of the undo that the step had when it was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undo_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub children: Option<Box<ChildGroup>>,
+}
+
+/// The objects of one kind.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SavedObjects {
+    /// The ids of the components that run for these objects. The name of their type could change with the code.
+    pub components: Vec<String>,
+    pub objects: Vec<Box<RawValue>>,
+}
+
+/// The children that one call has started.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ChildGroup {
+    /// Is part of the names of the children's entries. No other call has the same number.
+    pub number: u64,
+    /// A hash of each child's type and data.
+    pub fingerprints: Vec<u64>,
+    /// Whether an operator has retried the job, and the call has not retried its children yet.
+    pub awaits_retry: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -164,6 +191,8 @@ pub(crate) enum SavedResults {
     NotApplicable,
     /// The component makes results, and this call has none.
     Absent,
+    /// The step's type promises a result, but an evaluator, a wrapper or a handler has left the call without one.
+    Withheld,
     /// The call had results, which are made again when they are needed.
     Unsaved,
     One(Box<RawValue>),
@@ -226,9 +255,14 @@ impl Checkpoint {
 
     /// Returns the size of the results and objects in the checkpoint.
     pub fn result_bytes(&self) -> usize {
-        let picked = self.picked.iter().flat_map(|(_, objects)| objects);
+        let picked = self.picked.iter().flat_map(|saved| &saved.objects);
         let returned = self.returned.iter().flatten();
         self.results.items().iter().chain(returned).chain(picked).map(|json| json.get().len()).sum()
+    }
+
+    /// Returns whether a call has been made, and was not that of a nested pipeline.
+    pub fn is_of_plain_call(&self) -> bool {
+        self.ended_at > 0 && self.status != StepStatus::Skipped && !self.is_nested
     }
 
     /// Returns whether the call's undo has succeeded.
@@ -236,8 +270,9 @@ impl Checkpoint {
         self.undo.as_ref().is_some_and(|undo| undo.status == StepStatus::Done)
     }
 
-    /// Returns whether a run that forgot this checkpoint could repeat an effect, or start a wait again.
+    /// Returns whether a run that forgot this checkpoint could repeat an effect, or start a wait again. A failed call
+    /// counts, because only its uid keeps the next attempt from repeating an effect whose answer was lost.
     pub fn holds_progress(&self) -> bool {
-        self.status.is_finished() || self.status == StepStatus::Waiting || self.has_effect() || self.failure.is_some()
+        self.status != StepStatus::Pending || self.has_effect() || self.failure.is_some()
     }
 }

@@ -33,7 +33,8 @@ mod stored_call;
 mod stored_job;
 
 pub(crate) use checkpoint::{
-    CallKey, Checkpoint, FinalFailure, KeyPart, RestartRequest, SIGNAL_PREFIX, SavedFault, SavedResults,
+    CallKey, Checkpoint, ChildGroup, FinalFailure, KeyPart, RestartRequest, SIGNAL_PREFIX, SavedFault, SavedObjects,
+    SavedResults,
 };
 pub use clock::ManualClock;
 pub(crate) use clock::{LoopTimer, QueueClock};
@@ -41,7 +42,7 @@ pub use cron::Cron;
 pub(crate) use definition::JobDefinition;
 pub use error::JobError;
 pub(crate) use error::error_text;
-pub(crate) use json::{decode, decode_owned, encode, encode_result, is_default};
+pub(crate) use json::{decode, decode_owned, encode, encode_result, fingerprint, is_default};
 pub use rate::Rate;
 pub use record::{Counts, JobRecord, JobType};
 pub(crate) use run_details::{Cancellation, ParentLink, RunDetails, Waiting};

@@ -8,16 +8,13 @@ use std::marker::PhantomData;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::activity::Wait;
 use super::codec::Saved;
-use super::inbox::child_entry_prefix;
-use super::journal::Journal;
 use super::waits::{recorder_for, wait_step};
 use crate::core::family::Step;
 use crate::core::shape::{One, Several};
 use crate::core::{ComponentOrigin, Invocation, InvokeAsync, PlanNode, fetch, inline_or_box};
 use crate::jobs::client::{JobSpec, NewJob};
-use crate::jobs::model::{JobError, decode, limits};
+use crate::jobs::model::JobError;
 use crate::{Call, Component, Error, Many, Parameter, Source, Type};
 
 /// A job that a resumable run will start, and whose result is an `R`. It comes from [`NewJob::into_child`].
@@ -34,8 +31,8 @@ impl NewJob<'_> {
     ///
     /// # Errors
     ///
-    /// Returns the mistakes that [`save`](Self::save) would. Returns [`JobError::Invalid`] if the job has an idempotency
-    /// key or a debounce key, with which it could stand for a job that is not this run's.
+    /// Returns the mistakes that [`save`](Self::save) would. Returns [`JobError::Invalid`] if the job has an
+    /// idempotency key or a debounce key, with which it could stand for a job that is not this run's.
     pub fn into_child<R>(self) -> Result<Child<R>, JobError> {
         let spec = self.spec?;
         if spec.key.is_some() || spec.keys.debounce_key.is_some() {
@@ -136,65 +133,7 @@ impl<R: DeserializeOwned + Any + Send + Sync> InvokeAsync for ChildBody<R> {
     }
 }
 
-/// Returns the children's results if all have ended. Otherwise it starts those that are not saved yet, and waits.
 async fn results_of<R: DeserializeOwned>(call: &Call<'_>, children: &[Child<R>]) -> Result<Vec<R>, Error> {
-    let recorder = recorder_for(call, "child jobs")?;
-    if children.len() > limits::CHILDREN {
-        let problem = format!("it has {} children, and the limit is {}", children.len(), limits::CHILDREN);
-        return Err(Error::permanent(JobError::Invalid(problem)));
-    }
-    let prefix = child_entry_prefix(recorder.begin_wait(call, |_| Ok(None))?.number);
-    let mut wait = Wait { reason: format!("the children of `{}`", call.id()), ..Wait::default() };
-    let mut outcomes = Vec::new();
-    for (index, child) in children.iter().enumerate() {
-        let entry = format!("{prefix}{index}");
-        match recorder.journal.inbox.children.get(&entry) {
-            Some(started) => outcomes.extend(started.outcome.as_ref().map(|outcome| (started.id, outcome))),
-            None => wait.children.push((entry, child.spec.clone().into_insert())),
-        }
-    }
-    if outcomes.len() < children.len() {
-        wait.wake_after = (children.len() - outcomes.len()) as u32;
-        return recorder.wait(wait).await;
-    }
-
-    if let Some((id, Err(error))) = outcomes.iter().find(|(_, outcome)| outcome.is_err()) {
-        return Err(Error::permanent(JobError::Failed { id: *id, error: error.clone() }));
-    }
-    let mut results = Vec::new();
-    for (id, json) in outcomes.into_iter().filter_map(|(id, outcome)| Some((id, outcome.as_ref().ok()?))) {
-        match decode("the result", json) {
-            Ok(result) => results.push(result),
-            Err(error) => {
-                let _paused = recorder.journal.activity.pause_work();
-                return recorder.get_stuck(call, format!("waits for job {id}, of which {error}")).await;
-            }
-        }
-    }
-    Ok(results)
-}
-
-impl Journal {
-    /// Cancels the children that have not ended, and keeps the run from going on until they have.
-    pub(super) async fn end_children(&self) {
-        let count = self.inbox.running_children().len();
-        if count == 0 {
-            return;
-        }
-        let working = self.activity.start_work();
-        let is_cancelled = self.before_call().await.is_ok() && self.cancel_children().await.is_ok();
-        drop(working);
-        // If the store has failed, the job comes back at once to try again.
-        let until = (!is_cancelled).then_some(0);
-        let reason = "its cancelled children to end".to_owned();
-        self.activity.wait(Wait { reason, until, wake_after: count as u32, ..Wait::default() }).await
-    }
-
-    /// Cancels the children that had not ended when the attempt began.
-    pub async fn cancel_children(&self) -> Result<(), JobError> {
-        for ids in self.inbox.running_children().chunks(limits::BATCH) {
-            self.job.queue().cancel_each(ids).await?;
-        }
-        Ok(())
-    }
+    let specs = children.iter().map(|child| &child.spec).collect();
+    recorder_for(call, "child jobs")?.results_of_children(call, specs).await
 }

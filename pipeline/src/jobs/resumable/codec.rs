@@ -95,8 +95,8 @@ impl Codec {
         node.spec.options.resume.object_codec.as_ref()?.downcast_ref()
     }
 
-    /// Returns whether any of the codec's types may borrow, as far as its name tells. Such a type would decode only from
-    /// text that lives for ever.
+    /// Returns whether any of the codec's types may borrow, as far as its name tells. Such a type would decode only
+    /// from text that lives for ever.
     pub(super) fn may_borrow(&self) -> bool {
         let borrows = |name: &str| name.replace("alloc::borrow::Cow<'_", "").contains(['&', '\'']);
         self.items.iter().any(|item| borrows(item.ty.full_name()))

@@ -2,9 +2,9 @@
 //!
 //! An inherent method of [`CodecProbe`] beats the trait's, but the compiler ignores most lifetimes when it chooses. It
 //! would choose the inherent method for a `&'static str`, and then reject the program, because that type is not
-//! `DeserializeOwned`. So the method is called only in unreachable code, where lifetimes are never checked, and only its
-//! type is used. The codec itself needs just `Deserialize<'static>`, which such a type has, and the type's name then
-//! shows that it borrows.
+//! `DeserializeOwned`. So the method is called only in unreachable code, where lifetimes are never checked, and only
+//! its type is used. The codec itself needs just `Deserialize<'static>`, which such a type has, and the type's name
+//! then shows that it borrows.
 
 #![allow(missing_docs, reason = "only generated code names these")]
 

@@ -57,7 +57,7 @@ impl RunRecorder {
         self.undo_and_recover(run, error).await
     }
 
-    /// Records the run's final failure, undoes its steps, and gives its handlers and recovery pipelines their turns.
+    /// Records the run's final failure, undoes its steps, and tries its handlers and recovery pipelines.
     pub async fn undo_and_recover(&self, run: &Run, error: RunError) -> Result<Output, RunError> {
         let failure = self.journal.failure_of(&self.key).unwrap_or_else(|| self.record_failure(&error));
         let error = error.with_failed_undos(self.undo_steps(run).await);

@@ -18,6 +18,8 @@ pub(super) struct Signal {
 /// One child that the job has started.
 pub(super) struct StartedChild {
     pub id: u64,
+    /// The number of the child's group.
+    pub group: u64,
     /// The child's result as JSON or else its error, once it has ended.
     pub outcome: Option<Result<String, String>>,
 }
@@ -31,9 +33,9 @@ pub(super) struct Inbox {
     pub children: HashMap<String, StartedChild>,
 }
 
-/// Returns how the names start of the entries for the children of the call whose checkpoint has that number.
-pub(super) fn child_entry_prefix(checkpoint_number: u64) -> String {
-    format!("{CHILD_PREFIX}{checkpoint_number}:")
+/// Returns the name of the entry for the child with that index in the group with that number.
+pub(super) fn child_entry(group: u64, index: usize) -> String {
+    format!("{CHILD_PREFIX}{group}:{index}")
 }
 
 impl Inbox {
@@ -42,7 +44,8 @@ impl Inbox {
         if let Some(number) = name.strip_prefix(SIGNAL_PREFIX) {
             let (received_at, name, value) = serde_json::from_str(value).ok()?;
             self.signals.insert(number.parse().ok()?, Signal { received_at, name, value });
-        } else if name.starts_with(CHILD_PREFIX) && !value.is_empty() {
+        } else if let Some(place) = name.strip_prefix(CHILD_PREFIX).filter(|_| !value.is_empty()) {
+            let group = place.split_once(':')?.0.parse().ok()?;
             let mut words = value.splitn(3, ' ');
             let id = words.next()?.parse().ok()?;
             let outcome = match (words.next(), words.next()) {
@@ -50,13 +53,13 @@ impl Inbox {
                 (Some(_), error) => Some(Err(error?.to_owned())),
                 (None, _) => None,
             };
-            self.children.insert(name.to_owned(), StartedChild { id, outcome });
+            self.children.insert(name.to_owned(), StartedChild { id, group, outcome });
         }
         Some(())
     }
 
-    /// Returns the ids of the children that have not ended.
-    pub fn running_children(&self) -> Vec<u64> {
-        self.children.values().filter(|child| child.outcome.is_none()).map(|child| child.id).collect()
+    /// Returns the children that have not ended.
+    pub fn running_children(&self) -> impl Iterator<Item = &StartedChild> {
+        self.children.values().filter(|child| child.outcome.is_none())
     }
 }

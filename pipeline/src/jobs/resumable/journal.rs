@@ -150,8 +150,8 @@ impl Journal {
         lock(&self.state).decide(key, change)
     }
 
-    /// Like [`Self::decide`], for a change that adds no result. Only a key that is too long is refused then, and the run
-    /// has failed for that already.
+    /// Like [`Self::decide`], for a change that adds no result. Only a key that is too long is refused then, and the
+    /// run has failed for that already.
     pub(super) fn note(&self, key: &CallKey, change: impl FnOnce(&mut Checkpoint)) {
         let _ = self.decide(key, change);
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::children::starts_children;
 use super::inbox::Inbox;
 use super::journal::{Journal, JournalState, StoredCheckpoint};
-use super::placement::{Misplaced, place};
+use super::placement::{Misplaced, NOW_NESTED, place};
 use super::restart;
 use crate::core::Plan;
 use crate::jobs::client::Job;
@@ -28,7 +28,7 @@ impl Journal {
             }
         }
         if !job.claim().run_flags.is_cancelled {
-            restart::apply(&mut state, &mut inbox, plan, request)?;
+            restart::apply(&mut state, plan, request)?;
         }
         let journal = Self {
             job: job.clone(),
@@ -66,6 +66,9 @@ fn add_checkpoint(
     state.last_number = state.last_number.max(checkpoint.number);
     state.bytes += bytes;
     let key = match place(plan, key) {
+        Ok(placement) if placement.is_nested && checkpoint.is_of_plain_call() => {
+            return Err(format!("the saved step {key} {NOW_NESTED}"));
+        }
         Ok(placement) => placement.key,
         Err(Misplaced::Unknown(reason)) if checkpoint.holds_progress() => {
             return Err(format!("the saved step {key} {reason}"));

@@ -2,9 +2,9 @@
 //!
 //! [`Resumable`] marks a pipeline, and `codec` gives each step the means to save its results. When a worker starts an
 //! attempt, `load` reads the job's entries into a [`Journal`], after `placement` has matched them with the pipeline's
-//! present code and `restart` has applied an operator's retry. The run then hands every call to a [`RunRecorder`], which
-//! either takes the call's results from the journal (`restore`) or makes the call and records it (`record`). `rerun`
-//! decides which unsaved results are made again. After the last attempt, `undo` takes the recorded calls back.
+//! present code and `restart` has applied an operator's retry. The run then hands every call to a [`RunRecorder`],
+//! which either takes the call's results from the journal (`restore`) or makes the call and records it (`record`).
+//! `rerun` decides which unsaved results are made again. After the last attempt, `undo` takes the recorded calls back.
 //!
 //! A step that waits (`waits`, `children`) never returns in that attempt. It tells the run's [`Activity`] what it waits
 //! for, and once nothing else runs, the worker drops the run and *suspends* the job.
@@ -16,6 +16,7 @@
 //! - A run is *stuck* if its checkpoints do not fit the worker's code. It is *interrupted* if its attempt has to stop.
 
 mod activity;
+mod child_jobs;
 mod children;
 mod codec;
 pub mod codec_probe;
@@ -45,9 +46,9 @@ use crate::Builder;
 
 /// Adds [`resumable`](Self::resumable) to a pipeline's [`Builder`].
 pub trait Resumable {
-    /// Makes the pipeline, as a job's handler, record each step and sink that finishes. A later attempt, in any process,
-    /// loads the results and calls only what is unfinished. The steps are undone only after the last attempt, or when
-    /// the job is cancelled. Called directly, the pipeline runs as any other.
+    /// Makes the pipeline, as a job's handler, record each step and sink that finishes. A later attempt, in any
+    /// process, loads the results and calls only what is unfinished. The steps are undone only after the last attempt,
+    /// or when the job is cancelled. Called directly, the pipeline runs as any other.
     ///
     /// `build()` then refuses a step whose result is not `Serialize` and `Deserialize`, unless the step is marked
     /// [`rerun`](crate::IntoComponent::rerun), and two components with the same default id.

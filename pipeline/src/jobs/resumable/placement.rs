@@ -5,12 +5,14 @@ use crate::core::{Plan, PlanNode};
 use crate::jobs::model::{CallKey, KeyPart};
 
 /// Where a saved key belongs.
+#[derive(Default)]
 pub(super) struct Placement {
     /// The key with the components' present ids.
     pub key: CallKey,
     /// The component's position in each pipeline, outermost first. Keys in written order have rising positions.
     pub positions: Vec<usize>,
     pub is_initializer: bool,
+    pub is_nested: bool,
 }
 
 /// Why a saved key belongs to no component.
@@ -27,6 +29,8 @@ const OTHER_OBJECTS: &str = "has changed between running once and running for ea
     declare the old one `.removed(..)`";
 const NOT_NESTED: &str = "belongs to a step that is no longer a nested pipeline; give that step a new id, and declare \
     the old one `.removed(..)`";
+pub(super) const NOW_NESTED: &str = "has become a nested pipeline, which would make its calls anew; if that is safe, give \
+    it a new id, and declare the old one `.removed(..)`";
 
 /// Returns the step or sink that has this id, or had it.
 pub(super) fn node_with_id<'a>(plan: &'a Plan, id: &str) -> Option<&'a PlanNode> {
@@ -38,7 +42,7 @@ pub(super) fn node_with_id<'a>(plan: &'a Plan, id: &str) -> Option<&'a PlanNode>
 
 /// Finds where a saved key belongs.
 pub(super) fn place(plan: &Plan, key: &CallKey) -> Result<Placement, Misplaced> {
-    let mut placement = Placement { key: CallKey::default(), positions: Vec::new(), is_initializer: false };
+    let mut placement = Placement::default();
     place_parts(plan, &key.0, &mut placement)?;
     Ok(placement)
 }
@@ -70,6 +74,7 @@ fn place_parts(plan: &Plan, parts: &[KeyPart], placement: &mut Placement) -> Res
     placement.key = placement.key.of_call(&plan.layout.components[node.position].id, object);
     placement.positions.push(node.position);
     placement.is_initializer = node.spec.signature.family == Family::Initializer;
+    placement.is_nested = node.spec.nested_pipeline().is_some();
     match node.spec.nested_pipeline() {
         Some(nested) => place_parts(nested.plan(), inner, placement),
         None if inner.is_empty() => Ok(()),

@@ -20,8 +20,8 @@ impl RunRecorder {
         recorded.map(|_| Strategy::Continue).map_err(unrecordable)
     }
 
-    /// Records how a call has ended, and returns that. A call that cannot be recorded fails for good. The checkpoint of a
-    /// call without an effect is a decision.
+    /// Records how a call has ended, and returns that. A call that cannot be recorded fails for good. The checkpoint of
+    /// a call without an effect is a decision.
     pub(super) fn record(
         &self,
         call: &Call<'_>,
@@ -39,14 +39,18 @@ impl RunRecorder {
             Err(error) => error,
         };
         call.cell().set_status(Status::Failed);
-        self.journal.note(key, |checkpoint| {
-            self.set_ending(call, checkpoint, started_at, Some(&error));
-            checkpoint.status = StepStatus::Failed;
-        });
+        self.record_failure_of(call, key, started_at, &error);
         if call.cell().is_marked_for_undo() {
             self.record_effect(call);
         }
         Err(error)
+    }
+
+    fn record_failure_of(&self, call: &Call<'_>, key: &CallKey, started_at: u64, error: &Error) {
+        self.journal.note(key, |checkpoint| {
+            self.set_ending(call, checkpoint, started_at, Some(error));
+            checkpoint.status = StepStatus::Failed;
+        });
     }
 
     fn record_finished(
@@ -89,10 +93,12 @@ impl RunRecorder {
         checkpoint.ended_at = self.journal.job.store_time();
         checkpoint.object_count = object_count(call);
         checkpoint.error = error.map(error_text);
+        checkpoint.is_nested = call.layout().nested;
+        checkpoint.undo_id = call.node.undo.map(|undo| call.frame().layout.components[undo].id.to_string());
     }
 
-    /// Records that a call which has not succeeded has had its effect all the same, so that it can be undone. If what it
-    /// returned cannot be saved, only this attempt can give that to the undo.
+    /// Records that a call which has not succeeded has had its effect all the same, so that it can be undone. If what
+    /// it returned cannot be saved, only this attempt can give that to the undo.
     pub(super) fn record_effect(&self, call: &Call<'_>) {
         let key = self.key_of(call);
         let record = |returned| {
@@ -102,6 +108,25 @@ impl RunRecorder {
             })
         };
         let _ = encode_returned(call).and_then(record).or_else(|_| record(Vec::new()));
+    }
+}
+
+/// Records a call as interrupted if the call is dropped before it ends. Nobody knows whether such a call has had its
+/// effect, so the record has the uid with which an operator can find out.
+pub(super) struct UnfinishedCall<'a>(pub Option<(&'a RunRecorder, &'a Call<'a>, u64)>);
+
+impl UnfinishedCall<'_> {
+    pub fn finish(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for UnfinishedCall<'_> {
+    fn drop(&mut self) {
+        let Some((recorder, call, started_at)) = self.0 else { return };
+        let uid = call.tag().uid();
+        let error = format!("the call with the uid {uid} was interrupted, and may have had its effect").into();
+        recorder.record_failure_of(call, &recorder.key_of(call), started_at, &error);
     }
 }
 
@@ -115,6 +140,11 @@ pub(super) fn object_count(call: &Call<'_>) -> usize {
     call.node.kind.map_or(0, |_| call.run.row_count(call.node))
 }
 
+/// Returns whether the step's type says that each call has a result.
+pub(super) fn promises_result(call: &Call<'_>) -> bool {
+    call.node.spec.signature.products.iter().any(|product| product.quantity == Quantity::One)
+}
+
 fn encode_results(call: &Call<'_>) -> Result<SavedResults, JobError> {
     let spec = &call.node.spec;
     if spec.signature.products.is_empty() || call.layout().nested {
@@ -124,6 +154,7 @@ fn encode_results(call: &Call<'_>) -> Result<SavedResults, JobError> {
     items.reverse();
     let is_list = spec.returns.parts.is_some() || spec.returns.quantity == Some(Quantity::Many);
     Ok(match Codec::of_results(call.node) {
+        _ if items.is_empty() && promises_result(call) => SavedResults::Withheld,
         _ if items.is_empty() => SavedResults::Absent,
         None => SavedResults::Unsaved,
         Some(codec) if is_list => SavedResults::List(codec.encode(&items)?),

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::journal::{Halted, Journal};
+use super::record::UnfinishedCall;
 use super::rerun::Phase;
 use crate::core::{
-    Activity, BlockingThread, ComponentOrigin, JobScope, ObjectSet, Resumer, Run, RunFailure, Snooze, lock,
+    BlockingThread, ComponentOrigin, JobScope, ObjectSet, Resumer, Run, RunFailure, Snooze, WorkState, lock,
 };
 use crate::jobs::model::{CallKey, Checkpoint};
 use crate::{Call, Error, Family, Output, RunError, Strategy, Type};
@@ -99,7 +101,9 @@ impl RunRecorder {
             self.journal.before_call().await?;
         }
         let started_at = self.journal.job.store_time();
+        let unfinished = UnfinishedCall((has_effect && finished.is_none()).then_some((self, call, started_at)));
         let result = call.make(checked, thread).await;
+        unfinished.finish();
 
         if result.is_ok() && is_failed_nested_run(call) {
             self.finish_background(call.run).await?;
@@ -157,7 +161,7 @@ impl RunRecorder {
     }
 }
 
-/// Returns the error that ends a halted run without a turn for any wrapper or handler.
+/// Returns the error that ends a halted run. Wrappers and handlers let it pass, as they do any snooze.
 pub(super) fn halting_error() -> Error {
     Snooze(Duration::ZERO).into()
 }
@@ -217,10 +221,18 @@ impl Resumer for RunRecorder {
         lock(&self.journal.late_answers).push(Box::pin(recording));
     }
 
-    fn note(&self, activity: Activity) -> Box<dyn Send> {
-        Box::new(match activity {
-            Activity::Working => self.journal.activity.start_work(),
-            Activity::WaitingForCalls => self.journal.activity.pause_work(),
-        })
+    fn count_as(&self, state: WorkState) -> Box<dyn Send> {
+        match state {
+            WorkState::Working => Box::new(self.journal.activity.start_work()),
+            WorkState::WaitingForCalls => Box::new(self.journal.activity.pause_work()),
+        }
+    }
+
+    fn hold_failure(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.journal.activity.hold_failure())
+    }
+
+    fn hold_permit(&self, call: &Call<'_>, permit: OwnedSemaphorePermit) -> Box<dyn Send> {
+        Box::new(self.journal.activity.hold_permit(self.key_of(call), permit))
     }
 }

@@ -2,13 +2,13 @@
 //!
 //! The changes may take several writes. Each can be made twice, and the one that marks the retry as applied comes last.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::inbox::{Inbox, child_entry_prefix};
 use super::journal::JournalState;
 use super::placement::{Placement, place};
 use crate::core::Plan;
-use crate::jobs::model::{CallKey, Checkpoint, RestartRequest, StepStatus};
+use crate::jobs::model::{CallKey, Checkpoint, ChildGroup, RestartRequest, StepStatus};
 
 /// A checkpoint with its place in the plan.
 type Placed = (Placement, Arc<Checkpoint>);
@@ -22,12 +22,7 @@ struct Repetition {
 }
 
 /// Prepares a job that an operator has retried.
-pub(super) fn apply(
-    state: &mut JournalState,
-    inbox: &mut Inbox,
-    plan: &Plan,
-    request: Option<RestartRequest>,
-) -> Result<(), String> {
+pub(super) fn apply(state: &mut JournalState, plan: &Plan, request: Option<RestartRequest>) -> Result<(), String> {
     let root = CallKey::default();
     let failure = state.checkpoints.get(&root).and_then(|stored| stored.checkpoint.failure.clone());
     let failure = failure.filter(|failure| failure.has_ended_job);
@@ -60,7 +55,7 @@ pub(super) fn apply(
             None => {
                 let inside =
                     repetitions.filter(|repetition| repetition.from.positions.starts_with(&placement.positions));
-                reopen_call(state, inbox, placement, checkpoint, inside.collect());
+                reopen_call(state, placement, checkpoint, inside.collect());
             }
         }
     }
@@ -103,7 +98,7 @@ fn first_undone(placed: &[Placed], plan: &Plan) -> Option<Placement> {
         StepStatus::Recovered | StepStatus::Discarded => true,
         _ => checkpoint.failure.as_ref().is_some_and(|failure| failure.is_recovered),
     };
-    let abandoned: std::collections::BTreeSet<_> =
+    let abandoned: BTreeSet<_> =
         placed.iter().filter(|(_, checkpoint)| went_on_without(checkpoint)).map(|(run, _)| &run.key.0[..]).collect();
     let is_in_abandoned_run = |key: &CallKey| {
         (1..key.0.len()).any(|length| abandoned.contains(&key.0[..length]) && !key.0[length].is_recovery())
@@ -128,27 +123,21 @@ fn repeat_call(state: &mut JournalState, placement: &Placement, checkpoint: &Che
         _ => checkpoint.ignored_signals,
     };
     let repeats = checkpoint.repeats + u32::from(gets_new_uid);
-    let _ = state.decide(&placement.key, |checkpoint| {
-        *checkpoint = Checkpoint { number: checkpoint.number, repeats, ignored_signals, ..Checkpoint::default() };
-    });
+    // A call keeps its children for as long as it keeps its uid.
+    let children = children_to_retry(checkpoint).filter(|_| !gets_new_uid);
+    let repeated =
+        Checkpoint { number: checkpoint.number, repeats, ignored_signals, children, ..Checkpoint::default() };
+    let _ = state.decide(&placement.key, |checkpoint| *checkpoint = repeated);
+}
+
+fn children_to_retry(checkpoint: &Checkpoint) -> Option<Box<ChildGroup>> {
+    checkpoint.children.clone().map(|group| Box::new(ChildGroup { awaits_retry: true, ..*group }))
 }
 
 /// Lets a call that is not repeated go on, if it has failed or if one of the repetitions lies `inside` it.
-fn reopen_call(
-    state: &mut JournalState,
-    inbox: &mut Inbox,
-    placement: &Placement,
-    checkpoint: &Checkpoint,
-    inside: Vec<&Repetition>,
-) {
-    if checkpoint.status == StepStatus::Failed {
-        // A wait starts the children again that have failed.
-        let prefix = child_entry_prefix(checkpoint.number);
-        let failed =
-            inbox.children.extract_if(|name, child| name.starts_with(&prefix) && matches!(child.outcome, Some(Err(_))));
-        for (name, _) in failed {
-            state.set_entry(name, String::new());
-        }
+fn reopen_call(state: &mut JournalState, placement: &Placement, checkpoint: &Checkpoint, inside: Vec<&Repetition>) {
+    if !checkpoint.status.is_finished() && checkpoint.children.is_some() {
+        let _ = state.decide(&placement.key, |checkpoint| checkpoint.children = children_to_retry(checkpoint));
     }
     let has_failed =
         !checkpoint.status.is_finished() && (checkpoint.failure.is_some() || checkpoint.status == StepStatus::Failed);

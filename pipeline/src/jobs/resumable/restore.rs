@@ -4,11 +4,11 @@ use serde_json::value::RawValue;
 
 use super::codec::Codec;
 use super::placement::node_with_id;
-use super::record::{object_count, unrecordable};
+use super::record::{object_count, promises_result, unrecordable};
 use super::recorder::{RunRecorder, halting_error};
 use crate::core::{AnyValue, ComponentOrigin, Frame, ObjectSet, Run};
-use crate::jobs::model::{Checkpoint, SavedResults, StepStatus};
-use crate::{Call, Error, Quantity, Status};
+use crate::jobs::model::{Checkpoint, SavedObjects, SavedResults, StepStatus};
+use crate::{Call, Error, Status, Strategy};
 
 impl RunRecorder {
     /// Checks that the call's index stands for the object that it was recorded for, as far as their number tells.
@@ -48,8 +48,8 @@ impl RunRecorder {
         Ok(())
     }
 
-    /// Returns the objects of a kind that an earlier attempt has saved, or else saves those that were `picked`. Only the
-    /// objects that a closure makes are saved, since the closure could make them in another order the next time.
+    /// Returns the objects of a kind that an earlier attempt has saved, or else saves those that were `picked`. Only
+    /// the objects that a closure makes are saved, since the closure could make them in another order the next time.
     pub(super) fn restore_or_record_objects(
         &self,
         run: &Run,
@@ -62,14 +62,21 @@ impl RunRecorder {
         let codec = plan.nodes.iter().filter(|node| node.kind == Some(kind)).find_map(Codec::of_object);
         let Some(codec) = codec.filter(|_| is_made && !picked.is_empty()) else { return Ok(picked) };
 
-        let name = ty.to_string();
+        let nodes = plan.nodes[..plan.sink_positions.end].iter().filter(|node| node.kind == Some(kind));
+        let components: Vec<_> = nodes.map(|node| plan.layout.components[node.position].id.to_string()).collect();
+        let takes_them = |id: &String| node_with_id(plan, id).is_some_and(|node| node.kind == Some(kind));
         let checkpoint = self.journal.checkpoint(&self.key).unwrap_or_default();
-        if let Some((_, saved)) = checkpoint.picked.iter().find(|(saved_name, _)| *saved_name == name) {
-            return self.restore_objects(codec, &name, saved);
+        if let Some(at) = checkpoint.picked.iter().position(|saved| saved.components.iter().any(takes_them)) {
+            let saved = &checkpoint.picked[at];
+            let new_ids: Vec<_> = components.into_iter().filter(|id| !saved.components.contains(id)).collect();
+            if !new_ids.is_empty() {
+                self.journal.note(&self.key, |run| run.picked[at].components.extend(new_ids));
+            }
+            return self.restore_objects(codec, &ty.to_string(), &saved.objects);
         }
         let objects = picked.iter().flat_map(|set| (0..set.len()).filter_map(|index| set.get(index, frame)));
-        let saved = codec.encode(&objects.collect::<Vec<_>>());
-        let recorded = saved.and_then(|saved| self.journal.decide(&self.key, |run| run.picked.push((name, saved))));
+        let saved = codec.encode(&objects.collect::<Vec<_>>()).map(|objects| SavedObjects { components, objects });
+        let recorded = saved.and_then(|saved| self.journal.decide(&self.key, |run| run.picked.push(saved)));
         match recorded {
             Ok(_) => Ok(picked),
             Err(error) => Err(Error::permanent(format!("the indexer of `{ty}` failed: {}", unrecordable(error)))),
@@ -97,9 +104,8 @@ fn no_longer_fits(error: impl ToString) -> String {
 }
 
 fn restore_results(call: &Call<'_>, saved: &Checkpoint) -> Result<(), String> {
-    let products = &call.node.spec.signature.products;
-    let promises_result = products.iter().any(|product| product.quantity == Quantity::One);
-    if saved.status == StepStatus::Done && matches!(saved.results, SavedResults::NotApplicable) && promises_result {
+    let made_none = matches!(saved.results, SavedResults::NotApplicable | SavedResults::Absent);
+    if saved.status == StepStatus::Done && saved.strategy != Strategy::Skip && made_none && promises_result(call) {
         return Err(format!("made no result, but now returns `{}`", call.node.spec.returns.value));
     }
     if let (items @ [_, ..], Some(codec)) = (saved.results.items(), Codec::of_results(call.node)) {

@@ -1,8 +1,10 @@
 //! Undoes the recorded calls of a run, whichever attempt has made them.
 //!
-//! The run first gets all saved results, since the attempt may not have come as far as an earlier one. The undos then go
-//! from the last step to the first. Each is recorded in its step's checkpoint, and follows the job's rule for retries.
+//! The run first gets all saved results, since the attempt may not have come as far as an earlier one. The undos then
+//! go from the last step to the first. Each is recorded in its step's checkpoint, and follows the job's rule for
+//! retries.
 
+use std::convert::Infallible;
 use std::sync::Mutex;
 
 use futures_util::future::BoxFuture;
@@ -48,14 +50,14 @@ impl RunRecorder {
         for step in run.plan().steps().iter().rev().filter(|node| node.can_be_undone) {
             let calls: Vec<_> = run.calls(step).rev().collect();
             let undo = step.undo.map(|position| &run.plan().nodes[position]);
-            let undo_call = async |number: usize| {
+            let (calls, failures) = (&calls, &failures);
+            let undo_call = |number: usize| async move {
                 let mut failed = Vec::from_iter(self.undo_call(&calls[number], undo).await);
                 failed.extend(self.undo_nested(&calls[number]).await);
-                lock(&failures).extend(failed);
-                Ok::<(), ()>(())
+                lock(failures).extend(failed);
+                Ok::<(), Infallible>(())
             };
-            let _ =
-                run_ordered(calls.len(), undo.map_or(1, |undo| undo.side_by_side), |number| undo_call(number)).await;
+            let Ok(()) = run_ordered(calls.len(), undo.map_or(1, |undo| undo.side_by_side), undo_call).await;
         }
         let failures = std::mem::take(&mut *lock(&failures));
         if !failures.is_empty() && self.journal.final_failure().is_some() {
@@ -93,7 +95,10 @@ impl RunRecorder {
                     PlanStage::Series(positions) | PlanStage::Group(positions) => positions.clone(),
                     &PlanStage::PerObject(position) => position..position + 1,
                     // An indexer that fails has failed in the same way before, so its objects have no calls.
-                    PlanStage::Index | PlanStage::ForEach { .. } => run.pick_objects(stage).map_or(0..0, |()| 0..0),
+                    PlanStage::Index | PlanStage::ForEach { .. } => {
+                        let _ = run.pick_objects(stage);
+                        continue;
+                    }
                 };
                 for node in &run.plan().nodes[positions] {
                     self.restore_step(run, node).await;
@@ -126,6 +131,7 @@ impl RunRecorder {
     async fn restore_for_undo(&self, call: &Call<'_>, key: &CallKey, saved: &Checkpoint) -> Result<(), String> {
         self.identify(call, Some(saved));
         self.check_objects(call, saved)?;
+        check_undo(call, saved)?;
         self.restore_returned(call, saved)?;
         if !saved.status.is_finished() {
             return Ok(());
@@ -186,7 +192,8 @@ impl RunRecorder {
                 Some(record) if record.status.is_finished() => return None,
                 Some(&UndoRecord { until: Some(until), .. }) if self.journal.job.store_time() < until => {
                     let reason = format!("the next attempt of the undo `{}`", undo.id());
-                    return self.journal.activity.wait(Wait { reason, until: Some(until), ..Wait::default() }).await;
+                    let wait = Wait { call: key, reason, until: Some(until), ..Wait::default() };
+                    return self.journal.activity.wait(wait).await;
                 }
                 record => {
                     let failures = record.map_or(0, |record| record.failures);
@@ -206,7 +213,8 @@ impl RunRecorder {
     ) -> Result<Option<Error>, Halted> {
         self.journal.before_call().await?;
         let thread = BlockingThread::default();
-        let result = match if step.lacks_result_for(undo.node) { Ok(false) } else { undo.check_conditions() } {
+        let is_due = if step.lacks_result_for(undo.node) { Ok(false) } else { undo.check_conditions() };
+        let result = match is_due {
             Ok(false) => Ok(StepStatus::Skipped),
             checked => undo.make(checked.map(drop), &thread).await.map(|_| StepStatus::Done),
         };
@@ -253,5 +261,16 @@ impl RunRecorder {
             record.status = StepStatus::Waiting;
             record.until = Some(record.ended_at + millis(delay));
         }
+    }
+}
+
+/// Checks that a call which is still to be undone has not lost its undo, as it has on an older worker in a rollout.
+fn check_undo(call: &Call<'_>, saved: &Checkpoint) -> Result<(), String> {
+    let is_due = saved.has_effect() && saved.undo.as_ref().is_none_or(|undo| !undo.status.is_finished());
+    match &saved.undo_id {
+        Some(id) if is_due && call.node.undo.is_none() && !call.run.plan().resumability.removed_ids.contains(id) => {
+            Err(format!("has lost its undo `{id}`; if that was removed, declare so with `.removed(..)`"))
+        }
+        _ => Ok(()),
     }
 }

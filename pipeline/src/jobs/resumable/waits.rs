@@ -28,8 +28,8 @@ use crate::{
 /// How often a wait looks again at a signal that it cannot decode, which a worker with newer code may be able to.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Makes a step that waits for this long. In a resumable run, it frees the worker's slot, uses no attempt, and keeps the
-/// time at which it ends through restarts and deploys. Called directly, it sleeps in the caller's task.
+/// Makes a step that waits for this long. In a resumable run, it frees the worker's slot, uses no attempt, and keeps
+/// the time at which it ends through restarts and deploys. Called directly, it sleeps in the caller's task.
 #[track_caller]
 pub fn sleep(id: impl Into<Cow<'static, str>>, duration: Duration) -> Component<Step, Nothing, ()> {
     wait_step(id.into(), Vec::new(), SleepBody(move |_: &Call<'_>, now: u64| Ok(now + millis(duration))))
@@ -55,8 +55,8 @@ pub fn sleep_until<T: Any + Send + Sync>(
     wait_step(id.into(), vec![Parameter::single("time", Source::Current(None), Type::of::<T>())], SleepBody(end))
 }
 
-/// Makes a step that waits for the [signal](crate::jobs::Queue::signal) with this name, which is also the step's id. Its
-/// result is the signal's value. The wait frees the worker's slot, and uses no attempt.
+/// Makes a step that waits for the [signal](crate::jobs::Queue::signal) with this name, which is also the step's id.
+/// Its result is the signal's value. The wait frees the worker's slot, and uses no attempt.
 ///
 /// Outside a resumable job, the step fails, since nothing could send it a signal.
 #[track_caller]
@@ -125,7 +125,7 @@ pub(crate) fn check_waits(handler: &Plan) -> Result<(), JobError> {
     fn find(plan: &Plan) -> Option<String> {
         let wait = plan.steps().iter().find(|node| node.spec.origin == ComponentOrigin::Wait);
         let wait = wait.map(|node| format!("its step `{}` waits", plan.layout.components[node.position].id));
-        let resumable = || Some(format!("the pipeline `{}` inside it is", plan.layout.name));
+        let resumable = || Some(format!("the pipeline `{}` inside it is resumable", plan.layout.name));
         wait.or_else(|| resumable().filter(|_| plan.resumability.is_resumable))
             .or_else(|| plan.inner_plans().find_map(find))
     }
@@ -175,9 +175,9 @@ impl RunRecorder {
     }
 
     /// Keeps a call that is being made from going on in this attempt.
-    pub(super) async fn wait<T>(&self, wait: Wait) -> T {
+    pub(super) async fn wait<T>(&self, call: &Call<'_>, wait: Wait) -> T {
         let _paused = self.journal.activity.pause_work();
-        self.journal.activity.wait(wait).await
+        self.journal.activity.wait(Wait { call: self.key_of(call), ..wait }).await
     }
 }
 
@@ -195,7 +195,7 @@ impl<F: Fn(&Call<'_>, u64) -> Result<u64, Error> + Send + Sync + 'static> Invoke
             let until = recorder.begin_wait(call, |started_at| self.0(call, started_at).map(Some))?.until;
             if until > Some(recorder.journal.job.store_time()) {
                 let reason = format!("the end of the sleep `{}`", call.id());
-                return recorder.wait(Wait { reason, until, ..Wait::default() }).await;
+                return recorder.wait(call, Wait { reason, until, ..Wait::default() }).await;
             }
             Ok(Outcome::empty())
         })
@@ -215,15 +215,18 @@ impl<T: DeserializeOwned + Any + Send + Sync> SignalBody<T> {
         let deadline = saved.until.filter(|_| timeout.is_some());
 
         let journal = &recorder.journal;
+        // The former ids of a step that is named after its signal are that signal's former names.
+        let former_names = if call.id() == name { &call.node.spec.options.resume.former_ids[..] } else { &[] };
         let mut until = deadline;
         for signal in journal.inbox.signals.values().skip(saved.ignored_signals) {
-            if signal.name != *name || deadline.is_some_and(|deadline| signal.received_at >= deadline) {
+            let has_name = signal.name == *name || former_names.iter().any(|former| *former == signal.name);
+            if !has_name || deadline.is_some_and(|deadline| signal.received_at >= deadline) {
                 continue;
             }
-            match decode("one that", signal.value.get()) {
+            match decode("its last value", signal.value.get()) {
                 Ok(value) => return Ok(value),
                 Err(error) => {
-                    reason = format!("the signal `{name}`, after {error}");
+                    reason = format!("the signal `{name}` ({error})");
                     let recheck_at = journal.job.store_time() + millis(RECHECK_INTERVAL);
                     until = Some(deadline.unwrap_or(u64::MAX).min(recheck_at));
                 }
@@ -233,7 +236,7 @@ impl<T: DeserializeOwned + Any + Send + Sync> SignalBody<T> {
         if deadline.is_some_and(|deadline| journal.job.claim().claimed_at.0 >= deadline) {
             return Err(Error::permanent(Fault::TimedOut { after: timeout.unwrap_or_default() }));
         }
-        recorder.wait(Wait { reason, until, wake_after: u32::MAX, ..Wait::default() }).await
+        recorder.wait(call, Wait { reason, until, wake_after: u32::MAX, ..Wait::default() }).await
     }
 }
 

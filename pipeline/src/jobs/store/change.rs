@@ -41,8 +41,8 @@ pub(crate) enum Change {
     /// of one transaction share a [`ByteBudget`](super::ByteBudget), and a claim ends with the first job that [must run
     /// alone](super::ClaimedJob::must_run_alone).
     Claim { job_type: String, limit: usize, token: u64, lease: LeaseTerms },
-    /// Extends the leases of these claims. Each is a job's id and a token. The claim of a job that is being cancelled is
-    /// extended too, but is reported as lost, so that its attempt stops.
+    /// Extends the leases of these claims. Each is a job's id and a token. The claim of a job that is being cancelled
+    /// is extended too, but is reported as lost, so that its attempt stops.
     Renew { claims: Vec<(u64, u64)>, lease: LeaseTerms },
     /// Makes a workflow the type's reader, unless the type has another consumer.
     #[cfg_attr(not(feature = "stream"), allow(dead_code, reason = "only a workflow reads jobs"))]

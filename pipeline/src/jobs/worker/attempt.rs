@@ -173,9 +173,8 @@ impl ClaimedAttempt {
         }
     }
 
-    /// Calls the handler, unless the attempt is cancelled already, or the job is damaged or has failed with
-    /// nothing to undo. A panic becomes
-    /// a failure.
+    /// Calls the handler, unless the attempt is cancelled already, or the job is damaged or has failed with nothing to
+    /// undo. A panic becomes a failure.
     async fn call_handler(&self, handler: &dyn DynHandler) -> HandlerOutcome {
         let AttemptState { is_failing, run_flags: RunFlags { has_checkpoints, .. }, .. } = *self.job.claim();
         match &self.definition {

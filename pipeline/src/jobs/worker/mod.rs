@@ -4,7 +4,8 @@
 //! claims jobs, and spawns a task for each [`attempt`]. That task calls the job's [`handler`], and returns a report
 //! that the loop records in its next write. Meanwhile a thread renews the [`leases`] of the running jobs, and the
 //! worker's [`registration`]. A job that may be killing its process goes through [`isolation`] first. A job that fails
-//! for good goes to the [`failure_hook`]. A job whose checkpoints do not fit the handler is [`stuck`]. [`logging`] words what goes wrong.
+//! for good goes to the [`failure_hook`]. A job whose checkpoints do not fit the handler is [`stuck`]. [`logging`]
+//! words what goes wrong.
 //!
 //! Terms:
 //! - A *claim* makes inactive (waiting) jobs active for one worker. The claim's random *token* must accompany the

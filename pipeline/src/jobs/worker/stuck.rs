@@ -1,7 +1,7 @@
 //! Puts off a job whose checkpoints do not fit this worker's code.
 //!
-//! During a rollout, another worker may have code that fits, and after a mistake a later deploy will. So the job uses no
-//! attempt, and comes back after a wait that doubles for as long as the reason stays the same.
+//! During a rollout, another worker may have code that fits, and after a mistake a later deploy will. So the job uses
+//! no attempt, and comes back after a wait that doubles for as long as the reason stays the same.
 
 use std::time::Duration;
 
@@ -30,7 +30,8 @@ pub(super) async fn postpone(job_type: &str, job: &Job, reason: &str, release: T
 
     let wait = Backoff::exponential(Duration::from_secs(1)).capped(LONGEST_WAIT).delay_after(count);
     let update = RunUpdate { entries: vec![(ENTRY.into(), format!("{count} {reason}"))], ..RunUpdate::default() };
-    let waiting = Waiting { reason: format!("code that fits, because {reason}"), is_stuck: true, wake_after: 0 };
+    let waiting =
+        Waiting { reason: format!("code that fits its checkpoints: {reason}"), is_stuck: true, wake_after: 0 };
     let suspension = Suspension { waiting, until: Some(job.store_time() + millis(wait)), children: Vec::new() };
     Transition { to: State::Delayed, update: Some(update.into()), suspension: Some(suspension.into()), ..release }
 }

@@ -135,7 +135,8 @@ pub(super) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
 /// The fields of a JSON object, each still as text.
 type RawFields<'a> = BTreeMap<String, &'a RawValue>;
 
-/// Refuses a field that looks like a mistake. Other unknown fields are ignored, so a job that was read can be sent back.
+/// Refuses a field that looks like a mistake. Other unknown fields are ignored, so a job that was read can be sent
+/// back.
 fn check_unknown_fields(fields: &RawFields<'_>) -> Result<(), ApiError> {
     for key in fields.keys() {
         // `state` and short names such as `id` belong to the server, though they are spelled much like known fields.

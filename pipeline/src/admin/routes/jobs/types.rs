@@ -62,8 +62,8 @@ impl From<Counts> for StatsResponse {
     }
 }
 
-// The next two types only describe how `JobRecord` and `Backoff` serialize. Those are public types of lower layers, and a
-// derive on them would make utoipa's version a part of this crate's API. A test compares the schemas with real jobs.
+// The next two types only describe how `JobRecord` and `Backoff` serialize. Those are public types of lower layers, and
+// a derive on them would make utoipa's version a part of this crate's API. A test compares the schemas with real jobs.
 
 /// A job. Durations are milliseconds, and times are milliseconds since the epoch.
 #[derive(ToSchema)]

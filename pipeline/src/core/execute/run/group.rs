@@ -30,14 +30,21 @@ pub(super) async fn run_group(run: &Run, nodes: &[PlanNode]) -> Result<(), Early
     let signal_count = if nodes[0].group_reads_run { nodes.len() } else { 0 };
     let signals: Vec<SetOnce<()>> = (0..signal_count).map(|_| SetOnce::new()).collect();
     let start = |index: usize| run_step(run, &nodes[index], signals.get(..index).unwrap_or(&[]));
-    overlap(nodes, &signals, start).await.map_err(|(last, early_end)| {
+    let retract_later = |(last, early_end): (usize, EarlyEnd)| {
         nodes[last + 1..].iter().flat_map(|node| run.calls(node)).for_each(Call::retract);
         early_end
-    })
+    };
+    #[cfg(feature = "__queue")]
+    if let Some(resumer) = run.resumer() {
+        let held = super::held_failure::HeldFailure::default();
+        let steps = overlap(nodes, &signals, |index| held.task(index, start(index)));
+        return Box::pin(held.finish(resumer, steps)).await.map_err(retract_later);
+    }
+    overlap(nodes, &signals, start).await.map_err(retract_later)
 }
 
-/// Polls the steps that `start` makes, each once those that it waits for have ended, and sets their `signals`. It returns
-/// the first early end in written order, with its step's index.
+/// Polls the steps that `start` makes, each once those that it waits for have ended, and sets their `signals`. It
+/// returns the first early end in written order, with its step's index.
 fn overlap<F: Future<Output = Result<(), EarlyEnd>>>(
     nodes: &[PlanNode],
     signals: &[SetOnce<()>],

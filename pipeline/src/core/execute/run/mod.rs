@@ -13,6 +13,8 @@
 //! runs without an allocation for each.
 
 mod group;
+#[cfg(feature = "__queue")]
+mod held_failure;
 mod late;
 mod observer;
 mod ordered;
@@ -38,7 +40,7 @@ pub use self::observer::{Completion, Observer, RunObserver, Tags};
 pub(crate) use self::ordered::run_ordered;
 pub(super) use self::recycle::{FuturePool, RecycledFuture};
 #[cfg(feature = "__queue")]
-pub(crate) use self::resumer::{Activity, Resumer};
+pub(crate) use self::resumer::{Resumer, WorkState};
 use self::telemetry::RunTelemetry;
 pub(super) use self::telemetry::{CompletionGuard, in_span, observe_attempt};
 #[cfg(feature = "stream")]

@@ -60,8 +60,8 @@ impl Run {
         Ok(())
     }
 
-    /// Carries the run to its end, where it is. It returns `None` if the run has succeeded, so that its own output is the
-    /// result, and otherwise the result of the failure.
+    /// Carries the run to its end, where it is. It returns `None` if the run has succeeded, so that its own output is
+    /// the result, and otherwise the result of the failure.
     pub async fn execute(&mut self) -> Option<Box<Result<Output, RunError>>> {
         if self.plan().shutdown.has_begun() {
             return Some(self.refusal());
@@ -153,7 +153,7 @@ impl Run {
             return Ok(());
         }
         #[cfg(feature = "__queue")]
-        let _working = run.resumer().map(|resumer| resumer.note(super::Activity::Working));
+        let _working = run.resumer().map(|resumer| resumer.count_as(super::WorkState::Working));
         caller.is_waiting = true;
         let sinks = caller.sinks.insert(start_sinks(run));
         let tracked_sinks = poll_fn(|context| {

@@ -1,17 +1,18 @@
 //! Lets the job queue take over the calls and the failures of a resumable run.
 //!
-//! The run still goes through its plan as any other does. But a [`Resumer`] decides whether each call is made or restored
-//! from an earlier attempt, and when the steps are undone.
+//! The run still goes through its plan as any other does. But a [`Resumer`] decides whether each call is made or
+//! restored from an earlier attempt, and when the steps are undone.
 
 use std::any::Any;
 use std::pin::pin;
 
 use futures_util::future::BoxFuture;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::Run;
 use super::telemetry::{CompletionGuard, in_span};
 use crate::core::execute::call::{BlockingThread, Call, CallClock, Next};
-use crate::core::execute::plan::{AsyncBody, ComponentBody};
+use crate::core::execute::plan::{AsyncBody, ComponentBody, ComponentOrigin};
 use crate::core::results::{Error, JobScope, ObjectSet, Output, RunError, RunFailure, catch_async};
 use crate::core::signature::Strategy;
 
@@ -43,14 +44,20 @@ pub(crate) trait Resumer: Any + Send + Sync {
     /// Notes that a cancelled call of the run goes on, and that its answer has to be recorded for its undo.
     fn expect_late_answer(&self, run: &Run);
 
-    /// Notes what the run does, until the returned guard is dropped.
-    fn note(&self, activity: Activity) -> Box<dyn Send>;
+    /// Counts a part of the run as being in that state, until the returned guard is dropped.
+    fn count_as(&self, state: WorkState) -> Box<dyn Send>;
+
+    /// Keeps the job from being suspended, because the caller has a failure to report. Returns once no call works.
+    fn hold_failure(&self) -> BoxFuture<'_, ()>;
+
+    /// Keeps a call's permit until the returned guard is dropped, or until a wait begins inside the call.
+    fn hold_permit(&self, call: &Call<'_>, permit: OwnedSemaphorePermit) -> Box<dyn Send>;
 }
 
 /// What a resumable run does outside its components' functions. The run leaves its worker only while nothing works.
 #[derive(Clone, Copy)]
-pub(crate) enum Activity {
-    /// Work that is no call's is under way.
+pub(crate) enum WorkState {
+    /// The run does work that belongs to no call.
     Working,
     /// A call only waits for other calls.
     WaitingForCalls,
@@ -76,7 +83,7 @@ impl Call<'_> {
             Err(panic) => Err(panic),
         };
         if result.is_err() && self.node.reads_run_on_error() {
-            let _waiting = self.run.resumer().map(|resumer| resumer.note(Activity::WaitingForCalls));
+            let _waiting = self.run.resumer().map(|resumer| resumer.count_as(WorkState::WaitingForCalls));
             self.earlier_steps().await;
         }
         clock.expire();
@@ -92,5 +99,14 @@ impl Call<'_> {
             ComponentBody::Async(AsyncBody::Object(object)) => object.nested_run(self),
             _ => None,
         }
+    }
+}
+
+impl<'a> Next<'a> {
+    /// Returns the call and its run's resumer, if the call may wait for longer than its job's attempt lasts.
+    pub(crate) fn call_that_may_wait(self) -> Option<(&'a Call<'a>, &'a dyn Resumer)> {
+        let call = self.batch_size().is_none().then(|| self.keyed_call())?;
+        let may_wait = matches!(call.node.spec.origin, ComponentOrigin::Wait | ComponentOrigin::Pipeline);
+        if may_wait { Some((call, call.run.resumer()?)) } else { None }
     }
 }

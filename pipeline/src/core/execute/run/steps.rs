@@ -84,13 +84,18 @@ pub(super) async fn run_step(run: &Run, node: &PlanNode, earlier: &[SetOnce<()>]
         series.earlier = earlier;
         if node.runs_inline && !run.is_resumable() { series.run_inline() } else { series.run().await }
     };
-    match run_ordered(run.row_count(node), node.side_by_side, call_for).await {
-        Ok(()) => Ok(()),
-        Err((last, early_end)) => {
-            run.calls(node).skip(last + 1).for_each(Call::retract);
-            if let EarlyEnd::Stop = early_end { Ok(()) } else { Err(early_end) }
-        }
+    let retract_later = |(last, early_end): (usize, EarlyEnd)| {
+        run.calls(node).skip(last + 1).for_each(Call::retract);
+        if let EarlyEnd::Stop = early_end { Ok(()) } else { Err(early_end) }
+    };
+    #[cfg(feature = "__queue")]
+    if let Some(resumer) = run.resumer() {
+        let held = super::held_failure::HeldFailure::default();
+        let call_for = |index| held.task(index, call_for(index));
+        let calls = Box::pin(held.finish(resumer, run_ordered(run.row_count(node), node.side_by_side, call_for)));
+        return calls.await.or_else(retract_later);
     }
+    run_ordered(run.row_count(node), node.side_by_side, call_for).await.or_else(retract_later)
 }
 
 impl Call<'_> {

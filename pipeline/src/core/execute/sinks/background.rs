@@ -27,8 +27,8 @@ pub(crate) struct BackgroundSinks {
     executor: Option<LazyExecutor>,
     /// One permit for each background call that may still be started.
     permits: Semaphore,
-    /// The number of runs whose sinks or undos go on after the caller dropped them. Those have begun and cannot wait for
-    /// a permit, so later runs wait before their first sink instead.
+    /// The number of runs whose sinks or undos go on after the caller dropped them. Those have begun and cannot wait
+    /// for a permit, so later runs wait before their first sink instead.
     detached_runs: AtomicUsize,
     /// Wakes those later runs whenever a background task ends.
     capacity_freed: Notify,

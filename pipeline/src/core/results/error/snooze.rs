@@ -7,7 +7,8 @@ use std::time::Duration;
 /// Return it as the error of a closure, a step or a sink, or make it the `#[source]` of your own error. A snooze is no
 /// failure: [`Retry`](crate::Retry), circuit breakers, error handlers, recovery pipelines and the worker's failure hook
 /// all ignore it, also on the job's last attempt. The steps that have finished are undone, because the job starts from
-/// its first step again, unless its run is [resumable](crate::jobs::Resumable). A run outside a job just ends with this error.
+/// its first step again, unless its run is [resumable](crate::jobs::Resumable). A run outside a job just ends with this
+/// error.
 ///
 /// ```
 /// # #[cfg(any(feature = "jobs", feature = "postgres"))] mod example {

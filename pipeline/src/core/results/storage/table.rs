@@ -25,7 +25,8 @@ pub(crate) trait ObjectSet: Send + Sync {
 /// The statuses and results of all calls for one kind of object, or of the components that run once.
 pub(crate) struct Table {
     column_count: usize,
-    /// The chunks of slots: one for each column of the first rows, then one for each column of the next rows, and so on.
+    /// The chunks of slots: one for each column of the first rows, then one for each column of the next rows, and so
+    /// on.
     slots: Box<[Box<dyn ResultSlots>]>,
     /// The status of each call, row after row.
     statuses: Box<[AtomicU8]>,

@@ -59,3 +59,13 @@ fn decode_with<'de, T: Deserialize<'de>>(
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// Returns 52 bits of the text's FNV-1a hash. Stores keep it, so it must be the same in every release, and Redis's
+/// scripts count exactly only that far.
+pub(crate) fn fingerprint(text: &str) -> u64 {
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    for byte in text.bytes() {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    }
+    (hash ^ (hash >> 52)) & ((1 << 52) - 1)
+}

@@ -6,9 +6,9 @@
 //! touches.
 //!
 //! A `transaction` works on copies of the `records`, which it finds through the indexes in `table`. `changes` has what
-//! each change does to a job, with `claim`, `sweep` and the changes for resumable `runs` apart. Every changed job then goes through `queueing`, which
-//! keeps the counts, the sequences and the `groups` in step with it. `rate` counts starts against a rate limit. A store
-//! can `read_ahead` for a busy worker's next write.
+//! each change does to a job, with `claim`, `sweep` and the changes for resumable `runs` apart. Every changed job then
+//! goes through `queueing`, which keeps the counts, the sequences and the `groups` in step with it. `rate` counts
+//! starts against a rate limit. A store can `read_ahead` for a busy worker's next write.
 //!
 //! Terms:
 //! - A job is *ready* if it is inactive, and no earlier job of its sequence blocks it.

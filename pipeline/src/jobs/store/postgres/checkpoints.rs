@@ -1,8 +1,8 @@
 //! Writes checkpoints with one statement, and without reading first.
 //!
-//! A checkpoint needs only the head, and the status of a job that this process has claimed. The process's own writes have
-//! shown it both. So the state machine runs on what is known, and the statement succeeds only if the head still has the
-//! version that this process wrote last. Otherwise the write is made in the usual way.
+//! A checkpoint needs only the head, and the status of a job that this process has claimed. The process's own writes
+//! have shown it both. So the state machine runs on what is known, and the statement succeeds only if the head still
+//! has the version that this process wrote last. Otherwise the write is made in the usual way.
 //!
 //! Such a write needs no receipt, since it has the same effect if it is made twice.
 
@@ -49,8 +49,8 @@ impl KnownJobs {
         self.known.as_ref().is_some_and(|(_, at)| at.elapsed() < span)
     }
 
-    /// Applies the changes if they are only checkpoints, and what is known suffices and still holds. Otherwise it changes
-    /// nothing in the store, and returns `None`.
+    /// Applies the changes if they are only checkpoints, and what is known suffices and still holds. Otherwise it
+    /// changes nothing in the store, and returns `None`.
     pub async fn try_write(
         &mut self,
         pool: &Pool,

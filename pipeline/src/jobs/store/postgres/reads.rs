@@ -63,8 +63,8 @@ impl Shared {
         Ok(jobs)
     }
 
-    /// Reads how the jobs have ended, for as many of the ids as fit in one reply. A job in the inbox need not be admitted
-    /// for that, and a recent claim makes no difference.
+    /// Reads how the jobs have ended, for as many of the ids as fit in one reply. A job in the inbox need not be
+    /// admitted for that, and a recent claim makes no difference.
     pub(super) async fn endings(&self, ids: &[u64]) -> Result<Vec<JobEnding>, StoreError> {
         let sql = "SELECT * FROM {schema}.read_endings($1, $2, $3)";
         let [complete, failed] = [State::Complete, State::Failed].map(|state| lists_in(StatusFilter::InState(state)));

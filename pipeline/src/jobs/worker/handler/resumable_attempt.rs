@@ -91,6 +91,9 @@ impl ResumableAttempt {
     /// Calls the unfinished steps and sinks, and waits for all that they have started. It returns an error only if the
     /// job fails for good.
     async fn run_forward(&self, run: &mut Run) -> Result<HandlerOutcome, FinalError> {
+        if self.journal.cancel_abandoned_children().await.is_err() {
+            return Ok(HandlerOutcome::Cancelled);
+        }
         let ended = self.journal.drive(Box::pin(run.execute())).await;
         let sinks = self.attempt.wait_for_background(run.output.tracker.as_deref()).await;
         self.journal.record_late_answers().await;
@@ -124,7 +127,7 @@ impl ResumableAttempt {
         !error.is_snooze() && self.journal.stuck_reason().is_none() && self.attempt.is_final(error)
     }
 
-    /// Undoes a run that has failed, and gives the pipeline's handlers and recovery pipelines their turns.
+    /// Undoes a run that has failed, and tries the pipeline's handlers and recovery pipelines.
     async fn undo_and_recover(
         &self,
         recorder: &RunRecorder,
