@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep};
 
 pub use self::restarts::Restarts;
 use self::restarts::{Restarter, RestartingStore};
+#[cfg(feature = "jobs")]
 use crate::Error;
 use crate::core::{lock, millis};
 use crate::jobs::client::{Listing, OpenQueue, Queue};

@@ -18,6 +18,7 @@ pub(crate) struct Indexer {
     pub location: Location,
     pub pick: Box<PickObjects>,
     /// Whether a closure makes the objects, and so could make others from the same value.
+    #[cfg_attr(not(feature = "__queue"), allow(dead_code))]
     pub makes_objects: bool,
 }
 
