@@ -206,12 +206,35 @@ async fn a_call_that_a_cancel_drops_is_listed_with_its_uid() {
 
     let (store, log) = (Store::sqlite(), Log::default());
     let queue = store.open().await;
-    let builder = Pipeline::<()>::builder("work").state(log.clone()).step(hang.undo_with(failing(&log, "refund", 0)));
+    let open = step_fn("open", |_| Ok(())).undo_with(failing(&log, "close", 0));
+    let builder = Pipeline::<()>::builder("work").state(log.clone()).step(open).step(hang);
     let _worker = queue.process("work", 1, builder.resumable().build().unwrap()).await.unwrap();
     let job = queue.job("work", &()).save().await.unwrap();
     let uid = log.reaches(1).await.remove(0);
     queue.cancel(job.id()).await.unwrap();
     job.result::<()>().await.unwrap_err();
     let steps = queue.steps(job.id()).await.unwrap();
-    assert_has(steps[0].error.as_ref().unwrap(), &[&uid, "was interrupted, and may have had its effect"]);
+    assert_has(steps[1].error.as_ref().unwrap(), &[&uid, "was interrupted, and may have had its effect"]);
+}
+
+#[tokio::test]
+async fn a_cancel_waits_for_a_slow_call_that_has_an_undo() {
+    #[step]
+    async fn slow_charge(job: &Job, #[state] log: &Log) {
+        log.push("start");
+        job.cancelled().await;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        log.push("charge");
+    }
+
+    let (store, log) = (Store::sqlite(), Log::default());
+    let queue = store.open().await;
+    let charge = slow_charge.undo_with(failing(&log, "refund", 0));
+    let builder = Pipeline::<()>::builder("work").state(log.clone()).step(charge).sink(failing(&log, "mail", 0));
+    let _worker = queue.process("work", 1, builder.resumable().build().unwrap()).await.unwrap();
+    let job = queue.job("work", &()).save().await.unwrap();
+    log.reaches(1).await;
+    queue.cancel(job.id()).await.unwrap();
+    job.result::<()>().await.unwrap_err();
+    assert_eq!(log.lines(), ["start", "charge", "refund"]);
 }

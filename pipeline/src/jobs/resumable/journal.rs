@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::activity::Activity;
 use super::inbox::Inbox;
@@ -18,6 +20,8 @@ use crate::jobs::store::{ByteBudget, Change, ChangeReply, RunUpdate, Suspension}
 /// How long the calls of an interrupted attempt get to finish and be recorded. It is shorter than the time for which a
 /// closing worker keeps such a job.
 const GRACE_PERIOD: Duration = Duration::from_secs(2);
+/// How much longer a cancel waits for the calls that have undos, since only a recorded call can be undone.
+const UNDOABLE_GRACE_PERIOD: Duration = Duration::from_secs(60);
 /// The most bytes of a checkpoint's entry name. PostgreSQL cannot index much more.
 const KEY_BYTES: usize = 2048;
 
@@ -35,6 +39,8 @@ pub(crate) struct Journal {
     pub(super) stuck: OnceLock<String>,
     /// Is set once the store has said that the job is no longer this attempt's.
     pub(super) lost: tokio::sync::SetOnce<()>,
+    /// How many calls are being made whose steps have undos.
+    pub(super) undoable_calls: AtomicUsize,
     /// The futures that record the answers of cancelled calls which went on.
     pub(super) late_answers: Mutex<Vec<BoxFuture<'static, ()>>>,
 }
@@ -250,6 +256,7 @@ impl Journal {
         let interrupted = async {
             self.job.cancelled().await;
             sleep(GRACE_PERIOD).await;
+            let _ = timeout(UNDOABLE_GRACE_PERIOD, self.wait_for_undoable_calls()).await;
         };
         tokio::select! {
             biased;
@@ -261,6 +268,18 @@ impl Journal {
             } => Err(suspension.filter(|_| !self.is_halted())),
             _ = self.lost.wait() => Err(None),
             () = interrupted => Err(None),
+        }
+    }
+
+    /// Waits for the calls that have undos, for as long as the job is being cancelled and is still this attempt's.
+    async fn wait_for_undoable_calls(&self) {
+        let (id, token) = (self.job.id(), self.job.claim().token);
+        while self.undoable_calls.load(Relaxed) > 0 {
+            let empty_write = Change::Checkpoint { id, token, update: RunUpdate::default() };
+            if !matches!(self.job.queue().write_one(empty_write).await, Ok(ChangeReply::Cancelling)) {
+                return;
+            }
+            sleep(POLL_INTERVAL).await;
         }
     }
 

@@ -39,6 +39,7 @@ impl Journal {
             writing: Default::default(),
             stuck: Default::default(),
             lost: Default::default(),
+            undoable_calls: Default::default(),
             late_answers: Mutex::default(),
         };
         // The store has to know before the first effect that a cancel must leave the job to a worker.

@@ -1,5 +1,7 @@
 //! Turns what has become of a call into its checkpoint.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde_json::value::RawValue;
 
 use super::codec::Codec;
@@ -113,20 +115,37 @@ impl RunRecorder {
 
 /// Records a call as interrupted if the call is dropped before it ends. Nobody knows whether such a call has had its
 /// effect, so the record has the uid with which an operator can find out.
-pub(super) struct UnfinishedCall<'a>(pub Option<(&'a RunRecorder, &'a Call<'a>, u64)>);
+pub(super) struct UnfinishedCall<'a> {
+    recorder: &'a RunRecorder,
+    call: &'a Call<'a>,
+    started_at: u64,
+    has_ended: bool,
+}
 
-impl UnfinishedCall<'_> {
+impl<'a> UnfinishedCall<'a> {
+    pub fn start(recorder: &'a RunRecorder, call: &'a Call<'a>, started_at: u64) -> Self {
+        if call.node.undo.is_some() {
+            recorder.journal.undoable_calls.fetch_add(1, Relaxed);
+        }
+        Self { recorder, call, started_at, has_ended: false }
+    }
+
     pub fn finish(mut self) {
-        self.0 = None;
+        self.has_ended = true;
     }
 }
 
 impl Drop for UnfinishedCall<'_> {
     fn drop(&mut self) {
-        let Some((recorder, call, started_at)) = self.0 else { return };
-        let uid = call.tag().uid();
-        let error = format!("the call with the uid {uid} was interrupted, and may have had its effect").into();
-        recorder.record_failure_of(call, &recorder.key_of(call), started_at, &error);
+        let Self { recorder, call, started_at, has_ended } = *self;
+        if call.node.undo.is_some() {
+            recorder.journal.undoable_calls.fetch_sub(1, Relaxed);
+        }
+        if !has_ended {
+            let uid = call.tag().uid();
+            let error = format!("the call with the uid {uid} was interrupted, and may have had its effect").into();
+            recorder.record_failure_of(call, &recorder.key_of(call), started_at, &error);
+        }
     }
 }
 

@@ -101,9 +101,11 @@ impl RunRecorder {
             self.journal.before_call().await?;
         }
         let started_at = self.journal.job.store_time();
-        let unfinished = UnfinishedCall((has_effect && finished.is_none()).then_some((self, call, started_at)));
+        let unfinished = (has_effect && finished.is_none()).then(|| UnfinishedCall::start(self, call, started_at));
         let result = call.make(checked, thread).await;
-        unfinished.finish();
+        if let Some(unfinished) = unfinished {
+            unfinished.finish();
+        }
 
         if result.is_ok() && is_failed_nested_run(call) {
             self.finish_background(call.run).await?;
