@@ -22,7 +22,7 @@ enum Renewal {
 }
 
 impl RunRecorder {
-    /// Returns the children's results if all have ended. Otherwise it starts those that are not saved yet, and waits.
+    /// Returns the children's results if all have ended. Otherwise the call starts the unsaved children, and waits.
     pub(super) async fn results_of_children<R: DeserializeOwned>(
         &self,
         call: &Call<'_>,

@@ -6,8 +6,8 @@
 //! which either takes the call's results from the journal (`restore`) or makes the call and records it (`record`).
 //! `rerun` decides which unsaved results are made again. After the last attempt, `undo` takes the recorded calls back.
 //!
-//! A step that waits (`waits`, `children`) never returns in that attempt. It tells the run's [`Activity`] what it waits
-//! for, and once nothing else runs, the worker drops the run and *suspends* the job.
+//! A step that waits (`waits`, `children`, `child_jobs`) never returns in that attempt. The step tells the run's
+//! [`Activity`] what it waits for, and once nothing else runs, the worker drops the run and *suspends* the job.
 //!
 //! Terms:
 //! - A *checkpoint* is the record of one call, under the call's *key*.
@@ -51,7 +51,8 @@ pub trait Resumable {
     /// or when the job is cancelled. Called directly, the pipeline runs as any other.
     ///
     /// `build()` then refuses a step whose result is not `Serialize` and `Deserialize`, unless the step is marked
-    /// [`rerun`](crate::IntoComponent::rerun), and two components with the same default id.
+    /// [`rerun`](crate::IntoComponent::rerun). It also refuses two components with the same default id, and objects
+    /// of `index_with` that cannot be saved.
     ///
     /// ```
     /// use pipeline::jobs::{Queue, Resumable};

@@ -95,7 +95,7 @@ impl Probe {
     async fn compare(&self, bookmark: &mut OffsetBookmark) -> KafkaResult<LogState> {
         let offsets = self.client.offsets().await.map_err(|error| match error.rdkafka_error_code() {
             // librdkafka reports `UnknownPartition` here for any error in the topic's metadata, even a temporary one.
-            // It is replaced with a code that does not end the run.
+            // The probe replaces `UnknownPartition` with a code that does not end the run.
             Some(Code::UnknownPartition) => KafkaError::MetadataFetch(Code::UnknownTopicOrPartition),
             _ => error,
         })?;
