@@ -29,6 +29,7 @@ mod join;
 mod lifecycle;
 pub(crate) mod part_names;
 mod route;
+mod watermark;
 mod window;
 
 pub(crate) use batch_output::BatchOutput;
@@ -46,8 +47,9 @@ pub use lifecycle::Lifecycle;
 pub(crate) use lifecycle::{DynLifecycle, Hook};
 pub(crate) use route::{Condition, ConditionTest, OutputEdit, RouteDecision, RouteTarget, Routed, Router};
 pub use route::{Failing, Route, Routing};
+pub(crate) use watermark::InputGroup;
 pub use window::{Aggregation, Amount, Firing, Punctuation, Trigger, Window, aggregation};
 pub(crate) use window::{
-    Computation, Grouping, InputGroup, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSpec, average, conj,
-    count, max, min, sum,
+    Computation, Grouping, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSpec, average, conj, count, max,
+    min, sum,
 };

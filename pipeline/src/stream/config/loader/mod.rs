@@ -17,6 +17,7 @@
 //! - A *peer* is one concurrent instance of a task's function. A *lifecycle* is a set of hooks that peers call. A *flux
 //!   policy* says what a grouped task does when it loses a peer.
 
+mod aggregation;
 mod conditions;
 mod context;
 mod file;

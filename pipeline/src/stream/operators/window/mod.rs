@@ -33,4 +33,3 @@ pub(crate) use definition::{Computation, TriggerKind, WindowKind, WindowSpec};
 pub use definition::{Firing, Punctuation, Trigger, Window};
 pub(crate) use operator::WindowParts;
 pub(crate) use set::{Grouping, TaskWindows};
-pub(crate) use state::InputGroup;

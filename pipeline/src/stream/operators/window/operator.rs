@@ -8,13 +8,14 @@ use tokio::time::Instant;
 
 use super::aggregation::Aggregation;
 use super::definition::{Firing, KeyReader, Trigger, TriggerKind, Window, WindowSpec};
-use super::state::{FiringCause, GroupedBatch, InputGroup, MAX_BUFFERED_FIRINGS, WindowState};
+use super::state::{FiringCause, GroupedBatch, MAX_BUFFERED_FIRINGS, WindowState};
 use crate::core::later;
 use crate::records::{Time, format_duration};
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate, discard_setting};
 use crate::stream::observe::{Counts, Monitor};
 use crate::stream::operators::edge::{Mark, Outlet, Port};
+use crate::stream::operators::watermark::InputGroup;
 use crate::{Context, Error};
 
 /// A [`WindowOperator`] with the type of its aggregation erased.

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::aggregation::Aggregation;
 use super::definition::WindowSpec;
 use super::operator::{DynWindow, WindowParts};
-use super::state::{GroupedBatch, InputGroup};
+use super::state::GroupedBatch;
 use crate::core::lock;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::model::{Item, Key, Segment, SegmentError, SegmentOrigin, WriterUpdate};
@@ -20,6 +20,7 @@ use crate::stream::observe::Counts;
 use crate::stream::operators::batch_output::BatchOutput;
 use crate::stream::operators::deduplication::Deduplicator;
 use crate::stream::operators::edge::Mark;
+use crate::stream::operators::watermark::InputGroup;
 use crate::{Context, Error};
 
 /// Appends the group of each segment in a batch to a list.

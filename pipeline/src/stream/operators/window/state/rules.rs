@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use super::watermark::Watermark;
 use crate::stream::model::{Distance, Point};
+use crate::stream::operators::watermark::Watermark;
 use crate::stream::operators::window::definition::{TriggerKind, WindowKind, WindowSpec};
 
 /// How a window's extents are laid out. Fixed and sliding extents form a grid.

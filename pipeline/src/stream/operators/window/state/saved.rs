@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::rules::{ExtentLayout, TriggerRule};
-use super::watermark::Watermark;
 use super::window_state::{Disorder, FiringCause, WindowState};
 use crate::Error;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
 use crate::stream::model::{Key, Point};
 use crate::stream::operators::part_names::{groups_part, window_part};
+use crate::stream::operators::watermark::Watermark;
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::definition::TriggerKind;
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::due_queue::DueQueue;
 use super::extents::Extents;
 use super::rules::{GridSpan, WindowRules};
-use super::watermark::{InputGroup, Watermark};
 use crate::records::Text;
 use crate::stream::checkpoint::{Slot, StateTable};
 use crate::stream::model::{Item, Key, Point, SegmentOrigin};
+use crate::stream::operators::watermark::{InputGroup, Watermark};
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::definition::{Firing, KeyReader, Trigger, WindowSpec};
 
