@@ -38,6 +38,7 @@ pub use number::{Decimal, Number};
 #[cfg(feature = "stream")]
 pub(crate) use read::RecordLayout;
 pub use read::{Format, Options, Reader, Record, RecordError};
-pub use time::{Time, TimeError, TimeSpelling, TimeUnit};
+pub(crate) use time::Calendar;
+pub use time::{Period, PeriodError, Time, TimeError, TimeSpelling, TimeUnit, TimeZone, UnknownTimeZone};
 pub use value::{Cell, LongNumber, Object, Value};
 pub(crate) use value::{Text, bytes_equal};
