@@ -65,9 +65,13 @@ impl Operand for f64 {
         total.add(&more)
     }
 
+    /// Takes -0.0 to be less than 0.0, so that the result does not depend on which came first.
     #[inline]
     fn keep_extreme(&mut self, other: Self, wanted: Ordering) -> Result<(), ArithmeticError> {
-        keep_extreme(self, other, wanted)
+        if other.total_cmp(self) == wanted {
+            *self = other;
+        }
+        Ok(())
     }
 }
 

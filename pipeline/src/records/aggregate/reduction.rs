@@ -106,7 +106,12 @@ impl Mean {
     /// Returns the mean, or `None` if there were no amounts.
     pub fn number(&self) -> Option<Number> {
         let Self(total, count) = self;
-        total.exact.mean(*count)
+        // How a total is stored depends on the order of its amounts, and decides how often the division rounds. So the
+        // total is first brought into the one form that its value has.
+        match total.exact.as_number() {
+            Some(number) => Exact::Number(number).mean(*count),
+            None => total.exact.mean(*count),
+        }
     }
 }
 

@@ -65,13 +65,64 @@ pub trait Aggregation<T>: Send + 'static {
         Err("this aggregation cannot merge".into())
     }
 
+    /// Returns a copy of the state if the output does not depend on the order of the segments. The default is `None`.
+    ///
+    /// An aggregation that returns `Some` promises that it [can merge](Self::can_merge), and that adding segments to
+    /// separate states and merging those, in any order, gives the same output as adding all of them to one state. A
+    /// sliding window can then add each segment to one state that its extents share, rather than to every extent.
+    ///
+    /// The method must return `Some` for every state or for none.
+    fn copy_state(&self, _state: &Self::State) -> Option<Self::State> {
+        None
+    }
+
     /// Returns the value to fire for a state.
     fn output(&self, state: &Self::State) -> Self::Output;
 }
 
 /// Counts the segments.
 pub fn count<T: 'static>() -> impl Aggregation<T, Output = u64> {
-    fold(0, |count, _| *count += 1).merging(|count, more| *count += more).named("count")
+    CountSegments
+}
+
+/// The aggregation that [`count`] returns.
+struct CountSegments;
+
+impl<T> Aggregation<T> for CountSegments {
+    type State = u64;
+    type Output = u64;
+
+    fn name(&self) -> String {
+        "count".into()
+    }
+
+    fn start(&self) -> u64 {
+        0
+    }
+
+    #[inline]
+    fn add(&self, count: &mut u64, _segment: &T) -> Result<(), Error> {
+        *count += 1;
+        Ok(())
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn merge(&self, earlier: &mut u64, later: u64) -> Result<(), Error> {
+        *earlier += later;
+        Ok(())
+    }
+
+    fn copy_state(&self, count: &u64) -> Option<u64> {
+        Some(*count)
+    }
+
+    fn output(&self, count: &u64) -> u64 {
+        *count
+    }
 }
 
 /// Collects the segments, in the order of their arrival.
@@ -264,6 +315,10 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: WindowReduction<A::Number
     #[inline]
     fn merge(&self, earlier: &mut R::State, later: R::State) -> Result<(), Error> {
         self.reduction.merge(earlier, later).map_err(|error| arithmetic_failure(self.reduction.name(), error))
+    }
+
+    fn copy_state(&self, state: &R::State) -> Option<R::State> {
+        Some(state.clone())
     }
 
     fn output(&self, state: &R::State) -> R::Output {
