@@ -54,7 +54,7 @@ impl Generator<'_> {
                 (quote!(Batched), in_future(body))
             }
             None if is_async(component) => (quote!(Async), in_future(quote!(#call #converted))),
-            None => (quote!(Sync), quote!({ #call #converted })),
+            None => (quote!(sync), quote!({ #call #converted })),
         };
         let ty = &only.ty;
         let value = quote!(<#shape as ::pipeline::types::shape::Shape>::Value);

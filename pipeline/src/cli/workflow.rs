@@ -1,6 +1,7 @@
 //! The commands for workflow files: `pipeline run`, `check`, `graph` and `schema`.
 
 use std::io::{self, Write};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
@@ -43,6 +44,9 @@ pub(super) struct RunArgs {
     /// With the state in Redis, how long after this process dies its partitions go to others
     #[arg(long, default_value = "30s", value_parser = crate::records::parse_duration)]
     lease: Duration,
+    /// The most threads that the workflow keeps busy [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
     /// Serves a dashboard of the run there, such as 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
@@ -65,13 +69,16 @@ pub(super) fn schema() -> Result<(), Error> {
 
 /// Runs a workflow file until it ends or a signal stops it, and then prints its summary.
 pub(super) async fn run(arguments: RunArgs, registry: &Registry) -> Result<(), Error> {
-    let RunArgs { file, state, discard_state, lease, listen, access } = arguments;
+    let RunArgs { file, state, discard_state, lease, threads, listen, access } = arguments;
     let can_resume = state.is_some();
     let mut workflow = Workflow::load(file.file, registry)?;
     if let Some(state) = state {
         workflow = workflow.checkpoints(state);
     }
     workflow = workflow.lease(lease);
+    if let Some(threads) = threads {
+        workflow = workflow.threads(threads.get());
+    }
     for name in discard_state {
         workflow = workflow.discard_state(name);
     }

@@ -35,9 +35,9 @@ pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
 pub(crate) use number::{ArithmeticError, Convention, Currency, Exact, ExactAmount, NotANumber};
 pub use number::{Decimal, Number};
-#[cfg(feature = "stream")]
-pub(crate) use read::RecordLayout;
 pub use read::{Format, Options, Reader, Record, RecordError};
+#[cfg(feature = "stream")]
+pub(crate) use read::{RecordLayout, available_cores};
 pub(crate) use time::Calendar;
 pub use time::{Period, PeriodError, Time, TimeError, TimeSpelling, TimeUnit, TimeZone, UnknownTimeZone};
 pub use value::{Cell, LongNumber, Object, Value};

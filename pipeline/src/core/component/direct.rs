@@ -24,7 +24,7 @@ pub type DirectBatchFuture<'a, V> = DirectFuture<'a, Vec<Result<V, Error>>>;
 
 /// A component's function of its input `T`. `V` is what it returns, without any `Result`.
 pub enum DirectFunction<T: ?Sized, V> {
-    Sync(fn(&T, &DirectArguments) -> Result<V, Error>),
+    Sync(Arc<SyncCalls<T, V>>),
     Async(for<'a> fn(&'a T, &'a DirectArguments) -> DirectFuture<'a, V>),
     Batched(for<'a> fn(Batch<'a, T>, &'a DirectArguments) -> DirectBatchFuture<'a, V>),
 }
@@ -37,21 +37,35 @@ pub enum DirectCall<I, V> {
 
 /// The [`DirectCall`] of a function that is not batched.
 pub enum SingleCall<I, V> {
-    Sync(Box<SyncCall<I, V>>),
+    Sync(Box<SyncCalls<I, V>>),
     Async(Box<AsyncCall<I, V>>),
 }
 
-type SyncCall<I, V> = dyn Fn(&I, &DirectArguments) -> Result<V, Error> + Send + Sync;
+/// Calls a sync function on each input in turn, and appends what it returns, until a call fails.
+type SyncCalls<T, V> = dyn Fn(&[&T], &DirectArguments, &mut Vec<V>) -> Result<(), Error> + Send + Sync;
 type AsyncCall<I, V> = dyn for<'a> Fn(&'a I, &'a DirectArguments) -> DirectFuture<'a, V> + Send + Sync;
 pub(crate) type BatchedCall<I, V> =
     dyn for<'a> Fn(&[&'a I], &'a DirectArguments) -> DirectBatchFuture<'a, V> + Send + Sync;
 
 impl<T: ?Sized + 'static, V: 'static> DirectFunction<T, V> {
+    /// Wraps a sync function in a loop, into which the compiler can inline it.
+    pub fn sync(function: impl Fn(&T, &DirectArguments) -> Result<V, Error> + Send + Sync + 'static) -> Self {
+        Self::Sync(Arc::new(move |inputs, others, values| {
+            for input in inputs {
+                values.push(function(input, others)?);
+            }
+            Ok(())
+        }))
+    }
+
     /// Returns the call that borrows the input through `lend`.
     pub(crate) fn on_input<I>(&self, lend: impl Fn(&I) -> &T + Send + Sync + 'static) -> DirectCall<I, V> {
         match *self {
-            Self::Sync(function) => {
-                DirectCall::Single(SingleCall::Sync(Box::new(move |input, others| function(lend(input), others))))
+            Self::Sync(ref calls) => {
+                let calls = calls.clone();
+                DirectCall::Single(SingleCall::Sync(Box::new(move |inputs, others, values| {
+                    calls(&inputs.iter().map(|&input| lend(input)).collect::<Vec<_>>(), others, values)
+                })))
             }
             Self::Async(function) => {
                 DirectCall::Single(SingleCall::Async(Box::new(move |input, others| function(lend(input), others))))

@@ -27,6 +27,12 @@ impl ReadBuffer {
         Self { bytes: Vec::new(), start: 0, end: 0, line: 1, is_at_end: false, is_after_cr: false }
     }
 
+    /// Makes a buffer that holds a whole input.
+    #[cfg(feature = "stream")]
+    pub fn of_whole(bytes: Vec<u8>) -> Self {
+        Self { end: bytes.len(), bytes, is_at_end: true, ..Self::new() }
+    }
+
     /// Returns the text that has not been taken.
     #[inline]
     pub fn pending(&self) -> &[u8] {

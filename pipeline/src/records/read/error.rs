@@ -52,6 +52,13 @@ impl DecodeError {
         self
     }
 
+    /// Corrects the line of an error in text that has so many lines before it.
+    #[cfg(feature = "stream")]
+    pub fn after_lines(mut self, lines: u64) -> Self {
+        self.0.line += lines;
+        self
+    }
+
     /// Words the error for the audience.
     pub fn render(self, audience: Audience) -> RecordError {
         let DecodeFailure { line, reason, record_text } = *self.0;

@@ -39,6 +39,12 @@ impl RecordDecoder for JsonLinesDecoder {
 }
 
 impl JsonLinesDecoder {
+    /// Whether the decoder has begun a line, and waits for the rest of it.
+    #[cfg(feature = "stream")]
+    pub fn is_within_line(&self) -> bool {
+        self.scanned > 0 || self.is_discarding
+    }
+
     /// Reads a line that fits no known template, with the full parser. It skips blank lines.
     #[inline(never)]
     fn parse_line(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {

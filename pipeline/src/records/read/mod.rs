@@ -19,6 +19,8 @@ mod decoder;
 mod error;
 mod json;
 mod options;
+#[cfg(feature = "stream")]
+mod parallel;
 mod reader;
 mod source;
 mod template;
@@ -28,4 +30,6 @@ pub use error::RecordError;
 #[cfg(feature = "stream")]
 pub(crate) use options::RecordLayout;
 pub use options::{Format, Options};
+#[cfg(feature = "stream")]
+pub(crate) use parallel::available_cores;
 pub use reader::Reader;

@@ -61,6 +61,22 @@ impl Reader {
         Ok(Self { source, buffer: ReadBuffer::new(), decoder, fields, audience, is_narrowed: false, has_failed: false })
     }
 
+    /// Like [`Self::new`], for bytes that never have to be waited for, as those of a regular file. JSON lines are then
+    /// parsed ahead of time, on up to this many threads.
+    #[cfg(feature = "stream")]
+    pub(crate) fn of_stored(
+        bytes: impl Read + Send + 'static,
+        options: Options,
+        threads: usize,
+    ) -> Result<Self, RecordError> {
+        let is_parallel = threads > 1 && options.format.unwrap_or_default() == Format::JsonLines;
+        let mut reader = Self::new(bytes, options)?;
+        if is_parallel {
+            reader.decoder = Box::new(super::parallel::ParallelLinesDecoder::new(threads));
+        }
+        Ok(reader)
+    }
+
     /// From now on, objects have only the [fields](Options::fields) that the options name, which is faster.
     pub fn narrow(&mut self) {
         self.is_narrowed = true;

@@ -110,6 +110,15 @@ impl Workflow {
         self
     }
 
+    /// Sets among how many threads a busy workflow divides its tasks and the parsing of its files. The results are the
+    /// same for any number, and a state can be resumed with another. Zero counts as one.
+    ///
+    /// The default is the number of the tokio runtime's worker threads, but no more than the machine has cores.
+    pub fn threads(self, count: usize) -> Self {
+        self.lock().graph.threads = Some(count.max(1));
+        self
+    }
+
     /// Adds a task that reads from the plugin.
     #[track_caller]
     pub fn input<P: InputPlugin>(&self, name: &str, plugin: P) -> Task<P::Segment> {

@@ -24,7 +24,7 @@ pub(crate) use expiring::Expiring;
 #[cfg(feature = "redis")]
 pub(crate) use outbox::{Committer, TransactionScope};
 pub(crate) use outbox::{InputState, Outbox, PendingWrite};
-pub(crate) use parts::{CheckpointPart, CheckpointReader, CheckpointWriter, InputHistory, WindowEdit};
+pub(crate) use parts::{CheckpointPart, CheckpointReader, CheckpointWriter, InputHistory, WindowEdit, encode};
 pub(crate) use sqlite::open_file;
 pub(crate) use store::CheckpointStore;
-pub(crate) use table::{Slot, StateTable};
+pub(crate) use table::{PREFETCHED_KEYS, Slot, StateTable};

@@ -112,6 +112,11 @@ impl CheckpointReader {
         quoted.filter_map(|owner| serde_json::from_str(owner).ok()).collect()
     }
 
+    /// Returns whether a part has any block.
+    pub fn has_part(&self, owner: &str, name: &str) -> bool {
+        self.parts.contains_key(&part_name(owner, name))
+    }
+
     /// Returns whether a saved [`StateTable`](super::StateTable) has any entry. A table whose keys cannot be read without their
     /// type counts as having some.
     pub fn has_entries(&self, owner: &str, name: &str) -> bool {

@@ -15,6 +15,9 @@ use crate::stream::model::Key;
 /// The index of an entry, which stays valid until the entry is removed.
 pub type Slot = u32;
 
+/// How many keys [`StateTable::prefetch`] takes. The entries of this many fit the processor's first-level cache.
+pub const PREFETCHED_KEYS: usize = 128;
+
 /// A hash map whose entries have stable [`Slot`]s, and which records its changes for the next checkpoint.
 pub struct StateTable<K, V> {
     index: HashTable<Slot>,
@@ -25,7 +28,7 @@ pub struct StateTable<K, V> {
     journal: Option<Journal<K>>,
 }
 
-/// A key with its value. An entry may span two cache lines, so [`StateTable::guess`] reads a byte at each end of it.
+/// A key with its value. An entry may span two cache lines, so [`StateTable::prefetch`] reads a byte at each end of it.
 #[repr(C)]
 struct TableEntry<K, V> {
     saved: SaveState,
@@ -89,24 +92,18 @@ impl<K: Key, V> StateTable<K, V> {
             .copied()
     }
 
-    /// Guesses the slots of some keys from their hashes alone, and has the processor fetch those entries. In these
-    /// short loops the processor waits for many cache misses at once, whereas finding one key after another waits twice
-    /// for each.
+    /// Has the processor fetch the entries of up to [`PREFETCHED_KEYS`] keys, which it guesses from their hashes alone.
+    /// In these short loops the processor waits for many cache misses at once, whereas finding one key after another
+    /// waits twice for each.
     #[inline]
-    pub fn guess<'a>(&self, keys: impl Iterator<Item = &'a K>, slots: &mut Vec<Slot>) {
-        slots.clear();
-        slots.extend(
-            keys.map(|key| self.index.find(self.hasher.hash_one(key), |_| true).map_or(Slot::MAX, |&slot| slot)),
-        );
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a K>) {
+        let mut slots = [Slot::MAX; PREFETCHED_KEYS];
+        for (slot, key) in slots.iter_mut().zip(keys) {
+            *slot = self.index.find(self.hasher.hash_one(key), |_| true).map_or(Slot::MAX, |&slot| slot);
+        }
         for entry in slots.iter().filter_map(|&slot| self.entries.get(slot as usize)?.as_ref()) {
             std::hint::black_box((entry.saved, entry.last_byte));
         }
-    }
-
-    /// Returns the key's value, if the slot from [`Self::guess`] is right.
-    #[inline(always)]
-    pub fn get_guessed(&mut self, slot: Slot, key: &K) -> Option<&mut V> {
-        self.get_mut(slot).filter(|(found, _)| *found == key).map(|(_, value)| value)
     }
 
     #[inline(always)]
@@ -153,6 +150,10 @@ impl<K: Key, V> StateTable<K, V> {
             journal.removed.push(key);
         }
         Some(value)
+    }
+
+    pub fn into_entries(self) -> impl Iterator<Item = (K, V)> {
+        self.entries.into_iter().flatten().map(|entry| (entry.key, entry.value))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &K, &V)> {

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use crate::records::{Object, Text, Value, parse_duration};
+use crate::records::{Object, Period, Text, Value, parse_duration};
 use crate::stream::model::Distance;
 use crate::stream::model::limits::{FILE_BYTES, FILE_NESTING};
 use crate::{Location, Mistake};
@@ -302,6 +302,6 @@ impl<'a> ConfigNode<'a> {
 
     /// Reads a number, or a duration with a unit.
     pub fn distance(self) -> Option<Distance> {
-        self.value.as_number().map(Distance::from).or_else(|| self.duration().map(Distance::from))
+        self.value.as_number().map(Distance::from).or_else(|| self.text()?.parse::<Period>().ok().map(Distance::from))
     }
 }

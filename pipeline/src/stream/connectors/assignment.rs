@@ -26,6 +26,8 @@ pub struct Assignment {
     pub partitions: u32,
     /// Whether other runs write to the same outputs, or may do so in this one's place.
     pub is_shared: bool,
+    /// How many threads an input may use to parse its records.
+    pub(crate) parsing_threads: usize,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) monitor: Monitor,
     /// Ensures that the warning of a missing partition key is given only once.

@@ -23,6 +23,8 @@ pub struct Graph {
     /// What was found while the workflow was built that is valid, but probably not meant.
     pub warnings: Vec<String>,
     pub config: PeerConfig,
+    /// How many threads the runs of one process may keep busy, if the user has said so.
+    pub threads: Option<usize>,
     /// The file or URL at which checkpoints are kept.
     pub store: Option<PathBuf>,
     /// The names whose saved state the user lets a run drop.
@@ -75,6 +77,7 @@ impl Graph {
             mistakes: Vec::new(),
             warnings: Vec::new(),
             config: PeerConfig::default(),
+            threads: None,
             store: None,
             discards: BTreeSet::new(),
             source: None,

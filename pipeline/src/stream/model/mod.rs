@@ -13,6 +13,7 @@
 //!   inputs have reached.
 //! - An input's *writers* are the runs of other workflows that write to its source.
 
+mod distance;
 mod error;
 mod item;
 mod json;
@@ -21,10 +22,11 @@ mod point;
 mod segment;
 mod settings;
 
+pub use distance::Distance;
 pub(crate) use error::discard_setting;
 pub use error::{Provenance, Rejected, StreamError};
 pub(crate) use item::{Item, SegmentError, SegmentOrigin, WriterSet, WriterUpdate};
 pub(crate) use json::{decode, encode};
-pub use point::{Distance, Point, WindowKey};
+pub use point::{Point, WindowKey};
 pub use segment::{Key, Segment};
 pub use settings::{Delivery, FluxPolicy, PeerConfig};

@@ -1,15 +1,14 @@
-//! Places and distances along a window's key.
+//! Places along a window's key.
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::ops::{Add, Sub};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::core::millis;
-use crate::records::{Number, Time, format_duration};
+use crate::records::{Number, Time};
 
 /// A window's key or bound: a number or epoch milliseconds. It has 18 decimal places, so sums of them are exact.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -205,12 +204,6 @@ macro_rules! integers {
                 Ok(Point::from_units(self as i128 * ONE))
             }
         }
-
-        impl From<$integer> for Distance {
-            fn from(distance: $integer) -> Self {
-                Self { length: distance.point().ok(), is_duration: false }
-            }
-        }
     )*};
 }
 
@@ -268,62 +261,5 @@ impl<K: WindowKey, E: fmt::Display> WindowKey for Result<K, E> {
     #[inline]
     fn point(self) -> Result<Point, String> {
         self.map_err(|error| error.to_string())?.point()
-    }
-}
-
-/// A length along a window's key: a `Duration`, or a number.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Distance {
-    /// The length, or `None` if it is out of range, which the workflow's check reports.
-    length: Option<Point>,
-    pub(crate) is_duration: bool,
-}
-
-impl Distance {
-    pub(crate) fn of_number(length: Point) -> Self {
-        Self { length: Some(length), is_duration: false }
-    }
-
-    /// Returns a distance of the same kind that is at least so long. A duration is rounded up to whole hours, minutes,
-    /// seconds or milliseconds, by the largest of which it has ten.
-    pub(crate) fn with_length(self, length: Point) -> Self {
-        // These are an hour, a minute and a second in milliseconds.
-        let mut units = [3_600_000, 60_000, 1000].into_iter();
-        let millis = units.find(|unit| length >= Point::from_units(10 * unit * ONE)).unwrap_or(1);
-        let step = if self.is_duration { Point::from_units(millis * ONE) } else { Point::LEAST_STEP };
-        Self { length: Some((length + step - Point::LEAST_STEP).floor(step)), ..self }
-    }
-
-    /// Returns the length. One that is out of range is negative, so that the check refuses it.
-    pub(crate) fn length(self) -> Point {
-        self.length.unwrap_or(Point::from_units(-1))
-    }
-}
-
-impl From<Duration> for Distance {
-    fn from(duration: Duration) -> Self {
-        Self { length: millis(duration).point().ok(), is_duration: true }
-    }
-}
-
-impl From<Number> for Distance {
-    fn from(distance: Number) -> Self {
-        Self { length: distance.point().ok(), is_duration: false }
-    }
-}
-
-impl From<f64> for Distance {
-    fn from(distance: f64) -> Self {
-        Self { length: distance.point().ok(), is_duration: false }
-    }
-}
-
-impl fmt::Display for Distance {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_duration {
-            f.write_str(&format_duration(self.length().time() - Time::default()))
-        } else {
-            self.length().fmt(f)
-        }
     }
 }

@@ -123,7 +123,7 @@ counts! {
         unmatched: "unmatched held",
         /// Ids that the task remembers in order to skip repeats.
         ids: "ids held",
-        /// Groups that the task's windows hold.
+        /// Groups that the task's windows hold. A group can count once for each of its open extents.
         groups: "groups held",
     }
 }

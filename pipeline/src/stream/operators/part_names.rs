@@ -19,7 +19,17 @@ pub fn window_part(window_id: &str) -> String {
     format!("window {window_id}")
 }
 
-/// Returns the name of the part with a window's groups and their extents.
+/// Returns the name of the part with the extents of a window that stores them by their bounds.
+pub fn tables_part(window_id: &str) -> String {
+    format!("tables {window_id}")
+}
+
+/// Returns the name of the part with the panes of a sliding window.
+pub fn panes_part(window_id: &str) -> String {
+    format!("panes {window_id}")
+}
+
+/// Returns the name of the part with the extents of a window that stores them by group, as all did in version 1.
 pub fn groups_part(window_id: &str) -> String {
     format!("groups {window_id}")
 }

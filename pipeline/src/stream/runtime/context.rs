@@ -14,6 +14,8 @@ use crate::stream::observe::Monitor;
 /// The settings and services that all tasks of one run share.
 pub struct SharedRunState {
     pub config: PeerConfig,
+    /// How many threads the run may keep busy.
+    pub threads: usize,
     /// The inputs, by the index that a [`SegmentOrigin`] holds.
     pub inputs: Vec<InputInfo>,
     /// For each task, whether it has somewhere to send what it rejects.

@@ -1,14 +1,14 @@
 //! Runs one partition of a checked workflow.
 //!
-//! [`launch`] turns [`WorkflowParts`] and the state that [`resume`] has read into futures, which the [`supervisor`]
-//! polls and checkpoints. The readers in [`sources`] give every input segment a *position* in one order for the whole
+//! [`launch`] turns [`WorkflowParts`] and the state that [`resume`] has read into futures, which the [`scheduler`]
+//! polls and the [`supervisor`] checkpoints. The readers in [`sources`] give every input segment a *position* in one order for the whole
 //! run, and send it along the edges. Each [`task`] cuts what it receives into batches, has its [`worker`] apply its
 //! function on the peers of its [`pool`], and sends the outputs on. With them goes its *frontier*: the position before
 //! which it has sent everything. [`acks`] collects the frontiers, acknowledges what every task has finished, and so
 //! decides how much more the readers may read.
 //!
 //! Each module imports only those before it in this order: `acks`, `context`, `rerun`, `pool`, `worker`, `sources`,
-//! `task`, `resume`, `supervisor`, `launch`.
+//! `task`, `resume`, `scheduler`, `supervisor`, `launch`.
 //!
 //! Terms:
 //! - A *segment* is one value that flows through a workflow. Its *origin* is the position and the input of the input
@@ -31,6 +31,7 @@ mod launch;
 mod pool;
 mod rerun;
 mod resume;
+mod scheduler;
 mod sources;
 mod supervisor;
 mod task;

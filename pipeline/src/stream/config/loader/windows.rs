@@ -115,6 +115,9 @@ impl Loader<'_> {
             _ => Window::sliding(id, key, sizes[0], sizes[sizes.len() - 1]),
         };
         window.spec.min_key = min_key;
+        if let Some(zone) = entry.get("time-zone").text() {
+            window = window.time_zone(zone);
+        }
         window.spec.has_times = is_time;
         window.spec.max_ahead = entry.get("max-ahead").duration();
         if is_time {

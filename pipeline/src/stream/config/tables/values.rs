@@ -16,6 +16,8 @@ pub(super) enum TimeUnitName {
 
 /// Matches a duration such as `30s`.
 const DURATION_PATTERN: &str = "^[0-9.]+(ms|s|m|h|d)$";
+/// Matches a duration, or a number of weeks or months.
+const DISTANCE_PATTERN: &str = "^[0-9.]+(ms|s|m|h|d|w|mo)$";
 
 /// A string, or a list of strings.
 pub(super) struct OneOrMoreStrings;
@@ -52,6 +54,6 @@ impl JsonSchema for DistanceValue {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number"], "pattern": DURATION_PATTERN, "minimum": 0})
+        json_schema!({"type": ["string", "number"], "pattern": DISTANCE_PATTERN, "minimum": 0})
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct WindowTable {
     timeout_gap: Option<DistanceValue>,
     /// The number or time at which extents start. The default is 0, or no bound if the sizes are durations.
     min_key: Option<serde_json::Value>,
+    /// The IANA name of the zone whose clock the extents follow, such as `Europe/Berlin`. The default is UTC.
+    time_zone: Option<String>,
     /// How far ahead of the clock a time may be and still move the watermark. The default is 1h.
     max_ahead: Option<DurationValue>,
     /// The value that `min`, `max` or a registered aggregation starts with.

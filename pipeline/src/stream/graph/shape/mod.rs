@@ -53,6 +53,8 @@ pub(crate) struct WindowShape {
     kind: WindowKind,
     /// The key from which extents are laid out.
     origin: Point,
+    #[serde(default)]
+    time_zone: Option<String>,
     computation: Computation,
     allowed_lateness: Option<Distance>,
     triggers: Vec<TriggerShape>,
@@ -103,6 +105,7 @@ impl WindowShape {
             group: group.map(String::from),
             kind: spec.kind,
             origin: spec.origin(),
+            time_zone: spec.zone().map(ToString::to_string),
             computation: spec.computation.clone().unwrap_or_else(named),
             allowed_lateness: spec.allowed_lateness,
             triggers: triggers.collect(),
@@ -115,6 +118,7 @@ impl WindowShape {
             && self.group == earlier.group
             && self.kind == earlier.kind
             && self.origin == earlier.origin
+            && self.time_zone == earlier.time_zone
             && self.computation == earlier.computation;
         let earlier_triggers = self.match_triggers(&earlier.triggers);
         // A trigger that replaces another kind would fire again what that one has already written.
@@ -157,6 +161,9 @@ impl fmt::Display for WindowShape {
         write!(f, "{}", self.kind)?;
         if self.origin != Point::default() {
             write!(f, " from {}", self.origin)?;
+        }
+        if let Some(zone) = &self.time_zone {
+            write!(f, " in {zone}")?;
         }
         write!(f, ", {}", self.computation.aggregation)?;
         if let Some(key) = &self.computation.key {

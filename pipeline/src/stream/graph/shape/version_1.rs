@@ -60,6 +60,7 @@ fn parse_window(text: &str) -> Option<WindowShape> {
         None => (rest.strip_suffix('`')?, None),
     };
     Some(WindowShape {
+        time_zone: None,
         task: task.into(),
         group,
         kind: parse_kind(extents)?,

@@ -36,16 +36,16 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
             return self.through_runs.call_each(segments, outputs, context, timeouts);
         }
         match &self.call {
-            SingleCall::Sync(call) => Box::pin(async move {
-                for (index, segment) in (0..).zip(segments) {
-                    match catch(|| call(&segment.value, &self.arguments)) {
-                        Ok(value) => outputs.extend(index, segment.origin, S::into_items(value)),
-                        Err(error) => {
-                            return Some(FailedCall { segment, outcome: CallOutcome::Failed(error), detached: None });
-                        }
-                    }
+            SingleCall::Sync(calls) => Box::pin(async move {
+                let mut values = Vec::with_capacity(segments.len());
+                let inputs: Vec<_> = segments.as_slice().iter().map(|segment| &segment.value).collect();
+                let result = catch(|| calls(&inputs, &self.arguments, &mut values));
+                // The values come first, so that the segment whose call has failed is not taken.
+                for (index, (value, segment)) in (0..).zip(values.into_iter().zip(&mut *segments)) {
+                    outputs.extend(index, segment.origin, S::into_items(value));
                 }
-                None
+                let outcome = CallOutcome::Failed(result.err()?);
+                Some(FailedCall { segment: segments.next()?, outcome, detached: None })
             }),
             SingleCall::Async(call) => Box::pin(async move {
                 for (index, segment) in (0..).zip(segments) {

@@ -44,6 +44,26 @@ pub trait Aggregation<T>: Send + 'static {
         Ok(())
     }
 
+    /// Whether [`check`](Self::check) can reject this segment for some state.
+    #[doc(hidden)]
+    fn may_conflict(&self, _segment: &T) -> bool {
+        Self::CHECKS_STATE
+    }
+
+    /// Adds a segment if it passes [`takes`](Self::takes) and [`check`](Self::check), and returns whether it has. An
+    /// aggregation overrides this to read the segment only once.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn add_if_taken(&self, state: &mut Self::State, segment: &T) -> Result<bool, Error> {
+        if self.takes(segment) != Ok(true) {
+            return Ok(false);
+        }
+        match self.add(state, segment) {
+            Err(_) if Self::CHECKS_STATE && self.check(state, segment).is_err() => Ok(false),
+            added => added.map(|()| true),
+        }
+    }
+
     /// Adds a segment to an extent's state.
     ///
     /// # Errors
@@ -297,6 +317,23 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: WindowReduction<A::Number
                 Err(arithmetic_failure(self.reduction.name(), error).to_string())
             }
             _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn may_conflict(&self, segment: &T) -> bool {
+        let has_currency = |amount: A::Number| amount.into_quantity().has_currency();
+        <A::Number as Numeric>::HAS_CURRENCY
+            && (self.amount)(segment).amount().is_ok_and(|amount| amount.is_some_and(has_currency))
+    }
+
+    #[inline(always)]
+    fn add_if_taken(&self, state: &mut R::State, segment: &T) -> Result<bool, Error> {
+        let Ok(Some(amount)) = (self.amount)(segment).amount() else { return Ok(false) };
+        match self.reduction.merge(state, R::single(amount)) {
+            Ok(()) => Ok(true),
+            Err(ArithmeticError::MixedCurrencies(..)) => Ok(false),
+            Err(error) => Err(arithmetic_failure(self.reduction.name(), error)),
         }
     }
 

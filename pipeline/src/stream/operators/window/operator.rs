@@ -8,10 +8,10 @@ use tokio::time::Instant;
 
 use super::aggregation::Aggregation;
 use super::definition::{Firing, KeyReader, Trigger, TriggerKind, Window, WindowSpec};
-use super::state::{FiringCause, GroupedBatch, MAX_BUFFERED_FIRINGS, WindowState};
+use super::state::{FiringCause, GroupedBatch, WindowState};
 use crate::core::later;
 use crate::records::{Time, format_duration};
-use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, PREFETCHED_KEYS};
 use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate, discard_setting};
 use crate::stream::observe::{Counts, Monitor};
 use crate::stream::operators::edge::{Mark, Outlet, Port};
@@ -114,7 +114,7 @@ impl<T, K, A: Aggregation<T>> WindowOperator<T, K, A> {
     /// Prefixes a message with the window's id.
     #[cold]
     fn with_window_id(&self, problem: impl std::fmt::Display) -> String {
-        format!("window `{}`: {problem}", self.state.id)
+        format!("window `{}`: {problem}", self.state.core.id)
     }
 
     /// Reads the clock, to set the greatest key that may move the watermark.
@@ -150,9 +150,8 @@ impl<T, K, A: Aggregation<T>> WindowOperator<T, K, A> {
 
     /// Returns the delay with which no segment would have been late, if the watermark triggers have a shorter one.
     fn covering_delay(&self) -> Option<Distance> {
-        let (disorder, rules) = (self.state.disorder, &self.state.rules);
-        let has_watermark =
-            || rules.triggers.iter().any(|rule| matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_)));
+        let (disorder, rules) = (self.state.disorder, &self.state.core.rules);
+        let has_watermark = || rules.triggers.iter().any(|rule| rule.goes_by_watermark());
         let is_needed = disorder.has_been_late && disorder.greatest > rules.late_after? && has_watermark();
         self.size.filter(|_| is_needed).map(|size| size.with_length(disorder.greatest))
     }
@@ -179,19 +178,18 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     }
 
     fn take_all(&mut self, batch: &GroupedBatch<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error> {
-        /// How many groups are looked up at a time. This many fit the processor's first-level cache.
-        const BLOCK: usize = 128;
-        let mut end = *next;
+        let mut prefetched = *next;
         while *next < batch.items.len() && !self.is_full() {
-            if *next == end {
-                end = batch.items.len().min(end + BLOCK);
-                self.state.prefetch_groups(batch, *next..end);
+            if *next >= prefetched {
+                prefetched = batch.items.len().min(*next + PREFETCHED_KEYS);
+                self.state.prefetch(batch, *next..prefetched);
             }
-            *next = self.state.add_fast(batch, *next..end).map_err(|(index, error)| {
+            let start = *next;
+            *next = self.state.add_run(batch, start).map_err(|(index, error)| {
                 *next = index;
                 self.with_window_id(error)
             })?;
-            if *next == end {
+            if *next > start {
                 continue;
             }
             let (item, group) = batch.get(*next);
@@ -206,23 +204,23 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
 
     #[inline(always)]
     fn is_full(&self) -> bool {
-        self.state.buffered >= MAX_BUFFERED_FIRINGS
+        self.state.core.room() == 0
     }
 
     fn send(&mut self, frontier: u64) -> BoxFuture<'_, Result<(), Error>> {
         self.report_ahead();
         Box::pin(async move {
             loop {
-                let is_last = self.state.ready.is_empty();
-                self.fired += mem::take(&mut self.state.buffered) as u64;
-                for (output, outlet) in self.state.outputs.iter_mut().zip(&mut self.outlets) {
+                let is_last = !self.state.has_more_firings();
+                self.fired += mem::take(&mut self.state.core.buffered) as u64;
+                for (output, outlet) in self.state.core.outputs.iter_mut().zip(&mut self.outlets) {
                     let empty = Vec::with_capacity(output.firings.len());
                     outlet.send(mem::replace(&mut output.firings, empty), if is_last { frontier } else { 0 }).await;
                 }
                 if is_last {
                     return Ok(());
                 }
-                self.state.fire_ready()?;
+                self.state.fire_more()?;
             }
         })
     }
@@ -248,10 +246,10 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     }
 
     fn update_writers(&mut self, origin: SegmentOrigin, writers: &WriterUpdate) -> Result<(), Error> {
-        if !self.state.watermark.follows(origin.input()) {
+        if !self.state.core.watermark.follows(origin.input()) {
             return Ok(());
         }
-        self.state.watermark.update_writers(origin.input(), writers);
+        self.state.core.watermark.update_writers(origin.input(), writers);
         self.state.fire_for(FiringCause::Watermark, origin)
     }
 
@@ -260,7 +258,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
             self.timers.clear();
             return self.state.fire_for(FiringCause::Completion, origin);
         }
-        self.state.watermark.drain(origin.input());
+        self.state.core.watermark.drain(origin.input());
         self.state.fire_for(FiringCause::Watermark, origin)
     }
 
@@ -268,12 +266,12 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
         counts.fired += mem::take(&mut self.fired);
         counts.nulls += mem::take(&mut self.skipped);
         counts.late += mem::take(&mut self.state.late);
-        counts.missed += mem::take(&mut self.state.missed);
+        counts.missed += mem::take(&mut self.state.core.missed);
         counts.ahead += mem::take(&mut self.ahead);
         if let Some(delay) = self.covering_delay() {
-            counts.covering_delays.insert(self.state.id.to_string(), delay);
+            counts.covering_delays.insert(self.state.core.id.to_string(), delay);
         }
-        counts.groups += self.state.groups.len() as u64;
+        counts.groups += self.state.group_entries() as u64;
         counts.watermark = counts.watermark.into_iter().chain(self.state.delayed_watermark()).min();
     }
 
@@ -284,7 +282,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error> {
         self.move_horizon();
         let forgotten = self.state.restore(restored).map_err(|error| {
-            format!("{error}; to drop that state, use {}", discard_setting([self.state.id.as_str()]))
+            format!("{error}; to drop that state, use {}", discard_setting([self.state.core.id.as_str()]))
         })?;
         if let Some(key) = forgotten {
             let problem = format!("its saved watermark was at {}, so it starts again", self.too_far_ahead(key));

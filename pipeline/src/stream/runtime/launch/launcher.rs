@@ -16,8 +16,12 @@ use crate::stream::operators::{Edge, Outlet, Port};
 use crate::stream::runtime::acks::{AckTracker, PendingInput};
 use crate::stream::runtime::context::{InputInfo, SharedRunState};
 use crate::stream::runtime::pool::WorkerPool;
+use crate::stream::runtime::scheduler::default_threads;
 use crate::stream::runtime::sources::{IdleInputs, InputProgress, Sequencer, SharedSequencer};
 use crate::stream::runtime::task::{GroupKeyFn, PartitionKeyCheck};
+
+/// With more inputs than this, none parses its records ahead of time, which would take a few MiB for each.
+const MAX_PARALLEL_INPUTS: usize = 8;
 
 /// Makes one more edge into a task.
 pub type NewEdge<T> = Box<dyn Fn() -> Edge<T> + Send + Sync>;
@@ -88,6 +92,7 @@ impl<'a> RunLauncher<'a> {
         let most_peers = graph.tasks.iter().map(|task| task.peers().max).max().unwrap_or(1);
         let shared = Arc::new(SharedRunState {
             config: graph.config,
+            threads: graph.threads.unwrap_or_else(default_threads).div_ceil(partition.partitions as usize),
             inputs: graph.inputs().map(|(_, input)| input_info(input, partition)).collect(),
             has_dead_letters: graph.has_dead_letters(),
             is_resumed: start.is_resumed,
@@ -134,6 +139,7 @@ impl<'a> RunLauncher<'a> {
             partition: self.partition.partition,
             partitions: self.partition.partitions,
             is_shared: self.partition.is_shared,
+            parsing_threads: if self.shared.inputs.len() <= MAX_PARALLEL_INPUTS { self.shared.threads } else { 1 },
             outbox: self.shared.outbox.clone(),
             monitor: self.shared.monitor.clone(),
             lacks_keys: Arc::new(Once::new()),

@@ -29,7 +29,7 @@ use crate::stream::checkpoint::{CheckpointReader, CheckpointStore, CheckpointWri
 use crate::stream::graph::{Graph, WorkflowShape};
 use crate::stream::model::{StreamError, discard_setting};
 use crate::stream::observe::Monitor;
-use crate::stream::operators::part_names::{IDS_PART, JOIN_PART, groups_part, window_part};
+use crate::stream::operators::part_names::{IDS_PART, JOIN_PART, groups_part, panes_part, tables_part, window_part};
 
 /// The name of the saved part that holds [`SavedState::undelivered`].
 pub const OUTBOX_PART: &str = "outbox";
@@ -143,7 +143,11 @@ impl SavedState {
             StateUnit::Output(name) => self.undelivered.iter().any(|write| write.task == *name),
             StateUnit::Join(task) => self.restored.has_entries(task, JOIN_PART),
             StateUnit::Deduplication(task) => self.restored.has_entries(task, IDS_PART),
-            StateUnit::Window { id, task } => self.restored.has_entries(task, &groups_part(id)),
+            StateUnit::Window { id, task } => {
+                let has_tables =
+                    [tables_part(id), panes_part(id)].iter().any(|part| self.restored.has_part(task, part));
+                has_tables || self.restored.has_entries(task, &groups_part(id))
+            }
         }
     }
 
@@ -160,8 +164,9 @@ impl SavedState {
             StateUnit::Join(task) => self.restored.discard_all(task, JOIN_PART),
             StateUnit::Deduplication(task) => self.restored.discard(task, IDS_PART),
             StateUnit::Window { id, task } => {
-                self.restored.discard(task, &window_part(id));
-                self.restored.discard(task, &groups_part(id));
+                for part in [window_part(id), groups_part(id), tables_part(id), panes_part(id)] {
+                    self.restored.discard(task, &part);
+                }
             }
         }
     }

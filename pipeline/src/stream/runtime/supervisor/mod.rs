@@ -1,6 +1,6 @@
-//! Polls the futures of a run, takes its checkpoints, and ends it.
+//! Starts the futures of a run, takes its checkpoints, and ends it.
 //!
-//! The [`Supervisor`] spawns all [`RunFutures`] as one tokio task. While the readers read, it has the [`Checkpointer`]
+//! The [`Supervisor`] hands all [`RunFutures`] to the scheduler. While the readers read, it has the [`Checkpointer`]
 //! send a barrier through the workflow at intervals. When they have finished it takes a last checkpoint, waits for the
 //! acknowledgements, and stops the peers. A failure of any future, or a stop that takes too long, cuts that short.
 //!
@@ -21,7 +21,6 @@
 //!   user asks it to end early. It *loses* its partition when another process of the cluster takes that over.
 
 mod checkpointer;
-mod repoll;
 
 use std::future::pending;
 use std::sync::Arc;
@@ -29,16 +28,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use checkpointer::Checkpointer;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use repoll::repoll;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::{EarlyExit, SharedRunState};
 use super::pool::WorkerPool;
+use super::scheduler::run_futures;
 use super::sources::{SharedSequencer, announce_idle_inputs};
 use crate::Error;
 use crate::core::catch_async;
@@ -114,13 +112,13 @@ impl Supervisor {
     }
 
     /// Spawns the futures, with those for ticks and idle inputs. Any that ends early says why on `exits`.
-    fn spawn(&self, futures: RunFutures, exits: &mpsc::UnboundedSender<EarlyExit>) -> (JoinSet<usize>, InputSignals) {
+    fn spawn(&self, futures: RunFutures, exits: &mpsc::UnboundedSender<EarlyExit>) -> (JoinSet<()>, InputSignals) {
         let may_read = Arc::new(SetOnce::new());
         let (reader_guard, readers) = mpsc::channel(1);
         let (acknowledger_guard, acknowledgers) = mpsc::channel(1);
-        let all = FuturesUnordered::new();
-        let add = |task: usize, future: RunFuture, guard: Option<mpsc::Sender<()>>| {
-            all.push(report_early_exit(future, self.pools[task].clone(), exits.clone(), guard));
+        let mut all = Vec::new();
+        let mut add = |task: usize, future: RunFuture, guard: Option<mpsc::Sender<()>>| {
+            all.push((task, report_early_exit(future, self.pools[task].clone(), exits.clone(), guard).boxed()));
         };
         for (task, reader) in futures.readers {
             let may_read = may_read.clone();
@@ -141,10 +139,10 @@ impl Supervisor {
         }
         add(0, announce_idle_inputs(self.shared.clone(), self.sequencer.clone()).boxed(), None);
 
-        // All futures run on one thread at a time. Handing light work to another thread costs more than it gains, above
-        // all in the allocator, so only a peer with enough to do is spawned on its own.
+        // A task usually follows the one from which it gets its segments.
+        all.sort_by_key(|(task, _)| *task);
         let mut spawned = JoinSet::new();
-        spawned.spawn(repoll(all.count()));
+        spawned.spawn(run_futures(all.into_iter().map(|(_, future)| future).collect(), self.shared.threads));
         (spawned, InputSignals { may_read, readers, acknowledgers })
     }
 

@@ -142,9 +142,6 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
         F: Future<Output = Result<T, EarlyExit>> + Send + 'static,
     {
         let mut tasks: JoinSet<_> = futures.collect();
-        // Tokio keeps the task that was spawned last in this thread's LIFO slot, from which no other thread can steal
-        // it. An empty task takes that slot, so that the real ones can all go to other threads.
-        drop(tokio::spawn(async {}));
         let mut results = Vec::new();
         while let Some(joined) = tasks.join_next().await {
             let result = joined.map_err(|error| self.pool.failure(error.into(), None))?;

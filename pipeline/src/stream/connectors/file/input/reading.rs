@@ -209,7 +209,11 @@ impl RecordReader {
         let file = self.files.entry(key).or_default();
         let reader = match &mut file.reader {
             Some(reader) => reader,
-            None => file.reader.insert(Reader::new(io::empty(), self.settings.options.clone())?),
+            None => {
+                let assignment = self.settings.assignment.as_ref().filter(|_| self.source == SourceKind::Stored);
+                let threads = assignment.map_or(1, |assignment| assignment.parsing_threads);
+                file.reader.insert(Reader::of_stored(io::empty(), self.settings.options.clone(), threads)?)
+            }
         };
         reader.feed(text);
         self.current = key;

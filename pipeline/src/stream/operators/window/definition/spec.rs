@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Location;
-use crate::records::{Text, format_duration};
+use crate::records::{Calendar, Text, TimeZone, UnknownTimeZone, format_duration};
 use crate::stream::model::limits::{OVERLAP, TRIGGERS};
 use crate::stream::model::{Distance, Point};
 use crate::stream::observe::Monitor;
@@ -21,6 +21,8 @@ pub(crate) struct WindowSpec {
     pub location: Location,
     pub kind: WindowKind,
     pub min_key: Option<Result<Point, String>>,
+    /// The zone whose clock the extents follow.
+    pub time_zone: Option<Result<TimeZone, UnknownTimeZone>>,
     pub allowed_lateness: Option<Distance>,
     /// A description of what the window reads and computes.
     pub purpose: String,
@@ -101,7 +103,7 @@ impl WindowSpec {
     /// Returns the mistakes of the window and its triggers, each with its location.
     pub fn mistakes(&self) -> impl Iterator<Item = (Location, String)> {
         let mut mistakes = Vec::new();
-        if let Some(problem) = self.extent_mistake() {
+        if let Some(problem) = self.extent_mistake().or_else(|| self.calendar_mistake()) {
             mistakes.push((self.location, problem));
         }
         if self.triggers.is_empty() {
@@ -132,6 +134,9 @@ impl WindowSpec {
             _ if waits.iter().any(|wait| wait.length() < Point::ZERO) => {
                 Some("a delay or lateness cannot be negative".into())
             }
+            _ if waits.iter().any(|wait| wait.is_in_months()) => {
+                Some("a delay or lateness cannot be in months, whose length varies; give it in days".into())
+            }
             WindowKind::Global => None,
             _ if sizes.iter().chain(&waits).any(is_mixed) => Some("it mixes durations and plain numbers".into()),
             WindowKind::Sliding { range, slide } if slide.length() > range.length() => {
@@ -143,6 +148,46 @@ impl WindowSpec {
             WindowKind::Session { .. } if !self.can_merge => Some("sessions need an aggregation that can merge".into()),
             _ => self.min_key.clone().and_then(Result::err),
         }
+    }
+
+    /// Returns the first mistake in the window's time zone, weeks or months.
+    fn calendar_mistake(&self) -> Option<String> {
+        let problem = match self.kind {
+            _ if matches!(self.time_zone, Some(Err(_))) => return Some(self.time_zone.clone()?.err()?.to_string()),
+            WindowKind::Sliding { range, .. } if self.time_zone.is_some() && !range.is_duration => {
+                "a time zone needs sizes with a unit, such as 1d"
+            }
+            WindowKind::Sliding { range, slide } if range.is_in_months() != slide.is_in_months() => {
+                "its range and its slide must both be in months, or neither, because the length of a month varies"
+            }
+            WindowKind::Sliding { range, slide }
+                if self.calendar().is_some() && range.length().floor(slide.length()) != range.length() =>
+            {
+                "with a time zone, or a slide in weeks or months, its range must be a whole number of slides"
+            }
+            WindowKind::Session { gap } if gap.is_in_months() => {
+                "a gap cannot be in months, whose length varies; give it in days"
+            }
+            WindowKind::Global if self.time_zone.is_some() => "a global window has no time zone",
+            _ => return None,
+        };
+        Some(problem.into())
+    }
+
+    /// Returns the window's time zone, if it has a valid one.
+    pub fn zone(&self) -> Option<&TimeZone> {
+        self.time_zone.as_ref()?.as_ref().ok()
+    }
+
+    /// Returns the calendar whose periods are the window's slides, and the number of slides in its range. Returns `None`
+    /// if the slides all have the same length and start at the [origin](Self::origin).
+    pub fn calendar(&self) -> Option<(Calendar, usize)> {
+        let WindowKind::Sliding { range, slide } = self.kind else { return None };
+        if self.zone().is_none() && slide.calendar_period.is_none() {
+            return None;
+        }
+        let calendar = Calendar::new(slide.period(), self.zone().cloned().unwrap_or_default());
+        Some((calendar, range.length().ratio(slide.length()) as usize))
     }
 
     /// Returns the key from which fixed and sliding extents are laid out.
@@ -200,6 +245,9 @@ impl fmt::Display for WindowSpec {
         write!(f, "{}", self.kind)?;
         if self.origin() != Point::ZERO {
             write!(f, " from {}", self.origin())?;
+        }
+        if let Some(zone) = self.zone() {
+            write!(f, " in {zone}")?;
         }
         if let Some(lateness) = self.allowed_lateness {
             write!(f, ", lateness {lateness}")?;

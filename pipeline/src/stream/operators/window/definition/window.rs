@@ -18,7 +18,8 @@ pub struct Window<T> {
 }
 
 impl<T: 'static> Window<T> {
-    /// Creates a window whose extents are `range` long, and follow each other without gaps or overlaps.
+    /// Creates a window whose extents are `range` long, and follow each other without gaps or overlaps. For weeks
+    /// and months, give a [`Period`](crate::records::Period) as the range.
     #[track_caller]
     pub fn fixed<P: WindowKey>(id: &str, key: impl Fn(&T) -> P + Send + 'static, range: impl Into<Distance>) -> Self {
         let range = range.into();
@@ -56,6 +57,7 @@ impl<T: 'static> Window<T> {
             location: Location::caller(),
             kind,
             min_key: None,
+            time_zone: None,
             allowed_lateness: None,
             purpose: String::new(),
             computation: None,
@@ -72,6 +74,15 @@ impl<T: 'static> Window<T> {
     /// is sized by numbers starts at 0, and one that is sized by durations has no lower bound.
     pub fn min_key(mut self, key: impl WindowKey) -> Self {
         self.spec.min_key = Some(key.point());
+        self
+    }
+
+    /// Lays fixed and sliding extents out by the clock of a time zone, such as `Europe/Berlin`. A day then starts at local
+    /// midnight, and has 23 or 25 hours when daylight saving begins or ends. The default is UTC.
+    ///
+    /// The workflow's check reports a name that the IANA database does not have.
+    pub fn time_zone(mut self, name: &str) -> Self {
+        self.spec.time_zone = Some(name.parse());
         self
     }
 

@@ -1,16 +1,15 @@
 //! How a segment enters a window.
 //!
-//! Most segments take [`WindowState::add_fast`]. Each of the others is checked by [`WindowState::admit`], and then
+//! Most segments take [`WindowState::add_run`]. Each of the others is checked by [`WindowState::admit`], and then
 //! passed to [`WindowState::add`].
 
+use std::mem;
 use std::ops::Range;
 
-use super::batch::GroupedBatch;
-use super::extents::{Extent, Extents};
-use super::fire::Arrival;
+use super::batch::{GroupedBatch, Run};
+use super::core::{Arrival, Entry, FiringCause};
 use super::rules::ExtentLayout;
-use super::window_state::{GroupState, WindowState};
-use crate::stream::checkpoint::Slot;
+use super::window_state::{ExtentStore, WindowState};
 use crate::stream::model::{Item, Key, Point};
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::{Context, Error};
@@ -19,226 +18,148 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// Reads the window keys of a batch.
     pub fn read_keys(&mut self, items: &[Item<T>]) {
         self.key.read_all(items, &mut self.keys);
-        if self.due_queue.needs_rebuild() {
-            self.rebuild_due_queue();
+        if let ExtentStore::ByGroup(groups) = &mut self.store {
+            groups.tidy_due_queue(&self.core.rules);
         }
     }
 
-    /// Looks up the groups of a block of segments ahead of time.
-    pub fn prefetch_groups(&mut self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
-        match batch.sources {
-            Some(sources) => self
-                .groups
-                .guess(sources[block].iter().map(|&source| &batch.keys[source as usize]), &mut self.slot_hints),
-            None => self.groups.guess(batch.keys[block].iter(), &mut self.slot_hints),
+    /// Prepares for the segments in `block`, which come next.
+    pub fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
+        if let ExtentStore::ByGroup(groups) = &self.store {
+            groups.prefetch(block.map(|index| batch.get(index).1));
         }
     }
 
-    /// Adds the segments in `rest`, the end of the prefetched block, for as long as each only changes the value of an
-    /// extent that is already dirty. Returns the index of the first segment that it has not added.
-    #[inline(always)]
-    pub fn add_fast(&mut self, batch: &GroupedBatch<'_, T, K>, rest: Range<usize>) -> Result<usize, (usize, Error)> {
-        if self.watermark.greatest == Point::ZERO && self.rules.layout != ExtentLayout::Global {
-            // A key of zero does not show the unit of the keys, so the next keys still need the check in `admit`.
-            return Ok(rest.start);
-        }
-        let limit = self.due_queue.first_due.min(self.horizon);
-        let Some((id, keys)) = self.rules.fast_path_keys(&self.span, &self.watermark, limit) else {
-            return Ok(rest.start);
+    /// Adds the segments from `start` on, for as long as they are of one input and one span, are not late, and make
+    /// nothing fire. Returns the index of the first segment that it has not added.
+    #[inline]
+    pub fn add_run(&mut self, batch: &GroupedBatch<'_, T, K>, start: usize) -> Result<usize, (usize, Error)> {
+        let Some(keys) = self.keys_of_run(self.keys[start]) else { return Ok(start) };
+        let ExtentStore::ByExtent(tables) = &mut self.store else { return Ok(start) };
+        let input = batch.items[start].origin.input();
+        let mut run = Run {
+            batch,
+            keys: &self.keys,
+            allowed: keys.start..keys.end.min(tables.next_due()),
+            input: self.core.watermark.has_several_sources.then_some(input),
+            next: start,
+            greatest: Point::MIN,
         };
-        let all_dirty = self.rules.all_dirty;
-        let mut greatest = self.watermark.greatest;
-        let mut next = rest.start;
-        for (&slot, &key) in self.slot_hints[self.slot_hints.len() - rest.len()..].iter().zip(&self.keys[rest]) {
-            let (Item { value: segment, .. }, group) = batch.get(next);
-            let Some(extent) = self.groups.get_guessed(slot, group).and_then(|group| group.extents.get_mut(id)) else {
-                break;
-            };
-            if !(keys.start <= key
-                && key < keys.end
-                && extent.dirty == all_dirty
-                && self.aggregation.takes(segment) == Ok(true))
-            {
-                break;
-            }
-            match self.aggregation.add(&mut extent.state, segment) {
-                Ok(()) => {}
-                // The caller passes this segment to `admit`, which rejects it.
-                Err(_) if A::CHECKS_STATE && self.aggregation.check(&extent.state, segment).is_err() => break,
-                Err(error) => return Err((next, error)),
-            }
-            greatest = greatest.max(key);
-            next += 1;
+        tables.add_run(&self.core, &mut run).map_err(|error| (run.next, error))?;
+        if run.next > start {
+            self.core.watermark.advance(input, run.greatest);
         }
-        self.watermark.greatest = greatest;
-        Ok(next)
+        Ok(run.next)
+    }
+
+    /// Returns the keys that a run which starts with this key may have, or `None` if the key needs the checks of
+    /// [`Self::admit`] and [`Self::add`].
+    #[inline]
+    fn keys_of_run(&mut self, key: Point) -> Option<Range<Point>> {
+        if matches!(self.store, ExtentStore::ByGroup(_)) {
+            return None;
+        }
+        if matches!(self.core.rules.layout, ExtentLayout::Global) {
+            return Some(Point::ZERO..Point::MAX);
+        }
+        if !self.core.span.contains(key) {
+            mem::swap(&mut self.core.span, &mut self.previous_span);
+        }
+        let (span, greatest) = (self.core.span, self.core.watermark.greatest);
+        // A key of zero does not show the unit of the keys, so the next keys still need the check in `admit`.
+        let is_usable = greatest != Point::ZERO && span.contains(key) && self.core.rules.is_open(span.first, greatest);
+        is_usable.then(|| span.from.max(self.core.rules.lower_bound)..span.until.min(self.horizon))
     }
 
     /// Returns the segment's key, `None` to skip the segment, or the reason to reject it. No extent changes.
     #[inline(always)]
     pub fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
+        let core = &mut self.core;
+        let greatest = core.watermark.greatest;
         let key = if self.keys[index] == Point::MIN { self.key.read(segment)? } else { self.keys[index] };
         // Only the first keys and those behind the watermark are checked for a wrong unit or format. A key at or above
         // a positive watermark fits those that the window has taken.
-        if self.watermark.greatest <= Point::ZERO || key < self.watermark.greatest {
-            self.key.check_against(segment, self.watermark.greatest)?;
+        if greatest <= Point::ZERO || key < greatest {
+            self.key.check_against(segment, greatest)?;
         }
-        if let ExtentLayout::Grid { origin, range, slide } = self.rules.layout {
-            if key < self.rules.lower_bound {
-                return Err(below_min_key(key, origin));
+        if let ExtentLayout::Grid(grid) = &core.rules.layout {
+            if key < core.rules.lower_bound {
+                return Err(below_min_key(key, core.rules.lower_bound));
             }
-            self.span.move_to(key, origin, range, slide);
+            // Working out a span is slow, and most keys are in one of the last two.
+            if !core.span.contains(key) {
+                mem::swap(&mut core.span, &mut self.previous_span);
+            }
+            if !core.span.contains(key) {
+                core.span = grid.span(key);
+            }
         }
-        if !self.aggregation.takes(segment)? {
+        if !core.aggregation.takes(segment)? {
             return Ok(None);
         }
-        if self.rules.frees() && self.rules.is_freed(self.last_upper(key, group), self.watermark.greatest) {
-            self.disorder.note_late(key, self.watermark.greatest);
-            return Err(format!("its key {key} is later than the allowed lateness, so its extent has been freed"));
+        if core.rules.frees() {
+            let last_upper = match (&self.store, &core.rules.layout) {
+                (ExtentStore::ByGroup(groups), &ExtentLayout::Sessions { gap }) => groups.session_end(group, key, gap),
+                _ => core.span.last,
+            };
+            if core.rules.is_freed(last_upper, greatest) {
+                self.disorder.note_late(key, greatest);
+                return Err(format!("its key {key} is later than the allowed lateness, so its extent has been freed"));
+            }
         }
-        if A::CHECKS_STATE {
-            self.check_extents(segment, group, key)?;
+        if core.aggregation.may_conflict(segment) {
+            match &self.store {
+                ExtentStore::ByExtent(tables) => tables.check(core, segment, group)?,
+                ExtentStore::ByGroup(groups) => groups.check(core, segment, group, key)?,
+            }
         }
         Ok(Some(key))
-    }
-
-    /// Lets the aggregation reject a segment that does not go with what one of its extents holds.
-    fn check_extents(&self, segment: &T, group: &K, key: Point) -> Result<(), String> {
-        let Some((_, group)) = self.groups.find(group).and_then(|slot| self.groups.get(slot)) else { return Ok(()) };
-        let mut last_id = match self.rules.layout {
-            ExtentLayout::Grid { .. } => self.span.last,
-            ExtentLayout::Global => key,
-            ExtentLayout::Sessions { gap } => key + gap,
-        };
-        while let Some((id, extent)) = group.extents.up_to(last_id) {
-            let is_entered = match self.rules.layout {
-                ExtentLayout::Grid { .. } => self.span.first <= id,
-                ExtentLayout::Global => true,
-                ExtentLayout::Sessions { gap } => key <= extent.other_bound + gap,
-            };
-            if !is_entered {
-                break;
-            }
-            self.aggregation.check(&extent.state, segment)?;
-            last_id = id - Point::LEAST_STEP;
-        }
-        Ok(())
-    }
-
-    /// Returns the upper bound of the last extent that the key would be in.
-    fn last_upper(&self, key: Point, group: &K) -> Point {
-        let ExtentLayout::Sessions { gap } = self.rules.layout else { return self.span.last };
-        let session = self.groups.find(group).and_then(|slot| self.groups.get(slot)?.1.extents.up_to(key + gap));
-        session.map_or(key, |(_, session)| key.max(session.other_bound))
     }
 
     /// Adds a segment that has just been admitted, and fires what that makes due.
     #[inline(always)]
     pub fn add(&mut self, item: &Item<T>, group: &K, key: Point, context: &Context) -> Result<(), Error> {
-        let slot = self.groups.find(group).unwrap_or_else(|| {
-            self.groups_created += 1;
-            self.groups.insert(
-                group.clone(),
-                GroupState { extents: Extents::default(), count: 0, creation_order: self.groups_created },
-            )
-        });
-        // `entered` has the ids of the first and last extent of the key, and `first_upper` is the first one's end.
-        let (entered, first_upper) = match self.rules.layout {
-            ExtentLayout::Grid { range, slide, .. } => {
-                let mut upper = self.span.first;
-                loop {
-                    if self.rules.is_freed(upper, self.watermark.greatest) {
-                        self.missed += 1;
-                    } else {
-                        self.add_to_extent(slot, [upper, self.rules.lower_bound.max(upper - range)], &item.value)?;
-                    }
-                    if upper >= self.span.last {
-                        break ([self.span.first, upper], self.span.first);
-                    }
-                    upper = upper + slide;
-                }
+        let core = &mut self.core;
+        let watermark_before = core.watermark.greatest;
+        // `ids` are those of the first and last extent of the key, and `first_upper` is the first one's end.
+        let (ids, first_upper, next_due) = match &mut self.store {
+            ExtentStore::ByExtent(tables) => {
+                tables.add(core, &item.value, group)?;
+                ([core.span.first, core.span.last], core.span.first, tables.next_due())
             }
-            ExtentLayout::Global => self.add_to_extent(slot, [key; 2], &item.value).map(|()| ([key; 2], key))?,
-            ExtentLayout::Sessions { gap } => {
-                // A key that is not late itself may still belong to a session that has fired.
-                self.disorder.note(key, self.watermark.greatest);
-                let [lower, upper] = self.merge_sessions(slot, key, gap)?;
-                self.add_to_extent(slot, [lower, upper], &item.value).map(|()| ([lower; 2], upper))?
+            ExtentStore::ByGroup(groups) => {
+                let (ids, first_upper) = groups.add(core, &item.value, group, key)?;
+                (ids, first_upper, groups.next_due())
             }
         };
-        let watermark_before = self.watermark.greatest;
-        let is_late =
-            self.rules.late_after.is_some_and(|after| self.rules.closing(first_upper) + after <= watermark_before);
-        if !is_late && self.rules.fired_through.is_some_and(|through| self.rules.closing(first_upper) <= through) {
-            self.late += 1;
+        let rules = &core.rules;
+        if matches!(rules.layout, ExtentLayout::Sessions { .. }) {
+            // A key that is not late itself may still belong to a session that has fired.
+            self.disorder.note(key, watermark_before);
         }
+        let closing = rules.closing(first_upper);
+        let is_late = rules.late_after.is_some_and(|after| closing + after <= watermark_before);
+        if is_late {
+            self.disorder.note_late(key, watermark_before);
+        }
+        self.late += u64::from(is_late || rules.fired_through.is_some_and(|through| closing <= through));
         if key <= self.horizon {
-            self.watermark.advance(item.origin.input(), key);
+            core.watermark.advance(item.origin.input(), key);
         } else {
             self.ahead += 1;
             self.last_ahead = key;
         }
-        if is_late || self.rules.has_per_segment_trigger || self.due_queue.first_due <= self.watermark.greatest {
-            if is_late {
-                self.late += 1;
-                self.disorder.note_late(key, watermark_before);
-            }
-            self.fire_after(
-                item.origin,
-                &Arrival { group: slot, segment: &item.value, entered, watermark_before, is_late, context },
-            )?;
+        if !is_late && !rules.has_per_segment_trigger && core.watermark.greatest < next_due {
+            return Ok(());
         }
-        Ok(())
-    }
 
-    /// Adds a segment to one extent, which it creates if necessary, and schedules the triggers that had fired the
-    /// extent.
-    #[inline(always)]
-    fn add_to_extent(&mut self, slot: Slot, [id, other_bound]: [Point; 2], segment: &T) -> Result<(), Error> {
-        let Some((_, GroupState { extents, .. })) = self.groups.get_mut(slot) else { return Ok(()) };
-        let dirty = self.rules.all_dirty;
-        let was_dirty = match extents.get_mut(id) {
-            Some(extent) => {
-                self.aggregation.add(&mut extent.state, segment)?;
-                Some(std::mem::replace(&mut extent.dirty, dirty))
-            }
-            None => {
-                let mut state = self.aggregation.start();
-                self.aggregation.add(&mut state, segment)?;
-                extents.insert(id, Extent { other_bound, state, dirty });
-                None
-            }
-        };
-        if was_dirty != Some(dirty) {
-            self.due_queue.schedule(&self.rules, slot, [id, other_bound], !was_dirty.unwrap_or(0), was_dirty.is_none());
+        core.origin = item.origin;
+        core.cause = FiringCause::Watermark;
+        let arrival = Arrival { group, segment: &item.value, entry: Entry { ids, watermark_before }, is_late, context };
+        match &mut self.store {
+            ExtentStore::ByExtent(tables) => tables.fire_after(core, &arrival),
+            ExtentStore::ByGroup(groups) => groups.fire_after(core, &arrival),
         }
-        Ok(())
-    }
-
-    /// Merges the sessions that are within `gap` of the key, extends the result to the key, and returns its bounds.
-    fn merge_sessions(&mut self, slot: Slot, key: Point, gap: Point) -> Result<[Point; 2], Error> {
-        let Some((_, GroupState { extents, .. })) = self.groups.get_mut(slot) else { return Ok([key; 2]) };
-        if let Some((lower, upper)) = extents.up_to(key + gap).map(|(lower, session)| (lower, session.other_bound))
-            && lower <= key
-            && key <= upper + gap
-            && let Some(session) = extents.get_mut(lower)
-        {
-            session.other_bound = upper.max(key);
-            return Ok([lower, session.other_bound]);
-        }
-        let mut take_nearby = |id| {
-            let (lower, _) = extents.up_to(id).filter(|(_, session)| key <= session.other_bound + gap)?;
-            Some((lower, extents.remove(lower)?))
-        };
-        let Some((mut lower, mut session)) = take_nearby(key + gap) else { return Ok([key; 2]) };
-        if let Some((earlier_lower, mut earlier)) = take_nearby(lower) {
-            self.aggregation.merge(&mut earlier.state, session.state)?;
-            lower = earlier_lower;
-            session = Extent { other_bound: session.other_bound, ..earlier };
-        }
-        let bounds = [lower.min(key), session.other_bound.max(key)];
-        extents.insert(bounds[0], Extent { other_bound: bounds[1], ..session });
-        Ok(bounds)
     }
 }
 

@@ -1,16 +1,13 @@
 //! Works out which extents a key is in, and when they close, fire and expire. Each of those moments is a value of the
 //! watermark, which is the greatest key so far.
 
-use std::ops::Range;
-
+use super::grid::Grid;
 use crate::stream::model::{Distance, Point};
-use crate::stream::operators::watermark::Watermark;
 use crate::stream::operators::window::definition::{TriggerKind, WindowKind, WindowSpec};
 
 /// How a window's extents are laid out. Fixed and sliding extents form a grid.
-#[derive(Clone, Copy, PartialEq)]
 pub enum ExtentLayout {
-    Grid { origin: Point, range: Point, slide: Point },
+    Grid(Grid),
     Global,
     Sessions { gap: Point },
 }
@@ -55,39 +52,20 @@ pub enum Awaited {
     Expiry,
 }
 
-/// The extents of a grid that the keys in `from..until` are in. `first` and `last` are upper bounds of extents.
-#[derive(Clone, Copy, Default)]
-pub struct GridSpan {
-    from: Point,
-    until: Point,
-    pub first: Point,
-    pub last: Point,
-}
-
-impl GridSpan {
-    /// Makes this the span of `key`. Dividing is slow, and most keys are in the same span as the key before.
-    #[inline(always)]
-    pub fn move_to(&mut self, key: Point, origin: Point, range: Point, slide: Point) {
-        if key < self.from || self.until <= key {
-            *self = Self::new(key, origin, range, slide);
-        }
-    }
-
-    #[inline(never)]
-    fn new(key: Point, origin: Point, range: Point, slide: Point) -> Self {
-        let first = origin + (key - origin).floor(slide) + slide;
-        let last = origin + (key - origin + range).floor(slide);
-        Self { from: (first - slide).max(last - range), until: first.min(last - range + slide), first, last }
+impl TriggerRule {
+    #[inline]
+    pub fn goes_by_watermark(&self) -> bool {
+        matches!(self.on, TriggerKind::Watermark | TriggerKind::Percentile(_))
     }
 }
 
 impl WindowRules {
     pub fn new(spec: &WindowSpec) -> Self {
-        let origin = spec.origin();
         let layout = match spec.kind {
-            WindowKind::Sliding { range, slide } => {
-                ExtentLayout::Grid { origin, range: range.length(), slide: slide.length() }
-            }
+            WindowKind::Sliding { range, slide } => ExtentLayout::Grid(match spec.calendar() {
+                Some((calendar, slides)) => Grid::Calendar { calendar, slides },
+                None => Grid::Uniform { origin: spec.origin(), range: range.length(), slide: slide.length() },
+            }),
             WindowKind::Global => ExtentLayout::Global,
             WindowKind::Session { gap } => ExtentLayout::Sessions { gap: gap.length() },
         };
@@ -102,14 +80,13 @@ impl WindowRules {
                 fired_through: None,
             })
             .collect();
-        let by_watermark =
-            triggers.iter().filter(|rule| matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_)));
+        let by_watermark = triggers.iter().filter(|rule| rule.goes_by_watermark());
         let delays = spec.triggers.iter().map(|trigger| trigger.delay);
         Self {
             layout,
             lower_bound: spec.lower_bound(),
             all_dirty: u32::MAX >> (32 - triggers.len()),
-            late_after: (layout != ExtentLayout::Global)
+            late_after: (spec.kind != WindowKind::Global)
                 .then(|| by_watermark.map(|rule| rule.delay).min().unwrap_or_default()),
             freed_after: spec.kind.freed_after(spec.allowed_lateness, delays),
             freed_through: None,
@@ -122,36 +99,53 @@ impl WindowRules {
         }
     }
 
-    /// Returns the id of the span's extent and the keys below `limit` that can take the fast path, because they are in
-    /// only that extent and are not late. Returns `None` if no key can.
+    /// Whether anything has to find all extents of one group.
+    pub fn needs_extents_by_group(&self) -> bool {
+        matches!(self.layout, ExtentLayout::Sessions { .. })
+            || self.has_per_segment_trigger
+            || self.triggers.iter().any(|rule| rule.fires_all)
+    }
+
     #[inline]
-    pub fn fast_path_keys(
-        &self,
-        span: &GridSpan,
-        watermark: &Watermark,
-        limit: Point,
-    ) -> Option<(Point, Range<Point>)> {
-        let is_one = match self.layout {
-            _ if self.has_per_segment_trigger || watermark.has_several_sources => false,
-            ExtentLayout::Global => return Some((Point::ZERO, Point::ZERO..Point::MAX)),
-            ExtentLayout::Grid { .. } => span.first == span.last,
-            ExtentLayout::Sessions { .. } => false,
-        };
-        let is_open = || {
-            [self.late_after, self.freed_after]
-                .into_iter()
-                .flatten()
-                .all(|after| watermark.greatest < span.first + after)
-        };
-        (is_one && is_open() && self.fired_through < Some(span.first))
-            .then(|| (span.first, span.from..span.until.min(limit)))
+    pub fn grid(&self) -> Option<&Grid> {
+        if let ExtentLayout::Grid(grid) = &self.layout { Some(grid) } else { None }
+    }
+
+    /// Whether a segment for the grid's extent that ends at `upper` is in time when the watermark is at `greatest`.
+    #[inline]
+    pub fn is_open(&self, upper: Point, greatest: Point) -> bool {
+        self.late_after.is_none_or(|after| greatest < upper + after)
+            && !self.is_freed(upper, greatest)
+            && self.fired_through < Some(upper)
+    }
+
+    /// Returns the lower bound of the grid's extent that ends at `upper`. A global extent has its id there.
+    #[inline]
+    pub fn lower_of(&self, upper: Point) -> Point {
+        self.grid().map_or(upper, |grid| self.lower_bound.max(grid.start(upper)))
+    }
+
+    /// Returns the bounds of a fixed, sliding or global extent, given its id.
+    pub fn bounds_of_table(&self, id: Point) -> Option<[Point; 2]> {
+        self.bounds(id, self.lower_of(id))
+    }
+
+    /// Returns everything that an extent can wait for.
+    pub fn events(&self) -> impl Iterator<Item = Awaited> {
+        (0..self.triggers.len() as u8).map(Awaited::Trigger).chain([Awaited::Expiry])
+    }
+
+    /// Returns the least watermark at which anything happens to a fixed, sliding or global extent.
+    pub fn first_due(&self, id: Point) -> Point {
+        let bounds = self.bounds_of_table(id);
+        self.events().filter_map(|awaited| self.due(awaited, bounds)).min().unwrap_or(Point::MAX)
     }
 
     /// Returns an extent's lower and upper bound. A global extent has none.
     #[inline]
     pub fn bounds(&self, id: Point, other_bound: Point) -> Option<[Point; 2]> {
         match self.layout {
-            ExtentLayout::Grid { .. } => Some([other_bound, id]),
+            ExtentLayout::Grid(_) => Some([other_bound, id]),
             ExtentLayout::Global => None,
             ExtentLayout::Sessions { .. } => Some([id, other_bound]),
         }
@@ -198,15 +192,6 @@ mod tests {
 
     fn at(key: i64) -> Point {
         key.point().unwrap()
-    }
-
-    #[test]
-    fn a_key_is_in_each_sliding_extent_that_covers_it() {
-        let mut span = GridSpan::default();
-        for (key, first, last) in [(12, 15, 25), (14, 15, 25), (15, 20, 30), (-1, 0, 10)] {
-            span.move_to(at(key), Point::ZERO, at(15), at(5));
-            assert_eq!((span.first, span.last), (at(first), at(last)));
-        }
     }
 
     #[test]

@@ -20,7 +20,7 @@ fn run(window: Window<i64>, trigger: Trigger<i64>, keys: &[i64]) -> Vec<String> 
             Ok(key) => state.add(item, &(), key.unwrap(), &Context::new()).unwrap(),
             Err(_) => events.push(format!("rejected {}", item.value)),
         }
-        for Item { value: firing, .. } in state.outputs[0].firings.drain(..) {
+        for Item { value: firing, .. } in state.core.outputs[0].firings.drain(..) {
             let late = if firing.late { " late" } else { "" };
             events.push(format!("{}..{}: {}{late}", firing.lower.unwrap(), firing.upper.unwrap(), firing.value));
         }

@@ -1,38 +1,27 @@
-//! The data of a window's state machine. Its transitions are in `insert`, `fire` and `saved`.
-
-use std::collections::VecDeque;
+//! The data of a window's state machine, and the events other than a segment that make it fire.
 
 use serde::{Deserialize, Serialize};
 
-use super::due_queue::DueQueue;
-use super::extents::Extents;
-use super::rules::{GridSpan, WindowRules};
-use crate::records::Text;
-use crate::stream::checkpoint::{Slot, StateTable};
-use crate::stream::model::{Item, Key, Point, SegmentOrigin};
+use super::by_extent::ExtentTables;
+use super::by_group::GroupExtents;
+use super::core::{FiringCause, TriggerOutput, WindowCore};
+use super::grid::GridSpan;
+use super::rules::{ExtentLayout, WindowRules};
+use crate::Error;
+use crate::stream::model::{Key, Point, SegmentOrigin};
 use crate::stream::operators::watermark::{InputGroup, Watermark};
 use crate::stream::operators::window::aggregation::Aggregation;
-use crate::stream::operators::window::definition::{Firing, KeyReader, Trigger, WindowSpec};
+use crate::stream::operators::window::definition::{KeyReader, Trigger, WindowSpec};
 
 /// The state of one window over segments `T`, grouped by `K`.
 pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
-    pub id: Text,
-    pub key: KeyReader<T>,
+    pub core: WindowCore<T, K, A>,
+    pub(super) store: ExtentStore<K, A::State>,
+    pub(super) key: KeyReader<T>,
     /// The window key of each segment in the current batch.
-    pub keys: Vec<Point>,
-    /// The guessed slot in `groups` of each of the next few segments.
-    pub slot_hints: Vec<Slot>,
-    pub aggregation: A,
-    pub rules: WindowRules,
-    /// One entry for each trigger.
-    pub outputs: Vec<TriggerOutput<T, K, A::Output>>,
-    pub groups: StateTable<K, GroupState<A::State>>,
-    pub watermark: Watermark,
-    pub due_queue: DueQueue,
-    /// The extents of the last admitted key, in a fixed or sliding window.
-    pub span: GridSpan,
-    /// How many groups there have been, which numbers the next one.
-    pub groups_created: u64,
+    pub(super) keys: Vec<Point>,
+    /// The span that `core` had before its present one. Keys that are out of order go back and forth between two spans.
+    pub(super) previous_span: GridSpan,
     /// A key beyond this is too far ahead of the wall clock to move the watermark.
     pub horizon: Point,
     /// How many keys have been beyond the horizon since the last report.
@@ -42,29 +31,14 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
     pub disorder: Disorder,
     /// How many segments were late since the last count.
     pub late: u64,
-    /// How often a segment could not enter one of its extents, because that had been freed, since the last count.
-    pub missed: u64,
-    /// The extents whose triggers have to run before anything else happens.
-    pub ready: VecDeque<ReadyExtent>,
-    /// Why those extents are ready.
-    pub cause: FiringCause,
-    /// The position that their firings get.
-    pub origin: SegmentOrigin,
-    /// How many firings `outputs` holds.
-    pub buffered: usize,
+    /// The parts of the checkpoint that the other kind of store may have saved, and that the next one has to empty.
+    pub(super) outdated_parts: Vec<String>,
 }
 
-/// What a window holds for one group.
-#[derive(Serialize, Deserialize)]
-pub struct GroupState<S> {
-    #[serde(rename = "e")]
-    pub extents: Extents<S>,
-    /// How many segments the group has had. It is kept up for the triggers that look at each segment.
-    #[serde(rename = "n")]
-    pub count: u64,
-    /// Orders simultaneous firings, so that a resumed run writes them as an unbroken one does.
-    #[serde(rename = "b")]
-    pub creation_order: u64,
+/// A window's extents, in the form that its triggers need.
+pub(super) enum ExtentStore<K, S> {
+    ByExtent(ExtentTables<K, S>),
+    ByGroup(GroupExtents<K, S>),
 }
 
 impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
@@ -75,74 +49,80 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         triggers: Vec<Trigger<T>>,
         sources: &[InputGroup],
     ) -> Self {
-        Self {
+        let core = WindowCore {
             id: spec.id.clone(),
-            key,
-            keys: Vec::new(),
-            slot_hints: Vec::new(),
             aggregation,
             rules: WindowRules::new(spec),
-            outputs: triggers.into_iter().map(TriggerOutput::new).collect(),
-            groups: StateTable::default(),
             watermark: Watermark::new(sources),
-            due_queue: DueQueue::default(),
             span: GridSpan::default(),
-            groups_created: 0,
+            missed: 0,
+            cause: FiringCause::Watermark,
+            origin: SegmentOrigin::default(),
+            outputs: triggers.into_iter().map(|trigger| TriggerOutput { trigger, firings: Vec::new() }).collect(),
+            buffered: 0,
+        };
+        let store = if core.rules.needs_extents_by_group() {
+            ExtentStore::ByGroup(GroupExtents::default())
+        } else {
+            ExtentStore::ByExtent(ExtentTables::new(&core))
+        };
+        Self {
+            core,
+            store,
+            key,
+            keys: Vec::new(),
+            previous_span: GridSpan::default(),
             horizon: Point::MAX,
             ahead: 0,
             last_ahead: Point::ZERO,
             disorder: Disorder::default(),
             late: 0,
-            missed: 0,
-            ready: VecDeque::new(),
-            cause: FiringCause::Watermark,
-            origin: SegmentOrigin::default(),
-            buffered: 0,
+            outdated_parts: Vec::new(),
         }
     }
 
-    /// Builds the due queue again from the extents, which drops its stale entries.
-    pub fn rebuild_due_queue(&mut self) {
-        self.due_queue = DueQueue::default();
-        for (slot, _, group) in self.groups.iter() {
-            for (id, extent) in group.extents.iter() {
-                self.due_queue.schedule(&self.rules, slot, [id, extent.other_bound], extent.dirty, true);
-                // An extent needs at most an entry for each trigger and one for its expiry. The queue may grow to four
-                // times that before it is rebuilt again.
-                self.due_queue.limit += 4 * (self.rules.triggers.len() + 1);
-            }
+    /// Runs the triggers for an event other than a segment: a change of the watermark, a timer, or the end of the
+    /// inputs.
+    pub fn fire_for(&mut self, cause: FiringCause, origin: SegmentOrigin) -> Result<(), Error> {
+        self.core.origin = origin;
+        self.core.cause = cause;
+        match &mut self.store {
+            ExtentStore::ByExtent(tables) => tables.fire_for_cause(&mut self.core),
+            ExtentStore::ByGroup(groups) => groups.fire_for_cause(&mut self.core),
         }
     }
-}
 
-/// A trigger, and its firings that have not been sent.
-pub struct TriggerOutput<T, K, V> {
-    pub trigger: Trigger<T>,
-    pub firings: Vec<Item<Firing<K, V>>>,
-}
-
-impl<T, K, V> TriggerOutput<T, K, V> {
-    pub fn new(trigger: Trigger<T>) -> Self {
-        Self { trigger, firings: Vec::new() }
+    /// Whether the triggers have stopped early because the buffer of firings was full.
+    pub fn has_more_firings(&self) -> bool {
+        match &self.store {
+            ExtentStore::ByExtent(tables) => tables.has_ready(),
+            ExtentStore::ByGroup(groups) => groups.has_ready(),
+        }
     }
-}
 
-/// An extent that may have to fire. The order of the fields is the order in which simultaneous firings are sent.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ReadyExtent {
-    pub creation_order: u64,
-    pub id: Point,
-    pub group: Slot,
-}
+    /// Lets the triggers go on from where they stopped, until the buffer of firings is full again.
+    pub fn fire_more(&mut self) -> Result<(), Error> {
+        match &mut self.store {
+            ExtentStore::ByExtent(tables) => tables.fire_ready(&mut self.core),
+            ExtentStore::ByGroup(groups) => groups.fire_ready(&mut self.core),
+        }
+    }
 
-/// The event that makes triggers run.
-#[derive(Clone, Copy, PartialEq)]
-pub enum FiringCause {
-    Watermark,
-    /// Timer triggers are due. The mask has a bit for each trigger whose period has passed.
-    Timers(u32),
-    /// All inputs are drained.
-    Completion,
+    /// Returns how many entries for groups the window holds.
+    pub fn group_entries(&self) -> usize {
+        match &self.store {
+            ExtentStore::ByExtent(tables) => tables.rows(),
+            ExtentStore::ByGroup(groups) => groups.len(),
+        }
+    }
+
+    /// Returns the watermark of the trigger with the longest delay.
+    pub fn delayed_watermark(&self) -> Option<Point> {
+        let WindowCore { rules, watermark, .. } = &self.core;
+        let delay = rules.triggers.iter().map(|rule| rule.delay).max()?;
+        let has_watermark = watermark.greatest != Point::MIN && !matches!(rules.layout, ExtentLayout::Global);
+        has_watermark.then(|| watermark.greatest - delay)
+    }
 }
 
 /// How far out of order a window's keys have been.

@@ -4,60 +4,63 @@ use std::mem;
 
 use smallvec::SmallVec;
 
+use super::GroupExtents;
 use super::due_queue::{DueEntry, DueQueue};
-use super::rules::{Awaited, ExtentLayout};
-use super::window_state::{FiringCause, ReadyExtent, WindowState};
+use crate::Error;
 use crate::stream::checkpoint::Slot;
-use crate::stream::model::{Item, Key, Point, SegmentOrigin};
+use crate::stream::model::{Key, Point};
 use crate::stream::operators::window::aggregation::Aggregation;
-use crate::stream::operators::window::definition::{Firing, Punctuation, TriggerKind};
-use crate::{Context, Error};
+use crate::stream::operators::window::definition::{Punctuation, TriggerKind};
+use crate::stream::operators::window::state::core::{Arrival, Entry, FiringCause, WindowCore};
+use crate::stream::operators::window::state::rules::{Awaited, ExtentLayout, WindowRules};
 
-/// How many firings are buffered before they have to be sent. A million may be due at once.
-pub const MAX_BUFFERED_FIRINGS: usize = 1000;
-
-/// A segment that has just been added.
-pub struct Arrival<'a, T> {
-    pub group: Slot,
-    pub segment: &'a T,
-    /// The ids of the first and the last extent that the segment is in.
-    pub entered: [Point; 2],
-    /// The watermark before the segment came.
-    pub watermark_before: Point,
-    pub is_late: bool,
-    pub context: &'a Context,
+/// An extent that may have to fire. The order of the fields is the order in which simultaneous firings are sent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ReadyExtent {
+    creation_order: u64,
+    id: Point,
+    group: Slot,
 }
 
 /// The ids of some extents of one group.
 type ExtentIds = SmallVec<[Point; 2]>;
 
-impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
+impl<K: Key, S> GroupExtents<K, S> {
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     /// Runs the triggers that a new segment concerns, and those that the watermark has made due.
     #[inline(never)]
-    pub fn fire_after(&mut self, origin: SegmentOrigin, arrival: &Arrival<'_, T>) -> Result<(), Error> {
-        self.origin = origin;
-        self.cause = FiringCause::Watermark;
-        self.collect_due();
-        if arrival.is_late || self.rules.has_per_segment_trigger {
+    pub fn fire_after<T, A: Aggregation<T, State = S>>(
+        &mut self,
+        core: &mut WindowCore<T, K, A>,
+        arrival: &Arrival<'_, T, K>,
+    ) -> Result<(), Error> {
+        self.collect_due(core);
+        if (arrival.is_late || core.rules.has_per_segment_trigger)
+            && let Some(slot) = self.groups.find(arrival.group)
+        {
             // The segment's own group runs first, together with any of its extents that are ready.
-            let is_own = |ready: &ReadyExtent| ready.group == arrival.group;
+            let is_own = |ready: &ReadyExtent| ready.group == slot;
             let mut own = self.ready.iter().filter(|ready| is_own(ready)).map(|ready| ready.id).collect::<ExtentIds>();
             self.ready.retain(|ready| !is_own(ready));
             own.sort_unstable();
             own.dedup();
-            self.run_triggers(arrival.group, &own, Some(arrival))?;
+            self.run_triggers(core, slot, &own, Some(arrival))?;
         }
-        self.fire_ready()
+        self.fire_ready(core)
     }
 
-    /// Runs the triggers for an event other than a segment: a change of the watermark, a timer, or the end of the
-    /// inputs.
-    pub fn fire_for(&mut self, cause: FiringCause, origin: SegmentOrigin) -> Result<(), Error> {
-        self.origin = origin;
-        self.cause = cause;
+    /// Runs the triggers for the core's cause, which is not a segment.
+    pub fn fire_for_cause<T, A: Aggregation<T, State = S>>(
+        &mut self,
+        core: &mut WindowCore<T, K, A>,
+    ) -> Result<(), Error> {
+        let cause = core.cause;
         if cause == FiringCause::Watermark {
-            self.collect_due();
-            return self.fire_ready();
+            self.collect_due(core);
+            return self.fire_ready(core);
         }
         if cause == FiringCause::Completion {
             self.due_queue = DueQueue::default();
@@ -74,23 +77,23 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             ready.extend(ids.take(if cause == FiringCause::Completion { usize::MAX } else { 1 }));
         }
         // A window that fires singly goes by the extents' ids first. Any other keeps each group's extents together.
-        ready.sort_unstable_by_key(|ready| (self.rules.fires_singly.then_some(ready.id), *ready));
+        ready.sort_unstable_by_key(|ready| (core.rules.fires_singly.then_some(ready.id), *ready));
         self.ready = ready.into();
-        self.fire_ready()
+        self.fire_ready(core)
     }
 
     /// Moves the extents that the watermark has reached from the due queue to `ready`. A session that has grown since
     /// it was scheduled is scheduled again.
-    fn collect_due(&mut self) {
+    fn collect_due<T, A: Aggregation<T, State = S>>(&mut self, core: &WindowCore<T, K, A>) {
         let mut ready = Vec::from(mem::take(&mut self.ready));
-        while let Some((now, entries)) = self.due_queue.pop(self.watermark.greatest) {
+        while let Some((now, entries)) = self.due_queue.pop(core.watermark.greatest) {
             let start = ready.len();
             for entry in entries {
                 let Some((_, group)) = self.groups.get(entry.group) else { continue };
                 let Some((id, extent)) = group.extents.up_to(entry.id) else { continue };
                 let has_grown =
-                    matches!(self.rules.layout, ExtentLayout::Sessions { .. }) && entry.id <= extent.other_bound;
-                match self.rules.due(entry.awaited, self.rules.bounds(id, extent.other_bound)) {
+                    matches!(core.rules.layout, ExtentLayout::Sessions { .. }) && entry.id <= extent.other_bound;
+                match core.rules.due(entry.awaited, core.rules.bounds(id, extent.other_bound)) {
                     Some(due) if due == now => {
                         ready.push(ReadyExtent { creation_order: group.creation_order, id, group: entry.group })
                     }
@@ -100,27 +103,27 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             }
             ready[start..].sort_unstable();
         }
-        if !self.rules.fires_singly {
+        if !core.rules.fires_singly {
             ready.sort_unstable();
         }
         ready.dedup();
         self.ready = ready.into();
     }
 
-    /// Runs the triggers on the ready extents. It stops early once [`MAX_BUFFERED_FIRINGS`] firings wait to be sent.
-    pub fn fire_ready(&mut self) -> Result<(), Error> {
-        while self.buffered < MAX_BUFFERED_FIRINGS
+    /// Runs the triggers on the ready extents. It stops early once the buffer of firings is full.
+    pub fn fire_ready<T, A: Aggregation<T, State = S>>(&mut self, core: &mut WindowCore<T, K, A>) -> Result<(), Error> {
+        while core.room() > 0
             && let Some(ReadyExtent { group, id, .. }) = self.ready.pop_front()
         {
-            if self.rules.fires_singly && self.cause == FiringCause::Watermark && self.rules.freed_after.is_none() {
-                self.fire_lone_trigger(group, id);
+            if core.rules.fires_singly && core.cause == FiringCause::Watermark && core.rules.freed_after.is_none() {
+                self.fire_lone_trigger(core, group, id);
                 continue;
             }
             let mut ids = ExtentIds::from_slice(&[id]);
-            while !self.rules.fires_singly && self.ready.front().is_some_and(|next| next.group == group) {
+            while !core.rules.fires_singly && self.ready.front().is_some_and(|next| next.group == group) {
                 ids.extend(self.ready.pop_front().map(|next| next.id));
             }
-            self.run_triggers(group, &ids, None)?;
+            self.run_triggers(core, group, &ids, None)?;
         }
         Ok(())
     }
@@ -128,12 +131,17 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// Fires one ready extent, if it is dirty. This is a faster [`Self::run_triggers`] for a window that fires singly
     /// and frees nothing, where only its one trigger can have made the extent due.
     #[inline]
-    fn fire_lone_trigger(&mut self, slot: Slot, id: Point) {
-        if self.look_up(slot, id).is_none_or(|(_, dirty)| dirty == 0) {
+    fn fire_lone_trigger<T, A: Aggregation<T, State = S>>(
+        &mut self,
+        core: &mut WindowCore<T, K, A>,
+        slot: Slot,
+        id: Point,
+    ) {
+        if self.look_up(&core.rules, slot, id).is_none_or(|(_, dirty)| dirty == 0) {
             return;
         }
-        self.emit(0, slot, id, None);
-        if self.rules.triggers[0].discards
+        self.emit(core, 0, slot, id, None);
+        if core.rules.triggers[0].discards
             && let Some((_, group)) = self.groups.get(slot)
         {
             if group.extents.len() == 1 {
@@ -161,11 +169,12 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
 
     /// Runs each trigger for the group in `slot`, and then deletes the extents that were discarded or have expired.
     /// `candidates` are the ids of the group's ready extents.
-    fn run_triggers(
+    fn run_triggers<T, A: Aggregation<T, State = S>>(
         &mut self,
+        core: &mut WindowCore<T, K, A>,
         slot: Slot,
         candidates: &[Point],
-        arrival: Option<&Arrival<'_, T>>,
+        arrival: Option<&Arrival<'_, T, K>>,
     ) -> Result<(), Error> {
         if arrival.is_some()
             && let Some((_, group)) = self.groups.get_mut(slot)
@@ -173,16 +182,16 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             group.count += 1;
         }
         let mut discarded = ExtentIds::new();
-        for index in 0..self.outputs.len() {
-            let chosen = self.extents_to_fire(index, slot, candidates, arrival)?;
+        for index in 0..core.outputs.len() {
+            let chosen = self.extents_to_fire(core, index, slot, candidates, arrival)?;
             for &id in &chosen {
-                self.emit(index, slot, id, arrival);
+                self.emit(core, index, slot, id, arrival.map(|arrival| arrival.entry));
             }
-            if self.rules.triggers[index].discards {
+            if core.rules.triggers[index].discards {
                 discarded.extend(chosen);
             }
         }
-        discarded.extend(candidates.iter().copied().filter(|&id| self.is_expiring(slot, id)));
+        discarded.extend(candidates.iter().copied().filter(|&id| self.is_expiring(core, slot, id)));
         self.discard(slot, &discarded);
         Ok(())
     }
@@ -190,38 +199,35 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// Returns `(bounds, dirty bits)` of an extent, or `None` if the extent no longer exists. The bounds are
     /// `[lower, upper]`, or `None` in a global window.
     #[inline]
-    fn look_up(&self, slot: Slot, id: Point) -> Option<(Option<[Point; 2]>, u32)> {
+    fn look_up(&self, rules: &WindowRules, slot: Slot, id: Point) -> Option<(Option<[Point; 2]>, u32)> {
         let (_, extent) = self.groups.get(slot)?.1.extents.up_to(id).filter(|&(found, _)| found == id)?;
-        Some((self.rules.bounds(id, extent.other_bound), extent.dirty))
+        Some((rules.bounds(id, extent.other_bound), extent.dirty))
     }
 
-    /// Whether the extent is about to be deleted, because its lateness has passed or the inputs have ended.
+    /// Whether the extent exists and is about to be deleted.
     #[inline]
-    fn is_expiring(&self, slot: Slot, id: Point) -> bool {
-        let is_freed = |(bounds, _): (Option<[Point; 2]>, _)| {
-            bounds.is_some_and(|[_, upper]| self.rules.is_freed(upper, self.watermark.greatest))
-        };
-        self.cause == FiringCause::Completion
-            || self.rules.freed_after.is_some() && self.look_up(slot, id).is_some_and(is_freed)
+    fn is_expiring<T, A: Aggregation<T, State = S>>(&self, core: &WindowCore<T, K, A>, slot: Slot, id: Point) -> bool {
+        self.look_up(&core.rules, slot, id).is_some_and(|(bounds, _)| core.is_expiring(bounds))
     }
 
     /// Returns the ids of the extents that the trigger at `index` fires, in order. A candidate that is about to be
     /// deleted fires too, if this trigger has not fired it since it last changed.
     #[inline]
-    fn extents_to_fire(
+    fn extents_to_fire<T, A: Aggregation<T, State = S>>(
         &self,
+        core: &WindowCore<T, K, A>,
         index: usize,
         slot: Slot,
         candidates: &[Point],
-        arrival: Option<&Arrival<'_, T>>,
+        arrival: Option<&Arrival<'_, T, K>>,
     ) -> Result<ExtentIds, Error> {
         let Some((_, group)) = self.groups.get(slot) else { return Ok(ExtentIds::new()) };
-        let rule = &self.rules.triggers[index];
+        let rule = &core.rules.triggers[index];
         let all = || group.extents.iter().map(|(id, _)| id);
-        let dirty = |id| self.look_up(slot, id).filter(|(_, dirty)| dirty >> index & 1 == 1);
+        let dirty = |id| self.look_up(&core.rules, slot, id).filter(|(_, dirty)| dirty >> index & 1 == 1);
         let mut chosen = ExtentIds::new();
-        match (rule.on, arrival, self.cause) {
-            (TriggerKind::Segment(threshold), Some(Arrival { entered: [first, last], .. }), _)
+        match (rule.on, arrival, core.cause) {
+            (TriggerKind::Segment(threshold), Some(Arrival { entry: Entry { ids: [first, last], .. }, .. }), _)
                 if group.count.is_multiple_of(threshold) =>
             {
                 // The segment entered the extents from `first` to `last`. They are found from the last one backwards.
@@ -231,20 +237,20 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             }
             (TriggerKind::Punctuation, Some(&Arrival { segment, context, .. }), _) => {
                 for (id, extent) in group.extents.iter() {
-                    let (lower, upper) = self.rules.bounds(id, extent.other_bound).map(<(_, _)>::from).unzip();
-                    let test = self.outputs[index].trigger.punctuation_test.as_ref();
+                    let (lower, upper) = core.rules.bounds(id, extent.other_bound).map(<(_, _)>::from).unzip();
+                    let test = core.outputs[index].trigger.punctuation_test.as_ref();
                     if test.map_or(Ok(false), |test| test(&Punctuation { segment, lower, upper, context }))? {
                         chosen.push(id);
-                    } else if !self.outputs[index].trigger.reads_bounds {
+                    } else if !core.outputs[index].trigger.reads_bounds {
                         break;
                     }
                 }
             }
             (TriggerKind::Timer(_), _, FiringCause::Timers(due)) if due >> index & 1 == 1 => chosen.extend(all()),
             (TriggerKind::Watermark | TriggerKind::Percentile(_), _, FiringCause::Watermark) => {
-                let due = |id| self.rules.due(Awaited::Trigger(index as u8), dirty(id)?.0);
+                let due = |id| core.rules.due(Awaited::Trigger(index as u8), dirty(id)?.0);
                 chosen.extend(
-                    candidates.iter().copied().filter(|&id| due(id).is_some_and(|due| due <= self.watermark.greatest)),
+                    candidates.iter().copied().filter(|&id| due(id).is_some_and(|due| due <= core.watermark.greatest)),
                 );
             }
             _ => {}
@@ -253,7 +259,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             return Ok(all().collect());
         }
         let chosen_by_trigger = chosen.len();
-        chosen.extend(candidates.iter().copied().filter(|&id| self.is_expiring(slot, id) && dirty(id).is_some()));
+        chosen.extend(candidates.iter().copied().filter(|&id| self.is_expiring(core, slot, id) && dirty(id).is_some()));
         if chosen.len() > chosen_by_trigger {
             chosen.sort_unstable();
             chosen.dedup();
@@ -263,34 +269,14 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
 
     /// Buffers a firing of one extent by the trigger at `index`, and clears that trigger's dirty bit.
     #[inline(always)]
-    fn emit(&mut self, index: usize, slot: Slot, id: Point, arrival: Option<&Arrival<'_, T>>) {
+    fn emit<T, A>(&mut self, core: &mut WindowCore<T, K, A>, index: usize, slot: Slot, id: Point, entry: Option<Entry>)
+    where
+        A: Aggregation<T, State = S>,
+    {
         let Some((key, group)) = self.groups.get_mut(slot) else { return };
         let Some(extent) = group.extents.get_mut(id) else { return };
         extent.dirty &= !(1 << index);
-        let (lower, upper) = self.rules.bounds(id, extent.other_bound).map(<(_, _)>::from).unzip();
-        let rule = &self.rules.triggers[index];
-        // A firing is late if its segment entered the extent after this trigger's watermark had passed the extent.
-        let late =
-            arrival.zip(upper).is_some_and(|(Arrival { entered: [first, last], watermark_before, .. }, upper)| {
-                let goes_by_watermark = matches!(rule.on, TriggerKind::Watermark | TriggerKind::Percentile(_));
-                goes_by_watermark
-                    && (*first..=*last).contains(&id)
-                    && self.rules.closing(upper) + rule.delay <= *watermark_before
-            });
-        // A firing is also late if an earlier run fired the extent, under a shorter delay or at the end of its inputs.
-        let fired_before =
-            rule.fired_through.zip(upper).is_some_and(|(through, upper)| self.rules.closing(upper) <= through);
-        let late = late || fired_before;
-        let value = self.aggregation.output(&extent.state);
-        let firing = Firing { window: self.id.clone(), group: key.clone(), lower, upper, value, late };
-        self.outputs[index].firings.push(Item { origin: self.origin, value: firing });
-        self.buffered += 1;
-    }
-
-    /// Returns the watermark of the trigger with the longest delay.
-    pub fn delayed_watermark(&self) -> Option<Point> {
-        let delay = self.rules.triggers.iter().map(|rule| rule.delay).max()?;
-        (self.watermark.greatest != Point::MIN && self.rules.layout != ExtentLayout::Global)
-            .then(|| self.watermark.greatest - delay)
+        let bounds = core.rules.bounds(id, extent.other_bound);
+        core.emit(index, key, bounds, &extent.state, core.is_late(index, id, bounds, entry));
     }
 }

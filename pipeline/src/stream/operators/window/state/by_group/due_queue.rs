@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
-use super::rules::{Awaited, WindowRules};
 use crate::stream::checkpoint::Slot;
 use crate::stream::model::Point;
+use crate::stream::operators::window::state::rules::{Awaited, WindowRules};
 
 /// A timer queue that is ordered by the watermark at which each entry is due.
 ///

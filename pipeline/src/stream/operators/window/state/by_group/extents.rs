@@ -113,6 +113,14 @@ impl<S> Extents<S> {
         removed
     }
 
+    pub fn into_sorted(self) -> Vec<(Point, Extent<S>)> {
+        match self {
+            Self::One(own) => vec![own],
+            Self::Few(few) => few,
+            Self::Many(many) => many.into_iter().collect(),
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Point, &Extent<S>)> {
         let (few, many) = match self {
             Self::One(own) => (std::slice::from_ref(own), None),
