@@ -1,10 +1,12 @@
 //! The stream engine, through the typed builder, workflow files and the command.
 
 mod batched;
+mod calendars;
 mod cases;
 mod check;
 mod closing;
 mod command;
+mod crashing;
 mod databases;
 mod delivery;
 mod direct;
@@ -17,6 +19,7 @@ mod lifecycles;
 mod model;
 mod outputs;
 mod pacing;
+mod panes;
 mod pipelines;
 mod random_graphs;
 mod replays;

@@ -2,17 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use pipeline::stream::aggregation::fold;
-use pipeline::stream::{Firing, PeerConfig, Trigger, Window, Workflow, plugin};
+use pipeline::Error;
+use pipeline::records::{Period, Time};
+use pipeline::stream::{
+    Aggregation, Distance, Firing, PeerConfig, Point, Segments, Trigger, Window, Windowed, Workflow, plugin,
+};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::crashing::run_through_crashes;
 use crate::support::*;
+
+const HOUR: i64 = 3_600_000;
+/// The time of the key 0 in a window of days. Berlin's clocks went forward 49 hours later.
+const MARCH_29: i64 = 1_711_670_400_000;
 
 #[derive(Debug, Clone, Copy)]
 enum Kind {
-    Grid { range: i64, slide: i64, origin: i64 },
+    Grid {
+        range: i64,
+        slide: i64,
+        origin: i64,
+    },
+    /// This many days in Berlin, sliding by one. The keys count hours.
+    Days(i64),
     Global,
     Session(i64),
 }
@@ -39,11 +53,78 @@ struct Setup {
     kind: Kind,
     rules: Vec<Rule>,
     lateness: Option<i64>,
+    /// Whether the aggregation lets sliding extents share panes.
+    is_unordered: bool,
+}
+
+/// Collects the events' numbers.
+struct Numbers {
+    is_unordered: bool,
+}
+
+impl Aggregation<Event> for Numbers {
+    type State = Vec<i64>;
+    type Output = Vec<i64>;
+
+    fn name(&self) -> String {
+        "numbers".into()
+    }
+
+    fn start(&self) -> Vec<i64> {
+        Vec::new()
+    }
+
+    fn add(&self, numbers: &mut Vec<i64>, event: &Event) -> Result<(), Error> {
+        numbers.push(event.0);
+        Ok(())
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn merge(&self, earlier: &mut Vec<i64>, later: Vec<i64>) -> Result<(), Error> {
+        earlier.extend(later);
+        Ok(())
+    }
+
+    fn copy_state(&self, numbers: &Vec<i64>) -> Option<Vec<i64>> {
+        self.is_unordered.then(|| numbers.clone())
+    }
+
+    fn output(&self, numbers: &Vec<i64>) -> Vec<i64> {
+        let mut numbers = numbers.clone();
+        if self.is_unordered {
+            numbers.sort_unstable();
+        }
+        numbers
+    }
+}
+
+impl Kind {
+    fn point(self, key: i64) -> i64 {
+        if let Self::Days(_) = self { MARCH_29 + key * HOUR } else { key }
+    }
+
+    fn key(self, point: Point) -> i64 {
+        let millis = point.time().millis();
+        if let Self::Days(_) = self { (millis - MARCH_29) / HOUR } else { millis }
+    }
+
+    fn distance(self, length: i64) -> Distance {
+        if let Self::Days(_) = self { ms((length * HOUR) as u64).into() } else { length.into() }
+    }
+}
+
+/// Returns the key of Berlin's midnight, so many days after 29 March.
+fn midnight(day: i64) -> i64 {
+    24 * day - if day <= 2 { 1 } else { 2 }
 }
 
 /// Its number, group and key.
 type Event = (i64, u8, i64);
-type Firings = Log<Firing<u8, Vec<i64>>>;
+type NumberFiring = Firing<u8, Vec<i64>>;
+type NumberWindow = Windowed<Event, u8, Numbers>;
 /// By trigger and group: the bounds, the events' numbers, and whether it is late.
 type Fired = BTreeMap<(usize, u8), Vec<(Option<(i64, i64)>, Vec<i64>, bool)>>;
 
@@ -59,7 +140,7 @@ struct Extent {
 impl Setup {
     fn closing(&self, upper: i64) -> Option<i64> {
         match self.kind {
-            Kind::Grid { .. } => Some(upper),
+            Kind::Grid { .. } | Kind::Days(_) => Some(upper),
             Kind::Global => None,
             Kind::Session(gap) => Some(upper + gap + 1),
         }
@@ -73,8 +154,12 @@ impl Setup {
     /// False if it is rejected.
     fn enter(&self, extents: &mut Vec<Extent>, (number, _, key): Event, greatest: i64) -> bool {
         let mut bounds: Vec<(i64, i64)> = match self.kind {
-            Kind::Grid { range, slide, origin } => (1..200)
+            Kind::Grid { range, slide, origin } => (1..300)
                 .map(|n| (origin.max(origin + n * slide - range), origin + n * slide))
+                .filter(|&(lower, upper)| lower <= key && key < upper)
+                .collect(),
+            Kind::Days(days) => (-2..15)
+                .map(|day| (midnight(day - days), midnight(day)))
                 .filter(|&(lower, upper)| lower <= key && key < upper)
                 .collect(),
             Kind::Global => vec![(0, 0)],
@@ -158,76 +243,116 @@ impl Setup {
         (fired, rejected)
     }
 
-    /// The events reach the window by two paths, which have to be merged in order again.
-    fn workflow(&self, flow: &Workflow, events: &[Event], batch_size: usize, peers: usize) -> (Vec<Firings>, Log<i64>) {
-        let input = flow.input("in", plugin::from_iter(events.to_vec()));
+    /// Adds the window after the input, and returns it with the firings of each rule. The events reach the window by two
+    /// paths, which have to be merged in order again.
+    fn add_window(
+        &self,
+        input: &Segments<Event>,
+        batch_size: usize,
+        peers: usize,
+    ) -> (NumberWindow, Vec<Segments<NumberFiring>>) {
+        let kind = self.kind;
         let odd = input.filter("odd", |event| event.0 % 2 == 1).peers(peers);
         let even = input.filter("even", |event| event.0 % 2 == 0).batch_size(batch_size);
         let task =
             odd.merge(&even).map("task", |event| event).group_by(|event| event.1).peers(peers).batch_size(batch_size);
         let key = |event: &Event| event.2;
-        let window = match self.kind {
+        let mut window = match kind {
             Kind::Grid { range, slide, origin } => Window::sliding("w", key, range, slide).min_key(origin),
+            Kind::Days(days) => {
+                let time = move |event: &Event| Time::from_millis(kind.point(event.2));
+                Window::sliding("w", time, Period::Days(days as u32), Period::Days(1)).time_zone("Europe/Berlin")
+            }
             Kind::Global => Window::global("w"),
             Kind::Session(gap) => Window::session("w", key, gap),
         };
-        let numbers = fold(Vec::new(), |all: &mut Vec<i64>, event: &Event| all.push(event.0))
-            .merging(|all, more| all.extend(more));
-        let window = task.window(self.lateness.into_iter().fold(window, Window::allowed_lateness), numbers);
-        let firings = self.rules.iter().enumerate().map(|(index, rule)| {
+        if let Some(lateness) = self.lateness {
+            window = window.allowed_lateness(kind.distance(lateness));
+        }
+        let window = task.window(window, Numbers { is_unordered: self.is_unordered });
+        let firings = self.rules.iter().map(|rule| {
             let trigger = match rule.on {
                 On::Segment(threshold) => Trigger::segment(threshold),
                 On::Punctuation(modulus) => Trigger::<Event>::punctuation(move |at| {
-                    (at.segment.0 + at.lower.unwrap_or_default().time().millis()) % modulus == 0
+                    (at.segment.0 + at.lower.map_or(0, |lower| kind.key(lower))) % modulus == 0
                 }),
                 On::Watermark => Trigger::watermark(),
                 On::Quarters(quarters) => Trigger::percentile_watermark(quarters as f64 / 4.0),
             };
             let trigger = if rule.discards { trigger.discarding() } else { trigger };
             let trigger = if rule.fires_all { trigger.fire_all_extents() } else { trigger };
-            collect(&format!("out{index}"), &window.trigger(trigger.delay(rule.delay)))
+            window.trigger(trigger.delay(kind.distance(rule.delay)))
         });
-        (firings.collect(), collect("dead", &flow.dead_letters().map("number", |dead| dead.segment[0].to().unwrap())))
+        let firings = firings.collect();
+        (window, firings)
+    }
+
+    /// Builds a workflow that collects the firings of each rule, and the numbers of the rejected events.
+    fn workflow(
+        &self,
+        flow: &Workflow,
+        events: &[Event],
+        batch_size: usize,
+        peers: usize,
+    ) -> (NumberWindow, Vec<Log<NumberFiring>>, Log<i64>) {
+        let (window, firings) =
+            self.add_window(&flow.input("in", plugin::from_iter(events.to_vec())), batch_size, peers);
+        let logs = firings.iter().enumerate().map(|(index, firings)| collect(&format!("out{index}"), firings));
+        (window, logs.collect(), collect("dead", &rejected_numbers(flow)))
+    }
+
+    /// Files the firings of each rule under that rule and their group.
+    fn sort_out(&self, firings: impl IntoIterator<Item = Vec<NumberFiring>>, fired: &mut Fired) {
+        for (index, firings) in firings.into_iter().enumerate() {
+            for Firing { group, lower, upper, value, late, .. } in firings {
+                let bounds = lower.zip(upper).map(|(lower, upper)| (self.kind.key(lower), self.kind.key(upper)));
+                fired.entry((index, group)).or_default().push((bounds, value, late));
+            }
+        }
     }
 }
 
+fn rejected_numbers(flow: &Workflow) -> Segments<i64> {
+    Segments::clone(&flow.dead_letters().map("number", |dead| dead.segment[0].to().unwrap()))
+}
+
 fn setups() -> impl Strategy<Value = Setup> {
-    let grid = (1..12i64, 0..14i64, -25..-10i64).prop_map(|(slide, more, origin)| Kind::Grid {
-        range: slide + more.max(4) - 4,
-        slide,
-        origin,
-    });
-    let on = prop_oneof![
-        (1..4u64).prop_map(On::Segment),
-        (2..7i64).prop_map(On::Punctuation),
-        Just(On::Watermark),
-        Just(On::Watermark),
-        (1..4i64).prop_map(On::Quarters)
+    let grid = |slides, more| {
+        (slides, more, -25..-10i64).prop_map(|(slide, more, origin): (i64, i64, i64)| Kind::Grid {
+            range: slide + more.max(0),
+            slide,
+            origin,
+        })
+    };
+    let kind = prop_oneof![
+        4 => grid(1..12i64, -4..10i64),
+        2 => grid(1..4, 10..90),
+        1 => (1..4i64).prop_map(Kind::Days),
+        1 => Just(Kind::Global),
+        3 => (1..8i64).prop_map(Kind::Session),
     ];
-    let rule = (on, 0..8i64, any::<bool>(), proptest::bool::weighted(0.25))
+    let on = prop_oneof![
+        1 => (1..4u64).prop_map(On::Segment),
+        1 => (2..7i64).prop_map(On::Punctuation),
+        6 => Just(On::Watermark),
+        2 => (1..4i64).prop_map(On::Quarters)
+    ];
+    let rule = (on, 0..8i64, any::<bool>(), proptest::bool::weighted(0.15))
         .prop_map(|(on, delay, discards, fires_all)| Rule { on, delay, discards, fires_all });
-    let kind = prop_oneof![4 => grid, 1 => Just(Kind::Global), 3 => (1..8i64).prop_map(Kind::Session)];
-    (kind, vec(rule, 1..4), proptest::option::of(0..10i64)).prop_map(|(kind, mut rules, lateness)| {
-        let unfit =
-            rules.iter_mut().filter(|rule| matches!(rule.on, On::Quarters(_)) && !matches!(kind, Kind::Grid { .. }));
-        unfit.for_each(|rule| rule.on = On::Watermark);
-        Setup { kind, rules, lateness }
+    let setups = (kind, vec(rule, 1..4), proptest::option::of(0..10i64), proptest::bool::weighted(0.7));
+    setups.prop_map(|(kind, mut rules, lateness, is_unordered)| {
+        let is_grid = matches!(kind, Kind::Grid { .. } | Kind::Days(_));
+        for rule in rules.iter_mut().filter(|rule| matches!(rule.on, On::Quarters(_)) && !is_grid) {
+            rule.on = On::Watermark;
+        }
+        Setup { kind, rules, lateness, is_unordered: is_unordered && is_grid }
     })
 }
 
 fn events() -> impl Strategy<Value = Vec<Event>> {
-    vec((0..3u8, 0..25i64), 0..60)
+    (1..12u8, 1..25i64)
+        .prop_flat_map(|(groups, disorder)| vec((0..groups, 0..disorder), 0..60))
         .prop_map(|events| (0..).zip(events).map(|(number, (group, lag))| (number, group, 2 * number - lag)).collect())
-}
-
-fn sorted_out(logs: &[Firings], fired: &mut Fired) {
-    for (index, firing) in
-        logs.iter().enumerate().flat_map(|(index, log)| log.all().into_iter().map(move |firing| (index, firing)))
-    {
-        let bounds =
-            firing.lower.zip(firing.upper).map(|(lower, upper)| (lower.time().millis(), upper.time().millis()));
-        fired.entry((index, firing.group)).or_default().push((bounds, firing.value, firing.late));
-    }
 }
 
 fn runtime() -> tokio::runtime::Runtime {
@@ -239,15 +364,15 @@ fn seeded(cases: u32) -> Config {
 }
 
 proptest! {
-    #![proptest_config(seeded(600))]
+    #![proptest_config(seeded(1000))]
 
     #[test]
     fn firings_are_the_models_for_any_batches_and_peers(setup in setups(), events in events(), batch_size in 1..9usize, peers in 1..4usize, capacity in 1..20usize) {
         let flow = Workflow::new("model").peer_config(PeerConfig { inbox_capacity: capacity, outbox_capacity: 1, ..PeerConfig::default() });
-        let (logs, rejected) = setup.workflow(&flow, &events, batch_size, peers);
+        let (_, logs, rejected) = setup.workflow(&flow, &events, batch_size, peers);
         runtime().block_on(flow.run()).unwrap();
         let mut fired = Fired::new();
-        sorted_out(&logs, &mut fired);
+        setup.sort_out(logs.iter().map(Log::all), &mut fired);
         prop_assert_eq!((fired, rejected.all()), setup.model(&events));
     }
 }
@@ -255,13 +380,22 @@ proptest! {
 proptest! {
     #![proptest_config(seeded(60))]
 
+    /// Each run but the first may have one more trigger, which can make the window store its extents in another way.
     #[test]
-    fn they_are_also_across_stops_and_resumptions(setup in setups(), events in events(), steps in vec(1..20u64, 1..4)) {
+    fn they_are_also_across_stops_and_edits(setup in setups(), events in events(), steps in vec(1..20u64, 1..5)) {
         let (folder, mut fired, mut rejected, mut read) = (tempfile::tempdir().unwrap(), Fired::new(), Vec::new(), 0);
-        for step in steps.into_iter().chain([u64::MAX / 2]) {
+        for (run, step) in steps.into_iter().chain([u64::MAX / 2]).enumerate() {
             let config = PeerConfig { inbox_capacity: 1, outbox_capacity: 1, ..PeerConfig::default() };
             let flow = Workflow::new("model").peer_config(config).checkpoints(folder.path().join("state.db"));
-            let ((logs, dead), monitor) = (setup.workflow(&flow, &events, 1, 1), flow.monitor());
+            let ((window, logs, dead), monitor) = (setup.workflow(&flow, &events, 1, 1), flow.monitor());
+            let added = match run {
+                1 => Some(Trigger::punctuation(|_| false).discarding()),
+                3 => Some(Trigger::timer(ms(HOUR as u64))),
+                _ => None,
+            };
+            if let Some(added) = added {
+                window.trigger(added).output("added", plugin::discard());
+            }
             let stop = async {
                 while monitor.summary()["in"].read < read + step {
                     tokio::task::yield_now().await;
@@ -269,9 +403,30 @@ proptest! {
             };
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
             read = runtime.block_on(flow.run_until(stop)).unwrap()["in"].read;
-            sorted_out(&logs, &mut fired);
+            setup.sort_out(logs.iter().map(Log::all), &mut fired);
             rejected.extend(dead.all());
         }
         prop_assert_eq!((fired, rejected), setup.model(&events));
+    }
+
+    #[test]
+    fn they_are_also_through_crashes(setup in setups(), events in events(), seed in any::<u64>()) {
+        let run = |seed| {
+            let folder = Folder::new("", "");
+            run_through_crashes(&folder.path("state.db"), seed, |flow, crashes| {
+                let (_, firings) = setup.add_window(&flow.input("in", crashes.input(events.clone())), 1, 1);
+                for (index, firings) in firings.iter().enumerate() {
+                    firings.output(&format!("out{index}"), plugin::to_file(folder.path(&index.to_string())));
+                }
+                rejected_numbers(flow).output("dead", plugin::to_file(folder.path("dead")));
+            });
+            (Vec::from_iter((0..setup.rules.len()).map(|index| folder.text(&index.to_string()))), folder.text("dead"))
+        };
+        let (firings, dead) = run(Some(seed));
+        let mut fired = Fired::new();
+        setup.sort_out(firings.iter().map(|text| values(text).iter().map(|firing| firing.to().unwrap()).collect()), &mut fired);
+        let rejected = dead.lines().map(|number| number.parse().unwrap()).collect();
+        prop_assert_eq!((fired, rejected), setup.model(&events));
+        prop_assert_eq!((firings, dead), run(None), "simultaneous firings are in another order");
     }
 }

@@ -1,12 +1,14 @@
-//! Which threads a task's function runs on.
+//! Which threads a workflow runs on, and that its results do not depend on them.
 
+use std::collections::HashSet;
+use std::fmt::Write;
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use pipeline::prelude::*;
 use pipeline::stream::plugin::from_iter;
-use pipeline::stream::{Segments, Task, Workflow};
+use pipeline::stream::{Registry, Segments, Task, Workflow};
 
 use crate::support::*;
 
@@ -64,4 +66,75 @@ async fn heavy_pipelines_with_one_peer_each_run_on_different_threads() {
             .pipeline(Pipeline::builder("heavy").state(meeting.clone()).step(heavy).returning::<u32>().build().unwrap())
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_busy_workflow_moves_its_tasks_to_several_threads_and_keeps_their_order() {
+    let threads = Arc::new(Mutex::new(HashSet::new()));
+    let (noted, seen) = (threads.clone(), threads.clone());
+    // An iterator is always read on the thread of its input's task.
+    let numbers = (0..).take_while(move |_| noted.lock().unwrap().len() < 2);
+    let note_thread = move || {
+        let name = thread::current().name().map(String::from);
+        seen.lock().unwrap().extend(name.filter(|name| name.starts_with("workflow-")));
+    };
+    let flow = Workflow::new("threads").threads(4);
+    let mut expected = Vec::new();
+    for name in ["left", "right"] {
+        let note_thread = note_thread.clone();
+        let input = flow.input(name, from_iter(numbers.clone().take(5_000_000).inspect(move |_: &u64| note_thread())));
+        expected.push(collect(&format!("{name} out"), &input));
+    }
+    flow.run().await.unwrap();
+    assert!(threads.lock().unwrap().len() >= 2);
+    for numbers in expected {
+        assert!(numbers.all().into_iter().zip(0..).all(|(number, index)| number == index));
+    }
+}
+
+/// Returns lines of many shapes, of which every 997th is not valid, and the numbers of those lines.
+fn untidy_lines(count: u64) -> (String, Vec<u64>) {
+    let (mut text, mut invalid) = (String::new(), Vec::new());
+    for line in 1..=count {
+        let padding = "x".repeat(if line % 9001 == 0 { 100_000 } else { line as usize % 50 });
+        match line {
+            _ if line % 997 == 0 => {
+                invalid.push(line);
+                text.push_str("{\"t\":");
+            }
+            _ if line % 101 == 0 => {}
+            _ => write!(text, r#"{{"t":{line},"user":{},"pad":"{padding}"}}"#, line * line % 211).unwrap(),
+        }
+        text.push_str(if line / 5000 % 2 == 0 { "\n" } else { "\r\n" });
+    }
+    (text, invalid)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_results_are_the_same_for_any_threads_and_when_a_state_resumes_with_others() {
+    let flow = format!(
+        r#"workflow = []
+        dead-letter = "dead"
+        windows = [{{ id = "w", task = "in", type = "sliding", window-key = "t", range = 3000, slide = 1000, aggregation = "count" }}]
+        triggers = [{{ window-id = "w", on = "watermark", refinement = "discarding", sync = "out" }}]
+        {}{DEAD}"#,
+        IN_AND_OUT.replace("\"in.jsonl\"", "\"in.jsonl\"\ngroup-by-key = \"user\""),
+    );
+    let (text, invalid) = untidy_lines(40_000);
+    let mut results = Vec::new();
+    for runs in [&[1][..], &[4], &[3, 1, 2]] {
+        let folder = Folder::new(&flow, "");
+        folder.write("in.jsonl", &text);
+        for (run, &threads) in (1..).zip(runs) {
+            let flow = Workflow::load(folder.path("flow.toml"), &Registry::default()).unwrap();
+            let monitor = flow.monitor();
+            let stop = until(|| run < runs.len() as u64 && monitor.summary()["in"].read > run * 10_000);
+            flow.threads(threads).checkpoints(folder.path("state.db")).run_until(stop).await.unwrap();
+        }
+        let dead = folder.text("dead.jsonl").replace(folder.path("").to_str().unwrap(), "");
+        results.push((folder.text("out.jsonl"), dead));
+    }
+    let lines = values(&results[0].1).into_iter().map(|dead| dead["at"]["line"].to::<u64>().unwrap());
+    assert_eq!(Vec::from_iter(lines), invalid);
+    assert!(results.iter().all(|result| *result == results[0]));
 }

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""The `pipeline` command beside DuckDB, on one core. It needs Linux and GNU time, and installs DuckDB under the target folder.
+"""The `pipeline` command beside DuckDB, on one core and on two. It needs Linux and GNU time, and installs DuckDB under the target folder.
 
-usage: compare.py [WORKLOAD]...
+usage: compare.py [WORKLOAD | csv | small | large | million]...
 """
+import csv
 import json
 import os
 import statistics
@@ -72,25 +73,27 @@ WORKLOADS = {
 }
 
 
-def on_one_core():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+def on_cores(count):
+    return lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
 
 
-def ours(command):
+def ours(command, cores=1):
     """The seconds and MiB of the whole process. GNU time measures memory, as a child of ours would count ours."""
     with open(WORK / "ours.jsonl", "w") as output:
         start = time.perf_counter()
         timed = ["/usr/bin/time", "-f", "%M", "-o", WORK / "memory", *command]
-        subprocess.run(timed, stdout=output, stderr=subprocess.DEVNULL, preexec_fn=on_one_core, check=True)
+        subprocess.run(timed, stdout=output, stderr=subprocess.DEVNULL, preexec_fn=on_cores(cores), check=True)
     return time.perf_counter() - start, int((WORK / "memory").read_text()) / 1024
 
 
 def theirs(sql, events):
     """The seconds of the query alone, without starting Python."""
     source = f"read_json('{events}', format = 'newline_delimited', columns = {COLUMNS})"
+    if events.suffix == ".csv":
+        source = f"read_csv('{events}', header = true, auto_detect = false, columns = {COLUMNS})"
     copy = f"COPY ({sql.format(events=source)}) TO '{WORK / 'theirs.jsonl'}' (FORMAT json)"
     environment = {**os.environ, "PYTHONPATH": str(WORK / "packages")}
-    return float(subprocess.check_output([sys.executable, "-c", TIMED_SQL, copy], env=environment, preexec_fn=on_one_core))
+    return float(subprocess.check_output([sys.executable, "-c", TIMED_SQL, copy], env=environment, preexec_fn=on_cores(1)))
 
 
 def events_file(count):
@@ -101,30 +104,60 @@ def events_file(count):
     return path
 
 
+def as_csv(events):
+    path = events.with_suffix(".csv")
+    if not path.exists():
+        with open(events) as source, open(WORK / "unfinished", "w", newline="") as target:
+            writer = csv.writer(target, lineterminator="\n")
+            writer.writerow(["user", "time", "status", "path", "amount"])
+            writer.writerows(json.loads(line).values() for line in source)
+        (WORK / "unfinished").rename(path)
+    return path
+
+
+def medians(rounds):
+    return map(statistics.median, zip(*rounds))
+
+
+def compare(name, events):
+    command, sql, agree = WORKLOADS[name]
+    rounds = []
+    for _ in range(ROUNDS):
+        seconds, memory = ours(command(events))
+        peer = theirs(sql, events)
+        rounds.append((seconds, memory, peer, seconds / peer, seconds / ours(command(events), cores=2)[0]))
+    assert agree(lines(WORK / "ours.jsonl"), lines(WORK / "theirs.jsonl")), "the answers differ"
+    figures = "{:.2f} s and {:.1f} MiB; DuckDB {:.2f} s; ratio {:.2f}; {:.2f} times as fast on two cores"
+    print(f"{name}, {events.name}:", figures.format(*medians(rounds)), flush=True)
+
+
 def million_groups():
     path = WORK / "groups.jsonl"
     line = '{{"user":"user-{:07}","time":"2024-01-01T00:00:00Z","status":200,"amount":1}}\n'
     path.write_text("".join(line.format(index % 1_000_000) for index in range(3_000_000)))
-    for name in "workflow", "checkpoints":
-        print("{} with a million live groups: {:.2f} s and {:.0f} MiB".format(name, *ours(WORKLOADS[name][0](path))))
+    rounds = []
+    for _ in range(ROUNDS):
+        plain, saved = (ours(WORKLOADS[name][0](path)) for name in ("workflow", "checkpoints"))
+        rounds.append((*plain, *saved, saved[0] / plain[0] - 1))
+    figures = "{:.2f} s and {:.0f} MiB; with checkpoints {:.2f} s and {:.0f} MiB, {:+.0%}"
+    print("a million live groups:", figures.format(*medians(rounds)))
 
 
 def main(names):
     if not (WORK / "packages").exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", WORK / "packages", "duckdb==2.0.1"], check=True)
     subprocess.run(["cargo", "build", "-q", "--release", "-p", "annotated-pipeline", "--features", "cli"], cwd=ROOT, check=True)
-    events, tenfold = events_file(EVENTS), events_file(10 * EVENTS)
-    for name in names or WORKLOADS:
-        command, sql, agree = WORKLOADS[name]
-        rounds = [(*ours(command(events)), theirs(sql, events)) for _ in range(ROUNDS)]
-        assert agree(lines(WORK / "ours.jsonl"), lines(WORK / "theirs.jsonl")), "the answers differ"
-        seconds, memory, peer = map(statistics.median, zip(*rounds))
-        ratio = statistics.median(own / other for own, _, other in rounds)
-        long_seconds, long_memory = map(statistics.median, zip(*(ours(command(tenfold)) for _ in range(3))))
-        print(f"{name}: {seconds:.2f} s and {memory:.1f} MiB; DuckDB {peer:.2f} s; ratio {ratio:.2f}")
-        print(f"  at ten times the input: {long_seconds / seconds:.1f} times as long, {long_memory:.1f} MiB", flush=True)
-    if not names:
-        million_groups()
+    for name in names or [*WORKLOADS, "csv", "small", "large", "million"]:
+        if name == "million":
+            million_groups()
+        elif name == "csv":
+            for workload in "filter", "group", "workflow":
+                compare(workload, as_csv(events_file(EVENTS)))
+        elif name in ("small", "large"):
+            for workload in "group", "workflow":
+                compare(workload, events_file(EVENTS // 20 if name == "small" else EVENTS * 5))
+        else:
+            compare(name, events_file(EVENTS))
 
 
 if __name__ == "__main__":

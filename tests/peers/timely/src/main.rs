@@ -91,19 +91,13 @@ fn on_cores(cores: usize) {
 }
 
 /// Runs the workload with closures as its filter and its map.
-fn ours(
-    events: u64,
-    map: impl Fn(Event) -> Event + Send + Sync + 'static,
-    peers: usize,
-    cores: usize,
-    state: Option<&Path>,
-) -> Digest {
-    run(events, |input| input.filter("kept", is_kept).map("priced", map).peers(peers), cores, state)
+fn ours(events: u64, map: impl Fn(Event) -> Event + Send + Sync + 'static, peers: usize, cores: usize) -> Digest {
+    run(events, |input| input.filter("kept", is_kept).map("priced", map).peers(peers), cores, None)
 }
 
 /// Runs the workload with annotated steps as its filter and its map.
-fn ours_annotated(events: u64) -> Digest {
-    run(events, |input| input.step(keep).step(price), 1, None)
+fn ours_annotated(events: u64, cores: usize, state: Option<&Path>) -> Digest {
+    run(events, |input| input.step(keep).step(price), cores, state)
 }
 
 fn run(events: u64, add_tasks: impl FnOnce(Task<Event>) -> Task<Event>, cores: usize, state: Option<&Path>) -> Digest {
@@ -150,32 +144,33 @@ fn compare(events: u64, contenders: &[Contender<'_>]) {
 }
 
 fn main() {
-    let timely = || {
-        on_cores(1);
-        theirs::run(EVENTS)
-    };
-    compare(
-        EVENTS,
-        &[
-            ("timely, one core", &timely),
-            ("one peer, one core", &|| ours(EVENTS, priced, 1, 1, None)),
-            ("one peer, two cores", &|| ours(EVENTS, priced, 1, 2, None)),
-            ("two peers, two cores", &|| ours(EVENTS, priced, 2, 2, None)),
-        ],
-    );
-    let timely_briefly = || {
-        on_cores(1);
-        theirs::run(EVENTS / 10)
-    };
-    compare(
-        EVENTS / 10,
-        &[("timely, one core", &timely_briefly), ("annotated steps, one core", &|| ours_annotated(EVENTS / 10))],
-    );
+    for events in [EVENTS, EVENTS / 10] {
+        let timely = || {
+            on_cores(1);
+            theirs::run(events)
+        };
+        println!("{events} events");
+        compare(
+            events,
+            &[
+                ("timely, one core", &timely),
+                ("annotated steps, one core", &|| ours_annotated(events, 1, None)),
+                ("closures, one core", &|| ours(events, priced, 1, 1)),
+            ],
+        );
+        compare(
+            events,
+            &[
+                ("annotated steps, one core", &|| ours_annotated(events, 1, None)),
+                ("annotated steps, two cores", &|| ours_annotated(events, 2, None)),
+            ],
+        );
+    }
     compare(
         EVENTS / 20,
         &[
-            ("a slower map: one peer, two cores", &|| ours(EVENTS / 20, priced_slowly, 1, 2, None)),
-            ("a slower map: two peers, two cores", &|| ours(EVENTS / 20, priced_slowly, 2, 2, None)),
+            ("a slower map: one peer, two cores", &|| ours(EVENTS / 20, priced_slowly, 1, 2)),
+            ("a slower map: two peers, two cores", &|| ours(EVENTS / 20, priced_slowly, 2, 2)),
         ],
     );
     // Beside the program, because the system's temporary folder may be in memory.
@@ -183,8 +178,8 @@ fn main() {
     compare(
         5 * EVENTS,
         &[
-            ("five times the events, one core", &|| ours(5 * EVENTS, priced, 1, 1, None)),
-            ("the same with checkpoints", &|| ours(5 * EVENTS, priced, 1, 1, Some(&folder().path().join("state.db")))),
+            ("five times the events, one core", &|| ours_annotated(5 * EVENTS, 1, None)),
+            ("the same with checkpoints", &|| ours_annotated(5 * EVENTS, 1, Some(&folder().path().join("state.db")))),
         ],
     );
 }
