@@ -48,11 +48,6 @@ fn the_reference_has_a_true_example_of_each_operator() {
     }
 }
 
-#[track_caller]
-fn check(cases: &[(&str, &str, &str)]) {
-    cases.iter().for_each(|(query, input, output)| assert_eq!(ask(query, input), *output, "{query}"));
-}
-
 #[test]
 fn the_grammar_reads_as_it_is_documented() {
     let record = r#"{"topic":"a/b","a":{"b":1},"b":2,"in":3,"order":4,"not-x":5,"x?":6,"_":7,"é f":8}"#;

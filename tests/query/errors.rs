@@ -58,6 +58,25 @@ fn each_mistake_names_its_place_operator_and_argument() {
         (".merge(a = 1)", 8, "merge", "", "expected a path"),
         (".quantiles(quantiles: [2])", 23, "quantiles", "quantiles", "from 0 to 1"),
         (".group-by(k, expiration: 1h)", 14, "group-by", "expiration", "unknown argument"),
+        (".a / b", 4, "", "", "`.(a / b)`"),
+        (".where(a -b > 0)", 10, "where", "", "`a - b`"),
+        (".where(a +1 > 0)", 10, "where", "", "`a + b`"),
+        (".where(2-1 > a)", 9, "where", "", "to subtract"),
+        (".select(x: a -1)", 14, "select", "", "to subtract"),
+        (".select(x: a * )", 16, "select", "x", "expected a value"),
+        (".where('a b' + 1)", 8, "where", "", "write .'a b'"),
+        (".sum(a * b)", 6, "sum", "", "`.(a * b).sum()`"),
+        (".zip(x: a.sum() / 2)", 9, "zip", "x", "`zip(a: a.sum(), b: b.sum()).(a / b)`"),
+        (".a.round(b)", 10, "round", "", "only constants"),
+        (".round(0.5)", 8, "round", "places", "whole number"),
+        (".split('')", 8, "split", "separator", "not empty"),
+        (".extract('(')", 10, "extract", "regex", "bad regex"),
+        (".sort(a, desc: true)", 10, "sort", "desc", "`sort(price desc, name)`"),
+        (".sort(a desc desc)", 14, "sort", "", "needs a dot"),
+        (".select(x: a.sort())", 14, "sort", "", "`sort-elements`"),
+        (".limit(-1)", 8, "limit", "n", "not negative"),
+        (".rate(1.5mo)", 7, "rate", "", "whole number"),
+        (".after(1mo)", 8, "after", "window", "months differ"),
         (".group-by(k).merge(collapse())", 20, "collapse", "", "no `group-by`"),
     ] {
         let error = error(query);
@@ -71,13 +90,19 @@ fn each_mistake_names_its_place_operator_and_argument() {
 #[test]
 fn each_limit_is_reached_and_then_refused() {
     type Query = fn(usize) -> String;
-    let cases: [(usize, Query); 7] = [
+    let cases: [(usize, Query); 13] = [
         (limits::QUERY_BYTES, |n| format!(".{}", "a".repeat(n - 1))),
         (limits::NESTING, |n| format!(".{}a{}", "map(".repeat(n), ")".repeat(n))),
         (limits::NESTING, |n| format!(".where({}a)", "not ".repeat(n - 1))),
         (limits::OPERATORS, |n| ".select(a: _)".repeat(n)),
         (limits::REGEXES, |n| ".where(a ~= 'x')".repeat(n)),
         (limits::COPIES.ilog2() as usize, |n| ".merge(_ _)".repeat(n)),
+        (limits::NESTING, |n| format!(".{}a{}", "(1 + 2 * ".repeat(n), ")".repeat(n))),
+        (limits::NESTING, |n| format!(".({}a)", "-".repeat(n - 1))),
+        (limits::OPERATORS, |n| ".(_ + 1)".repeat(n)),
+        (limits::REGEXES, |n| ".extract('x')".repeat(n)),
+        (limits::COPIES.ilog2() as usize, |n| ".([_ _]).join()".repeat(n)),
+        (limits::COPIES.ilog2() as usize, |n| ".replace('a', 'aa')".repeat(n)),
         (limits::FORMAT_WIDTH, |n| format!(".format('%{n}s')")),
     ];
     for (limit, query) in cases {

@@ -1,5 +1,5 @@
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use pipeline::query::{Message, Query};
 use pipeline::records::Value;
@@ -27,9 +27,14 @@ pub fn run(arguments: &[&str], stdin: impl Into<Vec<u8>>) -> Ran {
     let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.into());
     // It may stop before it has read everything.
     std::thread::spawn(move || pipe.write_all(&stdin));
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { is_ok: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    child.wait_with_output().unwrap().into()
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { is_ok: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
 }
 
 /// JSON values, one after another.
@@ -61,4 +66,10 @@ pub fn ask(query: &str, input: &str) -> String {
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in: {text}"));
+}
+
+/// Checks the answers of each query to its input.
+#[track_caller]
+pub fn check(cases: &[(&str, &str, &str)]) {
+    cases.iter().for_each(|(query, input, output)| assert_eq!(ask(query, input), *output, "{query}"));
 }

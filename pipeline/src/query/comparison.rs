@@ -60,6 +60,11 @@ fn equals(left: &Value, right: &Value) -> Result<bool, Unfit> {
     }
 }
 
+/// Returns whether the values are equal. Values that cannot be compared just differ.
+pub(super) fn is_equal(left: &Value, right: &Value) -> bool {
+    equals(left, right) == Ok(true)
+}
+
 /// Compares values of which one may have to be read as a number or a boolean.
 fn equals_converted(left: &Value, right: &Value) -> Result<bool, Unfit> {
     match (left, right) {
@@ -136,7 +141,7 @@ pub(super) fn number_if_any(value: &Value) -> Result<Option<ExactAmount>, Unfit>
 /// hold anything, so an element that cannot be compared with the part just differs from it.
 fn contains(whole: &Value, part: &Value) -> bool {
     match (whole, part.as_str()) {
-        (Value::Array(elements), _) => elements.iter().any(|element| equals(element, part) == Ok(true)),
+        (Value::Array(elements), _) => elements.iter().any(|element| is_equal(element, part)),
         (Value::Object(object), Some(key)) => object.get(key).is_some(),
         (_, Some(part)) => whole.as_str().is_some_and(|text| text.contains(part)),
         (_, None) => false,

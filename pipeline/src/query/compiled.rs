@@ -5,18 +5,19 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::compile::{Analysis, CompileScope, Compiler, FieldUsage, Timing};
-use super::engine::{EvaluationSettings, OperatorChain};
+use super::compile::{Analysis, CompileScope, Compiler, FieldPathPart, FieldUsage, Timing};
+use super::engine::{EvaluationSettings, OperatorChain, PeriodSettings};
 use super::glob::Glob;
 use super::{Cause, Evaluation, Moment, Operators, QueryError, syntax};
 use crate::core::millis;
-use crate::records::{Text, Time, Value};
+use crate::records::{Period, Text, Time, TimeSpelling, TimeZone, Value};
 
 /// A query, which can be started any number of times. `str::parse` makes one with the built-in operators.
 #[derive(Clone)]
 pub struct Query {
     compiled: Arc<CompiledQuery>,
-    period: Option<Duration>,
+    periods: PeriodSettings,
+    spelling: TimeSpelling,
     delay: Duration,
 }
 
@@ -44,11 +45,12 @@ impl Query {
     /// Fails if the text is not a query, names an unknown operator, gives an operator wrong arguments, or is over one
     /// of the [`limits`](super::limits).
     pub fn parse_with(text: &str, operators: &Operators) -> Result<Self, QueryError> {
-        let source = syntax::query(text).map_err(|error| error.in_text(text))?;
+        let source = syntax::query(text, &|name| operators.is_built_in(name)).map_err(|error| error.in_text(text))?;
         let mut compiler = Compiler::new(text, operators);
         let mut scope = CompileScope::default();
         let chain = compiler.path(&source.steps, &mut scope).map_err(|error| error.in_text(text))?;
-        let Analysis { timing, fields, warnings } = compiler.analysis;
+        let Analysis { timing, mut fields, warnings } = compiler.analysis;
+        fields.note_output(&scope.cursor);
         let passes_messages = scope.cursor.is_at_whole();
         let topic = source.topic.map(|text| (text.clone(), Glob::new(&text)));
         let compiled = CompiledQuery {
@@ -61,12 +63,42 @@ impl Query {
             passes_messages,
             warnings,
         };
-        Ok(Self { compiled: compiled.into(), period: None, delay: Duration::from_secs(60) })
+        Ok(Self {
+            compiled: compiled.into(),
+            periods: PeriodSettings::DEFAULT,
+            spelling: TimeSpelling::DEFAULT,
+            delay: Duration::from_secs(60),
+        })
     }
 
-    /// Sets the period of operators that name none, rounded up to whole milliseconds. By default it is the whole input.
-    pub fn period(self, period: Duration) -> Self {
-        Self { period: Some(Duration::from_millis(millis(period).max(1))), ..self }
+    /// Sets the period of operators that name none: a [`Period`], or a `Duration`, which is rounded up to whole
+    /// milliseconds. By default it is the whole input.
+    pub fn period(mut self, period: impl Into<Period>) -> Self {
+        self.periods.default = Some(match period.into() {
+            period if period.is_zero() => Duration::from_millis(1).into(),
+            Period::Elapsed(duration) => Duration::from_millis(millis(duration)).into(),
+            period => period,
+        });
+        self
+    }
+
+    /// Sets the time zone whose clock all periods follow. The default is UTC.
+    ///
+    /// ```
+    /// # use pipeline::query::Query;
+    /// let per_day = ".amount.sum(1d)".parse::<Query>()?.time_zone("Europe/Berlin".parse()?);
+    /// # Ok::<(), pipeline::Error>(())
+    /// ```
+    pub fn time_zone(mut self, zone: TimeZone) -> Self {
+        self.periods.zone = zone;
+        self
+    }
+
+    /// Sets a `strptime` pattern, such as `%d/%m/%Y`, for the times that `min`, `max` and `sort` compare. They always
+    /// read times that start with the year.
+    pub fn time_format(mut self, pattern: impl Into<String>) -> Self {
+        self.spelling.format = Some(pattern.into());
+        self
     }
 
     /// Sets how far out of order messages with a time may come. The default is a minute. `Duration::MAX` sorts the
@@ -82,13 +114,15 @@ impl Query {
 
     /// Starts an evaluation of the query, with no messages yet.
     pub fn start(&self) -> Evaluation {
-        let topic = self.compiled.topic.as_ref().map(|(_, glob)| glob.clone());
-        let shortest_period = self.shortest_period();
-        let delay = self.has_timers().then_some(self.delay);
-        Evaluation::new(
-            self.compiled.chain.clone(),
-            EvaluationSettings { topic, default_period: self.period, shortest_period, delay },
-        )
+        let settings = EvaluationSettings {
+            topic: self.compiled.topic.as_ref().map(|(_, glob)| glob.clone()),
+            periods: self.periods.clone(),
+            spelling: self.spelling.clone(),
+            shortest_period: self.shortest_period(),
+            delay: self.has_timers().then_some(self.delay),
+            has_limit: self.compiled.timing.has_limit,
+        };
+        Evaluation::new(self.compiled.chain.clone(), settings)
     }
 
     /// Returns whether the query has a period or a window, so that its answers depend on when messages happen.
@@ -99,7 +133,7 @@ impl Query {
     /// Returns the shortest period that any operator has.
     fn shortest_period(&self) -> Option<Duration> {
         let Timing { has_default_period, shortest_period, .. } = self.compiled.timing;
-        let default_period = if has_default_period { self.period } else { None };
+        let default_period = if has_default_period { self.periods.default.map(Period::nominal_duration) } else { None };
         [default_period, shortest_period].into_iter().flatten().min()
     }
 
@@ -128,6 +162,16 @@ impl Query {
         self.fields().needs_whole || self.compiled.passes_messages
     }
 
+    /// Returns the paths of the arrays in a message that the query takes apart with `concat`.
+    pub(crate) fn flattened_arrays(&self) -> impl Iterator<Item = &[FieldPathPart]> {
+        self.fields().flattened.iter().map(Vec::as_slice)
+    }
+
+    /// Returns the fields that the answers can depend on in the object at this path, or `None` if that may be any.
+    pub(crate) fn fields_read_at(&self, path: &[FieldPathPart]) -> Option<Vec<&str>> {
+        self.fields().read_at(path)
+    }
+
     /// Returns the key of each level of `group-by` as it is written, if the answers are objects of groups.
     pub(crate) fn grouping(&self) -> &[String] {
         &self.compiled.grouping
@@ -135,7 +179,8 @@ impl Query {
 
     /// Returns whether each answer depends on one message alone.
     pub(crate) fn is_stateless(&self) -> bool {
-        self.compiled.timing.stateful_operators == 0
+        let Timing { stateful_operators, has_sort, has_limit, .. } = self.compiled.timing;
+        stateful_operators == 0 && !has_sort && !has_limit
     }
 
     /// Returns whether the query reads fields that it does not name. Even if not, it may pass them on.
@@ -159,7 +204,7 @@ impl Query {
             if self.compiled.topic.is_some() && !topic.as_ref().is_some_and(|topic| self.takes_topic(topic)) {
                 values.clear();
             }
-            chain.apply(Moment { topic: topic.as_deref(), time }, values)
+            chain.apply(Moment::new(topic.as_deref(), time), values)
         }
     }
 

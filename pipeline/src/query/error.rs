@@ -38,6 +38,12 @@ impl QueryError {
         self
     }
 
+    /// Adds to the end of the reason.
+    pub(super) fn with_hint(mut self, hint: &str) -> Self {
+        self.0.reason.push_str(hint);
+        self
+    }
+
     /// Attaches the query's text, so that the place can be shown.
     pub(super) fn in_text(mut self, text: &str) -> Self {
         self.0.text = text.into();

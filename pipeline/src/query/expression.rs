@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use regex::Regex;
 
+use super::calculation::Calculation;
 use super::comparison::{is_listed, truth};
 use super::glob::Glob;
 use super::syntax::Relation;
@@ -29,6 +30,7 @@ pub(super) enum ExpressionNode {
     Relation(Box<ExpressionNode>, Relation, Box<ExpressionNode>),
     Regex(Box<ExpressionNode>, Regex),
     Like(Box<ExpressionNode>, Glob),
+    Calculation(Box<Calculation>),
 }
 
 /// One step of a path within an expression: a field, or a value operator with its name.
@@ -42,7 +44,8 @@ impl Expression {
     ///
     /// # Errors
     ///
-    /// Fails for text where a number is needed, for mixed currencies, and for a result that is not finite.
+    /// Fails for text where a number is needed, for mixed currencies, for a division by zero, and for a result that is
+    /// not finite.
     #[inline]
     pub fn evaluate<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Result<Cow<'a, Value>, Unfit> {
         match self.0.lookup(message) {
@@ -89,7 +92,7 @@ impl ExpressionNode {
     }
 
     /// Returns the node's value, which for a condition is a boolean.
-    fn evaluate<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Result<Cow<'a, Value>, Unfit> {
+    pub(super) fn evaluate<'a>(&'a self, message: &'a Value, now: &Moment<'_>) -> Result<Cow<'a, Value>, Unfit> {
         match self {
             Self::Constant(value) => Ok(Cow::Borrowed(value)),
             Self::Path(path_steps) => {
@@ -109,6 +112,7 @@ impl ExpressionNode {
                 let items = items.iter().map(|item| item.evaluate(message, now).map(Cow::into_owned));
                 items.collect::<Result<_, _>>().map(Cow::Owned)
             }
+            Self::Calculation(calculation) => calculation.evaluate(message, now).map(Cow::Owned),
             _ => Ok(Cow::Owned(self.test(message, now)?.into())),
         }
     }
@@ -132,7 +136,9 @@ impl ExpressionNode {
                 Ok(matches_text(&*subject.evaluate(message, now)?, |text| regex.is_match(text)))
             }
             Self::Like(subject, glob) => Ok(matches_text(&*subject.evaluate(message, now)?, |text| glob.matches(text))),
-            Self::Constant(_) | Self::Path(_) | Self::List(_) => truth(&*self.evaluate(message, now)?),
+            Self::Constant(_) | Self::Path(_) | Self::List(_) | Self::Calculation(_) => {
+                truth(&*self.evaluate(message, now)?)
+            }
         }
     }
 }

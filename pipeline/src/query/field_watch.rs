@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::compile::FieldPathPart;
+use super::syntax::SUBTRACTION_HINT;
 use crate::core::nearest;
 use crate::query::Query;
 use crate::records::{Text, Value};
@@ -24,6 +25,10 @@ struct UnseenField {
     path: Vec<FieldPathPart>,
     /// Whether a message had the value that should hold the field. If none did, the parent is what is reported.
     has_parent: bool,
+    /// Whether that value was an array, which has no fields.
+    has_array_parent: bool,
+    /// An array beside the missing field, whose first element has that field.
+    found_in: Option<Text>,
     /// The names of the fields that were there in its place.
     others: BTreeSet<Text>,
     /// How many more names may be examined for `others`.
@@ -45,6 +50,8 @@ impl FieldWatch {
         let unseen = paths.map(|path| UnseenField {
             path,
             has_parent: false,
+            has_array_parent: false,
+            found_in: None,
             others: BTreeSet::new(),
             names_left: MAX_NAMES_EXAMINED,
         });
@@ -68,14 +75,25 @@ impl FieldWatch {
 impl UnseenField {
     /// Words the warning, with the nearest name that the messages did have.
     fn warning(&self) -> Option<String> {
-        let mut names = Vec::new();
-        for part in &self.path {
-            if let FieldPathPart::Field(name) = part {
-                names.push(name.as_str());
-            }
+        let names: Vec<&str> = self.path.iter().filter_map(FieldPathPart::field).collect();
+        let name = names.last()?;
+        if let Some(array) = &self.found_in {
+            let missing = names.join(".");
+            return Some(format!(
+                "no record has the field {missing:?}; for the elements of {array:?}, use `.{array}.concat()`"
+            ));
         }
-        let nearest = nearest(names.last()?, self.others.iter().map(Text::as_str));
-        let hint = nearest.map(|name| format!("; the nearest is {name:?}")).unwrap_or_default();
+        let mut hint = match nearest(name, self.others.iter().map(Text::as_str)) {
+            Some(nearest) => format!("; the nearest is {nearest:?}"),
+            None if self.has_array_parent && names.len() > 1 => {
+                "; to reach into an array, use `concat()` or `map`".into()
+            }
+            None => String::new(),
+        };
+        let is_operand = |part: &str| self.others.contains(part) || part.parse::<u64>().is_ok();
+        if name.contains('-') && name.split('-').all(is_operand) {
+            hint.push_str(SUBTRACTION_HINT);
+        }
         Some(format!("no record has the field {:?}{hint}", names.join(".")))
     }
 
@@ -84,6 +102,7 @@ impl UnseenField {
     fn find_in(&mut self, value: &Value, depth: usize) -> bool {
         let is_last = depth + 1 == self.path.len();
         self.has_parent |= is_last;
+        self.has_array_parent |= is_last && value.as_array().is_some();
         match (self.path.get(depth), value) {
             (None, _) => true,
             (Some(FieldPathPart::Elements), Value::Array(elements)) => {
@@ -94,6 +113,10 @@ impl UnseenField {
                 // A name such as `meta.time` may also be a path into nested objects.
                 None if is_last && !value.at(name).is_null() => true,
                 None if is_last && self.others.len() < MAX_NAMES_KEPT => {
+                    if self.others.is_empty() {
+                        let array = object.iter().find(|(_, field)| !field[0][name.as_str()].is_null());
+                        self.found_in = array.map(|(key, _)| key.into());
+                    }
                     self.others.extend(
                         object
                             .iter()

@@ -21,7 +21,7 @@ use crate::{Component, sink_fn_async};
 pub struct Answers<'a>(BoxStream<'a, Result<Answer, Invalid>>);
 
 impl Answers<'_> {
-    /// Returns the next answer, or `None` after the end of the input.
+    /// Returns the next answer, or `None` after the end of the input, or once a `limit` has ended the query.
     pub async fn next(&mut self) -> Option<Result<Answer, Invalid>> {
         self.0.next().await
     }
@@ -61,8 +61,8 @@ impl Query {
                 if let Some(answer) = evaluation.next_answer() {
                     return Some((answer, (evaluation, messages)));
                 }
-                let Some(input) = &mut messages else {
-                    // The input has ended, and its last answer has been returned.
+                let Some(input) = messages.as_mut().filter(|_| !evaluation.is_finished()) else {
+                    // The input or the query has ended, and the last answer has been returned.
                     return None;
                 };
                 let received = match clock {
@@ -176,7 +176,7 @@ impl SinkChannel {
                     answer = evaluation.next_answer();
                 }
                 self.answer_taken.notify_waiters();
-                if answer.is_some() || !*is_open {
+                if answer.is_some() || !*is_open || evaluation.is_finished() {
                     return answer;
                 }
                 evaluation.due()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::query::limits::JUMP_PERIODS;
-use crate::records::{Text, Time, Value, format_duration};
+use crate::records::{Text, Time, TimeSpelling, Value, format_duration};
 
 /// One input of a query.
 #[derive(Debug, Clone, PartialEq)]
@@ -58,6 +58,15 @@ pub struct Moment<'a> {
     pub topic: Option<&'a str>,
     /// The query's clock.
     pub time: Time,
+    /// How the messages spell the times that `min`, `max` and `sort` compare.
+    pub(super) spelling: &'a TimeSpelling,
+}
+
+impl<'a> Moment<'a> {
+    /// Makes a moment at which times have the default spelling.
+    pub(super) fn new(topic: Option<&'a str>, time: Time) -> Self {
+        Self { topic, time, spelling: const { &TimeSpelling::DEFAULT } }
+    }
 }
 
 /// One result of a query.

@@ -21,7 +21,8 @@
 //! # Terms
 //!
 //! - A *message* is one input value. It may have a time and a *topic*, a name that a query can select by a pattern.
-//! - A *path* is a row of *steps* with dots between them. Each step is a field or a call of an *operator*.
+//! - A *path* is a row of *steps* with dots between them. Each step is a field, a call of an *operator*, or an
+//!   expression in brackets.
 //! - A *value operator* gives one result for each message. A *periodic operator* gives one for each *period*, which is
 //!   a span of time such as `1m`. A *stream operator* gives any number.
 //! - An *evaluation* is one run of a query, and its results are *answers*. It has its own *clock*, and a *timer* fires
@@ -41,6 +42,7 @@
 // An `Advice` is an error message that may name settings. It is rendered for an `Audience`, which writes a setting
 // either as a command's option or as a workflow file's key.
 
+mod calculation;
 mod clock;
 mod comparison;
 mod compile;
@@ -55,10 +57,12 @@ mod live;
 mod message;
 mod operators;
 mod predicate;
+mod sort_order;
 mod syntax;
 mod unfit;
 
 pub(crate) use clock::WallClock;
+pub(crate) use compile::FieldPathPart;
 pub use compile::{Arguments, FromArgument, Operators};
 pub use compiled::Query;
 pub use engine::{Aggregate, Evaluation, Operator};

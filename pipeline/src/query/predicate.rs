@@ -33,7 +33,8 @@ impl Predicate {
     /// wrong arguments, or is over one of the [`limits`](super::limits).
     pub fn parse_with(text: &str, operators: &Operators) -> Result<Self, QueryError> {
         let mut compiler = Compiler::new(text, operators);
-        let node = syntax::predicate(text).and_then(|term| compiler.term(&term, &CompileScope::default()));
+        let term = syntax::predicate(text, &|name| operators.is_built_in(name));
+        let node = term.and_then(|term| compiler.term(&term, &CompileScope::default()));
         let expression = Expression(node.map_err(|error| error.in_text(text))?.into());
         Ok(Self { text: text.into(), expression, fields: compiler.analysis.fields.into() })
     }
@@ -56,9 +57,9 @@ impl Predicate {
     /// Like [`Self::try_test`], but a cause names settings as the audience writes them.
     pub(crate) fn try_test_for(&self, value: &Value, audience: Audience) -> Result<bool, Cause> {
         let now = if self.fields.reads_moment {
-            Moment { topic: value["topic"].as_str(), time: Time::now() }
+            Moment::new(value["topic"].as_str(), Time::now())
         } else {
-            Moment { topic: None, time: Time::default() }
+            Moment::new(None, Time::default())
         };
         match self.expression.try_test(value, &now) {
             Ok(holds) => Ok(holds),

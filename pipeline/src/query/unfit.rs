@@ -1,7 +1,9 @@
 //! How an operator refuses a message.
 
 use super::Cause;
-use crate::records::{Advice, ArithmeticError, Audience, ExactAmount, NotANumber, Value, advice};
+use crate::records::{
+    Advice, ArithmeticError, Audience, ExactAmount, NotANumber, TimeError, TimeSpelling, Value, advice,
+};
 
 /// Why an operator cannot use a message.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,13 +53,34 @@ impl Unfit {
         }
     }
 
+    /// Says that the operator needs a number or a time. For text that looks like a date, it says how to have it read.
+    #[cold]
+    pub(super) fn neither_number_nor_time(why: NotANumber, found: &Value, spelling: &TimeSpelling) -> Self {
+        let reason = match (why, TimeSpelling::DEFAULT.read(found)) {
+            (NotANumber::Text | NotANumber::Ambiguous, Err(ambiguous @ TimeError::DayOrMonthFirst(_))) => {
+                advice!["cannot read a time: ", spelling.read(found).err().unwrap_or(ambiguous).advice()]
+            }
+            (NotANumber::Text, _) => format!("needs a number or a time, not {}", found.described()).into(),
+            _ => return Self::not_a_number(why, found),
+        };
+        Self(UnfitReason::Invalid(Box::new(reason)))
+    }
+
     /// Returns what the failure of an operator within an expression comes to: null, or an error that names the
     /// operator.
     pub(super) fn within_expression(self, operator: &'static str) -> Result<Value, Self> {
         match self.0 {
             UnfitReason::Null | UnfitReason::WrongType(_) => Ok(Value::Null),
-            UnfitReason::Invalid(reason) => Err(Self(UnfitReason::InOperator(Box::new((operator, *reason))))),
-            UnfitReason::InOperator(_) => Err(self),
+            _ => Err(self.in_operator(operator)),
+        }
+    }
+
+    /// Names the operator that found a value invalid, unless one that lies further in has been named already.
+    #[cold]
+    pub(super) fn in_operator(self, operator: &'static str) -> Self {
+        match self.0 {
+            UnfitReason::Invalid(reason) => Self(UnfitReason::InOperator(Box::new((operator, *reason)))),
+            _ => self,
         }
     }
 

@@ -1,9 +1,11 @@
 //! Turns records into the messages of a query, and notices fields and topics that the query names but never finds.
 
+use super::nested::{Element, RecordSplitter, innermost, path_to_field};
 use super::time_check::TimeCheck;
+use crate::cli::console::note;
 use crate::core::nearest;
 use crate::query::{FieldWatch, Query};
-use crate::records::{Audience, Text, Time, TimeError, TimeSpelling, Value};
+use crate::records::{Audience, Text, Time, TimeError, TimeSpelling, TimeZone, Value};
 
 /// All fields of this many first records are read, so that the nearest name to a missing field can be suggested.
 const SAMPLE_RECORDS: u64 = 1000;
@@ -25,6 +27,17 @@ pub(super) struct RecordConverter {
     array_count: u64,
     time_check: TimeCheck,
     topic_match: TopicMatch,
+    nesting: Nesting,
+    /// The zone of the periods, unless it is UTC or the first time has been read.
+    unchecked_zone: Option<TimeZone>,
+}
+
+/// Whether the times are inside arrays. The first record that has a time decides.
+#[derive(Clone, Copy, PartialEq)]
+enum Nesting {
+    Undecided,
+    Flat,
+    Nested,
 }
 
 /// Whether any record's topic has matched the query's glob.
@@ -38,8 +51,16 @@ enum TopicMatch {
 }
 
 impl RecordConverter {
-    pub fn new(query: &Query, time_field: Option<String>, value_field: Option<String>, spelling: TimeSpelling) -> Self {
+    pub fn new(
+        query: &Query,
+        time_field: Option<String>,
+        value_field: Option<String>,
+        spelling: TimeSpelling,
+        zone: &TimeZone,
+    ) -> Self {
         Self {
+            nesting: if time_field.is_some() { Nesting::Undecided } else { Nesting::Flat },
+            unchecked_zone: (*zone != TimeZone::UTC).then(|| zone.clone()),
             query: query.clone(),
             record_fields: FieldWatch::of_fields(value_field.as_deref()),
             message_fields: FieldWatch::of(query),
@@ -70,6 +91,10 @@ impl RecordConverter {
         fields
     }
 
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
     pub fn record_count(&self) -> u64 {
         self.record_count
     }
@@ -77,6 +102,48 @@ impl RecordConverter {
     /// Returns whether the reader may skip all but the [named fields](Self::named_fields) from now on.
     pub fn needs_only_named_fields(&self) -> bool {
         self.record_count >= SAMPLE_RECORDS && (self.value_field.is_some() || !self.query.needs_whole_messages())
+    }
+
+    /// Takes the elements out of a record whose times are inside an array. Returns `None` for any other record.
+    #[inline(always)]
+    pub fn split(&mut self, record: &mut Value) -> Option<Result<Vec<Element>, String>> {
+        if self.nesting == Nesting::Flat { None } else { self.split_if_nested(record) }
+    }
+
+    #[inline(never)]
+    fn split_if_nested(&mut self, record: &mut Value) -> Option<Result<Vec<Element>, String>> {
+        let time_field = self.time_field.as_deref()?;
+        let splitter = RecordSplitter {
+            query: &self.query,
+            time_field,
+            value_field: self.value_field.as_deref(),
+            drops_unread_fields: self.record_count >= SAMPLE_RECORDS,
+        };
+        let elements = splitter.split(record);
+        let time = match &elements {
+            Some(Ok(elements)) => elements.iter().map(|element| &element.time).find(|time| !time.is_null()),
+            _ => Some(record.at(time_field)).filter(|time| !time.is_null()),
+        };
+        if let Some(time) = time {
+            if self.nesting == Nesting::Undecided {
+                self.nesting = if elements.is_some() { Nesting::Nested } else { Nesting::Flat };
+            }
+            if let Some(zone) = self.unchecked_zone.take().filter(|_| self.spelling.assumes_utc(time)) {
+                note(format!(
+                    "{} has no offset, so it is taken as UTC and converted to {zone}; if the times are local already, \
+                     leave out --time-zone",
+                    time.excerpt()
+                ));
+            }
+        }
+        elements
+    }
+
+    /// Like [`Self::convert`], for an element that [`Self::split`] gave.
+    pub fn convert_element(&mut self, element: &mut Element) -> Result<(Option<Time>, Option<Text>), String> {
+        let name = self.time_field.as_deref().unwrap_or_default();
+        let time = read_time(&self.spelling, &mut self.time_check, name, &element.time, &element.message)?;
+        Ok((Some(time), self.take_topic_and_value(&mut element.message)))
     }
 
     /// Reads a record's time and topic, and replaces the record with the value that the query gets. The record stays in
@@ -87,20 +154,19 @@ impl RecordConverter {
     /// Fails if the record has no usable time.
     #[inline(always)]
     pub fn convert(&mut self, record: &mut Value) -> Result<(Option<Time>, Option<Text>), String> {
+        let time = match &self.time_field {
+            Some(name) => Some(read_time(&self.spelling, &mut self.time_check, name, record.at(name), record)?),
+            None => None,
+        };
+        Ok((time, self.take_topic_and_value(record)))
+    }
+
+    /// Returns a record's topic, and replaces the record with the value that the query gets.
+    #[inline(always)]
+    fn take_topic_and_value(&mut self, record: &mut Value) -> Option<Text> {
         self.record_count += 1;
         self.array_count += u64::from(record.as_array().is_some());
         self.record_fields.see(record);
-        let time = match &self.time_field {
-            Some(name) => {
-                let value = record.at(name);
-                let time = self.spelling.read(value).map_err(|error| unusable_time(name, record, &error))?;
-                self.time_check
-                    .observe(time, value, &self.spelling)
-                    .map_err(|reason| format!("field {name:?}: {reason}"))?;
-                Some(time)
-            }
-            None => None,
-        };
         let topic = if self.query.reads_topics() { record["topic"].as_str() } else { None };
         if let Some(topic) = topic
             && !matches!(self.topic_match, TopicMatch::Matched)
@@ -116,7 +182,7 @@ impl RecordConverter {
             *record = record.at(name).clone();
         }
         self.message_fields.see(record);
-        Ok((time, topic))
+        topic
     }
 
     /// Returns why the times cannot be trusted, if all of them so far look like dates in another unit.
@@ -153,14 +219,35 @@ impl RecordConverter {
     }
 }
 
+/// Reads the value of the record's field `name` as a time, and has `check` look at it.
+#[inline(always)]
+fn read_time(
+    spelling: &TimeSpelling,
+    check: &mut TimeCheck,
+    name: &str,
+    value: &Value,
+    record: &Value,
+) -> Result<Time, String> {
+    let time = spelling.read(value).map_err(|error| unusable_time(name, record, &error))?;
+    check.observe(time, value, spelling).map_err(|reason| format!("field {name:?}: {reason}"))?;
+    Ok(time)
+}
+
 /// Words the error for a record whose time cannot be read, with a hint if the field is missing.
 #[cold]
 fn unusable_time(name: &str, record: &Value, error: &TimeError) -> String {
     let hint = match (error, record) {
         (TimeError::Missing, Value::Object(object)) if object.get(name).is_none() => {
-            // Only the first 1,000 fields are compared, which bounds the work for a huge record.
-            nearest(name, object.iter().take(1000).map(|(key, _)| key))
-                .map(|key| format!("; the nearest field is {key:?}"))
+            let last_name = name.rsplit('.').next().unwrap_or(name);
+            // An element has the field under a shorter path than `--time` gives.
+            let is_written = |path: &String| name == path || name.ends_with(&format!(".{path}"));
+            let siblings = innermost(record, name).as_object().unwrap_or(object);
+            match path_to_field(record, last_name, 0).filter(|path| !is_written(path) && path.contains('.')) {
+                Some(path) => Some(format!("; the record has it elsewhere, so give --time {path}")),
+                // Only the first 1,000 fields are compared, which bounds the work for a huge record.
+                None => nearest(last_name, siblings.iter().take(1000).map(|(key, _)| key))
+                    .map(|key| format!("; the nearest field is {key:?}")),
+            }
         }
         (TimeError::Missing, Value::Array(_)) => Some("; for an array of records, give --format json".into()),
         _ => None,

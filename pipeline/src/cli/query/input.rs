@@ -57,7 +57,13 @@ impl QueryInputs {
         self.progress.clone()
     }
 
-    /// Reads all inputs into the runner, and calls `on_new_timer` after each batch that leaves a timer pending.
+    /// Returns whether no input is a pipe, so that all of them end.
+    pub fn are_regular_files(&self) -> bool {
+        self.inputs.iter().all(|input| input.size.is_some())
+    }
+
+    /// Reads the inputs into the runner until they end or the query does. Calls `on_new_timer` after each batch that
+    /// leaves a timer pending.
     pub fn read_into(self, runner: &Mutex<QueryRunner>, on_new_timer: impl Fn()) -> Result<(), Error> {
         for input in &self.inputs {
             let name = input.path.as_ref().map_or("stdin".into(), |path| path.display().to_string());
@@ -66,6 +72,9 @@ impl QueryInputs {
             while reader.wait().map_err(|error| format!("{name}: {error}"))? {
                 let mut runner = lock(runner);
                 runner.process_ready(&mut reader)?;
+                if runner.is_finished() {
+                    break;
+                }
                 runner.flush(input.size.is_none())?;
                 if runner.until_next_timer().is_some() {
                     on_new_timer();
@@ -74,6 +83,9 @@ impl QueryInputs {
             }
             if let Some(remark) = reader.remark() {
                 self.progress.suspend(|| note(format!("{name}: {remark}")));
+            }
+            if lock(runner).is_finished() {
+                break;
             }
         }
         Ok(())

@@ -12,11 +12,13 @@
 //!   *timers* fire when a period or a window ends.
 //! - A query follows the *wall clock* unless `--time` names a field with each record's own time. The *spelling* of such
 //!   times is their format or unit.
+//! - A record is *nested* if its times are inside an array. Each element of that array then becomes a message.
 //! - Times are *suspect* while they look like dates in another unit than milliseconds, such as a spreadsheet's days.
 //!   Their messages are *held* back until a later time settles that.
 
 mod converter;
 mod input;
+mod nested;
 mod print;
 mod rows;
 mod runner;
@@ -38,13 +40,16 @@ use super::console::warn;
 use crate::Error;
 use crate::core::lock;
 use crate::query::{Operators, Query};
-use crate::records::{Decimal, Format, Options, TimeSpelling, TimeUnit, parse_duration};
+use crate::records::{Decimal, Format, Options, Period, TimeSpelling, TimeUnit, TimeZone, parse_duration};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   pipeline query '.where(status >= 500).path' requests.jsonl
   pipeline query '.group-by(user).amount.sum().collapse().top(10)' sales.csv --output table
   pipeline query 'user:action:*.group-by(id).after(1h, action=\"login\")' events.jsonl --time at
+  pipeline query '.sort(tip / fare desc).limit(10)' trips.csv --output table
+  pipeline query '.user.count-distinct(1mo)' visits.csv --time at --time-zone Europe/Berlin --with-time
+  pipeline query '.group-by(eventName).rate(1h)' cloudtrail/*.json.gz --time Records.eventTime
   tail -f requests.jsonl | pipeline query '.group-by(status).rate(10s)'";
 
 #[derive(Args)]
@@ -54,15 +59,19 @@ pub(super) struct QueryArgs {
     /// JSON lines, JSON, CSV or TSV, gzipped or not [default: stdin]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The field with each record's time [default: the wall clock]
+    /// The field with each record's time; with Records.eventTime, each element of the array Records is a record
+    /// [default: the wall clock]
     #[arg(long, value_name = "FIELD")]
     time: Option<String>,
-    /// The period of operators that name none [default: the whole input]
-    #[arg(long, value_parser = parse_period, value_name = "DURATION")]
-    period: Option<Duration>,
-    /// How far out of order the times may be; `all` sorts the whole input
-    #[arg(long, value_parser = parse_delay, default_value = "1m", value_name = "DURATION|all")]
-    delay: Duration,
+    /// The period of operators that name none, such as 15m, 1d, 1w or 3mo [default: the whole input]
+    #[arg(long, value_parser = parse_period, value_name = "PERIOD")]
+    period: Option<Period>,
+    /// The zone whose clock the periods follow, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE")]
+    time_zone: Option<TimeZone>,
+    /// How far out of order the times may be; `all` sorts the whole input [default: 1m, or all for arrays in files]
+    #[arg(long, value_parser = parse_delay, value_name = "DURATION|all")]
+    delay: Option<Duration>,
     /// Take this field as the message, rather than the record
     #[arg(long, value_name = "FIELD")]
     value: Option<String>,
@@ -85,8 +94,8 @@ struct ReadingArgs {
     /// jsonl, json, csv or tsv [default: by the file's extension, or else jsonl]
     #[arg(long)]
     format: Option<Format>,
-    /// How times are spelled, such as '%d/%m/%Y %H:%M'
-    #[arg(long, value_name = "PATTERN", requires = "time")]
+    /// How times are spelled, such as '%d/%m/%Y %H:%M', for --time, min, max and sort
+    #[arg(long, value_name = "PATTERN")]
     time_format: Option<String>,
     /// What epoch numbers count: s, ms, us, ns, or serial for a spreadsheet's days
     #[arg(long, value_name = "UNIT", requires = "time")]
@@ -114,8 +123,8 @@ struct ReadingArgs {
     no_quotes: bool,
 }
 
-fn parse_period(text: &str) -> Result<Duration, String> {
-    let period = parse_duration(text).map_err(|error| error.to_string())?;
+fn parse_period(text: &str) -> Result<Period, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
     if period.is_zero() { Err("a period cannot be zero".into()) } else { Ok(period) }
 }
 
@@ -141,12 +150,20 @@ enum ReaderEvent {
 
 /// Builds the query and its inputs from the arguments, and prints its answers until the inputs end.
 pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Error> {
-    let QueryArgs { query, files, time, period, delay, value, skip_invalid, output, with_time, reading } = arguments;
+    let QueryArgs { query, files, time, period, time_zone, delay, value, skip_invalid, output, with_time, reading } =
+        arguments;
     let mut query = Query::parse_with(&query, operators)?;
     if let Some(period) = period {
         query = query.period(period);
     }
-    let query = query.delay(delay);
+    if let Some(delay) = delay {
+        query = query.delay(delay);
+    }
+    if let Some(pattern) = &reading.time_format {
+        query = query.time_format(pattern);
+    }
+    let zone = time_zone.unwrap_or_default();
+    let query = query.time_zone(zone.clone());
     query.warnings().iter().for_each(warn);
     let is_on_wall_clock = time.is_none();
     let converter = RecordConverter::new(
@@ -154,6 +171,7 @@ pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Err
         time,
         value,
         TimeSpelling { format: reading.time_format, unit: reading.time_unit },
+        &zone,
     );
     let options = Options::default()
         .format(reading.format)
@@ -166,8 +184,17 @@ pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Err
         .no_quotes(reading.no_quotes)
         .fields(converter.named_fields());
     let inputs = QueryInputs::new(files, options)?;
-    let printer = AnswerPrinter::new(output, with_time, query.grouping(), inputs.progress());
-    let runner = Arc::new(Mutex::new(QueryRunner::new(&query, converter, printer, is_on_wall_clock, skip_invalid)));
+    let printer = AnswerPrinter::new(output, with_time.then_some(zone), query.grouping(), inputs.progress());
+    let mut runner = QueryRunner::new(&query, converter, printer, is_on_wall_clock, skip_invalid);
+    // Files of nested records overlap in time. A pipe keeps its delay, because it may never end.
+    if delay.is_none() && inputs.are_regular_files() {
+        runner.sort_nested_records();
+    }
+    // With `limit(0)`, the query ends before any input.
+    if runner.is_finished() {
+        return runner.finish(Ok(()));
+    }
+    let runner = Arc::new(Mutex::new(runner));
 
     // Reading blocks, so it has a thread of its own, and this thread fires the timers.
     let (sender, receiver) = mpsc::sync_channel(1);
@@ -183,7 +210,7 @@ pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Err
     lock(&runner).finish(result)
 }
 
-/// Fires the query's timers as they fall due, until the reading thread has ended.
+/// Fires the query's timers as they fall due, until the reading thread or the query has ended.
 fn fire_timers(runner: &Mutex<QueryRunner>, events: &mpsc::Receiver<ReaderEvent>) -> Result<(), Error> {
     loop {
         let timeout = lock(runner).until_next_timer().unwrap_or(Duration::MAX);
@@ -193,7 +220,12 @@ fn fire_timers(runner: &Mutex<QueryRunner>, events: &mpsc::Receiver<ReaderEvent>
             Err(RecvTimeoutError::Disconnected) => return Err("an operator panicked".into()),
             Err(RecvTimeoutError::Timeout) => {
                 let mut runner = lock(runner);
+                // If the reading thread has ended the query, its result is still to come, and may be an error.
+                let was_finished = runner.is_finished();
                 runner.tick()?;
+                if runner.is_finished() && !was_finished {
+                    return Ok(());
+                }
                 runner.flush(true)?;
             }
         }

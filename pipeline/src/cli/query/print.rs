@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use super::rows::TableRows;
 use crate::Error;
 use crate::query::Answer;
-use crate::records::Value;
+use crate::records::{TimeZone, Value};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(super) enum OutputFormat {
@@ -25,7 +25,8 @@ pub(super) enum OutputFormat {
 /// Formats answers into a buffer, and writes the buffer to stdout.
 pub(super) struct AnswerPrinter {
     output: OutputFormat,
-    with_time: bool,
+    /// The zone in which the time of each answer is printed, if it is printed.
+    time_zone: Option<TimeZone>,
     rows: TableRows,
     /// The widths of the columns when the header was last printed. It is empty before the first header.
     widths: Vec<usize>,
@@ -41,11 +42,11 @@ impl AnswerPrinter {
     /// A longer cell does not widen its column. It only pushes the rest of its own row along.
     const MAX_COLUMN_WIDTH: usize = 80;
 
-    pub fn new(output: OutputFormat, with_time: bool, grouping: &[String], progress: ProgressBar) -> Self {
+    pub fn new(output: OutputFormat, time_zone: Option<TimeZone>, grouping: &[String], progress: ProgressBar) -> Self {
         Self {
             output,
-            with_time,
-            rows: TableRows::new(with_time, grouping),
+            rows: TableRows::new(time_zone.is_some(), grouping),
+            time_zone,
             widths: Vec::new(),
             buffer: Vec::new(),
             progress,
@@ -53,15 +54,16 @@ impl AnswerPrinter {
     }
 
     pub fn print(&mut self, answer: Answer) -> Result<(), Error> {
-        match self.output {
-            OutputFormat::Json if self.with_time => {
-                writeln!(self.buffer, r#"{{"time":"{}","value":{}}}"#, answer.time, answer.value)?
+        let time = self.time_zone.as_ref().map(|zone| zone.format(answer.time));
+        match (self.output, time) {
+            (OutputFormat::Json, Some(time)) => {
+                writeln!(self.buffer, r#"{{"time":"{time}","value":{}}}"#, answer.value)?
             }
-            OutputFormat::Json => {
+            (OutputFormat::Json, None) => {
                 serde_json::to_writer(&mut self.buffer, &answer.value)?;
                 self.buffer.push(b'\n');
             }
-            OutputFormat::Table | OutputFormat::Csv => self.rows.add(answer)?,
+            (OutputFormat::Table | OutputFormat::Csv, time) => self.rows.add(time, answer.value)?,
         }
         if self.buffer.len() > Self::MAX_BUFFERED_BYTES || self.rows.cells() > Self::MAX_BUFFERED_CELLS {
             self.flush(true)

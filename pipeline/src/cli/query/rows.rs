@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::query::Answer;
 use crate::records::limits::COLUMNS;
 use crate::records::{Text, Value};
 
@@ -30,9 +29,9 @@ impl TableRows {
         Self { header, with_time, levels: grouping.len(), columns: HashMap::default(), rows: Vec::new(), cells: 0 }
     }
 
-    /// Adds the rows of an answer. Fails if the table would have too many columns.
-    pub fn add(&mut self, Answer { time, value }: Answer) -> Result<(), String> {
-        let start = if self.with_time { vec![(0, time.to_string().into())] } else { Vec::new() };
+    /// Adds the rows of an answer, with its time as printed. Fails if the table would have too many columns.
+    pub fn add(&mut self, time: Option<String>, value: Value) -> Result<(), String> {
+        let start = Vec::from_iter(time.map(|time| (0, time.into())));
         self.add_level(start, self.levels, value);
         if self.header.len() > COLUMNS {
             self.rows.clear();

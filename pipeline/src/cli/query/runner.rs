@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::converter::RecordConverter;
+use super::nested::Element;
 use super::print::AnswerPrinter;
 use super::time_check::HeldMessages;
 use crate::Error;
@@ -31,6 +32,8 @@ pub(super) struct QueryRunner {
     held: Option<HeldMessages>,
     /// Whether the user has yet to be told that periods follow the wall clock, and not the times in a file.
     needs_wall_clock_note: bool,
+    /// Whether the whole input is sorted if its records turn out to be nested.
+    sorts_nested_records: bool,
     skips_invalid: bool,
     skipped: u64,
     /// When to warn of missing fields in a live pipe. It is `None` once that has been done.
@@ -68,10 +71,21 @@ impl QueryRunner {
             is_regular_file: false,
             held: None,
             needs_wall_clock_note: on_wall_clock && query.has_timers(),
+            sorts_nested_records: false,
             skips_invalid,
             skipped: 0,
             warn_at: Some(Instant::now() + MISSING_FIELD_DELAY),
         }
+    }
+
+    /// Has the whole input sorted by time, if its records turn out to be nested.
+    pub fn sort_nested_records(&mut self) {
+        self.sorts_nested_records = true;
+    }
+
+    /// Returns whether a `limit` has ended the query, so that no more input is needed.
+    pub fn is_finished(&self) -> bool {
+        self.evaluation.is_finished()
     }
 
     /// Notes that the next records come from another input.
@@ -91,7 +105,7 @@ impl QueryRunner {
             reader.narrow();
         }
         let FileStart { offset, name } = self.files.last().cloned().unwrap_or_default();
-        loop {
+        while !self.is_finished() {
             let mut next = reader.next_ready();
             let Record { value, line } = match &mut next {
                 None => break,
@@ -103,25 +117,59 @@ impl QueryRunner {
                 Some(Err(error)) => return Err(format!("{name}: {error}").into()),
             };
             let line = *line;
-            let (time, topic) = match self.converter.convert(value) {
-                Ok(converted) => converted,
-                Err(reason) => {
-                    self.handle_invalid(|_| format!("{name}: line {line}: {reason}"))?;
-                    continue;
-                }
-            };
             self.last_number = offset + line;
-            let number = Some(self.last_number);
-            if let Some(reason) = self.converter.suspect_times() {
-                let message = Message { value: mem::take(value), topic, time, number };
-                self.hold(message, format!("{name}: line {line}: {reason}"))?;
+            if let Some(elements) = self.converter.split(value) {
+                self.push_elements(elements, &format!("{name}: line {line}"))?;
                 continue;
             }
-            if self.held.is_some() {
-                self.release_held();
+            match self.converter.convert(value) {
+                Ok((time, topic)) => {
+                    let message = Message { value: mem::take(value), topic, time, number: Some(self.last_number) };
+                    self.push(message, || format!("{name}: line {line}"))?;
+                }
+                Err(reason) => self.handle_invalid(|_| format!("{name}: line {line}: {reason}"))?,
             }
-            self.evaluation.push(Message { value: mem::take(value), topic, time, number });
-            self.print_answers()?;
+        }
+        Ok(())
+    }
+
+    /// Pushes a message into the query and prints the answers, unless its time is suspect. `place` names its record.
+    #[inline(always)]
+    fn push(&mut self, message: Message, place: impl FnOnce() -> String) -> Result<(), Error> {
+        if let Some(reason) = self.converter.suspect_times() {
+            return self.hold(message, format!("{}: {reason}", place()));
+        }
+        if self.held.is_some() {
+            self.release_held();
+        }
+        self.evaluation.push(message);
+        self.print_answers()
+    }
+
+    /// Pushes the elements of a nested record into the query. They go in time order if that can matter.
+    #[inline(never)]
+    fn push_elements(&mut self, elements: Result<Vec<Element>, String>, place: &str) -> Result<(), Error> {
+        let elements = match elements {
+            Ok(elements) => elements,
+            Err(reason) => return self.handle_invalid(|_| format!("{place}: {reason}")),
+        };
+        if self.sorts_nested_records {
+            self.evaluation.set_delay(Duration::MAX);
+        }
+        let mut messages = Vec::new();
+        for (position, mut element) in (1..).zip(elements) {
+            match self.converter.convert_element(&mut element) {
+                Ok((time, topic)) => {
+                    messages.push(Message { value: element.message, topic, time, number: Some(self.last_number) });
+                }
+                Err(reason) => self.handle_invalid(|_| format!("{place}: element {position}: {reason}"))?,
+            }
+        }
+        if self.converter.query().has_timers() {
+            messages.sort_by_key(|message| message.time);
+        }
+        for message in messages {
+            self.push(message, || place.to_owned())?;
         }
         Ok(())
     }

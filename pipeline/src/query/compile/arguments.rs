@@ -4,13 +4,14 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use regex::Regex;
 
 use super::analysis::{Analysis, CompileScope};
 use crate::core::{join_with_commas, misspelt};
 use crate::query::engine::OperatorChain;
 use crate::query::syntax::{ArgumentSyntax, CallSyntax, StepSyntax, Term, TermKind};
 use crate::query::{Expression, QueryError};
-use crate::records::{Exact, Number, Text, Value};
+use crate::records::{Exact, Number, Period, Text, Value};
 
 /// What arguments need of the compiler, since an argument may be a path or an expression with operators of its own.
 pub(super) trait ArgumentCompiler<'c>: Send + Sync {
@@ -22,24 +23,29 @@ pub(super) trait ArgumentCompiler<'c>: Send + Sync {
     fn compile_expression(&mut self, term: &Term, scope: &CompileScope) -> Result<Expression, QueryError>;
 
     fn compile_path(&mut self, steps: &[StepSyntax], scope: &mut CompileScope) -> Result<OperatorChain, QueryError>;
+
+    fn compile_regex(&mut self, term: &Term) -> Result<Regex, QueryError>;
+
+    /// Warns if a key is a constant string.
+    fn warn_of_constant_key(&mut self, term: &Term);
 }
 
 /// The arguments that a query gives to one use of an operator. Any that the operator's definition does not take are
 /// reported as a mistake.
 pub struct Arguments<'a, 'c> {
-    compiler: &'a mut (dyn ArgumentCompiler<'c> + 'c),
-    call: &'a CallSyntax,
-    scope: CompileScope,
+    pub(super) compiler: &'a mut (dyn ArgumentCompiler<'c> + 'c),
+    pub(super) call: &'a CallSyntax,
+    pub(super) scope: CompileScope,
     /// The arguments that the definition has not taken yet, in their order.
-    untaken: VecDeque<&'a ArgumentSyntax>,
+    pub(super) untaken: VecDeque<&'a ArgumentSyntax>,
     /// The names that the definition has asked for, which an error suggests.
     asked_for: Vec<&'static str>,
     /// The argument that was taken last, and what it is called.
-    last: Option<(&'a Term, Option<&'a str>)>,
+    pub(super) last: Option<(&'a Term, Option<&'a str>)>,
 }
 
-/// A type that an operator can take an argument as: [`Expression`], `Duration`, or a constant [`Value`], [`Number`],
-/// `usize` or `String`.
+/// A type that an operator can take an argument as: [`Expression`], `Duration`, [`Period`], or a constant [`Value`],
+/// [`Number`], `usize` or `String`.
 pub trait FromArgument: Sized {
     #[doc(hidden)]
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError>;
@@ -142,6 +148,13 @@ impl<'a, 'c> Arguments<'a, 'c> {
                     format!("{fault}; the field comes first, as in `.{field}.{}()`", self.call.name),
                 )
             }
+            [] | ["period"] if surplus.name.is_none() && matches!(surplus.term.kind, TermKind::Arithmetic(..)) => {
+                let calculation = &self.compiler.text()[surplus.span.clone()];
+                error_in_argument(
+                    surplus,
+                    format!("{fault}; the calculation comes first, as in `.({calculation}).{}()`", self.call.name),
+                )
+            }
             [] => error_in_argument(surplus, fault),
             names => error_in_argument(
                 surplus,
@@ -150,12 +163,12 @@ impl<'a, 'c> Arguments<'a, 'c> {
         })
     }
 
-    fn error_in_call(&self, reason: impl Into<String>) -> QueryError {
+    pub(super) fn error_in_call(&self, reason: impl Into<String>) -> QueryError {
         QueryError::new(self.call.span.clone(), reason)
     }
 
     /// Takes and converts the first remaining argument that is `wanted`. Errors call it `name`.
-    fn take<T: FromArgument>(
+    pub(super) fn take<T: FromArgument>(
         &mut self,
         name: Option<&'a str>,
         wanted: impl Fn(&ArgumentSyntax) -> bool,
@@ -168,7 +181,7 @@ impl<'a, 'c> Arguments<'a, 'c> {
     }
 
     /// Returns the term of the argument that was taken last.
-    fn term(&self) -> Result<&'a Term, QueryError> {
+    pub(super) fn term(&self) -> Result<&'a Term, QueryError> {
         self.last.map(|(term, _)| term).ok_or_else(|| self.error_in_call("an argument is missing"))
     }
 
@@ -179,73 +192,19 @@ impl<'a, 'c> Arguments<'a, 'c> {
     }
 
     /// Returns the steps of the last argument, which must be a path.
-    fn path(&self) -> Result<&'a [StepSyntax], QueryError> {
-        if let TermKind::Path(steps) = &self.term()?.kind { Ok(steps) } else { Err(self.reject("expected a path")) }
+    pub(super) fn path(&self) -> Result<&'a [StepSyntax], QueryError> {
+        match &self.term()?.kind {
+            TermKind::Path(steps) => Ok(steps),
+            TermKind::Arithmetic(..) => Err(self.reject(
+                "expected a path; calculate before aggregating, as in `(a * b).sum()`, or afterwards, as in \
+                 `zip(a: a.sum(), b: b.sum()).(a / b)`",
+            )),
+            _ => Err(self.reject("expected a path")),
+        }
     }
 }
 
-/// These methods are for the built-in operators only.
-impl<'a> Arguments<'a, '_> {
-    /// Returns the text of the argument that was taken last.
-    pub(super) fn last_as_written(&self) -> &str {
-        self.last.map_or("", |(term, _)| &self.compiler.text()[term.span.clone()])
-    }
-
-    /// Takes a periodic operator's period: the argument `period:`, or else a duration as the first argument, or else
-    /// the period of an enclosing `group-by`. `None` stands for the query's own.
-    pub(in crate::query) fn period(&mut self) -> Result<Option<Duration>, QueryError> {
-        let first = self.call.arguments.first().filter(|first| matches!(first.term.kind, TermKind::Duration(_)));
-        let is_first = |argument: &ArgumentSyntax| {
-            argument.name.is_none() && first.is_some_and(|first| first.span == argument.span)
-        };
-        let period = match self.named("period")? {
-            None => self.take(Some("period"), is_first)?.or(self.scope.period),
-            named => named,
-        };
-        self.compiler.analysis().timing.note_period(period);
-        Ok(period)
-    }
-
-    /// Notes that the operator has timers of its own.
-    pub(in crate::query) fn note_timers(&mut self) {
-        self.compiler.analysis().timing.note_timers();
-    }
-
-    /// Like [`Self::rest`], but fails if there are no arguments. `what` names one of them.
-    pub(in crate::query) fn at_least_one<T: FromArgument>(&mut self, what: &str) -> Result<Vec<T>, QueryError> {
-        let all = self.rest()?;
-        if all.is_empty() && self.untaken.is_empty() {
-            Err(self.error_in_call(format!("it needs at least one {what}")))
-        } else {
-            Ok(all)
-        }
-    }
-
-    /// Takes all arguments, each with its name or else the name of its path's last step.
-    pub(in crate::query) fn labelled<T: FromArgument>(&mut self) -> Result<Vec<(Text, T)>, QueryError> {
-        let mut all = Vec::new();
-        let mut labels = HashSet::default();
-        while let Some(value) = self.take(None, |_| true)? {
-            let label = match (self.last.and_then(|(_, name)| name), self.path().ok().and_then(<[_]>::last)) {
-                (Some(name), _) => name,
-                (None, Some(StepSyntax::Field(name) | StepSyntax::Call(CallSyntax { name, .. }))) => name,
-                (None, Some(StepSyntax::Whole)) => "_",
-                (None, None) => {
-                    return Err(self.reject(
-                        "this argument needs a name, as in `name: …`; a field in quotes needs a dot before it",
-                    ));
-                }
-            };
-            if !labels.insert(label) {
-                return Err(self.reject(format!("`{label}` is the name of an earlier argument too")));
-            }
-            all.push((label.into(), value));
-        }
-        if all.is_empty() { Err(self.error_in_call("it needs at least one argument")) } else { Ok(all) }
-    }
-}
-
-fn error_in_argument(argument: &ArgumentSyntax, reason: impl Into<String>) -> QueryError {
+pub(super) fn error_in_argument(argument: &ArgumentSyntax, reason: impl Into<String>) -> QueryError {
     QueryError::new(argument.span.clone(), reason).in_argument(argument.name.as_deref())
 }
 
@@ -258,10 +217,19 @@ impl FromArgument for Expression {
 
 impl FromArgument for Duration {
     fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
-        let TermKind::Duration(duration) = arguments.term()?.kind else {
+        match Period::from_last(arguments)? {
+            Period::Months(_) => Err(arguments.reject("months differ in length; give days here, such as 30d")),
+            period => Ok(period.nominal_duration()),
+        }
+    }
+}
+
+impl FromArgument for Period {
+    fn from_last(arguments: &mut Arguments<'_, '_>) -> Result<Self, QueryError> {
+        let TermKind::Period(period) = arguments.term()?.kind else {
             return Err(arguments.reject("expected a duration, such as 30s or 1h"));
         };
-        Ok(duration)
+        Ok(period)
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::slice;
 
-use super::analysis::{Analysis, CompileScope};
+use regex::Regex;
+
+use super::analysis::{Analysis, CompileScope, Sorted};
 use super::arguments::{ArgumentCompiler, Arguments};
+use super::expressions::EXPRESSION_STEP;
 use super::fields::FieldUse;
 use super::registry::{BuiltOperator, OperatorDefinition, Operators};
 use crate::core::nearest;
 use crate::query::engine::{ChainStep, Collect, GroupByStage, OperatorChain, PeriodicStage};
-use crate::query::syntax::{CallSyntax, StepSyntax, Term};
+use crate::query::syntax::{ArgumentSyntax, CallSyntax, SUBTRACTION_HINT, StepSyntax, Term, TermKind};
 use crate::query::{Expression, QueryError};
 
 /// Compiles one query or predicate.
@@ -42,6 +45,7 @@ impl<'a> Compiler<'a> {
         scope: &mut CompileScope,
     ) -> Result<(OperatorChain, Option<&'s CallSyntax>), QueryError> {
         let mut chain = OperatorChain::default();
+        scope.is_first_step = true;
         let collapse = loop {
             match steps.next() {
                 None => break None,
@@ -51,7 +55,12 @@ impl<'a> Compiler<'a> {
                     scope.grouping.clear();
                     chain.push(ChainStep::Field(name.clone()));
                 }
+                Some(StepSyntax::Expression(term)) => {
+                    chain.push(ChainStep::Function(EXPRESSION_STEP, self.expression_step(term, scope)?));
+                }
                 Some(StepSyntax::Call(call)) => match self.definition(call)? {
+                    OperatorDefinition::Sort => self.sort(call, steps, scope, &mut chain)?,
+                    OperatorDefinition::Limit => self.limit(call, scope, &mut chain)?,
                     OperatorDefinition::Collapse => break Some(call),
                     OperatorDefinition::GroupBy => chain.push_stage(Box::new(self.group_by(call, steps, scope)?)),
                     OperatorDefinition::Plain { name, field_use, build } => {
@@ -62,6 +71,7 @@ impl<'a> Compiler<'a> {
                     }
                 },
             }
+            scope.is_first_step = false;
         };
         Ok((chain, collapse))
     }
@@ -71,7 +81,13 @@ impl<'a> Compiler<'a> {
         self.operators.get(&call.name).ok_or_else(|| {
             // Names that other query languages use are mapped to ours, since spelling alone would not find them.
             let meant = match &*call.name.to_lowercase() {
-                "count" | "length" => Some("rate"),
+                "count" => Some("rate"),
+                "distinct" | "unique" | "uniq" | "nunique" => Some("count-distinct"),
+                "order-by" | "order_by" | "sort-by" | "sort_by" => Some("sort"),
+                "head" | "take" => Some("limit"),
+                "coalesce" | "ifnull" => Some("default"),
+                "len" | "size" => Some("length"),
+                "substr" | "slice" => Some("substring"),
                 "avg" | "average" => Some("mean"),
                 "filter" => Some("where"),
                 "median" | "percentile" => Some("quantiles"),
@@ -98,13 +114,42 @@ impl<'a> Compiler<'a> {
         }
         scope.has_number =
             ["rate", "sum", "rolling-sum", "min", "max", "mean", "moving-average"].contains(&&*call.name);
+        let field_use = match field_use {
+            FieldUse::ReadsSubject if call.starts_with_expression() => FieldUse::Computes,
+            other => other,
+        };
         let inside = CompileScope { cursor: self.analysis.fields.pass(&mut scope.cursor, field_use), ..scope.clone() };
         if !matches!(field_use, FieldUse::Passes | FieldUse::Prunes) {
             scope.grouping.clear();
         }
-        Arguments::new(self, call, inside)
-            .and_then(|arguments| arguments.build_with(build))
-            .map_err(|error| error.in_operator(&call.name))
+        let stateful_operators = self.analysis.timing.stateful_operators;
+        let built = Arguments::new(self, call, inside).and_then(|arguments| arguments.build_with(build));
+        if self.analysis.timing.stateful_operators > stateful_operators {
+            scope.is_aggregated = true;
+            scope.sorted = Sorted::No;
+        }
+        self.point_out_subtraction(call, built).map_err(|error| error.in_operator(&call.name))
+    }
+
+    /// Adds a hint to the error, or a warning, if the call has arguments such as `a -1` that may be meant as one.
+    fn point_out_subtraction<T>(&mut self, call: &CallSyntax, built: Result<T, QueryError>) -> Result<T, QueryError> {
+        let text = self.text;
+        let may_subtract = |pair: &&[ArgumentSyntax]| {
+            let has_comma = text[pair[0].span.end..pair[1].span.start].contains(',');
+            let is_operand = !matches!(pair[0].term.kind, TermKind::Constant(_) | TermKind::Period(_));
+            is_operand && !has_comma && text[pair[1].span.clone()].starts_with('-')
+        };
+        let Some([_, negative]) = call.arguments.windows(2).find(may_subtract) else { return built };
+        match built {
+            Err(error) if negative.span.contains(&error.span().start) => Err(error.with_hint(SUBTRACTION_HINT)),
+            Ok(_) if self.operators.is_built_in(&call.name) => {
+                let (argument, name) = (&text[negative.span.clone()], &call.name);
+                let warning = format!("`{argument}` is an argument of its own in `{name}`{SUBTRACTION_HINT}");
+                self.analysis.warnings.push(warning);
+                built
+            }
+            _ => built,
+        }
     }
 
     /// Compiles a `group-by`, and takes the steps of its branch from `steps`.
@@ -114,7 +159,8 @@ impl<'a> Compiler<'a> {
         steps: &mut slice::Iter<'_, StepSyntax>,
         scope: &mut CompileScope,
     ) -> Result<GroupByStage, QueryError> {
-        let mut inside = CompileScope { grouping: Vec::new(), is_in_branch: true, ..scope.clone() };
+        let mut inside =
+            CompileScope { grouping: Vec::new(), is_in_branch: true, is_aggregated: false, ..scope.clone() };
         let (key, label) = self.call(call, FieldUse::Computes, scope, |arguments| {
             // `facet:` is another name for the argument `key`.
             let key = match arguments.named::<Expression>("facet")? {
@@ -139,10 +185,14 @@ impl<'a> Compiler<'a> {
         }
         // If the branch added no operator with state, its results are collected into an array for each period.
         if self.analysis.timing.stateful_operators == stateful_operators {
-            self.analysis.timing.note_period(inside.period);
-            branch.push_stage(Box::new(PeriodicStage::new("partition-every", inside.period, Collect::default())));
+            let period =
+                if let Sorted::Messages(period) = inside.sorted { period.or(inside.period) } else { inside.period };
+            self.analysis.timing.note_period(period);
+            branch.push_stage(Box::new(PeriodicStage::new("partition-every", period, Collect::default())));
         }
         self.analysis.timing.stateful_operators += 1;
+        scope.sorted = Sorted::No;
+        scope.is_aggregated = true;
         scope.grouping = [label].into_iter().chain(inside.grouping).collect();
         Ok(GroupByStage::new(key, branch))
     }
@@ -168,5 +218,13 @@ impl<'a> ArgumentCompiler<'a> for Compiler<'a> {
 
     fn compile_path(&mut self, steps: &[StepSyntax], scope: &mut CompileScope) -> Result<OperatorChain, QueryError> {
         self.path(steps, scope)
+    }
+
+    fn compile_regex(&mut self, term: &Term) -> Result<Regex, QueryError> {
+        self.regex(term)
+    }
+
+    fn warn_of_constant_key(&mut self, term: &Term) {
+        self.warn_of_constant(term);
     }
 }

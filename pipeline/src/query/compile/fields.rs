@@ -25,6 +25,10 @@ pub enum FieldUse {
     Collects,
     /// The operator emits elements of its input.
     Picks,
+    /// The operator emits every element of its input.
+    Flattens,
+    /// The operator reads only its subject if it has one, and otherwise all of its input.
+    ReadsSubject,
     /// The operator reads only its arguments, and emits something new.
     Computes,
     /// The operator emits something new, and its arguments are about the elements of its input.
@@ -36,6 +40,13 @@ pub enum FieldUse {
 pub enum FieldPathPart {
     Field(Text),
     Elements,
+}
+
+impl FieldPathPart {
+    /// Returns the field's name, if the step leads to a field.
+    pub fn field(&self) -> Option<&str> {
+        if let Self::Field(name) = self { Some(name) } else { None }
+    }
 }
 
 /// Which part of a message the values at one place in a query are.
@@ -74,6 +85,10 @@ impl FieldCursor {
 pub struct FieldUsage {
     /// The paths that the query names. Each ends in a field.
     pub paths: BTreeSet<Vec<FieldPathPart>>,
+    /// The paths of the values that are read or emitted whole.
+    whole: BTreeSet<Vec<FieldPathPart>>,
+    /// The paths of the arrays whose elements become messages.
+    pub flattened: BTreeSet<Vec<FieldPathPart>>,
     /// Whether fields that the query does not name can matter.
     pub needs_whole: bool,
     /// Whether the query has `meta` or a user's operator, which see the topic and the clock.
@@ -92,6 +107,22 @@ impl FieldUsage {
     /// Notes that all of the value at the cursor is read.
     pub fn consume(&mut self, cursor: &FieldCursor) {
         self.needs_whole |= cursor.is_at_whole();
+        self.note_output(cursor);
+    }
+
+    /// Notes that the value at the cursor is passed on whole.
+    pub fn note_output(&mut self, cursor: &FieldCursor) {
+        if let FieldCursor::At { path, .. } = cursor {
+            self.whole.insert(path.clone());
+        }
+    }
+
+    /// Returns the fields that matter in the object at this path, or `None` if any may.
+    pub fn read_at(&self, path: &[FieldPathPart]) -> Option<Vec<&str>> {
+        if path.len() >= MAX_TRACKED_DEPTH || self.whole.iter().any(|whole| path.starts_with(whole)) {
+            return None;
+        }
+        Some(self.paths.iter().filter_map(|named| named.strip_prefix(path)?.first()?.field()).collect())
     }
 
     /// Moves the cursor past an operator, and returns the cursor for the operator's arguments.
@@ -99,14 +130,18 @@ impl FieldUsage {
         self.reads_moment |= matches!(field_use, FieldUse::Unknown | FieldUse::ReadsMoment);
         let mut inside = cursor.clone();
         match (field_use, &mut *cursor) {
-            (FieldUse::Unknown | FieldUse::ReadsAll | FieldUse::Prunes, _) => {
+            (FieldUse::Unknown | FieldUse::ReadsAll | FieldUse::ReadsSubject | FieldUse::Prunes, _) => {
                 self.consume(cursor);
                 inside = FieldCursor::Untracked;
                 *cursor = FieldCursor::Untracked;
             }
             (FieldUse::Collects, FieldCursor::At { wrapped, .. }) => *wrapped += 1,
             (FieldUse::Passes | FieldUse::Collects, _) => {}
-            (FieldUse::Picks, _) => cursor.descend(FieldPathPart::Elements),
+            (FieldUse::Flattens, FieldCursor::At { path, wrapped: 0 }) => {
+                self.flattened.insert(path.clone());
+                cursor.descend(FieldPathPart::Elements);
+            }
+            (FieldUse::Picks | FieldUse::Flattens, _) => cursor.descend(FieldPathPart::Elements),
             (FieldUse::Computes | FieldUse::ReadsMoment, _) => *cursor = FieldCursor::Untracked,
             (FieldUse::ComputesOverElements, _) => {
                 inside.descend(FieldPathPart::Elements);

@@ -9,6 +9,7 @@
 //! - A *term* is the syntax of one argument: an expression or a duration.
 //! - A *value operator* is a function from one value to another. Any other operator becomes a *stage* of the chain,
 //!   which may keep state. A *periodic* one gives a result for each *period* of time.
+//! - A *function* is a value operator that can take its input as its first argument, which is then its *subject*.
 //! - A *branch* is the steps after `group-by`, up to `collapse()` or the end of the path. It runs once for each key.
 //! - A *scope* is what is known at one place in the query. Its *cursor* says which part of the input message the values
 //!   there are.
@@ -16,14 +17,17 @@
 
 mod analysis;
 mod arguments;
+mod built_in_arguments;
 mod compiler;
 mod expressions;
 mod fields;
+mod ordering;
 mod registry;
 
 pub(super) use analysis::{Analysis, CompileScope, Timing};
 pub(super) use arguments::FieldPath;
 pub use arguments::{Arguments, FromArgument};
 pub(super) use compiler::Compiler;
-pub(super) use fields::{FieldPathPart, FieldUsage, FieldUse};
+pub(crate) use fields::FieldPathPart;
+pub(super) use fields::{FieldUsage, FieldUse};
 pub use registry::Operators;

@@ -25,6 +25,9 @@ pub(super) enum OperatorDefinition {
     GroupBy,
     /// `collapse`, which ends that branch.
     Collapse,
+    /// `sort` and `limit`, which the compiler builds itself because they depend on the steps around them.
+    Sort,
+    Limit,
 }
 
 /// An operator that has been given its arguments.
@@ -54,9 +57,14 @@ pub(super) enum BuiltOperator {
 pub struct Operators(BTreeMap<&'static str, OperatorDefinition>);
 
 impl Operators {
-    /// Returns just the two operators that the compiler builds itself.
-    pub(in crate::query) fn with_grouping_only() -> Self {
-        Self(BTreeMap::from([("group-by", OperatorDefinition::GroupBy), ("collapse", OperatorDefinition::Collapse)]))
+    /// Returns just the operators that the compiler builds itself.
+    pub(in crate::query) fn of_the_compiler() -> Self {
+        Self(BTreeMap::from([
+            ("group-by", OperatorDefinition::GroupBy),
+            ("collapse", OperatorDefinition::Collapse),
+            ("sort", OperatorDefinition::Sort),
+            ("limit", OperatorDefinition::Limit),
+        ]))
     }
 
     /// Adds an operator that gives one result for each message. It can be used in expressions too.
@@ -94,6 +102,26 @@ impl Operators {
         })
     }
 
+    /// Adds a function: a value operator whose input can also be given as its first argument, as in `round(price, 2)`.
+    pub(in crate::query) fn function<F>(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<F, QueryError> + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Fn(&Value) -> Result<Value, Unfit> + Send + Sync + 'static,
+    {
+        let operators = self.value(name, move |arguments| {
+            let subject = arguments.subject()?;
+            let function = build(arguments)?;
+            Ok(move |value: &Value, now: &Moment<'_>| match &subject {
+                Some(subject) => function(&*subject.evaluate(value, now)?),
+                None => function(value),
+            })
+        });
+        operators.declare_field_use(FieldUse::ReadsSubject, &[name])
+    }
+
     /// Adds an operator that is a stage of the chain.
     pub(in crate::query) fn stage<M: ChainStage + 'static>(
         self,
@@ -125,6 +153,11 @@ impl Operators {
 
     pub(super) fn get(&self, name: &str) -> Option<&OperatorDefinition> {
         self.0.get(name)
+    }
+
+    /// Returns whether the name stands for a built-in operator that no operator of the user has replaced.
+    pub(in crate::query) fn is_built_in(&self, name: &str) -> bool {
+        !matches!(self.get(name), None | Some(OperatorDefinition::Plain { field_use: FieldUse::Unknown, .. }))
     }
 
     /// Returns the names of all the operators, in alphabetical order.

@@ -41,10 +41,16 @@ impl ValueBatch {
     pub fn add_with(&mut self, start: PeriodStart, add: impl FnOnce(&mut Vec<Value>)) {
         let before = self.values.len();
         add(&mut self.values);
-        if start.is_some() {
+        if start.is_some() && self.values.len() > before {
             self.starts.resize(before, None);
             self.starts.resize(self.values.len(), start);
         }
+    }
+
+    /// Keeps only the first values.
+    pub fn truncate(&mut self, count: usize) {
+        self.values.truncate(count);
+        self.starts.truncate(count);
     }
 
     /// Removes the value if it is the only one and has no start. Most events have such a batch, and this is much faster

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::batch::ValueBatch;
 use super::event::{BranchActivity, QueryEvent, QueryEventKind};
+use super::settings::PeriodSettings;
 use super::stage::{ChainStage, StageState};
 use crate::query::expression::ValueFunction;
 use crate::query::{Cause, Moment};
@@ -63,7 +64,7 @@ impl OperatorChain {
             now,
             earliest: now.time,
             activity: BranchActivity::Idle,
-            default_period: None,
+            periods: const { &PeriodSettings::DEFAULT },
             invalid: Vec::new(),
         };
         let mut batch = ValueBatch::of(mem::take(values));
@@ -73,6 +74,11 @@ impl OperatorChain {
             Some(cause) => Err(cause),
             None => Ok(()),
         }
+    }
+
+    /// Returns whether any stage drops all further input, so that no message can reach the end of the chain.
+    pub fn is_exhausted(&self) -> bool {
+        self.stages.iter().any(|stage| stage.is_exhausted())
     }
 
     /// Returns the most urgent state of any stage.

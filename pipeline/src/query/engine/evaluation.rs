@@ -8,24 +8,10 @@ use super::batch::ValueBatch;
 use super::chain::OperatorChain;
 use super::event::{BranchActivity, QueryEvent, QueryEventKind};
 use super::reorder::ReorderBuffer;
-use crate::query::glob::Glob;
+use super::settings::EvaluationSettings;
 use crate::query::limits::{JUMP_PERIODS, WAITING_ANSWERS};
 use crate::query::{Answer, Cause, Invalid, Message, Moment};
 use crate::records::{Time, Value};
-
-/// What an evaluation needs to know about its query, besides the operators.
-#[derive(Clone)]
-pub struct EvaluationSettings {
-    /// The glob that a message's topic must match.
-    pub topic: Option<Glob>,
-    /// The period of the operators that name none.
-    pub default_period: Option<Duration>,
-    /// The shortest period of any operator, by which a jump of the clock is measured.
-    pub shortest_period: Option<Duration>,
-    /// How long messages wait for older ones. It is `None` if the query has no timers, so that their order does not
-    /// matter.
-    pub delay: Option<Duration>,
-}
 
 /// A running query. [Push](Self::push) messages, [advance](Self::advance) the time, and take the
 /// [answers](Self::answers).
@@ -51,6 +37,8 @@ pub struct Evaluation {
     /// The batch that every event uses, so that its memory is allocated once.
     batch: ValueBatch,
     answers: VecDeque<Result<Answer, Invalid>>,
+    /// Whether a `limit` has ended the query.
+    is_finished: bool,
 }
 
 /// A call of `push`, `advance` or `end` that waits for its turn.
@@ -87,6 +75,7 @@ impl Evaluation {
             last_processed: None,
             batch: ValueBatch::default(),
             answers: VecDeque::new(),
+            is_finished: false,
         }
     }
 
@@ -94,6 +83,9 @@ impl Evaluation {
     /// [delay](super::super::Query::delay).
     #[inline(always)]
     pub fn push(&mut self, message: impl Into<Message>) {
+        if self.is_finished {
+            return;
+        }
         let mut message = message.into();
         self.pushed += 1;
         message.number.get_or_insert(self.pushed);
@@ -120,6 +112,17 @@ impl Evaluation {
     /// Returns when the next timer is due. The result is up to date once all answers have been taken.
     pub fn due(&self) -> Option<Time> {
         self.chain.state().due()
+    }
+
+    /// Returns whether a `limit` has ended the query. Further messages are then ignored, and the answers that are ready
+    /// are the last.
+    pub fn is_finished(&self) -> bool {
+        self.is_finished
+    }
+
+    /// Changes the delay for the messages that are pushed from now on.
+    pub(crate) fn set_delay(&mut self, delay: Duration) {
+        self.settings.delay = self.settings.delay.and(Some(delay));
     }
 
     /// Ends the input, which closes the open periods and windows, and gives the remaining answers.
@@ -285,18 +288,37 @@ impl Evaluation {
         }
     }
 
-    /// Passes an event with the current batch through the chain, and queues what comes out.
+    /// Passes an event through the chain, and ends the query if that exhausts a `limit`.
     #[inline]
     fn dispatch(&mut self, kind: QueryEventKind, topic: Option<&str>) {
+        if self.settings.has_limit { self.dispatch_with_limit(kind, topic) } else { self.run_chain(kind, topic) }
+    }
+
+    #[inline(never)]
+    fn dispatch_with_limit(&mut self, kind: QueryEventKind, topic: Option<&str>) {
+        if self.is_finished {
+            return self.batch.values.clear();
+        }
+        self.run_chain(kind, topic);
+        if kind != QueryEventKind::End && self.chain.is_exhausted() {
+            self.run_chain(QueryEventKind::End, None);
+            self.is_finished = true;
+            self.chain = OperatorChain::default();
+            self.held = ReorderBuffer::default();
+            self.inbox.clear();
+        }
+    }
+
+    /// Passes an event with the current batch through the chain, and queues what comes out.
+    #[inline]
+    fn run_chain(&mut self, kind: QueryEventKind, topic: Option<&str>) {
         let Some(time) = self.clock else { return };
-        let now = Moment { topic, time };
-        let default_period = self.settings.default_period;
         let mut event = QueryEvent {
             kind,
-            now,
+            now: Moment { topic, time, spelling: &self.settings.spelling },
             earliest: self.earliest,
             activity: BranchActivity::NoBranch,
-            default_period,
+            periods: &self.settings.periods,
             invalid: Vec::new(),
         };
         self.chain.handle(&mut event, &mut self.batch);
@@ -331,15 +353,26 @@ fn rounded_up(duration: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::query::engine::{Collect, PeriodicStage};
+    use crate::query::engine::{Collect, PeriodSettings, PeriodicStage};
+    use crate::records::TimeSpelling;
 
     /// Starts `.partition-every(10ms)` with a delay of 5 ms.
     fn start() -> Evaluation {
         let period = Some(Duration::from_millis(10));
         let mut chain = OperatorChain::default();
-        chain.push_stage(Box::new(PeriodicStage::new("partition-every", period, Collect::default())));
+        chain.push_stage(Box::new(PeriodicStage::new("partition-every", period.map(Into::into), Collect::default())));
         let delay = Some(Duration::from_millis(5));
-        Evaluation::new(chain, EvaluationSettings { topic: None, default_period: None, shortest_period: period, delay })
+        Evaluation::new(
+            chain,
+            EvaluationSettings {
+                topic: None,
+                periods: PeriodSettings::DEFAULT,
+                spelling: TimeSpelling::DEFAULT,
+                shortest_period: period,
+                delay,
+                has_limit: false,
+            },
+        )
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! The event that passes through the stages of a query.
 
-use std::time::Duration;
-
+use super::settings::PeriodSettings;
 use crate::query::{Cause, Moment, Unfit};
 use crate::records::{Audience, Time};
 
@@ -36,8 +35,7 @@ pub struct QueryEvent<'a> {
     /// The earliest time that the clock has shown, which is where the period of the whole input starts.
     pub earliest: Time,
     pub activity: BranchActivity,
-    /// The period of the operators that name none.
-    pub default_period: Option<Duration>,
+    pub periods: &'a PeriodSettings,
     /// Why values were dropped during this event.
     pub invalid: Vec<Cause>,
 }

@@ -62,6 +62,10 @@ impl ChainStage for ForkStage {
         self.paths.iter().map(OperatorChain::state).min().unwrap_or(StageState::Fresh)
     }
 
+    fn is_exhausted(&self) -> bool {
+        self.paths.iter().all(OperatorChain::is_exhausted)
+    }
+
     fn clone_box(&self) -> Box<dyn ChainStage> {
         Box::new(self.clone())
     }

@@ -14,6 +14,7 @@
 //!   time along the chain, and the answer is stamped with it. Other values have no start.
 //! - A stage's *state* is `Due` (it needs a timer), `Holding` (it only keeps data) or `Fresh` (it keeps nothing).
 //!   States are ordered by urgency, so the minimum of several is the most urgent.
+//! - A stage is *exhausted* if it drops all further input, as a `limit` does. The evaluation then ends early.
 //! - A *branch* is the clone of a chain that `group-by` runs for one key, or *group*.
 //! - A *topic* is the name that a message was sent under. A `Moment` is the current topic and the clock's time.
 //! - An operator returns `Unfit` for a value that it cannot use. Unless the value is null, it is reported as *invalid*.
@@ -25,8 +26,10 @@ mod evaluation;
 mod event;
 mod fork;
 mod groups;
+mod ordering;
 mod periodic;
 mod reorder;
+mod settings;
 mod stage;
 mod streaming;
 mod traits;
@@ -34,10 +37,11 @@ mod traits;
 pub(super) use chain::{ChainStep, OperatorChain};
 pub(super) use collect::Collect;
 pub use evaluation::Evaluation;
-pub(super) use evaluation::EvaluationSettings;
 pub(super) use fork::ForkStage;
 pub(super) use groups::GroupByStage;
-pub(super) use periodic::PeriodicStage;
+pub(super) use ordering::LimitStage;
+pub(super) use periodic::{PeriodState, PeriodicStage};
+pub(super) use settings::{EvaluationSettings, PeriodSettings};
 pub(super) use stage::ChainStage;
 pub(super) use streaming::StreamingStage;
 pub use traits::{Aggregate, Operator};

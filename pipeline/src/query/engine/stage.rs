@@ -40,6 +40,11 @@ pub trait ChainStage: Send + Sync {
     /// Returns what the stage waits for.
     fn state(&self) -> StageState;
 
+    /// Returns whether the stage drops all further input.
+    fn is_exhausted(&self) -> bool {
+        false
+    }
+
     /// Clones the stage behind its trait object.
     fn clone_box(&self) -> Box<dyn ChainStage>;
 }

@@ -14,7 +14,8 @@ pub trait Aggregate: Clone + Send + Sync + 'static {
     /// Fails if the aggregate cannot use the message. It should then have changed nothing.
     fn add(&mut self, message: Value) -> Result<(), Unfit>;
 
-    /// Ends the period, which may be empty, and gives any result. The length is `None` for the whole input.
+    /// Ends the period, which may be empty, and gives any result. `period` is the time that it really lasted, so a
+    /// day can have 23 hours. It is `None` for the whole input.
     ///
     /// # Errors
     ///

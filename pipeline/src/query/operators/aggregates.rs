@@ -11,7 +11,7 @@ use crate::query::compile::FieldUse;
 use crate::query::engine::Collect;
 use crate::query::unfit::require_number;
 use crate::query::{Aggregate, Arguments, Operators, QueryError, Unfit};
-use crate::records::aggregate::{Average, Extreme, Mean, QuantityReduction, Sum};
+use crate::records::aggregate::{Average, Mean, QuantityReduction, Sum};
 use crate::records::{ArithmeticError, Currency, Exact, ExactAmount, Number, Object, Value};
 
 /// Adds the periodic operators.
@@ -20,8 +20,7 @@ pub(super) fn register(operators: Operators) -> Operators {
         .periodic("rate", |_| Ok(Rate(0)))
         .periodic("sum", |_| Ok(Reduced::new(Sum)))
         .periodic("rolling-sum", |_| Ok(RollingSum(ExactAmount::default())))
-        .periodic("min", |_| Ok(Reduced::new(Extreme::MIN)))
-        .periodic("max", |_| Ok(Reduced::new(Extreme::MAX)))
+        .periodic("count-distinct", |_| Ok(CountDistinct::default()))
         .periodic("mean", |_| Ok(Reduced::new(Average)))
         .periodic("partition-every", |_| Ok(Collect::default()))
         .periodic("sample-every", |_| Ok(Sample(None)))
@@ -30,7 +29,7 @@ pub(super) fn register(operators: Operators) -> Operators {
         .periodic("quantiles", Quantiles::new)
         .declare_field_use(
             FieldUse::ReadsAll,
-            &["sum", "rolling-sum", "min", "max", "mean", "moving-average", "quantiles"],
+            &["sum", "rolling-sum", "count-distinct", "mean", "moving-average", "quantiles"],
         )
         .declare_field_use(FieldUse::Computes, &["rate"])
         .declare_field_use(FieldUse::Collects, &["partition-every"])
@@ -58,6 +57,29 @@ impl Aggregate for Rate {
     }
 }
 
+/// `count-distinct`: the number of different messages in the period. The period's distinct messages bound the set.
+#[derive(Clone, Default)]
+struct CountDistinct(HashSet<Value>);
+
+impl Aggregate for CountDistinct {
+    fn add(&mut self, message: Value) -> Result<(), Unfit> {
+        // As for the keys of `group-by`, the string "7" is the number 7, and "007" is not.
+        match message.as_str() {
+            Some(text) => self.0.insert(Value::key_with_text(text)),
+            None => !message.is_null() && self.0.insert(message.to_key()),
+        };
+        Ok(())
+    }
+
+    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
+        Ok(Some(mem::take(&mut self.0).len().into()))
+    }
+
+    fn remembers(&self) -> bool {
+        false
+    }
+}
+
 /// Adds a message, which must be a number, to the state of a reduction.
 #[inline(always)]
 fn add_to<R: QuantityReduction>(reduction: &R, state: &mut R::State, message: Value) -> Result<(), Unfit> {
@@ -68,7 +90,7 @@ fn add_to<R: QuantityReduction>(reduction: &R, state: &mut R::State, message: Va
     Ok(reduction.merge(state, R::single(require_number(&message)?))?)
 }
 
-/// `sum`, `min`, `max` or `mean`: a reduction that starts afresh in each period.
+/// `sum` or `mean`: a reduction that starts afresh in each period.
 #[derive(Clone)]
 struct Reduced<R: QuantityReduction> {
     reduction: R,

@@ -19,7 +19,7 @@ pub(super) fn register(operators: Operators) -> Operators {
         .stage("merge", |arguments| arguments.at_least_one("path").map(ForkStage::merge))
         .stage("zip", |arguments| arguments.labelled().map(ForkStage::zip))
         .declare_field_use(FieldUse::Passes, &["where"])
-        .declare_field_use(FieldUse::Picks, &["concat"])
+        .declare_field_use(FieldUse::Flattens, &["concat"])
         .declare_field_use(FieldUse::Collects, &["after"])
         .declare_field_use(FieldUse::Computes, &["merge", "zip"])
 }

@@ -11,8 +11,12 @@ use crate::query::{Arguments, Expression, Moment, Operators, QueryError, Unfit};
 use crate::records::{ArithmeticError, Exact, ExactAmount, NotANumber, Number, Object, Text, Value};
 
 /// A value operator that has taken its arguments. This is only a short name for the closure's type.
-trait ValueOperator: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
+pub(in crate::query) trait ValueOperator: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit> {}
 impl<F: Fn(&Value, &Moment<'_>) -> Result<Value, Unfit>> ValueOperator for F {}
+
+/// A function that has taken its arguments. This too is only a short name for the closure's type.
+pub(super) trait Function: Fn(&Value) -> Result<Value, Unfit> {}
+impl<F: Fn(&Value) -> Result<Value, Unfit>> Function for F {}
 
 /// Adds the value operators.
 pub(super) fn register(operators: Operators) -> Operators {
@@ -42,16 +46,16 @@ pub(super) fn register(operators: Operators) -> Operators {
         .declare_field_use(FieldUse::Passes, &["dissoc", "nonempty-vals"])
 }
 
-fn require_array(value: &Value) -> Result<&[Value], Unfit> {
+pub(super) fn require_array(value: &Value) -> Result<&[Value], Unfit> {
     value.as_array().ok_or_else(|| Unfit::expected("an array", value))
 }
 
-fn require_object(value: &Value) -> Result<&Object, Unfit> {
+pub(super) fn require_object(value: &Value) -> Result<&Object, Unfit> {
     value.as_object().ok_or_else(|| Unfit::expected("an object", value))
 }
 
 /// Makes an object of copies of entries whose keys are distinct.
-fn copied<'a>(entries: impl Iterator<Item = (&'a str, &'a Value)>) -> Value {
+pub(super) fn copied<'a>(entries: impl Iterator<Item = (&'a str, &'a Value)>) -> Value {
     Object::from_distinct(entries.map(|(key, value)| (key.into(), value.clone())).collect()).into()
 }
 

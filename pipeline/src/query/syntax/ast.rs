@@ -1,9 +1,8 @@
 //! The syntax tree of a query.
 
 use std::ops::Range;
-use std::time::Duration;
 
-use crate::records::{Text, Value};
+use crate::records::{Operation, Period, Text, Value};
 
 /// A range of bytes in the query's text.
 pub type TextSpan = Range<usize>;
@@ -20,6 +19,8 @@ pub enum StepSyntax {
     Whole,
     Field(Text),
     Call(CallSyntax),
+    /// An expression in brackets, as in `(a + b).round()`.
+    Expression(Box<Term>),
 }
 
 /// An operator with its arguments, such as `sum(1m)`.
@@ -46,7 +47,8 @@ pub struct Term {
 
 /// The forms that a [`Term`] can have.
 pub enum TermKind {
-    Duration(Duration),
+    /// A duration, or a number of weeks or months.
+    Period(Period),
     /// A literal, or a list of constants.
     Constant(Value),
     Path(Vec<StepSyntax>),
@@ -55,6 +57,9 @@ pub enum TermKind {
     And(Vec<Term>),
     Or(Vec<Term>),
     Compare(Box<Term>, Comparison, Box<Term>),
+    /// An operand, and the operations of equal precedence that follow it.
+    Arithmetic(Box<Term>, Vec<(Operation, Term)>),
+    Negate(Box<Term>),
 }
 
 /// The operator between two operands. `~=` and `like` take a pattern on their right.
@@ -76,6 +81,15 @@ pub enum Relation {
     AtLeast,
     Contains,
     In,
+}
+
+impl CallSyntax {
+    /// Returns whether the first argument has no name and is computed from the message, as in `round(price, 2)`.
+    pub fn starts_with_expression(&self) -> bool {
+        self.arguments.first().is_some_and(|first| {
+            first.name.is_none() && !matches!(first.term.kind, TermKind::Constant(_) | TermKind::Period(_))
+        })
+    }
 }
 
 impl StepSyntax {

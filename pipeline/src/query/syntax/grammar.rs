@@ -5,28 +5,28 @@ use winnow::prelude::*;
 use winnow::stream::{LocatingSlice, Location};
 use winnow::token::one_of;
 
+use super::arithmetic::sum;
+use super::copies::CopyCounter;
 use super::token::{
-    LimitUsage, ParseFailure, ParseResult, ParserInput, SyntaxError, duration, expect, expected, glob, keyword, name,
-    number, space, string, syntax_error,
+    LimitUsage, ParseFailure, ParseResult, ParserInput, SyntaxError, expect, expected, glob, keyword, name, number,
+    period, space, string, syntax_error,
 };
-use super::{
-    ArgumentSyntax, CallSyntax, Comparison, QuerySyntax, Relation, StepSyntax, Term, TermKind, TextSpan, copies,
-};
+use super::{ArgumentSyntax, CallSyntax, Comparison, QuerySyntax, Relation, StepSyntax, Term, TermKind, TextSpan};
 use crate::query::QueryError;
 use crate::query::limits::{NESTING, OPERATORS, QUERY_BYTES};
 use crate::records::{Text, Value};
 
-/// Parses a query, and checks its limits.
-pub fn query(text: &str) -> Result<QuerySyntax, QueryError> {
+/// Parses a query, and checks its limits. `is_built_in` says whether a name stands for a built-in operator.
+pub fn query(text: &str, is_built_in: &dyn Fn(&str) -> bool) -> Result<QuerySyntax, QueryError> {
     let source = parse_all(text, source, "`.` and a step")?;
-    copies::in_steps(&source.steps)?;
+    CopyCounter { is_built_in }.in_steps(&source.steps)?;
     Ok(source)
 }
 
 /// Parses an expression on its own, and checks its limits.
-pub fn predicate(text: &str) -> Result<Term, QueryError> {
+pub fn predicate(text: &str, is_built_in: &dyn Fn(&str) -> bool) -> Result<Term, QueryError> {
     let term = parse_all(text, expression, "a comparison, `and` or `or`")?;
-    copies::in_term(&term)?;
+    CopyCounter { is_built_in }.in_term(&term)?;
     Ok(term)
 }
 
@@ -53,7 +53,7 @@ const STEP: &str = "a field or an operator";
 /// Parses `.`, `.path`, `topic` or `topic.path`.
 fn source(input: &mut ParserInput<'_>) -> ParseResult<QuerySyntax> {
     let dot = || (space, '.', space);
-    let steps = || separated(1.., expect(STEP, step), dot());
+    let steps = || terminated(separated(1.., expect(STEP, step), dot()), no_arithmetic);
     if opt(dot()).parse_next(input)?.is_some() {
         let steps = alt((eof.map(|_| Vec::new()), steps())).parse_next(input)?;
         return Ok(QuerySyntax { topic: None, steps });
@@ -70,8 +70,20 @@ fn source(input: &mut ParserInput<'_>) -> ParseResult<QuerySyntax> {
     Ok(QuerySyntax { topic: Some(topic), steps })
 }
 
-/// Parses a field, `_`, or a call with its arguments.
+/// Fails if the sign of an operation follows the steps of a query.
+fn no_arithmetic(input: &mut ParserInput<'_>) -> ParseResult<()> {
+    let Some(span) = opt(preceded(space, one_of(['+', '-', '*', '/', '%']).span())).parse_next(input)? else {
+        return Ok(());
+    };
+    let reason = "arithmetic needs brackets here, as in `.(a / b)`; a field with such a name needs quotes";
+    Err(syntax_error(span, reason))
+}
+
+/// Parses a field, `_`, a call with its arguments, or an expression in brackets.
 fn step(input: &mut ParserInput<'_>) -> ParseResult<StepSyntax> {
+    if let Some(term) = opt(parenthesized).parse_next(input)? {
+        return expression_step(input, term);
+    }
     if let Some(field) = opt(string).parse_next(input)? {
         return Ok(StepSyntax::Field(field));
     }
@@ -83,6 +95,12 @@ fn step(input: &mut ParserInput<'_>) -> ParseResult<StepSyntax> {
     let arguments = nested(input, |input| items(input, ['(', ')'], argument));
     let arguments = arguments.map_err(|failure| map_error(failure, |error| error.in_operator(name)))?;
     Ok(StepSyntax::Call(CallSyntax { name: name.into(), span, arguments }))
+}
+
+/// Makes a step of an expression, which counts as an operator.
+fn expression_step(input: &mut ParserInput<'_>, term: Term) -> ParseResult<StepSyntax> {
+    count_operator(input, &term.span)?;
+    Ok(StepSyntax::Expression(term.into()))
 }
 
 /// Changes the error within a failure, if there is one.
@@ -103,7 +121,7 @@ fn count_operator(input: &mut ParserInput<'_>, span: &TextSpan) -> ParseResult<(
 }
 
 /// Runs a parser one level deeper, and fails at the nesting limit.
-fn nested<'a, T>(
+pub(super) fn nested<'a, T>(
     input: &mut ParserInput<'a>,
     parser: impl FnOnce(&mut ParserInput<'a>) -> ParseResult<T>,
 ) -> ParseResult<T> {
@@ -145,7 +163,7 @@ fn items<T>(
 fn argument(input: &mut ParserInput<'_>) -> ParseResult<ArgumentSyntax> {
     let start = input.current_token_start();
     let name = opt(terminated(name, (space, ':', space))).parse_next(input)?;
-    let term = alt((spanned(duration.map(TermKind::Duration)), expression)).parse_next(input);
+    let term = alt((spanned(period.map(TermKind::Period)), expression)).parse_next(input);
     let term = term.map_err(|failure| map_error(failure, |error| error.in_argument(name)))?;
     Ok(ArgumentSyntax { name: name.map(Text::from), span: start..input.current_token_start(), term })
 }
@@ -157,7 +175,7 @@ fn spanned<'a>(
     kind.with_span().map(|(kind, span)| Term { span, kind })
 }
 
-/// Parses an expression. `or` binds least tightly, then `and`, then `not`, then comparisons.
+/// Parses an expression. `or` binds least tightly, then `and`, then `not`, then comparisons, then arithmetic.
 fn expression(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     joined(input, "or", TermKind::Or, |input| joined(input, "and", TermKind::And, negation))
 }
@@ -179,20 +197,20 @@ fn not_word(input: &mut ParserInput<'_>) -> ParseResult<()> {
     terminated(keyword("not"), not(('(', space, ')'))).parse_next(input)
 }
 
-/// Parses `not` and what it negates, a comparison, or a lone operand.
+/// Parses `not` and what it negates, a comparison, or a lone sum.
 fn negation(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     let start = input.current_token_start();
     let kind = if opt((not_word, space)).parse_next(input)?.is_some() {
         TermKind::Not(nested(input, negation)?.into())
     } else {
-        let left = operand(input)?;
+        let left = sum(input)?;
         if let Some((_, span)) =
             opt((space, (not_word, space, alt((keyword("in"), keyword("like"), keyword("contains")))).span()))
                 .parse_next(input)?
         {
             return Err(syntax_error(span, "`not` comes before the whole comparison, as in `not a in b`"));
         }
-        match opt((space, comparison, space, operand)).parse_next(input)? {
+        match opt((space, comparison, space, sum)).parse_next(input)? {
             Some((_, comparison, _, right)) => TermKind::Compare(left.into(), comparison, right.into()),
             None => return Ok(left),
         }
@@ -216,8 +234,8 @@ fn comparison(input: &mut ParserInput<'_>) -> ParseResult<Comparison> {
         .parse_next(input)
 }
 
-/// Parses a constant, a list, a path, or an expression in brackets.
-fn operand(input: &mut ParserInput<'_>) -> ParseResult<Term> {
+/// Parses a constant, a list, a path, or an expression in brackets. Steps may follow either kind of bracket.
+pub(super) fn operand(input: &mut ParserInput<'_>) -> ParseResult<Term> {
     let infix = alt((keyword("and"), keyword("or"), keyword("in"), keyword("contains"), keyword("like"), not_word));
     if let Some((word, span)) = opt(infix.take().with_span()).parse_next(input)? {
         return Err(syntax_error(span, format!("expected a value; for a field of this name, write `.{word}`")));
@@ -228,7 +246,16 @@ fn operand(input: &mut ParserInput<'_>) -> ParseResult<Term> {
         keyword("null").value(Value::Null),
     ));
     let constant = alt((number, string.map(Value::from), word)).map(TermKind::Constant);
-    expect("a value", alt((parenthesized, spanned(alt((constant, list, path)))))).parse_next(input)
+    let (start, has_brackets) = (input.current_token_start(), input.starts_with(['(', '[']));
+    let term = expect("a value", alt((parenthesized, spanned(alt((constant, list, path)))))).parse_next(input)?;
+    if !has_brackets || !input.starts_with('.') {
+        return Ok(term);
+    }
+    let mut steps = vec![expression_step(input, term)?];
+    while opt('.').parse_next(input)?.is_some() {
+        steps.push(expect(STEP, step).parse_next(input)?);
+    }
+    Ok(Term { span: start..input.current_token_start(), kind: TermKind::Path(steps) })
 }
 
 fn parenthesized(input: &mut ParserInput<'_>) -> ParseResult<Term> {
@@ -240,7 +267,7 @@ fn parenthesized(input: &mut ParserInput<'_>) -> ParseResult<Term> {
 fn list(input: &mut ParserInput<'_>) -> ParseResult<TermKind> {
     let start = input.current_token_start();
     peek('[').parse_next(input)?;
-    let items = nested(input, |input| items(input, ['[', ']'], operand))?;
+    let items = nested(input, |input| items(input, ['[', ']'], sum))?;
     let constant = |item: &Term| if let TermKind::Constant(value) = &item.kind { Some(value.clone()) } else { None };
     match items.iter().map(constant).collect() {
         Some(constants) => Ok(TermKind::Constant(constants)),
@@ -250,7 +277,7 @@ fn list(input: &mut ParserInput<'_>) -> ParseResult<TermKind> {
 
 /// Parses a path within an expression, where the leading dot is optional.
 fn path(input: &mut ParserInput<'_>) -> ParseResult<TermKind> {
-    let starts_step = || peek(alt((name.void(), one_of(['\'', '"']).void())));
+    let starts_step = || peek(alt((name.void(), one_of(['\'', '"', '(']).void())));
     let steps = || preceded(starts_step(), separated(1.., expect(STEP, step), '.'));
     alt((preceded('.', opt(steps()).map(Option::unwrap_or_default)), steps())).map(TermKind::Path).parse_next(input)
 }

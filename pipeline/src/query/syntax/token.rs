@@ -1,7 +1,5 @@
 //! The words, numbers and strings of a query.
 
-use std::time::Duration;
-
 use winnow::ascii::{digit1, multispace0};
 use winnow::combinator::{alt, not, opt, repeat};
 use winnow::error::{ErrMode, ParserError};
@@ -11,12 +9,15 @@ use winnow::token::{any, none_of, one_of, take_till, take_while};
 
 use super::TextSpan;
 use crate::query::QueryError;
-use crate::records::{DurationError, Text, Value, parse_duration};
+use crate::records::{DurationError, Period, Text, Value};
 
 /// The rest of the text, with its position and the usage of the limits.
 pub(super) type ParserInput<'a> = Stateful<LocatingSlice<&'a str>, LimitUsage>;
 pub(super) type ParseFailure = ErrMode<SyntaxError>;
 pub(super) type ParseResult<T> = Result<T, ParseFailure>;
+
+/// What an error adds where a minus sign was probably meant to subtract.
+pub const SUBTRACTION_HINT: &str = "; to subtract, put spaces on both sides, as in `a - 1`";
 
 /// What the query has used of its limits.
 #[derive(Debug, Default)]
@@ -53,6 +54,7 @@ pub(super) fn expected(what: &str, input: &ParserInput<'_>) -> ParseFailure {
         Some(found) => {
             let hint = match found {
                 '[' => "; for an element, write `.nth(0)`",
+                '-' => SUBTRACTION_HINT,
                 _ if found.is_alphanumeric() || "@$#%".contains(found) => {
                     "; a field with such a name needs quotes, as in `.'größe 2'`"
                 }
@@ -127,9 +129,9 @@ pub(super) fn number(input: &mut ParserInput<'_>) -> ParseResult<Value> {
     }
 }
 
-/// Parses a duration that is longer than zero.
-pub(super) fn duration(input: &mut ParserInput<'_>) -> ParseResult<Duration> {
+/// Parses a duration, or a number of weeks or months, that is longer than zero.
+pub(super) fn period(input: &mut ParserInput<'_>) -> ParseResult<Period> {
     let (text, span) = (numeral, name).take().with_span().parse_next(input)?;
-    let positive = |duration: Duration| if duration.is_zero() { Err(DurationError::NotWhole) } else { Ok(duration) };
-    parse_duration(text).and_then(positive).map_err(|error| syntax_error(span, error.to_string()))
+    let positive = |period: Period| if period.is_zero() { Err(DurationError::NotWhole.into()) } else { Ok(period) };
+    text.parse().and_then(positive).map_err(|error| syntax_error(span, error.to_string()))
 }

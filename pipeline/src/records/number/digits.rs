@@ -1,7 +1,7 @@
 //! Decimal numbers of any length, which [`Exact`](super::Exact) falls back on.
 //!
-//! They are our own because they only have to be compared, added and printed, and a crate for big numbers would bring
-//! four more into every program that reads records.
+//! They are our own because they only have to be compared, added, rounded and printed, and a crate for big numbers
+//! would bring four more into every program that reads records.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -15,6 +15,17 @@ pub struct Digits {
     /// The ASCII digits, with no zero at either end. Zero has none.
     digits: String,
     exponent: i64,
+}
+
+/// Which of its two neighbours a number is rounded to.
+#[derive(Clone, Copy)]
+pub enum Rounding {
+    /// The nearer neighbour. A half is rounded away from zero.
+    Nearest,
+    /// The lesser neighbour.
+    Down,
+    /// The greater neighbour.
+    Up,
 }
 
 impl Digits {
@@ -73,6 +84,27 @@ impl Digits {
             carry = column.div_euclid(10);
         }
         Some(Self::new(larger.is_negative, &reversed.iter().rev().collect::<String>(), lowest))
+    }
+
+    /// Returns the number with the opposite sign.
+    pub fn negated(self) -> Self {
+        Self { is_negative: self.sign() > 0, ..self }
+    }
+
+    /// Rounds to so many decimal places. Returns `None` if that takes more than [`EXACT_DIGITS`].
+    pub fn rounded(&self, places: i64, rounding: Rounding) -> Option<Self> {
+        let last = -places;
+        if self.exponent >= last || self.digits.is_empty() {
+            return Some(self.clone());
+        }
+        let kept = usize::try_from(self.magnitude() - last).unwrap_or(0);
+        let truncated = Self::new(self.is_negative, &self.digits[..kept], last);
+        let is_away_from_zero = match rounding {
+            Rounding::Nearest => self.digit_at(last - 1) >= 5,
+            Rounding::Down => self.is_negative,
+            Rounding::Up => !self.is_negative,
+        };
+        if is_away_from_zero { truncated.checked_add(&Self::new(self.is_negative, "1", last)) } else { Some(truncated) }
     }
 
     /// Writes the number without its sign and with so many decimal places, rounding a half up. Returns `None` if that

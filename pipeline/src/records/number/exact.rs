@@ -25,8 +25,8 @@ pub enum Exact {
 // Without packing, the 16-byte alignment of an `i128` would make each window's state a third larger.
 #[repr(Rust, packed(8))]
 pub struct Scaled {
-    coefficient: i128,
-    exponent: i32,
+    pub(super) coefficient: i128,
+    pub(super) exponent: i32,
 }
 
 /// Why numbers cannot be combined.
@@ -41,6 +41,12 @@ pub enum ArithmeticError {
     TooManyDigits,
     #[error("mixes the currencies {0} and {1}")]
     MixedCurrencies(Currency, Currency),
+    #[error("multiplies two amounts that are both in {0}")]
+    SquaredCurrency(Currency),
+    #[error("divides by zero; to get null instead, write `a / b.null-if(0)`")]
+    DivisionByZero,
+    #[error("needs numbers that together span at most 38 digits")]
+    LongRemainder,
 }
 
 /// The least number with sixteen digits. A decimal with fewer digits survives being stored in a double.
@@ -74,7 +80,7 @@ impl Scaled {
 
     /// Returns both coefficients for the lower of the two exponents, and that exponent.
     #[inline]
-    fn aligned(self, other: Self) -> Option<(i128, i128, i32)> {
+    pub(super) fn aligned(self, other: Self) -> Option<(i128, i128, i32)> {
         let exponent = self.exponent.min(other.exponent);
         let shifted = |number: Self| match number.exponent.abs_diff(exponent) {
             0 => Some(number.coefficient),
@@ -145,7 +151,7 @@ impl Exact {
 
     /// Returns the number as a coefficient and an exponent, unless it is in the long form.
     #[inline]
-    fn scaled(&self) -> Option<Scaled> {
+    pub(super) fn scaled(&self) -> Option<Scaled> {
         match self {
             Self::Number(Number(NumberRepr::Double(double))) => Scaled::of_double(*double),
             Self::Number(whole) => Some(Scaled { coefficient: whole.as_i128()?, exponent: 0 }),
@@ -189,23 +195,35 @@ impl Exact {
             return Ok(());
         }
         let sum = self.digits().checked_add(&other.digits()).ok_or(ArithmeticError::TooManyDigits)?;
-        let sum = Self::Long(sum.into());
-        sum.nearest()?;
-        *self = sum;
+        *self = Self::Long(sum.into()).finite()?;
         Ok(())
     }
 
     /// Returns the product. A product of more than 38 digits is rounded to a double.
     pub fn times(&self, other: &Self) -> Result<Self, ArithmeticError> {
-        if let (Some(a), Some(b)) = (self.scaled(), other.scaled())
-            && let Some(coefficient) = a.coefficient.checked_mul(b.coefficient)
-            && let Some(exponent) = a.exponent.checked_add(b.exponent)
-        {
-            let product = Self::Scaled(Scaled { coefficient, exponent });
-            return product.nearest().map(|_| product);
+        if let Some(product) = self.exact_product(other) {
+            return product.finite();
         }
         let product = Number::from_f64(self.nearest()?.as_f64() * other.nearest()?.as_f64());
         product.map(Self::Number).ok_or(ArithmeticError::NotFinite)
+    }
+
+    /// Returns the product if it has at most 38 digits.
+    pub(super) fn exact_product(&self, other: &Self) -> Option<Self> {
+        let (a, b) = (self.scaled()?, other.scaled()?);
+        let coefficient = a.coefficient.checked_mul(b.coefficient)?;
+        Some(Self::Scaled(Scaled { coefficient, exponent: a.exponent.checked_add(b.exponent)? }))
+    }
+
+    /// Returns the number with the opposite sign.
+    pub(super) fn negated(&self) -> Self {
+        let short = self.exact_product(&Self::Number((-1).into()));
+        short.unwrap_or_else(|| Self::Long(self.digits().into_owned().negated().into()))
+    }
+
+    /// Returns the number, unless it is beyond the range of doubles.
+    pub(super) fn finite(self) -> Result<Self, ArithmeticError> {
+        self.nearest().map(|_| self)
     }
 
     /// Returns the mean of `count` numbers that have this total, or `None` if there are none.

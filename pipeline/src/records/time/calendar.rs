@@ -56,7 +56,7 @@ impl Calendar {
 
     /// Returns the last boundary before the time. For a boundary, that is the start of the period that ends there.
     pub(crate) fn previous(&self, time: Time) -> Time {
-        saturated(self.last_boundary_until(i128::from(time.0) - 1))
+        self.floor(Time(time.0.saturating_sub(1)))
     }
 
     /// Returns the last boundary that is not after the instant.

@@ -29,6 +29,13 @@ pub(super) fn with_format(format: &str, text: &str) -> Result<Time, jiff::Error>
     Ok(rounded_down(timestamp))
 }
 
+/// Returns whether the text fits the `strptime` pattern, and gives neither a zone, an offset nor an epoch number.
+#[cfg(feature = "cli")]
+pub(super) fn lacks_zone(format: &str, text: &str) -> bool {
+    strtime::parse(format, text)
+        .is_ok_and(|parts| parts.iana_time_zone().is_none() && parts.offset().is_none() && parts.timestamp().is_none())
+}
+
 type TimeParse<T> = winnow::Result<T, EmptyError>;
 
 /// Parses a number with between `least` and `most` digits.

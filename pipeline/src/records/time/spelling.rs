@@ -53,6 +53,9 @@ pub struct TimeSpelling {
 }
 
 impl TimeSpelling {
+    /// The default spelling, for use in constants.
+    pub(crate) const DEFAULT: Self = Self { format: None, unit: None };
+
     /// Returns the time that the value spells, rounded down to a millisecond.
     ///
     /// # Errors
@@ -76,6 +79,29 @@ impl TimeSpelling {
                 }
             }
             _ => self.read_epoch(value.as_number().ok_or_else(|| TimeError::Unreadable(value.excerpt()))?),
+        }
+    }
+
+    /// Returns the time that a text spells in the format, or else with its year first. A number is not taken for a time.
+    pub(crate) fn recognize(&self, text: &str) -> Option<Time> {
+        let text = text.trim();
+        if let Some(time) = self.format.as_ref().and_then(|format| parse::with_format(format, text).ok()) {
+            return Some(time);
+        }
+        if !text.starts_with(|first: char| first.is_ascii_digit()) {
+            return None;
+        }
+        parse::rfc3339_utc(text.as_bytes()).or_else(|| parse::year_first(text)).or_else(|| parse::iso8601(text))
+    }
+
+    /// Returns whether the value, which is a time in this spelling, leaves out its offset and so is taken as UTC.
+    #[cfg(feature = "cli")]
+    pub(crate) fn assumes_utc(&self, value: &Value) -> bool {
+        match (&self.format, self.unit) {
+            (Some(format), _) => parse::lacks_zone(format, value.text().trim()),
+            (None, Some(TimeUnit::SerialDays)) if value.quantity().is_ok() => true,
+            // A further offset can follow only a time that has none.
+            _ => parse::year_first(&format!("{}Z", value.text().trim())).is_some(),
         }
     }
 

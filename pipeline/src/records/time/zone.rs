@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::{self, TimeZoneDatabase};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Time;
 use crate::core::misspelt;
 
 /// A time zone of the IANA database, such as `Europe/Berlin`. The default is UTC.
@@ -54,6 +55,20 @@ impl TimeZone {
     /// Returns the zone's name, as the database spells it.
     pub fn name(&self) -> &str {
         self.0.iana_name().unwrap_or("UTC")
+    }
+
+    /// Writes a time as RFC 3339, with the zone's offset at that time. It writes UTC if the offset has seconds, as some
+    /// had long ago, because that format cannot hold them.
+    pub fn format(&self, time: Time) -> String {
+        if let Ok(timestamp) = Timestamp::from_millisecond(time.millis())
+            && *self != Self::UTC
+        {
+            let offset = self.0.to_offset(timestamp);
+            if offset.seconds() % 60 == 0 {
+                return format!("{:.3}", timestamp.display_with_offset(offset));
+            }
+        }
+        time.to_string()
     }
 
     /// Returns the span that holds an instant. The clock is never changed outside the years -9999 to 9999.
