@@ -125,7 +125,11 @@ proptest! {
 
     /// The operands are thousandths, so integers give the expected results.
     #[test]
-    fn decimals_agree_with_integer_arithmetic(a in -10i128.pow(17)..10i128.pow(17), b in -99_999..99_999i128, scale in 0..17u32) {
+    fn decimals_agree_with_integer_arithmetic(
+        a in -10i128.pow(17)..10i128.pow(17),
+        b in -99_999..99_999i128,
+        scale in 0..17u32,
+    ) {
         let a = a / 10i128.pow(scale);
         let half = 50 * a.signum();
         let mut cases = vec![

@@ -91,7 +91,8 @@ proptest! {
 
     #[test]
     fn the_top_messages_are_those_of_a_stable_sort(pairs in vec((0..4, -3..3), 0..40), count in 0..8usize) {
-        let input = String::from_iter(pairs.iter().enumerate().map(|(id, (a, b))| json!({"id": id, "a": a, "b": b}).to_string()));
+        let records = pairs.iter().enumerate().map(|(id, (a, b))| json!({"id": id, "a": a, "b": b}).to_string());
+        let input = String::from_iter(records);
         let mut ids = Vec::from_iter(0..pairs.len());
         ids.sort_by_key(|&id| (Reverse(pairs[id].0), pairs[id].1));
         let expected = Vec::from_iter(ids.iter().take(count).map(usize::to_string)).join(" ");

@@ -69,13 +69,18 @@ fn an_aggregate_is_told_how_long_each_period_lasted() {
     assert_eq!(Vec::from_iter(evaluation.finish().map(|answer| answer.unwrap().value)), values("[24,24,25] [24]"));
 }
 
+const ZONES: &[&str] = &["Europe/Berlin", "America/Sao_Paulo", "Pacific/Apia", "Australia/Lord_Howe", "Asia/Kathmandu"];
+/// Each period, with a `strftime` pattern that gives all its times the same label.
+const PERIODS: &[(Period, &str)] =
+    &[(Period::Days(1), "%F"), (Period::Weeks(1), "%G-%V"), (Period::Months(1), "%Y-%m")];
+
 proptest! {
     #![proptest_config(seeded(150))]
 
     #[test]
     fn each_message_is_counted_in_its_local_day_week_or_month(
-        zone in select(&["Europe/Berlin", "America/Sao_Paulo", "Pacific/Apia", "Australia/Lord_Howe", "Asia/Kathmandu"][..]),
-        (period, label) in select(&[(Period::Days(1), "%F"), (Period::Weeks(1), "%G-%V"), (Period::Months(1), "%Y-%m")][..]),
+        zone in select(ZONES),
+        (period, label) in select(PERIODS),
         quarter_hours in vec(0..40_000i64, 1..200),
     ) {
         let label = |millis| {
@@ -90,7 +95,8 @@ proptest! {
             evaluation.push(Message::new(0).at(millis));
             *expected.entry(label(millis)).or_default() += 1;
         }
-        let found = evaluation.finish().map(Result::unwrap).map(|answer| (label(answer.time.millis()), answer.value.to().unwrap()));
+        let answers = evaluation.finish().map(Result::unwrap);
+        let found = answers.map(|answer| (label(answer.time.millis()), answer.value.to().unwrap()));
         prop_assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
     }
 }

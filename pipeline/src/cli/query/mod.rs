@@ -1,9 +1,9 @@
 //! `pipeline query`: answers a query over files or stdin.
 //!
-//! [`QueryInputs`] reads records on a thread of its own and hands them to the [`QueryRunner`]. The runner makes a message
-//! of each with the [`RecordConverter`], pushes it into the query, and gives the answers to the [`AnswerPrinter`].
-//! Meanwhile the main thread fires the query's timers, so that answers appear even while a pipe is silent. The two
-//! threads share the runner through a mutex.
+//! [`QueryInputs`] reads records on a thread of its own and hands them to the [`QueryRunner`]. The runner makes a
+//! message of each with the [`RecordConverter`], pushes it into the query, and gives the answers to the
+//! [`AnswerPrinter`]. Meanwhile the main thread fires the query's timers, so that answers appear even while a pipe is
+//! silent. The two threads share the runner through a mutex.
 //!
 //! Terms:
 //! - A *record* is one JSON value or table row of the input. A *message* is what the query gets for it: a value, and

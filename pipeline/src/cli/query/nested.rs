@@ -192,7 +192,7 @@ pub(super) fn path_to_field(value: &Value, name: &str, depth: usize) -> Option<S
     }
 }
 
-/// Returns the innermost value that a path such as `Records.eventTime` reaches, through the first element of each array.
+/// Returns the innermost value that a path such as `Records.eventTime` reaches through the first element of arrays.
 pub(super) fn innermost<'a>(mut value: &'a Value, path: &str) -> &'a Value {
     for name in path.split('.') {
         match &value[name] {

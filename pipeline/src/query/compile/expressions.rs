@@ -60,13 +60,14 @@ impl Compiler<'_> {
         })
     }
 
-    /// Compiles an operand of arithmetic. A constant has to be a number, since it would fail for every message otherwise.
+    /// Compiles an operand of arithmetic. A string that is no number is refused, since every message would fail.
     fn operand(&mut self, term: &Term, scope: &CompileScope) -> Result<ExpressionNode, QueryError> {
         match &term.kind {
             TermKind::Constant(text @ Value::String(_)) if text.quantity().is_err() => {
                 let written = &self.text[term.span.clone()];
                 let reason = format!(
-                    "expected a number; for the field of that name, write .{written}; to join texts, write `[a b].join()`"
+                    "expected a number; for the field of that name, write .{written}; \
+                     to join texts, write `[a b].join()`"
                 );
                 Err(QueryError::new(term.span.clone(), reason))
             }

@@ -8,8 +8,8 @@ use super::stage::{ChainStage, StageState};
 use crate::query::{Aggregate, Moment, Unfit};
 use crate::records::{Calendar, Period, Time, Value};
 
-/// What a periodic operator keeps of a period. Unlike an [`Aggregate`], it sees the moment of each message, and can give
-/// several results.
+/// What a periodic operator keeps of a period. Unlike an [`Aggregate`], it sees the moment of each message, and can
+/// give several results.
 pub trait PeriodState: Clone + Send + Sync + 'static {
     /// Takes a message of the open period.
     fn add(&mut self, message: Value, now: &Moment<'_>) -> Result<(), Unfit>;

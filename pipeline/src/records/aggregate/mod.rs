@@ -14,6 +14,4 @@ mod reduction;
 
 #[cfg(feature = "stream")]
 pub(crate) use operand::Operand;
-#[cfg(feature = "stream")]
-pub(crate) use reduction::Reduction;
-pub(crate) use reduction::{Average, Extreme, Mean, QuantityReduction, Sum};
+pub(crate) use reduction::{Average, Extreme, Mean, QuantityReduction, Reduction, Sum};

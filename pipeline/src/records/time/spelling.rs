@@ -82,7 +82,7 @@ impl TimeSpelling {
         }
     }
 
-    /// Returns the time that a text spells in the format, or else with its year first. A number is not taken for a time.
+    /// Returns the time that a text spells in the format, or else with its year first. It reads no epoch numbers.
     pub(crate) fn recognize(&self, text: &str) -> Option<Time> {
         let text = text.trim();
         if let Some(time) = self.format.as_ref().and_then(|format| parse::with_format(format, text).ok()) {
