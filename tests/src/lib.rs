@@ -52,6 +52,7 @@ mod manual {
         guide_resumable_runs: "docs/guides/resumable-runs.md",
         guide_service: "docs/guides/service.md",
         guide_transactions: "docs/guides/transactions.md",
+        aggregations: "docs/reference/aggregations.md",
         dashboard: "docs/reference/dashboard.md",
         jobs: "docs/reference/jobs.md",
         managing_jobs: "docs/reference/managing-jobs.md",

@@ -1,5 +1,6 @@
 //! The stream engine, through the typed builder, workflow files and the command.
 
+mod aggregations;
 mod batched;
 mod calendars;
 mod cases;

@@ -15,6 +15,12 @@ pub trait Operand: Clone + Default {
     /// Returns the amount as an exact quantity.
     fn into_quantity(self) -> ExactAmount;
 
+    /// Returns whether the amount has a currency.
+    #[cfg(feature = "stream")]
+    fn has_currency(&self) -> bool {
+        false
+    }
+
     /// Adds one sum to another.
     fn add_total(total: &mut Self::Total, more: Self::Total) -> Result<(), ArithmeticError>;
 
@@ -33,6 +39,12 @@ impl Operand for ExactAmount {
     #[inline]
     fn into_quantity(self) -> Self {
         self
+    }
+
+    #[cfg(feature = "stream")]
+    #[inline]
+    fn has_currency(&self) -> bool {
+        self.currency.is_some()
     }
 
     #[inline]

@@ -25,12 +25,6 @@ pub enum NotANumber {
 }
 
 impl ExactAmount {
-    #[cfg(feature = "stream")]
-    #[inline]
-    pub(crate) fn has_currency(&self) -> bool {
-        self.currency.is_some()
-    }
-
     /// Adds a quantity. After a failure, this one is unchanged.
     #[inline]
     pub(crate) fn add(&mut self, other: &Self) -> Result<(), ArithmeticError> {

@@ -1,8 +1,11 @@
 //! Connects an aggregation to a window of a workflow file, and turns its firings into JSON.
 
+use super::members::{DynMember, erase};
+use crate::Error;
 use crate::records::{Object, Text, Value};
 use crate::stream::builder::{Segments, Task};
 use crate::stream::model::{Point, Segment, encode};
+use crate::stream::operators::aggregation::{AggregationExt, Member};
 use crate::stream::operators::{Aggregation, Firing, Trigger, Window};
 
 /// A task whose incoming segments, outputs and groups are all JSON values.
@@ -16,6 +19,84 @@ pub struct AggregationArguments<'a> {
     pub field: Option<&'a str>,
     /// The window's `init`.
     pub init: Option<&'a Value>,
+    /// The third item of `aggregation = [name, field, number]`, which only some built-in aggregations take.
+    pub(super) parameter: Option<&'a Value>,
+}
+
+impl AggregationArguments<'_> {
+    /// Fails if the window gives anything after the field.
+    pub(super) fn expect_no_parameter(self) -> Result<(), Error> {
+        if self.parameter.is_some() {
+            return Err("this aggregation takes nothing after its field".into());
+        }
+        Ok(())
+    }
+}
+
+/// An aggregation that a workflow file has named, before it is put to one of its two uses.
+pub(super) trait JsonAggregation {
+    /// Returns whether fields other than the one that the file names can matter to the aggregation.
+    fn reads_all_fields(&self) -> bool;
+
+    /// Makes it the only aggregation of a window.
+    fn alone(self: Box<Self>) -> AttachWindow;
+
+    /// Makes it one of several.
+    fn into_member(self: Box<Self>) -> Box<dyn DynMember>;
+}
+
+/// Which fields of a record a built-in aggregation reads.
+#[derive(PartialEq)]
+pub(super) enum Reads {
+    /// The field that the file names, if any.
+    NamedField,
+    AllFields,
+}
+
+/// Erases the type of a built-in aggregation.
+pub(super) fn builtin<M>(member: M, reads: Reads) -> Box<dyn JsonAggregation>
+where
+    M: Member<Value, Output: Into<Value>, Value: Into<Value>>,
+{
+    Box::new(Builtin { member, reads })
+}
+
+/// A built-in aggregation. Its values are converted without serde, so that they keep their cells and currencies.
+struct Builtin<M> {
+    member: M,
+    reads: Reads,
+}
+
+impl<M: Member<Value, Output: Into<Value>, Value: Into<Value>>> JsonAggregation for Builtin<M> {
+    fn reads_all_fields(&self) -> bool {
+        self.reads == Reads::AllFields
+    }
+
+    fn alone(self: Box<Self>) -> AttachWindow {
+        attach(self.member.map(Into::<Value>::into))
+    }
+
+    fn into_member(self: Box<Self>) -> Box<dyn DynMember> {
+        erase(self.member)
+    }
+}
+
+/// An aggregation that the program has registered.
+pub(super) struct Registered<A>(pub A);
+
+impl<A: Aggregation<Value>> JsonAggregation for Registered<A> {
+    fn reads_all_fields(&self) -> bool {
+        true
+    }
+
+    fn alone(self: Box<Self>) -> AttachWindow {
+        attach(self.0)
+    }
+
+    fn into_member(self: Box<Self>) -> Box<dyn DynMember> {
+        let to_json = |output: A::Output| encode(&output).unwrap_or_else(|error| format!("not JSON: {error}").into());
+        erase(self.0.optional().map(move |output| output.map(to_json)))
+    }
 }
 
 /// Adds a window with its triggers to a task, and returns each trigger's firings.

@@ -13,6 +13,7 @@ use crate::records::{Object, Value};
 enum ValueType<'a> {
     String,
     OneOrMoreStrings,
+    Aggregation,
     Boolean,
     Number,
     Integer { minimum: u32 },
@@ -38,6 +39,7 @@ impl<'a> ValueType<'a> {
         match types[..] {
             ["string"] => Self::String,
             ["string", "array"] => Self::OneOrMoreStrings,
+            ["string", "array", "object"] => Self::Aggregation,
             ["string", "integer"] => Self::Duration,
             ["string", "number"] => Self::Distance,
             ["boolean"] => Self::Boolean,
@@ -56,6 +58,8 @@ impl<'a> ValueType<'a> {
         match self {
             Self::String => node.text().is_some(),
             Self::OneOrMoreStrings => node.texts().is_some(),
+            // The loader checks what is in the list or the table.
+            Self::Aggregation => matches!(node.value, Value::String(_) | Value::Array(_) | Value::Object(_)),
             Self::Boolean => matches!(node.value, Value::Bool(_)),
             Self::Number => node.value.as_number().is_some(),
             Self::Integer { minimum } => node.integer::<u32>().is_some_and(|integer| integer >= *minimum),
@@ -74,6 +78,7 @@ impl<'a> ValueType<'a> {
         match self {
             Self::String => "a string".into(),
             Self::OneOrMoreStrings => "a string or a list of strings".into(),
+            Self::Aggregation => "a name, a list such as [\"sum\", \"amount\"], or a table of those".into(),
             Self::Boolean => "true or false".into(),
             Self::Number => "a number".into(),
             Self::Integer { minimum } => format!("a whole number from {minimum} to {}", u32::MAX),

@@ -24,6 +24,7 @@ mod fields;
 mod function;
 mod keys;
 mod loader;
+mod members;
 mod projection;
 mod registry;
 mod schema;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::aggregation::{AggregationArguments, AttachWindow, attach};
+use super::aggregation::{AggregationArguments, JsonAggregation, Registered};
 use super::function::{FunctionEntry, FunctionFactory, JsonArguments, JsonFunction, factory};
 use super::settings::Settings;
 use crate::core::shape::Shape;
@@ -25,7 +25,7 @@ type ByName<T> = BTreeMap<String, Arc<T>>;
 /// Creates a plugin from the keys of its task.
 type PluginFactory<P> = dyn Fn(&mut Settings<'_>) -> Result<P, Error> + Send + Sync;
 /// Creates the aggregation of one window.
-type AggregationFactory = dyn Fn(AggregationArguments<'_>) -> Result<AttachWindow, Error> + Send + Sync;
+type AggregationFactory = dyn Fn(AggregationArguments<'_>) -> Result<Box<dyn JsonAggregation>, Error> + Send + Sync;
 
 /// The functions, plugins, aggregations and lifecycles that a workflow file can name.
 ///
@@ -93,12 +93,26 @@ impl Registry {
     }
 
     /// Adds an aggregation. `new` is called for each window that names it, and its error is reported as a mistake.
+    ///
+    /// In a table of several aggregations, its field is null until it has taken a segment.
     pub fn aggregation<A: Aggregation<Value>>(
-        mut self,
+        self,
         name: &str,
         new: impl Fn(AggregationArguments<'_>) -> Result<A, Error> + Send + Sync + 'static,
     ) -> Self {
-        self.aggregations.insert(name.into(), Arc::new(move |arguments| new(arguments).map(attach)));
+        self.json_aggregation(name, move |arguments| {
+            arguments.expect_no_parameter()?;
+            Ok(Box::new(Registered(new(arguments)?)))
+        })
+    }
+
+    /// Adds an aggregation whose type is already erased.
+    pub(super) fn json_aggregation(
+        mut self,
+        name: &str,
+        new: impl Fn(AggregationArguments<'_>) -> Result<Box<dyn JsonAggregation>, Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.aggregations.insert(name.into(), Arc::new(new));
         self
     }
 

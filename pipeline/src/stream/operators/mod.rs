@@ -49,7 +49,4 @@ pub(crate) use route::{Condition, ConditionTest, OutputEdit, RouteDecision, Rout
 pub use route::{Failing, Route, Routing};
 pub(crate) use watermark::InputGroup;
 pub use window::{Aggregation, Amount, Firing, Punctuation, Trigger, Window, aggregation};
-pub(crate) use window::{
-    Computation, Grouping, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSpec, average, conj, count, max,
-    min, sum,
-};
+pub(crate) use window::{Computation, Grouping, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSpec, count};

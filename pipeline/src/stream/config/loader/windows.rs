@@ -48,7 +48,10 @@ impl Loader<'_> {
 
         window.spec.location = entry.location();
         let setting = |key: &str| {
-            let text = || entry.get(key).texts().map_or(entry.value[key].to_string(), |texts| texts.join(" "));
+            let text = || match key {
+                "aggregation" => super::aggregation::saved_text(&entry.value[key]),
+                _ => entry.get(key).texts().map_or(entry.value[key].to_string(), |texts| texts.join(" ")),
+            };
             entry.has(key).then(text)
         };
         let settings = ["aggregation", "window-key", "init", "time-format", "time-unit"];

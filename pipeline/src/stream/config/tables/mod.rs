@@ -6,6 +6,7 @@
 
 #![expect(dead_code, reason = "only the schemas of these types are used")]
 
+mod aggregation;
 mod task;
 mod values;
 mod window;

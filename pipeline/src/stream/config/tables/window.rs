@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 
-use super::values::{DistanceValue, DurationValue, OneOrMoreStrings, TimeUnitName};
+use super::aggregation::AggregationValue;
+use super::values::{DistanceValue, DurationValue, TimeUnitName};
 
 /// A window.
 #[derive(JsonSchema)]
@@ -16,8 +17,8 @@ pub(super) struct WindowTable {
     task: String,
     /// How the window's extents are laid out.
     r#type: WindowTypeName,
-    /// `count`, `conj`, `[sum | min | max | average, field]`, or a registered aggregation.
-    aggregation: OneOrMoreStrings,
+    /// A name such as `count`, a list such as `["sum", "amount"]` or `["top", "price", 3]`, or a table of those.
+    aggregation: AggregationValue,
     /// The field that holds a segment's number or time.
     window_key: Option<String>,
     /// The length of a fixed or sliding extent.

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::records::aggregate::Operand;
-use crate::records::{Audience, ExactAmount, NotANumber, Number, Value};
+use crate::records::{Audience, Currency, Exact, ExactAmount, NotANumber, Number, Value};
 use crate::stream::model::Segment;
 
 /// What can be summed: a number, a [`Value`], or an `Option` of either. Small integers are summed in 64 bits.
@@ -36,6 +36,9 @@ pub trait Numeric: Operand<Total: Segment + DeserializeOwned> + Segment + Deseri
 
     /// Returns the value to fire for a sum.
     fn output_of_total(total: &Self::Total) -> Self::Output;
+
+    /// Returns the value to fire for a number that an amount of this type was converted to.
+    fn output_of_number(number: Number, currency: Option<Currency>) -> Self::Output;
 }
 
 /// Implements [`Numeric`] for each wide integer type, and [`Amount`] for the types that are widened to it.
@@ -51,6 +54,10 @@ macro_rules! integers {
 
             fn output_of_total(total: &Self) -> Self {
                 *total
+            }
+
+            fn output_of_number(number: Number, _: Option<Currency>) -> Self {
+                number.as_i128().expect("an integer stays one") as Self
             }
         }
 
@@ -81,6 +88,10 @@ impl Numeric for f64 {
     fn output_of_total(total: &ExactAmount) -> Self {
         Number::output_of_total(total).as_f64()
     }
+
+    fn output_of_number(number: Number, _: Option<Currency>) -> Self {
+        number.as_f64()
+    }
 }
 
 impl Numeric for Number {
@@ -93,6 +104,10 @@ impl Numeric for Number {
 
     fn output_of_total(total: &ExactAmount) -> Self {
         total.exact.nearest().expect("adding refuses a total that is not finite")
+    }
+
+    fn output_of_number(number: Number, _: Option<Currency>) -> Self {
+        number
     }
 }
 
@@ -107,6 +122,10 @@ impl Numeric for ExactAmount {
 
     fn output_of_total(total: &ExactAmount) -> Value {
         total.to_value()
+    }
+
+    fn output_of_number(number: Number, currency: Option<Currency>) -> Value {
+        Self::in_currency(Exact::Number(number), currency).to_value()
     }
 }
 

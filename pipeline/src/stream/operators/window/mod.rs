@@ -27,7 +27,7 @@ mod set;
 mod state;
 
 pub use aggregation::Aggregation;
-pub(crate) use aggregation::{average, conj, count, max, min, sum};
+pub(crate) use aggregation::count;
 pub use amount::Amount;
 pub(crate) use definition::{Computation, TriggerKind, WindowKind, WindowSpec};
 pub use definition::{Firing, Punctuation, Trigger, Window};

@@ -14,16 +14,22 @@ pub trait WindowReduction<N>:
 {
     /// What a firing carries.
     type Output: Segment;
+    /// What the reduction gives as one of several aggregations, where it may have had no amounts.
+    type MemberValue: Segment;
 
     /// Returns the name under which checkpoints hold the reduction's states.
     fn name(&self) -> &str;
 
     /// Returns the value to fire for a state.
     fn output(state: &Self::State) -> Self::Output;
+
+    /// Returns the value of a state that may have had no amounts.
+    fn member_value(state: &Self::State) -> Self::MemberValue;
 }
 
 impl<N: Numeric> WindowReduction<N> for Sum {
     type Output = N::Output;
+    type MemberValue = N::Output;
 
     fn name(&self) -> &str {
         "sum"
@@ -32,10 +38,15 @@ impl<N: Numeric> WindowReduction<N> for Sum {
     fn output(total: &N::Total) -> N::Output {
         N::output_of_total(total)
     }
+
+    fn member_value(total: &N::Total) -> N::Output {
+        N::output_of_total(total)
+    }
 }
 
 impl<N: Numeric> WindowReduction<N> for Extreme {
     type Output = N::Output;
+    type MemberValue = Option<N::Output>;
 
     fn name(&self) -> &str {
         if *self == Self::MIN { "min" } else { "max" }
@@ -44,10 +55,15 @@ impl<N: Numeric> WindowReduction<N> for Extreme {
     fn output(extreme: &Option<N>) -> N::Output {
         extreme.clone().unwrap_or_default().into_output()
     }
+
+    fn member_value(extreme: &Option<N>) -> Option<N::Output> {
+        extreme.clone().map(N::into_output)
+    }
 }
 
 impl<N: Numeric> WindowReduction<N> for Average {
     type Output = f64;
+    type MemberValue = Option<f64>;
 
     fn name(&self) -> &str {
         "average"
@@ -55,5 +71,9 @@ impl<N: Numeric> WindowReduction<N> for Average {
 
     fn output(mean: &Mean) -> f64 {
         mean.number().map_or(f64::NAN, Number::as_f64)
+    }
+
+    fn member_value(mean: &Mean) -> Option<f64> {
+        mean.number().map(Number::as_f64)
     }
 }

@@ -107,7 +107,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
                 return Err(format!("its key {key} is later than the allowed lateness, so its extent has been freed"));
             }
         }
-        if core.aggregation.may_conflict(segment) {
+        if A::CHECKS_STATE {
             match &self.store {
                 ExtentStore::ByExtent(tables) => tables.check(core, segment, group)?,
                 ExtentStore::ByGroup(groups) => groups.check(core, segment, group, key)?,

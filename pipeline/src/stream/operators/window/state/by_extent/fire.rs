@@ -125,6 +125,7 @@ impl<K: Key, S> ExtentTables<K, S> {
             self.extents.create(id, self.panes.next_due(), |_| ());
         }
         let merged = self.extents.change(id, |table| self.panes.merge_next(&core.rules, &core.aggregation, table));
+        self.combined.renew(&core.aggregation, &self.panes.tables);
         merged.unwrap_or(Ok(()))
     }
 

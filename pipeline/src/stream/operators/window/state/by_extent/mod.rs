@@ -4,7 +4,7 @@
 //! state. A trigger fires a whole table, and a discarding trigger deletes it, so rows are never removed one by one.
 //! [`ExtentTables`] adds segments here, and runs the triggers in [`fire`]. The [`table_map`] holds the [`table`]s, each
 //! of which records its [`changes`] for the triggers and for the checkpoints that [`saved`] writes. A sliding window
-//! may add its segments to [`panes`] instead.
+//! may add its segments to [`panes`] instead, whose [`combined`] state shows quickly that a segment fits them all.
 //!
 //! Terms:
 //! - An *extent* is the aggregate of one range of keys, for one group. Here it is one *row* of a table, whose *id* is
@@ -14,6 +14,7 @@
 //!   point at which a trigger fires it or it expires, and is then *ready* for the triggers to be run on it.
 
 mod changes;
+mod combined;
 mod fire;
 mod panes;
 mod saved;
@@ -22,6 +23,7 @@ mod table_map;
 
 use std::collections::BTreeSet;
 
+use self::combined::CombinedPanes;
 use self::fire::TableFiring;
 use self::panes::Panes;
 use self::table_map::TableMap;
@@ -36,6 +38,7 @@ use crate::stream::operators::window::aggregation::Aggregation;
 pub struct ExtentTables<K, S> {
     extents: TableMap<K, S>,
     panes: Panes<K, S>,
+    combined: CombinedPanes<S>,
     /// Whether segments go to the panes until their extents are due.
     uses_panes: bool,
     /// The watermarks at which tables are due, each with the table's id. An entry may outlive its table.
@@ -60,6 +63,7 @@ impl<K: Key, S> ExtentTables<K, S> {
         Self {
             extents: TableMap::new(rules.triggers.len()),
             panes: Panes::new(),
+            combined: CombinedPanes::new(&core.aggregation),
             uses_panes,
             due: BTreeSet::new(),
             ready: BTreeSet::new(),
@@ -85,7 +89,9 @@ impl<K: Key, S> ExtentTables<K, S> {
         A: Aggregation<T, State = S>,
     {
         let extents = self.extents.range(core.span.first..=core.span.last).map(|(_, table)| table);
-        for table in extents.chain(self.panes.sharing_an_extent(&core.rules, core.span)) {
+        let may_conflict = self.uses_panes && !self.combined.fits(&core.aggregation, segment);
+        let panes = may_conflict.then(|| self.panes.sharing_an_extent(&core.rules, core.span));
+        for table in extents.chain(panes.into_iter().flatten()) {
             if let Some(state) = table.groups.get(group) {
                 core.aggregation.check(state, segment)?;
             }
@@ -111,8 +117,7 @@ impl<K: Key, S> ExtentTables<K, S> {
                 return Ok(());
             }
             run.add_each(|segment, group| {
-                // A conflict with another pane of the extent would not show in this one.
-                if is_pane && aggregation.may_conflict(segment) {
+                if A::CHECKS_STATE && is_pane && !self.combined.add_if_it_fits(aggregation, segment) {
                     return Ok(false);
                 }
                 table.update(group, || aggregation.start(), |state| aggregation.add_if_taken(state, segment))
@@ -136,6 +141,9 @@ impl<K: Key, S> ExtentTables<K, S> {
             let is_freed = rules.is_freed(id, watermark.greatest);
             if self.uses_panes {
                 if !is_freed && !self.panes.has_merged(id) && watermark.greatest < rules.first_due(id) {
+                    if A::CHECKS_STATE {
+                        self.combined.add(aggregation, segment);
+                    }
                     return self.panes.change(rules, *span, add_to).map(drop);
                 }
                 self.panes.skip_through(rules, id);

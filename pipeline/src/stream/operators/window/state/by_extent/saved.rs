@@ -201,6 +201,7 @@ impl<K: Key, S: Serialize + DeserializeOwned> ExtentTables<K, S> {
         self.panes.tables.restore(&panes_part(&core.id), restored, |bits| bits, first_due)?;
         self.panes.merged_through = merged_through;
         self.panes.find_next(rules);
+        self.combined.renew(&core.aggregation, &self.panes.tables);
         // A shorter delay may have made extents due, and a new trigger may have no use for panes.
         while self.panes.next_extent().is_some()
             && (!self.uses_panes || self.panes.next_due() <= core.watermark.greatest)

@@ -47,7 +47,7 @@ impl<K: Key, S> TableMap<K, S> {
         self.tables.range(ids).map(|(&id, table)| (id, table))
     }
 
-    pub fn ids(&self) -> impl Iterator<Item = Point> {
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = Point> {
         self.tables.keys().copied()
     }
 

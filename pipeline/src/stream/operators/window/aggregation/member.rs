@@ -1,0 +1,124 @@
+//! Several aggregations in one window, written as a tuple.
+
+use super::Aggregation;
+use crate::Error;
+use crate::stream::model::Segment;
+
+/// An aggregation that can be one of several in a tuple.
+///
+/// A tuple of 2 to 12 members is an [`Aggregation`] and a member itself, and fires a tuple of their values. The tuple
+/// takes a segment if any member takes it. If a member rejects a segment, no member changes.
+///
+/// So a member may have skipped every segment of an extent, and its value has to be able to say so. The values of
+/// [`count`](super::count), [`sum`](super::sum), [`conj`](super::conj) and [`fold`](super::fold()) are their outputs.
+/// Those of the other built-in aggregations are `Option`s. [`optional`](super::AggregationExt::optional) makes a member
+/// of any aggregation.
+///
+/// To implement this trait yourself, make [`add`](Aggregation::add) ignore the segments that
+/// [`takes`](Aggregation::takes) skips.
+///
+/// # Panics
+///
+/// Adding a tuple to a window panics if two of its members have the same [name](Aggregation::name), as two sums have.
+/// A checkpoint could not tell if such members were swapped. Use [`named`](super::AggregationExt::named) on one of
+/// them.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be one of several aggregations",
+    note = "call `.optional()` on it, from `AggregationExt`, so that its value is `None` if it has taken no segment"
+)]
+pub trait Member<T>: Aggregation<T> {
+    /// What the member gives to its tuple.
+    type Value: Segment;
+
+    /// Returns the value of a state that may have taken no segment.
+    fn value(&self, state: &Self::State) -> Self::Value;
+}
+
+/// Returns the name of a tuple whose members have these names.
+fn tuple_name(names: &[String]) -> String {
+    for (index, name) in names.iter().enumerate() {
+        assert!(
+            !names[..index].contains(name),
+            "two aggregations of a tuple are called `{name}`; tell them apart with `.named(..)`"
+        );
+    }
+    format!("({})", names.join(", "))
+}
+
+/// Implements [`Aggregation`] and [`Member`] for the tuple with these type parameters and indexes.
+macro_rules! tuple {
+    ($($member:ident $index:tt),*) => {
+        impl<T, $($member: Member<T>),*> Aggregation<T> for ($($member,)*) {
+            type State = ($($member::State,)*);
+            type Output = ($($member::Value,)*);
+
+            fn name(&self) -> String {
+                tuple_name(&[$(self.$index.name()),*])
+            }
+
+            fn start(&self) -> Self::State {
+                ($(self.$index.start(),)*)
+            }
+
+            /// Asks every member, since a later one may reject what an earlier one takes.
+            #[inline]
+            fn takes(&self, segment: &T) -> Result<bool, String> {
+                Ok($(self.$index.takes(segment)?)|*)
+            }
+
+            const CHECKS_STATE: bool = $($member::CHECKS_STATE)||*;
+
+            #[inline]
+            fn check(&self, state: &Self::State, segment: &T) -> Result<(), String> {
+                $(if $member::CHECKS_STATE {
+                    self.$index.check(&state.$index, segment)?;
+                })*
+                Ok(())
+            }
+
+            #[inline]
+            fn add(&self, state: &mut Self::State, segment: &T) -> Result<(), Error> {
+                self.check(state, segment)?;
+                $(self.$index.add(&mut state.$index, segment)?;)*
+                Ok(())
+            }
+
+            fn can_merge(&self) -> bool {
+                $(self.$index.can_merge())&&*
+            }
+
+            fn merge(&self, earlier: &mut Self::State, later: Self::State) -> Result<(), Error> {
+                $(self.$index.merge(&mut earlier.$index, later.$index)?;)*
+                Ok(())
+            }
+
+            fn copy_state(&self, state: &Self::State) -> Option<Self::State> {
+                Some(($(self.$index.copy_state(&state.$index)?,)*))
+            }
+
+            fn output(&self, state: &Self::State) -> Self::Output {
+                ($(self.$index.value(&state.$index),)*)
+            }
+        }
+
+        impl<T, $($member: Member<T>),*> Member<T> for ($($member,)*) {
+            type Value = Self::Output;
+
+            fn value(&self, state: &Self::State) -> Self::Output {
+                self.output(state)
+            }
+        }
+    };
+}
+
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
+tuple!(A 0, B 1, C 2, D 3, E 4);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10);
+tuple!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10, L 11);

@@ -1,0 +1,169 @@
+//! The aggregations that keep the segments with the greatest or least keys.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Aggregation, AggregationExt, Member, Sortable, failure, or_panic};
+use crate::Error;
+use crate::records::aggregate::{SortKey, Unit};
+use crate::stream::model::Segment;
+
+/// The most segments that [`top`] and [`bottom`] keep.
+const LENGTH_LIMIT: usize = 10_000;
+
+/// Keeps the segment with the greatest key. Ties and skipped segments are as in [`top`].
+pub fn max_by<T: Segment + DeserializeOwned, S: Sortable>(
+    key: impl Fn(&T) -> S + Send + 'static,
+) -> impl Member<T, Output = Option<T>, Value = Option<T>> {
+    Ranked { name: "max-by".into(), wanted: Ordering::Greater, length: 1, key }.map(|best| best?.pop())
+}
+
+/// Keeps the segment with the least key. Ties and skipped segments are as in [`top`].
+pub fn min_by<T: Segment + DeserializeOwned, S: Sortable>(
+    key: impl Fn(&T) -> S + Send + 'static,
+) -> impl Member<T, Output = Option<T>, Value = Option<T>> {
+    Ranked { name: "min-by".into(), wanted: Ordering::Less, length: 1, key }.map(|best| best?.pop())
+}
+
+/// Keeps the `n` segments with the greatest keys, the greatest first. A segment whose key is `None` is skipped.
+///
+/// Among equal keys, the segment that arrived first ranks higher. When sessions merge, the earlier session's does.
+///
+/// # Panics
+///
+/// Panics unless `n` is from 1 to 10,000.
+#[track_caller]
+pub fn top<T: Segment + DeserializeOwned, S: Sortable>(
+    n: usize,
+    key: impl Fn(&T) -> S + Send + 'static,
+) -> impl Member<T, Output = Option<Vec<T>>, Value = Option<Vec<T>>> {
+    Ranked { name: format!("top {n}"), wanted: Ordering::Greater, length: or_panic(ranking_length(n)), key }
+}
+
+/// Like [`top`], but keeps the `n` segments with the least keys, the least first.
+///
+/// # Panics
+///
+/// Panics unless `n` is from 1 to 10,000.
+#[track_caller]
+pub fn bottom<T: Segment + DeserializeOwned, S: Sortable>(
+    n: usize,
+    key: impl Fn(&T) -> S + Send + 'static,
+) -> impl Member<T, Output = Option<Vec<T>>, Value = Option<Vec<T>>> {
+    Ranked { name: format!("bottom {n}"), wanted: Ordering::Less, length: or_panic(ranking_length(n)), key }
+}
+
+/// Returns the number of segments to keep, or says why so many cannot be kept.
+pub(crate) fn ranking_length(n: usize) -> Result<usize, String> {
+    match n {
+        1..=LENGTH_LIMIT => Ok(n),
+        _ => Err(format!("the number of segments to keep must be from 1 to {LENGTH_LIMIT}, not {n}")),
+    }
+}
+
+/// An aggregation that keeps the segments with the best keys.
+pub(crate) struct Ranked<F> {
+    pub name: String,
+    /// How a key compares to a worse one.
+    pub wanted: Ordering,
+    /// How many segments are kept, which is at least 1.
+    pub length: usize,
+    pub key: F,
+}
+
+/// The state of a [`Ranked`].
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ranking<T> {
+    /// The best segments with their keys, the best first. A deque makes keys that keep rising cheap to insert.
+    best: VecDeque<(SortKey, T)>,
+    /// The unit of all keys so far, including those that were not kept.
+    unit: Option<Unit>,
+}
+
+impl<F> Ranked<F> {
+    /// Returns the unit of a ranking once keys of another unit have joined it.
+    #[inline]
+    fn joint_unit<T>(&self, ranking: &Ranking<T>, unit: Unit) -> Result<Unit, String> {
+        unit.after(ranking.unit).map_err(|error| failure(&self.name, error))
+    }
+
+    /// Orders two keys with the better one first.
+    #[inline]
+    fn best_first(&self, a: &SortKey, b: &SortKey) -> Ordering {
+        if self.wanted.is_lt() { a.compare(b) } else { b.compare(a) }
+    }
+}
+
+impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static> Aggregation<T> for Ranked<F> {
+    type State = Ranking<T>;
+    type Output = Option<Vec<T>>;
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn start(&self) -> Ranking<T> {
+        Ranking { best: VecDeque::new(), unit: None }
+    }
+
+    #[inline]
+    fn takes(&self, segment: &T) -> Result<bool, String> {
+        Ok((self.key)(segment).sort_key()?.is_some())
+    }
+
+    const CHECKS_STATE: bool = S::MAY_MIX_UNITS;
+
+    fn check(&self, ranking: &Ranking<T>, segment: &T) -> Result<(), String> {
+        if let Some(key) = (self.key)(segment).sort_key()? {
+            self.joint_unit(ranking, key.unit())?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add(&self, ranking: &mut Ranking<T>, segment: &T) -> Result<(), Error> {
+        let Some(key) = (self.key)(segment).sort_key()? else { return Ok(()) };
+        ranking.unit = Some(self.joint_unit(ranking, key.unit())?);
+        let best = &mut ranking.best;
+        match best.get(self.length - 1) {
+            Some((worst, _)) if self.best_first(worst, &key).is_le() => return Ok(()),
+            Some(_) => best.truncate(self.length - 1),
+            // Many extents never get a second segment, and a deque would start with room for four.
+            None if best.is_empty() => best.reserve_exact(1),
+            None => {}
+        }
+        let place = best.partition_point(|(kept, _)| self.best_first(kept, &key).is_le());
+        best.insert(place, (key, segment.clone()));
+        Ok(())
+    }
+
+    fn can_merge(&self) -> bool {
+        true
+    }
+
+    fn merge(&self, earlier: &mut Ranking<T>, mut later: Ranking<T>) -> Result<(), Error> {
+        let Some(unit) = later.unit else { return Ok(()) };
+        earlier.unit = Some(self.joint_unit(earlier, unit)?);
+        earlier.best.append(&mut later.best);
+        // The stable sort keeps the earlier session's segments first among equals, and merges the runs in linear time.
+        earlier.best.make_contiguous().sort_by(|(a, _), (b, _)| self.best_first(a, b));
+        earlier.best.truncate(self.length);
+        earlier.best.shrink_to_fit();
+        Ok(())
+    }
+
+    fn output(&self, ranking: &Ranking<T>) -> Option<Vec<T>> {
+        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|(_, segment)| segment.clone()).collect())
+    }
+}
+
+impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static> Member<T> for Ranked<F> {
+    type Value = Option<Vec<T>>;
+
+    fn value(&self, ranking: &Ranking<T>) -> Option<Vec<T>> {
+        self.output(ranking)
+    }
+}
