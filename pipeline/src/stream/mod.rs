@@ -51,6 +51,7 @@ pub use operators::{
     Aggregation, Amount, Failing, Firing, Lifecycle, Punctuation, Route, Routing, TaskOutput, Trigger, Window,
     aggregation,
 };
+pub use operators::{IntervalJoin, LookupJoin};
 
 /// Where a workflow's segments come from and go to. Implement [`InputPlugin`](plugin::InputPlugin) or
 /// [`OutputPlugin`](plugin::OutputPlugin) for a source or destination of your own.

@@ -23,7 +23,7 @@ use crate::stream::Summary;
 use crate::{CircuitState, Family, Product};
 
 /// The counts of a stream's task that can fall. All its other counts are counters.
-const TASK_GAUGES: [&str; 4] = ["queued", "unmatched", "ids", "groups"];
+const TASK_GAUGES: [&str; 5] = ["queued", "unmatched", "lookup_keys", "ids", "groups"];
 
 /// Returns the metrics in Prometheus's text format.
 #[utoipa::path(get, path = "/metrics", responses((status = OK, body = String, content_type = "text/plain")))]

@@ -17,6 +17,7 @@
 //!   *rerun* computes again what an earlier task made of that segment.
 //! - A *port* collects the edges that leave a task or a trigger, and an *inlet* makes the edges into a task.
 
+mod joins;
 mod running;
 mod segments;
 mod successors;

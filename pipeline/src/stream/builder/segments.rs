@@ -49,7 +49,7 @@ impl<T: Segment> Segments<T> {
         rerun: Option<RerunSlot<T>>,
     ) -> Self {
         let connect = move |workflow: &mut WorkflowParts, to, new_edge: NewEdge<T>| {
-            workflow.graph.links.push(TaskLink { from, to, kind });
+            workflow.graph.links.push(TaskLink::new(from, to, kind));
             port.add(new_edge());
         };
         Self { workflow: workflow.clone(), connectors: vec![Arc::new(connect)], reruns: rerun.into_iter().collect() }

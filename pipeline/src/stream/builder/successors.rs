@@ -11,7 +11,7 @@ use crate::core::shape::{Nothing, Shape};
 use crate::core::types::Accepts;
 use crate::core::{ComponentSpec, lock};
 use crate::stream::connectors::OutputPlugin;
-use crate::stream::graph::{TaskRole, TaskSpec};
+use crate::stream::graph::{JoinSpec, TaskRole, TaskSpec};
 use crate::stream::model::{Item, Key, Segment, encode};
 use crate::stream::operators::{
     ComponentFunction, PairJoin, TaskFunction, TaskOutput, TaskPipeline, bulk_results_problem, flat_map,
@@ -132,7 +132,7 @@ impl<T: Segment> Segments<T> {
         let pairs =
             PairJoin::new(move |segment: &T| key(segment).ok_or_else(|| "it has no key to be joined by".into()), merge);
         self.task(name).change(|spec, parts| {
-            spec.join = Some("a key".into());
+            spec.join = Some(JoinSpec::pair("a key".into()));
             parts.join = Some(Box::new(pairs));
             parts.group = Some(Arc::new(key_as_json));
         })

@@ -18,6 +18,11 @@ impl KeyFields {
         node.texts().map(|names| Self { names, is_list: node.text().is_none() })
     }
 
+    /// Makes a list of one field the same key as that field alone.
+    pub fn without_needless_list(self) -> Self {
+        Self { is_list: self.names.len() != 1, ..self }
+    }
+
     /// Returns the segment's group, in which a table's cell counts as it was written.
     #[inline]
     pub fn read(&self, segment: &Value) -> Value {

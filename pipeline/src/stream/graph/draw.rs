@@ -4,6 +4,7 @@ use super::spec::{EdgeKind, Graph, TaskLink};
 use super::task::{TaskRole, TaskSpec};
 use crate::core::mermaid::{Direction, Flowchart, LinkStyle, NodeShape};
 use crate::stream::observe::{Arrow, Diagram};
+use crate::stream::operators::JoinSide;
 
 /// Describes the workflow for the dashboard.
 pub fn diagram(graph: &Graph) -> Diagram {
@@ -64,22 +65,31 @@ fn details(task: &TaskSpec) -> Vec<String> {
     let peers = task.peers().max;
     let lines = [
         task.plugin.as_ref().map(|about| about.description.clone()),
-        task.join.as_ref().map(|key| format!("join by {key}")),
+        task.join.as_ref().map(|join| format!("join by {}", join.description)),
         task.function.clone().filter(|function| *function != task.name),
-        task.group.as_ref().filter(|_| task.join.is_none()).map(|key| format!("grouped by {key}")),
+        task.group.as_ref().filter(|_| !task.has_pair_join()).map(|key| format!("grouped by {key}")),
         (peers > 1).then(|| format!("{peers} peers")),
     ];
     lines.into_iter().flatten().collect()
 }
 
-/// Labels a link with its trigger, or with the kind of the first flow condition that names its target.
-fn arrow(graph: &Graph, &TaskLink { from, to, kind }: &TaskLink) -> Arrow {
+/// Labels a link with its trigger, or with the kind of the first flow condition that names its target. A link to
+/// the second side of a join says so.
+fn arrow(graph: &Graph, link: &TaskLink) -> Arrow {
+    let &TaskLink { from, to, kind, side } = link;
     let source = &graph.tasks[from];
     let (label, is_for_errors) = match (kind, source.routes_naming(&graph.tasks[to].name).next()) {
         (EdgeKind::Firings { window, trigger }, _) => (source.windows[window].triggers[trigger].to_string(), false),
         (_, Some(route)) if route.is_for_errors => ("on error".into(), true),
         (_, Some(_)) => ("on condition".into(), false),
         (_, None) => (String::new(), false),
+    };
+    let label = match side {
+        JoinSide::First => label,
+        JoinSide::Second => {
+            let role = if graph.is_lookup(link) { "lookup" } else { "with" };
+            if label.is_empty() { role.into() } else { format!("{role}, {label}") }
+        }
     };
     Arrow { from, to, label, is_for_errors }
 }

@@ -1,12 +1,55 @@
-//! Finds the predecessors of a join, which are its sides.
+//! The kinds of join, and the predecessors that are a join's sides.
 
-use super::spec::{EdgeKind, Graph};
-use crate::stream::operators::{JoinSide, JoinSides};
+use super::spec::{EdgeKind, Graph, TaskLink};
+use crate::core::join_with_commas;
+use crate::stream::operators::{JoinSide, JoinSides, JoinSpan};
 
 const DEAD_LETTERS: &str = "the dead letters";
 
-/// Returns the sides of a join that has two predecessors, and the side of each edge into it.
-pub fn join_sides(graph: &Graph, task: usize) -> Option<(JoinSides, Vec<JoinSide>)> {
+/// All of a join that does not depend on the types of its segments.
+pub struct JoinSpec {
+    pub kind: JoinKind,
+    /// What the join's saved state depends on, in words that follow "join by".
+    pub description: String,
+    /// The key fields of each side, if a workflow file names them and the join is no pair join.
+    pub key_fields: Option<[Vec<String>; 2]>,
+}
+
+#[derive(Clone, Copy)]
+pub enum JoinKind {
+    /// Each segment is merged with one partner.
+    Pair,
+    /// Each segment of the first side is merged with the newest record of the second.
+    Lookup,
+    /// Each segment is merged with all of the other side that are near it in time.
+    Interval(JoinSpan),
+}
+
+impl JoinSpec {
+    pub fn pair(key: String) -> Self {
+        Self { kind: JoinKind::Pair, description: key, key_fields: None }
+    }
+
+    /// Describes a lookup join or an interval join, given the descriptions of its key and of its second side.
+    pub fn two_sided(kind: JoinKind, key: &str, second_side: &str) -> Self {
+        let description = match kind {
+            JoinKind::Interval(span) => format!("{key}, with {second_side} {span}"),
+            JoinKind::Pair | JoinKind::Lookup => format!("{key}, looked up in {second_side}"),
+        };
+        Self { kind, description, key_fields: None }
+    }
+}
+
+/// Names the predecessors on the second side of a lookup join or an interval join.
+pub fn second_side_names(graph: &Graph, task: usize) -> String {
+    let links = graph.links_to(task).filter(|link| link.side == JoinSide::Second);
+    let mut names: Vec<_> = links.filter_map(|link| source_name(graph, link)).collect();
+    names.sort();
+    join_with_commas(names)
+}
+
+/// Returns the sides of a pair join that has two predecessors, and the side of each edge into it.
+pub fn pair_sides(graph: &Graph, task: usize) -> Option<(JoinSides, Vec<JoinSide>)> {
     let sides: JoinSides = predecessors(graph, task).try_into().ok()?;
     let side_of = |source: String| if source == sides[0] { JoinSide::First } else { JoinSide::Second };
     let edges = edge_sources(graph, task).into_iter().map(side_of).collect();
@@ -27,19 +70,21 @@ pub fn predecessors(graph: &Graph, task: usize) -> Vec<String> {
 /// Names the source of each edge into the task, in the order in which the edges are made. The dead letters come last
 /// and are named once, though they have many edges. These names are saved in checkpoints.
 fn edge_sources(graph: &Graph, task: usize) -> Vec<String> {
-    let mut sources = Vec::new();
-    for link in graph.links_to(task) {
-        let from = &graph.tasks[link.from];
-        match link.kind {
-            EdgeKind::Outputs => sources.push(from.name.clone()),
-            EdgeKind::Firings { window, trigger } => {
-                sources.push(format!("trigger {} of window `{}`", trigger + 1, from.windows[window].id));
-            }
-            EdgeKind::Rejects => {}
-        }
-    }
+    let mut sources: Vec<_> = graph.links_to(task).filter_map(|link| source_name(graph, link)).collect();
     if graph.dead_letter_tasks.contains(&task) {
         sources.push(DEAD_LETTERS.into());
     }
     sources
+}
+
+/// Names the task or trigger that a link leaves. Returns `None` for a link of dead letters.
+fn source_name(graph: &Graph, link: &TaskLink) -> Option<String> {
+    let from = &graph.tasks[link.from];
+    match link.kind {
+        EdgeKind::Outputs => Some(from.name.clone()),
+        EdgeKind::Firings { window, trigger } => {
+            Some(format!("trigger {} of window `{}`", trigger + 1, from.windows[window].id))
+        }
+        EdgeKind::Rejects => None,
+    }
 }

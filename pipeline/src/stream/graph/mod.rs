@@ -12,19 +12,21 @@
 //! - A *flow condition*, or *route*, chooses which successors of a task get an output.
 //! - An *extent* is a window's aggregate of one range of keys, for one group. A *firing* is the value that a trigger
 //!   sends for an extent.
-//! - A *bulk* function takes each whole batch. A join's *sides* are its two predecessors.
+//! - A *bulk* function takes each whole batch. A join's *sides* are the two sets of predecessors that it combines.
 //! - A *mistake* is a fault in the definition of a workflow, with the line that it is on.
 
 mod check;
 mod draw;
 mod joins;
+mod read_order;
 mod shape;
 mod spec;
 mod task;
 
-pub(crate) use check::{check, check_to_run, missing_files, warnings};
+pub(crate) use check::{KeyPlacement, check, check_to_run, key_placement, missing_files, warnings};
 pub(crate) use draw::{diagram, mermaid};
-pub(crate) use joins::join_sides;
+pub(crate) use joins::{JoinKind, JoinSpec, pair_sides, second_side_names};
+pub(crate) use read_order::{ReadOrder, inputs_of_side};
 pub(crate) use shape::{InputShape, WindowShape, WorkflowShape};
 pub(crate) use spec::{EdgeKind, Graph, TaskLink};
 pub(crate) use task::{PeerPolicy, PeerRange, TaskRole, TaskSpec, Ticker};

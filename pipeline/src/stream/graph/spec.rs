@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::joins::JoinKind;
 use super::task::{TaskRole, TaskSpec};
 use crate::stream::connectors::About;
 use crate::stream::model::PeerConfig;
+use crate::stream::operators::JoinSide;
 use crate::{Location, Mistake};
 
 /// The specification of a workflow. A task is known by its index in `tasks`.
@@ -43,6 +45,8 @@ pub struct TaskLink {
     pub from: usize,
     pub to: usize,
     pub kind: EdgeKind,
+    /// The side of a lookup join or an interval join that the edge leads to. For any other task it is the first.
+    pub side: JoinSide,
 }
 
 /// What travels along an edge.
@@ -59,6 +63,10 @@ pub enum EdgeKind {
 }
 
 impl TaskLink {
+    pub fn new(from: usize, to: usize, kind: EdgeKind) -> Self {
+        Self { from, to, kind, side: JoinSide::First }
+    }
+
     pub fn is_firings(&self) -> bool {
         matches!(self.kind, EdgeKind::Firings { .. })
     }
@@ -106,37 +114,32 @@ impl Graph {
 
     /// Returns for each task whether it is one of `tasks`, or a path leads to it from one of them.
     pub fn downstream(&self, tasks: impl IntoIterator<Item = usize>) -> Vec<bool> {
-        self.reachable(tasks, self.links.iter().map(|link| (link.from, link.to)))
+        reachable(self.tasks.len(), tasks, self.links.iter().map(|link| (link.from, link.to)))
     }
 
     /// Returns for each task whether it is one of `tasks`, or a path leads from it to one of them.
     pub fn upstream(&self, tasks: impl IntoIterator<Item = usize>) -> Vec<bool> {
-        self.reachable(tasks, self.links.iter().map(|link| (link.to, link.from)))
+        reachable(self.tasks.len(), tasks, self.links.iter().map(|link| (link.to, link.from)))
     }
 
-    /// Like [`Self::upstream`], but follows no firings.
-    pub fn upstream_of_segments(&self, task: usize) -> Vec<bool> {
-        self.reachable([task], self.links.iter().filter(|link| !link.is_firings()).map(|link| (link.to, link.from)))
+    /// Like [`Self::upstream`], but follows only the links that pass the test.
+    pub fn upstream_along(&self, task: usize, follows: impl Fn(&TaskLink) -> bool) -> Vec<bool> {
+        let links = self.links.iter().filter(|link| follows(link));
+        reachable(self.tasks.len(), [task], links.map(|link| (link.to, link.from)))
     }
 
-    /// Returns for each task whether a search from `starts` along the directed `steps` finds it.
-    fn reachable(
-        &self,
-        starts: impl IntoIterator<Item = usize>,
-        steps: impl Iterator<Item = (usize, usize)>,
-    ) -> Vec<bool> {
-        let mut neighbours = vec![Vec::new(); self.tasks.len()];
-        for (from, to) in steps {
-            neighbours[from].push(to);
-        }
-        let mut is_reached = vec![false; self.tasks.len()];
-        let mut stack: Vec<_> = starts.into_iter().collect();
-        while let Some(task) = stack.pop() {
-            is_reached[task] = true;
-            // This empties the task's list, so a cycle is followed only once.
-            stack.append(&mut neighbours[task]);
-        }
-        is_reached
+    pub fn join_kind(&self, task: usize) -> Option<JoinKind> {
+        self.tasks[task].join.as_ref().map(|join| join.kind)
+    }
+
+    /// Whether a link brings the records of a lookup join. No output of the join is derived from those alone.
+    pub fn is_lookup(&self, link: &TaskLink) -> bool {
+        link.side == JoinSide::Second && matches!(self.join_kind(link.to), Some(JoinKind::Lookup))
+    }
+
+    /// Returns the numbers of the inputs whose tasks are marked, given a mark for each task.
+    pub fn inputs_among(&self, is_marked: &[bool]) -> Vec<usize> {
+        self.inputs().enumerate().filter(|(_, (task, _))| is_marked[*task]).map(|(input, _)| input).collect()
     }
 
     /// Returns the input tasks with their task indexes. The origin of a segment holds its input's place in this list.
@@ -160,9 +163,29 @@ impl Graph {
     pub fn add_dead_letter_links(&mut self) {
         for (from, has_dead_letters) in self.has_dead_letters().into_iter().enumerate() {
             if has_dead_letters {
-                let links = self.dead_letter_tasks.iter().map(|&to| TaskLink { from, to, kind: EdgeKind::Rejects });
+                let links = self.dead_letter_tasks.iter().map(|&to| TaskLink::new(from, to, EdgeKind::Rejects));
                 self.links.extend(links);
             }
         }
     }
+}
+
+/// Returns for each of so many nodes whether a search from `starts` along the directed `steps` finds it.
+pub(super) fn reachable(
+    nodes: usize,
+    starts: impl IntoIterator<Item = usize>,
+    steps: impl Iterator<Item = (usize, usize)>,
+) -> Vec<bool> {
+    let mut neighbours = vec![Vec::new(); nodes];
+    for (from, to) in steps {
+        neighbours[from].push(to);
+    }
+    let mut is_reached = vec![false; nodes];
+    let mut stack: Vec<_> = starts.into_iter().collect();
+    while let Some(node) = stack.pop() {
+        is_reached[node] = true;
+        // This empties the node's list, so a cycle is followed only once.
+        stack.append(&mut neighbours[node]);
+    }
+    is_reached
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
+use super::joins::{JoinKind, JoinSpec};
 use crate::stream::connectors::{About, DEFAULT_IDLE_TIMEOUT, PartitionCount, Partitioning};
 use crate::stream::model::{Delivery, FluxPolicy};
 use crate::stream::operators::{DynLifecycle, Gathering, Route, RouteTarget, WindowSpec};
@@ -50,8 +51,7 @@ pub struct TaskSpec {
     /// A description of the id by which the task's windows skip repeats.
     pub uniqueness: Option<String>,
     pub uniqueness_ttl: Option<Duration>,
-    /// A description of the key that the task joins by.
-    pub join: Option<String>,
+    pub join: Option<JoinSpec>,
     pub join_ttl: Option<Duration>,
     /// The number of partitions, once an input that has to be asked for it has answered.
     pub counted_partitions: Option<u32>,
@@ -143,9 +143,24 @@ impl TaskSpec {
         }
     }
 
-    /// Whether the task holds segments in a window or a join.
+    pub fn has_pair_join(&self) -> bool {
+        self.join.as_ref().is_some_and(|join| matches!(join.kind, JoinKind::Pair))
+    }
+
+    /// Whether the task holds state for each of its groups, in a window or a pair join. The other joins have keys of
+    /// their own.
     pub fn has_groups_in_state(&self) -> bool {
-        !self.windows.is_empty() || self.join.is_some()
+        !self.windows.is_empty() || self.has_pair_join()
+    }
+
+    /// Whether the task waits for its batches to fill.
+    pub fn waits_to_fill(&self) -> bool {
+        self.gathering.is_some() || self.is_bulk || self.batch_size.is_some() || self.batch_timeout.is_some()
+    }
+
+    /// Whether the task is an input that has all its segments ready.
+    pub fn is_stored_input(&self) -> bool {
+        self.role == TaskRole::Input && self.plugin.as_ref().is_some_and(|about| about.is_stored)
     }
 
     /// Returns the task's flow conditions that name this successor.

@@ -32,6 +32,9 @@ macro_rules! counts {
             /// For each of the task's windows that has had late segments, the `delay` with which none would have been late.
             #[serde(skip)]
             pub covering_delays: BTreeMap<String, Distance>,
+            /// If the task's interval join has had late segments, the `delay` with which none would have been late.
+            #[serde(skip)]
+            pub covering_join_delay: Option<Distance>,
         }
 
         impl Counts {
@@ -46,6 +49,8 @@ macro_rules! counts {
                 $(self.$gauge += more.$gauge;)*
                 $(self.$held += more.$held;)*
                 self.watermark = [self.watermark, more.watermark].into_iter().flatten().min();
+                let join_delays = [self.covering_join_delay, more.covering_join_delay];
+                self.covering_join_delay = join_delays.into_iter().flatten().max_by_key(|delay| delay.length());
                 for (window, &delay) in &more.covering_delays {
                     let longest = self.covering_delays.entry(window.clone()).or_insert(delay);
                     if delay.length() > longest.length() {
@@ -79,6 +84,10 @@ counts! {
         received: "received",
         /// Pairs that the task's join made.
         joined: "pairs joined",
+        /// Segments for which the task's lookup join or interval join found no match.
+        without_match: "without a match",
+        /// Segments without a match that the join was told to drop.
+        dropped: "dropped",
         /// Segments for which the task's function gave nothing.
         filtered: "filtered",
         /// Segments for which the task's function failed, and that an error condition took.
@@ -95,9 +104,9 @@ counts! {
         duplicates: "duplicates",
         /// How often a window skipped an output whose amount was null.
         nulls: "nulls skipped",
-        /// How often an output entered a window after the watermark had passed.
+        /// How often an output entered a window, or a segment came to an interval join, after the watermark had passed.
         late: "late",
-        /// How often an output entered a window with a time too far ahead of the wall clock to move the watermark.
+        /// How often a window or an interval join got a time too far ahead of the wall clock to move its watermark.
         ahead: "ahead of the clock",
         /// How often a late output entered some of its sliding extents, and one other had been freed.
         missed: "freed extents missed",
@@ -119,8 +128,10 @@ counts! {
         queued: "queued",
     }
     held {
-        /// Segments that the task's join holds.
+        /// Segments that the task's pair join or interval join holds while it waits for partners.
         unmatched: "unmatched held",
+        /// Keys for which the task's lookup join holds a record.
+        lookup_keys: "lookup keys held",
         /// Ids that the task remembers in order to skip repeats.
         ids: "ids held",
         /// Groups that the task's windows hold. A group can count once for each of its open extents.
@@ -143,7 +154,7 @@ pub enum Ending {
     Interrupted,
 }
 
-/// A run's counts. It displays as a line for each task, and one for each window that has had late segments.
+/// A run's counts. It displays as a line for each task, and one for each window or join that has had late segments.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Summary {
@@ -211,6 +222,11 @@ impl fmt::Display for Summary {
         }
         for (window, delay) in self.tasks.iter().flat_map(|(_, counts)| &counts.covering_delays) {
             write!(f, "\nwindow `{window}` had keys out of order; a `delay` of {delay} would have covered them")?;
+        }
+        for (task, counts) in &self.tasks {
+            if let Some(delay) = counts.covering_join_delay {
+                write!(f, "\nthe join of `{task}` had late segments; a `delay` of {delay} would have covered them")?;
+            }
         }
         Ok(())
     }

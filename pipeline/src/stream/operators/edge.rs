@@ -21,7 +21,8 @@ pub enum EdgeMessage<T> {
     Mark(Mark),
 }
 
-/// A control message, which travels along every edge in order with the segments.
+/// A control message, which travels in order with the segments. A mark that is about one input travels along the edges
+/// that follow that input, and any other mark along every edge.
 #[derive(Clone)]
 pub enum Mark {
     /// An input has no more segments. The mark has a position of its own, which orders the firings that it causes.
@@ -136,8 +137,8 @@ impl<T: Segment> Outlet<T> {
     }
 }
 
-/// One of a join's two predecessors, in the order in which they were linked to the join.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// One of a join's two sides. Those of a pair join are its predecessors, in the order in which they were linked to it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum JoinSide {
     First,
     Second,

@@ -27,8 +27,10 @@ mod function;
 mod inbox;
 mod join;
 mod lifecycle;
+mod merger;
 pub(crate) mod part_names;
 mod route;
+mod schedule;
 mod watermark;
 mod window;
 
@@ -41,12 +43,17 @@ pub(crate) use function::{
     ResultSource, SegmentCall, StartedCall, States, TaskFunction, TaskPipeline, await_with_timeout,
     bulk_results_problem, flat_map,
 };
-pub(crate) use inbox::{Inbox, Inlet};
-pub(crate) use join::{Join, PairJoin};
+pub(crate) use inbox::{Inbox, Inlet, MergeSetup};
+pub use join::{IntervalJoin, LookupJoin};
+pub(crate) use join::{
+    Join, JoinSetup, JoinSpan, JoinStage, KeyFn, PairJoin, RefusedSegment, SideInputs, SideRules, Sided,
+    StartJoinStage, TimeFn, Unmatched,
+};
 pub use lifecycle::Lifecycle;
 pub(crate) use lifecycle::{DynLifecycle, Hook};
 pub(crate) use route::{Condition, ConditionTest, OutputEdit, RouteDecision, RouteTarget, Routed, Router};
 pub use route::{Failing, Route, Routing};
+pub(crate) use schedule::{Announcement, Schedule};
 pub(crate) use watermark::InputGroup;
 pub use window::{Aggregation, Amount, Firing, Punctuation, Trigger, Window, aggregation};
 pub(crate) use window::{Computation, Grouping, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSpec, count};

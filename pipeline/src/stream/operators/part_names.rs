@@ -1,6 +1,7 @@
 //! The names under which operators save their state in a checkpoint. They are part of the stored format.
 
-/// The part with the oldest waiting segment of each key of a join. It is empty exactly if the join holds nothing.
+/// The part with the oldest waiting segment of each key of a pair join, the records of a lookup join, or the segments
+/// of the first side of an interval join. A join holds nothing exactly if this and [`JOIN_SECOND_PART`] are empty.
 ///
 /// The names of the join's other parts start with this one, so that all can be discarded by that prefix.
 pub const JOIN_PART: &str = "join";
@@ -10,6 +11,15 @@ pub const JOIN_QUEUE_PART: &str = "join queue";
 
 /// The part with the names of a join's two predecessors.
 pub const JOIN_SIDES_PART: &str = "join sides";
+
+/// The part with the segments of the second side of an interval join.
+pub const JOIN_SECOND_PART: &str = "join second side";
+
+/// The part with the watermark of an interval join.
+pub const JOIN_CLOCK_PART: &str = "join clock";
+
+/// The part with the time up to which an interval join has sent its pairs.
+pub const JOIN_PAIRED_PART: &str = "join paired";
 
 /// The part with the ids that a task has seen.
 pub const IDS_PART: &str = "ids";

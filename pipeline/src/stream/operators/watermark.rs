@@ -1,11 +1,15 @@
-//! Tracks how far a window's inputs have come.
+//! Tracks how far the inputs of a window or an interval join have come.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::stream::checkpoint::InputHistory;
 use crate::stream::model::{Point, WriterSet, WriterUpdate};
+
+/// How far ahead of the wall clock a time may be and still move a watermark, unless the user sets another bound.
+pub(crate) const DEFAULT_MAX_AHEAD: Duration = Duration::from_secs(3600);
 
 /// The indexes of inputs that advance a watermark together. Such a set is one *source* of the watermark.
 pub(crate) type InputGroup = Vec<usize>;
@@ -31,6 +35,20 @@ pub struct Watermark {
     statuses: Vec<InputStatus>,
     #[serde(skip)]
     writers: Vec<Option<Arc<WriterSet>>>,
+    /// For each input that leads here, the index of its source.
+    #[serde(skip)]
+    source_of: Vec<Option<usize>>,
+    /// What the last look at all inputs found. It is `None` if the next key needs another look.
+    #[serde(skip)]
+    slowest: Option<SlowestSource>,
+}
+
+/// The awaited source that holds the watermark back. While this is known, a key costs the same for any number of inputs.
+#[derive(Clone, Copy)]
+struct SlowestSource {
+    source: usize,
+    /// A key that every other awaited source has reached.
+    others_reached: Point,
 }
 
 /// Whether the watermark waits for an input.
@@ -46,8 +64,12 @@ impl Watermark {
     pub fn new(sources: &[InputGroup]) -> Self {
         let inputs = sources.iter().flatten().max().map_or(0, |last| last + 1);
         let mut statuses = vec![InputStatus::Absent; inputs];
-        for &input in sources.iter().flatten() {
-            statuses[input] = InputStatus::Awaited;
+        let mut source_of = vec![None; inputs];
+        for (index, source) in sources.iter().enumerate() {
+            for &input in source {
+                statuses[input] = InputStatus::Awaited;
+                source_of[input] = Some(index);
+            }
         }
         Self {
             greatest: Point::MIN,
@@ -57,6 +79,8 @@ impl Watermark {
             sources: sources.into(),
             statuses,
             writers: vec![None; inputs],
+            source_of,
+            slowest: None,
         }
     }
 
@@ -76,10 +100,12 @@ impl Watermark {
             }
         }
         self.greatest = saved.map_or(Point::MIN, |saved| saved.greatest);
+        self.slowest = None;
     }
 
     /// Forgets each key beyond the horizon, so that the next segments set the watermark. Returns the greatest of them.
     pub fn forget_beyond(&mut self, horizon: Point) -> Option<Point> {
+        self.slowest = None;
         let keys = self.by_input.iter_mut().chain(self.by_writer.iter_mut().flatten()).chain([&mut self.greatest]);
         keys.filter(|key| **key > horizon).map(|key| std::mem::replace(key, Point::MIN)).max()
     }
@@ -94,9 +120,16 @@ impl Watermark {
         }
     }
 
+    /// Returns the greatest key that an input has reached.
+    pub fn reached(&self, input: usize) -> Point {
+        if self.has_several_sources { self.by_input[input] } else { self.greatest }
+    }
+
     /// Stops waiting for an input that has ended.
     pub fn drain(&mut self, input: usize) {
-        self.set_status(input, InputStatus::Absent);
+        if self.follows(input) {
+            self.set_status(input, InputStatus::Absent);
+        }
     }
 
     /// Whether the input leads here, and is not drained.
@@ -123,6 +156,7 @@ impl Watermark {
 
     fn set_status(&mut self, input: usize, status: InputStatus) {
         self.statuses[input] = status;
+        self.slowest = None;
         if self.has_several_sources {
             self.recompute();
         }
@@ -142,23 +176,34 @@ impl Watermark {
             let awaited = keys.iter().zip(&writers.is_awaited).filter(|(_, is_awaited)| **is_awaited);
             key = awaited.fold(*overall, |least, (&key, _)| least.min(key));
         }
+        let Some(&Some(source)) = self.source_of.get(input) else { return };
         let mut has_advanced = false;
-        let Some(source) = self.sources.iter().find(|source| source.contains(&input)) else { return };
-        for &input in source {
+        for &input in &self.sources[source] {
             has_advanced |= key > self.by_input[input];
             self.by_input[input] = self.by_input[input].max(key);
         }
-        if has_advanced {
-            self.recompute();
+        match self.slowest {
+            _ if !has_advanced => {}
+            Some(slowest) if slowest.source != source => {}
+            Some(slowest) if key <= slowest.others_reached => self.greatest = self.greatest.max(key),
+            _ => self.recompute(),
         }
     }
 
     /// Raises the watermark to the least advanced input that is awaited. With no input to wait for, the most advanced
     /// one counts, so that the order in which the inputs fell idle does not matter.
     fn recompute(&mut self) {
-        let awaited = self.by_input.iter().zip(&self.statuses).filter(|(_, status)| **status == InputStatus::Awaited);
-        let reached = awaited.map(|(key, _)| key).min().or_else(|| self.by_input.iter().max());
-        self.greatest = self.greatest.max(reached.copied().unwrap_or(Point::MIN));
+        let awaited = || (0..self.statuses.len()).filter(|&input| self.statuses[input] == InputStatus::Awaited);
+        let least = awaited().min_by_key(|&input| self.by_input[input]);
+        let reached = least.map(|input| self.by_input[input]).or_else(|| self.by_input.iter().copied().max());
+        self.slowest = least.and_then(|input| self.source_of[input]).map(|source| {
+            let others = awaited().filter(|&input| self.source_of[input] != Some(source));
+            SlowestSource {
+                source,
+                others_reached: others.map(|input| self.by_input[input]).min().unwrap_or(Point::MAX),
+            }
+        });
+        self.greatest = self.greatest.max(reached.unwrap_or(Point::MIN));
     }
 }
 

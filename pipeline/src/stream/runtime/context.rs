@@ -40,6 +40,8 @@ pub struct InputInfo {
     pub activity: Arc<InputActivity>,
     /// Whether a stop has to read what the input has at hand, since that cannot be read again.
     pub needs_draining: bool,
+    /// Whether this is a lookup input that such an input waits for, so that a stop has to load it first.
+    pub is_loaded_before_stop: bool,
     /// The position after the input's last segment, once the run has finished reading it. Until then it is `u64::MAX`.
     pub end: AtomicU64,
 }

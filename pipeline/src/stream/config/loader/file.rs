@@ -63,6 +63,7 @@ impl Workflow {
         loader.add_windows(root.get("windows"), root.get("triggers"));
         loader.add_lifecycles(root.get("lifecycles"));
         for (index, task) in catalog.into_iter().enumerate() {
+            loader.assign_join_sides(task, index);
             loader.add_plugin(task, index);
         }
         loader.flow

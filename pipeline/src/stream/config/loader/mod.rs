@@ -21,6 +21,7 @@ mod aggregation;
 mod conditions;
 mod context;
 mod file;
+mod joins;
 mod plugins;
 mod predicate;
 mod tasks;

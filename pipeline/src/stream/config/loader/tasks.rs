@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use super::context::Loader;
+use super::joins::second_side;
 use crate::query::Query;
-use crate::records::{Object, Value};
+use crate::records::Value;
 use crate::stream::builder::Task;
 use crate::stream::config::aggregation::JsonTask;
 use crate::stream::config::document::ConfigNode;
-use crate::stream::config::fields::{KeyFields, TextId, canonical_id};
+use crate::stream::config::fields::KeyFields;
 use crate::stream::config::function::JsonFunction;
 use crate::stream::config::projection::TaskFieldUse;
 use crate::stream::graph::{PeerPolicy, TaskRole, TaskSpec, Ticker};
 use crate::stream::model::{Delivery, Item};
 use crate::stream::operators::{
-    ComponentFunction, PairJoin, SeenIds, SegmentCall, StartedCall, TaskFunction, bulk_results_problem, flat_map,
+    ComponentFunction, SeenIds, SegmentCall, StartedCall, TaskFunction, bulk_results_problem, flat_map,
 };
 use crate::{Context, Error};
 
@@ -32,13 +33,8 @@ impl Loader<'_> {
         if let Some(timeout) = entry.get("idle-timeout").duration() {
             task = task.idle_timeout(timeout);
         }
-        let task = self.with_grouping(entry, task, &mut field_use).change(|spec, parts| {
-            if let Some(by) = KeyFields::from_node(entry.get("join").get("by")) {
-                field_use.incoming.needs_all_fields = true;
-                spec.join = Some(by.label());
-                let key = move |segment: &Value| by.read_id(segment, "by which it is joined").map(|TextId(key)| key);
-                parts.join = Some(Box::new(PairJoin::new(key, merge_objects).upgrading_keys(canonical_id)));
-            }
+        let task = self.with_grouping(entry, task, &mut field_use);
+        let task = self.with_join(entry, task, &mut field_use).change(|spec, parts| {
             if let Some(id) = KeyFields::from_node(entry.get("uniqueness-key")) {
                 field_use.outputs.add(&id.names, false);
                 spec.uniqueness = Some(id.label());
@@ -52,12 +48,14 @@ impl Loader<'_> {
 
     /// Reports the keys of a task that exclude each other, or that need another key.
     fn check_key_combinations(&self, entry: ConfigNode<'_>) {
-        let is_grouped_as_joined = entry.value["group-by-key"] == entry.value["join"]["by"];
+        // A pair join groups its task by its key. The other joins leave the grouping to the user.
+        let is_two_sided = second_side(entry).is_some();
+        let may_have_key = is_two_sided || entry.value["group-by-key"] == entry.value["join"]["by"];
         for (key, others) in [
             ("n-peers", &["min-peers", "max-peers"][..]),
             ("fn", &["query"]),
-            ("group-by-key", if is_grouped_as_joined { &["group-by-fn"] } else { &["group-by-fn", "join"] }),
-            ("group-by-fn", &["join"]),
+            ("group-by-key", if may_have_key { &["group-by-fn"] } else { &["group-by-fn", "join"] }),
+            ("group-by-fn", if is_two_sided { &[] } else { &["join"] }),
         ] {
             for other in others.iter().filter(|other| entry.has(key) && entry.has(other)) {
                 self.report(entry.get(other), format!("a task cannot have both `{key}` and `{other}`"));
@@ -214,11 +212,10 @@ impl Loader<'_> {
         })
     }
 
-    /// Groups the task by `group-by-key`, by the key of its join, or by `group-by-fn`.
+    /// Groups the task by `group-by-key`, by the key of its pair join, or by `group-by-fn`.
     fn with_grouping(&self, entry: ConfigNode<'_>, task: Task<Value, Value>, field_use: &mut TaskFieldUse) -> JsonTask {
-        if let Some(fields) =
-            KeyFields::from_node(entry.get("group-by-key")).or(KeyFields::from_node(entry.get("join").get("by")))
-        {
+        let pair_key = KeyFields::from_node(entry.get("join").get("by")).filter(|_| second_side(entry).is_none());
+        if let Some(fields) = KeyFields::from_node(entry.get("group-by-key")).or(pair_key) {
             field_use.incoming.add(&fields.names, false);
             let task = task.change(|spec, _| spec.group_fields = Some(fields.names.clone()));
             return task.try_group_by(fields.label(), move |segment| Ok(fields.read(segment)));
@@ -249,12 +246,4 @@ fn bulk_call(function: JsonFunction) -> BulkCall {
         let StartedCall { future, detached } = (function.function.call)(&batch.clone().into(), context);
         StartedCall { future: Box::pin(async { future.await.map(|_| Vec::new()) }), detached }
     })
-}
-
-/// Merges a joined pair. Where both segments have a field, the second one's value is kept.
-fn merge_objects(first: Value, second: Value) -> Value {
-    match (first, second) {
-        (Value::Object(first), Value::Object(second)) => Object::from_iter(first.into_iter().chain(second)).into(),
-        (_, second) => second,
-    }
 }

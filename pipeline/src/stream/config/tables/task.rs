@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 
-use super::values::{DurationValue, OneOrMoreStrings};
+use super::values::{DistanceValue, DurationValue, OneOrMoreStrings, TimeUnitName};
 
 /// A task. Any further keys are the settings of its plugin.
 #[derive(JsonSchema)]
@@ -44,9 +44,9 @@ pub struct TaskTable {
     uniqueness_key: Option<OneOrMoreStrings>,
     /// How long an id is remembered.
     uniqueness_ttl: Option<DurationValue>,
-    /// Merges pairs of segments.
+    /// Joins the incoming segments: in pairs, with a `lookup`, or `with` another side within a span of time.
     join: Option<JoinTable>,
-    /// How long a segment waits for its partner.
+    /// How long a segment of a pair join waits for its partner.
     join_ttl: Option<DurationValue>,
     /// Requeues a segment that fails.
     retry: Option<RetryTable>,
@@ -76,6 +76,50 @@ pub struct TaskTable {
 pub(super) struct JoinTable {
     /// The field or fields that a pair shares.
     by: OneOrMoreStrings,
+    /// For a lookup join, the input, task or window whose newest record of each key is kept.
+    lookup: Option<String>,
+    /// The key of the lookup records. The default is `by`.
+    lookup_by: Option<OneOrMoreStrings>,
+    /// For an interval join, the input, task or window that is its second side.
+    with: Option<String>,
+    /// The key of the second side. The default is `by`.
+    with_by: Option<OneOrMoreStrings>,
+    /// The field that gets the whole lookup record or second segment. By default, the fields are merged.
+    into: Option<String>,
+    /// What becomes of a segment without a match. The default is `reject`.
+    unmatched: Option<UnmatchedName>,
+    /// The same for the second side. The default is `reject` if `unmatched` is, and otherwise `drop`.
+    with_unmatched: Option<UnmatchedName>,
+    /// The field that holds a segment's time or number.
+    time: Option<String>,
+    /// A strptime pattern for `time`.
+    time_format: Option<String>,
+    /// The unit of a `time` that is a number.
+    time_unit: Option<TimeUnitName>,
+    /// The time field of the second side. The default is `time`.
+    with_time: Option<String>,
+    /// A strptime pattern for the time of the second side.
+    with_time_format: Option<String>,
+    /// The unit of the second side's time, if that is a number.
+    with_time_unit: Option<TimeUnitName>,
+    /// How far apart the times of a pair may be.
+    within: Option<DistanceValue>,
+    /// How long before a segment its partner on the second side may be. The default is `within`, or else 0.
+    before: Option<DistanceValue>,
+    /// How long after a segment its partner on the second side may be. The default is `within`, or else 0.
+    after: Option<DistanceValue>,
+    /// How far the segments may be out of order. The default is 0.
+    delay: Option<DistanceValue>,
+    /// How far ahead of the clock a time may be and still move the watermark. The default is 1h.
+    max_ahead: Option<DurationValue>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "kebab-case")]
+enum UnmatchedName {
+    Reject,
+    Pass,
+    Drop,
 }
 
 /// A task's requeues.

@@ -1,9 +1,8 @@
-//! Checks what leads to a task and what follows it: its links, its join and its flow conditions.
+//! Checks what leads to a task and what follows it: its links and its flow conditions.
 
 use std::collections::BTreeSet;
 
-use crate::core::{join_with_commas, misspelt};
-use crate::stream::graph::joins::predecessors;
+use crate::core::misspelt;
 use crate::stream::graph::spec::Graph;
 use crate::stream::graph::task::TaskRole;
 use crate::stream::model::limits::BRANCHES;
@@ -41,20 +40,6 @@ pub fn link_problem(graph: &Graph, index: usize) -> Option<String> {
     } else {
         None
     }
-}
-
-/// Reports a join that has more than two predecessors.
-pub fn join_problem(graph: &Graph, index: usize) -> Option<String> {
-    graph.tasks[index].join.as_ref()?;
-    let predecessors = predecessors(graph, index);
-    (predecessors.len() > 2).then(|| {
-        format!(
-            "a join has one predecessor or two, and this one has {} ({}); lead those of one side through a task of \
-             their own",
-            predecessors.len(),
-            join_with_commas(&predecessors)
-        )
-    })
 }
 
 /// Finds the first problem with a flow condition, which follows the `earlier` ones of its task.

@@ -1,7 +1,8 @@
 //! Finds a workflow's mistakes, without reading or writing any segment.
 //!
 //! [`check`] goes through the tasks, and collects what the other files find in each: in its `settings`, its `links` and
-//! flow conditions, the `files` of its plugin, and its `partitions`. [`warnings()`] finds what is valid, but suspect.
+//! flow conditions, its `joins`, the `files` of its plugin, and its `partitions`. [`warnings()`] finds what is valid,
+//! but suspect.
 //!
 //! Terms:
 //! - A *segment* is one value that flows through a workflow. A *mistake* is a fault in the definition of a workflow,
@@ -19,6 +20,7 @@
 //! - A task's *uniqueness* is the id by which its windows skip repeats.
 
 mod files;
+mod joins;
 mod links;
 mod partitions;
 mod settings;
@@ -26,10 +28,14 @@ mod warnings;
 
 use std::collections::BTreeSet;
 
+pub use partitions::{KeyPlacement, key_placement};
 pub use warnings::{missing_files, warnings};
 
+use super::joins::JoinKind;
+use super::read_order::{ReadOrder, inputs_of_side};
 use super::spec::{EdgeKind, Graph};
 use crate::stream::model::limits::TASKS;
+use crate::stream::operators::JoinSide;
 use crate::{BuildError, Mistake};
 
 /// Reports all of the graph's mistakes together.
@@ -39,11 +45,12 @@ pub fn check(graph: &Graph) -> Result<(), BuildError> {
         mistakes.push(Mistake::in_workflow(graph.location, problem));
     }
     if graph.tasks.len() <= TASKS {
+        let read_order = ReadOrder::of(graph);
         let mut task_names = BTreeSet::new();
         let mut window_ids = BTreeSet::new();
         for (index, task) in graph.tasks.iter().enumerate() {
             let is_repeat = !task_names.insert(&task.name);
-            check_task(graph, index, is_repeat, &mut mistakes);
+            check_task(graph, index, is_repeat, &read_order, &mut mistakes);
             check_windows(graph, index, &mut window_ids, &mut mistakes);
         }
     }
@@ -58,10 +65,10 @@ pub fn check_to_run(graph: &Graph) -> Result<(), BuildError> {
         return Ok(());
     }
     let mut mistakes = Vec::new();
-    for (index, input) in graph.inputs() {
+    for (number, (index, input)) in graph.inputs().enumerate() {
         let Some(about) = input.plugin.as_ref().filter(|about| about.is_consumed) else { continue };
-        let mut tasks = graph.tasks.iter().zip(graph.downstream([index]));
-        if tasks.any(|(task, is_reached)| is_reached && task.has_groups_in_state()) {
+        let mut tasks = graph.downstream([index]).into_iter().enumerate();
+        if tasks.any(|(task, is_reached)| is_reached && holds_segments_of(graph, task, number)) {
             let problem = format!(
                 "task `{}`: {} are read only once, so a stop would lose those in a window or join; give the workflow \
                  checkpoints",
@@ -73,8 +80,17 @@ pub fn check_to_run(graph: &Graph) -> Result<(), BuildError> {
     into_result(mistakes)
 }
 
+/// Whether a task that follows an input holds what comes of that input's segments. A lookup join holds only its records.
+fn holds_segments_of(graph: &Graph, task: usize, input: usize) -> bool {
+    let is_in_join = match graph.join_kind(task) {
+        Some(JoinKind::Lookup) => inputs_of_side(graph, task, JoinSide::Second).contains(&input),
+        kind => kind.is_some(),
+    };
+    is_in_join || !graph.tasks[task].windows.is_empty()
+}
+
 /// Adds the mistakes of one task and its flow conditions. `is_repeat` says that an earlier task has its name.
-fn check_task(graph: &Graph, index: usize, is_repeat: bool, mistakes: &mut Vec<Mistake>) {
+fn check_task(graph: &Graph, index: usize, is_repeat: bool, read_order: &ReadOrder, mistakes: &mut Vec<Mistake>) {
     let task = &graph.tasks[index];
     let mut problems = Vec::new();
     if is_repeat {
@@ -82,7 +98,7 @@ fn check_task(graph: &Graph, index: usize, is_repeat: bool, mistakes: &mut Vec<M
     }
     problems.extend(settings::task_problems(task));
     problems.extend(links::link_problem(graph, index));
-    problems.extend(links::join_problem(graph, index));
+    problems.extend(joins::join_problem(graph, index, read_order));
     problems.extend(files::plugin_problem(graph, index));
     problems.extend(partitions::partition_problem(graph, index));
     for problem in problems {

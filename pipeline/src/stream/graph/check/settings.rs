@@ -56,6 +56,10 @@ pub fn task_problems(task: &TaskSpec) -> Vec<String> {
     );
     report_if(task.flux.is_some() && task.group.is_none(), "a flux policy needs a grouping");
     report_if(task.join_ttl.is_some() && task.join.is_none(), "only a join has a `join_ttl`");
+    report_if(
+        task.join_ttl.is_some() && task.join.is_some() && !task.has_pair_join(),
+        "a lookup join or an interval join has no `join_ttl`",
+    );
     report_if(task.uniqueness_ttl.is_some() && task.uniqueness.is_none(), "a `uniqueness_ttl` needs an id");
     report_if(
         task.is_bulk && task.requeues.is_some(),

@@ -1,5 +1,6 @@
 //! Finds what is no mistake, and yet may not be wanted.
 
+use super::joins::read_order_warnings;
 use crate::stream::graph::spec::Graph;
 use crate::stream::operators::RouteTarget;
 
@@ -7,6 +8,7 @@ use crate::stream::operators::RouteTarget;
 pub fn warnings(graph: &Graph) -> Vec<String> {
     let mut warnings = graph.warnings.clone();
     add_growing_windows(graph, &mut warnings);
+    warnings.extend(read_order_warnings(graph));
     for task in 0..graph.tasks.len() {
         add_task_warnings(graph, task, &mut warnings);
     }

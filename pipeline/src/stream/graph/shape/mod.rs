@@ -77,8 +77,8 @@ impl WorkflowShape {
             shape.inputs.push(InputShape { name: input.name.clone(), source });
         }
         for task in &graph.tasks {
-            if let Some(key) = &task.join {
-                shape.joins.insert(task.name.clone(), key.clone());
+            if let Some(join) = &task.join {
+                shape.joins.insert(task.name.clone(), join.description.clone());
             }
             if let Some(key) = &task.uniqueness {
                 shape.ids.insert(task.name.clone(), key.clone());

@@ -68,9 +68,10 @@ impl ChunkSizer {
         self.largest_acknowledged = self.largest_acknowledged.max(chunk_len);
     }
 
-    /// Returns the most segments that the next chunk should have.
-    pub fn limit(&self) -> usize {
-        let by_task = self.tasks.iter().map(|pace| pace.ideal_chunk.max(pace.positions_without_work));
+    /// Returns the most segments that the next chunk should have, if it goes to these tasks.
+    pub fn limit(&self, tasks: &[usize]) -> usize {
+        let paces = tasks.iter().map(|&task| self.tasks[task]);
+        let by_task = paces.map(|pace| pace.ideal_chunk.max(pace.positions_without_work));
         by_task.fold(self.largest_acknowledged.saturating_mul(2), usize::min)
     }
 }
@@ -86,9 +87,9 @@ mod tests {
     #[test]
     fn chunks_double_with_each_acknowledgement() {
         let mut sizer = ChunkSizer::new(2, 3);
-        assert_eq!(sizer.limit(), 6);
+        assert_eq!(sizer.limit(&[0, 1]), 6);
         sizer.note_acknowledged(6);
-        assert_eq!(sizer.limit(), 12);
+        assert_eq!(sizer.limit(&[0, 1]), 12);
     }
 
     #[test]
@@ -96,9 +97,9 @@ mod tests {
         let mut sizer = ChunkSizer::new(2, 1);
         sizer.note_acknowledged(1000);
         sizer.note_advance(1, 100, Some(timing(100, 1, 80)));
-        assert_eq!(sizer.limit(), 25);
+        assert_eq!(sizer.limit(&[0, 1]), 25);
         sizer.note_advance(1, 400, None);
-        assert_eq!(sizer.limit(), 300);
+        assert_eq!(sizer.limit(&[0, 1]), 300);
     }
 
     #[test]

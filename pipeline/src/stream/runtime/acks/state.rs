@@ -1,23 +1,27 @@
 //! Decides when a chunk is finished, and how much each input may read.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 
 use super::pacing::{BatchTiming, ChunkSizer};
+use super::turns::{PacingJoin, Turn, Turns};
 use crate::stream::connectors::Callback;
-use crate::stream::model::SegmentOrigin;
-
-/// Stored inputs take turns of this many segments, so that their order does not depend on timing.
-const TURN_SEGMENTS: u64 = 1024;
+use crate::stream::model::{Point, SegmentOrigin};
 
 /// The pending chunks of all inputs, and the frontiers of all tasks.
 pub struct AckState {
     inputs: Vec<PendingInput>,
     tasks: Vec<TaskFrontier>,
-    /// The least of the tasks' frontiers.
-    frontier: u64,
+    /// The inputs that have chunks. A task's progress concerns no other input.
+    busy: BTreeSet<usize>,
+    /// The position after the last chunk.
+    end: u64,
     sizer: ChunkSizer,
+    turns: Turns,
+    turn: Turn,
     is_closed: bool,
+    /// The inputs for which something has changed since this list was last emptied.
+    pub changed: Vec<usize>,
 }
 
 /// One input's limits, and the chunks that it has read and that are not yet acknowledged.
@@ -34,6 +38,12 @@ pub struct PendingInput {
     /// The value of `read` when the input last stalled.
     pub stalled_at: Option<u64>,
     pub chunks: VecDeque<PendingChunk>,
+    /// The tasks that the input leads to. Only those hear of its chunks.
+    pub tasks: Vec<usize>,
+    /// The least of the frontiers of those tasks. It is kept up to date while the input has chunks.
+    pub frontier: u64,
+    /// The lookup inputs that have yet to be drained or to catch up before this input is read.
+    pub waits_for: BTreeSet<usize>,
 }
 
 /// Segments that were read together.
@@ -92,27 +102,42 @@ impl PendingChunk {
 }
 
 impl PendingInput {
-    /// Counts the segments that are pending, if all tasks have reached `frontier`.
-    fn pending(&self, frontier: u64) -> usize {
+    /// Counts the segments that are pending.
+    fn pending(&self) -> usize {
         let Some(oldest) = self.chunks.front() else { return 0 };
-        let finished = oldest.read_before + frontier.saturating_sub(oldest.start).min(oldest.len as u64);
+        let finished = oldest.read_before + self.frontier.saturating_sub(oldest.start).min(oldest.len as u64);
         (self.read - finished) as usize
+    }
+
+    /// Whether the input is stored, and has segments that may be read now.
+    pub(super) fn takes_turns(&self) -> bool {
+        self.is_stored && !self.is_drained && self.waits_for.is_empty()
     }
 }
 
 impl AckState {
-    pub fn new(inputs: Vec<PendingInput>, tasks: usize, most_peers: usize) -> Self {
+    pub fn new(inputs: Vec<PendingInput>, joins: Vec<PacingJoin>, tasks: usize, most_peers: usize) -> Self {
+        let turns = Turns::new(inputs.len(), joins);
         Self {
+            turn: turns.current(&inputs),
+            turns,
             inputs,
             tasks: vec![TaskFrontier::default(); tasks],
-            frontier: 0,
+            busy: BTreeSet::new(),
+            end: 0,
             sizer: ChunkSizer::new(tasks, most_peers),
             is_closed: false,
+            changed: Vec::new(),
         }
     }
 
+    /// Returns the position before which every segment is finished.
     pub fn frontier(&self) -> u64 {
-        self.frontier
+        let first_unfinished = |&input: &usize| {
+            let PendingInput { chunks, frontier, .. } = &self.inputs[input];
+            chunks.iter().find(|chunk| chunk.len > 0 && chunk.end() > *frontier).map(|chunk| chunk.start.max(*frontier))
+        };
+        self.busy.iter().filter_map(first_unfinished).min().unwrap_or(self.end)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -122,7 +147,10 @@ impl AckState {
     /// Decides what the input may do. Returns `None` if it has to wait. Each stall is reported once.
     pub fn read_permit(&mut self, input: usize) -> Option<ReadPermit> {
         let own = &mut self.inputs[input];
-        let pending = own.pending(self.frontier);
+        if !own.waits_for.is_empty() {
+            return None;
+        }
+        let pending = own.pending();
         if pending >= own.max_pending {
             if own.stalled_at == Some(own.read) || self.tasks.iter().any(|task| task.is_working) {
                 return None;
@@ -130,37 +158,70 @@ impl AckState {
             own.stalled_at = Some(own.read);
             return Some(ReadPermit::Stalled);
         }
-        let room = (own.max_pending - pending).min(own.max_chunk);
-        Some(ReadPermit::UpTo(room.min(self.rest_of_turn(input)?).min(self.sizer.limit())))
+        let room = (own.max_pending - pending).min(own.max_chunk).min(self.sizer.limit(&own.tasks));
+        if !own.is_stored || self.turn == Turn::Alone(input) {
+            Some(ReadPermit::UpTo(room))
+        } else if self.turn == Turn::Of(input) {
+            Some(ReadPermit::UpTo(room.min(Turns::rest_of_turn(own.read))))
+        } else if self.turn == Turn::Flush(input) {
+            self.turns.note_flushed();
+            self.pass_turn();
+            Some(ReadPermit::Stalled)
+        } else {
+            None
+        }
     }
 
-    /// Returns how many segments are left of the input's turn, or `None` if it is another input's turn.
-    fn rest_of_turn(&self, input: usize) -> Option<usize> {
-        let own = &self.inputs[input];
-        let mut rest = usize::MAX;
-        if !own.is_stored {
-            return Some(rest);
+    /// Works out anew which stored input may read.
+    fn pass_turn(&mut self) {
+        self.turn = self.turns.current(&self.inputs);
+        if let Turn::Alone(input) | Turn::Of(input) | Turn::Flush(input) = self.turn {
+            self.changed.push(input);
         }
-        // Every waiting input runs this loop after every change. The loop goes backwards from the previous input, which
-        // most likely has the turn, so that it usually ends at once.
-        for index in (0..input).rev().chain((input + 1..self.inputs.len()).rev()) {
-            let other = &self.inputs[index];
-            if !other.is_stored || other.is_drained {
-                continue;
-            }
-            if (other.read / TURN_SEGMENTS, index) < (own.read / TURN_SEGMENTS, input) {
-                return None;
-            }
-            rest = (TURN_SEGMENTS - own.read % TURN_SEGMENTS) as usize;
-        }
-        Some(rest)
     }
 
     pub fn add_chunk(&mut self, input: usize, chunk: PendingChunk, is_drained: bool) {
-        let input = &mut self.inputs[input];
-        input.read += chunk.len as u64;
-        input.is_drained = is_drained;
-        input.chunks.push_back(chunk);
+        self.end = chunk.end();
+        let own = &mut self.inputs[input];
+        if own.is_stored && (chunk.len > 0 || is_drained) {
+            // The mark that says that an input is drained has a position of its own.
+            self.turns.note_chunk(input, chunk.end() + u64::from(is_drained));
+        }
+        own.read += chunk.len as u64;
+        own.is_drained = is_drained;
+        own.chunks.push_back(chunk);
+        self.busy.insert(input);
+        self.changed.push(input);
+        if is_drained {
+            self.note_loaded(input);
+        } else if own.is_stored {
+            self.pass_turn();
+        }
+    }
+
+    /// Whether an input waits for this one.
+    pub fn is_awaited(&self, input: usize) -> bool {
+        self.inputs.iter().any(|other| other.waits_for.contains(&input))
+    }
+
+    pub fn is_stored(&self, input: usize) -> bool {
+        self.inputs[input].is_stored
+    }
+
+    /// Ends the waits for an input that is drained or has caught up.
+    pub fn note_loaded(&mut self, input: usize) {
+        self.changed.push(input);
+        for (index, other) in self.inputs.iter_mut().enumerate() {
+            if other.waits_for.remove(&input) {
+                self.changed.push(index);
+            }
+        }
+        self.pass_turn();
+    }
+
+    pub fn note_join(&mut self, task: usize, frontier: u64, reached: &[(usize, Point)]) {
+        self.turns.note_join(task, frontier, reached);
+        self.pass_turn();
     }
 
     pub fn begin_batch(&mut self, task: usize) {
@@ -170,13 +231,21 @@ impl AckState {
     pub fn advance(&mut self, task: usize, frontier: u64, timing: Option<BatchTiming>) {
         self.sizer.note_advance(task, frontier, timing);
         self.tasks[task] = TaskFrontier { position: frontier, is_working: false };
-        self.frontier = self.tasks.iter().map(|task| task.position).min().unwrap_or(0);
+        for &index in &self.busy {
+            let input = &mut self.inputs[index];
+            let before = input.frontier;
+            input.frontier = input.tasks.iter().map(|&task| self.tasks[task].position).min().unwrap_or(0);
+            // An input that is full stalls once no task is working.
+            if input.frontier > before || input.pending() >= input.max_pending {
+                self.changed.push(index);
+            }
+        }
     }
 
     pub fn oldest_chunk(&self, input: usize) -> OldestChunk {
         let input = &self.inputs[input];
         match input.chunks.front() {
-            Some(chunk) if chunk.len == 0 || chunk.end() <= self.frontier => {
+            Some(chunk) if chunk.len == 0 || chunk.end() <= input.frontier => {
                 let first = chunk.read_before + 1;
                 OldestChunk::Finished(first..first + chunk.len as u64)
             }
@@ -187,6 +256,10 @@ impl AckState {
 
     pub fn release(&mut self, input: usize) -> Option<PendingChunk> {
         let chunk = self.inputs[input].chunks.pop_front()?;
+        if self.inputs[input].chunks.is_empty() {
+            self.busy.remove(&input);
+        }
+        self.changed.push(input);
         self.sizer.note_acknowledged(chunk.len);
         Some(chunk)
     }
@@ -195,6 +268,7 @@ impl AckState {
         for input in &mut self.inputs {
             input.is_drained = true;
         }
+        self.changed.extend(0..self.inputs.len());
         self.is_closed = true;
     }
 
@@ -212,8 +286,9 @@ mod tests {
 
     /// Returns a state with two tasks, in which pacing limits nothing.
     fn state(inputs: usize, max_pending: usize, is_stored: bool) -> AckState {
-        let input = |_| PendingInput { max_pending, max_chunk: 5000, is_stored, ..PendingInput::default() };
-        AckState::new((0..inputs).map(input).collect(), 2, 5000)
+        let input =
+            |_| PendingInput { max_pending, max_chunk: 5000, is_stored, tasks: vec![0, 1], ..PendingInput::default() };
+        AckState::new((0..inputs).map(input).collect(), Vec::new(), 2, 5000)
     }
 
     fn chunk(start: u64, len: usize, read_before: u64) -> PendingChunk {

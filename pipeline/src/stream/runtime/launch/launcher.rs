@@ -1,6 +1,7 @@
 //! Creates what the tasks of a run share, and hands each task its part of that.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Once};
 
 use tokio::sync::{Mutex, Semaphore, watch};
@@ -9,11 +10,11 @@ use super::topology::Topology;
 use crate::records::Value;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointStore, Outbox};
 use crate::stream::connectors::{About, Assignment, InputActivity, Placement};
-use crate::stream::graph::{Graph, TaskSpec};
+use crate::stream::graph::{Graph, JoinKind, ReadOrder, TaskSpec, pair_sides};
 use crate::stream::model::{Rejected, Segment};
 use crate::stream::observe::Monitor;
-use crate::stream::operators::{Edge, Outlet, Port};
-use crate::stream::runtime::acks::{AckTracker, PendingInput};
+use crate::stream::operators::{Edge, JoinSide, MergeSetup, Outlet, Port, Schedule};
+use crate::stream::runtime::acks::{AckTracker, PacingJoin, PendingInput};
 use crate::stream::runtime::context::{InputInfo, SharedRunState};
 use crate::stream::runtime::pool::WorkerPool;
 use crate::stream::runtime::scheduler::default_threads;
@@ -67,6 +68,10 @@ pub struct RunLauncher<'a> {
     pub input_pools: Arc<[Arc<WorkerPool>]>,
     /// The most segments in one message. Two messages can wait on an edge.
     pub message_size: usize,
+    /// The tasks whose interval joins tell the inputs how far they have come.
+    pub pacing_tasks: Vec<usize>,
+    /// The schedule of each task that has several edges.
+    schedules: Vec<Option<Arc<Schedule>>>,
     dead_letter_edges: &'a [NewEdge<Rejected>],
 }
 
@@ -81,22 +86,37 @@ impl<'a> RunLauncher<'a> {
     ) -> Self {
         let topology = Topology::new(graph);
         let message_size = graph.config.inbox_capacity.midpoint(graph.config.outbox_capacity);
-        let pending_inputs = graph.inputs().zip(&start.progress).map(|((_, input), progress)| PendingInput {
-            max_pending: input.delivery.unwrap_or_default().max_pending.saturating_mul(input.peers().max),
-            max_chunk: message_size,
-            is_stored: input.plugin.as_ref().is_some_and(|about| about.is_stored),
-            is_drained: progress.is_drained,
-            read: progress.read,
-            ..PendingInput::default()
-        });
+        let mut waits_for = ReadOrder::of(graph).waits_for;
+        for lookups in &mut waits_for {
+            lookups.retain(|&lookup| !start.progress[lookup].is_drained);
+        }
+        let mut inputs: Vec<_> = graph.inputs().map(|(_, input)| input_info(input, partition)).collect();
+        mark_lookups_needed_at_stop(&mut inputs, &waits_for);
+        let mut pending_inputs = Vec::new();
+        for (index, ((_, input), waits_for)) in graph.inputs().zip(waits_for).enumerate() {
+            pending_inputs.push(PendingInput {
+                max_pending: input.delivery.unwrap_or_default().max_pending.saturating_mul(input.peers().max),
+                max_chunk: message_size,
+                is_stored: input.is_stored_input(),
+                is_drained: start.progress[index].is_drained,
+                read: start.progress[index].read,
+                tasks: topology.tasks_after(index),
+                waits_for,
+                ..PendingInput::default()
+            });
+        }
+        let idle = IdleInputs::new(topology.inputs_that_share_watermarks(), |input| pending_inputs[input].is_stored);
+        let pacing_joins = topology.pacing_joins();
+        let pacing_tasks = pacing_joins.iter().map(PacingJoin::task).collect();
+        let schedules: Vec<_> = (0..graph.tasks.len()).map(|task| topology.schedule_of(task).map(Arc::new)).collect();
         let most_peers = graph.tasks.iter().map(|task| task.peers().max).max().unwrap_or(1);
         let shared = Arc::new(SharedRunState {
             config: graph.config,
             threads: graph.threads.unwrap_or_else(default_threads).div_ceil(partition.partitions as usize),
-            inputs: graph.inputs().map(|(_, input)| input_info(input, partition)).collect(),
+            inputs,
             has_dead_letters: graph.has_dead_letters(),
             is_resumed: start.is_resumed,
-            acks: AckTracker::new(pending_inputs.collect(), graph.tasks.len(), most_peers),
+            acks: AckTracker::new(pending_inputs, pacing_joins, graph.tasks.len(), most_peers),
             stopping: Arc::default(),
             is_paused: partition.is_paused.clone(),
             outbox: Arc::new(Outbox::new(start.store.is_some(), start.store.and_then(CheckpointStore::scope))),
@@ -107,7 +127,8 @@ impl<'a> RunLauncher<'a> {
             progress: start.progress.clone(),
             outputs: Vec::new(),
             on_saved: start.store.map(|_| Vec::new()),
-            idle: IdleInputs::new(topology.inputs_that_share_windows()),
+            idle,
+            schedules: schedules.iter().flatten().cloned().collect(),
         }));
         let new_pool = |(index, task)| Arc::new(WorkerPool::new(index, task, shared.clone()));
         let pools: Vec<_> = graph.tasks.iter().enumerate().map(new_pool).collect();
@@ -122,8 +143,21 @@ impl<'a> RunLauncher<'a> {
             pools,
             input_pools,
             message_size,
+            pacing_tasks,
+            schedules,
             dead_letter_edges,
         }
+    }
+
+    /// Says how the task's inbox merges its edges. Returns `None` if the task has only one.
+    pub fn merge_setup(&self, task: usize) -> Option<MergeSetup> {
+        let schedule = self.schedules[task].clone()?;
+        let side_of_edge = match self.graph.join_kind(task) {
+            Some(JoinKind::Pair) => pair_sides(self.graph, task).map_or(Vec::new(), |(_, sides)| sides),
+            Some(JoinKind::Lookup | JoinKind::Interval(_)) => self.graph.links_to(task).map(|link| link.side).collect(),
+            None => Vec::new(),
+        };
+        Some(MergeSetup { schedule, position: self.start.position, side_of_edge })
     }
 
     /// Builds what the task's plugin is told of its run.
@@ -164,7 +198,9 @@ impl<'a> RunLauncher<'a> {
         if partitions <= 1 || !spec.has_groups_in_state() {
             return None;
         }
-        let hashed_field = self.topology.inputs_of(task).into_iter().find_map(|input| {
+        // The result of a lookup join or an interval join is in the partition of its first side.
+        let is_placing = self.graph.upstream_along(task, |link| link.side == JoinSide::First);
+        let hashed_field = self.graph.inputs_among(&is_placing).into_iter().find_map(|input| {
             match &self.graph.tasks[self.input_pools[input].task].partitioning()?.placement {
                 Placement::Hashed(field) => Some(field.clone()),
                 _ => None,
@@ -174,7 +210,9 @@ impl<'a> RunLauncher<'a> {
             // In a workflow file, segments are JSON records, so the check reads the field by which the input is
             // partitioned. Firings do not have that field.
             Some(field) if spec.group_fields.is_some() => {
-                if self.topology.direct_inputs_of(task).is_empty() {
+                let is_direct =
+                    self.graph.upstream_along(task, |link| link.side == JoinSide::First && !link.is_firings());
+                if self.graph.inputs_among(&is_direct).is_empty() {
                     return None;
                 }
                 Arc::new(move |segment| Some((segment as &dyn Any).downcast_ref::<Value>()?.at(&field).clone()))
@@ -210,6 +248,20 @@ fn input_info(input: &TaskSpec, partition: &PartitionContext) -> InputInfo {
         delivery: input.delivery.unwrap_or_default(),
         activity: Arc::new(InputActivity::new(about, input.idle_timeout)),
         needs_draining: about.is_some_and(About::needs_draining),
+        is_loaded_before_stop: false,
         end: u64::MAX.into(),
+    }
+}
+
+/// Marks the lookup inputs that an input which a stop has to drain waits for, directly or through others.
+fn mark_lookups_needed_at_stop(inputs: &mut [InputInfo], waits_for: &[BTreeSet<usize>]) {
+    let mut waiting: Vec<_> = (0..inputs.len()).filter(|&input| inputs[input].needs_draining).collect();
+    while let Some(input) = waiting.pop() {
+        for &lookup in &waits_for[input] {
+            if !inputs[lookup].is_loaded_before_stop {
+                inputs[lookup].is_loaded_before_stop = true;
+                waiting.push(lookup);
+            }
+        }
     }
 }

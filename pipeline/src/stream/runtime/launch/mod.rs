@@ -24,6 +24,7 @@
 //! - A *group* is the segments that have the same key. A task's *ids* are the keys by which it skips repeated segments.
 //! - A *hook* is a function that a peer calls around its work.
 
+mod joins;
 mod launcher;
 mod run;
 mod task;

@@ -11,17 +11,17 @@ use crate::Error;
 use crate::core::lock;
 use crate::stream::checkpoint::CheckpointReader;
 use crate::stream::connectors::{Assignment, DynInput, DynOutput};
-use crate::stream::graph::{TaskRole, TaskSpec, join_sides};
+use crate::stream::graph::{TaskRole, TaskSpec, pair_sides};
 use crate::stream::model::Segment;
 use crate::stream::operators::{
-    Condition, Deduplicator, Inbox, Inlet, InputGroup, Join, Port, Router, SegmentCall, TaskFunction, TaskWindows,
-    WindowSpec,
+    Condition, Deduplicator, Inbox, Inlet, InputGroup, Join, Port, Router, SegmentCall, StartJoinStage, TaskFunction,
+    TaskWindows, WindowSpec,
 };
 use crate::stream::runtime::pool::WorkerPool;
 use crate::stream::runtime::rerun::RerunSlot;
 use crate::stream::runtime::sources::{InputEdges, InputReader, PendingCopies, SourceOutput};
 use crate::stream::runtime::supervisor::RunFutures;
-use crate::stream::runtime::task::{BatchRules, Batcher, GroupKeyFn, OrdinalCounter, OutputWriter, TaskRunner};
+use crate::stream::runtime::task::{BatchRules, Batcher, GroupKeyFn, Intake, OrdinalCounter, OutputWriter, TaskRunner};
 use crate::stream::runtime::worker::{GroupHasher, TaskWorker};
 
 /// The default size of a batch, for each peer.
@@ -50,6 +50,8 @@ pub struct TaskParts<I, O> {
     /// Reads the key by which a segment's partition is checked.
     pub group: Option<GroupKeyFn<I>>,
     pub join: Option<Box<dyn Join<I>>>,
+    /// Starts the task's lookup join or interval join.
+    pub join_stage: Option<StartJoinStage<I>>,
     pub ids: Option<Box<dyn Deduplicator<O>>>,
     pub windows: Option<StartWindows<I, O>>,
     pub input: Option<Box<dyn DynInput<I>>>,
@@ -100,6 +102,7 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
             hasher: None,
             group: None,
             join: None,
+            join_stage: None,
             ids: None,
             windows: None,
             input: None,
@@ -147,18 +150,27 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
         });
         self.rerun.get_or_init(|| worker.clone());
 
+        let inputs = topology.trace(task, None);
         let windows = match self.windows {
             Some(start_windows) if !spec.windows.is_empty() => {
-                start_windows(&spec.windows, self.ids, &topology.sources_of(task), launcher.message_size)
+                start_windows(&spec.windows, self.ids, &inputs.sources, launcher.message_size)
             }
             _ => None,
         };
         let keeps_earlier_output = self.output.is_some() && topology.has_input_read_once(task);
         let mut live_inputs = topology.inputs_of(task);
         live_inputs.retain(|&input| !start.progress[input].is_drained);
+        let intake = if let Some(start_join) = self.join_stage {
+            Intake::Join(start_join(self.inbox, launcher.join_setup(task)))
+        } else {
+            if let Some(setup) = launcher.merge_setup(task) {
+                self.inbox.merge_edges(setup);
+            }
+            Intake::Inbox(self.inbox)
+        };
         let runner = TaskRunner {
             worker,
-            batcher: Batcher::new(self.inbox, batch_rules(spec, pool), start.position),
+            batcher: Batcher::new(intake, batch_rules(spec, pool), start.position),
             placement: launcher.placement_check(task, self.group),
             join: self.join,
             windows,
@@ -166,7 +178,7 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
             outputs,
             rejects: launcher.dead_letter_outlet(task),
             live_inputs,
-            direct_inputs: topology.direct_inputs_of(task),
+            direct_inputs: inputs.direct,
             keeps_peers_after_completion: is_replayed || spec.role == TaskRole::Input,
             frontier: start.position,
             ordinals: OrdinalCounter::default(),
@@ -209,9 +221,8 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
         let spec = &launcher.graph.tasks[task];
         if let Some(join) = &mut self.join {
             join.set_ttl(spec.join_ttl);
-            if let Some((sides, side_of_each_edge)) = join_sides(launcher.graph, task) {
+            if let Some((sides, _)) = pair_sides(launcher.graph, task) {
                 join.set_sides(sides);
-                self.inbox.record_sides(side_of_each_edge);
             }
         }
         if let Some(ids) = &mut self.ids {
@@ -231,7 +242,7 @@ fn batch_rules(spec: &TaskSpec, pool: &WorkerPool) -> BatchRules {
             opens_with_segment: true,
         };
     }
-    let waits_to_fill = spec.is_bulk || spec.batch_size.is_some() || spec.batch_timeout.is_some();
+    let waits_to_fill = spec.waits_to_fill();
     let default_timeout = (waits_to_fill || pool.has_hooks()).then_some(DEFAULT_BATCH_TIMEOUT);
     BatchRules {
         size: spec.batch_size.unwrap_or(DEFAULT_BATCH_SIZE).saturating_mul(pool.size()),

@@ -6,6 +6,7 @@ use crate::stream::graph::{InputShape, WindowShape, WorkflowShape};
 use crate::stream::model::{StreamError, discard_setting};
 
 /// A piece of saved state that can be dropped alone. A window is named by its id, and any other piece by its task.
+#[derive(PartialEq)]
 pub enum StateUnit {
     Input(String),
     Output(String),

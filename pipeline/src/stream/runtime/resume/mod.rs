@@ -18,6 +18,7 @@
 //!   names, so that a name that stays in the program discards its state only once.
 
 mod conflicts;
+mod lookups;
 mod manifest;
 
 use std::mem;
@@ -29,7 +30,9 @@ use crate::stream::checkpoint::{CheckpointReader, CheckpointStore, CheckpointWri
 use crate::stream::graph::{Graph, WorkflowShape};
 use crate::stream::model::{StreamError, discard_setting};
 use crate::stream::observe::Monitor;
-use crate::stream::operators::part_names::{IDS_PART, JOIN_PART, groups_part, panes_part, tables_part, window_part};
+use crate::stream::operators::part_names::{
+    IDS_PART, JOIN_PART, JOIN_SECOND_PART, groups_part, panes_part, tables_part, window_part,
+};
 
 /// The name of the saved part that holds [`SavedState::undelivered`].
 pub const OUTBOX_PART: &str = "outbox";
@@ -70,6 +73,7 @@ impl SavedState {
 
         let mut units = state.conflicting_units(graph, &earlier, &current)?;
         state.add_requested_units(&mut units, graph, &earlier, monitor);
+        lookups::follow_edits(graph, &earlier, &state.manifest, &mut units, monitor);
         for unit in &units {
             if graph.discards.contains(unit.name()) {
                 monitor.warn(format!("the state of {} is discarded", unit.label()));
@@ -141,7 +145,9 @@ impl SavedState {
         match unit {
             StateUnit::Input(name) => self.manifest.progress.get(name).is_some_and(|progress| progress.read > 0),
             StateUnit::Output(name) => self.undelivered.iter().any(|write| write.task == *name),
-            StateUnit::Join(task) => self.restored.has_entries(task, JOIN_PART),
+            StateUnit::Join(task) => {
+                [JOIN_PART, JOIN_SECOND_PART].iter().any(|part| self.restored.has_entries(task, part))
+            }
             StateUnit::Deduplication(task) => self.restored.has_entries(task, IDS_PART),
             StateUnit::Window { id, task } => {
                 let has_tables =

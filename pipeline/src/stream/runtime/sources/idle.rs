@@ -10,22 +10,28 @@ use crate::stream::runtime::context::InputInfo;
 
 /// Remembers which inputs the windows have been told are idle.
 pub struct IdleInputs {
-    /// For each task whose windows have more than one input, the indexes of those inputs. A window with only one input
-    /// has no other to go on with, so it does not matter whether that input is idle.
+    /// For each task whose windows or interval join have more than one input, the indexes of those inputs. A watermark
+    /// with only one input has no other to go on with, so it does not matter whether that input is idle.
     sets: BTreeSet<Vec<usize>>,
-    /// The inputs in those sets.
+    /// The live inputs in those sets.
     members: BTreeSet<usize>,
     idle: BTreeSet<usize>,
 }
 
 impl IdleInputs {
-    pub fn new(sets: BTreeSet<Vec<usize>>) -> Self {
-        Self { members: sets.iter().flatten().copied().collect(), sets, idle: BTreeSet::new() }
+    /// Creates the tracker of these sets. A stored input is never idle.
+    pub fn new(sets: BTreeSet<Vec<usize>>, is_stored: impl Fn(usize) -> bool) -> Self {
+        let members = sets.iter().flatten().copied().filter(|&input| !is_stored(input)).collect();
+        Self { members, sets, idle: BTreeSet::new() }
     }
 
-    /// Whether any window has several inputs, so that it matters which are idle.
+    /// Whether a live input shares a watermark with another input, so that it matters whether it is idle.
     pub fn is_needed(&self) -> bool {
-        !self.sets.is_empty()
+        !self.members.is_empty()
+    }
+
+    pub fn has_idle(&self) -> bool {
+        !self.idle.is_empty()
     }
 
     /// Returns the index of each input that has become idle or active since the last call, with the update to send to

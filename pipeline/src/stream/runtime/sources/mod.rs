@@ -31,6 +31,7 @@
 
 mod copies;
 mod idle;
+mod lookups;
 mod progress;
 mod reader;
 mod sequencer;

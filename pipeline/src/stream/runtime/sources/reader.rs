@@ -12,6 +12,7 @@ use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout};
 
 use super::copies::PendingCopies;
+use super::lookups::CatchUpWatch;
 use super::progress::InputProgress;
 use super::sequencer::SharedSequencer;
 use crate::Error;
@@ -69,8 +70,10 @@ impl<T: Segment> InputReader<T> {
         };
         let acknowledging = async {
             acknowledgements.await?;
-            let Ok(Self { mut plugin, pool, .. }) = finished_reader.await else { return Err(EarlyExit::Abandoned) };
-            pool.shared.acks.until_closed().await;
+            let Ok(Self { mut plugin, pool, input, .. }) = finished_reader.await else {
+                return Err(EarlyExit::Abandoned);
+            };
+            pool.shared.acks.until_closed(input).await;
             plugin.close().await.map_err(|error| pool.failure(error, None))
         };
         ReaderFutures { reading: Box::pin(reading), acknowledging: Box::pin(acknowledging) }
@@ -84,11 +87,12 @@ impl<T: Segment> InputReader<T> {
         let mut is_paused = shared.is_paused.subscribe();
         let mut drain_time_left = DRAIN_TIMEOUT;
         let mut end = 0;
+        let mut catch_up = CatchUpWatch::new(&shared, self.input);
         while !self.progress.is_drained {
             // If the run is stopped first, this `select` returns the future that has not finished. An input that still
             // has to be read to its end then goes on awaiting that future.
             let next_permit = wait_for_permit(&shared, self.input, &mut is_paused);
-            let permit = match select(pin!(shared.stopping.wait()), pin!(next_permit)).await {
+            let permit = match select(pin!(until_stopped(&shared, self.input)), pin!(next_permit)).await {
                 Either::Left((_, next_permit)) if input.needs_draining => next_permit.await,
                 Either::Left(_) => break,
                 Either::Right((permit, _)) => permit,
@@ -98,13 +102,23 @@ impl<T: Segment> InputReader<T> {
                 continue;
             };
 
-            let is_draining = shared.stopping.initialized();
+            let is_draining = shared.stopping.initialized()
+                && unconstrained(until_stopped(&shared, self.input)).now_or_never().is_some();
             let mut batch = Batch::new(room);
             input.activity.begin_read(Instant::now());
-            let result = match select(pin!(shared.stopping.wait()), self.plugin.read(&mut batch)).await {
-                Either::Left((_, read)) if input.needs_draining => finish_read(read, &mut drain_time_left).await,
-                Either::Left(_) => break,
-                Either::Right((result, _)) => Some(result),
+            let result = {
+                let read = pin!(async {
+                    tokio::select! {
+                        biased;
+                        result = self.plugin.read(&mut batch) => result,
+                        never = catch_up.watch(&shared) => match never {},
+                    }
+                });
+                match select(pin!(until_stopped(&shared, self.input)), read).await {
+                    Either::Left((_, read)) if input.needs_draining => finish_read(read, &mut drain_time_left).await,
+                    Either::Left(_) => break,
+                    Either::Right((result, _)) => Some(result),
+                }
             };
             let has_segments = batch.len() > 0;
             input.activity.end_read(has_segments, Instant::now());
@@ -142,7 +156,7 @@ impl<T: Segment> InputReader<T> {
         let mut sequencer = self.sequencer.lock().await;
         let start = sequencer.position;
         let frontier = start + len as u64;
-        if len > 0 {
+        if len > 0 && sequencer.idle.has_idle() {
             sequencer.mark_idle_inputs(&shared.inputs).await;
         }
         if let Some(writers) = writers {
@@ -170,11 +184,20 @@ impl<T: Segment> InputReader<T> {
         for (index, record, reason) in unreadable {
             rejects.push(self.pool.reject(Some(origin_at(index)), record, reason)?);
         }
-        sequencer.send(input, items, rejects).await;
+        sequencer.send(input, start, items, rejects).await;
         if progress.is_drained {
             sequencer.mark_drained(input).await;
         }
         Ok(frontier)
+    }
+}
+
+/// Waits until the run is stopped. A lookup input goes on until it is loaded if an input that has to be drained waits
+/// for that.
+async fn until_stopped(shared: &SharedRunState, input: usize) {
+    shared.stopping.wait().await;
+    if shared.inputs[input].is_loaded_before_stop {
+        shared.acks.until_loaded(input).await;
     }
 }
 
@@ -186,7 +209,7 @@ async fn wait_for_permit(shared: &SharedRunState, input: usize, is_paused: &mut 
 }
 
 /// Lets a read finish after a stop, and takes any time that it waits from `time_left`. Returns `None` if that runs out.
-async fn finish_read<T>(mut read: BoxFuture<'_, T>, time_left: &mut Duration) -> Option<T> {
+async fn finish_read<T>(mut read: impl Future<Output = T> + Unpin, time_left: &mut Duration) -> Option<T> {
     if let Some(result) = unconstrained(&mut read).now_or_never() {
         return Some(result);
     }

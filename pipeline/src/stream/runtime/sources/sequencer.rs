@@ -13,7 +13,7 @@ use super::idle::IdleInputs;
 use super::progress::InputProgress;
 use crate::stream::connectors::Callback;
 use crate::stream::model::{Item, Rejected, Segment, SegmentOrigin};
-use crate::stream::operators::{Barrier, Mark, Outlet};
+use crate::stream::operators::{Announcement, Barrier, Mark, Outlet, Schedule};
 use crate::stream::runtime::context::{EarlyExit, InputInfo, SharedRunState};
 
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -33,6 +33,8 @@ pub struct Sequencer {
     /// checkpoints.
     pub on_saved: Option<Vec<Callback>>,
     pub idle: IdleInputs,
+    /// The schedule of each task that has several edges.
+    pub schedules: Vec<Arc<Schedule>>,
 }
 
 /// [`InputEdges`] without the type of their segments.
@@ -69,36 +71,55 @@ impl<T: Segment> SourceOutput for InputEdges<T> {
 }
 
 impl Sequencer {
-    /// Sends a mark along the edges of all inputs.
+    fn announce(&self, announcement: Announcement) {
+        for schedule in &self.schedules {
+            schedule.announce(announcement);
+        }
+    }
+
+    /// Sends a mark along the edges of the input that it is about, or else along those of all inputs.
     pub async fn mark(&mut self, mark: Mark) {
+        if let Mark::Drained(origin) | Mark::Writers(origin, _) = mark {
+            let input = origin.input();
+            self.announce(Announcement::InputMark { input });
+            return self.outputs[input].mark(mark).await;
+        }
+        self.announce(Announcement::GlobalMark);
         for output in &mut self.outputs {
             output.mark(mark.clone()).await;
         }
     }
 
-    /// Sends what one input has read, and moves the edges of all inputs on to the current position.
-    pub async fn send<T: Segment>(&mut self, input: usize, items: Vec<Item<T>>, rejects: Vec<Item<Rejected>>) {
-        let frontier = self.position;
+    /// Sends what one input has read, which has the positions from `start` up to the current one. The edges of the other
+    /// inputs hear nothing of it, so its cost does not grow with their number.
+    pub async fn send<T: Segment>(
+        &mut self,
+        input: usize,
+        start: u64,
+        items: Vec<Item<T>>,
+        rejects: Vec<Item<Rejected>>,
+    ) {
+        let end = self.position;
+        if start == end {
+            return;
+        }
+        self.announce(Announcement::Positions { input, end });
+        // The tasks first skip the positions of other inputs, which would distort the timing of their next batch.
+        self.outputs[input].advance(start).await;
         let own: &mut dyn Any = &mut *self.outputs[input];
         if let Some(edges) = own.downcast_mut::<InputEdges<T>>() {
-            edges.segments.send(items, frontier).await;
-            edges.rejects.send(rejects, frontier).await;
-        }
-        for (other, output) in self.outputs.iter_mut().enumerate() {
-            if other != input {
-                output.advance(frontier).await;
-            }
+            edges.segments.send(items, end).await;
+            edges.rejects.send(rejects, end).await;
         }
     }
 
-    /// Tells all tasks that an input is drained. The mark takes a position of its own.
+    /// Tells the tasks that follow an input that it is drained. The mark takes a position of its own.
     pub async fn mark_drained(&mut self, input: usize) {
         let origin = SegmentOrigin::new(self.position, input);
         self.position += 1;
         self.mark(Mark::Drained(origin)).await;
-        for output in &mut self.outputs {
-            output.advance(self.position).await;
-        }
+        self.announce(Announcement::Positions { input, end: self.position });
+        self.outputs[input].advance(self.position).await;
     }
 
     /// Tells the windows of each input that has become idle, or is not idle any more.

@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use super::TaskRunner;
 use crate::stream::model::{Item, Segment, SegmentError};
-use crate::stream::operators::BatchOutput;
+use crate::stream::operators::{BatchOutput, RefusedSegment};
 use crate::stream::runtime::acks::BatchTiming;
 use crate::stream::runtime::context::EarlyExit;
 use crate::stream::runtime::pool::{BatchPhase, dead_letter_json};
@@ -40,7 +40,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
             self.writer.assign_ids(&self.worker.assignment, batch.len());
         }
         let (mut output, replayed_items) = self.worker.process(batch, first_ordinal).await?;
-        output.counts.received += received as u64;
+        if self.batcher.join_stage().is_none() {
+            output.counts.received += received as u64;
+        }
         for (item, reason) in refused {
             output.rejected.push(pool.reject(Some(item.origin), dead_letter_json(&item.value), reason)?);
         }
@@ -87,6 +89,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         } else {
             let by_edge = self.worker.router.distribute(output.items, &output.decisions, &mut output.counts);
             self.outputs.send_each(by_edge.into_iter(), frontier).await;
+        }
+        for RefusedSegment { origin, is_own_origin, segment, reason } in self.batcher.take_refused(frontier) {
+            output.rejected.push(Item { origin, ..pool.reject(is_own_origin.then_some(origin), segment, reason)? });
         }
         output.counts.rejected += output.rejected.len() as u64;
         output.rejected.sort_by_key(|rejected| rejected.origin);

@@ -5,12 +5,28 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::time::{Instant, timeout_at};
 
 use super::buffer::{BatchBuffer, BatchRules, TaskEvent};
-use crate::stream::operators::{Inbox, JoinSide};
+use crate::stream::operators::{EdgeMessage, Inbox, JoinSide, JoinStage, RefusedSegment};
 use crate::stream::runtime::context::EarlyExit;
+
+/// Where a task's segments come from.
+pub enum Intake<T> {
+    Inbox(Inbox<T>),
+    /// The segments are the results of a lookup join or an interval join.
+    Join(Box<dyn JoinStage<T>>),
+}
+
+impl<T> Intake<T> {
+    async fn next(&mut self) -> Option<EdgeMessage<T>> {
+        match self {
+            Self::Inbox(inbox) => inbox.next().await,
+            Self::Join(join) => join.next().await,
+        }
+    }
+}
 
 /// Cuts what comes into a task into batches. The decisions are the [`BatchBuffer`]'s.
 pub struct Batcher<T> {
-    inbox: Inbox<T>,
+    intake: Intake<T>,
     buffer: BatchBuffer<T>,
     /// Whether the last event was a deadline.
     was_deadline: bool,
@@ -18,8 +34,8 @@ pub struct Batcher<T> {
 
 impl<T> Batcher<T> {
     /// Creates the batcher of a run that starts at `position`.
-    pub fn new(inbox: Inbox<T>, rules: BatchRules, position: u64) -> Self {
-        Self { inbox, buffer: BatchBuffer::new(rules, position), was_deadline: false }
+    pub fn new(intake: Intake<T>, rules: BatchRules, position: u64) -> Self {
+        Self { intake, buffer: BatchBuffer::new(rules, position), was_deadline: false }
     }
 
     pub fn waits_to_fill(&self) -> bool {
@@ -29,7 +45,25 @@ impl<T> Batcher<T> {
     /// Takes the sides of the batch that was just returned, which has `len` segments. Only a join with two predecessors
     /// has any.
     pub fn take_sides(&mut self, len: usize) -> Vec<JoinSide> {
-        self.inbox.take_sides(len)
+        match &mut self.intake {
+            Intake::Inbox(inbox) => inbox.take_sides(len),
+            Intake::Join(_) => Vec::new(),
+        }
+    }
+
+    /// Returns the task's lookup join or interval join.
+    pub fn join_stage(&mut self) -> Option<&mut dyn JoinStage<T>> {
+        match &mut self.intake {
+            Intake::Inbox(_) => None,
+            Intake::Join(join) => Some(join.as_mut()),
+        }
+    }
+
+    /// Takes what that join has rejected, as far as no queued segment comes before it. `frontier` is that of the last
+    /// event.
+    pub fn take_refused(&mut self, frontier: u64) -> Vec<RefusedSegment> {
+        let end = if self.buffer.frontier_if_empty().is_some() { u64::MAX } else { frontier };
+        self.join_stage().map_or(Vec::new(), |join| join.take_refused(end))
     }
 
     /// Notes that the task has completed, so that it gets no more batches, not even empty ones.
@@ -50,14 +84,20 @@ impl<T> Batcher<T> {
     async fn wait(&mut self, deadline: Option<Instant>) -> Result<TaskEvent<T>, EarlyExit> {
         loop {
             if let Some(event) = self.buffer.poll(Instant::now) {
-                if let TaskEvent::Batch { items, .. } = &event {
-                    self.inbox.queued.fetch_sub(items.len() as u64, Relaxed);
+                if let (TaskEvent::Batch { items, .. }, Intake::Inbox(inbox)) = (&event, &self.intake) {
+                    inbox.queued.fetch_sub(items.len() as u64, Relaxed);
                 }
                 return Ok(event);
             }
+            // The task sends the join's rejections with its next event, which must not be a mark.
+            if let Some(frontier) = self.buffer.frontier_if_empty()
+                && self.join_stage().is_some_and(|join| join.has_refused())
+            {
+                return Ok(TaskEvent::Frontier(frontier));
+            }
             let message = match [deadline, self.buffer.closes_at()].into_iter().flatten().min() {
-                None => self.inbox.next().await,
-                Some(wake_at) => match timeout_at(wake_at, self.inbox.next()).await {
+                None => self.intake.next().await,
+                Some(wake_at) => match timeout_at(wake_at, self.intake.next()).await {
                     Ok(message) => message,
                     Err(_) if has_passed(deadline) => return Ok(TaskEvent::Deadline),
                     Err(_) => continue,

@@ -67,6 +67,11 @@ impl<T> BatchBuffer<T> {
         self.rules.waits_to_fill
     }
 
+    /// Returns the frontier that the task was last told of, if no segment is queued.
+    pub fn frontier_if_empty(&self) -> Option<u64> {
+        self.queue.is_empty().then_some(self.reported_frontier)
+    }
+
     pub fn closes_at(&self) -> Option<Instant> {
         self.closes_at
     }

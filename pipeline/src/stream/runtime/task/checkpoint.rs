@@ -13,6 +13,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         if let Some(join) = &mut self.join {
             join.restore(restored)?;
         }
+        if let Some(join) = self.batcher.join_stage() {
+            join.restore(restored)?;
+        }
         if let Some(windows) = &mut self.windows {
             windows.restore(restored)?;
         }
@@ -28,6 +31,10 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         if barrier.is_checkpoint {
             if let Some(join) = &mut self.join {
                 join.save(&mut saving)?;
+            }
+            if let Some(join) = self.batcher.join_stage() {
+                join.save(&mut saving)?;
+                self.publish_counts(&Counts::default());
             }
             if let Some(windows) = &mut self.windows {
                 windows.save(&mut saving)?;

@@ -2,7 +2,8 @@
 //!
 //! The [`TaskRunner`]'s loop, in `run`, takes batches and marks from the task's [`Batcher`]. In `batch`, each batch goes
 //! through the partition check, the join, the function, the windows and the [`OutputWriter`], and is then sent on and
-//! acknowledged. At each barrier, `checkpoint` saves the state of all of those.
+//! acknowledged. A lookup join or an interval join comes earlier, and is the batcher's [`Intake`]. At each barrier,
+//! `checkpoint` saves the state of all of those.
 //!
 //! Every input segment has a *position* in one sequence for the whole run. A task's *frontier* is the position before
 //! which the task has sent everything. A *mark* is a control message between batches, such as the *barrier* that starts a
@@ -37,11 +38,11 @@ mod run;
 
 use std::sync::Arc;
 
-pub use batcher::Batcher;
+pub use batcher::{Batcher, Intake};
 pub use buffer::BatchRules;
 pub use ordinals::OrdinalCounter;
 pub use output::OutputWriter;
-pub use placement::{GroupKeyFn, PartitionKeyCheck};
+pub use placement::{GroupKeyFn, PartitionKeyCheck, misplacement};
 
 use super::pool::WorkerPool;
 use super::worker::TaskWorker;
@@ -91,6 +92,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         pool.shared.monitor.with_counts(pool.task, |counts| {
             counts.add(batch_counts);
             if let Some(join) = &mut self.join {
+                join.count(counts);
+            }
+            if let Some(join) = self.batcher.join_stage() {
                 join.count(counts);
             }
             if let Some(windows) = &mut self.windows {

@@ -38,9 +38,13 @@ impl<I> PartitionKeyCheck<I> {
 
     /// Says why a segment does not belong here, if it does not.
     fn misplacement(&self, segment: &I) -> Option<String> {
-        let key = (self.key)(segment)?;
-        let expected = partition_of(&key, self.partitions);
-        (expected != self.partition)
-            .then(|| format!("its key {} belongs in partition {expected}, not {}", key.excerpt(), self.partition))
+        misplacement(&(self.key)(segment)?, self.partition, self.partitions)
     }
+}
+
+/// Says why a segment with this key does not belong in the partition, if it does not.
+pub fn misplacement(key: &Value, partition: u32, partitions: u32) -> Option<String> {
+    let expected = partition_of(key, partitions);
+    (expected != partition)
+        .then(|| format!("its key {} belongs in partition {expected}, not {partition}", key.excerpt()))
 }
