@@ -53,7 +53,9 @@ pub use memory::{discard, from_channel, from_iter, from_stream, to_channel};
 pub(crate) use partitioning::{CountPartitions, PartitionCount, Placement};
 pub use partitioning::{Partitioning, partition_of};
 #[cfg(feature = "redis")]
-pub(crate) use redis::{COMMON_LUA, EntryChunk, OVERHEAD_BYTES, REQUEST_BYTES, address, request_bytes_of};
+pub(crate) use redis::{
+    COMMON_LUA, EntryChunk, OVERHEAD_BYTES, REQUEST_BYTES, address, check_readers, request_bytes_of,
+};
 #[cfg(feature = "redis")]
 pub use redis::{RedisInput, RedisOutput, from_redis, to_redis};
 pub use traits::{InputPlugin, OutputPlugin, Start, Supply};

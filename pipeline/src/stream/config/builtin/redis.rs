@@ -4,7 +4,7 @@ use crate::Error;
 use crate::records::Value;
 use crate::stream::config::registry::Registry;
 use crate::stream::config::settings::Settings;
-use crate::stream::connectors::{address, from_redis, to_redis};
+use crate::stream::connectors::{address, check_readers, from_redis, to_redis};
 use crate::stream::model::limits::PARTITIONS;
 
 pub(super) fn add_plugins(registry: Registry) -> Registry {
@@ -22,7 +22,12 @@ pub(super) fn add_plugins(registry: Registry) -> Registry {
         })
         .output("redis", |settings| {
             let (url, stream, partitions) = target(settings)?;
-            let output = to_redis(url, stream).partitions(partitions);
+            let mut output = to_redis(url, stream).partitions(partitions);
+            if settings.optional::<Value>("trim-for")?.is_some() {
+                let readers = settings.texts("trim-for").unwrap_or_default();
+                check_readers(&readers)?;
+                output = output.trim_for(readers);
+            }
             Ok(match settings.key("partition-key")? {
                 Some(key) => output.partition_key(move |segment: &Value| key(segment)),
                 None => output,

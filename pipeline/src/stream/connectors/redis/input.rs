@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use super::fetch::{EntryId, FetchedEntries, Fetcher, StreamEntry, count_added, format_id};
 use super::keys::{PartitionKeys, address};
+use super::readers::PositionRecorder;
 use super::writers::{ReadPosition, WriterStamp, Writers};
 use crate::Error;
 use crate::records::{Object, Text, Time, Value};
@@ -66,6 +67,7 @@ struct OpenInput {
     partitions_checked_at: Option<Instant>,
     /// The writer set that the runtime was last told of.
     reported_writers: Option<WriterSet>,
+    recorder: PositionRecorder,
     /// Runs [`poll_stream_end`] until it is dropped.
     _end_poller: JoinSet<()>,
 }
@@ -121,8 +123,8 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         let assignment = self.assignment.take().ok_or("it has no partition")?;
         let mut address = address(&self.url, &self.stream)?;
         let keys = PartitionKeys::of(&self.stream, assignment.partition);
-        // An input stores nothing in this Redis, so it does not require the server to be set up for durability. The
-        // stream's writer checks that.
+        // An input stores nothing in this Redis that it needs again, so it does not require the server to be set up for
+        // durability. The stream's writer checks that.
         address.needs_durability = false;
         let link = Arc::new(Link::for_key(address.clone(), &keys.stream));
         let mut bookmark: StreamBookmark = bookmark.as_ref().map_or(Ok(StreamBookmark::default()), Value::to)?;
@@ -130,6 +132,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
         assignment.note_position(bookmark.passed.unwrap_or(0));
         self.open = Some(OpenInput {
             _end_poller: JoinSet::from_iter([poll_stream_end(link.clone(), keys.clone(), assignment.clone())]),
+            recorder: PositionRecorder::start(link.clone(), &keys, &assignment, bookmark.last),
             fetcher: Fetcher::new(link, keys.clone()),
             keys,
             assignment,
@@ -156,6 +159,7 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
                 return Err(problem.into());
             }
         }
+        open.recorder.until_started().await;
         if open.entries.is_empty() {
             match open.fetch().await {
                 Ok(Some(loss)) if self.skips_missing => batch.warn(loss),
@@ -165,12 +169,23 @@ impl<T: Segment + DeserializeOwned> InputPlugin for RedisInput<T> {
                 Err(error) => return Err(error.into()),
             }
         }
+        let last = open.bookmark.last;
         open.fill(batch);
+        if open.bookmark.last != last {
+            batch.on_acknowledged(open.recorder.advancing_to(open.bookmark.last));
+        }
         Ok(Supply::More)
     }
 
     fn bookmark(&self) -> Value {
         self.open.as_ref().and_then(|open| Value::of(&open.bookmark).ok()).unwrap_or_default()
+    }
+
+    async fn close(&mut self) -> Result<(), Error> {
+        if let Some(open) = &mut self.open {
+            open.recorder.close().await;
+        }
+        Ok(())
     }
 }
 
@@ -236,6 +251,9 @@ impl OpenInput {
             Some(passed) if self.has_reached_end && passed + self.entries.len() as u64 != added => Some(replaced()),
             _ => None,
         };
+        if passed.is_none() && removed > 0 {
+            self.assignment.warn(format!("{key} is read without its first {removed} entries, which have been removed"));
+        }
         *deleted = last_deleted;
         // The count is corrected, so that a loss is reported only once. At the end, only the fetched entries are unread.
         // Otherwise the removed entries are skipped, and a replaced stream is counted afresh.

@@ -3,19 +3,21 @@
 use crate::store::StoreError;
 use crate::store::redis::{RedisAddress, hash_tag};
 
-/// The keys of one partition: its stream, and the hash of its writers' heartbeats, which is in the same cluster slot.
+/// The keys of one partition, which are all in one cluster slot.
 #[derive(Clone)]
 pub(super) struct PartitionKeys {
     pub stream: String,
+    /// The hash of the writers' heartbeats.
     pub writers: String,
+    /// The hash of the readers' positions.
+    pub readers: String,
 }
 
 impl PartitionKeys {
     pub fn of(stream: &str, partition: u32) -> Self {
         let stream = format!("{stream}:{partition}");
-        let writers =
-            if hash_tag(&stream) == stream { format!("{{{stream}}}:writers") } else { format!("{stream}:writers") };
-        Self { stream, writers }
+        let prefix = if hash_tag(&stream) == stream { format!("{{{stream}}}") } else { stream.clone() };
+        Self { stream, writers: format!("{prefix}:writers"), readers: format!("{prefix}:readers") }
     }
 }
 

@@ -3,7 +3,8 @@
 //! Each partition of a stream has its own `keys`. A [`RedisOutput`] numbers its records, holds them until the next
 //! checkpoint, and appends them in `entries` of a bounded size. After each checkpoint it leaves a heartbeat beside the
 //! stream. A [`RedisInput`] reads one partition through `fetch`. Its `writers` use the numbers to drop repeated
-//! entries, and the heartbeats to decide which writers a watermark waits for.
+//! entries, and the heartbeats to decide which writers a watermark waits for. Each input records its position in
+//! `readers`, and an output can `trim` the entries before all those positions.
 //!
 //! A *segment* is one record of a workflow. An entry's *origin* is the name of the workflow partition that wrote it, and
 //! its *epoch* tells one life of that writer's state from the next. A *heartbeat* says how far a writer has come. The
@@ -26,11 +27,14 @@ mod input;
 mod keys;
 mod output;
 mod protocol;
+mod readers;
+mod trim;
 mod unread_partitions;
 mod writers;
 
 pub(crate) use entries::{EntryChunk, request_bytes_of};
 pub use input::{RedisInput, from_redis};
 pub(crate) use keys::address;
+pub(crate) use output::check_readers;
 pub use output::{RedisOutput, to_redis};
 pub(crate) use protocol::{COMMON_LUA, OVERHEAD_BYTES, REQUEST_BYTES};

@@ -7,10 +7,12 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use futures_util::future::{BoxFuture, join_all};
 use redis::Script;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 
 use super::entries::{EntryChunk, request_bytes_of};
 use super::keys::{PartitionKeys, address};
 use super::protocol::COMMON_LUA;
+use super::trim::Trimmer;
 use super::writers::flow_name;
 use crate::Error;
 use crate::core::{lock, random};
@@ -28,7 +30,15 @@ use crate::stream::observe::Monitor;
 /// Appends each segment to a Redis stream, in the form that [`from_redis`](super::from_redis) reads. If the workflow
 /// has checkpoints, a segment is appended when the next checkpoint is saved.
 pub fn to_redis<T>(url: impl Into<String>, stream: impl Into<String>) -> RedisOutput<T> {
-    RedisOutput { url: url.into(), stream: stream.into(), partitions: 1, key: None, assignment: None, open: None }
+    RedisOutput {
+        url: url.into(),
+        stream: stream.into(),
+        partitions: 1,
+        key: None,
+        trim_for: None,
+        assignment: None,
+        open: None,
+    }
 }
 
 type PartitionKeyFn<T> = Box<dyn Fn(&T) -> Result<Value, serde_json::Error> + Send>;
@@ -39,6 +49,8 @@ pub struct RedisOutput<T> {
     stream: String,
     partitions: u32,
     key: Option<PartitionKeyFn<T>>,
+    /// The readers that the stream is trimmed for, if it is trimmed.
+    trim_for: Option<Vec<String>>,
     assignment: Option<Assignment>,
     open: Option<OpenOutput>,
 }
@@ -51,6 +63,8 @@ struct OpenOutput {
     writes: Vec<PendingWrite>,
     /// The size of those records, as the outbox has been told it.
     bytes: usize,
+    /// Runs [`Trimmer::keep_trimming`] until it is dropped.
+    _trimming: JoinSet<()>,
 }
 
 /// The output's bookmark. Entries are numbered for each partition, and a run that starts afresh has another epoch.
@@ -69,6 +83,7 @@ struct RedisCommitter {
     origin: String,
     /// The numbers of the last records that [`OpenOutput::take_writes`] has returned.
     taken_numbers: Mutex<EntryNumbers>,
+    trimmer: Option<Arc<Trimmer>>,
     monitor: Monitor,
 }
 
@@ -91,6 +106,30 @@ impl<T> RedisOutput<T> {
     pub fn partition_key<K: Serialize>(self, key: impl Fn(&T) -> K + Send + 'static) -> Self {
         Self { key: Some(Box::new(move |segment| Value::of(&key(segment)))), ..self }
     }
+
+    /// Removes the entries that all readers of the stream have checkpointed. By default the stream is never trimmed.
+    ///
+    /// `readers` names the workflows that have to read every entry, so that nothing is trimmed before each of those has
+    /// started with a state. Any other workflow that reads the stream holds its entries back from its first start on.
+    /// The list must not be empty.
+    pub fn trim_for(self, readers: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { trim_for: Some(readers.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Creates the trimmer of the stream's partitions that fall to this run, if the stream is trimmed.
+    fn trimmer(&self, targets: &[(PartitionKeys, Arc<Link>)], assignment: &Assignment) -> Option<Arc<Trimmer>> {
+        let own = targets.iter().skip(assignment.partition as usize).step_by(assignment.partitions as usize);
+        let readers = self.trim_for.clone()?;
+        Some(Arc::new(Trimmer { partitions: own.cloned().collect(), readers, assignment: assignment.clone() }))
+    }
+}
+
+/// Checks the names of the readers that a stream is trimmed for.
+pub(crate) fn check_readers(readers: &[String]) -> Result<(), Error> {
+    if readers.is_empty() || readers.iter().any(String::is_empty) {
+        return Err("`trim-for` needs the name of each workflow that reads the stream".into());
+    }
+    Ok(())
 }
 
 /// Returns the connection for a key, since on a cluster each key may have another server. The runs of a process share
@@ -118,6 +157,7 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
         if !(1..=PARTITIONS).contains(&self.partitions) {
             return Err(format!("a stream has from 1 to {PARTITIONS} partitions").into());
         }
+        self.trim_for.as_deref().map_or(Ok(()), check_readers)?;
         let address = address(&self.url, &self.stream)?;
         let assignment = self.assignment.take().ok_or("it has no run")?;
         let Assignment { workflow, task, partition, partitions, outbox, .. } = &assignment;
@@ -148,7 +188,10 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
             });
             targets.push((keys, link));
         }
+        let trimmer = self.trimmer(&targets, &assignment);
+        let _trimming = trimmer.clone().map(Trimmer::keep_trimming).into_iter().collect();
         let committer = Arc::new(RedisCommitter {
+            trimmer,
             partitions: targets,
             task: task.clone(),
             origin,
@@ -156,7 +199,7 @@ impl<T: Segment> OutputPlugin<T> for RedisOutput<T> {
             monitor: assignment.monitor.clone(),
         });
         outbox.register(task.clone(), committer.clone());
-        self.open = Some(OpenOutput { assignment, committer, writes, bytes: 0 });
+        self.open = Some(OpenOutput { assignment, committer, writes, bytes: 0, _trimming });
         Ok(())
     }
 
@@ -262,6 +305,11 @@ impl Committer for RedisCommitter {
                 }
             }
         });
-        Box::pin(async { drop(join_all(heartbeats).await) })
+        Box::pin(async move {
+            join_all(heartbeats).await;
+            if let (InputState::Drained, Some(trimmer)) = (flow, &self.trimmer) {
+                trimmer.trim_all().await;
+            }
+        })
     }
 }

@@ -2,6 +2,8 @@
 
 /// The Lua functions with which each script starts.
 pub(crate) const COMMON_LUA: &str = include_str!("common.lua");
+/// The Lua function that reads the positions of a stream's readers.
+pub(super) const READERS_LUA: &str = include_str!("readers.lua");
 
 /// About how many bytes one request or reply carries. A single record that is larger travels alone.
 pub(crate) const REQUEST_BYTES: usize = 1 << 20;
