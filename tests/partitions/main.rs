@@ -4,6 +4,7 @@
 mod check;
 mod full;
 mod idle;
+mod joins;
 mod leases;
 mod processes;
 mod repartition;
@@ -11,4 +12,5 @@ mod sharing;
 mod sizes;
 mod streams;
 mod support;
+mod trimming;
 mod upgrade;

@@ -57,6 +57,7 @@ mod manual {
         jobs: "docs/reference/jobs.md",
         managing_jobs: "docs/reference/managing-jobs.md",
         order_and_limits: "docs/reference/order-and-limits.md",
+        joins: "docs/reference/joins.md",
         partitions: "docs/reference/partitions.md",
         queries: "docs/reference/queries.md",
         streams: "docs/reference/streams.md",

@@ -37,7 +37,7 @@ triggers = [
 
 const OUTPUTS: [&str; 3] = ["sessions.jsonl", "sums.jsonl", "joined.jsonl"];
 
-fn random(seed: u64) -> impl FnMut(u64) -> u64 {
+pub fn random(seed: u64) -> impl FnMut(u64) -> u64 {
     let mut state = seed;
     move |below| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
