@@ -187,10 +187,17 @@ fn a_file_has_to_name_the_readers() {
         let flow = format!(
             r#"
             workflow = [["in", "out"]]
-            catalog = [
-                {{ name = "in", type = "input", plugin = "stdin" }},
-                {{ name = "out", type = "output", plugin = "redis", url = "redis://127.0.0.1:1", stream = "s", trim-for = {readers} }},
-            ]"#
+            [[catalog]]
+            name = "in"
+            type = "input"
+            plugin = "stdin"
+            [[catalog]]
+            name = "out"
+            type = "output"
+            plugin = "redis"
+            url = "redis://127.0.0.1:1"
+            stream = "s"
+            trim-for = {readers}"#
         );
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, flow).unwrap();

@@ -25,6 +25,7 @@ fn within(span: u64) -> IntervalJoin<Event, Event, u64, Pair> {
 
 /// Joins `in.jsonl` with `payments.csv`, given the further keys of the join and of both inputs.
 fn shop(join: &str, inputs: &str) -> String {
+    let sides = r#"by = "id", with = "payments", with-by = "order""#;
     format!(
         r#"
         workflow = [["orders", "paid"], ["payments", "paid"], ["paid", "out"]]
@@ -32,7 +33,7 @@ fn shop(join: &str, inputs: &str) -> String {
         catalog = [
             {{ name = "orders", type = "input", plugin = "file", path = "in.jsonl" {inputs} }},
             {{ name = "payments", type = "input", plugin = "file", path = "payments.csv" {inputs} }},
-            {{ name = "paid", type = "function", join = {{ by = "id", with = "payments", with-by = "order", {join} }} }},
+            {{ name = "paid", type = "function", join = {{ {sides}, {join} }} }},
             {{ name = "out", type = "output", plugin = "file", path = "out.jsonl" }},
             {{ name = "dead", type = "output", plugin = "file", path = "dead.jsonl" }},
         ]"#

@@ -296,7 +296,8 @@ proptest! {
 
     #[test]
     fn they_are_also_across_stops_and_kills(
-        setup in setups().prop_map(covering_disorder), events in events(0..70), tuning in tunings(3), breaks in breaks(25),
+        setup in setups().prop_map(covering_disorder), events in events(0..70), tuning in tunings(3),
+        breaks in breaks(25),
     ) {
         prop_assert_eq!(setup.run(&events, tuning, &breaks).sorted(), setup.model(&events));
     }
@@ -327,11 +328,14 @@ catalog = [
     { name = "customers", type = "input", plugin = "file", path = "customers.csv" },
     { name = "slow customers", type = "function", fn = "dawdle" },
     { name = "slow payments", type = "function", fn = "dawdle" },
-    { name = "named", type = "function", join = { by = "customer", lookup = "customers", lookup-by = "id", unmatched = "drop" } },
-    { name = "paid", type = "function", join = { by = "customer", with = "payments", time = "t", after = 900, delay = 20, into = "payment", unmatched = "pass" } },
+    { name = "named", type = "function", join = { LOOKUP } },
+    { name = "paid", type = "function", join = { INTERVAL } },
     { name = "out", type = "output", plugin = "file", path = "out.jsonl" },
 ]
 "#;
+const LOOKUP: &str = r#"by = "customer", lookup = "customers", lookup-by = "id", unmatched = "drop""#;
+const INTERVAL: &str =
+    r#"by = "customer", with = "payments", time = "t", after = 900, delay = 20, into = "payment", unmatched = "pass""#;
 
 #[test]
 fn a_process_that_is_killed_at_random_moments_writes_what_the_model_does() {
@@ -339,7 +343,7 @@ fn a_process_that_is_killed_at_random_moments_writes_what_the_model_does() {
     let customers: Vec<_> = (0..5000).map(|version| (random(900), version)).collect();
     let orders: Vec<_> = (0..12_000).map(|id| (id, random(1000), id + random(20))).collect();
     let payments: Vec<_> = (0..6000).map(|id| (id, random(1000), 2 * id + random(20))).collect();
-    let folder = Folder::new(FLOW, "");
+    let folder = Folder::new(&FLOW.replace("LOOKUP", LOOKUP).replace("INTERVAL", INTERVAL), "");
     let rows: String = customers.iter().map(|(id, version)| format!("{id},{version}\n")).collect();
     folder.write("customers.csv", &format!("id,version\n{rows}"));
     for (name, records) in [("orders.jsonl", &orders), ("payments.jsonl", &payments)] {

@@ -15,8 +15,8 @@ use crate::stream::operators::{Inbox, IntervalJoin, JoinSetup, JoinSide, JoinSta
 impl<T: Segment> Segments<T> {
     /// Adds a task that merges each segment with the newest of the `records` that has the same key.
     ///
-    /// The inputs that lead to `records` are read first: a finite one to its end, and a live one until it has caught up.
-    /// The task's grouping, windows and flow conditions see the merged segments.
+    /// The inputs that lead to `records` are read first: a finite one to its end, and a live one until it has caught
+    /// up. The task's grouping, windows and flow conditions see the merged segments.
     ///
     /// ```
     /// use pipeline::stream::{LookupJoin, Workflow, plugin};

@@ -38,12 +38,13 @@ pub struct Watermark {
     /// For each input that leads here, the index of its source.
     #[serde(skip)]
     source_of: Vec<Option<usize>>,
-    /// What the last look at all inputs found. It is `None` if the next key needs another look.
+    /// What the last look at all inputs found, or `None` if the next key needs another look.
     #[serde(skip)]
     slowest: Option<SlowestSource>,
 }
 
-/// The awaited source that holds the watermark back. While this is known, a key costs the same for any number of inputs.
+/// The awaited source that holds the watermark back. While this is known, a key costs the same for any number of
+/// inputs.
 #[derive(Clone, Copy)]
 struct SlowestSource {
     source: usize,

@@ -1,6 +1,6 @@
--- Returns the position of each reader in the hash of a stream's readers, and the set of those that have a state. A value is
--- the id of the last entry that its reader is done with. For a reader without a state, the time at which the value expires
--- follows the id. Expired values are deleted.
+-- Returns the position of each reader in the hash of a stream's readers, and the set of those that have a state. A
+-- value is the id of the last entry that its reader is done with. For a reader without a state, the time at which the
+-- value expires follows the id. Expired values are deleted.
 local function reader_positions(key)
   local fields, positions, has_state = call('HGETALL', key), {}, {}
   for i = 1, #fields, 2 do

@@ -20,8 +20,8 @@ use crate::stream::connectors::assignment::Assignment;
 const RECORD_PAUSE: Duration = Duration::from_millis(500);
 /// A position that has not changed is recorded again after this long, in case it has failed, expired or been deleted.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
-/// How long the position of a reader without a state counts. Such a reader never resumes, so it needs no entries once it
-/// has gone.
+/// How long the position of a reader without a state counts. Such a reader never resumes, so it needs no entries once
+/// it has gone.
 const STATELESS_LIFETIME: Duration = Duration::from_secs(60);
 /// How long a run that ends waits for its last position to be recorded.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -67,7 +67,8 @@ impl PositionRecorder {
         Self { field, position, has_tried, recording }
     }
 
-    /// Waits until the reader has tried to make itself known, so that nothing is trimmed while it reads its first entries.
+    /// Waits until the reader has tried to make itself known, so that nothing is trimmed while it reads its first
+    /// entries.
     pub async fn until_started(&self) {
         self.has_tried.wait().await;
     }

@@ -1,5 +1,5 @@
--- Trims the stream KEYS[1] up to the least position in the hash of its readers, KEYS[2]. ARGV[1] is about the most entries to
--- remove. The further arguments name the readers that must have recorded a position with a state.
+-- Trims the stream KEYS[1] up to the least position in the hash of its readers, KEYS[2]. ARGV[1] is about the most
+-- entries to remove. The further arguments name the readers that must have recorded a position with a state.
 --
 -- Returns how many entries were removed, how many are left, and the slowest reader with its position. A reader that is
 -- missing has an empty position.
@@ -27,7 +27,8 @@ for reader, id in pairs(positions) do
   if not slowest or sortable(id) < sortable(positions[slowest]) then slowest = reader end
 end
 
--- Only approximate trimming takes a limit. If that stops well short of it, at most one node of the stream is left to remove.
+-- Only approximate trimming takes a limit. If that stops well short of it, at most one node of the stream is left to
+-- remove.
 local position = positions[slowest]
 local removed = call('XTRIM', KEYS[1], 'MINID', '~', position, 'LIMIT', ARGV[1])
 if removed < ARGV[1] / 2 then removed = removed + call('XTRIM', KEYS[1], 'MINID', position) end

@@ -80,7 +80,8 @@ pub fn check_to_run(graph: &Graph) -> Result<(), BuildError> {
     into_result(mistakes)
 }
 
-/// Whether a task that follows an input holds what comes of that input's segments. A lookup join holds only its records.
+/// Whether a task that follows an input holds what comes of that input's segments. A lookup join holds only its
+/// records.
 fn holds_segments_of(graph: &Graph, task: usize, input: usize) -> bool {
     let is_in_join = match graph.join_kind(task) {
         Some(JoinKind::Lookup) => inputs_of_side(graph, task, JoinSide::Second).contains(&input),

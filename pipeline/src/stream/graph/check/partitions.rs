@@ -101,8 +101,8 @@ pub fn key_placement(graph: &Graph, index: usize) -> Result<KeyPlacement, String
                         fields.iter().map(|field| key.iter().position(|own| own == field)).collect();
                     places.ok_or_else(|| {
                         format!(
-                            "it joins the segments of `{name}` by {}, and those are partitioned by {}, so matches would \
-                             be missed; repartition them in another workflow",
+                            "it joins the segments of `{name}` by {}, and those are partitioned by {}, so matches \
+                             would be missed; repartition them in another workflow",
                             join_with_commas(key),
                             join_with_commas(&fields)
                         )

@@ -26,9 +26,12 @@ pub(crate) enum Unmatched<T, O> {
 pub struct LookupJoin<T, R, K, O> {
     pub(crate) key: KeyFn<T, K>,
     pub(crate) lookup_key: KeyFn<R, K>,
-    pub(crate) merge: Box<dyn Fn(T, &R) -> O + Send>,
+    pub(crate) merge: EnrichFn<T, R, O>,
     pub(crate) unmatched: Unmatched<T, O>,
 }
+
+/// Merges a segment with its lookup record.
+type EnrichFn<T, R, O> = Box<dyn Fn(T, &R) -> O + Send>;
 
 impl<T, R, K, O> LookupJoin<T, R, K, O> {
     /// Defines a join by the key of a segment, the key of a lookup record, and the function that merges the two.
@@ -77,8 +80,8 @@ impl<T, K, O> SideRules<T, K, O> {
     }
 }
 
-/// Joins each `A` with every `B` that has the same key `K` and is near it in event time, and gives an `O` for each pair.
-/// Add it to a workflow with [`Segments::interval_join`](crate::stream::Segments::interval_join).
+/// Joins each `A` with every `B` that has the same key `K` and is near it in event time, and gives an `O` for each
+/// pair. Add it to a workflow with [`Segments::interval_join`](crate::stream::Segments::interval_join).
 #[must_use = "a join does nothing until it is added to a workflow"]
 pub struct IntervalJoin<A, B, K, O> {
     pub(crate) first: SideRules<A, K, O>,

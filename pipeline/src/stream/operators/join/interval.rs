@@ -4,8 +4,8 @@
 //! With one input on each side, that is always so when the second segment arrives. With more inputs, the rule keeps the
 //! pairs of a fast input from running ahead, so that the disorder that a later window sees has a bound.
 //!
-//! A segment that arrives ahead of the watermark is paired only with the segments that are behind the watermark. It is
-//! paired with those that rank after it when the watermark *reaches* it. So each pair is found exactly once.
+//! A segment that arrives ahead of the watermark is paired only with the segments that are behind the watermark. When
+//! the watermark *reaches* the segment, it is paired with those that rank after it. So each pair is found exactly once.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -65,7 +65,7 @@ struct IntervalState<A, B, K, O> {
     /// The time up to which the watermark has reached the held segments. Unlike the watermark, it is never reset.
     paired_up_to: Point,
     next_number: u64,
-    /// The segment that was just taken. It is paired once the timers that it has made due have run.
+    /// The segment that was just taken, which is paired once the timers that it has made due have run.
     arriving: Option<Sided<HeldSegment<K, A>, HeldSegment<K, B>>>,
 }
 

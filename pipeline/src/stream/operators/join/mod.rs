@@ -3,9 +3,10 @@
 //! The [`PairJoin`] merges two segments of one type, and uses each segment once. The runtime hands it each batch,
 //! through the trait [`Join`]. Its segments wait for their partners in `waiting`.
 //!
-//! The [`LookupJoin`] and the [`IntervalJoin`] are *two-sided*: each side has its own type and key, and a segment can be
-//! in many pairs. Users write their `definition`, and `lookup` and `interval` are their state machines. A [`JoinStage`]
-//! stands between a task's inbox and its batches, and drives such a machine, so the task sees only the join's results.
+//! The [`LookupJoin`] and the [`IntervalJoin`] are *two-sided*: each side has its own type and key, and a segment can
+//! be in many pairs. Users write their `definition`, and `lookup` and `interval` are their state machines. A
+//! [`JoinStage`] stands between a task's inbox and its batches, and drives such a machine, so the task sees only the
+//! join's results.
 //!
 //! Terms:
 //! - A *segment* is one value that flows through a workflow. Its *position* is the place in input order of the input

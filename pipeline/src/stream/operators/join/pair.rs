@@ -80,8 +80,9 @@ impl<T: Segment + DeserializeOwned, K: Key, F, M> PairJoin<T, K, F, M> {
             return Ok(());
         }
         Err(format!(
-            "its join holds segments from `{saved_first}` or `{saved_second}`, and now follows `{first}` and `{second}`, \
-             so their sides are unknown; change one predecessor, run the workflow, and then change the other"
+            "its join holds segments from `{saved_first}` or `{saved_second}`, and now follows `{first}` and \
+             `{second}`, so their sides are unknown; change one predecessor, run the workflow, and then change the \
+             other"
         )
         .into())
     }

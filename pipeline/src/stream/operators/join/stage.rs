@@ -75,9 +75,9 @@ pub(super) trait TwoSidedJoin<A, B, O>: Send + 'static {
     fn restore(&mut self, restored: &mut CheckpointReader) -> Result<(), Error>;
 }
 
-/// A running two-sided join, with the types of its sides and its key erased. It takes the place of its task's inbox.
+/// A running two-sided join, with the types of its sides and its key erased, which takes the place of its task's inbox.
 pub trait JoinStage<O>: Send {
-    /// Waits for the next results or mark. Returns `None` if an earlier task has failed. It is cancel safe.
+    /// Waits for the next results or mark. Returns `None` if an earlier task has failed. The wait is cancel safe.
     fn next(&mut self) -> BoxFuture<'_, Option<EdgeMessage<O>>>;
     fn has_refused(&self) -> bool;
     /// Takes the segments that the join has rejected before this position.

@@ -15,7 +15,7 @@
 //! - An input has *stalled* if it has as many pending segments as it may, and no task is working. Those segments then
 //!   wait in batches that cannot fill until the input reads more, so the batches have to be closed early.
 //! - Stored inputs take *turns*: each reads a fixed number of segments, and then waits for the others to do the same.
-//! - A *lookup input* leads to the records of a lookup join. It is *loaded* once it is drained or has caught up.
+//! - A *lookup input* leads to the records of a lookup join, and is *loaded* once it is drained or has caught up.
 
 mod pacing;
 mod state;

@@ -40,7 +40,7 @@ pub struct PendingInput {
     pub chunks: VecDeque<PendingChunk>,
     /// The tasks that the input leads to. Only those hear of its chunks.
     pub tasks: Vec<usize>,
-    /// The least of the frontiers of those tasks. It is kept up to date while the input has chunks.
+    /// The least of the frontiers of those tasks, which is kept up to date while the input has chunks.
     pub frontier: u64,
     /// The lookup inputs that have yet to be drained or to catch up before this input is read.
     pub waits_for: BTreeSet<usize>,

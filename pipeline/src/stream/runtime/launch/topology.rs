@@ -34,8 +34,8 @@ impl<'a> Topology<'a> {
 
     /// Finds the inputs that advance the watermarks of a task's windows, or that of one side of its join.
     ///
-    /// Most inputs are a source of their own. Inputs that arrive only through an earlier window or interval join form one
-    /// source, since that has already merged them.
+    /// Most inputs are a source of their own. Inputs that arrive only through an earlier window or interval join form
+    /// one source, since that has already merged them.
     pub fn trace(&self, task: usize, side: Option<JoinSide>) -> SideInputs {
         let graph = self.graph;
         let is_own = |link: &TaskLink| link.to == task && side.is_some();

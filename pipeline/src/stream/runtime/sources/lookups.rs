@@ -27,7 +27,7 @@ impl CatchUpWatch {
         Self { input, is_awaited: shared.acks.waits_for_catching_up(input), warn_at: Some(Instant::now() + PATIENCE) }
     }
 
-    /// Runs beside one read of the input, and is polled only while that read waits. It never ends.
+    /// Runs beside one read of the input, and is polled only while that read waits. The watch never ends.
     pub async fn watch(&mut self, shared: &SharedRunState) -> Infallible {
         let input = &shared.inputs[self.input];
         while self.is_awaited {

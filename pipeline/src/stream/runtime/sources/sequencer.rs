@@ -90,8 +90,8 @@ impl Sequencer {
         }
     }
 
-    /// Sends what one input has read, which has the positions from `start` up to the current one. The edges of the other
-    /// inputs hear nothing of it, so its cost does not grow with their number.
+    /// Sends what one input has read, which has the positions from `start` up to the current one. The edges of the
+    /// other inputs hear nothing of it, so its cost does not grow with their number.
     pub async fn send<T: Segment>(
         &mut self,
         input: usize,
