@@ -33,7 +33,7 @@ pub(crate) use advice::{Advice, Audience, advice};
 pub use choice::UnknownChoice;
 pub(crate) use duration::format_duration;
 pub use duration::{DurationError, parse_duration};
-pub(crate) use number::{ArithmeticError, Convention, Currency, Exact, ExactAmount, NotANumber};
+pub(crate) use number::{ArithmeticError, Convention, Currency, Exact, ExactAmount, NotANumber, PackedAmount};
 pub(crate) use number::{Calculated, Operation, Rounding};
 pub use number::{Decimal, Number};
 pub use read::{Format, Options, Reader, Record, RecordError};

@@ -80,6 +80,13 @@ pub trait Shape: 'static {
     #[doc(hidden)]
     fn into_items(value: Self::Value) -> impl IntoIterator<Item = Self::Item>;
 
+    /// Calls `take` with each item of the value.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn for_each_item(value: Self::Value, take: impl FnMut(Self::Item)) {
+        Self::into_items(value).into_iter().for_each(take);
+    }
+
     /// Removes the items that `evaluator` skips, and returns its most severe strategy. The items go to `skipped`, if
     /// that is given.
     #[doc(hidden)]
@@ -155,6 +162,14 @@ impl<T: Send + Sync + 'static> Shape for Maybe<T> {
 
     fn into_items(value: Option<T>) -> impl IntoIterator<Item = T> {
         value
+    }
+
+    /// An iterator would copy the item twice, which stalls the processor.
+    #[inline(always)]
+    fn for_each_item(value: Option<T>, mut take: impl FnMut(T)) {
+        if let Some(item) = value {
+            take(item);
+        }
     }
 }
 

@@ -12,14 +12,14 @@ use crate::query::engine::Collect;
 use crate::query::unfit::require_number;
 use crate::query::{Aggregate, Arguments, Operators, QueryError, Unfit};
 use crate::records::aggregate::{Average, Mean, QuantityReduction, Sum};
-use crate::records::{ArithmeticError, Currency, Exact, ExactAmount, Number, Object, Value};
+use crate::records::{ArithmeticError, Currency, Exact, ExactAmount, Number, Object, PackedAmount, Value};
 
 /// Adds the periodic operators.
 pub(super) fn register(operators: Operators) -> Operators {
     operators
         .periodic("rate", |_| Ok(Rate(0)))
         .periodic("sum", |_| Ok(Reduced::new(Sum)))
-        .periodic("rolling-sum", |_| Ok(RollingSum(ExactAmount::default())))
+        .periodic("rolling-sum", |_| Ok(RollingSum(PackedAmount::default())))
         .periodic("count-distinct", |_| Ok(CountDistinct::default()))
         .periodic("mean", |_| Ok(Reduced::new(Average)))
         .periodic("partition-every", |_| Ok(Collect::default()))
@@ -123,7 +123,7 @@ where
 
 /// `rolling-sum`: the total of all periods so far.
 #[derive(Clone)]
-struct RollingSum(ExactAmount);
+struct RollingSum(PackedAmount);
 
 impl Aggregate for RollingSum {
     #[inline]
@@ -132,7 +132,7 @@ impl Aggregate for RollingSum {
     }
 
     fn close(&mut self, _: Option<Duration>) -> PeriodResult {
-        Ok(Some(self.0.to_value()))
+        Ok(Some(self.0.unpack().to_value()))
     }
 
     fn remembers(&self) -> bool {

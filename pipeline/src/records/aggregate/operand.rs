@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::records::{ArithmeticError, ExactAmount};
+use crate::records::{ArithmeticError, ExactAmount, PackedAmount};
 
 /// A type of number that can be summed and compared.
 pub trait Operand: Clone + Default {
@@ -29,11 +29,11 @@ pub trait Operand: Clone + Default {
 }
 
 impl Operand for ExactAmount {
-    type Total = Self;
+    type Total = PackedAmount;
 
-    #[inline]
-    fn into_total(self) -> Self {
-        self
+    #[inline(always)]
+    fn into_total(self) -> PackedAmount {
+        self.into()
     }
 
     #[inline]
@@ -47,9 +47,9 @@ impl Operand for ExactAmount {
         self.currency.is_some()
     }
 
-    #[inline]
-    fn add_total(total: &mut Self, more: Self) -> Result<(), ArithmeticError> {
-        total.add(&more)
+    #[inline(always)]
+    fn add_total(total: &mut PackedAmount, more: PackedAmount) -> Result<(), ArithmeticError> {
+        total.add(more)
     }
 
     #[inline]

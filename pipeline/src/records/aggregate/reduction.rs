@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::operand::Operand;
-use crate::records::{ArithmeticError, Exact, ExactAmount, Number};
+use crate::records::{ArithmeticError, Exact, ExactAmount, Number, PackedAmount};
 
 /// A way to combine any number of amounts of type `N` into one state.
 pub trait Reduction<N> {
@@ -50,13 +50,8 @@ impl<N: Operand> Reduction<N> for Sum {
 }
 
 impl QuantityReduction for Sum {
-    #[inline(always)]
-    fn add_number(&self, total: &mut ExactAmount, number: Number) -> Result<(), ArithmeticError> {
-        total.add_number(number)
-    }
-
-    fn result(total: ExactAmount) -> Option<ExactAmount> {
-        Some(total)
+    fn result(total: PackedAmount) -> Option<ExactAmount> {
+        Some(total.unpack())
     }
 }
 

@@ -121,6 +121,16 @@ impl Exact {
         }
     }
 
+    /// Returns the arguments from which [`Self::with_places`] makes this number, if there are any.
+    #[inline(always)]
+    pub(super) fn as_short_decimal(&self) -> Option<(i64, u8)> {
+        if let Self::Number(Number(NumberRepr::Signed(whole))) = self {
+            return Some((*whole, 0));
+        }
+        let Scaled { coefficient, exponent } = self.scaled()?;
+        Some((coefficient.try_into().ok()?, exponent.checked_neg()?.try_into().ok()?))
+    }
+
     /// Makes a number of the digits before and after its decimal mark. Separators among `whole` are passed over.
     pub(in crate::records) fn of_parts(is_negative: bool, whole: &str, fraction: &str, exponent: i32) -> Option<Self> {
         let exponent = exponent.checked_sub(fraction.len().try_into().ok()?)?;

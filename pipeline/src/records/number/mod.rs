@@ -15,6 +15,7 @@ mod digits;
 mod division;
 mod exact;
 mod json_number;
+mod packed;
 mod quantity;
 
 pub(crate) use arithmetic::{Calculated, Operation};
@@ -27,4 +28,5 @@ pub(crate) use exact::{ArithmeticError, Exact};
 pub(super) use exact::{nearest_to, print_float};
 pub use json_number::Number;
 pub(super) use json_number::NumberRepr;
+pub(crate) use packed::PackedAmount;
 pub(crate) use quantity::{ExactAmount, NotANumber};

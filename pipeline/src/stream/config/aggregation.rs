@@ -1,15 +1,16 @@
 //! Connects an aggregation to a window of a workflow file, and turns its firings into JSON.
 
+use super::group::JsonGroup;
 use super::members::{DynMember, erase};
 use crate::Error;
 use crate::records::{Object, Text, Value};
 use crate::stream::builder::{Segments, Task};
-use crate::stream::model::{Point, Segment, encode};
+use crate::stream::model::{Point, Segment, into_json};
 use crate::stream::operators::aggregation::{AggregationExt, Member};
 use crate::stream::operators::{Aggregation, Firing, Trigger, Window};
 
 /// A task whose incoming segments, outputs and groups are all JSON values.
-pub(super) type JsonTask = Task<Value, Value, Value>;
+pub(super) type JsonTask = Task<Value, Value, JsonGroup>;
 
 /// The arguments that a window in a workflow file gives its aggregation.
 #[derive(Debug, Clone, Copy)]
@@ -94,8 +95,7 @@ impl<A: Aggregation<Value>> JsonAggregation for Registered<A> {
     }
 
     fn into_member(self: Box<Self>) -> Box<dyn DynMember> {
-        let to_json = |output: A::Output| encode(&output).unwrap_or_else(|error| format!("not JSON: {error}").into());
-        erase(self.0.optional().map(move |output| output.map(to_json)))
+        erase(self.0.optional().map(|output| output.map(output_as_json)))
     }
 }
 
@@ -111,18 +111,22 @@ pub(super) fn attach<A: Aggregation<Value>>(aggregation: A) -> AttachWindow {
 }
 
 /// Converts a firing to an object, which has the field `late` only if the firing is late.
-fn as_json<V: Segment>(Firing { window, group, lower, upper, value, late }: Firing<Value, V>) -> Value {
+fn as_json<V: Segment>(Firing { window, group, lower, upper, value, late }: Firing<JsonGroup, V>) -> Value {
     let bound = |bound: Option<Point>| bound.map(Point::number).into();
-    let value = encode(&value).unwrap_or_else(|error| format!("not JSON: {error}").into());
     let mut entries = vec![
         (const { Text::const_new("window") }, window.into()),
-        (const { Text::const_new("group") }, group),
+        (const { Text::const_new("group") }, group.into()),
         (const { Text::const_new("lower") }, bound(lower)),
         (const { Text::const_new("upper") }, bound(upper)),
-        (const { Text::const_new("value") }, value),
+        (const { Text::const_new("value") }, output_as_json(value)),
     ];
     if late {
         entries.push(("late".into(), true.into()));
     }
     Object::from_distinct(entries).into()
+}
+
+#[inline]
+fn output_as_json<V: Segment>(output: V) -> Value {
+    into_json(output).unwrap_or_else(|error| format!("not JSON: {error}").into())
 }

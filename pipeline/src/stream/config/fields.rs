@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::document::ConfigNode;
+use super::group::JsonGroup;
 use crate::records::Value;
 
 /// The fields that make up a key. One field gives its value, and a list of fields gives an array.
@@ -27,6 +28,17 @@ impl KeyFields {
     #[inline]
     pub fn read(&self, segment: &Value) -> Value {
         self.gather(segment, Value::to_key)
+    }
+
+    /// Like [`Self::read`], in the form that windows keep.
+    #[inline(always)]
+    pub fn group_of(&self, segment: &Value) -> JsonGroup {
+        if let ([name], false) = (&self.names[..], self.is_list)
+            && let Value::String(text) = &segment[name.as_str()]
+        {
+            return JsonGroup::Text(text.clone());
+        }
+        self.read(segment).into()
     }
 
     /// Returns the fields as they are, for an output that writes them as a key beside the segment.

@@ -22,6 +22,7 @@ mod builtin;
 mod document;
 mod fields;
 mod function;
+mod group;
 mod keys;
 mod loader;
 mod members;

@@ -43,6 +43,15 @@ fn field_at<'a>(record: &'a mut Value, path: &Path) -> Option<&'a mut Value> {
     })
 }
 
+/// Like [`encode`], but a value that is JSON already is not copied.
+#[inline]
+pub fn into_json<T: Serialize + Any>(mut value: T) -> Result<Value, serde_json::Error> {
+    match (&mut value as &mut dyn Any).downcast_mut::<Value>() {
+        Some(json) => Ok(std::mem::take(json)),
+        None => encode(&value),
+    }
+}
+
 /// Converts a segment to JSON. The commonest types are converted directly, without serde.
 pub fn encode<T: Serialize + Any>(value: &T) -> Result<Value, serde_json::Error> {
     fn direct<T: Any + Clone + Into<Value>>(value: &dyn Any) -> Option<Value> {

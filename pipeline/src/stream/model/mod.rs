@@ -26,7 +26,7 @@ pub use distance::Distance;
 pub(crate) use error::discard_setting;
 pub use error::{Provenance, Rejected, StreamError};
 pub(crate) use item::{Item, SegmentError, SegmentOrigin, WriterSet, WriterUpdate};
-pub(crate) use json::{decode, encode};
+pub(crate) use json::{decode, encode, into_json};
 pub use point::{Point, WindowKey};
 pub use segment::{Key, Segment};
 pub use settings::{Delivery, FluxPolicy, PeerConfig};

@@ -11,6 +11,7 @@ use crate::stream::config::aggregation::JsonTask;
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::fields::KeyFields;
 use crate::stream::config::function::JsonFunction;
+use crate::stream::config::group::JsonGroup;
 use crate::stream::config::projection::TaskFieldUse;
 use crate::stream::graph::{PeerPolicy, TaskRole, TaskSpec, Ticker};
 use crate::stream::model::{Delivery, Item};
@@ -184,7 +185,7 @@ impl Loader<'_> {
             .map_err(|error| format!("in the query, {error}"))
             .and_then(|query| {
                 let advice =
-                    "a task's query takes each segment alone; for periods, `after` or `group-by`, use a window";
+                    "a task's query takes each segment alone; for periods, `after`, `group-by`, `sort` or `limit`, use a window";
                 if query.is_stateless() { Ok(query) } else { Err(advice.to_owned()) }
             });
         let Some(query) = self.ok_or_report(node, query) else {
@@ -218,7 +219,7 @@ impl Loader<'_> {
         if let Some(fields) = KeyFields::from_node(entry.get("group-by-key")).or(pair_key) {
             field_use.incoming.add(&fields.names, false);
             let task = task.change(|spec, _| spec.group_fields = Some(fields.names.clone()));
-            return task.try_group_by(fields.label(), move |segment| Ok(fields.read(segment)));
+            return task.try_group_by(fields.label(), move |segment| Ok(fields.group_of(segment)));
         }
         let Some(name) = entry.get("group-by-fn").text() else { return Self::ungrouped(task) };
         let function = self.synchronous_step(entry.get("group-by-fn"), name);
@@ -226,13 +227,13 @@ impl Loader<'_> {
         task.try_group_by(format!("{name}()"), move |segment| {
             let mut results =
                 function.as_ref().map_or(Ok(Vec::new()), |function| function.call_now(segment, Context::new()))?;
-            Ok(if results.len() > 1 { results.into() } else { results.pop().unwrap_or_default() })
+            Ok(JsonGroup::from(if results.len() > 1 { results.into() } else { results.pop().unwrap_or_default() }))
         })
     }
 
     /// Gives a task's windows the single group null, without marking the task as grouped.
     pub fn ungrouped(task: Task<Value, Value>) -> JsonTask {
-        task.try_group_by(String::new(), |_| Ok(Value::Null)).change(|spec, parts| {
+        task.try_group_by(String::new(), |_| Ok(JsonGroup::Null)).change(|spec, parts| {
             spec.group = None;
             parts.hasher = None;
             parts.group = None;

@@ -40,10 +40,9 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
                 let mut values = Vec::with_capacity(segments.len());
                 let inputs: Vec<_> = segments.as_slice().iter().map(|segment| &segment.value).collect();
                 let result = catch(|| calls(&inputs, &self.arguments, &mut values));
-                // The values come first, so that the segment whose call has failed is not taken.
-                for (index, (value, segment)) in (0..).zip(values.into_iter().zip(&mut *segments)) {
-                    outputs.extend(index, segment.origin, S::into_items(value));
-                }
+                let called = values.len();
+                outputs.add_values::<I, S>(segments.as_slice(), values);
+                segments.by_ref().take(called).for_each(drop);
                 let outcome = CallOutcome::Failed(result.err()?);
                 Some(FailedCall { segment: segments.next()?, outcome, detached: None })
             }),

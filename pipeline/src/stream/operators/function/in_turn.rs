@@ -8,6 +8,8 @@ use super::AppliedBatch;
 use super::detached::DetachedWork;
 use super::timeout::{CallOutcome, CallTimeouts};
 use crate::Context;
+use crate::Quantity;
+use crate::core::shape::Shape;
 use crate::stream::model::{Item, SegmentOrigin};
 
 /// Calls a function on the segments of a batch in turn.
@@ -47,6 +49,30 @@ impl<O> AppliedBatch<O> {
         Self { items: Vec::with_capacity(count), sources: Some(Vec::with_capacity(count)), filtered: 0 }
     }
 
+    /// Adds the outputs of the first segments of a batch, given what the function has returned for each.
+    #[inline]
+    pub(super) fn add_values<I, S: Shape<Item = O>>(&mut self, segments: &[Item<I>], values: Vec<S::Value>) {
+        // Without a branch for each segment, a step with one result costs little more than a copy.
+        if S::QUANTITY == Some(Quantity::One) && S::PARTS.is_none() && values.len() == segments.len() {
+            let item =
+                |(value, segment): (S::Value, &Item<I>)| Item { origin: segment.origin, value: only_item::<S>(value) };
+            self.items.extend(values.into_iter().zip(segments).map(item));
+            self.sources = None;
+            return;
+        }
+        let sources = self.sources.get_or_insert_default();
+        let mut index = 0;
+        values.into_iter().for_each(|value| {
+            let before = sources.len();
+            S::for_each_item(value, |value| {
+                self.items.push(Item { origin: segments[index].origin, value });
+                sources.push(index as u32);
+            });
+            self.filtered += usize::from(sources.len() == before);
+            index += 1;
+        });
+    }
+
     /// Adds the outputs of the segment that has that index in its batch, and that origin.
     #[inline]
     pub(super) fn extend(&mut self, index: u32, origin: SegmentOrigin, values: impl IntoIterator<Item = O>) {
@@ -59,4 +85,9 @@ impl<O> AppliedBatch<O> {
         }
         self.filtered += usize::from(self.items.len() == before);
     }
+}
+
+#[inline(always)]
+fn only_item<S: Shape>(value: S::Value) -> S::Item {
+    S::into_items(value).into_iter().next().expect("the shape has exactly one item")
 }

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use crate::records::aggregate::Operand;
-use crate::records::{Audience, Currency, Exact, ExactAmount, NotANumber, Number, Value};
+use crate::records::{Audience, Currency, Exact, ExactAmount, NotANumber, Number, PackedAmount, Value};
 use crate::stream::model::Segment;
 
 /// What can be summed: a number, a [`Value`], or an `Option` of either. Small integers are summed in 64 bits.
@@ -120,8 +120,8 @@ impl Numeric for ExactAmount {
         self.to_value()
     }
 
-    fn output_of_total(total: &ExactAmount) -> Value {
-        total.to_value()
+    fn output_of_total(total: &PackedAmount) -> Value {
+        total.unpack().to_value()
     }
 
     fn output_of_number(number: Number, currency: Option<Currency>) -> Value {

@@ -218,7 +218,8 @@ impl RecordReader {
         reader.feed(text);
         self.current = key;
         file.is_at_end = text.is_empty();
-        if self.source != SourceKind::Followed {
+        let has_checkpoints = self.settings.assignment.as_ref().is_none_or(Assignment::has_checkpoints);
+        if self.source != SourceKind::Followed && has_checkpoints {
             self.text_len += text.len() as u64;
             self.text_crc.update(text);
         }

@@ -10,9 +10,7 @@ use crate::records::{Calendar, Text, TimeZone, UnknownTimeZone, format_duration}
 use crate::stream::model::limits::{OVERLAP, TRIGGERS};
 use crate::stream::model::{Distance, Point};
 use crate::stream::observe::Monitor;
-
-/// How far ahead of the wall clock a time may be and still move the watermark, unless its window says otherwise.
-const DEFAULT_MAX_AHEAD: Duration = Duration::from_secs(3600);
+use crate::stream::operators::watermark::DEFAULT_MAX_AHEAD;
 
 /// A window and its triggers without their functions.
 #[derive(Clone)]

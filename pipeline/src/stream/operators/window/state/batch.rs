@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::Context;
 use crate::stream::model::{Item, Point};
-use crate::{Context, Error};
 
 /// A task's outputs of one batch, each with its group.
 pub struct GroupedBatch<'a, T, K> {
@@ -18,7 +18,12 @@ pub struct GroupedBatch<'a, T, K> {
 impl<T, K> GroupedBatch<'_, T, K> {
     #[inline(always)]
     pub fn get(&self, index: usize) -> (&Item<T>, &K) {
-        (&self.items[index], &self.keys[self.sources.map_or(index, |sources| sources[index] as usize)])
+        (&self.items[index], self.group(index))
+    }
+
+    #[inline(always)]
+    pub fn group(&self, index: usize) -> &K {
+        &self.keys[self.sources.map_or(index, |sources| sources[index] as usize)]
     }
 }
 
@@ -35,32 +40,39 @@ pub struct Run<'a, T, K> {
     pub next: usize,
     /// The greatest key of the segments that have been added.
     pub greatest: Point,
+    /// What that will be once the last block has been added.
+    pub greatest_in_block: Point,
 }
 
 impl<T, K> Run<'_, T, K> {
-    /// Calls `add` with each segment and its group, until the run ends or `add` has not added one.
+    /// Returns the indexes of up to `len` further segments of the run.
     #[inline(always)]
-    pub fn add_each(&mut self, mut add: impl FnMut(&T, &K) -> Result<bool, Error>) -> Result<(), Error> {
-        let Range { start, end } = self.allowed;
-        let (mut next, mut greatest) = (self.next, self.greatest);
-        let mut result = Ok(());
-        for &key in &self.keys[next..self.batch.items.len()] {
-            let (item, group) = self.batch.get(next);
-            if key < start || end <= key || self.input.is_some_and(|input| input != item.origin.input()) {
-                break;
-            }
-            match add(&item.value, group) {
-                Ok(true) => {}
-                Ok(false) => break,
-                Err(error) => {
-                    result = Err(error);
-                    break;
-                }
-            }
-            greatest = greatest.max(key);
-            next += 1;
+    pub fn next_block(&mut self, len: usize) -> Range<usize> {
+        let mut end = self.batch.items.len().min(self.next + len);
+        if let Some(input) = self.input {
+            end = (self.next..end).find(|&index| self.batch.items[index].origin.input() != input).unwrap_or(end);
         }
-        (self.next, self.greatest) = (next, greatest);
-        result
+        let Range { start: from, end: until } = self.allowed;
+        self.greatest_in_block = self.greatest;
+        for (index, &key) in (self.next..).zip(&self.keys[self.next..end]) {
+            if key < from || until <= key {
+                return self.next..index;
+            }
+            self.greatest_in_block = self.greatest_in_block.max(key);
+        }
+        self.next..end
+    }
+
+    /// Notes that all segments of the last block have been added.
+    #[inline(always)]
+    pub fn finish_block(&mut self, end: usize) {
+        self.greatest = self.greatest_in_block;
+        self.next = end;
+    }
+
+    /// Notes that the segments of the last block have been added only up to this index.
+    pub fn stop_at(&mut self, index: usize) {
+        self.greatest = self.keys[self.next..index].iter().copied().fold(self.greatest, Point::max);
+        self.next = index;
     }
 }

@@ -26,7 +26,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// Prepares for the segments in `block`, which come next.
     pub fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
         if let ExtentStore::ByGroup(groups) = &self.store {
-            groups.prefetch(block.map(|index| batch.get(index).1));
+            groups.prefetch(block.map(|index| batch.group(index)));
         }
     }
 
@@ -44,6 +44,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             input: self.core.watermark.has_several_sources.then_some(input),
             next: start,
             greatest: Point::MIN,
+            greatest_in_block: Point::MIN,
         };
         tables.add_run(&self.core, &mut run).map_err(|error| (run.next, error))?;
         if run.next > start {

@@ -161,7 +161,7 @@ impl<K: Key, S> ExtentTables<K, S> {
         let are_all_late = is_late(None);
         let late_group = self.late_arrival.as_ref().filter(|(_, entry)| is_late(Some(*entry))).map(|(group, _)| group);
         for row in firing.rows.by_ref().take(core.room()) {
-            let (group, state) = &table.groups.rows()[row as usize];
+            let (group, state) = table.groups.row(row);
             core.emit(trigger, group, firing.bounds, state, are_all_late || late_group == Some(group));
         }
     }

@@ -3,7 +3,7 @@
 //! All groups share the bounds, the timers and the bookkeeping of their table, so a group costs only its key and its
 //! state. A trigger fires a whole table, and a discarding trigger deletes it, so rows are never removed one by one.
 //! [`ExtentTables`] adds segments here, and runs the triggers in [`fire`]. The [`table_map`] holds the [`table`]s, each
-//! of which records its [`changes`] for the triggers and for the checkpoints that [`saved`] writes. A sliding window
+//! of which has its [`rows`], and records its [`changes`] for the triggers and for the checkpoints that [`saved`] writes. A sliding window
 //! may add its segments to [`panes`] instead, whose [`combined`] state shows quickly that a segment fits them all.
 //!
 //! Terms:
@@ -17,6 +17,7 @@ mod changes;
 mod combined;
 mod fire;
 mod panes;
+mod rows;
 mod saved;
 mod table;
 mod table_map;
@@ -33,6 +34,9 @@ use super::rules::{ExtentLayout, WindowRules};
 use crate::Error;
 use crate::stream::model::{Key, Point};
 use crate::stream::operators::window::aggregation::Aggregation;
+
+/// The most groups that are looked up at a time. Their rows stay in the processor's first-level cache.
+const MAX_BLOCK: usize = 128;
 
 /// The extents of a window, as one table for each pair of bounds.
 pub struct ExtentTables<K, S> {
@@ -116,12 +120,34 @@ impl<K: Key, S> ExtentTables<K, S> {
             if table.first_due <= watermark.greatest {
                 return Ok(());
             }
-            run.add_each(|segment, group| {
-                if A::CHECKS_STATE && is_pane && !self.combined.add_if_it_fits(aggregation, segment) {
-                    return Ok(false);
+            let mut rows = [None; MAX_BLOCK];
+            // A run may end at any segment, so its blocks start short.
+            let mut block_len = 8;
+            loop {
+                let block = run.next_block(block_len);
+                let rows = &mut rows[..block.len()];
+                table.groups.find_most(|place| run.batch.group(block.start + place), rows);
+                for (index, &row) in block.clone().zip(&*rows) {
+                    let segment = &run.batch.items[index].value;
+                    let add = |state: &mut S| aggregation.add_if_taken(state, segment);
+                    let is_added = match row {
+                        _ if A::CHECKS_STATE && is_pane && !self.combined.add_if_it_fits(aggregation, segment) => {
+                            Ok(false)
+                        }
+                        Some(row) => table.update_row(row, add),
+                        None => table.update(run.batch.group(index), || aggregation.start(), add),
+                    };
+                    if !matches!(is_added, Ok(true)) {
+                        run.stop_at(index);
+                        return is_added.map(drop);
+                    }
                 }
-                table.update(group, || aggregation.start(), |state| aggregation.add_if_taken(state, segment))
-            })
+                run.finish_block(block.end);
+                if block.len() < block_len {
+                    return Ok(());
+                }
+                block_len = MAX_BLOCK.min(4 * block_len);
+            }
         });
         added.unwrap_or(Ok(()))
     }

@@ -8,7 +8,8 @@
 
 use std::collections::BTreeMap;
 
-use super::table::{GroupStates, Table};
+use super::rows::GroupStates;
+use super::table::Table;
 use super::table_map::TableMap;
 use crate::Error;
 use crate::stream::model::{Key, Point};
@@ -150,7 +151,7 @@ fn merge_range<T, K: Key, A: Aggregation<T>>(
         let block_start = start.floor(*length);
         from = block_start + *length;
         if !by_start.contains_key(&block_start) {
-            let mut block = Table::new(Point::MAX, 0, pane.groups.rows().len());
+            let mut block = Table::new(Point::MAX, 0, pane.groups.len());
             merge_range(panes, shorter, [block_start, from], aggregation, &mut block)?;
             by_start.insert(block_start, block.groups);
         }

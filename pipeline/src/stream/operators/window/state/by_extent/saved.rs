@@ -7,7 +7,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::ExtentTables;
-use super::table::{GroupStates, Table};
+use super::rows::GroupStates;
+use super::table::Table;
 use super::table_map::{Journal, TableMap};
 use crate::Error;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, encode};
@@ -95,7 +96,7 @@ impl<K: Key, S: Serialize + DeserializeOwned> TableMap<K, S> {
             while rows.peek().is_some() {
                 let (mut changed, mut added) = (Vec::new(), Vec::new());
                 for row in rows.by_ref().take(ROWS_PER_BLOCK) {
-                    let (group, state) = &table.groups.rows()[row as usize];
+                    let (group, state) = table.groups.row(row);
                     if row < saved_before {
                         changed.push((row, state, table.dirty_bits(row)));
                     } else {
@@ -162,7 +163,7 @@ fn replay<K: Key, S>(tables: &mut BTreeMap<Point, RestoredTable<K, S>>, record: 
             }
         }
         TableRecord::Added(id, rows) => {
-            let new = || RestoredTable { groups: GroupStates::with_capacity(rows.len()), dirty: Vec::new() };
+            let new = || RestoredTable { groups: GroupStates::with_capacity(rows.len() as u32), dirty: Vec::new() };
             let table = tables.entry(id).or_insert_with(new);
             for (group, state, dirty) in rows {
                 table.groups.push(group, state);
@@ -235,7 +236,7 @@ impl<K: Key, S: Serialize + DeserializeOwned> ExtentTables<K, S> {
         let mut extents = Vec::with_capacity(self.extents.rows);
         for (id, table) in self.extents.tables {
             let dirty: Vec<_> = (0..table.groups.len()).map(|row| table.dirty_bits(row)).collect();
-            for ((group, state), dirty) in table.groups.into_rows().into_iter().zip(dirty) {
+            for ((group, state), dirty) in table.groups.into_rows().zip(dirty) {
                 extents.push(SavedExtent { group, id, state, dirty });
             }
         }

@@ -1,92 +1,11 @@
-//! A table from groups to their states, which keeps its rows in the order of their arrival.
+//! The groups of one extent or pane, with a record of their changes.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::changes::{ChangeSet, RowIndexes};
+use super::rows::GroupStates;
 use crate::Error;
 use crate::stream::model::{Key, Point};
-
-/// A table of up to this many rows is searched row by row, and has no index.
-const MAX_UNINDEXED: usize = 4;
-
-/// The state of each group. Unlike `indexmap`, this stores no hash with a row, and indexes rows with 32 bits.
-pub struct GroupStates<K, S> {
-    rows: Vec<(K, S)>,
-    index: HashTable<u32>,
-    hasher: RandomState,
-}
-
-impl<K: Key, S> GroupStates<K, S> {
-    pub fn with_capacity(capacity: usize) -> Self {
-        Self { rows: Vec::with_capacity(capacity.max(1)), index: HashTable::new(), hasher: RandomState::default() }
-    }
-
-    #[inline]
-    pub fn rows(&self) -> &[(K, S)] {
-        &self.rows
-    }
-
-    pub fn len(&self) -> u32 {
-        self.rows.len() as u32
-    }
-
-    pub fn into_rows(self) -> Vec<(K, S)> {
-        self.rows
-    }
-
-    pub fn get(&self, group: &K) -> Option<&S> {
-        self.find(group).map(|row| &self.rows[row as usize].1)
-    }
-
-    #[inline(always)]
-    pub fn find(&self, group: &K) -> Option<u32> {
-        if self.rows.len() <= MAX_UNINDEXED {
-            return self.rows.iter().position(|(other, _)| other == group).map(|row| row as u32);
-        }
-        self.index.find(self.hasher.hash_one(group), |&row| self.rows[row as usize].0 == *group).copied()
-    }
-
-    #[inline(always)]
-    pub fn state_mut(&mut self, row: u32) -> &mut S {
-        &mut self.rows[row as usize].1
-    }
-
-    /// Appends the row of a group that has none.
-    #[inline]
-    pub fn push(&mut self, group: K, state: S) {
-        let row = u32::try_from(self.rows.len()).expect("an extent has fewer than 2^32 groups");
-        self.rows.push((group, state));
-        if self.rows.len() <= MAX_UNINDEXED {
-            return;
-        }
-        if self.index.len() == self.index.capacity() {
-            self.grow_index();
-        } else {
-            self.add_to_index(row);
-        }
-    }
-
-    #[inline]
-    fn add_to_index(&mut self, row: u32) {
-        let hash_of = |&row: &u32| self.hasher.hash_one(&self.rows[row as usize].0);
-        self.index.insert_unique(hash_of(&row), row, hash_of);
-    }
-
-    /// Replaces the index with a larger one. That reads the rows in order, and never holds two indexes, whereas an index
-    /// that grows by itself does the opposite.
-    #[cold]
-    fn grow_index(&mut self) {
-        self.index = HashTable::new();
-        self.index = HashTable::with_capacity(self.rows.capacity().max(self.rows.len() + 1));
-        for row in 0..self.len() {
-            self.add_to_index(row);
-        }
-    }
-}
 
 /// The groups of one extent or pane, with their changes.
 pub struct Table<K, S> {
@@ -106,7 +25,7 @@ pub struct Table<K, S> {
 }
 
 impl<K: Key, S> Table<K, S> {
-    pub fn new(first_due: Point, triggers: usize, capacity: usize) -> Self {
+    pub fn new(first_due: Point, triggers: usize, capacity: u32) -> Self {
         Self {
             groups: GroupStates::with_capacity(capacity),
             first_due,
@@ -120,7 +39,7 @@ impl<K: Key, S> Table<K, S> {
 
     /// Applies `change` to the group's state, which `start` makes if the group has none. `change` returns whether it
     /// has changed the state, and a new state is kept only if so.
-    #[inline(always)]
+    #[inline(never)]
     pub fn update(
         &mut self,
         group: &K,
@@ -135,6 +54,12 @@ impl<K: Key, S> Table<K, S> {
             }
             return Ok(has_changed);
         };
+        self.update_row(row, change)
+    }
+
+    /// Like [`Self::update`], for a row that has been found.
+    #[inline(always)]
+    pub fn update_row(&mut self, row: u32, change: impl FnOnce(&mut S) -> Result<bool, Error>) -> Result<bool, Error> {
         let has_changed = change(self.groups.state_mut(row))?;
         if row < self.tracked && has_changed {
             self.note_change(row);
@@ -143,7 +68,7 @@ impl<K: Key, S> Table<K, S> {
     }
 
     /// Records that a row's state has changed.
-    #[inline]
+    #[inline(never)]
     pub fn note_change(&mut self, row: u32) {
         self.unsaved.insert(row);
         for set in &mut self.unfired {

@@ -6,9 +6,6 @@ use std::ops::RangeBounds;
 use super::table::Table;
 use crate::stream::model::{Key, Point};
 
-/// A new table has room for as many rows as the one before it, up to this many.
-const MAX_INITIAL_ROWS: usize = 1 << 16;
-
 /// The tables of a window's extents, or those of its panes.
 pub struct TableMap<K, S> {
     pub(super) tables: BTreeMap<Point, Table<K, S>>,
@@ -65,17 +62,17 @@ impl<K: Key, S> TableMap<K, S> {
         Some(result)
     }
 
-    /// Adds a table that does not exist yet, and calls `fill` on it.
+    /// Adds a table that does not exist yet, with room for as many rows as the one before it, and calls `fill` on it.
     pub fn create<R>(&mut self, id: Point, first_due: Point, fill: impl FnOnce(&mut Table<K, S>) -> R) -> R {
         let previous = self.tables.last_key_value().filter(|(last, _)| **last < id);
-        let capacity = previous.map_or(0, |(_, table)| table.groups.rows().len().min(MAX_INITIAL_ROWS));
+        let capacity = previous.map_or(0, |(_, table)| table.groups.len());
         self.tables.insert(id, Table::new(first_due, self.triggers, capacity));
         self.change(id, fill).expect("the table has just been inserted")
     }
 
     pub fn remove(&mut self, id: Point) -> Option<Table<K, S>> {
         let table = self.tables.remove(&id)?;
-        self.rows -= table.groups.rows().len();
+        self.rows -= table.groups.len() as usize;
         if let Some(journal) = self.journal.as_mut().filter(|_| table.is_saved()) {
             journal.removed.push(id);
         }
