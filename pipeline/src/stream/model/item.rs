@@ -11,14 +11,17 @@ use crate::Error;
 pub struct SegmentOrigin(pub u64);
 
 impl SegmentOrigin {
+    #[inline]
     pub fn new(position: u64, input: usize) -> Self {
         Self(position * INPUTS as u64 + input as u64)
     }
 
+    #[inline]
     pub fn position(self) -> u64 {
         self.0 / INPUTS as u64
     }
 
+    #[inline]
     pub fn input(self) -> usize {
         self.0 as usize % INPUTS
     }

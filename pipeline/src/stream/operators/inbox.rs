@@ -1,8 +1,11 @@
 //! The receiving end of a task's edges, which merges them into input order.
 
+use std::future::poll_fn;
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
@@ -11,6 +14,22 @@ use super::edge::{Edge, EdgeMessage, JoinSide};
 use super::merger::Merger;
 use super::schedule::Schedule;
 use crate::stream::model::Segment;
+
+/// After a message with this many segments, the sender lets the receiver work before it makes another.
+const LARGE_MESSAGE: usize = 256;
+
+/// Yields once. Unlike `tokio::task::yield_now`, this is woken at once, and not when the runtime next has time.
+async fn let_receiver_run() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}
 
 /// Creates the edges into one task's [`Inbox`].
 pub struct Inlet<T> {
@@ -40,14 +59,17 @@ impl<T: Segment> Inlet<T> {
         let queued = self.queued.clone();
         let lane = self.edge_count.fetch_add(1, Relaxed);
         let deliver = move |message: EdgeMessage<T>| -> BoxFuture<'static, ()> {
+            let mut len = 0;
             if let EdgeMessage::Segments(items, _) = &message {
-                queued.fetch_add(items.len() as u64, Relaxed);
+                len = items.len();
+                queued.fetch_add(len as u64, Relaxed);
             }
             match sender.try_send((lane, message)) {
                 Err(mpsc::error::TrySendError::Full(message)) => {
                     let sender = sender.clone();
                     Box::pin(async move { drop(sender.send(message).await) })
                 }
+                Ok(()) if len >= LARGE_MESSAGE => Box::pin(let_receiver_run()),
                 // A task that has gone has failed, and the run is about to end.
                 _ => Box::pin(tokio::task::coop::consume_budget()),
             }

@@ -14,6 +14,9 @@ use crate::core::shape::Shape;
 use crate::core::{DirectArguments, ErasedPipeline, SingleCall, catch, catch_async};
 use crate::stream::model::Item;
 
+/// A sync function is called on this many segments at a time, whose results fit the processor's first-level cache.
+const SYNC_BLOCK: usize = 256;
+
 /// The direct calls of a component whose values have the shape `S`.
 pub(super) struct DirectCalls<I, S: Shape> {
     pub call: SingleCall<I, S::Value>,
@@ -37,11 +40,20 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
         }
         match &self.call {
             SingleCall::Sync(calls) => Box::pin(async move {
-                let mut values = Vec::with_capacity(segments.len());
-                let inputs: Vec<_> = segments.as_slice().iter().map(|segment| &segment.value).collect();
-                let result = catch(|| calls(&inputs, &self.arguments, &mut values));
-                let called = values.len();
-                outputs.add_values::<I, S>(segments.as_slice(), values);
+                let mut called = 0;
+                let mut result = Ok(());
+                let (mut inputs, mut values) = (Vec::new(), Vec::new());
+                for block in segments.as_slice().chunks(SYNC_BLOCK) {
+                    inputs.clear();
+                    inputs.extend(block.iter().map(|segment| &segment.value));
+                    result = catch(|| calls(&inputs, &self.arguments, &mut values));
+                    let first_index = called as u32;
+                    called += values.len();
+                    outputs.add_values::<I, S>(first_index, block, &mut values);
+                    if result.is_err() {
+                        break;
+                    }
+                }
                 segments.by_ref().take(called).for_each(drop);
                 let outcome = CallOutcome::Failed(result.err()?);
                 Some(FailedCall { segment: segments.next()?, outcome, detached: None })

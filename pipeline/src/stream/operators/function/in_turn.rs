@@ -1,6 +1,6 @@
 //! The interface for calling a function on one segment after another, with as little as possible done for each.
 
-use std::vec;
+use std::{mem, vec};
 
 use futures_util::future::BoxFuture;
 
@@ -49,28 +49,35 @@ impl<O> AppliedBatch<O> {
         Self { items: Vec::with_capacity(count), sources: Some(Vec::with_capacity(count)), filtered: 0 }
     }
 
-    /// Adds the outputs of the first segments of a batch, given what the function has returned for each.
-    #[inline]
-    pub(super) fn add_values<I, S: Shape<Item = O>>(&mut self, segments: &[Item<I>], values: Vec<S::Value>) {
+    /// Adds the outputs of consecutive segments, and takes what the function has returned for them out of `values`. The
+    /// first of the segments has that index in its batch.
+    #[inline(never)]
+    pub(super) fn add_values<I, S>(&mut self, first_index: u32, segments: &[Item<I>], values: &mut Vec<S::Value>)
+    where
+        S: Shape<Item = O>,
+    {
         // Without a branch for each segment, a step with one result costs little more than a copy.
-        if S::QUANTITY == Some(Quantity::One) && S::PARTS.is_none() && values.len() == segments.len() {
-            let item =
-                |(value, segment): (S::Value, &Item<I>)| Item { origin: segment.origin, value: only_item::<S>(value) };
-            self.items.extend(values.into_iter().zip(segments).map(item));
+        if S::QUANTITY == Some(Quantity::One) {
             self.sources = None;
-            return;
+            let values = values.drain(..).map(only_item::<S>);
+            return self
+                .items
+                .extend(values.zip(segments).map(|(value, segment)| Item { origin: segment.origin, value }));
         }
-        let sources = self.sources.get_or_insert_default();
+        // The vectors are moved here, so that the compiler can keep their lengths in registers.
+        let (mut items, mut sources) = (mem::take(&mut self.items), self.sources.take().unwrap_or_default());
+        let mut filtered = 0;
         let mut index = 0;
-        values.into_iter().for_each(|value| {
-            let before = sources.len();
+        values.drain(..).for_each(|value| {
+            let (origin, before) = (segments[index].origin, sources.len());
             S::for_each_item(value, |value| {
-                self.items.push(Item { origin: segments[index].origin, value });
-                sources.push(index as u32);
+                items.push(Item { origin, value });
+                sources.push(first_index + index as u32);
             });
-            self.filtered += usize::from(sources.len() == before);
+            filtered += usize::from(sources.len() == before);
             index += 1;
         });
+        *self = Self { items, sources: Some(sources), filtered: self.filtered + filtered };
     }
 
     /// Adds the outputs of the segment that has that index in its batch, and that origin.

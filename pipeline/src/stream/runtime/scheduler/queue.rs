@@ -27,9 +27,23 @@ pub struct RunQueue {
 #[derive(Default)]
 struct QueueState {
     woken: VecDeque<usize>,
+    /// The future that the stage took last.
+    current: Option<usize>,
     /// Wakes the stage. It is `None` while the stage is awake.
     sleeper: Option<Waker>,
     is_closed: bool,
+}
+
+impl QueueState {
+    /// Queues a future. One that comes later in the workflow than the current one goes first, so that a batch passes
+    /// through all tasks while it is in the processor's cache. Such a chain only leads forward, so it starves no future.
+    fn add(&mut self, index: usize) {
+        if self.current.is_some_and(|current| current < index) {
+            self.woken.push_front(index);
+        } else {
+            self.woken.push_back(index);
+        }
+    }
 }
 
 impl RunQueue {
@@ -52,9 +66,9 @@ impl RunQueue {
 
     pub fn pop(&self) -> Option<usize> {
         let mut state = lock(&self.state);
-        let index = state.woken.pop_front();
+        state.current = state.woken.pop_front();
         self.needs_attention.store(!state.woken.is_empty() || state.is_closed, Relaxed);
-        index
+        state.current
     }
 
     /// Notes that the stage is awake.
@@ -133,7 +147,7 @@ impl Wake for FutureWaker {
 
     fn wake_by_ref(self: &Arc<Self>) {
         if !self.is_queued.swap(true, SeqCst) {
-            self.queues[self.stage()].notify(|state| state.woken.push_back(self.index));
+            self.queues[self.stage()].notify(|state| state.add(self.index));
         }
     }
 }

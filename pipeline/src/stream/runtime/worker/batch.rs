@@ -85,7 +85,8 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
 
         let mut done = WorkerOutput::new();
         done.counts.filtered = applied.filtered as u64;
-        for (source, item) in applied.sources.into_iter().flatten().zip(applied.items) {
+        let sources = applied.sources.unwrap_or_else(|| (0..applied.items.len() as u32).collect());
+        for (source, item) in sources.into_iter().zip(applied.items) {
             done.outputs.push(RoutedOutput { source, decision: None, item });
         }
         let left: Vec<_> = [segment].into_iter().chain(uncalled).collect();
