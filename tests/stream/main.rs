@@ -22,6 +22,7 @@ mod lifecycles;
 mod lookup_joins;
 mod many_inputs;
 mod model;
+mod nexmark;
 mod outputs;
 mod pacing;
 mod panes;
