@@ -235,3 +235,21 @@ fn the_owned_form_of_a_borrowed_input_has_its_released_name() {
     let text: <str as pipeline::stream::file::FromSegment>::Owned = serde_json::from_str("\"tea\"").unwrap();
     assert_eq!(text, "tea");
 }
+
+#[test]
+fn grouping_firings_by_a_field_of_their_value_gets_a_warning() {
+    let flow = format!(
+        r#"workflow = [["sales", "out"]]
+        windows = [{{ id = "w", task = "in", type = "global", aggregation = "last" }}]
+        triggers = [{{ window-id = "w", on = "watermark", refinement = "discarding", sync = "sales" }}]
+        {IN_AND_OUT}
+        [[catalog]]
+        name = "sales"
+        type = "function"
+        query = ".value"
+        group-by-key = "seller"
+        "#
+    );
+    let checked = Folder::new(&flow, "").call(&["check", "flow.toml"]).unwrap();
+    assert_has(checked, &["is grouped by \"seller\", which no firing has", "value.seller"]);
+}

@@ -1,6 +1,7 @@
 //! Tuples of aggregations in workflows that are written in Rust.
 
 use pipeline::records::{Time, Value};
+use pipeline::stream::Aggregation as _;
 use pipeline::stream::aggregation::*;
 use pipeline::stream::plugin::from_iter;
 use pipeline::stream::{Trigger, Window, Workflow};
@@ -87,10 +88,10 @@ fn the_name_of_a_tuple_changes_with_the_order_of_its_members() {
 }
 
 #[test]
-#[should_panic(expected = "two aggregations of a tuple are called `sum`")]
-fn members_that_could_be_swapped_unnoticed_are_refused() {
-    let sums = (sum(|ride: &Ride| ride.fare), sum(|ride: &Ride| ride.tip));
-    let _ = Workflow::new("rides").input("in", from_iter([ride(1, 1, None)])).window(Window::global("all"), sums);
+fn a_label_tells_two_members_of_one_kind_apart() {
+    let (fares, tips) = (|| sum(|ride: &Ride| ride.fare), || sum(|ride: &Ride| ride.tip));
+    assert_eq!((fares(), tips()).name(), "(sum, sum)");
+    assert_ne!((fares(), tips().named("tips")).name(), (tips().named("tips"), fares()).name());
 }
 
 #[test]

@@ -43,8 +43,36 @@ pub struct Barrier {
     pub is_last: bool,
 }
 
+/// A message on its way to a task.
+pub(super) enum Transfer<T> {
+    Ready(EdgeMessage<T>),
+    /// The receiver makes the message, of `len` segments, so that their memory is allocated on the core that uses it.
+    Deferred {
+        len: usize,
+        make: Box<dyn FnOnce() -> EdgeMessage<T> + Send>,
+    },
+}
+
+impl<T> Transfer<T> {
+    /// Returns how many segments the message has.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Ready(EdgeMessage::Segments(items, _)) => items.len(),
+            Self::Ready(EdgeMessage::Mark(_)) => 0,
+            Self::Deferred { len, .. } => *len,
+        }
+    }
+
+    pub fn open(self) -> EdgeMessage<T> {
+        match self {
+            Self::Ready(message) => message,
+            Self::Deferred { make, .. } => make(),
+        }
+    }
+}
+
 /// Hands a message to the target task, and waits while that task has no room.
-type Deliver<T> = dyn Fn(EdgeMessage<T>) -> BoxFuture<'static, ()> + Send + Sync;
+type Deliver<T> = dyn Fn(Transfer<T>) -> BoxFuture<'static, ()> + Send + Sync;
 
 /// One connection into a task.
 pub struct Edge<T> {
@@ -54,14 +82,22 @@ pub struct Edge<T> {
 }
 
 impl<T: Segment> Edge<T> {
+    fn send(&self, message: EdgeMessage<T>) -> BoxFuture<'static, ()> {
+        (self.deliver)(Transfer::Ready(message))
+    }
+
     /// Returns an edge to the same task that first passes each segment through `convert`.
     pub fn converting<S: Segment>(self, convert: fn(S) -> T) -> Edge<S> {
-        let deliver = move |message: EdgeMessage<S>| match message {
-            EdgeMessage::Mark(mark) => (self.deliver)(EdgeMessage::Mark(mark)),
-            EdgeMessage::Segments(items, frontier) => {
-                let items = items.into_iter().map(|Item { origin, value }| Item { origin, value: convert(value) });
-                (self.deliver)(EdgeMessage::Segments(items.collect(), frontier))
-            }
+        let deliver = move |transfer: Transfer<S>| {
+            let len = transfer.len();
+            let converted = move || match transfer.open() {
+                EdgeMessage::Mark(mark) => EdgeMessage::Mark(mark),
+                EdgeMessage::Segments(items, frontier) => {
+                    let items = items.into_iter().map(|Item { origin, value }| Item { origin, value: convert(value) });
+                    EdgeMessage::Segments(items.collect(), frontier)
+                }
+            };
+            (self.deliver)(Transfer::Deferred { len, make: Box::new(converted) })
         };
         Edge { target: self.target, deliver: Box::new(deliver) }
     }
@@ -114,15 +150,15 @@ impl<T: Segment> Outlet<T> {
         for (edge, items) in self.edges.iter().zip(parts) {
             if items.len() <= self.message_size {
                 if has_advanced || !items.is_empty() {
-                    (edge.deliver)(EdgeMessage::Segments(items, frontier)).await;
+                    edge.send(EdgeMessage::Segments(items, frontier)).await;
                 }
                 continue;
             }
             let mut items = items.into_iter();
             while let Some(next) = items.as_slice().get(self.message_size).map(|next| next.origin.position()) {
-                (edge.deliver)(EdgeMessage::Segments(items.by_ref().take(self.message_size).collect(), next)).await;
+                edge.send(EdgeMessage::Segments(items.by_ref().take(self.message_size).collect(), next)).await;
             }
-            (edge.deliver)(EdgeMessage::Segments(items.collect(), frontier)).await;
+            edge.send(EdgeMessage::Segments(items.collect(), frontier)).await;
         }
     }
 
@@ -131,7 +167,7 @@ impl<T: Segment> Outlet<T> {
         let edges = self.edges.clone();
         Box::pin(async move {
             for edge in &*edges {
-                (edge.deliver)(EdgeMessage::Mark(mark.clone())).await;
+                edge.send(EdgeMessage::Mark(mark.clone())).await;
             }
         })
     }

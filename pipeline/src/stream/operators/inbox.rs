@@ -10,7 +10,7 @@ use std::task::Poll;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use super::edge::{Edge, EdgeMessage, JoinSide};
+use super::edge::{Edge, EdgeMessage, JoinSide, Transfer};
 use super::merger::Merger;
 use super::schedule::Schedule;
 use crate::stream::model::Segment;
@@ -34,7 +34,7 @@ async fn let_receiver_run() {
 /// Creates the edges into one task's [`Inbox`].
 pub struct Inlet<T> {
     pub task: usize,
-    sender: mpsc::Sender<(usize, EdgeMessage<T>)>,
+    sender: mpsc::Sender<(usize, Transfer<T>)>,
     edge_count: AtomicUsize,
     queued: Arc<AtomicU64>,
 }
@@ -58,12 +58,9 @@ impl<T: Segment> Inlet<T> {
         let sender = self.sender.clone();
         let queued = self.queued.clone();
         let lane = self.edge_count.fetch_add(1, Relaxed);
-        let deliver = move |message: EdgeMessage<T>| -> BoxFuture<'static, ()> {
-            let mut len = 0;
-            if let EdgeMessage::Segments(items, _) = &message {
-                len = items.len();
-                queued.fetch_add(len as u64, Relaxed);
-            }
+        let deliver = move |message: Transfer<T>| -> BoxFuture<'static, ()> {
+            let len = message.len();
+            queued.fetch_add(len as u64, Relaxed);
             match sender.try_send((lane, message)) {
                 Err(mpsc::error::TrySendError::Full(message)) => {
                     let sender = sender.clone();
@@ -80,7 +77,7 @@ impl<T: Segment> Inlet<T> {
 
 /// Receives the messages of a task's edges, in input order.
 pub struct Inbox<T> {
-    receiver: mpsc::Receiver<(usize, EdgeMessage<T>)>,
+    receiver: mpsc::Receiver<(usize, Transfer<T>)>,
     pub queued: Arc<AtomicU64>,
     /// Orders the messages of several edges. A task with one edge needs none.
     merger: Option<Merger<T>>,
@@ -115,13 +112,13 @@ impl<T> Inbox<T> {
 
     /// Waits for the next message in input order. Returns `None` if an earlier task has failed. It is cancel safe.
     pub async fn next(&mut self) -> Option<EdgeMessage<T>> {
-        let Some(merger) = &mut self.merger else { return Some(self.receiver.recv().await?.1) };
+        let Some(merger) = &mut self.merger else { return Some(self.receiver.recv().await?.1.open()) };
         loop {
             if let Some(message) = merger.release() {
                 return Some(message);
             }
             let (edge, message) = self.receiver.recv().await?;
-            merger.push(edge, message);
+            merger.push(edge, message.open());
         }
     }
 }

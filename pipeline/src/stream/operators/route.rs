@@ -162,25 +162,39 @@ impl<I, O: Clone> Router<I, O> {
     pub fn route(&self, context: &Context, segment: &I, outputs: Vec<O>) -> Result<Routed<O>, Error> {
         let mut decisions = Vec::new();
         for output in outputs.iter().take_while(|_| !self.is_empty()) {
-            let mut decision = RouteDecision { to: self.default_edges.unwrap_or(0), ..RouteDecision::default() };
-            for (index, (Condition { route, test, .. }, edges)) in self.conditions.iter().enumerate() {
-                let ConditionTest::Output(test) = test else { continue };
-                if !test(&Routing { output, outputs: &outputs, segment, context })? {
-                    continue;
-                }
-                if route.replays {
-                    return Ok(Routed::Replay);
-                }
-                decision.to |= edges;
-                decision.matched |= 1 << index;
-                if route.short_circuits {
-                    break;
-                }
+            match self.decide(&Routing { output, outputs: &outputs, segment, context })? {
+                Some(decision) => decisions.push(decision),
+                None => return Ok(Routed::Replay),
             }
-            decisions.push(decision);
         }
         let mut decisions = decisions.into_iter();
         Ok(Routed::Outputs(outputs.into_iter().map(|output| (output, decisions.next())).collect()))
+    }
+
+    /// Decides where one output goes. Returns `None` if a condition asks for a replay.
+    #[inline]
+    pub fn decide(&self, routing: &Routing<'_, I, O>) -> Result<Option<RouteDecision>, Error> {
+        let mut decision = RouteDecision { to: self.default_edges.unwrap_or(0), ..RouteDecision::default() };
+        for (index, (Condition { route, test, .. }, edges)) in self.conditions.iter().enumerate() {
+            let ConditionTest::Output(test) = test else { continue };
+            if !test(routing)? {
+                continue;
+            }
+            if route.replays {
+                return Ok(None);
+            }
+            decision.to |= edges;
+            decision.matched |= 1 << index;
+            if route.short_circuits {
+                break;
+            }
+        }
+        Ok(Some(decision))
+    }
+
+    /// Whether any condition can ask for a replay.
+    pub fn can_replay(&self) -> bool {
+        self.conditions.iter().any(|(condition, _)| condition.route.replays)
     }
 
     /// Routes a failure by the first error condition that matches. Returns `None` if none does.

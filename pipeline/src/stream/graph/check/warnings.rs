@@ -1,8 +1,10 @@
 //! Finds what is no mistake, and yet may not be wanted.
 
 use super::joins::read_order_warnings;
-use crate::stream::graph::spec::Graph;
+use crate::stream::graph::spec::{Graph, TaskLink};
 use crate::stream::operators::RouteTarget;
+
+const FIRING_FIELDS: [&str; 6] = ["window", "group", "lower", "upper", "value", "late"];
 
 /// Returns the graph's warnings, which a run reports when it starts.
 pub fn warnings(graph: &Graph) -> Vec<String> {
@@ -36,7 +38,7 @@ fn add_growing_windows(graph: &Graph, warnings: &mut Vec<String>) {
     }
 }
 
-/// Warns of successors that the task's flow conditions leave out, and of a uniqueness that has no effect.
+/// Warns of successors that the task's flow conditions leave out, and of a grouping or uniqueness that has no effect.
 fn add_task_warnings(graph: &Graph, index: usize, warnings: &mut Vec<String>) {
     let task = &graph.tasks[index];
     let name = &task.name;
@@ -46,6 +48,15 @@ fn add_task_warnings(graph: &Graph, index: usize, warnings: &mut Vec<String>) {
             if task.routes_naming(next).next().is_none() {
                 warnings.push(format!("no flow condition of `{name}` names `{next}`, so that gets nothing from it"));
             }
+        }
+    }
+    let takes_only_firings = graph.links_to(index).map(TaskLink::is_firings).reduce(|a, b| a && b) == Some(true);
+    for field in task.group_fields.iter().flatten().filter(|_| takes_only_firings && task.join.is_none()) {
+        if !FIRING_FIELDS.contains(&field.split('.').next().unwrap_or_default()) {
+            warnings.push(format!(
+                "task `{name}` is grouped by {field:?}, which no firing has, so all are in the group null; the group is \
+                 read before the task's query or function runs, so try \"value.{field}\" or \"group\""
+            ));
         }
     }
     if task.uniqueness.is_some() && task.windows.is_empty() {

@@ -1,6 +1,7 @@
 //! One running window: its state machine, its timers, and the edges that take its firings.
 
 use std::mem;
+use std::ops::Range;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -22,6 +23,8 @@ use crate::{Context, Error};
 pub(super) trait DynWindow<T, K>: Send {
     /// Reads the window keys of a batch, before any of its segments is admitted.
     fn read_keys(&mut self, items: &[Item<T>]);
+    /// Has the processor fetch the states of the segments in `block`, which are about to be admitted one by one.
+    fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>);
     /// Returns the key of the segment at `index` of that batch, `None` to skip the segment, or the reason to reject it.
     fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String>;
     /// Adds a segment with the key that [`Self::admit`] has just returned for it.
@@ -163,6 +166,10 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
         self.state.read_keys(items);
     }
 
+    fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
+        self.state.prefetch(batch, block);
+    }
+
     #[inline(always)]
     fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String> {
         self.state.admit(index, segment, group).map_err(|reason| self.with_window_id(reason))
@@ -180,7 +187,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     fn take_all(&mut self, batch: &GroupedBatch<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error> {
         let mut prefetched = *next;
         while *next < batch.items.len() && !self.is_full() {
-            if *next >= prefetched {
+            if *next >= prefetched && !self.state.takes_runs() {
                 prefetched = batch.items.len().min(*next + PREFETCHED_KEYS);
                 self.state.prefetch(batch, *next..prefetched);
             }

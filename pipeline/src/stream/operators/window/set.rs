@@ -6,7 +6,6 @@
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
-use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::aggregation::Aggregation;
@@ -14,7 +13,7 @@ use super::definition::WindowSpec;
 use super::operator::{DynWindow, WindowParts};
 use super::state::GroupedBatch;
 use crate::core::lock;
-use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter};
+use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, PREFETCHED_KEYS};
 use crate::stream::model::{Item, Key, Segment, SegmentError, SegmentOrigin, WriterUpdate};
 use crate::stream::observe::Counts;
 use crate::stream::operators::batch_output::BatchOutput;
@@ -122,21 +121,30 @@ fn take_into_all_windows<O, K>(
     batch: &GroupedBatch<'_, O, K>,
     next: &mut usize,
 ) -> Result<Option<String>, Error> {
+    let mut keys = Vec::with_capacity(windows.len());
+    let mut prefetched = *next;
     while *next < batch.items.len() && !windows.iter().any(|window| window.is_full()) {
+        if *next >= prefetched {
+            prefetched = batch.items.len().min(*next + PREFETCHED_KEYS);
+            for window in &*windows {
+                window.prefetch(batch, *next..prefetched);
+            }
+        }
         let (item, group) = batch.get(*next);
-        let admitted: Result<SmallVec<[_; 4]>, _> =
-            windows.iter_mut().map(|window| window.admit(*next, &item.value, group)).collect();
-        let keys = match admitted {
-            Ok(keys) => keys,
-            Err(reason) => return Ok(Some(reason)),
-        };
+        keys.clear();
+        for window in &mut *windows {
+            match window.admit(*next, &item.value, group) {
+                Ok(key) => keys.push(key),
+                Err(reason) => return Ok(Some(reason)),
+            }
+        }
         let is_first = match &mut ids {
             Some(ids) => ids.is_first(&item.value),
             None => Ok(true),
         };
         match is_first {
             Ok(true) => {
-                for (window, key) in windows.iter_mut().zip(keys) {
+                for (window, &key) in windows.iter_mut().zip(&keys) {
                     window.add(item, group, key, batch.context)?;
                 }
             }

@@ -113,6 +113,7 @@ impl<'a> RunLauncher<'a> {
         let shared = Arc::new(SharedRunState {
             config: graph.config,
             threads: graph.threads.unwrap_or_else(default_threads).div_ceil(partition.partitions as usize),
+            flow_order: graph.flow_order(),
             inputs,
             has_dead_letters: graph.has_dead_letters(),
             is_resumed: start.is_resumed,

@@ -22,7 +22,7 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::task::coop;
 
-use self::balance::choose_stages;
+use self::balance::{Measured, choose_stages};
 use self::queue::{FutureWaker, RunQueue};
 use crate::core::lock;
 use crate::records::available_cores;
@@ -32,14 +32,26 @@ const TIME_SLICE: Duration = Duration::from_millis(1);
 /// How often the futures' work is compared.
 const BALANCE_INTERVAL: Duration = Duration::from_millis(10);
 
+/// What it costs each side to hand a segment that owns memory to another core. Its memory is scattered, so the processor
+/// cannot fetch it ahead of time. This was measured with JSON records of four fields.
+const HANDOVER_TIME: Duration = Duration::from_nanos(200);
+
+/// A future of a run, with what the scheduler has to know of it.
+pub struct StagedFuture {
+    pub future: BoxFuture<'static, ()>,
+    /// Counts the segments that the future gets and that own memory. It is `None` if the future has to stay in the stage
+    /// of the one before it.
+    pub costly_segments: Option<Arc<AtomicU64>>,
+}
+
 /// Returns how many threads a workflow uses unless the user says otherwise.
 pub fn default_threads() -> usize {
     Handle::current().metrics().num_workers().min(available_cores())
 }
 
-/// Polls the futures until this future is dropped, on at most `threads` threads at a time. Futures that exchange
-/// segments should be next to each other.
-pub async fn run_futures(futures: Vec<BoxFuture<'static, ()>>, threads: usize) {
+/// Polls the futures until this future is dropped, on at most `threads` threads at a time. A future should come
+/// soon after those from which it gets segments.
+pub async fn run_futures(futures: Vec<StagedFuture>, threads: usize) {
     let scheduler = DropFutures(Arc::new(Scheduler::new(futures, threads)));
     poll_fn(|context| scheduler.0.poll_on_runtime(context)).await
 }
@@ -63,6 +75,7 @@ struct ScheduledFuture {
     state: Arc<FutureWaker>,
     waker: Waker,
     busy_nanos: AtomicU64,
+    costly_segments: Option<Arc<AtomicU64>>,
 }
 
 /// What only the thread that chooses the stages uses.
@@ -88,14 +101,20 @@ impl Drop for DropFutures {
 }
 
 impl Scheduler {
-    fn new(futures: Vec<BoxFuture<'static, ()>>, threads: usize) -> Self {
+    fn new(futures: Vec<StagedFuture>, threads: usize) -> Self {
         let own_threads = if threads > 1 { threads.min(futures.len()) } else { 0 };
         let queues: Arc<[RunQueue]> = (0..=own_threads).map(|_| RunQueue::default()).collect();
-        let schedule = |(index, future)| {
+        let schedule = |(index, StagedFuture { future, costly_segments })| {
             let state = Arc::new(FutureWaker::new(index, queues.clone()));
             let waker = Waker::from(state.clone());
             waker.wake_by_ref();
-            ScheduledFuture { future: Mutex::new(Some(future)), state, waker, busy_nanos: AtomicU64::new(0) }
+            ScheduledFuture {
+                future: Mutex::new(Some(future)),
+                state,
+                waker,
+                busy_nanos: AtomicU64::new(0),
+                costly_segments,
+            }
         };
         let started = Instant::now();
         Self {
@@ -169,10 +188,16 @@ impl Scheduler {
         balancing.measured_since = now;
         self.next_balance.store((now - self.started + BALANCE_INTERVAL).as_nanos() as u64, Relaxed);
 
-        let load = |future: &ScheduledFuture| future.busy_nanos.swap(0, Relaxed) as f64 / elapsed.as_nanos() as f64;
-        let loads: Vec<_> = self.futures.iter().map(load).collect();
-        let present: Vec<_> = self.futures.iter().map(|future| future.state.stage()).collect();
-        let Some(stages) = choose_stages(&loads, &present, self.queues.len() - 1) else { return };
+        let measure = |future: &ScheduledFuture| {
+            let handovers = future.costly_segments.as_ref().map(|count| count.swap(0, Relaxed) as f64);
+            Measured {
+                stage: future.state.stage(),
+                load: future.busy_nanos.swap(0, Relaxed) as f64 / elapsed.as_nanos() as f64,
+                cut_load: handovers.map_or(f64::INFINITY, |count| count * HANDOVER_TIME.div_duration_f64(elapsed)),
+            }
+        };
+        let measured: Vec<_> = self.futures.iter().map(measure).collect();
+        let Some(stages) = choose_stages(&measured, self.queues.len() - 1) else { return };
         while stages.iter().any(|&stage| stage > balancing.threads_started) {
             let (scheduler, stage) = (self.clone(), balancing.threads_started + 1);
             let builder = thread::Builder::new().name(format!("workflow-{stage}"));

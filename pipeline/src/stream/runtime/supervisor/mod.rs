@@ -23,7 +23,9 @@
 mod checkpointer;
 
 use std::future::pending;
+use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -36,7 +38,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::{EarlyExit, SharedRunState};
 use super::pool::WorkerPool;
-use super::scheduler::run_futures;
+use super::scheduler::{StagedFuture, run_futures};
 use super::sources::{SharedSequencer, announce_idle_inputs};
 use crate::Error;
 use crate::core::catch_async;
@@ -55,7 +57,8 @@ type RunFuture = BoxFuture<'static, Result<(), EarlyExit>>;
 /// The futures of a run's tasks and inputs, each with the index of the task that a panic in it fails.
 #[derive(Default)]
 pub struct RunFutures {
-    pub runners: Vec<(usize, RunFuture)>,
+    /// Each runner also has the count of its segments that are costly to hand to another core.
+    pub runners: Vec<(usize, RunFuture, Arc<AtomicU64>)>,
     pub readers: Vec<(usize, RunFuture)>,
     pub acknowledgers: Vec<(usize, RunFuture)>,
 }
@@ -116,9 +119,10 @@ impl Supervisor {
         let may_read = Arc::new(SetOnce::new());
         let (reader_guard, readers) = mpsc::channel(1);
         let (acknowledger_guard, acknowledgers) = mpsc::channel(1);
-        let mut all = Vec::new();
-        let mut add = |task: usize, future: RunFuture, guard: Option<mpsc::Sender<()>>| {
-            all.push((task, report_early_exit(future, self.pools[task].clone(), exits.clone(), guard).boxed()));
+        let mut by_task: Vec<Vec<StagedFuture>> = self.pools.iter().map(|_| Vec::new()).collect();
+        let mut add = |task: usize, future: RunFuture, guard, costly_segments| {
+            let future = report_early_exit(future, self.pools[task].clone(), exits.clone(), guard).boxed();
+            by_task[task].push(StagedFuture { future, costly_segments });
         };
         for (task, reader) in futures.readers {
             let may_read = may_read.clone();
@@ -126,23 +130,22 @@ impl Supervisor {
                 may_read.wait().await;
                 reader.await
             };
-            add(task, gated.boxed(), Some(reader_guard.clone()));
+            add(task, gated.boxed(), Some(reader_guard.clone()), Some(Arc::default()));
         }
         for (task, acknowledger) in futures.acknowledgers {
-            add(task, acknowledger, Some(acknowledger_guard.clone()));
+            add(task, acknowledger, Some(acknowledger_guard.clone()), None);
         }
-        for (task, runner) in futures.runners {
-            add(task, runner, None);
+        for (task, runner, costly_segments) in futures.runners {
+            add(task, runner, None, Some(costly_segments));
         }
         for pool in &self.pools {
-            add(pool.task, pool.clone().run_ticks().boxed(), None);
+            add(pool.task, pool.clone().run_ticks().boxed(), None, None);
         }
-        add(0, announce_idle_inputs(self.shared.clone(), self.sequencer.clone()).boxed(), None);
+        add(0, announce_idle_inputs(self.shared.clone(), self.sequencer.clone()).boxed(), None, None);
 
-        // A task usually follows the one from which it gets its segments.
-        all.sort_by_key(|(task, _)| *task);
+        let all = self.shared.flow_order.iter().flat_map(|&task| mem::take(&mut by_task[task])).collect();
         let mut spawned = JoinSet::new();
-        spawned.spawn(run_futures(all.into_iter().map(|(_, future)| future).collect(), self.shared.threads));
+        spawned.spawn(run_futures(all, self.shared.threads));
         (spawned, InputSignals { may_read, readers, acknowledgers })
     }
 

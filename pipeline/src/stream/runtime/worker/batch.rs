@@ -41,6 +41,9 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             TaskFunction::Identity(same) if is_plain && !may_retry => {
                 return Ok((BatchOutput::new(same(batch), None), Vec::new()));
             }
+            TaskFunction::Identity(same) if !may_retry && self.can_route_in_place() => {
+                return Ok((self.route_in_place(same(batch))?, Vec::new()));
+            }
             TaskFunction::WholeBatch(_) if is_plain && !may_retry => {
                 return Ok((self.process_whole(batch).await?, Vec::new()));
             }

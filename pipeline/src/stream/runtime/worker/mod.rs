@@ -2,7 +2,8 @@
 //!
 //! [`TaskWorker::process`], in `batch`, takes one of three ways through a batch:
 //!
-//! - A closure whose failure ends the run takes the whole batch in one call.
+//! - A closure whose failure ends the run takes the whole batch in one call. A task without a function likewise routes
+//!   the whole batch `in_place`.
 //! - A task with one peer calls a step, a sink or a pipeline *in turn*: on one segment after another, with no
 //!   bookkeeping for each, until a call fails.
 //! - Otherwise each segment becomes an `attempt`. Each peer works through its `share` of the attempts, with one `call`
@@ -31,6 +32,7 @@
 mod attempt;
 mod batch;
 mod call;
+mod in_place;
 mod replay;
 mod share;
 

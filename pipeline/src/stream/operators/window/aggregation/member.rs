@@ -17,11 +17,8 @@ use crate::stream::model::Segment;
 /// To implement this trait yourself, make [`add`](Aggregation::add) ignore the segments that
 /// [`takes`](Aggregation::takes) skips.
 ///
-/// # Panics
-///
-/// Adding a tuple to a window panics if two of its members have the same [name](Aggregation::name), as two sums have.
-/// A checkpoint could not tell if such members were swapped. Use [`named`](super::AggregationExt::named) on one of
-/// them.
+/// A checkpoint holds the members' states by their positions. A run can tell that two members have been swapped only if
+/// their [names](Aggregation::name) differ, which [`named`](super::AggregationExt::named) achieves for two sums.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be one of several aggregations",
     note = "call `.optional()` on it, from `AggregationExt`, so that its value is `None` if it has taken no segment"
@@ -34,17 +31,6 @@ pub trait Member<T>: Aggregation<T> {
     fn value(&self, state: &Self::State) -> Self::Value;
 }
 
-/// Returns the name of a tuple whose members have these names.
-fn tuple_name(names: &[String]) -> String {
-    for (index, name) in names.iter().enumerate() {
-        assert!(
-            !names[..index].contains(name),
-            "two aggregations of a tuple are called `{name}`; tell them apart with `.named(..)`"
-        );
-    }
-    format!("({})", names.join(", "))
-}
-
 /// Implements [`Aggregation`] and [`Member`] for the tuple with these type parameters and indexes.
 macro_rules! tuple {
     ($($member:ident $index:tt),*) => {
@@ -53,7 +39,7 @@ macro_rules! tuple {
             type Output = ($($member::Value,)*);
 
             fn name(&self) -> String {
-                tuple_name(&[$(self.$index.name()),*])
+                format!("({})", [$(self.$index.name()),*].join(", "))
             }
 
             fn start(&self) -> Self::State {

@@ -25,9 +25,16 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
 
     /// Prepares for the segments in `block`, which come next.
     pub fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
-        if let ExtentStore::ByGroup(groups) = &self.store {
-            groups.prefetch(block.map(|index| batch.group(index)));
+        match &self.store {
+            ExtentStore::ByExtent(tables) => tables.prefetch(self.core.span, batch, block),
+            ExtentStore::ByGroup(groups) => groups.prefetch(block.map(|index| batch.group(index))),
         }
+    }
+
+    /// Whether [`Self::add_run`] can add any segments.
+    #[inline]
+    pub fn takes_runs(&self) -> bool {
+        matches!(self.store, ExtentStore::ByExtent(_))
     }
 
     /// Adds the segments from `start` on, for as long as they are of one input and one span, are not late, and make
@@ -57,7 +64,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// [`Self::admit`] and [`Self::add`].
     #[inline]
     fn keys_of_run(&mut self, key: Point) -> Option<Range<Point>> {
-        if matches!(self.store, ExtentStore::ByGroup(_)) {
+        if !self.takes_runs() {
             return None;
         }
         if matches!(self.core.rules.layout, ExtentLayout::Global) {

@@ -23,20 +23,20 @@ mod table;
 mod table_map;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use self::combined::CombinedPanes;
 use self::fire::TableFiring;
 use self::panes::Panes;
 use self::table_map::TableMap;
-use super::batch::Run;
+use super::batch::{GroupedBatch, Run};
 use super::core::{Entry, WindowCore};
+use super::grid::GridSpan;
 use super::rules::{ExtentLayout, WindowRules};
 use crate::Error;
+use crate::stream::checkpoint::PREFETCHED_KEYS;
 use crate::stream::model::{Key, Point};
 use crate::stream::operators::window::aggregation::Aggregation;
-
-/// The most groups that are looked up at a time. Their rows stay in the processor's first-level cache.
-const MAX_BLOCK: usize = 128;
 
 /// The extents of a window, as one table for each pair of bounds.
 pub struct ExtentTables<K, S> {
@@ -87,6 +87,16 @@ impl<K: Key, S> ExtentTables<K, S> {
         self.due.first().map_or(Point::MAX, |&(due, _)| due).min(self.panes.next_due())
     }
 
+    /// Has the processor fetch the rows of a block of segments, if those are in this span.
+    pub fn prefetch<T>(&self, span: GridSpan, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
+        let table = if self.uses_panes { self.panes.tables.get(span.from) } else { self.extents.get(span.first) };
+        if let Some(table) = table {
+            let rows = &mut [None; PREFETCHED_KEYS][..block.len()];
+            table.groups.find_most(|place| batch.group(block.start + place), rows);
+            std::hint::black_box(rows);
+        }
+    }
+
     /// Lets the aggregation reject a segment of the current span that does not go with what one of its extents holds.
     pub fn check<T, A>(&self, core: &WindowCore<T, K, A>, segment: &T, group: &K) -> Result<(), String>
     where
@@ -120,7 +130,7 @@ impl<K: Key, S> ExtentTables<K, S> {
             if table.first_due <= watermark.greatest {
                 return Ok(());
             }
-            let mut rows = [None; MAX_BLOCK];
+            let mut rows = [None; PREFETCHED_KEYS];
             // A run may end at any segment, so its blocks start short.
             let mut block_len = 8;
             loop {
@@ -146,7 +156,7 @@ impl<K: Key, S> ExtentTables<K, S> {
                 if block.len() < block_len {
                     return Ok(());
                 }
-                block_len = MAX_BLOCK.min(4 * block_len);
+                block_len = PREFETCHED_KEYS.min(4 * block_len);
             }
         });
         added.unwrap_or(Ok(()))
