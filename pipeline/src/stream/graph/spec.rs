@@ -107,27 +107,6 @@ impl Graph {
         self.links.iter().filter(move |link| link.to == task)
     }
 
-    /// Orders the tasks so that each comes after all that lead to it, and as soon after them as it can.
-    pub fn flow_order(&self) -> Vec<usize> {
-        let mut waiting_for = vec![0; self.tasks.len()];
-        for link in &self.links {
-            waiting_for[link.to] += 1;
-        }
-        let mut ready: Vec<_> = (0..self.tasks.len()).rev().filter(|&task| waiting_for[task] == 0).collect();
-        let mut order = Vec::with_capacity(self.tasks.len());
-        while let Some(task) = ready.pop() {
-            order.push(task);
-            for link in self.links_from(task) {
-                waiting_for[link.to] -= 1;
-                if waiting_for[link.to] == 0 {
-                    ready.push(link.to);
-                }
-            }
-        }
-        assert_eq!(order.len(), self.tasks.len(), "a checked workflow has no cycle");
-        order
-    }
-
     /// Returns the tasks that get the task's outputs.
     pub fn successors(&self, task: usize) -> impl Iterator<Item = usize> {
         self.links_from(task).filter(|link| link.kind == EdgeKind::Outputs).map(|link| link.to)

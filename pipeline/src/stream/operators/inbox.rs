@@ -1,40 +1,34 @@
 //! The receiving end of a task's edges, which merges them into input order.
 
-use std::future::poll_fn;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::task::Poll;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
+use super::affinity::{ThreadNumber, continue_on, current_thread, waking_on};
 use super::edge::{Edge, EdgeMessage, JoinSide, Transfer};
 use super::merger::Merger;
 use super::schedule::Schedule;
 use crate::stream::model::Segment;
 
-/// After a message with this many segments, the sender lets the receiver work before it makes another.
+/// A message with this many segments is worked on by the thread that has made it, before the sender makes another.
 const LARGE_MESSAGE: usize = 256;
 
-/// Yields once. Unlike `tokio::task::yield_now`, this is woken at once, and not when the runtime next has time.
-async fn let_receiver_run() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await
+/// A message in a task's channel.
+struct Envelope<T> {
+    /// The index of the edge among those into the task.
+    lane: usize,
+    /// The thread that should work on the message, if that matters.
+    thread: Option<ThreadNumber>,
+    message: Transfer<T>,
 }
 
 /// Creates the edges into one task's [`Inbox`].
 pub struct Inlet<T> {
     pub task: usize,
-    sender: mpsc::Sender<(usize, Transfer<T>)>,
+    sender: mpsc::Sender<Envelope<T>>,
     edge_count: AtomicUsize,
     queued: Arc<AtomicU64>,
 }
@@ -45,7 +39,7 @@ impl<T: Segment> Inlet<T> {
         // One message for the sender's outbox, and one for the receiver's inbox.
         let (sender, receiver) = mpsc::channel(2);
         let inlet = Self { task, sender, edge_count: AtomicUsize::new(0), queued: queued.clone() };
-        (inlet, Inbox { receiver, queued, merger: None })
+        (inlet, Inbox { receiver, queued, received: None, merger: None })
     }
 
     /// Creates both ends for the same task, for segments of another type.
@@ -61,12 +55,18 @@ impl<T: Segment> Inlet<T> {
         let deliver = move |message: Transfer<T>| -> BoxFuture<'static, ()> {
             let len = message.len();
             queued.fetch_add(len as u64, Relaxed);
-            match sender.try_send((lane, message)) {
+            let thread = current_thread().filter(|_| len >= LARGE_MESSAGE);
+            match waking_on(thread, || sender.try_send(Envelope { lane, thread, message })) {
                 Err(mpsc::error::TrySendError::Full(message)) => {
                     let sender = sender.clone();
-                    Box::pin(async move { drop(sender.send(message).await) })
+                    Box::pin(async move {
+                        drop(sender.send(message).await);
+                        if thread.is_some() {
+                            continue_on(None).await;
+                        }
+                    })
                 }
-                Ok(()) if len >= LARGE_MESSAGE => Box::pin(let_receiver_run()),
+                Ok(()) if thread.is_some() => Box::pin(continue_on(None)),
                 // A task that has gone has failed, and the run is about to end.
                 _ => Box::pin(tokio::task::coop::consume_budget()),
             }
@@ -77,8 +77,10 @@ impl<T: Segment> Inlet<T> {
 
 /// Receives the messages of a task's edges, in input order.
 pub struct Inbox<T> {
-    receiver: mpsc::Receiver<(usize, Transfer<T>)>,
+    receiver: mpsc::Receiver<Envelope<T>>,
     pub queued: Arc<AtomicU64>,
+    /// The message for which the task is moving to another thread.
+    received: Option<Envelope<T>>,
     /// Orders the messages of several edges. A task with one edge needs none.
     merger: Option<Merger<T>>,
 }
@@ -112,13 +114,26 @@ impl<T> Inbox<T> {
 
     /// Waits for the next message in input order. Returns `None` if an earlier task has failed. It is cancel safe.
     pub async fn next(&mut self) -> Option<EdgeMessage<T>> {
-        let Some(merger) = &mut self.merger else { return Some(self.receiver.recv().await?.1.open()) };
         loop {
-            if let Some(message) = merger.release() {
+            if let Some(message) = self.merger.as_mut().and_then(Merger::release) {
                 return Some(message);
             }
-            let (edge, message) = self.receiver.recv().await?;
-            merger.push(edge, message.open());
+            let Envelope { lane, message, .. } = self.receive().await?;
+            match &mut self.merger {
+                Some(merger) => merger.push(lane, message.open()),
+                None => return Some(message.open()),
+            }
         }
+    }
+
+    /// Waits for a message of any edge, and moves to the thread that should work on it. It is cancel safe.
+    async fn receive(&mut self) -> Option<Envelope<T>> {
+        if self.received.is_none() {
+            let thread = self.received.insert(self.receiver.recv().await?).thread;
+            if thread.is_some() && thread != current_thread() {
+                continue_on(thread).await;
+            }
+        }
+        self.received.take()
     }
 }

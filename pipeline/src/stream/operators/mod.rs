@@ -20,6 +20,7 @@
 //! - An *extent* is a window's aggregate of one range of keys, for one group. A *firing* is the value that a trigger
 //!   sends for an extent. A window's *watermark* is the greatest key that its inputs have reached.
 
+pub(crate) mod affinity;
 mod batch_output;
 mod deduplication;
 mod edge;

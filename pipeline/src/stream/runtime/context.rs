@@ -16,8 +16,6 @@ pub struct SharedRunState {
     pub config: PeerConfig,
     /// How many threads the run may keep busy.
     pub threads: usize,
-    /// The indexes of the tasks, each after those that lead to it.
-    pub flow_order: Vec<usize>,
     /// The inputs, by the index that a [`SegmentOrigin`] holds.
     pub inputs: Vec<InputInfo>,
     /// For each task, whether it has somewhere to send what it rejects.

@@ -113,7 +113,6 @@ impl<'a> RunLauncher<'a> {
         let shared = Arc::new(SharedRunState {
             config: graph.config,
             threads: graph.threads.unwrap_or_else(default_threads).div_ceil(partition.partitions as usize),
-            flow_order: graph.flow_order(),
             inputs,
             has_dead_letters: graph.has_dead_letters(),
             is_resumed: start.is_resumed,
@@ -161,6 +160,14 @@ impl<'a> RunLauncher<'a> {
         Some(MergeSetup { schedule, position: self.start.position, side_of_edge })
     }
 
+    /// Returns on how many threads an input parses its records. Where tasks hold state they have about as much work as
+    /// the parsing, which fills two threads without moving records from one core to the other.
+    fn parsing_threads(&self) -> usize {
+        let has_state = self.graph.tasks.iter().any(|task| !task.windows.is_empty() || task.join.is_some());
+        let SharedRunState { threads, inputs, .. } = &*self.shared;
+        if inputs.len() > MAX_PARALLEL_INPUTS || has_state && *threads <= 2 { 1 } else { *threads }
+    }
+
     /// Builds what the task's plugin is told of its run.
     pub fn assignment(&self, task: usize) -> Assignment {
         let spec = &self.graph.tasks[task];
@@ -174,7 +181,7 @@ impl<'a> RunLauncher<'a> {
             partition: self.partition.partition,
             partitions: self.partition.partitions,
             is_shared: self.partition.is_shared,
-            parsing_threads: if self.shared.inputs.len() <= MAX_PARALLEL_INPUTS { self.shared.threads } else { 1 },
+            parsing_threads: self.parsing_threads(),
             outbox: self.shared.outbox.clone(),
             monitor: self.shared.monitor.clone(),
             lacks_keys: Arc::new(Once::new()),

@@ -168,9 +168,7 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
             }
             Intake::Inbox(self.inbox)
         };
-        let takes_only_firings = spec.role != TaskRole::Input && graph.links_to(task).all(|link| link.is_firings());
         let runner = TaskRunner {
-            costly_segments: (std::mem::needs_drop::<I>() && !takes_only_firings).then(Arc::default),
             worker,
             batcher: Batcher::new(intake, batch_rules(spec, pool), start.position),
             placement: launcher.placement_check(task, self.group),
@@ -277,8 +275,7 @@ impl<I: Segment, O: Segment> PreparedTask for AssembledTask<I, O> {
 
     fn start(self: Box<Self>, futures: &mut RunFutures) -> Option<Box<dyn SourceOutput>> {
         let task = self.runner.worker.pool.task;
-        let costly_segments = self.runner.costly_segments.clone().unwrap_or_default();
-        futures.runners.push((task, Box::pin(self.runner.run()), costly_segments));
+        futures.runners.push((task, Box::pin(self.runner.run())));
         let (reader, edges) = self.input?;
         let started = reader.start();
         futures.readers.push((task, started.reading));

@@ -1,18 +1,18 @@
 //! Polls the futures of a run, on one thread while that keeps up, and otherwise on several.
 //!
-//! Handing a batch to another core costs more than light work does, so a run starts as one tokio task. The scheduler
-//! times each future. Once they fill a core, the [`balance`] module divides them into *stages* of neighbours with about
-//! equal work, and each stage gets a thread of its own. When the run calms down, its futures return to the tokio task.
-//! The order of segments is kept by the edges between tasks, so no result depends on where a future runs.
+//! A run starts as one tokio task, and the scheduler times each of its futures. Once they fill a core, [`balance`] gives
+//! the run threads of its own, until it calms down. Each thread then takes one batch from an input through all tasks,
+//! while the other threads do the same with the next batches. A task works on one batch at a time and in order, so no
+//! result depends on the threads.
 //!
-//! Each stage has a [`RunQueue`] of the futures that have been woken. Stage 0 is the tokio task.
+//! The edges say on which thread a woken future should go on, and the [`RunQueues`] keep it for that thread.
 
 mod balance;
 mod queue;
 
 use std::future::poll_fn;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::thread;
@@ -22,66 +22,56 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio::task::coop;
 
-use self::balance::{Measured, choose_stages};
-use self::queue::{FutureWaker, RunQueue};
+use self::balance::choose_threads;
+use self::queue::{FutureWaker, RunQueues};
 use crate::core::lock;
 use crate::records::available_cores;
+use crate::stream::operators::affinity::{ThreadNumber, as_thread};
 
+/// The number that stands for the tokio task among the threads. The run's own threads are numbered from 1.
+const RUNTIME: ThreadNumber = 0;
 /// After this long, other tokio tasks get the thread.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 /// How often the futures' work is compared.
 const BALANCE_INTERVAL: Duration = Duration::from_millis(10);
-
-/// What it costs each side to hand a segment that owns memory to another core. Its memory is scattered, so the processor
-/// cannot fetch it ahead of time. This was measured with JSON records of four fields.
-const HANDOVER_TIME: Duration = Duration::from_nanos(200);
-
-/// A future of a run, with what the scheduler has to know of it.
-pub struct StagedFuture {
-    pub future: BoxFuture<'static, ()>,
-    /// Counts the segments that the future gets and that own memory. It is `None` if the future has to stay in the stage
-    /// of the one before it.
-    pub costly_segments: Option<Arc<AtomicU64>>,
-}
 
 /// Returns how many threads a workflow uses unless the user says otherwise.
 pub fn default_threads() -> usize {
     Handle::current().metrics().num_workers().min(available_cores())
 }
 
-/// Polls the futures until this future is dropped, on at most `threads` threads at a time. A future should come
-/// soon after those from which it gets segments.
-pub async fn run_futures(futures: Vec<StagedFuture>, threads: usize) {
+/// Polls the futures until this future is dropped, on at most `threads` threads at a time.
+pub async fn run_futures(futures: Vec<BoxFuture<'static, ()>>, threads: usize) {
     let scheduler = DropFutures(Arc::new(Scheduler::new(futures, threads)));
     poll_fn(|context| scheduler.0.poll_on_runtime(context)).await
 }
 
-/// The futures of one run, and the queues of their stages.
+/// The futures of one run, and their queues.
 struct Scheduler {
     futures: Vec<ScheduledFuture>,
-    queues: Arc<[RunQueue]>,
+    queues: Arc<RunQueues>,
+    /// The most threads of its own that the run may use.
+    most_threads: usize,
     runtime: Handle,
     started: Instant,
-    /// The time after `started` at which the stages are next chosen, in nanoseconds.
+    /// The time after `started` at which the number of threads is next chosen, in nanoseconds.
     next_balance: AtomicU64,
     balancing: Mutex<Balancing>,
-    is_stopped: AtomicBool,
 }
 
-/// One future, with the time that it has taken since the stages were last chosen.
+/// One future, with the time that it has taken since the number of threads was last chosen.
 struct ScheduledFuture {
     /// The future is `None` once it has finished, or the run has ended.
     future: Mutex<Option<BoxFuture<'static, ()>>>,
     state: Arc<FutureWaker>,
     waker: Waker,
     busy_nanos: AtomicU64,
-    costly_segments: Option<Arc<AtomicU64>>,
 }
 
-/// What only the thread that chooses the stages uses.
+/// What only the thread that chooses the number of threads uses.
 struct Balancing {
     measured_since: Instant,
-    /// How many stages have a thread.
+    threads_active: usize,
     threads_started: usize,
 }
 
@@ -90,72 +80,55 @@ struct DropFutures(Arc<Scheduler>);
 
 impl Drop for DropFutures {
     fn drop(&mut self) {
-        self.0.is_stopped.store(true, Relaxed);
+        self.0.queues.close();
         for scheduled in &self.0.futures {
             lock(&scheduled.future).take();
-        }
-        for queue in &self.0.queues[1..] {
-            queue.close();
         }
     }
 }
 
 impl Scheduler {
-    fn new(futures: Vec<StagedFuture>, threads: usize) -> Self {
-        let own_threads = if threads > 1 { threads.min(futures.len()) } else { 0 };
-        let queues: Arc<[RunQueue]> = (0..=own_threads).map(|_| RunQueue::default()).collect();
-        let schedule = |(index, StagedFuture { future, costly_segments })| {
+    fn new(futures: Vec<BoxFuture<'static, ()>>, threads: usize) -> Self {
+        let most_threads = if threads > 1 { threads.min(futures.len()) } else { 0 };
+        let queues = Arc::new(RunQueues::new(most_threads));
+        let schedule = |(index, future)| {
             let state = Arc::new(FutureWaker::new(index, queues.clone()));
             let waker = Waker::from(state.clone());
             waker.wake_by_ref();
-            ScheduledFuture {
-                future: Mutex::new(Some(future)),
-                state,
-                waker,
-                busy_nanos: AtomicU64::new(0),
-                costly_segments,
-            }
+            ScheduledFuture { future: Mutex::new(Some(future)), state, waker, busy_nanos: AtomicU64::new(0) }
         };
         let started = Instant::now();
         Self {
             futures: futures.into_iter().enumerate().map(schedule).collect(),
             queues,
+            most_threads,
             runtime: Handle::current(),
             started,
-            next_balance: AtomicU64::new(if own_threads > 0 { BALANCE_INTERVAL.as_nanos() as u64 } else { u64::MAX }),
-            balancing: Mutex::new(Balancing { measured_since: started, threads_started: 0 }),
-            is_stopped: AtomicBool::new(false),
+            next_balance: AtomicU64::new(if most_threads > 0 { BALANCE_INTERVAL.as_nanos() as u64 } else { u64::MAX }),
+            balancing: Mutex::new(Balancing { measured_since: started, threads_active: 0, threads_started: 0 }),
         }
     }
 
-    /// Polls the woken futures of stage 0 for one time slice. A future that is woken meanwhile does not wake the tokio
-    /// task, which the runtime might then move to another thread with cold caches.
+    /// Polls woken futures for one time slice. A future that is woken meanwhile does not wake the tokio task, which the
+    /// runtime might then move to another thread with cold caches.
     fn poll_on_runtime(self: &Arc<Self>, context: &Context<'_>) -> Poll<()> {
-        let queue = &self.queues[0];
-        queue.forget_waker();
         let began = Instant::now();
         let mut now = began;
         while now - began < TIME_SLICE
             && coop::has_budget_remaining()
-            && let Some(index) = queue.pop()
+            && let Some(index) = self.queues.pop(RUNTIME)
         {
-            now = self.poll(index, now);
+            now = as_thread(RUNTIME, || self.poll(index, now));
         }
-        queue.wake_when_filled(context.waker());
+        self.queues.wake_for_work(RUNTIME, context.waker());
         Poll::Pending
     }
 
-    /// Polls the woken futures of a stage that has its own thread, until the run ends.
-    fn run_thread(self: &Arc<Self>, stage: usize) {
+    /// Polls woken futures on one of the run's own threads, until the run ends.
+    fn run_thread(self: &Arc<Self>, thread: ThreadNumber) {
         let _runtime = self.runtime.enter();
-        let queue = &self.queues[stage];
-        while queue.wait() {
-            let mut now = Instant::now();
-            while !self.is_stopped.load(Relaxed)
-                && let Some(index) = queue.pop()
-            {
-                now = self.poll(index, now);
-            }
+        while let Some(index) = self.queues.wait(thread) {
+            as_thread(thread, || self.poll(index, Instant::now()));
         }
     }
 
@@ -177,7 +150,7 @@ impl Scheduler {
         now
     }
 
-    /// Moves the futures to the stages that suit their recent work, and starts the threads that those need.
+    /// Chooses the number of threads that suits the futures' recent work, and starts those that are missing.
     #[cold]
     fn balance(self: &Arc<Self>, now: Instant) {
         let Ok(mut balancing) = self.balancing.try_lock() else { return };
@@ -188,27 +161,21 @@ impl Scheduler {
         balancing.measured_since = now;
         self.next_balance.store((now - self.started + BALANCE_INTERVAL).as_nanos() as u64, Relaxed);
 
-        let measure = |future: &ScheduledFuture| {
-            let handovers = future.costly_segments.as_ref().map(|count| count.swap(0, Relaxed) as f64);
-            Measured {
-                stage: future.state.stage(),
-                load: future.busy_nanos.swap(0, Relaxed) as f64 / elapsed.as_nanos() as f64,
-                cut_load: handovers.map_or(f64::INFINITY, |count| count * HANDOVER_TIME.div_duration_f64(elapsed)),
-            }
-        };
-        let measured: Vec<_> = self.futures.iter().map(measure).collect();
-        let Some(stages) = choose_stages(&measured, self.queues.len() - 1) else { return };
-        while stages.iter().any(|&stage| stage > balancing.threads_started) {
-            let (scheduler, stage) = (self.clone(), balancing.threads_started + 1);
-            let builder = thread::Builder::new().name(format!("workflow-{stage}"));
+        let load = |future: &ScheduledFuture| future.busy_nanos.swap(0, Relaxed) as f64 / elapsed.as_nanos() as f64;
+        let loads: Vec<_> = self.futures.iter().map(load).collect();
+        let wanted = choose_threads(&loads, balancing.threads_active, self.most_threads);
+        while balancing.threads_started < wanted {
+            let (scheduler, thread) = (self.clone(), balancing.threads_started + 1);
+            let builder = thread::Builder::new().name(format!("workflow-{thread}"));
             // Without another thread, the run goes on where it is.
-            if builder.spawn(move || scheduler.run_thread(stage)).is_err() {
+            if builder.spawn(move || scheduler.run_thread(thread)).is_err() {
                 return;
             }
-            balancing.threads_started = stage;
+            balancing.threads_started = thread;
         }
-        for (future, stage) in self.futures.iter().zip(stages) {
-            future.state.move_to(stage);
+        if balancing.threads_active != wanted {
+            balancing.threads_active = wanted;
+            self.queues.set_own_threads(wanted);
         }
     }
 }

@@ -23,9 +23,7 @@
 mod checkpointer;
 
 use std::future::pending;
-use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -38,7 +36,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::{EarlyExit, SharedRunState};
 use super::pool::WorkerPool;
-use super::scheduler::{StagedFuture, run_futures};
+use super::scheduler::run_futures;
 use super::sources::{SharedSequencer, announce_idle_inputs};
 use crate::Error;
 use crate::core::catch_async;
@@ -57,8 +55,7 @@ type RunFuture = BoxFuture<'static, Result<(), EarlyExit>>;
 /// The futures of a run's tasks and inputs, each with the index of the task that a panic in it fails.
 #[derive(Default)]
 pub struct RunFutures {
-    /// Each runner also has the count of its segments that are costly to hand to another core.
-    pub runners: Vec<(usize, RunFuture, Arc<AtomicU64>)>,
+    pub runners: Vec<(usize, RunFuture)>,
     pub readers: Vec<(usize, RunFuture)>,
     pub acknowledgers: Vec<(usize, RunFuture)>,
 }
@@ -119,10 +116,9 @@ impl Supervisor {
         let may_read = Arc::new(SetOnce::new());
         let (reader_guard, readers) = mpsc::channel(1);
         let (acknowledger_guard, acknowledgers) = mpsc::channel(1);
-        let mut by_task: Vec<Vec<StagedFuture>> = self.pools.iter().map(|_| Vec::new()).collect();
-        let mut add = |task: usize, future: RunFuture, guard, costly_segments| {
-            let future = report_early_exit(future, self.pools[task].clone(), exits.clone(), guard).boxed();
-            by_task[task].push(StagedFuture { future, costly_segments });
+        let mut all = Vec::new();
+        let mut add = |task: usize, future: RunFuture, guard: Option<mpsc::Sender<()>>| {
+            all.push(report_early_exit(future, self.pools[task].clone(), exits.clone(), guard).boxed());
         };
         for (task, reader) in futures.readers {
             let may_read = may_read.clone();
@@ -130,20 +126,19 @@ impl Supervisor {
                 may_read.wait().await;
                 reader.await
             };
-            add(task, gated.boxed(), Some(reader_guard.clone()), Some(Arc::default()));
+            add(task, gated.boxed(), Some(reader_guard.clone()));
         }
         for (task, acknowledger) in futures.acknowledgers {
-            add(task, acknowledger, Some(acknowledger_guard.clone()), None);
+            add(task, acknowledger, Some(acknowledger_guard.clone()));
         }
-        for (task, runner, costly_segments) in futures.runners {
-            add(task, runner, None, Some(costly_segments));
+        for (task, runner) in futures.runners {
+            add(task, runner, None);
         }
         for pool in &self.pools {
-            add(pool.task, pool.clone().run_ticks().boxed(), None, None);
+            add(pool.task, pool.clone().run_ticks().boxed(), None);
         }
-        add(0, announce_idle_inputs(self.shared.clone(), self.sequencer.clone()).boxed(), None, None);
+        add(0, announce_idle_inputs(self.shared.clone(), self.sequencer.clone()).boxed(), None);
 
-        let all = self.shared.flow_order.iter().flat_map(|&task| mem::take(&mut by_task[task])).collect();
         let mut spawned = JoinSet::new();
         spawned.spawn(run_futures(all, self.shared.threads));
         (spawned, InputSignals { may_read, readers, acknowledgers })

@@ -1,7 +1,5 @@
 //! Processes one batch in a task, and sends its outputs on.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use tokio::time::Instant;
 
 use super::TaskRunner;
@@ -18,9 +16,6 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         let failed = |(origin, error): SegmentError| pool.failure(error, origin);
         let started = Instant::now();
         let received = batch.len();
-        if let Some(count) = &self.costly_segments {
-            count.fetch_add(received as u64, Relaxed);
-        }
         pool.shared.acks.begin_batch(pool.task);
         pool.advance_peers(BatchPhase::BetweenBatches, BatchPhase::Working).await?;
 

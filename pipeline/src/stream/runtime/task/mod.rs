@@ -37,7 +37,6 @@ mod placement;
 mod run;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 pub use batcher::{Batcher, Intake};
 pub use buffer::BatchRules;
@@ -71,8 +70,6 @@ pub struct TaskRunner<I, O> {
     /// The position before which the task has sent everything.
     pub frontier: u64,
     pub ordinals: OrdinalCounter,
-    /// Counts the task's segments for the scheduler, if they own memory that an earlier task has allocated.
-    pub costly_segments: Option<Arc<AtomicU64>>,
 }
 
 impl<I: Segment, O: Segment> TaskRunner<I, O> {
