@@ -102,6 +102,16 @@ async fn job_events_reach_subscribers_queries_and_the_chart(store: &Store) {
 }
 
 #[tokio::test]
+async fn a_query_that_its_own_limit_ends_gets_no_warning() {
+    let pipeline = Pipeline::<()>::builder("p").step(step_fn("s", |_| Ok(1))).build().unwrap();
+    let server = TestServer::listening(admin().pipeline(&pipeline)).await;
+    let mut answers = EventStream::open(server.request("POST /api/query").body("run:*.pipeline.limit(1)")).await;
+    pipeline.run(()).await.unwrap();
+    assert_eq!(answers.next().await.unwrap().1["value"], "p");
+    assert_eq!(answers.next().await, None);
+}
+
+#[tokio::test]
 async fn a_query_sees_runs_and_calls_and_there_are_only_so_many() {
     let pipeline = Pipeline::<()>::builder("p").step(step_fn("s", |_| Ok(1))).build().unwrap();
     let server = TestServer::listening(admin().pipeline(&pipeline)).await;

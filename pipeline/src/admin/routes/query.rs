@@ -1,6 +1,8 @@
 //! `POST /api/query`: runs a query over the events of runs, calls and jobs, and streams its answers.
 
 use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -66,15 +68,23 @@ pub(super) async fn live_query(state: SharedState, body: Body) -> Result<Respons
     for warning in query.warnings() {
         let _ = warning_sender.try_send(warning_event(warning));
     }
-    let messages = receive_messages(state.event_bus.subscribe(), warning_sender).take(QUERY_EVENTS);
+    let received = Arc::new(AtomicUsize::new(0));
+    let counter = received.clone();
+    let messages =
+        receive_messages(state.event_bus.subscribe(), warning_sender).take(QUERY_EVENTS).inspect(move |_| {
+            counter.fetch_add(1, Ordering::Relaxed);
+        });
     let answers = query.period(DEFAULT_PERIOD).live(messages).map(|answer| match answer {
         Ok(Answer { time, value }) => json_event("answer", &json!({ "time": time.millis(), "value": value })),
         Err(invalid) => warning_event(invalid.cause),
     });
-    let limit_reached = warning_event(format!("the query has ended, after its limit of {QUERY_EVENTS} events"));
+    // The query's own `limit` can end the answers too, which needs no warning.
+    let limit_reached = stream::once(ready(received))
+        .filter(|received| ready(received.load(Ordering::Relaxed) == QUERY_EVENTS))
+        .map(|_| warning_event(format!("the query has ended, after its limit of {QUERY_EVENTS} events")));
 
     // A `None` marks the end of the answers, so that the response ends there without waiting for more warnings.
-    let answers = answers.map(Some).chain(stream::iter([Some(limit_reached), None]));
+    let answers = answers.chain(limit_reached).map(Some).chain(stream::iter([None]));
     let warnings = stream::poll_fn(move |context| warnings.poll_recv(context)).map(Some);
     let events = stream::select(answers, warnings).take_while(|event| ready(event.is_some())).filter_map(ready);
     Ok(event_stream_response(&state, permit, events))
