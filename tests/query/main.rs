@@ -16,6 +16,7 @@ mod records;
 mod serializer;
 mod support;
 mod tables;
+mod threads;
 mod times;
 mod values;
 mod workflows;

@@ -29,10 +29,43 @@ fn the_command_labels_each_period_in_its_zone() {
 }
 
 #[test]
-fn an_unknown_zone_and_a_time_without_an_offset_are_pointed_out() {
-    let stderr = |zone| run(&[".rate(1d)", "--time", "t", "--time-zone", zone], r#"{"t":"2024-05-01"}"#).stderr;
-    assert_has(&stderr("Berlin"), &["did you mean `Europe/Berlin`?"]);
-    assert_has(&stderr("Asia/Tokyo"), &["\"2024-05-01\" has no offset", "leave out --time-zone"]);
+fn an_unknown_zone_is_pointed_out() {
+    assert_has(&run(&[".rate(1d)", "--time-zone", "Berlin"], "").stderr, &["did you mean `Europe/Berlin`?"]);
+}
+
+#[test]
+fn a_time_without_an_offset_is_local_to_the_zone() {
+    let in_new_york = |time: &str, options: &[&str]| {
+        let arguments = [&[".x", "--time", "t", "--time-zone", "America/New_York", "--with-time"], options].concat();
+        let ran = run(&arguments, format!(r#"{{"t":{time},"x":1}}"#));
+        assert_eq!(ran.stderr, "");
+        values(&ran.stdout)[0]["time"].text().replace(":00.000", " ")
+    };
+    for (time, options, expected) in [
+        (r#""2024-03-31""#, &[][..], "2024-03-31T00:00 -04:00"),
+        (r#""20240131T1200""#, &[], "2024-01-31T12:00 -05:00"),
+        (r#""31/03/2024 08:00""#, &["--time-format", "%d/%m/%Y %H:%M"], "2024-03-31T08:00 -04:00"),
+        ("45382.5", &["--time-unit", "serial"], "2024-03-31T12:00 -04:00"),
+        // The clock skips the first of these times, and shows the second twice.
+        (r#""2024-03-10 02:30""#, &[], "2024-03-10T03:30 -04:00"),
+        (r#""2024-11-03 01:30""#, &[], "2024-11-03T01:30 -04:00"),
+        // These are the same instant in every zone.
+        (r#""2024-03-31T00:00:00Z""#, &[], "2024-03-30T20:00 -04:00"),
+        (r#""2024-03-31 02:00+02""#, &[], "2024-03-30T20:00 -04:00"),
+        ("1711843200000", &[], "2024-03-30T20:00 -04:00"),
+        ("1711843200", &["--time-format", "%s"], "2024-03-30T20:00 -04:00"),
+    ] {
+        assert_eq!(in_new_york(time, options), expected, "{time}");
+    }
+}
+
+#[test]
+fn times_without_an_offset_are_compared_in_the_zone() {
+    let times = "\"2024-05-01 12:00\"\n\"2024-05-01T14:00Z\"\n";
+    for query in [".max()", ".sort(. desc).limit(1)"] {
+        assert_eq!(run(&[query], times).stdout, "\"2024-05-01T14:00Z\"\n");
+        assert_eq!(run(&[query, "--time-zone", "America/New_York"], times).stdout, "\"2024-05-01 12:00\"\n");
+    }
 }
 
 #[test]

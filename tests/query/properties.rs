@@ -197,13 +197,13 @@ proptest! {
 
         #[test]
     fn a_line_reads_the_same_after_others_of_its_shape(
-        pieces in [(); 3].map(|()| soup(&["0", "7", "-", "999999999999999999", ".5", "e3", "\"", "\"x\"", "\"long enough for words\"", "\"é\"", "\\", "\t", "[", "]", "null", " ", ",", "}", "\u{7f}", ",\"a\":"], 3)),
+        pieces in [(); 3].map(|()| soup(&["0", "7", "-", "999999999999999999", ".5", "e3", "\"", "\"x\"", "\"long enough for words\"", "\"é\"", "\\", "\t", "[", "]", "null", "true", "false", ".", " ", ",", "}", "\u{7f}", ",\"a\":"], 3)),
         junk in proptest::option::weighted(0.1, (0..40usize, 128..=255u8)),
         is_narrowed: bool,
     ) {
         let [a, b, c] = pieces.map(|piece| if piece.is_empty() { "1".into() } else { piece });
-        let mut line = format!("{{\"a\":{a},\"b\":{b},\"c\":{c}}}\n        ").into_bytes();
-        junk.inspect(|&(at, byte)| { let at = at.min(line.len() - 10); line.insert(at, byte) });
+        let mut line = format!("{{\"a\":{a},\"b\":{b},\"c\":{c}}}\n{:16}", "").into_bytes();
+        junk.inspect(|&(at, byte)| { let at = at.min(line.len() - 18); line.insert(at, byte) });
         let second = |first: &str| {
             let text = [first.as_bytes(), &line].concat();
             let mut reader = Reader::new(io::Cursor::new(text), Options::default().fields(["a", "c"])).unwrap();

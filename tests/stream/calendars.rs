@@ -47,6 +47,15 @@ async fn days_follow_daylight_saving() {
 }
 
 #[tokio::test]
+async fn a_key_without_an_offset_is_local_to_the_zone() {
+    let window = r#"type = "fixed", range = "1d", time-zone = "America/New_York""#;
+    let times = ["2024-03-31", "2024-03-31 23:59", "2024-04-01T03:59Z"];
+    let day = [("2024-03-31T00:00-04", "2024-04-01T00:00-04", 3)];
+    assert_extents(window, &times, &day).await;
+    assert_extents(&format!(r#"{window}, min-key = "2024-03-31""#), &times, &day).await;
+}
+
+#[tokio::test]
 async fn weeks_start_on_monday() {
     let weeks = [("2024-04-29", "2024-05-06", 1), ("2024-05-06", "2024-05-13", 1)];
     assert_extents(r#"type = "fixed", range = "1w""#, &["2024-05-05T23:59Z", "2024-05-06"], &weeks).await;

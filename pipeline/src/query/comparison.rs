@@ -13,13 +13,26 @@ impl Relation {
         Ok(match self {
             Self::Equal => equals(left, right)?,
             Self::Unequal => !equals(left, right)?,
-            Self::Less => order(left, right)?.is_some_and(Ordering::is_lt),
-            Self::AtMost => order(left, right)?.is_some_and(Ordering::is_le),
-            Self::Greater => order(left, right)?.is_some_and(Ordering::is_gt),
-            Self::AtLeast => order(left, right)?.is_some_and(Ordering::is_ge),
+            Self::Less | Self::AtMost | Self::Greater | Self::AtLeast => {
+                order(left, right)?.and_then(|ordering| self.accepts(ordering)).unwrap_or(false)
+            }
             Self::Contains => contains(left, right),
             Self::In => contains(right, left),
         })
+    }
+
+    /// Returns whether values in this order stand in the relation, or `None` if their order does not decide that.
+    #[inline(always)]
+    pub(super) fn accepts(self, ordering: Ordering) -> Option<bool> {
+        match self {
+            Self::Equal => Some(ordering.is_eq()),
+            Self::Unequal => Some(ordering.is_ne()),
+            Self::Less => Some(ordering.is_lt()),
+            Self::AtMost => Some(ordering.is_le()),
+            Self::Greater => Some(ordering.is_gt()),
+            Self::AtLeast => Some(ordering.is_ge()),
+            Self::Contains | Self::In => None,
+        }
     }
 }
 

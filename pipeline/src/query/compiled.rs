@@ -82,7 +82,8 @@ impl Query {
         self
     }
 
-    /// Sets the time zone whose clock all periods follow. The default is UTC.
+    /// Sets the time zone whose clock all periods follow. It is also the zone of the times without an offset that
+    /// `min`, `max` and `sort` compare. The default is UTC.
     ///
     /// ```
     /// # use pipeline::query::Query;

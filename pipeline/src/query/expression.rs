@@ -19,6 +19,23 @@ pub(super) type ValueFunction = Arc<dyn Fn(&Value, &Moment<'_>) -> Result<Value,
 #[derive(Clone)]
 pub struct Expression(pub(super) Arc<ExpressionNode>);
 
+/// Expressions that must all hold.
+#[derive(Clone)]
+pub(super) struct Conditions(pub Arc<[Expression]>);
+
+impl Conditions {
+    /// Tests the expressions in order, up to the first that does not hold.
+    #[inline(always)]
+    pub fn hold(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
+        for condition in &*self.0 {
+            if !condition.try_test(message, now)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
 /// A node of a compiled expression's tree.
 pub(super) enum ExpressionNode {
     Constant(Value),
@@ -55,7 +72,7 @@ impl Expression {
     }
 
     /// Returns the value without any evaluation, if the expression is a constant or a plain field.
-    #[inline]
+    #[inline(always)]
     pub(super) fn lookup<'a>(&'a self, message: &'a Value) -> Option<&'a Value> {
         self.0.lookup(message)
     }
@@ -117,8 +134,22 @@ impl ExpressionNode {
         }
     }
 
-    /// Returns whether the node holds as a condition.
+    /// Returns whether the node holds as a condition. The most common kind, which compares a field with a number, is
+    /// tested here, so that it can be inlined.
+    #[inline(always)]
     fn test(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
+        if let Self::Relation(left, relation, right) = self
+            && let Self::Constant(Value::Number(right)) = &**right
+            && let Some(left) = left.lookup(message).and_then(Value::simple_number)
+            && let Some(holds) = relation.accepts(left.cmp(right))
+        {
+            return Ok(holds);
+        }
+        self.test_any(message, now)
+    }
+
+    #[inline(never)]
+    fn test_any(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
         match self {
             Self::Not(inner) => Ok(!inner.test(message, now)?),
             Self::And(parts) => Ok(!any_is(false, parts, message, now)?),

@@ -59,11 +59,16 @@ impl FieldWatch {
     }
 
     /// Notes which of the watched fields this message has.
-    #[inline]
+    #[inline(always)]
     pub fn see(&mut self, message: &Value) {
         if !self.unseen.is_empty() {
-            self.unseen.retain_mut(|unseen| !unseen.find_in(message, 0));
+            self.search(message);
         }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: &Value) {
+        self.unseen.retain_mut(|unseen| !unseen.find_in(message, 0));
     }
 
     /// Returns a warning for each field that no message has had.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::query::limits::JUMP_PERIODS;
-use crate::records::{Text, Time, TimeSpelling, Value, format_duration};
+use crate::records::{Text, Time, TimeSpelling, TimeZone, Value, format_duration};
 
 /// One input of a query.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,11 @@ impl Message {
     pub fn numbered(self, number: u64) -> Self {
         Self { number: Some(number), ..self }
     }
+
+    /// Moves the message out, and leaves an empty one.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(Value::Null))
+    }
 }
 
 impl From<Value> for Message {
@@ -60,12 +65,19 @@ pub struct Moment<'a> {
     pub time: Time,
     /// How the messages spell the times that `min`, `max` and `sort` compare.
     pub(super) spelling: &'a TimeSpelling,
+    /// The zone of those times that have no offset.
+    pub(super) zone: &'a TimeZone,
 }
 
 impl<'a> Moment<'a> {
     /// Makes a moment at which times have the default spelling.
     pub(super) fn new(topic: Option<&'a str>, time: Time) -> Self {
-        Self { topic, time, spelling: const { &TimeSpelling::DEFAULT } }
+        Self { topic, time, spelling: const { &TimeSpelling::DEFAULT }, zone: const { &TimeZone::UTC } }
+    }
+
+    /// Returns the time that a text in a message spells, if it spells one.
+    pub(super) fn recognize_time(&self, text: &str) -> Option<Time> {
+        self.spelling.recognize(text, self.zone)
     }
 }
 

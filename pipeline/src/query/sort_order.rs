@@ -76,7 +76,7 @@ impl Rank {
                     Ok(Self::Number(ExactRank(quantity.exact)))
                 }
                 Err(NotANumber::Missing) => Ok(Self::Missing),
-                Err(why) => match now.spelling.recognize(&value.text()) {
+                Err(why) => match now.recognize_time(&value.text()) {
                     Some(time) => Ok(Self::Time(time)),
                     None if why == NotANumber::Ambiguous => Err(Unfit::not_a_number(why, value)),
                     None => Ok(Self::Text(value.text().into())),

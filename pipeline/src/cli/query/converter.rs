@@ -2,7 +2,6 @@
 
 use super::nested::{Element, RecordSplitter, innermost, path_to_field};
 use super::time_check::TimeCheck;
-use crate::cli::console::note;
 use crate::core::nearest;
 use crate::query::{FieldWatch, Query};
 use crate::records::{Audience, Text, Time, TimeError, TimeSpelling, TimeZone, Value};
@@ -28,8 +27,8 @@ pub(super) struct RecordConverter {
     time_check: TimeCheck,
     topic_match: TopicMatch,
     nesting: Nesting,
-    /// The zone of the periods, unless it is UTC or the first time has been read.
-    unchecked_zone: Option<TimeZone>,
+    /// The zone of the times that have no offset.
+    zone: TimeZone,
 }
 
 /// Whether the times are inside arrays. The first record that has a time decides.
@@ -60,7 +59,7 @@ impl RecordConverter {
     ) -> Self {
         Self {
             nesting: if time_field.is_some() { Nesting::Undecided } else { Nesting::Flat },
-            unchecked_zone: (*zone != TimeZone::UTC).then(|| zone.clone()),
+            zone: zone.clone(),
             query: query.clone(),
             record_fields: FieldWatch::of_fields(value_field.as_deref()),
             message_fields: FieldWatch::of(query),
@@ -99,9 +98,14 @@ impl RecordConverter {
         self.record_count
     }
 
+    /// Returns whether the first records have been read, after which the fields that are needed no longer change.
+    pub fn has_sampled(&self) -> bool {
+        self.record_count >= SAMPLE_RECORDS
+    }
+
     /// Returns whether the reader may skip all but the [named fields](Self::named_fields) from now on.
     pub fn needs_only_named_fields(&self) -> bool {
-        self.record_count >= SAMPLE_RECORDS && (self.value_field.is_some() || !self.query.needs_whole_messages())
+        self.has_sampled() && (self.value_field.is_some() || !self.query.needs_whole_messages())
     }
 
     /// Takes the elements out of a record whose times are inside an array. Returns `None` for any other record.
@@ -117,24 +121,15 @@ impl RecordConverter {
             query: &self.query,
             time_field,
             value_field: self.value_field.as_deref(),
-            drops_unread_fields: self.record_count >= SAMPLE_RECORDS,
+            drops_unread_fields: self.has_sampled(),
         };
         let elements = splitter.split(record);
         let time = match &elements {
             Some(Ok(elements)) => elements.iter().map(|element| &element.time).find(|time| !time.is_null()),
             _ => Some(record.at(time_field)).filter(|time| !time.is_null()),
         };
-        if let Some(time) = time {
-            if self.nesting == Nesting::Undecided {
-                self.nesting = if elements.is_some() { Nesting::Nested } else { Nesting::Flat };
-            }
-            if let Some(zone) = self.unchecked_zone.take().filter(|_| self.spelling.assumes_utc(time)) {
-                note(format!(
-                    "{} has no offset, so it is taken as UTC and converted to {zone}; if the times are local already, \
-                     leave out --time-zone",
-                    time.excerpt()
-                ));
-            }
+        if time.is_some() && self.nesting == Nesting::Undecided {
+            self.nesting = if elements.is_some() { Nesting::Nested } else { Nesting::Flat };
         }
         elements
     }
@@ -142,7 +137,7 @@ impl RecordConverter {
     /// Like [`Self::convert`], for an element that [`Self::split`] gave.
     pub fn convert_element(&mut self, element: &mut Element) -> Result<(Option<Time>, Option<Text>), String> {
         let name = self.time_field.as_deref().unwrap_or_default();
-        let time = read_time(&self.spelling, &mut self.time_check, name, &element.time, &element.message)?;
+        let time = read_time(&self.spelling, &self.zone, &mut self.time_check, name, &element.time, &element.message)?;
         Ok((Some(time), self.take_topic_and_value(&mut element.message)))
     }
 
@@ -155,7 +150,9 @@ impl RecordConverter {
     #[inline(always)]
     pub fn convert(&mut self, record: &mut Value) -> Result<(Option<Time>, Option<Text>), String> {
         let time = match &self.time_field {
-            Some(name) => Some(read_time(&self.spelling, &mut self.time_check, name, record.at(name), record)?),
+            Some(name) => {
+                Some(read_time(&self.spelling, &self.zone, &mut self.time_check, name, record.at(name), record)?)
+            }
             None => None,
         };
         Ok((time, self.take_topic_and_value(record)))
@@ -186,9 +183,14 @@ impl RecordConverter {
     }
 
     /// Returns why the times cannot be trusted, if all of them so far look like dates in another unit.
-    #[inline]
+    #[inline(always)]
     pub fn suspect_times(&self) -> Option<String> {
         let TimeCheck::Suspect(range) = self.time_check else { return None };
+        self.describe_suspicion(range)
+    }
+
+    #[cold]
+    fn describe_suspicion(&self, range: [Time; 2]) -> Option<String> {
         Some(format!(
             "field {:?}: {}",
             self.time_field.as_ref()?,
@@ -223,12 +225,13 @@ impl RecordConverter {
 #[inline(always)]
 fn read_time(
     spelling: &TimeSpelling,
+    zone: &TimeZone,
     check: &mut TimeCheck,
     name: &str,
     value: &Value,
     record: &Value,
 ) -> Result<Time, String> {
-    let time = spelling.read(value).map_err(|error| unusable_time(name, record, &error))?;
+    let time = spelling.read_in(value, zone).map_err(|error| unusable_time(name, record, &error))?;
     check.observe(time, value, spelling).map_err(|reason| format!("field {name:?}: {reason}"))?;
     Ok(time)
 }

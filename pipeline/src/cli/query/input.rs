@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -16,11 +16,15 @@ use crate::records::{Format, Options, Reader};
 
 /// The progress bar appears once reading has taken this long.
 const PROGRESS_DELAY: Duration = Duration::from_millis(500);
+/// The answers from a regular file are written this often, unless they fill the printer's buffer sooner.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The files of a query, with the options for reading them.
 pub(super) struct QueryInputs {
     inputs: Vec<QueryInput>,
     options: Options,
+    /// How many threads may parse a regular file.
+    threads: usize,
     progress: ProgressBar,
 }
 
@@ -34,7 +38,7 @@ struct QueryInput {
 
 impl QueryInputs {
     /// Looks at all the paths at once, so that a missing file is reported before any other is read.
-    pub fn new(paths: Vec<PathBuf>, options: Options) -> Result<Self, Error> {
+    pub fn new(paths: Vec<PathBuf>, options: Options, threads: usize) -> Result<Self, Error> {
         let input = |path: PathBuf| {
             if path == Path::new("-") {
                 return Ok(QueryInput { path: None, size: None });
@@ -50,7 +54,7 @@ impl QueryInputs {
         let total = inputs.iter().map(|input| input.size).sum();
         let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
         let progress = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden()).with_style(style);
-        Ok(Self { inputs, options, progress })
+        Ok(Self { inputs, options, threads, progress })
     }
 
     pub fn progress(&self) -> ProgressBar {
@@ -69,18 +73,24 @@ impl QueryInputs {
             let name = input.path.as_ref().map_or("stdin".into(), |path| path.display().to_string());
             let mut reader = self.open(input).map_err(|error| format!("{name}: {error}"))?;
             lock(runner).begin_file(name.clone(), input.size.is_some());
+            let threads = if input.size.is_some() { self.threads } else { 1 };
+            let mut flushed_at = Instant::now();
             while reader.wait().map_err(|error| format!("{name}: {error}"))? {
                 let mut runner = lock(runner);
-                runner.process_ready(&mut reader)?;
+                runner.process_ready(&mut reader, threads)?;
                 if runner.is_finished() {
                     break;
                 }
-                runner.flush(input.size.is_none())?;
+                if input.size.is_none() || flushed_at.elapsed() > FLUSH_INTERVAL {
+                    runner.flush(input.size.is_none())?;
+                    flushed_at = Instant::now();
+                }
                 if runner.until_next_timer().is_some() {
                     on_new_timer();
                 }
                 self.show_progress();
             }
+            lock(runner).flush(false)?;
             if let Some(remark) = reader.remark() {
                 self.progress.suspend(|| note(format!("{name}: {remark}")));
             }

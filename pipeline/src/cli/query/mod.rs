@@ -16,6 +16,7 @@
 //! - Times are *suspect* while they look like dates in another unit than milliseconds, such as a spreadsheet's days.
 //!   Their messages are *held* back until a later time settles that.
 
+mod block;
 mod converter;
 mod input;
 mod nested;
@@ -24,6 +25,7 @@ mod rows;
 mod runner;
 mod time_check;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -40,7 +42,9 @@ use super::console::warn;
 use crate::Error;
 use crate::core::lock;
 use crate::query::{Operators, Query};
-use crate::records::{Decimal, Format, Options, Period, TimeSpelling, TimeUnit, TimeZone, parse_duration};
+use crate::records::{
+    Decimal, Format, Options, Period, TimeSpelling, TimeUnit, TimeZone, available_cores, parse_duration,
+};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +70,7 @@ pub(super) struct QueryArgs {
     /// The period of operators that name none, such as 15m, 1d, 1w or 3mo [default: the whole input]
     #[arg(long, value_parser = parse_period, value_name = "PERIOD")]
     period: Option<Period>,
-    /// The zone whose clock the periods follow, such as Europe/Berlin [default: UTC]
+    /// The zone of the periods and of times without an offset, such as Europe/Berlin [default: UTC]
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<TimeZone>,
     /// How far out of order the times may be; `all` sorts the whole input [default: 1m, or all for arrays in files]
@@ -121,6 +125,9 @@ struct ReadingArgs {
     /// Take a quote in a table as text like any other
     #[arg(long)]
     no_quotes: bool,
+    /// How many threads parse a file of JSON lines, CSV or TSV [default: one for each core, up to 8]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
 }
 
 fn parse_period(text: &str) -> Result<Period, String> {
@@ -183,7 +190,8 @@ pub(super) fn run(arguments: QueryArgs, operators: &Operators) -> Result<(), Err
         .keep_totals(reading.keep_totals)
         .no_quotes(reading.no_quotes)
         .fields(converter.named_fields());
-    let inputs = QueryInputs::new(files, options)?;
+    let threads = reading.threads.map_or_else(available_cores, usize::from);
+    let inputs = QueryInputs::new(files, options, threads)?;
     let printer = AnswerPrinter::new(output, with_time.then_some(zone), query.grouping(), inputs.progress());
     let mut runner = QueryRunner::new(&query, converter, printer, is_on_wall_clock, skip_invalid);
     // Files of nested records overlap in time. A pipe keeps its delay, because it may never end.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::block::{BLOCK_RECORDS, FileStart, read_block};
 use super::converter::RecordConverter;
 use super::nested::Element;
 use super::print::AnswerPrinter;
@@ -12,7 +13,7 @@ use super::time_check::HeldMessages;
 use crate::Error;
 use crate::cli::console::{note, warn};
 use crate::query::{Cause, Evaluation, Invalid, Message, Query, WallClock};
-use crate::records::{Reader, Record, RecordError, format_duration};
+use crate::records::{Reader, RecordError, Value, format_duration};
 
 /// After this time, a live pipe has had long enough to show its fields, and the user is warned of the missing ones.
 const MISSING_FIELD_DELAY: Duration = Duration::from_secs(2);
@@ -20,6 +21,8 @@ const MISSING_FIELD_DELAY: Duration = Duration::from_secs(2);
 /// A running query, with all that lies between a record and the printed answer.
 pub(super) struct QueryRunner {
     converter: RecordConverter,
+    /// The messages that records are read into. Each record is written over what the query has left of an earlier one.
+    block: Vec<Message>,
     evaluation: Evaluation,
     printer: AnswerPrinter,
     /// The clock that drives the query, unless the records have times of their own.
@@ -40,14 +43,6 @@ pub(super) struct QueryRunner {
     warn_at: Option<Instant>,
 }
 
-/// Where an input starts among the numbers of messages, so that an error can name its file and line.
-#[derive(Clone, Default)]
-struct FileStart {
-    /// The number before that of the file's first line.
-    offset: u64,
-    name: String,
-}
-
 impl QueryRunner {
     pub fn new(
         query: &Query,
@@ -63,6 +58,7 @@ impl QueryRunner {
         }
         Self {
             converter,
+            block: vec![Message::new(Value::Null); BLOCK_RECORDS],
             evaluation,
             printer,
             clock,
@@ -98,52 +94,77 @@ impl QueryRunner {
         }
     }
 
-    /// Pushes the records that the reader has ready into the query, and prints the answers.
-    pub fn process_ready(&mut self, reader: &mut Reader) -> Result<(), Error> {
+    /// Pushes the records that the reader has ready into the query, and prints the answers. The reader may parse on
+    /// this many threads.
+    pub fn process_ready(&mut self, reader: &mut Reader, threads: usize) -> Result<(), Error> {
         self.tick()?;
         if self.converter.needs_only_named_fields() {
             reader.narrow();
         }
-        let FileStart { offset, name } = self.files.last().cloned().unwrap_or_default();
+        // If records were parsed ahead any earlier, the fields that they have would depend on the number of threads.
+        if self.converter.has_sampled() {
+            reader.parse_ahead(threads);
+        }
+        let file = self.files.last().cloned().unwrap_or_default();
+        let mut block = mem::take(&mut self.block);
+        let result = self.process_blocks(reader, &file, &mut block);
+        self.block = block;
+        result
+    }
+
+    /// Reads and pushes one block of records after another, until the reader has none ready or the query has ended.
+    fn process_blocks(&mut self, reader: &mut Reader, file: &FileStart, block: &mut [Message]) -> Result<(), Error> {
         while !self.is_finished() {
-            let mut next = reader.next_ready();
-            let Record { value, line } = match &mut next {
-                None => break,
-                Some(Ok(record)) => record,
-                Some(Err(error @ RecordError::Invalid { .. })) => {
-                    self.handle_invalid(|_| format!("{name}: {error}"))?;
-                    continue;
+            let (count, error) = read_block(reader, file, block);
+            self.evaluation.prefetch(&block[..count]);
+            for message in &mut block[..count] {
+                self.process_record(message, file)?;
+                if self.is_finished() {
+                    return Ok(());
                 }
-                Some(Err(error)) => return Err(format!("{name}: {error}").into()),
-            };
-            let line = *line;
-            self.last_number = offset + line;
-            if let Some(elements) = self.converter.split(value) {
-                self.push_elements(elements, &format!("{name}: line {line}"))?;
-                continue;
             }
-            match self.converter.convert(value) {
-                Ok((time, topic)) => {
-                    let message = Message { value: mem::take(value), topic, time, number: Some(self.last_number) };
-                    self.push(message, || format!("{name}: line {line}"))?;
+            match error {
+                None if count < block.len() => break,
+                None => {}
+                Some(error @ RecordError::Invalid { .. }) => {
+                    self.handle_invalid(|_| format!("{}: {error}", file.name))?
                 }
-                Err(reason) => self.handle_invalid(|_| format!("{name}: line {line}: {reason}"))?,
+                Some(error) => return Err(format!("{}: {error}", file.name).into()),
             }
         }
         Ok(())
     }
 
+    /// Completes a message that has only its record and its number, and pushes it into the query.
+    #[inline(always)]
+    fn process_record(&mut self, message: &mut Message, file: &FileStart) -> Result<(), Error> {
+        let number = message.number.unwrap_or(self.last_number);
+        self.last_number = number;
+        let place = || format!("{}: line {}", file.name, number - file.offset);
+        if let Some(elements) = self.converter.split(&mut message.value) {
+            return self.push_elements(elements, &place());
+        }
+        match self.converter.convert(&mut message.value) {
+            Ok((time, topic)) => {
+                message.time = time;
+                message.topic = topic;
+                self.push(message, place)
+            }
+            Err(reason) => self.handle_invalid(|_| format!("{}: {reason}", place())),
+        }
+    }
+
     /// Pushes a message into the query and prints the answers, unless its time is suspect. `place` names its record.
     #[inline(always)]
-    fn push(&mut self, message: Message, place: impl FnOnce() -> String) -> Result<(), Error> {
+    fn push(&mut self, message: &mut Message, place: impl FnOnce() -> String) -> Result<(), Error> {
         if let Some(reason) = self.converter.suspect_times() {
-            return self.hold(message, format!("{}: {reason}", place()));
+            return self.hold(message.take(), format!("{}: {reason}", place()));
         }
         if self.held.is_some() {
             self.release_held();
         }
-        self.evaluation.push(message);
-        self.print_answers()
+        self.evaluation.push_lent(message);
+        if self.evaluation.may_have_answers() { self.print_answers() } else { Ok(()) }
     }
 
     /// Pushes the elements of a nested record into the query. They go in time order if that can matter.
@@ -168,7 +189,7 @@ impl QueryRunner {
         if self.converter.query().has_timers() {
             messages.sort_by_key(|message| message.time);
         }
-        for message in messages {
+        for message in &mut messages {
             self.push(message, || place.to_owned())?;
         }
         Ok(())
@@ -253,7 +274,6 @@ impl QueryRunner {
     }
 
     /// Passes the answers that the query has ready to the printer, and deals with the invalid messages among them.
-    #[inline]
     fn print_answers(&mut self) -> Result<(), Error> {
         while let Some(answer) = self.evaluation.next_answer() {
             match answer {

@@ -66,6 +66,7 @@ impl<'a> Compiler<'a> {
                     OperatorDefinition::Plain { name, field_use, build } => {
                         match self.call(call, *field_use, scope, &**build)? {
                             BuiltOperator::Function(function) => chain.push(ChainStep::Function(name, function)),
+                            BuiltOperator::Filter(conditions) => chain.push(ChainStep::Filter(name, conditions)),
                             BuiltOperator::Stage(stage) => chain.push_stage(stage),
                         }
                     }
@@ -194,7 +195,7 @@ impl<'a> Compiler<'a> {
         scope.sorted = Sorted::No;
         scope.is_aggregated = true;
         scope.grouping = [label].into_iter().chain(inside.grouping).collect();
-        Ok(GroupByStage::new(key, branch))
+        Ok(GroupByStage::new(key, &branch))
     }
 }
 

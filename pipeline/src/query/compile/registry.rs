@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::arguments::Arguments;
 use super::fields::FieldUse;
-use crate::query::engine::{Aggregate, ChainStage, Operator, PeriodicStage, StreamingStage};
+use crate::query::engine::{Aggregate, ChainStage, Operator, PeriodState, PeriodicStage, StreamingStage};
+use crate::query::expression::Conditions;
 use crate::query::expression::ValueFunction;
 use crate::query::{Moment, QueryError, Unfit};
 use crate::records::Value;
@@ -33,6 +34,7 @@ pub(super) enum OperatorDefinition {
 /// An operator that has been given its arguments.
 pub(super) enum BuiltOperator {
     Function(ValueFunction),
+    Filter(Conditions),
     Stage(Box<dyn ChainStage>),
 }
 
@@ -85,6 +87,15 @@ impl Operators {
         name: &'static str,
         build: impl Fn(&mut Arguments<'_, '_>) -> Result<A, QueryError> + Send + Sync + 'static,
     ) -> Self {
+        self.periodic_state(name, build)
+    }
+
+    /// Like [`Self::periodic`], for an operator that borrows its messages or needs their moments.
+    pub(in crate::query) fn periodic_state<S: PeriodState>(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<S, QueryError> + Send + Sync + 'static,
+    ) -> Self {
         self.stage(name, move |arguments| Ok(PeriodicStage::new(name, arguments.period()?, build(arguments)?)))
     }
 
@@ -100,6 +111,15 @@ impl Operators {
             }
             Ok(StreamingStage::new(name, build(arguments)?))
         })
+    }
+
+    /// Adds an operator that passes on the messages for which its conditions hold.
+    pub(in crate::query) fn filter(
+        self,
+        name: &'static str,
+        build: impl Fn(&mut Arguments<'_, '_>) -> Result<Conditions, QueryError> + Send + Sync + 'static,
+    ) -> Self {
+        self.define(name, move |arguments| Ok(BuiltOperator::Filter(build(arguments)?)))
     }
 
     /// Adds a function: a value operator whose input can also be given as its first argument, as in `round(price, 2)`.

@@ -48,6 +48,7 @@ impl ValueBatch {
     }
 
     /// Keeps only the first values.
+    #[inline]
     pub fn truncate(&mut self, count: usize) {
         self.values.truncate(count);
         self.starts.truncate(count);
@@ -58,13 +59,6 @@ impl ValueBatch {
     #[inline(always)]
     pub fn take_single(&mut self) -> Option<Value> {
         if self.values.len() == 1 && !self.has_starts() { self.values.pop() } else { None }
-    }
-
-    /// Removes the values without their starts.
-    #[inline]
-    pub fn drain_values(&mut self) -> impl Iterator<Item = Value> {
-        self.starts.clear();
-        self.values.drain(..)
     }
 
     /// Removes the values, each with its start.

@@ -1,38 +1,28 @@
 //! The steps of a query in a row.
 
 use std::mem;
-use std::sync::Arc;
 
 use super::batch::ValueBatch;
 use super::event::{BranchActivity, QueryEvent, QueryEventKind};
 use super::settings::PeriodSettings;
-use super::stage::{ChainStage, StageState};
-use crate::query::expression::ValueFunction;
+use super::stage::{ChainStage, StageColumn, StageState};
+use super::steps::{ChainStep, ChainSteps, Stages};
+#[cfg(feature = "cli")]
+use crate::query::Message;
 use crate::query::{Cause, Moment};
-use crate::records::{Text, Value};
+use crate::records::Value;
 
-/// One step of an [`OperatorChain`].
-#[derive(Clone)]
-pub enum ChainStep {
-    /// Replaces each value with its field of this name.
-    Field(Text),
-    /// Applies the value operator of this name to each value.
-    Function(&'static str, ValueFunction),
-    /// Runs the chain's stage of this index.
-    Stage(usize),
-}
-
-/// A path of a query, ready to run. A compiled query is a chain that has seen no event, and each evaluation and each
-/// group runs a clone of one. Clones share the steps, and have their own stages.
+/// A path of a query, ready to run. A compiled query is a chain that has seen no event, and each evaluation
+/// runs a clone of one. Clones share the steps, and have their own stages.
 #[derive(Clone, Default)]
 pub struct OperatorChain {
-    steps: Arc<Vec<ChainStep>>,
+    steps: ChainSteps,
     stages: Vec<Box<dyn ChainStage>>,
 }
 
 impl OperatorChain {
     pub fn push(&mut self, step: ChainStep) {
-        Arc::make_mut(&mut self.steps).push(step);
+        self.steps.push(step);
     }
 
     pub fn push_stage(&mut self, stage: Box<dyn ChainStage>) {
@@ -43,17 +33,26 @@ impl OperatorChain {
     /// Passes the event and its values through every step, and leaves the results in the batch.
     #[inline]
     pub fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
-        for step in &*self.steps {
-            match step {
-                ChainStep::Field(name) => {
-                    for value in &mut batch.values {
-                        *value = value.take_field(name);
-                    }
-                }
-                ChainStep::Function(name, function) => apply_function(name, function, event, batch),
-                ChainStep::Stage(index) => self.stages[*index].handle(event, batch),
-            }
+        self.steps.handle(&mut self.stages, event, batch);
+    }
+
+    /// Like [`Self::handle`], for a message that is not in the batch, as [`ChainSteps::handle_message`] describes.
+    #[inline(always)]
+    pub fn handle_message(&mut self, event: &mut QueryEvent<'_>, message: &mut Value, batch: &mut ValueBatch) {
+        self.steps.handle_message(&mut self.stages, event, message, batch);
+    }
+
+    /// Lets the first step [prefetch](ChainStage::prefetch) for these messages.
+    #[cfg(feature = "cli")]
+    pub fn prefetch(&mut self, messages: &[Message]) {
+        if self.steps.starts_with_stage() {
+            self.stages[0].prefetch(messages);
         }
+    }
+
+    /// Returns the steps, and an empty column for each stage, with which many copies of the chain can run.
+    pub fn to_columns(&self) -> (ChainSteps, Vec<Box<dyn StageColumn>>) {
+        (self.steps.clone(), self.stages.iter().map(|stage| stage.to_column()).collect())
     }
 
     /// Replaces a message with its results, with no clock running. Returns the first cause if any value was invalid.
@@ -88,13 +87,9 @@ impl OperatorChain {
     }
 }
 
-/// Replaces each value with the function's result, and drops those for which it fails.
-#[inline(never)]
-fn apply_function(name: &'static str, function: &ValueFunction, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
-    batch.retain(|value| {
-        let result = function(value, &event.now);
-        let Some(result) = event.check(name, result) else { return false };
-        *value = result;
-        true
-    });
+impl Stages for Vec<Box<dyn ChainStage>> {
+    #[inline(always)]
+    fn stage(&mut self, index: usize) -> &mut dyn ChainStage {
+        &mut *self[index]
+    }
 }

@@ -81,20 +81,34 @@ impl Evaluation {
 
     /// Adds a message. If the query has a period or a window, one with a time waits for the
     /// [delay](super::super::Query::delay).
-    #[inline(always)]
     pub fn push(&mut self, message: impl Into<Message>) {
+        self.push_lent(&mut message.into());
+    }
+
+    /// Like [`Self::push`], but moves only those parts out of the message that the query keeps.
+    #[inline(always)]
+    pub(crate) fn push_lent(&mut self, message: &mut Message) {
         if self.is_finished {
             return;
         }
-        let mut message = message.into();
         self.pushed += 1;
         message.number.get_or_insert(self.pushed);
         if self.is_idle() {
             self.accept(message);
         } else {
-            self.inbox.push_back(QueuedInput::Message(message));
+            self.inbox.push_back(QueuedInput::Message(message.take()));
         }
         self.work_ahead();
+    }
+
+    /// Says that these messages will be pushed next, so that the memory for all of them can be fetched at once. This
+    /// changes no result.
+    #[cfg(feature = "cli")]
+    pub(crate) fn prefetch(&mut self, messages: &[Message]) {
+        // With a delay, other messages reach the chain first.
+        if self.settings.delay.is_none() {
+            self.chain.prefetch(messages);
+        }
     }
 
     /// Says that this time has come: messages up to it wait no longer, timers up to it fire, and older messages are
@@ -143,19 +157,26 @@ impl Evaluation {
         self.answers.pop_front()
     }
 
+    /// Returns whether [`Self::next_answer`] may have an answer. This is much cheaper than asking it.
+    #[cfg(feature = "cli")]
+    #[inline(always)]
+    pub(crate) fn may_have_answers(&self) -> bool {
+        !self.answers.is_empty() || !self.is_idle()
+    }
+
     /// Returns whether so much is waiting that a sink should stop pushing.
     pub(in crate::query) fn is_full(&self) -> bool {
         self.answers.len() + self.inbox.len() >= WAITING_ANSWERS
     }
 
     /// Does pending work until there is none, or until many answers wait.
-    #[inline]
+    #[inline(always)]
     fn work_ahead(&mut self) {
         while self.answers.len() < WAITING_ANSWERS && self.step() {}
     }
 
     /// Does one piece of work, and returns false if there was none.
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) -> bool {
         let is_busy = !self.is_idle();
         if is_busy {
@@ -173,7 +194,7 @@ impl Evaluation {
     fn continue_or_dequeue(&mut self) {
         match self.pending {
             PendingWork::None => match self.inbox.pop_front() {
-                Some(QueuedInput::Message(message)) => self.accept(message),
+                Some(QueuedInput::Message(mut message)) => self.accept(&mut message),
                 Some(QueuedInput::Work(pending)) => self.pending = pending,
                 None => {}
             },
@@ -183,9 +204,9 @@ impl Evaluation {
 
     /// Holds a message if it has to wait for older ones, and otherwise processes it at once.
     #[inline(always)]
-    fn accept(&mut self, message: Message) {
+    fn accept(&mut self, message: &mut Message) {
         if let (Some(time), Some(delay)) = (message.time, self.settings.delay) {
-            return self.hold(message, time, delay);
+            return self.hold(message.take(), time, delay);
         }
         self.set_clock(message.time.or(self.clock).unwrap_or_else(Time::now));
         self.process(message);
@@ -239,9 +260,9 @@ impl Evaluation {
         }
         match (self.held.pop(), jump) {
             (Some(message), Some((clock, period))) => self.reject(message.number, Cause::Jump { time, clock, period }),
-            (Some(message), None) => {
+            (Some(mut message), None) => {
                 self.set_clock(time);
-                self.process(message);
+                self.process(&mut message);
             }
             (None, _) => {}
         }
@@ -264,7 +285,7 @@ impl Evaluation {
     }
 
     /// Moves the clock. The first time, it tells the stages that the clock has started.
-    #[inline]
+    #[inline(always)]
     fn set_clock(&mut self, time: Time) {
         self.earliest = self.earliest.min(time);
         if self.clock.replace(time).is_none() {
@@ -280,26 +301,25 @@ impl Evaluation {
 
     /// Passes a message through the chain, if its topic is wanted.
     #[inline(always)]
-    fn process(&mut self, message: Message) {
+    fn process(&mut self, message: &mut Message) {
         self.last_processed = message.number;
-        if self.is_wanted(&message) {
-            self.batch.values.push(message.value);
-            self.dispatch(QueryEventKind::Message, message.topic.as_deref());
+        if self.is_wanted(message) {
+            self.dispatch(QueryEventKind::Message, Some(message));
         }
     }
 
     /// Passes an event through the chain, and ends the query if that exhausts a `limit`.
-    #[inline]
-    fn dispatch(&mut self, kind: QueryEventKind, topic: Option<&str>) {
-        if self.settings.has_limit { self.dispatch_with_limit(kind, topic) } else { self.run_chain(kind, topic) }
+    #[inline(always)]
+    fn dispatch(&mut self, kind: QueryEventKind, message: Option<&mut Message>) {
+        if self.settings.has_limit { self.dispatch_with_limit(kind, message) } else { self.run_chain(kind, message) }
     }
 
     #[inline(never)]
-    fn dispatch_with_limit(&mut self, kind: QueryEventKind, topic: Option<&str>) {
+    fn dispatch_with_limit(&mut self, kind: QueryEventKind, message: Option<&mut Message>) {
         if self.is_finished {
-            return self.batch.values.clear();
+            return;
         }
-        self.run_chain(kind, topic);
+        self.run_chain(kind, message);
         if kind != QueryEventKind::End && self.chain.is_exhausted() {
             self.run_chain(QueryEventKind::End, None);
             self.is_finished = true;
@@ -309,19 +329,25 @@ impl Evaluation {
         }
     }
 
-    /// Passes an event with the current batch through the chain, and queues what comes out.
-    #[inline]
-    fn run_chain(&mut self, kind: QueryEventKind, topic: Option<&str>) {
+    /// Passes an event and any message through the chain, and queues what comes out.
+    fn run_chain(&mut self, kind: QueryEventKind, message: Option<&mut Message>) {
         let Some(time) = self.clock else { return };
+        let (topic, value) = match message {
+            Some(Message { topic, value, .. }) => (topic.as_deref(), Some(value)),
+            None => (None, None),
+        };
         let mut event = QueryEvent {
             kind,
-            now: Moment { topic, time, spelling: &self.settings.spelling },
+            now: Moment { topic, time, spelling: &self.settings.spelling, zone: &self.settings.periods.zone },
             earliest: self.earliest,
             activity: BranchActivity::NoBranch,
             periods: &self.settings.periods,
             invalid: Vec::new(),
         };
-        self.chain.handle(&mut event, &mut self.batch);
+        match value {
+            Some(value) => self.chain.handle_message(&mut event, value, &mut self.batch),
+            None => self.chain.handle(&mut event, &mut self.batch),
+        }
         if !event.invalid.is_empty() {
             for cause in event.invalid {
                 self.reject(self.last_processed, cause);

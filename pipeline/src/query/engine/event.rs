@@ -42,7 +42,7 @@ pub struct QueryEvent<'a> {
 
 impl QueryEvent<'_> {
     /// Returns an operator's result, or else notes its failure, unless that only says that a null was skipped.
-    #[inline]
+    #[inline(always)]
     pub fn check<T>(&mut self, operator: &'static str, result: Result<T, Unfit>) -> Option<T> {
         match result {
             Ok(value) => Some(value),

@@ -65,8 +65,4 @@ impl ChainStage for ForkStage {
     fn is_exhausted(&self) -> bool {
         self.paths.iter().all(OperatorChain::is_exhausted)
     }
-
-    fn clone_box(&self) -> Box<dyn ChainStage> {
-        Box::new(self.clone())
-    }
 }

@@ -1,20 +1,19 @@
 //! The stage behind `group-by`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::hash::BuildHasher;
+use std::collections::BTreeMap;
 use std::mem;
-use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::OccupiedEntry;
+use compact_str::ToCompactString;
 
 use super::batch::{PeriodStart, ValueBatch};
+use super::branches::Branches;
 use super::chain::OperatorChain;
-use super::event::{BranchActivity, QueryEvent, QueryEventKind};
+use super::event::{QueryEvent, QueryEventKind};
 use super::stage::{ChainStage, StageState};
 use crate::query::Expression;
-use crate::records::{Object, Text, Time, Value, bytes_equal};
+#[cfg(feature = "cli")]
+use crate::query::Message;
+use crate::records::{Object, Text, Value};
 
 /// Runs a clone of a branch for each key, and emits objects of the groups' results. A group is visited only for its own
 /// messages and timers, so an idle one costs no time.
@@ -22,28 +21,6 @@ use crate::records::{Object, Text, Time, Value, bytes_equal};
 pub struct GroupByStage {
     key: Expression,
     branches: Branches,
-    timers: BranchTimers,
-}
-
-/// The time at which each branch with a timer is due, with its key.
-type BranchTimers = BTreeSet<(Time, Text)>;
-
-/// The branches that have state, by their keys. The distinct keys of the input bound their number.
-#[derive(Clone)]
-struct Branches {
-    /// The chain that a new branch is cloned from.
-    fresh: Arc<OperatorChain>,
-    table: HashTable<Branch>,
-    hasher: RandomState,
-}
-
-/// The running chain of one group.
-#[derive(Clone)]
-struct Branch {
-    key: Text,
-    chain: OperatorChain,
-    /// The time under which the branch is listed in the timers.
-    due: Option<Time>,
 }
 
 /// One result of each of several groups, which are emitted as one object.
@@ -54,73 +31,37 @@ struct ResultRow {
     start: PeriodStart,
 }
 
-impl Branches {
-    /// Returns the branch of this key, which is started if there is none.
-    #[inline(always)]
-    fn get_or_start(&mut self, key: &str) -> OccupiedEntry<'_, Branch> {
-        let Self { fresh, table, hasher } = self;
-        let hash = hasher.hash_one(key);
-        table.find_entry(hash, |branch| bytes_equal(&branch.key, key)).unwrap_or_else(|absent| {
-            let branch = Branch { key: key.into(), chain: OperatorChain::clone(fresh), due: None };
-            absent.into_table().insert_unique(hash, branch, |branch| hasher.hash_one(branch.key.as_str()))
-        })
-    }
-}
-
-/// Passes the event through one group's branch, and hands the results to `emit`. It then updates the branch's timer,
-/// and drops the branch if it has no state left.
-#[inline(always)]
-fn run_branch(
-    mut entry: OccupiedEntry<'_, Branch>,
-    timers: &mut BranchTimers,
-    event: &mut QueryEvent<'_>,
-    batch: &mut ValueBatch,
-    emit: impl FnOnce(&Text, &mut ValueBatch),
-) {
-    let Branch { key, chain, due } = entry.get_mut();
-    let outer = mem::replace(
-        &mut event.activity,
-        if batch.values.is_empty() { BranchActivity::Idle } else { BranchActivity::Active },
-    );
-    chain.handle(event, batch);
-    event.activity = outer;
-    emit(key, batch);
-
-    let state = chain.state();
-    if state.due() != *due {
-        if let Some(old) = mem::replace(due, state.due()) {
-            timers.remove(&(old, key.clone()));
-        }
-        if let Some(new) = *due {
-            timers.insert((new, key.clone()));
-        }
-    }
-    if state == StageState::Fresh || event.kind == QueryEventKind::End {
-        entry.remove();
-    }
-}
-
 impl GroupByStage {
-    pub fn new(key: Expression, branch: OperatorChain) -> Self {
-        let branches = Branches { fresh: branch.into(), table: HashTable::new(), hasher: RandomState::default() };
-        Self { key, branches, timers: BranchTimers::new() }
+    pub fn new(key: Expression, branch: &OperatorChain) -> Self {
+        Self { key, branches: Branches::new(branch) }
+    }
+
+    /// Returns the key of a value without any evaluation, if that key is a field with text.
+    #[inline(always)]
+    fn plain_key<'a>(key: &'a Expression, value: &'a Value) -> Option<&'a str> {
+        key.lookup(value)?.as_str()
     }
 
     /// Evaluates the key of a value. A failure is noted in the event.
     fn key_of(&self, value: &Value, event: &mut QueryEvent<'_>) -> Option<Text> {
         let key = self.key.evaluate(value, &event.now);
-        event.check("group-by", key).map(|key| key.text().into())
+        let key = event.check("group-by", key)?;
+        // An integer is printed without the JSON writer, which would allocate.
+        if let Value::Number(number) = &*key
+            && let Some(integer) = number.as_i64()
+        {
+            return Some(integer.to_compact_string());
+        }
+        Some(key.text().into())
     }
 
     /// Handles any event but a single message: it runs each branch that has input or is due, in the order of the keys.
     #[inline(never)]
     fn run_branches(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
         let mut inputs_by_key: BTreeMap<Text, ValueBatch> = match event.kind {
-            QueryEventKind::End => {
-                self.branches.table.iter().map(|branch| (branch.key.clone(), ValueBatch::default())).collect()
-            }
+            QueryEventKind::End => self.branches.keys().map(|key| (key.clone(), ValueBatch::default())).collect(),
             _ => {
-                let due = self.timers.iter().take_while(|(due, _)| event.has_reached(Some(*due)));
+                let due = self.branches.timers().take_while(|(due, _)| event.has_reached(Some(*due)));
                 due.map(|(_, key)| (key.clone(), ValueBatch::default())).collect()
             }
         };
@@ -131,7 +72,8 @@ impl GroupByStage {
         }
         let mut rows: Vec<ResultRow> = Vec::new();
         for (key, mut inputs) in inputs_by_key {
-            run_branch(self.branches.get_or_start(&key), &mut self.timers, event, &mut inputs, |key, results| {
+            let slot = self.branches.find_or_start(&key);
+            self.branches.run(slot, event, None, &mut inputs, |key, results| {
                 rows.resize_with(rows.len().max(results.values.len()), ResultRow::default);
                 for (row, (result, start)) in rows.iter_mut().zip(results.drain()) {
                     row.results.push((key.clone(), result));
@@ -147,29 +89,36 @@ impl GroupByStage {
 
 impl ChainStage for GroupByStage {
     fn handle(&mut self, event: &mut QueryEvent<'_>, batch: &mut ValueBatch) {
-        // Most events are a single message, which needs only its own branch. The rest of this function handles those.
-        let ([only], QueryEventKind::Message) = (&batch.values[..], event.kind) else {
-            return self.run_branches(event, batch);
-        };
-        let branch = match self.key.lookup(only).and_then(Value::as_str) {
-            Some(key) => self.branches.get_or_start(key),
-            None => match self.key_of(only, event) {
-                Some(key) => self.branches.get_or_start(&key),
-                None => return batch.values.clear(),
+        if event.kind != QueryEventKind::Message {
+            self.run_branches(event, batch);
+        } else if let Some(mut only) = batch.take_single() {
+            self.handle_message(event, &mut only, batch);
+        } else if !batch.values.is_empty() {
+            self.run_branches(event, batch);
+        }
+    }
+
+    fn handle_message(&mut self, event: &mut QueryEvent<'_>, message: &mut Value, batch: &mut ValueBatch) {
+        let slot = match Self::plain_key(&self.key, message) {
+            Some(key) => self.branches.find_or_start(key),
+            None => match self.key_of(message, event) {
+                Some(key) => self.branches.find_or_start(&key),
+                None => return,
             },
         };
-        run_branch(branch, &mut self.timers, event, batch, |key, results| {
+        self.branches.run(slot, event, Some(message), batch, |key, results| {
             for result in &mut results.values {
                 *result = Object::from_distinct(vec![(key.clone(), mem::take(result))]).into();
             }
         });
     }
 
-    fn state(&self) -> StageState {
-        StageState::new(self.timers.first().map(|&(due, _)| due), !self.branches.table.is_empty())
+    #[cfg(feature = "cli")]
+    fn prefetch(&mut self, messages: &[Message]) {
+        self.branches.prefetch(messages.iter().filter_map(|message| Self::plain_key(&self.key, &message.value)));
     }
 
-    fn clone_box(&self) -> Box<dyn ChainStage> {
-        Box::new(self.clone())
+    fn state(&self) -> StageState {
+        self.branches.state()
     }
 }

@@ -1,5 +1,6 @@
 //! The stages behind `sort` and `limit`.
 
+use std::mem;
 use std::time::Duration;
 
 use super::batch::ValueBatch;
@@ -12,8 +13,8 @@ use crate::records::Value;
 
 /// A sorter holds the messages of a period, and emits them one by one when the period ends.
 impl PeriodState for Sorter<Value> {
-    fn add(&mut self, message: Value, now: &Moment<'_>) -> Result<(), Unfit> {
-        self.push(message, |message| message, now)
+    fn add(&mut self, message: &mut Value, now: &Moment<'_>) -> Result<(), Unfit> {
+        self.push(mem::take(message), |message| message, now)
     }
 
     fn close(&mut self, _: Option<Duration>, results: &mut Vec<Value>) -> Result<(), Unfit> {
@@ -52,9 +53,5 @@ impl ChainStage for LimitStage {
 
     fn is_exhausted(&self) -> bool {
         matches!(self, Self::InAll(0))
-    }
-
-    fn clone_box(&self) -> Box<dyn ChainStage> {
-        Box::new(self.clone())
     }
 }

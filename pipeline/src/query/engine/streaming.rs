@@ -60,8 +60,4 @@ impl<O: Operator> ChainStage for StreamingStage<O> {
     fn state(&self) -> StageState {
         StageState::new(self.due, self.operator.remembers())
     }
-
-    fn clone_box(&self) -> Box<dyn ChainStage> {
-        Box::new(self.clone())
-    }
 }

@@ -8,20 +8,20 @@ use std::time::Duration;
 use foldhash::HashSet;
 
 use crate::query::compile::FieldUse;
-use crate::query::engine::Collect;
+use crate::query::engine::{Collect, PeriodState};
 use crate::query::unfit::require_number;
-use crate::query::{Aggregate, Arguments, Operators, QueryError, Unfit};
+use crate::query::{Aggregate, Arguments, Moment, Operators, QueryError, Unfit};
 use crate::records::aggregate::{Average, Mean, QuantityReduction, Sum};
 use crate::records::{ArithmeticError, Currency, Exact, ExactAmount, Number, Object, PackedAmount, Value};
 
 /// Adds the periodic operators.
 pub(super) fn register(operators: Operators) -> Operators {
     operators
-        .periodic("rate", |_| Ok(Rate(0)))
-        .periodic("sum", |_| Ok(Reduced::new(Sum)))
+        .periodic_state("rate", |_| Ok(Rate(0)))
+        .periodic_state("sum", |_| Ok(Reduced::new(Sum)))
         .periodic("rolling-sum", |_| Ok(RollingSum(PackedAmount::default())))
         .periodic("count-distinct", |_| Ok(CountDistinct::default()))
-        .periodic("mean", |_| Ok(Reduced::new(Average)))
+        .periodic_state("mean", |_| Ok(Reduced::new(Average)))
         .periodic("partition-every", |_| Ok(Collect::default()))
         .periodic("sample-every", |_| Ok(Sample(None)))
         .periodic("sample", |_| Ok(Sample(None)))
@@ -42,14 +42,16 @@ type PeriodResult = Result<Option<Value>, Unfit>;
 #[derive(Clone)]
 struct Rate(u64);
 
-impl Aggregate for Rate {
-    fn add(&mut self, _: Value) -> Result<(), Unfit> {
+impl PeriodState for Rate {
+    #[inline]
+    fn add(&mut self, _: &mut Value, _: &Moment<'_>) -> Result<(), Unfit> {
         self.0 += 1;
         Ok(())
     }
 
-    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
-        Ok(Some(mem::take(&mut self.0).into()))
+    fn close(&mut self, _: Option<Duration>, results: &mut Vec<Value>) -> Result<(), Unfit> {
+        results.push(mem::take(&mut self.0).into());
+        Ok(())
     }
 
     fn remembers(&self) -> bool {
@@ -82,12 +84,12 @@ impl Aggregate for CountDistinct {
 
 /// Adds a message, which must be a number, to the state of a reduction.
 #[inline(always)]
-fn add_to<R: QuantityReduction>(reduction: &R, state: &mut R::State, message: Value) -> Result<(), Unfit> {
+fn add_to<R: QuantityReduction>(reduction: &R, state: &mut R::State, message: &Value) -> Result<(), Unfit> {
     // A plain number, which most messages are, has no currency to compare.
-    if let Value::Number(number) = message {
+    if let Some(number) = message.simple_number() {
         return Ok(reduction.add_number(state, number)?);
     }
-    Ok(reduction.merge(state, R::single(require_number(&message)?))?)
+    Ok(reduction.merge(state, R::single(require_number(message)?))?)
 }
 
 /// `sum` or `mean`: a reduction that starts afresh in each period.
@@ -103,17 +105,18 @@ impl<R: QuantityReduction> Reduced<R> {
     }
 }
 
-impl<R> Aggregate for Reduced<R>
+impl<R> PeriodState for Reduced<R>
 where
     R: QuantityReduction<State: Send + Sync> + Clone + Send + Sync + 'static,
 {
-    #[inline]
-    fn add(&mut self, message: Value) -> Result<(), Unfit> {
+    #[inline(always)]
+    fn add(&mut self, message: &mut Value, _: &Moment<'_>) -> Result<(), Unfit> {
         add_to(&self.reduction, &mut self.state, message)
     }
 
-    fn close(&mut self, _: Option<Duration>) -> PeriodResult {
-        Ok(R::result(mem::take(&mut self.state)).map(|result| result.to_value()))
+    fn close(&mut self, _: Option<Duration>, results: &mut Vec<Value>) -> Result<(), Unfit> {
+        results.extend(R::result(mem::take(&mut self.state)).map(|result| result.to_value()));
+        Ok(())
     }
 
     fn remembers(&self) -> bool {
@@ -128,7 +131,7 @@ struct RollingSum(PackedAmount);
 impl Aggregate for RollingSum {
     #[inline]
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
-        add_to(&Sum, &mut self.0, message)
+        add_to(&Sum, &mut self.0, &message)
     }
 
     fn close(&mut self, _: Option<Duration>) -> PeriodResult {
@@ -180,7 +183,7 @@ impl MovingAverage {
 impl Aggregate for MovingAverage {
     fn add(&mut self, message: Value) -> Result<(), Unfit> {
         self.currency = require_number(&message)?.currency_with(self.currency)?;
-        add_to(&Average, &mut self.mean, message)
+        add_to(&Average, &mut self.mean, &message)
     }
 
     fn close(&mut self, period: Option<Duration>) -> PeriodResult {

@@ -4,7 +4,7 @@ use std::mem;
 use std::time::Duration;
 
 use crate::query::compile::FieldUse;
-use crate::query::engine::{PeriodState, PeriodicStage};
+use crate::query::engine::PeriodState;
 use crate::query::{Moment, Operators, Unfit};
 use crate::records::aggregate::{Extreme, Reduction};
 use crate::records::{ExactAmount, NotANumber, Time, Value};
@@ -12,13 +12,8 @@ use crate::records::{ExactAmount, NotANumber, Time, Value};
 /// Adds `min` and `max`.
 pub(super) fn register(mut operators: Operators) -> Operators {
     for (name, extreme) in [("min", Extreme::MIN), ("max", Extreme::MAX)] {
-        operators = operators.stage(name, move |arguments| {
-            Ok(PeriodicStage::new(
-                name,
-                arguments.period()?,
-                Extremum { extreme: extreme.clone(), best: Best::Number(None) },
-            ))
-        });
+        operators = operators
+            .periodic_state(name, move |_| Ok(Extremum { extreme: extreme.clone(), best: Best::Number(None) }));
     }
     operators.declare_field_use(FieldUse::ReadsAll, &["min", "max"])
 }
@@ -43,7 +38,7 @@ impl Extremum {
     /// Adds a message that is not a number, for the given reason.
     fn add_time(&mut self, message: Value, why: NotANumber, now: &Moment<'_>) -> Result<(), Unfit> {
         let text = message.as_str().filter(|_| why != NotANumber::Missing);
-        let Some(time) = text.and_then(|text| now.spelling.recognize(text)) else {
+        let Some(time) = text.and_then(|text| now.recognize_time(text)) else {
             return Err(Unfit::neither_number_nor_time(why, &message, now.spelling));
         };
         let beats = |best: Time| if self.extreme == Extreme::MIN { time < best } else { time > best };
@@ -63,11 +58,11 @@ fn mixed(what: &str, message: &Value) -> Unfit {
 
 impl PeriodState for Extremum {
     #[inline]
-    fn add(&mut self, message: Value, now: &Moment<'_>) -> Result<(), Unfit> {
+    fn add(&mut self, message: &mut Value, now: &Moment<'_>) -> Result<(), Unfit> {
         match (message.quantity(), &mut self.best) {
             (Ok(number), Best::Number(best)) => self.extreme.merge(best, Some(number))?,
-            (Ok(_), Best::Time(..)) => return Err(mixed("a number among times", &message)),
-            (Err(why), _) => self.add_time(message, why, now)?,
+            (Ok(_), Best::Time(..)) => return Err(mixed("a number among times", message)),
+            (Err(why), _) => self.add_time(mem::take(message), why, now)?,
         }
         Ok(())
     }

@@ -1,20 +1,24 @@
 //! The operators that give any number of results.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::query::compile::FieldUse;
 use crate::query::engine::ForkStage;
-use crate::query::{Expression, Moment, Operator, Operators, Unfit};
+use crate::query::expression::Conditions;
+use crate::query::{Moment, Operator, Operators, Unfit};
 use crate::records::{Time, Value};
 
 /// Adds the stream operators.
 pub(super) fn register(operators: Operators) -> Operators {
     operators
-        .stream("where", |arguments| Ok(Where(arguments.at_least_one("predicate")?.into())))
+        .filter("where", |arguments| Ok(Conditions(arguments.at_least_one("predicate")?.into())))
         .stream("concat", |_| Ok(Concat))
         .stream("after", |arguments| {
-            Ok(After { window: arguments.required("window")?, trigger: Where(arguments.rest()?.into()), open: None })
+            Ok(After {
+                window: arguments.required("window")?,
+                trigger: Conditions(arguments.rest()?.into()),
+                open: None,
+            })
         })
         .stage("merge", |arguments| arguments.at_least_one("path").map(ForkStage::merge))
         .stage("zip", |arguments| arguments.labelled().map(ForkStage::zip))
@@ -22,34 +26,6 @@ pub(super) fn register(operators: Operators) -> Operators {
         .declare_field_use(FieldUse::Flattens, &["concat"])
         .declare_field_use(FieldUse::Collects, &["after"])
         .declare_field_use(FieldUse::Computes, &["merge", "zip"])
-}
-
-/// `where`: passes on the messages for which all of its predicates hold.
-#[derive(Clone)]
-struct Where(Arc<[Expression]>);
-
-impl Where {
-    fn holds(&self, message: &Value, now: &Moment<'_>) -> Result<bool, Unfit> {
-        for predicate in &*self.0 {
-            if !predicate.try_test(message, now)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-}
-
-impl Operator for Where {
-    fn message(&mut self, message: Value, now: &Moment<'_>, results: &mut Vec<Value>) -> Result<(), Unfit> {
-        if self.holds(&message, now)? {
-            results.push(message);
-        }
-        Ok(())
-    }
-
-    fn remembers(&self) -> bool {
-        false
-    }
 }
 
 /// `concat`: emits each element of an array.
@@ -72,7 +48,7 @@ impl Operator for Concat {
 #[derive(Clone)]
 struct After {
     window: Duration,
-    trigger: Where,
+    trigger: Conditions,
     /// The end and the messages of the open window.
     open: Option<(Time, Vec<Value>)>,
 }
@@ -83,7 +59,7 @@ impl Operator for After {
     fn message(&mut self, message: Value, now: &Moment<'_>, _: &mut Vec<Value>) -> Result<(), Unfit> {
         match &mut self.open {
             Some((_, messages)) => messages.push(message),
-            None if self.trigger.holds(&message, now)? => self.open = Some((now.time + self.window, vec![message])),
+            None if self.trigger.hold(&message, now)? => self.open = Some((now.time + self.window, vec![message])),
             None => {}
         }
         Ok(())

@@ -81,10 +81,15 @@ impl Convention {
     }
 
     /// Settles an undecided convention, if the text is a number that shows its decimal mark beyond doubt.
-    #[inline]
+    #[inline(always)]
     pub fn observe(&mut self, text: &str) {
-        if *self == Self::Undecided
-            && text.contains(['.', ','])
+        if *self == Self::Undecided {
+            self.decide(text);
+        }
+    }
+
+    fn decide(&mut self, text: &str) {
+        if text.contains(['.', ','])
             && let Some(AffixedNumber { body, .. }) = AffixedNumber::of(text)
         {
             match (UnsignedNumber::of(body, '.'), UnsignedNumber::of(body, ',')) {

@@ -27,10 +27,24 @@ impl ReadBuffer {
         Self { bytes: Vec::new(), start: 0, end: 0, line: 1, is_at_end: false, is_after_cr: false }
     }
 
-    /// Makes a buffer that holds a whole input.
+    /// Makes a buffer that holds this text, which need not be the end of its input.
     #[cfg(feature = "stream")]
-    pub fn of_whole(bytes: Vec<u8>) -> Self {
-        Self { end: bytes.len(), bytes, is_at_end: true, ..Self::new() }
+    pub fn of(bytes: Vec<u8>) -> Self {
+        Self { end: bytes.len(), bytes, ..Self::new() }
+    }
+
+    /// Returns all the text that the buffer was [made of](Self::of), whether it has been taken or not.
+    #[cfg(feature = "stream")]
+    pub fn whole(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Undoes [`Self::take_in_line`] for this text.
+    #[cfg(feature = "stream")]
+    pub fn put_back(&mut self, mut text: Vec<u8>) {
+        text.extend_from_slice(self.pending());
+        (self.start, self.end) = (0, text.len());
+        self.bytes = text;
     }
 
     /// Returns the text that has not been taken.

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use ascii::AsciiStr;
+
 use crate::records::advice::{Advice, Audience, Setting, advice};
 
 /// Why there is no next record. The messages leave the file's name to the caller.
@@ -52,6 +54,12 @@ impl DecodeError {
         self
     }
 
+    /// Returns whether nothing more can be read after this error.
+    #[cfg(feature = "stream")]
+    pub fn ends_reading(&self) -> bool {
+        self.0.record_text.is_none()
+    }
+
     /// Corrects the line of an error in text that has so many lines before it.
     #[cfg(feature = "stream")]
     pub fn after_lines(mut self, lines: u64) -> Self {
@@ -96,5 +104,9 @@ fn not_utf8(bytes: &[u8], line: u64) -> DecodeError {
 /// Returns a record's bytes as text, or the error that makes the record on this line invalid.
 #[inline]
 pub(super) fn utf8(bytes: &[u8], line: u64) -> Result<&str, DecodeError> {
-    str::from_utf8(bytes).map_err(|_| not_utf8(bytes, line))
+    // For a short text, the check for ASCII is several times as fast as the one for UTF-8.
+    match AsciiStr::from_ascii(bytes) {
+        Ok(ascii) => Ok(ascii.as_str()),
+        Err(_) => str::from_utf8(bytes).map_err(|_| not_utf8(bytes, line)),
+    }
 }

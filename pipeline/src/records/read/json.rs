@@ -3,8 +3,8 @@
 use std::mem;
 
 use super::buffer::{ReadBuffer, too_large};
-use super::decoder::{Record, RecordDecoder};
-use super::error::{DecodeError, broken, has_nuls, invalid, utf8};
+use super::decoder::{Decoded, RecordDecoder};
+use super::error::{broken, has_nuls, invalid, utf8};
 use super::template::TemplateCache;
 use crate::records::advice::{Advice, Setting, advice};
 use crate::records::limits::{NESTING, RECORD_BYTES};
@@ -26,28 +26,32 @@ pub(super) struct JsonLinesDecoder {
 }
 
 impl RecordDecoder for JsonLinesDecoder {
-    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {
+    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>, record: &mut Value) -> Decoded {
         if self.scanned == 0 && !self.is_discarding {
             buffer.skip_line_breaks();
-            if let Some((object, len)) = self.templates.read(buffer.pending(), fields) {
+            if let Some(len) = self.templates.read(buffer.pending(), fields, record) {
                 buffer.take_in_line(len);
-                return Ok(Some(Record { value: object.into(), line: buffer.line }));
+                return Ok(Some(buffer.line));
             }
         }
-        self.parse_line(buffer, fields)
+        self.parse_line(buffer, fields, record)
+    }
+
+    #[cfg(feature = "stream")]
+    fn fork(&self) -> Option<Box<dyn RecordDecoder>> {
+        Some(Box::new(Self::default()))
+    }
+
+    #[cfg(feature = "stream")]
+    fn is_independent(&self) -> bool {
+        self.scanned == 0 && !self.is_discarding
     }
 }
 
 impl JsonLinesDecoder {
-    /// Whether the decoder has begun a line, and waits for the rest of it.
-    #[cfg(feature = "stream")]
-    pub fn is_within_line(&self) -> bool {
-        self.scanned > 0 || self.is_discarding
-    }
-
     /// Reads a line that fits no known template, with the full parser. It skips blank lines.
     #[inline(never)]
-    fn parse_line(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {
+    fn parse_line(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>, record: &mut Value) -> Decoded {
         loop {
             if !self.is_discarding {
                 buffer.skip_line_breaks();
@@ -77,7 +81,8 @@ impl JsonLinesDecoder {
             match Value::parse(json, fields) {
                 Ok(value) => {
                     self.templates.learn(json, fields);
-                    return Ok(Some(Record { value, line }));
+                    *record = value;
+                    return Ok(Some(line));
                 }
                 Err(_) if json.trim().is_empty() => {}
                 Err(error) => return Err(invalid(line, json, unreadable_line(json, &error))),
@@ -150,7 +155,7 @@ enum DocumentPosition {
 }
 
 impl RecordDecoder for JsonDocumentDecoder {
-    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {
+    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>, record: &mut Value) -> Decoded {
         loop {
             buffer.skip_while(|byte| byte.is_ascii_whitespace());
             let fail = |reason: &str| Err(broken(buffer.line, reason));
@@ -172,7 +177,7 @@ impl RecordDecoder for JsonDocumentDecoder {
                     return Err(broken(buffer.line, reason));
                 }
                 (_, Some(b',' | b']' | b'}')) => return fail("expected a record"),
-                _ => return self.read_value(buffer, fields),
+                _ => return self.read_value(buffer, fields, record),
             };
             buffer.take_in_line(1);
         }
@@ -181,7 +186,7 @@ impl RecordDecoder for JsonDocumentDecoder {
 
 impl JsonDocumentDecoder {
     /// Reads the value at the start of the buffer, if all of it is there.
-    fn read_value(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {
+    fn read_value(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>, record: &mut Value) -> Decoded {
         let end = self.scanner.find_end(buffer.pending());
         buffer.check_size(end, "")?;
         let Some(len) = end.or(buffer.is_at_end.then_some(buffer.pending().len())) else { return Ok(None) };
@@ -194,7 +199,7 @@ impl JsonDocumentDecoder {
         };
         let line = buffer.line;
         let json = utf8(buffer.take(len), line)?;
-        let value = Value::parse(json, fields).map_err(|error| {
+        *record = Value::parse(json, fields).map_err(|error| {
             let reason = if json.contains('\0') {
                 has_nuls()
             } else {
@@ -204,7 +209,7 @@ impl JsonDocumentDecoder {
             // A value that never closed may have swallowed any number of others.
             if end.is_some() { invalid(line, json, reason) } else { broken(line, reason) }
         })?;
-        Ok(Some(Record { value, line }))
+        Ok(Some(line))
     }
 }
 

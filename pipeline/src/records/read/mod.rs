@@ -13,6 +13,7 @@
 //! - A *template* is the text of a JSON line without its values, by which `template` reads similar lines faster.
 //! - A *checkpoint* is the saved state from which a streaming workflow resumes.
 
+mod block;
 mod buffer;
 mod csv;
 mod decoder;

@@ -1,17 +1,19 @@
 //! The public reader, which joins a source, a buffer and a decoder.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::Encoding;
 
 use super::buffer::ReadBuffer;
-use super::decoder::{Record, RecordDecoder};
+use super::decoder::{Decoded, Record, RecordDecoder};
 use super::error::{DecodeError, RecordError};
 use super::options::{Format, Options};
+#[cfg(feature = "stream")]
+use super::parallel::ParallelParser;
 use super::source::TextSource;
 use super::{csv, json};
-use crate::records::{Audience, Text, file};
+use crate::records::{Audience, Text, Value, file};
 
 /// An iterator over the records in JSON lines, a JSON array, CSV or TSV, gzipped or not.
 ///
@@ -26,6 +28,10 @@ pub struct Reader {
     /// Whether objects need have only those fields.
     is_narrowed: bool,
     has_failed: bool,
+    #[cfg(feature = "stream")]
+    parallel: Option<ParallelParser>,
+    /// A failure of the source, which is reported once the records before it have been returned.
+    source_error: Option<io::Error>,
 }
 
 impl Reader {
@@ -58,23 +64,39 @@ impl Reader {
             Format::Json => Box::new(json::JsonDocumentDecoder::default()),
             Format::Csv | Format::Tsv => Box::new(csv::TableDecoder::new(options)),
         };
-        Ok(Self { source, buffer: ReadBuffer::new(), decoder, fields, audience, is_narrowed: false, has_failed: false })
+        Ok(Self {
+            source,
+            buffer: ReadBuffer::new(),
+            decoder,
+            fields,
+            audience,
+            is_narrowed: false,
+            has_failed: false,
+            #[cfg(feature = "stream")]
+            parallel: None,
+            source_error: None,
+        })
     }
 
-    /// Like [`Self::new`], for bytes that never have to be waited for, as those of a regular file. JSON lines are then
-    /// parsed ahead of time, on up to this many threads.
+    /// Like [`Self::new`], followed by [`Self::parse_ahead`].
     #[cfg(feature = "stream")]
     pub(crate) fn of_stored(
         bytes: impl Read + Send + 'static,
         options: Options,
         threads: usize,
     ) -> Result<Self, RecordError> {
-        let is_parallel = threads > 1 && options.format.unwrap_or_default() == Format::JsonLines;
         let mut reader = Self::new(bytes, options)?;
-        if is_parallel {
-            reader.decoder = Box::new(super::parallel::ParallelLinesDecoder::new(threads));
-        }
+        reader.parse_ahead(threads);
         Ok(reader)
+    }
+
+    /// From now on, JSON lines and tables are parsed ahead of time, on up to this many threads. The bytes must never
+    /// have to be waited for, as those of a regular file do not.
+    #[cfg(feature = "stream")]
+    pub(crate) fn parse_ahead(&mut self, threads: usize) {
+        if threads > 1 && self.source_error.is_none() {
+            self.parallel.get_or_insert_with(|| ParallelParser::new(threads));
+        }
     }
 
     /// From now on, objects have only the [fields](Options::fields) that the options name, which is faster.
@@ -85,13 +107,32 @@ impl Reader {
     /// Returns the next record, if it can be had without waiting for the source.
     #[inline]
     pub fn next_ready(&mut self) -> Option<Result<Record, RecordError>> {
+        let mut value = Value::Null;
+        Some(self.read_ready(&mut value)?.map(|line| Record { value, line }))
+    }
+
+    /// Like [`Self::next_ready`], but writes the record over `record`, and returns its line. That is faster if `record`
+    /// is what remains of an earlier one, whose memory is used again. Unless a line is returned, `record` is left with
+    /// any content.
+    #[inline(always)]
+    pub(crate) fn read_ready(&mut self, record: &mut Value) -> Option<Result<u64, RecordError>> {
         if self.has_failed {
             return None;
         }
-        match self.decoder.decode(&mut self.buffer, self.is_narrowed.then_some(&self.fields)) {
-            Ok(record) => record.map(Ok),
+        match self.decode(record) {
+            Ok(line) => line.map(Ok),
             Err(error) => Some(Err(self.report(error))),
         }
+    }
+
+    #[inline(always)]
+    fn decode(&mut self, record: &mut Value) -> Decoded {
+        let fields = self.is_narrowed.then_some(&self.fields[..]);
+        #[cfg(feature = "stream")]
+        if let Some(parallel) = &mut self.parallel {
+            return parallel.decode(&mut *self.decoder, &mut self.buffer, fields, record);
+        }
+        self.decoder.decode(&mut self.buffer, fields, record)
     }
 
     /// Words a decoder's error, and ends the reading unless the error concerns only one record.
@@ -112,16 +153,30 @@ impl Reader {
         if self.has_failed || self.buffer.is_at_end {
             return Ok(false);
         }
-        let filled = self.buffer.fill(&mut self.source);
-        self.has_failed = filled.is_err();
-        self.buffer.is_at_end = !filled?;
+        if let Some(error) = self.source_error.take() {
+            self.has_failed = true;
+            return Err(error.into());
+        }
+        match self.buffer.fill(&mut self.source) {
+            Ok(has_more) => self.buffer.is_at_end = !has_more,
+            Err(error) => {
+                self.source_error = Some(error);
+                // The records that were parsed ahead come before the error, as they would on one thread.
+                #[cfg(feature = "stream")]
+                if let Some(mut parallel) = self.parallel.take() {
+                    parallel.put_back(&mut self.buffer);
+                    return Ok(true);
+                }
+                return self.wait();
+            }
+        }
         Ok(true)
     }
 
     /// Takes the source's decoded text, for another thread to read and [`feed`](Self::feed) back.
     #[cfg(feature = "stream")]
     pub(crate) fn take_text(&mut self) -> impl Read + Send + use<> {
-        std::mem::replace(&mut self.source, TextSource::Decoding(Box::new(std::io::empty())))
+        std::mem::replace(&mut self.source, TextSource::Decoding(Box::new(io::empty())))
     }
 
     /// Adds text in place of [`wait`](Self::wait). Empty text means the end of the input.

@@ -9,9 +9,9 @@ use ascii::AsciiStr;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::block::{Block, padded};
 use crate::records::limits::NESTING;
-use crate::records::value::bytes_equal;
-use crate::records::{Object, Text, Value};
+use crate::records::{Text, Value};
 
 /// The templates of a few earlier lines, with the most recent first.
 #[derive(Default)]
@@ -29,27 +29,42 @@ struct LineTemplate {
     /// The keys of the fields that are wanted.
     keys: Vec<Text>,
     /// The text after the last value.
-    end: Box<[u8]>,
+    end: Literal,
 }
 
 /// One field of a [`LineTemplate`].
 struct TemplateField {
     /// The text before the field's value, such as `,"time":`.
-    prefix: Box<[u8]>,
+    prefix: Literal,
     is_wanted: bool,
+}
+
+/// Text that a line must have, prepared for comparing.
+struct Literal {
+    bytes: Box<[u8]>,
+    /// The first bytes.
+    head: Block,
+    /// The mask of the bytes in `head` that belong to the text.
+    head_mask: u32,
 }
 
 impl TemplateCache {
     /// The most templates that are kept. A line that fits none is compared with each of them.
     const CAPACITY: usize = 4;
 
-    /// Returns the first line's object and length, if the line is complete and fits a known template.
-    #[inline]
-    pub fn read(&mut self, text: &[u8], fields: Option<&[Text]>) -> Option<(Object, usize)> {
+    /// Writes the first line's object over `record` and returns the line's length, if the line is complete and fits a
+    /// known template.
+    #[inline(always)]
+    pub fn read(&mut self, text: &[u8], fields: Option<&[Text]>, record: &mut Value) -> Option<usize> {
         if self.is_narrowed != fields.is_some() {
             *self = Self { is_narrowed: fields.is_some(), ..Self::default() };
         }
-        self.known.iter().find_map(|template| template.read(text))
+        for template in &self.known {
+            if let Some(len) = template.read(text, record) {
+                return Some(len);
+            }
+        }
+        None
     }
 
     /// Notes a valid line that [`Self::read`] missed. Making a template takes time, so it is done for the first 8
@@ -86,53 +101,64 @@ impl LineTemplate {
                 return None;
             }
             let is_wanted = fields.is_none_or(|fields| fields.contains(&key));
-            fields_in_line.push(TemplateField { prefix: prefix.as_bytes().into(), is_wanted });
+            fields_in_line.push(TemplateField { prefix: Literal::new(prefix), is_wanted });
             if is_wanted {
                 keys.push(key);
             }
             previous_end = start + value.get().len();
         }
-        Some(Self { fields_in_line, keys, end: line.as_bytes()[previous_end..].into() })
+        Some(Self { fields_in_line, keys, end: Literal::new(&line[previous_end..]) })
     }
 
     fn prefixes(&self) -> impl Iterator<Item = &[u8]> {
-        self.fields_in_line.iter().map(|field| &*field.prefix)
+        self.fields_in_line.iter().map(|field| &*field.prefix.bytes)
     }
 
-    /// Returns the first line's object and length, if the line is complete and fits this template.
-    #[inline]
-    fn read(&self, text: &[u8]) -> Option<(Object, usize)> {
-        // Values are built in their slots, because moving one that was just written stalls the processor.
-        let mut entries = Vec::with_capacity(self.keys.len());
-        for key in &self.keys {
-            entries.push((key.clone(), Value::Null));
-        }
-        let mut slots = entries.iter_mut();
+    /// Like [`TemplateCache::read`], for this template alone.
+    #[inline(always)]
+    fn read(&self, text: &[u8], record: &mut Value) -> Option<usize> {
+        let mut slots = record.reuse_as_object(&self.keys).iter_mut();
         let mut rest = text;
         for TemplateField { prefix, is_wanted } in &self.fields_in_line {
-            rest = strip_literal(prefix, rest)?;
+            rest = prefix.strip_from(rest)?;
             rest = if *is_wanted { read_value(rest, &mut slots.next()?.1) } else { skip_value(rest) }?;
         }
-        rest = strip_literal(&self.end, rest)?;
-        matches!(rest, [b'\n' | b'\r', ..]).then(|| (Object::from_distinct(entries), text.len() - rest.len()))
+        rest = self.end.strip_from(rest)?;
+        matches!(rest, [b'\n' | b'\r', ..]).then(|| text.len() - rest.len())
     }
 }
 
-/// Returns the text after the prefix, if it starts with that.
-#[inline(always)]
-fn strip_literal<'a>(prefix: &[u8], text: &'a [u8]) -> Option<&'a [u8]> {
-    let (start, rest) = text.split_at_checked(prefix.len())?;
-    bytes_equal(start, prefix).then_some(rest)
+impl Literal {
+    fn new(text: &str) -> Self {
+        let bytes = text.as_bytes();
+        Self {
+            bytes: bytes.into(),
+            head: Block::new(&padded(bytes)),
+            head_mask: (1 << bytes.len().min(Block::LEN)) - 1,
+        }
+    }
+
+    /// Returns the text after this literal, if it starts with that.
+    #[inline(always)]
+    fn strip_from<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        match text.first_chunk() {
+            Some(start) if self.bytes.len() <= Block::LEN => {
+                let is_same = Block::new(start).same_as(self.head) & self.head_mask == self.head_mask;
+                is_same.then(|| &text[self.bytes.len()..])
+            }
+            _ => text.strip_prefix(&*self.bytes),
+        }
+    }
 }
 
 /// Reads the JSON value at the start of the text into `value`, and returns the text after it.
 #[inline(always)]
 fn read_value<'a>(text: &'a [u8], value: &mut Value) -> Option<&'a [u8]> {
     if let Some((string, rest)) = plain_string(text) {
-        *value = Value::String(Text::new(AsciiStr::from_ascii(string).ok()?.as_str()));
+        value.set_string(AsciiStr::from_ascii(string).ok()?.as_str());
         Some(rest)
     } else if let Some((number, rest)) = integer(text) {
-        *value = number.into();
+        value.set(number.into());
         Some(rest)
     } else {
         read_other(text, value)
@@ -146,6 +172,10 @@ fn read_other<'a>(text: &'a [u8], value: &mut Value) -> Option<&'a [u8]> {
         let len = text.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E'))?;
         *value = Value::parse_number(AsciiStr::from_ascii(&text[..len]).ok()?.as_str())?;
         return Some(&text[len..]);
+    }
+    if let Some((truth, rest)) = keyword(text) {
+        value.set(truth.into());
+        return Some(rest);
     }
     let len;
     (*value, len) = Value::parse_start(text)?;
@@ -163,6 +193,9 @@ fn skip_value(text: &[u8]) -> Option<&[u8]> {
 /// Like [`skip_value`], for a value that is neither a plain string nor a small integer.
 #[inline(never)]
 fn skip_other(text: &[u8]) -> Option<&[u8]> {
+    if let Some(rest) = skip_decimal(text).or_else(|| Some(keyword(text)?.1)) {
+        return Some(rest);
+    }
     let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
     values.next()?.ok()?;
     after_value(text, values.byte_offset())
@@ -176,22 +209,15 @@ fn after_value(text: &[u8], len: usize) -> Option<&[u8]> {
     (is_in_line && (json.is_ascii() || str::from_utf8(json).is_ok())).then_some(rest)
 }
 
-/// Splits off a quoted string of printable ASCII without escapes. It looks at eight bytes at a time.
+/// Splits off a quoted string of printable ASCII without escapes. It may give up near the end of the text.
 #[inline(always)]
 fn plain_string(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    // This word has 1 in each byte, so multiplying it by a byte repeats that byte eight times.
-    const ONES: u64 = u64::MAX / 255;
     let text = text.strip_prefix(b"\"")?;
-    for (index, &word) in text.as_chunks().0.iter().enumerate() {
-        let word = u64::from_le_bytes(word);
-        // Subtracting sets a byte's high bit if it is too small, and cannot disturb the bytes before it.
-        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit));
-        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        // A byte's high bit marks a quote, a backslash, a control character or a byte that is not ASCII. The lowest
-        // such bit gives the first of them.
-        let special = (equal(b'"') | equal(b'\\') | below(word, b' ') | word) & (ONES << 7);
+    for (index, block) in text.as_chunks().0.iter().enumerate() {
+        let block = Block::new(block);
+        let special = block.any_of([b'"', b'\\']) | block.control_or_not_ascii();
         if special != 0 {
-            let (string, rest) = text.split_at(index * 8 + special.trailing_zeros() as usize / 8);
+            let (string, rest) = text.split_at(index * Block::LEN + special.trailing_zeros() as usize);
             return Some((string, rest.strip_prefix(b"\"")?));
         }
     }
@@ -213,6 +239,29 @@ fn integer(text: &[u8]) -> Option<(i64, &[u8])> {
     None
 }
 
+/// Returns the text after a number without an exponent, if a `,` or a `}` follows that.
+#[inline]
+fn skip_decimal(text: &[u8]) -> Option<&[u8]> {
+    let count_digits = |text: &[u8]| text.iter().position(|byte| !byte.is_ascii_digit()).filter(|&count| count > 0);
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    // A leading zero must be the only digit before the point.
+    let mut rest = unsigned.strip_prefix(b"0").or_else(|| Some(&unsigned[count_digits(unsigned)?..]))?;
+    if let Some(fraction) = rest.strip_prefix(b".") {
+        rest = &fraction[count_digits(fraction)?..];
+    }
+    matches!(rest, [b',' | b'}', ..]).then_some(rest)
+}
+
+/// Splits off `true`, `false` or `null`, which is `None`.
+#[inline]
+fn keyword(text: &[u8]) -> Option<(Option<bool>, &[u8])> {
+    match text.first()? {
+        b't' => Some((Some(true), text.strip_prefix(b"true")?)),
+        b'f' => Some((Some(false), text.strip_prefix(b"false")?)),
+        _ => Some((None, text.strip_prefix(b"null")?)),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,11 +270,12 @@ mod tests {
     fn a_learnt_template_reads_only_complete_lines_with_the_same_keys() {
         let mut cache = TemplateCache::default();
         let line = b"{\"a\":25,\"b\":[true]}\n";
-        assert!(cache.read(line, None).is_none());
+        let record = &mut Value::Null;
+        assert!(cache.read(line, None, record).is_none());
         cache.learn(r#"{"a":1,"b":"x"}"#, None);
-        let (object, len) = cache.read(line, None).unwrap();
-        assert_eq!((Value::from(object).to_string().as_str(), len), (r#"{"a":25,"b":[true]}"#, line.len() - 1));
-        assert!(cache.read(&line[..len], None).is_none());
-        assert!(cache.read(b"{\"b\":1,\"a\":2}\n", None).is_none());
+        let len = cache.read(line, None, record).unwrap();
+        assert_eq!((record.to_string().as_str(), len), (r#"{"a":25,"b":[true]}"#, line.len() - 1));
+        assert!(cache.read(&line[..len], None, record).is_none());
+        assert!(cache.read(b"{\"b\":1,\"a\":2}\n", None, record).is_none());
     }
 }

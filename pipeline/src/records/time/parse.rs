@@ -1,7 +1,6 @@
 //! The parsers of times that are written as text.
 
 use jiff::fmt::strtime;
-use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime, civil};
 use winnow::ascii::{Caseless, digit1, space0, space1};
 use winnow::combinator::{alt, eof, opt, preceded};
@@ -9,31 +8,24 @@ use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{one_of, take_while};
 
-use super::Time;
+use super::{Time, TimeZone};
 
 /// Converts a timestamp to a time, rounding down to a millisecond.
 fn rounded_down(timestamp: Timestamp) -> Time {
     Time(timestamp.as_nanosecond().div_euclid(1_000_000) as i64)
 }
 
-/// Parses text by a `strptime` pattern. A time without a zone is in UTC.
-pub(super) fn with_format(format: &str, text: &str) -> Result<Time, jiff::Error> {
+/// Parses text by a `strptime` pattern. A time without a zone or an offset is local to `zone`.
+pub(super) fn with_format(format: &str, text: &str, zone: &TimeZone) -> Result<Time, jiff::Error> {
     let parts = strtime::parse(format, text)?;
     let timestamp = if parts.iana_time_zone().is_some() {
         parts.to_zoned_datetime()?.timestamp()
     } else if parts.offset().is_some() || parts.timestamp().is_some() {
         parts.to_timestamp()?
     } else {
-        TimeZone::UTC.to_timestamp(parts.to_datetime()?)?
+        zone.rules().to_timestamp(parts.to_datetime()?)?
     };
     Ok(rounded_down(timestamp))
-}
-
-/// Returns whether the text fits the `strptime` pattern, and gives neither a zone, an offset nor an epoch number.
-#[cfg(feature = "cli")]
-pub(super) fn lacks_zone(format: &str, text: &str) -> bool {
-    strtime::parse(format, text)
-        .is_ok_and(|parts| parts.iana_time_zone().is_none() && parts.offset().is_none() && parts.timestamp().is_none())
 }
 
 type TimeParse<T> = winnow::Result<T, EmptyError>;
@@ -69,17 +61,27 @@ pub(super) fn rfc3339_utc(text: &[u8]) -> Option<Time> {
 /// Returns the epoch milliseconds at which the day starts in UTC, if the date exists.
 #[inline]
 fn midnight(year: i64, month: i64, day: i64) -> Option<i64> {
-    let date = civil::Date::new(year as i16, month as i8, day as i8).ok()?;
-    Some(date.duration_since(const { civil::date(1970, 1, 1) }).as_secs() * 1000)
+    civil::Date::new(year as i16, month as i8, day as i8).ok()?;
+    // jiff's difference of two dates is too slow for every record. Here, years start in March, so that a
+    // leap day is the last of its year. They are counted from the year -400, so that none is negative.
+    const DAYS_TO_1970: i64 = 865_565;
+    let (year, month) = if month > 2 { (year + 400, month - 3) } else { (year + 399, month + 9) };
+    let (year, month) = (year as u64, month as u64);
+    let days_to_month = year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5;
+    Some((days_to_month as i64 - DAYS_TO_1970 + day - 1) * 86_400_000)
 }
 
 /// Parses a date that starts with its year, with an optional time of day and offset, as in `2024/5/1 3:05 pm`.
-pub(super) fn year_first(text: &str) -> Option<Time> {
-    date_and_time.parse_next(&mut text.as_bytes().trim_ascii()).ok()
+pub(super) fn year_first(text: &str, zone: &TimeZone) -> Option<Time> {
+    match date_and_time.parse_next(&mut text.as_bytes().trim_ascii()).ok()? {
+        (local, Some(offset)) => Some(Time(local.0 - offset)),
+        (local, None) => zone.instant_of(local),
+    }
 }
 
-/// Parses all of the input as a year, a month and a day, then an optional time of day and an optional offset.
-fn date_and_time(input: &mut &[u8]) -> TimeParse<Time> {
+/// Parses all of the input as a year, a month and a day, then an optional time of day and an optional offset. Returns
+/// the time as if it were UTC, and the offset in milliseconds.
+fn date_and_time(input: &mut &[u8]) -> TimeParse<(Time, Option<i64>)> {
     let (year, separator, month) = (digits(4, 4), one_of(*b"-/."), digits(1, 2)).parse_next(input)?;
     let day = preceded(separator, digits(1, 2)).parse_next(input)?;
     let midnight = midnight(year, month, day).ok_or(EmptyError)?;
@@ -87,7 +89,7 @@ fn date_and_time(input: &mut &[u8]) -> TimeParse<Time> {
     let time = opt(preceded(gap, time_of_day)).parse_next(input)?;
     let (_, offset, _) = (space0, opt(offset), eof).parse_next(input)?;
 
-    Ok(Time(midnight + time.unwrap_or(0) - offset.unwrap_or(0)))
+    Ok((Time(midnight + time.unwrap_or(0)), offset))
 }
 
 /// Parses a time on a 12-hour or 24-hour clock into milliseconds since midnight.
@@ -118,14 +120,14 @@ fn offset(input: &mut &[u8]) -> TimeParse<i64> {
     alt((one_of(*b"Zz").value(0), numeric, utc().value(0))).map(|minutes| minutes * 60_000).parse_next(input)
 }
 
-/// Parses the other forms of ISO 8601 that jiff knows: with an offset, with a named zone, or else in UTC.
-pub(super) fn iso8601(text: &str) -> Option<Time> {
+/// Parses the other forms of ISO 8601 that jiff knows: with an offset, with a named zone, or else local to `zone`.
+pub(super) fn iso8601(text: &str, zone: &TimeZone) -> Option<Time> {
     let timestamp = if let Ok(timestamp) = text.parse::<Timestamp>() {
         timestamp
     } else if let Ok(zoned) = text.parse::<ZonedDateTime>() {
         zoned.timestamp()
     } else {
-        TimeZone::UTC.to_timestamp(text.parse().ok()?).ok()?
+        zone.rules().to_timestamp(text.parse().ok()?).ok()?
     };
     Some(rounded_down(timestamp))
 }

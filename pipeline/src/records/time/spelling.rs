@@ -5,7 +5,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Time, TimeError, parse};
+use super::{Time, TimeError, TimeZone, parse};
 #[cfg(feature = "stream")]
 use crate::records::advice::{Advice, Setting, advice};
 use crate::records::{Number, UnknownChoice, Value};
@@ -56,61 +56,74 @@ impl TimeSpelling {
     /// The default spelling, for use in constants.
     pub(crate) const DEFAULT: Self = Self { format: None, unit: None };
 
-    /// Returns the time that the value spells, rounded down to a millisecond.
+    /// Returns the time that the value spells, rounded down to a millisecond. A time without an offset is UTC.
     ///
     /// # Errors
     ///
     /// Fails if the value is null, is not a time in this spelling, or could mean two different times.
     #[inline]
     pub fn read(&self, value: &Value) -> Result<Time, TimeError> {
+        self.read_in(value, const { &TimeZone::UTC })
+    }
+
+    /// Like [`Self::read`], but a time or a date without an offset is a local time of the zone, and so is a
+    /// spreadsheet's serial date. Other numbers count from 1970 in UTC, whatever the zone.
+    ///
+    /// A local time that the clock shows twice is the first of the two. One that the clock skips is moved on by the
+    /// length of the gap, so 02:30 becomes 03:30.
+    ///
+    /// ```
+    /// use pipeline::records::TimeSpelling;
+    ///
+    /// let time = TimeSpelling::default().read_in(&"2024-03-31".into(), &"America/New_York".parse()?)?;
+    /// assert_eq!(time.to_string(), "2024-03-31T04:00:00.000Z");
+    /// # Ok::<(), pipeline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Self::read`] does.
+    #[inline]
+    pub fn read_in(&self, value: &Value, zone: &TimeZone) -> Result<Time, TimeError> {
         match (value, &self.format) {
             (Value::Null, _) => Err(TimeError::Missing),
-            (_, Some(format)) => parse::with_format(format, value.text().trim())
+            (_, Some(format)) => parse::with_format(format, value.text().trim(), zone)
                 .map_err(|error| TimeError::Misfit(value.excerpt(), error.to_string())),
-            (Value::Number(number), None) => self.read_epoch(*number),
-            (Value::String(text), None) => self.read_text(text, value),
+            (Value::Number(number), None) => self.read_epoch(*number, zone),
+            (Value::String(text), None) => self.read_text(text, value, zone),
             (Value::Cell(cell), None) => {
                 if let Some(time) = parse::rfc3339_utc(cell.as_str().as_bytes()) {
                     return Ok(time);
                 }
                 match cell.plain_number() {
-                    Some(number) => self.read(&number),
-                    None => self.read_text(cell.as_str(), value),
+                    Some(number) => self.read_in(&number, zone),
+                    None => self.read_text(cell.as_str(), value, zone),
                 }
             }
-            _ => self.read_epoch(value.as_number().ok_or_else(|| TimeError::Unreadable(value.excerpt()))?),
+            _ => self.read_epoch(value.as_number().ok_or_else(|| TimeError::Unreadable(value.excerpt()))?, zone),
         }
     }
 
     /// Returns the time that a text spells in the format, or else with its year first. It reads no epoch numbers.
-    pub(crate) fn recognize(&self, text: &str) -> Option<Time> {
+    pub(crate) fn recognize(&self, text: &str, zone: &TimeZone) -> Option<Time> {
         let text = text.trim();
-        if let Some(time) = self.format.as_ref().and_then(|format| parse::with_format(format, text).ok()) {
+        if let Some(time) = self.format.as_ref().and_then(|format| parse::with_format(format, text, zone).ok()) {
             return Some(time);
         }
         if !text.starts_with(|first: char| first.is_ascii_digit()) {
             return None;
         }
-        parse::rfc3339_utc(text.as_bytes()).or_else(|| parse::year_first(text)).or_else(|| parse::iso8601(text))
-    }
-
-    /// Returns whether the value, which is a time in this spelling, leaves out its offset and so is taken as UTC.
-    #[cfg(feature = "cli")]
-    pub(crate) fn assumes_utc(&self, value: &Value) -> bool {
-        match (&self.format, self.unit) {
-            (Some(format), _) => parse::lacks_zone(format, value.text().trim()),
-            (None, Some(TimeUnit::SerialDays)) if value.quantity().is_ok() => true,
-            // A further offset can follow only a time that has none.
-            _ => parse::year_first(&format!("{}Z", value.text().trim())).is_some(),
-        }
+        parse::rfc3339_utc(text.as_bytes())
+            .or_else(|| parse::year_first(text, zone))
+            .or_else(|| parse::iso8601(text, zone))
     }
 
     /// Reads the text of `value`, trying the fastest parser first.
     #[inline]
-    fn read_text(&self, text: &str, value: &Value) -> Result<Time, TimeError> {
-        match parse::rfc3339_utc(text.as_bytes()).or_else(|| parse::year_first(text)) {
+    fn read_text(&self, text: &str, value: &Value, zone: &TimeZone) -> Result<Time, TimeError> {
+        match parse::rfc3339_utc(text.as_bytes()).or_else(|| parse::year_first(text, zone)) {
             Some(time) => Ok(time),
-            None => self.read_uncommon_text(text.trim(), value),
+            None => self.read_uncommon_text(text.trim(), value, zone),
         }
     }
 
@@ -137,7 +150,7 @@ impl TimeSpelling {
     }
 
     /// Reads a number as a count of the unit, which by default is milliseconds.
-    fn read_epoch(&self, number: Number) -> Result<Time, TimeError> {
+    fn read_epoch(&self, number: Number, zone: &TimeZone) -> Result<Time, TimeError> {
         let (multiplier, divisor) = match self.unit {
             // As seconds, these are the years 2001 to 2286. As milliseconds, they would all be early in 1970.
             None if (1e9..=1e10).contains(&number.as_f64().abs()) => {
@@ -146,7 +159,8 @@ impl TimeSpelling {
             // A serial date is rounded to the second, because a fraction of a day is rarely saved more exactly.
             Some(TimeUnit::SerialDays) => {
                 let seconds = ((number.as_f64() - SERIAL_DAY_OF_1970) * 86_400.0).round() as i64;
-                return Self { format: None, unit: Some(TimeUnit::Seconds) }.read_epoch(seconds.into());
+                let local = Self { format: None, unit: Some(TimeUnit::Seconds) }.read_epoch(seconds.into(), zone)?;
+                return zone.instant_of(local).ok_or_else(|| TimeError::OutOfRange(number.to_string()));
             }
             Some(TimeUnit::Seconds) => (1000, 1),
             Some(TimeUnit::Milliseconds) | None => (1, 1),
@@ -162,13 +176,13 @@ impl TimeSpelling {
     }
 
     /// Reads text that is a number or a rarer form of ISO 8601, or else says why it is no time.
-    fn read_uncommon_text(&self, text: &str, value: &Value) -> Result<Time, TimeError> {
+    fn read_uncommon_text(&self, text: &str, value: &Value, zone: &TimeZone) -> Result<Time, TimeError> {
         // Without a unit, fewer than ten digits could be a year or a date such as `20240501`.
         let is_epoch = self.unit.is_some() || text.len() >= 10;
         if let Some(number) = serde_json::from_str(text).ok().filter(|_| is_epoch) {
-            return self.read_epoch(number);
+            return self.read_epoch(number, zone);
         }
-        match parse::iso8601(text) {
+        match parse::iso8601(text, zone) {
             Some(time) => Ok(time),
             None if parse::starts_with_day_or_month(text) => Err(TimeError::DayOrMonthFirst(value.excerpt())),
             None => Err(TimeError::Unreadable(value.excerpt())),

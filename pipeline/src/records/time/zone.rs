@@ -71,6 +71,22 @@ impl TimeZone {
         time.to_string()
     }
 
+    /// Returns the instant at which the zone's clock shows what a clock in UTC shows at `local`. A time that the clock
+    /// shows twice is the first of the two, and a time that it skips is moved on by the length of the gap.
+    #[inline]
+    pub(super) fn instant_of(&self, local: Time) -> Option<Time> {
+        if self.0 == tz::TimeZone::UTC {
+            return Some(local);
+        }
+        let clock = tz::TimeZone::UTC.to_datetime(Timestamp::from_millisecond(local.0).ok()?);
+        Some(Time(self.0.to_timestamp(clock).ok()?.as_millisecond()))
+    }
+
+    /// Returns the zone as jiff has it.
+    pub(super) fn rules(&self) -> &tz::TimeZone {
+        &self.0
+    }
+
     /// Returns the span that holds an instant. The clock is never changed outside the years -9999 to 9999.
     pub(super) fn span_at(&self, millis: i128) -> OffsetSpan {
         if self.0 == tz::TimeZone::UTC {

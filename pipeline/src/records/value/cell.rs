@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::overwrite::overwrite_text;
 use super::{Text, Value};
 use crate::records::number::{Convention, Decimal, ExactAmount, NotANumber, NumberStyle, ParsedNumber, is_missing};
 
@@ -33,20 +34,30 @@ const TAGS: [(char, Convention); 6] = [
 
 impl Value {
     /// Makes a table's cell of its text. A blank cell is null.
-    #[inline]
     pub(crate) fn cell(text: &str, convention: Convention) -> Self {
-        if text.chars().all(char::is_whitespace) {
-            return Self::Null;
+        let mut cell = Self::Null;
+        cell.set_cell(text, convention);
+        cell
+    }
+
+    /// Like [`Self::cell`], but overwrites this value.
+    #[inline(always)]
+    pub(in crate::records) fn set_cell(&mut self, text: &str, convention: Convention) {
+        let starts_visibly = text.as_bytes().first().is_some_and(u8::is_ascii_graphic);
+        if !starts_visibly && text.chars().all(char::is_whitespace) {
+            return self.set(Self::Null);
         }
         // Bytes from 0x80 are not ASCII, and may belong to a separator such as a no-break space.
         let may_separate_digits = |byte: u8| matches!(byte, b',' | b'.' | b' ' | b'\'' | 0x80..);
         let convention_matters = convention != Convention::Points
             && text.bytes().any(may_separate_digits)
             && text.bytes().any(|byte| byte.is_ascii_digit());
-        if convention_matters {
-            Self::Cell(Cell(CellRepr::WithConvention(Box::new((text.into(), convention)))))
-        } else {
-            Self::Cell(Cell(CellRepr::WithPoints(text.into())))
+        match self {
+            _ if convention_matters => {
+                self.set(Self::Cell(Cell(CellRepr::WithConvention(Box::new((text.into(), convention))))));
+            }
+            Self::Cell(Cell(CellRepr::WithPoints(old))) => overwrite_text(old, text),
+            _ => self.set(Self::Cell(Cell(CellRepr::WithPoints(Text::new(text))))),
         }
     }
 
@@ -69,7 +80,7 @@ impl Value {
 
 impl Cell {
     /// Returns the text as it was written.
-    #[inline]
+    #[inline(always)]
     pub fn as_str(&self) -> &str {
         match &self.0 {
             CellRepr::WithPoints(text) => text,

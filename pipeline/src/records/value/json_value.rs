@@ -62,6 +62,7 @@ impl Value {
     }
 
     /// Returns whether the value is null.
+    #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -87,7 +88,7 @@ impl Value {
     }
 
     /// Returns the text of a string or a cell.
-    #[inline]
+    #[inline(always)]
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Self::String(text) => Some(text),
@@ -97,11 +98,13 @@ impl Value {
     }
 
     /// Returns the elements, if the value is an array.
+    #[inline]
     pub fn as_array(&self) -> Option<&[Value]> {
         if let Self::Array(elements) = self { Some(elements) } else { None }
     }
 
     /// Returns the object, if the value is one.
+    #[inline]
     pub fn as_object(&self) -> Option<&Object> {
         if let Self::Object(object) = self { Some(object) } else { None }
     }
@@ -115,20 +118,31 @@ impl Value {
     }
 
     /// Returns the field of this name, or else the field at a path such as `meta.time`, or else null.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn at(&self, name: &str) -> &Self {
         match &self[name] {
-            Self::Null => name.split('.').fold(self, |value, part| &value[part]),
+            Self::Null => self.at_path(name),
             value => value,
         }
+    }
+
+    #[inline(never)]
+    fn at_path(&self, path: &str) -> &Self {
+        path.split('.').fold(self, |value, part| &value[part])
     }
 
     /// Moves a field out of an object, and leaves null in its place. Returns null if there is no such field.
     #[inline]
     pub(crate) fn take_field(&mut self, key: &str) -> Self {
+        self.field_mut(key).map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Returns a field for changing, if the value is an object that has it.
+    #[inline(always)]
+    pub(crate) fn field_mut(&mut self, key: &str) -> Option<&mut Self> {
         match self {
-            Self::Object(object) => object.get_mut(key).map(std::mem::take).unwrap_or_default(),
-            _ => Self::Null,
+            Self::Object(object) => object.get_mut(key),
+            _ => None,
         }
     }
 
@@ -169,7 +183,12 @@ impl Index<&str> for Value {
 
     #[inline(always)]
     fn index(&self, key: &str) -> &Self {
-        self.as_object().and_then(|object| object.get(key)).unwrap_or(const { &Self::Null })
+        if let Self::Object(object) = self
+            && let Some(value) = object.get(key)
+        {
+            return value;
+        }
+        const { &Self::Null }
     }
 }
 

@@ -3,7 +3,7 @@
 //!
 //! A [`Value`] comes from JSON text (`parse`), from a serde format (`deserialize`), from a user's type (`from_type`) or
 //! from a table's cell. It leaves as serde data (`serialize`), as a user's type (`to_type`) or as an exact number
-//! (`numeric`). `key` says when two values are equal.
+//! (`numeric`). `key` says when two values are equal, and `overwrite` reuses the memory of one record for the next.
 //!
 //! The files of this folder import each other, which cannot be avoided: a value is recursive, since an [`Object`] holds
 //! values, and the parts of a value convert to whole values. Nothing outside the folder takes part in that cycle.
@@ -29,6 +29,7 @@ mod key;
 mod long_number;
 mod numeric;
 mod object;
+mod overwrite;
 mod parse;
 mod serialize;
 mod to_type;

@@ -10,6 +10,17 @@ use crate::records::number::{
 };
 
 impl Value {
+    /// Returns the number if the value is a [`Number`], or a cell with a short, plain integer. This is a shortcut for
+    /// the values that most arithmetic is done on, and [`Self::quantity`] reads all others.
+    #[inline(always)]
+    pub(crate) fn simple_number(&self) -> Option<Number> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Cell(cell) => short_integer(cell.as_str()).map(Number::from),
+            _ => None,
+        }
+    }
+
     /// Reads the value as a number, which text may spell in any way that people save one.
     #[inline]
     pub(crate) fn quantity(&self) -> Result<ExactAmount, NotANumber> {
@@ -22,6 +33,15 @@ impl Value {
             Self::Bool(_) | Self::Array(_) | Self::Object(_) => Err(NotANumber::WrongType),
         }
     }
+}
+
+/// Reads up to 18 digits without a leading zero, which mean the same in every convention and always fit an `i64`.
+#[inline(always)]
+fn short_integer(text: &str) -> Option<i64> {
+    if text.len() > 18 || matches!(text.as_bytes(), [] | [b'0', _, ..]) {
+        return None;
+    }
+    text.bytes().try_fold(0, |number, byte| byte.is_ascii_digit().then(|| number * 10 + i64::from(byte - b'0')))
 }
 
 impl NotANumber {

@@ -18,16 +18,17 @@ const MAX_LINEAR_SEARCH: usize = 16;
 #[inline(always)]
 pub fn bytes_equal(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
     // The first and the last `N` bytes together cover any text of `N` to `2 * N` bytes.
-    fn ends<const N: usize>(text: &[u8]) -> [Option<[u8; N]>; 2] {
-        [text.first_chunk().copied(), text.last_chunk().copied()]
+    #[inline(always)]
+    fn ends_equal<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a[..N] == b[..N] && a[a.len() - N..] == b[b.len() - N..]
     }
     let (a, b) = (a.as_ref(), b.as_ref());
     a.len() == b.len()
         && match a.len() {
             1 => a[0] == b[0],
-            2..4 => ends::<2>(a) == ends(b),
-            4..8 => ends::<4>(a) == ends(b),
-            8..=16 => ends::<8>(a) == ends(b),
+            2..4 => ends_equal::<2>(a, b),
+            4..8 => ends_equal::<4>(a, b),
+            8..=16 => ends_equal::<8>(a, b),
             _ => a == b,
         }
 }
@@ -62,6 +63,7 @@ impl Object {
     }
 
     /// Returns the number of entries.
+    #[inline]
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -80,7 +82,8 @@ impl Object {
     /// Returns the value under this key for changing.
     #[inline(always)]
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Value> {
-        self.position(key).map(|index| &mut self.0[index].1)
+        let index = self.position(key)?;
+        Some(&mut self.0[index].1)
     }
 
     /// Sets a value, and returns the one that it replaces. A new key goes at the end.
@@ -98,8 +101,15 @@ impl Object {
     }
 
     /// Returns the entries in their order.
+    #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Value)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
+    /// Returns the entries for changing. The caller must keep the keys distinct.
+    #[inline]
+    pub(super) fn entries_mut(&mut self) -> &mut [(Text, Value)] {
+        &mut self.0
     }
 
     #[inline(always)]

@@ -1,14 +1,17 @@
 //! Reads the rows below a table's header.
 
+use std::mem;
+
 use super::classify::UnitsLikelihood;
 use super::columns::Columns;
 use super::row::Row;
 use super::split::Splitter;
-use crate::records::Record;
 use crate::records::advice::{Setting, advice};
 use crate::records::limits::RECORD_BYTES;
 use crate::records::read::buffer::{ReadBuffer, too_large};
+use crate::records::read::decoder::Decoded;
 use crate::records::read::error::{DecodeError, broken, invalid, utf8};
+use crate::records::{Record, Value};
 
 /// Makes records of a table's rows, and leaves out blank rows, repeated headers, units and totals.
 pub(super) struct BodyReader {
@@ -28,9 +31,24 @@ impl BodyReader {
         Self { splitter, columns, units, keeps_totals, possible_totals: None, remarks: Vec::new() }
     }
 
-    /// Takes the next record, if all of it is in the buffer.
+    /// Returns a reader of other rows of the same table.
+    #[cfg(feature = "stream")]
+    pub fn fork(&self) -> Self {
+        Self::new(Splitter::new(self.splitter.dialect), self.columns.clone(), None, self.keeps_totals)
+    }
+
+    /// Returns whether the reader is between rows, holds none back, and has nothing more to learn about the table.
+    #[cfg(feature = "stream")]
+    pub fn is_independent(&self) -> bool {
+        !self.splitter.is_within_row()
+            && self.possible_totals.is_none()
+            && self.units.is_none()
+            && self.columns.knows_convention()
+    }
+
+    /// Takes the next record, if all of it is in the buffer, and writes it over `record`.
     #[inline]
-    pub fn next_record(&mut self, buffer: &mut ReadBuffer, is_narrowed: bool) -> Result<Option<Record>, DecodeError> {
+    pub fn next_record(&mut self, buffer: &mut ReadBuffer, is_narrowed: bool, record: &mut Value) -> Decoded {
         loop {
             buffer.skip_line_breaks();
             let Some(len) = row_length(&mut self.splitter, buffer)? else {
@@ -44,39 +62,37 @@ impl BodyReader {
                 && let Some(settled) = self.resolve_possible_totals(bytes)
             {
                 // The held row is returned first. The current row stays in the splitter, and the next call reads it.
-                return settled.map(Some);
+                let Record { value, line } = settled?;
+                *record = value;
+                return Ok(Some(line));
             }
-            let spans_lines = self.splitter.has_quoted_cell() && memchr::memchr2(b'\n', b'\r', bytes).is_some();
-            let record = self.read_row(buffer, len, spans_lines, is_narrowed);
+            let spans_lines = self.splitter.spans_lines();
+            let decoded = self.read_row(buffer, len, is_narrowed, record);
             self.splitter.next_row();
             if spans_lines {
                 buffer.take(len);
             } else {
                 buffer.take_in_line(len);
             }
-            if !matches!(record, Ok(None)) {
-                return record;
+            if let Some(line) = decoded? {
+                return Ok(Some(line));
             }
         }
     }
 
     /// Makes a record of the row in the buffer's first `len` bytes. Returns `None` for a row that is no record, or is
     /// held back because it may be the totals.
-    #[inline]
-    fn read_row(
-        &mut self,
-        buffer: &ReadBuffer,
-        len: usize,
-        spans_lines: bool,
-        is_narrowed: bool,
-    ) -> Result<Option<Record>, DecodeError> {
+    #[inline(always)]
+    fn read_row(&mut self, buffer: &ReadBuffer, len: usize, is_narrowed: bool, record: &mut Value) -> Decoded {
         let line = buffer.line;
         let text = utf8(&buffer.pending()[..len], line).inspect_err(|_| self.units = None)?;
         let row = self.splitter.row(text);
         if self.columns.is_filler(row) {
             return Ok(None);
         }
-        if spans_lines && let Some(quote) = self.columns.stray_quote(row) {
+        if self.splitter.spans_lines()
+            && let Some(quote) = self.columns.stray_quote(row)
+        {
             return Err(unclosed_quote(buffer.line_at(quote)));
         }
         match self.units.take() {
@@ -91,13 +107,12 @@ impl BodyReader {
                  are units, remove that line"
             )),
         }
-        let value = self.columns.record(row, is_narrowed).map_err(|why| invalid(line, text, why))?;
-        let record = Record { value, line };
-        if !self.keeps_totals && looks_like_totals(row) {
-            self.possible_totals = Some(record);
+        self.columns.write_record(row, is_narrowed, record).map_err(|why| invalid(line, text, why))?;
+        if !self.keeps_totals && may_be_totals(row) && looks_like_totals(row) {
+            self.possible_totals = Some(Record { value: mem::take(record), line });
             return Ok(None);
         }
-        Ok(Some(record))
+        Ok(Some(line))
     }
 
     /// Decides by the next row whether the held row is a record or the totals. Returns `None` if the next row is only a
@@ -116,7 +131,7 @@ impl BodyReader {
 }
 
 /// Returns the length of the row at the start of the buffer, if all of it is there.
-#[inline]
+#[inline(always)]
 pub(super) fn row_length(splitter: &mut Splitter, buffer: &ReadBuffer) -> Result<Option<usize>, DecodeError> {
     let len = splitter.split(buffer.pending(), buffer.is_at_end);
     match splitter.open_quote() {
@@ -128,13 +143,22 @@ pub(super) fn row_length(splitter: &mut Splitter, buffer: &ReadBuffer) -> Result
     }
 }
 
+/// The words, in lower case, with which a row of totals starts.
+const TOTALS_LABELS: [&str; 4] = ["total", "totals", "sum", "grand total"];
+
+/// Rules out most rows as totals by their first letter.
+#[inline(always)]
+fn may_be_totals(row: Row<'_>) -> bool {
+    row.initial()
+        .is_none_or(|initial| TOTALS_LABELS.iter().any(|word| word.as_bytes()[0] == initial.to_ascii_lowercase()))
+}
+
 /// Returns whether the row has a word like "Total" and otherwise only figures. A figure may have up to three letters,
 /// for a unit or a currency such as `USD`.
-#[inline]
+#[inline(never)]
 fn looks_like_totals(row: Row<'_>) -> bool {
     let mut filled = row.cells().map(|cell| cell.text()).filter(|text| !text.trim_start().is_empty());
-    let words = ["total", "totals", "sum", "grand total"];
-    let is_label = |cell: &str| words.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word));
+    let is_label = |cell: &str| TOTALS_LABELS.iter().any(|word| cell.trim_end_matches(':').eq_ignore_ascii_case(word));
     let is_figure = |cell: &str| {
         cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().filter(|c| c.is_alphabetic()).count() <= 3
     };

@@ -1,5 +1,7 @@
 //! A table's columns, which make records of its rows.
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashSet};
 
 use super::row::{BYTE_ORDER_MARK, Dialect, RawCell, Row};
@@ -7,9 +9,10 @@ use super::sample::SampleRow;
 use crate::records::advice::{Advice, Setting, advice};
 use crate::records::limits::COLUMNS;
 use crate::records::read::error::has_nuls;
-use crate::records::{Convention, Object, Options, Text, Value};
+use crate::records::{Convention, Options, Text, Value};
 
 /// What the header says about a table, with the convention of its numbers.
+#[derive(Clone)]
 pub(super) struct Columns {
     /// The line of the header, or in a table without one, of the first row.
     pub first_line: u64,
@@ -18,17 +21,29 @@ pub(super) struct Columns {
     separator: u8,
     /// How many cells the first line has.
     width: usize,
-    /// The columns, without those at the end that have no name.
-    columns: Vec<Column>,
+    /// How many columns there are, without those at the end that have no name.
+    count: usize,
+    /// The positions of the other columns without a name, whose cells must be empty.
+    unnamed: Vec<usize>,
+    /// The columns that have a name. Only the first column's can be empty, as where a data frame's index was saved.
+    named: Arc<Selection>,
+    /// The columns that the caller asks for.
+    wanted: Arc<Selection>,
     convention: Convention,
 }
 
-/// One column of a table.
-struct Column {
-    /// The column's name, if it has one. Only the first column's can be empty, as where a data frame's index was saved.
-    name: Option<Text>,
-    /// Whether the caller asks for this field.
-    is_wanted: bool,
+/// The columns that a record is made of, from left to right.
+#[derive(Default)]
+struct Selection {
+    names: Vec<Text>,
+    positions: Vec<usize>,
+}
+
+impl Selection {
+    fn push(&mut self, name: Text, position: usize) {
+        self.names.push(name);
+        self.positions.push(position);
+    }
 }
 
 impl Columns {
@@ -48,16 +63,29 @@ impl Columns {
             names.pop();
         }
         match_wanted_case(&mut names, &options.fields)?;
-        let columns = distinct_names(names).into_iter().map(|name| {
-            let is_wanted = name.as_ref().is_some_and(|name| options.fields.contains(name));
-            Column { name, is_wanted }
-        });
+        let count = names.len();
+        let mut unnamed = Vec::new();
+        let mut named = Selection::default();
+        let mut wanted = Selection::default();
+        for (position, name) in distinct_names(names).into_iter().enumerate() {
+            let Some(name) = name else {
+                unnamed.push(position);
+                continue;
+            };
+            if options.fields.contains(&name) {
+                wanted.push(name.clone(), position);
+            }
+            named.push(name, position);
+        }
         Ok(Self {
             first_line: line,
             header: (!options.lacks_header).then(|| first.text.trim_start_matches(BYTE_ORDER_MARK).into()),
             separator: dialect.separator,
             width: first.width(),
-            columns: columns.collect(),
+            count,
+            unnamed,
+            named: named.into(),
+            wanted: wanted.into(),
             convention: Convention::of(options.decimal, dialect.separator),
         })
     }
@@ -73,9 +101,23 @@ impl Columns {
         }
     }
 
+    /// Returns whether no later cell can change how numbers are read.
+    #[cfg(feature = "stream")]
+    pub fn knows_convention(&self) -> bool {
+        self.convention != Convention::Undecided
+    }
+
     /// Returns whether the row is no record, because it is blank or repeats the header, as where files were joined.
-    #[inline]
+    #[inline(always)]
     pub fn is_filler(&self, row: Row<'_>) -> bool {
+        // Most rows start with a letter or a digit, and are not as long as the header.
+        let may_be_filler =
+            row.initial().is_none() || self.header.as_ref().is_some_and(|header| header.len() == row.text.len());
+        may_be_filler && self.is_blank_or_header(row)
+    }
+
+    #[inline(never)]
+    fn is_blank_or_header(&self, row: Row<'_>) -> bool {
         let after_mark = row.text.strip_prefix(BYTE_ORDER_MARK);
         let is_header = self.header.as_deref() == Some(after_mark.unwrap_or(row.text));
         if self.width > 1 {
@@ -85,29 +127,34 @@ impl Columns {
         is_header && after_mark.is_some() || row.text != "\"\"" && row.cells().all(RawCell::is_empty)
     }
 
-    /// Makes an object of a row. If `is_narrowed`, it has only the wanted fields. Fails if the row does not fit the
-    /// columns.
-    #[inline]
-    pub fn record(&mut self, row: Row<'_>, is_narrowed: bool) -> Result<Value, Advice> {
-        let (width, expected) = (row.width(), self.columns.len());
+    /// Writes the row over `record`, as an object. If `is_narrowed`, it has only the wanted fields. Fails if the row
+    /// does not fit the columns.
+    #[inline(always)]
+    pub fn write_record(&mut self, row: Row<'_>, is_narrowed: bool, record: &mut Value) -> Result<(), Advice> {
+        let (width, expected) = (row.width(), self.count);
         if width < expected {
             return Err(self.row_mismatch(format!("the row has {width} of the {expected} cells of")));
         }
-        // The capacity of 4 is a guess, since a caller that narrows records usually wants few fields.
-        let mut entries = Vec::with_capacity(if is_narrowed { 4 } else { expected });
-        for index in 0..width {
-            match self.columns.get(index) {
-                Some(Column { name: Some(_), is_wanted: false }) if is_narrowed => {}
-                Some(Column { name: Some(name), .. }) => {
-                    let text = row.cell(index).text();
-                    self.convention.observe(&text);
-                    entries.push((name.clone(), Value::cell(&text, self.convention)));
-                }
-                _ if row.cell(index).is_empty() => {}
-                _ => return Err(self.row_mismatch(format!("cell {} has a value, and no column in", index + 1))),
+        let stray = if width == expected && self.unnamed.is_empty() { None } else { self.cell_without_column(row) };
+        let Selection { names, positions } = if is_narrowed { &*self.wanted } else { &*self.named };
+        for (&position, (_, value)) in positions.iter().zip(record.reuse_as_object(names)) {
+            if stray.is_some_and(|stray| stray < position) {
+                break;
             }
+            let text = row.cell(position).text();
+            self.convention.observe(&text);
+            value.set_cell(&text, self.convention);
         }
-        Ok(Object::from_distinct(entries).into())
+        match stray {
+            Some(stray) => Err(self.row_mismatch(format!("cell {} has a value, and no column in", stray + 1))),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the position of the first cell that has a value although its column has no name.
+    #[inline(never)]
+    fn cell_without_column(&self, row: Row<'_>) -> Option<usize> {
+        self.unnamed.iter().copied().chain(self.count..row.width()).find(|&position| !row.cell(position).is_empty())
     }
 
     /// Completes the reason why a row does not fit the columns.

@@ -26,10 +26,9 @@ mod split;
 use self::body::BodyReader;
 use self::preamble::PreambleReader;
 use super::buffer::ReadBuffer;
-use super::decoder::{Record, RecordDecoder};
-use super::error::DecodeError;
+use super::decoder::{Decoded, RecordDecoder};
 use super::options::Options;
-use crate::records::Text;
+use crate::records::{Text, Value};
 
 /// Decodes a record from each row of a table.
 pub(super) struct TableDecoder {
@@ -45,14 +44,25 @@ impl TableDecoder {
 }
 
 impl RecordDecoder for TableDecoder {
-    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>) -> Result<Option<Record>, DecodeError> {
+    fn decode(&mut self, buffer: &mut ReadBuffer, fields: Option<&[Text]>, record: &mut Value) -> Decoded {
         if self.body.is_none() {
             self.body = self.preamble.read(buffer)?;
         }
         match &mut self.body {
-            Some(body) => body.next_record(buffer, fields.is_some()),
+            Some(body) => body.next_record(buffer, fields.is_some(), record),
             None => Ok(None),
         }
+    }
+
+    #[cfg(feature = "stream")]
+    fn fork(&self) -> Option<Box<dyn RecordDecoder>> {
+        let body = Some(self.body.as_ref()?.fork());
+        Some(Box::new(Self { body, ..Self::new(Options::default()) }))
+    }
+
+    #[cfg(feature = "stream")]
+    fn is_independent(&self) -> bool {
+        self.body.as_ref().is_some_and(BodyReader::is_independent)
     }
 
     fn remark(&self) -> Option<String> {

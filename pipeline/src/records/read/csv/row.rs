@@ -21,12 +21,12 @@ pub(super) struct Row<'a> {
     pub text: &'a str,
     /// Where in the text each cell ends. There is at least one.
     ends: &'a [usize],
-    dialect: Dialect,
+    dialect: &'a Dialect,
 }
 
 impl<'a> Row<'a> {
     #[inline]
-    pub fn new(text: &'a str, ends: &'a [usize], dialect: Dialect) -> Self {
+    pub fn new(text: &'a str, ends: &'a [usize], dialect: &'a Dialect) -> Self {
         Self { text, ends, dialect }
     }
 
@@ -36,11 +36,21 @@ impl<'a> Row<'a> {
         self.ends.len()
     }
 
-    #[inline]
+    /// Returns the letter or digit that the row starts with, after any quote. A row that has one is not blank.
+    #[inline(always)]
+    pub fn initial(self) -> Option<u8> {
+        let first_cell = &self.text.as_bytes()[..self.ends[0]];
+        match first_cell {
+            [b'"', initial, ..] | [initial, ..] => Some(*initial).filter(u8::is_ascii_alphanumeric),
+            [] => None,
+        }
+    }
+
+    #[inline(always)]
     pub fn cell(self, index: usize) -> RawCell<'a> {
         let raw = &self.text[cell_range(self.ends, index)];
         let raw = if index == 0 { raw.strip_prefix(BYTE_ORDER_MARK).unwrap_or(raw) } else { raw };
-        RawCell::new(raw, self.dialect)
+        RawCell::new(raw, *self.dialect)
     }
 
     #[inline]
@@ -76,14 +86,19 @@ impl<'a> RawCell<'a> {
     }
 
     /// Returns the cell without its quotes, or else without the spaces around it.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Cow<'a, str> {
         match self.raw.as_bytes() {
             // Most cells have neither quotes nor spaces at their ends. The range is printable ASCII after the space,
             // `!` and `"`.
             [b'#'..=b'~', .., b'#'..=b'~'] | [b'#'..=b'~'] | [] => self.raw.into(),
-            _ => self.quoted().unwrap_or_else(|| self.raw.trim().into()),
+            _ => self.unquoted_or_trimmed(),
         }
+    }
+
+    #[inline(never)]
+    fn unquoted_or_trimmed(self) -> Cow<'a, str> {
+        self.quoted().unwrap_or_else(|| self.raw.trim().into())
     }
 
     #[inline]
@@ -98,7 +113,7 @@ impl<'a> RawCell<'a> {
             return None;
         }
         let inner = self.raw.trim_start_matches(' ').strip_prefix('"')?.trim_end().strip_suffix('"')?;
-        if !inner.contains('"') {
+        if memchr::memchr(b'"', inner.as_bytes()).is_none() {
             return Some(inner.into());
         }
         let are_all_doubled = inner.split("\"\"").all(|part| !part.contains('"'));

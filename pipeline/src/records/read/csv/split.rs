@@ -1,90 +1,75 @@
-//! Finds where a row and its cells end, with `csv-core`.
+//! Finds where a row and its cells end.
 //!
-//! The parser is handed a row in pieces, each of which stops before a quote. That lets a quote open a cell although
-//! spaces precede it, and tells where each cell lies in the text as it was written. Cells are read from that text, and
-//! only if they are used, so the parser's own copy of them is dropped.
+//! Only separators, quotes and line breaks matter for that. They are the *delimiters*, which are found many bytes at a
+//! time. The rules are those of RFC 4180, except that a quote opens a cell although spaces precede it, and that any
+//! other quote outside a quoted cell is text. Nothing is copied, since a cell is read only if it is used.
 
 use std::ops::Range;
 
-use csv_core::{ReadRecordResult, ReaderBuilder};
-
 use super::row::{BYTE_ORDER_MARK, Dialect, Row, cell_range};
 use crate::records::limits::COLUMNS;
+use crate::records::read::block::{Block, padded};
 
-/// The most bytes that the parser is handed at once.
-const PIECE_BYTES: usize = 1024;
+/// How many bytes are searched for delimiters at once, which is one for each bit of a `u64`.
+const SEARCH_BYTES: usize = 64;
 
 /// Splits the row at the start of a text. When more text has come it goes on from where it was, so a long row takes
 /// linear time.
 pub(super) struct Splitter {
     pub dialect: Dialect,
-    parser: Box<CsvParser>,
     /// Where in the text each cell of the row ends.
     ends: Vec<usize>,
     progress: RowProgress,
 }
 
-/// The `csv-core` parser, with the scratch space that it writes to.
-struct CsvParser {
-    reader: csv_core::Reader,
-    output: [u8; PIECE_BYTES],
-    output_ends: [usize; PIECE_BYTES],
-}
-
 /// How far the splitter has come in the current row.
 #[derive(Default)]
 struct RowProgress {
-    /// How many bytes of the row the parser has read.
-    read: usize,
-    /// How many bytes the parser has written for them. It gives the ends of cells as offsets in that output.
-    written: usize,
+    /// How many bytes of the row have been searched.
+    searched: usize,
     cell: CellQuoting,
-    has_quoted_cell: bool,
+    /// Whether a quoted cell has a line break.
+    spans_lines: bool,
     /// The row's length without its line break, once that is known.
     len: Option<usize>,
 }
 
 /// What has been seen of the cell that is being read.
-#[derive(Default, Clone, Copy, PartialEq)]
+#[derive(Default, Clone, Copy)]
 enum CellQuoting {
     #[default]
     WithoutQuote,
     /// A quote at this place in the text opened the cell.
-    Quoted(usize),
+    Open(usize),
+    /// A second quote has closed the cell, unless a third follows it at once.
+    Closed { opened_at: usize, closed_at: usize },
     /// The cell has a quote that is only text, as in `5" pipe`.
     WithLiteralQuote,
 }
 
 impl Splitter {
     pub fn new(dialect: Dialect) -> Self {
-        let reader = ReaderBuilder::new().delimiter(dialect.separator).quoting(dialect.has_quotes).build();
-        let parser = Box::new(CsvParser { reader, output: [0; PIECE_BYTES], output_ends: [0; PIECE_BYTES] });
-        let mut splitter = Self { dialect, parser, ends: Vec::new(), progress: RowProgress::default() };
-        // The parser drops a byte-order mark from its first input, which would shift the places of the cells.
-        splitter.feed_line_break();
-        splitter
+        Self { dialect, ends: Vec::new(), progress: RowProgress::default() }
     }
 
     /// Returns the length of the row at the start of the text, if all of it is there. At the end of the input, `None`
     /// means that there is no text or that a [quote is open](Self::open_quote).
-    #[inline]
+    #[inline(always)]
     pub fn split(&mut self, text: &[u8], is_at_end: bool) -> Option<usize> {
-        if self.progress.len.is_none() && matches!(text, [b'\n' | b'\r', ..]) {
-            // The parser would pass over an empty line.
-            self.end_row_at(0);
+        if self.progress.len.is_none() {
+            self.search(text);
         }
-        while self.progress.len.is_none() && self.progress.read < text.len() {
-            self.read_piece(text);
-        }
-        if self.progress.len.is_none() && is_at_end && !text.is_empty() && self.feed_line_break() {
+        let is_in_quotes = matches!(self.progress.cell, CellQuoting::Open(_));
+        if self.progress.len.is_none() && is_at_end && !text.is_empty() && !is_in_quotes {
             self.end_row_at(text.len());
         }
         self.progress.len
     }
 
-    /// Ends the row here, wherever the parser is.
+    /// Ends the row here, even within quotes.
+    #[inline(always)]
     pub fn end_row_at(&mut self, len: usize) {
-        self.ends.push(len);
+        self.end_cell_at(len);
         self.progress.len = Some(len);
     }
 
@@ -95,23 +80,33 @@ impl Splitter {
         self.progress = RowProgress::default();
     }
 
+    /// Returns whether the splitter has begun a row.
+    #[cfg(feature = "stream")]
+    pub fn is_within_row(&self) -> bool {
+        self.progress.searched > 0 || self.progress.len.is_some()
+    }
+
     /// Returns the offset of the quote that opened the last cell of an incomplete row.
+    #[inline]
     pub fn open_quote(&self) -> Option<usize> {
         match self.progress.cell {
-            CellQuoting::Quoted(at) if self.progress.len.is_none() => Some(at),
+            CellQuoting::Open(at) | CellQuoting::Closed { opened_at: at, .. } if self.progress.len.is_none() => {
+                Some(at)
+            }
             _ => None,
         }
     }
 
-    /// Returns whether the row has a quoted cell. No other can hold a line break.
-    pub fn has_quoted_cell(&self) -> bool {
-        self.progress.has_quoted_cell
+    /// Returns whether the row has a line break, which only a quoted cell can hold.
+    #[inline]
+    pub fn spans_lines(&self) -> bool {
+        self.progress.spans_lines
     }
 
     /// Returns the complete row, given its text.
     #[inline]
     pub fn row<'a>(&'a self, text: &'a str) -> Row<'a> {
-        Row::new(text, &self.ends, self.dialect)
+        Row::new(text, &self.ends, &self.dialect)
     }
 
     /// Returns where each cell of the complete row lies.
@@ -119,72 +114,74 @@ impl Splitter {
         (0..self.ends.len()).map(|index| cell_range(&self.ends, index))
     }
 
-    /// Reads up to the next quote, or else the rest of one cell that has a quote.
-    #[inline]
-    fn read_piece(&mut self, text: &[u8]) {
-        let start = self.progress.read;
-        let rest = &text[start..text.len().min(start + PIECE_BYTES)];
-        if self.dialect.has_quotes && self.progress.cell == CellQuoting::WithoutQuote && rest[0] == b'"' {
-            self.classify_quote(text);
+    /// Visits the delimiters in the text that has not been searched, up to the end of the row.
+    fn search(&mut self, text: &[u8]) {
+        let Dialect { separator, has_quotes } = self.dialect;
+        let mut cell = self.progress.cell;
+        let mut start = self.progress.searched;
+        while start < text.len() {
+            let mut delimiters = find_delimiters(&text[start..], separator);
+            while delimiters != 0 {
+                let at = start + delimiters.trailing_zeros() as usize;
+                delimiters &= delimiters - 1;
+                match (text[at], cell) {
+                    (b'"', _) if has_quotes => cell = self.after_quote(cell, text, at),
+                    (byte, CellQuoting::Open(_)) => self.progress.spans_lines |= byte != separator,
+                    (byte, _) if byte == separator => {
+                        self.end_cell_at(at);
+                        cell = CellQuoting::WithoutQuote;
+                    }
+                    (b'"', _) => {}
+                    _ => return self.end_row_at(at),
+                }
+            }
+            start += SEARCH_BYTES;
         }
-        let is_plain = self.progress.cell == CellQuoting::WithoutQuote;
-        let piece = if is_plain && self.dialect.has_quotes { before_quote(rest) } else { rest };
-        let CsvParser { reader, output, output_ends } = &mut *self.parser;
-        let max_cells = if is_plain { PIECE_BYTES } else { 1 };
-        let (result, read, written, cells) = reader.read_record(piece, output, &mut output_ends[..max_cells]);
-
-        if is_plain {
-            // The output lacks only the separators, of which there is one for each earlier cell of the piece.
-            let ends = output_ends[..cells].iter().enumerate();
-            self.ends.extend(ends.map(|(earlier, end)| start + (end - self.progress.written) + earlier));
-        } else if cells == 1 {
-            self.ends.push(start + read - 1);
-            self.progress.cell = CellQuoting::WithoutQuote;
-        }
-        if self.ends.len() > COLUMNS + 1 {
-            // All cells past the limit count as one, which bounds the memory for a row of separators.
-            self.ends.drain(COLUMNS..self.ends.len() - 1);
-        }
-        self.progress.read += read;
-        self.progress.written += written;
-        if result == ReadRecordResult::Record {
-            self.progress.len = Some(self.progress.read - 1);
-        }
+        self.progress.cell = cell;
+        self.progress.searched = text.len();
     }
 
-    /// Decides whether the first quote in a cell opens it.
-    #[inline]
-    fn classify_quote(&mut self, text: &[u8]) {
-        let at = self.progress.read;
-        let before = match self.ends.last() {
-            Some(end) => &text[end + 1..at],
-            None => text[..at].strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&text[..at]),
-        };
-        if before.iter().all(|&byte| byte == b' ') {
-            // The parser takes a quote for text unless nothing precedes it, so it starts afresh here.
-            self.parser.reader.reset();
-            self.progress.written = 0;
-            self.progress.cell = CellQuoting::Quoted(at);
-            self.progress.has_quoted_cell = true;
-        } else {
-            self.progress.cell = CellQuoting::WithLiteralQuote;
+    #[inline(always)]
+    fn end_cell_at(&mut self, end: usize) {
+        // All cells past the limit count as one, which bounds the memory for a row of separators.
+        if self.ends.len() > COLUMNS {
+            self.ends.pop();
         }
+        self.ends.push(end);
     }
 
-    /// Returns whether the line break ends a row, which it does not within quotes.
-    fn feed_line_break(&mut self) -> bool {
-        let CsvParser { reader, output, output_ends } = &mut *self.parser;
-        reader.read_record(b"\n", output, output_ends).0 == ReadRecordResult::Record
+    /// Returns what a quote at this place makes of the cell.
+    #[inline(always)]
+    fn after_quote(&self, cell: CellQuoting, text: &[u8], at: usize) -> CellQuoting {
+        match cell {
+            CellQuoting::WithoutQuote => {
+                let before = match self.ends.last() {
+                    Some(end) => &text[end + 1..at],
+                    None => text[..at].strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&text[..at]),
+                };
+                let opens = before.iter().all(|&byte| byte == b' ');
+                if opens { CellQuoting::Open(at) } else { CellQuoting::WithLiteralQuote }
+            }
+            CellQuoting::Open(opened_at) => CellQuoting::Closed { opened_at, closed_at: at },
+            CellQuoting::Closed { opened_at, closed_at } if at == closed_at + 1 => CellQuoting::Open(opened_at),
+            CellQuoting::Closed { .. } | CellQuoting::WithLiteralQuote => cell,
+        }
     }
 }
 
-/// Returns the text before the first quote, but no more than one line.
-#[inline]
-fn before_quote(text: &[u8]) -> &[u8] {
-    match memchr::memchr3(b'"', b'\n', b'\r', text) {
-        Some(at) if text[at] == b'"' => &text[..at],
-        Some(at) => &text[..=at],
-        None => text,
+/// Returns a mask whose bit `n` is set if byte `n` of the text is a delimiter.
+#[inline(always)]
+fn find_delimiters(text: &[u8], separator: u8) -> u64 {
+    let find = |bytes: &[u8; SEARCH_BYTES]| {
+        let mut mask = 0;
+        for (index, block) in bytes.as_chunks().0.iter().enumerate() {
+            mask |= u64::from(Block::new(block).any_of([separator, b'"', b'\n', b'\r'])) << (index * Block::LEN);
+        }
+        mask
+    };
+    match text.first_chunk() {
+        Some(bytes) => find(bytes),
+        None => find(&padded(text)) & ((1 << text.len()) - 1),
     }
 }
 

@@ -2,20 +2,26 @@
 
 use std::time::Duration;
 
-use crate::records::{Audience, Time, TimeSpelling, Value};
+use crate::records::{Audience, Time, TimeSpelling, TimeZone, Value};
 use crate::stream::model::{Distance, Point, WindowKey};
 use crate::stream::observe::Monitor;
 
-/// Reads a window key. Unless the window is known to go by time, a number or a quantity is taken as it is.
+/// Reads a window key. Unless the window is known to go by time, a number or a quantity is taken as it is. A time
+/// without an offset is local to the zone.
 #[inline]
-pub(super) fn read_point(value: &Value, spelling: &TimeSpelling, is_time: bool) -> Result<Point, String> {
+pub(super) fn read_point(
+    value: &Value,
+    spelling: &TimeSpelling,
+    zone: &TimeZone,
+    is_time: bool,
+) -> Result<Point, String> {
     if !is_time && let Some(number) = value.as_number() {
         return number.point();
     }
     if !is_time && let Ok(quantity) = value.quantity() {
         return quantity.exact.nearest().point();
     }
-    spelling.read(value).map_err(|error| error.advice().render(Audience::WorkflowFile))?.point()
+    spelling.read_in(value, zone).map_err(|error| error.advice().render(Audience::WorkflowFile))?.point()
 }
 
 /// Returns a check that refuses a number which looks like a date in another spelling than epoch milliseconds.

@@ -3,7 +3,7 @@
 use super::context::{Loader, hint_candidates};
 use super::predicate::References;
 use super::window_key::{check_spelling, read_point};
-use crate::records::{TimeSpelling, Value};
+use crate::records::{TimeSpelling, TimeZone, Value};
 use crate::stream::config::aggregation::attach;
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::registry::unknown;
@@ -103,16 +103,20 @@ impl Loader<'_> {
         };
         let is_time = sizes[0].is_duration || spelling.format.is_some() || spelling.unit.is_some();
         let check = check_spelling(field.to_owned(), spelling.clone(), sizes[0], id.to_owned(), self.flow.monitor());
-        let point = move |value: &Value| read_point(value, &spelling, is_time);
+        // The workflow's check reports a zone that does not exist.
+        let zone: TimeZone = entry.get("time-zone").text().and_then(|name| name.parse().ok()).unwrap_or_default();
         let min_key = &entry.value["min-key"];
         let min_key = entry.has("min-key").then(|| match min_key.as_number() {
             Some(number) => number.point(),
-            None => point(min_key)
-                .or_else(|_| TimeSpelling::default().read(min_key).point())
+            None => read_point(min_key, &spelling, &zone, is_time)
+                .or_else(|_| TimeSpelling::default().read_in(min_key, &zone).point())
                 .map_err(|error| format!("`min-key`: {error}")),
         });
         let field = field.to_owned();
-        let key = move |segment: &Value| point(segment.at(&field)).map_err(|error| format!("field {field:?}: {error}"));
+        let key = move |segment: &Value| {
+            read_point(segment.at(&field), &spelling, &zone, is_time)
+                .map_err(|error| format!("field {field:?}: {error}"))
+        };
         let mut window = match (kind, &sizes[..]) {
             ("session", _) => Window::session(id, key, sizes[0]),
             _ => Window::sliding(id, key, sizes[0], sizes[sizes.len() - 1]),
