@@ -89,9 +89,9 @@ impl Branches {
         StageState::new(self.timers.first().map(|&(due, _)| due), !self.table.is_empty())
     }
 
-    /// Guesses the slots of the keys that come next, and brings their branches into the processor's cache. One lookup is
-    /// a series of reads, each of which waits for the one before. Here each kind of read is done for all keys in a row,
-    /// so that their waits overlap.
+    /// Guesses the slots of the keys that come next, and brings their branches into the processor's cache. One lookup
+    /// is a series of reads, each of which waits for the one before. Here each kind of read is done for all keys in a
+    /// row, so that their waits overlap.
     #[cfg(feature = "cli")]
     pub fn prefetch<'a>(&mut self, keys: impl Iterator<Item = &'a str>) {
         /// Fewer branches than this stay in the processor's cache anyway.
