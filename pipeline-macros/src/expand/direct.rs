@@ -57,7 +57,6 @@ impl Generator<'_> {
             None => (quote!(sync), quote!({ #call #converted })),
         };
         let ty = &only.ty;
-        let value = quote!(<#shape as ::pipeline::types::shape::Shape>::Value);
-        quote!(__p::direct!(#declared, #this, __p::DirectFunction::<#ty, #value>::#variant(|#input, #arguments| #body)))
+        quote!(__p::direct!(#declared, #this, __p::DirectFunction::<#ty, #shape>::#variant(|#input, #arguments| #body)))
     }
 }

@@ -42,7 +42,7 @@ pub use self::results::Snooze;
 pub(crate) use self::{
     base::later,
     component::Declaration,
-    component::direct::{BatchedCall, DirectArguments, DirectCall, SingleCall},
+    component::direct::{BatchedCall, DirectArguments, DirectCall, Item, SegmentOrigin, SingleCall, SyncOutputs},
     execute::{ErasedPipeline, UndoHandle},
     observe::mermaid,
 };

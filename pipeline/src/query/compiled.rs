@@ -10,7 +10,7 @@ use super::engine::{EvaluationSettings, OperatorChain, PeriodSettings};
 use super::glob::Glob;
 use super::{Cause, Evaluation, Moment, Operators, QueryError, syntax};
 use crate::core::millis;
-use crate::records::{Period, Text, Time, TimeSpelling, TimeZone, Value};
+use crate::records::{Audience, Period, Text, Time, TimeSpelling, TimeZone, Value};
 
 /// A query, which can be started any number of times. `str::parse` makes one with the built-in operators.
 #[derive(Clone)]
@@ -192,6 +192,22 @@ impl Query {
     /// Returns whether the answers contain whole messages.
     pub(crate) fn passes_messages(&self) -> bool {
         self.compiled.passes_messages
+    }
+
+    /// Returns the test that a message has to pass, if the query does nothing but test the fields of each message.
+    pub(crate) fn as_filter(&self) -> Option<impl Fn(&Value) -> Result<bool, Cause> + use<>> {
+        let filters = self.compiled.chain.only_filters().filter(|_| !self.reads_topics())?;
+        let now = Moment::new(None, Time::default());
+        Some(move |message: &Value| {
+            for (operator, conditions) in &filters {
+                match conditions.hold(message, &now) {
+                    Ok(true) => {}
+                    Ok(false) => return Ok(false),
+                    Err(unfit) => return unfit.into_cause(operator, Audience::WorkflowFile).map_or(Ok(false), Err),
+                }
+            }
+            Ok(true)
+        })
     }
 
     /// Returns a function that replaces the one message in a vector with its answers. The query must be stateless.

@@ -14,7 +14,8 @@ use super::probe::ComponentError;
 use crate::core::base::AnyValue;
 use crate::core::execute::{Binding, DirectBody, InlineFuture, PlanNode};
 use crate::core::results::Error;
-use crate::core::signature::Batch;
+use crate::core::shape::Shape;
+use crate::core::signature::{Batch, Quantity};
 
 /// The future of a direct call of an async function that returns a `V`.
 pub type DirectFuture<'a, V> = InlineFuture<'a, Result<V, Error>>;
@@ -22,56 +23,92 @@ pub type DirectFuture<'a, V> = InlineFuture<'a, Result<V, Error>>;
 /// The future of a direct call of a batched function, whose answers are `V`s.
 pub type DirectBatchFuture<'a, V> = DirectFuture<'a, Vec<Result<V, Error>>>;
 
-/// A component's function of its input `T`. `V` is what it returns, without any `Result`.
-pub enum DirectFunction<T: ?Sized, V> {
-    Sync(Arc<SyncCalls<T, V>>),
-    Async(for<'a> fn(&'a T, &'a DirectArguments) -> DirectFuture<'a, V>),
-    Batched(for<'a> fn(Batch<'a, T>, &'a DirectArguments) -> DirectBatchFuture<'a, V>),
+/// Identifies a stream's input segment. The stream gives the number its meaning.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SegmentOrigin(pub u64);
+
+/// A segment of a stream, with the input segment that it came of. The loop that calls a sync function handles these, so
+/// that the compiler can inline the function into it.
+#[derive(Clone)]
+pub struct Item<T> {
+    pub origin: SegmentOrigin,
+    pub value: T,
+}
+
+/// What a sync function has returned for the first segments of a batch.
+pub struct SyncOutputs<O> {
+    pub items: Vec<Item<O>>,
+    /// For each output, the index of its segment. It stays empty if the function has one result for each call.
+    pub sources: Vec<u32>,
+    /// How many calls have succeeded, and how many of those had no result.
+    pub calls: u32,
+    pub empty_calls: usize,
+}
+
+/// A component's function of its input `T`. `S` is the shape of what it returns, without any `Result`.
+pub enum DirectFunction<T: ?Sized, S: Shape> {
+    Sync(Arc<SyncCalls<T, S::Item>>),
+    Async(for<'a> fn(&'a T, &'a DirectArguments) -> DirectFuture<'a, S::Value>),
+    Batched(for<'a> fn(Batch<'a, T>, &'a DirectArguments) -> DirectBatchFuture<'a, S::Value>),
 }
 
 /// A [`DirectFunction`] that borrows its input from an `I`.
-pub enum DirectCall<I, V> {
-    Single(SingleCall<I, V>),
-    Batched(Box<BatchedCall<I, V>>),
+pub enum DirectCall<I, S: Shape> {
+    Single(SingleCall<I, S>),
+    Batched(Box<BatchedCall<I, S::Value>>),
 }
 
 /// The [`DirectCall`] of a function that is not batched.
-pub enum SingleCall<I, V> {
-    Sync(Box<SyncCalls<I, V>>),
-    Async(Box<AsyncCall<I, V>>),
+pub enum SingleCall<I, S: Shape> {
+    Sync(Box<SyncCallsOnSegments<I, S::Item>>),
+    Async(Box<AsyncCall<I, S::Value>>),
 }
 
-/// Calls a sync function on each input in turn, and appends what it returns, until a call fails.
-type SyncCalls<T, V> = dyn Fn(&[&T], &DirectArguments, &mut Vec<V>) -> Result<(), Error> + Send + Sync;
+/// Calls a sync function on each input in turn, and records what it returns, until a call fails.
+type SyncCalls<T, O> = dyn Fn(&[Item<&T>], &DirectArguments, &mut SyncOutputs<O>) -> Result<(), Error> + Send + Sync;
+type SyncCallsOnSegments<I, O> =
+    dyn Fn(&[Item<I>], &DirectArguments, &mut SyncOutputs<O>) -> Result<(), Error> + Send + Sync;
 type AsyncCall<I, V> = dyn for<'a> Fn(&'a I, &'a DirectArguments) -> DirectFuture<'a, V> + Send + Sync;
 pub(crate) type BatchedCall<I, V> =
-    dyn for<'a> Fn(&[&'a I], &'a DirectArguments) -> DirectBatchFuture<'a, V> + Send + Sync;
+    dyn for<'a> Fn(&[&'a Item<I>], &'a DirectArguments) -> DirectBatchFuture<'a, V> + Send + Sync;
 
-impl<T: ?Sized + 'static, V: 'static> DirectFunction<T, V> {
+impl<T: ?Sized + 'static, S: Shape> DirectFunction<T, S> {
     /// Wraps a sync function in a loop, into which the compiler can inline it.
-    pub fn sync(function: impl Fn(&T, &DirectArguments) -> Result<V, Error> + Send + Sync + 'static) -> Self {
-        Self::Sync(Arc::new(move |inputs, others, values| {
-            for input in inputs {
-                values.push(function(input, others)?);
+    pub fn sync(function: impl Fn(&T, &DirectArguments) -> Result<S::Value, Error> + Send + Sync + 'static) -> Self {
+        Self::Sync(Arc::new(move |inputs, others, outputs| {
+            for &Item { origin, value: input } in inputs {
+                let mut is_empty = true;
+                S::for_each_item(function(input, others)?, |value| {
+                    is_empty = false;
+                    outputs.items.push(Item { origin, value });
+                    if S::QUANTITY != Some(Quantity::One) {
+                        outputs.sources.push(outputs.calls);
+                    }
+                });
+                if is_empty {
+                    outputs.empty_calls += 1;
+                }
+                outputs.calls += 1;
             }
             Ok(())
         }))
     }
 
     /// Returns the call that borrows the input through `lend`.
-    pub(crate) fn on_input<I>(&self, lend: impl Fn(&I) -> &T + Send + Sync + 'static) -> DirectCall<I, V> {
+    pub(crate) fn on_input<I>(&self, lend: impl Fn(&I) -> &T + Send + Sync + 'static) -> DirectCall<I, S> {
         match *self {
             Self::Sync(ref calls) => {
                 let calls = calls.clone();
-                DirectCall::Single(SingleCall::Sync(Box::new(move |inputs, others, values| {
-                    calls(&inputs.iter().map(|&input| lend(input)).collect::<Vec<_>>(), others, values)
+                DirectCall::Single(SingleCall::Sync(Box::new(move |segments, others, outputs| {
+                    let inputs = segments.iter().map(|item| Item { origin: item.origin, value: lend(&item.value) });
+                    calls(&inputs.collect::<Vec<_>>(), others, outputs)
                 })))
             }
             Self::Async(function) => {
                 DirectCall::Single(SingleCall::Async(Box::new(move |input, others| function(lend(input), others))))
             }
-            Self::Batched(function) => DirectCall::Batched(Box::new(move |inputs, others| {
-                function(inputs.iter().map(|&input| lend(input)).collect(), others)
+            Self::Batched(function) => DirectCall::Batched(Box::new(move |segments, others| {
+                function(segments.iter().map(|segment| lend(&segment.value)).collect(), others)
             })),
         }
     }
@@ -107,10 +144,10 @@ impl DirectArguments {
 impl<F, S, A> Component<F, S, A> {
     /// Adds the function for direct calls, and the value that it is a method of.
     #[doc(hidden)]
-    pub fn with_direct<T: ?Sized + 'static, V: 'static>(
+    pub fn with_direct<T: ?Sized + 'static, R: Shape>(
         mut self,
         receiver: Option<Arc<AnyValue>>,
-        function: DirectFunction<T, V>,
+        function: DirectFunction<T, R>,
     ) -> Self {
         self.spec.direct = Some(DirectBody { function: Arc::new(function), receiver });
         self

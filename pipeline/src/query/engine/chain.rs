@@ -9,6 +9,7 @@ use super::stage::{ChainStage, StageColumn, StageState};
 use super::steps::{ChainStep, ChainSteps, Stages};
 #[cfg(feature = "cli")]
 use crate::query::Message;
+use crate::query::expression::Conditions;
 use crate::query::{Cause, Moment};
 use crate::records::Value;
 
@@ -73,6 +74,15 @@ impl OperatorChain {
             Some(cause) => Err(cause),
             None => Ok(()),
         }
+    }
+
+    /// Returns the name and the conditions of each step, if all steps are filters.
+    pub fn only_filters(&self) -> Option<Vec<(&'static str, Conditions)>> {
+        let as_filter = |step: &ChainStep| match step {
+            ChainStep::Filter(name, conditions) => Some((*name, conditions.clone())),
+            _ => None,
+        };
+        self.steps.iter().map(as_filter).collect()
     }
 
     /// Returns whether any stage drops all further input, so that no message can reach the end of the chain.

@@ -36,6 +36,10 @@ impl ChainSteps {
         Arc::make_mut(&mut self.0).push(step);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &ChainStep> {
+        self.0.iter()
+    }
+
     /// Returns whether the first step is a stage, which thus gets every message as it is.
     #[cfg(feature = "cli")]
     #[inline]

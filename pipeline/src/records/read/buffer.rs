@@ -53,6 +53,19 @@ impl ReadBuffer {
         &self.bytes[self.start..self.end]
     }
 
+    /// Adds text after the pending text. If none is pending, nothing is copied.
+    #[cfg(feature = "stream")]
+    pub fn append(&mut self, text: Vec<u8>) {
+        if self.pending().is_empty() {
+            self.bytes = text;
+        } else {
+            self.bytes.truncate(self.end);
+            self.bytes.drain(..self.start);
+            self.bytes.extend_from_slice(&text);
+        }
+        (self.start, self.end) = (0, self.bytes.len());
+    }
+
     /// Reads from the source once, and returns whether that gave any bytes.
     pub fn fill(&mut self, source: &mut dyn Read) -> io::Result<bool> {
         if self.start > 0 {

@@ -181,9 +181,9 @@ impl Reader {
 
     /// Adds text in place of [`wait`](Self::wait). Empty text means the end of the input.
     #[cfg(feature = "stream")]
-    pub(crate) fn feed(&mut self, mut text: &[u8]) {
+    pub(crate) fn feed(&mut self, text: Vec<u8>) {
         self.buffer.is_at_end = text.is_empty();
-        while self.buffer.fill(&mut text).unwrap_or(false) && !text.is_empty() {}
+        self.buffer.append(text);
     }
 
     /// Describes lines that the reader passed over, such as a title above a table.

@@ -44,7 +44,7 @@ impl<T: Segment> Segments<T> {
         name: &str,
         map: impl Fn(T) -> S + Send + Sync + 'static,
     ) -> Task<T, S::Item> {
-        let apply = move |batch, _| {
+        let apply = move |batch| {
             flat_map(batch, |Item { origin, value }, outputs| {
                 outputs.extend(map(value).into_iter().map(|value| Item { origin, value }));
                 Ok(())

@@ -9,6 +9,7 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::activity::InputActivity;
+use super::spare::SpareRecords;
 use crate::stream::checkpoint::Outbox;
 use crate::stream::observe::{Lag, Monitor};
 
@@ -28,6 +29,7 @@ pub struct Assignment {
     pub is_shared: bool,
     /// How many threads an input may use to parse its records.
     pub(crate) parsing_threads: usize,
+    pub(crate) spare_records: Arc<SpareRecords>,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) monitor: Monitor,
     /// Ensures that the warning of a missing partition key is given only once.

@@ -1,6 +1,7 @@
 //! The batch that an input fills in one read.
 
 use std::any::Any;
+use std::mem;
 
 use serde::de::DeserializeOwned;
 
@@ -73,14 +74,14 @@ impl<T> Batch<T> {
 
 impl<T: Any + DeserializeOwned> Batch<T> {
     /// Deserializes a record and adds it. A record that is no `T` is rejected, with a reason that has passed through
-    /// `add_location`.
-    #[inline]
-    pub(crate) fn push_record(&mut self, record: Value, add_location: impl FnOnce(String) -> String) {
+    /// `add_location`. The record is taken only if the batch needs it whole.
+    #[inline(always)]
+    pub(crate) fn push_record(&mut self, record: &mut Value, add_location: impl FnOnce(String) -> String) {
         match (self as &mut dyn Any).downcast_mut::<Batch<Value>>() {
-            Some(batch) => batch.push(record),
-            None => match decode(&record) {
+            Some(batch) => batch.push(mem::take(record)),
+            None => match decode(record) {
                 Ok(segment) => self.push(segment),
-                Err(reason) => self.reject(record, add_location(reason)),
+                Err(reason) => self.reject(mem::take(record), add_location(reason)),
             },
         }
     }

@@ -35,6 +35,7 @@ mod message;
 mod partitioning;
 #[cfg(feature = "redis")]
 mod redis;
+mod spare;
 mod traits;
 
 pub use about::About;
@@ -58,4 +59,5 @@ pub(crate) use redis::{
 };
 #[cfg(feature = "redis")]
 pub use redis::{RedisInput, RedisOutput, from_redis, to_redis};
+pub(crate) use spare::SpareRecords;
 pub use traits::{InputPlugin, OutputPlugin, Start, Supply};

@@ -2,7 +2,8 @@
 
 use super::spec::{EdgeKind, Graph, TaskLink};
 use crate::core::join_with_commas;
-use crate::stream::operators::{JoinSide, JoinSides, JoinSpan};
+use crate::stream::model::{Distance, Point};
+use crate::stream::operators::{JoinSide, JoinSides, JoinSpan, TriggerKind};
 
 const DEAD_LETTERS: &str = "the dead letters";
 
@@ -37,6 +38,34 @@ impl JoinSpec {
             JoinKind::Pair | JoinKind::Lookup => format!("{key}, looked up in {second_side}"),
         };
         Self { kind, description, key_fields: None }
+    }
+}
+
+/// Gives each watermark trigger that has no delay the one that covers the disorder of the interval joins before it.
+pub fn set_delays_after_joins(graph: &mut Graph) {
+    for task in 0..graph.tasks.len() {
+        if graph.tasks[task].windows.is_empty() {
+            continue;
+        }
+        let is_upstream = graph.upstream_along(task, |link| link.kind == EdgeKind::Outputs && !graph.is_lookup(link));
+        let mut spans = Vec::new();
+        for earlier in (0..graph.tasks.len()).filter(|&earlier| is_upstream[earlier]) {
+            if let Some(JoinKind::Interval(span)) = graph.join_kind(earlier) {
+                spans.push(span);
+            }
+        }
+        for window in &mut graph.tasks[task].windows {
+            let Some(size) = window.kind.size() else { continue };
+            // A join by plain numbers says nothing about the order of times, and the other way round.
+            let is_by_time = size.is_duration || window.has_times;
+            let alike = spans.iter().filter(|span| span.is_by_time() == is_by_time);
+            let disorder = alike.fold(Point::ZERO, |total, span| total + span.disorder());
+            for trigger in &mut window.triggers {
+                if disorder > Point::ZERO && matches!(trigger.on, TriggerKind::Watermark | TriggerKind::Percentile(_)) {
+                    trigger.delay.get_or_insert(Distance::like(size, disorder));
+                }
+            }
+        }
     }
 }
 

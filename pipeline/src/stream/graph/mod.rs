@@ -25,7 +25,7 @@ mod task;
 
 pub(crate) use check::{KeyPlacement, check, check_to_run, key_placement, missing_files, warnings};
 pub(crate) use draw::{diagram, mermaid};
-pub(crate) use joins::{JoinKind, JoinSpec, pair_sides, second_side_names};
+pub(crate) use joins::{JoinKind, JoinSpec, pair_sides, second_side_names, set_delays_after_joins};
 pub(crate) use read_order::{ReadOrder, inputs_of_side};
 pub(crate) use shape::{InputShape, WindowShape, WorkflowShape};
 pub(crate) use spec::{EdgeKind, Graph, TaskLink};

@@ -25,6 +25,11 @@ impl Distance {
         Self { length: length.point().ok(), is_duration: false, calendar_period: None }
     }
 
+    /// Returns a distance of this length, which is a duration if `other` is.
+    pub(crate) fn like(other: Self, length: Point) -> Self {
+        Self { length: Some(length), calendar_period: None, ..other }
+    }
+
     /// Returns a distance of the same kind that is at least so long. A duration is rounded up to whole hours, minutes,
     /// seconds or milliseconds, by the largest of which it has ten.
     pub(crate) fn with_length(self, length: Point) -> Self {
@@ -32,7 +37,7 @@ impl Distance {
         // These are an hour, a minute and a second in milliseconds.
         let millis = [3_600_000, 60_000, 1000].into_iter().find(|unit| length >= of_millis(10 * unit)).unwrap_or(1);
         let step = if self.is_duration { of_millis(millis) } else { Point::LEAST_STEP };
-        Self { length: Some((length + step - Point::LEAST_STEP).floor(step)), calendar_period: None, ..self }
+        Self::like(self, (length + step - Point::LEAST_STEP).floor(step))
     }
 
     /// Returns the length. One that is out of range is negative, so that the check refuses it.

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use super::limits::INPUTS;
 use crate::Error;
+pub(crate) use crate::core::{Item, SegmentOrigin};
 
-/// Identifies an input segment by its position among the segments of all inputs, and by its input's index. Both are
-/// packed into one number, which sorts by position.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SegmentOrigin(pub u64);
-
+/// An origin holds the segment's position among the segments of all inputs, and its input's index. Both are packed into
+/// one number, which sorts by position.
 impl SegmentOrigin {
     #[inline]
     pub fn new(position: u64, input: usize) -> Self {
@@ -25,13 +23,6 @@ impl SegmentOrigin {
     pub fn input(self) -> usize {
         self.0 as usize % INPUTS
     }
-}
-
-/// A segment, with the input segment that it came of.
-#[derive(Clone)]
-pub struct Item<T> {
-    pub origin: SegmentOrigin,
-    pub value: T,
 }
 
 /// Tells windows which writers of an input their watermarks have to wait for.

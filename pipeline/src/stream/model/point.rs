@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hint::select_unpredictable;
 use std::ops::{Add, Sub};
 use std::time::SystemTime;
 
@@ -111,7 +112,7 @@ impl Ord for Point {
 
     #[inline(always)]
     fn max(self, other: Self) -> Self {
-        Self::from_units(self.units().max(other.units()))
+        Self::from_units(select_unpredictable(self < other, other.units(), self.units()))
     }
 }
 

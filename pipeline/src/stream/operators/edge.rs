@@ -71,8 +71,16 @@ impl<T> Transfer<T> {
     }
 }
 
+/// How a sender's messages come, which decides how many of them can wait for the receiver.
+#[derive(Clone, Copy)]
+pub enum Traffic {
+    Steady,
+    /// A window fires many groups at once. With room for those, it can go on while another thread writes them.
+    Bursts,
+}
+
 /// Hands a message to the target task, and waits while that task has no room.
-type Deliver<T> = dyn Fn(Transfer<T>) -> BoxFuture<'static, ()> + Send + Sync;
+type Deliver<T> = dyn Fn(Transfer<T>, Traffic) -> BoxFuture<'static, ()> + Send + Sync;
 
 /// One connection into a task.
 pub struct Edge<T> {
@@ -82,13 +90,13 @@ pub struct Edge<T> {
 }
 
 impl<T: Segment> Edge<T> {
-    fn send(&self, message: EdgeMessage<T>) -> BoxFuture<'static, ()> {
-        (self.deliver)(Transfer::Ready(message))
+    fn send(&self, message: EdgeMessage<T>, traffic: Traffic) -> BoxFuture<'static, ()> {
+        (self.deliver)(Transfer::Ready(message), traffic)
     }
 
     /// Returns an edge to the same task that first passes each segment through `convert`.
     pub fn converting<S: Segment>(self, convert: fn(S) -> T) -> Edge<S> {
-        let deliver = move |transfer: Transfer<S>| {
+        let deliver = move |transfer: Transfer<S>, traffic| {
             let len = transfer.len();
             let converted = move || match transfer.open() {
                 EdgeMessage::Mark(mark) => EdgeMessage::Mark(mark),
@@ -97,7 +105,7 @@ impl<T: Segment> Edge<T> {
                     EdgeMessage::Segments(items.collect(), frontier)
                 }
             };
-            (self.deliver)(Transfer::Deferred { len, make: Box::new(converted) })
+            (self.deliver)(Transfer::Deferred { len, make: Box::new(converted) }, traffic)
         };
         Edge { target: self.target, deliver: Box::new(deliver) }
     }
@@ -125,7 +133,7 @@ impl<T> Port<T> {
 
     /// Moves the edges into an outlet, which sends at most `message_size` segments in one message.
     pub fn open(&self, message_size: usize) -> Outlet<T> {
-        Outlet { edges: mem::take(&mut *lock(&self.0)).into(), message_size, frontier: 0 }
+        Outlet { edges: mem::take(&mut *lock(&self.0)).into(), message_size, traffic: Traffic::Steady, frontier: 0 }
     }
 }
 
@@ -133,11 +141,17 @@ impl<T> Port<T> {
 pub struct Outlet<T> {
     pub edges: Arc<[Edge<T>]>,
     message_size: usize,
+    traffic: Traffic,
     /// The greatest frontier that has been sent.
     frontier: u64,
 }
 
 impl<T: Segment> Outlet<T> {
+    /// Makes it an outlet for [bursts](Traffic::Bursts).
+    pub fn for_bursts(self) -> Self {
+        Self { traffic: Traffic::Bursts, ..self }
+    }
+
     /// Sends the segments along every edge.
     pub async fn send(&mut self, items: Vec<Item<T>>, frontier: u64) {
         self.send_each(iter::repeat_n(items, self.edges.len()), frontier).await;
@@ -150,24 +164,25 @@ impl<T: Segment> Outlet<T> {
         for (edge, items) in self.edges.iter().zip(parts) {
             if items.len() <= self.message_size {
                 if has_advanced || !items.is_empty() {
-                    edge.send(EdgeMessage::Segments(items, frontier)).await;
+                    edge.send(EdgeMessage::Segments(items, frontier), self.traffic).await;
                 }
                 continue;
             }
             let mut items = items.into_iter();
             while let Some(next) = items.as_slice().get(self.message_size).map(|next| next.origin.position()) {
-                edge.send(EdgeMessage::Segments(items.by_ref().take(self.message_size).collect(), next)).await;
+                edge.send(EdgeMessage::Segments(items.by_ref().take(self.message_size).collect(), next), self.traffic)
+                    .await;
             }
-            edge.send(EdgeMessage::Segments(items.collect(), frontier)).await;
+            edge.send(EdgeMessage::Segments(items.collect(), frontier), self.traffic).await;
         }
     }
 
     /// Sends the mark along every edge.
     pub fn forward(&self, mark: Mark) -> BoxFuture<'static, ()> {
-        let edges = self.edges.clone();
+        let (edges, traffic) = (self.edges.clone(), self.traffic);
         Box::pin(async move {
             for edge in &*edges {
-                edge.send(EdgeMessage::Mark(mark.clone())).await;
+                edge.send(EdgeMessage::Mark(mark.clone()), traffic).await;
             }
         })
     }

@@ -5,16 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use futures_util::future::BoxFuture;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::affinity::{ThreadNumber, continue_on, current_thread, waking_on};
-use super::edge::{Edge, EdgeMessage, JoinSide, Transfer};
+use super::edge::{Edge, EdgeMessage, JoinSide, Traffic, Transfer};
 use super::merger::Merger;
 use super::schedule::Schedule;
 use crate::stream::model::Segment;
 
 /// A message with this many segments is worked on by the thread that has made it, before the sender makes another.
 const LARGE_MESSAGE: usize = 256;
+
+/// The permits of a task's channel. A message of a burst takes one. Any other takes half of them, so that there is room
+/// for one message in the sender's outbox, and one in the receiver's inbox.
+const PERMITS: u32 = 32;
 
 /// A message in a task's channel.
 struct Envelope<T> {
@@ -28,7 +32,8 @@ struct Envelope<T> {
 /// Creates the edges into one task's [`Inbox`].
 pub struct Inlet<T> {
     pub task: usize,
-    sender: mpsc::Sender<Envelope<T>>,
+    sender: mpsc::UnboundedSender<(Envelope<T>, OwnedSemaphorePermit)>,
+    room: Arc<Semaphore>,
     edge_count: AtomicUsize,
     queued: Arc<AtomicU64>,
 }
@@ -36,9 +41,9 @@ pub struct Inlet<T> {
 impl<T: Segment> Inlet<T> {
     /// Creates both ends. `queued` counts the segments that wait for the task.
     pub fn new(task: usize, queued: Arc<AtomicU64>) -> (Self, Inbox<T>) {
-        // One message for the sender's outbox, and one for the receiver's inbox.
-        let (sender, receiver) = mpsc::channel(2);
-        let inlet = Self { task, sender, edge_count: AtomicUsize::new(0), queued: queued.clone() };
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let room = Arc::new(Semaphore::new(PERMITS as usize));
+        let inlet = Self { task, sender, room, edge_count: AtomicUsize::new(0), queued: queued.clone() };
         (inlet, Inbox { receiver, queued, received: None, merger: None })
     }
 
@@ -49,27 +54,25 @@ impl<T: Segment> Inlet<T> {
 
     /// Creates an edge with a lane of its own in the inbox.
     pub fn edge(&self) -> Edge<T> {
-        let sender = self.sender.clone();
-        let queued = self.queued.clone();
+        let (sender, room, queued) = (self.sender.clone(), self.room.clone(), self.queued.clone());
         let lane = self.edge_count.fetch_add(1, Relaxed);
-        let deliver = move |message: Transfer<T>| -> BoxFuture<'static, ()> {
+        let deliver = move |message: Transfer<T>, traffic| -> BoxFuture<'static, ()> {
             let len = message.len();
             queued.fetch_add(len as u64, Relaxed);
             let thread = current_thread().filter(|_| len >= LARGE_MESSAGE);
-            match waking_on(thread, || sender.try_send(Envelope { lane, thread, message })) {
-                Err(mpsc::error::TrySendError::Full(message)) => {
-                    let sender = sender.clone();
-                    Box::pin(async move {
-                        drop(sender.send(message).await);
-                        if thread.is_some() {
-                            continue_on(None).await;
-                        }
-                    })
+            let permits = match traffic {
+                Traffic::Steady => PERMITS / 2,
+                Traffic::Bursts => 1,
+            };
+            let (sender, room) = (sender.clone(), room.clone());
+            Box::pin(async move {
+                let permit = room.acquire_many_owned(permits).await.expect("nothing closes the semaphore");
+                // Sending fails only to a task that has failed, and then the run is about to end.
+                waking_on(thread, || drop(sender.send((Envelope { lane, thread, message }, permit))));
+                if thread.is_some() {
+                    continue_on(None).await;
                 }
-                Ok(()) if thread.is_some() => Box::pin(continue_on(None)),
-                // A task that has gone has failed, and the run is about to end.
-                _ => Box::pin(tokio::task::coop::consume_budget()),
-            }
+            })
         };
         Edge { target: self.task, deliver: Box::new(deliver) }
     }
@@ -77,7 +80,7 @@ impl<T: Segment> Inlet<T> {
 
 /// Receives the messages of a task's edges, in input order.
 pub struct Inbox<T> {
-    receiver: mpsc::Receiver<Envelope<T>>,
+    receiver: mpsc::UnboundedReceiver<(Envelope<T>, OwnedSemaphorePermit)>,
     pub queued: Arc<AtomicU64>,
     /// The message for which the task is moving to another thread.
     received: Option<Envelope<T>>,
@@ -129,7 +132,9 @@ impl<T> Inbox<T> {
     /// Waits for a message of any edge, and moves to the thread that should work on it. It is cancel safe.
     async fn receive(&mut self) -> Option<Envelope<T>> {
         if self.received.is_none() {
-            let thread = self.received.insert(self.receiver.recv().await?).thread;
+            let (envelope, permit) = self.receiver.recv().await?;
+            drop(permit);
+            let thread = self.received.insert(envelope).thread;
             if thread.is_some() && thread != current_thread() {
                 continue_on(thread).await;
             }

@@ -42,7 +42,7 @@ pub use function::TaskOutput;
 pub(crate) use function::{
     AppliedBatch, CallOutcome, CallTimeouts, CallsInTurn, ComponentFunction, DetachedWork, FailedCall, Gathering,
     ResultSource, SegmentCall, StartedCall, States, TaskFunction, TaskPipeline, await_with_timeout,
-    bulk_results_problem, flat_map,
+    bulk_results_problem, flat_map, retain,
 };
 pub(crate) use inbox::{Inbox, Inlet, MergeSetup};
 pub use join::{IntervalJoin, LookupJoin};

@@ -7,7 +7,7 @@ use tokio::sync::{SetOnce, watch};
 
 use super::acks::AckTracker;
 use crate::stream::checkpoint::Outbox;
-use crate::stream::connectors::InputActivity;
+use crate::stream::connectors::{InputActivity, SpareRecords};
 use crate::stream::model::{Delivery, PeerConfig, Provenance, SegmentOrigin, StreamError};
 use crate::stream::observe::Monitor;
 
@@ -29,6 +29,7 @@ pub struct SharedRunState {
     pub is_paused: watch::Sender<bool>,
     pub monitor: Monitor,
     pub outbox: Arc<Outbox>,
+    pub spare_records: Arc<SpareRecords>,
 }
 
 /// What the rest of a run knows of one input.

@@ -4,9 +4,12 @@ use std::any::Any;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
-#[cfg(feature = "stream")]
-use crate::core::component::direct::{DirectCall, DirectFunction};
 use crate::core::execute::InputAccessor;
+#[cfg(feature = "stream")]
+use crate::core::{
+    component::direct::{DirectCall, DirectFunction},
+    shape::Shape,
+};
 
 /// Stands for a parameter `#[input] &T`.
 #[derive(Debug)]
@@ -41,7 +44,7 @@ pub trait Accepts<I> {
     /// Returns the call that passes an `I` to `function`, if that is a `DirectFunction` of the list's `#[input]`.
     #[cfg(feature = "stream")]
     #[doc(hidden)]
-    fn direct_call<V: 'static>(_function: &dyn Any) -> Option<DirectCall<I, V>> {
+    fn direct_call<S: Shape>(_function: &dyn Any) -> Option<DirectCall<I, S>> {
         None
     }
 }
@@ -57,8 +60,8 @@ impl<I: InputAs<T> + Any, T: ?Sized + 'static, Rest: Accepts<I>> Accepts<I> for 
     }
 
     #[cfg(feature = "stream")]
-    fn direct_call<V: 'static>(function: &dyn Any) -> Option<DirectCall<I, V>> {
-        Some(function.downcast_ref::<DirectFunction<T, V>>()?.on_input(I::lend))
+    fn direct_call<S: Shape>(function: &dyn Any) -> Option<DirectCall<I, S>> {
+        Some(function.downcast_ref::<DirectFunction<T, S>>()?.on_input(I::lend))
     }
 }
 
@@ -77,7 +80,7 @@ macro_rules! accepted_with_any_input {
             }
 
             #[cfg(feature = "stream")]
-            fn direct_call<V: 'static>(function: &dyn Any) -> Option<DirectCall<I, V>> {
+            fn direct_call<S: Shape>(function: &dyn Any) -> Option<DirectCall<I, S>> {
                 Rest::direct_call(function)
             }
         }

@@ -2,7 +2,7 @@
 
 use super::context::Loader;
 use super::window_key::{check_spelling, read_point};
-use crate::records::{Object, TimeSpelling, Value};
+use crate::records::{Object, TimeSpelling, TimeZone, Value};
 use crate::stream::config::aggregation::JsonTask;
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::fields::{KeyFields, TextId, canonical_id};
@@ -144,11 +144,12 @@ impl Loader<'_> {
             unit: join.get(&format!("{prefix}time-unit")).text().and_then(|unit| unit.parse().ok()),
         };
         let is_time = span.is_by_time();
-        let task = entry.get("name").text().unwrap_or_default().to_owned();
+        let task = format!("task `{}`", entry.get("name").text().unwrap_or_default());
         let check = check_spelling(field.clone(), spelling.clone(), span.longer_side(), task, self.flow.monitor());
         Some(Box::new(move |segment, greatest| {
             let value = segment.at(&field);
-            let time = read_point(value, &spelling, is_time).map_err(|error| format!("field {field:?}: {error}"))?;
+            let time = read_point(value, &spelling, &TimeZone::UTC, is_time)
+                .map_err(|error| format!("field {field:?}: {error}"))?;
             if is_time && value.as_number().is_some() {
                 check(segment, greatest)?;
             }

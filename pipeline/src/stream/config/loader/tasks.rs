@@ -16,7 +16,7 @@ use crate::stream::config::projection::TaskFieldUse;
 use crate::stream::graph::{PeerPolicy, TaskRole, TaskSpec, Ticker};
 use crate::stream::model::{Delivery, Item};
 use crate::stream::operators::{
-    ComponentFunction, SeenIds, SegmentCall, StartedCall, TaskFunction, bulk_results_problem, flat_map,
+    ComponentFunction, SeenIds, SegmentCall, StartedCall, TaskFunction, bulk_results_problem, flat_map, retain,
 };
 use crate::{Context, Error};
 
@@ -194,7 +194,12 @@ impl Loader<'_> {
         self.flow.lock().graph.warnings.extend(query.warnings().iter().cloned());
         field_use.incoming.add(query.named_fields(), query.reads_whole_messages() || query.reads_topics());
         field_use.passes_segments_on = query.passes_messages();
-        TaskFunction::whole_batch(move |batch, _| {
+        if let Some(test) = query.as_filter() {
+            return TaskFunction::whole_batch(move |batch| {
+                retain(batch, |segment| test(segment).map_err(Error::permanent))
+            });
+        }
+        TaskFunction::whole_batch(move |batch| {
             let mut evaluate = query.stateless_evaluator();
             let mut values = Vec::new();
             flat_map(batch, |Item { origin, value }, outputs| {

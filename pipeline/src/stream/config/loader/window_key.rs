@@ -27,12 +27,13 @@ pub(super) fn read_point(
 /// Returns a check that refuses a number which looks like a date in another spelling than epoch milliseconds.
 ///
 /// A spreadsheet's dates lie in the first minute of 1970 if they are taken as milliseconds. A whole number there is
-/// plausible in a window of at most a minute, which makes no sense for whole days, so it only gets a warning.
+/// plausible in a window of at most a minute, which makes no sense for whole days, so it only gets a warning, which
+/// starts with `owner`.
 pub(super) fn check_spelling(
     field: String,
     spelling: TimeSpelling,
     size: Distance,
-    window: String,
+    owner: String,
     monitor: Monitor,
 ) -> impl Fn(&Value, Point) -> Result<(), String> {
     let minute = Distance::from(Duration::from_secs(60)).length();
@@ -51,7 +52,7 @@ pub(super) fn check_spelling(
         let Some(suspicion) = spelling.suspicion([time; 2]) else { return Ok(()) };
         let advice = suspicion.render(Audience::WorkflowFile);
         if !is_among_dates && size.length() <= minute && number.point()? <= minute && number.as_f64().fract() == 0.0 {
-            monitor.warn(format!("window `{window}`: {advice}"));
+            monitor.warn(format!("{owner}: {advice}"));
             return Ok(());
         }
         Err(format!("field {field:?}: {advice}"))

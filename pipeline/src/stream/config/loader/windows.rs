@@ -102,7 +102,8 @@ impl Loader<'_> {
             unit: entry.get("time-unit").text().and_then(|unit| unit.parse().ok()),
         };
         let is_time = sizes[0].is_duration || spelling.format.is_some() || spelling.unit.is_some();
-        let check = check_spelling(field.to_owned(), spelling.clone(), sizes[0], id.to_owned(), self.flow.monitor());
+        let check =
+            check_spelling(field.to_owned(), spelling.clone(), sizes[0], format!("window `{id}`"), self.flow.monitor());
         // The workflow's check reports a zone that does not exist.
         let zone: TimeZone = entry.get("time-zone").text().and_then(|name| name.parse().ok()).unwrap_or_default();
         let min_key = &entry.value["min-key"];

@@ -68,7 +68,7 @@ impl MessageDecoder {
             }
             Some(json) => match parse_record(json) {
                 Ok(mut record) => match self.complete(&mut record, message) {
-                    Ok(()) => batch.push_record(record, add_location),
+                    Ok(()) => batch.push_record(&mut record, add_location),
                     Err(reason) => batch.reject(record, add_location(reason)),
                 },
                 Err(reason) => batch.reject(text(Some(json)), add_location(reason)),

@@ -291,7 +291,7 @@ impl OpenInput {
             if !is_repeat {
                 let data = is_new.and_then(|_| field_of(fields, "data").ok_or("it has no field `data`".into()));
                 match data.and_then(parse_record) {
-                    Ok(record) => batch.push_record(record, add_location),
+                    Ok(mut record) => batch.push_record(&mut record, add_location),
                     Err(reason) => batch.reject(as_dead_letter(fields), add_location(reason)),
                 }
             }

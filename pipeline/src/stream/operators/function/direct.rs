@@ -2,24 +2,21 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::vec;
+use std::{mem, vec};
 
 use futures_util::future::BoxFuture;
 
 use super::AppliedBatch;
 use super::in_turn::{CallsInTurn, FailedCall};
 use super::timeout::{CallOutcome, CallTimeouts, await_with_timeout};
-use crate::Context;
 use crate::core::shape::Shape;
-use crate::core::{DirectArguments, ErasedPipeline, SingleCall, catch, catch_async};
+use crate::core::{DirectArguments, ErasedPipeline, SingleCall, SyncOutputs, catch, catch_async};
 use crate::stream::model::Item;
-
-/// A sync function is called on this many segments at a time, whose results fit the processor's first-level cache.
-const SYNC_BLOCK: usize = 256;
+use crate::{Context, Quantity};
 
 /// The direct calls of a component whose values have the shape `S`.
 pub(super) struct DirectCalls<I, S: Shape> {
-    pub call: SingleCall<I, S::Value>,
+    pub call: SingleCall<I, S>,
     pub arguments: DirectArguments,
     /// The component's own pipeline.
     pub pipeline: ErasedPipeline,
@@ -40,21 +37,14 @@ impl<I: Send + Sync, S: Shape> CallsInTurn<I, S::Item> for DirectCalls<I, S> {
         }
         match &self.call {
             SingleCall::Sync(calls) => Box::pin(async move {
-                let mut called = 0;
-                let mut result = Ok(());
-                let (mut inputs, mut values) = (Vec::new(), Vec::new());
-                for block in segments.as_slice().chunks(SYNC_BLOCK) {
-                    inputs.clear();
-                    inputs.extend(block.iter().map(|segment| &segment.value));
-                    result = catch(|| calls(&inputs, &self.arguments, &mut values));
-                    let first_index = called as u32;
-                    called += values.len();
-                    outputs.add_values::<I, S>(first_index, block, &mut values);
-                    if result.is_err() {
-                        break;
-                    }
-                }
-                segments.by_ref().take(called).for_each(drop);
+                let AppliedBatch { items, sources, .. } = outputs;
+                let (items, sources) = (mem::take(items), sources.take().unwrap_or_default());
+                let mut returned = SyncOutputs { items, sources, calls: 0, empty_calls: 0 };
+                let result = catch(|| calls(segments.as_slice(), &self.arguments, &mut returned));
+                let SyncOutputs { items, sources, calls, empty_calls } = returned;
+                let sources = (S::QUANTITY != Some(Quantity::One)).then_some(sources);
+                *outputs = AppliedBatch { items, sources, filtered: empty_calls };
+                segments.by_ref().take(calls as usize).for_each(drop);
                 let outcome = CallOutcome::Failed(result.err()?);
                 Some(FailedCall { segment: segments.next()?, outcome, detached: None })
             }),

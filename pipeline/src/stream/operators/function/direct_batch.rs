@@ -35,8 +35,7 @@ pub(super) struct DirectBatches<I, S: Shape> {
 impl<I: Send + Sync, S: Shape> DirectBatches<I, S> {
     /// Makes one call, and checks the number of its answers.
     async fn call(&self, batch: &[&Item<I>]) -> Result<Vec<Result<S::Value, Error>>, Error> {
-        let inputs: Vec<&I> = batch.iter().map(|segment| &segment.value).collect();
-        let answers = catch_async(pin!((self.call)(&inputs, &self.arguments))).await?;
+        let answers = catch_async(pin!((self.call)(batch, &self.arguments))).await?;
         if answers.len() != batch.len() {
             let component = self.pipeline.plan().layout.components[0].id.to_string();
             return Err(Fault::WrongAnswerCount { component, members: batch.len(), answers: answers.len() }.into());

@@ -1,6 +1,6 @@
 //! The interface for calling a function on one segment after another, with as little as possible done for each.
 
-use std::{mem, vec};
+use std::vec;
 
 use futures_util::future::BoxFuture;
 
@@ -8,13 +8,11 @@ use super::AppliedBatch;
 use super::detached::DetachedWork;
 use super::timeout::{CallOutcome, CallTimeouts};
 use crate::Context;
-use crate::Quantity;
-use crate::core::shape::Shape;
 use crate::stream::model::{Item, SegmentOrigin};
 
 /// Calls a function on the segments of a batch in turn.
 pub(crate) trait CallsInTurn<I, O>: Send + Sync {
-    /// Takes segments and adds their outputs, until there is none left or a call does not succeed.
+    /// Takes segments and puts their outputs in an empty batch, until there is none left or a call does not succeed.
     fn call_each<'a>(
         &'a self,
         segments: &'a mut vec::IntoIter<Item<I>>,
@@ -49,37 +47,6 @@ impl<O> AppliedBatch<O> {
         Self { items: Vec::with_capacity(count), sources: Some(Vec::with_capacity(count)), filtered: 0 }
     }
 
-    /// Adds the outputs of consecutive segments, and takes what the function has returned for them out of `values`. The
-    /// first of the segments has that index in its batch.
-    #[inline(never)]
-    pub(super) fn add_values<I, S>(&mut self, first_index: u32, segments: &[Item<I>], values: &mut Vec<S::Value>)
-    where
-        S: Shape<Item = O>,
-    {
-        // Without a branch for each segment, a step with one result costs little more than a copy.
-        if S::QUANTITY == Some(Quantity::One) {
-            self.sources = None;
-            let values = values.drain(..).map(only_item::<S>);
-            return self
-                .items
-                .extend(values.zip(segments).map(|(value, segment)| Item { origin: segment.origin, value }));
-        }
-        // The vectors are moved here, so that the compiler can keep their lengths in registers.
-        let (mut items, mut sources) = (mem::take(&mut self.items), self.sources.take().unwrap_or_default());
-        let mut filtered = 0;
-        let mut index = 0;
-        values.drain(..).for_each(|value| {
-            let (origin, before) = (segments[index].origin, sources.len());
-            S::for_each_item(value, |value| {
-                items.push(Item { origin, value });
-                sources.push(first_index + index as u32);
-            });
-            filtered += usize::from(sources.len() == before);
-            index += 1;
-        });
-        *self = Self { items, sources: Some(sources), filtered: self.filtered + filtered };
-    }
-
     /// Adds the outputs of the segment that has that index in its batch, and that origin.
     #[inline]
     pub(super) fn extend(&mut self, index: u32, origin: SegmentOrigin, values: impl IntoIterator<Item = O>) {
@@ -92,9 +59,4 @@ impl<O> AppliedBatch<O> {
         }
         self.filtered += usize::from(self.items.len() == before);
     }
-}
-
-#[inline(always)]
-fn only_item<S: Shape>(value: S::Value) -> S::Item {
-    S::into_items(value).into_iter().next().expect("the shape has exactly one item")
 }

@@ -36,8 +36,8 @@ use crate::{Context, Error};
 
 /// Starts a call on one segment.
 pub(crate) type SegmentCall<I, O> = Arc<dyn Fn(&I, Context) -> StartedCall<O> + Send + Sync>;
-/// A function of a whole batch. Its second argument says whether [`AppliedBatch::sources`] is wanted.
-type ApplyToBatch<I, O> = Box<dyn Fn(Vec<Item<I>>, bool) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync>;
+/// A function of a whole batch.
+type ApplyToBatch<I, O> = Box<dyn Fn(Vec<Item<I>>) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync>;
 
 /// A call that has not been polled yet.
 pub(crate) struct StartedCall<O> {
@@ -91,7 +91,7 @@ pub(crate) fn bulk_results_problem(id: &str) -> String {
 /// The outputs of a function that took a whole batch.
 pub(crate) struct AppliedBatch<O> {
     pub items: Vec<Item<O>>,
-    /// For each output, the index of its segment. It is `None` if that is not wanted, or the two are one to one.
+    /// For each output, the index of its segment. It is `None` if the two are one to one.
     pub sources: Option<Vec<u32>>,
     /// How many segments had no output.
     pub filtered: usize,
@@ -109,14 +109,14 @@ pub(crate) enum TaskFunction<I, O> {
 
 impl<I, O> TaskFunction<I, O> {
     pub fn map(map: impl Fn(I) -> O + Send + Sync + 'static) -> Self {
-        Self::whole_batch(move |batch, _| {
+        Self::whole_batch(move |batch| {
             let items = batch.into_iter().map(|Item { origin, value }| Item { origin, value: map(value) }).collect();
             Ok(AppliedBatch { items, sources: None, filtered: 0 })
         })
     }
 
     pub fn whole_batch(
-        apply: impl Fn(Vec<Item<I>>, bool) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync + 'static,
+        apply: impl Fn(Vec<Item<I>>) -> Result<AppliedBatch<O>, SegmentError> + Send + Sync + 'static,
     ) -> Self {
         Self::WholeBatch(Box::new(apply))
     }
@@ -126,25 +126,28 @@ impl<T> TaskFunction<T, T> {
     pub const IDENTITY: Self = Self::Identity(|batch| batch);
 
     pub fn filter(test: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        Self::whole_batch(move |mut items, wants_sources| {
-            let len = items.len();
-            let mut sources = wants_sources.then(|| Vec::with_capacity(len));
-            if let Some(sources) = &mut sources {
-                let mut index = 0;
-                items.retain(|item| {
-                    let is_kept = test(&item.value);
-                    if is_kept {
-                        sources.push(index);
-                    }
-                    index += 1;
-                    is_kept
-                });
-            } else {
-                items.retain(|item| test(&item.value));
-            }
-            Ok(AppliedBatch { filtered: len - items.len(), items, sources })
-        })
+        Self::whole_batch(move |batch| retain(batch, |segment| Ok(test(segment))))
     }
+}
+
+/// Keeps the segments that pass the test. The loop has no branch on the result, which a processor could not predict.
+#[inline]
+pub(crate) fn retain<T>(
+    mut items: Vec<Item<T>>,
+    test: impl Fn(&T) -> Result<bool, Error>,
+) -> Result<AppliedBatch<T>, SegmentError> {
+    let len = items.len();
+    let mut sources = vec![0; len];
+    let mut kept = 0;
+    for index in 0..len {
+        let is_kept = test(&items[index].value).map_err(|error| (Some(items[index].origin), error))?;
+        items.swap(kept, index);
+        sources[kept] = index as u32;
+        kept += usize::from(is_kept);
+    }
+    items.truncate(kept);
+    sources.truncate(kept);
+    Ok(AppliedBatch { items, sources: Some(sources), filtered: len - kept })
 }
 
 /// Calls `each` on every segment in turn, to add that segment's outputs, and records which segment each came from.

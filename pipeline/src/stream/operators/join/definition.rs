@@ -194,6 +194,11 @@ impl JoinSpan {
         self.delay.map_or(Point::ZERO, Distance::length)
     }
 
+    /// Returns how far the time of a result's side can be behind the greatest that the join has sent of that side.
+    pub fn disorder(&self) -> Point {
+        self.before.length() + self.after.length() + self.delay_length()
+    }
+
     /// Returns how far ahead of the wall clock a time may be and still move the watermark, if that has a bound.
     pub fn effective_max_ahead(&self) -> Option<Duration> {
         self.max_ahead.or(self.is_by_time().then_some(DEFAULT_MAX_AHEAD)).filter(|&bound| bound != Duration::MAX)

@@ -75,7 +75,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> WindowParts<T, K, A> {
         });
         Box::new(WindowOperator {
             state: WindowState::new(spec, self.key, self.aggregation, self.triggers, sources),
-            outlets: self.ports.iter().map(|port| port.open(message_size)).collect(),
+            outlets: self.ports.iter().map(|port| port.open(message_size).for_bursts()).collect(),
             timers: timers.collect(),
             skipped: 0,
             fired: 0,

@@ -121,6 +121,7 @@ impl<'a> RunLauncher<'a> {
             is_paused: partition.is_paused.clone(),
             outbox: Arc::new(Outbox::new(start.store.is_some(), start.store.and_then(CheckpointStore::scope))),
             monitor: monitor.clone(),
+            spare_records: Arc::default(),
         });
         let sequencer = Arc::new(Mutex::new(Sequencer {
             position: start.position,
@@ -182,6 +183,7 @@ impl<'a> RunLauncher<'a> {
             partitions: self.partition.partitions,
             is_shared: self.partition.is_shared,
             parsing_threads: self.parsing_threads(),
+            spare_records: self.shared.spare_records.clone(),
             outbox: self.shared.outbox.clone(),
             monitor: self.shared.monitor.clone(),
             lacks_keys: Arc::new(Once::new()),

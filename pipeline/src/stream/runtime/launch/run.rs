@@ -11,7 +11,7 @@ use super::task::PreparedTask;
 use super::workflow::WorkflowParts;
 use crate::Error;
 use crate::stream::checkpoint::CheckpointReader;
-use crate::stream::graph::{Graph, TaskSpec};
+use crate::stream::graph::{Graph, TaskSpec, set_delays_after_joins};
 use crate::stream::model::StreamError;
 use crate::stream::observe::{Counts, Ending, Monitor};
 use crate::stream::runtime::resume::{Manifest, SavedState};
@@ -26,6 +26,7 @@ pub async fn run_partition(
 ) -> Result<Ending, StreamError> {
     workflow.start_monitor();
     let WorkflowParts { mut graph, task_parts, dead_letter_edges, monitor, .. } = workflow;
+    set_delays_after_joins(&mut graph);
     let (mut store, restored) = partition.state.take().unzip();
     let restored = restored.unwrap_or_default();
     let is_resumed = !restored.is_empty();

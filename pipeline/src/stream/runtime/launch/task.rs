@@ -141,7 +141,6 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
             upstream: if is_replayed { self.upstream } else { Vec::new() },
             pool: pool.clone(),
             input_pools: launcher.input_pools.clone(),
-            wants_sources: !spec.windows.is_empty(),
             nanos_per_segment: AtomicU64::new(u64::MAX),
             rejected: Mutex::default(),
             passes_segment_ids: is_sink && (assignment.is_shared || assignment.has_checkpoints()),

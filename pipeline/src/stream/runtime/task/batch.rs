@@ -84,7 +84,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
         if let Some(windows) = &mut self.windows {
             windows.send(frontier).await.map_err(|error| pool.failure(error, None))?;
         }
-        if self.worker.router.is_empty() {
+        if self.worker.router.is_empty() && self.outputs.edges.is_empty() {
+            pool.shared.spare_records.offer(output.items);
+        } else if self.worker.router.is_empty() {
             self.outputs.send(output.items, frontier).await;
         } else {
             let by_edge = self.worker.router.distribute(output.items, &output.decisions, &mut output.counts);

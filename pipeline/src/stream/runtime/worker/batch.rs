@@ -168,17 +168,17 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
                     locked_peers.push(self.pool.lock_peer(peer).await);
                 }
             }
-            self.apply(batch, self.wants_sources)?
+            self.apply(batch)?
         };
         Ok(applied.into())
     }
 
     /// Calls the closure on this thread.
-    fn apply(&self, batch: Vec<Item<I>>, wants_sources: bool) -> Result<AppliedBatch<O>, EarlyExit> {
+    fn apply(&self, batch: Vec<Item<I>>) -> Result<AppliedBatch<O>, EarlyExit> {
         let TaskFunction::WholeBatch(apply) = &self.function else { return Err(EarlyExit::Abandoned) };
         let start = Instant::now();
         let len = batch.len();
-        let applied = catch(|| Ok(apply(batch, wants_sources))).unwrap_or_else(|panic| Err((None, panic)));
+        let applied = catch(|| Ok(apply(batch))).unwrap_or_else(|panic| Err((None, panic)));
         self.note_time(start, len);
         applied.map_err(|(origin, error)| self.pool.failure(error, origin))
     }
@@ -197,7 +197,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             async move {
                 let _peer = worker.pool.lock_peer(peer).await;
                 let (indexes, segments): (Vec<u32>, _) = share.into_iter().unzip();
-                let applied = worker.apply(segments, true)?;
+                let applied = worker.apply(segments)?;
                 let sources = match applied.sources {
                     Some(in_share) => in_share.into_iter().map(|source| indexes[source as usize]).collect(),
                     None => indexes,

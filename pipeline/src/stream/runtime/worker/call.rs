@@ -134,7 +134,7 @@ impl<I: Segment, O: Segment> TaskWorker<I, O> {
             }
             TaskFunction::Identity(same) => Ok(same(vec![item.clone()])),
             TaskFunction::WholeBatch(apply) => {
-                catch(|| apply(vec![item.clone()], false).map(|applied| applied.items).map_err(|(_, error)| error))
+                catch(|| apply(vec![item.clone()]).map(|applied| applied.items).map_err(|(_, error)| error))
             }
         };
         items.map(|items| items.into_iter().map(|item| item.value).collect()).into()

@@ -69,8 +69,6 @@ pub struct TaskWorker<I, O> {
     pub pool: Arc<WorkerPool>,
     /// The pool of each input, whose hooks are told of replays.
     pub input_pools: Arc<[Arc<WorkerPool>]>,
-    /// Whether the task's windows need to know which segment each output came of.
-    pub wants_sources: bool,
     /// How long the function took for each segment of the last batch. It starts at the maximum, so that a function of
     /// unknown speed is spawned.
     pub nanos_per_segment: AtomicU64,

@@ -34,16 +34,29 @@ pub(super) enum FileEvent {
 }
 
 /// Sends the text of a file or pipe that is read once.
-pub(super) fn send_text(mut text: impl Read, sender: &FileEventSender) {
+///
+/// The chunks of a stored file end with a line where they can, so that the parser has nothing left over and need not
+/// copy the next chunk. A pipe's text is never held back.
+pub(super) fn send_text(mut text: impl Read, is_stored: bool, sender: &FileEventSender) {
+    let send = |text: &[u8]| sender.blocking_send(Ok(FileEvent::Text(0, text.to_vec()))).is_ok();
     let mut buffer = vec![0; CHUNK_BYTES];
-    loop {
-        let read = text.read(&mut buffer);
-        if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {
-            continue;
-        }
-        let is_last = !matches!(read, Ok(1..));
-        if sender.blocking_send(read.map(|len| FileEvent::Text(0, buffer[..len].to_vec()))).is_err() || is_last {
+    let mut held = 0;
+    let end = loop {
+        let len = match text.read(&mut buffer[held..]) {
+            Ok(0) => break Ok(FileEvent::Text(0, Vec::new())),
+            Ok(read) => held + read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => break Err(error),
+        };
+        let last_break = memchr::memrchr(b'\n', &buffer[..len]).filter(|_| is_stored);
+        let sent = last_break.map_or(len, |last_break| last_break + 1);
+        if !send(&buffer[..sent]) {
             return;
         }
+        buffer.copy_within(sent..len, 0);
+        held = len - sent;
+    };
+    if held == 0 || send(&buffer[..held]) {
+        drop(sender.blocking_send(end));
     }
 }

@@ -146,8 +146,8 @@ impl<T> FileInput<T> {
         };
         let text = Reader::new(bytes, options)?.take_text();
         let (sender, events) = mpsc::channel(2);
-        thread::spawn(move || event::send_text(text, &sender));
         let source = if self.is_pipe() { SourceKind::Pipe } else { SourceKind::Stored };
+        thread::spawn(move || event::send_text(text, source == SourceKind::Stored, &sender));
         Ok(RecordReader::new(source, settings, bookmark, events))
     }
 }

@@ -13,7 +13,7 @@ use super::event::{FileEvent, FileKey};
 use super::messages::changed_file_message;
 use crate::Error;
 use crate::query::FieldWatch;
-use crate::records::{Options, Reader, Record, RecordError, Value};
+use crate::records::{Options, Reader, RecordError, Value};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::{Batch, Supply};
 use crate::stream::model::Segment;
@@ -138,6 +138,7 @@ impl RecordReader {
     async fn fill<T: Segment + DeserializeOwned>(&mut self, batch: &mut Batch<T>) -> Result<Supply, Error> {
         // The room may be huge, so at most 4096 records are allocated in advance.
         batch.items.reserve(batch.room().min(1 << 12));
+        batch.lines.reserve(batch.room().min(1 << 12));
         loop {
             self.take_records(batch)?;
             let is_drained =
@@ -176,7 +177,7 @@ impl RecordReader {
     /// empty.
     fn apply<T>(&mut self, event: FileEvent, batch: &mut Batch<T>) -> Result<Option<Supply>, Error> {
         match event {
-            FileEvent::Text(key, text) => self.feed(key, &text)?,
+            FileEvent::Text(key, text) => self.feed(key, text)?,
             FileEvent::Marker(key, marker) => {
                 let file = self.files.entry(key).or_default();
                 file.bookmark.marker = marker;
@@ -205,7 +206,7 @@ impl RecordReader {
     }
 
     /// Passes text to the parser of its file.
-    fn feed(&mut self, key: FileKey, text: &[u8]) -> Result<(), Error> {
+    fn feed(&mut self, key: FileKey, text: Vec<u8>) -> Result<(), Error> {
         let file = self.files.entry(key).or_default();
         let reader = match &mut file.reader {
             Some(reader) => reader,
@@ -215,14 +216,14 @@ impl RecordReader {
                 file.reader.insert(Reader::of_stored(io::empty(), self.settings.options.clone(), threads)?)
             }
         };
-        reader.feed(text);
         self.current = key;
         file.is_at_end = text.is_empty();
         let has_checkpoints = self.settings.assignment.as_ref().is_none_or(Assignment::has_checkpoints);
         if self.source != SourceKind::Followed && has_checkpoints {
             self.text_len += text.len() as u64;
-            self.text_crc.update(text);
+            self.text_crc.update(&text);
         }
+        reader.feed(text);
         Ok(())
     }
 
@@ -235,21 +236,29 @@ impl RecordReader {
         if *count > SAMPLE_RECORDS && self.settings.is_narrowed {
             reader.narrow();
         }
+        let pool = self.settings.assignment.as_ref().map(|assignment| &assignment.spare_records);
+        let mut spare_records = pool.map(|pool| pool.take()).unwrap_or_default();
         let count_before = *count;
+        let mut record = Value::Null;
         while batch.room() > 0 {
-            let Some(record) = reader.next_ready() else { break };
+            if record.is_null()
+                && let Some(spare) = spare_records.pop()
+            {
+                record = spare.value;
+            }
+            let Some(read) = reader.read_ready(&mut record) else { break };
             *count += 1;
-            if let Ok(record) = &record {
-                self.watch.see(&record.value);
+            if read.is_ok() {
+                self.watch.see(&record);
                 if *count == 1 {
-                    bookmark.first_record = Some(checksum(&record.value));
+                    bookmark.first_record = Some(checksum(&record));
                 }
             }
-            let (line, text, reason) = match record {
+            let (line, text, reason) = match read {
                 Ok(_) if *count <= bookmark.records => continue,
-                Ok(Record { value, line }) => {
+                Ok(line) => {
                     batch.lines.push(line);
-                    batch.push_record(value, |reason| reason);
+                    batch.push_record(&mut record, |reason| reason);
                     continue;
                 }
                 Err(RecordError::Invalid { line, reason, text }) => (line, text, reason),
@@ -263,6 +272,9 @@ impl RecordReader {
                 batch.lines.push(line);
                 batch.reject(text, reason);
             }
+        }
+        if let Some(pool) = pool {
+            pool.offer(spare_records);
         }
         self.count += *count - count_before;
         bookmark.records = bookmark.records.max(*count);

@@ -85,7 +85,7 @@ impl<T> Trigger<T> {
     }
 
     /// Holds this trigger's watermark back by `delay`, to wait for segments that are out of order. The default is no
-    /// delay.
+    /// delay, or after an interval join the delay that covers the disorder of its results.
     pub fn delay(mut self, delay: impl Into<Distance>) -> Self {
         self.spec.delay = Some(delay.into());
         self

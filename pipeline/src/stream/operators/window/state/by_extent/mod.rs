@@ -91,9 +91,7 @@ impl<K: Key, S> ExtentTables<K, S> {
     pub fn prefetch<T>(&self, span: GridSpan, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
         let table = if self.uses_panes { self.panes.tables.get(span.from) } else { self.extents.get(span.first) };
         if let Some(table) = table {
-            let rows = &mut [None; PREFETCHED_KEYS][..block.len()];
-            table.groups.find_most(|place| batch.group(block.start + place), rows);
-            std::hint::black_box(rows);
+            table.groups.prefetch(block.map(|index| batch.group(index)));
         }
     }
 
@@ -126,31 +124,18 @@ impl<K: Key, S> ExtentTables<K, S> {
         if !is_pane && span.first != span.last {
             return Ok(());
         }
+        let mut fits = |segment: &T| !A::CHECKS_STATE || !is_pane || self.combined.add_if_it_fits(aggregation, segment);
         let added = tables.change(id, |table| {
             if table.first_due <= watermark.greatest {
                 return Ok(());
             }
-            let mut rows = [None; PREFETCHED_KEYS];
             // A run may end at any segment, so its blocks start short.
             let mut block_len = 8;
             loop {
                 let block = run.next_block(block_len);
-                let rows = &mut rows[..block.len()];
-                table.groups.find_most(|place| run.batch.group(block.start + place), rows);
-                for (index, &row) in block.clone().zip(&*rows) {
-                    let segment = &run.batch.items[index].value;
-                    let add = |state: &mut S| aggregation.add_if_taken(state, segment);
-                    let is_added = match row {
-                        _ if A::CHECKS_STATE && is_pane && !self.combined.add_if_it_fits(aggregation, segment) => {
-                            Ok(false)
-                        }
-                        Some(row) => table.update_row(row, add),
-                        None => table.update(run.batch.group(index), || aggregation.start(), add),
-                    };
-                    if !matches!(is_added, Ok(true)) {
-                        run.stop_at(index);
-                        return is_added.map(drop);
-                    }
+                if let Some((index, stop)) = table.add_block(aggregation, run.batch, block.clone(), &mut fits) {
+                    run.stop_at(index);
+                    return stop;
                 }
                 run.finish_block(block.end);
                 if block.len() < block_len {
