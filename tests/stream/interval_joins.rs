@@ -133,14 +133,18 @@ async fn firings_are_joined_with_the_segments_that_they_came_of() {
 }
 
 #[tokio::test]
-async fn a_window_after_the_join_has_no_late_segments_with_the_documented_delay() {
+async fn a_window_after_the_join_has_no_late_segments_by_default() {
     let flow = Workflow::new("window");
     let input = |name, step| flow.input(name, from_iter((0..9000).step_by(step).map(|time| (time % 3, time))));
     let joined = input("a", 1).merge(&input("b", 7)).interval_join("join", &input("c", 5), within(6).drop_unmatched());
     let window = joined.window(Window::fixed("w", |pair: &Pair| pair.0, 10), count());
-    let firings = collect("firings", &window.trigger(Trigger::watermark().delay(12).discarding()));
+    let firings = collect("firings", &window.trigger(Trigger::watermark().discarding()));
+    let other_window = joined.window(Window::fixed("no delay", |pair: &Pair| pair.0, 10), count());
+    let eager = collect("eager", &other_window.trigger(Trigger::watermark().delay(0)));
     let summary = flow.run().await.unwrap();
-    assert_eq!((summary["join"].late, firings.all().len()), (0, 900));
+    assert_eq!(firings.all().len(), 900);
+    assert!(firings.all().iter().all(|firing| !firing.late));
+    assert!(eager.all().iter().any(|firing| firing.late));
     assert_eq!(firings.all().iter().map(|firing| firing.value).sum::<u64>(), summary["join"].joined);
 }
 

@@ -1,5 +1,6 @@
 //! Sliding windows whose extents share panes. The model tests check their firings.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -80,4 +81,56 @@ async fn a_currency_is_rejected_if_another_pane_of_its_extents_has_a_different_o
     };
     assert_eq!(field("out.jsonl", |firing| firing["value"].to_string()), ["1", "3", "10", "8"]);
     assert_eq!(field("dead.jsonl", |dead| dead["segment"]["t"].to_string()), ["12", "13"]);
+}
+
+/// The extents of `last` cannot share panes. Some records have a currency, and some come out of order.
+#[tokio::test]
+async fn a_record_enters_all_of_its_separate_extents_or_none() {
+    let flow = format!(
+        r#"workflow = []
+        dead-letter = "dead"
+        triggers = [{{ window-id = "w", on = "watermark", refinement = "discarding", delay = 100, sync = "out" }}]
+        {IN_AND_OUT}{DEAD}
+        [[windows]]
+        id = "w"
+        task = "in"
+        type = "sliding"
+        window-key = "t"
+        range = 30
+        slide = 10
+        aggregation = {{ total = ["sum", "n"], last = ["last", "id"] }}"#
+    );
+    let mut input = String::new();
+    let mut extents = BTreeMap::<u64, (&str, u64, u64)>::new();
+    let mut rejected = Vec::new();
+    for id in 0..3000u64 {
+        let time = id / 4 + if id % 97 == 0 { 25 } else { 0 };
+        let currency = if id % 211 == 0 {
+            "€"
+        } else if id % 50 < 2 {
+            "$"
+        } else {
+            ""
+        };
+        input += &format!(r#"{{"id":{id},"t":{time},"n":"{currency}1"}} "#);
+        let uppers = [10, 20, 30].map(|after| time / 10 * 10 + after);
+        let conflicts = |upper| extents.get(upper).is_some_and(|held| !held.0.is_empty() && held.0 != currency);
+        if !currency.is_empty() && uppers.iter().any(conflicts) {
+            rejected.push(id);
+            continue;
+        }
+        for upper in uppers {
+            let extent = extents.entry(upper).or_default();
+            *extent = (extent.0.max(currency), extent.1 + 1, id);
+        }
+    }
+    let folder = Folder::new(&flow, input.trim_end());
+    folder.run(&Registry::default()).await.unwrap();
+
+    let fired = values(&folder.text("out.jsonl"));
+    let expected = extents.values().map(|(_, total, last)| format!(r#"{{"total":{total},"last":{last}}}"#));
+    assert_eq!(Vec::from_iter(fired.iter().map(|firing| firing["value"].to_string())), Vec::from_iter(expected));
+    let dead = values(&folder.text("dead.jsonl"));
+    assert_eq!(Vec::from_iter(dead.iter().map(|dead| dead["segment"]["id"].to::<u64>().unwrap())), rejected);
+    assert!(!rejected.is_empty());
 }

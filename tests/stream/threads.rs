@@ -7,8 +7,9 @@ use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use pipeline::prelude::*;
+use pipeline::stream::aggregation::conj;
 use pipeline::stream::plugin::from_iter;
-use pipeline::stream::{Registry, Segments, Task, Workflow};
+use pipeline::stream::{Registry, Segments, Task, Trigger, Window, Workflow};
 
 use crate::support::*;
 
@@ -137,4 +138,41 @@ async fn the_results_are_the_same_for_any_threads_and_when_a_state_resumes_with_
     let lines = values(&results[0].1).into_iter().map(|dead| dead["at"]["line"].to::<u64>().unwrap());
     assert_eq!(Vec::from_iter(lines), invalid);
     assert!(results.iter().all(|result| *result == results[0]));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_window_over_plain_data_gets_its_segments_in_order_on_any_threads() {
+    let flow = Workflow::new("threads").threads(4);
+    let window = flow
+        .input("in", from_iter(0..300_000u64))
+        .filter("even", |number| number % 2 == 0)
+        .group_by(|number| number % 3000)
+        .window(Window::fixed("w", |number: &u64| *number, 30_000), conj());
+    let firings = collect("out", &window.trigger(Trigger::watermark().discarding()));
+    flow.run().await.unwrap();
+    let firsts = (0..300_000).step_by(30_000).flat_map(|lower| (lower..lower + 3000).step_by(2));
+    let expected = firsts.map(|first| Vec::from_iter((0..10).map(|nth| first + nth * 3000)));
+    assert!(firings.all().into_iter().map(|firing| firing.value).eq(expected));
+}
+
+/// An input writes its records over those that the window has finished with.
+#[tokio::test]
+async fn no_field_of_an_earlier_record_shows_in_a_later_one() {
+    let flow = format!(
+        r#"workflow = []
+        windows = [{{ id = "w", task = "in", type = "global", aggregation = "conj" }}]
+        triggers = [{{ window-id = "w", on = "segment", threshold = 1, refinement = "discarding", sync = "out" }}]
+        {IN_AND_OUT}"#
+    );
+    let record = |n: usize| match n * n % 7 {
+        0 => format!(r#"{{"a":{n},"b":"{}"}}"#, "x".repeat(n % 90)),
+        1 => format!(r#"{{"a":"{n}","b":[{n}]}}"#),
+        2 => format!(r#"{{"b":{n}}}"#),
+        _ => n.to_string(),
+    };
+    let records = Vec::from_iter((0..6000).map(record));
+    let folder = Folder::new(&flow, &records.join(" "));
+    folder.run(&Registry::default()).await.unwrap();
+    let fired = values(&folder.text("out.jsonl"));
+    assert_eq!(Vec::from_iter(fired.iter().map(|firing| firing["value"][0].to_string())), records);
 }

@@ -143,10 +143,14 @@ def million_groups():
     print("a million live groups:", figures.format(*medians(rounds)))
 
 
-def main(names):
+def prepare():
     if not (WORK / "packages").exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--target", WORK / "packages", "duckdb==2.0.1"], check=True)
     subprocess.run(["cargo", "build", "-q", "--release", "-p", "annotated-pipeline", "--features", "cli"], cwd=ROOT, check=True)
+
+
+def main(names):
+    prepare()
     for name in names or [*WORKLOADS, "csv", "small", "large", "million"]:
         if name == "million":
             million_groups()

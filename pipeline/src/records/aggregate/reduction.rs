@@ -38,12 +38,12 @@ pub struct Sum;
 impl<N: Operand> Reduction<N> for Sum {
     type State = N::Total;
 
-    #[inline]
+    #[inline(always)]
     fn single(amount: N) -> N::Total {
         amount.into_total()
     }
 
-    #[inline]
+    #[inline(always)]
     fn merge(&self, earlier: &mut N::Total, later: N::Total) -> Result<(), ArithmeticError> {
         N::add_total(earlier, later)
     }

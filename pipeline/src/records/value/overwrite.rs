@@ -29,7 +29,7 @@ impl Value {
 
     /// Does what an assignment does. It is faster if the old value owns no memory, as it then calls no destructor.
     #[inline(always)]
-    pub(in crate::records) fn set(&mut self, new: Self) {
+    pub(crate) fn set(&mut self, new: Self) {
         if matches!(self, Self::Null | Self::Bool(_) | Self::Number(_)) {
             mem::forget(mem::replace(self, new));
         } else {

@@ -61,7 +61,7 @@ impl<I: Segment, O: Segment> Task<I, O> {
         locked.task_parts.push(Box::new(parts.clone()));
         locked.queue_lengths.push(queue_length);
         drop(locked);
-        Self { outputs, index, parts, grouping: Arc::default() }.with_grouping(Grouping::by(|_| Ok(())))
+        Self { outputs, index, parts, grouping: Arc::default() }.with_grouping(Grouping::by(Arc::new(|_: &I| Ok(()))))
     }
 
     /// Groups the task's incoming segments by a key. Each group gets one peer, and extents of its own in each window.
@@ -87,7 +87,7 @@ impl<I: Segment, O: Segment> Task<I, O> {
             parts.hasher = Some(Arc::new(move |segment| key_for_hash(segment).map(|key| hasher.hash_one(key))));
             is_too_late.then_some("it is grouped after it has a window or a grouping")
         });
-        task.with_grouping(Grouping::by(move |segment| key(segment)))
+        task.with_grouping(Grouping::by(key))
     }
 
     /// Replaces the task's grouping, and returns a handle with the new type of key.

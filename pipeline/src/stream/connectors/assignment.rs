@@ -27,6 +27,8 @@ pub struct Assignment {
     pub partitions: u32,
     /// Whether other runs write to the same outputs, or may do so in this one's place.
     pub is_shared: bool,
+    /// How many inputs the workflow has.
+    pub(crate) inputs: usize,
     /// How many threads an input may use to parse its records.
     pub(crate) parsing_threads: usize,
     pub(crate) spare_records: Arc<SpareRecords>,

@@ -45,6 +45,7 @@ impl Point {
     }
 
     /// Returns the point as a number: an exact integer if it is whole and fits 64 bits, and otherwise the nearest float.
+    #[inline]
     pub fn number(self) -> Number {
         // Dividing 128 bits is slow, and most bounds are modest whole numbers.
         // So a float guesses the whole number from the bits above the lowest 50, and a multiplication checks the guess.
@@ -52,6 +53,11 @@ impl Point {
         if i128::from(guess) * ONE == self.units() {
             return guess.into();
         }
+        self.large_or_fractional_number()
+    }
+
+    #[inline(never)]
+    fn large_or_fractional_number(self) -> Number {
         let units = self.units();
         let whole = units / ONE;
         if whole * ONE == units {

@@ -2,15 +2,40 @@
 //!
 //! A batch is scattered over the cache of the core that made it, and fetching it from there costs another core about as
 //! much as parsing it did. So the tasks follow each batch to its thread, while the sender goes on with the next batch on
-//! any thread that is free. A waker takes no arguments, so the wish is left in a thread-local while the waker is called.
+//! any thread that is free. Plain data moves cheaply, so a task that keeps state over such data has a [`HomeThread`]
+//! instead. A waker takes no arguments, so the wish is left in a thread-local while the waker is called.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::mem;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-/// The number of one of the threads that poll a run's futures.
+/// The number of one of the threads that poll a run's futures. The run's own threads are numbered from 1.
 pub type ThreadNumber = usize;
+
+/// The number of the tokio task that polls the futures while the run has no threads of its own.
+pub const RUNTIME: ThreadNumber = 0;
+
+/// The thread on which a task stays, if that is one of the run's own.
+#[derive(Default)]
+pub struct HomeThread(AtomicUsize);
+
+impl HomeThread {
+    pub fn get(&self) -> Option<ThreadNumber> {
+        Some(self.0.load(Relaxed)).filter(|&thread| thread != RUNTIME)
+    }
+
+    /// Chooses the calling thread.
+    pub fn settle(&self) {
+        let thread = current_thread().unwrap_or(RUNTIME);
+        // Without a store, the senders keep the value in their caches.
+        if self.0.load(Relaxed) != thread {
+            self.0.store(thread, Relaxed);
+        }
+    }
+}
 
 thread_local! {
     static CURRENT: Cell<Option<ThreadNumber>> = const { Cell::new(None) };

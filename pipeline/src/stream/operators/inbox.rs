@@ -1,5 +1,6 @@
 //! The receiving end of a task's edges, which merges them into input order.
 
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use futures_util::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::affinity::{ThreadNumber, continue_on, current_thread, waking_on};
+use super::affinity::{HomeThread, ThreadNumber, continue_on, current_thread, waking_on};
 use super::edge::{Edge, EdgeMessage, JoinSide, Traffic, Transfer};
 use super::merger::Merger;
 use super::schedule::Schedule;
@@ -35,6 +36,7 @@ pub struct Inlet<T> {
     sender: mpsc::UnboundedSender<(Envelope<T>, OwnedSemaphorePermit)>,
     room: Arc<Semaphore>,
     edge_count: AtomicUsize,
+    home: Arc<HomeThread>,
     queued: Arc<AtomicU64>,
 }
 
@@ -43,8 +45,10 @@ impl<T: Segment> Inlet<T> {
     pub fn new(task: usize, queued: Arc<AtomicU64>) -> (Self, Inbox<T>) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(PERMITS as usize));
-        let inlet = Self { task, sender, room, edge_count: AtomicUsize::new(0), queued: queued.clone() };
-        (inlet, Inbox { receiver, queued, received: None, merger: None })
+        let home = Arc::<HomeThread>::default();
+        let inlet =
+            Self { task, sender, room, edge_count: AtomicUsize::new(0), home: home.clone(), queued: queued.clone() };
+        (inlet, Inbox { receiver, queued, home, stays_on_one_thread: false, received: None, merger: None })
     }
 
     /// Creates both ends for the same task, for segments of another type.
@@ -55,21 +59,21 @@ impl<T: Segment> Inlet<T> {
     /// Creates an edge with a lane of its own in the inbox.
     pub fn edge(&self) -> Edge<T> {
         let (sender, room, queued) = (self.sender.clone(), self.room.clone(), self.queued.clone());
+        let home = self.home.clone();
         let lane = self.edge_count.fetch_add(1, Relaxed);
         let deliver = move |message: Transfer<T>, traffic| -> BoxFuture<'static, ()> {
             let len = message.len();
             queued.fetch_add(len as u64, Relaxed);
-            let thread = current_thread().filter(|_| len >= LARGE_MESSAGE);
-            let permits = match traffic {
-                Traffic::Steady => PERMITS / 2,
-                Traffic::Bursts => 1,
+            let (permits, thread) = match traffic {
+                Traffic::Steady => (PERMITS / 2, home.get().or(current_thread()).filter(|_| len >= LARGE_MESSAGE)),
+                Traffic::Bursts => (1, None),
             };
             let (sender, room) = (sender.clone(), room.clone());
             Box::pin(async move {
                 let permit = room.acquire_many_owned(permits).await.expect("nothing closes the semaphore");
                 // Sending fails only to a task that has failed, and then the run is about to end.
                 waking_on(thread, || drop(sender.send((Envelope { lane, thread, message }, permit))));
-                if thread.is_some() {
+                if thread.is_some() && thread == current_thread() {
                     continue_on(None).await;
                 }
             })
@@ -82,6 +86,8 @@ impl<T: Segment> Inlet<T> {
 pub struct Inbox<T> {
     receiver: mpsc::UnboundedReceiver<(Envelope<T>, OwnedSemaphorePermit)>,
     pub queued: Arc<AtomicU64>,
+    home: Arc<HomeThread>,
+    stays_on_one_thread: bool,
     /// The message for which the task is moving to another thread.
     received: Option<Envelope<T>>,
     /// Orders the messages of several edges. A task with one edge needs none.
@@ -103,6 +109,12 @@ impl<T> Inbox<T> {
         let mut merger = Merger::new(setup.schedule, setup.position);
         merger.record_sides(&setup.side_of_edge);
         self.merger = Some(merger);
+    }
+
+    /// Notes that the task has state. If its segments are plain data, those cost less to move to another core than the
+    /// state does, so the task stays on one thread.
+    pub fn note_state(&mut self) {
+        self.stays_on_one_thread = !mem::needs_drop::<T>();
     }
 
     /// Takes the sides of the next `count` segments. There are none unless the edges have sides.
@@ -138,6 +150,9 @@ impl<T> Inbox<T> {
             if thread.is_some() && thread != current_thread() {
                 continue_on(thread).await;
             }
+        }
+        if self.stays_on_one_thread && self.received.as_ref().is_some_and(|next| next.message.len() >= LARGE_MESSAGE) {
+            self.home.settle();
         }
         self.received.take()
     }

@@ -113,7 +113,11 @@ fn one_quantile(shares: Vec<Share>, field: String) -> Box<dyn JsonAggregation> {
 
 /// Returns a function that reads the amount in a field.
 fn amount_in(field: String) -> impl Fn(&Value) -> Result<Option<ExactAmount>, String> {
-    move |segment| read_field(segment, &field, Value::to_amount)
+    #[inline(always)]
+    move |segment| match segment.at(&field) {
+        Value::Number(number) => Ok(Some((*number).into())),
+        _ => read_field(segment, &field, Value::to_amount),
+    }
 }
 
 /// Returns a function that reads the number or time in a field.

@@ -224,7 +224,11 @@ impl Loader<'_> {
         if let Some(fields) = KeyFields::from_node(entry.get("group-by-key")).or(pair_key) {
             field_use.incoming.add(&fields.names, false);
             let task = task.change(|spec, _| spec.group_fields = Some(fields.names.clone()));
-            return task.try_group_by(fields.label(), move |segment| Ok(fields.group_of(segment)));
+            return task.try_group_by(
+                fields.label(),
+                #[inline(always)]
+                move |segment| Ok(fields.group_of(segment)),
+            );
         }
         let Some(name) = entry.get("group-by-fn").text() else { return Self::ungrouped(task) };
         let function = self.synchronous_step(entry.get("group-by-fn"), name);

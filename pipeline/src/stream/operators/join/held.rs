@@ -1,19 +1,18 @@
 //! The segments that one side of an interval join holds, indexed by key and time.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 
+use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::ranks::{Rank, RankedSlots};
 use crate::Error;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, Slot, StateTable};
 use crate::stream::model::{Key, Point};
-
-/// A segment's time, and then its number in the order of arrival at the join. No two segments have the same rank.
-pub(super) type Rank = (Point, u64);
 
 /// A segment that may still get partners.
 #[derive(Serialize, Deserialize)]
@@ -29,15 +28,14 @@ pub(super) struct HeldSegment<K, T> {
 pub(super) struct HeldSegments<K, T> {
     /// The segments by their numbers.
     table: StateTable<u64, HeldSegment<K, T>>,
-    /// The slot of each segment that has a key, by the hash of that key and the segment's rank. One tree for all keys
-    /// needs no allocation for each key, and finds the partners of a segment without a look at any other.
-    index: BTreeMap<(u64, Rank), Slot>,
+    /// The slots of the segments that have a key, by the hash of that key.
+    index: HashMap<u64, RankedSlots>,
     hasher: RandomState,
 }
 
 impl<K: Key, T: Serialize + DeserializeOwned> HeldSegments<K, T> {
     pub fn new() -> Self {
-        Self { table: StateTable::default(), index: BTreeMap::new(), hasher: RandomState::default() }
+        Self { table: StateTable::default(), index: HashMap::default(), hasher: RandomState::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -56,16 +54,21 @@ impl<K: Key, T: Serialize + DeserializeOwned> HeldSegments<K, T> {
     pub fn insert(&mut self, number: u64, held: HeldSegment<K, T>) -> Slot {
         let place = held.key.as_ref().map(|key| (self.hasher.hash_one(key), (held.time, number)));
         let slot = self.table.insert(number, held);
-        if let Some(place) = place {
-            self.index.insert(place, slot);
+        if let Some((hash, rank)) = place {
+            self.index.entry(hash).or_default().insert(rank, slot);
         }
         slot
     }
 
     pub fn remove(&mut self, slot: Slot) -> Option<HeldSegment<K, T>> {
         let (&number, held) = self.table.get(slot)?;
-        if let Some(key) = &held.key {
-            self.index.remove(&(self.hasher.hash_one(key), (held.time, number)));
+        if let Some(key) = &held.key
+            && let Entry::Occupied(mut slots) = self.index.entry(self.hasher.hash_one(key))
+        {
+            slots.get_mut().remove((held.time, number));
+            if slots.get().is_empty() {
+                slots.remove();
+            }
         }
         self.table.remove(slot)
     }
@@ -80,9 +83,9 @@ impl<K: Key, T: Serialize + DeserializeOwned> HeldSegments<K, T> {
         if ranks.is_empty() {
             return false;
         }
-        let hash = self.hasher.hash_one(key);
+        let Some(slots) = self.index.get(&self.hasher.hash_one(key)) else { return false };
         let mut has_matched = false;
-        for (_, &slot) in self.index.range((hash, *ranks.start())..=(hash, *ranks.end())) {
+        slots.for_each_in(ranks, |slot| {
             if let Some((_, held)) = self.table.get(slot)
                 && held.key.as_ref() == Some(key)
             {
@@ -90,7 +93,7 @@ impl<K: Key, T: Serialize + DeserializeOwned> HeldSegments<K, T> {
                 mark_matched(&mut self.table, slot);
                 has_matched = true;
             }
-        }
+        });
         has_matched
     }
 
@@ -102,7 +105,7 @@ impl<K: Key, T: Serialize + DeserializeOwned> HeldSegments<K, T> {
         self.table.restore(part, restored)?;
         for (slot, &number, held) in self.table.iter() {
             if let Some(key) = &held.key {
-                self.index.insert((self.hasher.hash_one(key), (held.time, number)), slot);
+                self.index.entry(self.hasher.hash_one(key)).or_default().insert((held.time, number), slot);
             }
         }
         Ok(())

@@ -7,17 +7,17 @@
 //! A segment that arrives ahead of the watermark is paired only with the segments that are behind the watermark. When
 //! the watermark *reaches* the segment, it is paired with those that rank after it. So each pair is found exactly once.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::RangeInclusive;
 
 use serde::de::DeserializeOwned;
 
 use super::clock::JoinClock;
 use super::definition::{IntervalJoin, SideRules, Unmatched};
-use super::held::{HeldSegment, HeldSegments, Rank};
+use super::held::{HeldSegment, HeldSegments};
 use super::output::{Found, JoinOutput};
+use super::ranks::Rank;
 use super::stage::{JoinSetup, JoinStage, Sided, Stage, TwoSidedJoin};
+use super::timers::{Timer, TimerAction, TimerQueue};
 use crate::Error;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, Slot};
 use crate::stream::model::{Key, Point, Segment, WriterUpdate};
@@ -45,7 +45,7 @@ impl<A: Segment + DeserializeOwned, B: Segment + DeserializeOwned, K: Key, O: Se
             first: HeldSegments::new(),
             second: HeldSegments::new(),
             setup,
-            timers: BinaryHeap::new(),
+            timers: TimerQueue::default(),
             paired_up_to: Point::MIN,
             next_number: 0,
             arriving: None,
@@ -61,31 +61,12 @@ struct IntervalState<A, B, K, O> {
     clock: JoinClock,
     setup: JoinSetup,
     /// What happens to the held segments as the watermark advances, earliest first.
-    timers: BinaryHeap<Reverse<Timer>>,
+    timers: TimerQueue,
     /// The time up to which the watermark has reached the held segments. Unlike the watermark, it is never reset.
     paired_up_to: Point,
     next_number: u64,
     /// The segment that was just taken, which is paired once the timers that it has made due have run.
     arriving: Option<Sided<HeldSegment<K, A>, HeldSegment<K, B>>>,
-}
-
-/// An action on a held segment. Timers run in the order of these fields.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Timer {
-    /// The watermark at which the timer runs.
-    due: Point,
-    action: TimerAction,
-    number: u64,
-    side: JoinSide,
-    slot: Slot,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum TimerAction {
-    /// Frees the segment, since any further partner would be late.
-    Free,
-    /// Pairs the segment with those that rank after it.
-    Reach,
 }
 
 impl<A: Holdable, B: Holdable, K: Key, O> IntervalState<A, B, K, O> {
@@ -102,9 +83,9 @@ impl<A: Holdable, B: Holdable, K: Key, O> IntervalState<A, B, K, O> {
     fn schedule(&mut self, side: JoinSide, slot: Slot, (time, number): Rank) {
         let (_, latest) = self.partner_times(side, time);
         let due = latest + self.definition.span.delay_length() + Point::LEAST_STEP;
-        self.timers.push(Reverse(Timer { due, action: TimerAction::Free, number, side, slot }));
+        self.timers.push(Timer { due, action: TimerAction::Free, number, side, slot });
         if time > self.paired_up_to {
-            self.timers.push(Reverse(Timer { due: time, action: TimerAction::Reach, number, side, slot }));
+            self.timers.push(Timer { due: time, action: TimerAction::Reach, number, side, slot });
         }
     }
 
@@ -218,9 +199,7 @@ impl<A: Holdable, B: Holdable, K: Key, O: Segment> TwoSidedJoin<A, B, O> for Int
 
     fn step(&mut self, output: &mut JoinOutput<O>) -> bool {
         let now = self.clock.now();
-        if self.timers.peek().is_some_and(|Reverse(timer)| timer.due <= now || self.clock.has_ended())
-            && let Some(Reverse(timer)) = self.timers.pop()
-        {
+        if let Some(timer) = self.timers.pop_due(if self.clock.has_ended() { Point::MAX } else { now }) {
             self.run(timer, output);
             return true;
         }

@@ -4,9 +4,9 @@
 //! through the trait [`Join`]. Its segments wait for their partners in `waiting`.
 //!
 //! The [`LookupJoin`] and the [`IntervalJoin`] are *two-sided*: each side has its own type and key, and a segment can
-//! be in many pairs. Users write their `definition`, and `lookup` and `interval` are their state machines. A
-//! [`JoinStage`] stands between a task's inbox and its batches, and drives such a machine, so the task sees only the
-//! join's results.
+//! be in many pairs. Users write their `definition`, and `lookup` and `interval` are their state machines. An interval
+//! join keeps its `held` segments by their `ranks`, and acts on them by `timers`. A [`JoinStage`] stands between a
+//! task's inbox and its batches, and drives such a machine, so the task sees only the join's results.
 //!
 //! Terms:
 //! - A *segment* is one value that flows through a workflow. Its *position* is the place in input order of the input
@@ -26,7 +26,9 @@ mod interval;
 mod lookup;
 mod output;
 mod pair;
+mod ranks;
 mod stage;
+mod timers;
 mod waiting;
 
 pub(crate) use clock::SideInputs;

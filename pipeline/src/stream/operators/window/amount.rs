@@ -120,8 +120,12 @@ impl Numeric for ExactAmount {
         self.to_value()
     }
 
+    #[inline]
     fn output_of_total(total: &PackedAmount) -> Value {
-        total.unpack().to_value()
+        match *total {
+            PackedAmount::Short { coefficient, places: 0, currency: None } => coefficient.into(),
+            _ => total.unpack().to_value(),
+        }
     }
 
     fn output_of_number(number: Number, currency: Option<Currency>) -> Value {

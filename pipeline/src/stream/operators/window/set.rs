@@ -1,7 +1,7 @@
 //! All the windows of one task.
 //!
 //! Windows belong to the task and not to its peers, and take its outputs in input order. So no result depends on the
-//! number of peers, and losing a peer moves no state.
+//! number of peers or threads, and losing a peer moves no state.
 
 use std::sync::{Arc, Mutex};
 
@@ -68,18 +68,13 @@ pub(crate) struct Grouping<I, O, K> {
 
 impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
     /// Groups segments by `key`.
-    pub fn by(key: impl Fn(&I) -> Result<K, Error> + Send + 'static) -> Self {
+    pub fn by(key: Arc<impl Fn(&I) -> Result<K, Error> + Send + Sync + 'static>) -> Self {
         let read_groups = move |batch: &[Item<I>], keys: &mut Vec<K>| {
-            let mut result = Ok(());
             keys.reserve(batch.len());
-            keys.extend(batch.iter().map_while(|item| match key(&item.value) {
-                Ok(key) => Some(key),
-                Err(error) => {
-                    result = Err((Some(item.origin), error));
-                    None
-                }
-            }));
-            result
+            for item in batch {
+                keys.push(key(&item.value).map_err(|error| (Some(item.origin), error))?);
+            }
+            Ok(())
         };
         Self { read_groups: Box::new(read_groups), windows: Vec::new() }
     }

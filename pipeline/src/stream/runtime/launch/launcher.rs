@@ -182,6 +182,7 @@ impl<'a> RunLauncher<'a> {
             partition: self.partition.partition,
             partitions: self.partition.partitions,
             is_shared: self.partition.is_shared,
+            inputs: self.shared.inputs.len(),
             parsing_threads: self.parsing_threads(),
             spare_records: self.shared.spare_records.clone(),
             outbox: self.shared.outbox.clone(),

@@ -165,6 +165,9 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
             if let Some(setup) = launcher.merge_setup(task) {
                 self.inbox.merge_edges(setup);
             }
+            if windows.is_some() {
+                self.inbox.note_state();
+            }
             Intake::Inbox(self.inbox)
         };
         let runner = TaskRunner {

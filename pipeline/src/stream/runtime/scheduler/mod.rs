@@ -26,10 +26,8 @@ use self::balance::choose_threads;
 use self::queue::{FutureWaker, RunQueues};
 use crate::core::lock;
 use crate::records::available_cores;
-use crate::stream::operators::affinity::{ThreadNumber, as_thread};
+use crate::stream::operators::affinity::{RUNTIME, ThreadNumber, as_thread};
 
-/// The number that stands for the tokio task among the threads. The run's own threads are numbered from 1.
-const RUNTIME: ThreadNumber = 0;
 /// After this long, other tokio tasks get the thread.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 /// How often the futures' work is compared.

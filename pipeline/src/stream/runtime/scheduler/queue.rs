@@ -8,9 +8,8 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::RUNTIME;
 use crate::core::lock;
-use crate::stream::operators::affinity::{ThreadNumber, wished_thread};
+use crate::stream::operators::affinity::{RUNTIME, ThreadNumber, wished_thread};
 
 /// A thread looks for more work for this long before it sleeps. A batch takes less time than waking a thread does, so
 /// threads that slept between batches would take turns instead of overlapping.

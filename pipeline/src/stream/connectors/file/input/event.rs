@@ -33,13 +33,18 @@ pub(super) enum FileEvent {
     Drained,
 }
 
+/// Returns how many bytes each of a workflow's inputs reads at once. An input holds up to five such chunks.
+pub(super) fn chunk_bytes(inputs: usize) -> usize {
+    ((4 << 20) / inputs).clamp(32 << 10, CHUNK_BYTES)
+}
+
 /// Sends the text of a file or pipe that is read once.
 ///
 /// The chunks of a stored file end with a line where they can, so that the parser has nothing left over and need not
 /// copy the next chunk. A pipe's text is never held back.
-pub(super) fn send_text(mut text: impl Read, is_stored: bool, sender: &FileEventSender) {
+pub(super) fn send_text(mut text: impl Read, is_stored: bool, chunk_bytes: usize, sender: &FileEventSender) {
     let send = |text: &[u8]| sender.blocking_send(Ok(FileEvent::Text(0, text.to_vec()))).is_ok();
-    let mut buffer = vec![0; CHUNK_BYTES];
+    let mut buffer = vec![0; chunk_bytes];
     let mut held = 0;
     let end = loop {
         let len = match text.read(&mut buffer[held..]) {

@@ -147,7 +147,8 @@ impl<T> FileInput<T> {
         let text = Reader::new(bytes, options)?.take_text();
         let (sender, events) = mpsc::channel(2);
         let source = if self.is_pipe() { SourceKind::Pipe } else { SourceKind::Stored };
-        thread::spawn(move || event::send_text(text, source == SourceKind::Stored, &sender));
+        let chunk_bytes = event::chunk_bytes(settings.assignment.as_ref().map_or(1, |assignment| assignment.inputs));
+        thread::spawn(move || event::send_text(text, source == SourceKind::Stored, chunk_bytes, &sender));
         Ok(RecordReader::new(source, settings, bookmark, events))
     }
 }

@@ -120,10 +120,7 @@ impl<K: Key, S> ExtentTables<K, S> {
         A: Aggregation<T, State = S>,
     {
         let Some(id) = self.panes.next_extent() else { return Ok(()) };
-        if self.extents.get(id).is_none() {
-            self.schedule(&core.rules, id);
-            self.extents.create(id, self.panes.next_due(), |_| ());
-        }
+        self.change_or_create(&core.rules, id, |_| ());
         let merged = self.extents.change(id, |table| self.panes.merge_next(&core.rules, &core.aggregation, table));
         self.combined.renew(&core.aggregation, &self.panes.tables);
         merged.unwrap_or(Ok(()))

@@ -2,9 +2,10 @@
 //!
 //! All groups share the bounds, the timers and the bookkeeping of their table, so a group costs only its key and its
 //! state. A trigger fires a whole table, and a discarding trigger deletes it, so rows are never removed one by one.
-//! [`ExtentTables`] adds segments here, and runs the triggers in [`fire`]. The [`table_map`] holds the [`table`]s, each
-//! of which has its [`rows`], and records its [`changes`] for the triggers and for the checkpoints that [`saved`] writes. A sliding window
-//! may add its segments to [`panes`] instead, whose [`combined`] state shows quickly that a segment fits them all.
+//! [`ExtentTables`] adds single segments here and most segments in [`runs`], and runs the triggers in [`fire`]. The
+//! [`table_map`] holds the [`table`]s, each of which has its [`rows`], and records its [`changes`] for the triggers and
+//! for the checkpoints that [`saved`] writes. A sliding window may add its segments to [`panes`] instead, whose
+//! [`combined`] state shows quickly that a segment fits them all.
 //!
 //! Terms:
 //! - An *extent* is the aggregate of one range of keys, for one group. Here it is one *row* of a table, whose *id* is
@@ -18,6 +19,7 @@ mod combined;
 mod fire;
 mod panes;
 mod rows;
+mod runs;
 mod saved;
 mod table;
 mod table_map;
@@ -29,7 +31,7 @@ use self::combined::CombinedPanes;
 use self::fire::TableFiring;
 use self::panes::Panes;
 use self::table_map::TableMap;
-use super::batch::{GroupedBatch, Run};
+use super::batch::GroupedBatch;
 use super::core::{Entry, WindowCore};
 use super::grid::GridSpan;
 use super::rules::{ExtentLayout, WindowRules};
@@ -90,8 +92,10 @@ impl<K: Key, S> ExtentTables<K, S> {
     /// Has the processor fetch the rows of a block of segments, if those are in this span.
     pub fn prefetch<T>(&self, span: GridSpan, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
         let table = if self.uses_panes { self.panes.tables.get(span.from) } else { self.extents.get(span.first) };
-        if let Some(table) = table {
-            table.groups.prefetch(block.map(|index| batch.group(index)));
+        if let Some(table) = table.filter(|table| !table.groups.fits_cache()) {
+            let rows = &mut [None; PREFETCHED_KEYS][..block.len()];
+            table.groups.find_most(|place| batch.group(block.start + place), rows);
+            std::hint::black_box(rows);
         }
     }
 
@@ -109,42 +113,6 @@ impl<K: Key, S> ExtentTables<K, S> {
             }
         }
         Ok(())
-    }
-
-    /// Adds a run of segments of the current span, if they all go to one table that exists and is not due. The run ends
-    /// at a segment that the aggregation skips or rejects.
-    #[inline]
-    pub fn add_run<T, A>(&mut self, core: &WindowCore<T, K, A>, run: &mut Run<'_, T, K>) -> Result<(), Error>
-    where
-        A: Aggregation<T, State = S>,
-    {
-        let WindowCore { aggregation, span, watermark, .. } = core;
-        let is_pane = self.uses_panes && !self.panes.has_merged(span.first);
-        let (tables, id) = if is_pane { (&mut self.panes.tables, span.from) } else { (&mut self.extents, span.first) };
-        if !is_pane && span.first != span.last {
-            return Ok(());
-        }
-        let mut fits = |segment: &T| !A::CHECKS_STATE || !is_pane || self.combined.add_if_it_fits(aggregation, segment);
-        let added = tables.change(id, |table| {
-            if table.first_due <= watermark.greatest {
-                return Ok(());
-            }
-            // A run may end at any segment, so its blocks start short.
-            let mut block_len = 8;
-            loop {
-                let block = run.next_block(block_len);
-                if let Some((index, stop)) = table.add_block(aggregation, run.batch, block.clone(), &mut fits) {
-                    run.stop_at(index);
-                    return stop;
-                }
-                run.finish_block(block.end);
-                if block.len() < block_len {
-                    return Ok(());
-                }
-                block_len = PREFETCHED_KEYS.min(4 * block_len);
-            }
-        });
-        added.unwrap_or(Ok(()))
     }
 
     /// Adds a segment to the extents of the current span, or to the pane that they share.
@@ -172,13 +140,7 @@ impl<K: Key, S> ExtentTables<K, S> {
             if is_freed {
                 *missed += 1;
             } else {
-                let first_due = match self.extents.change(id, add_to) {
-                    Some(added) => added?,
-                    None => {
-                        self.schedule(rules, id);
-                        self.extents.create(id, rules.first_due(id), add_to)?
-                    }
-                };
+                let first_due = self.change_or_create(rules, id, add_to)?;
                 // A trigger that has already passed the table fires each change at once.
                 if first_due <= watermark.greatest {
                     self.due.insert((first_due, id));
@@ -189,6 +151,19 @@ impl<K: Key, S> ExtentTables<K, S> {
                 _ => return Ok(()),
             }
         }
+    }
+
+    /// Calls `change` on an extent's table, which is made and scheduled if it does not exist.
+    fn change_or_create<R>(
+        &mut self,
+        rules: &WindowRules,
+        id: Point,
+        mut change: impl FnMut(&mut table::Table<K, S>) -> R,
+    ) -> R {
+        self.extents.change(id, &mut change).unwrap_or_else(|| {
+            self.schedule(rules, id);
+            self.extents.create(id, rules.first_due(id), change)
+        })
     }
 
     /// Notes when the triggers fire a new table, and when that expires.

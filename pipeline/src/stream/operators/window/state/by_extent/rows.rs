@@ -1,18 +1,16 @@
 //! A table from groups to their states, which keeps its rows in the order of their arrival.
 
 use std::hash::BuildHasher;
-use std::hint::black_box;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use crate::stream::checkpoint::PREFETCHED_KEYS;
 use crate::stream::model::Key;
 
 /// A table of up to this many rows is searched row by row, and has no index.
 const MAX_UNINDEXED: u32 = 4;
 /// Rows of up to this many bytes in all are likely to be in the second-level cache.
-const CACHED_BYTES: usize = 512 << 10;
+const CACHED_BYTES: usize = 256 << 10;
 /// The rows are in chunks of this many. One vector would need twice their memory while it grows.
 const CHUNK_ROWS: usize = 1 << 16;
 
@@ -76,22 +74,24 @@ impl<K: Key, S> GroupStates<K, S> {
         self.index.find(self.hasher.hash_one(group), |&row| self.row(row).0 == *group).copied()
     }
 
-    /// Has the processor fetch the rows of up to [`PREFETCHED_KEYS`] groups, if the table is too large for its cache. In
-    /// these two short loops the processor waits for many cache misses at once, whereas [`Self::find`] waits for three
-    /// in a row.
+    /// Finds the rows of most of the groups that have one, given the group for each place in `rows`. In these two short
+    /// loops the processor waits for many cache misses at once, whereas [`Self::find`] waits for three in a row.
     #[inline(always)]
-    pub fn prefetch<'a>(&self, groups: impl Iterator<Item = &'a K>) {
-        if self.len as usize * size_of::<(K, S)>() <= CACHED_BYTES {
-            return;
+    pub fn find_most<'a>(&self, group_at: impl Fn(usize) -> &'a K, rows: &mut [Option<u32>]) {
+        for (place, row) in rows.iter_mut().enumerate() {
+            *row = self.index.find(self.hasher.hash_one(group_at(place)), |_| true).copied();
         }
-        let mut rows = [0; PREFETCHED_KEYS];
-        for (row, group) in rows.iter_mut().zip(groups) {
-            *row = self.index.find(self.hasher.hash_one(group), |_| true).map_or(0, |&row| row);
+        for (place, row) in rows.iter_mut().enumerate() {
+            if row.is_some_and(|row| self.row(row).0 != *group_at(place)) {
+                *row = None;
+            }
         }
-        for row in rows {
-            let (group, _) = self.row(row);
-            black_box(group == black_box(group));
-        }
+    }
+
+    /// Whether the table is so small that [`Self::find_most`] would gain nothing.
+    #[inline]
+    pub fn fits_cache(&self) -> bool {
+        self.len as usize * size_of::<(K, S)>() <= CACHED_BYTES
     }
 
     /// Appends the row of a group that has none.

@@ -219,10 +219,7 @@ impl<K: Key, S: Serialize + DeserializeOwned> ExtentTables<K, S> {
     {
         let mut dirty_bits = BTreeMap::<Point, Vec<u32>>::new();
         for SavedExtent { group, id, state, dirty } in extents {
-            if self.extents.get(id).is_none() {
-                self.schedule(&core.rules, id);
-                self.extents.create(id, core.rules.first_due(id), |_| ());
-            }
+            self.change_or_create(&core.rules, id, |_| ());
             self.extents.change(id, |table| table.groups.push(group, state));
             dirty_bits.entry(id).or_default().push(dirty);
         }

@@ -1,15 +1,11 @@
 //! The groups of one extent or pane, with a record of their changes.
 
-use std::ops::Range;
-
 use smallvec::SmallVec;
 
 use super::changes::{ChangeSet, RowIndexes};
 use super::rows::GroupStates;
 use crate::Error;
 use crate::stream::model::{Key, Point};
-use crate::stream::operators::window::aggregation::Aggregation;
-use crate::stream::operators::window::state::batch::GroupedBatch;
 
 /// The groups of one extent or pane, with their changes.
 pub struct Table<K, S> {
@@ -41,34 +37,6 @@ impl<K: Key, S> Table<K, S> {
         }
     }
 
-    /// Adds a block of a batch's segments, up to the first that does not pass `fits` or that the aggregation does not
-    /// take. Returns the index of that segment, with any error that it has caused.
-    #[inline(never)]
-    pub fn add_block<T, A: Aggregation<T, State = S>>(
-        &mut self,
-        aggregation: &A,
-        batch: &GroupedBatch<'_, T, K>,
-        block: Range<usize>,
-        fits: &mut impl FnMut(&T) -> bool,
-    ) -> Option<(usize, Result<(), Error>)> {
-        self.groups.prefetch(block.clone().map(|index| batch.group(index)));
-        for (index, item) in block.clone().zip(&batch.items[block]) {
-            if !fits(&item.value) {
-                return Some((index, Ok(())));
-            }
-            let group = batch.group(index);
-            let add = |state: &mut S| aggregation.add_if_taken(state, &item.value);
-            let is_added = match self.groups.find(group) {
-                Some(row) => self.update_row(row, add),
-                None => self.add_row(group, aggregation.start(), add),
-            };
-            if !matches!(is_added, Ok(true)) {
-                return Some((index, is_added.map(drop)));
-            }
-        }
-        None
-    }
-
     /// Applies `change` to the group's state, which `start` makes if the group has none. `change` returns whether it
     /// has changed the state, and a new state is kept only if so.
     #[inline(never)]
@@ -86,7 +54,7 @@ impl<K: Key, S> Table<K, S> {
 
     /// Like [`Self::update`], for a group that has no row.
     #[inline(never)]
-    fn add_row(
+    pub fn add_row(
         &mut self,
         group: &K,
         mut state: S,
