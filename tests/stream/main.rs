@@ -15,6 +15,7 @@ mod editing;
 mod files;
 mod guarantees;
 mod interval_joins;
+mod join_files;
 mod join_model;
 mod joins;
 mod keys;

@@ -138,6 +138,18 @@ async fn times_are_compared_as_instants_and_never_with_numbers() {
 }
 
 #[tokio::test]
+async fn times_are_read_in_the_zone_and_the_format_of_their_window() {
+    let days = r#"type = "fixed", window-key = "t", range = "1d", time-zone = "Europe/Berlin""#;
+    let latest = aggregate(days, r#"["max", "t"]"#, r#"{"t":"2024-07-01 23:30"}"#).await;
+    assert_eq!(latest, r#""2024-07-01T21:30:00.000Z""#);
+
+    let formatted = format!(r#"{days}, time-format = "%d.%m.%Y %H:%M""#);
+    let members = r#"{ t = ["max", "t"], paid = ["min", "paid"], n = ["mean", "n"] }"#;
+    let fired = aggregate(&formatted, members, r#"{"t":"01.07.2024 23:30","paid":"2024-07-02 08:00","n":3}"#).await;
+    assert_has(fired, &[r#""t":"2024-07-01T21:30:00.000Z","paid":"2024-07-02T06:00:00.000Z","n":3"#]);
+}
+
+#[tokio::test]
 async fn sessions_merge_every_member() {
     let sessions = r#"type = "session", window-key = "t", timeout-gap = 5"#;
     let table = concat!(
@@ -286,6 +298,7 @@ fn each_wrong_member_is_reported_at_its_line() {
         let place = format!("flow.toml:{}", start.lines().count() + index + 1);
         assert!(report.lines().any(|line| line.contains(&place) && line.contains(expected)), "{expected}: {report}");
     }
+    assert_has(report, &["`m3`: this aggregation takes no field"]);
 }
 
 #[test]

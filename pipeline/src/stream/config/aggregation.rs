@@ -6,7 +6,7 @@ use crate::Error;
 use crate::records::{Object, Text, Value};
 use crate::stream::builder::{Segments, Task};
 use crate::stream::model::{Segment, into_json};
-use crate::stream::operators::aggregation::{AggregationExt, Member};
+use crate::stream::operators::aggregation::{AggregationExt, Member, TimeReading};
 use crate::stream::operators::{Aggregation, Firing, Trigger, Window};
 
 /// A task whose incoming segments, outputs and groups are all JSON values.
@@ -22,6 +22,7 @@ pub struct AggregationArguments<'a> {
     pub init: Option<&'a Value>,
     /// The third item of `aggregation = [name, field, number]`, which only some built-in aggregations take.
     pub(super) parameter: Option<&'a Value>,
+    pub(super) times: &'a TimeReading,
 }
 
 impl AggregationArguments<'_> {

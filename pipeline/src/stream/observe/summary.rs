@@ -129,7 +129,7 @@ counts! {
     }
     held {
         /// Segments that the task's pair join or interval join holds while it waits for partners.
-        unmatched: "unmatched held",
+        unmatched: "segments held",
         /// Keys for which the task's lookup join holds a record.
         lookup_keys: "lookup keys held",
         /// Ids that the task remembers in order to skip repeats.

@@ -3,7 +3,7 @@
 //! A batch is scattered over the cache of the core that made it, and fetching it from there costs another core about as
 //! much as parsing it did. So the tasks follow each batch to its thread, while the sender goes on with the next batch on
 //! any thread that is free. Plain data moves cheaply, so a task that keeps state over such data has a [`HomeThread`]
-//! instead. A waker takes no arguments, so the wish is left in a thread-local while the waker is called.
+//! instead. A waker takes no arguments, so the preferred thread is left in a thread-local while the waker is called.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -68,7 +68,8 @@ pub fn waking_on<R>(thread: Option<ThreadNumber>, wake: impl FnOnce() -> R) -> R
     result
 }
 
-/// Yields once, to go on on this thread or on any. Unlike `tokio::task::yield_now`, this wakes the future at once.
+/// Yields once, and then continues on the given thread, or on any if none is given. Unlike `tokio::task::yield_now`,
+/// this wakes the future at once.
 pub async fn continue_on(thread: Option<ThreadNumber>) {
     let mut has_yielded = false;
     poll_fn(|context| {

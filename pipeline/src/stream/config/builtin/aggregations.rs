@@ -9,7 +9,7 @@ use crate::records::{Audience, ExactAmount, Number, Value};
 use crate::stream::config::aggregation::{AggregationArguments, JsonAggregation, Reads, builtin};
 use crate::stream::config::registry::Registry;
 use crate::stream::operators::aggregation::{
-    AggregationExt, CountDistinct, End, ExtremeKey, FirstOrLast, Quantiles, Ranked, average, conj, count,
+    AggregationExt, CountDistinct, End, ExtremeKey, FirstOrLast, Quantiles, Ranked, TimeReading, average, conj, count,
     ranking_length, shares, sum,
 };
 
@@ -22,9 +22,8 @@ pub(super) fn add_aggregations(registry: Registry) -> Registry {
         .json_aggregation("count", |arguments| arguments.expect_none().map(|()| builtin(count(), NamedField)))
         .json_aggregation("conj", |arguments| arguments.expect_none().map(|()| builtin(conj(), AllFields)))
         .json_aggregation("sum", |arguments| Ok(builtin(sum(amount_in(arguments.only_field("sum")?)), NamedField)))
-        .json_aggregation("average", |arguments| {
-            Ok(builtin(average(amount_in(arguments.only_field("average")?)), NamedField))
-        })
+        .json_aggregation("average", |arguments| mean("average", arguments))
+        .json_aggregation("mean", |arguments| mean("mean", arguments))
         .json_aggregation("min", |arguments| extreme("min", Less, arguments))
         .json_aggregation("max", |arguments| extreme("max", Greater, arguments))
         .json_aggregation("first", |arguments| first_or_last(End::First, arguments))
@@ -38,14 +37,20 @@ pub(super) fn add_aggregations(registry: Registry) -> Registry {
         .json_aggregation("quantile", quantile)
 }
 
+/// Creates `average`, which also has the name that queries use for it.
+fn mean(name: &str, arguments: AggregationArguments<'_>) -> Created {
+    Ok(builtin(average(amount_in(arguments.only_field(name)?)), Reads::NamedField))
+}
+
 /// Creates `min` or `max`.
 fn extreme(name: &'static str, wanted: Ordering, arguments: AggregationArguments<'_>) -> Created {
     let field = AggregationArguments { init: None, ..arguments }.only_field(name)?;
     let init = arguments.init.map(|init| init.as_number().ok_or("`init` must be a number")).transpose()?;
+    let sort_key = sort_key_in(field.clone(), arguments.times.clone());
     let key = move |segment: &Value| match init {
         // An extent that starts with a number can take no time.
         Some(_) => read_field(segment, &field, Value::to_amount).map(|amount| amount.map(SortKey::Amount)),
-        None => read_field(segment, &field, Value::to_sort_key),
+        None => sort_key(segment),
     };
     let init = init.map(|init| SortKey::Amount(init.into()));
     Ok(builtin(ExtremeKey { name, wanted, key, init }, Reads::NamedField))
@@ -69,7 +74,7 @@ fn first_or_last(end: End, arguments: AggregationArguments<'_>) -> Created {
 
 /// Creates `min-by` or `max-by`.
 fn best_record(name: &str, wanted: Ordering, arguments: AggregationArguments<'_>) -> Created {
-    let key = sort_key_in(arguments.only_field(name)?);
+    let key = sort_key_in(arguments.only_field(name)?, arguments.times.clone());
     Ok(builtin(Ranked { name: name.into(), wanted, length: 1, key }.map(|best| best?.pop()), Reads::AllFields))
 }
 
@@ -80,7 +85,7 @@ fn best_records(name: &str, wanted: Ordering, arguments: AggregationArguments<'_
     let (Some(field), Some(n)) = (arguments.field, n) else {
         return Err(format!("this aggregation needs a field and a count, as in [\"{name}\", \"price\", 3]").into());
     };
-    let key = sort_key_in(field.into());
+    let key = sort_key_in(field.into(), arguments.times.clone());
     Ok(builtin(Ranked { name: name.into(), wanted, length: ranking_length(n)?, key }, Reads::AllFields))
 }
 
@@ -121,8 +126,8 @@ fn amount_in(field: String) -> impl Fn(&Value) -> Result<Option<ExactAmount>, St
 }
 
 /// Returns a function that reads the number or time in a field.
-fn sort_key_in(field: String) -> impl Fn(&Value) -> Result<Option<SortKey>, String> {
-    move |segment| read_field(segment, &field, Value::to_sort_key)
+fn sort_key_in(field: String, times: TimeReading) -> impl Fn(&Value) -> Result<Option<SortKey>, String> {
+    move |segment| read_field(segment, &field, |value, audience| value.to_sort_key(audience, &times))
 }
 
 /// Reads a field of a segment, and names the field in the reason for a rejection.

@@ -2,6 +2,7 @@
 
 use super::context::Loader;
 use super::predicate::References;
+use super::window_key::time_reading;
 use crate::records::{Object, Value};
 use crate::stream::config::aggregation::{AggregationArguments, AttachWindow, JsonAggregation, attach};
 use crate::stream::config::document::ConfigNode;
@@ -17,10 +18,7 @@ impl Loader<'_> {
         let node = entry.get("aggregation");
         match node.value {
             Value::Object(_) => self.members(entry, references).map(attach),
-            Value::String(_) | Value::Array(_) => {
-                let init = entry.has("init").then(|| &entry.value["init"]);
-                Some(self.one_aggregation(node, init, references)?.alone())
-            }
+            Value::String(_) | Value::Array(_) => Some(self.one_aggregation(entry, None, references)?.alone()),
             // The check of the file's keys reports any other value.
             _ => None,
         }
@@ -37,55 +35,55 @@ impl Loader<'_> {
             self.report(table, format!("a window has from 1 to {MEMBER_LIMIT} aggregations, not {count}"));
             return None;
         }
-        let must_merge = entry.get("type").text() == Some("session");
         // Every member is read before any `?`, so that the mistakes in all of them are reported.
         let mut members = Vec::new();
-        for (name, node) in table.entries() {
-            members.push(self.member(node, must_merge, references).map(|member| (name, member)));
+        for (name, _) in table.entries() {
+            members.push(self.member(entry, name, references).map(|member| (name, member)));
         }
         Some(Members::new(members.into_iter().collect::<Option<_>>()?))
     }
 
-    /// Creates one member of a table of aggregations.
-    fn member(
-        &self,
-        node: ConfigNode<'_>,
-        must_merge: bool,
-        references: &mut References,
-    ) -> Option<Box<dyn DynMember>> {
-        let member = self.one_aggregation(node, None, references)?.into_member();
-        if must_merge && !member.can_merge() {
+    /// Creates one member of a window's table of aggregations.
+    fn member(&self, entry: ConfigNode<'_>, name: &str, references: &mut References) -> Option<Box<dyn DynMember>> {
+        let member = self.one_aggregation(entry, Some(name), references)?.into_member();
+        if entry.get("type").text() == Some("session") && !member.can_merge() {
+            let node = entry.get("aggregation").get(name);
             self.report(node, format!("sessions need an aggregation that can merge, and {} cannot", node.value));
             return None;
         }
         Some(member)
     }
 
-    /// Creates an aggregation that is written as a name, or as a list of a name and its arguments.
+    /// Creates a window's only aggregation, or else the named member. It is written as a name, or as a list of a name
+    /// and its arguments.
     fn one_aggregation(
         &self,
-        node: ConfigNode<'_>,
-        init: Option<&Value>,
+        entry: ConfigNode<'_>,
+        member: Option<&str>,
         references: &mut References,
     ) -> Option<Box<dyn JsonAggregation>> {
+        let whole = entry.get("aggregation");
+        let node = member.map_or(whole, |name| whole.get(name));
+        let init = (member.is_none() && entry.has("init")).then(|| &entry.value["init"]);
+        // The members of an inline table share a line, so a message has to name its member.
+        let prefix = member.map(|name| format!("`{name}`: ")).unwrap_or_default();
         let (name, field, parameter) = match node.value.as_array().unwrap_or(std::slice::from_ref(node.value)) {
             [Value::String(name)] => (name, None, None),
             [Value::String(name), Value::String(field)] => (name, Some(field.as_str()), None),
             [Value::String(name), Value::String(field), parameter] => (name, Some(field.as_str()), Some(parameter)),
             _ => {
                 let forms = "a name, [name, field] or [name, field, number]";
-                self.report(node, format!("an aggregation is {forms}, not {}", node.value.excerpt()));
+                self.report(node, format!("{prefix}an aggregation is {forms}, not {}", node.value.excerpt()));
                 return None;
             }
         };
         let known = &self.registry.aggregations;
-        let aggregation = match known.get(name.as_str()) {
-            Some(factory) => self.ok_or_report(node, factory(AggregationArguments { field, init, parameter })),
-            None => {
-                self.report(node, unknown("aggregation", name, known.keys().map(String::as_str)));
-                None
-            }
+        let arguments = AggregationArguments { field, init, parameter, times: &time_reading(entry, "") };
+        let created = match known.get(name.as_str()) {
+            Some(factory) => factory(arguments).map_err(|error| error.to_string()),
+            None => Err(unknown("aggregation", name, known.keys().map(String::as_str))),
         };
+        let aggregation = self.ok_or_report(node, created.map_err(|problem| format!("{prefix}{problem}")));
         references.projection.add(field, aggregation.as_ref().is_none_or(|aggregation| aggregation.reads_all_fields()));
         aggregation
     }

@@ -1,14 +1,18 @@
 //! Loads the joins of a workflow file.
 
+use std::cell::Cell;
+
 use super::context::Loader;
-use super::window_key::{check_spelling, read_point};
-use crate::records::{Object, TimeSpelling, TimeZone, Value};
+use super::window_key::{check_spelling, read_point, time_reading};
+use crate::core::nearest;
+use crate::records::{Object, TimeZone, Value};
 use crate::stream::config::aggregation::JsonTask;
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::fields::{KeyFields, TextId, canonical_id};
 use crate::stream::config::projection::TaskFieldUse;
 use crate::stream::config::registry::unknown;
 use crate::stream::graph::{EdgeKind, Graph, JoinKind, JoinSpec, TaskLink};
+use crate::stream::operators::aggregation::TimeReading;
 use crate::stream::operators::{
     IntervalJoin, JoinSide, JoinSpan, KeyFn, LookupJoin, PairJoin, SideRules, Sided, StartJoinStage, TimeFn, Unmatched,
 };
@@ -48,6 +52,7 @@ impl Loader<'_> {
         let keys = [by, second_by].map(KeyFields::without_needless_list);
         let mut label = same_or_both(&keys[0].label(), &keys[1].label(), "=");
         let key_fields = Some(keys.clone().map(|key| key.names));
+        let keys = keys.map(|fields| self.key_fn(entry, fields));
         let (kind, start) = if join.has("lookup") {
             (JoinKind::Lookup, lookup_join(join, keys))
         } else {
@@ -69,7 +74,8 @@ impl Loader<'_> {
         if join.has("lookup") && join.has("with") {
             return self.report(join.get("with"), "a join cannot have both `lookup` and `with`");
         }
-        let interval_keys = ["time", "time-format", "time-unit", "within", "before", "after", "delay", "max-ahead"];
+        let interval_keys =
+            ["time", "time-format", "time-unit", "time-zone", "within", "before", "after", "delay", "max-ahead"];
         for (key, node) in join.entries() {
             let needed: &[&str] = match key {
                 "lookup-by" => &["lookup"],
@@ -87,7 +93,7 @@ impl Loader<'_> {
     fn interval_join(
         &self,
         entry: ConfigNode<'_>,
-        [key, second_key]: [KeyFields; 2],
+        [key, second_key]: [KeyFn<Value, TextId>; 2],
     ) -> Option<(JoinSpan, StartJoinStage<Value>)> {
         let join = entry.get("join");
         self.check_variant_keys(join, "an interval join", &["time"], &["time"]);
@@ -97,6 +103,11 @@ impl Loader<'_> {
         }
         let distance = |key| join.get(key).distance().or(join.get("within").distance()).unwrap_or(0.into());
         let spelling_keys = ["time-format", "time-unit", "with-time-format", "with-time-unit"];
+        for node in [join.get("time-zone"), join.get("with-time-zone")] {
+            if let Some(name) = node.text() {
+                self.ok_or_report(node, name.parse::<TimeZone>());
+            }
+        }
         let span = JoinSpan {
             before: distance("before"),
             after: distance("after"),
@@ -117,12 +128,12 @@ impl Loader<'_> {
         };
         let definition = IntervalJoin {
             first: SideRules {
-                key: key_fn(key),
+                key,
                 time: self.time_fn(entry, JoinSide::First, &span)?,
                 unmatched: unmatched_choice(unmatched, |segment| segment),
             },
             second: SideRules {
-                key: key_fn(second_key),
+                key: second_key,
                 time: self.time_fn(entry, JoinSide::Second, &span)?,
                 unmatched: unmatched_choice(second_unmatched, as_second),
             },
@@ -132,6 +143,27 @@ impl Loader<'_> {
         Some((span, Box::new(move |inbox, setup| definition.start(inbox, by_side, setup))))
     }
 
+    /// Builds the function that reads the keys of one side. The function warns if the first segment lacks a key field,
+    /// because a misspelt name would otherwise only leave every segment without a match.
+    fn key_fn(&self, entry: ConfigNode<'_>, fields: KeyFields) -> KeyFn<Value, TextId> {
+        let task = entry.get("name").text().unwrap_or_default().to_owned();
+        let (monitor, is_first) = (self.flow.monitor(), Cell::new(true));
+        Box::new(move |segment| {
+            if is_first.take()
+                && let Some(object) = segment.as_object()
+                && let Some(name) =
+                    fields.names.iter().find(|name| object.get(name).is_none() && segment.at(name).is_null())
+            {
+                let nearest = nearest(name, object.iter().map(|(other, _)| other));
+                let hint = nearest.map(|nearest| format!("; the nearest is {nearest:?}")).unwrap_or_default();
+                monitor.warn(format!(
+                    "task `{task}`: a side of its join starts with a segment that has no field {name:?}{hint}"
+                ));
+            }
+            fields.read_id(segment, KEY_PURPOSE)
+        })
+    }
+
     /// Builds the function that reads the times of one side, as a window reads its keys.
     fn time_fn(&self, entry: ConfigNode<'_>, side: JoinSide, span: &JoinSpan) -> Option<TimeFn<Value>> {
         let join = entry.get("join");
@@ -139,17 +171,19 @@ impl Loader<'_> {
         // The second side takes the spelling of the first only if it names no time field or spelling of its own.
         let has_own_spelling = ["with-time", "with-time-format", "with-time-unit"].iter().any(|key| join.has(key));
         let prefix = if side == JoinSide::Second && has_own_spelling { "with-" } else { "" };
-        let spelling = TimeSpelling {
-            format: join.get(&format!("{prefix}time-format")).text().map(String::from),
-            unit: join.get(&format!("{prefix}time-unit")).text().and_then(|unit| unit.parse().ok()),
-        };
+        let TimeReading { spelling, .. } = time_reading(join, prefix);
+        let TimeReading { zone, .. } =
+            time_reading(join, if side == JoinSide::Second && join.has("with-time-zone") { "with-" } else { "" });
         let is_time = span.is_by_time();
         let task = format!("task `{}`", entry.get("name").text().unwrap_or_default());
         let check = check_spelling(field.clone(), spelling.clone(), span.longer_side(), task, self.flow.monitor());
         Some(Box::new(move |segment, greatest| {
             let value = segment.at(&field);
-            let time = read_point(value, &spelling, &TimeZone::UTC, is_time)
-                .map_err(|error| format!("field {field:?}: {error}"))?;
+            let time =
+                read_point(value, &spelling, &zone, is_time).map_err(|error| format!("field {field:?}: {error}"))?;
+            if !is_time && value.quantity().is_err() {
+                return Err(format!("field {field:?} holds a time, so the join's span needs a unit, as in \"60s\""));
+            }
             if is_time && value.as_number().is_some() {
                 check(segment, greatest)?;
             }
@@ -201,11 +235,11 @@ fn assign_second_side(graph: &mut Graph, join: usize, name: &str) -> Result<(), 
     Ok(())
 }
 
-fn lookup_join(join: ConfigNode<'_>, [key, lookup_key]: [KeyFields; 2]) -> StartJoinStage<Value> {
+fn lookup_join(join: ConfigNode<'_>, [key, lookup_key]: [KeyFn<Value, TextId>; 2]) -> StartJoinStage<Value> {
     let into = join.get("into").text().map(String::from);
     let definition = LookupJoin {
-        key: key_fn(key),
-        lookup_key: key_fn(lookup_key),
+        key,
+        lookup_key,
         merge: Box::new(move |segment, record| add_fields(segment, record, into.as_deref())),
         unmatched: unmatched_choice(join.get("unmatched").text(), |segment| segment),
     };
@@ -221,10 +255,6 @@ fn setting<'a>(join: ConfigNode<'a>, side: JoinSide, key: &str) -> ConfigNode<'a
 /// Describes a setting of both sides.
 fn same_or_both(first: &str, second: &str, separator: &str) -> String {
     if first == second { first.into() } else { format!("{first} {separator} {second}") }
-}
-
-fn key_fn(fields: KeyFields) -> KeyFn<Value, TextId> {
-    Box::new(move |segment| fields.read_id(segment, KEY_PURPOSE))
 }
 
 fn unmatched_choice(name: Option<&str>, pass: impl Fn(Value) -> Value + Send + 'static) -> Unmatched<Value, Value> {

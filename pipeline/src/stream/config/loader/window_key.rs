@@ -3,8 +3,23 @@
 use std::time::Duration;
 
 use crate::records::{Audience, Time, TimeSpelling, TimeZone, Value};
+use crate::stream::config::document::ConfigNode;
 use crate::stream::model::{Distance, Point, WindowKey};
 use crate::stream::observe::Monitor;
+use crate::stream::operators::aggregation::TimeReading;
+
+/// Reads the keys `time-format`, `time-unit` and `time-zone` of a table, each with this prefix. The caller reports a
+/// zone that does not exist.
+pub(super) fn time_reading(table: ConfigNode<'_>, prefix: &str) -> TimeReading {
+    let text = |key: &str| table.get(&format!("{prefix}{key}")).text();
+    TimeReading {
+        spelling: TimeSpelling {
+            format: text("time-format").map(String::from),
+            unit: text("time-unit").and_then(|unit| unit.parse().ok()),
+        },
+        zone: text("time-zone").and_then(|name| name.parse().ok()).unwrap_or_default(),
+    }
+}
 
 /// Reads a window key. Unless the window is known to go by time, a number or a quantity is taken as it is. A time
 /// without an offset is local to the zone.

@@ -2,12 +2,13 @@
 
 use super::context::{Loader, hint_candidates};
 use super::predicate::References;
-use super::window_key::{check_spelling, read_point};
-use crate::records::{TimeSpelling, TimeZone, Value};
+use super::window_key::{check_spelling, read_point, time_reading};
+use crate::records::{TimeSpelling, Value};
 use crate::stream::config::aggregation::attach;
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::registry::unknown;
 use crate::stream::model::{Distance, WindowKey};
+use crate::stream::operators::aggregation::TimeReading;
 use crate::stream::operators::{Computation, Window, count};
 
 impl Loader<'_> {
@@ -97,15 +98,11 @@ impl Loader<'_> {
         let field = entry.get("window-key").text()?;
         let sizes: Vec<Distance> = sizes.iter().map(|key| entry.get(key).distance()).collect::<Option<_>>()?;
         references.projection.add([field], false);
-        let spelling = TimeSpelling {
-            format: entry.get("time-format").text().map(String::from),
-            unit: entry.get("time-unit").text().and_then(|unit| unit.parse().ok()),
-        };
+        // The workflow's check reports a zone that does not exist.
+        let TimeReading { spelling, zone } = time_reading(entry, "");
         let is_time = sizes[0].is_duration || spelling.format.is_some() || spelling.unit.is_some();
         let check =
             check_spelling(field.to_owned(), spelling.clone(), sizes[0], format!("window `{id}`"), self.flow.monitor());
-        // The workflow's check reports a zone that does not exist.
-        let zone: TimeZone = entry.get("time-zone").text().and_then(|name| name.parse().ok()).unwrap_or_default();
         let min_key = &entry.value["min-key"];
         let min_key = entry.has("min-key").then(|| match min_key.as_number() {
             Some(number) => number.point(),

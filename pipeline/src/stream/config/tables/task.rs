@@ -96,12 +96,16 @@ pub(super) struct JoinTable {
     time_format: Option<String>,
     /// The unit of a `time` that is a number.
     time_unit: Option<TimeUnitName>,
+    /// The IANA name of the zone of the times that have no offset. The default is UTC.
+    time_zone: Option<String>,
     /// The time field of the second side. The default is `time`.
     with_time: Option<String>,
     /// A strptime pattern for the time of the second side.
     with_time_format: Option<String>,
     /// The unit of the second side's time, if that is a number.
     with_time_unit: Option<TimeUnitName>,
+    /// The zone of the second side's times. The default is `time-zone`.
+    with_time_zone: Option<String>,
     /// How far apart the times of a pair may be.
     within: Option<DistanceValue>,
     /// How long before a segment its partner on the second side may be. The default is `within`, or else 0.

@@ -112,7 +112,7 @@ impl Trimmer {
         let reason = match &lasting.obstacle {
             Obstacle::Missing { reader } => format!("until `{reader}` reads it with a state"),
             Obstacle::Behind { reader, .. } if lasting.since.elapsed() >= STUCK_AFTER => format!(
-                "while `{reader}` does not read on; if that reader is retired, release it with HDEL {:?} {reader:?}",
+                "while `{reader}` makes no progress; if that reader is retired, release it with HDEL {:?} {reader:?}",
                 keys.readers
             ),
             Obstacle::Behind { .. } => return,

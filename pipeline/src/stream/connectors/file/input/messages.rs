@@ -8,7 +8,8 @@ pub(super) fn changed_file_message(assignment: Option<&Assignment>) -> String {
     let discard = discard_setting([assignment.map_or("NAME", |assignment| &assignment.task)]);
     format!(
         "it is not the file that the saved state was read from; put that file back, or run once with \
-         {discard} to read this one from its start, which keeps the outputs and the rest of the state"
+         {discard} to read this one from its start, which keeps the outputs and the rest of the state; if \
+         the last start had that option too, start once without it first"
     )
 }
 

@@ -62,6 +62,7 @@ pub use self::quantiles::{median, quantile, quantiles};
 pub(crate) use self::ranked::{Ranked, ranking_length};
 pub use self::ranked::{bottom, max_by, min_by, top};
 pub use self::sortable::Sortable;
+pub(crate) use self::sortable::TimeReading;
 use crate::Error;
 use crate::stream::model::Segment;
 

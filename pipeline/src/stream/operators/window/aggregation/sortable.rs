@@ -1,7 +1,7 @@
 //! The numbers and times by which built-in aggregations rank segments.
 
 use crate::records::aggregate::{Operand, SortKey};
-use crate::records::{Audience, NotANumber, Number, Time, TimeSpelling, Value};
+use crate::records::{Audience, NotANumber, Number, Time, TimeSpelling, TimeZone, Value};
 use crate::stream::operators::window::amount::Amount;
 
 /// What segments can be ranked by: a number, a [`Time`], a [`Value`] that is either, or an `Option` of one of these.
@@ -52,19 +52,35 @@ impl Sortable for Value {
 
     #[inline]
     fn sort_key(self) -> Result<Option<SortKey>, String> {
-        self.to_sort_key(Audience::WorkflowFile)
+        self.to_sort_key(Audience::WorkflowFile, &TimeReading::default())
+    }
+}
+
+/// How a window reads the times in its segments.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct TimeReading {
+    pub spelling: TimeSpelling,
+    /// The zone of the times that have no offset.
+    pub zone: TimeZone,
+}
+
+impl TimeReading {
+    /// Reads text that spells a time, either in the window's format or in the default spelling.
+    fn read_text(&self, text: &Value) -> Option<Time> {
+        let in_format = self.spelling.format.as_ref().and_then(|_| self.spelling.read_in(text, &self.zone).ok());
+        in_format.or_else(|| TimeSpelling::DEFAULT.read_in(text, &self.zone).ok())
     }
 }
 
 impl Value {
     /// Reads the value as a number or a time, or as `None` if it is missing.
     #[inline]
-    pub(crate) fn to_sort_key(&self, audience: Audience) -> Result<Option<SortKey>, String> {
+    pub(crate) fn to_sort_key(&self, audience: Audience, times: &TimeReading) -> Result<Option<SortKey>, String> {
         match self.quantity() {
             Ok(amount) => Ok(Some(SortKey::Amount(amount))),
-            Err(NotANumber::Text) => match TimeSpelling::default().read(self) {
-                Ok(time) => Ok(Some(SortKey::Time(time))),
-                Err(_) => Err(format!(
+            Err(NotANumber::Text) => match times.read_text(self) {
+                Some(time) => Ok(Some(SortKey::Time(time))),
+                None => Err(format!(
                     "the amount is {}, which is not a number or a time such as 2024-05-01T12:00:00Z",
                     self.described()
                 )),

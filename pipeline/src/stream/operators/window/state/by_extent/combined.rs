@@ -1,8 +1,8 @@
 //! One state for the segments of all panes and all groups.
 //!
-//! Some aggregations reject a segment that does not go with the others in its extent, as one in another currency. Those
-//! others may be in any of thousands of panes. A segment that goes with the combined state goes with every pane, so the
-//! panes have to be searched only while they really hold segments of different kinds.
+//! Some aggregations reject a segment that is incompatible with the others in its extent, as one in another currency is.
+//! Those others may be in any of thousands of panes. A segment that is compatible with the combined state is compatible
+//! with every pane, so the panes have to be searched only while they really hold segments of different kinds.
 
 use super::table_map::TableMap;
 use crate::stream::model::{Key, Point};

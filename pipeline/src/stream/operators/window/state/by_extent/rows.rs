@@ -74,8 +74,9 @@ impl<K: Key, S> GroupStates<K, S> {
         self.index.find(self.hasher.hash_one(group), |&row| self.row(row).0 == *group).copied()
     }
 
-    /// Finds the rows of most of the groups that have one, given the group for each place in `rows`. In these two short
-    /// loops the processor waits for many cache misses at once, whereas [`Self::find`] waits for three in a row.
+    /// Looks up many groups at once, and writes the row of each to its place in `rows`. A group that is new, or that the
+    /// first probe does not find, is left to [`Self::find`]. In these two short loops the processor waits for many
+    /// cache misses at once, whereas `find` waits for three in a row.
     #[inline(always)]
     pub fn find_most<'a>(&self, group_at: impl Fn(usize) -> &'a K, rows: &mut [Option<u32>]) {
         for (place, row) in rows.iter_mut().enumerate() {
@@ -119,8 +120,8 @@ impl<K: Key, S> GroupStates<K, S> {
         index.insert_unique(hash, row, |_| unreachable!("the index has room, so it hashes no row again"));
     }
 
-    /// Replaces the index with a larger one. That reads the rows in order, and never holds two indexes, whereas an index
-    /// that grows by itself does the opposite.
+    /// Replaces the index with a larger one. If the index grew by itself, it would read the rows in random order, and
+    /// would hold its old and its new table at once.
     #[cold]
     fn grow_index(&mut self) {
         self.index = HashTable::new();
