@@ -67,7 +67,9 @@ impl From<JobError> for ApiError {
     fn from(error: JobError) -> Self {
         let status = match error {
             JobError::Invalid(_) => StatusCode::BAD_REQUEST,
-            JobError::NotFound(_) | JobError::KeyNotFound { .. } => StatusCode::NOT_FOUND,
+            JobError::NotFound(_) | JobError::KeyNotFound { .. } | JobError::ScheduleNotFound(_) => {
+                StatusCode::NOT_FOUND
+            }
             JobError::WrongState { .. } | JobError::TooManySignals(_) => StatusCode::CONFLICT,
             JobError::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::SERVICE_UNAVAILABLE,

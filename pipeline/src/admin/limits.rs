@@ -43,5 +43,9 @@ pub const ATTEMPTS: usize = 10;
 pub const TEXT_BYTES: usize = 1000;
 /// How many of the latest durations a percentile is computed from.
 pub const DURATIONS: usize = 1000;
+/// Failures are grouped among this many of the newest failed jobs, and as many retrying ones.
+pub const GROUPED_FAILURES: usize = 1000;
+/// The most calls of a resumable run that the page shows. Unfinished and failed calls are chosen first.
+pub const SHOWN_STEPS: usize = 500;
 /// The fewest characters of a token.
 pub const TOKEN_CHARACTERS: usize = 8;

@@ -8,8 +8,7 @@
 //! [`Event`] announces. [`Durable`] turns the calls of a sink into jobs, and [`ManualClock`] lets a test move time.
 //!
 //! A [`Resumable`] pipeline records its steps, so that its job goes on at the step that failed. Such a run can
-//! [`sleep`],
-//! [`wait_for`] a signal and [`wait_for_children`], and a [`Harness`] tests it.
+//! [`sleep`], [`wait_for`] a signal and [`wait_for_children`], and a [`Harness`] tests it.
 //!
 //! [`NewJob::sequence`] keeps jobs in order, [`NewJob::group`] shares the workers fairly, and [`TypeLimits`] bounds
 //! how many jobs run. A handler puts its job off with [`Snooze`]. A [`Selection`] picks many jobs to change at once.
@@ -61,9 +60,11 @@ pub use client::{EnqueueStatement, postgres_schema_sql};
 pub use durable::{Durable, DurableOptions, Restorable, Storable, StorableArguments};
 pub use harness::{Harness, Restarts};
 pub use model::{
-    Counts, Cron, JobError, JobRecord, JobType, ManualClock, Priority, Rate, State, StepRecord, StepStatus, UndoRecord,
-    limits,
+    Counts, Cron, GroupRecord, HistoryMinute, JobError, JobRecord, JobType, ManualClock, Priority, Rate,
+    ScheduleFiring, State, StepRecord, StepStatus, Substate, UndoRecord, limits,
 };
+#[cfg(feature = "admin")]
+pub(crate) use model::{TraceContext, pipeline_graph};
 pub(crate) use resumable::codec_probe;
 pub use resumable::{
     Child, Resumable, SavableShape, Saved, WaitFor, sleep, sleep_until, wait_for, wait_for_child, wait_for_children,

@@ -1,10 +1,13 @@
 // Finds the page for the address, and reloads its data every second.
 //
 // Each page is a module that exports `load(route)`, which fetches its data, and `view(data, route)`, which returns its
-// elements. It may also export `leave()`, which is called when the address changes.
+// elements. It may also export `leave()`, which is called when the address changes, and `missingTitle` for a 404.
 
-import { get, hasToken, session, signIn } from './api.js';
+import { TOKEN_KEY, get, hasToken, session, signIn, signOut } from './api.js';
+import { isPaused, setPageProblem, watchServer } from './connection.js';
 import { h, morphChildren } from './dom.js';
+import failures from './failures.js';
+import jobType from './job-type.js';
 import job from './job.js';
 import jobs from './jobs.js';
 import overview from './overview.js';
@@ -12,22 +15,29 @@ import { empty, field } from './parts.js';
 import pipelines from './pipelines.js';
 import query from './query.js';
 import run from './run.js';
+import schedules from './schedules.js';
 import streams from './streams.js';
+import workers from './workers.js';
 
 const ROUTES = [
   [/^$/, overview],
   [/^pipelines(?:\/(\d+))?$/, pipelines],
-  [/^pipelines\/(\d+)\/runs\/(\d+)$/, run],
+  [/^pipelines\/runs$/, run],
   [/^jobs$/, jobs],
   [/^jobs\/(\d+)$/, job],
+  [/^jobs\/failures$/, failures],
+  [/^jobs\/schedules$/, schedules],
+  [/^jobs\/type$/, jobType],
+  [/^jobs\/workers$/, workers],
   [/^streams(?:\/(\d+))?$/, streams],
   [/^query$/, query],
 ];
 const notFoundPage = { load() {}, view: () => empty('There is no such page', h('a', { href: '#/' }, 'Go to the overview')) };
 
-const [main, live, outage] = ['main', '#live', '#outage'].map(selector => document.querySelector(selector));
+const [main, signOutButton] = ['main', '#sign-out'].map(selector => document.querySelector(selector));
 let current, timer;
 let loadCount = 0;
+const centred = new WeakSet();
 
 // Switches to the page that the address names.
 function open() {
@@ -50,12 +60,12 @@ async function refresh() {
   route.isCurrent = () => load === loadCount;
   clearTimeout(timer);
   let problem;
-  const data = await loadCapabilities().then(() => page.load(route)).catch(error => void (problem = error));
+  const data = await ensureCapabilities().then(() => page.load(route)).catch(error => void (problem = error));
   if (load !== loadCount) return;
   const keepsPage = problem && current.hasData && problem.status !== 401 && problem.status !== 404;
-  outage.hidden = !keepsPage;
-  if (keepsPage) outage.textContent = `What you see may be out of date: ${problem.message}`;
-  else {
+  setPageProblem(keepsPage ? problem.message : null);
+  signOutButton.hidden = !hasToken() || problem?.status === 401;
+  if (!keepsPage) {
     current.hasData = !problem;
     session.redraw = () => route.isCurrent() && show(problem ? errorView(problem) : page.view(data, route));
     session.redraw();
@@ -64,16 +74,25 @@ async function refresh() {
 }
 
 // Asks the server what this dashboard can do, unless that is known already.
-async function loadCapabilities() {
-  if (session.version) return;
-  const { version, read_only, has_jobs } = await get('api/about');
+async function ensureCapabilities() {
+  if (!session.version) setCapabilities(await get('api/about'));
+}
+
+function setCapabilities({ version, read_only, has_jobs }) {
   Object.assign(session, { version, readOnly: read_only, hasJobs: has_jobs });
   document.querySelector('#read-only').hidden = !read_only;
 }
 
+// Drops all that the page holds, and loads it again with the token as it is now.
+function restart() {
+  document.querySelector('dialog')?.close();
+  session.version = null;
+  open();
+}
+
 // Refreshes the page, or waits while the user has paused it or the tab is hidden.
 function tick() {
-  if (live.ariaPressed === 'true' && !document.hidden) refresh();
+  if (!isPaused() && !document.hidden) refresh();
   else timer = setTimeout(tick, 250);
 }
 
@@ -88,17 +107,25 @@ function show(content) {
   }
   const hadFocus = main.contains(document.activeElement) && document.activeElement;
   morphChildren(main, h('div', content));
+  // A graph that is wider than the screen opens at its middle, where its first nodes are.
+  for (const box of main.querySelectorAll('[data-centres]')) {
+    if (!centred.has(box)) box.scrollLeft = (box.scrollWidth - box.clientWidth) / 2;
+    centred.add(box);
+  }
   if (hadFocus && !main.contains(document.activeElement)) (hadFocus.closest('.paging') ? main.querySelector('[type=search]') : main)?.focus();
   document.title = [main.querySelector('h1')?.firstChild.textContent, 'pipeline'].filter(Boolean).join(' · ');
 }
 
 // Returns what is shown in place of a page that could not be loaded. For a 401 that is the sign-in form.
 function errorView({ status, message }) {
-  if (status !== 401) return empty(status === 404 ? 'Not found' : 'This cannot be shown', message, h('button', { onclick: () => history.back() }, 'Go back'));
+  if (status !== 401) {
+    const title = status === 404 ? (current.page.missingTitle ?? 'Not found') : 'This cannot be shown';
+    return empty(title, message, h('button', { onclick: () => history.back() }, 'Go back'));
+  }
   const onsubmit = event => {
     event.preventDefault();
     signIn(event.target.token.value.trim());
-    refresh();
+    restart();
   };
   return h('form.card.sign-in', { onsubmit },
     h('h1', 'Sign in'),
@@ -113,12 +140,17 @@ document.querySelector('#theme').onclick = () => {
   const isDark = root.dataset.theme ? root.dataset.theme === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
   localStorage.setItem('pipeline-theme', (root.dataset.theme = isDark ? 'light' : 'dark'));
 };
-live.onclick = () => {
-  live.ariaPressed = live.ariaPressed !== 'true';
-  live.textContent = live.ariaPressed === 'true' ? 'Live' : 'Paused';
+signOutButton.onclick = () => {
+  signOut();
+  restart();
 };
+addEventListener('storage', event => event.key === TOKEN_KEY && restart());
 document.querySelector('#skip').onclick = () => main.focus();
 session.refresh = refresh;
 addEventListener('hashchange', open);
 addEventListener('resize', () => session.redraw());
 open();
+watchServer((about, isBack) => {
+  if (about) setCapabilities(about);
+  if (isBack && !isPaused()) refresh();
+});

@@ -20,18 +20,31 @@ function niceStep(min) {
   return power * [1, 2, 5, 10].find(factor => factor * power >= min * 0.999);
 }
 
-// Draws the chart. A point is `{time, value}`. Each number in the values has a line, in the colour that `kinds` names for it or the next.
-export function chart(label, points, kinds = {}) {
+// A point that starts within this many milliseconds of the end of the one before continues its line.
+const JOIN_MILLIS = 250;
+
+// Cuts a series into runs of points that follow each other without a gap.
+function runsOf(rows) {
+  const runs = [];
+  rows.forEach((row, index) => {
+    if (index === 0 || row.time > rows[index - 1].until + JOIN_MILLIS) runs.push([]);
+    runs.at(-1).push(row);
+  });
+  return runs;
+}
+
+// Draws the chart. A point is `{time, until, value}`, and stands for the time between those two. Each number in the
+// values has a line, in the colour that `kinds` names for it or else in the next. The time axis ends at `end`.
+export function chart(label, points, end, kinds = {}) {
   const width = Math.max(280, document.querySelector('main').clientWidth - (innerWidth > 720 ? 84 : 56));
-  const rows = points.map(({ time, value }) => ({ time, values: new Map(numbers(value)) }));
+  const rows = points.map(({ time, until, value }) => ({ time, until, values: new Map(numbers(value)) }));
   const all = [...new Set(rows.flatMap(row => [...row.values.keys()]))];
   const names = all.slice(0, MAX_LINES);
   const values = rows.flatMap(row => names.map(name => row.values.get(name) ?? 0));
   const [min, max] = [Math.min(0, ...values), Math.max(0, ...values)];
   const step = niceStep((max / 4 - min / 4) || 0.25);
   const [low, high] = [Math.floor(min / step), Math.max(Math.ceil(max / step), max === min ? 4 : 0)];
-  const end = rows.at(-1).time;
-  const start = Math.min(rows[0].time, end - 10000);
+  const start = Math.min(rows[0]?.time ?? end, end - 10000);
   const x = time => LEFT + ((time - start) / (end - start)) * (width - LEFT - 6);
   const y = value => TOP + ((high - value / step) / (high - low)) * (HEIGHT - TOP - BOTTOM);
   const kind = (name, index) => (Object.hasOwn(kinds, name) ? kinds[name] : `series-${index}`);
@@ -42,12 +55,12 @@ export function chart(label, points, kinds = {}) {
   ]);
   const times = ['start', 'middle', 'end'].map((anchor, index) => {
     const time = start + ((end - start) * index) / 2;
-    return svg('text', { x: x(time), y: HEIGHT - 5, 'text-anchor': anchor }, clock(time));
+    return svg('text.time', { x: x(time), y: HEIGHT - 5, 'text-anchor': anchor }, clock(time));
   });
   const lines = names.map((name, index) => {
-    const coordinates = rows.filter(row => row.values.has(name)).map(row => [x(row.time), y(row.values.get(name))]);
-    const [cx, cy] = coordinates.at(-1);
-    return svg(`g.${kind(name, index)}`, svg('polyline', { points: coordinates.join(' ') }), svg('circle', { cx, cy, r: 3 }));
+    const runs = runsOf(rows.filter(row => row.values.has(name))).map(run => run.map(row => [x(row.time), y(row.values.get(name))]));
+    const dot = ([cx, cy]) => svg('circle', { cx, cy, r: 3 });
+    return svg(`g.${kind(name, index)}`, runs.map(run => [run.length > 1 && svg('polyline', { points: run.join(' ') }), dot(run.at(-1))]));
   });
   const legend = names.map((name, index) =>
     h('span', h(`i.${kind(name, index)}`), name, h('strong', count(rows.findLast(row => row.values.has(name)).values.get(name)))));

@@ -55,9 +55,14 @@ function morph(old, fresh) {
   }
   if (old.matches('select:focus')) return;
   // While someone picks from a list that moves quickly, its rows stay where they are.
-  if (old.matches('[data-holds]:is(:hover, :focus-within)')) {
+  // A new value of `data-holds` ends the hold, and a row whose subject has left the list is marked as outdated.
+  if (old.matches('[data-holds]:is(:hover, :focus-within)') && old.dataset.holds === fresh.dataset.holds) {
     const rows = new Map([...fresh.querySelectorAll('[data-key]')].map(row => [keyOf(row), row]));
-    return old.querySelectorAll('[data-key]').forEach(row => rows.has(keyOf(row)) && morph(row, rows.get(keyOf(row))));
+    for (const row of old.querySelectorAll('[data-key]')) {
+      if (rows.has(keyOf(row))) morph(row, rows.get(keyOf(row)));
+      else row.classList.add('outdated');
+    }
+    return;
   }
   old.getAttributeNames().filter(name => !fresh.hasAttribute(name)).forEach(name => old.removeAttribute(name));
   for (const { name, value } of fresh.attributes) {
@@ -65,6 +70,7 @@ function morph(old, fresh) {
     old.setAttribute(name, value);
     if (name === 'value') old.value = value;
   }
+  if (old.type === 'checkbox') old.checked = fresh.checked;
   HANDLERS.forEach(name => (old[name] = fresh[name]));
   const chosen = fresh.nodeName === 'SELECT' ? fresh.value : null;
   morphChildren(old, fresh);

@@ -2,6 +2,7 @@
 
 import { listen, session, withQuery } from './api.js';
 import { chart, numbers } from './chart.js';
+import { isOffline } from './connection.js';
 import { h } from './dom.js';
 import { badge, card, clock, heading, nothing, problem, table } from './parts.js';
 
@@ -15,7 +16,7 @@ const EXAMPLES = [
 const EVENTS = [
   ['run:STATUS', 'done, recovered, failed, cancelled', 'pipeline, status, ms, error, uid, tags'],
   ['call:STATUS', 'done, recovered, failed, cancelled', 'pipeline, component, status, ms, retries, error, tags'],
-  ['job:EVENT', 'start, progress, complete, failed_attempt, failed, promotion, remove, error', 'event, id, type, at, progress, error'],
+  ['job:EVENT', 'start, progress, complete, failed_attempt, failed, cancelled, promotion, remove, error', 'event, id, type, at, progress, error, cancelled'],
 ];
 const MAX_ANSWERS = 300;
 
@@ -23,17 +24,29 @@ const rounded = (_, value) => (typeof value === 'number' && !Number.isInteger(va
 
 let current = null;
 
-// Starts a query on the server, and returns an object that collects its answers and warnings.
-function start(text) {
-  const query = { text, answers: [], warnings: new Set(), isRunning: true, abort: new AbortController() };
+// Runs the query on the server, and collects its answers and warnings. The state is `running` until the query is
+// `stopped`, has `ended` or is `interrupted` by an outage.
+function connect(query) {
+  const abort = new AbortController();
+  Object.assign(query, { abort, state: 'running', error: null });
   const onEvent = (name, data) => {
+    if (name === 'answer') query.clockOffset = data.until - Date.now();
     if (name === 'answer' && query.answers.push(data) > MAX_ANSWERS) query.answers.shift();
     if (name === 'warning' && query.warnings.size < 5) query.warnings.add(data.error);
+    if (name === 'end') disconnect(query, 'ended');
   };
-  listen('api/query', text, query.abort.signal, onEvent)
-    .catch(error => (query.error = query.abort.signal.aborted ? null : error.message))
-    .then(() => ((query.isRunning = false), session.redraw()));
-  return query;
+  listen('api/query', query.text, abort.signal, onEvent).then(() => ({ status: 0 }), error => error).then(({ status, message }) => {
+    if (abort.signal.aborted) return;
+    const isOutage = status === 0 || status >= 500;
+    query.error = isOutage ? null : message;
+    disconnect(query, isOutage ? 'interrupted' : 'ended');
+  });
+}
+
+function disconnect(query, state) {
+  query.abort.abort();
+  Object.assign(query, { state, endedAt: Date.now() });
+  session.redraw();
 }
 
 function leave() {
@@ -41,16 +54,19 @@ function leave() {
   current = null;
 }
 
-function results({ answers, warnings, error, isRunning, abort }) {
+function results(query) {
+  const { answers, warnings, error, state } = query;
+  const isOver = state === 'stopped' || state === 'ended';
+  const end = (isOver ? query.endedAt : Date.now()) + query.clockOffset;
   // A period's time is its start, so the answers of a long period come after later ones of a short period.
   const points = answers.filter(({ value }) => numbers(value).length).sort((a, b) => a.time - b.time);
   const rows = answers.slice(-15).reverse().map(({ time, value }, index) => [index, clock(time), h('code.wraps', JSON.stringify(value, rounded).slice(0, 2000))]);
   return [
     error && problem(error),
     (answers.length > 0 || !error) && card(
-      [h('span.row', 'Answers', badge(isRunning ? 'running' : 'stopped')), isRunning && h('button.small', { onclick: () => abort.abort() }, 'Stop')],
+      [h('span.row', 'Answers', badge(state)), !isOver && h('button.small', { onclick: () => disconnect(query, 'stopped') }, 'Stop')],
       [...warnings].map(warning => h('p.warn', warning)),
-      points.length > 0 && chart('The answers over time', points),
+      points.length > 0 && chart('The answers over time', points, end),
       rows.length ? table(['Time', 'Value'], rows) : nothing('There is no answer yet. A query sees what happens from its start on.')),
   ];
 }
@@ -59,7 +75,15 @@ export default {
   leave,
 
   load({ query: { q } }) {
-    if (q && current?.text !== q) current = start(q);
+    if (q && current?.text !== q) {
+      current = { text: q, answers: [], warnings: new Set(), clockOffset: 0 };
+      connect(current);
+    } else if (current?.state === 'running' && isOffline()) {
+      disconnect(current, 'interrupted');
+    } else if (current?.state === 'interrupted' && !isOffline()) {
+      current.warnings.add('The query has started again after an outage, and has missed the events in between.');
+      connect(current);
+    }
   },
 
   view(_, { query: { q = '' } }) {

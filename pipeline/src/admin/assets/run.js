@@ -1,16 +1,8 @@
 // The page of one run: a timeline, with what each call took and made.
 
-import { get } from './api.js';
-import { h, svg } from './dom.js';
-import { badge, card, count, date, duration, facts, heading, nothing, problem, tone } from './parts.js';
-
-// Draws a call, and its attempts if it was retried, on a track that stands for `length` milliseconds.
-function bars(call, length) {
-  const bar = ({ start, ms, status }, kind) =>
-    svg(`rect.${kind}.${tone(status)}`, { x: `${Math.min(99.4, (100 * start) / length)}%`, width: `${Math.max(0.6, (100 * ms) / length)}%`, height: 14, rx: 3 });
-  const isRetried = call.attempts.length > 1;
-  return svg('svg.track', { height: 14, 'aria-hidden': 'true' }, bar(call, isRetried ? 'waiting' : ''), isRetried && call.attempts.map(attempt => bar(attempt, '')));
-}
+import { get, withQuery } from './api.js';
+import { h } from './dom.js';
+import { badge, card, count, date, duration, facts, heading, nothing, problem, timelineRow, tone } from './parts.js';
 
 // Describes which values a call took, and which it made.
 function lineage(call, run, { components, flows }) {
@@ -25,35 +17,52 @@ function lineage(call, run, { components, flows }) {
 
 function row(call, run, pipeline, length) {
   const number = index => (index === call.attempts.length - 1 ? call.attempt_count : index + 1);
-  return h('li',
-    h('div.who', h('strong', pipeline.components[call.component].id), call.object != null && h('span.muted', `object ${call.object + 1}`), badge(call.status)),
-    bars(call, length),
-    h('span.figure', duration(call.ms)),
-    h('div.about',
-      h('p.muted', lineage(call, run, pipeline)),
-      call.values.map(value => h('pre', value)),
-      call.attempts.length > 1 && call.attempts.map(({ ms, status, error }, index) =>
-        h('p', `Attempt ${number(index)}, ${duration(ms)}: `, h(`span.${tone(status)}`, error ?? (status === 'cancelled' ? 'cut short' : status)))),
-      call.error && problem(call.error)));
+  const isRetried = call.attempts.length > 1;
+  return timelineRow(
+    [h('strong', pipeline.components[call.component].id), call.object != null && h('span.muted', `object ${call.object + 1}`), badge(call.status)],
+    isRetried ? [{ ...call, isFaint: true }, ...call.attempts] : [call], length, duration(call.ms),
+    h('p.muted', lineage(call, run, pipeline)),
+    call.values.map(value => h('pre', value)),
+    isRetried && call.attempts.map(({ ms, status, error }, index) =>
+      h('p', `Attempt ${number(index)}, ${duration(ms)}: `, h(`span.${tone(status)}`, error ?? (status === 'cancelled' ? 'cut short' : status)))),
+    call.error && problem(call.error));
+}
+
+// Has the browser save the run as a file, with each call's component by its id.
+function save(run, { name, components }) {
+  const calls = run.calls.map(call => ({ ...call, component: components[call.component].id }));
+  const file = new Blob([JSON.stringify({ pipeline: name, ...run, calls }, null, 2)], { type: 'application/json' });
+  const href = URL.createObjectURL(file);
+  h('a', { href, download: `run-${run.uid}.json` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 // The run that was loaded last. It stays on the screen even after newer runs have pushed it out of the server's records.
 let last = {};
 
 export default {
-  async load({ parts: [index, id] }) {
-    const path = `api/pipelines/${index}/runs/${id}`;
-    const run = await get(path).catch(error => (last.path === path && error.status === 404 ? last.run : Promise.reject(error)));
-    return (last = { path, run, pipeline: last.path === path ? last.pipeline : (await get('api/pipelines')).pipelines[index] });
+  missingTitle: 'This run is no longer kept',
+
+  leave: () => (last = {}),
+
+  async load({ query: { uid = '', number } }) {
+    try {
+      last = await get(withQuery(`api/runs/${encodeURIComponent(uid)}`, { number }));
+    } catch (error) {
+      if (error.status !== 404 || !last.run) throw error;
+      last.isGone = true;
+    }
+    return last;
   },
 
-  view({ run, pipeline }, { parts: [index] }) {
+  view({ run, pipeline, index, isGone }) {
     const calls = run.calls.toSorted((a, b) => a.component - b.component || a.object - b.object);
     const length = Math.max(run.ms, ...calls.map(call => call.start + call.ms), 1e-6);
     const absent = pipeline.components.filter((_, component) => calls.every(call => call.component !== component));
     return [
       h('a.back', { href: `#/pipelines/${index}${run.error ? '?runs=failed' : ''}` }, `← ${pipeline.name}`),
-      heading([`Run #${run.id}`, badge(run.status)]),
+      heading([`Run #${run.id}`, badge(run.status)], h('button', { onclick: () => save(run, pipeline) }, 'Save as JSON')),
+      isGone && h('p.notice', 'The server no longer keeps this run. Save it before you leave the page.'),
       run.error && problem(run.error),
       card(['Timeline', h('small', `0 to ${duration(length)}`)],
         calls.length ? h('ol.timeline', calls.map(call => row(call, run, pipeline, length))) : nothing('It made no call.'),

@@ -8,6 +8,12 @@ import { ago, badge, brief, card, count, date, empty, heading, problem, rate, su
 // Sums the named counts over all tasks of a workflow.
 export const total = ({ tasks }, ...names) => sum(tasks.flatMap(({ counts }) => names.map(name => counts[name])));
 
+// Returns how many segments were late. One segment can be late in several tasks, so this names the task with the most.
+export function late({ tasks }) {
+  const [most, next] = tasks.filter(({ counts }) => counts.late).sort((a, b) => b.counts.late - a.counts.late);
+  return [count(most?.counts.late ?? 0), next && h('small', ` in ${most.name}`)];
+}
+
 // A key that would be a time between 1973 and 2286 is shown as one.
 const watermark = key => (key == null ? '–' : key > 1e11 && key < 1e13 ? date(key) : count(key));
 const rejected = counts => counts.rejected + counts.unreadable;
@@ -19,6 +25,7 @@ function node({ name, role, details, watermark: key, counts }, taskRate) {
     [`${taskRate} · ${brief(counts.queued)} queued`],
     key != null && [`watermark ${watermark(key).split(', ').at(-1)}`],
     counts.late + rejected(counts) > 0 && [`${brief(counts.late)} late · ${brief(rejected(counts))} rejected`, 'warn'],
+    counts.unrouted + counts.duplicates > 0 && [`${brief(counts.unrouted)} unrouted · ${brief(counts.duplicates)} duplicates`],
   ];
   return { title: name, tag: role, lines: lines.filter(Boolean), kind: role === 'input' ? 'source' : '', layer: role === 'dead letters' ? 1 : 0 };
 }
@@ -48,17 +55,19 @@ export default {
       stream.error && problem(stream.error),
       tiles([
         tile('Rate', rate(`stream ${index}`, total(stream, 'read'), now)), tile('Read', count(total(stream, 'read'))), tile('Queued', count(total(stream, 'queued'))),
-        tile('Late', count(total(stream, 'late'))), tile('Rejected', count(rejectedCount), { kind: rejectedCount ? 'warn' : '' }),
+        tile('Late', late(stream)), tile('Unrouted', count(total(stream, 'unrouted'))), tile('Duplicates', count(total(stream, 'duplicates'))),
+        tile('Rejected', count(rejectedCount), { kind: rejectedCount ? 'warn' : '' }),
         tile('Checkpoint', stream.checkpoint ? ago(stream.checkpoint, now) : 'none'),
       ]),
       stream.partitions?.length > 0 && partitions(stream),
       stream.tasks.length > 0 && [
-        card('Workflow', h('div.scrolls', { tabindex: 0 }, graph(`The tasks of ${stream.name}`, stream.tasks.map((task, at) => node(task, taskRates[at])), edges))),
+        card('Workflow', h('div.scrolls', { tabindex: 0, 'data-centres': true }, graph(`The tasks of ${stream.name}`, stream.tasks.map((task, at) => node(task, taskRates[at])), edges))),
         card('Tasks', table(
-          ['Task', '#Rate', '#Received', '#Queued', '#Filtered', '#Written', '#Fired', '#Late', '#Rejected', '#Replays', '#Groups', '#Watermark'],
+          ['Task', '#Rate', '#Received', '#Queued', '#Filtered', '#Unrouted', '#Duplicates', '#Unmatched', '#Written', '#Fired', '#Late', '#Rejected', '#Replays', '#Groups', '#Watermark'],
           stream.tasks.map(({ name, counts, watermark: key }, at) => [
             name, h('strong', name), taskRates[at],
-            ...[counts.received, counts.queued, counts.filtered, counts.written, counts.fired, counts.late, rejected(counts), counts.replayed, counts.groups].map(count),
+            ...[counts.received, counts.queued, counts.filtered, counts.unrouted, counts.duplicates, counts.without_match].map(count),
+            ...[counts.written, counts.fired, counts.late, rejected(counts), counts.replayed, counts.groups].map(count),
             watermark(key),
           ]))),
       ],

@@ -82,10 +82,9 @@ impl RunHistory {
         self.slowest.insert(self.slowest.partition_point(|kept| kept.elapsed >= run.elapsed), run);
     }
 
-    /// Returns the log of the listed run that has this number.
-    pub fn find(&self, id: u64) -> Option<&RunLog> {
-        let listed = self.recent.iter().chain(&self.failed).chain(&self.slowest);
-        listed.map(|run| &self[run.key]).find(|log| log.id == id)
+    /// Returns the logs of the listed runs. A run comes once for each list that it is in.
+    pub fn listed(&self) -> impl Iterator<Item = &RunLog> {
+        self.recent.iter().chain(&self.failed).chain(&self.slowest).map(|run| &self[run.key])
     }
 }
 

@@ -22,8 +22,9 @@ pub(in crate::admin) async fn follow_job_events(queue: Queue, throughput: Arc<Th
     throughput.start(Time::now().millis());
     loop {
         match events.next().await {
+            Ok(event) if event.is_cancelled => event_bus.publish("job", "cancelled", || job_event_json(&event)),
             Ok(event) => {
-                throughput.record(&event.kind, Time::now().millis());
+                throughput.record(&event.kind, &event.job_type, Time::now().millis());
                 event_bus.publish("job", event.kind.name(), || job_event_json(&event));
             }
             // The error is not reported here, because the page's own reads report an outage.
@@ -35,6 +36,9 @@ pub(in crate::admin) async fn follow_job_events(queue: Queue, throughput: Arc<Th
 /// Returns a job event as subscribers and live queries see it.
 pub(in crate::admin) fn job_event_json(event: &Event) -> Value {
     let mut json = json!({ "event": event.kind.name(), "id": event.job_id, "type": event.job_type, "at": event.at });
+    if event.is_cancelled {
+        json["cancelled"] = true.into();
+    }
     match &event.kind {
         EventKind::Progress(progress) => json["progress"] = json!(progress),
         EventKind::FailedAttempt(error) | EventKind::Failed(error) | EventKind::Error(error) => {

@@ -216,9 +216,10 @@ impl CallLogs {
 impl RunLog {
     pub fn summary(&self) -> RunSummary {
         let TimelineSpan { ms, status, error, .. } = self.own_span();
-        let failed_call = self.calls.ended.iter().rfind(|call| call.span.status == Status::Failed);
+        let failed_call = self.last_call_that_is(Status::Failed).or_else(|| self.last_call_that_is(Status::Recovered));
         RunSummary {
             id: self.id,
+            uid: self.start.tag.clone(),
             started_at: self.started_at(),
             ms,
             status,
@@ -227,14 +228,18 @@ impl RunLog {
         }
     }
 
-    /// Formats the run's timeline. The uid is left empty, because the user's generator must not run under a lock.
-    pub fn record_without_uid(&self) -> RunRecord {
+    fn last_call_that_is(&self, status: Status) -> Option<&CallLog> {
+        self.calls.ended.iter().rfind(|call| call.span.status == status)
+    }
+
+    /// Formats the run's timeline.
+    pub fn record(&self) -> RunRecord {
         // A run's start is known from its span. Until the run has ended, the start of its first call stands in.
         let spans = self.span.iter().chain(self.calls.ended.iter().map(|call| &call.span));
         let origin = spans.map(SpanLog::started_at).min();
         RunRecord {
             id: self.id,
-            uid: String::new(),
+            uid: self.start.tag.clone(),
             author: excerpt(format_args!("{}", self.start.tag.author())),
             tags: self.start.tags.text(),
             started_at: self.started_at(),
@@ -250,8 +255,16 @@ impl RunLog {
         self.start.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
     }
 
+    /// Returns whether some call has had an error, and handlers have recovered from all such errors.
+    fn is_recovered(&self) -> bool {
+        self.last_call_that_is(Status::Recovered).is_some() && self.last_call_that_is(Status::Failed).is_none()
+    }
+
     fn own_span(&self) -> TimelineSpan {
         match &self.span {
+            Some(span) if span.status == Status::Done && self.is_recovered() => {
+                TimelineSpan { status: status_label(Status::Recovered), ..span.on_timeline(span.started_at()) }
+            }
             Some(span) => span.on_timeline(span.started_at()),
             None => TimelineSpan { start: 0.0, ms: 0.0, status: status_label(Status::Running), error: None },
         }

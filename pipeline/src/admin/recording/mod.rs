@@ -2,7 +2,7 @@
 //!
 //! A [`RecordedPipeline`] observes one pipeline, with a `recorder` for each shard, so that threads share nothing. A
 //! recorder counts runs and calls in [`CompletionStats`], and its `history` keeps a `log` of the recent, failed and
-//! slowest runs. A request merges the shards, and formats a log as a [`RunRecord`].
+//! slowest runs. A request merges the shards, and formats a log as a [`RunRecord`](record::RunRecord).
 //!
 //! [`follow_job_events`] reads the queue's event log, and counts attempts in a [`Throughput`]. That function and the
 //! recorders also publish what they see on the [`EventBus`], which live queries read.
@@ -31,7 +31,7 @@ mod values;
 pub(super) use bus::{EventBus, Subscription};
 pub(super) use job_events::{follow_job_events, job_event_json};
 pub(super) use pipeline::RecordedPipeline;
-pub(super) use record::{RunRecord, fractional_millis};
+pub(super) use record::fractional_millis;
 pub(super) use stats::CompletionStats;
 pub(super) use throughput::Throughput;
 pub(super) use values::RevealedTypes;

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::bus::EventBus;
 use super::history::{ListedRun, SLOW_RUN_RETENTION};
+use super::log::RunLog;
 use super::record::{RunRecord, RunSummary};
 use super::recorder::{RecorderSettings, ShardRecorder};
 use super::stats::PipelineStats;
@@ -93,12 +94,18 @@ impl RecordedPipeline {
         }
     }
 
-    /// Returns the timeline of the run with this number, if it is kept.
-    pub fn run(&self, id: u64) -> Option<RunRecord> {
-        let (record, tag) = self.shards.iter().find_map(|shard| {
-            shard.state().history.find(id).map(|log| (log.record_without_uid(), log.start.tag.clone()))
-        })?;
-        Some(RunRecord { uid: tag.uid().to_owned(), ..record })
+    /// Returns the timeline of the run with this uid, if it is kept. Of the attempts of a job, which share their uid,
+    /// this chooses the one with that number, or else the newest.
+    pub fn run(&self, uid: &str, number: Option<u64>) -> Option<RunRecord> {
+        let mut candidates = Vec::new();
+        for shard in &self.shards {
+            candidates.extend(shard.state().history.listed().map(|log| (shard, log.id, log.start.tag.clone())));
+        }
+        // The user's generator of uids must not run under a shard's lock.
+        candidates.retain(|(_, _, tag)| tag.uid() == uid);
+        let (shard, id, _) =
+            candidates.into_iter().max_by_key(|(_, id, tag)| (Some(*id) == number, tag.started_at()))?;
+        shard.state().history.listed().find(|log| log.id == id).map(RunLog::record)
     }
 }
 

@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+
+use crate::PipelineTag;
 
 /// One run in a list of runs.
 #[derive(Serialize)]
 pub(in crate::admin) struct RunSummary {
     pub id: u64,
+    #[serde(serialize_with = "uid_of")]
+    pub uid: PipelineTag,
     pub started_at: i64,
     pub ms: f64,
+    /// The run's status. A run in which a handler has recovered a call counts as recovered.
     pub status: &'static str,
-    /// The run's error. A run without an error of its own has that of its last failed call, if there is one.
+    /// The run's error. A run without an error of its own has that of its last failed or else recovered call.
     pub error: Option<String>,
     /// The position of the component of that call.
     pub failed_component: Option<usize>,
@@ -22,8 +27,8 @@ pub(in crate::admin) struct RunSummary {
 pub(in crate::admin) struct RunRecord {
     /// The run's number within its pipeline, from 1.
     pub id: u64,
-    /// The run's unique id, from its `PipelineTag`. The author comes from that tag too.
-    pub uid: String,
+    #[serde(serialize_with = "uid_of")]
+    pub uid: PipelineTag,
     pub author: String,
     pub tags: String,
     /// When the run started, in milliseconds since the epoch.
@@ -65,6 +70,11 @@ pub(in crate::admin) struct TimelineSpan {
     pub ms: f64,
     pub status: &'static str,
     pub error: Option<String>,
+}
+
+/// Writes a run's uid. The user's generator makes it only now, when no lock is held.
+fn uid_of<S: Serializer>(tag: &PipelineTag, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(tag.uid())
 }
 
 pub(in crate::admin) fn fractional_millis(duration: Duration) -> f64 {

@@ -9,7 +9,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
 use super::exposition::{Exposition, LabelPairs};
-use super::jobs::with_store_timeout;
+use super::jobs::health::TypeHealth;
+use super::jobs::states::ShownState;
 use super::streams::WorkflowStatus;
 use crate::admin::error::ApiError;
 use crate::admin::recording::{CompletionStats, RecordedPipeline, Throughput};
@@ -17,7 +18,7 @@ use crate::admin::state::SharedState;
 use crate::core::metric_names::{
     COMPONENT_LABEL, ERROR_LABEL, MetricName, MetricSubject, PIPELINE_LABEL, RESULT_LABEL, result_label, status_label,
 };
-use crate::jobs::{Queue, State};
+use crate::jobs::{Queue, State, Substate};
 use crate::records::Time;
 use crate::stream::Summary;
 use crate::{CircuitState, Family, Product};
@@ -143,16 +144,27 @@ fn add_workflow(exposition: &mut Exposition, name: &str, summary: &Summary) {
 
 /// Adds the metrics of the queue. An outage of the store is a metric too, so that it does not hide the others.
 async fn add_jobs(exposition: &mut Exposition, queue: &Queue, throughput: &Throughput) {
-    let job_types = with_store_timeout(queue.types()).await;
+    let job_types = TypeHealth::read_all(queue).await;
     exposition.flag(&metric("job_store_up", "Whether the job store answers."), &[], job_types.is_ok());
 
-    let jobs = metric("jobs", "The jobs of a type that are in a state.");
+    let jobs = metric("jobs", "The jobs of a type that are in a state. Cancelled jobs do not count as failed.");
+    let by_substate = metric("jobs_by_substate", "The delayed and failed jobs of a type, by the reason.");
+    let oldest = metric("job_oldest_waiting_seconds", "How long the type's oldest inactive job has been waiting.");
+    let worker_count = metric("job_workers", "The live workers of a type, or 1 if a workflow reads it.");
     let paused = metric("job_type_paused", "Whether the job type is paused.");
-    for job_type in job_types.unwrap_or_default() {
+    for TypeHealth { job_type, workers, longest_wait } in job_types.unwrap_or_default() {
         let type_label = ("type", job_type.name.as_str());
-        for state in State::ALL {
-            exposition.gauge(&jobs, &[type_label, ("state", state.as_str())], job_type.counts.of(state) as f64);
+        for state in State::ALL.map(ShownState::State).into_iter().chain([ShownState::Substate(Substate::Cancelled)]) {
+            exposition.gauge(&jobs, &[type_label, ("state", state.name())], state.count_in(&job_type) as f64);
         }
+        for substate in Substate::ALL {
+            let labels = [type_label, ("substate", substate.as_str())];
+            exposition.gauge(&by_substate, &labels, job_type.count_of(substate) as f64);
+        }
+        if let Some(wait) = longest_wait {
+            exposition.gauge(&oldest, &[type_label], wait.as_secs_f64());
+        }
+        exposition.gauge(&worker_count, &[type_label], if job_type.reader.is_some() { 1.0 } else { workers as f64 });
         exposition.flag(&paused, &[type_label], job_type.is_paused);
     }
 

@@ -7,7 +7,9 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Info, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::jobs::{actions, create, kue, range, search, signals, views};
+use super::jobs::{
+    actions, bulk, create, detail, failures, kue, ordering, range, schedules, search, signals, views, workers,
+};
 use super::{events, metrics, pipelines, query, status, streams};
 use crate::admin::error::ErrorResponse;
 
@@ -38,6 +40,9 @@ const COMMON_ERRORS: [StatusCode; 5] = [
         range::list_jobs,
         range::count_jobs,
         actions::cancel_job,
+        actions::wake_job,
+        actions::retry_job_from_step,
+        actions::retry_job_with_data,
         actions::retry_failed_jobs,
         actions::pause_job_type,
         actions::resume_job_type,
@@ -45,7 +50,20 @@ const COMMON_ERRORS: [StatusCode; 5] = [
         signals::signal_job_by_key,
         views::queue_view,
         views::job_list_view,
-        views::job_view,
+        views::job_count_view,
+        views::job_rows_view,
+        views::history_view,
+        detail::job_view,
+        failures::failures_view,
+        workers::workers_view,
+        bulk::change_selected_jobs,
+        bulk::change_matching_jobs,
+        ordering::job_type_view,
+        ordering::set_limits,
+        schedules::schedules_view,
+        schedules::fire_schedule,
+        schedules::pause_schedule,
+        schedules::resume_schedule,
         events::subscribe,
         query::live_query,
         metrics::scrape,

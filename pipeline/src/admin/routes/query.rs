@@ -1,5 +1,6 @@
 //! `POST /api/query`: runs a query over the events of runs, calls and jobs, and streams its answers.
 
+use std::collections::BTreeSet;
 use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,34 +19,57 @@ use crate::admin::limits::QUERY_EVENTS;
 use crate::admin::recording::Subscription;
 use crate::admin::state::SharedState;
 use crate::admin::transfer::Upload;
+use crate::core::{join_with_commas, nearest};
 use crate::query::{Answer, Message, Query};
+use crate::records::Time;
 
 /// The period of an operator that names none.
 const DEFAULT_PERIOD: Duration = Duration::from_secs(1);
 
-/// Every topic that an event can have.
-const TOPICS: &[&str] = &[
-    "run:done",
-    "run:recovered",
-    "run:failed",
-    "run:cancelled",
-    "call:done",
-    "call:recovered",
-    "call:failed",
-    "call:cancelled",
-    "job:start",
-    "job:promotion",
-    "job:progress",
-    "job:failed_attempt",
-    "job:failed",
-    "job:complete",
-    "job:remove",
-    "job:error",
+/// The events whose topics start with one word, such as `run` in `run:failed`.
+struct EventFamily {
+    name: &'static str,
+    outcomes: &'static [&'static str],
+    fields: &'static [&'static str],
+}
+
+const STATUSES: &[&str] = &["done", "recovered", "failed", "cancelled"];
+
+/// All events that a query can see.
+const FAMILIES: [EventFamily; 3] = [
+    EventFamily { name: "run", outcomes: STATUSES, fields: &["pipeline", "status", "ms", "error", "uid", "tags"] },
+    EventFamily {
+        name: "call",
+        outcomes: STATUSES,
+        fields: &["pipeline", "component", "status", "ms", "retries", "error", "tags"],
+    },
+    EventFamily {
+        name: "job",
+        outcomes: &[
+            "start",
+            "promotion",
+            "progress",
+            "failed_attempt",
+            "failed",
+            "cancelled",
+            "complete",
+            "remove",
+            "error",
+        ],
+        fields: &["event", "id", "type", "at", "progress", "error", "cancelled"],
+    },
 ];
+
+impl EventFamily {
+    fn topics(&self) -> impl Iterator<Item = String> {
+        self.outcomes.iter().map(|outcome| format!("{}:{outcome}", self.name))
+    }
+}
 
 /// Streams the answers of a query over run, call and job events.
 ///
-/// The body is the query. An operator without a period of its own has a period of one second.
+/// The body is the query. An operator without a period of its own has a period of one second. An answer's `time` is
+/// the start of its period, and `until` is when it was given.
 #[utoipa::path(
     post,
     path = "/api/query",
@@ -61,7 +85,7 @@ pub(super) async fn live_query(state: SharedState, body: Body) -> Result<Respons
     let upload = Upload::read(body, &state.upload_budget).await?;
     let text = str::from_utf8(&upload.bytes).map_err(ApiError::bad_request)?;
     let query = Query::parse_with(text, &state.operators).map_err(ApiError::bad_request)?;
-    check_topic(&query)?;
+    check_names(&query)?;
     let permit = state.queries.try_acquire()?;
 
     let (warning_sender, mut warnings) = mpsc::channel(query.warnings().len() + 1);
@@ -75,7 +99,9 @@ pub(super) async fn live_query(state: SharedState, body: Body) -> Result<Respons
             counter.fetch_add(1, Ordering::Relaxed);
         });
     let answers = query.period(DEFAULT_PERIOD).live(messages).map(|answer| match answer {
-        Ok(Answer { time, value }) => json_event("answer", &json!({ "time": time.millis(), "value": value })),
+        Ok(Answer { time, value }) => {
+            json_event("answer", &json!({ "time": time.millis(), "until": Time::now().millis(), "value": value }))
+        }
         Err(invalid) => warning_event(invalid.cause),
     });
     // The query's own `limit` can end the answers too, which needs no warning.
@@ -83,19 +109,32 @@ pub(super) async fn live_query(state: SharedState, body: Body) -> Result<Respons
         .filter(|received| ready(received.load(Ordering::Relaxed) == QUERY_EVENTS))
         .map(|_| warning_event(format!("the query has ended, after its limit of {QUERY_EVENTS} events")));
 
-    // A `None` marks the end of the answers, so that the response ends there without waiting for more warnings.
-    let answers = answers.chain(limit_reached).map(Some).chain(stream::iter([None]));
+    // The event `end` tells a client that the query is over, and was not cut off. The `None` after it ends the response
+    // without waiting for more warnings.
+    let ending = [Some(json_event("end", &json!({}))), None];
+    let answers = answers.chain(limit_reached).map(Some).chain(stream::iter(ending));
     let warnings = stream::poll_fn(move |context| warnings.poll_recv(context)).map(Some);
     let events = stream::select(answers, warnings).take_while(|event| ready(event.is_some())).filter_map(ready);
     Ok(event_stream_response(&state, permit, events))
 }
 
-/// Refuses a query that no event can match, because a misspelt topic would look like a system at rest.
-fn check_topic(query: &Query) -> Result<(), ApiError> {
-    if TOPICS.iter().any(|topic| query.takes_topic(topic)) {
-        return Ok(());
+/// Refuses a query with a topic or a field that no event has, because its answers would look like a system at rest.
+fn check_names(query: &Query) -> Result<(), ApiError> {
+    let taken = FAMILIES.iter().filter(|family| family.topics().any(|topic| query.takes_topic(&topic)));
+    let fields: BTreeSet<&str> = taken.flat_map(|family| family.fields).copied().collect();
+    if fields.is_empty() {
+        let topics = join_with_commas(FAMILIES.iter().flat_map(EventFamily::topics));
+        return Err(ApiError::bad_request(format!("no event has such a topic; there are {topics}")));
     }
-    Err(ApiError::bad_request(format!("no event has such a topic; there are {}", TOPICS.join(", "))))
+    // A name such as `tags.tenant` can be a path into a field.
+    let is_known = |name: &&str| fields.contains(name.split('.').next().unwrap_or_default());
+    let Some(unknown) = query.named_fields().find(|name| !is_known(name)) else { return Ok(()) };
+    let hint = nearest(unknown, fields.iter().copied()).map(|nearest| format!("the nearest is `{nearest}`, and "));
+    Err(ApiError::bad_request(format!(
+        "these events have no field `{unknown}`; {}their fields are {}",
+        hint.unwrap_or_default(),
+        join_with_commas(fields)
+    )))
 }
 
 /// Turns a subscription to the event bus into a stream, and sends a warning whenever the query has missed events.

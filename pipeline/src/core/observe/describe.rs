@@ -31,6 +31,8 @@ pub struct ComponentDescription {
     pub wrappers: Vec<String>,
     /// The state of the component's circuit breaker at the time of the description.
     pub circuit: Option<CircuitState>,
+    /// The text of the last error that the circuit breaker has counted as a failure.
+    pub circuit_failure: Option<String>,
     /// The type of object that the component runs for, or `None` if it runs once.
     pub per_object: Option<Type>,
     /// The number of the component's `concurrently` group.
@@ -99,6 +101,7 @@ impl Description {
             signature: node.spec.signature.clone(),
             wrappers: node.spec.options.wrappers.iter().map(|entry| entry.wrapper.name()).collect(),
             circuit: node.spec.options.wrappers.iter().find_map(|entry| entry.wrapper.circuit()),
+            circuit_failure: node.spec.options.wrappers.iter().find_map(|entry| entry.wrapper.circuit_failure()),
             per_object: node.kind.map(|kind| layout.object_types[kind]),
             group: node.group,
             is_conditional: !node.spec.options.conditions.is_empty(),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::queue::Queue;
-use crate::jobs::model::{Counts, JobError, JobRecord, JobType, State, limits};
-use crate::jobs::store::{Change, IdPage, JobFilter, StatusFilter};
+use crate::jobs::model::{Counts, JobError, JobRecord, JobType, State, Substate, limits};
+use crate::jobs::store::{Change, IdPage, JobFilter, StatusFilter, StoredType};
 
 /// An id that is above any real one, and within what every store can count. Larger ids are lowered to it.
 pub(super) const MAX_ID: u64 = 1 << 53;
@@ -36,7 +36,14 @@ impl Listing {
     /// Lists only the failed jobs that [hold their sequences](JobRecord::holds_sequence). This replaces
     /// [`in_state`](Self::in_state).
     pub fn holding_sequences(self) -> Self {
-        Self { status: StatusFilter::HoldsSequence, ..self }
+        self.in_substates([Substate::HoldsSequence])
+    }
+
+    /// Lists only the jobs in any of these substates. This replaces [`in_state`](Self::in_state).
+    pub fn in_substates(self, substates: impl IntoIterator<Item = Substate>) -> Self {
+        let wanted: Vec<_> = substates.into_iter().collect();
+        let distinct = Substate::ALL.into_iter().filter(|substate| wanted.contains(substate));
+        Self { status: StatusFilter::InSubstates(distinct.collect()), ..self }
     }
 
     /// Lists only the jobs of that type.
@@ -116,14 +123,18 @@ impl Queue {
         let mut after = String::new();
         loop {
             let page = self.read(|store| store.types(after.clone())).await?;
-            let Some((last, _)) = page.last() else { break };
-            after = last.clone();
-            for (name, by_state) in page {
-                types.insert(name.clone(), JobType { name, is_paused: false, counts: Counts::new(by_state, 0) });
+            let Some(last) = page.last() else { break };
+            after = last.name.clone();
+            let now = self.clock().now_millis();
+            for StoredType { name, counts, substates, reader } in page {
+                let reader = reader.filter(|(_, lease_end)| *lease_end > now).map(|(workflow, _)| workflow);
+                let counts = Counts::new(counts, 0);
+                types.insert(name.clone(), JobType { name, is_paused: false, counts, reader, substates });
             }
         }
         for name in self.paused_types().await? {
-            let without_jobs = JobType { name: name.clone(), is_paused: true, counts: Counts::default() };
+            let (counts, substates) = Default::default();
+            let without_jobs = JobType { name: name.clone(), is_paused: true, counts, reader: None, substates };
             types.entry(name).or_insert(without_jobs).is_paused = true;
         }
         Ok(types.into_values().collect())
@@ -161,6 +172,9 @@ impl Queue {
         let Listing { job_type, status, page } = listing;
         if page.take > limits::BATCH {
             return Err(JobError::Invalid(format!("a listing has at most {} jobs, not {}", limits::BATCH, page.take)));
+        }
+        if status == StatusFilter::InSubstates(Vec::new()) {
+            return Ok(Vec::new());
         }
         let filter = JobFilter { job_type, status };
         self.read(|store| store.ids(filter.clone(), page)).await

@@ -26,6 +26,8 @@ pub struct Event {
     pub job_type: String,
     /// When the event happened, in milliseconds since the epoch.
     pub at: u64,
+    /// Whether the event is an [`EventKind::Failed`] of a job that was [cancelled](Queue::cancel).
+    pub is_cancelled: bool,
 }
 
 /// The kinds of [`Event`]. Errors in them are cut to [`EVENT_TEXT_BYTES`](crate::jobs::limits::EVENT_TEXT_BYTES).
@@ -77,18 +79,19 @@ impl Event {
     /// Returns the public form of a stored event, or `None` if it is only a hint.
     fn from_stored(stored: StoredEvent, number: u64, at: u64) -> Option<Self> {
         let StoredEvent { kind, id, job_type, detail } = stored;
+        let is_cancelled = kind == StoredEventKind::Cancelled;
         let kind = match kind {
             StoredEventKind::Ready | StoredEventKind::Taken | StoredEventKind::Delayed => return None,
             StoredEventKind::Start => EventKind::Start,
             StoredEventKind::Promotion => EventKind::Promotion,
             StoredEventKind::Progress => EventKind::Progress(detail.parse().ok()?),
             StoredEventKind::FailedAttempt => EventKind::FailedAttempt(detail),
-            StoredEventKind::Failed => EventKind::Failed(detail),
+            StoredEventKind::Failed | StoredEventKind::Cancelled => EventKind::Failed(detail),
             StoredEventKind::Complete => EventKind::Complete,
             StoredEventKind::Remove => EventKind::Remove,
             StoredEventKind::Error => EventKind::Error(detail),
         };
-        Some(Self { number, kind, job_id: (id > 0).then_some(id), job_type, at })
+        Some(Self { number, kind, job_id: (id > 0).then_some(id), job_type, at, is_cancelled })
     }
 }
 

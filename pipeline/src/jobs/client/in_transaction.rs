@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::new_job::{JobSpec, NewJob};
+use super::spans;
 use crate::Backoff;
-use crate::jobs::model::{JobError, QueueClock, is_default};
+use crate::jobs::model::{JobError, QueueClock, TraceContext, is_default};
 use crate::jobs::store::{EnqueueTarget, migration_sql};
 use crate::store::StoreError;
 
@@ -60,6 +61,8 @@ struct EnqueueOptions<'a> {
     /// The time of a manual clock. Without it, the server's time counts.
     #[serde(skip_serializing_if = "is_default")]
     saved_at: Option<u64>,
+    #[serde(flatten)]
+    trace: Option<Box<TraceContext>>,
 }
 
 impl EnqueueStatement {
@@ -78,6 +81,7 @@ impl EnqueueStatement {
             group: keys.group.as_deref(),
             debounce: keys.debounce_key.as_deref().filter(|_| definition.delay > 0),
             saved_at: matches!(clock, QueueClock::Manual(_)).then(|| clock.now_millis()),
+            trace: spans::current_context(),
         };
         let options = serde_json::to_string(&options).expect("the options hold only numbers and text");
         Self {
@@ -137,9 +141,13 @@ impl NewJob<'_> {
     #[cfg(any(feature = "sqlx", feature = "tokio-postgres"))]
     pub async fn save_in(self, transaction: &mut impl super::PostgresTransaction) -> Result<super::Job, JobError> {
         let EnqueueTarget { schema, last_event } = self.enqueue_target()?;
-        let statement = EnqueueStatement::new(&schema, &self.spec?, self.queue.clock());
-        let id = transaction.enqueue(statement, format!("in the schema `{schema}`")).await?;
-        Ok(super::Job::new(self.queue.clone(), id.unsigned_abs(), last_event))
+        let spec = self.spec?;
+        let span = spans::send(std::slice::from_ref(&spec));
+        let statement = span.in_scope(|| EnqueueStatement::new(&schema, &spec, self.queue.clock()));
+        let saved = transaction.enqueue(statement, format!("in the schema `{schema}`")).await;
+        let id = saved.inspect_err(|error| spans::record_failure(&span, &error.to_string()))?.unsigned_abs();
+        spans::record_saved(&span, id);
+        Ok(super::Job::new(self.queue.clone(), id, last_event))
     }
 
     fn enqueue_target(&self) -> Result<EnqueueTarget, JobError> {

@@ -1,8 +1,10 @@
 //! An operator's changes to one job: retrying, cancelling, moving and removing it, always or on condition of its state.
 
+use serde::Serialize;
+
 use super::admin::MAX_ID;
 use super::queue::Queue;
-use crate::jobs::model::{JobError, Priority, State};
+use crate::jobs::model::{JobDefinition, JobError, Priority, State, encode};
 use crate::jobs::store::{AttemptsChange, Change, ChangeReply, Guard, Transition};
 
 /// The states in which a job can be retried.
@@ -45,6 +47,17 @@ impl Queue {
     /// [`JobError::Store`] if the store fails or stays unavailable.
     pub async fn retry(&self, id: u64) -> Result<(), JobError> {
         self.if_in(State::ALL).retry(id).await
+    }
+
+    /// Like [`retry`](Self::retry), but replaces the job's data in the same step. The saved steps of a resumable run
+    /// keep the results that they made from the old data.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::Json`] or [`JobError::TooLarge`] if the data is refused, and otherwise fails as
+    /// [`retry`](Self::retry) does.
+    pub async fn retry_with(&self, id: u64, data: &(impl Serialize + ?Sized)) -> Result<(), JobError> {
+        self.if_in(State::ALL).retry_with(id, data).await
     }
 
     /// Fails a job that has not ended, with the error `cancelled`. The job leaves its sequence.
@@ -135,6 +148,23 @@ impl ConditionalChange<'_> {
     /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::retry`] does.
     pub async fn retry(&self, id: u64) -> Result<(), JobError> {
         self.apply(id, &RETRYABLE, retry_change).await
+    }
+
+    /// Retries the job with new data if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::retry_with`]
+    /// does.
+    pub async fn retry_with(&self, id: u64, data: &(impl Serialize + ?Sized)) -> Result<(), JobError> {
+        let data = encode("the job's data", data)?;
+        let stored = self.queue.read(|store| store.jobs(vec![id.min(MAX_ID)])).await?.pop().flatten();
+        let stored = JobDefinition::parse(&stored.ok_or(JobError::NotFound(id))?.definition)?;
+        let definition = Some(JobDefinition { data, ..stored }.to_json());
+        self.apply(id, &RETRYABLE, |id, states| {
+            Change::Transition(Transition { definition, ..retry_transition(id, states) })
+        })
+        .await
     }
 
     /// Retries the job from that step if it meets the condition.

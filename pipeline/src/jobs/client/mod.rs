@@ -2,12 +2,13 @@
 //!
 //! [`open`] connects to a store and starts the queue's background tasks. Every write, whether from [`new_job`],
 //! [`job_changes`], [`bulk`], [`type_limits`], [`schedule`], [`runs`] or a [`Job`] handle, goes through the [`writer`], which
-//! joins writes into transactions. Reads, as in [`admin`] and [`workers`], go straight to the store. [`maintenance`]
+//! joins writes into transactions. Reads, as in [`admin`], [`monitoring`] and [`workers`], go straight to the store. [`maintenance`]
 //! deals with whatever falls due, and [`retention`] removes the ended jobs that are over a count. [`hints`] follows the
 //! store's event log to wake waiting tasks, and [`events`] reads the same log for subscribers. [`results`] waits for
 //! jobs to end.
 //!
-//! Three files serve the layers above: [`occupancy`] counts the jobs that run in this process, [`stranded`] finds
+//! Four files serve the layers above: [`spans`] carries traces across the queue,
+//! [`occupancy`] counts the jobs that run in this process, [`stranded`] finds
 //! stored calls that no durable sink makes, and `reader_lease` holds a job type for a workflow.
 //!
 //! Terms:
@@ -33,6 +34,7 @@ mod in_transaction;
 mod job;
 mod job_changes;
 mod maintenance;
+mod monitoring;
 mod new_job;
 pub(crate) mod occupancy;
 mod open;
@@ -43,6 +45,8 @@ mod results;
 mod retention;
 mod runs;
 mod schedule;
+#[cfg_attr(not(feature = "opentelemetry"), path = "no_spans.rs")]
+pub(crate) mod spans;
 mod stranded;
 mod type_limits;
 mod workers;

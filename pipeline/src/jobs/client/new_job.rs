@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
+use tracing::Instrument;
 
 use super::job::Job;
 use super::queue::Queue;
+use super::spans;
 use super::writer::take_batch;
 use crate::Backoff;
 use crate::core::millis;
@@ -46,9 +48,10 @@ impl JobSpec {
         Ok(Self { job_type, priority: Priority::Normal, key: None, definition, keys: QueueingKeys::default() })
     }
 
-    /// Gives the job a new UUID, and returns it in the form that a store takes.
+    /// Gives the job a new UUID and the current trace, and returns it in the form that a store takes.
     pub fn into_insert(mut self) -> JobInsert {
         self.definition.address_id = uuid::Uuid::now_v7().to_string();
+        self.definition.trace = spans::current_context().or(self.definition.trace);
         let Self { job_type, priority, key, definition, keys } = self;
         JobInsert { job_type, priority, key, delay: definition.delay, keys, definition: definition.to_json() }
     }
@@ -72,8 +75,20 @@ impl Queue {
         self.save_specs(specs).await
     }
 
-    /// Saves the jobs in as many transactions as they need, and returns their handles in order.
+    /// Saves the jobs within a span, which their attempts continue.
     async fn save_specs(&self, specs: Vec<JobSpec>) -> Result<Vec<Job>, JobError> {
+        let span = spans::send(&specs);
+        let saved = self.save_in_batches(specs).instrument(span.clone()).await;
+        match saved.as_deref() {
+            Ok([only]) => spans::record_saved(&span, only.id()),
+            Ok(_) => {}
+            Err(error) => spans::record_failure(&span, &error.to_string()),
+        }
+        saved
+    }
+
+    /// Saves the jobs in as many transactions as they need, and returns their handles in order.
+    async fn save_in_batches(&self, specs: Vec<JobSpec>) -> Result<Vec<Job>, JobError> {
         let mut saved = Vec::with_capacity(specs.len());
         let mut changes = specs.into_iter().map(|spec| Change::Save(spec.into_insert())).peekable();
         while changes.peek().is_some() {
@@ -236,6 +251,12 @@ impl NewJob<'_> {
         let job = self.queue.save_specs(vec![spec]).await?.remove(0);
         self.queue.wake_workers(job_type);
         Ok(job)
+    }
+
+    /// Sets the trace that the job continues if it is saved outside any trace.
+    #[cfg(feature = "admin")]
+    pub(crate) fn trace(self, context: Option<Box<crate::jobs::model::TraceContext>>) -> Self {
+        self.set(|spec| spec.definition.trace = context)
     }
 
     /// Checks a key like any other name, and sets it. `what` names the key in the error.

@@ -57,7 +57,8 @@ impl Awaited {
 
     fn apply_hint(&mut self, hint: Hint) {
         let Some(events) = hint else { return self.read_all() };
-        let ends = [StoredEventKind::Complete, StoredEventKind::Failed, StoredEventKind::Remove];
+        let ends =
+            [StoredEventKind::Complete, StoredEventKind::Failed, StoredEventKind::Cancelled, StoredEventKind::Remove];
         let ended = events.iter().filter(|event| ends.contains(&event.kind) && self.waiters.contains_key(&event.id));
         self.unread.extend(ended.map(|event| event.id));
     }

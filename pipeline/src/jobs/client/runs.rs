@@ -1,4 +1,4 @@
-//! What a program does with a resumable run from outside: sending it signals, listing its steps and repeating them.
+//! What a program does with a resumable run from outside: sending it signals, waking it, listing its steps and repeating them.
 
 use serde::Serialize;
 
@@ -7,10 +7,10 @@ use super::job_changes::retry_transition;
 use super::queue::Queue;
 use crate::core::misspelt;
 use crate::jobs::model::{
-    CallKey, Checkpoint, JobError, RestartRequest, SIGNAL_PREFIX, State, StepRecord, decode, encode, fingerprint,
-    limits,
+    CallKey, Checkpoint, Inbox, JobError, RestartRequest, SIGNAL_PREFIX, State, StepRecord, StepStatus, WOKEN_ENTRY,
+    decode, encode, fingerprint, limits,
 };
-use crate::jobs::store::{Change, RunUpdate, Transition};
+use crate::jobs::store::{Change, Guard, RunUpdate, Transition};
 
 /// # Resumable runs
 impl Queue {
@@ -56,8 +56,39 @@ impl Queue {
     /// Returns [`JobError::NotFound`] if there is no such job, [`JobError::Json`] if a checkpoint is damaged, and
     /// [`JobError::Store`] if the store fails or stays unavailable.
     pub async fn steps(&self, id: u64) -> Result<Vec<StepRecord>, JobError> {
-        let checkpoints = checkpoints_in(&self.entries(id).await?)?;
-        Ok(checkpoints.into_iter().map(|(key, checkpoint)| StepRecord::new(&key, checkpoint)).collect())
+        Ok(self.steps_and_inbox(id).await?.0)
+    }
+
+    /// Returns the [`steps`](Self::steps) of a job, and what has come to the job from outside its run.
+    pub(crate) async fn steps_and_inbox(&self, id: u64) -> Result<(Vec<StepRecord>, Inbox), JobError> {
+        let entries = self.entries(id).await?;
+        let mut inbox = Inbox::default();
+        for (name, value) in &entries {
+            let damaged = || JobError::Json { what: "an entry of the job", problem: format!("is damaged: {name:?}") };
+            inbox.add(name, value).ok_or_else(damaged)?;
+        }
+        let checkpoints = checkpoints_in(&entries)?.into_iter();
+        Ok((checkpoints.map(|(key, checkpoint)| StepRecord::new(&key, checkpoint, &inbox)).collect(), inbox))
+    }
+
+    /// Queues a delayed job now. Unlike [`retry`](Self::retry), this keeps the job's count of failed attempts.
+    ///
+    /// If the job's resumable run is in a [`sleep`](crate::jobs::sleep), that sleep ends. A run that waits for a signal
+    /// or for children goes on waiting.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is not delayed, and otherwise fails as [`steps`](Self::steps) does.
+    pub async fn wake(&self, id: u64) -> Result<(), JobError> {
+        let checkpoints = checkpoints_in(&self.entries(id).await?)?.into_iter();
+        let waits = checkpoints.filter(|(_, checkpoint)| checkpoint.status == StepStatus::Waiting);
+        let waits: Vec<(CallKey, u64)> = waits.map(|(key, checkpoint)| (key, checkpoint.started_at)).collect();
+        let mut transition = Transition::new(id, Guard::States(vec![State::Delayed]), State::Inactive);
+        if !waits.is_empty() {
+            let entries = vec![(WOKEN_ENTRY.into(), encode("the job's waits", &waits)?.to_string())];
+            transition.update = Some(RunUpdate { entries, ..RunUpdate::default() }.into());
+        }
+        self.write_one(Change::Transition(transition)).await?.into_result(id)
     }
 
     /// Like [`retry`](Self::retry), but the job's resumable run repeats that step and all components after it, with new

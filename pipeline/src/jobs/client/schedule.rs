@@ -6,12 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::new_job::{JobSpec, NewJob};
 use super::queue::Queue;
-use crate::jobs::model::{Cron, JobError, decode, encode, limits};
-use crate::jobs::store::{Change, StoredSchedule};
-
-/// The next time of a schedule that has fired for the last time. It stays in the store, so that a program that sets it
-/// at each start still starts.
-const NEVER: u64 = 1 << 52;
+use crate::jobs::model::{Cron, JobError, ScheduleFiring, decode, encode, limits};
+use crate::jobs::store::{Change, ChangeReply, StoredSchedule};
 
 /// A schedule in the store.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,8 +19,13 @@ pub struct Schedule {
     pub cron: Cron,
     /// The type of the jobs that the schedule saves.
     pub job_type: String,
-    /// The time of the next firing, in milliseconds since the epoch.
+    /// The time of the next firing, in milliseconds since the epoch. A paused schedule would fire then if it were
+    /// resumed now.
     pub next_at: u64,
+    /// Whether the schedule is [paused](Queue::pause_schedule).
+    pub is_paused: bool,
+    /// The schedule's last firing, whether by its time or by [`Queue::fire_schedule`].
+    pub last_firing: Option<ScheduleFiring>,
 }
 
 /// What a store keeps of a schedule as JSON.
@@ -40,7 +41,7 @@ impl Queue {
     /// process had it open, the times that were missed fire as one.
     ///
     /// This replaces any schedule of that name. Setting the same schedule again changes nothing, so do it at each
-    /// start.
+    /// start. A paused schedule stays paused.
     ///
     /// # Errors
     ///
@@ -58,12 +59,13 @@ impl Queue {
         let next_at = match schedule.cron.next_after(self.clock().now_millis()) {
             Ok(next_at) => next_at,
             Err(error) => {
-                let stored = self.stored_schedules(NEVER).await?;
+                let stored = self.stored_schedules(StoredSchedule::PAUSED).await?;
                 let is_set = stored.iter().any(|stored| stored.name == name && stored.definition == definition);
                 return if is_set { Ok(()) } else { Err(error) };
             }
         };
-        self.write_one(Change::SetSchedule(StoredSchedule { name: name.to_owned(), next_at, definition })).await?;
+        let stored = StoredSchedule { name: name.to_owned(), next_at, definition, last_firing: None };
+        self.write_one(Change::SetSchedule(stored)).await?;
         Ok(())
     }
 
@@ -77,7 +79,7 @@ impl Queue {
         Ok(())
     }
 
-    /// Lists all schedules that will fire again, the next to fire first.
+    /// Lists all schedules that have a time in the future, the next to fire first, and the paused ones last.
     ///
     /// # Errors
     ///
@@ -85,11 +87,83 @@ impl Queue {
     /// unavailable.
     pub async fn schedules(&self) -> Result<Vec<Schedule>, JobError> {
         let mut schedules = Vec::new();
-        for stored in self.stored_schedules(NEVER - 1).await? {
-            let ScheduleDefinition { cron, job } = decode("the schedule", &stored.definition)?;
-            schedules.push(Schedule { name: stored.name, cron, job_type: job.job_type, next_at: stored.next_at });
+        for stored in self.stored_schedules(StoredSchedule::PAUSED).await? {
+            let StoredSchedule { name, next_at, definition, last_firing } = stored;
+            let ScheduleDefinition { cron, job } = decode("the schedule", &definition)?;
+            let is_paused = next_at == StoredSchedule::PAUSED;
+            let next_at = if is_paused { next_time(&cron, self.clock().now_millis())? } else { next_at };
+            if next_at != StoredSchedule::NEVER {
+                schedules.push(Schedule { name, cron, job_type: job.job_type, next_at, is_paused, last_firing });
+            }
         }
         Ok(schedules)
+    }
+
+    /// Keeps a schedule from firing, in all processes, until it is [resumed](Self::resume_schedule).
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::ScheduleNotFound`] if there is no such schedule, and otherwise fails as
+    /// [`schedules`](Self::schedules) does.
+    pub async fn pause_schedule(&self, name: &str) -> Result<(), JobError> {
+        let pause = |at, _| Ok(Change::MoveSchedule { name: name.to_owned(), at, next_at: StoredSchedule::PAUSED });
+        self.change_schedule(name, pause).await.map(drop)
+    }
+
+    /// Lets a paused schedule fire again from its next time on. The times that passed during the pause do not fire.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`pause_schedule`](Self::pause_schedule) does.
+    pub async fn resume_schedule(&self, name: &str) -> Result<(), JobError> {
+        let resume = |at, ScheduleDefinition { cron, .. }| {
+            let next_at = if at == StoredSchedule::PAUSED { next_time(&cron, self.clock().now_millis())? } else { at };
+            Ok(Change::MoveSchedule { name: name.to_owned(), at, next_at })
+        };
+        self.change_schedule(name, resume).await.map(drop)
+    }
+
+    /// Saves a schedule's job now, even if the schedule is paused, and returns the job's id. The schedule's next time
+    /// stays as it is.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`pause_schedule`](Self::pause_schedule) does, and also if the store is full.
+    pub async fn fire_schedule(&self, name: &str) -> Result<u64, JobError> {
+        self.fire_schedule_once(name, None).await
+    }
+
+    /// Like [`Self::fire_schedule`], but gives the job an idempotency key.
+    pub(crate) async fn fire_schedule_once(&self, name: &str, key: Option<&str>) -> Result<u64, JobError> {
+        if let Some(key) = key {
+            limits::check_name("an idempotency key", key)?;
+        }
+        let fire = |at, ScheduleDefinition { job, .. }| {
+            let job = JobSpec { key: key.map(String::from), ..job }.into_insert();
+            Ok(Change::FireSchedule { name: name.to_owned(), at, next_at: at, job })
+        };
+        match self.change_schedule(name, fire).await? {
+            ChangeReply::Saved { id, .. } => Ok(id),
+            _ => Err(JobError::ScheduleNotFound(name.to_owned())),
+        }
+    }
+
+    /// Writes the change that `make` returns for a schedule's next time and definition. If the schedule fires or is
+    /// moved in between, this starts again.
+    async fn change_schedule(
+        &self,
+        name: &str,
+        make: impl Fn(u64, ScheduleDefinition) -> Result<Change, JobError>,
+    ) -> Result<ChangeReply, JobError> {
+        loop {
+            let stored = self.stored_schedules(StoredSchedule::PAUSED).await?;
+            let stored = stored.into_iter().find(|stored| stored.name == name);
+            let stored = stored.ok_or_else(|| JobError::ScheduleNotFound(name.to_owned()))?;
+            match self.write_one(make(stored.next_at, decode("the schedule", &stored.definition)?)?).await? {
+                ChangeReply::Stale => {}
+                reply => return Ok(reply),
+            }
+        }
     }
 
     /// Reads the schedules whose next time is no later than `until`, the next to fire first.
@@ -126,10 +200,13 @@ impl Queue {
 
 /// Returns the change that saves a due schedule's job, and moves the schedule to its next time.
 fn firing_change(schedule: StoredSchedule, now: u64) -> Result<Change, JobError> {
-    let StoredSchedule { name, next_at: at, definition } = schedule;
+    let StoredSchedule { name, next_at: at, definition, .. } = schedule;
     let ScheduleDefinition { cron, job } = decode("the schedule", &definition)?;
-    let next_at = cron.next_firing(now)?.unwrap_or(NEVER);
-    Ok(Change::FireSchedule { name, at, next_at, job: job.into_insert() })
+    Ok(Change::FireSchedule { name, at, next_at: next_time(&cron, now)?, job: job.into_insert() })
+}
+
+fn next_time(cron: &Cron, now: u64) -> Result<u64, JobError> {
+    Ok(cron.next_firing(now)?.unwrap_or(StoredSchedule::NEVER))
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
 //! Reads the registry of live workers.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::queue::Queue;
-use crate::jobs::model::{JobError, decode};
+use crate::jobs::model::{JobError, JobRecord, State, decode};
+use crate::jobs::store::ClaimTokens;
 
 /// A live worker as it last described itself, from [`Queue::workers`]. Times are milliseconds since the epoch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -26,6 +28,16 @@ pub struct WorkerRecord {
     pub started_at: u64,
     /// When the worker last described itself, by the store's clock.
     pub seen_at: u64,
+    /// The graph of the worker's pipeline, if that is resumable.
+    #[serde(skip)]
+    pub(crate) graph: Option<Value>,
+}
+
+impl WorkerRecord {
+    /// Returns whether this worker was running the job when the job was read.
+    pub fn holds(&self, job: &JobRecord) -> bool {
+        job.state == State::Active && job.job_type == self.job_type && ClaimTokens::is_of_worker(job.token, self.id)
+    }
 }
 
 /// What a worker tells the store about itself, as JSON. [`WorkerRecord`] explains the fields.
@@ -37,6 +49,8 @@ pub(crate) struct WorkerDescription {
     pub host: String,
     pub process_id: u32,
     pub started_at: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<Value>,
 }
 
 impl Queue {
@@ -58,10 +72,20 @@ impl Queue {
                 break;
             }
             for stored in page {
-                let WorkerDescription { job_type, slots, held_jobs, host, process_id, started_at } =
+                let WorkerDescription { job_type, slots, held_jobs, host, process_id, started_at, graph } =
                     decode("a worker's description", &stored.description)?;
                 let (id, seen_at) = (stored.id, stored.seen_at);
-                workers.push(WorkerRecord { id, job_type, slots, held_jobs, host, process_id, started_at, seen_at });
+                workers.push(WorkerRecord {
+                    id,
+                    job_type,
+                    slots,
+                    held_jobs,
+                    host,
+                    process_id,
+                    started_at,
+                    seen_at,
+                    graph,
+                });
             }
         }
         workers.sort_by(|a, b| (&a.job_type, a.started_at).cmp(&(&b.job_type, b.started_at)));

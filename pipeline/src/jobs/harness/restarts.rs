@@ -8,10 +8,10 @@ use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
 use crate::core::lock;
-use crate::jobs::model::{Counts, State, StoredJob};
+use crate::jobs::model::{Counts, GroupRecord, HistoryMinute, State, StoredJob};
 use crate::jobs::store::{
     Change, ChangeReply, EventPage, Guard, IdPage, JobEnding, JobFilter, JobStore, LogEntry, RequestId, StoreFuture,
-    StoredLimits, StoredSchedule, StoredWorker, Transition,
+    StoredLimits, StoredSchedule, StoredType, StoredWorker, Transition,
 };
 use crate::store::retry_until;
 
@@ -144,7 +144,9 @@ impl JobStore for RestartingStore {
         limits(job_type: String) -> StoredLimits;
         workers(after: u64) -> Vec<StoredWorker>;
         counts(job_type: Option<String>) -> Counts;
-        types(after: String) -> Vec<(String, [u64; 5])>;
+        types(after: String) -> Vec<StoredType>;
+        groups(job_type: String) -> Vec<GroupRecord>;
+        history() -> Vec<HistoryMinute>;
         paused_types(after: String) -> Vec<String>;
         schedules(after: (u64, String)) -> Vec<StoredSchedule>;
         last_event() -> u64;

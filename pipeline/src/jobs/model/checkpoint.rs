@@ -113,6 +113,9 @@ pub(crate) struct Checkpoint {
     /// How often the call has been given a new uid.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats: u32,
+    /// In how many attempts of the job the call has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: u32,
     /// How many objects the step ran for. If that changes, an index may stand for another object.
     #[serde(skip_serializing_if = "is_default")]
     pub object_count: usize,

@@ -1,4 +1,4 @@
-//! The part of a job that never changes. Stores keep it as JSON text, and do not look inside.
+//! The part of a job that running it does not change. Stores keep it as JSON text, and do not look inside.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::error::JobError;
 use super::json::is_default;
+use super::trace_context::TraceContext;
 use crate::Backoff;
 use crate::core::{RetryPolicy, RetryScope};
 
@@ -25,6 +26,9 @@ pub(crate) struct JobDefinition {
     pub backoff: Option<Backoff>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub remove_on_complete: bool,
+    /// The trace that the job's attempts continue.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trace: Option<Box<TraceContext>>,
     pub data: Box<RawValue>,
 }
 
@@ -38,6 +42,7 @@ impl JobDefinition {
             ttl: 0,
             backoff: None,
             remove_on_complete: false,
+            trace: None,
             data,
         }
     }

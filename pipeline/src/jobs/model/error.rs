@@ -25,6 +25,9 @@ pub enum JobError {
     /// There is no such job, or it was removed.
     #[error("there is no job {0}")]
     NotFound(u64),
+    /// The store has no schedule with this name.
+    #[error("there is no schedule {0:?}")]
+    ScheduleNotFound(String),
     /// No job of that type has that idempotency key.
     #[error("there is no job of type `{job_type}` with the key `{key}`")]
     KeyNotFound { job_type: String, key: String },

@@ -32,6 +32,8 @@ pub const SIGNALS: usize = 1000;
 pub const SIGNAL_BYTES: usize = 256 << 10;
 /// The most child jobs that one call of a step starts.
 pub const CHILDREN: usize = 10_000;
+/// A store keeps the counts of the attempts in this many minutes.
+pub const HISTORY_MINUTES: u64 = 24 * 60;
 
 /// Returns the error of a job that has reached [`LOST_LEASES`].
 pub(crate) fn lost_leases_error() -> String {

@@ -1,7 +1,7 @@
 //! The plain types that every other part of the job queue shares. Nothing here talks to a store.
 //!
-//! A user's value becomes JSON in [`json`], and goes into a [`JobDefinition`], the part of a job that never changes. A
-//! store keeps that beside a [`JobStatus`], the part that does, and returns both as a [`StoredJob`]. Users see the two
+//! A user's value becomes JSON in [`json`], and goes into a [`JobDefinition`], the job's data and settings. A
+//! store keeps that beside a [`JobStatus`], the part that changes as the job runs, and returns both as a [`StoredJob`]. Users see the two
 //! joined as a [`JobRecord`]. [`Cron`] finds the times of schedules, [`QueueClock`] tells the present time, [`limits`]
 //! bounds all sizes, and [`JobError`] is the error of every operation. A resumable run adds [`RunDetails`] to its job's
 //! status, and records a [`Checkpoint`] of each call, which users see as a [`StepRecord`].
@@ -21,9 +21,12 @@ mod clock;
 mod cron;
 mod definition;
 mod error;
+mod inbox;
 mod json;
 pub mod limits;
+mod overview;
 mod parse;
+mod pipeline_graph;
 mod rate;
 mod record;
 mod run_details;
@@ -31,6 +34,8 @@ mod state;
 mod step_record;
 mod stored_call;
 mod stored_job;
+mod substate;
+mod trace_context;
 
 pub(crate) use checkpoint::{
     CallKey, Checkpoint, ChildGroup, FinalFailure, KeyPart, RestartRequest, SIGNAL_PREFIX, SavedFault, SavedObjects,
@@ -42,7 +47,10 @@ pub use cron::Cron;
 pub(crate) use definition::JobDefinition;
 pub use error::JobError;
 pub(crate) use error::error_text;
+pub(crate) use inbox::{Inbox, StartedChild, WOKEN_ENTRY, child_entry};
 pub(crate) use json::{decode, decode_owned, encode, encode_result, fingerprint, is_default};
+pub use overview::{GroupRecord, HistoryMinute, ScheduleFiring};
+pub(crate) use pipeline_graph::pipeline_graph;
 pub use rate::Rate;
 pub use record::{Counts, JobRecord, JobType};
 pub(crate) use run_details::{Cancellation, ParentLink, RunDetails, Waiting};
@@ -50,3 +58,6 @@ pub use state::{Priority, State};
 pub use step_record::{StepRecord, StepStatus, UndoRecord};
 pub(crate) use stored_call::{StoredArguments, StoredCall, StoredRun};
 pub(crate) use stored_job::{JobDetails, JobStatus, QueueingKeys, SequenceMember, StoredJob};
+pub use substate::Substate;
+pub(crate) use substate::SubstateCounts;
+pub(crate) use trace_context::TraceContext;

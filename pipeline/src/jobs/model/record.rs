@@ -9,6 +9,7 @@ use super::error::JobError;
 use super::json::decode;
 use super::state::{Priority, State};
 use super::stored_job::StoredJob;
+use super::substate::{Substate, SubstateCounts};
 use crate::Backoff;
 
 /// A job as it stood when it was read. It serializes in the shape of Vert.x Kue's jobs.
@@ -32,6 +33,12 @@ pub struct JobRecord {
     /// The job's state.
     #[serde(serialize_with = "upper_case")]
     pub state: State,
+    /// Why the job is delayed, or how it has failed. It is `None` in the other states, and is not part of the JSON.
+    #[serde(skip)]
+    pub substate: Option<Substate>,
+    /// The token of the job's latest claim.
+    #[serde(skip)]
+    pub(crate) token: u64,
     /// The delay that the job was saved with, in milliseconds.
     pub delay: u64,
     /// How many milliseconds one attempt may take, or 0 if there is no limit.
@@ -104,7 +111,7 @@ impl JobRecord {
     pub(crate) fn new(stored: StoredJob) -> Result<Self, JobError> {
         let StoredJob { id, status, definition, result, error } = stored;
         let definition = JobDefinition::parse(&definition)?;
-        let (is_blocked, holds_sequence) = (status.is_blocked(), status.holds_sequence());
+        let (is_blocked, holds_sequence, substate) = (status.is_blocked(), status.holds_sequence(), status.substate());
         let run = status.details.run.unwrap_or_default();
         Ok(Self {
             id,
@@ -120,6 +127,8 @@ impl JobRecord {
             data: definition.data,
             priority: status.priority,
             state: status.state,
+            substate,
+            token: status.token,
             delay: definition.delay,
             ttl: definition.ttl,
             attempts: status.attempts,
@@ -215,4 +224,14 @@ pub struct JobType {
     pub is_paused: bool,
     /// How many of the type's jobs are in each state. The `work_time` is 0, as it is not kept by type.
     pub counts: Counts,
+    /// The name of the stream workflow that reads the type's jobs in place of workers, while it runs.
+    pub reader: Option<String>,
+    pub(crate) substates: SubstateCounts,
+}
+
+impl JobType {
+    /// Returns how many of the type's jobs are in that substate.
+    pub fn count_of(&self, substate: Substate) -> u64 {
+        self.substates[substate as usize]
+    }
 }

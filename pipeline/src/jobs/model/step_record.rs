@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::checkpoint::{CallKey, Checkpoint, SavedResults};
+use super::inbox::Inbox;
 use super::json::is_default;
 
 /// One call of a step or a sink in a resumable run, from [`Queue::steps`](crate::jobs::Queue::steps).
@@ -30,6 +31,12 @@ pub struct StepRecord {
     /// The error of a call that failed, was recovered or discarded its object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// In how many attempts of the job the call has failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failures: u32,
+    /// The ids of the [child jobs](crate::jobs::Child) that the call has started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub children: Vec<u64>,
     /// The call's undo, once that has been tried.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undo: Option<UndoRecord>,
@@ -88,15 +95,16 @@ pub struct UndoRecord {
 }
 
 impl StepRecord {
-    pub(crate) fn new(key: &CallKey, checkpoint: Checkpoint) -> Self {
+    pub(crate) fn new(key: &CallKey, checkpoint: Checkpoint, inbox: &Inbox) -> Self {
         let status = if checkpoint.is_undone() { StepStatus::Undone } else { checkpoint.status };
-        let Checkpoint { started_at, ended_at, until, results, error, undo, .. } = checkpoint;
+        let Checkpoint { started_at, ended_at, until, results, error, failures, children, undo, .. } = checkpoint;
+        let children = children.map(|group| inbox.child_ids(&group)).unwrap_or_default();
         let result = match results {
             SavedResults::One(result) => Some(result),
             SavedResults::List(items) => serde_json::value::to_raw_value(&items).ok(),
             _ => None,
         };
         let (id, objects, undo) = (key.path(), key.objects().collect(), undo.map(|undo| *undo));
-        Self { id, objects, status, started_at, ended_at, until, result, error, undo }
+        Self { id, objects, status, started_at, ended_at, until, result, error, failures, children, undo }
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run_details::{Cancellation, RunDetails};
 use super::state::{Priority, State};
+use super::substate::Substate;
 
 /// All that a store keeps of one job, except its log and its entries.
 #[derive(Debug, PartialEq)]
@@ -124,5 +125,28 @@ impl JobStatus {
     /// Returns whether the job has failed for good, and keeps the rest of its sequence waiting.
     pub fn holds_sequence(&self) -> bool {
         self.state == State::Failed && self.leads_sequence()
+    }
+
+    /// Returns the job's substate, if the job is delayed or has failed. `queueing.lua` has the same rules.
+    pub fn substate(&self) -> Option<Substate> {
+        match self.state {
+            State::Delayed => Some(match self.details.run.as_ref().and_then(|run| run.waiting.as_ref()) {
+                Some(waiting) if waiting.is_stuck => Substate::Stuck,
+                Some(_) => Substate::Waiting,
+                None if self.attempts > 0 => Substate::Retrying,
+                None => Substate::Scheduled,
+            }),
+            State::Failed if self.details.is_cancelled => Some(Substate::Cancelled),
+            State::Failed if self.holds_sequence() => Some(Substate::HoldsSequence),
+            State::Failed => Some(Substate::Errored),
+            State::Inactive | State::Active | State::Complete => None,
+        }
+    }
+
+    /// Returns since when an inactive job has been waiting for a worker.
+    pub fn inactive_since(&self) -> u64 {
+        let has_history = self.started_at > 0 || self.failed_at > 0;
+        // A change of priority also sets `updated_at`, and an operator may have queued the job before it was due.
+        if has_history { self.updated_at } else { self.promote_at.min(self.updated_at) }
     }
 }

@@ -5,12 +5,11 @@ use std::collections::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
 
 use super::activity::Wait;
-use super::inbox::{StartedChild, child_entry};
 use super::journal::Journal;
 use super::recorder::RunRecorder;
 use crate::core::lock;
 use crate::jobs::client::JobSpec;
-use crate::jobs::model::{ChildGroup, JobError, decode, fingerprint, limits};
+use crate::jobs::model::{ChildGroup, JobError, StartedChild, child_entry, decode, fingerprint, limits};
 use crate::{Call, Error};
 
 /// What an attempt has done about a child, after an operator's retry of the parent.

@@ -11,10 +11,9 @@ use futures_util::future::BoxFuture;
 use tokio::time::{sleep, timeout};
 
 use super::activity::Activity;
-use super::inbox::Inbox;
 use crate::core::{lock, warn};
 use crate::jobs::client::{Job, POLL_INTERVAL};
-use crate::jobs::model::{CallKey, Checkpoint, JobError, StepStatus, limits};
+use crate::jobs::model::{CallKey, Checkpoint, Inbox, JobError, StepStatus, limits};
 use crate::jobs::store::{ByteBudget, Change, ChangeReply, RunUpdate, Suspension};
 
 /// How long the calls of an interrupted attempt get to finish and be recorded. It is shorter than the time for which a

@@ -3,13 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use super::children::starts_children;
-use super::inbox::Inbox;
 use super::journal::{Journal, JournalState, StoredCheckpoint};
 use super::placement::{Misplaced, NOW_NESTED, place};
 use super::restart;
 use crate::core::Plan;
 use crate::jobs::client::Job;
-use crate::jobs::model::{CallKey, Checkpoint, RestartRequest};
+use crate::jobs::model::{CallKey, Checkpoint, Inbox, RestartRequest};
 
 impl Journal {
     /// Reads the entries, and applies an operator's retry if there was one. The error says why the entries do not fit

@@ -21,7 +21,6 @@ mod children;
 mod codec;
 pub mod codec_probe;
 mod failure;
-mod inbox;
 mod journal;
 mod load;
 mod placement;

@@ -52,6 +52,7 @@ impl RunRecorder {
         self.journal.note(key, |checkpoint| {
             self.set_ending(call, checkpoint, started_at, Some(error));
             checkpoint.status = StepStatus::Failed;
+            checkpoint.failures = checkpoint.failures.saturating_add(1);
         });
     }
 

@@ -192,8 +192,10 @@ impl<F: Fn(&Call<'_>, u64) -> Result<u64, Error> + Send + Sync + 'static> Invoke
                 tokio::time::sleep(Duration::from_millis(self.0(call, now)?.saturating_sub(now))).await;
                 return Ok(Outcome::empty());
             };
-            let until = recorder.begin_wait(call, |started_at| self.0(call, started_at).map(Some))?.until;
-            if until > Some(recorder.journal.job.store_time()) {
+            let begun = recorder.begin_wait(call, |started_at| self.0(call, started_at).map(Some))?;
+            let until = begun.until;
+            let is_woken = recorder.journal.inbox.woken.contains(&(recorder.key_of(call), begun.started_at));
+            if until > Some(recorder.journal.job.store_time()) && !is_woken {
                 let reason = format!("the end of the sleep `{}`", call.id());
                 return recorder.wait(call, Wait { reason, until, ..Wait::default() }).await;
             }

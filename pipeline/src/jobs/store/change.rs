@@ -85,12 +85,14 @@ pub(crate) enum Change {
     /// job loses its lease, unless a gap has earned it a grace period. It then fails if it was alone and has now lost
     /// [`limits::LOST_LEASES`] or more.
     Sweep { limit: usize },
-    /// Sets a schedule, unless it has that definition already.
+    /// Sets a schedule, unless it has that definition already. A paused schedule stays paused.
     SetSchedule(StoredSchedule),
     /// Removes a schedule, if there is one of that name.
     RemoveSchedule { name: String },
     /// Saves the job and moves the schedule on, if it is still due `at` that time.
     FireSchedule { name: String, at: u64, next_at: u64, job: JobInsert },
+    /// Moves the schedule to `next_at` without firing it, if it is still due `at` that time.
+    MoveSchedule { name: String, at: u64, next_at: u64 },
     /// Adds a worker's own error to the event log.
     LogError { job_type: String, message: String },
 }
@@ -133,6 +135,9 @@ pub(crate) struct Transition {
     /// What a resumable run waits for. `to` is then `Delayed`, and `wait` is not used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspension: Option<Box<Suspension>>,
+    /// The job's new definition, if an operator has edited its data. The guard must then refuse an active job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub definition: Option<String>,
 }
 
 /// The progress of a resumable run.
@@ -215,6 +220,7 @@ impl Transition {
             cancels: false,
             update: None,
             suspension: None,
+            definition: None,
         }
     }
 
@@ -262,10 +268,10 @@ impl Change {
                 let keys: usize = [&job.key, group, sequence, debounce_key].into_iter().map(length).sum();
                 job.job_type.len() + keys + job.definition.len()
             }
-            Self::Transition(transition @ Transition { result, error, update, .. }) => {
+            Self::Transition(transition @ Transition { result, error, update, definition, .. }) => {
                 let error = error.as_ref().map_or(0, |error| error.message.len() + error.brief.len());
                 let children: usize = transition.children().iter().map(|(_, child)| child.definition.len()).sum();
-                length(result) + error + children + update.as_deref().map_or(0, RunUpdate::bytes)
+                length(result) + length(definition) + error + children + update.as_deref().map_or(0, RunUpdate::bytes)
             }
             Self::Checkpoint { update, .. } => update.bytes(),
             Self::SetSchedule(schedule) => schedule.name.len() + schedule.definition.len(),
@@ -277,6 +283,7 @@ impl Change {
             | Self::SetLimits { job_type: text, .. }
             | Self::WakeGroups { job_type: text, .. }
             | Self::RegisterWorker { description: text, .. }
+            | Self::MoveSchedule { name: text, .. }
             | Self::RemoveSchedule { name: text } => text.len(),
             Self::AcquireReader(reader) => reader.job_type.len() + reader.workflow.len(),
             Self::LogError { job_type, message } => job_type.len() + message.len(),

@@ -48,6 +48,8 @@ pub(crate) enum StoredEventKind {
     Progress,
     FailedAttempt,
     Failed,
+    /// The job has failed because it was cancelled.
+    Cancelled,
     Complete,
     Remove,
     Error,

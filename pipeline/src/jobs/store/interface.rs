@@ -6,10 +6,10 @@ use futures_util::future::BoxFuture;
 
 use super::change::{Change, RequestId};
 use super::event::{EventPage, LogEntry};
-use super::query::{IdPage, JobEnding, JobFilter, StoredSchedule, StoredWorker};
+use super::query::{IdPage, JobEnding, JobFilter, StoredSchedule, StoredType, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
-use crate::jobs::model::{Counts, StoredJob};
+use crate::jobs::model::{Counts, GroupRecord, HistoryMinute, StoredJob};
 use crate::store::StoreError;
 
 /// The result of a request to a store.
@@ -56,9 +56,16 @@ pub(crate) trait JobStore: Send + Sync {
     fn counts(&self, job_type: Option<String>) -> StoreFuture<'_, Counts>;
 
     /// Reads the types that follow `after` by name and have jobs, up to
-    /// [`NAMES_PER_READ`](super::budget::NAMES_PER_READ). Each comes with its counts in the order of
-    /// [`State::ALL`](crate::jobs::State::ALL).
-    fn types(&self, after: String) -> StoreFuture<'_, Vec<(String, [u64; 5])>>;
+    /// [`NAMES_PER_READ`](super::budget::NAMES_PER_READ).
+    fn types(&self, after: String) -> StoreFuture<'_, Vec<StoredType>>;
+
+    /// Reads a type's groups that have ready jobs, in any order, up to
+    /// [`NAMES_PER_READ`](super::budget::NAMES_PER_READ).
+    fn groups(&self, job_type: String) -> StoreFuture<'_, Vec<GroupRecord>>;
+
+    /// Reads the kept minutes, in any order. Some may be older than a day, and a minute may come a second time with
+    /// newer counts.
+    fn history(&self) -> StoreFuture<'_, Vec<HistoryMinute>>;
 
     /// Reads the paused types that follow `after` by name, up to [`NAMES_PER_READ`](super::budget::NAMES_PER_READ).
     fn paused_types(&self, after: String) -> StoreFuture<'_, Vec<String>>;

@@ -24,6 +24,33 @@ pub(crate) fn new_token() -> u64 {
     (crate::core::random() >> 12) + 1
 }
 
+/// Makes the tokens of one worker's claims. Their high bits are those of the worker's id, so a job's token tells which
+/// worker holds the job. The low bits count the worker's claims.
+pub(crate) struct ClaimTokens {
+    worker: u64,
+    claims: u64,
+}
+
+impl ClaimTokens {
+    const COUNTER_MASK: u64 = (1 << 24) - 1;
+
+    /// Starts the tokens of the worker with this id, which comes from [`new_token`].
+    pub fn new(worker: u64) -> Self {
+        Self { worker, claims: 0 }
+    }
+
+    pub fn next(&mut self) -> u64 {
+        self.claims += 1;
+        let counter = (self.worker + self.claims) & Self::COUNTER_MASK;
+        ((self.worker & !Self::COUNTER_MASK) | counter).max(1)
+    }
+
+    /// Returns whether the worker with that id has made the token.
+    pub fn is_of_worker(token: u64, worker: u64) -> bool {
+        token ^ worker <= Self::COUNTER_MASK
+    }
+}
+
 /// The terms on which a worker holds its jobs, in milliseconds.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub(crate) struct LeaseTerms {

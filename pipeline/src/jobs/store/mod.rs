@@ -8,8 +8,8 @@
 //! jobs.
 //!
 //! Terms:
-//! - A job's *definition* is the JSON of its data and settings, which never changes. Its *status* is the part that
-//!   does.
+//! - A job's *definition* is the JSON of its data and settings, which only an operator's retry can change. Its
+//!   *status* is the part that changes as the job runs.
 //! - A *claim* makes inactive (waiting) jobs active for one worker, which holds them on a *lease* that ends unless it
 //!   is renewed. The claim's random *token* must accompany the worker's writes.
 //! - A job's `due_at` is when a *sweep* must next deal with it, or 0 for never. The sweep *promotes* a delayed job to
@@ -48,10 +48,10 @@ pub(crate) use consumer::WORKERS_TOKEN;
 pub(crate) use consumer::{ReaderRequest, TypeHolder};
 pub(crate) use event::{EventPage, LogEntry, StoredEvent, StoredEventKind};
 pub(crate) use interface::{JobStore, StoreFuture};
-pub(crate) use lease::{LeaseTerms, new_token};
+pub(crate) use lease::{ClaimTokens, LeaseTerms, new_token};
 #[cfg(feature = "postgres")]
 pub(crate) use postgres::{EnqueueTarget, PostgresStore, migration_sql};
-pub(crate) use query::{IdPage, JobEnding, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
+pub(crate) use query::{IdPage, JobEnding, JobFilter, StatusFilter, StoredSchedule, StoredType, StoredWorker};
 #[cfg(feature = "redis")]
 pub(crate) use redis::RedisStore;
 pub(crate) use reply::{ChangeReply, ClaimedJob, LostLease, RunFlags};

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
+use tracing::Instrument;
 
 use super::failure_hook::FailureHook;
 use super::handler::{DynHandler, HandlerOutcome};
 use super::isolation::{Isolation, Postponed};
 use super::{logging, stuck};
 use crate::core::{RetryPolicy, RetryScope, Snooze, catch_async, millis};
-use crate::jobs::client::{AttemptState, Job, Queue, occupancy};
+use crate::jobs::client::{AttemptState, Job, Queue, occupancy, spans};
 use crate::jobs::model::{JobDefinition, JobError, JobStatus, State, error_text, limits};
 use crate::jobs::store::{AttemptsChange, ClaimedJob, Guard, RunFlags, Transition};
 use crate::{Backoff, Error};
@@ -127,8 +128,19 @@ impl ClaimedAttempt {
         }
     }
 
-    /// Calls the handler, and turns the outcome into a report.
+    /// Makes the attempt within a span, which continues the trace in which the job was saved.
     async fn execute(&self, settings: &AttemptSettings) -> AttemptReport {
+        let saved_in = self.definition.as_ref().ok().and_then(|definition| definition.trace.as_deref());
+        let span = spans::process(&settings.job_type, &self.job, saved_in);
+        let report = self.call_and_report(settings).instrument(span.clone()).await;
+        if let Some(error) = report.transition.error.as_ref().filter(|_| !self.job.claim().run_flags.is_cancelled) {
+            spans::record_failure(&span, &error.brief);
+        }
+        report
+    }
+
+    /// Calls the handler, and turns the outcome into a report.
+    async fn call_and_report(&self, settings: &AttemptSettings) -> AttemptReport {
         let (outcome, update) = match self.call_handler(&*settings.handler).await {
             HandlerOutcome::WithCheckpoints(outcome, update) => (*outcome, Some(update)),
             outcome => (outcome, None),

@@ -4,19 +4,22 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::Description;
 use crate::core::millis;
 use crate::jobs::client::WorkerDescription;
-use crate::jobs::model::QueueClock;
+use crate::jobs::model::{QueueClock, pipeline_graph};
 use crate::jobs::store::{Change, new_token};
 
 /// The time between two registrations.
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long the store lists a worker after its last registration.
 const LIFETIME: Duration = Duration::from_secs(20);
+/// The graph of a pipeline with more components than this is not registered, since each registration would repeat it.
+const GRAPH_COMPONENTS: usize = 200;
 
 /// Makes the writes that list one worker, and knows when the next is due.
 pub(super) struct Registration {
-    id: u64,
+    pub id: u64,
     description: WorkerDescription,
     clock: QueueClock,
     /// When the store last took a registration.
@@ -24,7 +27,9 @@ pub(super) struct Registration {
 }
 
 impl Registration {
-    pub fn new(job_type: &str, slots: usize, clock: &QueueClock) -> Self {
+    /// Describes a worker. `resumable` describes its handler, if that is a resumable pipeline.
+    pub fn new(job_type: &str, slots: usize, resumable: Option<Description>, clock: &QueueClock) -> Self {
+        let resumable = resumable.filter(|pipeline| pipeline.components.len() <= GRAPH_COMPONENTS);
         let description = WorkerDescription {
             job_type: job_type.to_owned(),
             slots,
@@ -32,6 +37,7 @@ impl Registration {
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             process_id: std::process::id(),
             started_at: clock.now_millis(),
+            graph: resumable.as_ref().map(pipeline_graph),
         };
         Self { id: new_token(), description, clock: clock.clone(), written_at: None }
     }

@@ -18,7 +18,7 @@ use crate::core::{lock, report, truncate};
 use crate::jobs::client::occupancy::ClaimPauseWatcher;
 use crate::jobs::client::{Hint, POLL_INTERVAL, Queue, take_batch};
 use crate::jobs::model::{JobError, LoopTimer, limits};
-use crate::jobs::store::{Change, ChangeReply, ClaimedJob, LeaseTerms, StoredEventKind, WORKERS_TOKEN, new_token};
+use crate::jobs::store::{Change, ChangeReply, ClaimTokens, ClaimedJob, LeaseTerms, StoredEventKind, WORKERS_TOKEN};
 use crate::store::StoreError;
 use crate::store::lease::LeaseRenewer;
 
@@ -46,6 +46,7 @@ pub(super) struct WorkerLoop {
     settings: WorkerSettings,
     attempt_settings: Arc<AttemptSettings>,
     lease: LeaseTerms,
+    tokens: ClaimTokens,
     /// The jobs that are claimed and whose outcomes are not recorded yet. The renewer shares them.
     held: Arc<HeldJobs>,
     renewer: LeaseRenewer,
@@ -80,7 +81,13 @@ impl WorkerLoop {
         let lease = LeaseTerms::new(settings.lease);
         let held = Arc::<HeldJobs>::default();
         let store = queue.0.store.independent_handle().await;
-        let registration = Registration::new(&settings.job_type, settings.concurrency, queue.clock());
+        let registration = Registration::new(
+            &settings.job_type,
+            settings.concurrency,
+            settings.handler.describe_resumable(),
+            queue.clock(),
+        );
+        let tokens = ClaimTokens::new(registration.id);
         let (finished, unregistered) = oneshot::channel();
         let leases = JobLeases::new(store, held.clone(), lease, queue.clock().timer(), registration, finished);
         let renewer = LeaseRenewer::start(leases);
@@ -95,6 +102,7 @@ impl WorkerLoop {
         Self {
             attempt_settings: Arc::new(attempt_settings),
             lease,
+            tokens,
             renewer,
             unregistered,
             held,
@@ -306,7 +314,7 @@ impl WorkerLoop {
                 message: truncate(message, limits::EVENT_TEXT_BYTES),
             });
         }
-        let token = new_token();
+        let token = self.tokens.next();
         // A job keeps its slot until its outcome is recorded.
         let limit = if recorded == self.reports.len() { self.claim_limit() } else { 0 };
         if limit > 0 {

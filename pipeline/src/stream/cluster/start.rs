@@ -30,11 +30,11 @@ pub(crate) async fn run_workflow(
     workflow: WorkflowParts,
     stop: impl Future<Output = ()>,
 ) -> Result<Summary, StreamError> {
-    let monitor = workflow.monitor.clone();
+    let run = workflow.monitor.guard_run();
     // A Redis address is left out, as it may hold a password.
     let file = workflow.graph.store.clone().filter(|store| Address::is_file(store));
     let ending = workflow.run_then_close(|workflow| count_and_run(workflow, stop)).await;
-    monitor.end(ending.map_err(|error| match (error, file) {
+    run.end(ending.map_err(|error| match (error, file) {
         (StreamError::State(problem), Some(file)) => StreamError::State(format!("{}: {problem}", file.display())),
         (error, _) => error,
     }))

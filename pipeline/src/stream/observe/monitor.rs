@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use super::diagram::Diagram;
 use super::lag::Lag;
 use super::summary::{Counts, Ending, Partition, Summary};
@@ -37,8 +39,41 @@ struct MonitorState {
     parent: Weak<Mutex<MonitorState>>,
     /// When each recent warning was given.
     warned_at: BTreeMap<String, Instant>,
+    /// The last rejection of each task that has had one.
+    rejections: BTreeMap<String, LastRejection>,
     /// Whether the program prints the summary's warnings itself.
     is_displayed: bool,
+}
+
+/// When a task last rejected a segment, and why. The task's checkpoints keep this.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct LastRejection {
+    /// The milliseconds since the epoch.
+    at: i64,
+    text: String,
+}
+
+/// Marks a run as failed if it is dropped before it has [ended](Self::end).
+pub(crate) struct RunGuard(Monitor);
+
+impl RunGuard {
+    /// Records how the run has ended, and returns its last summary or its error.
+    pub fn end(self, result: Result<Ending, StreamError>) -> Result<Summary, StreamError> {
+        match &result {
+            Ok(ending) => lock(&self.0.0).summary.ending = Some(*ending),
+            Err(error) => lock(&self.0.0).summary.error = Some(error.to_string()),
+        }
+        result.map(|_| self.0.summary())
+    }
+}
+
+impl Drop for RunGuard {
+    fn drop(&mut self) {
+        let summary = &mut lock(&self.0.0).summary;
+        if summary.ending.is_none() {
+            summary.error.get_or_insert_with(|| "its run panicked, or was dropped before it had ended".into());
+        }
+    }
 }
 
 impl Monitor {
@@ -118,13 +153,9 @@ impl Monitor {
         state.diagram = diagram;
     }
 
-    /// Records how the run has ended, and returns its last summary or its error.
-    pub(crate) fn end(&self, result: Result<Ending, StreamError>) -> Result<Summary, StreamError> {
-        match &result {
-            Ok(ending) => lock(&self.0).summary.ending = Some(*ending),
-            Err(error) => lock(&self.0).summary.error = Some(error.to_string()),
-        }
-        result.map(|_| self.summary())
+    /// Returns the guard through which the run of a whole workflow reports its end.
+    pub(crate) fn guard_run(&self) -> RunGuard {
+        RunGuard(self.clone())
     }
 
     /// Reads or changes the counts of the task at this index.
@@ -146,7 +177,27 @@ impl Monitor {
 
     pub(crate) fn note_rejection(&self, Rejected { task, reason, at, .. }: &Rejected) {
         let what = at.as_ref().map_or("a segment".into(), Provenance::to_string);
-        lock(&self.root()).summary.last_rejection = Some(format!("task `{task}` rejected {what}: {reason}"));
+        let text = format!("task `{task}` rejected {what}: {reason}");
+        let root = self.root();
+        let state = &mut *lock(&root);
+        state.summary.last_rejection = Some(text.clone());
+        state.rejections.insert(task.clone(), LastRejection { at: Time::now().millis(), text });
+    }
+
+    pub(crate) fn last_rejection_of(&self, task: &str) -> Option<LastRejection> {
+        lock(&self.root()).rejections.get(task).cloned()
+    }
+
+    /// Takes a task's rejection from a checkpoint. The summary shows it unless a later one is known.
+    pub(crate) fn restore_rejection(&self, task: &str, saved: LastRejection) {
+        let root = self.root();
+        let state = &mut *lock(&root);
+        if state.rejections.values().all(|known| known.at < saved.at) {
+            state.summary.last_rejection = Some(saved.text.clone());
+        }
+        if state.rejections.get(task).is_none_or(|known| known.at < saved.at) {
+            state.rejections.insert(task.to_owned(), saved);
+        }
     }
 
     /// Returns the state of the whole workflow.

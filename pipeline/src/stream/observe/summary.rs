@@ -104,7 +104,7 @@ counts! {
         duplicates: "duplicates",
         /// How often a window skipped an output whose amount was null.
         nulls: "nulls skipped",
-        /// How often an output entered a window, or a segment came to an interval join, after the watermark had passed.
+        /// Outputs that were late for any of the task's windows, and segments that were late for its interval join.
         late: "late",
         /// How often a window or an interval join got a time too far ahead of the wall clock to move its watermark.
         ahead: "ahead of the clock",

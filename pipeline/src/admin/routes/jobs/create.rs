@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -17,14 +17,14 @@ use crate::admin::error::{ApiError, ErrorResponse};
 use crate::admin::state::SharedState;
 use crate::admin::transfer::Upload;
 use crate::core::misspelt;
-use crate::jobs::Priority;
+use crate::jobs::{Priority, TraceContext};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The fields of a [`NewJobRequest`] whose misspellings are refused. `sequence`, `group` and `continue_after_failure`
 /// are not among them, because clients send fields of their own such as `group_id`.
-const SPELL_CHECKED_FIELDS: [&str; 8] =
-    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete"];
+const SPELL_CHECKED_FIELDS: [&str; 9] =
+    ["type", "data", "priority", "delay", "max_attempts", "backoff", "ttl", "removeOnComplete", "idempotency_key"];
 
 /// A job to save.
 #[derive(ToSchema)]
@@ -56,12 +56,19 @@ struct NewJobRequest<'a> {
     /// The key of a group. Within a priority, workers take from the groups in turn. A number is taken as its text.
     #[schema(min_length = 1)]
     group: Option<String>,
+    /// While the store has a job of this type with this key, that job's id is returned, and no other is saved. A number
+    /// is taken as its text.
+    #[schema(min_length = 1)]
+    idempotency_key: Option<String>,
 }
 
 /// Saves a job.
+///
+/// The job's attempts continue the trace in the headers `traceparent` and `tracestate`.
 #[utoipa::path(
     put,
     path = "/job",
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "The same as `idempotency_key`")),
     request_body = NewJobRequest,
     responses(
         (status = CREATED, body = MessageResponse),
@@ -71,6 +78,7 @@ struct NewJobRequest<'a> {
 )]
 pub(in crate::admin::routes) async fn create_job(
     state: SharedState,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<MessageResponse>), ApiError> {
     let upload = Upload::read(body, &state.upload_budget).await?;
@@ -82,7 +90,11 @@ pub(in crate::admin::routes) async fn create_job(
         .priority(request.priority.unwrap_or_default())
         .delay(Duration::from_millis(request.delay.unwrap_or(0)))
         .ttl(Duration::from_millis(request.ttl.unwrap_or(0)))
-        .attempts(request.max_attempts.unwrap_or(1));
+        .attempts(request.max_attempts.unwrap_or(1))
+        .trace(TraceContext::from_headers(|name| headers.get(name)?.to_str().ok()));
+    if let Some(key) = idempotency_key(&headers, request.idempotency_key)? {
+        job = job.idempotency_key(key);
+    }
     if let Some(backoff) = request.backoff {
         job = job.backoff(backoff);
     }
@@ -100,6 +112,18 @@ pub(in crate::admin::routes) async fn create_job(
     }
     let id = job.save().await?.id();
     Ok((StatusCode::CREATED, Json(MessageResponse { id: Some(id), ..MessageResponse::new("job created") })))
+}
+
+/// Returns the key that the header or the body gives. The header's value may be in quotes, as the IETF draft writes it.
+fn idempotency_key(headers: &HeaderMap, in_body: Option<String>) -> Result<Option<String>, ApiError> {
+    let Some(header) = headers.get("idempotency-key") else { return Ok(in_body) };
+    let text =
+        str::from_utf8(header.as_bytes()).map_err(|_| ApiError::bad_request("`Idempotency-Key` is not UTF-8"))?;
+    let key = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
+    if in_body.is_some_and(|other| other != key) {
+        return Err(ApiError::bad_request("`Idempotency-Key` and `idempotency_key` differ"));
+    }
+    Ok(Some(key.to_owned()))
 }
 
 impl<'a> NewJobRequest<'a> {
@@ -124,8 +148,15 @@ impl<'a> NewJobRequest<'a> {
             sequence: parse_key(&fields, "sequence")?,
             continue_after_failure: parse_field(&fields, "continue_after_failure")?,
             group: parse_key(&fields, "group")?,
+            idempotency_key: parse_key(&fields, "idempotency_key")?,
         })
     }
+}
+
+/// Checks that a body is any JSON value, and returns its text.
+pub(super) fn parse_json(body: &[u8]) -> Result<&RawValue, ApiError> {
+    serde_json::from_slice(without_byte_order_mark(body))
+        .map_err(|error| ApiError::bad_request(format!("the body is no JSON: {error}")))
 }
 
 pub(super) fn without_byte_order_mark(body: &[u8]) -> &[u8] {

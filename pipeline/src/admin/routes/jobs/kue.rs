@@ -6,9 +6,11 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::types::{JobPath, JobSchema, MessageResponse, StatsResponse, parse_priority, priority_schema, state_schema};
+use super::types::{
+    ConditionParam, JobPath, JobSchema, MessageResponse, StatsResponse, parse_priority, priority_schema, state_schema,
+};
 use crate::admin::error::{ApiError, ErrorResponse, JsonResult};
-use crate::admin::routes::extract::PathParams;
+use crate::admin::routes::extract::{PathParams, QueryParams};
 use crate::admin::state::SharedState;
 use crate::jobs::{JobError, JobRecord, State};
 
@@ -41,14 +43,19 @@ pub(super) async fn get_job_log(state: SharedState, PathParams(path): PathParams
 #[utoipa::path(
     delete,
     path = "/job/{id}",
-    params(JobPath),
-    responses((status = OK, body = MessageResponse), (status = NO_CONTENT, description = "There is no such job")),
+    params(JobPath, ConditionParam),
+    responses(
+        (status = OK, body = MessageResponse),
+        (status = NO_CONTENT, description = "There is no such job"),
+        (status = CONFLICT, body = ErrorResponse),
+    ),
 )]
 pub(super) async fn remove_job(
     state: SharedState,
     PathParams(path): PathParams<JobPath>,
+    QueryParams(condition): QueryParams<ConditionParam>,
 ) -> Result<Response, ApiError> {
-    match state.queue()?.remove(path.id).await {
+    match state.queue()?.if_in(condition.states()?).remove(path.id).await {
         Ok(()) => Ok(Json(MessageResponse::new(format!("job {} removed", path.id))).into_response()),
         Err(JobError::NotFound(_)) => Ok(StatusCode::NO_CONTENT.into_response()),
         Err(error) => Err(error.into()),
@@ -67,12 +74,13 @@ pub(super) struct JobStatePath {
 #[utoipa::path(
     put,
     path = "/job/{id}/state/{state}",
-    params(JobStatePath),
+    params(JobStatePath, ConditionParam),
     responses((status = OK, body = MessageResponse), (status = CONFLICT, body = ErrorResponse)),
 )]
 pub(super) async fn set_job_state(
     state: SharedState,
     PathParams(path): PathParams<JobStatePath>,
+    QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
     let queue = state.queue()?;
     let new_state = path.state.parse()?;
@@ -81,7 +89,7 @@ pub(super) async fn set_job_state(
         queue.record(path.id).await?;
         return Err(ApiError::new(StatusCode::CONFLICT, "only a worker can make a job active"));
     }
-    queue.set_state(path.id, new_state).await?;
+    queue.if_in(condition.states()?).set_state(path.id, new_state).await?;
     Ok(Json(MessageResponse::new("job_state_updated")))
 }
 
@@ -97,14 +105,15 @@ pub(super) struct JobPriorityPath {
 #[utoipa::path(
     put,
     path = "/job/{id}/priority/{priority}",
-    params(JobPriorityPath),
-    responses((status = OK, body = MessageResponse)),
+    params(JobPriorityPath, ConditionParam),
+    responses((status = OK, body = MessageResponse), (status = CONFLICT, body = ErrorResponse)),
 )]
 pub(super) async fn set_job_priority(
     state: SharedState,
     PathParams(path): PathParams<JobPriorityPath>,
+    QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
-    state.queue()?.set_priority(path.id, parse_priority(&path.priority)?).await?;
+    state.queue()?.if_in(condition.states()?).set_priority(path.id, parse_priority(&path.priority)?).await?;
     Ok(Json(MessageResponse::new(format!("job {} priority updated", path.id))))
 }
 
@@ -112,13 +121,14 @@ pub(super) async fn set_job_priority(
 #[utoipa::path(
     post,
     path = "/inactive/{id}",
-    params(JobPath),
+    params(JobPath, ConditionParam),
     responses((status = OK, body = MessageResponse), (status = CONFLICT, body = ErrorResponse)),
 )]
 pub(super) async fn retry_job(
     state: SharedState,
     PathParams(path): PathParams<JobPath>,
+    QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
-    state.queue()?.retry(path.id).await?;
+    state.queue()?.if_in(condition.states()?).retry(path.id).await?;
     Ok(Json(MessageResponse::new(format!("job {} restart", path.id))))
 }

@@ -1,8 +1,10 @@
 //! The routes over the job queue.
 //!
-//! [`kue`], [`create`], [`range`] and [`search`] are the routes of Vert.x Kue, with its answers. [`actions`] and
-//! [`signals`] have the changes that Kue lacks, and [`views`] has the data for the page. Each handler calls the [`Queue`](crate::jobs::Queue)
-//! directly. [`types`] has the parameters and bodies that they share, and [`array`](mod@array) streams long lists.
+//! [`kue`], [`create`], [`range`] and [`search`] are the routes of Vert.x Kue, with its answers. [`actions`],
+//! [`signals`], [`bulk`], [`schedules`] and [`ordering`] have what Kue lacks. [`views`], [`detail`], [`failures`] and
+//! [`workers`] have the data for the page, which selects jobs by a [`filter`] and shows them in its own [`states`]. Each
+//! handler calls the [`Queue`](crate::jobs::Queue) directly. [`types`] has the parameters and bodies that they share,
+//! [`health`] reads the figures of each job type, and [`array`](mod@array) streams long lists.
 //!
 //! Terms:
 //! - *Vert.x Kue* is a job queue for the JVM. This API copies its routes, so that its clients work unchanged.
@@ -13,13 +15,22 @@
 
 pub(super) mod actions;
 mod array;
+pub(super) mod bulk;
 pub(super) mod create;
+pub(super) mod detail;
+pub(super) mod failures;
+mod filter;
+pub(super) mod health;
 pub(super) mod kue;
+pub(super) mod ordering;
 pub(super) mod range;
+pub(super) mod schedules;
 pub(super) mod search;
 pub(super) mod signals;
+pub(super) mod states;
 mod types;
 pub(super) mod views;
+pub(super) mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,7 +63,22 @@ pub(super) fn routes_without_body() -> Router<Arc<AppState>> {
         .route("/jobs/{a}/{b}/{c}/{d}/{e}/{f}", get(range::dispatch))
         .route("/api/queue", get(views::queue_view))
         .route("/api/jobs", get(views::job_list_view))
-        .route("/api/jobs/{id}", get(views::job_view))
+        .route("/api/job-count", get(views::job_count_view))
+        .route("/api/job-rows", get(views::job_rows_view))
+        .route("/api/history", get(views::history_view))
+        .route("/api/failures", get(failures::failures_view))
+        .route("/api/workers", get(workers::workers_view))
+        .route("/api/job-type", get(ordering::job_type_view))
+        .route("/api/limits", put(ordering::set_limits))
+        .route("/api/schedules", get(schedules::schedules_view))
+        .route("/api/schedules/fire", post(schedules::fire_schedule))
+        .route("/api/schedules/pause", post(schedules::pause_schedule))
+        .route("/api/schedules/resume", post(schedules::resume_schedule))
+        .route("/api/selected-jobs/{action}", post(bulk::change_selected_jobs))
+        .route("/api/matching-jobs/{action}", post(bulk::change_matching_jobs))
+        .route("/api/jobs/{id}", get(detail::job_view))
+        .route("/api/jobs/{id}/wake", post(actions::wake_job))
+        .route("/api/jobs/{id}/retry-from", post(actions::retry_job_from_step))
         .route("/api/jobs/{id}/cancel", post(actions::cancel_job))
         .route("/api/retry-failed", post(actions::retry_failed_jobs))
         .route("/api/pause", post(actions::pause_job_type))

@@ -1,15 +1,21 @@
-//! Finds jobs by their text. There is no index, so a search reads the jobs, newest first.
+//! Finds jobs by their text. There is no index, so a search reads the jobs in the order of their ids.
+
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use serde::Deserialize;
-use serde_json::Value;
 use utoipa::IntoParams;
 
-use crate::admin::error::{ErrorResponse, JsonResult};
+use super::filter::{FilterParams, JobFilter};
+use super::with_store_timeout;
+use crate::admin::error::{ApiError, ErrorResponse, JsonResult};
 use crate::admin::limits::RANGE;
 use crate::admin::routes::extract::PathParams;
-use crate::admin::state::SharedState;
-use crate::jobs::{JobError, JobRecord, Listing, Queue, limits};
+use crate::admin::state::{AppState, SharedState};
+use crate::jobs::{JobError, JobRecord, Queue, limits};
+
+/// After this time, a search for the page answers with what it has found, and says where to continue.
+const TIME_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -30,7 +36,8 @@ pub(super) async fn search_jobs(
     PathParams(path): PathParams<SearchPath>,
 ) -> JsonResult<Vec<String>> {
     let _permit = state.searches.try_acquire()?;
-    let mut search = JobSearch::new(&path.text, Listing::all(), None);
+    let filter = JobFilter::new(FilterParams { search: Some(path.text), ..FilterParams::default() })?;
+    let mut search = JobSearch::new(&filter, Order::NewestFirst);
     let mut ids = Vec::new();
     while !search.is_finished && ids.len() < RANGE {
         search.scan_batch(state.queue()?, &mut ids, RANGE, |job| job.id.to_string()).await?;
@@ -39,25 +46,54 @@ pub(super) async fn search_jobs(
     Ok(Json(ids))
 }
 
-/// A search that advances one batch of jobs at a time, so that its caller can stop it and continue later.
-pub(super) struct JobSearch {
-    /// The words are in lower case.
-    words: Vec<String>,
-    listing: Listing,
-    /// The id of the last job that the search has looked at.
-    pub cursor: Option<u64>,
-    pub is_finished: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    NewestFirst,
+    OldestFirst,
 }
 
-impl JobSearch {
-    /// Starts a search among the listing's jobs that are older than `cursor`. If `text` has no words, every job matches.
-    pub fn new(text: &str, listing: Listing, cursor: Option<u64>) -> Self {
-        let words = text.split_whitespace().map(str::to_lowercase).collect();
-        Self { words, listing: listing.newest_first(), cursor, is_finished: false }
+/// A part of a search's results.
+pub(super) struct SearchPage<T> {
+    pub found: Vec<T>,
+    /// The id after which the search has to go on, in its order, unless it is finished.
+    pub next: Option<u64>,
+}
+
+/// Searches until it has `limit` matches or its time is over, and converts each match.
+pub(super) async fn search_page<T>(
+    state: &AppState,
+    filter: &JobFilter,
+    order: Order,
+    limit: usize,
+    convert: impl Fn(JobRecord) -> T,
+) -> Result<SearchPage<T>, ApiError> {
+    let _permit = filter.needs_scan().then(|| state.searches.try_acquire()).transpose()?;
+    let started_at = Instant::now();
+    let mut search = JobSearch::new(filter, order);
+    let mut found = Vec::new();
+    while !search.is_finished && found.len() < limit && started_at.elapsed() < TIME_LIMIT {
+        with_store_timeout(search.scan_batch(state.queue()?, &mut found, limit, &convert)).await?;
+    }
+    Ok(SearchPage { found, next: search.cursor.filter(|_| !search.is_finished) })
+}
+
+/// A search that advances one batch of jobs at a time, so that its caller can stop it and continue later.
+struct JobSearch<'a> {
+    filter: &'a JobFilter,
+    order: Order,
+    /// The id of the last job that the search has looked at.
+    cursor: Option<u64>,
+    is_finished: bool,
+}
+
+impl<'a> JobSearch<'a> {
+    fn new(filter: &'a JobFilter, order: Order) -> Self {
+        let cursor = if order == Order::NewestFirst { filter.params.before } else { filter.params.after };
+        Self { filter, order, cursor, is_finished: false }
     }
 
     /// Looks at the next batch of jobs, and converts each match into `found`. Stops early once that has `limit` items.
-    pub async fn scan_batch<T>(
+    async fn scan_batch<T>(
         &mut self,
         queue: &Queue,
         found: &mut Vec<T>,
@@ -65,12 +101,16 @@ impl JobSearch {
         convert: impl Fn(JobRecord) -> T,
     ) -> Result<(), JobError> {
         // When every job matches, one id beyond the limit is enough to tell whether there are more.
-        let batch_size = if self.words.is_empty() { limit + 1 } else { limits::BATCH };
-        let mut listing = self.listing.clone().take(batch_size);
+        let batch_size = if self.filter.needs_scan() { limits::BATCH } else { limit.min(limits::BATCH - 1) + 1 };
+        let mut listing = self.filter.listing().take(batch_size);
+        if self.order == Order::NewestFirst {
+            listing = listing.newest_first();
+        }
         if let Some(cursor) = self.cursor {
             listing = listing.after(cursor);
         }
-        let ids = queue.ids(listing).await?;
+        let mut ids = queue.ids(listing).await?;
+        ids.retain(|&id| self.filter.is_in_range(id));
         for chunk in ids.chunks(limits::JOBS_PER_READ) {
             if found.len() == limit {
                 return Ok(());
@@ -80,7 +120,7 @@ impl JobSearch {
                     return Ok(());
                 }
                 self.cursor = Some(job.id);
-                if self.matches(&job) {
+                if self.filter.matches(&job) {
                     found.push(convert(job));
                 }
             }
@@ -88,29 +128,5 @@ impl JobSearch {
         }
         self.is_finished = ids.len() < batch_size;
         Ok(())
-    }
-
-    /// Returns whether each of the words occurs in the job's type, data or error.
-    fn matches(&self, job: &JobRecord) -> bool {
-        if self.words.is_empty() {
-            return true;
-        }
-        let mut text = format!("{}\n{}\n{}", job.job_type, job.data.get(), job.error.as_deref().unwrap_or_default());
-        // An escape such as `\u00e9` hides a word in the JSON text, so the decoded strings are searched too.
-        if job.data.get().contains('\\') {
-            append_strings(&job.data().unwrap_or_default(), &mut text);
-        }
-        let text = text.to_lowercase();
-        self.words.iter().all(|word| text.contains(word))
-    }
-}
-
-/// Appends each string within the value to `text`, on a line of its own.
-fn append_strings(value: &Value, text: &mut String) {
-    match value {
-        Value::String(string) => text.extend(["\n", string]),
-        Value::Array(items) => items.iter().for_each(|item| append_strings(item, text)),
-        Value::Object(fields) => fields.values().for_each(|field| append_strings(field, text)),
-        _ => {}
     }
 }

@@ -6,12 +6,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::IntoParams;
 
-use super::create::without_byte_order_mark;
-use super::types::MessageResponse;
-use crate::admin::error::{ApiError, ErrorResponse, JsonResult};
+use super::create::{parse_json, without_byte_order_mark};
+use super::types::{ConditionParam, MessageResponse};
+use crate::admin::error::{ErrorResponse, JsonResult};
 use crate::admin::routes::extract::{PathParams, QueryParams};
 use crate::admin::state::SharedState;
 use crate::admin::transfer::Upload;
+use crate::jobs::JobError;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -28,7 +29,7 @@ pub(in crate::admin::routes) struct SignalPath {
 #[utoipa::path(
     post,
     path = "/api/jobs/{id}/signals/{name}",
-    params(SignalPath),
+    params(SignalPath, ConditionParam),
     request_body = Option<serde_json::Value>,
     responses(
         (status = OK, body = MessageResponse),
@@ -40,10 +41,15 @@ pub(in crate::admin::routes) struct SignalPath {
 pub(in crate::admin::routes) async fn signal_job(
     state: SharedState,
     PathParams(path): PathParams<SignalPath>,
+    QueryParams(condition): QueryParams<ConditionParam>,
     body: Body,
 ) -> JsonResult<MessageResponse> {
     let upload = Upload::read(body, &state.upload_budget).await?;
     let _permit = state.job_permit().await;
+    let (states, job) = (condition.states()?, state.queue()?.record(path.id).await?);
+    if !states.contains(&job.state) {
+        return Err(JobError::WrongState { id: job.id, state: job.state }.into());
+    }
     send(&state, path.id, &path.name, &upload.bytes).await
 }
 
@@ -96,8 +102,7 @@ pub(in crate::admin::routes) async fn signal_job_by_key(
 async fn send(state: &SharedState, id: u64, name: &str, body: &[u8]) -> JsonResult<MessageResponse> {
     let value: &RawValue = match without_byte_order_mark(body).trim_ascii() {
         [] => RawValue::NULL,
-        json => serde_json::from_slice(json)
-            .map_err(|error| ApiError::bad_request(format!("the body is no JSON: {error}")))?,
+        json => parse_json(json)?,
     };
     state.queue()?.signal(id, name, value).await?;
     Ok(Json(MessageResponse { id: Some(id), ..MessageResponse::new(format!("job {id} signalled")) }))

@@ -14,6 +14,43 @@ pub(in crate::admin) struct JobPath {
     pub id: u64,
 }
 
+/// The condition of a change to one job. Other parameters are ignored, as Vert.x Kue ignores them.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(in crate::admin) struct ConditionParam {
+    /// The states in which the job may be, with commas between them. In any other, the answer is 409 and nothing
+    /// changes. By default there is no such condition.
+    #[serde(alias = "if-state", alias = "ifState")]
+    if_state: Option<String>,
+}
+
+impl ConditionParam {
+    pub fn states(&self) -> Result<Vec<State>, JobError> {
+        match &self.if_state {
+            Some(names) => names.split(',').map(str::parse).collect(),
+            None => Ok(State::ALL.into()),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct OptionalTypeParam {
+    #[serde(rename = "type")]
+    #[param(min_length = 1)]
+    pub job_type: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct TypeParam {
+    #[serde(rename = "type")]
+    #[param(min_length = 1)]
+    pub job_type: String,
+}
+
 /// The confirmation of a change.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Message)]

@@ -58,6 +58,12 @@ pub trait Wrapper: Send + Sync + 'static {
         None
     }
 
+    /// Returns the text of the last error that counted against the wrapper, if it is a circuit breaker. While the
+    /// breaker is open, its calls fail without that error. The default is `None`.
+    fn circuit_failure(&self) -> Option<String> {
+        None
+    }
+
     /// Checks the wrapper's settings. `build()` calls this, and by default it accepts any.
     ///
     /// # Errors
@@ -142,6 +148,10 @@ impl<W: Wrapper> Wrapper for Arc<W> {
         W::circuit(self)
     }
 
+    fn circuit_failure(&self) -> Option<String> {
+        W::circuit_failure(self)
+    }
+
     fn check(&self) -> Result<(), Error> {
         W::check(self)
     }
@@ -160,6 +170,7 @@ pub(crate) trait DynWrapper: Send + Sync {
     fn interrupts(&self) -> bool;
     fn reads_results(&self) -> bool;
     fn circuit(&self) -> Option<CircuitState>;
+    fn circuit_failure(&self) -> Option<String>;
     fn check(&self) -> Result<(), Error>;
 }
 
@@ -187,6 +198,10 @@ impl<W: Wrapper> DynWrapper for W {
 
     fn circuit(&self) -> Option<CircuitState> {
         Wrapper::circuit(self)
+    }
+
+    fn circuit_failure(&self) -> Option<String> {
+        Wrapper::circuit_failure(self)
     }
 
     fn check(&self) -> Result<(), Error> {

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use self::machine::{BreakerEpoch, BreakerMachine, BreakerSettings, CallSample};
 use super::ErrorFilter;
 use super::keyed::StatesByKey;
-use crate::core::base::{KeyState, lock};
+use crate::core::base::{KeyState, lock, truncate};
 use crate::core::execute::{CircuitState, KeyFunction, Next, Wrapper, WrapperProfile};
 use crate::core::results::{Error, Fault};
 use crate::core::signature::Outcome;
@@ -31,7 +31,12 @@ pub struct CircuitBreaker {
     machine: Arc<Mutex<BreakerMachine>>,
     by_key: Option<StatesByKey<Mutex<BreakerMachine>>>,
     filter: Option<ErrorFilter>,
+    /// The text of the last error that counted as a failure, under any key.
+    last_failure: Arc<Mutex<Option<String>>>,
 }
+
+/// The text of a failure is cut to this many bytes.
+const FAILURE_BYTES: usize = 1000;
 
 impl CircuitBreaker {
     /// Returns a closed breaker with the defaults that each setting names.
@@ -45,7 +50,12 @@ impl CircuitBreaker {
             open_for: Duration::from_secs(30),
             probes: 3,
         };
-        Self { machine: Arc::new(Mutex::new(BreakerMachine::new(settings))), by_key: None, filter: None }
+        Self {
+            machine: Arc::new(Mutex::new(BreakerMachine::new(settings))),
+            by_key: None,
+            filter: None,
+            last_failure: Arc::default(),
+        }
     }
 
     /// Judges by the last so many calls. The default is 100.
@@ -143,11 +153,19 @@ impl Wrapper for CircuitBreaker {
             Ok(_) => Some(false),
             Err(error) => self.failed(error),
         };
+        if let (Some(true), Err(error)) = (admitted.failed, &result) {
+            let text = truncate(&error.to_string(), FAILURE_BYTES);
+            *lock(&self.last_failure) = Some(text);
+        }
         result
     }
 
     fn circuit(&self) -> Option<CircuitState> {
         Some(self.state())
+    }
+
+    fn circuit_failure(&self) -> Option<String> {
+        lock(&self.last_failure).clone()
     }
 
     fn profile(&self) -> WrapperProfile {

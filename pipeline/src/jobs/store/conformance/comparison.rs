@@ -1,11 +1,11 @@
 //! Applies the same writes to the machine on SQLite and to a store on a server, and compares all that can be read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::workload::{KEYS, TYPES, Workload};
 use super::{JobsById, WHOLE_LISTING, new_clock, open_sqlite, read_all_jobs, seeds};
-use crate::jobs::model::{ManualClock, QueueClock, State};
+use crate::jobs::model::{ManualClock, QueueClock, State, Substate};
 use crate::jobs::store::{
     Change, ChangeReply, IdPage, JobFilter, JobStore, RequestId, StatusFilter, StoredEvent, StoredEventKind, Transition,
 };
@@ -94,7 +94,13 @@ async fn compare(store: &dyn JobStore, clock: &ManualClock, seed: u64, skips_no_
 }
 
 fn changes_schedules(change: &Change) -> bool {
-    matches!(change, Change::SetSchedule(_) | Change::RemoveSchedule { .. } | Change::FireSchedule { .. })
+    matches!(
+        change,
+        Change::SetSchedule(_)
+            | Change::RemoveSchedule { .. }
+            | Change::FireSchedule { .. }
+            | Change::MoveSchedule { .. }
+    )
 }
 
 /// The machine and the store that is held to it. Everything is compared in the store's ids.
@@ -262,7 +268,9 @@ impl<'a> StorePair<'a> {
             let counts = machine.counts(job_type.clone()).await.unwrap();
             assert_eq!(store.counts(job_type.clone()).await.unwrap(), counts, "{context}");
             let by_state = State::ALL.map(StatusFilter::InState);
-            for status in [StatusFilter::Any, StatusFilter::HoldsSequence].into_iter().chain(by_state) {
+            let by_substate = Substate::ALL.map(|substate| StatusFilter::InSubstates(vec![substate]));
+            let several = StatusFilter::InSubstates(vec![Substate::Retrying, Substate::Errored]);
+            for status in [StatusFilter::Any, several].into_iter().chain(by_state).chain(by_substate) {
                 let filter = JobFilter { job_type: job_type.clone(), status };
                 let (after, skip) = (workload.pick(&ids), workload.below(4));
                 let part = IdPage { after, skip, take: workload.pick(&[1, 3, 10]), newest_first: workload.chance(50) };
@@ -296,6 +304,10 @@ impl<'a> StorePair<'a> {
         }
         for job_type in TYPES {
             assert_eq!(store.limits(job_type.into()).await, machine.limits(job_type.into()).await, "{context}");
+            let mut groups =
+                [store.groups(job_type.into()).await.unwrap(), machine.groups(job_type.into()).await.unwrap()];
+            groups.iter_mut().for_each(|groups| groups.sort_by(|a, b| a.key.cmp(&b.key)));
+            assert_eq!(groups[0], groups[1], "{context}");
             for key in KEYS {
                 let expected = machine.id_of_key(job_type.into(), key.into()).await.unwrap();
                 let actual = store.id_of_key(job_type.into(), key.into()).await.unwrap();
@@ -310,7 +322,16 @@ impl<'a> StorePair<'a> {
             assert_eq!(store.workers(after).await, machine.workers(after).await, "{context}");
         }
         let start = (0, String::new());
-        assert_eq!(store.schedules(start.clone()).await, machine.schedules(start).await, "{context}");
+        let mut schedules = machine.schedules(start.clone()).await.unwrap();
+        for firing in schedules.iter_mut().filter_map(|schedule| schedule.last_firing.as_mut()) {
+            firing.job_id = self.store_id(firing.job_id);
+        }
+        assert_eq!(store.schedules(start).await.unwrap(), schedules, "{context}");
+        let [actual, expected] = [store.history().await, machine.history().await].map(|minutes| {
+            let used = minutes.unwrap().into_iter().filter(|minute| minute.start > 0);
+            used.map(|minute| (minute.start, minute)).collect::<BTreeMap<_, _>>()
+        });
+        assert_eq!(actual, expected, "{context}");
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::workload::{TYPES, Workload};
 use super::{JobsById, WHOLE_LISTING, new_clock, open_sqlite, read_all_jobs, seeds};
-use crate::jobs::model::{JobStatus, Priority, State};
+use crate::jobs::model::{JobStatus, Priority, State, Substate};
 use crate::jobs::store::{Change, ChangeReply, JobFilter, JobStore, RequestId, StatusFilter, StoredLimits, StoredRate};
 
 const BATCHES_PER_SEED: usize = 120;
@@ -218,20 +218,39 @@ impl Checker {
     }
 
     async fn check_counts_and_listings(&self, store: &dyn JobStore) {
-        let types: HashMap<_, _> = store.types(String::new()).await.unwrap().into_iter().collect();
+        let types: HashMap<_, _> =
+            store.types(String::new()).await.unwrap().into_iter().map(|stored| (stored.name.clone(), stored)).collect();
         for job_type in TYPES {
             let jobs = || self.jobs.values().filter(|job| job.status.job_type == job_type);
             let list = |status| store.ids(JobFilter { job_type: Some(job_type.into()), status }, WHOLE_LISTING);
             for state in State::ALL {
                 let ids: Vec<_> = jobs().filter(|job| job.status.state == state).map(|job| job.id).collect();
-                let count = types.get(job_type).map_or(0, |counts| counts[state as usize]);
+                let count = types.get(job_type).map_or(0, |stored| stored.counts[state as usize]);
                 assert_eq!(count, ids.len() as u64, "{state}, {}", self.context);
                 assert_eq!(list(StatusFilter::InState(state)).await.unwrap(), ids, "{state}, {}", self.context);
             }
             let failed_ids = jobs().filter(|job| job.status.state == State::Failed).map(|job| job.id);
             let holders: Vec<_> =
                 failed_ids.filter(|id| self.sequences.values().any(|ids| ids.first() == Some(id))).collect();
-            assert_eq!(list(StatusFilter::HoldsSequence).await.unwrap(), holders, "{}", self.context);
+            let holding = StatusFilter::InSubstates(vec![Substate::HoldsSequence]);
+            assert_eq!(list(holding).await.unwrap(), holders, "{}", self.context);
+            for substate in Substate::ALL {
+                let ids: Vec<_> =
+                    jobs().filter(|job| job.status.substate() == Some(substate)).map(|job| job.id).collect();
+                let count = types.get(job_type).map_or(0, |stored| stored.substates[substate as usize]);
+                assert_eq!(count, ids.len() as u64, "{substate}, {}", self.context);
+                let listed = list(StatusFilter::InSubstates(vec![substate])).await.unwrap();
+                assert_eq!(listed, ids, "{substate}, {}", self.context);
+            }
+            let mut ready_by_group = HashMap::new();
+            for job in jobs().filter(|job| job.status.is_ready()) {
+                if let Some(key) = &job.status.details.group {
+                    *ready_by_group.entry(key.clone()).or_insert(0) += 1;
+                }
+            }
+            let groups = store.groups(job_type.into()).await.unwrap();
+            let listed: HashMap<_, _> = groups.into_iter().map(|group| (group.key, group.waiting)).collect();
+            assert_eq!(listed, ready_by_group, "{}", self.context);
         }
     }
 }

@@ -174,7 +174,12 @@ impl Workload {
         let guard = self.guard(token);
         let transition = |to| Transition::new(id, guard.clone(), to);
         match self.below(12) {
-            0..3 => Change::Transition(Transition { attempts: AttemptsChange::Reset, ..transition(State::Inactive) }),
+            0..2 => Change::Transition(Transition { attempts: AttemptsChange::Reset, ..transition(State::Inactive) }),
+            2 => {
+                let guard = Guard::States(vec![State::Inactive, State::Delayed, State::Complete, State::Failed]);
+                let definition = Some(self.new_job().definition);
+                Change::Transition(Transition { guard, definition, ..transition(State::Inactive) })
+            }
             3 => Change::Transition(Transition { cancels: true, ..transition(State::Failed) }.with_error("cancelled")),
             4 => Change::Transition(transition(self.pick(&[State::Inactive, State::Complete, State::Failed]))),
             5 => Change::Transition(Transition { wait: Some(self.below(900)), ..transition(State::Delayed) }),
@@ -205,9 +210,18 @@ impl Workload {
             9 | 10 if !schedules.is_empty() => {
                 let schedule = &schedules[self.below(schedules.len() as u64) as usize];
                 let at = schedule.next_at + u64::from(self.chance(20));
-                Change::FireSchedule { name: schedule.name.clone(), at, next_at, job: self.new_job() }
+                let name = schedule.name.clone();
+                if self.chance(40) {
+                    return Change::MoveSchedule { name, at, next_at: self.pick(&[next_at, StoredSchedule::PAUSED]) };
+                }
+                Change::FireSchedule { name, at, next_at, job: self.new_job() }
             }
-            _ => Change::SetSchedule(StoredSchedule { name: self.key(), next_at, definition: format!("[{token}]") }),
+            _ => Change::SetSchedule(StoredSchedule {
+                name: self.key(),
+                next_at,
+                definition: format!("[{token}]"),
+                last_firing: None,
+            }),
         }
     }
 

@@ -1,4 +1,4 @@
-//! What each [`Change`] does, apart from claims, sweeps and the changes for resumable runs.
+//! What each [`Change`] does, apart from claims, sweeps, and the changes for resumable runs and for schedules.
 
 use std::borrow::Cow;
 
@@ -13,7 +13,6 @@ use crate::jobs::model::{Cancellation, JobDetails, JobStatus, QueueingKeys, Sequ
 use crate::jobs::store::change::{AttemptsChange, Change, Guard, JobInsert, Transition};
 use crate::jobs::store::event::StoredEventKind;
 use crate::jobs::store::lease::LeaseTerms;
-use crate::jobs::store::query::StoredSchedule;
 use crate::jobs::store::reply::ChangeReply;
 use crate::jobs::store::type_limits::StoredLimits;
 
@@ -28,6 +27,7 @@ impl<'c> Transaction<'_, 'c> {
             Change::Sweep { limit } => return self.sweep(*limit),
             Change::WakeGroups { job_type, after } => return self.wake_groups(job_type, after),
             Change::FireSchedule { name, at, next_at, job } => return self.fire_schedule(name, *at, *next_at, job),
+            Change::MoveSchedule { name, at, next_at } => return self.move_schedule(name, *at, *next_at),
             Change::SetEntry { id, guard, token, name, value } => {
                 return self.set_entry(*id, guard, *token, name, value);
             }
@@ -218,6 +218,10 @@ impl<'c> Transaction<'_, 'c> {
         if let Some(update) = &transition.update {
             self.update_run(id, &mut job, update);
         }
+        if let Some(definition) = &transition.definition {
+            job.bytes = definition.len();
+            self.commit.edited_definitions.insert(id, definition);
+        }
         if cancels && job.needs_undo() && !from.has_ended() {
             return self.begin_cancelling(id, job);
         }
@@ -262,6 +266,9 @@ impl<'c> Transaction<'_, 'c> {
             State::Complete => {
                 job.progress = 100;
                 self.emit(StoredEventKind::Complete, id, &job.job_type, "");
+            }
+            State::Failed if job.details.is_cancelled => {
+                self.emit(StoredEventKind::Cancelled, id, &job.job_type, brief)
             }
             State::Failed => self.emit(StoredEventKind::Failed, id, &job.job_type, brief),
             _ if attempts == AttemptsChange::Add => self.emit(StoredEventKind::FailedAttempt, id, &job.job_type, brief),
@@ -356,33 +363,5 @@ impl<'c> Transaction<'_, 'c> {
         // A limit on the active jobs of a group can count only those that are written.
         self.claims.retain(|claim| claim.job_type != job_type);
         self.write_recent_claims(|claim| claim.job_type == job_type)
-    }
-
-    fn schedule(&mut self, name: &str) -> Step<Option<&StoredSchedule>> {
-        match self.commit.schedules.get(name).or_else(|| self.snapshot.schedules.get(name)) {
-            Some(schedule) => Ok(schedule.as_ref()),
-            None => {
-                self.reads.schedules.insert(name.to_owned());
-                Err(Missing)
-            }
-        }
-    }
-
-    /// Adds or replaces a schedule. A schedule whose definition is unchanged keeps its next time.
-    fn set_schedule(&mut self, schedule: &'c StoredSchedule) -> Step {
-        if self.schedule(&schedule.name)?.is_none_or(|stored| stored.definition != schedule.definition) {
-            self.commit.schedules.insert(&schedule.name, Some(schedule.clone()));
-        }
-        Ok(())
-    }
-
-    /// Saves the schedule's job and moves the schedule to `next_at`, unless another process has fired it for `at`.
-    fn fire_schedule(&mut self, name: &'c str, at: u64, next_at: u64, job: &'c JobInsert) -> Step<ChangeReply> {
-        let Some(schedule) = self.schedule(name)?.filter(|schedule| schedule.next_at == at) else {
-            return Ok(ChangeReply::Stale);
-        };
-        let schedule = StoredSchedule { next_at, ..schedule.clone() };
-        self.commit.schedules.insert(name, Some(schedule));
-        self.save(job)
     }
 }

@@ -274,7 +274,7 @@ impl Transaction<'_, '_> {
             lost_leases: job.lost_leases,
             is_failing: job.details.is_failing,
             run: job.details.run.as_deref().map(RunFlags::from).unwrap_or_default(),
-            definition: self.commit.definitions.get(&id).map(|new| new.definition.clone()).unwrap_or_default(),
+            definition: self.commit.definition_of(id).unwrap_or_default().to_owned(),
         });
         claim.record.ids.push(id);
         claim.record.start(&mut job);

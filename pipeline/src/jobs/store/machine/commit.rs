@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use super::records::{Group, GroupId, Head, TypeState};
-use crate::jobs::model::JobStatus;
+use crate::jobs::model::{HistoryMinute, JobStatus};
 use crate::jobs::store::change::JobInsert;
 use crate::jobs::store::event::StoredEvent;
 use crate::jobs::store::query::StoredSchedule;
@@ -25,6 +25,8 @@ pub(crate) struct Commit<'c> {
     pub changed_jobs: Vec<(u64, JobStatus)>,
     /// The jobs whose definitions and idempotency keys are to be stored. An arrival has those already.
     pub definitions: BTreeMap<u64, &'c JobInsert>,
+    /// The definitions that replace those of jobs, which may be new. These are written after `definitions`.
+    pub edited_definitions: BTreeMap<u64, &'c str>,
     pub outcomes: BTreeMap<u64, Option<JobOutcome<'c>>>,
     /// The lines to add to logs, each with its job's id and its number. A line pushes out the one that is
     /// [`LOG_LINES`](crate::jobs::limits::LOG_LINES) before it.
@@ -36,6 +38,8 @@ pub(crate) struct Commit<'c> {
     pub schedules: HashMap<&'c str, Option<StoredSchedule>>,
     /// Each worker's description, and until when it is listed.
     pub workers: HashMap<u64, Option<(&'c str, u64)>>,
+    /// The minute that the head has held until this write, and that now needs a record of its own.
+    pub ended_minute: Option<HistoryMinute>,
     /// The events, the last of which has the number `head.last_event`.
     pub events: Vec<StoredEvent>,
 }
@@ -57,6 +61,12 @@ impl JobOutcome<'_> {
 }
 
 impl Commit<'_> {
+    /// Returns the definition that this write gives a job, if it gives one.
+    pub(super) fn definition_of(&self, id: u64) -> Option<&str> {
+        let edited = self.edited_definitions.get(&id).copied();
+        edited.or_else(|| Some(&self.definitions.get(&id)?.definition))
+    }
+
     /// Returns the claimed jobs whose definitions the store has to read.
     pub fn claimed_jobs_without_definitions(&mut self) -> impl Iterator<Item = &mut ClaimedJob> {
         self.replies.iter_mut().flat_map(ChangeReply::claimed_jobs).filter(|job| job.definition.is_empty())

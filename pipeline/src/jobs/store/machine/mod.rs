@@ -6,7 +6,7 @@
 //! touches.
 //!
 //! A `transaction` works on copies of the `records`, which it finds through the indexes in `table`. `changes` has what
-//! each change does to a job, with `claim`, `sweep` and the changes for resumable `runs` apart. Every changed job then
+//! each change does to a job, with `claim`, `sweep`, `schedules` and the changes for resumable `runs` apart. Every changed job then
 //! goes through `queueing`, which keeps the counts, the sequences and the `groups` in step with it. `rate` counts
 //! starts against a rate limit. A store can `read_ahead` for a busy worker's next write.
 //!
@@ -29,6 +29,7 @@ mod rate;
 mod read_ahead;
 mod records;
 mod runs;
+mod schedules;
 mod snapshot;
 mod sweep;
 mod table;

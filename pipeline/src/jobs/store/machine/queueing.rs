@@ -3,13 +3,14 @@
 use super::indexes::JobIndex;
 use super::records::index_of;
 use super::transaction::{Step, Transaction};
-use crate::jobs::model::{JobStatus, Priority, State};
+use crate::jobs::model::{JobStatus, Priority, State, Substate};
 use crate::jobs::store::event::StoredEventKind;
 
 /// The parts of a status on which other records depend. The default stands for a job that does not exist.
 #[derive(Clone, Copy, Default)]
 struct StatusSummary {
     state: Option<State>,
+    substate: Option<Substate>,
     due_at: u64,
     /// The job's priority, if the job is ready.
     ready_at: Option<Priority>,
@@ -21,6 +22,7 @@ impl StatusSummary {
     fn of(job: &JobStatus) -> Self {
         Self {
             state: Some(job.state),
+            substate: job.substate(),
             due_at: job.due_at,
             ready_at: job.is_ready().then_some(job.priority),
             leads_from: job.rank_in_sequence().filter(|_| job.leads_sequence()),
@@ -46,6 +48,7 @@ impl Transaction<'_, '_> {
         let before = self.jobs.get(&id)?.map(StatusSummary::of).unwrap_or_default();
         self.jobs.set(id, None);
         self.commit.definitions.remove(&id);
+        self.commit.edited_definitions.remove(&id);
         self.commit.outcomes.remove(&id);
         if job.lines > 0 {
             self.commit.log_lines.retain(|(owner, ..)| *owner != id);
@@ -83,6 +86,12 @@ impl Transaction<'_, '_> {
         }
         if let Some(state) = after.state {
             job_type.counts[state as usize] += 1;
+        }
+        if let Some(substate) = before.substate {
+            job_type.substates[substate as usize] = job_type.substates[substate as usize].saturating_sub(1);
+        }
+        if let Some(substate) = after.substate {
+            job_type.substates[substate as usize] += 1;
         }
         let has_ended_attempt = before.state == Some(State::Active) && after.state != before.state;
         let frees_slot = has_ended_attempt && job_type.limits.concurrency.is_some();

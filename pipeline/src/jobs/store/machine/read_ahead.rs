@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::commit::Commit;
 use super::snapshot::Snapshot;
-use crate::jobs::store::change::Change;
+use crate::jobs::store::change::{Change, Transition};
 use crate::jobs::store::reply::ChangeReply;
 
 /// What the next write is expected to need.
@@ -62,5 +62,7 @@ impl Definitions {
 /// Returns the claim of a write, if a worker is likely to repeat it soon.
 pub(crate) fn repeated_claim<'a>(changes: &'a [Change], replies: &[ChangeReply]) -> Option<&'a Change> {
     let has_more = matches!(replies.last(), Some(ChangeReply::Claimed { may_have_more: true, .. }));
-    changes.last().filter(|_| has_more)
+    // A read that overlaps the write could find a definition that the write replaces.
+    let is_edit = |change: &Change| matches!(change, Change::Transition(Transition { definition: Some(_), .. }));
+    changes.last().filter(|_| has_more && !changes.iter().any(is_edit))
 }

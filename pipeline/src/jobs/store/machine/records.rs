@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::cursor::Cursor;
 use super::rate::RateWindow;
-use crate::jobs::model::{JobStatus, Priority, State};
-use crate::jobs::store::consumer::Consumer;
+use crate::jobs::model::{GroupRecord, HistoryMinute, JobStatus, Priority, State, SubstateCounts};
+use crate::jobs::store::consumer::{Consumer, WORKERS_TOKEN};
 use crate::jobs::store::lease::{GapDetector, LeaseTerms};
-use crate::jobs::store::query::{JobFilter, StatusFilter};
+use crate::jobs::store::query::{JobFilter, StatusFilter, StoredType};
 use crate::jobs::store::type_limits::StoredLimits;
 
 /// The one record of a store, which every write reads.
@@ -27,6 +27,8 @@ pub(crate) struct Head {
     /// No job or group is due before this time. A scan that starts here passes no index entry of an earlier sweep.
     pub(super) due_floor: u64,
     pub(super) recent_claims: Vec<RecentClaim>,
+    /// The latest minute in which an attempt has ended. Earlier minutes have records of their own.
+    pub latest_minute: HistoryMinute,
 }
 
 /// A claim whose jobs are active, although their own records still say that they are inactive.
@@ -107,9 +109,17 @@ pub(crate) struct TypeState {
     pub(super) ungrouped_turn: u64,
     /// Whether a group has ever been parked for its concurrency. Until then, a job that ends need not read its group.
     pub(super) parks_groups: bool,
+    pub substates: SubstateCounts,
 }
 
 impl TypeState {
+    /// Returns what a listing of types says about the type with this state.
+    pub fn into_listed(self, name: String) -> StoredType {
+        let reader = self.consumer.filter(|consumer| consumer.token != WORKERS_TOKEN);
+        let reader = reader.map(|reader| (reader.workflow, reader.until));
+        StoredType { name, counts: self.counts, substates: self.substates, reader }
+    }
+
     /// Returns whether the type needs no record.
     pub(super) fn is_unused(&self) -> bool {
         self.counts == [0; 5] && !self.is_paused && self.limits == StoredLimits::default() && self.consumer.is_none()
@@ -136,6 +146,13 @@ pub(crate) struct Group {
     /// When a sweep gives the group a turn again or, if it has no ready job, forgets it. It is 0 for never.
     pub due_at: u64,
     pub(super) starts: RateWindow,
+}
+
+impl Group {
+    /// Returns what a listing of groups says about this group, unless the group has no ready job.
+    pub fn into_listed(self, key: String) -> Option<GroupRecord> {
+        self.next.map(|_| GroupRecord { key, waiting: self.ready.iter().sum(), is_limited: self.turn == 0 })
+    }
 }
 
 /// Returns a priority's index in [`Priority::ALL`].

@@ -8,7 +8,7 @@ use super::commit::Commit;
 use super::records::{Group, Head, RecentClaim, TypeState};
 use super::snapshot::{Reads, Snapshot};
 use super::table::{Missing, Table};
-use crate::jobs::model::{JobStatus, State, limits};
+use crate::jobs::model::{HistoryMinute, JobStatus, State, limits};
 use crate::jobs::store::budget::ByteBudget;
 use crate::jobs::store::event::{StoredEvent, StoredEventKind};
 use crate::jobs::store::reply::ChangeReply;
@@ -100,8 +100,23 @@ impl<'s, 'c> Transaction<'s, 'c> {
         }
     }
 
+    /// Logs an event, and counts it in the history if it ends an attempt.
     pub fn emit(&mut self, kind: StoredEventKind, id: u64, job_type: &str, detail: &str) {
+        match kind {
+            StoredEventKind::Complete => self.present_minute().complete += 1,
+            StoredEventKind::Failed | StoredEventKind::FailedAttempt => self.present_minute().failed += 1,
+            _ => {}
+        }
         self.commit.events.push(StoredEvent { kind, id, job_type: job_type.to_owned(), detail: detail.to_owned() });
+    }
+
+    /// Returns the counts of the present minute, and moves an earlier minute out of the head.
+    fn present_minute(&mut self) -> &mut HistoryMinute {
+        let present = HistoryMinute::containing(self.now);
+        if self.head.latest_minute.start != present.start {
+            self.commit.ended_minute = Some(mem::replace(&mut self.head.latest_minute, present));
+        }
+        &mut self.head.latest_minute
     }
 
     /// Adds a hint, once for each type.

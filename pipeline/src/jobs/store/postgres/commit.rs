@@ -3,7 +3,7 @@
 use super::events::pack_events;
 use super::lists::list_of;
 use super::load::FirstReads;
-use super::statement::{Parameter, Statement, blob, blobs, flags, number, numbers, text_blobs, texts};
+use super::statement::{Parameter, Statement, blob, blobs, flags, number, numbers, owned_texts, text_blobs, texts};
 use crate::jobs::model::JobStatus;
 use crate::jobs::store::change::RequestId;
 use crate::jobs::store::machine::{Commit, Head, pack};
@@ -48,6 +48,9 @@ pub(super) fn statement<'a>(
     add_texts(&mut calls, commit);
     add_types_and_groups(&mut calls, commit, version + 1);
     add_schedules_and_workers(&mut calls, commit, snapshot.now);
+    if let Some(minute) = &commit.ended_minute {
+        calls.add("put_minute", 1, || [number(minute.slot()), blob(pack(minute))]);
+    }
     calls.add("add_events", commit.events.len(), || {
         [
             number(snapshot.head.last_event),
@@ -99,9 +102,12 @@ fn changing_columns(jobs: &[(u64, JobStatus)]) -> [Parameter<'_>; 7] {
     ]
 }
 
-/// Adds the outcomes, log lines and entries of jobs.
+/// Adds the edited definitions, outcomes, log lines and entries of jobs.
 fn add_texts<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>) {
-    let Commit { outcomes, log_lines, entries, .. } = commit;
+    let Commit { edited_definitions, outcomes, log_lines, entries, .. } = commit;
+    calls.add("edit_definitions", edited_definitions.len(), || {
+        [numbers(edited_definitions.keys().copied()), text_blobs(edited_definitions.values().copied())]
+    });
     calls.add("put_outcomes", outcomes.len(), || {
         let columns =
             outcomes.values().map(|outcome| outcome.as_ref().map(|outcome| outcome.columns()).unwrap_or_default());
@@ -150,9 +156,11 @@ fn add_types_and_groups<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'
 fn add_schedules_and_workers<'a>(calls: &mut WriteStatement<'a>, commit: &'a Commit<'_>, now: u64) {
     let Commit { schedules, workers, .. } = commit;
     calls.add("put_schedules", schedules.len(), || {
+        let firings = schedules.values().map(|schedule| Some(schedule.as_ref()?.last_firing?.to_json()));
         [
             texts(schedules.keys().copied()),
             numbers(schedules.values().map(|schedule| Some(schedule.as_ref()?.next_at))),
+            owned_texts(firings),
             text_blobs(schedules.values().map(|schedule| Some(schedule.as_ref()?.definition.as_str()))),
         ]
     });

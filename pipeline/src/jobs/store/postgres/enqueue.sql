@@ -180,7 +180,7 @@ LANGUAGE plpgsql {as_owner} AS $$
 DECLARE
     known constant text[] := ARRAY[
         'priority', 'delay', 'attempts', 'backoff', 'ttl', 'idempotency_key', 'remove_on_complete',
-        'sequence', 'continue_after_failure', 'group', 'debounce', 'saved_at'
+        'sequence', 'continue_after_failure', 'group', 'debounce', 'saved_at', 'traceparent', 'tracestate'
     ];
     priority bigint;
     delay bigint;
@@ -234,7 +234,11 @@ BEGIN
         'delay', nullif(delay, 0),
         'ttl', {schema}.duration_option('ttl', options -> 'ttl'),
         'backoff', {schema}.backoff_option(options -> 'backoff'),
-        'remove_on_complete', {schema}.flag_option('remove_on_complete', options -> 'remove_on_complete')
+        'remove_on_complete', {schema}.flag_option('remove_on_complete', options -> 'remove_on_complete'),
+        'trace', CASE WHEN options ? 'traceparent' THEN json_build_object(
+            'traceparent', left(options ->> 'traceparent', {trace_bytes}),
+            'tracestate', CASE WHEN length(options ->> 'tracestate') <= {trace_bytes} THEN options ->> 'tracestate' END
+        ) END
     ));
     -- The data is joined on as text, because PostgreSQL's JSON functions refuse an escaped NUL. JSON has line breaks
     -- only between its tokens, and a job's data is one line.

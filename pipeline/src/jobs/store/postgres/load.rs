@@ -9,7 +9,7 @@ use tokio_postgres::types::{FromSql, Type};
 use super::inbox::{InboxCursor, parse_arrival};
 use super::schema::check_format;
 use super::statement::{Parameter, Statement, number, numbers, optional_text, texts, unsigned};
-use crate::jobs::model::JobStatus;
+use crate::jobs::model::{JobStatus, ScheduleFiring};
 use crate::jobs::store::change::Change;
 use crate::jobs::store::machine::{
     self, Definitions, Group, GroupId, GroupIndex, JobIndex, ReadAhead, Reads, Scan, Snapshot,
@@ -166,7 +166,8 @@ impl Answers {
             let mut schedule = None;
             if let Some(row) = rows.first() {
                 let definition = pool.text(row, PACKED)?;
-                schedule = Some(StoredSchedule { name: name.clone(), next_at: unsigned(row, ID), definition });
+                let (next_at, last_firing) = (unsigned(row, ID), ScheduleFiring::parse(row.get(KEY)));
+                schedule = Some(StoredSchedule { name: name.clone(), next_at, definition, last_firing });
             }
             snapshot.schedules.insert(name, schedule);
         }

@@ -34,10 +34,10 @@ use self::writer::WriterState;
 use super::change::{Change, RequestId};
 use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
-use super::query::{IdPage, JobEnding, JobFilter, StoredSchedule, StoredWorker};
+use super::query::{IdPage, JobEnding, JobFilter, StoredSchedule, StoredType, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
-use crate::jobs::model::{Counts, QueueClock, StoredJob};
+use crate::jobs::model::{Counts, GroupRecord, HistoryMinute, QueueClock, StoredJob};
 use crate::store::StoreError;
 use crate::store::postgres::{Pool, PoolThread, PostgresAddress};
 
@@ -160,8 +160,16 @@ impl JobStore for PostgresStore {
         self.run(|shared| async move { shared.counts(job_type).await })
     }
 
-    fn types(&self, after: String) -> StoreFuture<'_, Vec<(String, [u64; 5])>> {
+    fn types(&self, after: String) -> StoreFuture<'_, Vec<StoredType>> {
         self.run(|shared| async move { shared.types(&after).await })
+    }
+
+    fn groups(&self, job_type: String) -> StoreFuture<'_, Vec<GroupRecord>> {
+        self.run(|shared| async move { shared.groups(&job_type).await })
+    }
+
+    fn history(&self) -> StoreFuture<'_, Vec<HistoryMinute>> {
+        self.run(|shared| async move { shared.history().await })
     }
 
     fn paused_types(&self, after: String) -> StoreFuture<'_, Vec<String>> {

@@ -1,14 +1,14 @@
-//! The reads of jobs, counts, schedules and workers. Those that a new job affects admit the inbox first.
+//! The reads of jobs, counts, groups, schedules and workers. Those that a new job affects admit the inbox first.
 
 use tokio_postgres::Row;
 
 use super::Shared;
 use super::lists::lists_in;
 use super::statement::{Parameter, Statement, flag, number, numbers, optional_text, text, texts, unsigned};
-use crate::jobs::model::{Counts, State, StoredJob, limits};
+use crate::jobs::model::{Counts, GroupRecord, HistoryMinute, ScheduleFiring, State, StoredJob, limits};
 use crate::jobs::store::budget::NAMES_PER_READ;
-use crate::jobs::store::machine::{Head, TypeState};
-use crate::jobs::store::query::{IdPage, JobEnding, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
+use crate::jobs::store::machine::{Group, Head, TypeState};
+use crate::jobs::store::query::{IdPage, JobEnding, JobFilter, StatusFilter, StoredSchedule, StoredType, StoredWorker};
 use crate::store::StoreError;
 
 /// The query for the store's head.
@@ -67,7 +67,7 @@ impl Shared {
     /// admitted for that, and a recent claim makes no difference.
     pub(super) async fn endings(&self, ids: &[u64]) -> Result<Vec<JobEnding>, StoreError> {
         let sql = "SELECT * FROM {schema}.read_endings($1, $2, $3)";
-        let [complete, failed] = [State::Complete, State::Failed].map(|state| lists_in(StatusFilter::InState(state)));
+        let [complete, failed] = [State::Complete, State::Failed].map(|state| lists_in(&StatusFilter::InState(state)));
         let ended = numbers(complete.iter().chain(&failed).copied());
         let rows =
             self.query(sql, [numbers(ids.iter().copied()), ended, number(limits::TRANSFER_BYTES as u64)]).await?;
@@ -101,7 +101,7 @@ impl Shared {
             StatusFilter::InState(State::Active) => (head.misfiled_ids(&filter), Vec::new()),
             _ => (Vec::new(), head.misfiled_ids(&filter)),
         };
-        let (job_type, lists) = (optional_text(filter.job_type.as_deref()), numbers(lists_in(filter.status)));
+        let (job_type, lists) = (optional_text(filter.job_type.as_deref()), numbers(lists_in(&filter.status)));
         let mut statement = Statement::new(&self.pool, "SELECT * FROM ", []);
         statement.push_call(
             "list_ids",
@@ -147,11 +147,30 @@ impl Shared {
         Ok(Counts::new(by_state, head.work_time))
     }
 
-    pub(super) async fn types(&self, after: &str) -> Result<Vec<(String, [u64; 5])>, StoreError> {
+    pub(super) async fn types(&self, after: &str) -> Result<Vec<StoredType>, StoreError> {
         self.admit().await?;
         let sql = "SELECT name, packed FROM {schema}.types WHERE name > $1 AND has_jobs ORDER BY name LIMIT $2";
         let rows = self.query(sql, [text(after), number(NAMES_PER_READ as u64)]).await?;
-        rows.iter().map(|row| Ok((row.get(0), self.pool.unpack::<TypeState>(row, 1)?.counts))).collect()
+        rows.iter().map(|row| Ok(self.pool.unpack::<TypeState>(row, 1)?.into_listed(row.get(0)))).collect()
+    }
+
+    pub(super) async fn groups(&self, job_type: &str) -> Result<Vec<GroupRecord>, StoreError> {
+        self.admit().await?;
+        let sql = "SELECT key, packed FROM {schema}.groups WHERE type = $1 ORDER BY key LIMIT $2";
+        let mut groups = Vec::new();
+        for row in self.query(sql, [text(job_type), number(NAMES_PER_READ as u64)]).await? {
+            groups.extend(self.pool.unpack::<Group>(&row, 1)?.into_listed(row.get(0)));
+        }
+        Ok(groups)
+    }
+
+    pub(super) async fn history(&self) -> Result<Vec<HistoryMinute>, StoreError> {
+        // The head is read first, so that a minute which leaves it meanwhile is not missed.
+        let mut minutes = vec![self.head().await?.latest_minute];
+        for row in self.query("SELECT packed FROM {schema}.history", []).await? {
+            minutes.push(self.pool.unpack(&row, 0)?);
+        }
+        Ok(minutes)
     }
 
     pub(super) async fn paused_types(&self, after: &str) -> Result<Vec<String>, StoreError> {
@@ -160,14 +179,15 @@ impl Shared {
     }
 
     pub(super) async fn schedules(&self, next_at: u64, name: &str) -> Result<Vec<StoredSchedule>, StoreError> {
-        let sql = "SELECT name, next_at, json FROM (
+        let sql = "SELECT name, next_at, json, last_firing FROM (
                        SELECT *, sum(length(json)) OVER (ORDER BY next_at, name) AS total
                        FROM {schema}.schedules WHERE (next_at, name) > ($1, $2)
                    ) sized WHERE total = length(json) OR total <= $4 ORDER BY next_at, name LIMIT $3";
         let (count, bytes) = (number(NAMES_PER_READ as u64), number(limits::TRANSFER_BYTES as u64));
         let rows = self.query(sql, [number(next_at), text(name), count, bytes]).await?;
         let schedule = |row: &Row| {
-            Ok(StoredSchedule { name: row.get(0), next_at: unsigned(row, 1), definition: self.pool.text(row, 2)? })
+            let (definition, last_firing) = (self.pool.text(row, 2)?, ScheduleFiring::parse(row.get(3)));
+            Ok(StoredSchedule { name: row.get(0), next_at: unsigned(row, 1), definition, last_firing })
         };
         rows.iter().map(schedule).collect()
     }

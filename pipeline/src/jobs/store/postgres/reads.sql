@@ -82,8 +82,9 @@ BEGIN
     ) r;
 END $$;
 
+-- A row's `id` is the schedule's next time, and its `key` the last firing.
 CREATE FUNCTION {schema}.read_schedules(names text[]) RETURNS SETOF {schema}.found LANGUAGE sql STABLE AS $$
-    SELECT s.number, next_at, NULL::text, NULL::text, json
+    SELECT s.number, next_at, NULL::text, last_firing, json
     FROM unnest(names) WITH ORDINALITY s (name, number) JOIN {schema}.schedules USING (name)
 $$;
 

@@ -5,7 +5,7 @@ use tokio_postgres::error::SqlState;
 use super::inbox::MOST_IDS;
 use super::statement::{Statement, text};
 use crate::core::millis;
-use crate::jobs::model::{Priority, limits};
+use crate::jobs::model::{Priority, TraceContext, limits};
 use crate::jobs::store::machine::JobIndex;
 use crate::store::StoreError;
 use crate::store::postgres::{Connection, Pool, RequestError, check_schema_name};
@@ -43,6 +43,7 @@ pub(crate) fn migration_sql(schema: &str) -> Result<String, StoreError> {
         ("batch", limits::BATCH.to_string()),
         ("name_bytes", limits::NAME_BYTES.to_string()),
         ("data_bytes", limits::DATA_BYTES.to_string()),
+        ("trace_bytes", TraceContext::HEADER_BYTES.to_string()),
         ("log_lines", limits::LOG_LINES.to_string()),
         ("kept_events", limits::EVENTS.to_string()),
     ];

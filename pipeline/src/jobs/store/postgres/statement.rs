@@ -128,6 +128,11 @@ pub(super) fn texts<'a>(values: impl IntoIterator<Item: Into<Option<&'a str>>>) 
     parameter(values.into_iter().map(|value| value.into().map(without_nul)).collect::<Vec<_>>(), Type::TEXT_ARRAY)
 }
 
+/// Like [`texts`], for texts that this program has made, and that have no NUL.
+pub(super) fn owned_texts<'a>(values: impl IntoIterator<Item = Option<String>>) -> Parameter<'a> {
+    parameter(values.into_iter().collect::<Vec<_>>(), Type::TEXT_ARRAY)
+}
+
 pub(super) fn blob<'a>(value: Vec<u8>) -> Parameter<'a> {
     parameter(value, Type::BYTEA)
 }

@@ -17,7 +17,7 @@ INSERT INTO {schema}.version VALUES (1);
 CREATE TABLE {schema}.head (version bigint PRIMARY KEY, last_event bigint NOT NULL, packed bytea NOT NULL) {busy};
 INSERT INTO {schema}.head VALUES (0, 0, pg_catalog.decode('90', 'hex')); -- An empty array stands for the default.
 
--- The part of each job that never changes. `type` is set only beside an idempotency key.
+-- Each job's data and settings. `type` is set only beside an idempotency key.
 CREATE SEQUENCE {schema}.ids;
 CREATE TABLE {schema}.definitions (
     id bigint PRIMARY KEY,
@@ -86,7 +86,14 @@ CREATE TABLE {schema}.groups (
 CREATE INDEX ON {schema}.groups (type, priority, turn) WHERE priority IS NOT NULL;
 CREATE INDEX ON {schema}.groups (due_at, type, key) WHERE due_at IS NOT NULL;
 
-CREATE TABLE {schema}.schedules (name text COLLATE "C" PRIMARY KEY, next_at bigint NOT NULL, json bytea NOT NULL);
+CREATE TABLE {schema}.schedules (
+    name text COLLATE "C" PRIMARY KEY,
+    next_at bigint NOT NULL,
+    last_firing text,
+    json bytea NOT NULL
+);
+-- The counts of attempts in each minute of the last day. Those of the latest minute are in the head.
+CREATE TABLE {schema}.history (slot bigint PRIMARY KEY, packed bytea NOT NULL);
 CREATE TABLE {schema}.workers (
     id bigint PRIMARY KEY,
     seen_at bigint NOT NULL,

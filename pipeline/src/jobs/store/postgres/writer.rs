@@ -147,7 +147,7 @@ impl<'a> Write<'a> {
         }
 
         if let Some(head) = &commit.head {
-            // Definitions never change, so another connection can read them while this one waits for the disk.
+            // An active job's definition never changes, so another connection can read it during the wait for the disk.
             let storing = self.store(connection, state, &first_reads, request, &commit, head);
             let unread = first_reads.definitions.lacking_for(&commit);
             let (is_stored, read) = join(storing, load::read_definitions(pool, unread)).await;

@@ -43,6 +43,14 @@ BEGIN
     INSERT INTO {schema}.definitions SELECT * FROM unnest(ids, types, keys, definitions);
 END $$;
 
+CREATE FUNCTION {schema}.edit_definitions(ids bigint[], texts bytea[])
+RETURNS void LANGUAGE plpgsql {by_index} AS $$
+BEGIN
+    FOR i IN 1 .. cardinality(ids) LOOP
+        UPDATE {schema}.definitions d SET json = texts[i] WHERE d.id = ids[i];
+    END LOOP;
+END $$;
+
 CREATE FUNCTION {schema}.add_jobs(
     ids bigint[], lists bigint[], due_times bigint[], group_ranks bigint[], sequence_ranks bigint[],
     debounce_keys text[], statuses bytea[], types text[], group_keys text[], sequence_keys text[]
@@ -124,11 +132,12 @@ BEGIN
     WHERE s.packed IS NOT NULL;
 END $$;
 
-CREATE FUNCTION {schema}.put_schedules(names text[], next_times bigint[], definitions bytea[])
+CREATE FUNCTION {schema}.put_schedules(names text[], next_times bigint[], firings text[], definitions bytea[])
 RETURNS void LANGUAGE sql AS $$
     DELETE FROM {schema}.schedules WHERE name = ANY (names);
     INSERT INTO {schema}.schedules
-    SELECT * FROM unnest(names, next_times, definitions) s (name, next_at, json) WHERE s.json IS NOT NULL;
+    SELECT * FROM unnest(names, next_times, firings, definitions) s (name, next_at, last_firing, json)
+    WHERE s.json IS NOT NULL;
 $$;
 
 CREATE FUNCTION {schema}.put_workers(present bigint, ids bigint[], expiry_times bigint[], descriptions bytea[])
@@ -136,6 +145,10 @@ RETURNS void LANGUAGE sql AS $$
     DELETE FROM {schema}.workers WHERE id = ANY (ids) OR expires_at <= present;
     INSERT INTO {schema}.workers SELECT s.id, present, s.expires_at, s.description
     FROM unnest(ids, expiry_times, descriptions) s (id, expires_at, description) WHERE s.description IS NOT NULL;
+$$;
+
+CREATE FUNCTION {schema}.put_minute(minute_slot bigint, counts bytea) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO {schema}.history VALUES (minute_slot, counts) ON CONFLICT (slot) DO UPDATE SET packed = excluded.packed
 $$;
 
 -- Logs the events that follow the number `previous`, and deletes the entries that those push out of the log.

@@ -29,10 +29,10 @@ use self::scripts::{EVENTS, KEYS, META, NEWER_FORMAT, READ, SAVE_ONE, SAVE_ONE_K
 use super::change::{Change, RequestId};
 use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
-use super::query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredWorker};
+use super::query::{IdPage, JobFilter, StatusFilter, StoredSchedule, StoredType, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
-use crate::jobs::model::{Counts, QueueClock, StoredJob};
+use crate::jobs::model::{Counts, GroupRecord, HistoryMinute, QueueClock, ScheduleFiring, StoredJob, SubstateCounts};
 use crate::store::StoreError;
 use crate::store::redis::{Link, RedisAddress};
 
@@ -132,14 +132,14 @@ impl JobStore for RedisStore {
     fn ids(&self, filter: JobFilter, page: IdPage) -> StoreFuture<'_, Vec<u64>> {
         let IdPage { after, skip, take, newest_first } = page;
         let JobFilter { job_type, status } = filter;
-        let state = match status {
-            StatusFilter::Any => "",
-            StatusFilter::InState(state) => state.as_str(),
-            StatusFilter::HoldsSequence => "holds_sequence",
+        let names = match status {
+            StatusFilter::Any => Vec::new(),
+            StatusFilter::InState(state) => vec![state.as_str()],
+            StatusFilter::InSubstates(substates) => substates.iter().map(|substate| substate.as_str()).collect(),
         };
         // 2^53 is above every id, and is as far as Lua counts exactly.
         let after = after.unwrap_or(if newest_first { 1 << 53 } else { 0 });
-        self.read("ids", (after, skip, take, newest_first, state, job_type))
+        self.read("ids", (after, skip, take, newest_first, names.join(" "), job_type))
     }
 
     fn log(&self, id: u64) -> StoreFuture<'_, Vec<String>> {
@@ -188,8 +188,27 @@ impl JobStore for RedisStore {
         })
     }
 
-    fn types(&self, after: String) -> StoreFuture<'_, Vec<(String, [u64; 5])>> {
-        self.read("types", after)
+    fn types(&self, after: String) -> StoreFuture<'_, Vec<StoredType>> {
+        type TypeFields = (String, [u64; 5], SubstateCounts, Option<(String, u64)>);
+        Box::pin(async {
+            let types: Vec<TypeFields> = self.read("types", after).await?;
+            let stored = |(name, counts, substates, reader)| StoredType { name, counts, substates, reader };
+            Ok(types.into_iter().map(stored).collect())
+        })
+    }
+
+    fn groups(&self, job_type: String) -> StoreFuture<'_, Vec<GroupRecord>> {
+        Box::pin(async {
+            let groups: Vec<(String, u64, bool)> = self.read("groups", job_type).await?;
+            Ok(groups.into_iter().map(|(key, waiting, is_limited)| GroupRecord { key, waiting, is_limited }).collect())
+        })
+    }
+
+    fn history(&self) -> StoreFuture<'_, Vec<HistoryMinute>> {
+        Box::pin(async {
+            let slots: Vec<Option<Vec<u8>>> = self.read("history", None::<u8>).await?;
+            slots.into_iter().flatten().map(|packed| self.unpack(&packed)).collect()
+        })
     }
 
     fn paused_types(&self, after: String) -> StoreFuture<'_, Vec<String>> {
@@ -198,11 +217,14 @@ impl JobStore for RedisStore {
 
     fn schedules(&self, after: (u64, String)) -> StoreFuture<'_, Vec<StoredSchedule>> {
         Box::pin(async {
-            let schedules: Vec<(String, u64, String)> = self.read("schedules", after).await?;
-            Ok(schedules
-                .into_iter()
-                .map(|(name, next_at, definition)| StoredSchedule { name, next_at, definition })
-                .collect())
+            let schedules: Vec<(String, u64, String, Option<String>)> = self.read("schedules", after).await?;
+            let stored = |(name, next_at, definition, firing)| StoredSchedule {
+                name,
+                next_at,
+                definition,
+                last_firing: ScheduleFiring::parse(firing),
+            };
+            Ok(schedules.into_iter().map(stored).collect())
         })
     }
 

@@ -10,6 +10,7 @@ use crate::jobs::model::limits;
 use crate::jobs::store::budget::{ENTRIES_PER_READ, NAMES_PER_READ};
 use crate::jobs::store::consumer::{WORKERS_LEASE, WORKERS_TOKEN};
 use crate::jobs::store::lease::{LONGEST_SILENCE, SHORTEST_SILENCE};
+use crate::jobs::store::query::StoredSchedule;
 use crate::jobs::store::type_limits::RATE_SLICES;
 use crate::store::lease;
 
@@ -53,6 +54,8 @@ fn script(source: &str) -> Script {
         ("BATCH", limits::BATCH.to_string()),
         ("LOG_LINES", limits::LOG_LINES.to_string()),
         ("KEPT_EVENTS", limits::EVENTS.to_string()),
+        ("HISTORY_MINUTES", limits::HISTORY_MINUTES.to_string()),
+        ("PAUSED_SCHEDULE", StoredSchedule::PAUSED.to_string()),
         ("MAX_SIGNALS", limits::SIGNALS.to_string()),
         ("LOST_LEASES", limits::LOST_LEASES.to_string()),
         ("LOST_LEASES_ERROR", format!("{:?}", limits::lost_leases_error())),

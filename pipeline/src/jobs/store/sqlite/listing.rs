@@ -2,8 +2,8 @@
 
 use rusqlite::{Connection, Result, ToSql, params};
 
-use super::rows::{HOLDING, WAITING_APART, first_column, read_head};
-use crate::jobs::model::State;
+use super::rows::{WAITING_APART, first_column, read_head, substate_code};
+use crate::jobs::model::{State, Substate};
 use crate::jobs::store::query::{IdPage, JobFilter, StatusFilter};
 
 /// Reads one page of the ids of the jobs that pass the filter.
@@ -20,18 +20,11 @@ pub(super) fn read_ids(db: &Connection, filter: &JobFilter, page: IdPage) -> Res
 /// the jobs of recent claims as a JSON array.
 fn listing_sql(filter: &JobFilter, newest_first: bool) -> String {
     let (order, is_after) = if newest_first { ("DESC", "id < ?3") } else { ("ASC", "id > ?3") };
-    let codes = match filter.status {
-        StatusFilter::Any if filter.job_type.is_none() => {
-            return format!("SELECT id FROM jobs WHERE {is_after} ORDER BY id {order} LIMIT ?1 OFFSET ?2");
-        }
-        StatusFilter::Any => (0..=HOLDING).collect(),
-        StatusFilter::InState(State::Inactive) => vec![State::Inactive as u8, WAITING_APART],
-        StatusFilter::InState(State::Failed) => vec![State::Failed as u8, HOLDING],
-        StatusFilter::InState(state) => vec![state as u8],
-        StatusFilter::HoldsSequence => vec![HOLDING],
-    };
+    if filter.status == StatusFilter::Any && filter.job_type.is_none() {
+        return format!("SELECT id FROM jobs WHERE {is_after} ORDER BY id {order} LIMIT ?1 OFFSET ?2");
+    }
     let mut selects = Vec::new();
-    for code in codes {
+    for code in codes_in(&filter.status) {
         // State 2 is `Active`, which `jobs_by_state` leaves out.
         let source = match (&filter.job_type, code) {
             (Some(_), _) => "jobs_by_type WHERE type = ?4",
@@ -49,4 +42,15 @@ fn listing_sql(filter: &JobFilter, newest_first: bool) -> String {
     }
     // Each select is in the order of ids, and SQLite merges them.
     format!("{} ORDER BY id {order} LIMIT ?1 OFFSET ?2", selects.join(" UNION ALL "))
+}
+
+/// Returns the values that the column `state` has in the jobs that pass the filter.
+fn codes_in(filter: &StatusFilter) -> Vec<u8> {
+    match filter {
+        StatusFilter::Any => State::ALL.into_iter().flat_map(|state| codes_in(&StatusFilter::InState(state))).collect(),
+        StatusFilter::InState(State::Inactive) => vec![State::Inactive as u8, WAITING_APART],
+        StatusFilter::InState(state @ (State::Active | State::Complete)) => vec![*state as u8],
+        StatusFilter::InState(state) => Substate::within(*state).map(substate_code).collect(),
+        StatusFilter::InSubstates(substates) => substates.iter().copied().map(substate_code).collect(),
+    }
 }

@@ -8,7 +8,7 @@ use rusqlite::{Connection, Params, Result, Row, params};
 use super::rows::{
     Packed, STATUS_COLUMNS, first_column, query_all, query_optional, read_id_of_key, read_status, read_type,
 };
-use crate::jobs::model::JobStatus;
+use crate::jobs::model::{JobStatus, ScheduleFiring};
 use crate::jobs::store::change::Change;
 use crate::jobs::store::machine::{
     self, Commit, Definitions, Group, GroupId, GroupIndex, JobIndex, ReadAhead, Reads, Scan, Snapshot,
@@ -74,8 +74,7 @@ impl Loader<'_> {
             self.snapshot.keys.insert((job_type, key), id);
         }
         for name in reads.schedules {
-            let schedule =
-                query_optional(db, "SELECT json, name, next_at FROM schedules WHERE name = ?", [&name], read_schedule)?;
+            let schedule = query_optional(db, &format!("{SELECT_SCHEDULES} WHERE name = ?"), [&name], read_schedule)?;
             self.snapshot.schedules.insert(name, schedule);
         }
         if reads.next_schedule {
@@ -165,7 +164,11 @@ pub(super) fn read_ahead(connection: &mut Connection, ahead: ReadAhead, claim: &
     Ok(ReadAhead { version: ahead.version, snapshot: loader.snapshot, definitions: Definitions::of(replies) })
 }
 
-/// Reads a schedule from the columns `json`, `name` and `next_at`.
+/// Starts a query whose rows [`read_schedule`] reads.
+pub(super) const SELECT_SCHEDULES: &str =
+    "SELECT json, name, next_at, firing FROM schedules LEFT JOIN firings USING (name)";
+
 pub(super) fn read_schedule(row: &Row<'_>) -> Result<StoredSchedule> {
-    Ok(StoredSchedule { definition: row.get(0)?, name: row.get(1)?, next_at: row.get(2)? })
+    let last_firing = ScheduleFiring::parse(row.get(3)?);
+    Ok(StoredSchedule { definition: row.get(0)?, name: row.get(1)?, next_at: row.get(2)?, last_firing })
 }

@@ -18,9 +18,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Row, params};
 use tokio::sync::Notify;
 
-use self::load::read_schedule;
+use self::load::{SELECT_SCHEDULES, read_schedule};
 use self::rows::{
-    STATUS_COLUMNS, first_column, query_all, query_optional, query_within_budget, read_data_version, read_head,
+    Packed, STATUS_COLUMNS, first_column, query_all, query_optional, query_within_budget, read_data_version, read_head,
     read_id_of_key, read_last_event, read_log_entries, read_status, read_type,
 };
 use self::write::Written;
@@ -28,12 +28,12 @@ use super::budget::{ByteBudget, NAMES_PER_READ};
 use super::change::{Change, Guard, RequestId, Transition};
 use super::event::{EventPage, LogEntry};
 use super::interface::{JobStore, StoreFuture};
-use super::machine::ReadAhead;
-use super::query::{IdPage, JobFilter, StoredSchedule, StoredWorker};
+use super::machine::{Group, ReadAhead};
+use super::query::{IdPage, JobFilter, StoredSchedule, StoredType, StoredWorker};
 use super::reply::ChangeReply;
 use super::type_limits::StoredLimits;
 use crate::core::lock;
-use crate::jobs::model::{Counts, QueueClock, State, StoredJob};
+use crate::jobs::model::{Counts, GroupRecord, HistoryMinute, QueueClock, StoredJob};
 use crate::store::StoreError;
 use crate::store::sqlite::{Database, DatabaseFormat, DiskUse, Synchronous, WriteSettings};
 
@@ -180,14 +180,28 @@ impl JobStore for SqliteStore {
         })
     }
 
-    fn types(&self, after: String) -> StoreFuture<'_, Vec<(String, [u64; 5])>> {
-        let counts = State::ALL.map(|state| format!("sum(count * (state = {}))", state as u8)).join(", ");
-        let sql = format!(
-            "SELECT type, {counts} FROM counts WHERE type > ? AND count > 0 GROUP BY type ORDER BY type LIMIT ?"
-        );
-        let read_counts =
-            |row: &Row<'_>| Ok((row.get(0)?, [row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?, row.get(5)?]));
-        self.read(move |db| query_all(db, &sql, params![after, NAMES_PER_READ], read_counts))
+    fn types(&self, after: String) -> StoreFuture<'_, Vec<StoredType>> {
+        let sql = "SELECT DISTINCT type FROM counts WHERE type > ? AND count > 0 ORDER BY type LIMIT ?";
+        self.read(move |db| {
+            let names: Vec<String> = query_all(db, sql, params![after, NAMES_PER_READ], first_column)?;
+            names.into_iter().map(|name| Ok(read_type(db, &name)?.into_listed(name))).collect()
+        })
+    }
+
+    fn groups(&self, job_type: String) -> StoreFuture<'_, Vec<GroupRecord>> {
+        let sql = "SELECT key, packed FROM groups WHERE type = ? ORDER BY key LIMIT ?";
+        let group = |row: &Row<'_>| Ok(row.get::<_, Packed<Group>>(1)?.0.into_listed(row.get(0)?));
+        self.read(move |db| {
+            Ok(query_all(db, sql, params![job_type, NAMES_PER_READ], group)?.into_iter().flatten().collect())
+        })
+    }
+
+    fn history(&self) -> StoreFuture<'_, Vec<HistoryMinute>> {
+        self.read(|db| {
+            let mut minutes = query_all(db, "SELECT packed FROM history", [], |row| Ok(row.get::<_, Packed<_>>(0)?.0))?;
+            minutes.push(read_head(db)?.latest_minute);
+            Ok(minutes)
+        })
     }
 
     fn paused_types(&self, after: String) -> StoreFuture<'_, Vec<String>> {
@@ -196,9 +210,8 @@ impl JobStore for SqliteStore {
     }
 
     fn schedules(&self, (next_at, name): (u64, String)) -> StoreFuture<'_, Vec<StoredSchedule>> {
-        let sql =
-            "SELECT json, name, next_at FROM schedules WHERE (next_at, name) > (?, ?) ORDER BY next_at, name LIMIT ?";
-        self.read(move |db| query_within_budget(db, sql, params![next_at, name, NAMES_PER_READ], read_schedule))
+        let sql = format!("{SELECT_SCHEDULES} WHERE (next_at, name) > (?, ?) ORDER BY next_at, name LIMIT ?");
+        self.read(move |db| query_within_budget(db, &sql, params![next_at, name, NAMES_PER_READ], read_schedule))
     }
 
     fn last_event(&self) -> StoreFuture<'_, u64> {
@@ -254,6 +267,7 @@ fn disk_use(change: &Change) -> DiskUse {
         Change::Remove { .. }
         | Change::Transition(Transition { guard: Guard::States(_), .. })
         | Change::Pause { .. }
+        | Change::MoveSchedule { .. }
         | Change::RemoveSchedule { .. }
         | Change::Renew { .. }
         | Change::AcquireReader(_)

@@ -4,7 +4,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use serde::de::DeserializeOwned;
 
-use crate::jobs::model::{JobDetails, JobStatus, Priority, State};
+use crate::jobs::model::{JobDetails, JobStatus, Priority, State, Substate};
 use crate::jobs::store::budget::{ByteBudget, ENTRIES_PER_READ};
 use crate::jobs::store::event::LogEntry;
 use crate::jobs::store::machine::{Head, TypeState};
@@ -12,26 +12,35 @@ use crate::jobs::store::machine::{Head, TypeState};
 /// The value of the column `state` for an inactive job that has a group or is blocked, and so is not in `jobs_ready`.
 /// The lower values are indexes in [`State::ALL`].
 pub(super) const WAITING_APART: u8 = 5;
-/// The value of the column `state` for a failed job that holds its sequence.
-pub(super) const HOLDING: u8 = 6;
 
-/// The columns of `jobs` and `details` that [`read_status`] reads, in its order. Format 1 knew a cancelled job only by
-/// the text of its error.
+/// The columns of `jobs` and `details` that [`read_status`] reads, in its order.
 pub(super) const STATUS_COLUMNS: &str = "\
     jobs.id, type, state, priority, attempts, lost_leases, progress, token, due_at, lines, duration, \
     created_at, promote_at, started_at, updated_at, failed_at, \
-    (SELECT octet_length(json) FROM definitions WHERE definitions.id = jobs.id), packed, \
-    CASE WHEN state = 4 AND packed IS NULL THEN (SELECT error = 'cancelled' FROM outcomes WHERE outcomes.id = jobs.id) END";
+    (SELECT octet_length(json) FROM definitions WHERE definitions.id = jobs.id), packed";
 
 /// A record that is stored as MessagePack.
 pub(super) struct Packed<T>(pub T);
 
 /// Returns the value of the column `state` for a job.
 pub(super) fn state_code(job: &JobStatus) -> u8 {
-    match job.state {
-        State::Inactive if !job.is_ready_without_group() => WAITING_APART,
-        State::Failed if job.holds_sequence() => HOLDING,
-        state => state as u8,
+    match job.substate() {
+        Some(substate) => substate_code(substate),
+        None if job.state == State::Inactive && !job.is_ready_without_group() => WAITING_APART,
+        None => job.state as u8,
+    }
+}
+
+/// Returns the value of the column `state` for the jobs in a substate.
+pub(super) fn substate_code(substate: Substate) -> u8 {
+    match substate {
+        Substate::Scheduled => State::Delayed as u8,
+        Substate::Errored => State::Failed as u8,
+        Substate::HoldsSequence => 6,
+        Substate::Retrying => 7,
+        Substate::Waiting => 8,
+        Substate::Stuck => 9,
+        Substate::Cancelled => 10,
     }
 }
 
@@ -40,7 +49,11 @@ pub(super) fn read_status(row: &Row<'_>) -> rusqlite::Result<(u64, JobStatus)> {
     let details: Option<Packed<JobDetails>> = row.get(17)?;
     let details = match details {
         Some(Packed(details)) => details,
-        None => JobDetails { is_cancelled: row.get::<_, Option<bool>>(18)? == Some(true), ..JobDetails::default() },
+        // A cancelled job of format 1 has no details.
+        None => {
+            let is_cancelled = row.get::<_, u8>(2)? == substate_code(Substate::Cancelled);
+            JobDetails { is_cancelled, ..JobDetails::default() }
+        }
     };
     let status = JobStatus {
         job_type: row.get(1)?,
@@ -84,6 +97,10 @@ pub(super) fn read_type(db: &Connection, name: &str) -> rusqlite::Result<TypeSta
     }
     let mut state = TypeState::default();
     state.counts = read_counts(db, "SELECT state, count FROM counts WHERE type = ?", [name])?;
+    for (substate, count) in Substate::ALL.into_iter().zip(&mut state.substates) {
+        let mut statement = db.prepare_cached("SELECT count(*) FROM jobs WHERE type = ? AND state = ?")?;
+        *count = statement.query_row(params![name, substate_code(substate)], first_column)?;
+    }
     state.is_paused = query_optional(db, "SELECT 1 FROM paused WHERE type = ?", [name], |_| Ok(()))?.is_some();
     Ok(state)
 }
@@ -166,11 +183,13 @@ pub(super) fn query_within_budget<T>(
 
 impl FromSql for State {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        match u8::column_result(value)? {
-            WAITING_APART => Ok(Self::Inactive),
-            HOLDING => Ok(Self::Failed),
-            index => Self::ALL.get(usize::from(index)).copied().ok_or(FromSqlError::InvalidType),
+        let code = u8::column_result(value)?;
+        if code == WAITING_APART {
+            return Ok(Self::Inactive);
         }
+        let of_substate = || Substate::ALL.into_iter().find(|&substate| substate_code(substate) == code);
+        let state = Self::ALL.get(usize::from(code)).copied().or_else(|| of_substate().map(Substate::state));
+        state.ok_or(FromSqlError::InvalidType)
     }
 }
 

@@ -1,14 +1,19 @@
--- Migrates a job store from format 1 to format 2. It only adds empty tables, so it takes no longer for a large store.
--- Whatever has no row in them yet is read from the tables of format 1.
+-- Migrates a job store from format 1 to format 2. It adds empty tables, and changes only retrying and cancelled jobs.
+-- Whatever has no row in the new tables yet is read from the tables of format 1.
 --
--- The column `jobs.state` has two more values, which `rows.rs` explains. Each column `packed` holds MessagePack.
+-- The column `jobs.state` has more values, which `rows.rs` explains. Each column `packed` holds MessagePack.
+
+UPDATE jobs SET state = 7 WHERE state = 1 AND state != 2 AND attempts > 0;
+-- Format 1 knew a cancelled job only by the text of its error.
+UPDATE jobs SET state = 10
+WHERE state = 4 AND state != 2 AND (SELECT error FROM outcomes WHERE outcomes.id = jobs.id) = 'cancelled';
 
 -- The one `Head`, which takes over from `totals`.
 CREATE TABLE head (id INTEGER PRIMARY KEY CHECK (id = 1), packed BLOB NOT NULL) STRICT;
 -- Each `TypeState`. The tables `counts` and `paused` repeat parts of it for listings.
 CREATE TABLE types (name TEXT PRIMARY KEY, packed BLOB NOT NULL) STRICT, WITHOUT ROWID;
 
--- The `JobDetails` of each job that has any, or that has failed.
+-- The `JobDetails` of each job that has any.
 CREATE TABLE details (
     id INTEGER PRIMARY KEY,
     packed BLOB NOT NULL,
@@ -42,6 +47,10 @@ CREATE TABLE workers (
     expires_at INTEGER NOT NULL,
     description TEXT NOT NULL
 ) STRICT;
+-- The last firing of each schedule that has had one.
+CREATE TABLE firings (name TEXT PRIMARY KEY, firing TEXT NOT NULL) STRICT, WITHOUT ROWID;
+-- Each `HistoryMinute` but the latest, which is in the head.
+CREATE TABLE history (slot INTEGER PRIMARY KEY, packed BLOB NOT NULL) STRICT;
 
 INSERT INTO sqlite_sequence SELECT 'jobs', 0 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = 'jobs');
 

@@ -4,7 +4,7 @@ use rusqlite::{Connection, Params, Result, params};
 
 use super::load::Loader;
 use super::rows::{read_data_version, read_head, state_code};
-use crate::jobs::model::{JobDetails, JobStatus, State, limits};
+use crate::jobs::model::{JobDetails, JobStatus, limits};
 use crate::jobs::store::change::Change;
 use crate::jobs::store::machine::{Commit, Definitions, Head, ReadAhead, Snapshot, TypeState, pack, repeated_claim};
 use crate::jobs::store::reply::ChangeReply;
@@ -100,8 +100,7 @@ impl Writer<'_> {
         let times = params![promote_at, started_at, updated_at, failed_at];
         self.execute(sql, rusqlite::params_from_iter(counters.iter().chain(times).chain(others)))?;
 
-        // A failed job without details would count as one of format 1, whose error says whether it was cancelled.
-        if *details != JobDetails::default() || job.state == State::Failed {
+        if *details != JobDetails::default() {
             let sequence_key = details.sequence.as_ref().map(|member| &member.key);
             self.execute(
                 "INSERT INTO details VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
@@ -123,8 +122,11 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Writes the outcomes, log lines and entries of jobs.
+    /// Writes the edited definitions, outcomes, log lines and entries of jobs.
     fn write_texts(&self) -> Result<()> {
+        for (id, definition) in &self.commit.edited_definitions {
+            self.execute("UPDATE definitions SET json = ? WHERE id = ?", params![definition, id])?;
+        }
         for (id, outcome) in &self.commit.outcomes {
             match outcome.as_ref().map(|outcome| outcome.columns()) {
                 Some((result, error)) => {
@@ -200,6 +202,10 @@ impl Writer<'_> {
                 )?,
                 None => self.execute("DELETE FROM schedules WHERE name = ?", [name])?,
             }
+            match schedule.as_ref().and_then(|schedule| schedule.last_firing) {
+                Some(firing) => self.execute("REPLACE INTO firings VALUES (?, ?)", params![name, firing.to_json()])?,
+                None => self.execute("DELETE FROM firings WHERE name = ?", [name])?,
+            }
         }
         let now = self.snapshot.now;
         for (id, worker) in &self.commit.workers {
@@ -219,6 +225,9 @@ impl Writer<'_> {
                 self.commit.events.iter().map(|event| (event.kind, event.id, &event.job_type, &event.detail)).collect();
             let json = serde_json::to_string(&events).expect("events hold only numbers and text");
             self.execute("INSERT INTO events VALUES (?, ?, ?)", params![head.last_event, self.snapshot.now, json])?;
+        }
+        if let Some(minute) = &self.commit.ended_minute {
+            self.execute("REPLACE INTO history VALUES (?, ?)", params![minute.slot(), pack(minute)])?;
         }
         self.execute("REPLACE INTO head VALUES (1, ?)", [pack(head)])
     }

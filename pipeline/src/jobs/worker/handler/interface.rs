@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures_util::future::{self, BoxFuture};
 use serde_json::value::RawValue;
 
-use crate::Error;
 use crate::jobs::client::{Job, Queue};
 use crate::jobs::model::JobError;
 use crate::jobs::store::{RunUpdate, Suspension};
+use crate::{Description, Error};
 
 /// What came of one attempt.
 pub(crate) enum HandlerOutcome {
@@ -50,6 +50,11 @@ pub(crate) trait DynHandler: Send + Sync {
     /// Returns whether the handler is a resumable pipeline.
     fn is_resumable(&self) -> bool {
         false
+    }
+
+    /// Describes the handler, if it is a resumable pipeline.
+    fn describe_resumable(&self) -> Option<Description> {
+        None
     }
 
     /// Releases what the handler owns, after its worker has stopped.

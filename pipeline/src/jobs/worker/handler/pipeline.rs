@@ -18,7 +18,7 @@ use crate::core::{Frame, Ownership, PipelineOwner};
 use crate::jobs::client::{Job, Queue, warn_of_stranded_calls_of_handler};
 use crate::jobs::model::{JobError, decode, encode_result};
 use crate::jobs::resumable::{Journal, check_waits};
-use crate::{CloseError, Context, Error, Output, Pipeline, Type, Untyped};
+use crate::{CloseError, Context, Description, Error, Output, Pipeline, Type, Untyped};
 
 /// What [`Queue::process`] takes: a [`Pipeline`] whose input is `Deserialize`. If the pipeline is
 /// [`returning`](crate::Builder::returning) a result, that must be `Serialize`, and becomes the job's result.
@@ -94,6 +94,10 @@ impl<I: DeserializeOwned + Any + Send + Sync> DynHandler for PipelineHandler<I> 
 
     fn is_resumable(&self) -> bool {
         self.pipeline.plan().resumability.is_resumable
+    }
+
+    fn describe_resumable(&self) -> Option<Description> {
+        self.is_resumable().then(|| Description::of(self.pipeline.plan()))
     }
 
     fn handle<'a>(&'a self, data: &'a RawValue, job: &'a Job, ttl: Option<Duration>) -> BoxFuture<'a, HandlerOutcome> {

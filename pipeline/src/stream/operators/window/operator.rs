@@ -27,11 +27,16 @@ pub(super) trait DynWindow<T, K>: Send {
     fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>);
     /// Returns the key of the segment at `index` of that batch, `None` to skip the segment, or the reason to reject it.
     fn admit(&mut self, index: usize, segment: &T, group: &K) -> Result<Option<Point>, String>;
-    /// Adds a segment with the key that [`Self::admit`] has just returned for it.
-    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error>;
+    /// Adds a segment with the key that [`Self::admit`] has just returned for it. Returns whether it is late.
+    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<bool, Error>;
     /// Admits and adds segments from `next` on, until the window is full or rejects one. In that case, it returns the
-    /// reason, and `next` is the rejected segment's index.
-    fn take_all(&mut self, batch: &GroupedBatch<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error>;
+    /// reason, and `next` is the rejected segment's index. Each late segment is counted in `late`.
+    fn take_all(
+        &mut self,
+        batch: &GroupedBatch<'_, T, K>,
+        next: &mut usize,
+        late: &mut u64,
+    ) -> Result<Option<String>, Error>;
     /// Whether the buffered firings have to be sent before more segments are added.
     fn is_full(&self) -> bool;
     /// Fires everything that is due, and sends the firings.
@@ -176,15 +181,20 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     }
 
     #[inline(always)]
-    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<(), Error> {
+    fn add(&mut self, item: &Item<T>, group: &K, key: Option<Point>, context: &Context) -> Result<bool, Error> {
         match key {
             Some(key) => self.state.add(item, group, key, context).map_err(|error| self.with_window_id(error))?,
             None => self.skipped += 1,
         }
-        Ok(())
+        Ok(mem::take(&mut self.state.has_added_late))
     }
 
-    fn take_all(&mut self, batch: &GroupedBatch<'_, T, K>, next: &mut usize) -> Result<Option<String>, Error> {
+    fn take_all(
+        &mut self,
+        batch: &GroupedBatch<'_, T, K>,
+        next: &mut usize,
+        late: &mut u64,
+    ) -> Result<Option<String>, Error> {
         let mut prefetched = *next;
         while *next < batch.items.len() && !self.is_full() {
             if *next >= prefetched && !self.state.takes_runs() {
@@ -201,7 +211,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
             }
             let (item, group) = batch.get(*next);
             match self.admit(*next, &item.value, group) {
-                Ok(key) => self.add(item, group, key, batch.context)?,
+                Ok(key) => *late += u64::from(self.add(item, group, key, batch.context)?),
                 Err(reason) => return Ok(Some(reason)),
             }
             *next += 1;
@@ -272,7 +282,6 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     fn count(&mut self, counts: &mut Counts) {
         counts.fired += mem::take(&mut self.fired);
         counts.nulls += mem::take(&mut self.skipped);
-        counts.late += mem::take(&mut self.state.late);
         counts.missed += mem::take(&mut self.state.core.missed);
         counts.ahead += mem::take(&mut self.ahead);
         if let Some(delay) = self.covering_delay() {

@@ -96,7 +96,13 @@ impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
     ) -> Box<dyn TaskWindows<I, O>> {
         let windows =
             self.windows.into_iter().zip(specs).filter_map(|(start, spec)| start(spec, sources, message_size));
-        Box::new(WindowSet { read_groups: self.read_groups, keys: Vec::new(), windows: windows.collect(), ids })
+        Box::new(WindowSet {
+            read_groups: self.read_groups,
+            keys: Vec::new(),
+            windows: windows.collect(),
+            ids,
+            late: 0,
+        })
     }
 }
 
@@ -107,6 +113,8 @@ struct WindowSet<I, O, K> {
     keys: Vec<K>,
     windows: Vec<Box<dyn DynWindow<O, K>>>,
     ids: Option<Box<dyn Deduplicator<O>>>,
+    /// How many segments have been late for any of the windows since the last count.
+    late: u64,
 }
 
 /// Like [`DynWindow::take_all`], for several windows or with ids. A segment that any of them rejects changes none.
@@ -115,6 +123,7 @@ fn take_into_all_windows<O, K>(
     mut ids: Option<&mut Box<dyn Deduplicator<O>>>,
     batch: &GroupedBatch<'_, O, K>,
     next: &mut usize,
+    late: &mut u64,
 ) -> Result<Option<String>, Error> {
     let mut keys = Vec::with_capacity(windows.len());
     let mut prefetched = *next;
@@ -139,9 +148,11 @@ fn take_into_all_windows<O, K>(
         };
         match is_first {
             Ok(true) => {
+                let mut is_late = false;
                 for (window, &key) in windows.iter_mut().zip(&keys) {
-                    window.add(item, group, key, batch.context)?;
+                    is_late |= window.add(item, group, key, batch.context)?;
                 }
+                *late += u64::from(is_late);
             }
             Ok(false) => {}
             Err(reason) => return Ok(Some(reason)),
@@ -186,8 +197,8 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
                 };
                 next = run.start;
                 let taken = match (&mut self.windows[..], self.ids.as_mut()) {
-                    ([only], None) => only.take_all(&batch, &mut next),
-                    (windows, ids) => take_into_all_windows(windows, ids, &batch, &mut next),
+                    ([only], None) => only.take_all(&batch, &mut next, &mut self.late),
+                    (windows, ids) => take_into_all_windows(windows, ids, &batch, &mut next, &mut self.late),
                 };
                 if let Some(reason) = taken.map_err(|error| (Some(output.items[next].origin), error))? {
                     rejected.push((next, reason));
@@ -244,6 +255,7 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
     }
 
     fn count(&mut self, counts: &mut Counts) {
+        counts.late += std::mem::take(&mut self.late);
         counts.groups = 0;
         counts.watermark = None;
         for window in &mut self.windows {

@@ -101,12 +101,15 @@ fn restore_progress(graph: &Graph, manifest: &Manifest, monitor: &Monitor) -> Ve
     all
 }
 
-/// Adds the saved counts of each task to the monitor.
+/// Adds the saved counts and the last rejection of each task to the monitor.
 fn restore_counts(graph: &Graph, restored: &mut CheckpointReader, monitor: &Monitor) -> Result<(), StreamError> {
     for (index, task) in graph.tasks.iter().enumerate() {
         restored.owner.clone_from(&task.name);
         if let Some(saved) = restored.value::<Counts>("counts").map_err(|error| task_failure(task, error))? {
             monitor.with_counts(index, |counts| counts.add(&saved));
+        }
+        if let Some(saved) = restored.value("rejection").map_err(|error| task_failure(task, error))? {
+            monitor.restore_rejection(&task.name, saved);
         }
     }
     Ok(())

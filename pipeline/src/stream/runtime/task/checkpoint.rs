@@ -40,6 +40,9 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
                 windows.save(&mut saving)?;
             }
             saving.value("counts", &pool.shared.monitor.with_counts(pool.task, |counts| counts.clone()))?;
+            if let Some(rejection) = pool.shared.monitor.last_rejection_of(&pool.name) {
+                saving.value("rejection", &rejection)?;
+            }
             self.writer.save(&mut saving).await?;
         }
         drop(barrier.reports.send(saving.parts));

@@ -23,6 +23,9 @@ end
 function job_changes.transition(job, transition)
   local id, from, to, attempts, failure = job.id, job.state, transition.to, transition.attempts, transition.error
   if transition.update then update_run(job, transition.update) end
+  if transition.definition then
+    job_fields.pending[id .. ':d'], job.bytes = transition.definition, #transition.definition
+  end
   if transition.cancels and job.run and job.run.needs_undo and not has_ended(from) then return begin_cancelling(job) end
   if from == 'active' then
     if type(transition.guard) == 'table' then emit('taken', id, job.job_type) end
@@ -45,8 +48,10 @@ function job_changes.transition(job, transition)
   if to == 'complete' then
     job.progress = 100
     emit('complete', id, job.job_type)
-  elseif to == 'failed' or attempts == 'add' then
-    emit(to == 'failed' and 'failed' or 'failed_attempt', id, job.job_type, failure and failure.brief)
+  elseif to == 'failed' then
+    emit(job.is_cancelled and 'cancelled' or 'failed', id, job.job_type, failure and failure.brief)
+  elseif attempts == 'add' then
+    emit('failed_attempt', id, job.job_type, failure and failure.brief)
   end
   if to == 'complete' then
     report_to_parent(job, job.run and 'complete ' .. (transition.result or 'null'))

@@ -66,6 +66,7 @@ end
 -- Marks the store as having this format, and gives each key its placeholder.
 local function create_keys()
   meta_fields.pending.version, job_fields.pending[''] = integer_text(VERSION), ''
+  if version == 1 then meta_fields.pending.refile_from = '' end
   for _, key in ipairs({INDEX, PAUSED, GROUPS, WORKERS}) do scores[key][''] = '0' end
   for _, key in ipairs({DUE, DUE_GROUPS, SCHEDULES, EXPIRIES}) do scores[key][''] = '+inf' end
 end
@@ -76,6 +77,7 @@ for id, job in pairs(changed_jobs) do job_fields.pending[id] = pack_status(job) 
 write_groups()
 write_types()
 write_recent_claims()
+write_history()
 gaps.write()
 if work_time > stored_work_time then meta_fields.pending.work_time = integer_text(work_time) end
 

@@ -4,7 +4,7 @@
 -- sorted set keep a placeholder whose name is empty. Where scores are times, its score is infinite.
 
 -- A hash with the fields version, id, event, work_time, gaps, claims, type:TYPE, consumer:TYPE, hungry:TYPE,
--- schedule:NAME, sender:ID and worker:ID.
+-- schedule:NAME, fired:NAME, history:SLOT, sender:ID, worker:ID and refile_from.
 local META = KEYS[1]
 -- A hash. ID is a job's status, ID:d its definition, ID:r its result, ID:e its error, and ID:N line N of its log.
 -- ID:uN is the name of the job's Nth entry, and ID:u:NAME that entry's value.
@@ -39,10 +39,13 @@ local function priority_letter(priority)
   return char(80 + priority)
 end
 
--- A member of INDEX is a prefix and a sortable id. The prefix is the type, a zero byte, and one of these letters. A
--- failed job that holds its sequence has `h`. A ready job without a group has the capital of its priority, so a type's
--- capital ranges together are in the order of claiming.
+-- A member of INDEX is a prefix and a sortable id. The prefix is the type, a zero byte, and the letter of the job's
+-- substate or else of its state. A ready job without a group has the capital of its priority instead, so a type's
+-- capital ranges together are in the order of claiming. Version 1 had no substates.
 local STATE_LETTERS = {inactive = 'i', delayed = 'd', active = 'a', complete = 'c', failed = 'f'}
+local SUBSTATE_LETTERS = {
+  scheduled = 'd', retrying = 'r', waiting = 'w', stuck = 's', errored = 'f', holds_sequence = 'h', cancelled = 'x',
+}
 
 local function index_member(job_type, letter, id)
   return job_type .. '\0' .. letter .. char(96 + #id) .. id

@@ -2,10 +2,18 @@
 
 local read = {}
 
+-- The substates in the order of `Substate::ALL`.
+local SUBSTATES = {'scheduled', 'retrying', 'waiting', 'stuck', 'errored', 'holds_sequence', 'cancelled'}
+-- The state of the jobs with each letter in INDEX. The jobs with any other letter are inactive.
+local STATES_BY_LETTER = {
+  a = 'active', c = 'complete', d = 'delayed', r = 'delayed', w = 'delayed', s = 'delayed',
+  f = 'failed', h = 'failed', x = 'failed',
+}
+
 -- Returns the ranges of jobs of one type or of all. A range has a state, and either a letter and a prefix in INDEX, or
 -- a recent claim. The scan of INDEX skips from one prefix to the next.
 local function job_ranges(job_type)
-  local states, ranges = {d = 'delayed', a = 'active', c = 'complete', f = 'failed', h = 'failed'}, {}
+  local ranges = {}
   for _, claim in ipairs(recent_claims) do
     if not job_type or claim.job_type == job_type then ranges[#ranges + 1] = {state = 'active', claim = claim} end
   end
@@ -15,7 +23,7 @@ local function job_ranges(job_type)
     if not found then return ranges end
     local prefix = sub(found, 1, string.find(found, '\0', 1, true) + 1)
     local letter = sub(prefix, -1)
-    ranges[#ranges + 1] = {state = states[letter] or 'inactive', letter = letter, prefix = prefix}
+    ranges[#ranges + 1] = {state = STATES_BY_LETTER[letter] or 'inactive', letter = letter, prefix = prefix}
     from = '(' .. prefix .. '~'
   end
 end
@@ -50,13 +58,14 @@ local function list_ids(range, take, newest_first, low, high)
 end
 
 -- Merges the ranges. It finds the ends of the page by bisection, so that a late page is about as quick as the first.
--- `status` is a state, `holds_sequence`, or empty for any job.
+-- `status` is a state, some substates with spaces between them, or empty for any job.
 function read.ids(after, skip, take, newest_first, status, job_type)
-  local ranges = {}
+  local ranges, letters = {}, {}
+  for name in string.gmatch(status, '%S+') do
+    if SUBSTATE_LETTERS[name] then letters[SUBSTATE_LETTERS[name]] = true end
+  end
   for _, range in ipairs(job_ranges(job_type)) do
-    if status == '' or status == range.state or status == 'holds_sequence' and range.letter == 'h' then
-      ranges[#ranges + 1] = range
-    end
+    if status == '' or status == range.state or letters[range.letter] then ranges[#ranges + 1] = range end
   end
   skip, take, newest_first = tonumber(skip), tonumber(take), newest_first == '1'
 
@@ -91,17 +100,21 @@ function read.ids(after, skip, take, newest_first, status, job_type)
   return ids
 end
 
--- Returns the counts of one type or of all, in the order of `State::ALL`.
+-- Returns the counts of one type or of all: those in the order of `State::ALL`, and those of the SUBSTATES.
 local function counts_of(job_type)
-  local counts = {inactive = 0, delayed = 0, active = 0, complete = 0, failed = 0}
+  local counts, by_letter, substates = {inactive = 0, delayed = 0, active = 0, complete = 0, failed = 0}, {}, {}
   for _, range in ipairs(job_ranges(job_type)) do
-    counts[range.state] = counts[range.state] + (range.claim and range.claim.count or count_ids(range, 1, last_id))
+    local count = range.claim and range.claim.count or count_ids(range, 1, last_id)
+    counts[range.state] = counts[range.state] + count
+    if range.letter then by_letter[range.letter] = (by_letter[range.letter] or 0) + count end
   end
-  return {counts.inactive, counts.delayed, counts.active, counts.complete, counts.failed}
+  for i, name in ipairs(SUBSTATES) do substates[i] = by_letter[SUBSTATE_LETTERS[name]] or 0 end
+  return {counts.inactive, counts.delayed, counts.active, counts.complete, counts.failed}, substates
 end
 
 function read.counts(job_type)
-  return {counts_of(job_type), work_time}
+  local counts = counts_of(job_type)
+  return {counts, work_time}
 end
 
 -- Returns the first type after this one that has jobs, in INDEX or in a recent claim.
@@ -121,7 +134,35 @@ function read.types(after)
   while #types < NAMES_PER_READ do
     after = next_type(after)
     if not after then break end
-    types[#types + 1] = {after, counts_of(after)}
+    local counts, substates = counts_of(after)
+    local packed = call('HGET', META, 'consumer:' .. after)
+    local consumer = packed and unpack_value(packed)
+    local reader = consumer and consumer.token ~= WORKERS_TOKEN and {consumer.workflow, consumer.ends_at}
+    types[#types + 1] = {after, counts, substates, reader}
   end
   return types
+end
+
+-- Lists the groups that have a turn, and then the parked ones. `groups.lua` has the form of their members and records.
+function read.groups(job_type)
+  local groups = {}
+  for _, kind in ipairs({'\1', '\3'}) do
+    local prefix, is_parked = kind .. job_type .. '\0', kind == '\3'
+    local bound, room = '(' .. kind .. job_type .. '\1', NAMES_PER_READ - #groups
+    for _, member in ipairs(call('ZRANGEBYLEX', GROUPS, '[' .. prefix, bound, 'LIMIT', 0, room)) do
+      local key = sub(member, #prefix + 1)
+      -- A turn has a priority's capital and a sortable number before the key.
+      if not is_parked then key = sub(key, byte(key, 2) - 96 + 3) end
+      local record = unpack_value(call('HGET', JOBS, 'group:' .. job_type .. '\0' .. key))
+      local _, behind = string.gsub(record[3], '[A-Z]', '')
+      groups[#groups + 1] = {key, 1 + behind + record[4], is_parked and 1 or 0}
+    end
+  end
+  return groups
+end
+
+function read.history()
+  local fields = {}
+  for slot = 1, HISTORY_MINUTES do fields[slot] = format('history:%d', slot - 1) end
+  return call('HMGET', META, unpack(fields))
 end

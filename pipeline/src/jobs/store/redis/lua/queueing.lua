@@ -5,12 +5,24 @@
 -- The working copy of each job that has been loaded, or false if there is no such job, and the jobs to write.
 local jobs, changed_jobs = {}, {}
 
+-- Returns the name of the job's substate if it has one, as `JobStatus::substate` does.
+local function substate_of(job)
+  if job.state == 'delayed' then
+    local waiting = job.run and job.run.waiting
+    if waiting then return waiting.is_stuck and 'stuck' or 'waiting' end
+    return job.attempts > 0 and 'retrying' or 'scheduled'
+  elseif job.state == 'failed' then
+    if job.is_cancelled then return 'cancelled' end
+    return job.is_in_sequence and not job.previous and 'holds_sequence' or 'errored'
+  end
+  return false
+end
+
 -- Returns the parts of a status on which other records depend.
 local function standing_of(job)
   local ready_at = job.state == 'inactive' and not job.previous and job.priority
-  local letter = STATE_LETTERS[job.state]
+  local letter = SUBSTATE_LETTERS[substate_of(job)] or STATE_LETTERS[job.state]
   if ready_at and not job.group then letter = priority_letter(ready_at) end
-  if job.state == 'failed' and job.is_in_sequence and not job.previous then letter = 'h' end
   return {
     state = job.state, due_at = job.due_at, ready_at = ready_at, debounce_key = job.debounce_key,
     letter = letter, timer = job.due_at > 0 and sortable(job.id),
@@ -30,7 +42,8 @@ local function get_job(id)
     if job then
       job.standing = standing_of(job)
       if job.recent_claim then job.standing.letter, job.standing.timer = false, false end
-      -- Version 1 filed a job in DUE under its plain id.
+      -- Version 1 filed a job in DUE under its plain id, and in INDEX without regard to its substate.
+      if job.is_version_1 and substate_of(job) then job.standing.letter = STATE_LETTERS[job.state] end
       if job.is_version_1 and job.due_at > 0 then job.standing.timer = id end
     end
   end

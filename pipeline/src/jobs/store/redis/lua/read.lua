@@ -104,7 +104,8 @@ function read.schedules(after_time, after_name)
   for i = 1, #times, 2 do
     local field = 'schedule:' .. times[i]
     if times[i] == '' or not fits_in_reply(call('HSTRLEN', META, field)) then break end
-    schedules[#schedules + 1] = {times[i], tonumber(times[i + 1]), call('HGET', META, field)}
+    local texts = call('HMGET', META, field, 'fired:' .. times[i])
+    schedules[#schedules + 1] = {times[i], tonumber(times[i + 1]), texts[1], texts[2]}
   end
   return schedules
 end

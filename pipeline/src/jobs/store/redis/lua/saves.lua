@@ -61,19 +61,28 @@ function queue_changes.save(new)
   return {'saved', {last_id}}
 end
 
-function queue_changes.fire_schedule(change)
+function queue_changes.move_schedule(change)
   if get_score(SCHEDULES, change.name) ~= change.at then return {'stale', {}} end
   scores[SCHEDULES][change.name] = integer_text(change.next_at)
-  return queue_changes.save(change.job)
+end
+
+function queue_changes.fire_schedule(change)
+  local refusal = queue_changes.move_schedule(change)
+  if refusal then return refusal end
+  local reply = queue_changes.save(change.job)
+  meta_fields.pending['fired:' .. change.name] = format('{"at":%d,"job_id":%d}', now, reply[2][1])
+  return reply
 end
 
 function queue_changes.set_schedule(schedule)
-  local field = 'schedule:' .. schedule.name
+  local name, field = schedule.name, 'schedule:' .. schedule.name
   if get_field(meta_fields, field) ~= schedule.definition then
-    meta_fields.pending[field], scores[SCHEDULES][schedule.name] = schedule.definition, integer_text(schedule.next_at)
+    meta_fields.pending[field] = schedule.definition
+    if get_score(SCHEDULES, name) ~= PAUSED_SCHEDULE then scores[SCHEDULES][name] = integer_text(schedule.next_at) end
   end
 end
 
 function queue_changes.remove_schedule(schedule)
-  meta_fields.pending['schedule:' .. schedule.name], scores[SCHEDULES][schedule.name] = false, false
+  local name, pending = schedule.name, meta_fields.pending
+  pending['schedule:' .. name], pending['fired:' .. name], scores[SCHEDULES][name] = false, false, false
 end

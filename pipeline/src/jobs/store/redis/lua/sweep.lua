@@ -61,9 +61,34 @@ local function sweep_groups(limit)
   end
 end
 
+-- Files some of the delayed and failed jobs of version 1 under their substates. The field `refile_from` has the member
+-- of INDEX after which to go on, until all are done. Returns whether jobs may be left.
+local function refile_old_jobs(limit)
+  local after = get_field(meta_fields, 'refile_from')
+  if not after then return false end
+  for _ = 1, limit do
+    local member = call('ZRANGEBYLEX', INDEX, '(' .. after, '+', 'LIMIT', 0, 1)[1]
+    if not member then
+      after = false
+      break
+    end
+    local prefix = sub(member, 1, string.find(member, '\0', 1, true) + 1)
+    local letter = sub(prefix, -1)
+    if letter == STATE_LETTERS.delayed or letter == STATE_LETTERS.failed then
+      local job = get_job(sub(member, #prefix + 2))
+      if job and job.is_version_1 then put_job(job) end
+      after = member
+    else
+      after = prefix .. '~'
+    end
+  end
+  meta_fields.pending.refile_from = after
+  return after ~= false
+end
+
 function queue_changes.sweep(change)
   gaps.observe()
-  local next_due = math.huge
+  local next_due = refile_old_jobs(change.limit) and now or math.huge
   for _, claim in ipairs(recent_claims) do
     if math.abs(now - claim.started_at) >= RECENT_FOR or claim.due_at <= now then write_recent_claim(claim) end
   end

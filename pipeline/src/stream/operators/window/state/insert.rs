@@ -150,7 +150,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         if is_late {
             self.disorder.note_late(key, watermark_before);
         }
-        self.late += u64::from(is_late || rules.fired_through.is_some_and(|through| closing <= through));
+        self.has_added_late = is_late || rules.fired_through.is_some_and(|through| closing <= through);
         if key <= self.horizon {
             core.watermark.advance(item.origin.input(), key);
         } else {

@@ -29,8 +29,8 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
     /// The last key that was beyond the horizon.
     pub last_ahead: Point,
     pub disorder: Disorder,
-    /// How many segments were late since the last count.
-    pub late: u64,
+    /// Whether the segment that was added last was late.
+    pub has_added_late: bool,
     /// The parts of the checkpoint that the other kind of store may have saved, and that the next one has to empty.
     pub(super) outdated_parts: Vec<String>,
 }
@@ -76,7 +76,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             ahead: 0,
             last_ahead: Point::ZERO,
             disorder: Disorder::default(),
-            late: 0,
+            has_added_late: false,
             outdated_parts: Vec::new(),
         }
     }
