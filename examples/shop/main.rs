@@ -1,13 +1,14 @@
 //! A shop's back end: `cargo run --example shop [FOLDER [PORT [WEBHOOK_URL]]]`. Kill it at any moment, and start it again.
 //!
 //! An endpoint takes orders, a durable sink sends a webhook, a worker writes invoices, and a stream totals the revenue.
+//! The jobs are in a SQLite file, unless `SHOP_STORE` has a `postgres://` or `redis://` URL.
 
 mod checkout;
 mod invoices;
 mod order;
 mod revenue;
 
-use std::env::args;
+use std::env::{args, var_os};
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
@@ -29,7 +30,7 @@ async fn main() -> anyhow::Result<()> {
     let webhook_url = args().nth(3).unwrap_or(format!("{url}/partner")).parse().context("the webhook's URL")?;
 
     let (invoices, board) = (invoices::pipeline(folder.join("invoices"))?, Board::default());
-    let queue = Queue::open(folder.join("jobs.db")).await?; // or a redis:// URL
+    let queue = Queue::open(var_os("SHOP_STORE").map_or(folder.join("jobs.db"), PathBuf::from)).await?;
     let checkout = checkout::pipeline(&queue, webhook_url)?;
     let revenue = revenue::workflow(&queue, &folder, board.clone());
     let admin =

@@ -112,6 +112,47 @@ impl Browser {
         self.holds(&format!("document.body.innerText.includes({})", json!(text))).await;
     }
 
+    pub async fn hides(&self, text: &str) {
+        self.holds(&format!("!document.body.innerText.includes({})", json!(text))).await;
+    }
+
+    /// Waits for a row of a table or a list that has all of these texts.
+    pub async fn shows_row(&self, texts: &[&str]) {
+        let has_all = format!("row => {}.every(text => row.innerText.includes(text))", json!(texts));
+        self.holds(&format!("[...document.querySelectorAll('tr, li')].some({has_all})")).await;
+    }
+
+    /// Clicks the element that has this label for screen readers.
+    pub async fn click_labelled(&self, label: &str) {
+        self.on(&format!("//*[@aria-label = '{label}']"), "click", json!({})).await;
+    }
+
+    /// Chooses an option of the `select` that has this name.
+    pub async fn choose(&self, name: &str, option: &str) {
+        self.on(&format!("//select[@name = '{name}']/option[text() = '{option}']"), "click", json!({})).await;
+    }
+
+    /// Opens a tab and goes to it. Returns the handle of the tab before.
+    pub async fn open_tab(&self, url: &str) -> Value {
+        let earlier = self.session.get("/window").await["value"].take();
+        self.go_to_tab(&self.send("window/new", json!({"type": "tab"})).await.unwrap()["handle"]).await;
+        self.go(url).await;
+        earlier
+    }
+
+    pub async fn go_to_tab(&self, handle: &Value) {
+        self.send("window", json!({"handle": handle})).await.unwrap();
+    }
+
+    /// Sends a command of Chromium's DevTools protocol.
+    pub async fn devtools(&self, command: &str, parameters: Value) {
+        self.send("goog/cdp/execute", json!({"cmd": command, "params": parameters})).await.unwrap();
+    }
+
+    pub async fn assert_no_errors(&self) {
+        assert_eq!(self.errors().await, [] as [Value; 0]);
+    }
+
     /// Returns the page's exceptions, and what the content security policy refused.
     pub async fn errors(&self) -> Vec<Value> {
         let log = self.send("se/log", json!({"type": "browser"})).await.unwrap();

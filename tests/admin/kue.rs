@@ -1,6 +1,7 @@
 //! The routes of Vert.x Kue, and the others over jobs.
 
-use pipeline::jobs::{Job, Queue, State};
+use pipeline::Pipeline;
+use pipeline::jobs::{Job, Queue, Resumable, State, wait_for};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -179,42 +180,53 @@ async fn an_outage_is_a_503(store: &Store) {
 }
 
 async fn every_described_route_answers_as_described(store: &Store) {
-    let (queue, pipeline) = (store.open().await, pipeline::Pipeline::<()>::builder("p").build().unwrap());
+    let (queue, pipeline) = (store.open().await, Pipeline::<()>::builder("p").build().unwrap());
     let server = TestServer::listening(admin().queue(&queue).pipeline(&pipeline)).await;
+    queue.schedule("paid", "0 0 1 1 *", queue.job("t", &0)).await.unwrap();
+    let resumable = Pipeline::<u8>::builder("t").step(wait_for::<u8>("paid")).resumable().build().unwrap();
+    let _worker = queue.process("t", 1, resumable).await.unwrap();
     let api = server.get("/openapi.json").await;
     for (path, operations) in api["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
-            pipeline.run(()).await.unwrap();
+            let uid = pipeline.run(()).await.unwrap().tag().uid().to_owned();
             let key = format!("{method}{path}").replace(['{', '}'], "");
-            let id = queue.job("t", &0).idempotency_key(&key).save().await.unwrap().id().to_string();
-            let examples = [
-                ("id", &*id),
-                ("index", "0"),
-                ("from", "0"),
-                ("to", "0"),
-                ("order", "asc"),
-                ("type", "t"),
-                ("text", "t"),
-            ];
-            let examples = examples.into_iter().chain([("state", "inactive"), ("priority", "low"), ("name", "paid")]);
-            let path = examples.fold(path.replace("runs/{id}", "runs/1"), |path, (name, value)| {
-                path.replace(&format!("{{{name}}}"), value)
-            });
-            let body = if path == "/job" {
-                r#"{"type": "t", "data": 0}"#
-            } else if path.contains("signals") {
-                "1"
-            } else {
-                "."
+            let job = queue.job("t", &0).idempotency_key(&key).save().await.unwrap();
+            until(async || job.record().await.unwrap().waiting.is_some()).await;
+            let id = job.id().to_string();
+            let example = |name: &str| match name {
+                "id" | "ids" => id.clone(),
+                "jobs" => format!("{id}:delayed"),
+                "uid" => uid.clone(),
+                "key" => key.clone(),
+                "index" | "from" | "to" => "0".into(),
+                "order" => "asc".into(),
+                "state" => "inactive".into(),
+                "priority" => "low".into(),
+                "action" => "retry".into(),
+                "name" | "step" => "paid".into(),
+                _ => "t".into(),
             };
-            let query =
-                if path.starts_with("/api/signals") { format!("type=t&key={key}") } else { "type=t".to_owned() };
-            let request = server.request(&format!("{} {path}?{query}", method.to_uppercase()));
+            let (mut path, mut query) = (path.clone(), Vec::new());
+            for parameter in operation["parameters"].as_array().into_iter().flatten() {
+                let name = parameter["name"].as_str().unwrap();
+                path = path.replace(&format!("{{{name}}}"), &example(name));
+                if parameter["in"] == "query" && parameter["required"] == true {
+                    query.push(format!("{name}={}", example(name)));
+                }
+            }
+            let body = match path.as_str() {
+                "/job" => r#"{"type": "t", "data": 0}"#,
+                "/api/query" => ".",
+                _ => "1",
+            };
+            let request = server.request(&format!("{} {path}?{}", method.to_uppercase(), query.join("&")));
             let response = request.body(body).send().await.unwrap();
             assert!(response.status().is_success(), "{method} {path}: {}", response.status());
             let content = &operation["responses"][response.status().as_str()]["content"];
             let kind = response.headers()["content-type"].to_str().unwrap().split(';').next().unwrap();
             assert!(content[kind].is_object(), "{method} {path}: {kind}");
+            // A paused type would keep the next job from starting.
+            queue.resume("t").await.unwrap();
             let Some(reference) = content[kind]["schema"]["$ref"].as_str() else { continue };
             let (schema, body) = (api.pointer(&reference[1..]).unwrap(), response.json::<Value>().await.unwrap());
             let Some(properties) = schema["properties"].as_object() else { continue };

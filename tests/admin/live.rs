@@ -108,6 +108,7 @@ async fn a_query_that_its_own_limit_ends_gets_no_warning() {
     let mut answers = EventStream::open(server.request("POST /api/query").body("run:*.pipeline.limit(1)")).await;
     pipeline.run(()).await.unwrap();
     assert_eq!(answers.next().await.unwrap().1["value"], "p");
+    assert_eq!(answers.next().await.unwrap().0, "end");
     assert_eq!(answers.next().await, None);
 }
 
@@ -121,6 +122,9 @@ async fn a_query_sees_runs_and_calls_and_there_are_only_so_many() {
     assert_has(&error["error"], &["rate"]);
 
     assert_eq!(send_for_json(query("runs:*.rate()")).await.0, 400);
+    let (status, error) = send_for_json(query("run:*.where(staus == \"failed\").rate()")).await;
+    assert_eq!(status, 400);
+    assert_has(&error["error"], &["no field `staus`", "the nearest is `status`"]);
 
     let mut all = EventStream::open(query("'*:done'.select(pipeline, component)")).await;
     let mut totals = EventStream::open(query("run:*.rate().rolling-sum()")).await;

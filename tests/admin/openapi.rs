@@ -28,7 +28,7 @@ async fn each_operation_has_an_id_its_path_parameters_and_the_common_errors() {
             assert_eq!(operation["responses"]["401"]["description"], "Unauthorized", "{path}");
         }
     }
-    assert_eq!(operation_ids.len(), 35);
+    assert_eq!(operation_ids.len(), 51);
     for reference in api.to_string().split(r##""$ref":"#"##).skip(1) {
         let pointer = reference.split('"').next().unwrap();
         assert!(api.pointer(pointer).is_some(), "{pointer}");
@@ -44,7 +44,7 @@ async fn the_schemas_of_jobs_have_the_fields_of_real_jobs() {
     let backoff = json!({"type": "fixed", "delay": 1, "cap": 9, "jitter": true});
     let full = json!({"type": "full", "data": 0, "priority": "LOW", "delay": 1, "ttl": 1, "max_attempts": 2,
         "backoff": backoff, "removeOnComplete": true, "sequence": "a", "continue_after_failure": true,
-        "group": "acme"});
+        "group": "acme", "idempotency_key": "once"});
     assert_eq!(keys(&schemas["NewJob"]["properties"]), keys(&full));
     assert_eq!(schemas["NewJob"]["required"], json!(["type", "data"]));
     assert_eq!(server.put(full).await.0, 201);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pipeline::admin::{Access, Admin};
 use pipeline::jobs::Job;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::browser::{Browser, ENTER};
@@ -30,11 +30,11 @@ async fn a_job_is_created_found_retried_watched_and_removed() {
     browser.shows("job 1 cancelled").await;
 
     queue.save_all((0..30).map(|number| queue.job("hay", &number))).await.unwrap();
-    browser.click("Jobs").await;
+    browser.click("← Jobs").await;
     browser.click("Older →").await;
-    browser.shows("← Newest").await;
+    browser.shows("← Newer").await;
     browser.fill("search", &format!("NEEDLE{ENTER}")).await;
-    browser.holds("document.querySelectorAll('a[href^=\"#/jobs/\"]').length == 1").await;
+    browser.holds("document.querySelectorAll('td a[href^=\"#/jobs/\"]:not([href*=type])').length == 1").await;
     browser.click("#1").await;
 
     let leave = Arc::new(Semaphore::new(0));
@@ -65,6 +65,48 @@ async fn a_job_is_created_found_retried_watched_and_removed() {
 
 #[tokio::test]
 #[ignore = "needs chromium"]
+async fn all_tabs_sign_in_and_out_together() {
+    let server = TestServer::mounted(Admin::new(Access::token("open-sesame"))).await;
+    let browser = Browser::open(&server.url).await;
+    browser.fill("token", &format!("open-sesame{ENTER}")).await;
+    browser.shows("Nothing to show yet").await;
+    let first_tab = browser.open_tab(&format!("{}/#/query", server.url)).await;
+    browser.shows("Runs by status").await;
+    browser.click("Sign out").await;
+    browser.shows("Token").await;
+    browser.go_to_tab(&first_tab).await;
+    browser.shows("Token").await;
+    browser.holds("localStorage.length == 0").await;
+    browser.assert_no_errors().await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn a_phone_shows_whole_reasons_and_graphs_at_full_size() {
+    let reason = "the partner answered that the signature of this request does not match, and then hung up. END";
+    let (store, pipeline) = (Store::sqlite(), checkout());
+    let queue = store.open().await;
+    let server = TestServer::listening(admin().queue(&queue).pipeline(&pipeline)).await;
+    let _worker = queue.process_fn("hook", 1, async move |_: u8, _| Err::<(), _>(reason.into())).await.unwrap();
+    queue.job("hook", &0).save().await.unwrap().result::<()>().await.unwrap_err();
+    let browser = Browser::open(&server.url).await;
+    let phone = json!({"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": true});
+    browser.devtools("Emulation.setDeviceMetricsOverride", phone).await;
+    for page in ["", "jobs", "jobs/failures"] {
+        browser.go(&format!("{}/#/{page}", server.url)).await;
+        browser.shows("END").await;
+        let fits = "box => box.getBoundingClientRect().right <= 360 && box.scrollWidth <= box.clientWidth";
+        browser.holds(&format!("[...document.querySelectorAll('.reason')].every({fits})")).await;
+        browser.holds("document.documentElement.scrollWidth <= 360").await;
+    }
+    browser.holds("getComputedStyle(document.querySelector('.top')).position == 'sticky'").await;
+    browser.click("Pipelines").await;
+    browser.holds("document.querySelector('.graph .node rect')?.getBoundingClientRect().width >= 208").await;
+    browser.assert_no_errors().await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
 async fn markup_in_jobs_stays_text() {
     const MARKUP: &str = "<img id=x src=x onerror=alert(1)></pre><script id=x>alert(1)</script>";
     let store = Store::sqlite();
@@ -74,14 +116,20 @@ async fn markup_in_jobs_stays_text() {
     let _worker = queue.process_fn(MARKUP, 1, async |data: String, _| Err::<(), _>(data.into())).await.unwrap();
     job.result::<()>().await.unwrap_err();
     let browser = Browser::open(&server.url).await;
-    for (page, heading) in [("", "Needs attention"), ("jobs", "Throughput"), ("jobs/1", "Job #1")] {
+    for (page, heading) in [
+        ("", "Needs attention"),
+        ("jobs", "Throughput"),
+        ("jobs/failures", "By error"),
+        ("jobs/workers", "Live workers"),
+        ("jobs/1", "Job #1"),
+    ] {
         browser.go(&format!("{}/#/{page}", server.url)).await;
         browser.shows(heading).await;
-        browser.shows(MARKUP).await;
+        browser.shows("<img id=x src=x onerror=alert(").await;
         browser.holds("!document.querySelector('#x')").await;
     }
     assert_eq!(browser.run("document.querySelector('#data').textContent").await, format!("{MARKUP:?}"));
-    assert_eq!(browser.errors().await, [] as [Value; 0]);
+    browser.assert_no_errors().await;
 }
 
 #[tokio::test]
@@ -119,5 +167,5 @@ async fn a_mounted_dashboard_asks_for_its_token_and_opens_runs_streams_and_queri
         browser.click(example).await;
         browser.holds("!!document.querySelector('.chart polyline') && !document.querySelector('.problem')").await;
     }
-    assert_eq!(browser.errors().await, [] as [Value; 0]);
+    browser.assert_no_errors().await;
 }

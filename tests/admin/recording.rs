@@ -13,7 +13,7 @@ use pipeline::stream::aggregation::count;
 use pipeline::stream::plugin::{discard, from_iter};
 use pipeline::stream::{Trigger, Window, Workflow};
 use pipeline::{Observer, RunObserver};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -38,6 +38,14 @@ pub fn checkout() -> Pipeline<String> {
     Pipeline::builder("check\"out").step(price).step(guarded).build().unwrap()
 }
 
+/// Finds a run in the lists of a pipeline, and returns its record.
+async fn run_numbered(server: &TestServer, pipeline: usize, number: u64) -> Value {
+    let lists = server.get(&format!("/api/pipelines/{pipeline}/runs")).await;
+    let mut runs = lists.as_object().unwrap().values().flat_map(|list| list.as_array().unwrap());
+    let uid = runs.find(|run| run["id"] == number).unwrap()["uid"].as_str().unwrap();
+    server.get(&format!("/api/runs/{uid}?number={number}")).await["run"].take()
+}
+
 #[tokio::test]
 async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_asked_for() {
     let pipeline = checkout();
@@ -50,8 +58,8 @@ async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_as
     assert_eq!((runs["recent"].as_array().unwrap().len(), pluck(&runs["failed"], "id")), (RUNS, json!([1])));
     let slowest = Vec::from_iter(runs["slowest"].as_array().unwrap().iter().map(|run| run["ms"].as_f64()));
     assert!(slowest.len() == SLOW_RUNS && slowest.is_sorted_by(|a, b| a >= b));
-    assert_eq!(server.call("GET /api/pipelines/0/runs/999").await.0, 404);
-    let run = server.get("/api/pipelines/0/runs/1").await;
+    assert_eq!(server.call("GET /api/runs/unknown").await.0, 404);
+    let run = run_numbered(&server, 0, 1).await;
     assert!(!run.to_string().contains("hunter2"));
     assert_eq!(
         (pluck(&run["calls"], "values"), pluck(&run["calls"], "status")),
@@ -151,7 +159,7 @@ async fn the_runs_of_all_threads_are_shown_together() {
         assert_eq!(ids.len(), length, "{list}");
     }
     assert_eq!(runs["failed"][0]["error"], "5001 is odd");
-    let run = server.get(&format!("/api/pipelines/0/runs/{}", runs["recent"][1]["id"])).await;
+    let run = run_numbered(&server, 0, runs["recent"][1]["id"].as_u64().unwrap()).await;
     assert_eq!(json!([run["input"], pluck(&run["calls"], "values")]), json!(["5000", [["2500"]]]));
 }
 
@@ -168,9 +176,9 @@ async fn a_record_has_the_uid_of_its_run_and_keeps_none_of_its_data_alive() {
     let uid = outer.run(input.clone()).await.unwrap_err().output().tag().uid().to_owned();
     assert_eq!(Arc::strong_count(&input), 1);
 
-    let run = server.get("/api/pipelines/1/runs/1").await;
+    let run = run_numbered(&server, 1, 1).await;
     assert_eq!(json!([run["uid"], run["tags"], run["status"]]), json!([uid, r#"user="7""#, "failed"]));
-    let call = &server.get("/api/pipelines/0/runs/1").await["calls"][0];
+    let call = &run_numbered(&server, 0, 1).await["calls"][0];
     assert_eq!(json!([call["attempt_count"], call["attempts"].as_array().unwrap().len()]), json!([15, ATTEMPTS]));
     assert!(call["error"].as_str().unwrap().len() < TEXT_BYTES + 10);
 }
@@ -190,7 +198,7 @@ async fn a_slow_run_is_forgotten_after_ten_minutes() {
     }
     tokio::time::resume();
     assert_eq!(pluck(&server.get("/api/pipelines/0/runs").await["slowest"], "id"), json!([2, 3]));
-    let calls = &server.get("/api/pipelines/0/runs/2").await["calls"];
+    let calls = &run_numbered(&server, 0, 2).await["calls"];
     assert_eq!(json!([calls[0]["start"], calls[1]["start"]]), json!([0.0, calls[0]["ms"]]));
 }
 
@@ -205,7 +213,7 @@ async fn a_long_run_is_cut_and_keeps_the_failure_of_its_background_sink() {
     let server = TestServer::listening(admin().pipeline(&pipeline)).await;
     pipeline.run((0..2000).collect()).await.unwrap().background().await;
     assert_eq!(pluck(&server.get("/api/pipelines/0/runs").await["failed"], "error"), json!(["full"]));
-    let run = server.get("/api/pipelines/0/runs/1").await;
+    let run = run_numbered(&server, 0, 1).await;
     assert!(run["calls"].as_array().unwrap().len() <= CALLS + 1 && run["calls_left_out"].as_u64() >= Some(1499));
 }
 

@@ -11,9 +11,9 @@ use std::{env, fs};
 
 use axum::{Json, Router};
 use futures_util::future::join_all;
-use pipeline::jobs::{Queue, State};
+use pipeline::jobs::State;
 use serde_json::{Value, json};
-use tests::stores::{Process, pause, until, within_time};
+use tests::stores::{Process, Store, pause, until, within_time};
 use tokio::net::TcpListener;
 
 const CENTS_EACH: u64 = 800;
@@ -34,14 +34,31 @@ fn resident(shop: &Process) -> String {
 }
 
 #[tokio::test]
-async fn each_accepted_order_has_its_webhook_its_invoice_and_its_revenue() {
+async fn nothing_is_lost_on_sqlite() {
+    each_accepted_order_has_its_webhook_its_invoice_and_its_revenue(&Store::sqlite()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn nothing_is_lost_on_redis() {
+    each_accepted_order_has_its_webhook_its_invoice_and_its_revenue(&Store::redis()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs postgresql"]
+async fn nothing_is_lost_on_postgres() {
+    each_accepted_order_has_its_webhook_its_invoice_and_its_revenue(&Store::postgres()).await;
+}
+
+async fn each_accepted_order_has_its_webhook_its_invoice_and_its_revenue(store: &Store) {
     let seconds = env::var("SHOP_SECONDS").map_or(8, |seconds| seconds.parse().unwrap());
     let (folder, (webhook, told)) = (tempfile::tempdir().unwrap(), partner().await);
     let program = crate::example("shop").get_program().to_owned();
     let url = Mutex::new(String::new());
     let start = async || {
         let mut command = Command::new(&program);
-        let shop = Process::start(command.arg(folder.path()).args(["0", &webhook]).env("NO_PROXY", "127.0.0.1"));
+        command.env("SHOP_STORE", &store.address).env("NO_PROXY", "127.0.0.1");
+        let shop = Process::start(command.arg(folder.path()).args(["0", &webhook]));
         within_time(until(async || !shop.lines.lines().is_empty())).await;
         *url.lock().unwrap() = shop.lines.lines()[0].strip_prefix("Listening on ").unwrap().into();
         shop
@@ -84,7 +101,7 @@ async fn each_accepted_order_has_its_webhook_its_invoice_and_its_revenue() {
     };
     let (_, mut shop) = tokio::join!(join_all(clients), kills);
 
-    let (accepted, queue) = (accepted.into_inner(), Queue::open(folder.path().join("jobs.db")).await.unwrap());
+    let (accepted, queue) = (accepted.into_inner(), store.open().await);
     within_time(until(async || queue.counts().await.unwrap().unfinished() == 0)).await;
     assert_eq!(queue.counts().await.unwrap().of(State::Failed), 0);
     assert!(told.lock().unwrap().iter().copied().eq(0..accepted), "a webhook is missing");

@@ -156,6 +156,8 @@ def jobs():
     limit("a job's bytes", 8 * MIB, [8 * MIB + 1, CAP], add)
     file("stdin", "")
     limit("a job type's bytes", 1024, [1025], lambda n: ["jobs", "add", "x" * n, "1"])
+    for key in ["sequence", "group"]:
+        limit(f"a {key}'s bytes", 1024, [1025], lambda n: ["jobs", "add", "keyed", "1", f"--{key}", "x" * n])
 
 
 def dashboard():
@@ -184,9 +186,26 @@ def dashboard():
     for _ in range(150):
         ask("PUT", "/job", job(8 * MIB)).read()
     expect("a range of 56 MiB", 200, "GET", "/jobs/large/inactive/0/to/6").read()
-    expect("a range of 1,200 MiB", 400, "GET", "/jobs/large/inactive/0/to/999")
+    began, streamed = time.time(), ask("GET", "/jobs/large/inactive/0/to/999")
+    size = sum(map(len, iter(lambda: streamed.read(MIB), b"")))
+    tell("a range of 1,200 MiB", size > 1200 * MIB, began, f"{size // MIB} MiB")
     expect("a range of 1,001 jobs", 400, "GET", "/jobs/0/to/1000")
     expect("a search of 1,200 MiB", 200, "GET", "/job/search/nothing")
+    expect("a page of 1,200 MiB", 200, "GET", "/api/job-rows?type=large").read()
+    expect("the waits of 1,200 MiB", 200, "GET", "/metrics").read()
+    first = json.load(ask("PUT", "/job", job(20)))["id"]
+    for size, status in [(8 * MIB, 200), (8 * MIB + 1, 413)]:
+        expect(f"new data of {size:,} bytes", status, "POST", f"/api/jobs/{first}/retry-with", f'"{"x" * (size - 2)}"')
+    for size, status in [(256 * 1024, 200), (256 * 1024 + 1, 413)]:
+        expect(f"a signal of {size:,} bytes", status, "POST", f"/api/jobs/{first}/signals/a", f'"{"x" * (size - 2)}"')
+    for number in range(999):
+        ask("POST", f"/api/jobs/{first}/signals/a", f'"{number:x>{256 * 1024 - 2}}"').read()
+    expect("signal 1,001", 400, "POST", f"/api/jobs/{first}/signals/a", "0")
+    expect("a job with 250 MiB of signals", 200, "GET", f"/api/jobs/{first}").read()
+    for size, status in [(1000, 200), (1001, 400)]:
+        selection = ",".join(f"{number}:failed" for number in range(size))
+        expect(f"a selection of {size:,} jobs", status, "POST", f"/api/selected-jobs/cancel?jobs={selection}")
+    expect("a bulk change of 1,200 MiB", 200, "POST", "/api/matching-jobs/cancel?type=large&search=xx").read()
     for name, most, request in [("subscriber", 256, ("GET", "/events")), ("live query", 16, ("POST", "/api/query", ".rate()"))]:
         held = [ask(*request) for _ in range(most - 1)]
         held.append(expect(f"{name} {most}", 200, *request))

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use pipeline::jobs::{Cron, Durable, EventKind, Queue, State};
+use pipeline::jobs::{Cron, Durable, EventKind, Listing, Queue, State, Substate};
 use pipeline::prelude::*;
 use rusqlite::Connection;
 use tests::assert_has;
@@ -68,6 +68,13 @@ async fn version_1_is_read_whole(store: &Store) {
     assert_eq!((first_event.kind, first_event.job_id), (EventKind::Start, Some(1)));
     let paused = queue.types().await.unwrap().into_iter().filter(|job_type| job_type.is_paused);
     assert_eq!(Vec::from_iter(paused.map(|job_type| job_type.name)), ["report"]);
+
+    for (substate, id) in
+        [(Substate::Retrying, 3), (Substate::Cancelled, 5), (Substate::Scheduled, 6), (Substate::Errored, 2)]
+    {
+        until(async || queue.ids(Listing::all().of_type("mail").in_substates([substate])).await.unwrap() == [id]).await;
+        assert_eq!(queue.types().await.unwrap()[0].count_of(substate), 1);
+    }
 
     // A change to a job keeps what the migration has found out about it.
     queue.find(5).await.unwrap().log("looked at").await.unwrap();

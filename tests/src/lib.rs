@@ -37,7 +37,6 @@ mod manual {
         components: "docs/reference/components.md",
         concurrency: "docs/reference/concurrency.md",
         errors: "docs/reference/errors.md",
-        observation: "docs/reference/observation.md",
         runs: "docs/reference/runs.md",
         sinks: "docs/reference/sinks.md",
     }
@@ -46,6 +45,7 @@ mod manual {
     pages! {
         guide_testing: "docs/guides/testing.md",
         tutorial: "docs/tutorial.md",
+        observation: "docs/reference/observation.md",
         guide_background_work: "docs/guides/background-work.md",
         guide_limits: "docs/guides/limits.md",
         guide_order_and_fairness: "docs/guides/order-and-fairness.md",

@@ -149,9 +149,9 @@ impl<'a> StorePair<'a> {
                 self.store_ids.entry(*id).or_insert(*store_id);
             }
         }
+        let mut again = actual.clone();
         if is_resent {
-            let again = self.store.write(self.request, translated).await.expect(&self.context);
-            assert_eq!(again, actual, "{}", self.context);
+            again = self.store.write(self.request, translated).await.expect(&self.context);
         }
 
         self.jobs = read_all_jobs(self.machine).await;
@@ -164,13 +164,16 @@ impl<'a> StorePair<'a> {
         for reply in &mut expected {
             self.translate_reply(reply);
         }
+        // A store may leave out a job that the same write has removed again.
+        for reply in expected.iter_mut().chain(&mut actual).chain(&mut again) {
+            if let ChangeReply::Claimed { jobs, .. } = reply {
+                jobs.retain(|job| existing.contains(&job.id));
+            }
+        }
+        assert_eq!(again, actual, "{}", self.context);
         for reply in expected.iter_mut().chain(&mut actual) {
             if let ChangeReply::Saved { last_event, .. } | ChangeReply::Claimed { last_event, .. } = reply {
                 *last_event = 0;
-            }
-            // A store may leave out a job that the same write has removed again.
-            if let ChangeReply::Claimed { jobs, .. } = reply {
-                jobs.retain(|job| existing.contains(&job.id));
             }
         }
         assert_eq!(actual, expected, "{}", self.context);

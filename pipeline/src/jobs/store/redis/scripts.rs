@@ -34,6 +34,13 @@ macro_rules! lua_files {
     ($($name:literal),+) => { concat!($(include_str!(concat!("lua/", $name, ".lua"))),+) };
 }
 
+/// Includes a file whose declarations no later file uses. Lua allows 200 local variables at a time.
+macro_rules! lua_block {
+    ($name:literal) => {
+        concat!("do\n", lua_files!($name), "end\n")
+    };
+}
+
 pub(super) static READ: LazyLock<Script> = LazyLock::new(|| script(lua_files!("layout", "status", "listings", "read")));
 
 pub(super) static SAVE_ONE: LazyLock<Script> = LazyLock::new(|| script(lua_files!("save_one")));
@@ -42,7 +49,10 @@ pub(super) static WRITE: LazyLock<Script> = LazyLock::new(|| {
     script(concat!(
         lua_files!("layout", "status", "request", "pending", "lines", "events", "rate", "types", "leases", "groups"),
         lua_files!("queueing", "saves", "edits", "runs", "changes"),
-        lua_files!("claim", "completions", "expiries", "sweep", "commit"),
+        lua_block!("claim"),
+        lua_files!("completions", "expiries"),
+        lua_block!("sweep"),
+        lua_files!("commit"),
     ))
 });
 

@@ -3,9 +3,6 @@
 -- The most recent claims, and the most jobs in them. Each write reads them all.
 local MAX_RECENT_CLAIMS, MAX_RECENT_JOBS = 32, 2 * BATCH
 
--- The fields of JOBS that hold the definitions of the claimed jobs.
-local definition_fields = {}
-
 -- Returns the length of a job's definition if its status has the short form, which alone starts with a number.
 -- Returns false otherwise.
 local function bytes_in_short_form(packed)

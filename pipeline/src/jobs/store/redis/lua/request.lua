@@ -51,6 +51,8 @@ local now = current_time(ARGV[4])
 local queue_changes, job_changes = {}, {}
 -- The replies so far, each with the index of its change, and the index of the next change.
 local replies, change_index = {}, 0
+-- The fields of JOBS that hold the definitions of the claimed jobs.
+local definition_fields = {}
 
 local function add_reply(reply)
   if reply then replies[#replies + 1] = {change_index, reply} end
