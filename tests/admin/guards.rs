@@ -22,6 +22,7 @@ async fn a_change_with_the_wrong_state_is_refused(store: &Store) {
         "PUT /job/1/state/complete",
         "PUT /job/1/priority/high",
         "POST /api/jobs/1/cancel",
+        "POST /api/jobs/1/wake",
         "POST /api/jobs/1/retry-with",
         "POST /api/jobs/1/signals/paid",
     ] {
@@ -29,6 +30,8 @@ async fn a_change_with_the_wrong_state_is_refused(store: &Store) {
             send_for_json(server.request(&format!("{route}?if_state=failed,active")).body("1")).await;
         assert_eq!(status, 409, "{route}: {answer}");
         assert_has(&answer["error"], &["delayed"]);
+        let (status, answer) = send_for_json(server.request(&format!("{route}?if_updated_at=1")).body("1")).await;
+        assert_eq!(status, 409, "{route}: {answer}");
     }
     assert_eq!(server.call("POST /inactive/1?if_state=faild").await.0, 400);
     assert_eq!(server.get("/job/1").await, before);

@@ -38,7 +38,30 @@ async fn an_action_on_a_stale_page_changes_nothing() {
     browser.choose("priority", "high").await;
     browser.holds("document.querySelector('[name=priority]').value == 'normal' && !document.body.innerText.includes('Run again')").await;
     assert_eq!(queue.record(1).await.unwrap().priority, Priority::Normal);
+
+    queue.retry(1).await.unwrap();
+    queue.cancel(1).await.unwrap();
+    browser.click("Retry").await;
+    browser.shows("job 1 has changed in the meantime").await;
+    assert!(queue.record(1).await.unwrap().is_cancelled());
     browser.assert_no_errors().await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium"]
+async fn a_bulk_action_on_a_search_asks_with_the_present_count() {
+    let store = Store::sqlite();
+    let (server, queue) = TestServer::with_queue(&store).await;
+    queue.save_all((0..4).map(|_| queue.job("work", "needle"))).await.unwrap();
+    queue.set_state(1, State::Failed).await.unwrap();
+    let browser = Browser::open(&format!("{}/#/jobs?search=needle&state=failed", server.url)).await;
+    browser.shows("1 of 1 job").await;
+    queue.set_state(2, State::Failed).await.unwrap();
+    browser.click("Remove all").await;
+    browser.shows("Remove the 2 jobs in this list").await;
+    browser.click("Remove").await;
+    browser.shows("0 of 0 jobs").await;
+    assert_eq!(queue.counts().await.unwrap().inactive, 2);
 }
 
 #[tokio::test]
@@ -122,17 +145,22 @@ async fn a_resumable_run_is_shown_signalled_woken_and_retried_from_a_step() {
         Err(pipeline::Error::permanent("no courier"))
     }
     let store = Store::sqlite();
-    let (server, queue) = TestServer::with_queue(&store).await;
+    let queue = store.open().await;
     let order = Pipeline::<u8>::builder("order").step(charge.undo_with(refund)).step(wait_for::<u32>("paid"));
     let order = order.step(sleep("cooling-off", HOUR)).step(pack).step(wait_for_child::<u8>("packed")).step(ship);
-    let _orders = queue.process("order", 1, order.resumable().build().unwrap()).await.unwrap();
+    let order = order.resumable().build().unwrap();
+    let server = TestServer::listening(admin().queue(&queue).pipeline(&order)).await;
+    let _orders = queue.process("order", 1, order).await.unwrap();
     let _packing = queue.process_fn("pack", 1, async |_: u8, _| Ok(1)).await.unwrap();
     queue.job("order", &0).attempts(3).save().await.unwrap();
 
     let browser = Browser::open(&format!("{}/#/jobs/1", server.url)).await;
     browser.shows_row(&["charge", "done", "failed in 1 attempt", "receipt-7"]).await;
     browser.shows_row(&["paid", "The run waits for the signal `paid`"]).await;
-    browser.holds("document.querySelectorAll('.graph .node').length == 8").await;
+    browser.holds("document.querySelectorAll('.graph .node').length == 7").await;
+    browser.shows("An earlier attempt failed").await;
+    let runs = server.get("/api/pipelines").await["pipelines"][0]["runs"].take();
+    assert_eq!([&runs["failed"], &runs["waiting"], &runs["cancelled"]], [1, 1, 0]);
     browser.click("Send a signal").await;
     browser.fill("value", "2500").await;
     browser.click("Send").await;

@@ -124,3 +124,14 @@ async fn a_chart_shows_the_gap_between_two_bursts_and_its_time_goes_on() {
     browser.holds(&format!("{end} != {}", browser.run(end).await)).await;
     browser.assert_no_errors().await;
 }
+
+#[tokio::test]
+#[ignore = "needs chromium and redis-server"]
+async fn a_query_says_that_the_store_is_down() {
+    let store = Store::redis();
+    let (server, _queue) = TestServer::with_queue(&store).await;
+    let browser = Browser::open(&format!("{}/#/query?q=job:failed.rate()", server.url)).await;
+    browser.shows("Answers").await;
+    drop(store);
+    browser.holds(&format!("{HEADER}.includes('Stale') && {HEADER}.includes('The job store does not answer')")).await;
+}

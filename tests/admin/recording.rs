@@ -59,6 +59,9 @@ async fn a_failed_run_is_kept_with_its_attempts_and_only_the_values_that_were_as
     let slowest = Vec::from_iter(runs["slowest"].as_array().unwrap().iter().map(|run| run["ms"].as_f64()));
     assert!(slowest.len() == SLOW_RUNS && slowest.is_sorted_by(|a, b| a >= b));
     assert_eq!(server.call("GET /api/runs/unknown").await.0, 404);
+    // The attempts of a job share a uid, so a link also names its run's start.
+    let uid = server.get("/api/pipelines/0/runs").await["recent"][0]["uid"].take();
+    assert_eq!(server.call(&format!("GET /api/runs/{}?started_at=1", uid.as_str().unwrap())).await.0, 404);
     let run = run_numbered(&server, 0, 1).await;
     assert!(!run.to_string().contains("hunter2"));
     assert_eq!(

@@ -48,7 +48,7 @@ async fn the_overview_flags_each_kind_of_trouble_with_jobs_but_no_cancel() {
     };
     let _eager = queue.process_fn("eager", 1, hang_later).await.unwrap();
     queue.job("eager", &0).attempts(2).save().await.unwrap();
-    browser.shows_row(&["eager", "attempts are failing", "no backoff"]).await;
+    browser.shows_row(&["eager", "running again after a failure", "no backoff"]).await;
 
     let with_sleep = |id| Pipeline::<u8>::builder("trial").step(sleep(id, HOUR)).resumable().build().unwrap();
     let worker = queue.process("trial", 1, with_sleep("first")).await.unwrap();

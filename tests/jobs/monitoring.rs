@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pipeline::jobs::{JobError, Listing, ManualClock, Queue, Resumable, State, Substate, TypeLimits, sleep};
+use pipeline::jobs::{JobError, JobRecord, Listing, ManualClock, Queue, Resumable, State, Substate, TypeLimits, sleep};
 use pipeline::prelude::*;
 
 use crate::support::*;
@@ -14,6 +14,8 @@ on_every_store! {
     each_active_job_is_held_by_one_worker,
     a_group_at_its_limit_is_listed_with_its_waiting_jobs,
     a_retry_can_replace_the_data,
+    a_job_that_has_come_back_to_its_state_counts_as_changed,
+    a_wake_that_succeeds_ends_the_sleep_however_early_it_comes,
     waking_ends_only_the_present_sleep,
     a_paused_schedule_fires_only_by_hand,
 }
@@ -161,4 +163,31 @@ async fn a_paused_schedule_fires_only_by_hand(store: &Store) {
     until(async || schedule().await.last_firing.unwrap().job_id > id).await;
     assert_eq!(queue.counts().await.unwrap().inactive, 2);
     assert_eq!(queue.pause_schedule("tock").await, Err(JobError::ScheduleNotFound("tock".into())));
+}
+
+async fn a_job_that_has_come_back_to_its_state_counts_as_changed(store: &Store) {
+    let clock = ManualClock::new();
+    let queue = store.open_on(&clock).await;
+    let id = queue.job("work", &0).save().await.unwrap().id();
+    let as_seen = |job: JobRecord| queue.if_in([job.state]).and_updated_at(job.updated_at);
+    as_seen(queue.record(id).await.unwrap()).cancel(id).await.unwrap();
+    let seen = as_seen(queue.record(id).await.unwrap());
+    clock.advance(MINUTE).await;
+    seen.retry(id).await.unwrap();
+    assert_eq!(seen.retry(id).await, Err(JobError::WrongState { id, state: State::Inactive }));
+    queue.cancel(id).await.unwrap();
+    assert_eq!(seen.retry(id).await, Err(JobError::Changed(id)));
+    assert_eq!(seen.remove(id).await, Err(JobError::Changed(id)));
+    assert!(queue.record(id).await.unwrap().is_cancelled());
+}
+
+async fn a_wake_that_succeeds_ends_the_sleep_however_early_it_comes(store: &Store) {
+    let queue = store.open().await;
+    let nap = Pipeline::<u8>::builder("nap").step(sleep("nap", HOUR)).resumable().build().unwrap();
+    let _worker = queue.process("nap", 1, nap).await.unwrap();
+    for _ in 0..20 {
+        let job = queue.job("nap", &0).save().await.unwrap();
+        while queue.wake(job.id()).await.is_err() {}
+        when(&job, State::Complete).await;
+    }
 }

@@ -73,7 +73,8 @@ async fn version_1_is_read_whole(store: &Store) {
         [(Substate::Retrying, 3), (Substate::Cancelled, 5), (Substate::Scheduled, 6), (Substate::Errored, 2)]
     {
         until(async || queue.ids(Listing::all().of_type("mail").in_substates([substate])).await.unwrap() == [id]).await;
-        assert_eq!(queue.types().await.unwrap()[0].count_of(substate), 1);
+        let mail = queue.types().await.unwrap().into_iter().find(|job_type| job_type.name == "mail");
+        assert_eq!(mail.unwrap().count_of(substate), 1);
     }
 
     // A change to a job keeps what the migration has found out about it.

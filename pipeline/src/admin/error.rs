@@ -70,7 +70,7 @@ impl From<JobError> for ApiError {
             JobError::NotFound(_) | JobError::KeyNotFound { .. } | JobError::ScheduleNotFound(_) => {
                 StatusCode::NOT_FOUND
             }
-            JobError::WrongState { .. } | JobError::TooManySignals(_) => StatusCode::CONFLICT,
+            JobError::WrongState { .. } | JobError::Changed(_) | JobError::TooManySignals(_) => StatusCode::CONFLICT,
             JobError::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };

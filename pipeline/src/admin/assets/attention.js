@@ -15,12 +15,11 @@ function* ofPipeline({ name, components }, index) {
 }
 
 // The calls of a durable sink are jobs, whose type is named after the pipeline and the sink.
-function* ofJobType({ name, paused, counts, workers, reader, longest_wait, reasons, recent_error }) {
+function* ofJobType({ name, paused, counts, workers, reader, longest_wait, reasons }) {
   const finding = (state, what, why) => [`Jobs › ${name}`, jobsLink({ type: name, state }), what, why ?? reasons[state]];
-  const unfinished = counts.inactive + counts.delayed + counts.active;
   const waiting = `${counted(counts.inactive, 'job')} waiting${longest_wait ? `, the oldest for ${duration(longest_wait)}` : ''}`;
   if (counts.retrying) yield finding('retrying', badge('failed', `${count(counts.retrying)} failing, to be retried`));
-  else if (recent_error && unfinished) yield finding(null, badge('failed', 'attempts are failing'), recent_error);
+  else if (reasons.active) yield finding('active', badge('recovered', 'running again after a failure'));
   if (counts.stuck) yield finding('stuck', badge('stuck', counted(counts.stuck, 'stuck run')));
   if (counts.holds_sequence) yield finding('holds_sequence', badge('failed', counted(counts.holds_sequence, 'held sequence')));
   if (counts.failed > counts.holds_sequence) yield finding('failed', badge('failed', `${count(counts.failed)} failed`));

@@ -1,6 +1,6 @@
 // Selects rows of the list of jobs, and changes the selected jobs or all that match the list's filter.
 
-import { call, session, withQuery } from './api.js';
+import { call, get, session, withQuery } from './api.js';
 import { h } from './dom.js';
 import { count, counted, dialog, toast } from './parts.js';
 
@@ -60,13 +60,25 @@ function confirm({ label, done }, question, change) {
 }
 
 function changeSelected(action) {
-  const jobs = [...selected.values()].map(job => `${job.id}:${job.state.toLowerCase()}`).join();
-  const question = `${action.label} ${counted(selected.size, 'selected job')}? A job that has changed its state since you selected it is left alone.`;
+  const chosen = [...selected.values()];
+  const isRetry = action.name === 'retry';
+  const jobs = chosen.map(job => `${job.id}:${job.state.toLowerCase()}${isRetry ? `:${job.updated_at}` : ''}`).join();
+  const complete = chosen.filter(job => job.state === 'COMPLETE').length;
+  const warning = isRetry && complete ? ` That includes ${counted(complete, 'complete job')}, which would run again.` : '';
+  const question = `${action.label} ${counted(chosen.length, 'selected job')}?${warning} A job that has changed since you selected it is left alone.`;
   confirm(action, question, async add => add(await call('POST', withQuery(`api/selected-jobs/${action.name}`, { jobs }))));
 }
 
+async function countNow(filter, newest) {
+  const { count, next } = await get(withQuery('api/job-count', { ...filter, before: newest + 1 }));
+  return { number: count, isExact: !next };
+}
+
 // The server changes some jobs with each request. Closing the dialog stops the rest.
-function changeMatching(action, filter, total, newest) {
+async function changeMatching(action, filter, shownTotal, newest) {
+  // The count of a search is as old as the search, and more jobs may match by now.
+  const total = shownTotal.isScanned ? await countNow(filter, newest).catch(error => toast(error.message, 'bad')) : shownTotal;
+  if (!total) return;
   const scope = action.name === 'retry' && !filter.state ? 'the failed jobs among ' : '';
   const jobs = total.isExact ? counted(total.number, 'job') : `${count(total.number)} or more jobs`;
   const question = `${action.label} ${scope}the ${jobs} in this list, on all its pages? Jobs that are saved from now on are left alone.`;

@@ -1,4 +1,4 @@
-// Watches whether the server answers, and says so in the header. It does that on every page, and also while paused.
+// Watches whether the server and its job store answer, and says so in the header. It does that on every page, and also while paused.
 
 import { call } from './api.js';
 import { clock } from './parts.js';
@@ -7,7 +7,7 @@ import { clock } from './parts.js';
 const [INTERVAL, TIMEOUT] = [1000, 3000];
 
 const [live, outage] = ['#live', '#outage'].map(selector => document.querySelector(selector));
-let serverProblem, pageProblem, answeredAt;
+let serverProblem, storeProblem, pageProblem, answeredAt;
 
 export const isPaused = () => live.ariaPressed !== 'true';
 export const isOffline = () => Boolean(serverProblem);
@@ -19,13 +19,13 @@ export function setPageProblem(message) {
 }
 
 function showStatus() {
-  const problem = serverProblem ?? pageProblem;
+  const problem = serverProblem ?? storeProblem ?? pageProblem;
   const since = serverProblem && answeredAt ? ` Its last answer came at ${clock(answeredAt)}.` : '';
   const text = problem ? `What you see may be out of date. ${problem}${since}` : '';
   // A screen reader repeats an alert whenever its text is set.
   if (outage.textContent !== text) outage.textContent = text;
   outage.hidden = !problem;
-  live.textContent = serverProblem ? 'Offline' : isPaused() ? 'Paused' : pageProblem ? 'Stale' : 'Live';
+  live.textContent = serverProblem ? 'Offline' : isPaused() ? 'Paused' : problem ? 'Stale' : 'Live';
   live.classList.toggle('bad', Boolean(problem));
 }
 
@@ -37,6 +37,7 @@ export async function watchServer(onAnswer) {
     try {
       about = await call('GET', 'api/about', undefined, TIMEOUT);
       serverProblem = null;
+      storeProblem = about.is_store_down ? 'The job store does not answer.' : null;
     } catch (error) {
       // A server that asks for a token is there. A proxy answers with another error for a server that is gone.
       serverProblem = error.status === 401 ? null : error.message;

@@ -6,7 +6,8 @@ import { h } from './dom.js';
 import { ago, clock, counted, nothing, reason, select, stackedTable, sum, until } from './parts.js';
 import { jobLink, jobsLink, progress, stateBadge, totalOf } from './queue.js';
 
-const KUE_STATES = ['inactive', 'delayed', 'active', 'complete', 'failed', 'cancelled'];
+// Each job is counted under exactly one of these.
+const ALL_STATES = ['inactive', 'delayed', 'active', 'complete', 'failed', 'cancelled'];
 // The server has no index for these filters, so it has to read the jobs.
 const SCANNED = ['search', 'group', 'sequence', 'error'];
 // A page stops asking the server to go on with a search after this many requests without a match.
@@ -55,10 +56,10 @@ async function countMatches(search, query) {
 
 export async function loadList(route) {
   if (!needsScan(route.query)) return loadPage(route);
-  if (scan?.route !== route) {
+  if (scan?.route !== route || scan.changes !== changeCount()) {
     const page = await loadPage(route);
     if (!route.isCurrent()) return page;
-    scan = { route, page, matches: 0, isCounted: false };
+    scan = { route, page, changes: changeCount(), matches: 0, isCounted: false };
     // If the count fails, the page goes on saying how many jobs match at least.
     countMatches(scan, route.query).catch(() => {});
     return page;
@@ -70,9 +71,9 @@ export async function loadList(route) {
 
 // Returns how many jobs the filter finds, and whether there may be more.
 function matchCount(types, query, page) {
-  if (needsScan(query)) return { number: Math.max(scan?.matches ?? 0, page.jobs.length), isExact: scan?.isCounted };
+  if (needsScan(query)) return { number: Math.max(scan?.matches ?? 0, page.jobs.length), isExact: scan?.isCounted, isScanned: true };
   const chosen = types.filter(({ name }) => !query.type || name === query.type);
-  return { number: sum((query.state ? [query.state.toLowerCase()] : KUE_STATES).map(state => totalOf(chosen, state))), isExact: true };
+  return { number: sum((query.state ? [query.state.toLowerCase()] : ALL_STATES).map(state => totalOf(chosen, state))), isExact: true };
 }
 
 function filters(types, query, { foundAt }) {

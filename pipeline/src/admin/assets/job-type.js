@@ -15,9 +15,11 @@ const LIMITS = [
 
 function editLimits(type, limits) {
   const fields = LIMITS.map(([name, label, example]) => field(label, h('input', { name, value: limits[name] ?? '', placeholder: `No limit; for example ${example}` })));
-  dialog(`Limits of ${type}`, fields, 'Save', ({ elements }) => {
-    const values = Object.fromEntries(LIMITS.map(([name]) => [name, elements[name].value.trim()]));
-    return change('PUT', withQuery('api/limits', { type, ...values }));
+  dialog(`Limits of ${type}`, fields, 'Save', async ({ elements }) => {
+    // A limit that the user has not edited keeps the value that it has by now.
+    const { limits: current } = await get(withQuery('api/job-type', { type }));
+    const edited = LIMITS.map(([name]) => elements[name]).filter(input => input.value !== input.defaultValue);
+    return change('PUT', withQuery('api/limits', { type, ...current, ...Object.fromEntries(edited.map(input => [input.name, input.value.trim()])) }));
   });
 }
 

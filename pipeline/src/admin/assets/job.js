@@ -3,8 +3,8 @@
 import { get, session } from './api.js';
 import { h } from './dom.js';
 import { act, card, change, date, dialog, duration, facts, heading, indented, jsonField, jsonIn, nothing, problem, select } from './parts.js';
-import { PRIORITIES, ifUnchanged, jobLink, jobsLink, progress, stateBadge, typeLink } from './queue.js';
-import { runCards, signalButton } from './resumable.js';
+import { PRIORITIES, ifInState, ifUnchanged, jobLink, jobsLink, progress, stateBadge, typeLink } from './queue.js';
+import { awaitedSignal, runCards, runGraph, signalButton } from './resumable.js';
 
 function editAndRetry(job) {
   const advice = h('p.muted', 'The job gets all its attempts back.');
@@ -14,21 +14,24 @@ function editAndRetry(job) {
 
 function remove(job) {
   dialog(`Remove job #${job.id}`, h('p', 'Its data, log and result go with it. This cannot be undone.'), 'Remove', async () => {
-    await change('DELETE', ifUnchanged(job, `job/${job.id}`));
+    await change('DELETE', ifInState(job, `job/${job.id}`));
     location.replace(session.jobsHash);
   });
 }
+
+// Waking does nothing for such a run.
+const onlyAwaitsSignal = job => Boolean(awaitedSignal(job)) && !job.waiting.includes('the sleep');
 
 function actions(job, run) {
   const { id, state } = job;
   const canRetry = !['INACTIVE', 'ACTIVE'].includes(state);
   return [
     state === 'DELAYED'
-      ? h('button.primary', { onclick: () => act('POST', `api/jobs/${id}/wake`) }, job.waiting ? 'Wake' : 'Run now')
-      : h('button.primary', { disabled: !canRetry, onclick: () => act('POST', ifUnchanged(job, `inactive/${id}`)) }, state === 'COMPLETE' ? 'Run again' : 'Retry'),
+      ? h(`button.${awaitedSignal(job) ? '' : 'primary'}`, { onclick: () => act('POST', ifUnchanged(job, `api/jobs/${id}/wake`)), disabled: onlyAwaitsSignal(job) }, job.waiting ? 'Wake' : 'Run now')
+      : h('button.primary', { disabled: !canRetry, onclick: () => act('POST', ifUnchanged(job, `inactive/${id}`), `job ${id} queued again`) }, state === 'COMPLETE' ? 'Run again' : 'Retry'),
     h('button', { disabled: !canRetry || job.is_data_cut, title: job.is_data_cut && 'The data is too large to edit here', onclick: () => editAndRetry(job) }, 'Edit and retry'),
-    run && signalButton(job, run),
-    h('button', { disabled: ['COMPLETE', 'FAILED'].includes(state), onclick: () => act('POST', ifUnchanged(job, `api/jobs/${id}/cancel`)) }, 'Cancel'),
+    run && signalButton(job),
+    h('button', { disabled: ['COMPLETE', 'FAILED'].includes(state), onclick: () => act('POST', ifInState(job, `api/jobs/${id}/cancel`)) }, 'Cancel'),
     h('button.bad', { onclick: () => remove(job) }, 'Remove'),
   ];
 }
@@ -37,7 +40,7 @@ function actions(job, run) {
 function priorityBox(job) {
   const priority = job.priority.toLowerCase();
   const onchange = async ({ target }) => {
-    if (!(await act('PUT', ifUnchanged(job, `job/${job.id}/priority/${target.value}`)))) target.value = priority;
+    if (!(await act('PUT', ifInState(job, `job/${job.id}/priority/${target.value}`)))) target.value = priority;
     target.blur();
   };
   return session.readOnly ? priority : select({ name: 'priority', 'aria-label': 'Priority', onchange }, PRIORITIES, priority);
@@ -67,6 +70,13 @@ function about({ job, worker, now }) {
   ]);
 }
 
+// Shows the job's error as a problem only while the job is still failed, retrying or stuck.
+function lastError({ error, cancelled, state, shown_state }, run) {
+  if (cancelled) return run && problem(error);
+  const isCurrent = state === 'FAILED' || ['retrying', 'stuck'].includes(shown_state);
+  return isCurrent ? problem(error) : h('p.muted.reason', `An earlier attempt failed: ${error}`);
+}
+
 export default {
   load: ({ parts: [id] }) => get(`api/jobs/${id}`),
 
@@ -75,14 +85,14 @@ export default {
     return [
       h('a.back', { href: session.jobsHash }, '← Jobs'),
       heading([`Job #${job.id}`, stateBadge(job)], !session.readOnly && actions(job, run)),
-      job.error && (!job.cancelled || run) && problem(job.error),
+      job.error && lastError(job, run),
       h('div.split', { 'data-key': 'job' },
         h('div',
           run && h('div', { 'data-key': 'run' }, runCards(job, run, now)),
           card('Data', h('pre', { id: 'data', tabindex: 0 }, indented(job.data))),
           job.result && card('Result', h('pre', { id: 'result', tabindex: 0 }, indented(job.result))),
           card('Log', log.length ? h('pre', { id: 'log', tabindex: 0 }, log.join('\n')) : nothing('It has logged nothing.'))),
-        h('div', card('About', about(data)))),
+        h('div', card('About', about(data)), run && runGraph(run))),
     ];
   },
 };

@@ -96,10 +96,10 @@ function failureText({ status, message }) {
 }
 
 // Sends a request that changes something, shows its answer in a toast, and returns that answer.
-export async function change(method, path, body) {
+export async function change(method, path, body, message) {
   try {
     const answer = await call(method, path, body);
-    toast(answer.message ?? 'It was gone already', '');
+    toast(message ?? answer.message ?? 'It was gone already', '');
     return answer;
   } finally {
     session.refresh();
@@ -107,7 +107,7 @@ export async function change(method, path, body) {
 }
 
 // Like `change`, but shows a failure in a toast too, and then returns nothing.
-export const act = (method, path) => change(method, path).catch(error => toast(failureText(error), 'bad'));
+export const act = (method, path, message) => change(method, path, undefined, message).catch(error => toast(failureText(error), 'bad'));
 
 // Builds a field for JSON text.
 export const jsonField = (label, name, text) => field(label, h('textarea', { name, rows: 8, required: true, spellcheck: 'false' }, text));

@@ -29,7 +29,7 @@ function runList(runs, { components }, which) {
   if (!runs.length) return nothing(which === 'failed' ? 'No run has failed.' : 'It has not run yet.');
   return h('ol.runs', { 'data-holds': true, 'data-key': which }, runs.map(({ id, uid, started_at, ms, status, error, failed_component }) =>
     h('li', { 'data-key': `run ${id}` },
-      h('a', { href: withQuery('#/pipelines/runs', { uid, number: id }) },
+      h('a', { href: withQuery('#/pipelines/runs', { uid, number: id, started_at }) },
         badge(error && status === 'done' ? 'failed' : status, error && status === 'done' ? 'sink failed' : status),
         h('span', `#${id}`), h('span.muted', clock(started_at)), h('span.figure', duration(ms)),
         error && h('span.reason.why', failed_component == null ? '' : `${components[failed_component].id}: `, error)))));

@@ -14,8 +14,8 @@ const EXAMPLES = [
   ['Errors as they come', "'*'.where(error)"],
 ];
 const EVENTS = [
-  ['run:STATUS', 'done, recovered, failed, cancelled', 'pipeline, status, ms, error, uid, tags'],
-  ['call:STATUS', 'done, recovered, failed, cancelled', 'pipeline, component, status, ms, retries, error, tags'],
+  ['run:STATUS', 'done, recovered, failed, cancelled, waiting', 'pipeline, status, ms, error, uid, tags'],
+  ['call:STATUS', 'done, recovered, failed, cancelled, waiting', 'pipeline, component, status, ms, retries, error, tags'],
   ['job:EVENT', 'start, progress, complete, failed_attempt, failed, cancelled, promotion, remove, error', 'event, id, type, at, progress, error, cancelled'],
 ];
 const MAX_ANSWERS = 300;

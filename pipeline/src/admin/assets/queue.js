@@ -19,7 +19,10 @@ export const totalOf = (types, state) => sum(types.map(type => type.counts[state
 export const progress = job => h('span.progress', h('progress', { max: 100, value: job.progress, 'aria-label': 'Progress' }), `${job.progress}%`);
 
 // Makes a request apply only if the job is still in the state that is on the screen.
-export const ifUnchanged = (job, path, query) => withQuery(path, { ...query, if_state: job.state.toLowerCase() });
+export const ifInState = (job, path, query) => withQuery(path, { ...query, if_state: job.state.toLowerCase() });
+
+// Makes a request that runs a job apply only if nothing at all has happened to the job since it was shown.
+export const ifUnchanged = (job, path, query) => ifInState(job, path, { ...query, if_updated_at: job.updated_at });
 
 // Builds the heading of one of the `SECTIONS`.
 export function sectionHeading(title, ...beside) {

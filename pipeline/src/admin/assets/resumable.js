@@ -4,18 +4,20 @@ import { session } from './api.js';
 import { h } from './dom.js';
 import { graph } from './graph.js';
 import { badge, card, change, count, counted, date, dialog, duration, field, indented, jsonField, jsonIn, nothing, problem, stackedTable, timelineRow, tone } from './parts.js';
-import { pipelineGraph } from './pipeline-graph.js';
-import { ifUnchanged, jobLink, stateBadge } from './queue.js';
+import { orderGraph } from './pipeline-graph.js';
+import { ifInState, ifUnchanged, jobLink, stateBadge } from './queue.js';
 
 // A component with several calls shows the first of these statuses that any of them has.
 const STATUSES = ['failed', 'waiting', 'pending', 'undone', 'discarded', 'recovered', 'done', 'skipped'];
 
-export function signalButton(job, { steps }) {
-  const awaited = steps.find(step => step.status === 'waiting' && !step.child_count)?.id.split('/').at(-1);
+export const awaitedSignal = job => job.waiting?.match(/the signal `(.+?)`/)?.[1];
+
+export function signalButton(job) {
+  const awaited = awaitedSignal(job);
   const fields = () => [field('Name', h('input', { name: 'signal', required: true, value: awaited ?? '' })), jsonField('Value, as JSON', 'value', 'null')];
   const send = ({ elements: { signal, value } }) =>
-    change('POST', ifUnchanged(job, `api/jobs/${job.id}/signals/${encodeURIComponent(signal.value.trim())}`), jsonIn(value));
-  return h('button', { disabled: ['COMPLETE', 'FAILED'].includes(job.state), onclick: () => dialog(`Signal job #${job.id}`, fields(), 'Send', send) }, 'Send a signal');
+    change('POST', ifInState(job, `api/jobs/${job.id}/signals/${encodeURIComponent(signal.value.trim())}`), jsonIn(value));
+  return h(`button.${awaited ? 'primary' : ''}`, { disabled: ['COMPLETE', 'FAILED'].includes(job.state), onclick: () => dialog(`Signal job #${job.id}`, fields(), 'Send', send) }, 'Send a signal');
 }
 
 function retryFrom(job, step) {
@@ -32,15 +34,15 @@ function describe(calls) {
 }
 
 // Draws the pipeline that the job's workers run. Without a live worker, only the recorded steps are known.
-function runGraph({ graph: pipeline, steps }) {
+export function runGraph({ graph: pipeline, steps }) {
   const byComponent = Map.groupBy(steps, step => step.id.split('/')[0]);
   if (!pipeline) {
     const nodes = [...byComponent].map(([title, calls]) => ({ title, tag: '', ...describe(calls) }));
     const edges = nodes.slice(1).map((_, from) => ({ from, to: from + 1 }));
-    return nodes.length > 0 && card(['Recorded steps', h('small', 'no live worker has told its pipeline')], h('div.scrolls', { 'data-centres': true }, graph('The recorded steps', nodes, edges)));
+    return nodes.length > 0 && card(['Recorded steps', h('small', 'the whole pipeline is known only while a worker runs')], h('div.scrolls', { 'data-centres': true }, graph('The recorded steps', nodes, edges)));
   }
   const callsOf = ({ id, undoes }) => (undoes == null ? (byComponent.get(id) ?? []) : steps.map(step => step.undo).filter(undo => undo?.id === id));
-  return card(`Pipeline ${pipeline.name}`, pipelineGraph(pipeline, component => describe(callsOf(component))));
+  return card(['Pipeline', h('small', pipeline.name)], orderGraph(pipeline, component => describe(callsOf(component))));
 }
 
 function childList(step, children) {
@@ -64,8 +66,8 @@ function stepRow(step, job, run, [start, end]) {
   const canRetry = !session.readOnly && job.state !== 'ACTIVE';
   return timelineRow(
     [h('strong', id), objects.map(index => h('span.muted', `object ${index + 1}`)), badge(status)], bars.filter(Boolean), Math.max(1, end - start), duration(ms),
-    status === 'waiting' && h('p', job.waiting ? `The run waits for ${job.waiting}` : 'It was waiting', until && `, until ${date(until)} at the latest`, '.'),
-    failures > 0 && h('p.muted', `It has failed in ${counted(failures, 'attempt')}.`),
+    status === 'waiting' && h('p', job.waiting ? `The run waits for ${job.waiting}` : 'The step was waiting', until && `, until ${date(until)} at the latest`, '.'),
+    failures > 0 && h('p.muted', `This step has failed in ${counted(failures, 'attempt')}.`),
     result && h('pre', indented(result)),
     error && problem(error),
     step.child_count > 0 && childList(step, run.children),
@@ -79,7 +81,6 @@ export function runCards(job, run, now) {
   const isOver = ['COMPLETE', 'FAILED'].includes(job.state);
   const span = [Math.min(now, ...times), Math.max(isOver && times.length ? 0 : now, ...times)];
   return [
-    runGraph(run),
     card(['Timeline', h('small', duration(span[1] - span[0]))],
       steps.length ? h('ol.timeline', steps.map(step => stepRow(step, job, run, span))) : nothing('No step has been recorded yet.'),
       steps_left_out > 0 && h('p.muted', `${counted(steps_left_out, 'more call')} are not shown.`)),

@@ -11,7 +11,7 @@ function lineage(call, run, { components, flows }) {
     .filter(({ from, to }) => to === call.component && (typeof from === 'string' || run.calls.some(other => other.component === from && isSeen(other))))
     .map(({ from, type }) => `${type} from ${components[from]?.id ?? (from === 'input' ? 'the input' : 'earlier runs')}`);
   const { makes } = components[call.component];
-  const made = makes && !['failed', 'cancelled'].includes(call.status) && `made ${{ 0: 'no ', 1: '' }[call.results] ?? `${count(call.results)} × `}${makes}`;
+  const made = makes && !['failed', 'cancelled', 'waiting'].includes(call.status) && `made ${{ 0: 'no ', 1: '' }[call.results] ?? `${count(call.results)} × `}${makes}`;
   return [taken.length > 0 && `took ${[...new Set(taken)].join(', ')}`, made].filter(Boolean).join('; ');
 }
 
@@ -45,9 +45,9 @@ export default {
 
   leave: () => (last = {}),
 
-  async load({ query: { uid = '', number } }) {
+  async load({ query: { uid = '', number, started_at } }) {
     try {
-      last = await get(withQuery(`api/runs/${encodeURIComponent(uid)}`, { number }));
+      last = await get(withQuery(`api/runs/${encodeURIComponent(uid)}`, { number, started_at }));
     } catch (error) {
       if (error.status !== 404 || !last.run) throw error;
       last.isGone = true;

@@ -24,10 +24,10 @@ pub(in crate::admin) async fn follow_job_events(queue: Queue, throughput: Arc<Th
         match events.next().await {
             Ok(event) if event.is_cancelled => event_bus.publish("job", "cancelled", || job_event_json(&event)),
             Ok(event) => {
-                throughput.record(&event.kind, &event.job_type, Time::now().millis());
+                throughput.record(&event.kind, Time::now().millis());
                 event_bus.publish("job", event.kind.name(), || job_event_json(&event));
             }
-            // The error is not reported here, because the page's own reads report an outage.
+            // The error is not reported here, because the page's header reports an outage.
             Err(_) => sleep(Duration::from_millis(100)).await,
         }
     }

@@ -251,7 +251,7 @@ impl RunLog {
     }
 
     /// Returns the milliseconds from the epoch to the run's start.
-    fn started_at(&self) -> i64 {
+    pub(super) fn started_at(&self) -> i64 {
         self.start.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64
     }
 
@@ -266,7 +266,7 @@ impl RunLog {
                 TimelineSpan { status: status_label(Status::Recovered), ..span.on_timeline(span.started_at()) }
             }
             Some(span) => span.on_timeline(span.started_at()),
-            None => TimelineSpan { start: 0.0, ms: 0.0, status: status_label(Status::Running), error: None },
+            None => TimelineSpan { start: 0.0, ms: 0.0, status: "running", error: None },
         }
     }
 }

@@ -95,16 +95,19 @@ impl RecordedPipeline {
     }
 
     /// Returns the timeline of the run with this uid, if it is kept. Of the attempts of a job, which share their uid,
-    /// this chooses the one with that number, or else the newest.
-    pub fn run(&self, uid: &str, number: Option<u64>) -> Option<RunRecord> {
+    /// this chooses the newest that has the given number and start.
+    pub fn run(&self, uid: &str, number: Option<u64>, started_at: Option<i64>) -> Option<RunRecord> {
+        let is_wanted =
+            |log: &&RunLog| number.is_none_or(|id| id == log.id) && started_at.is_none_or(|at| at == log.started_at());
         let mut candidates = Vec::new();
         for shard in &self.shards {
-            candidates.extend(shard.state().history.listed().map(|log| (shard, log.id, log.start.tag.clone())));
+            candidates.extend(
+                shard.state().history.listed().filter(is_wanted).map(|log| (shard, log.id, log.start.tag.clone())),
+            );
         }
         // The user's generator of uids must not run under a shard's lock.
         candidates.retain(|(_, _, tag)| tag.uid() == uid);
-        let (shard, id, _) =
-            candidates.into_iter().max_by_key(|(_, id, tag)| (Some(*id) == number, tag.started_at()))?;
+        let (shard, id, _) = candidates.into_iter().max_by_key(|(_, _, tag)| tag.started_at())?;
         shard.state().history.listed().find(|log| log.id == id).map(RunLog::record)
     }
 }

@@ -11,10 +11,6 @@ use crate::jobs::EventKind;
 const BUCKET_MILLIS: i64 = 2000;
 /// The chart shows this many buckets.
 const BUCKETS: i64 = 150;
-/// For this long, the error of an attempt that will be repeated counts as recent.
-const ERROR_MILLIS: i64 = 30_000;
-/// The most job types whose recent errors are kept.
-const ERROR_TYPES: usize = 1000;
 
 /// Counts how many attempts completed and failed, in all and over the last five minutes.
 #[derive(Default)]
@@ -27,9 +23,6 @@ struct AttemptHistory {
     totals: AttemptCounts,
     /// The first bucket that was observed from its start.
     first_bucket: Option<i64>,
-    /// The time and the error of each type's last failed attempt that was not its job's last. A job without a backoff is
-    /// never delayed, so the store's counts do not show that it is failing.
-    errors: BTreeMap<String, (i64, String)>,
 }
 
 /// The number of attempts with each outcome.
@@ -46,19 +39,13 @@ impl Throughput {
     }
 
     /// Counts the event if it ends an attempt.
-    pub(super) fn record(&self, kind: &EventKind, job_type: &str, now: i64) {
+    pub(super) fn record(&self, kind: &EventKind, now: i64) {
         let is_complete = match kind {
             EventKind::Complete => true,
             EventKind::Failed(_) | EventKind::FailedAttempt(_) => false,
             _ => return,
         };
         let history = &mut *lock(&self.0);
-        if let EventKind::FailedAttempt(error) = kind {
-            if history.errors.len() >= ERROR_TYPES {
-                history.errors.pop_first();
-            }
-            history.errors.insert(job_type.to_owned(), (now, error.clone()));
-        }
         for counts in [history.buckets.entry(now / BUCKET_MILLIS).or_default(), &mut history.totals] {
             if is_complete {
                 counts.complete += 1;
@@ -69,12 +56,6 @@ impl Throughput {
         if history.buckets.len() as i64 > BUCKETS + 1 {
             history.buckets.pop_first();
         }
-    }
-
-    /// Returns the error of the type's last attempt that will be repeated, if that is recent.
-    pub fn recent_error(&self, job_type: &str, now: i64) -> Option<String> {
-        let history = lock(&self.0);
-        history.errors.get(job_type).filter(|(at, _)| now - at < ERROR_MILLIS).map(|(_, error)| error.clone())
     }
 
     pub fn totals(&self) -> AttemptCounts {
@@ -107,7 +88,7 @@ mod tests {
         let throughput = Throughput::default();
         throughput.start(1000);
         for now in [1500, 2000, 3999, 4000] {
-            throughput.record(&EventKind::Complete, "mail", now);
+            throughput.record(&EventKind::Complete, now);
         }
         let expected = json!({ "time": 4000, "value": { "complete": 1.0, "failed": 0.0 } });
         assert_eq!(throughput.recent_rates(4500), [expected]);

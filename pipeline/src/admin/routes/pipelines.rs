@@ -34,8 +34,10 @@ pub(super) struct RunPath {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct RunParams {
-    /// The run's number, which tells the attempts of a job apart, since they share a uid. The default is the newest.
+    /// The run's number. The attempts of a job share their uid, and the default is the newest.
     number: Option<u64>,
+    /// When the run started, since the numbers begin again in each process.
+    started_at: Option<i64>,
 }
 
 /// Gives the page each pipeline's graph and counts.
@@ -60,7 +62,7 @@ pub(super) async fn get_run(
     QueryParams(params): QueryParams<RunParams>,
 ) -> JsonResult<PageData> {
     for (index, pipeline) in state.pipelines.iter().enumerate() {
-        if let Some(run) = pipeline.run(&uid, params.number) {
+        if let Some(run) = pipeline.run(&uid, params.number, params.started_at) {
             return Ok(Json(PageData(
                 json!({ "index": index, "pipeline": pipeline_graph(&pipeline.describe()), "run": run }),
             )));

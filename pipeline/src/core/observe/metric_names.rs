@@ -64,17 +64,18 @@ fn count_mixed_results(call: &Call<'_>, products: &[Product], add: &mut dyn FnMu
     }
 }
 
-/// The statuses with which a run or a call can end.
+/// The statuses with which a run or a call can end. `Running` is that of a resumable run that goes on after a wait.
 #[cfg(feature = "admin")]
-pub(crate) const FINAL_STATUSES: [Status; 4] = [Status::Done, Status::Recovered, Status::Failed, Status::Cancelled];
+pub(crate) const FINAL_STATUSES: [Status; 5] =
+    [Status::Done, Status::Recovered, Status::Failed, Status::Cancelled, Status::Running];
 
-/// Returns the word for a status in labels, in the topics of live queries and on the dashboard.
+/// Returns the word for a final status in labels, in the topics of live queries and on the dashboard.
 #[cfg(feature = "admin")]
 pub(crate) const fn status_label(status: Status) -> &'static str {
     match status {
         Status::NotRun => "not_run",
         Status::Skipped => "skipped",
-        Status::Running => "running",
+        Status::Running => "waiting",
         Status::Done => "done",
         Status::Recovered => "recovered",
         Status::Failed => "failed",

@@ -10,7 +10,7 @@ use super::job_changes::{CANCELLABLE, RETRYABLE, cancel_change, remove_change, r
 use super::queue::Queue;
 use crate::core::millis;
 use crate::jobs::model::{JobError, State, StoredJob, limits};
-use crate::jobs::store::{Change, ChangeReply};
+use crate::jobs::store::{Change, ChangeReply, Guard};
 
 /// The most jobs that one read asks for. The store also bounds the bytes of its reply.
 const JOBS_PER_CHECK: usize = 200;
@@ -199,7 +199,7 @@ impl Queue {
         selection: &Selection,
         states: &[State],
         order: ScanOrder,
-        change: fn(u64, Vec<State>) -> Change,
+        change: fn(u64, Guard) -> Change,
     ) -> Result<u64, JobError> {
         selection.check()?;
         let now = self.clock().now_millis();
@@ -215,7 +215,8 @@ impl Queue {
                 page = self.read_matching(&page, matches).await?;
             }
             if !page.is_empty() {
-                let replies = self.write(page.into_iter().map(|id| change(id, states.to_vec())).collect()).await?;
+                let replies =
+                    self.write(page.into_iter().map(|id| change(id, Guard::States(states.to_vec()))).collect()).await?;
                 changed += replies.iter().filter(|&reply| *reply == ChangeReply::Done).count() as u64;
             }
         }

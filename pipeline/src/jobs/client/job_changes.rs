@@ -12,24 +12,24 @@ pub(super) const RETRYABLE: [State; 4] = [State::Inactive, State::Delayed, State
 /// The states in which a job can be cancelled.
 pub(super) const CANCELLABLE: [State; 3] = [State::Inactive, State::Delayed, State::Active];
 
-/// Returns the change that queues a job again with all of its attempts, if the job is in one of these states.
-pub(super) fn retry_change(id: u64, states: Vec<State>) -> Change {
-    Change::Transition(retry_transition(id, states))
+/// Returns the change that queues a job again with all of its attempts, if the job passes the guard.
+pub(super) fn retry_change(id: u64, guard: Guard) -> Change {
+    Change::Transition(retry_transition(id, guard))
 }
 
-pub(super) fn retry_transition(id: u64, states: Vec<State>) -> Transition {
-    Transition { attempts: AttemptsChange::Reset, ..Transition::new(id, Guard::States(states), State::Inactive) }
+pub(super) fn retry_transition(id: u64, guard: Guard) -> Transition {
+    Transition { attempts: AttemptsChange::Reset, ..Transition::new(id, guard, State::Inactive) }
 }
 
-/// Returns the change that cancels a job, if the job is in one of these states.
-pub(super) fn cancel_change(id: u64, states: Vec<State>) -> Change {
-    let transition = Transition::new(id, Guard::States(states), State::Failed).with_error("cancelled");
+/// Returns the change that cancels a job, if the job passes the guard.
+pub(super) fn cancel_change(id: u64, guard: Guard) -> Change {
+    let transition = Transition::new(id, guard, State::Failed).with_error("cancelled");
     Change::Transition(Transition { cancels: true, ..transition })
 }
 
-/// Returns the change that removes a job, if the job is in one of these states.
-pub(super) fn remove_change(id: u64, states: Vec<State>) -> Change {
-    Change::Remove { id, guard: Guard::States(states) }
+/// Returns the change that removes a job, if the job passes the guard.
+pub(super) fn remove_change(id: u64, guard: Guard) -> Change {
+    Change::Remove { id, guard }
 }
 
 /// # Changing a job
@@ -74,12 +74,12 @@ impl Queue {
 
     /// Cancels those of the jobs that exist and have not ended, in one transaction.
     pub(crate) async fn cancel_each(&self, ids: &[u64]) -> Result<(), JobError> {
-        self.write(ids.iter().map(|&id| cancel_change(id, CANCELLABLE.into())).collect()).await.map(drop)
+        self.write(ids.iter().map(|&id| cancel_change(id, Guard::States(CANCELLABLE.into()))).collect()).await.map(drop)
     }
 
     /// Retries those of the jobs that have failed, in one write. Returns for each job whether it exists.
     pub(crate) async fn retry_each(&self, ids: &[u64]) -> Result<Vec<bool>, JobError> {
-        let retries = ids.iter().map(|&id| Change::Transition(retry_transition(id, vec![State::Failed])));
+        let retries = ids.iter().map(|&id| retry_change(id, Guard::States(vec![State::Failed])));
         Ok(self.write(retries.collect()).await?.iter().map(|reply| *reply != ChangeReply::NotFound).collect())
     }
 
@@ -128,7 +128,7 @@ impl Queue {
     /// # Ok(()) }
     /// ```
     pub fn if_in(&self, states: impl IntoIterator<Item = State>) -> ConditionalChange<'_> {
-        ConditionalChange { queue: self, states: states.into_iter().collect() }
+        ConditionalChange { queue: self, states: states.into_iter().collect(), updated_at: None }
     }
 }
 
@@ -138,9 +138,16 @@ impl Queue {
 pub struct ConditionalChange<'q> {
     queue: &'q Queue,
     states: Vec<State>,
+    updated_at: Option<u64>,
 }
 
 impl ConditionalChange<'_> {
+    /// Also requires that the job's [`updated_at`](crate::jobs::JobRecord::updated_at) is still this time. So a job that
+    /// has left its state and come back is refused too, with [`JobError::Changed`].
+    pub fn and_updated_at(self, updated_at: u64) -> Self {
+        Self { updated_at: Some(updated_at), ..self }
+    }
+
     /// Retries the job if it meets the condition.
     ///
     /// # Errors
@@ -161,8 +168,8 @@ impl ConditionalChange<'_> {
         let stored = self.queue.read(|store| store.jobs(vec![id.min(MAX_ID)])).await?.pop().flatten();
         let stored = JobDefinition::parse(&stored.ok_or(JobError::NotFound(id))?.definition)?;
         let definition = Some(JobDefinition { data, ..stored }.to_json());
-        self.apply(id, &RETRYABLE, |id, states| {
-            Change::Transition(Transition { definition, ..retry_transition(id, states) })
+        self.apply(id, &RETRYABLE, |id, guard| {
+            Change::Transition(Transition { definition, ..retry_transition(id, guard) })
         })
         .await
     }
@@ -175,6 +182,18 @@ impl ConditionalChange<'_> {
     /// does.
     pub async fn retry_from(&self, id: u64, step: &str) -> Result<(), JobError> {
         self.apply(id, &RETRYABLE, self.queue.restart_change(id, step).await?).await
+    }
+
+    /// Wakes the job if it meets the condition.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::wake`] does.
+    pub async fn wake(&self, id: u64) -> Result<(), JobError> {
+        // The change names the waits that are read here, so the job must not move on before the change is written.
+        let updated_at = self.queue.record(id).await?.updated_at;
+        let condition = self.clone().and_updated_at(self.updated_at.unwrap_or(updated_at));
+        condition.apply(id, &[State::Delayed], self.queue.wake_change(id).await?).await
     }
 
     /// Cancels the job if it meets the condition.
@@ -208,8 +227,7 @@ impl ConditionalChange<'_> {
             State::Complete => self.queue.0.settings.keep_complete,
             State::Inactive | State::Failed => None,
         };
-        let change =
-            |id, states| Change::Transition(Transition { wait, ..Transition::new(id, Guard::States(states), state) });
+        let change = |id, guard| Change::Transition(Transition { wait, ..Transition::new(id, guard, state) });
         self.apply(id, &State::ALL, change).await
     }
 
@@ -220,8 +238,7 @@ impl ConditionalChange<'_> {
     /// Returns [`JobError::WrongState`] if the job is in another state, and otherwise fails as [`Queue::set_priority`]
     /// does.
     pub async fn set_priority(&self, id: u64, priority: Priority) -> Result<(), JobError> {
-        self.apply(id, &State::ALL, |id, states| Change::Prioritize { id, guard: Guard::States(states), priority })
-            .await
+        self.apply(id, &State::ALL, |id, guard| Change::Prioritize { id, guard, priority }).await
     }
 
     /// Writes a change that is guarded by those of the `possible` states that the condition allows. A refusal becomes
@@ -230,9 +247,16 @@ impl ConditionalChange<'_> {
         &self,
         id: u64,
         possible: &[State],
-        change: impl FnOnce(u64, Vec<State>) -> Change,
+        change: impl FnOnce(u64, Guard) -> Change,
     ) -> Result<(), JobError> {
         let states = possible.iter().copied().filter(|state| self.states.contains(state)).collect();
-        self.queue.write_one(change(id.min(MAX_ID), states)).await?.into_result(id)
+        let guard = match self.updated_at {
+            Some(updated_at) => Guard::Unchanged { states, updated_at },
+            None => Guard::States(states),
+        };
+        match self.queue.write_one(change(id.min(MAX_ID), guard)).await? {
+            ChangeReply::Stale => Err(JobError::Changed(id)),
+            reply => reply.into_result(id),
+        }
     }
 }

@@ -78,17 +78,20 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// Returns [`JobError::WrongState`] if the job is not delayed, and otherwise fails as [`steps`](Self::steps) does.
+    /// Returns [`JobError::WrongState`] if the job is not delayed, [`JobError::Changed`] if the job changes during the
+    /// call, and otherwise fails as [`steps`](Self::steps) does.
     pub async fn wake(&self, id: u64) -> Result<(), JobError> {
-        let checkpoints = checkpoints_in(&self.entries(id).await?)?.into_iter();
+        self.if_in(State::ALL).wake(id).await
+    }
+
+    /// Returns a function that makes the change for [`Self::wake`] out of a job's id and a guard.
+    pub(super) async fn wake_change(&self, id: u64) -> Result<impl FnOnce(u64, Guard) -> Change + use<>, JobError> {
+        let checkpoints = checkpoints_in(&self.read(|store| store.entries(id)).await?)?.into_iter();
         let waits = checkpoints.filter(|(_, checkpoint)| checkpoint.status == StepStatus::Waiting);
         let waits: Vec<(CallKey, u64)> = waits.map(|(key, checkpoint)| (key, checkpoint.started_at)).collect();
-        let mut transition = Transition::new(id, Guard::States(vec![State::Delayed]), State::Inactive);
-        if !waits.is_empty() {
-            let entries = vec![(WOKEN_ENTRY.into(), encode("the job's waits", &waits)?.to_string())];
-            transition.update = Some(RunUpdate { entries, ..RunUpdate::default() }.into());
-        }
-        self.write_one(Change::Transition(transition)).await?.into_result(id)
+        let entries = vec![(WOKEN_ENTRY.into(), encode("the job's waits", &waits)?.to_string())];
+        let update = (!waits.is_empty()).then(|| RunUpdate { entries, ..RunUpdate::default() }.into());
+        Ok(|id, guard| Change::Transition(Transition { update, ..Transition::new(id, guard, State::Inactive) }))
     }
 
     /// Like [`retry`](Self::retry), but the job's resumable run repeats that step and all components after it, with new
@@ -102,12 +105,12 @@ impl Queue {
         self.if_in(State::ALL).retry_from(id, step).await
     }
 
-    /// Returns a function that makes the change for [`Self::retry_from`] out of a job's id and the allowed states.
+    /// Returns a function that makes the change for [`Self::retry_from`] out of a job's id and a guard.
     pub(super) async fn restart_change(
         &self,
         id: u64,
         step: &str,
-    ) -> Result<impl FnOnce(u64, Vec<State>) -> Change + use<>, JobError> {
+    ) -> Result<impl FnOnce(u64, Guard) -> Change + use<>, JobError> {
         let entries = self.entries(id).await?;
         let keys: Vec<CallKey> = checkpoints_in(&entries)?.into_iter().map(|(key, _)| key).collect();
         let paths: Vec<String> = keys.iter().map(CallKey::path).collect();
@@ -125,7 +128,7 @@ impl Queue {
         let signal_count = entries.iter().filter(|(name, _)| name.starts_with(SIGNAL_PREFIX)).count();
         let request = encode("the request", &RestartRequest { step: key, signal_count })?.to_string();
         let update = RunUpdate { entries: vec![(RestartRequest::ENTRY.into(), request)], ..RunUpdate::default() };
-        Ok(|id, states| Change::Transition(Transition { update: Some(update.into()), ..retry_transition(id, states) }))
+        Ok(|id, guard| Change::Transition(Transition { update: Some(update.into()), ..retry_transition(id, guard) }))
     }
 
     /// Reads the entries of a job that must exist.

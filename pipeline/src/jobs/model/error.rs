@@ -37,6 +37,9 @@ pub enum JobError {
     /// The job's state does not allow the operation.
     #[error("job {id} is {state}")]
     WrongState { id: u64, state: State },
+    /// The job has changed since the time that a [condition](crate::jobs::ConditionalChange::and_updated_at) names.
+    #[error("job {0} has changed in the meantime")]
+    Changed(u64),
     /// This attempt no longer owns the job, so its write changed nothing.
     #[error("this attempt no longer holds job {0}")]
     Stale(u64),

@@ -39,6 +39,8 @@ struct ActivityState {
     waits: BTreeMap<u64, Wait>,
     /// Whether some call has been refused, because the attempt is interrupted or stuck.
     has_refused_call: bool,
+    /// Whether the waits have been taken, so that the job leaves its worker.
+    is_suspended: bool,
     /// How many failures are held back until no call works.
     held_failures: usize,
     /// The permits of the calls inside which a wait may begin. A call that waits must not keep others from starting.
@@ -154,10 +156,17 @@ impl Activity {
         }
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.0.borrow().is_suspended
+    }
+
     /// Joins the waits into one, which ends as soon as any of them may.
     pub fn take_suspension(&self) -> Option<Suspension> {
         let mut waits = BTreeMap::new();
-        self.change(|state| waits = std::mem::take(&mut state.waits));
+        self.change(|state| {
+            waits = std::mem::take(&mut state.waits);
+            state.is_suspended = !waits.is_empty();
+        });
         if waits.is_empty() {
             return None;
         }

@@ -223,6 +223,10 @@ impl Resumer for RunRecorder {
         lock(&self.journal.late_answers).push(Box::pin(recording));
     }
 
+    fn is_suspending(&self) -> bool {
+        self.journal.activity.is_suspended() && !self.journal.is_halted()
+    }
+
     fn count_as(&self, state: WorkState) -> Box<dyn Send> {
         match state {
             WorkState::Working => Box::new(self.journal.activity.start_work()),

@@ -186,6 +186,8 @@ pub(crate) enum Guard {
     Token(u64),
     /// The job must be in one of these states.
     States(Vec<State>),
+    /// The job must be in one of these states, and must have last changed at that time.
+    Unchanged { states: Vec<State>, updated_at: u64 },
 }
 
 impl Guard {

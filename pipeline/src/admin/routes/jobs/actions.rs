@@ -25,7 +25,7 @@ pub(super) async fn cancel_job(
     PathParams(path): PathParams<JobPath>,
     QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
-    state.queue()?.if_in(condition.states()?).cancel(path.id).await?;
+    condition.on(state.queue()?)?.cancel(path.id).await?;
     Ok(Json(MessageResponse::new(format!("job {} cancelled", path.id))))
 }
 
@@ -33,11 +33,15 @@ pub(super) async fn cancel_job(
 #[utoipa::path(
     post,
     path = "/api/jobs/{id}/wake",
-    params(JobPath),
+    params(JobPath, ConditionParam),
     responses((status = OK, body = MessageResponse), (status = CONFLICT, body = ErrorResponse)),
 )]
-pub(super) async fn wake_job(state: SharedState, PathParams(path): PathParams<JobPath>) -> JsonResult<MessageResponse> {
-    state.queue()?.wake(path.id).await?;
+pub(super) async fn wake_job(
+    state: SharedState,
+    PathParams(path): PathParams<JobPath>,
+    QueryParams(condition): QueryParams<ConditionParam>,
+) -> JsonResult<MessageResponse> {
+    condition.on(state.queue()?)?.wake(path.id).await?;
     Ok(Json(MessageResponse::new(format!("job {} woken", path.id))))
 }
 
@@ -61,7 +65,7 @@ pub(super) async fn retry_job_from_step(
     QueryParams(StepParam { step }): QueryParams<StepParam>,
     QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
-    state.queue()?.if_in(condition.states()?).retry_from(path.id, &step).await?;
+    condition.on(state.queue()?)?.retry_from(path.id, &step).await?;
     Ok(Json(MessageResponse::new(format!("job {} queued again from {step}", path.id))))
 }
 
@@ -86,7 +90,7 @@ pub(in crate::admin::routes) async fn retry_job_with_data(
 ) -> JsonResult<MessageResponse> {
     let upload = Upload::read(body, &state.upload_budget).await?;
     let _permit = state.job_permit().await;
-    state.queue()?.if_in(condition.states()?).retry_with(path.id, parse_json(&upload.bytes)?).await?;
+    condition.on(state.queue()?)?.retry_with(path.id, parse_json(&upload.bytes)?).await?;
     Ok(Json(MessageResponse::new(format!("job {} queued again with new data", path.id))))
 }
 

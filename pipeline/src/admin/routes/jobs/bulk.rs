@@ -41,14 +41,16 @@ pub(super) struct ActionPath {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct SelectionParams {
-    /// Each job's id and the state in which the operator saw it, as in `7:failed,9:delayed`.
+    /// Each job's id and the state in which the operator saw it, as in `7:failed,9:delayed`. A third part is the
+    /// `updated_at` that the job must still have.
     jobs: String,
 }
 
-/// A job that is changed only if it is in one of these states.
+/// A job that is changed only if it is in one of these states, and has last changed at that time.
 struct Target {
     id: u64,
     states: Vec<State>,
+    updated_at: Option<u64>,
 }
 
 /// Changes each of the selected jobs, unless it has left the state in which the operator saw it.
@@ -64,8 +66,9 @@ pub(super) async fn change_selected_jobs(
     QueryParams(params): QueryParams<SelectionParams>,
 ) -> JsonResult<PageData> {
     let parse = |text: &str| {
-        let (id, state) = text.split_once(':')?;
-        Some(Target { id: id.parse().ok()?, states: vec![state.parse().ok()?] })
+        let mut parts = text.splitn(3, ':');
+        let (id, state) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+        Some(Target { id, states: vec![state], updated_at: parts.next().map(str::parse).transpose().ok()? })
     };
     let mut targets = Vec::new();
     for text in params.jobs.split(',') {
@@ -103,6 +106,7 @@ pub(super) async fn change_matching_jobs(
     let target = |job: JobRecord| Target {
         id: job.id,
         states: if filter.state.is_some() { vec![job.state] } else { State::ALL.into() },
+        updated_at: None,
     };
     let page = search_page(&state, &filter, action.order(), RANGE, target).await?;
     let changed = change_each(state.queue()?, action, &page.found).await?;
@@ -114,8 +118,11 @@ pub(super) async fn change_matching_jobs(
 /// Changes the jobs in order, and returns how many were in their expected states. The queue joins the writes.
 async fn change_each(queue: &Queue, action: BulkAction, targets: &[Target]) -> Result<usize, JobError> {
     let mut changes = Vec::new();
-    for Target { id, states } in targets {
-        let condition = queue.if_in(states.clone());
+    for Target { id, states, updated_at } in targets {
+        let mut condition = queue.if_in(states.clone());
+        if let Some(updated_at) = *updated_at {
+            condition = condition.and_updated_at(updated_at);
+        }
         changes.push(async move {
             match action {
                 BulkAction::Retry => condition.retry(*id).await,
@@ -128,7 +135,7 @@ async fn change_each(queue: &Queue, action: BulkAction, targets: &[Target]) -> R
     for result in join_all(changes).await {
         match result {
             Ok(()) => changed += 1,
-            Err(JobError::WrongState { .. } | JobError::NotFound(_)) => {}
+            Err(JobError::WrongState { .. } | JobError::Changed(_) | JobError::NotFound(_)) => {}
             Err(error) => return Err(error),
         }
     }

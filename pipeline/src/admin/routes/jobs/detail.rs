@@ -17,7 +17,7 @@ use crate::jobs::{JobError, JobRecord, Queue, StepRecord, WorkerRecord, limits};
 use crate::records::Time;
 
 /// A job's data, result and error are each cut to this many bytes. So are its steps' results and its signals, together.
-const TEXT_BYTES: usize = 100_000;
+const DETAIL_TEXT_BYTES: usize = 100_000;
 /// Each result and signal may keep this many bytes, however many there are.
 const LEAST_TEXT_BYTES: usize = 200;
 
@@ -32,7 +32,7 @@ async fn read_job(queue: &Queue, id: u64) -> Result<Value, JobError> {
     let workers = queue.workers().await?;
     let worker = workers.iter().find(|worker| worker.holds(&job));
     let (log, run) = (queue.log(id).await?, read_run(queue, &job, &workers).await?);
-    let job = job_json(job, TEXT_BYTES);
+    let job = job_json(job, DETAIL_TEXT_BYTES);
     Ok(json!({ "job": job, "log": log, "run": run, "worker": worker, "now": Time::now().millis() }))
 }
 
@@ -49,7 +49,7 @@ async fn read_run(queue: &Queue, job: &JobRecord, workers: &[WorkerRecord]) -> R
         steps.sort_by_key(|step| step.status.is_finished());
         steps.truncate(SHOWN_STEPS);
     }
-    let max_bytes = (TEXT_BYTES / (steps.len() + inbox.signals.len()).max(1)).max(LEAST_TEXT_BYTES);
+    let max_bytes = (DETAIL_TEXT_BYTES / (steps.len() + inbox.signals.len()).max(1)).max(LEAST_TEXT_BYTES);
 
     let child_ids: Vec<u64> =
         steps.iter().flat_map(|step| &step.children).copied().take(limits::JOBS_PER_READ).collect();

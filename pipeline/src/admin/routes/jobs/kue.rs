@@ -55,7 +55,7 @@ pub(super) async fn remove_job(
     PathParams(path): PathParams<JobPath>,
     QueryParams(condition): QueryParams<ConditionParam>,
 ) -> Result<Response, ApiError> {
-    match state.queue()?.if_in(condition.states()?).remove(path.id).await {
+    match condition.on(state.queue()?)?.remove(path.id).await {
         Ok(()) => Ok(Json(MessageResponse::new(format!("job {} removed", path.id))).into_response()),
         Err(JobError::NotFound(_)) => Ok(StatusCode::NO_CONTENT.into_response()),
         Err(error) => Err(error.into()),
@@ -89,7 +89,7 @@ pub(super) async fn set_job_state(
         queue.record(path.id).await?;
         return Err(ApiError::new(StatusCode::CONFLICT, "only a worker can make a job active"));
     }
-    queue.if_in(condition.states()?).set_state(path.id, new_state).await?;
+    condition.on(queue)?.set_state(path.id, new_state).await?;
     Ok(Json(MessageResponse::new("job_state_updated")))
 }
 
@@ -113,7 +113,7 @@ pub(super) async fn set_job_priority(
     PathParams(path): PathParams<JobPriorityPath>,
     QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
-    state.queue()?.if_in(condition.states()?).set_priority(path.id, parse_priority(&path.priority)?).await?;
+    condition.on(state.queue()?)?.set_priority(path.id, parse_priority(&path.priority)?).await?;
     Ok(Json(MessageResponse::new(format!("job {} priority updated", path.id))))
 }
 
@@ -129,6 +129,6 @@ pub(super) async fn retry_job(
     PathParams(path): PathParams<JobPath>,
     QueryParams(condition): QueryParams<ConditionParam>,
 ) -> JsonResult<MessageResponse> {
-    state.queue()?.if_in(condition.states()?).retry(path.id).await?;
+    condition.on(state.queue()?)?.retry(path.id).await?;
     Ok(Json(MessageResponse::new(format!("job {} restart", path.id))))
 }

@@ -43,7 +43,7 @@ use crate::admin::error::ApiError;
 use crate::admin::state::AppState;
 use crate::jobs::{JobError, Listing, State};
 
-const STORE_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const STORE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns all routes over jobs that read no body.
 pub(super) fn routes_without_body() -> Router<Arc<AppState>> {

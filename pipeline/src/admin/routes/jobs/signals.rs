@@ -12,7 +12,6 @@ use crate::admin::error::{ErrorResponse, JsonResult};
 use crate::admin::routes::extract::{PathParams, QueryParams};
 use crate::admin::state::SharedState;
 use crate::admin::transfer::Upload;
-use crate::jobs::JobError;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -46,10 +45,7 @@ pub(in crate::admin::routes) async fn signal_job(
 ) -> JsonResult<MessageResponse> {
     let upload = Upload::read(body, &state.upload_budget).await?;
     let _permit = state.job_permit().await;
-    let (states, job) = (condition.states()?, state.queue()?.record(path.id).await?);
-    if !states.contains(&job.state) {
-        return Err(JobError::WrongState { id: job.id, state: job.state }.into());
-    }
+    condition.check(&state.queue()?.record(path.id).await?)?;
     send(&state, path.id, &path.name, &upload.bytes).await
 }
 

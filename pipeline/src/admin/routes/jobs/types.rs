@@ -5,7 +5,7 @@ use utoipa::openapi::{Object, ObjectBuilder, Type};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::core::Growth;
-use crate::jobs::{Counts, JobError, Priority, State};
+use crate::jobs::{ConditionalChange, Counts, JobError, JobRecord, Priority, Queue, State};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -22,10 +22,32 @@ pub(in crate::admin) struct ConditionParam {
     /// changes. By default there is no such condition.
     #[serde(alias = "if-state", alias = "ifState")]
     if_state: Option<String>,
+    /// The `updated_at` that the job must still have, with the same answer otherwise.
+    if_updated_at: Option<u64>,
 }
 
 impl ConditionParam {
-    pub fn states(&self) -> Result<Vec<State>, JobError> {
+    /// Returns the queue's changes under this condition.
+    pub fn on<'q>(&self, queue: &'q Queue) -> Result<ConditionalChange<'q>, JobError> {
+        let condition = queue.if_in(self.states()?);
+        Ok(match self.if_updated_at {
+            Some(updated_at) => condition.and_updated_at(updated_at),
+            None => condition,
+        })
+    }
+
+    /// Checks the condition on a record, for a change that the store cannot guard.
+    pub fn check(&self, job: &JobRecord) -> Result<(), JobError> {
+        if !self.states()?.contains(&job.state) {
+            return Err(JobError::WrongState { id: job.id, state: job.state });
+        }
+        if self.if_updated_at.is_some_and(|updated_at| updated_at != job.updated_at) {
+            return Err(JobError::Changed(job.id));
+        }
+        Ok(())
+    }
+
+    fn states(&self) -> Result<Vec<State>, JobError> {
         match &self.if_state {
             Some(names) => names.split(',').map(str::parse).collect(),
             None => Ok(State::ALL.into()),

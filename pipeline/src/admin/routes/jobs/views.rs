@@ -24,6 +24,8 @@ const JOBS_PER_PAGE: usize = 25;
 pub(super) const LIST_TEXT_BYTES: usize = 200;
 /// The overview gets the reasons of this many troubles, since each takes reads of its own.
 const REASONS: usize = 40;
+/// The overview looks for a repeated attempt among this many running jobs of a type.
+const ACTIVE_JOBS_CHECKED: usize = 10;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -52,6 +54,10 @@ pub(super) async fn queue_view(
             reasons[trouble.name()] = newest_reason(queue, &job_type.name, trouble).await?.into();
             reasons_left -= 1;
         }
+        if reasons_left > 0 && job_type.counts.active > 0 && job_type.count_of(Substate::Retrying) == 0 {
+            reasons[State::Active.as_str()] = error_of_repeated_attempt(queue, &job_type.name).await?.into();
+            reasons_left -= 1;
+        }
         types.push(json!({
             "name": job_type.name,
             "paused": job_type.is_paused,
@@ -60,7 +66,6 @@ pub(super) async fn queue_view(
             "reader": job_type.reader,
             "longest_wait": longest_wait.map(millis),
             "reasons": reasons,
-            "recent_error": state.throughput.recent_error(&job_type.name, now),
         }));
     }
     Ok(Json(PageData(json!({ "types": types, "throughput": state.throughput.recent_rates(now), "now": now }))))
@@ -72,6 +77,18 @@ async fn newest_reason(queue: &Queue, job_type: &str, state: ShownState) -> Resu
     let job = with_store_timeout(queue.list(listing)).await?.pop();
     let reason = job.and_then(|job| job.waiting.map(|reason| format!("waiting for {reason}")).or(job.error));
     Ok(reason.map(|reason| truncate(&reason, TEXT_BYTES)))
+}
+
+/// Returns the last error of a running job whose earlier attempt has failed. A job without a backoff is never delayed,
+/// so no count shows that the job is failing. Such jobs have been claimed before, and so tend to be the oldest.
+async fn error_of_repeated_attempt(queue: &Queue, job_type: &str) -> Result<Option<String>, ApiError> {
+    let oldest = Listing::all().of_type(job_type).in_state(State::Active).take(ACTIVE_JOBS_CHECKED);
+    let jobs = with_store_timeout(queue.list(oldest)).await?;
+    Ok(jobs
+        .into_iter()
+        .filter(|job| job.attempts > 0)
+        .find_map(|job| job.error)
+        .map(|error| truncate(&error, TEXT_BYTES)))
 }
 
 /// Gives the page the attempts of each minute of the last day.

@@ -50,7 +50,8 @@ pub trait RunObserver: Send + Sync + 'static {
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Completion<'a> {
-    /// The final status: `Done`, `Recovered`, `Failed` or `Cancelled`.
+    /// The final status: `Done`, `Recovered`, `Failed` or `Cancelled`. A resumable run that leaves its worker to wait
+    /// has `Running`, and so have its calls that wait.
     pub status: Status,
     /// How long the call or run took, with all its attempts.
     pub elapsed: Duration,

@@ -44,6 +44,9 @@ pub(crate) trait Resumer: Any + Send + Sync {
     /// Notes that a cancelled call of the run goes on, and that its answer has to be recorded for its undo.
     fn expect_late_answer(&self, run: &Run);
 
+    /// Returns whether the run is being dropped only because its job leaves the worker to wait.
+    fn is_suspending(&self) -> bool;
+
     /// Counts a part of the run as being in that state, until the returned guard is dropped.
     fn count_as(&self, state: WorkState) -> Box<dyn Send>;
 

@@ -3,6 +3,8 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 use tracing::Span;
@@ -23,6 +25,8 @@ pub(crate) struct RunTelemetry {
     observers: ShortList<Arc<dyn RunObserver>>,
     /// Whether any of the observers wants to hear of attempts.
     reports_attempts: bool,
+    /// Whether a call has been dropped because its job leaves the worker to wait.
+    is_suspended: AtomicBool,
 }
 
 impl RunTelemetry {
@@ -52,7 +56,7 @@ impl RunTelemetry {
             enabled.chain(attached.iter()).filter_map(|observer| observer.run_started(output, &tags)).collect();
         let reports_attempts = observers.iter().any(|observer| observer.wants_attempts());
         let has_spans = !span.is_disabled() || tracing::span_enabled!(target: "pipeline", tracing::Level::INFO);
-        Arc::new(Self { span, has_spans, observers, reports_attempts })
+        Arc::new(Self { span, has_spans, observers, reports_attempts, is_suspended: AtomicBool::new(false) })
     }
 
     /// Calls `tell` with each observer, and contains its panics.
@@ -252,6 +256,16 @@ impl<'a> CompletionGuard<'a> {
         self.end(status, output.error(), clock);
     }
 
+    /// Reports a run or a call that is dropped before its end. A run is dropped after its calls.
+    #[cold]
+    fn end_dropped(&mut self) {
+        if self.call.and_then(|call| call.run.resumer()).is_some_and(|resumer| resumer.is_suspending()) {
+            self.telemetry.is_suspended.store(true, Relaxed);
+        }
+        let status = if self.telemetry.is_suspended.load(Relaxed) { Status::Running } else { Status::Cancelled };
+        self.end(status, None, &mut CallClock::default());
+    }
+
     /// Reports how the run or the call has ended.
     pub fn end(&mut self, status: Status, error: Option<&Error>, clock: &mut CallClock) {
         self.has_ended = true;
@@ -283,7 +297,7 @@ impl Drop for CompletionGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         if !self.has_ended {
-            self.end(Status::Cancelled, None, &mut CallClock::default());
+            self.end_dropped();
         }
     }
 }

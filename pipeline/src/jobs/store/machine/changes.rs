@@ -91,7 +91,10 @@ impl<'c> Transaction<'_, 'c> {
         let Some(job) = self.job(id)? else { return Ok(ChangeReply::NotFound) };
         match guard {
             Some(Guard::Token(token)) if *token != job.token || job.state != State::Active => Ok(ChangeReply::Stale),
-            Some(Guard::States(states)) if !states.contains(&job.state) => Ok(ChangeReply::WrongState(job.state)),
+            Some(Guard::States(states) | Guard::Unchanged { states, .. }) if !states.contains(&job.state) => {
+                Ok(ChangeReply::WrongState(job.state))
+            }
+            Some(Guard::Unchanged { updated_at, .. }) if *updated_at != job.updated_at => Ok(ChangeReply::Stale),
             _ => change(self, job).map(|()| ChangeReply::Done),
         }
     }
@@ -228,7 +231,7 @@ impl<'c> Transaction<'_, 'c> {
         if from == State::Active {
             // A guard of states means that an operator is moving the job, and not its worker. The hint `Taken` makes
             // the worker check its leases at once, and so stop the job.
-            if let Guard::States(_) = guard {
+            if !matches!(guard, Guard::Token(_)) {
                 self.emit(StoredEventKind::Taken, id, &job.job_type, "");
             }
             job.duration = self.now.saturating_sub(job.started_at);

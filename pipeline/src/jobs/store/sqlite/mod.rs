@@ -265,7 +265,7 @@ fn disk_use(change: &Change) -> DiskUse {
     match change {
         Change::Save(_) | Change::FireSchedule { .. } => DiskUse::Growth,
         Change::Remove { .. }
-        | Change::Transition(Transition { guard: Guard::States(_), .. })
+        | Change::Transition(Transition { guard: Guard::States(_) | Guard::Unchanged { .. }, .. })
         | Change::Pause { .. }
         | Change::MoveSchedule { .. }
         | Change::RemoveSchedule { .. }

@@ -1,12 +1,13 @@
 -- The changes to jobs that exist, as in `machine/changes.rs`.
 
--- Returns the reply with which a guard refuses the job, if it does. A guard is a token or a list of states.
+-- Returns the reply with which a guard refuses the job, if it does. A guard is a token, a list of states, or a
+-- table with such a list and the time of the job's last change.
 local function refusal_of(guard, job)
   if type(guard) == 'number' then
     return (guard ~= job.token or job.state ~= 'active') and {'stale', {}} or nil
   end
-  for _, state in ipairs(guard) do
-    if state == job.state then return nil end
+  for _, state in ipairs(guard.states or guard) do
+    if state == job.state then return guard.updated_at and guard.updated_at ~= job.updated_at and {'stale', {}} or nil end
   end
   return {job.state, {}}
 end
