@@ -127,6 +127,11 @@ def workflows():
         trigger = {"window-id": "w", "on": "watermark", "refinement": "discarding", "sync": "out"}
         return single(windows=[{**sliding, "aggregation": "count"}], triggers=[trigger] * triggers)
 
+    def aggregated(aggregation):
+        window = {"id": "w", "task": "t", "type": "global", "aggregation": aggregation}
+        trigger = {"window-id": "w", "on": "segment", "threshold": 1, "refinement": "accumulating", "sync": "out"}
+        return single(windows=[window], triggers=[trigger])
+
     def padded(n):
         arguments = single()
         return ["run", file("flow.json", Path(arguments[1]).read_text().ljust(n))]
@@ -140,6 +145,9 @@ def workflows():
     limit("peers", 10_000, [10_001, 10**12], lambda n: single({"n-peers": n}))
     limit("triggers", 32, [33, 30_000], lambda n: window(triggers=n))
     limit("slides", 100_000, [100_001, 10**15], lambda n: window(slides=n))
+    limit("aggregations", 64, [65, 50_000], lambda n: aggregated({f"n{i}": "count" for i in range(n)}))
+    limit("top segments", 10_000, [10_001, 10**15], lambda n: aggregated(["top", "a", n]))
+    limit("quantiles", 100, [101, 100_000], lambda n: aggregated(["quantile", "a", [0.5] * n]))
     limit("a workflow file's bytes", 4 * MIB, [4 * MIB + 1, 200 * MIB], padded)
     def nested(n):
         arguments = single(**{"flow-conditions": [{**condition, "predicate": "X"}]})

@@ -51,3 +51,42 @@ async fn each_side_has_its_own_time_zone() {
     let (result, _) = join(&format!(r#"{settings}, unmatched = "drop""#), local, other).await;
     assert_eq!(result.unwrap()["join"].joined, 0);
 }
+
+/// Totals a field of the orders for each city of their customers, and returns the warnings and the output.
+async fn total_by_city(field: &str, orders: &str, customers: &str) -> (Vec<String>, String) {
+    let flow = format!(
+        r#"
+        workflow = [["in", "join"], ["other", "join"]]
+        catalog = [
+            {{ name = "in", type = "input", plugin = "file", path = "orders.csv" }},
+            {{ name = "other", type = "input", plugin = "file", path = "customers.csv" }},
+            {{ name = "join", type = "function", group-by-key = "city", join = {{ by = "customer", lookup = "other", lookup-by = "id" }} }},
+            {{ name = "out", type = "output", plugin = "file", path = "out.jsonl" }},
+        ]
+        windows = [{{ id = "w", task = "join", type = "global", aggregation = {{ n = "count", total = ["sum", "{field}"] }} }}]
+        triggers = [{{ window-id = "w", on = "segment", threshold = 1, refinement = "accumulating", sync = "out" }}]
+        "#
+    );
+    let folder = Folder::new(&flow, "");
+    folder.write("orders.csv", orders);
+    folder.write("customers.csv", customers);
+    (folder.run(&Registry::default()).await.unwrap().warnings, folder.text("out.jsonl"))
+}
+
+#[tokio::test]
+async fn the_columns_of_both_sides_match_in_any_letter_case() {
+    let (warnings, output) = total_by_city("amount", "Customer,AMOUNT\n1,25\n", "ID,City\n1,Oslo\n").await;
+    assert_has(output, &[r#""group":"Oslo""#, r#""total":25"#]);
+    assert_eq!(warnings, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_field_that_no_result_has_is_named_in_a_warning() {
+    for (rows, when) in [(1, ""), (2000, "so far, ")] {
+        let orders = format!("customer,amount\n{}", "1,25\n".repeat(rows));
+        let (warnings, _) = total_by_city("amout", &orders, "id,city\n1,Oslo\n").await;
+        let expected =
+            format!(r#"task `join`: after its join, {when}no record has the field "amout"; the nearest is "amount""#);
+        assert_eq!(warnings, [expected]);
+    }
+}

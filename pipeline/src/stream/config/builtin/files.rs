@@ -63,8 +63,10 @@ impl Settings<'_> {
             .encoding(self.optional::<String>("encoding")?);
         // Creating a reader of empty input checks the options, such as the name of the encoding.
         crate::records::Reader::new(std::io::empty(), options.clone())?;
-        Ok(input
-            .options(options)
-            .expecting(self.projection.fields.iter().cloned().collect(), !self.projection.needs_all_fields))
+        Ok(input.options(options).expecting(
+            self.projection.fields.iter().cloned().collect(),
+            &self.projection.joined_fields,
+            !self.projection.needs_all_fields,
+        ))
     }
 }

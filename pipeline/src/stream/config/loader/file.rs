@@ -62,8 +62,10 @@ impl Workflow {
         }
         loader.add_windows(root.get("windows"), root.get("triggers"));
         loader.add_lifecycles(root.get("lifecycles"));
+        for (index, &task) in catalog.iter().enumerate() {
+            loader.finish_join(task, index);
+        }
         for (index, task) in catalog.into_iter().enumerate() {
-            loader.assign_join_sides(task, index);
             loader.add_plugin(task, index);
         }
         loader.flow

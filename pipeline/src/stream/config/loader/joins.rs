@@ -1,15 +1,17 @@
 //! Loads the joins of a workflow file.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use super::context::Loader;
+use super::result_watch::ResultWatch;
 use super::window_key::{check_spelling, read_point, time_reading};
 use crate::core::nearest;
 use crate::records::{Object, TimeZone, Value};
 use crate::stream::config::aggregation::JsonTask;
 use crate::stream::config::document::ConfigNode;
 use crate::stream::config::fields::{KeyFields, TextId, canonical_id};
-use crate::stream::config::projection::TaskFieldUse;
+use crate::stream::config::projection::{self, JoinFieldUse, TaskFieldUse};
 use crate::stream::config::registry::unknown;
 use crate::stream::graph::{EdgeKind, Graph, JoinKind, JoinSpec, TaskLink};
 use crate::stream::operators::aggregation::TimeReading;
@@ -31,10 +33,6 @@ impl Loader<'_> {
         let join = entry.get("join");
         self.check_join_keys(join);
         let Some(by) = KeyFields::from_node(join.get("by")) else { return task };
-        if second_side(entry).is_some() {
-            // The fields that the task and its successors name are those of the join's results, and not an input's.
-            *field_use = TaskFieldUse::default();
-        }
         field_use.incoming.needs_all_fields = true;
         let Some(second_side) = second_side(entry) else {
             return task.change(|spec, parts| {
@@ -51,12 +49,18 @@ impl Loader<'_> {
         }
         let keys = [by, second_by].map(KeyFields::without_needless_list);
         let mut label = same_or_both(&keys[0].label(), &keys[1].label(), "=");
+        let fields_of = |key: &KeyFields, side| {
+            key.names.iter().cloned().chain(setting(join, side, "time").text().map(String::from)).collect()
+        };
+        let sides = [fields_of(&keys[0], JoinSide::First), fields_of(&keys[1], JoinSide::Second)];
+        let results = field_use.join.insert(JoinFieldUse { sides, results: Arc::default() }).results.clone();
+        let watch = ResultWatch::new(entry.get("name").text().unwrap_or_default(), results, self.flow.monitor());
         let key_fields = Some(keys.clone().map(|key| key.names));
         let keys = keys.map(|fields| self.key_fn(entry, fields));
         let (kind, start) = if join.has("lookup") {
-            (JoinKind::Lookup, lookup_join(join, keys))
+            (JoinKind::Lookup, lookup_join(join, keys, watch))
         } else {
-            let Some((span, start)) = self.interval_join(entry, keys) else { return task };
+            let Some((span, start)) = self.interval_join(entry, keys, watch) else { return task };
             let [time, second_time] =
                 [JoinSide::First, JoinSide::Second].map(|side| setting(join, side, "time").text());
             label += &format!(" at {}", same_or_both(time.unwrap_or_default(), second_time.unwrap_or_default(), "and"));
@@ -94,6 +98,7 @@ impl Loader<'_> {
         &self,
         entry: ConfigNode<'_>,
         [key, second_key]: [KeyFn<Value, TextId>; 2],
+        watch: ResultWatch,
     ) -> Option<(JoinSpan, StartJoinStage<Value>)> {
         let join = entry.get("join");
         self.check_variant_keys(join, "an interval join", &["time"], &["time"]);
@@ -138,7 +143,7 @@ impl Loader<'_> {
                 unmatched: unmatched_choice(second_unmatched, as_second),
             },
             span,
-            merge: Box::new(move |first: &Value, second| add_fields(first.clone(), second, into.as_deref())),
+            merge: Box::new(move |first: &Value, second| watch.see(add_fields(first.clone(), second, into.as_deref()))),
         };
         Some((span, Box::new(move |inbox, setup| definition.start(inbox, by_side, setup))))
     }
@@ -191,12 +196,16 @@ impl Loader<'_> {
         }))
     }
 
-    /// Marks the edges that lead to the second side of the join of the task at `index`, if that join has one.
-    pub fn assign_join_sides(&mut self, entry: ConfigNode<'_>, index: usize) {
+    /// Marks the edges that lead to the second side of the join of the task at `index`, if that join has one, and notes
+    /// which fields are read of the join's results.
+    pub fn finish_join(&mut self, entry: ConfigNode<'_>, index: usize) {
         let Some(node) = second_side(entry) else { return };
         let Some(name) = node.text() else { return };
         let assigned = assign_second_side(&mut self.flow.lock().graph, index, name);
         self.ok_or_report(node, assigned);
+        if let Some(join) = &self.field_use[index].join {
+            join.results.get_or_init(|| projection::of_join_results(index, &self.flow.lock().graph, &self.field_use));
+        }
     }
 }
 
@@ -235,12 +244,16 @@ fn assign_second_side(graph: &mut Graph, join: usize, name: &str) -> Result<(), 
     Ok(())
 }
 
-fn lookup_join(join: ConfigNode<'_>, [key, lookup_key]: [KeyFn<Value, TextId>; 2]) -> StartJoinStage<Value> {
+fn lookup_join(
+    join: ConfigNode<'_>,
+    [key, lookup_key]: [KeyFn<Value, TextId>; 2],
+    watch: ResultWatch,
+) -> StartJoinStage<Value> {
     let into = join.get("into").text().map(String::from);
     let definition = LookupJoin {
         key,
         lookup_key,
-        merge: Box::new(move |segment, record| add_fields(segment, record, into.as_deref())),
+        merge: Box::new(move |segment, record| watch.see(add_fields(segment, record, into.as_deref()))),
         unmatched: unmatched_choice(join.get("unmatched").text(), |segment| segment),
     };
     Box::new(move |inbox, setup| definition.start(inbox, by_side, setup))

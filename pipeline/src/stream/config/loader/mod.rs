@@ -24,6 +24,7 @@ mod file;
 mod joins;
 mod plugins;
 mod predicate;
+mod result_watch;
 mod tasks;
 mod triggers;
 mod window_key;

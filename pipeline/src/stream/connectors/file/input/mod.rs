@@ -33,6 +33,7 @@ mod resume;
 mod rotation;
 mod tracked;
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::marker::PhantomData;
 use std::path::PathBuf;
@@ -86,9 +87,10 @@ impl<T> FileInput<T> {
         Self { follows: true, ..self }
     }
 
-    /// Reports the fields that no record has. If the fields are all that is needed, no others are read.
-    pub(crate) fn expecting(mut self, fields: Vec<String>, is_narrowed: bool) -> Self {
-        let names = fields.iter().flat_map(|name| name.split('.').take(1).chain([&**name]));
+    /// Reports the fields that no record has. If the fields are all that is needed, no others are read. A table's
+    /// columns also match the `optional` fields in any letter case.
+    pub(crate) fn expecting(mut self, fields: Vec<String>, optional: &BTreeSet<String>, is_narrowed: bool) -> Self {
+        let names = fields.iter().chain(optional).flat_map(|name| name.split('.').take(1).chain([&**name]));
         let options = self.settings.options.fields(names);
         self.settings = InputSettings { options, expected: fields, is_narrowed, ..self.settings };
         self
