@@ -11,9 +11,9 @@ use std::{env, fs};
 
 use axum::{Json, Router};
 use futures_util::future::join_all;
-use pipeline::jobs::State;
+use pipeline::jobs::{Listing, State};
 use serde_json::{Value, json};
-use tests::stores::{Process, Store, pause, until, within_time};
+use tests::stores::{Process, Store, drained, pause, until, within_time};
 use tokio::net::TcpListener;
 
 const CENTS_EACH: u64 = 800;
@@ -102,7 +102,14 @@ async fn each_accepted_order_has_its_webhook_its_invoice_and_its_revenue(store: 
     let (_, mut shop) = tokio::join!(join_all(clients), kills);
 
     let (accepted, queue) = (accepted.into_inner(), store.open().await);
-    within_time(until(async || queue.counts().await.unwrap().unfinished() == 0)).await;
+    within_time(drained(&queue)).await;
+    // A job that three kills have hit, the last while it ran alone, is taken for their cause. It waits for an operator.
+    for job in queue.list(Listing::all().in_state(State::Failed)).await.unwrap() {
+        assert!(job.lost_leases >= 3, "{job:?}");
+        println!("job {} is retried after {} lost leases", job.id, job.lost_leases);
+        queue.retry(job.id).await.unwrap();
+    }
+    within_time(drained(&queue)).await;
     assert_eq!(queue.counts().await.unwrap().of(State::Failed), 0);
     assert!(told.lock().unwrap().iter().copied().eq(0..accepted), "a webhook is missing");
     for id in 0..accepted {

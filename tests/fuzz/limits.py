@@ -199,7 +199,7 @@ def dashboard():
     tell("a range of 1,200 MiB", size > 1200 * MIB, began, f"{size // MIB} MiB")
     expect("a range of 1,001 jobs", 400, "GET", "/jobs/0/to/1000")
     expect("a search of 1,200 MiB", 200, "GET", "/job/search/nothing")
-    expect("a page of 1,200 MiB", 200, "GET", "/api/job-rows?type=large").read()
+    expect("a page of 1,200 MiB", 200, "GET", "/api/jobs?type=large").read()
     expect("the waits of 1,200 MiB", 200, "GET", "/metrics").read()
     first = json.load(ask("PUT", "/job", job(20)))["id"]
     for size, status in [(8 * MIB, 200), (8 * MIB + 1, 413)]:
@@ -208,7 +208,7 @@ def dashboard():
         expect(f"a signal of {size:,} bytes", status, "POST", f"/api/jobs/{first}/signals/a", f'"{"x" * (size - 2)}"')
     for number in range(999):
         ask("POST", f"/api/jobs/{first}/signals/a", f'"{number:x>{256 * 1024 - 2}}"').read()
-    expect("signal 1,001", 400, "POST", f"/api/jobs/{first}/signals/a", "0")
+    expect("signal 1,001", 409, "POST", f"/api/jobs/{first}/signals/a", "0")
     expect("a job with 250 MiB of signals", 200, "GET", f"/api/jobs/{first}").read()
     for size, status in [(1000, 200), (1001, 400)]:
         selection = ",".join(f"{number}:failed" for number in range(size))

@@ -17,11 +17,6 @@ pub async fn when(job: &Job, state: State) -> JobRecord {
     job.record().await.unwrap()
 }
 
-/// Waits until every job has ended.
-pub async fn drained(queue: &Queue) {
-    until(async || queue.counts().await.unwrap().unfinished() == 0).await;
-}
-
 /// Saves jobs of the type `work`, whose data counts up from 0.
 pub async fn save(queue: &Queue, count: u32) -> Vec<Job> {
     queue.save_all((0..count).map(|number| queue.job("work", &number))).await.unwrap()

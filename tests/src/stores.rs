@@ -192,3 +192,8 @@ pub async fn until(mut holds: impl AsyncFnMut() -> bool) {
         pause(10).await;
     }
 }
+
+/// Waits until every job has ended.
+pub async fn drained(queue: &Queue) {
+    until(async || queue.counts().await.unwrap().unfinished() == 0).await;
+}

@@ -74,7 +74,7 @@ function about({ job, worker, now }) {
 function lastError({ error, cancelled, state, shown_state }, run) {
   if (cancelled) return run && problem(error);
   const isCurrent = state === 'FAILED' || ['retrying', 'stuck'].includes(shown_state);
-  return isCurrent ? problem(error) : h('p.muted.reason', `An earlier attempt failed: ${error}`);
+  return isCurrent ? problem(error) : h('p.earlier', `An earlier attempt failed: ${error}`);
 }
 
 export default {
@@ -86,7 +86,7 @@ export default {
       h('a.back', { href: session.jobsHash }, '← Jobs'),
       heading([`Job #${job.id}`, stateBadge(job)], !session.readOnly && actions(job, run)),
       job.error && lastError(job, run),
-      h('div.split', { 'data-key': 'job' },
+      h(`div.split.${run ? 'has-run' : ''}`, { 'data-key': 'job' },
         h('div',
           run && h('div', { 'data-key': 'run' }, runCards(job, run, now)),
           card('Data', h('pre', { id: 'data', tabindex: 0 }, indented(job.data))),

@@ -26,9 +26,7 @@ pub(crate) use spelling::misspelt;
 #[cfg(feature = "query")]
 pub(crate) use spelling::nearest;
 pub(crate) use sync::{contain, lock};
-pub(crate) use text::join_with_commas;
-#[cfg(feature = "__queue")]
-pub(crate) use text::truncate;
+pub(crate) use text::{join_with_commas, truncate};
 #[cfg(feature = "query")]
 pub(crate) use time::LONGEST_MILLIS;
 #[cfg(feature = "stream")]

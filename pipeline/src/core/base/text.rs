@@ -1,7 +1,6 @@
 //! Shortens and joins text for messages.
 
 /// Returns the text cut to at most `limit` bytes, ending in an ellipsis if it was longer.
-#[cfg(feature = "__queue")]
 pub(crate) fn truncate(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         text.to_owned()

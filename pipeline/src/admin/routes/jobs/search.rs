@@ -68,10 +68,9 @@ pub(super) async fn search_page<T>(
     convert: impl Fn(JobRecord) -> T,
 ) -> Result<SearchPage<T>, ApiError> {
     let _permit = filter.needs_scan().then(|| state.searches.try_acquire()).transpose()?;
-    let started_at = Instant::now();
-    let mut search = JobSearch::new(filter, order);
+    let mut search = JobSearch { deadline: Some(Instant::now() + TIME_LIMIT), ..JobSearch::new(filter, order) };
     let mut found = Vec::new();
-    while !search.is_finished && found.len() < limit && started_at.elapsed() < TIME_LIMIT {
+    while !search.is_finished && found.len() < limit && !search.is_out_of_time() {
         with_store_timeout(search.scan_batch(state.queue()?, &mut found, limit, &convert)).await?;
     }
     Ok(SearchPage { found, next: search.cursor.filter(|_| !search.is_finished) })
@@ -84,12 +83,18 @@ struct JobSearch<'a> {
     /// The id of the last job that the search has looked at.
     cursor: Option<u64>,
     is_finished: bool,
+    deadline: Option<Instant>,
 }
 
 impl<'a> JobSearch<'a> {
     fn new(filter: &'a JobFilter, order: Order) -> Self {
         let cursor = if order == Order::NewestFirst { filter.params.before } else { filter.params.after };
-        Self { filter, order, cursor, is_finished: false }
+        Self { filter, order, cursor, is_finished: false, deadline: None }
+    }
+
+    /// Returns whether the search has to stop. A search first has to reach a place from which it can continue.
+    fn is_out_of_time(&self) -> bool {
+        self.cursor.is_some() && self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 
     /// Looks at the next batch of jobs, and converts each match into `found`. Stops early once that has `limit` items.
@@ -111,8 +116,9 @@ impl<'a> JobSearch<'a> {
         }
         let mut ids = queue.ids(listing).await?;
         ids.retain(|&id| self.filter.is_in_range(id));
-        for chunk in ids.chunks(limits::JOBS_PER_READ) {
-            if found.len() == limit {
+        for (index, chunk) in ids.chunks(limits::JOBS_PER_READ).enumerate() {
+            // One batch of large jobs can take much longer than the whole search may.
+            if found.len() == limit || index > 0 && self.is_out_of_time() {
                 return Ok(());
             }
             for job in queue.records(chunk).await? {

@@ -259,6 +259,7 @@ impl<'a> CompletionGuard<'a> {
     /// Reports a run or a call that is dropped before its end. A run is dropped after its calls.
     #[cold]
     fn end_dropped(&mut self) {
+        #[cfg(feature = "__queue")]
         if self.call.and_then(|call| call.run.resumer()).is_some_and(|resumer| resumer.is_suspending()) {
             self.telemetry.is_suspended.store(true, Relaxed);
         }

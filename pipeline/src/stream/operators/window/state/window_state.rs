@@ -36,6 +36,7 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
 }
 
 /// A window's extents, in the form that its triggers need.
+#[expect(clippy::large_enum_variant, reason = "a window has only one, and reads it for each segment")]
 pub(super) enum ExtentStore<K, S> {
     ByExtent(ExtentTables<K, S>),
     ByGroup(GroupExtents<K, S>),

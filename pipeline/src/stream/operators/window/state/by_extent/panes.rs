@@ -6,7 +6,7 @@
 //! An extent may have thousands of panes, and shares most with the next extent. So the merged states of aligned *blocks*
 //! of 4, 16, 64 and more slides are kept, and an extent merges only a few blocks of each size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 
 use super::rows::GroupStates;
 use super::table::Table;
@@ -150,10 +150,10 @@ fn merge_range<T, K: Key, A: Aggregation<T>>(
         };
         let block_start = start.floor(*length);
         from = block_start + *length;
-        if !by_start.contains_key(&block_start) {
+        if let btree_map::Entry::Vacant(vacant) = by_start.entry(block_start) {
             let mut block = Table::new(Point::MAX, 0, pane.groups.len());
             merge_range(panes, shorter, [block_start, from], aggregation, &mut block)?;
-            by_start.insert(block_start, block.groups);
+            vacant.insert(block.groups);
         }
         merge_groups(&by_start[&block_start], aggregation, into)?;
     }
