@@ -5,9 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pipeline::Error;
-use pipeline::stream::plugin::from_iter;
+use pipeline::records::Value;
+use pipeline::stream::aggregation::{AggregationExt, bottom, conj, first, fold, last, last_of, max_by};
+use pipeline::stream::plugin::{from_iter, to_file};
 use pipeline::stream::{Aggregation, Registry, Trigger, Window, Workflow};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
+use crate::crashing::run_through_crashes;
 use crate::support::*;
 
 /// Counts segments, and also its own calls of `add` and `merge`.
@@ -76,16 +82,22 @@ async fn a_currency_is_rejected_if_another_pane_of_its_extents_has_a_different_o
     let input = r#"{"t":1,"n":"$1"} {"t":11,"n":2} {"t":12,"n":"€4"} {"t":21,"n":"€8"} {"t":13,"n":"$16"}"#;
     let folder = Folder::new(&flow, input);
     folder.run(&Registry::default()).await.unwrap();
-    let field = |file, read: fn(&pipeline::records::Value) -> String| {
-        Vec::from_iter(values(&folder.text(file)).iter().map(read))
-    };
+    let field = |file, read: fn(&Value) -> String| Vec::from_iter(values(&folder.text(file)).iter().map(read));
     assert_eq!(field("out.jsonl", |firing| firing["value"].to_string()), ["1", "3", "10", "8"]);
     assert_eq!(field("dead.jsonl", |dead| dead["segment"]["t"].to_string()), ["12", "13"]);
 }
 
-/// The extents of `last` cannot share panes. Some records have a currency, and some come out of order.
+/// The extents of a registered `fold` cannot share panes, and those of `last` can.
 #[tokio::test]
-async fn a_record_enters_all_of_its_separate_extents_or_none() {
+async fn a_record_enters_all_of_its_extents_or_none() {
+    let registry = Registry::default()
+        .aggregation("last-id", |_| Ok(fold(Value::Null, |id: &mut Value, record: &Value| *id = record["id"].clone())));
+    check_mixed_currencies(&registry, r#""last-id""#).await;
+    check_mixed_currencies(&registry, r#"["last", "id"]"#).await;
+}
+
+/// Sums records of which some have a currency and some come out of order. `last` has to keep the last record's id.
+async fn check_mixed_currencies(registry: &Registry, last: &str) {
     let flow = format!(
         r#"workflow = []
         dead-letter = "dead"
@@ -98,7 +110,7 @@ async fn a_record_enters_all_of_its_separate_extents_or_none() {
         window-key = "t"
         range = 30
         slide = 10
-        aggregation = {{ total = ["sum", "n"], last = ["last", "id"] }}"#
+        aggregation = {{ total = ["sum", "n"], last = {last} }}"#
     );
     let mut input = String::new();
     let mut extents = BTreeMap::<u64, (&str, u64, u64)>::new();
@@ -125,7 +137,7 @@ async fn a_record_enters_all_of_its_separate_extents_or_none() {
         }
     }
     let folder = Folder::new(&flow, input.trim_end());
-    folder.run(&Registry::default()).await.unwrap();
+    folder.run(registry).await.unwrap();
 
     let fired = values(&folder.text("out.jsonl"));
     let expected = extents.values().map(|(_, total, last)| format!(r#"{{"total":{total},"last":{last}}}"#));
@@ -133,4 +145,77 @@ async fn a_record_enters_all_of_its_separate_extents_or_none() {
     let dead = values(&folder.text("dead.jsonl"));
     assert_eq!(Vec::from_iter(dead.iter().map(|dead| dead["segment"]["id"].to::<u64>().unwrap())), rejected);
     assert!(!rejected.is_empty());
+}
+
+#[tokio::test]
+async fn the_last_value_is_read_about_as_often_with_many_slides_as_with_one() {
+    const KEYS: u64 = 5000;
+    let reads = Arc::new(AtomicU64::new(0));
+    let counted_reads = reads.clone();
+    let value = move |key: &u64| {
+        counted_reads.fetch_add(1, Ordering::Relaxed);
+        Some(*key)
+    };
+    let flow = Workflow::new("panes");
+    let window = Window::sliding("w", |key: &u64| *key, 100, 1);
+    let window = flow.input("in", from_iter(0..KEYS)).window(window, last_of(value));
+    let firings = collect("out", &window.trigger(Trigger::watermark().discarding()));
+    flow.run().await.unwrap();
+
+    let expected = (0..KEYS + 99).map(|key| Some(key.min(KEYS - 1)));
+    assert!(firings.all().iter().map(|firing| firing.value).eq(expected));
+    assert!(reads.load(Ordering::Relaxed) < 5 * KEYS, "{reads:?}");
+}
+
+/// An event has a number, a window key and a score.
+type Event = (i64, i64, i64);
+
+fn score(event: &Event) -> i64 {
+    event.2
+}
+
+/// Returns the firings of a sliding window over the events, which runs through crashes if there is a seed.
+fn sliding_firings<A: Aggregation<Event>>(
+    aggregation: impl Fn() -> A,
+    events: &[Event],
+    [range, delay]: [i64; 2],
+    seed: Option<u64>,
+) -> String {
+    let folder = Folder::new("", "");
+    run_through_crashes(&folder.path("state.db"), seed, |flow, crashes| {
+        let window = Window::sliding("w", |event: &Event| event.1, range, 2).allowed_lateness(10);
+        let window = flow.input("in", crashes.input(events.to_vec())).window(window, aggregation());
+        window.trigger(Trigger::watermark().delay(delay)).output("out", to_file(folder.path("out.jsonl")));
+    });
+    folder.text("out.jsonl")
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 40, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+
+    /// The reference keeps all events of each extent with `conj`, which uses no panes.
+    #[test]
+    fn panes_keep_the_order_of_arrival_through_crashes(
+        lags_and_scores in vec((0..25i64, 0..3i64), 1..60),
+        range in 3..70i64,
+        delay in 0..20i64,
+        seed in any::<u64>(),
+    ) {
+        let events = (0..).zip(lags_and_scores).map(|(number, (lag, score))| (number, 30 + number - lag, score));
+        let events = Vec::from_iter(events);
+        let ours = || (first(), last().named("newest"), max_by(score), bottom(3, score).optional());
+        let reference = || {
+            conj().map(|mut events: Vec<Event>| {
+                let (first, last) = (events[0], events[events.len() - 1]);
+                let greatest = *events.iter().min_by_key(|event| -score(event)).unwrap();
+                events.sort_by_key(score);
+                events.truncate(3);
+                (first, last, greatest, events)
+            })
+        };
+        prop_assert_eq!(
+            sliding_firings(ours, &events, [range, delay], Some(seed)),
+            sliding_firings(reference, &events, [range, delay], None)
+        );
+    }
 }

@@ -65,6 +65,7 @@ FEATURES = {
     "session": windowed('type = "session", timeout-gap = "1m"'),
     "sliding": windowed('type = "sliding", range = "1h", slide = "1m"'),
     "sliding-last": windowed('type = "sliding", range = "1h", slide = "1m"', '["last", "amount"]'),
+    "sliding-top": windowed('type = "sliding", range = "1h", slide = "1m"', '["top", "amount", 3]'),
     "inputs": windowed(FIXED, inputs=dealt_into_256_files),
     "lookup": joined('by = "user", lookup = "second"', users),
     "interval": joined('by = "path", with = "second", time = "time", within = "1m"'),

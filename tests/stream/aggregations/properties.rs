@@ -145,7 +145,7 @@ fn a_mean_is_the_same_however_its_total_came_about() {
 }
 
 #[test]
-fn aggregations_that_depend_on_the_order_offer_no_copy() {
+fn aggregations_that_depend_on_the_order_offer_no_copy_outside_a_sliding_window() {
     fn offers_copy(aggregation: impl Aggregation<u8>) -> bool {
         let states = [aggregation.start(), state_of(&aggregation, &[1])];
         states.iter().any(|state| aggregation.copy_state(state).is_some())

@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 
 use crate::Error;
 use crate::records::{Object, Text, Value};
-use crate::stream::operators::aggregation::{Aggregation, Member};
+use crate::stream::operators::aggregation::{Aggregation, ArrivalCounter, Member};
 
 /// The state of a member, with its type erased.
 pub(super) enum MemberState {
@@ -95,6 +95,7 @@ pub(super) trait DynMember: Send {
     fn can_merge(&self) -> bool;
     fn merge(&self, earlier: &mut MemberState, later: MemberState) -> Result<(), Error>;
     fn copy_state(&self, state: &MemberState) -> Option<MemberState>;
+    fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter);
     fn value(&self, state: &MemberState) -> Result<Value, String>;
 }
 
@@ -140,6 +141,10 @@ impl<M: Member<Value, Value: Into<Value>>> DynMember for Erased<M> {
             MemberState::Saved(bytes) => self.0.copy_state(&self.0.start()).map(|_| MemberState::Saved(bytes.clone())),
             decoded => decoded.read(|state| self.0.copy_state(state)).ok()?.map(MemberState::new),
         }
+    }
+
+    fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+        self.0.set_arrival_counter(arrivals);
     }
 
     fn value(&self, state: &MemberState) -> Result<Value, String> {
@@ -232,6 +237,12 @@ impl Aggregation<Value> for Members {
 
     fn copy_state(&self, states: &Self::State) -> Option<Self::State> {
         self.fields.iter().zip(states).map(|(field, state)| field.member.copy_state(state)).collect()
+    }
+
+    fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+        for field in &mut self.fields {
+            field.member.set_arrival_counter(arrivals);
+        }
     }
 
     /// Panics, which fails the run, if a registered aggregation's state has changed its type since it was saved. This

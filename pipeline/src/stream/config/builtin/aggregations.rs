@@ -75,7 +75,7 @@ fn first_or_last(end: End, arguments: AggregationArguments<'_>) -> Created {
 /// Creates `min-by` or `max-by`.
 fn best_record(name: &str, wanted: Ordering, arguments: AggregationArguments<'_>) -> Created {
     let key = sort_key_in(arguments.only_field(name)?, arguments.times.clone());
-    Ok(builtin(Ranked { name: name.into(), wanted, length: 1, key }.map(|best| best?.pop()), Reads::AllFields))
+    Ok(builtin(Ranked::new(name.into(), wanted, 1, key).map(|best| best?.pop()), Reads::AllFields))
 }
 
 /// Creates `top` or `bottom`.
@@ -86,7 +86,7 @@ fn best_records(name: &str, wanted: Ordering, arguments: AggregationArguments<'_
         return Err(format!("this aggregation needs a field and a count, as in [\"{name}\", \"price\", 3]").into());
     };
     let key = sort_key_in(field.into(), arguments.times.clone());
-    Ok(builtin(Ranked { name: name.into(), wanted, length: ranking_length(n)?, key }, Reads::AllFields))
+    Ok(builtin(Ranked::new(name.into(), wanted, ranking_length(n)?, key), Reads::AllFields))
 }
 
 /// Creates `count-distinct`.

@@ -1,6 +1,6 @@
 //! Wrappers that change an aggregation's output or its name.
 
-use super::{Aggregation, Member};
+use super::{Aggregation, ArrivalCounter, Member};
 use crate::Error;
 use crate::stream::model::Segment;
 
@@ -66,6 +66,10 @@ macro_rules! forward_state {
 
         fn copy_state(&self, state: &A::State) -> Option<A::State> {
             self.inner.copy_state(state)
+        }
+
+        fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+            self.inner.set_arrival_counter(arrivals);
         }
     };
 }
@@ -189,6 +193,10 @@ impl<T, A: Aggregation<T>> Aggregation<T> for Optional<A> {
             Some((state,)) => Some(Some((self.inner.copy_state(state)?,))),
             None => self.inner.copy_state(&self.inner.start()).map(|_| None),
         }
+    }
+
+    fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+        self.inner.set_arrival_counter(arrivals);
     }
 
     fn output(&self, state: &Self::State) -> Self::Output {

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use super::{Aggregation, Member};
+use super::{Aggregation, ArrivalCounter, Member};
 use crate::Error;
 use crate::stream::model::Segment;
 
@@ -48,29 +48,25 @@ pub(crate) struct FirstOrLast<T, F> {
     end: End,
     value: F,
     has_value: Option<SegmentTest<T>>,
+    arrivals: ArrivalCounter,
 }
 
 impl<T, F> FirstOrLast<T, F> {
     pub fn new(end: End, value: F) -> Self {
-        Self { end, value, has_value: None }
+        Self { end, value, has_value: None, arrivals: ArrivalCounter::default() }
     }
 
     /// Sets a test of whether a segment has a value, so that no value is cloned only to find that out.
     pub fn taking(self, has_value: impl Fn(&T) -> bool + Send + 'static) -> Self {
         Self { has_value: Some(Box::new(has_value)), ..self }
     }
-
-    /// Returns whether a later value would replace what the state holds.
-    fn is_replaceable<V>(&self, kept: &Option<V>) -> bool {
-        self.end == End::Last || kept.is_none()
-    }
 }
 
 impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 'static> Aggregation<T>
     for FirstOrLast<T, F>
 {
-    /// The value is in a tuple, because a checkpoint could not tell `None` from a value that is null.
-    type State = Option<(V,)>;
+    /// The state holds the value and the number of its segment.
+    type State = Option<(V, u64)>;
     type Output = Option<V>;
 
     fn name(&self) -> String {
@@ -91,10 +87,10 @@ impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 
 
     #[inline]
     fn add(&self, kept: &mut Self::State, segment: &T) -> Result<(), Error> {
-        if self.is_replaceable(kept)
+        if (self.end == End::Last || kept.is_none())
             && let Some(value) = (self.value)(segment)
         {
-            *kept = Some((value,));
+            *kept = Some((value, self.arrivals.next()));
         }
         Ok(())
     }
@@ -104,14 +100,27 @@ impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 
     }
 
     fn merge(&self, earlier: &mut Self::State, later: Self::State) -> Result<(), Error> {
-        if self.is_replaceable(earlier) && later.is_some() {
+        let replaces = match (&*earlier, &later) {
+            (Some((_, kept)), Some((_, other))) if self.end == End::First => other < kept,
+            (Some((_, kept)), Some((_, other))) => other >= kept,
+            (kept, _) => kept.is_none(),
+        };
+        if replaces {
             *earlier = later;
         }
         Ok(())
     }
 
+    fn copy_state(&self, kept: &Self::State) -> Option<Self::State> {
+        self.arrivals.is_on().then(|| kept.clone())
+    }
+
+    fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+        self.arrivals = arrivals.clone();
+    }
+
     fn output(&self, kept: &Self::State) -> Option<V> {
-        kept.clone().map(|(value,)| value)
+        kept.clone().map(|(value, _)| value)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Several aggregations in one window, written as a tuple.
 
-use super::Aggregation;
+use super::{Aggregation, ArrivalCounter};
 use crate::Error;
 use crate::stream::model::Segment;
 
@@ -80,6 +80,10 @@ macro_rules! tuple {
 
             fn copy_state(&self, state: &Self::State) -> Option<Self::State> {
                 Some(($(self.$index.copy_state(&state.$index)?,)*))
+            }
+
+            fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+                $(self.$index.set_arrival_counter(arrivals);)*
             }
 
             fn output(&self, state: &Self::State) -> Self::Output {

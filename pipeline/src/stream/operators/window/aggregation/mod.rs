@@ -32,6 +32,7 @@
 
 mod adapters;
 mod amounts;
+mod arrivals;
 mod basic;
 mod distinct;
 mod extreme;
@@ -48,6 +49,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::adapters::{AggregationExt, Mapped, Named, Optional};
 pub use self::amounts::{OfAmounts, average, max, min, sum};
+pub(crate) use self::arrivals::ArrivalCounter;
 pub use self::basic::{conj, count};
 pub(crate) use self::distinct::CountDistinct;
 pub use self::distinct::count_distinct;
@@ -144,6 +146,11 @@ pub trait Aggregation<T>: Send + 'static {
     fn copy_state(&self, _state: &Self::State) -> Option<Self::State> {
         None
     }
+
+    /// Gives the aggregation its window's counter, before any other call. An aggregation that depends on the order of the
+    /// segments can offer copies of its state if it keeps their numbers.
+    #[doc(hidden)]
+    fn set_arrival_counter(&mut self, _arrivals: &ArrivalCounter) {}
 
     /// Returns the value to fire for a state.
     fn output(&self, state: &Self::State) -> Self::Output;

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Aggregation, AggregationExt, Member, Sortable, failure, or_panic};
+use super::{Aggregation, AggregationExt, ArrivalCounter, Member, Sortable, failure, or_panic};
 use crate::Error;
 use crate::records::aggregate::{SortKey, Unit};
 use crate::stream::model::Segment;
@@ -18,14 +18,14 @@ const LENGTH_LIMIT: usize = 10_000;
 pub fn max_by<T: Segment + DeserializeOwned, S: Sortable>(
     key: impl Fn(&T) -> S + Send + 'static,
 ) -> impl Member<T, Output = Option<T>, Value = Option<T>> {
-    Ranked { name: "max-by".into(), wanted: Ordering::Greater, length: 1, key }.map(|best| best?.pop())
+    Ranked::new("max-by".into(), Ordering::Greater, 1, key).map(|best| best?.pop())
 }
 
 /// Keeps the segment with the least key. Ties and skipped segments are as in [`top`].
 pub fn min_by<T: Segment + DeserializeOwned, S: Sortable>(
     key: impl Fn(&T) -> S + Send + 'static,
 ) -> impl Member<T, Output = Option<T>, Value = Option<T>> {
-    Ranked { name: "min-by".into(), wanted: Ordering::Less, length: 1, key }.map(|best| best?.pop())
+    Ranked::new("min-by".into(), Ordering::Less, 1, key).map(|best| best?.pop())
 }
 
 /// Keeps the `n` segments with the greatest keys, the greatest first. A segment whose key is `None` is skipped.
@@ -40,7 +40,7 @@ pub fn top<T: Segment + DeserializeOwned, S: Sortable>(
     n: usize,
     key: impl Fn(&T) -> S + Send + 'static,
 ) -> impl Member<T, Output = Option<Vec<T>>, Value = Option<Vec<T>>> {
-    Ranked { name: format!("top {n}"), wanted: Ordering::Greater, length: or_panic(ranking_length(n)), key }
+    Ranked::new(format!("top {n}"), Ordering::Greater, or_panic(ranking_length(n)), key)
 }
 
 /// Like [`top`], but keeps the `n` segments with the least keys, the least first.
@@ -53,7 +53,7 @@ pub fn bottom<T: Segment + DeserializeOwned, S: Sortable>(
     n: usize,
     key: impl Fn(&T) -> S + Send + 'static,
 ) -> impl Member<T, Output = Option<Vec<T>>, Value = Option<Vec<T>>> {
-    Ranked { name: format!("bottom {n}"), wanted: Ordering::Less, length: or_panic(ranking_length(n)), key }
+    Ranked::new(format!("bottom {n}"), Ordering::Less, or_panic(ranking_length(n)), key)
 }
 
 /// Returns the number of segments to keep, or says why so many cannot be kept.
@@ -66,24 +66,29 @@ pub(crate) fn ranking_length(n: usize) -> Result<usize, String> {
 
 /// An aggregation that keeps the segments with the best keys.
 pub(crate) struct Ranked<F> {
-    pub name: String,
+    name: String,
     /// How a key compares to a worse one.
-    pub wanted: Ordering,
+    wanted: Ordering,
     /// How many segments are kept, which is at least 1.
-    pub length: usize,
-    pub key: F,
+    length: usize,
+    key: F,
+    arrivals: ArrivalCounter,
 }
 
 /// The state of a [`Ranked`].
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ranking<T> {
-    /// The best segments with their keys, the best first. A deque makes keys that keep rising cheap to insert.
-    best: VecDeque<(SortKey, T)>,
+    /// The best segments with their keys and numbers, the best first. A deque makes rising keys cheap to insert.
+    best: VecDeque<(SortKey, u64, T)>,
     /// The unit of all keys so far, including those that were not kept.
     unit: Option<Unit>,
 }
 
 impl<F> Ranked<F> {
+    pub fn new(name: String, wanted: Ordering, length: usize, key: F) -> Self {
+        Self { name, wanted, length, key, arrivals: ArrivalCounter::default() }
+    }
+
     /// Returns the unit of a ranking once keys of another unit have joined it.
     #[inline]
     fn joint_unit<T>(&self, ranking: &Ranking<T>, unit: Unit) -> Result<Unit, String> {
@@ -129,14 +134,14 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
         ranking.unit = Some(self.joint_unit(ranking, key.unit())?);
         let best = &mut ranking.best;
         match best.get(self.length - 1) {
-            Some((worst, _)) if self.best_first(worst, &key).is_le() => return Ok(()),
+            Some((worst, ..)) if self.best_first(worst, &key).is_le() => return Ok(()),
             Some(_) => best.truncate(self.length - 1),
             // Many extents never get a second segment, and a deque would start with room for four.
             None if best.is_empty() => best.reserve_exact(1),
             None => {}
         }
-        let place = best.partition_point(|(kept, _)| self.best_first(kept, &key).is_le());
-        best.insert(place, (key, segment.clone()));
+        let place = best.partition_point(|(kept, ..)| self.best_first(kept, &key).is_le());
+        best.insert(place, (key, self.arrivals.next(), segment.clone()));
         Ok(())
     }
 
@@ -149,14 +154,23 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
         earlier.unit = Some(self.joint_unit(earlier, unit)?);
         earlier.best.append(&mut later.best);
         // The stable sort keeps the earlier session's segments first among equals, and merges the runs in linear time.
-        earlier.best.make_contiguous().sort_by(|(a, _), (b, _)| self.best_first(a, b));
+        let best = earlier.best.make_contiguous();
+        best.sort_by(|(a, a_number, _), (b, b_number, _)| self.best_first(a, b).then(a_number.cmp(b_number)));
         earlier.best.truncate(self.length);
         earlier.best.shrink_to_fit();
         Ok(())
     }
 
+    fn copy_state(&self, ranking: &Ranking<T>) -> Option<Ranking<T>> {
+        self.arrivals.is_on().then(|| ranking.clone())
+    }
+
+    fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
+        self.arrivals = arrivals.clone();
+    }
+
     fn output(&self, ranking: &Ranking<T>) -> Option<Vec<T>> {
-        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|(_, segment)| segment.clone()).collect())
+        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|(.., segment)| segment.clone()).collect())
     }
 }
 

@@ -111,6 +111,11 @@ impl WindowRules {
         if let ExtentLayout::Grid(grid) = &self.layout { Some(grid) } else { None }
     }
 
+    /// Whether a key can be in several extents.
+    pub fn extents_overlap(&self) -> bool {
+        self.grid().is_some_and(Grid::overlaps)
+    }
+
     /// Whether a segment for the grid's extent that ends at `upper` is in time when the watermark is at `greatest`.
     #[inline]
     pub fn is_open(&self, upper: Point, greatest: Point) -> bool {

@@ -37,6 +37,9 @@ struct FiringHistory {
     /// The extents that end up to here take nothing more from the panes.
     #[serde(default)]
     merged_through: Option<Point>,
+    /// How many numbers the aggregation has given to its segments.
+    #[serde(default)]
+    arrivals: u64,
 }
 
 impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
@@ -47,6 +50,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             disorder: self.disorder,
             fired_through: rules.triggers.iter().map(|rule| self.fired_through(rule)).collect(),
             merged_through: None,
+            arrivals: self.arrivals.count(),
         };
         let id = &self.core.id;
         let mut groups_created = 0;
@@ -75,6 +79,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         };
         self.core.rules.freed_through = history.freed_through;
         self.disorder = history.disorder;
+        self.arrivals.set_count(history.arrivals);
         self.core.watermark.restore(watermark, &restored.inputs);
         let forgotten = self.core.watermark.forget_beyond(self.horizon);
 

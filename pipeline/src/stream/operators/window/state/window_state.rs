@@ -10,7 +10,7 @@ use super::rules::{ExtentLayout, WindowRules};
 use crate::Error;
 use crate::stream::model::{Key, Point, SegmentOrigin};
 use crate::stream::operators::watermark::{InputGroup, Watermark};
-use crate::stream::operators::window::aggregation::Aggregation;
+use crate::stream::operators::window::aggregation::{Aggregation, ArrivalCounter};
 use crate::stream::operators::window::definition::{KeyReader, Trigger, WindowSpec};
 
 /// The state of one window over segments `T`, grouped by `K`.
@@ -18,6 +18,8 @@ pub(crate) struct WindowState<T, K, A: Aggregation<T>> {
     pub core: WindowCore<T, K, A>,
     pub(super) store: ExtentStore<K, A::State>,
     pub(super) key: KeyReader<T>,
+    /// The counter by which the aggregation numbers its segments.
+    pub(super) arrivals: ArrivalCounter,
     /// The window key of each segment in the current batch.
     pub(super) keys: Vec<Point>,
     /// The span that `core` had before its present one. Keys that are out of order go back and forth between two spans.
@@ -46,14 +48,18 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     pub fn new(
         spec: &WindowSpec,
         key: KeyReader<T>,
-        aggregation: A,
+        mut aggregation: A,
         triggers: Vec<Trigger<T>>,
         sources: &[InputGroup],
     ) -> Self {
+        let rules = WindowRules::new(spec);
+        // An edit of the triggers can bring panes into use, so the numbers do not depend on the triggers.
+        let arrivals = if rules.extents_overlap() { ArrivalCounter::on() } else { ArrivalCounter::default() };
+        aggregation.set_arrival_counter(&arrivals);
         let core = WindowCore {
             id: spec.id.clone(),
             aggregation,
-            rules: WindowRules::new(spec),
+            rules,
             watermark: Watermark::new(sources),
             span: GridSpan::default(),
             missed: 0,
@@ -71,6 +77,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             core,
             store,
             key,
+            arrivals,
             keys: Vec::new(),
             previous_span: GridSpan::default(),
             horizon: Point::MAX,

@@ -60,9 +60,8 @@ pub struct ExtentTables<K, S> {
 impl<K: Key, S> ExtentTables<K, S> {
     pub fn new<T, A: Aggregation<T, State = S>>(core: &WindowCore<T, K, A>) -> Self {
         let rules = &core.rules;
-        let overlaps = matches!(&rules.layout, ExtentLayout::Grid(grid) if grid.overlaps());
         // A timer fires every extent, which leaves nothing for the panes to put off.
-        let uses_panes = overlaps
+        let uses_panes = rules.extents_overlap()
             && !rules.needs_extents_by_group()
             && rules.triggers.iter().all(|rule| rule.goes_by_watermark())
             && core.aggregation.copy_state(&core.aggregation.start()).is_some();
