@@ -152,7 +152,9 @@ async fn a_resumable_run_is_shown_signalled_woken_and_retried_from_a_step() {
     let server = TestServer::listening(admin().queue(&queue).pipeline(&order)).await;
     let _orders = queue.process("order", 1, order).await.unwrap();
     let _packing = queue.process_fn("pack", 1, async |_: u8, _| Ok(1)).await.unwrap();
+    let mut waits = EventStream::open(server.request("POST /api/query").body("run:waiting.status")).await;
     queue.job("order", &0).attempts(3).save().await.unwrap();
+    assert_eq!(waits.next().await.unwrap().1["value"], "waiting");
 
     let browser = Browser::open(&format!("{}/#/jobs/1", server.url)).await;
     browser.shows_row(&["charge", "done", "failed in 1 attempt", "receipt-7"]).await;

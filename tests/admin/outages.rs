@@ -106,6 +106,7 @@ async fn a_chart_shows_the_gap_between_two_bursts_and_its_time_goes_on() {
     let server = TestServer::listening(admin().pipeline(&pipeline)).await;
     let browser = Browser::open(&format!("{}/#/query?q=run:failed.group-by(pipline).rate()", server.url)).await;
     browser.shows("the nearest is `pipeline`").await;
+    browser.shows_row(&["run:*", "done, recovered, failed, cancelled, waiting", "pipeline, status"]).await;
 
     browser.go(&format!("{}/#/query?q=run:failed.group-by(pipeline).rate()", server.url)).await;
     browser.shows("There is no answer yet").await;

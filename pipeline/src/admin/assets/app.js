@@ -78,8 +78,8 @@ async function ensureCapabilities() {
   if (!session.version) setCapabilities(await get('api/about'));
 }
 
-function setCapabilities({ version, read_only, has_jobs }) {
-  Object.assign(session, { version, readOnly: read_only, hasJobs: has_jobs });
+function setCapabilities({ version, read_only, has_jobs, query_events }) {
+  Object.assign(session, { version, readOnly: read_only, hasJobs: has_jobs, queryEvents: query_events });
   document.querySelector('#read-only').hidden = !read_only;
 }
 

@@ -13,11 +13,6 @@ const EXAMPLES = [
   ['Jobs completed', 'job:complete.group-by(type).rate(2s)'],
   ['Errors as they come', "'*'.where(error)"],
 ];
-const EVENTS = [
-  ['run:STATUS', 'done, recovered, failed, cancelled, waiting', 'pipeline, status, ms, error, uid, tags'],
-  ['call:STATUS', 'done, recovered, failed, cancelled, waiting', 'pipeline, component, status, ms, retries, error, tags'],
-  ['job:EVENT', 'start, progress, complete, failed_attempt, failed, cancelled, promotion, remove, error', 'event, id, type, at, progress, error, cancelled'],
-];
 const MAX_ANSWERS = 300;
 
 const rounded = (_, value) => (typeof value === 'number' && !Number.isInteger(value) ? +value.toPrecision(6) : value);
@@ -71,6 +66,8 @@ function results(query) {
   ];
 }
 
+const eventRow = ({ name, outcomes, fields }) => [name, h('code', `${name}:*`), outcomes.join(', '), fields.join(', ')];
+
 export default {
   leave,
 
@@ -101,7 +98,7 @@ export default {
           h('button.primary', 'Run')),
         h('div.row', EXAMPLES.map(([name, q]) => h('a.chip', { href: withQuery('#/query', { q }) }, name)))),
       current && results(current),
-      card('Events', table(['Topic', 'Which is one of', 'Fields'], EVENTS.map(([topic, ...rest]) => [topic, h('code', topic), ...rest]))),
+      card('Events', table(['Topic', 'Where * is one of', 'Fields'], session.queryEvents.map(eventRow))),
     ];
   },
 };

@@ -23,6 +23,7 @@ mod openapi;
 mod page;
 mod pipelines;
 mod query;
+mod query_events;
 mod sse;
 mod status;
 mod streams;

@@ -1,6 +1,5 @@
 //! `POST /api/query`: runs a query over the events of runs, calls and jobs, and streams its answers.
 
-use std::collections::BTreeSet;
 use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,58 +12,18 @@ use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::mpsc;
 
+use super::query_events::check_names;
 use super::sse::{event_stream_response, json_event, warning_event};
 use crate::admin::error::{ApiError, ErrorResponse};
 use crate::admin::limits::QUERY_EVENTS;
 use crate::admin::recording::Subscription;
 use crate::admin::state::SharedState;
 use crate::admin::transfer::Upload;
-use crate::core::{join_with_commas, nearest};
 use crate::query::{Answer, Message, Query};
 use crate::records::Time;
 
 /// The period of an operator that names none.
 const DEFAULT_PERIOD: Duration = Duration::from_secs(1);
-
-/// The events whose topics start with one word, such as `run` in `run:failed`.
-struct EventFamily {
-    name: &'static str,
-    outcomes: &'static [&'static str],
-    fields: &'static [&'static str],
-}
-
-const STATUSES: &[&str] = &["done", "recovered", "failed", "cancelled"];
-
-/// All events that a query can see.
-const FAMILIES: [EventFamily; 3] = [
-    EventFamily { name: "run", outcomes: STATUSES, fields: &["pipeline", "status", "ms", "error", "uid", "tags"] },
-    EventFamily {
-        name: "call",
-        outcomes: STATUSES,
-        fields: &["pipeline", "component", "status", "ms", "retries", "error", "tags"],
-    },
-    EventFamily {
-        name: "job",
-        outcomes: &[
-            "start",
-            "promotion",
-            "progress",
-            "failed_attempt",
-            "failed",
-            "cancelled",
-            "complete",
-            "remove",
-            "error",
-        ],
-        fields: &["event", "id", "type", "at", "progress", "error", "cancelled"],
-    },
-];
-
-impl EventFamily {
-    fn topics(&self) -> impl Iterator<Item = String> {
-        self.outcomes.iter().map(|outcome| format!("{}:{outcome}", self.name))
-    }
-}
 
 /// Streams the answers of a query over run, call and job events.
 ///
@@ -116,25 +75,6 @@ pub(super) async fn live_query(state: SharedState, body: Body) -> Result<Respons
     let warnings = stream::poll_fn(move |context| warnings.poll_recv(context)).map(Some);
     let events = stream::select(answers, warnings).take_while(|event| ready(event.is_some())).filter_map(ready);
     Ok(event_stream_response(&state, permit, events))
-}
-
-/// Refuses a query with a topic or a field that no event has, because its answers would look like a system at rest.
-fn check_names(query: &Query) -> Result<(), ApiError> {
-    let taken = FAMILIES.iter().filter(|family| family.topics().any(|topic| query.takes_topic(&topic)));
-    let fields: BTreeSet<&str> = taken.flat_map(|family| family.fields).copied().collect();
-    if fields.is_empty() {
-        let topics = join_with_commas(FAMILIES.iter().flat_map(EventFamily::topics));
-        return Err(ApiError::bad_request(format!("no event has such a topic; there are {topics}")));
-    }
-    // A name such as `tags.tenant` can be a path into a field.
-    let is_known = |name: &&str| fields.contains(name.split('.').next().unwrap_or_default());
-    let Some(unknown) = query.named_fields().find(|name| !is_known(name)) else { return Ok(()) };
-    let hint = nearest(unknown, fields.iter().copied()).map(|nearest| format!("the nearest is `{nearest}`, and "));
-    Err(ApiError::bad_request(format!(
-        "these events have no field `{unknown}`; {}their fields are {}",
-        hint.unwrap_or_default(),
-        join_with_commas(fields)
-    )))
 }
 
 /// Turns a subscription to the event bus into a stream, and sends a warning whenever the query has missed events.

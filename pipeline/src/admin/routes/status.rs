@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use super::jobs::STORE_TIMEOUT;
 use super::page::PageData;
+use super::query_events;
 use crate::admin::error::{ApiError, JsonResult};
 use crate::admin::state::SharedState;
 
@@ -51,6 +52,7 @@ pub(super) async fn about(state: SharedState) -> Json<PageData> {
         "version": env!("CARGO_PKG_VERSION"),
         "read_only": state.is_read_only,
         "has_jobs": state.queue.is_some(),
+        "query_events": query_events::families(),
         "is_store_down": is_store_down(&state, PAGE_PATIENCE).await,
     })))
 }
