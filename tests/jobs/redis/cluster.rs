@@ -29,13 +29,16 @@ impl<'a> Migration<'a> {
     fn move_key(&self) -> bool {
         let key = self.from.ask(&format!("CLUSTER GETKEYSINSLOT {} 1", self.slot));
         if !key.is_empty() {
-            self.move_named_key(&key);
+            // The program under test may have deleted the key since it was listed.
+            let reply = self.migrate(&key);
+            assert!(reply == "OK" || reply == "NOKEY", "{reply}");
         }
         !key.is_empty()
     }
 
-    fn move_named_key(&self, key: &str) {
-        assert_eq!(self.from.ask(&format!("MIGRATE 127.0.0.1 {} {key} 0 60000", self.to.port)), "OK");
+    /// Asks the old node to hand a key over, and returns its reply.
+    fn migrate(&self, key: &str) -> String {
+        self.from.ask(&format!("MIGRATE 127.0.0.1 {} {key} 0 60000", self.to.port))
     }
 
     async fn move_all_keys(&self) {
@@ -80,7 +83,7 @@ async fn jobs_run_on_either_node_but_never_on_half_of_their_keys() {
     save(&queue, 10).await;
     let migration = Migration::begin(&nodes);
     works(&queue).await;
-    migration.move_named_key("{pipeline}:jobs:index");
+    assert_eq!(migration.migrate("{pipeline}:jobs:index"), "OK");
     assert_has(queue.job("work", &0).save().await.unwrap_err(), &["is moving its hash slot"]);
 
     migration.move_all_keys().await;
