@@ -92,7 +92,7 @@ const PRODUCE: &str = r#"
 workflow = [["in", "out"]]
 catalog = [
     { name = "in", type = "input", plugin = "file", path = "in.jsonl" },
-    { name = "out", type = "output", plugin = "kafka", brokers = "BROKER", topic = "sales", partition-key = "user", headers-field = "meta", settings = { linger.ms = 1 } },
+    { name = "out", type = "output", plugin = "kafka", brokers = "BROKER", topic = "sales", partition-key = "user", headers-field = "meta", settings = { linger.ms = 0 } },
 ]
 "#;
 

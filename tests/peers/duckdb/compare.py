@@ -21,6 +21,7 @@ COLUMNS = "{user: 'VARCHAR', time: 'TIMESTAMP', status: 'INTEGER', path: 'VARCHA
 TIMED_SQL = """
 import duckdb, sys, time
 connection = duckdb.connect(config={'threads': 1})
+connection.execute('SET enable_progress_bar = false')
 start = time.perf_counter()
 connection.execute(sys.argv[1])
 print(time.perf_counter() - start)

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -79,7 +80,8 @@ pub(crate) struct Ranked<F> {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ranking<T> {
     /// The best segments with their keys and numbers, the best first. A deque makes rising keys cheap to insert.
-    best: VecDeque<(SortKey, u64, T)>,
+    /// The copies of a ranking share its segments.
+    best: VecDeque<(SortKey, u64, Arc<T>)>,
     /// The unit of all keys so far, including those that were not kept.
     unit: Option<Unit>,
 }
@@ -141,7 +143,7 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
             None => {}
         }
         let place = best.partition_point(|(kept, ..)| self.best_first(kept, &key).is_le());
-        best.insert(place, (key, self.arrivals.next(), segment.clone()));
+        best.insert(place, (key, self.arrivals.next(), Arc::new(segment.clone())));
         Ok(())
     }
 
@@ -170,7 +172,7 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
     }
 
     fn output(&self, ranking: &Ranking<T>) -> Option<Vec<T>> {
-        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|(.., segment)| segment.clone()).collect())
+        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|(.., segment)| T::clone(segment)).collect())
     }
 }
 
