@@ -119,3 +119,15 @@ async fn the_topic_decides_how_large_a_message_may_be() {
     flow.run().await.unwrap();
     assert!(texts(&mock, 1).await == [large]);
 }
+
+/// librdkafka refuses a linger time that is longer than a message may wait, which shows that the setting has applied.
+#[tokio::test]
+async fn the_other_name_of_linger_wins_over_the_default_too() {
+    let mock = mock();
+    for _ in 0..8 {
+        let flow = Workflow::new("write");
+        let output = to_kafka(mock.bootstrap_servers(), "numbers").setting("queue.buffering.max.ms", 600_000);
+        flow.input("in", from_iter([1])).output("out", output);
+        assert_has(flow.run().await.unwrap_err(), &["must be greater than `linger.ms`"]);
+    }
+}

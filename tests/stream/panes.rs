@@ -167,6 +167,16 @@ async fn the_last_value_is_read_about_as_often_with_many_slides_as_with_one() {
     assert!(reads.load(Ordering::Relaxed) < 5 * KEYS, "{reads:?}");
 }
 
+#[tokio::test]
+async fn groups_fire_in_the_order_of_their_first_pane() {
+    let flow = Workflow::new("panes");
+    let input = flow.input("in", from_iter([('b', 15), ('c', 6), ('a', 5)])).group_by(|event| event.0);
+    let window = input.window(Window::sliding("w", |event: &(char, i64)| event.1, 20, 10), last());
+    let firings = collect("out", &window.trigger(Trigger::watermark().delay(20).discarding()));
+    flow.run().await.unwrap();
+    assert_eq!(String::from_iter(firings.all().iter().map(|firing| firing.group)), "cacabb");
+}
+
 /// An event has a number, a window key and a score.
 type Event = (i64, i64, i64);
 
@@ -203,13 +213,13 @@ proptest! {
     ) {
         let events = (0..).zip(lags_and_scores).map(|(number, (lag, score))| (number, 30 + number - lag, score));
         let events = Vec::from_iter(events);
-        let ours = || (first(), last().named("newest"), max_by(score), bottom(3, score).optional());
+        let ours = || (first(), last().named("newest"), max_by(score), bottom(12, score).optional());
         let reference = || {
             conj().map(|mut events: Vec<Event>| {
                 let (first, last) = (events[0], events[events.len() - 1]);
                 let greatest = *events.iter().min_by_key(|event| -score(event)).unwrap();
                 events.sort_by_key(score);
-                events.truncate(3);
+                events.truncate(12);
                 (first, last, greatest, events)
             })
         };

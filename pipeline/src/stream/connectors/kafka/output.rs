@@ -43,7 +43,7 @@ pub struct KafkaOutput<T> {
 /// The producer's settings, unless the user gives others.
 const DEFAULTS: &[(&str, &str)] = &[
     ("enable.idempotence", "true"),
-    // A write waits for its messages, so no more can come while the producer lingers. The default is 5 ms.
+    // A write waits for its messages, so no more can come while the producer lingers. librdkafka's default is 5 ms.
     ("linger.ms", "1"),
     // With Java's partitioner, a key goes where most other producers would put it.
     ("partitioner", "murmur2_random"),

@@ -48,6 +48,10 @@ impl Topic {
     pub(crate) fn config(&self, defaults: &[(&str, &str)]) -> ClientConfig {
         let defaults = defaults.iter().map(|&(key, value)| (key.into(), value.into()));
         let mut config = ClientConfig::from_iter(defaults.chain(self.settings.clone()));
+        // librdkafka has two names for this setting, and would apply them in any order.
+        if let Some(linger) = self.settings.get("queue.buffering.max.ms") {
+            config.set("linger.ms", linger);
+        }
         config.set_log_level(RDKafkaLogLevel::Info);
         config
     }

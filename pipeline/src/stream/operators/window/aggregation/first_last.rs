@@ -1,6 +1,7 @@
 //! The aggregations that keep the segment which arrived first or last, or a value of it.
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Aggregation, ArrivalCounter, Member};
 use crate::Error;
@@ -41,6 +42,13 @@ pub(crate) enum End {
     Last,
 }
 
+/// The value of a segment, with the number of that segment's arrival.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Arrived<V> {
+    value: V,
+    arrival: u64,
+}
+
 type SegmentTest<T> = Box<dyn Fn(&T) -> bool + Send>;
 
 /// An aggregation that keeps the value of the first or the last segment that has one.
@@ -65,8 +73,7 @@ impl<T, F> FirstOrLast<T, F> {
 impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 'static> Aggregation<T>
     for FirstOrLast<T, F>
 {
-    /// The state holds the value and the number of its segment.
-    type State = Option<(V, u64)>;
+    type State = Option<Arrived<V>>;
     type Output = Option<V>;
 
     fn name(&self) -> String {
@@ -90,7 +97,7 @@ impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 
         if (self.end == End::Last || kept.is_none())
             && let Some(value) = (self.value)(segment)
         {
-            *kept = Some((value, self.arrivals.next()));
+            *kept = Some(Arrived { value, arrival: self.arrivals.next() });
         }
         Ok(())
     }
@@ -99,11 +106,15 @@ impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 
         true
     }
 
+    /// In sessions, all arrival numbers are 0, so the earlier session counts as having arrived first.
     fn merge(&self, earlier: &mut Self::State, later: Self::State) -> Result<(), Error> {
         let replaces = match (&*earlier, &later) {
-            (Some((_, kept)), Some((_, other))) if self.end == End::First => other < kept,
-            (Some((_, kept)), Some((_, other))) => other >= kept,
-            (kept, _) => kept.is_none(),
+            (None, _) => true,
+            (Some(_), None) => false,
+            (Some(kept), Some(other)) => match self.end {
+                End::First => other.arrival < kept.arrival,
+                End::Last => other.arrival >= kept.arrival,
+            },
         };
         if replaces {
             *earlier = later;
@@ -120,7 +131,7 @@ impl<T: 'static, V: Segment + DeserializeOwned, F: Fn(&T) -> Option<V> + Send + 
     }
 
     fn output(&self, kept: &Self::State) -> Option<V> {
-        kept.clone().map(|(value, _)| value)
+        kept.as_ref().map(|kept| kept.value.clone())
     }
 }
 

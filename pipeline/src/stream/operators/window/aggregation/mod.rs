@@ -38,6 +38,7 @@ mod distinct;
 mod extreme;
 mod first_last;
 mod fold;
+mod kept;
 mod member;
 mod quantiles;
 mod ranked;
@@ -142,7 +143,8 @@ pub trait Aggregation<T>: Send + 'static {
     /// separate states and merging those, in any order, gives the same output as adding all of them to one state. A
     /// sliding window can then add each segment to one state that its extents share, rather than to every extent.
     ///
-    /// The method must return `Some` for every state or for none.
+    /// The method must return `Some` for every state or for none. The built-in aggregations that depend on the order
+    /// return copies only in a sliding window, which numbers their segments.
     fn copy_state(&self, _state: &Self::State) -> Option<Self::State> {
         None
     }

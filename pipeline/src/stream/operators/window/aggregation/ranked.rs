@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::kept::KeptSegment;
 use super::{Aggregation, AggregationExt, ArrivalCounter, Member, Sortable, failure, or_panic};
 use crate::Error;
 use crate::records::aggregate::{SortKey, Unit};
@@ -14,6 +14,8 @@ use crate::stream::model::Segment;
 
 /// The most segments that [`top`] and [`bottom`] keep.
 const LENGTH_LIMIT: usize = 10_000;
+/// A ranking of up to this many segments is merged by inserting each, which takes no pass over the other ranking.
+const FEW_SEGMENTS: usize = 8;
 
 /// Keeps the segment with the greatest key. Ties and skipped segments are as in [`top`].
 pub fn max_by<T: Segment + DeserializeOwned, S: Sortable>(
@@ -79,11 +81,18 @@ pub(crate) struct Ranked<F> {
 /// The state of a [`Ranked`].
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ranking<T> {
-    /// The best segments with their keys and numbers, the best first. A deque makes rising keys cheap to insert.
-    /// The copies of a ranking share its segments.
-    best: VecDeque<(SortKey, u64, Arc<T>)>,
+    /// The best segments, the best first. A deque makes keys that keep rising cheap to insert.
+    best: VecDeque<RankedSegment<T>>,
     /// The unit of all keys so far, including those that were not kept.
     unit: Option<Unit>,
+}
+
+/// A segment in a ranking. Among equal keys, the lower arrival number ranks higher.
+#[derive(Clone, Serialize, Deserialize)]
+struct RankedSegment<T> {
+    key: SortKey,
+    arrival: u64,
+    segment: KeptSegment<T>,
 }
 
 impl<F> Ranked<F> {
@@ -101,6 +110,27 @@ impl<F> Ranked<F> {
     #[inline]
     fn best_first(&self, a: &SortKey, b: &SortKey) -> Ordering {
         if self.wanted.is_lt() { a.compare(b) } else { b.compare(a) }
+    }
+
+    /// Orders two segments with the better one first.
+    #[inline]
+    fn compare<T>(&self, a: &RankedSegment<T>, b: &RankedSegment<T>) -> Ordering {
+        self.best_first(&a.key, &b.key).then(a.arrival.cmp(&b.arrival))
+    }
+
+    /// Puts a segment in its place behind any equal ones, unless the ranking is full of better ones.
+    #[inline]
+    fn insert<T>(&self, best: &mut VecDeque<RankedSegment<T>>, new: RankedSegment<T>) {
+        let place = best.partition_point(|kept| self.compare(kept, &new).is_le());
+        if place == self.length {
+            return;
+        }
+        best.truncate(self.length - 1);
+        // Many extents never get a second segment, and a deque would start with room for four.
+        if best.is_empty() {
+            best.reserve_exact(1);
+        }
+        best.insert(place, new);
     }
 }
 
@@ -134,16 +164,16 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
     fn add(&self, ranking: &mut Ranking<T>, segment: &T) -> Result<(), Error> {
         let Some(key) = (self.key)(segment).sort_key()? else { return Ok(()) };
         ranking.unit = Some(self.joint_unit(ranking, key.unit())?);
-        let best = &mut ranking.best;
-        match best.get(self.length - 1) {
-            Some((worst, ..)) if self.best_first(worst, &key).is_le() => return Ok(()),
-            Some(_) => best.truncate(self.length - 1),
-            // Many extents never get a second segment, and a deque would start with room for four.
-            None if best.is_empty() => best.reserve_exact(1),
-            None => {}
+        // Most segments lose to the worst that is kept, and need not be cloned.
+        if ranking.best.get(self.length - 1).is_some_and(|worst| self.best_first(&worst.key, &key).is_le()) {
+            return Ok(());
         }
-        let place = best.partition_point(|(kept, ..)| self.best_first(kept, &key).is_le());
-        best.insert(place, (key, self.arrivals.next(), Arc::new(segment.clone())));
+        let segment = if self.arrivals.is_on() {
+            KeptSegment::Shared(segment.clone().into())
+        } else {
+            KeptSegment::Owned(segment.clone())
+        };
+        self.insert(&mut ranking.best, RankedSegment { key, arrival: self.arrivals.next(), segment });
         Ok(())
     }
 
@@ -151,13 +181,19 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
         true
     }
 
+    /// In sessions, all arrival numbers are 0, so the earlier session's segments stay first among equal keys.
     fn merge(&self, earlier: &mut Ranking<T>, mut later: Ranking<T>) -> Result<(), Error> {
         let Some(unit) = later.unit else { return Ok(()) };
         earlier.unit = Some(self.joint_unit(earlier, unit)?);
+        if later.best.len() <= FEW_SEGMENTS {
+            for segment in later.best {
+                self.insert(&mut earlier.best, segment);
+            }
+            return Ok(());
+        }
         earlier.best.append(&mut later.best);
-        // The stable sort keeps the earlier session's segments first among equals, and merges the runs in linear time.
-        let best = earlier.best.make_contiguous();
-        best.sort_by(|(a, a_number, _), (b, b_number, _)| self.best_first(a, b).then(a_number.cmp(b_number)));
+        // The sort is stable, and merges the two sorted runs in linear time.
+        earlier.best.make_contiguous().sort_by(|a, b| self.compare(a, b));
         earlier.best.truncate(self.length);
         earlier.best.shrink_to_fit();
         Ok(())
@@ -172,7 +208,7 @@ impl<T: Segment + DeserializeOwned, S: Sortable, F: Fn(&T) -> S + Send + 'static
     }
 
     fn output(&self, ranking: &Ranking<T>) -> Option<Vec<T>> {
-        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|(.., segment)| T::clone(segment)).collect())
+        (!ranking.best.is_empty()).then(|| ranking.best.iter().map(|kept| kept.segment.get().clone()).collect())
     }
 }
 

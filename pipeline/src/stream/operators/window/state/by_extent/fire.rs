@@ -1,6 +1,7 @@
 //! How the triggers fire the tables. All triggers run on one table, and only then is it discarded.
 //!
-//! Tables fire in the order of their bounds, and the groups of a table in the order of their arrival in it.
+//! Tables fire in the order of their bounds, and the groups of a table in the order of their arrival in it. Groups that
+//! come from panes arrive pane by pane.
 
 use super::ExtentTables;
 use super::changes::{RowIndexes, all_rows};
