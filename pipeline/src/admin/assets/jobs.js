@@ -17,7 +17,7 @@ function create(type) {
     jsonField('Data, as JSON', 'data', '{}'),
     h('div.row', field('Priority', select({ name: 'priority' }, PRIORITIES, 'normal')), field('Attempts', number('attempts', 1, 1)), field('Delay, seconds', number('delay', 0, 0))),
   ];
-  // The same job always gets the same key, so a second click after a lost answer finds the job of the first.
+  // The dialog keeps one idempotency key for each set of values, so a second click after a timeout creates no second job.
   const keys = new Map();
   dialog('New job', fields, 'Create', async ({ elements: { type, data, priority, attempts, delay } }) => {
     const settings = { type: type.value.trim(), priority: priority.value, max_attempts: +attempts.value, delay: delay.value * 1000 };

@@ -88,7 +88,7 @@ pub(super) struct JoinTable {
     into: Option<String>,
     /// What becomes of a segment without a match. The default is `reject`.
     unmatched: Option<UnmatchedName>,
-    /// The same for the second side. The default is `reject` if `unmatched` is, and otherwise `drop`.
+    /// What becomes of an unmatched segment of the second side. The default is `reject` if `unmatched` is `reject`, and otherwise `drop`.
     with_unmatched: Option<UnmatchedName>,
     /// The field that holds a segment's time or number.
     time: Option<String>,
