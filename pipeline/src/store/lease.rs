@@ -70,13 +70,12 @@ async fn renew_until_dropped(mut leases: impl Renewable, mut requested: mpsc::Re
     let mut wait = leases.interval();
     loop {
         tokio::select! {
-            biased;
-            request = requested.recv() => {
-                if request.is_none() {
-                    break;
-                }
-            }
+            _ = requested.recv() => {}
             () = leases.sleep(wait) => {}
+        }
+        // The holder may have gone just as the sleep ended, and its leases must not be renewed once more.
+        if requested.is_closed() {
+            break;
         }
         wait = match leases.renew().await {
             Renewal::Answered => leases.interval(),

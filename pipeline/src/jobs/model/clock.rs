@@ -58,8 +58,8 @@ struct ManualClockState {
 
 /// What a loop tells its manual clock when it goes to sleep.
 struct TimerSleep {
-    /// The loop has done all that was due by this time.
-    done_until: Instant,
+    /// The loop has done all that was due by this time. It is `None` once the loop has woken for another pass.
+    done_until: Option<Instant>,
     /// The latest time at which the loop has to run again.
     deadline: Instant,
 }
@@ -116,7 +116,7 @@ impl ManualClock {
     /// something to write holds this call up for as long as its store is unavailable.
     pub async fn caught_up(&self) {
         self.wait_until(|state| {
-            state.timers.values().all(|sleep| sleep.as_ref().is_some_and(|sleep| sleep.done_until == state.now))
+            state.timers.values().all(|sleep| sleep.as_ref().is_some_and(|sleep| sleep.done_until == Some(state.now)))
         })
         .await;
     }
@@ -213,8 +213,9 @@ impl LoopTimer {
         if deadline > clock.instant() {
             let done_until = self.woke_at;
             clock.state.send_modify(|state| {
-                state.timers.insert(self.id, Some(TimerSleep { done_until, deadline }));
+                state.timers.insert(self.id, Some(TimerSleep { done_until: Some(done_until), deadline }));
             });
+            let _asleep = SleepGuard { clock, timer: self.id };
             clock.wait_until(|state| state.now > done_until).await;
         }
         self.woke_at = clock.instant();
@@ -231,6 +232,22 @@ impl Drop for LoopTimer {
     }
 }
 
+/// Tells a manual clock when a sleep ends or is cancelled, so that the clock waits for the pass that follows.
+struct SleepGuard<'a> {
+    clock: &'a ManualClock,
+    timer: u64,
+}
+
+impl Drop for SleepGuard<'_> {
+    fn drop(&mut self) {
+        self.clock.state.send_modify(|state| {
+            if let Some(Some(sleep)) = state.timers.get_mut(&self.timer) {
+                sleep.done_until = None;
+            }
+        });
+    }
+}
+
 fn system_millis() -> u64 {
     Timestamp::now().as_millisecond().unsigned_abs()
 }
@@ -243,6 +260,8 @@ fn whole_millis(duration: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use std::sync::{Arc, Mutex};
+
+    use futures_util::FutureExt;
 
     use super::*;
     use crate::core::lock;
@@ -277,6 +296,14 @@ mod tests {
         clock.jump(Duration::from_secs(60));
         clock.caught_up().await;
         assert_eq!(*lock(&passes), [0, 60_000]);
+    }
+
+    #[tokio::test]
+    async fn a_loop_whose_sleep_was_cancelled_has_not_caught_up() {
+        let clock = ManualClock::starting_at(0);
+        let mut timer = QueueClock::Manual(clock.clone()).timer();
+        assert!(timer.sleep(Duration::from_secs(1)).now_or_never().is_none());
+        assert!(clock.caught_up().now_or_never().is_none());
     }
 
     #[tokio::test]
