@@ -36,6 +36,7 @@ mod rotation;
 mod routes;
 mod runs;
 mod safety;
+mod shards;
 mod support;
 mod tasks;
 mod threads;

@@ -99,3 +99,19 @@ async fn ids_go_on_after_a_resume_as_they_would_have_without_it() {
     assert_has(&at_once, &["/out/0/1-", "/out/0/2-"]);
     assert_eq!(written(&[4, 6]).await, at_once);
 }
+
+/// A file output copies what a record has in common with earlier ones.
+#[tokio::test]
+async fn each_line_is_the_json_of_its_record_whatever_came_before() {
+    let records = values(
+        r#"{"a":1,"b":"x"} {"a":1,"b":"x"} {"a":2,"b":"x"} {"b":"x","a":2} {"b":"x"} {} 7 {"b":"x","a":2,"c":[1]}
+        {"b":"\"","a":2.5,"c":[2]} {"b":"\"","a":2.5,"c":{"a":1}} {"b\n":"2","a":"2.5"} {"b\n":2,"a":null} {"a":2}"#,
+    );
+    let folder = Folder::new("", "");
+    let flow = Workflow::new("lines");
+    // Batches start small, so the records come several times.
+    let repeated = Vec::from_iter(records.iter().cycle().take(200).cloned());
+    flow.input("in", from_iter(repeated.clone())).output("out", to_file(folder.path("out.jsonl")));
+    flow.run().await.unwrap();
+    assert_eq!(folder.text("out.jsonl"), String::from_iter(repeated.iter().map(|record| format!("{record}\n"))));
+}

@@ -28,6 +28,8 @@ mod number;
 mod read;
 mod time;
 mod value;
+#[cfg(feature = "stream")]
+mod write;
 
 pub(crate) use advice::{Advice, Audience, advice};
 pub use choice::UnknownChoice;
@@ -43,3 +45,5 @@ pub(crate) use time::Calendar;
 pub use time::{Period, PeriodError, Time, TimeError, TimeSpelling, TimeUnit, TimeZone, UnknownTimeZone};
 pub use value::{Cell, LongNumber, Object, Value};
 pub(crate) use value::{Text, bytes_equal};
+#[cfg(feature = "stream")]
+pub(crate) use write::LineWriter;

@@ -98,6 +98,11 @@ pub struct Average;
 pub struct Mean(ExactAmount, u64);
 
 impl Mean {
+    #[cfg(feature = "stream")]
+    pub(crate) fn total(&self) -> &ExactAmount {
+        &self.0
+    }
+
     /// Returns the mean, or `None` if there were no amounts.
     pub fn number(&self) -> Option<Number> {
         let Self(total, count) = self;

@@ -170,6 +170,15 @@ impl Exact {
         }
     }
 
+    /// Whether the number's magnitude is below the bound, and it has at most 38 digits and decimal places.
+    #[cfg(feature = "stream")]
+    #[inline(always)]
+    pub fn is_below(&self, bound: u64) -> bool {
+        let Some(Scaled { coefficient, exponent: exponent @ -38..=0 }) = self.scaled() else { return false };
+        let (digits, bound) = (coefficient.unsigned_abs(), u128::from(bound));
+        digits < bound || digits / POWERS_OF_TEN[exponent.unsigned_abs() as usize].unsigned_abs() < bound
+    }
+
     /// Returns the number in the long form.
     pub fn digits(&self) -> Cow<'_, Digits> {
         if let Self::Long(digits) = self {

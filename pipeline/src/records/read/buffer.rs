@@ -53,17 +53,19 @@ impl ReadBuffer {
         &self.bytes[self.start..self.end]
     }
 
-    /// Adds text after the pending text. If none is pending, nothing is copied.
+    /// Adds text after the pending text, and returns a buffer that is no longer needed. If no text is pending, nothing is
+    /// copied.
     #[cfg(feature = "stream")]
-    pub fn append(&mut self, text: Vec<u8>) {
+    pub fn append(&mut self, mut text: Vec<u8>) -> Vec<u8> {
         if self.pending().is_empty() {
-            self.bytes = text;
+            std::mem::swap(&mut self.bytes, &mut text);
         } else {
             self.bytes.truncate(self.end);
             self.bytes.drain(..self.start);
             self.bytes.extend_from_slice(&text);
         }
         (self.start, self.end) = (0, self.bytes.len());
+        text
     }
 
     /// Reads from the source once, and returns whether that gave any bytes.

@@ -70,6 +70,12 @@ pub(crate) struct RecordLayout {
 }
 
 impl Options {
+    /// Whether the bytes of an input that starts with this byte are its text, and so can be parsed as they are.
+    #[cfg(feature = "stream")]
+    pub(crate) fn needs_no_decoding(&self, first: u8) -> bool {
+        self.encoding.is_none() && super::source::starts_plain_text(first)
+    }
+
     /// Returns the options that a checkpoint must agree with.
     #[cfg(feature = "stream")]
     pub(crate) fn layout(&self) -> RecordLayout {

@@ -179,11 +179,12 @@ impl Reader {
         std::mem::replace(&mut self.source, TextSource::Decoding(Box::new(io::empty())))
     }
 
-    /// Adds text in place of [`wait`](Self::wait). Empty text means the end of the input.
+    /// Adds text in place of [`wait`](Self::wait). Empty text means the end of the input. Returns a buffer that is no
+    /// longer needed.
     #[cfg(feature = "stream")]
-    pub(crate) fn feed(&mut self, text: Vec<u8>) {
+    pub(crate) fn feed(&mut self, text: Vec<u8>) -> Vec<u8> {
         self.buffer.is_at_end = text.is_empty();
-        self.buffer.append(text);
+        self.buffer.append(text)
     }
 
     /// Describes lines that the reader passed over, such as a title above a table.

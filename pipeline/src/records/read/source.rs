@@ -34,14 +34,18 @@ impl Read for TextSource {
     }
 }
 
+/// Whether an input with this first byte is not gzipped, and has no byte-order mark.
+pub(super) fn starts_plain_text(first: u8) -> bool {
+    first.is_ascii() && first != GZIP_MAGIC
+}
+
 /// Waits for the first byte, and returns a reader of the text.
 fn start_decoding(bytes: BoxedRead, encoding: Option<&'static Encoding>) -> io::Result<BoxedRead> {
     let mut bytes = BufReader::with_capacity(64 << 10, bytes);
     let first = bytes.fill_buf()?.first().copied();
     let is_gzipped = first == Some(GZIP_MAGIC);
-    // Text that starts with ASCII has no byte-order mark, and skips the decoder. The decoder would wait for three bytes
-    // to look for that mark, and a live pipe's first line may be shorter.
-    if encoding.is_none() && !is_gzipped && first.is_some_and(|first| first.is_ascii()) {
+    // The decoder would wait for three bytes to look for a byte-order mark, and a live pipe's first line may be shorter.
+    if encoding.is_none() && first.is_some_and(starts_plain_text) {
         return Ok(Box::new(bytes));
     }
     let bytes: BoxedRead = if is_gzipped { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };

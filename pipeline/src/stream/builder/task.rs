@@ -97,9 +97,8 @@ impl<I: Segment, O: Segment> Task<I, O> {
         let grouping = Arc::new(Mutex::new(Some(grouping)));
         let task = Task { outputs: self.outputs, index: self.index, parts: self.parts, grouping: grouping.clone() };
         task.change(|_, parts| {
-            parts.windows = Some(Box::new(move |specs, ids, sources, message_size| {
-                Some(lock(&grouping).take()?.start(specs, ids, sources, message_size))
-            }));
+            parts.windows =
+                Some(Box::new(move |specs, ids, setup| Some(lock(&grouping).take()?.start(specs, ids, setup))));
         })
     }
 }

@@ -11,7 +11,10 @@ use serde_bytes::ByteBuf;
 
 use crate::Error;
 use crate::records::{Object, Text, Value};
-use crate::stream::operators::aggregation::{Aggregation, ArrivalCounter, Member};
+use crate::stream::model::Item;
+use crate::stream::operators::aggregation::{
+    Aggregation, ArrivalCounter, Member, MemberOperands, OperandColumn, Operands,
+};
 
 /// The state of a member, with its type erased.
 pub(super) enum MemberState {
@@ -96,6 +99,7 @@ pub(super) trait DynMember: Send {
     fn merge(&self, earlier: &mut MemberState, later: MemberState) -> Result<(), Error>;
     fn copy_state(&self, state: &MemberState) -> Option<MemberState>;
     fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter);
+    fn operands(&self, segments: &[Item<Value>]) -> Option<Operands<MemberState>>;
     fn value(&self, state: &MemberState) -> Result<Value, String>;
 }
 
@@ -104,7 +108,8 @@ pub(super) fn erase(member: impl Member<Value, Value: Into<Value>>) -> Box<dyn D
     Box::new(Erased(member))
 }
 
-/// The implementation of [`DynMember`]. A wrapper keeps its methods apart from those of the same names in the member.
+/// A member or its operands, for states whose type is erased. The wrapper keeps its methods apart from those of the same
+/// names in what it wraps.
 struct Erased<M>(M);
 
 impl<M: Member<Value, Value: Into<Value>>> DynMember for Erased<M> {
@@ -147,8 +152,44 @@ impl<M: Member<Value, Value: Into<Value>>> DynMember for Erased<M> {
         self.0.set_arrival_counter(arrivals);
     }
 
+    fn operands(&self, segments: &[Item<Value>]) -> Option<Operands<MemberState>> {
+        let Operands { readings, column, .. } = self.0.operands(segments)?;
+        // Each state is in a box of its own, which has to be allocated, fetched and freed.
+        Some(Operands { readings, column: Box::new(Erased(column)), is_slow_to_add: true })
+    }
+
     fn value(&self, state: &MemberState) -> Result<Value, String> {
         state.read(|state| self.0.value(state).into())
+    }
+}
+
+impl<S: DynState + DeserializeOwned> OperandColumn<MemberState> for Erased<Box<dyn OperandColumn<S>>> {
+    fn start(&self) -> MemberState {
+        MemberState::new(self.0.start())
+    }
+
+    fn accepts(&self, state: &MemberState) -> bool {
+        state.read(|state| self.0.accepts(state)) == Ok(true)
+    }
+
+    fn add(&self, state: &mut MemberState, index: usize) {
+        self.0.add(state.get_mut().expect("an accepted state can be decoded"), index);
+    }
+}
+
+impl OperandColumn<Box<[MemberState]>> for Vec<Box<dyn OperandColumn<MemberState>>> {
+    fn start(&self) -> Box<[MemberState]> {
+        self.iter().map(|column| column.start()).collect()
+    }
+
+    fn accepts(&self, states: &Box<[MemberState]>) -> bool {
+        self.iter().zip(states).all(|(column, state)| column.accepts(state))
+    }
+
+    fn add(&self, states: &mut Box<[MemberState]>, index: usize) {
+        for (column, state) in self.iter().zip(states) {
+            column.add(state, index);
+        }
     }
 }
 
@@ -243,6 +284,15 @@ impl Aggregation<Value> for Members {
         for field in &mut self.fields {
             field.member.set_arrival_counter(arrivals);
         }
+    }
+
+    fn operands(&self, segments: &[Item<Value>]) -> Option<Operands<Self::State>> {
+        let mut all = MemberOperands::new(segments.len());
+        let mut columns = Vec::new();
+        for field in &self.fields {
+            columns.push(all.merge(field.member.operands(segments)?));
+        }
+        Some(all.finish(columns))
     }
 
     /// Panics, which fails the run, if a registered aggregation's state has changed its type since it was saved. This

@@ -15,7 +15,9 @@ pub(crate) type Callback = Box<dyn FnOnce() + Send>;
 pub struct Batch<T> {
     /// How many segments and rejected records the batch takes in all.
     room: usize,
-    /// The segments. The origin of each is its index in the batch.
+    /// The origin that the first segment is expected to get. Another input may yet take that position.
+    pub(crate) first_origin: SegmentOrigin,
+    /// The segments, each with the origin that follows from `first_origin`.
     pub(crate) items: Vec<Item<T>>,
     /// The rejected records, each with its index in the batch and the reason.
     pub(crate) unreadable: Vec<(u64, Value, String)>,
@@ -28,9 +30,10 @@ pub struct Batch<T> {
 }
 
 impl<T> Batch<T> {
-    pub(crate) fn new(room: usize) -> Self {
+    pub(crate) fn new(room: usize, first_origin: SegmentOrigin) -> Self {
         Self {
             room,
+            first_origin,
             items: Vec::new(),
             unreadable: Vec::new(),
             lines: Vec::new(),
@@ -52,7 +55,7 @@ impl<T> Batch<T> {
     /// Adds a segment.
     #[inline]
     pub fn push(&mut self, segment: T) {
-        self.items.push(Item { origin: SegmentOrigin(self.len() as u64), value: segment });
+        self.items.push(Item { origin: self.first_origin.later_by(self.len() as u64), value: segment });
     }
 
     /// Adds a record that cannot be made a segment. The record goes to the dead letters, or else fails the run.
@@ -90,11 +93,11 @@ impl<T: Any + DeserializeOwned> Batch<T> {
 impl<T> Extend<T> for Batch<T> {
     #[inline]
     fn extend<S: IntoIterator<Item = T>>(&mut self, segments: S) {
-        let first = self.len() as u64;
+        let first = self.first_origin.later_by(self.len() as u64);
         // The room may be huge, so at most 65,536 segments are allocated in advance.
         self.items.reserve(self.room().min(1 << 16));
         self.items.extend(
-            segments.into_iter().zip(first..).map(|(value, index)| Item { origin: SegmentOrigin(index), value }),
+            segments.into_iter().enumerate().map(|(index, value)| Item { origin: first.later_by(index as u64), value }),
         );
     }
 }

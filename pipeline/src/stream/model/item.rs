@@ -14,6 +14,12 @@ impl SegmentOrigin {
         Self(position * INPUTS as u64 + input as u64)
     }
 
+    /// Returns the origin that is so many positions later in the same input.
+    #[inline]
+    pub(crate) fn later_by(self, positions: u64) -> Self {
+        Self(self.0 + positions * INPUTS as u64)
+    }
+
     #[inline]
     pub fn position(self) -> u64 {
         self.0 / INPUTS as u64

@@ -55,6 +55,8 @@ pub(crate) use lifecycle::{DynLifecycle, Hook};
 pub(crate) use route::{Condition, ConditionTest, OutputEdit, RouteDecision, RouteTarget, Routed, Router};
 pub use route::{Failing, Route, Routing};
 pub(crate) use schedule::{Announcement, Schedule};
-pub(crate) use watermark::InputGroup;
 pub use window::{Aggregation, Amount, Firing, Punctuation, Trigger, Window, aggregation};
-pub(crate) use window::{Computation, Grouping, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSpec, count};
+pub(crate) use window::{
+    Computation, Grouping, ShardThreads, TaskWindows, TriggerKind, WindowKind, WindowParts, WindowSetup, WindowSpec,
+    count,
+};

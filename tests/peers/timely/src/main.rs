@@ -100,6 +100,15 @@ fn ours_annotated(events: u64, cores: usize, state: Option<&Path>) -> Digest {
     run(events, |input| input.step(keep).step(price), cores, state)
 }
 
+/// Runs the workload with a million users, who all fall into one extent.
+fn ours_with_many_groups(events: u64, cores: usize) -> Digest {
+    let spread = |event: Event| {
+        let user = mixed(event.time_ms << 32 | u64::from(event.user)) % 1_000_000;
+        Event { user: user as u32, time_ms: 1, ..event }
+    };
+    run(events, |input| input.step(keep).map("spread", spread), cores, None)
+}
+
 fn run(events: u64, add_tasks: impl FnOnce(Task<Event>) -> Task<Event>, cores: usize, state: Option<&Path>) -> Digest {
     on_cores(cores);
     let (flow, digest) = (state.into_iter().fold(Workflow::new("totals"), Workflow::checkpoints), Arc::default());
@@ -166,6 +175,13 @@ fn main() {
             ],
         );
     }
+    compare(
+        EVENTS,
+        &[
+            ("a million groups, one core", &|| ours_with_many_groups(EVENTS, 1)),
+            ("a million groups, two cores", &|| ours_with_many_groups(EVENTS, 2)),
+        ],
+    );
     compare(
         EVENTS / 20,
         &[

@@ -1,5 +1,6 @@
 //! Writes JSON lines to a file or stdout.
 
+use std::any::Any;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use flate2::CrcReader;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::records::{Value, file};
+use crate::records::{LineWriter, Value, file};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::{About, OutputPlugin, Start};
 use crate::stream::model::{Segment, discard_setting};
@@ -99,22 +100,22 @@ impl FileOutput {
     }
 
     /// Encodes segments as JSON lines, with their ids if those are wanted.
-    fn encode_lines(&self, segments: &[impl Serialize]) -> Result<Vec<u8>, Error> {
-        let mut text = Vec::with_capacity(self.last_write_len);
+    fn encode_lines(&self, segments: &[impl Segment]) -> Result<Vec<u8>, Error> {
+        let mut lines = LineWriter::with_capacity(self.last_write_len);
         for (index, segment) in segments.iter().enumerate() {
-            match self.id_field.as_ref().zip(self.assignment.as_ref()) {
-                None => serde_json::to_writer(&mut text, segment)?,
-                Some((field, assignment)) => {
-                    let Value::Object(mut record) = Value::of(segment)? else {
-                        return Err("only an object can have an id".into());
-                    };
-                    record.insert(field, assignment.id_of(index, &serde_json::to_vec(segment)?));
-                    serde_json::to_writer(&mut text, &Value::from(record))?;
-                }
+            if let Some((field, assignment)) = self.id_field.as_ref().zip(self.assignment.as_ref()) {
+                let Value::Object(mut record) = Value::of(segment)? else {
+                    return Err("only an object can have an id".into());
+                };
+                record.insert(field, assignment.id_of(index, &serde_json::to_vec(segment)?));
+                lines.write_serializable(&record)?;
+            } else if let Some(record) = (segment as &dyn Any).downcast_ref() {
+                lines.write(record)?;
+            } else {
+                lines.write_serializable(segment)?;
             }
-            text.push(b'\n');
         }
-        Ok(text)
+        Ok(lines.into_text())
     }
 }
 

@@ -37,6 +37,9 @@ pub trait Numeric: Operand<Total: Segment + DeserializeOwned> + Segment + Deseri
     /// Returns the value to fire for a sum.
     fn output_of_total(total: &Self::Total) -> Self::Output;
 
+    /// Returns a sum as an exact quantity.
+    fn quantity_of_total(total: &Self::Total) -> ExactAmount;
+
     /// Returns the value to fire for a number that an amount of this type was converted to.
     fn output_of_number(number: Number, currency: Option<Currency>) -> Self::Output;
 }
@@ -54,6 +57,10 @@ macro_rules! integers {
 
             fn output_of_total(total: &Self) -> Self {
                 *total
+            }
+
+            fn quantity_of_total(total: &Self) -> ExactAmount {
+                total.into_quantity()
             }
 
             fn output_of_number(number: Number, _: Option<Currency>) -> Self {
@@ -89,6 +96,10 @@ impl Numeric for f64 {
         Number::output_of_total(total).as_f64()
     }
 
+    fn quantity_of_total(total: &ExactAmount) -> ExactAmount {
+        total.clone()
+    }
+
     fn output_of_number(number: Number, _: Option<Currency>) -> Self {
         number.as_f64()
     }
@@ -104,6 +115,10 @@ impl Numeric for Number {
 
     fn output_of_total(total: &ExactAmount) -> Self {
         total.exact.nearest().expect("adding refuses a total that is not finite")
+    }
+
+    fn quantity_of_total(total: &ExactAmount) -> ExactAmount {
+        total.clone()
     }
 
     fn output_of_number(number: Number, _: Option<Currency>) -> Self {
@@ -126,6 +141,10 @@ impl Numeric for ExactAmount {
             PackedAmount::Short { coefficient, places: 0, currency: None } => coefficient.into(),
             _ => total.unpack().to_value(),
         }
+    }
+
+    fn quantity_of_total(total: &PackedAmount) -> ExactAmount {
+        total.unpack()
     }
 
     fn output_of_number(number: Number, currency: Option<Currency>) -> Value {

@@ -3,7 +3,8 @@
 //! A user describes a [`Window`] and its [`Trigger`]s in [`definition`], and chooses an [`Aggregation`], whose built-in
 //! arithmetic is in [`amount`] and [`reduction`]. At run time, the [`set`] of a task's windows finds each output's
 //! group, and hands the output to every [`operator`]. An operator owns the clock and the edges of one window, and
-//! drives its [`state`] machine, which returns [`Firing`]s.
+//! drives its [`state`] machine, which returns [`Firing`]s. That machine hands the adding of most segments to the
+//! [`shard_threads`], if the run has several threads.
 //!
 //! Terms:
 //! - A *segment* is one value that flows through a workflow. Its *origin* names the input segment that it came of, and
@@ -16,6 +17,8 @@
 //!   of other workflows that write to it.
 //! - A *frontier* is the position in input order before which everything has been sent. A frontier of 0 says nothing.
 //! - A *mark* is a control message that travels in order with the segments. An *outlet* sends both along edges.
+//! - A *shard* is the part of a window's groups that one thread adds to. An *operand* is what an aggregation needs of a
+//!   segment, such as its amount.
 //! - A *peer* is one concurrent instance of a task's function.
 
 pub mod aggregation;
@@ -24,6 +27,7 @@ mod definition;
 mod operator;
 mod reduction;
 mod set;
+mod shard_threads;
 mod state;
 
 pub use aggregation::Aggregation;
@@ -32,4 +36,5 @@ pub use amount::Amount;
 pub(crate) use definition::{Computation, TriggerKind, WindowKind, WindowSpec};
 pub use definition::{Firing, Punctuation, Trigger, Window};
 pub(crate) use operator::WindowParts;
-pub(crate) use set::{Grouping, TaskWindows};
+pub(crate) use set::{Grouping, TaskWindows, WindowSetup};
+pub(crate) use shard_threads::ShardThreads;

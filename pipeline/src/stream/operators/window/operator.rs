@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 
 use super::aggregation::Aggregation;
 use super::definition::{Firing, KeyReader, Trigger, TriggerKind, Window, WindowSpec};
+use super::set::WindowSetup;
 use super::state::{FiringCause, GroupedBatch, WindowState};
 use crate::core::later;
 use crate::records::{Time, format_duration};
@@ -16,13 +18,18 @@ use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, PREFETCHED_K
 use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate, discard_setting};
 use crate::stream::observe::{Counts, Monitor};
 use crate::stream::operators::edge::{Mark, Outlet, Port};
-use crate::stream::operators::watermark::InputGroup;
 use crate::{Context, Error};
+
+/// This long after shards have been given segments, the window waits for them, so that its count of groups is right even
+/// if no further batch comes.
+const RECOUNT_DELAY: Duration = Duration::from_millis(100);
 
 /// A [`WindowOperator`] with the type of its aggregation erased.
 pub(super) trait DynWindow<T, K>: Send {
     /// Reads the window keys of a batch, before any of its segments is admitted.
-    fn read_keys(&mut self, items: &[Item<T>]);
+    fn begin_batch(&mut self, items: &[Item<T>], groups: &Arc<Vec<K>>);
+    /// Hands the batch's segments to the shards that have to add them.
+    fn end_batch(&mut self);
     /// Has the processor fetch the states of the segments in `block`, which are about to be admitted one by one.
     fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>);
     /// Returns the key of the segment at `index` of that batch, `None` to skip the segment, or the reason to reject it.
@@ -68,20 +75,16 @@ impl<T: Segment, K: Key, A: Aggregation<T>> WindowParts<T, K, A> {
         Self { key: window.key, aggregation, triggers: Vec::new(), ports: Vec::new() }
     }
 
-    pub(super) fn start(
-        self,
-        spec: &WindowSpec,
-        sources: &[InputGroup],
-        message_size: usize,
-    ) -> Box<dyn DynWindow<T, K>> {
+    pub(super) fn start(self, spec: &WindowSpec, setup: &WindowSetup<'_>) -> Box<dyn DynWindow<T, K>> {
         let timers = spec.triggers.iter().enumerate().filter_map(|(index, trigger)| match trigger.on {
             TriggerKind::Timer(period) => Some(TriggerTimer { index, period, due: later(Instant::now(), period) }),
             _ => None,
         });
         Box::new(WindowOperator {
-            state: WindowState::new(spec, self.key, self.aggregation, self.triggers, sources),
-            outlets: self.ports.iter().map(|port| port.open(message_size).for_bursts()).collect(),
+            state: WindowState::new(spec, self.key, self.aggregation, self.triggers, setup),
+            outlets: self.ports.iter().map(|port| port.open(setup.message_size).for_bursts()).collect(),
             timers: timers.collect(),
+            recount_at: None,
             skipped: 0,
             fired: 0,
             ahead: 0,
@@ -98,6 +101,8 @@ struct WindowOperator<T, K, A: Aggregation<T>> {
     state: WindowState<T, K, A>,
     outlets: Vec<Outlet<Firing<K, A::Output>>>,
     timers: Vec<TriggerTimer>,
+    /// When the window next waits for its shards and counts their groups.
+    recount_at: Option<Instant>,
     /// How many segments were skipped since the last count. `fired` and `ahead` are reset likewise.
     skipped: u64,
     fired: u64,
@@ -166,9 +171,15 @@ impl<T, K, A: Aggregation<T>> WindowOperator<T, K, A> {
 }
 
 impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T, K, A> {
-    fn read_keys(&mut self, items: &[Item<T>]) {
+    fn begin_batch(&mut self, items: &[Item<T>], groups: &Arc<Vec<K>>) {
         self.move_horizon();
-        self.state.read_keys(items);
+        self.state.begin_batch(items, groups);
+    }
+
+    fn end_batch(&mut self) {
+        if self.state.end_batch() && self.recount_at.is_none() {
+            self.recount_at = Some(Instant::now() + RECOUNT_DELAY);
+        }
     }
 
     fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
@@ -248,10 +259,13 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     }
 
     fn next_timer(&self) -> Option<Instant> {
-        self.timers.iter().map(|timer| timer.due).min()
+        self.timers.iter().map(|timer| timer.due).chain(self.recount_at).min()
     }
 
     fn fire_timers(&mut self, now: Instant, origin: SegmentOrigin) -> Result<(), Error> {
+        if self.recount_at.take_if(|time| *time <= now).is_some() {
+            self.state.wait_for_shards();
+        }
         let mut due = 0;
         for timer in self.timers.iter_mut().filter(|timer| timer.due <= now) {
             due |= 1 << timer.index;
@@ -273,6 +287,7 @@ impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T
     fn drain(&mut self, origin: SegmentOrigin, is_last: bool) -> Result<(), Error> {
         if is_last {
             self.timers.clear();
+            self.recount_at = None;
             return self.state.fire_for(FiringCause::Completion, origin);
         }
         self.state.core.watermark.drain(origin.input());

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::aggregation::{AMOUNT_BOUND, TOTAL_BOUND};
 use super::amount::Numeric;
 use crate::records::Number;
 use crate::records::aggregate::{Average, Extreme, Mean, Reduction, Sum};
@@ -10,7 +11,7 @@ use crate::stream::model::Segment;
 
 /// A reduction whose state a window can save and fire.
 pub trait WindowReduction<N>:
-    Reduction<N, State: Serialize + DeserializeOwned + Send + 'static> + Send + 'static
+    Reduction<N, State: Serialize + DeserializeOwned + Send + Sync + 'static> + Clone + Send + Sync + 'static
 {
     /// What a firing carries.
     type Output: Segment;
@@ -25,6 +26,12 @@ pub trait WindowReduction<N>:
 
     /// Returns the value of a state that may have had no amounts.
     fn member_value(state: &Self::State) -> Self::MemberValue;
+
+    /// Whether adding the amount to a state that [has room](Self::has_room) cannot overflow.
+    fn is_safe(amount: &N) -> bool;
+
+    /// Whether the state has room for [`MAX_OPERANDS`](super::aggregation::MAX_OPERANDS) safe amounts.
+    fn has_room(state: &Self::State) -> bool;
 }
 
 impl<N: Numeric> WindowReduction<N> for Sum {
@@ -41,6 +48,15 @@ impl<N: Numeric> WindowReduction<N> for Sum {
 
     fn member_value(total: &N::Total) -> N::Output {
         N::output_of_total(total)
+    }
+
+    #[inline(always)]
+    fn is_safe(amount: &N) -> bool {
+        amount.clone().into_quantity().exact.is_below(AMOUNT_BOUND)
+    }
+
+    fn has_room(total: &N::Total) -> bool {
+        N::quantity_of_total(total).exact.is_below(TOTAL_BOUND)
     }
 }
 
@@ -59,6 +75,14 @@ impl<N: Numeric> WindowReduction<N> for Extreme {
     fn member_value(extreme: &Option<N>) -> Option<N::Output> {
         extreme.clone().map(N::into_output)
     }
+
+    fn is_safe(_: &N) -> bool {
+        true
+    }
+
+    fn has_room(_: &Option<N>) -> bool {
+        true
+    }
 }
 
 impl<N: Numeric> WindowReduction<N> for Average {
@@ -75,5 +99,14 @@ impl<N: Numeric> WindowReduction<N> for Average {
 
     fn member_value(mean: &Mean) -> Option<f64> {
         mean.number().map(Number::as_f64)
+    }
+
+    #[inline(always)]
+    fn is_safe(amount: &N) -> bool {
+        <Sum as WindowReduction<N>>::is_safe(amount)
+    }
+
+    fn has_room(mean: &Mean) -> bool {
+        mean.total().exact.is_below(TOTAL_BOUND)
     }
 }

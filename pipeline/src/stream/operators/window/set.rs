@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::aggregation::Aggregation;
 use super::definition::WindowSpec;
 use super::operator::{DynWindow, WindowParts};
+use super::shard_threads::ShardThreads;
 use super::state::GroupedBatch;
 use crate::core::lock;
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, PREFETCHED_KEYS};
@@ -24,8 +25,18 @@ use crate::{Context, Error};
 
 /// Appends the group of each segment in a batch to a list.
 type ReadGroups<I, K> = Box<dyn Fn(&[Item<I>], &mut Vec<K>) -> Result<(), SegmentError> + Send>;
-/// Starts a window, given its spec, its inputs and the message size. Returns `None` if it was started before.
-type StartWindow<O, K> = Box<dyn FnOnce(&WindowSpec, &[InputGroup], usize) -> Option<Box<dyn DynWindow<O, K>>> + Send>;
+/// Starts a window. Returns `None` if it was started before.
+type StartWindow<O, K> = Box<dyn FnOnce(&WindowSpec, &WindowSetup<'_>) -> Option<Box<dyn DynWindow<O, K>>> + Send>;
+
+/// What a task's windows have to know of their run.
+pub(crate) struct WindowSetup<'a> {
+    /// The sets of inputs that advance the watermarks.
+    pub sources: &'a [InputGroup],
+    /// The most firings in one message.
+    pub message_size: usize,
+    /// It is `None` if the run has only one thread.
+    pub shard_threads: Option<ShardThreads>,
+}
 
 /// A task's windows, with the type of its groups erased.
 pub(crate) trait TaskWindows<I, O>: Send {
@@ -69,21 +80,28 @@ pub(crate) struct Grouping<I, O, K> {
 impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
     /// Groups segments by `key`.
     pub fn by(key: Arc<impl Fn(&I) -> Result<K, Error> + Send + Sync + 'static>) -> Self {
-        let read_groups = move |batch: &[Item<I>], keys: &mut Vec<K>| {
-            keys.reserve(batch.len());
-            for item in batch {
-                keys.push(key(&item.value).map_err(|error| (Some(item.origin), error))?);
-            }
-            Ok(())
+        let read_groups = move |batch: &[Item<I>], groups: &mut Vec<K>| {
+            let Some((first, others)) = batch.split_first() else { return Ok(()) };
+            let first = key(&first.value).map_err(|error| (Some(first.origin), error))?;
+            groups.push(first.clone());
+            // A loop that cannot end early is three times as fast. So the first group stands in for any that fails.
+            let mut result = Ok(());
+            groups.extend(others.iter().map(|item| {
+                key(&item.value).unwrap_or_else(|error| {
+                    if result.is_ok() {
+                        result = Err((Some(item.origin), error));
+                    }
+                    first.clone()
+                })
+            }));
+            result
         };
         Self { read_groups: Box::new(read_groups), windows: Vec::new() }
     }
 
     /// Adds a window, which may gain triggers until the workflow starts.
     pub fn add<A: Aggregation<O>>(&mut self, window: Arc<Mutex<Option<WindowParts<O, K, A>>>>) {
-        self.windows.push(Box::new(move |spec, sources, message_size| {
-            Some(lock(&window).take()?.start(spec, sources, message_size))
-        }));
+        self.windows.push(Box::new(move |spec, setup| Some(lock(&window).take()?.start(spec, setup))));
     }
 
     /// Starts the windows. `specs` has the spec of each, in the order in which they were added.
@@ -91,14 +109,12 @@ impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
         self,
         specs: &[WindowSpec],
         ids: Option<Box<dyn Deduplicator<O>>>,
-        sources: &[InputGroup],
-        message_size: usize,
+        setup: &WindowSetup<'_>,
     ) -> Box<dyn TaskWindows<I, O>> {
-        let windows =
-            self.windows.into_iter().zip(specs).filter_map(|(start, spec)| start(spec, sources, message_size));
+        let windows = self.windows.into_iter().zip(specs).filter_map(|(start, spec)| start(spec, setup));
         Box::new(WindowSet {
             read_groups: self.read_groups,
-            keys: Vec::new(),
+            groups: Arc::default(),
             windows: windows.collect(),
             ids,
             late: 0,
@@ -109,12 +125,24 @@ impl<I: Segment, O: Segment, K: Key> Grouping<I, O, K> {
 /// The running windows of a task.
 struct WindowSet<I, O, K> {
     read_groups: ReadGroups<I, K>,
-    /// The group of each segment in the current batch.
-    keys: Vec<K>,
+    /// The group of each segment in the current batch, and then of each output. Shards may share the list.
+    groups: Arc<Vec<K>>,
     windows: Vec<Box<dyn DynWindow<O, K>>>,
     ids: Option<Box<dyn Deduplicator<O>>>,
     /// How many segments have been late for any of the windows since the last count.
     late: u64,
+}
+
+/// Replaces the groups of a batch's segments with those of its outputs. `sources` has the index of each output's segment.
+fn keep_groups_of_outputs<K: Clone>(groups: &mut Vec<K>, sources: &[u32]) {
+    if sources.is_sorted_by(|earlier, later| earlier < later) {
+        for (output, &source) in sources.iter().enumerate() {
+            groups.swap(output, source as usize);
+        }
+        groups.truncate(sources.len());
+    } else {
+        *groups = sources.iter().map(|&source| groups[source as usize].clone()).collect();
+    }
 }
 
 /// Like [`DynWindow::take_all`], for several windows or with ids. A segment that any of them rejects changes none.
@@ -164,13 +192,17 @@ fn take_into_all_windows<O, K>(
 
 impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
     fn read_groups(&mut self, batch: &[Item<I>]) -> Result<(), SegmentError> {
-        self.keys.clear();
-        (self.read_groups)(batch, &mut self.keys)
+        match Arc::get_mut(&mut self.groups) {
+            Some(groups) => groups.clear(),
+            None => self.groups = Arc::new(Vec::with_capacity(batch.len())),
+        }
+        (self.read_groups)(batch, Arc::make_mut(&mut self.groups))
     }
 
     fn read_group_again(&mut self, index: usize, item: &Item<I>) -> Result<(), SegmentError> {
-        (self.read_groups)(std::slice::from_ref(item), &mut self.keys)?;
-        self.keys.swap_remove(index);
+        let groups = Arc::make_mut(&mut self.groups);
+        (self.read_groups)(std::slice::from_ref(item), groups)?;
+        groups.swap_remove(index);
         Ok(())
     }
 
@@ -183,18 +215,16 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
             if let Some(ids) = &mut self.ids {
                 ids.forget_expired();
             }
+            if let Some(sources) = &output.sources {
+                keep_groups_of_outputs(Arc::<Vec<K>>::make_mut(&mut self.groups), sources);
+            }
             for window in &mut self.windows {
-                window.read_keys(&output.items);
+                window.begin_batch(&output.items, &self.groups);
             }
             let mut next = 0;
             let mut rejected = Vec::new();
             while let Some(run) = output.next_windowed(next) {
-                let batch = GroupedBatch {
-                    items: &output.items[..run.end],
-                    keys: &self.keys,
-                    sources: output.sources.as_deref(),
-                    context,
-                };
+                let batch = GroupedBatch { items: &output.items[..run.end], groups: &self.groups, context };
                 next = run.start;
                 let taken = match (&mut self.windows[..], self.ids.as_mut()) {
                     ([only], None) => only.take_all(&batch, &mut next, &mut self.late),
@@ -207,6 +237,9 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
                 for window in self.windows.iter_mut().filter(|window| window.is_full()) {
                     window.send(0).await.map_err(|error| (None, error))?;
                 }
+            }
+            for window in &mut self.windows {
+                window.end_batch();
             }
             Ok(rejected)
         })

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::launcher::RunLauncher;
@@ -14,8 +15,8 @@ use crate::stream::connectors::{Assignment, DynInput, DynOutput};
 use crate::stream::graph::{TaskRole, TaskSpec, pair_sides};
 use crate::stream::model::Segment;
 use crate::stream::operators::{
-    Condition, Deduplicator, Inbox, Inlet, InputGroup, Join, Port, Router, SegmentCall, StartJoinStage, TaskFunction,
-    TaskWindows, WindowSpec,
+    Condition, Deduplicator, Inbox, Inlet, Join, Port, Router, SegmentCall, ShardThreads, StartJoinStage, TaskFunction,
+    TaskWindows, WindowSetup, WindowSpec,
 };
 use crate::stream::runtime::pool::WorkerPool;
 use crate::stream::runtime::rerun::RerunSlot;
@@ -28,15 +29,9 @@ use crate::stream::runtime::worker::{GroupHasher, TaskWorker};
 const DEFAULT_BATCH_SIZE: usize = 1000;
 const DEFAULT_BATCH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Starts a task's windows, given their specifications, the ids that they skip, the sources of their watermarks, and the
-/// most segments in one message.
+/// Starts a task's windows, given their specifications and the ids that they skip.
 pub type StartWindows<I, O> = Box<
-    dyn FnOnce(
-            &[WindowSpec],
-            Option<Box<dyn Deduplicator<O>>>,
-            &[InputGroup],
-            usize,
-        ) -> Option<Box<dyn TaskWindows<I, O>>>
+    dyn FnOnce(&[WindowSpec], Option<Box<dyn Deduplicator<O>>>, &WindowSetup<'_>) -> Option<Box<dyn TaskWindows<I, O>>>
         + Send,
 >;
 
@@ -89,6 +84,8 @@ pub trait PreparedTask: Send {
 struct AssembledTask<I, O> {
     runner: TaskRunner<I, O>,
     input: Option<(InputReader<I>, InputEdges<I>)>,
+    /// The futures that add to the shards of the task's windows.
+    shards: Vec<BoxFuture<'static, ()>>,
 }
 
 impl<I: Segment, O: Segment> TaskParts<I, O> {
@@ -150,9 +147,14 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
         self.rerun.get_or_init(|| worker.clone());
 
         let inputs = topology.trace(task, None);
+        let mut shards = Vec::new();
         let windows = match self.windows {
             Some(start_windows) if !spec.windows.is_empty() => {
-                start_windows(&spec.windows, self.ids, &inputs.sources, launcher.message_size)
+                let (shard_threads, futures) = ShardThreads::new(launcher.shared.threads).unzip();
+                shards.extend(futures.into_iter().flatten().map(FutureExt::boxed));
+                let setup =
+                    WindowSetup { sources: &inputs.sources, message_size: launcher.message_size, shard_threads };
+                start_windows(&spec.windows, self.ids, &setup)
             }
             _ => None,
         };
@@ -185,7 +187,7 @@ impl<I: Segment, O: Segment> TaskParts<I, O> {
             frontier: start.position,
             ordinals: OrdinalCounter::default(),
         };
-        AssembledTask { runner, input }
+        AssembledTask { runner, input, shards }
     }
 
     /// Builds the reader of the task's input plugin, with its edge into the task. Returns `None` for any other task.
@@ -278,6 +280,7 @@ impl<I: Segment, O: Segment> PreparedTask for AssembledTask<I, O> {
     fn start(self: Box<Self>, futures: &mut RunFutures) -> Option<Box<dyn SourceOutput>> {
         let task = self.runner.worker.pool.task;
         futures.runners.push((task, Box::pin(self.runner.run())));
+        futures.runners.extend(self.shards.into_iter().map(|shard| (task, shard.map(Ok).boxed())));
         let (reader, edges) = self.input?;
         let started = reader.start();
         futures.readers.push((task, started.reading));

@@ -104,7 +104,7 @@ impl<T: Segment> InputReader<T> {
 
             let is_draining = shared.stopping.initialized()
                 && unconstrained(until_stopped(&shared, self.input)).now_or_never().is_some();
-            let mut batch = Batch::new(room);
+            let mut batch = Batch::new(room, SegmentOrigin::new(end, self.input));
             input.activity.begin_read(Instant::now());
             let result = {
                 let read = pin!(async {
@@ -145,7 +145,7 @@ impl<T: Segment> InputReader<T> {
         let shared = &self.pool.shared;
         let progress = &mut self.progress;
         let len = batch.len();
-        let Batch { mut items, unreadable, lines, mut on_acknowledged, warnings, writers, .. } = batch;
+        let Batch { first_origin, mut items, unreadable, lines, mut on_acknowledged, warnings, writers, .. } = batch;
         for warning in warnings {
             shared.monitor.warn(format!("{}: {warning}", shared.inputs[input].label));
         }
@@ -172,10 +172,11 @@ impl<T: Segment> InputReader<T> {
         shared.acks.add_chunk(input, chunk, progress.is_drained);
         shared.monitor.note_read(self.pool.task, progress.read, progress.unreadable);
 
-        // Until now, the origin of each item has been its index in the batch.
         let origin_at = |index: u64| SegmentOrigin::new(start + index, input);
-        for item in &mut items {
-            item.origin = origin_at(item.origin.0);
+        if first_origin != origin_at(0) {
+            for item in &mut items {
+                item.origin = origin_at(item.origin.position() - first_origin.position());
+            }
         }
         if let Some(copies) = &self.copies {
             copies.add(&items);

@@ -5,8 +5,8 @@
 //! acknowledgements, and stops the peers. A failure of any future, or a stop that takes too long, cuts that short.
 //!
 //! Terms:
-//! - A *runner* is the future of one task. Each input also has a *reader*, and an *acknowledger* that reports to its
-//!   plugin what all tasks have finished.
+//! - A *runner* is the future of one task, or of one shard of its windows. Each input also has a *reader*, and an
+//!   *acknowledger* that reports to its plugin what all tasks have finished.
 //! - A *barrier* is the message at which each task reports its state as named *parts*. The *sequencer* sends it in
 //!   order with the input, and the *manifest* is the part that says how far the inputs had been read.
 //! - The *outbox* holds an output's records back until a checkpoint covers them.

@@ -1,7 +1,8 @@
 //! Reads records from a file or stdin.
 //!
-//! A dedicated thread reads the text, since that may wait for ever, and sends it as [`event::FileEvent`]s. For a
-//! followed file that thread runs a [`follower::Follower`], which asks [`rotation`] where the file has gone and what
+//! A dedicated thread reads the text, since that may wait for ever, and sends it as [`event::FileEvent`]s. A stored file
+//! does without that thread while its text is [`cached`] in memory. For a
+//! followed file the thread runs a [`follower::Follower`], which asks [`rotation`] where the file has gone and what
 //! comes after it. [`RecordReader`] makes the records on the workflow's threads, because memory that one thread
 //! allocates is slow for another to free, and keeps the [`InputBookmark`].
 //!
@@ -21,6 +22,7 @@
 //! - *Version 1* is the first released format of the saved state, which can still be read.
 
 mod bookmark;
+mod cached;
 mod content;
 mod decoder;
 mod event;
@@ -34,7 +36,7 @@ mod rotation;
 mod tracked;
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::thread;
@@ -44,6 +46,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use self::bookmark::InputBookmark;
+use self::cached::CachedFile;
 use self::messages::{changed_file_message, changed_layout_message};
 use self::reading::{InputSettings, RecordReader, SourceKind};
 use crate::Error;
@@ -121,7 +124,7 @@ impl<T> FileInput<T> {
         !self.is_pipe() && (self.follows || !bookmark.files.is_empty())
     }
 
-    /// Starts the thread that reads the text, and returns the reader for what it sends.
+    /// Opens the source, starts any thread that reads its text, and returns the reader of the records.
     async fn start(&mut self, mut bookmark: InputBookmark) -> Result<RecordReader, Error> {
         let settings = InputSettings { options: self.reader_options(), ..self.settings.clone() };
         let options = settings.options.clone();
@@ -142,16 +145,19 @@ impl<T> FileInput<T> {
             return Ok(RecordReader::new(SourceKind::Followed, settings, bookmark, events));
         }
 
-        let bytes: Box<dyn Read + Send> = match &self.path {
-            Some(path) => Box::new(file::open(path)?),
-            None => Box::new(io::stdin()),
-        };
-        let text = Reader::new(bytes, options)?.take_text();
         let (sender, events) = mpsc::channel(2);
-        let source = if self.is_pipe() { SourceKind::Pipe } else { SourceKind::Stored };
         let chunk_bytes = event::chunk_bytes(settings.assignment.as_ref().map_or(1, |assignment| assignment.inputs));
-        thread::spawn(move || event::send_text(text, source == SourceKind::Stored, chunk_bytes, &sender));
-        Ok(RecordReader::new(source, settings, bookmark, events))
+        let mut pipe = match self.path.as_deref().map(file::open).transpose()? {
+            Some(file) if !self.is_pipe() => {
+                let cached = CachedFile::new(file, options, sender, chunk_bytes);
+                return Ok(RecordReader::new(SourceKind::Stored, settings, bookmark, events).starting_with(cached));
+            }
+            Some(file) => Reader::new(file, options)?,
+            None => Reader::new(io::stdin(), options)?,
+        };
+        let text = pipe.take_text();
+        thread::spawn(move || event::send_text(text, false, chunk_bytes, &sender));
+        Ok(RecordReader::new(SourceKind::Pipe, settings, bookmark, events))
     }
 }
 

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
 use super::bookmark::{FileBookmark, InputBookmark};
+use super::cached::CachedFile;
 use super::event::{FileEvent, FileKey};
 use super::messages::changed_file_message;
 use crate::Error;
@@ -17,9 +18,12 @@ use crate::records::{Options, Reader, RecordError, Value};
 use crate::stream::connectors::assignment::Assignment;
 use crate::stream::connectors::{Batch, Supply};
 use crate::stream::model::Segment;
+use crate::stream::operators::affinity::continue_on;
 
 /// This many records are read with all their fields, so that a warning of a missing field can suggest a similar name.
 const SAMPLE_RECORDS: u64 = 1000;
+/// A batch takes no further text of a cached file once it has this much, so that large records come in small batches.
+const MAX_BATCH_BYTES: usize = 256 << 10;
 /// A pipe that is silent for this long counts as read to its end. A follower's report of having caught up is out of
 /// date after the same time.
 const SILENCE: Duration = Duration::from_millis(250);
@@ -54,6 +58,8 @@ pub(super) struct RecordReader {
     source: SourceKind,
     settings: InputSettings,
     events: mpsc::Receiver<io::Result<FileEvent>>,
+    /// The file, until a reading thread has taken it over and sends the events.
+    cached: Option<CachedFile>,
     files: BTreeMap<FileKey, FileRecords>,
     /// The file that got the latest text. No other has records ready.
     current: FileKey,
@@ -96,6 +102,7 @@ impl RecordReader {
             source,
             settings,
             events,
+            cached: None,
             files,
             current: 0,
             text_len: 0,
@@ -104,6 +111,11 @@ impl RecordReader {
             count: 0,
             watch,
         }
+    }
+
+    /// Makes the reader take its text from this file, for as long as that needs no thread.
+    pub fn starting_with(self, cached: CachedFile) -> Self {
+        Self { cached: Some(cached), ..self }
     }
 
     /// Returns how far the records have been taken.
@@ -139,8 +151,17 @@ impl RecordReader {
         // The room may be huge, so at most 4096 records are allocated in advance.
         batch.items.reserve(batch.room().min(1 << 12));
         batch.lines.reserve(batch.room().min(1 << 12));
+        let mut bytes_read = 0;
         loop {
             self.take_records(batch)?;
+            if batch.room() > 0 && self.cached.is_some() && (batch.len() == 0 || bytes_read < MAX_BATCH_BYTES) {
+                // A resumed run may pass over gigabytes of records before it adds one.
+                if bytes_read > 0 && batch.len() == 0 {
+                    continue_on(None).await;
+                }
+                bytes_read += self.read_cached()?;
+                continue;
+            }
             let is_drained =
                 self.source != SourceKind::Followed && self.files.get(&self.current).is_some_and(|file| file.is_at_end);
             if batch.room() == 0 || batch.len() > 0 && !is_drained {
@@ -151,6 +172,20 @@ impl RecordReader {
                 return Ok(supply);
             }
         }
+    }
+
+    /// Passes the cached file's next text to the parser, and returns its length. If there is none, this starts the reading
+    /// thread.
+    fn read_cached(&mut self) -> Result<usize, Error> {
+        let Some(mut cached) = self.cached.take() else { return Ok(0) };
+        let Some(text) = cached.read() else {
+            cached.start_thread();
+            return Ok(0);
+        };
+        let len = text.len();
+        cached.reuse(self.feed(0, text)?);
+        self.cached = Some(cached);
+        Ok(len)
     }
 
     /// Waits for the next event. While a pipe is silent, it reports that the input has caught up.
@@ -177,7 +212,7 @@ impl RecordReader {
     /// empty.
     fn apply<T>(&mut self, event: FileEvent, batch: &mut Batch<T>) -> Result<Option<Supply>, Error> {
         match event {
-            FileEvent::Text(key, text) => self.feed(key, text)?,
+            FileEvent::Text(key, text) => drop(self.feed(key, text)?),
             FileEvent::Marker(key, marker) => {
                 let file = self.files.entry(key).or_default();
                 file.bookmark.marker = marker;
@@ -205,8 +240,8 @@ impl RecordReader {
         Ok(None)
     }
 
-    /// Passes text to the parser of its file.
-    fn feed(&mut self, key: FileKey, text: Vec<u8>) -> Result<(), Error> {
+    /// Passes text to the parser of its file, and returns a buffer that the parser no longer needs.
+    fn feed(&mut self, key: FileKey, text: Vec<u8>) -> Result<Vec<u8>, Error> {
         let file = self.files.entry(key).or_default();
         let reader = match &mut file.reader {
             Some(reader) => reader,
@@ -223,8 +258,7 @@ impl RecordReader {
             self.text_len += text.len() as u64;
             self.text_crc.update(&text);
         }
-        reader.feed(text);
-        Ok(())
+        Ok(reader.feed(text))
     }
 
     /// Moves the records that are ready into the batch, as far as it has room.

@@ -1,8 +1,8 @@
 //! Wrappers that change an aggregation's output or its name.
 
-use super::{Aggregation, ArrivalCounter, Member};
+use super::{Aggregation, ArrivalCounter, Member, Operands};
 use crate::Error;
-use crate::stream::model::Segment;
+use crate::stream::model::{Item, Segment};
 
 /// Methods that every [`Aggregation`] has.
 pub trait AggregationExt<T>: Aggregation<T> + Sized {
@@ -70,6 +70,10 @@ macro_rules! forward_state {
 
         fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter) {
             self.inner.set_arrival_counter(arrivals);
+        }
+
+        fn operands(&self, segments: &[Item<T>]) -> Option<Operands<A::State>> {
+            self.inner.operands(segments)
         }
     };
 }

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use serde::de::DeserializeOwned;
 
-use super::{Aggregation, Member};
+use super::operands::Arithmetic;
+use super::{Aggregation, Member, Operands, Reading};
 use crate::Error;
-use crate::stream::model::Segment;
+use crate::stream::model::{Item, Segment};
 
 /// Counts the segments.
 pub fn count<T: 'static>() -> impl Member<T, Output = u64, Value = u64> {
@@ -46,6 +47,11 @@ impl<T> Aggregation<T> for CountSegments {
 
     fn copy_state(&self, count: &u64) -> Option<u64> {
         Some(*count)
+    }
+
+    fn operands(&self, segments: &[Item<T>]) -> Option<Operands<u64>> {
+        let add = |count: &mut u64, (): &()| *count += 1;
+        Some(Operands::read(segments, |_| Reading::Operand(()), Arithmetic { start: || 0, accepts: |_: &_| true, add }))
     }
 
     fn output(&self, count: &u64) -> u64 {

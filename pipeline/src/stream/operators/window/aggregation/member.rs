@@ -1,8 +1,8 @@
 //! Several aggregations in one window, written as a tuple.
 
-use super::{Aggregation, ArrivalCounter};
+use super::{Aggregation, ArrivalCounter, MemberOperands, OperandColumn, Operands};
 use crate::Error;
-use crate::stream::model::Segment;
+use crate::stream::model::{Item, Segment};
 
 /// An aggregation that can be one of several in a tuple.
 ///
@@ -31,7 +31,8 @@ pub trait Member<T>: Aggregation<T> {
     fn value(&self, state: &Self::State) -> Self::Value;
 }
 
-/// Implements [`Aggregation`] and [`Member`] for the tuple with these type parameters and indexes.
+/// Implements [`Aggregation`] and [`Member`] for the tuple with these type parameters and indexes, and [`OperandColumn`]
+/// for the tuple of their columns.
 macro_rules! tuple {
     ($($member:ident $index:tt),*) => {
         impl<T, $($member: Member<T>),*> Aggregation<T> for ($($member,)*) {
@@ -86,8 +87,28 @@ macro_rules! tuple {
                 $(self.$index.set_arrival_counter(arrivals);)*
             }
 
+            fn operands(&self, segments: &[Item<T>]) -> Option<Operands<Self::State>> {
+                let mut all = MemberOperands::new(segments.len());
+                let columns = ($(all.merge(self.$index.operands(segments)?),)*);
+                Some(all.finish(columns))
+            }
+
             fn output(&self, state: &Self::State) -> Self::Output {
                 ($(self.$index.value(&state.$index),)*)
+            }
+        }
+
+        impl<$($member),*> OperandColumn<($($member,)*)> for ($(Box<dyn OperandColumn<$member>>,)*) {
+            fn start(&self) -> ($($member,)*) {
+                ($(self.$index.start(),)*)
+            }
+
+            fn accepts(&self, state: &($($member,)*)) -> bool {
+                $(self.$index.accepts(&state.$index))&&*
+            }
+
+            fn add(&self, state: &mut ($($member,)*), index: usize) {
+                $(self.$index.add(&mut state.$index, index);)*
             }
         }
 

@@ -40,6 +40,7 @@ mod first_last;
 mod fold;
 mod kept;
 mod member;
+mod operands;
 mod quantiles;
 mod ranked;
 mod sortable;
@@ -60,6 +61,9 @@ pub(crate) use self::first_last::{End, FirstOrLast};
 pub use self::first_last::{first, first_of, last, last_of};
 pub use self::fold::{Fold, fold};
 pub use self::member::Member;
+#[doc(hidden)]
+pub use self::operands::Operands;
+pub(crate) use self::operands::{AMOUNT_BOUND, MAX_OPERANDS, MemberOperands, OperandColumn, Reading, TOTAL_BOUND};
 pub(crate) use self::quantiles::{Quantiles, shares};
 pub use self::quantiles::{median, quantile, quantiles};
 pub(crate) use self::ranked::{Ranked, ranking_length};
@@ -67,7 +71,7 @@ pub use self::ranked::{bottom, max_by, min_by, top};
 pub use self::sortable::Sortable;
 pub(crate) use self::sortable::TimeReading;
 use crate::Error;
-use crate::stream::model::Segment;
+use crate::stream::model::{Item, Segment};
 
 /// Combines the segments of one extent of a window into the value that it fires. [`fold()`] makes one of closures.
 pub trait Aggregation<T>: Send + 'static {
@@ -153,6 +157,13 @@ pub trait Aggregation<T>: Send + 'static {
     /// segments can offer copies of its state if it keeps their numbers.
     #[doc(hidden)]
     fn set_arrival_counter(&mut self, _arrivals: &ArrivalCounter) {}
+
+    /// Reads what [`add`](Self::add) needs of each segment, so that other threads can do the adding. With the default of
+    /// `None`, the window is not divided into shards.
+    #[doc(hidden)]
+    fn operands(&self, _segments: &[Item<T>]) -> Option<Operands<Self::State>> {
+        None
+    }
 
     /// Returns the value to fire for a state.
     fn output(&self, state: &Self::State) -> Self::Output;

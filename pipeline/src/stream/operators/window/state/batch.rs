@@ -8,22 +8,14 @@ use crate::stream::model::{Item, Point};
 /// A task's outputs of one batch, each with its group.
 pub struct GroupedBatch<'a, T, K> {
     pub items: &'a [Item<T>],
-    /// The group of each segment that the task's function took.
-    pub keys: &'a [K],
-    /// For each output, the index of its group in `keys`. It is `None` if outputs and keys are one to one.
-    pub sources: Option<&'a [u32]>,
+    pub groups: &'a [K],
     pub context: &'a Context,
 }
 
 impl<T, K> GroupedBatch<'_, T, K> {
     #[inline(always)]
     pub fn get(&self, index: usize) -> (&Item<T>, &K) {
-        (&self.items[index], self.group(index))
-    }
-
-    #[inline(always)]
-    pub fn group(&self, index: usize) -> &K {
-        &self.keys[self.sources.map_or(index, |sources| sources[index] as usize)]
+        (&self.items[index], &self.groups[index])
     }
 }
 

@@ -6,6 +6,7 @@ use crate::Context;
 use crate::records::Text;
 use crate::stream::model::{Item, Key, Point, SegmentOrigin};
 use crate::stream::operators::watermark::Watermark;
+use crate::stream::operators::window::ShardThreads;
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::definition::{Firing, Trigger};
 
@@ -30,6 +31,8 @@ pub struct WindowCore<T, K, A: Aggregation<T>> {
     pub outputs: Vec<TriggerOutput<T, K, A::Output>>,
     /// How many firings `outputs` holds.
     pub buffered: usize,
+    /// It is `None` if the run has only one thread.
+    pub shard_threads: Option<ShardThreads>,
 }
 
 /// A trigger, and its firings that have not been sent.

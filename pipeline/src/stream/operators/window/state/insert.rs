@@ -5,6 +5,7 @@
 
 use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::batch::{GroupedBatch, Run};
 use super::core::{Arrival, Entry, FiringCause};
@@ -15,11 +16,20 @@ use crate::stream::operators::window::aggregation::Aggregation;
 use crate::{Context, Error};
 
 impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
-    /// Reads the window keys of a batch.
-    pub fn read_keys(&mut self, items: &[Item<T>]) {
+    /// Reads the window keys of a batch, and its operands if the window has shards.
+    pub fn begin_batch(&mut self, items: &[Item<T>], groups: &Arc<Vec<K>>) {
         self.key.read_all(items, &mut self.keys);
-        if let ExtentStore::ByGroup(groups) = &mut self.store {
-            groups.tidy_due_queue(&self.core.rules);
+        match &mut self.store {
+            ExtentStore::ByExtent(tables) => tables.begin_batch(&self.core, items, groups),
+            ExtentStore::ByGroup(groups) => groups.tidy_due_queue(&self.core.rules),
+        }
+    }
+
+    /// Hands the batch's segments to the shards that have to add them, and returns whether there are any shards.
+    pub fn end_batch(&mut self) -> bool {
+        match &mut self.store {
+            ExtentStore::ByExtent(tables) => tables.end_batch(&self.core),
+            ExtentStore::ByGroup(_) => false,
         }
     }
 
@@ -27,7 +37,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     pub fn prefetch(&self, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
         match &self.store {
             ExtentStore::ByExtent(tables) => tables.prefetch(self.core.span, batch, block),
-            ExtentStore::ByGroup(groups) => groups.prefetch(block.map(|index| batch.group(index))),
+            ExtentStore::ByGroup(groups) => groups.prefetch(batch.groups[block].iter()),
         }
     }
 
@@ -114,6 +124,9 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
                 self.disorder.note_late(key, greatest);
                 return Err(format!("its key {key} is later than the allowed lateness, so its extent has been freed"));
             }
+        }
+        if let ExtentStore::ByExtent(tables) = &mut self.store {
+            tables.prepare_for(index);
         }
         if A::CHECKS_STATE {
             match &self.store {

@@ -4,15 +4,17 @@ use super::WindowState;
 use crate::Context;
 use crate::stream::aggregation::count;
 use crate::stream::model::{Item, SegmentOrigin};
+use crate::stream::operators::WindowSetup;
 use crate::stream::{Trigger, Window};
 
 /// Feeds the keys to a window, and describes each firing and rejection.
 fn run(window: Window<i64>, trigger: Trigger<i64>, keys: &[i64]) -> Vec<String> {
     let mut spec = window.spec;
     spec.triggers.push(trigger.spec.clone());
-    let mut state = WindowState::new(&spec, window.key, count(), vec![trigger], &[vec![0]]);
+    let setup = WindowSetup { sources: &[vec![0]], message_size: 1000, shard_threads: None };
+    let mut state = WindowState::new(&spec, window.key, count(), vec![trigger], &setup);
     let items: Vec<_> = keys.iter().map(|&value| Item { origin: SegmentOrigin::default(), value }).collect();
-    state.read_keys(&items);
+    state.begin_batch(&items, &vec![(); items.len()].into());
 
     let mut events = Vec::new();
     for (index, item) in items.iter().enumerate() {

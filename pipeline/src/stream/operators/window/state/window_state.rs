@@ -9,7 +9,8 @@ use super::grid::GridSpan;
 use super::rules::{ExtentLayout, WindowRules};
 use crate::Error;
 use crate::stream::model::{Key, Point, SegmentOrigin};
-use crate::stream::operators::watermark::{InputGroup, Watermark};
+use crate::stream::operators::watermark::Watermark;
+use crate::stream::operators::window::WindowSetup;
 use crate::stream::operators::window::aggregation::{Aggregation, ArrivalCounter};
 use crate::stream::operators::window::definition::{KeyReader, Trigger, WindowSpec};
 
@@ -50,7 +51,7 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         key: KeyReader<T>,
         mut aggregation: A,
         triggers: Vec<Trigger<T>>,
-        sources: &[InputGroup],
+        setup: &WindowSetup<'_>,
     ) -> Self {
         let rules = WindowRules::new(spec);
         // An edit of the triggers can bring panes into use, so the numbers do not depend on the triggers.
@@ -60,13 +61,14 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
             id: spec.id.clone(),
             aggregation,
             rules,
-            watermark: Watermark::new(sources),
+            watermark: Watermark::new(setup.sources),
             span: GridSpan::default(),
             missed: 0,
             cause: FiringCause::Watermark,
             origin: SegmentOrigin::default(),
             outputs: triggers.into_iter().map(|trigger| TriggerOutput { trigger, firings: Vec::new() }).collect(),
             buffered: 0,
+            shard_threads: setup.shard_threads.clone(),
         };
         let store = if core.rules.needs_extents_by_group() {
             ExtentStore::ByGroup(GroupExtents::default())
@@ -113,6 +115,13 @@ impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
         match &mut self.store {
             ExtentStore::ByExtent(tables) => tables.fire_ready(&mut self.core),
             ExtentStore::ByGroup(groups) => groups.fire_ready(&mut self.core),
+        }
+    }
+
+    /// Lets the shards add all that they have been given, so that [`Self::group_entries`] counts their new groups.
+    pub fn wait_for_shards(&mut self) {
+        if let ExtentStore::ByExtent(tables) = &mut self.store {
+            tables.wait_for_shards();
         }
     }
 

@@ -22,7 +22,7 @@ pub struct TableFiring {
     is_discarded: bool,
 }
 
-impl<K: Key, S> ExtentTables<K, S> {
+impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
     pub fn has_ready(&self) -> bool {
         self.firing.is_some()
     }
@@ -121,6 +121,7 @@ impl<K: Key, S> ExtentTables<K, S> {
         A: Aggregation<T, State = S>,
     {
         let Some(id) = self.panes.next_extent() else { return Ok(()) };
+        self.gather_shards();
         self.change_or_create(&core.rules, id, |_| ());
         let merged = self.extents.change(id, |table| self.panes.merge_next(&core.rules, &core.aggregation, table));
         self.combined.renew(&core.aggregation, &self.panes.tables);
@@ -144,6 +145,7 @@ impl<K: Key, S> ExtentTables<K, S> {
         // A discarding trigger has never fired a row that still exists, so it fires the whole table.
         firing.is_discarded |= core.rules.triggers[trigger].discards;
         self.extents.change(firing.id, |table| {
+            table.gather();
             let unfired = table.take_unfired(trigger);
             firing.rows = if is_timer { all_rows(table.groups.len()) } else { unfired };
         });

@@ -5,12 +5,15 @@
 //! [`ExtentTables`] adds single segments here and most segments in [`runs`], and runs the triggers in [`fire`]. The
 //! [`table_map`] holds the [`table`]s, each of which has its [`rows`], and records its [`changes`] for the triggers and
 //! for the checkpoints that [`saved`] writes. A sliding window may add its segments to [`panes`] instead, whose
-//! [`combined`] state shows quickly that a segment fits them all.
+//! [`combined`] state shows quickly that a segment fits them all. With several threads, [`splitting`] divides the rows of
+//! a busy table among [`shards`].
 //!
 //! Terms:
 //! - An *extent* is the aggregate of one range of keys, for one group. Here it is one *row* of a table, whose *id* is
 //!   the extent's upper bound.
 //! - A *span* is a range of keys that are all in the same extents, and a *pane* is the table of one span.
+//! - A *shard* is the share of a table's groups that one thread adds to. A table is *split* into shards, and *gathered*
+//!   from them. An *operand* is what the aggregation needs of a segment, and is all that a shard gets of it.
 //! - The *watermark* is the greatest key that the inputs have reached. A table is *due* when the watermark reaches the
 //!   point at which a trigger fires it or it expires, and is then *ready* for the triggers to be run on it.
 
@@ -21,6 +24,8 @@ mod panes;
 mod rows;
 mod runs;
 mod saved;
+mod shards;
+mod splitting;
 mod table;
 mod table_map;
 
@@ -30,6 +35,8 @@ use std::ops::Range;
 use self::combined::CombinedPanes;
 use self::fire::TableFiring;
 use self::panes::Panes;
+use self::rows::Lookup;
+use self::splitting::SplitTables;
 use self::table_map::TableMap;
 use super::batch::GroupedBatch;
 use super::core::{Entry, WindowCore};
@@ -47,6 +54,7 @@ pub struct ExtentTables<K, S> {
     combined: CombinedPanes<S>,
     /// Whether segments go to the panes until their extents are due.
     uses_panes: bool,
+    split: SplitTables<K, S>,
     /// The watermarks at which tables are due, each with the table's id. An entry may outlive its table.
     due: BTreeSet<(Point, Point)>,
     /// The ids of the tables whose triggers have to run before anything else happens.
@@ -57,7 +65,7 @@ pub struct ExtentTables<K, S> {
     late_arrival: Option<(K, Entry)>,
 }
 
-impl<K: Key, S> ExtentTables<K, S> {
+impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
     pub fn new<T, A: Aggregation<T, State = S>>(core: &WindowCore<T, K, A>) -> Self {
         let rules = &core.rules;
         // A timer fires every extent, which leaves nothing for the panes to put off.
@@ -70,6 +78,7 @@ impl<K: Key, S> ExtentTables<K, S> {
             panes: Panes::new(),
             combined: CombinedPanes::new(&core.aggregation),
             uses_panes,
+            split: SplitTables::new(core, uses_panes),
             due: BTreeSet::new(),
             ready: BTreeSet::new(),
             firing: None,
@@ -92,9 +101,8 @@ impl<K: Key, S> ExtentTables<K, S> {
     pub fn prefetch<T>(&self, span: GridSpan, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
         let table = if self.uses_panes { self.panes.tables.get(span.from) } else { self.extents.get(span.first) };
         if let Some(table) = table.filter(|table| !table.groups.fits_cache()) {
-            let rows = &mut [None; PREFETCHED_KEYS][..block.len()];
-            table.groups.find_most(|place| batch.group(block.start + place), rows);
-            std::hint::black_box(rows);
+            let buffer = &mut [Lookup::default(); PREFETCHED_KEYS];
+            std::hint::black_box(table.groups.find_block(batch.groups, block, buffer));
         }
     }
 
@@ -120,8 +128,13 @@ impl<K: Key, S> ExtentTables<K, S> {
         A: Aggregation<T, State = S>,
     {
         let WindowCore { aggregation, rules, watermark, span, missed, .. } = core;
+        let index = self.split.admitted;
         let add_to = |table: &mut table::Table<K, S>| {
-            table.update(group, || aggregation.start(), |state| aggregation.add(state, segment).map(|()| true))?;
+            if let Some(shards) = &mut table.shards {
+                shards.take(index..index + 1, |_| true);
+            } else {
+                table.update(group, || aggregation.start(), |state| aggregation.add(state, segment).map(|()| true))?;
+            }
             Ok::<_, Error>(table.first_due)
         };
         let mut id = span.first;

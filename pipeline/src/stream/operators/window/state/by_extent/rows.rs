@@ -1,6 +1,8 @@
 //! A table from groups to their states, which keeps its rows in the order of their arrival.
 
+use std::cell::OnceCell;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -20,25 +22,46 @@ pub struct GroupStates<K, S> {
     first_chunk: Vec<(K, S)>,
     later_chunks: Vec<Vec<(K, S)>>,
     len: u32,
-    index: HashTable<u32>,
+    /// The first search builds the index, so a table that is only filled and fired never has one.
+    index: OnceCell<HashTable<u32>>,
     hasher: RandomState,
+}
+
+/// The search for the row of one segment's group.
+#[derive(Clone, Copy, Default)]
+pub struct Lookup {
+    pub hash: u64,
+    /// The index of the segment in its batch.
+    pub segment: u32,
+    /// The row, if it has been found.
+    pub row: Option<u32>,
 }
 
 impl<K: Key, S> GroupStates<K, S> {
     /// Makes a table with room for this many rows, or for one chunk if that is less.
     pub fn with_capacity(capacity: u32) -> Self {
+        Self::with_hasher(capacity, RandomState::default())
+    }
+
+    /// Like [`Self::with_capacity`], for tables that have to agree on each group's hash.
+    pub fn with_hasher(capacity: u32, hasher: RandomState) -> Self {
         Self {
             first_chunk: Vec::with_capacity((capacity as usize).clamp(1, CHUNK_ROWS)),
             later_chunks: Vec::new(),
             len: 0,
-            index: HashTable::new(),
-            hasher: RandomState::default(),
+            index: OnceCell::new(),
+            hasher,
         }
     }
 
     #[inline]
     pub fn len(&self) -> u32 {
         self.len
+    }
+
+    /// Returns how many rows the table has, or was made for if that is more.
+    pub fn expected_len(&self) -> u32 {
+        self.len.max(self.first_chunk.capacity() as u32)
     }
 
     #[inline(always)]
@@ -67,26 +90,59 @@ impl<K: Key, S> GroupStates<K, S> {
     }
 
     #[inline(always)]
+    pub fn hash(&self, group: &K) -> u64 {
+        self.hasher.hash_one(group)
+    }
+
+    #[inline(always)]
     pub fn find(&self, group: &K) -> Option<u32> {
+        self.find_hashed(self.hash(group), group)
+    }
+
+    /// Like [`Self::find`], given the group's [hash](Self::hash).
+    #[inline(always)]
+    pub fn find_hashed(&self, hash: u64, group: &K) -> Option<u32> {
+        let Some(index) = self.index.get() else { return self.find_without_index(hash, group) };
+        index.find(hash, |&row| self.row(row).0 == *group).copied()
+    }
+
+    /// Searches a small table row by row, and gives any other an index.
+    #[inline(never)]
+    fn find_without_index(&self, hash: u64, group: &K) -> Option<u32> {
         if self.len <= MAX_UNINDEXED {
             return self.first_chunk.iter().position(|(other, _)| other == group).map(|row| row as u32);
         }
-        self.index.find(self.hasher.hash_one(group), |&row| self.row(row).0 == *group).copied()
+        self.index.get_or_init(|| self.build_index());
+        self.find_hashed(hash, group)
     }
 
-    /// Looks up many groups at once, and writes the row of each to its place in `rows`. A group that is new, or that the
-    /// first probe does not find, is left to [`Self::find`]. In these two short loops the processor waits for many
-    /// cache misses at once, whereas `find` waits for three in a row.
+    /// Looks up many groups at once, given their hashes, and sets the row of each. A group that is new, or that the first
+    /// probe does not find, is left to [`Self::find`]. In these two short loops the processor waits for many cache misses
+    /// at once, whereas `find` waits for three in a row.
     #[inline(always)]
-    pub fn find_most<'a>(&self, group_at: impl Fn(usize) -> &'a K, rows: &mut [Option<u32>]) {
-        for (place, row) in rows.iter_mut().enumerate() {
-            *row = self.index.find(self.hasher.hash_one(group_at(place)), |_| true).copied();
+    pub fn find_most(&self, groups: &[K], lookups: &mut [Lookup]) {
+        let Some(index) = self.index.get() else { return };
+        for lookup in &mut *lookups {
+            lookup.row = index.find(lookup.hash, |_| true).copied();
         }
-        for (place, row) in rows.iter_mut().enumerate() {
-            if row.is_some_and(|row| self.row(row).0 != *group_at(place)) {
-                *row = None;
+        for lookup in lookups {
+            if let Some(row) = lookup.row
+                && !K::eq(&self.row(row).0, &groups[lookup.segment as usize])
+            {
+                lookup.row = None;
             }
         }
+    }
+
+    /// Does [`Self::find_most`] for a block of segments, which has to fit the buffer.
+    #[inline(always)]
+    pub fn find_block<'a>(&self, groups: &[K], block: Range<usize>, buffer: &'a mut [Lookup]) -> &'a [Lookup] {
+        let lookups = &mut buffer[..block.len()];
+        for (lookup, segment) in lookups.iter_mut().zip(block) {
+            *lookup = Lookup { hash: self.hash(&groups[segment]), segment: segment as u32, row: None };
+        }
+        self.find_most(groups, lookups);
+        lookups
     }
 
     /// Whether the table is so small that [`Self::find_most`] would gain nothing.
@@ -98,13 +154,21 @@ impl<K: Key, S> GroupStates<K, S> {
     /// Appends the row of a group that has none.
     #[inline]
     pub fn push(&mut self, group: K, state: S) {
+        let hash = if self.index.get().is_some() { self.hash(&group) } else { 0 };
+        self.push_hashed(hash, group, state);
+    }
+
+    /// Like [`Self::push`], given the group's [hash](Self::hash).
+    #[inline(always)]
+    pub fn push_hashed(&mut self, hash: u64, group: K, state: S) {
         let row = self.len;
         self.len = row.checked_add(1).expect("an extent has fewer than 2^32 groups");
-        if self.len > MAX_UNINDEXED {
-            if self.index.len() == self.index.capacity() {
-                self.grow_index();
-            }
-            Self::add_to_index(&mut self.index, self.hasher.hash_one(&group), row);
+        match self.index.get_mut() {
+            // If the index grew by itself, it would read the rows in random order, and would hold its old and its new
+            // table at once. So the next search builds a larger one.
+            Some(index) if index.len() == index.capacity() => drop(self.index.take()),
+            Some(index) => Self::add_to_index(index, hash, row),
+            None => {}
         }
         if self.first_chunk.len() < CHUNK_ROWS {
             return self.first_chunk.push((group, state));
@@ -115,20 +179,30 @@ impl<K: Key, S> GroupStates<K, S> {
         self.later_chunks[row as usize / CHUNK_ROWS - 1].push((group, state));
     }
 
+    /// Removes the row that was appended last, whose group has this hash.
+    #[cold]
+    pub fn pop(&mut self, hash: u64) {
+        self.len -= 1;
+        if let Some(Ok(entry)) = self.index.get_mut().map(|index| index.find_entry(hash, |&row| row == self.len)) {
+            entry.remove();
+        }
+        self.later_chunks.last_mut().unwrap_or(&mut self.first_chunk).pop();
+        self.later_chunks.pop_if(|chunk| chunk.is_empty());
+    }
+
     #[inline(always)]
     fn add_to_index(index: &mut HashTable<u32>, hash: u64, row: u32) {
         index.insert_unique(hash, row, |_| unreachable!("the index has room, so it hashes no row again"));
     }
 
-    /// Replaces the index with a larger one. If the index grew by itself, it would read the rows in random order, and
-    /// would hold its old and its new table at once.
     #[cold]
-    fn grow_index(&mut self) {
-        self.index = HashTable::new();
-        let mut index = HashTable::with_capacity(self.first_chunk.capacity().max(self.len as usize));
+    fn build_index(&self) -> HashTable<u32> {
+        // The margin keeps rows that are appended and removed again from filling each new index at once.
+        let len = self.len as usize;
+        let mut index = HashTable::with_capacity(self.first_chunk.capacity().max(len + len / 8 + 1));
         for (row, (group, _)) in (0..).zip(self.rows()) {
-            Self::add_to_index(&mut index, self.hasher.hash_one(group), row);
+            Self::add_to_index(&mut index, self.hash(group), row);
         }
-        self.index = index;
+        index
     }
 }

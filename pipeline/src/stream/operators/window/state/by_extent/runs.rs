@@ -1,9 +1,9 @@
 //! Adds many consecutive segments of one span at once, to one table after another.
 
-use std::iter;
 use std::ops::{Bound, Range};
 
 use super::ExtentTables;
+use super::rows::Lookup;
 use super::table::Table;
 use crate::Error;
 use crate::stream::checkpoint::PREFETCHED_KEYS;
@@ -12,7 +12,7 @@ use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::state::batch::{GroupedBatch, Run};
 use crate::stream::operators::window::state::core::WindowCore;
 
-impl<K: Key, S> ExtentTables<K, S> {
+impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
     /// Adds a run of segments of the current span, if its pane or its first extent has a table that is not due. The run
     /// ends at a segment that the aggregation skips or rejects.
     #[inline]
@@ -77,7 +77,7 @@ impl<K: Key, S> ExtentTables<K, S> {
     }
 }
 
-impl<K: Key, S> Table<K, S> {
+impl<K: Key, S: Send + 'static> Table<K, S> {
     /// Adds the segments of a run, unless the table is due.
     #[inline(always)]
     fn add_run<T, A: Aggregation<T, State = S>>(
@@ -115,38 +115,71 @@ impl<K: Key, S> Table<K, S> {
         block: Range<usize>,
         fits: &mut impl FnMut(&T) -> bool,
     ) -> Option<(usize, Result<(), Error>)> {
-        if self.groups.fits_cache() {
-            return self.add_each(aggregation, batch, block.zip(iter::repeat(None)), fits);
+        if let Some(shards) = &mut self.shards {
+            let end = shards.take(block.clone(), |index| fits(&batch.items[index].value));
+            return (end < block.end).then_some((end, Ok(())));
         }
-        let rows = &mut [None; PREFETCHED_KEYS][..block.len()];
-        self.groups.find_most(|place| batch.group(block.start + place), rows);
-        self.add_each(aggregation, batch, block.zip(rows.iter().copied()), fits)
-    }
-
-    /// Does the work of [`Self::add_block`], given the index of each segment, and its row if that is known.
-    #[inline(always)]
-    fn add_each<T, A: Aggregation<T, State = S>>(
-        &mut self,
-        aggregation: &A,
-        batch: &GroupedBatch<'_, T, K>,
-        segments: impl Iterator<Item = (usize, Option<u32>)>,
-        fits: &mut impl FnMut(&T) -> bool,
-    ) -> Option<(usize, Result<(), Error>)> {
-        for (index, known_row) in segments {
-            let item = &batch.items[index];
-            if !fits(&item.value) {
-                return Some((index, Ok(())));
+        let segments = batch.items[block.clone()].iter().zip(&batch.groups[block.clone()]);
+        if self.groups.fits_cache() {
+            for (index, (item, group)) in block.zip(segments) {
+                let added = self.add_one(aggregation, &item.value, group, self.groups.hash(group), None, fits);
+                if !matches!(added, Ok(true)) {
+                    return Some((index, added.map(drop)));
+                }
             }
-            let add = |state: &mut S| aggregation.add_if_taken(state, &item.value);
-            let row = if known_row.is_some() { known_row } else { self.groups.find(batch.group(index)) };
-            let is_added = match row {
-                Some(row) => self.update_row(row, add),
-                None => self.add_row(batch.group(index), aggregation.start(), add),
-            };
-            if !matches!(is_added, Ok(true)) {
-                return Some((index, is_added.map(drop)));
+            return None;
+        }
+        let buffer = &mut [Lookup::default(); PREFETCHED_KEYS];
+        for (lookup, (item, group)) in self.groups.find_block(batch.groups, block, buffer).iter().zip(segments) {
+            let added = self.add_one(aggregation, &item.value, group, lookup.hash, lookup.row, fits);
+            if !matches!(added, Ok(true)) {
+                return Some((lookup.segment as usize, added.map(drop)));
             }
         }
         None
+    }
+
+    /// Adds a segment if it passes `fits` and the aggregation takes it, and returns whether it has. The caller gives the
+    /// hash of its group, and its row if that is known.
+    #[inline(always)]
+    fn add_one<T, A: Aggregation<T, State = S>>(
+        &mut self,
+        aggregation: &A,
+        segment: &T,
+        group: &K,
+        hash: u64,
+        known_row: Option<u32>,
+        fits: &mut impl FnMut(&T) -> bool,
+    ) -> Result<bool, Error> {
+        if !fits(segment) {
+            return Ok(false);
+        }
+        let row = if known_row.is_some() { known_row } else { self.groups.find_hashed(hash, group) };
+        match row {
+            Some(row) => self.update_row(
+                row,
+                #[inline(always)]
+                |state| aggregation.add_if_taken(state, segment),
+            ),
+            None => self.add_new_group(aggregation, segment, group, hash),
+        }
+    }
+
+    /// Does the rarer half of [`Self::add_one`], which would slow the loop down if it were inlined.
+    #[inline(never)]
+    fn add_new_group<T, A: Aggregation<T, State = S>>(
+        &mut self,
+        aggregation: &A,
+        segment: &T,
+        group: &K,
+        hash: u64,
+    ) -> Result<bool, Error> {
+        self.add_row(
+            hash,
+            group,
+            aggregation.start(),
+            #[inline(always)]
+            |state| aggregation.add_if_taken(state, segment),
+        )
     }
 }

@@ -174,13 +174,14 @@ fn replay<K: Key, S>(tables: &mut BTreeMap<Point, RestoredTable<K, S>>, record: 
     Some(())
 }
 
-impl<K: Key, S: Serialize + DeserializeOwned> ExtentTables<K, S> {
+impl<K: Key, S: Serialize + DeserializeOwned + Send + 'static> ExtentTables<K, S> {
     /// Returns the point up to which the extents take nothing more from the panes.
     pub fn merged_through(&self) -> Option<Point> {
         self.panes.merged_through
     }
 
     pub fn save(&mut self, window_id: &str, saving: &mut CheckpointWriter) -> Result<(), Error> {
+        self.gather_shards();
         self.extents.save(&tables_part(window_id), saving)?;
         self.panes.tables.save(&panes_part(window_id), saving)
     }

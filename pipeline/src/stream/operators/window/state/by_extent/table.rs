@@ -1,15 +1,22 @@
 //! The groups of one extent or pane, with a record of their changes.
 
+use std::mem;
+
 use smallvec::SmallVec;
 
 use super::changes::{ChangeSet, RowIndexes};
 use super::rows::GroupStates;
+use super::shards::Shards;
 use crate::Error;
 use crate::stream::model::{Key, Point};
 
 /// The groups of one extent or pane, with their changes.
 pub struct Table<K, S> {
+    /// The rows, of which there are none here while the table is split into `shards`.
     pub groups: GroupStates<K, S>,
+    pub shards: Option<Box<Shards<K, S>>>,
+    /// How many more segments have to come before the table may be split.
+    pub segments_before_split: usize,
     /// The least watermark at which a trigger fires the table's extent, or a pane's first extent.
     pub first_due: Point,
     /// For each trigger, the rows that it has yet to fire.
@@ -28,6 +35,8 @@ impl<K: Key, S> Table<K, S> {
     pub fn new(first_due: Point, triggers: usize, capacity: u32) -> Self {
         Self {
             groups: GroupStates::with_capacity(capacity),
+            shards: None,
+            segments_before_split: 0,
             first_due,
             unfired: (0..triggers).map(|_| ChangeSet::default()).collect(),
             unsaved: ChangeSet::default(),
@@ -35,6 +44,12 @@ impl<K: Key, S> Table<K, S> {
             fired_since_save: 0,
             is_listed: false,
         }
+    }
+
+    /// Returns the number of rows. In a split table, that leaves out those that the shards have only just added.
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.shards.as_ref().map_or(self.groups.len(), |shards| shards.len())
     }
 
     /// Applies `change` to the group's state, which `start` makes if the group has none. `change` returns whether it
@@ -46,25 +61,30 @@ impl<K: Key, S> Table<K, S> {
         start: impl FnOnce() -> S,
         change: impl FnOnce(&mut S) -> Result<bool, Error>,
     ) -> Result<bool, Error> {
-        match self.groups.find(group) {
+        let hash = self.groups.hash(group);
+        match self.groups.find_hashed(hash, group) {
             Some(row) => self.update_row(row, change),
-            None => self.add_row(group, start(), change),
+            None => self.add_row(hash, group, start(), change),
         }
     }
 
-    /// Like [`Self::update`], for a group that has no row.
-    #[inline(never)]
+    /// Like [`Self::update`], for a group that has no row, and that has this hash.
+    #[inline(always)]
     pub fn add_row(
         &mut self,
+        hash: u64,
         group: &K,
-        mut state: S,
+        state: S,
         change: impl FnOnce(&mut S) -> Result<bool, Error>,
     ) -> Result<bool, Error> {
-        let has_changed = change(&mut state)?;
-        if has_changed {
-            self.groups.push(group.clone(), state);
+        // Changing the state in its row saves a copy that would have to wait for the change.
+        let row = self.groups.len();
+        self.groups.push_hashed(hash, group.clone(), state);
+        let has_changed = change(self.groups.state_mut(row));
+        if !matches!(has_changed, Ok(true)) {
+            self.groups.pop(hash);
         }
-        Ok(has_changed)
+        has_changed
     }
 
     /// Like [`Self::update`], for a row that has been found.
@@ -128,5 +148,30 @@ impl<K: Key, S> Table<K, S> {
             self.unfired[trigger] = set;
             self.tracked = self.tracked.max(seen);
         }
+    }
+}
+
+impl<K: Key, S: Send + 'static> Table<K, S> {
+    /// Divides the rows among this many shards.
+    pub fn split(&mut self, count: usize) {
+        let groups = mem::replace(&mut self.groups, GroupStates::with_capacity(0));
+        self.shards = Some(Box::new(Shards::split(groups, count)));
+    }
+
+    /// Takes the rows back from the shards, if the table is split.
+    pub fn gather(&mut self) {
+        let Some(shards) = self.shards.take() else { return };
+        self.groups = shards.gather(|row| {
+            if row < self.tracked {
+                self.note_change(row);
+            }
+        });
+        self.put_off_splitting();
+    }
+
+    /// Makes the next split wait for twice as many segments as the table has rows. Splitting and gathering go through all
+    /// rows, and so cost each segment no more than a constant, however often the rows are needed.
+    pub fn put_off_splitting(&mut self) {
+        self.segments_before_split = 2 * self.groups.len() as usize;
     }
 }

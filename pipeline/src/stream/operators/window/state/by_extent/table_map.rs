@@ -56,23 +56,23 @@ impl<K: Key, S> TableMap<K, S> {
             table.is_listed = true;
             journal.changed.push(id);
         }
-        let rows_before = table.groups.len();
+        let rows_before = table.len();
         let result = change(table);
-        self.rows += (table.groups.len() - rows_before) as usize;
+        self.rows += (table.len() - rows_before) as usize;
         Some(result)
     }
 
     /// Adds a table that does not exist yet, with room for as many rows as the one before it, and calls `fill` on it.
     pub fn create<R>(&mut self, id: Point, first_due: Point, fill: impl FnOnce(&mut Table<K, S>) -> R) -> R {
         let previous = self.tables.last_key_value().filter(|(last, _)| **last < id);
-        let capacity = previous.map_or(0, |(_, table)| table.groups.len());
+        let capacity = previous.map_or(0, |(_, table)| table.len());
         self.tables.insert(id, Table::new(first_due, self.triggers, capacity));
         self.change(id, fill).expect("the table has just been inserted")
     }
 
     pub fn remove(&mut self, id: Point) -> Option<Table<K, S>> {
         let table = self.tables.remove(&id)?;
-        self.rows -= table.groups.len() as usize;
+        self.rows -= table.len() as usize;
         if let Some(journal) = self.journal.as_mut().filter(|_| table.is_saved()) {
             journal.removed.push(id);
         }
