@@ -16,7 +16,8 @@
 
 // A `Reader` (in `read`) turns bytes into `Value`s (in `value`). Whatever needs a number reads a value as an exact
 // quantity (in `number`), which queries and windows combine with the reductions in `aggregate`. Whatever needs a time
-// reads it with a `TimeSpelling` (in `time`). A message that suggests a setting is built as `Advice` (in `advice`).
+// reads it with a `TimeSpelling` (in `time`). A message that suggests a setting is built as `Advice` (in `advice`). A
+// file output turns values back into lines with a `LineWriter` (in `write`).
 
 mod advice;
 pub(crate) mod aggregate;

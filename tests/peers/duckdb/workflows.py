@@ -10,6 +10,7 @@ from compare import EVENTS, PIPELINE, WORK, events_file, medians, ours, prepare
 
 ROUNDS = 3
 SUM = '["sum", "amount"]'
+SKETCHES = '{ paths = ["count-distinct", "path"], middle = ["median", "amount"] }'
 FIXED = 'type = "fixed", range = "1m"'
 OUTPUT = '{ name = "out", type = "output", plugin = "file", path = "totals.jsonl" }'
 
@@ -61,7 +62,8 @@ FEATURES = {
     "days": windowed('type = "fixed", range = "1d", time-zone = "Europe/Berlin"'),
     "several": windowed(FIXED, f'{{ n = "count", total = {SUM}, most = ["max", "amount"] }}'),
     "top": windowed(FIXED, '["top", "amount", 3]'),
-    "sketches": windowed(FIXED, '{ paths = ["count-distinct", "path"], middle = ["median", "amount"] }'),
+    "sketches": windowed(FIXED, SKETCHES),
+    "hourly": windowed('type = "fixed", range = "1h"', SKETCHES),
     "session": windowed('type = "session", timeout-gap = "1m"'),
     "sliding": windowed('type = "sliding", range = "1h", slide = "1m"'),
     "sliding-last": windowed('type = "sliding", range = "1h", slide = "1m"', '["last", "amount"]'),

@@ -26,8 +26,8 @@ pub struct Branches {
     columns: Vec<Box<dyn StageColumn>>,
     /// The branch in each slot.
     slots: Vec<Branch>,
-    /// The slots that are in use, by the hashes of their keys.
-    table: HashTable<usize>,
+    /// The slots that are in use, by the hashes of their keys. With 32 bits for each, more of the table stays in the cache.
+    table: HashTable<u32>,
     hasher: RandomState,
     /// The slots that are not in use.
     free: Vec<usize>,
@@ -76,7 +76,7 @@ impl Branches {
 
     /// Returns the keys of all branches, in no order.
     pub fn keys(&self) -> impl Iterator<Item = &Text> {
-        self.table.iter().map(|&slot| &self.slots[slot].key)
+        self.table.iter().map(|&slot| &self.slots[slot as usize].key)
     }
 
     /// Returns the time and the key of each timer, earliest first.
@@ -107,7 +107,7 @@ impl Branches {
         }
         for &hash in hashes.iter().rev() {
             // The first candidate is nearly always the right one. For a new key, any guess will do.
-            self.guesses.push(self.table.find(hash, |_| true).copied().unwrap_or(0));
+            self.guesses.push(self.table.find(hash, |_| true).map_or(0, |&slot| slot as usize));
         }
         for &slot in &self.guesses {
             let Branch { key, due } = &self.slots[slot];
@@ -129,8 +129,8 @@ impl Branches {
             return slot;
         }
         let hash = self.hasher.hash_one(key);
-        match self.table.find(hash, |&slot| self.has_key(slot, key)) {
-            Some(&slot) => slot,
+        match self.table.find(hash, |&slot| self.has_key(slot as usize, key)) {
+            Some(&slot) => slot as usize,
             None => self.start(key, hash),
         }
     }
@@ -148,7 +148,8 @@ impl Branches {
             self.columns.iter_mut().for_each(|column| column.grow());
         }
         self.slots[slot].key = key.into();
-        self.table.insert_unique(hash, slot, |&slot| self.hasher.hash_one(self.slots[slot].key.as_str()));
+        let entry = u32::try_from(slot).expect("a query has fewer than 2^32 groups");
+        self.table.insert_unique(hash, entry, |&slot| self.hasher.hash_one(self.slots[slot as usize].key.as_str()));
         slot
     }
 
@@ -197,7 +198,7 @@ impl Branches {
     #[inline(never)]
     fn remove(&mut self, slot: usize) {
         let Branch { key, .. } = mem::take(&mut self.slots[slot]);
-        if let Ok(entry) = self.table.find_entry(self.hasher.hash_one(key.as_str()), |&other| other == slot) {
+        if let Ok(entry) = self.table.find_entry(self.hasher.hash_one(key.as_str()), |&other| other as usize == slot) {
             entry.remove();
         }
         self.columns.iter_mut().for_each(|column| column.clear(slot));

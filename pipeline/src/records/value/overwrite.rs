@@ -10,16 +10,25 @@ impl Value {
     /// each, since they keep their old values if the object had the same keys before.
     #[inline(always)]
     pub(in crate::records) fn reuse_as_object(&mut self, keys: &[Text]) -> &mut [(Text, Value)] {
-        let has_same_keys = |object: &Object| {
-            object.len() == keys.len() && object.iter().zip(keys).all(|((old, _), new)| bytes_equal(old, new))
-        };
-        if !self.as_object().is_some_and(has_same_keys) {
+        if !self.has_keys(keys) {
             self.set_blank_object(keys);
         }
         match self {
             Self::Object(object) => object.entries_mut(),
             _ => &mut [],
         }
+    }
+
+    /// Whether the value is an object with just these keys, in this order.
+    #[inline(always)]
+    fn has_keys(&self, keys: &[Text]) -> bool {
+        let Self::Object(object) = self else { return false };
+        for ((old, _), new) in object.iter().zip(keys) {
+            if !bytes_equal(old, new) {
+                return false;
+            }
+        }
+        object.len() == keys.len()
     }
 
     #[inline(never)]

@@ -1,4 +1,4 @@
-//! Makes records of the text that the reading thread sends, and keeps the bookmark.
+//! Makes records of a file's text, which is cached or comes from the reading thread, and keeps the bookmark.
 
 use std::collections::BTreeMap;
 use std::io;
