@@ -9,7 +9,7 @@ impl Value {
     /// Makes the value an object with these distinct keys, and returns its entries. The caller must set the value of
     /// each, since they keep their old values if the object had the same keys before.
     #[inline(always)]
-    pub(in crate::records) fn reuse_as_object(&mut self, keys: &[Text]) -> &mut [(Text, Value)] {
+    pub(crate) fn reuse_as_object(&mut self, keys: &[Text]) -> &mut [(Text, Value)] {
         if !self.has_keys(keys) {
             self.set_blank_object(keys);
         }
@@ -39,7 +39,8 @@ impl Value {
     /// Does what an assignment does. It is faster if the old value owns no memory, as it then calls no destructor.
     #[inline(always)]
     pub(crate) fn set(&mut self, new: Self) {
-        if matches!(self, Self::Null | Self::Bool(_) | Self::Number(_)) {
+        let is_short_text = matches!(self, Self::String(text) if !text.is_heap_allocated());
+        if is_short_text || matches!(self, Self::Null | Self::Bool(_) | Self::Number(_)) {
             mem::forget(mem::replace(self, new));
         } else {
             *self = new;

@@ -95,10 +95,10 @@ impl<T: Segment> Segments<T> {
         });
         let Some(inlet) = join_inlet else { return task };
 
-        self.converted(Sided::First).connect_to(&inlet);
+        self.converted(|segment, _| Sided::First(segment)).connect_to(&inlet);
         let first_links = lock(&self.workflow).graph.links.len();
         if Arc::ptr_eq(&self.workflow, &second.workflow) {
-            second.converted(Sided::Second).connect_to(&inlet);
+            second.converted(|segment, _| Sided::Second(segment)).connect_to(&inlet);
         } else {
             lock(&self.workflow).graph.add_mistake(Location::caller(), "these segments are another workflow's");
         }

@@ -76,8 +76,9 @@ impl<T: Segment> Segments<T> {
         }
     }
 
-    /// Returns the same segments in another type, with no task between.
-    pub(crate) fn converted<S: Segment>(&self, convert: fn(T) -> S) -> Segments<S> {
+    /// Returns the same segments in another type, with no task between. `convert` may also get a segment that the next
+    /// task has finished with, whose memory it can use again.
+    pub(crate) fn converted<S: Segment>(&self, convert: fn(T, Option<S>) -> S) -> Segments<S> {
         let converting = |connect: ConnectFn<T>| -> ConnectFn<S> {
             Arc::new(move |workflow, task, new_edge| {
                 connect(workflow, task, Box::new(move || new_edge().converting(convert)));

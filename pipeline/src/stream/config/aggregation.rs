@@ -3,9 +3,9 @@
 use super::group::JsonGroup;
 use super::members::{DynMember, erase};
 use crate::Error;
-use crate::records::{Object, Text, Value};
+use crate::records::{Text, Value};
 use crate::stream::builder::{Segments, Task};
-use crate::stream::model::{Point, Segment, into_json};
+use crate::stream::model::{Segment, into_json};
 use crate::stream::operators::aggregation::{AggregationExt, Member, TimeReading};
 use crate::stream::operators::{Aggregation, Firing, Trigger, Window};
 
@@ -111,20 +111,38 @@ pub(super) fn attach<A: Aggregation<Value>>(aggregation: A) -> AttachWindow {
     })
 }
 
-/// Converts a firing to an object, which has the field `late` only if the firing is late.
-fn as_json<V: Segment>(Firing { window, group, lower, upper, value, late }: Firing<JsonGroup, V>) -> Value {
-    let bound = |bound: Option<Point>| bound.map_or(Value::Null, |point| point.number().into());
-    // `vec!` would build the entries on the stack, and copying them from there would have to wait for each.
-    let mut entries = Vec::with_capacity(5);
-    entries.push((const { Text::const_new("window") }, window.into()));
-    entries.push((const { Text::const_new("group") }, group.into()));
-    entries.push((const { Text::const_new("lower") }, bound(lower)));
-    entries.push((const { Text::const_new("upper") }, bound(upper)));
-    entries.push((const { Text::const_new("value") }, output_as_json(value)));
-    if late {
-        entries.push(("late".into(), true.into()));
+static FIRING_KEYS: [Text; 5] = [
+    Text::const_new("window"),
+    Text::const_new("group"),
+    Text::const_new("lower"),
+    Text::const_new("upper"),
+    Text::const_new("value"),
+];
+
+/// Converts a firing to an object, which has the field `late` only if the firing is late. The object takes over the memory
+/// of `spare`, if that was a firing too.
+fn as_json<V: Segment>(firing: Firing<JsonGroup, V>, spare: Option<Value>) -> Value {
+    let Firing { window, group, lower, upper, value, late } = firing;
+    let mut object = spare.unwrap_or_default();
+    let [(_, window_field), (_, group_field), (_, lower_field), (_, upper_field), (_, value_field)] =
+        object.reuse_as_object(&FIRING_KEYS)
+    else {
+        unreachable!("a firing has five fields");
+    };
+    window_field.set(window.into());
+    group_field.set(group.into());
+    if let (Some(lower), Some(upper)) = (lower, upper) {
+        lower_field.set(lower.number().into());
+        upper_field.set(upper.number().into());
+    } else {
+        lower_field.set(Value::Null);
+        upper_field.set(Value::Null);
     }
-    Object::from_distinct(entries).into()
+    value_field.set(output_as_json(value));
+    if late && let Value::Object(object) = &mut object {
+        object.insert("late", true);
+    }
+    object
 }
 
 #[inline]

@@ -82,11 +82,15 @@ pub enum Traffic {
 /// Hands a message to the target task, and waits while that task has no room.
 type Deliver<T> = dyn Fn(Transfer<T>, Traffic) -> BoxFuture<'static, ()> + Send + Sync;
 
+/// Segments that a task has written, and that a converting edge can overwrite. It is `None` until such an edge asks.
+pub(super) type SpareSegments<T> = Arc<Mutex<Option<Vec<T>>>>;
+
 /// One connection into a task.
 pub struct Edge<T> {
     /// The index of the task that the edge leads to.
     pub target: usize,
     pub(super) deliver: Box<Deliver<T>>,
+    pub(super) spare: SpareSegments<T>,
 }
 
 impl<T: Segment> Edge<T> {
@@ -94,20 +98,22 @@ impl<T: Segment> Edge<T> {
         (self.deliver)(Transfer::Ready(message), traffic)
     }
 
-    /// Returns an edge to the same task that first passes each segment through `convert`.
-    pub fn converting<S: Segment>(self, convert: fn(S) -> T) -> Edge<S> {
+    /// Returns an edge to the same task that first passes each segment through `convert`, with a spare segment if there
+    /// is one.
+    pub fn converting<S: Segment>(self, convert: fn(S, Option<T>) -> T) -> Edge<S> {
         let deliver = move |transfer: Transfer<S>, traffic| {
-            let len = transfer.len();
+            let (len, spare) = (transfer.len(), self.spare.clone());
             let converted = move || match transfer.open() {
                 EdgeMessage::Mark(mark) => EdgeMessage::Mark(mark),
                 EdgeMessage::Segments(items, frontier) => {
-                    let items = items.into_iter().map(|Item { origin, value }| Item { origin, value: convert(value) });
-                    EdgeMessage::Segments(items.collect(), frontier)
+                    let mut spare = lock(&spare).replace(Vec::new()).unwrap_or_default().into_iter();
+                    let convert = |Item { origin, value }| Item { origin, value: convert(value, spare.next()) };
+                    EdgeMessage::Segments(items.into_iter().map(convert).collect(), frontier)
                 }
             };
             (self.deliver)(Transfer::Deferred { len, make: Box::new(converted) }, traffic)
         };
-        Edge { target: self.target, deliver: Box::new(deliver) }
+        Edge { target: self.target, deliver: Box::new(deliver), spare: Arc::default() }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The receiving end of a task's edges, which merges them into input order.
 
+use std::any::Any;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,9 +10,10 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use super::affinity::{HomeThread, ThreadNumber, continue_on, current_thread, waking_on};
-use super::edge::{Edge, EdgeMessage, JoinSide, Traffic, Transfer};
+use super::edge::{Edge, EdgeMessage, JoinSide, SpareSegments, Traffic, Transfer};
 use super::merger::Merger;
 use super::schedule::Schedule;
+use crate::core::lock;
 use crate::stream::model::Segment;
 
 /// A message with this many segments is worked on by the thread that has made it, before the sender makes another.
@@ -38,6 +40,7 @@ pub struct Inlet<T> {
     edge_count: AtomicUsize,
     home: Arc<HomeThread>,
     queued: Arc<AtomicU64>,
+    spare: SpareSegments<T>,
 }
 
 impl<T: Segment> Inlet<T> {
@@ -46,9 +49,17 @@ impl<T: Segment> Inlet<T> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let room = Arc::new(Semaphore::new(PERMITS as usize));
         let home = Arc::<HomeThread>::default();
-        let inlet =
-            Self { task, sender, room, edge_count: AtomicUsize::new(0), home: home.clone(), queued: queued.clone() };
-        (inlet, Inbox { receiver, queued, home, stays_on_one_thread: false, received: None, merger: None })
+        let spare = SpareSegments::default();
+        let inbox = Inbox {
+            receiver,
+            queued: queued.clone(),
+            home: home.clone(),
+            spare: spare.clone(),
+            stays_on_one_thread: false,
+            received: None,
+            merger: None,
+        };
+        (Self { task, sender, room, edge_count: AtomicUsize::new(0), home, queued, spare }, inbox)
     }
 
     /// Creates both ends for the same task, for segments of another type.
@@ -78,7 +89,7 @@ impl<T: Segment> Inlet<T> {
                 }
             })
         };
-        Edge { target: self.task, deliver: Box::new(deliver) }
+        Edge { target: self.task, deliver: Box::new(deliver), spare: self.spare.clone() }
     }
 }
 
@@ -87,6 +98,7 @@ pub struct Inbox<T> {
     receiver: mpsc::UnboundedReceiver<(Envelope<T>, OwnedSemaphorePermit)>,
     pub queued: Arc<AtomicU64>,
     home: Arc<HomeThread>,
+    spare: SpareSegments<T>,
     stays_on_one_thread: bool,
     /// The message for which the task is moving to another thread.
     received: Option<Envelope<T>>,
@@ -115,6 +127,19 @@ impl<T> Inbox<T> {
     /// state does, so the task stays on one thread.
     pub fn note_state(&mut self) {
         self.stays_on_one_thread = !mem::needs_drop::<T>();
+    }
+
+    /// Keeps the segments that the task has written, for an edge that converts the next ones. Nothing is kept unless more
+    /// segments are waiting, so that no memory stays in use between two bursts.
+    pub fn offer_spare<O: Any>(&self, mut written: Vec<O>)
+    where
+        T: Any,
+    {
+        if let Some(written) = (&mut written as &mut dyn Any).downcast_mut::<Vec<T>>()
+            && let Some(spare) = &mut *lock(&self.spare)
+        {
+            *spare = if self.queued.load(Relaxed) > 0 { mem::take(written) } else { Vec::new() };
+        }
     }
 
     /// Takes the sides of the next `count` segments. There are none unless the edges have sides.

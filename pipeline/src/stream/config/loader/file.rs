@@ -103,7 +103,10 @@ impl Loader<'_> {
         if self.flow.lock().graph.tasks[task].role != TaskRole::Output {
             self.report(name, "`dead-letter` has to name an output task");
         }
-        self.flow.dead_letters().converted(|rejected| encode(&rejected).unwrap_or_default()).link_to(&self.tasks[task]);
+        self.flow
+            .dead_letters()
+            .converted(|rejected, _| encode(&rejected).unwrap_or_default())
+            .link_to(&self.tasks[task]);
     }
 
     /// Gives each lifecycle in the file to the task that it names, or to all tasks.

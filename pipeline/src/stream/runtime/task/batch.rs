@@ -60,7 +60,10 @@ impl<I: Segment, O: Segment> TaskRunner<I, O> {
             }
         }
         output.counts.emitted += output.items.len() as u64;
-        self.writer.write(&mut output, &pool, &self.worker.assignment).await?;
+        let written = self.writer.write(&mut output, &pool, &self.worker.assignment).await?;
+        if let Some(inbox) = self.batcher.inbox().filter(|_| !written.is_empty()) {
+            inbox.offer_spare(written);
+        }
 
         // The inputs choose how much to read at once by how long the tasks take.
         let timing = (received > 0).then(|| {

@@ -51,6 +51,14 @@ impl<T> Batcher<T> {
         }
     }
 
+    /// Returns the task's inbox, unless a join comes between that and the task.
+    pub fn inbox(&self) -> Option<&Inbox<T>> {
+        match &self.intake {
+            Intake::Inbox(inbox) => Some(inbox),
+            Intake::Join(_) => None,
+        }
+    }
+
     /// Returns the task's lookup join or interval join.
     pub fn join_stage(&mut self) -> Option<&mut dyn JoinStage<T>> {
         match &mut self.intake {

@@ -69,27 +69,28 @@ impl<O: Segment> OutputWriter<O> {
     }
 
     /// Takes a batch's outputs and writes them to the plugin. A failed write fails a peer and is replayed. After the
-    /// last replay, the segments that still cannot be written are rejected.
+    /// last replay, the segments that still cannot be written are rejected. Returns the segments that it has taken.
     pub async fn write(
         &mut self,
         output: &mut BatchOutput<O>,
         pool: &WorkerPool,
         assignment: &Assignment,
-    ) -> Result<(), EarlyExit> {
+    ) -> Result<Vec<O>, EarlyExit> {
         if self.is_sink {
             output.counts.written += mem::take(&mut output.counts.filtered);
         }
         if self.plugin.is_some() {
             self.assign_ids(assignment, output.items.len());
         }
-        let (Some(plugin), Some(first)) = (&mut self.plugin, output.items.first()) else { return Ok(()) };
+        let (Some(plugin), Some(first)) = (&mut self.plugin, output.items.first()) else { return Ok(Vec::new()) };
         let max_replays = pool.shared.inputs[first.origin.input()].delivery.max_replays;
         let (origins, segments): (Vec<_>, Vec<_>) =
             output.items.drain(..).map(|item| (item.origin, item.value)).unzip();
         for _ in 0..max_replays.max(1) {
             lock(&assignment.left_out).clear();
             let Err(error) = catch_async(plugin.write(&segments)).await else {
-                return count_written(pool, assignment, &origins, &segments, output);
+                count_written(pool, assignment, &origins, &segments, output)?;
+                return Ok(segments);
             };
             pool.fail_peer(&mut *pool.lock_any_peer(0).await?, error, None).await?;
             pool.ready_peers().await?;
@@ -108,7 +109,7 @@ impl<O: Segment> OutputWriter<O> {
             }
             assignment.segments_written.fetch_add(1, Relaxed);
         }
-        Ok(())
+        Ok(segments)
     }
 }
 
