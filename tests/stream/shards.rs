@@ -25,6 +25,7 @@ const WINDOWS: &[&str] = &[
     r#"type = "global""#,
     r#"type = "fixed", window-key = "t", range = 5000"#,
     r#"type = "fixed", window-key = "t", range = 5000, allowed-lateness = 1000"#,
+    r#"type = "fixed", window-key = "t", range = 1500"#,
     r#"type = "sliding", window-key = "t", range = 8000, slide = 4000"#,
 ];
 const AGGREGATIONS: &[&str] = &[
@@ -39,6 +40,7 @@ const AGGREGATIONS: &[&str] = &[
 const TRIGGERS: &[&str] = &[
     r#"on = "watermark", refinement = "discarding""#,
     r#"on = "watermark", refinement = "accumulating", delay = 700"#,
+    r#"on = "watermark", refinement = "discarding", delay = 50000"#,
     r#"on = "percentile-watermark", watermark-percentage = 0.5, refinement = "accumulating""#,
 ];
 /// The values that a shard cannot add, or that the window rejects.
@@ -84,7 +86,7 @@ async fn run_in_parts(flow: &str, records: &str, threads: &[usize]) -> (String, 
 
 proptest! {
     #![proptest_config(Config {
-        cases: 24, rng_seed: RngSeed::Fixed(19), failure_persistence: None, max_shrink_iters: 0, ..Config::default()
+        cases: 48, rng_seed: RngSeed::Fixed(19), failure_persistence: None, max_shrink_iters: 0, ..Config::default()
     })]
 
     #[test]
@@ -209,16 +211,22 @@ async fn an_overflow_fails_the_run_at_the_same_segment_on_any_threads() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_amount_that_cannot_be_read_of_a_rejected_segment_fails_no_run() {
+async fn the_amount_of_a_segment_without_a_key_is_never_read() {
     type Sale = (String, Option<u64>);
     let sales = (0..).zip(sales(10_000)).map(|(index, (user, _))| (user, (index != 9000).then_some(1)));
+    static WAS_READ: AtomicBool = AtomicBool::new(false);
+    let amount = |sale: &Sale| {
+        WAS_READ.fetch_or(sale.1.is_none(), SeqCst);
+        sale.1
+    };
     let flow = Workflow::new("shards").threads(3);
     let window = flow
         .input("in", from_iter(sales))
         .group_by(|sale| sale.0.clone())
-        .window(Window::fixed("w", |sale: &Sale| sale.1, 10), sum(|sale: &Sale| sale.1.unwrap()));
+        .window(Window::fixed("w", |sale: &Sale| sale.1, 10), sum(amount));
     let firings = collect("out", &window.trigger(Trigger::watermark()));
     let rejected = collect("dead", &flow.dead_letters());
     flow.run().await.unwrap();
     assert_eq!((firings.all().iter().map(|firing| firing.value).sum::<u64>(), rejected.all().len()), (9999, 1));
+    assert!(!WAS_READ.load(SeqCst));
 }

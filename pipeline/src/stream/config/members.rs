@@ -11,7 +11,6 @@ use serde_bytes::ByteBuf;
 
 use crate::Error;
 use crate::records::{Object, Text, Value};
-use crate::stream::model::Item;
 use crate::stream::operators::aggregation::{
     Aggregation, ArrivalCounter, Member, MemberOperands, OperandColumn, Operands,
 };
@@ -99,7 +98,7 @@ pub(super) trait DynMember: Send {
     fn merge(&self, earlier: &mut MemberState, later: MemberState) -> Result<(), Error>;
     fn copy_state(&self, state: &MemberState) -> Option<MemberState>;
     fn set_arrival_counter(&mut self, arrivals: &ArrivalCounter);
-    fn operands(&self, segments: &[Item<Value>]) -> Option<Operands<MemberState>>;
+    fn operands(&self, segments: &[Option<&Value>]) -> Option<Operands<MemberState>>;
     fn value(&self, state: &MemberState) -> Result<Value, String>;
 }
 
@@ -152,7 +151,7 @@ impl<M: Member<Value, Value: Into<Value>>> DynMember for Erased<M> {
         self.0.set_arrival_counter(arrivals);
     }
 
-    fn operands(&self, segments: &[Item<Value>]) -> Option<Operands<MemberState>> {
+    fn operands(&self, segments: &[Option<&Value>]) -> Option<Operands<MemberState>> {
         let Operands { readings, column, .. } = self.0.operands(segments)?;
         // Each state is in a box of its own, which has to be allocated, fetched and freed.
         Some(Operands { readings, column: Box::new(Erased(column)), is_slow_to_add: true })
@@ -286,7 +285,7 @@ impl Aggregation<Value> for Members {
         }
     }
 
-    fn operands(&self, segments: &[Item<Value>]) -> Option<Operands<Self::State>> {
+    fn operands(&self, segments: &[Option<&Value>]) -> Option<Operands<Self::State>> {
         let mut all = MemberOperands::new(segments.len());
         let mut columns = Vec::new();
         for field in &self.fields {

@@ -37,14 +37,19 @@ impl<O> BatchOutput<O> {
         extract(&mut self.items, &indexes).into_iter().zip(reasons).collect()
     }
 
+    /// Whether an error route sends the output at this index.
+    #[inline]
+    pub fn is_error(&self, index: usize) -> bool {
+        self.decisions.get(index).is_some_and(|decision| decision.is_error)
+    }
+
     /// Returns the next range of outputs, at or after `from`, that windows take. They skip what an error route sends.
     pub fn next_windowed(&self, from: usize) -> Option<std::ops::Range<usize>> {
-        let is_error = |index: usize| self.decisions[index].is_error;
         let mut start = from;
-        while start < self.decisions.len() && is_error(start) {
+        while self.is_error(start) {
             start += 1;
         }
-        let end = (start..self.decisions.len()).find(|&index| is_error(index)).unwrap_or(self.items.len());
+        let end = (start..self.decisions.len()).find(|&index| self.is_error(index)).unwrap_or(self.items.len());
         (start < end).then_some(start..end)
     }
 }

@@ -17,6 +17,7 @@ use crate::records::{Time, format_duration};
 use crate::stream::checkpoint::{CheckpointReader, CheckpointWriter, PREFETCHED_KEYS};
 use crate::stream::model::{Distance, Item, Key, Point, Segment, SegmentOrigin, WriterUpdate, discard_setting};
 use crate::stream::observe::{Counts, Monitor};
+use crate::stream::operators::BatchOutput;
 use crate::stream::operators::edge::{Mark, Outlet, Port};
 use crate::{Context, Error};
 
@@ -27,7 +28,7 @@ const RECOUNT_DELAY: Duration = Duration::from_millis(100);
 /// A [`WindowOperator`] with the type of its aggregation erased.
 pub(super) trait DynWindow<T, K>: Send {
     /// Reads the window keys of a batch, before any of its segments is admitted.
-    fn begin_batch(&mut self, items: &[Item<T>], groups: &Arc<Vec<K>>);
+    fn begin_batch(&mut self, output: &BatchOutput<T>, groups: &Arc<Vec<K>>);
     /// Hands the batch's segments to the shards that have to add them.
     fn end_batch(&mut self);
     /// Has the processor fetch the states of the segments in `block`, which are about to be admitted one by one.
@@ -171,9 +172,9 @@ impl<T, K, A: Aggregation<T>> WindowOperator<T, K, A> {
 }
 
 impl<T: Segment, K: Key, A: Aggregation<T>> DynWindow<T, K> for WindowOperator<T, K, A> {
-    fn begin_batch(&mut self, items: &[Item<T>], groups: &Arc<Vec<K>>) {
+    fn begin_batch(&mut self, output: &BatchOutput<T>, groups: &Arc<Vec<K>>) {
         self.move_horizon();
-        self.state.begin_batch(items, groups);
+        self.state.begin_batch(output, groups);
     }
 
     fn end_batch(&mut self) {

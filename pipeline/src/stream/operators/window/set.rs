@@ -34,7 +34,7 @@ pub(crate) struct WindowSetup<'a> {
     pub sources: &'a [InputGroup],
     /// The most firings in one message.
     pub message_size: usize,
-    /// It is `None` if the run has only one thread.
+    /// The threads of the task's shards, or `None` if the run has only one thread.
     pub shard_threads: Option<ShardThreads>,
 }
 
@@ -219,7 +219,7 @@ impl<I: Segment, O: Segment, K: Key> TaskWindows<I, O> for WindowSet<I, O, K> {
                 keep_groups_of_outputs(Arc::<Vec<K>>::make_mut(&mut self.groups), sources);
             }
             for window in &mut self.windows {
-                window.begin_batch(&output.items, &self.groups);
+                window.begin_batch(output, &self.groups);
             }
             let mut next = 0;
             let mut rejected = Vec::new();

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::{mem, thread};
 
-use super::event::{FileEventSender, send_text};
+use super::event::{FileEvent, FileEventSender, send_text};
 use crate::records::{Options, Reader};
 
 /// The most bytes that are read at once. The text then leaves room in the cache for the records and the tasks' state.
@@ -52,9 +52,13 @@ impl CachedFile {
         self.spare = buffer;
     }
 
-    /// Starts the thread that reads and sends the rest of the file.
-    pub fn start_thread(self) {
+    /// Starts the thread that reads and sends the rest of the file. If there is no rest, this sends the end itself.
+    pub fn hand_over(self) {
         let Self { file, options, offset, sender, thread_chunk_bytes, .. } = self;
+        if offset > 0 && file.metadata().is_ok_and(|metadata| metadata.len() == offset) {
+            // Nothing has been sent yet, so the channel has room.
+            return drop(sender.try_send(Ok(FileEvent::Text(0, Vec::new()))));
+        }
         thread::spawn(move || match text_from(file, options, offset) {
             Ok(text) => send_text(text, true, thread_chunk_bytes, &sender),
             Err(error) => drop(sender.blocking_send(Err(error))),
@@ -71,8 +75,8 @@ fn text_from(mut file: File, options: Options, offset: u64) -> io::Result<Box<dy
     Ok(Box::new(file))
 }
 
-/// Reads the bytes at an offset, as far as the system has them in memory. Linux 5.9 and 5.10 can return 0 before the end of
-/// the file, so that says nothing. Any real error comes again when the thread reads.
+/// Reads the bytes at an offset, as far as the system has them in memory. A length of 0 does not prove that the file has
+/// ended, because Linux 5.9 and 5.10 can return it earlier. Any real error comes again when the thread reads.
 #[cfg(target_os = "linux")]
 fn read_from_memory(file: &File, buffer: &mut [u8], offset: u64) -> Option<usize> {
     rustix::io::preadv2(file, &mut [io::IoSliceMut::new(buffer)], offset, rustix::io::ReadWriteFlags::NOWAIT).ok()

@@ -174,12 +174,12 @@ impl RecordReader {
         }
     }
 
-    /// Passes the cached file's next text to the parser, and returns its length. If there is none, this starts the reading
-    /// thread.
+    /// Passes the cached file's next text to the parser, and returns its length. If there is none, the rest of the text
+    /// comes as events.
     fn read_cached(&mut self) -> Result<usize, Error> {
         let Some(mut cached) = self.cached.take() else { return Ok(0) };
         let Some(text) = cached.read() else {
-            cached.start_thread();
+            cached.hand_over();
             return Ok(0);
         };
         let len = text.len();

@@ -2,7 +2,7 @@
 
 use super::{Aggregation, ArrivalCounter, Member, Operands};
 use crate::Error;
-use crate::stream::model::{Item, Segment};
+use crate::stream::model::Segment;
 
 /// Methods that every [`Aggregation`] has.
 pub trait AggregationExt<T>: Aggregation<T> + Sized {
@@ -72,7 +72,7 @@ macro_rules! forward_state {
             self.inner.set_arrival_counter(arrivals);
         }
 
-        fn operands(&self, segments: &[Item<T>]) -> Option<Operands<A::State>> {
+        fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<A::State>> {
             self.inner.operands(segments)
         }
     };

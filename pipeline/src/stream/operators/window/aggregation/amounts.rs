@@ -1,11 +1,10 @@
 //! The aggregations that do arithmetic on one amount of each segment.
 
-use super::operands::Arithmetic;
+use super::operands::OperandFns;
 use super::{Aggregation, Member, Operands, Reading, failure};
 use crate::Error;
 use crate::records::ArithmeticError;
 use crate::records::aggregate::{Average, Extreme, Operand, Sum};
-use crate::stream::model::Item;
 use crate::stream::operators::window::amount::{Amount, Numeric};
 use crate::stream::operators::window::reduction::WindowReduction;
 
@@ -105,14 +104,14 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static, R: WindowReduction<A::Number
         Some(state.clone())
     }
 
-    fn operands(&self, segments: &[Item<T>]) -> Option<Operands<R::State>> {
+    fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<R::State>> {
         let operand = |amount: A::Number| (!amount.has_currency() && R::is_safe(&amount)).then(|| R::single(amount));
         let (start, reduction) = (Aggregation::<T>::start(self), self.reduction.clone());
         let add = move |state: &mut R::State, single: &R::State| {
             reduction.merge(state, single.clone()).expect("a state with room takes any safe amount");
         };
-        let arithmetic = Arithmetic { start: move || start.clone(), accepts: |state: &_| R::has_room(state), add };
-        Some(Operands::read(segments, |segment| Reading::of((self.amount)(segment).amount(), operand), arithmetic))
+        let functions = OperandFns { start: move || start.clone(), accepts: |state: &_| R::has_room(state), add };
+        Some(Operands::read(segments, |segment| Reading::of((self.amount)(segment).amount(), operand), functions))
     }
 
     fn output(&self, state: &R::State) -> R::Output {

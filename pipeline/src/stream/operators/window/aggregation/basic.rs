@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 
 use serde::de::DeserializeOwned;
 
-use super::operands::Arithmetic;
+use super::operands::OperandFns;
 use super::{Aggregation, Member, Operands, Reading};
 use crate::Error;
-use crate::stream::model::{Item, Segment};
+use crate::stream::model::Segment;
 
 /// Counts the segments.
 pub fn count<T: 'static>() -> impl Member<T, Output = u64, Value = u64> {
@@ -49,9 +49,9 @@ impl<T> Aggregation<T> for CountSegments {
         Some(*count)
     }
 
-    fn operands(&self, segments: &[Item<T>]) -> Option<Operands<u64>> {
+    fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<u64>> {
         let add = |count: &mut u64, (): &()| *count += 1;
-        Some(Operands::read(segments, |_| Reading::Operand(()), Arithmetic { start: || 0, accepts: |_: &_| true, add }))
+        Some(Operands::read(segments, |_| Reading::Operand(()), OperandFns { start: || 0, accepts: |_: &_| true, add }))
     }
 
     fn output(&self, count: &u64) -> u64 {

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::operands::Arithmetic;
+use super::operands::OperandFns;
 use super::{Aggregation, Member, Operands, Reading};
 use crate::Error;
 use crate::records::Value;
 use crate::records::aggregate::{DistinctSketch, stable_hash};
-use crate::stream::model::{Item, encode};
+use crate::stream::model::encode;
 
 /// Counts the distinct values of the segments, in at most 16 KiB for each extent.
 ///
@@ -78,14 +78,14 @@ impl<T, F: Fn(&T) -> Result<Cow<'_, Value>, String> + Send + 'static> Aggregatio
         Some(sketch.clone())
     }
 
-    fn operands(&self, segments: &[Item<T>]) -> Option<Operands<DistinctSketch>> {
+    fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<DistinctSketch>> {
         let read = |segment: &T| {
             let value = (self.value)(segment).map(|value| Some(value).filter(|value| !value.is_null()));
             Reading::of(value, |value| Some(stable_hash(&value)))
         };
         let add = |sketch: &mut DistinctSketch, hash: &_| sketch.insert(*hash);
-        let arithmetic = Arithmetic { start: DistinctSketch::default, accepts: |_: &_| true, add };
-        Some(Operands::read(segments, read, arithmetic).slow_to_add())
+        let functions = OperandFns { start: DistinctSketch::default, accepts: |_: &_| true, add };
+        Some(Operands::read(segments, read, functions).slow_to_add())
     }
 
     fn output(&self, sketch: &DistinctSketch) -> u64 {

@@ -2,12 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::operands::Arithmetic;
+use super::operands::OperandFns;
 use super::{Aggregation, AggregationExt, Member, Operands, Reading, Sortable, failure};
 use crate::Error;
 use crate::records::Time;
 use crate::records::aggregate::{SortKey, Unit};
-use crate::stream::model::Item;
 
 /// Finds the earliest time of any segment. A segment whose time is `None` is skipped.
 pub fn earliest<T: 'static, S: Into<Option<Time>>>(
@@ -93,8 +92,9 @@ impl<T, S: Sortable, F: Fn(&T) -> S + Send + 'static> Aggregation<T> for Extreme
         Some(best.clone())
     }
 
-    /// Where keys may be of several units, only plain numbers are operands, and a time accepts none.
-    fn operands(&self, segments: &[Item<T>]) -> Option<Operands<Self::State>> {
+    /// Where keys may be of several units, only plain numbers are operands, and a state that holds a time accepts no
+    /// operands.
+    fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<Self::State>> {
         let (init, wanted, may_mix) = (self.init.clone(), self.wanted, S::MAY_MIX_UNITS);
         let operand = |key: SortKey| (!may_mix || key.unit() == Unit::Number).then_some(key);
         let accepts = move |best: &Option<SortKey>| !may_mix || !matches!(best, Some(SortKey::Time(_)));
@@ -102,8 +102,8 @@ impl<T, S: Sortable, F: Fn(&T) -> S + Send + 'static> Aggregation<T> for Extreme
             Some(best) => best.keep_extreme(key.clone(), wanted).expect("the units go together"),
             None => *best = Some(key.clone()),
         };
-        let arithmetic = Arithmetic { start: move || init.clone(), accepts, add };
-        Some(Operands::read(segments, |segment| Reading::of((self.key)(segment).sort_key(), operand), arithmetic))
+        let functions = OperandFns { start: move || init.clone(), accepts, add };
+        Some(Operands::read(segments, |segment| Reading::of((self.key)(segment).sort_key(), operand), functions))
     }
 
     fn output(&self, best: &Self::State) -> Self::Output {

@@ -2,7 +2,7 @@
 
 use super::{Aggregation, ArrivalCounter, MemberOperands, OperandColumn, Operands};
 use crate::Error;
-use crate::stream::model::{Item, Segment};
+use crate::stream::model::Segment;
 
 /// An aggregation that can be one of several in a tuple.
 ///
@@ -87,7 +87,7 @@ macro_rules! tuple {
                 $(self.$index.set_arrival_counter(arrivals);)*
             }
 
-            fn operands(&self, segments: &[Item<T>]) -> Option<Operands<Self::State>> {
+            fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<Self::State>> {
                 let mut all = MemberOperands::new(segments.len());
                 let columns = ($(all.merge(self.$index.operands(segments)?),)*);
                 Some(all.finish(columns))

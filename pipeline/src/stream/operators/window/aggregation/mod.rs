@@ -71,7 +71,7 @@ pub use self::ranked::{bottom, max_by, min_by, top};
 pub use self::sortable::Sortable;
 pub(crate) use self::sortable::TimeReading;
 use crate::Error;
-use crate::stream::model::{Item, Segment};
+use crate::stream::model::Segment;
 
 /// Combines the segments of one extent of a window into the value that it fires. [`fold()`] makes one of closures.
 pub trait Aggregation<T>: Send + 'static {
@@ -158,10 +158,10 @@ pub trait Aggregation<T>: Send + 'static {
     #[doc(hidden)]
     fn set_arrival_counter(&mut self, _arrivals: &ArrivalCounter) {}
 
-    /// Reads what [`add`](Self::add) needs of each segment, so that other threads can do the adding. With the default of
-    /// `None`, the window is not divided into shards.
+    /// Reads what [`add`](Self::add) needs of each segment, so that other threads can do the adding. A segment is
+    /// `None` if it will not reach the aggregation. By default the method returns `None`, and the window has no shards.
     #[doc(hidden)]
-    fn operands(&self, _segments: &[Item<T>]) -> Option<Operands<Self::State>> {
+    fn operands(&self, _segments: &[Option<&T>]) -> Option<Operands<Self::State>> {
         None
     }
 

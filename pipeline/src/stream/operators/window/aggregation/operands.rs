@@ -6,8 +6,6 @@
 //! The window does not wait for that thread, so adding an operand cannot fail and cannot reject its segment. A segment for
 //! which either might happen, such as one with a currency, has no operand.
 
-use crate::stream::model::Item;
-
 /// How many operands a state is sure to take, once [`OperandColumn::accepts`] has passed it.
 pub(crate) const MAX_OPERANDS: u32 = 1 << 29;
 /// The operands of a sum are below this bound, and the totals that accept them are below [`TOTAL_BOUND`]. So no total
@@ -23,6 +21,8 @@ pub(crate) enum Reading<V> {
     Operand(V),
     /// Only [`Aggregation::add`](super::Aggregation::add) can deal with the segment.
     Unsuitable,
+    /// The aggregation rejects the segment, whatever the state.
+    Rejected,
 }
 
 impl<V> Reading<V> {
@@ -32,7 +32,7 @@ impl<V> Reading<V> {
         match read {
             Ok(Some(value)) => operand(value).map_or(Self::Unsuitable, Self::Operand),
             Ok(None) => Self::Skipped,
-            Err(_) => Self::Unsuitable,
+            Err(_) => Self::Rejected,
         }
     }
 }
@@ -64,13 +64,13 @@ pub(crate) trait OperandColumn<S>: Send + Sync {
 }
 
 /// The methods of an [`OperandColumn`] whose operands are in a list.
-pub(super) struct Arithmetic<Start, Accepts, Add> {
+pub(super) struct OperandFns<Start, Accepts, Add> {
     pub start: Start,
     pub accepts: Accepts,
     pub add: Add,
 }
 
-impl<S, V, Start, Accepts, Add> OperandColumn<S> for (Vec<Option<V>>, Arithmetic<Start, Accepts, Add>)
+impl<S, V, Start, Accepts, Add> OperandColumn<S> for (Vec<Option<V>>, OperandFns<Start, Accepts, Add>)
 where
     V: Send + Sync,
     Start: Fn() -> S + Send + Sync,
@@ -86,20 +86,20 @@ where
     }
 
     fn add(&self, state: &mut S, index: usize) {
-        let (operands, arithmetic) = self;
+        let (operands, functions) = self;
         if let Some(operand) = &operands[index] {
-            (arithmetic.add)(state, operand);
+            (functions.add)(state, operand);
         }
     }
 }
 
 impl<S> Operands<S> {
-    /// Reads the operand of each segment.
+    /// Reads the operand of each segment that is given. The others count as skipped.
     #[inline]
     pub(super) fn read<T, V: Send + Sync + 'static>(
-        segments: &[Item<T>],
+        segments: &[Option<&T>],
         read: impl Fn(&T) -> Reading<V>,
-        arithmetic: Arithmetic<
+        functions: OperandFns<
             impl Fn() -> S + Send + Sync + 'static,
             impl Fn(&S) -> bool + Send + Sync + 'static,
             impl Fn(&mut S, &V) + Send + Sync + 'static,
@@ -107,14 +107,15 @@ impl<S> Operands<S> {
     ) -> Self {
         let mut readings = vec![Reading::Operand(()); segments.len()];
         let operands = segments.iter().zip(&mut readings).map(|(segment, reading)| {
-            *reading = match read(&segment.value) {
+            *reading = match segment.map_or(Reading::Skipped, &read) {
                 Reading::Operand(operand) => return Some(operand),
                 Reading::Skipped => Reading::Skipped,
                 Reading::Unsuitable => Reading::Unsuitable,
+                Reading::Rejected => Reading::Rejected,
             };
             None
         });
-        let column = Box::new((operands.collect::<Vec<_>>(), arithmetic));
+        let column = Box::new((operands.collect::<Vec<_>>(), functions));
         Self { readings, column, is_slow_to_add: false }
     }
 
@@ -129,7 +130,7 @@ impl<S> Operands<S> {
         self.readings[index] == Reading::Operand(())
     }
 
-    /// Whether each segment has an operand or is skipped.
+    /// Whether each segment that the aggregation takes has an operand.
     pub(crate) fn are_complete(&self) -> bool {
         !self.readings.contains(&Reading::Unsuitable)
     }

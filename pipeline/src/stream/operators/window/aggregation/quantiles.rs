@@ -2,13 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::operands::Arithmetic;
+use super::operands::OperandFns;
 use super::{Aggregation, AggregationExt, Member, Operands, Reading, failure, or_panic};
 use crate::Error;
 use crate::core::join_with_commas;
 use crate::records::Number;
 use crate::records::aggregate::{Operand, QuantileSketch, Share, Unit};
-use crate::stream::model::Item;
 use crate::stream::operators::window::amount::{Amount, Numeric};
 
 /// The most quantiles that one aggregation finds.
@@ -143,15 +142,15 @@ impl<T, A: Amount, F: Fn(&T) -> A + Send + 'static> Aggregation<T> for Quantiles
         Some(distribution.clone())
     }
 
-    fn operands(&self, segments: &[Item<T>]) -> Option<Operands<Distribution>> {
+    fn operands(&self, segments: &[Option<&T>]) -> Option<Operands<Distribution>> {
         let plain_number = |(number, unit)| (unit == Unit::Number).then_some(number);
         let add = |distribution: &mut Distribution, number: &Number| {
             distribution.unit.get_or_insert(Unit::Number);
             distribution.sketch.insert(*number);
         };
-        let arithmetic = Arithmetic { start: Distribution::default, accepts: |_: &_| true, add };
+        let functions = OperandFns { start: Distribution::default, accepts: |_: &_| true, add };
         let read = |segment: &T| Reading::of(read((self.amount)(segment)), plain_number);
-        Some(Operands::read(segments, read, arithmetic).slow_to_add())
+        Some(Operands::read(segments, read, functions).slow_to_add())
     }
 
     fn output(&self, Distribution { sketch, unit }: &Distribution) -> Self::Output {

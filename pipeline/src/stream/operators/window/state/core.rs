@@ -31,7 +31,7 @@ pub struct WindowCore<T, K, A: Aggregation<T>> {
     pub outputs: Vec<TriggerOutput<T, K, A::Output>>,
     /// How many firings `outputs` holds.
     pub buffered: usize,
-    /// It is `None` if the run has only one thread.
+    /// The threads of the task's shards, or `None` if the run has only one thread.
     pub shard_threads: Option<ShardThreads>,
 }
 

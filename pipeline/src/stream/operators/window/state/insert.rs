@@ -12,15 +12,24 @@ use super::core::{Arrival, Entry, FiringCause};
 use super::rules::ExtentLayout;
 use super::window_state::{ExtentStore, WindowState};
 use crate::stream::model::{Item, Key, Point};
+use crate::stream::operators::BatchOutput;
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::{Context, Error};
 
 impl<T, K: Key, A: Aggregation<T>> WindowState<T, K, A> {
     /// Reads the window keys of a batch, and its operands if the window has shards.
-    pub fn begin_batch(&mut self, items: &[Item<T>], groups: &Arc<Vec<K>>) {
-        self.key.read_all(items, &mut self.keys);
+    pub fn begin_batch(&mut self, output: &BatchOutput<T>, groups: &Arc<Vec<K>>) {
+        self.key.read_all(&output.items, &mut self.keys);
+        let segments = || {
+            let rules = &self.core.rules;
+            let is_valid = |key: Point| key != Point::MIN && (rules.grid().is_none() || key >= rules.lower_bound);
+            let keyed = output.items.iter().zip(&self.keys).enumerate();
+            keyed
+                .map(|(index, (item, &key))| (is_valid(key) && !output.is_error(index)).then_some(&item.value))
+                .collect()
+        };
         match &mut self.store {
-            ExtentStore::ByExtent(tables) => tables.begin_batch(&self.core, items, groups),
+            ExtentStore::ByExtent(tables) => tables.begin_batch(&self.core, groups, segments),
             ExtentStore::ByGroup(groups) => groups.tidy_due_queue(&self.core.rules),
         }
     }

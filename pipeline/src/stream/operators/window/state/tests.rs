@@ -4,7 +4,7 @@ use super::WindowState;
 use crate::Context;
 use crate::stream::aggregation::count;
 use crate::stream::model::{Item, SegmentOrigin};
-use crate::stream::operators::WindowSetup;
+use crate::stream::operators::{BatchOutput, WindowSetup};
 use crate::stream::{Trigger, Window};
 
 /// Feeds the keys to a window, and describes each firing and rejection.
@@ -14,7 +14,7 @@ fn run(window: Window<i64>, trigger: Trigger<i64>, keys: &[i64]) -> Vec<String> 
     let setup = WindowSetup { sources: &[vec![0]], message_size: 1000, shard_threads: None };
     let mut state = WindowState::new(&spec, window.key, count(), vec![trigger], &setup);
     let items: Vec<_> = keys.iter().map(|&value| Item { origin: SegmentOrigin::default(), value }).collect();
-    state.begin_batch(&items, &vec![(); items.len()].into());
+    state.begin_batch(&BatchOutput::new(items.clone(), None), &vec![(); items.len()].into());
 
     let mut events = Vec::new();
     for (index, item) in items.iter().enumerate() {

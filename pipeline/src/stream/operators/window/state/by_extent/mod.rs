@@ -35,7 +35,7 @@ use std::ops::Range;
 use self::combined::CombinedPanes;
 use self::fire::TableFiring;
 use self::panes::Panes;
-use self::rows::Lookup;
+use self::rows::RowSearch;
 use self::splitting::SplitTables;
 use self::table_map::TableMap;
 use super::batch::GroupedBatch;
@@ -101,7 +101,7 @@ impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
     pub fn prefetch<T>(&self, span: GridSpan, batch: &GroupedBatch<'_, T, K>, block: Range<usize>) {
         let table = if self.uses_panes { self.panes.tables.get(span.from) } else { self.extents.get(span.first) };
         if let Some(table) = table.filter(|table| !table.groups.fits_cache()) {
-            let buffer = &mut [Lookup::default(); PREFETCHED_KEYS];
+            let buffer = &mut [RowSearch::default(); PREFETCHED_KEYS];
             std::hint::black_box(table.groups.find_block(batch.groups, block, buffer));
         }
     }

@@ -29,7 +29,7 @@ pub struct GroupStates<K, S> {
 
 /// The search for the row of one segment's group.
 #[derive(Clone, Copy, Default)]
-pub struct Lookup {
+pub struct RowSearch {
     pub hash: u64,
     /// The index of the segment in its batch.
     pub segment: u32,
@@ -120,29 +120,29 @@ impl<K: Key, S> GroupStates<K, S> {
     /// probe does not find, is left to [`Self::find`]. In these two short loops the processor waits for many cache misses
     /// at once, whereas `find` waits for three in a row.
     #[inline(always)]
-    pub fn find_most(&self, groups: &[K], lookups: &mut [Lookup]) {
+    pub fn find_most(&self, groups: &[K], searches: &mut [RowSearch]) {
         let Some(index) = self.index.get() else { return };
-        for lookup in &mut *lookups {
-            lookup.row = index.find(lookup.hash, |_| true).copied();
+        for search in &mut *searches {
+            search.row = index.find(search.hash, |_| true).copied();
         }
-        for lookup in lookups {
-            if let Some(row) = lookup.row
-                && !K::eq(&self.row(row).0, &groups[lookup.segment as usize])
+        for search in searches {
+            if let Some(row) = search.row
+                && !K::eq(&self.row(row).0, &groups[search.segment as usize])
             {
-                lookup.row = None;
+                search.row = None;
             }
         }
     }
 
     /// Does [`Self::find_most`] for a block of segments, which has to fit the buffer.
     #[inline(always)]
-    pub fn find_block<'a>(&self, groups: &[K], block: Range<usize>, buffer: &'a mut [Lookup]) -> &'a [Lookup] {
-        let lookups = &mut buffer[..block.len()];
-        for (lookup, segment) in lookups.iter_mut().zip(block) {
-            *lookup = Lookup { hash: self.hash(&groups[segment]), segment: segment as u32, row: None };
+    pub fn find_block<'a>(&self, groups: &[K], block: Range<usize>, buffer: &'a mut [RowSearch]) -> &'a [RowSearch] {
+        let searches = &mut buffer[..block.len()];
+        for (search, segment) in searches.iter_mut().zip(block) {
+            *search = RowSearch { hash: self.hash(&groups[segment]), segment: segment as u32, row: None };
         }
-        self.find_most(groups, lookups);
-        lookups
+        self.find_most(groups, searches);
+        searches
     }
 
     /// Whether the table is so small that [`Self::find_most`] would gain nothing.

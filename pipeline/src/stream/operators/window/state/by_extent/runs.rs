@@ -3,7 +3,7 @@
 use std::ops::{Bound, Range};
 
 use super::ExtentTables;
-use super::rows::Lookup;
+use super::rows::RowSearch;
 use super::table::Table;
 use crate::Error;
 use crate::stream::checkpoint::PREFETCHED_KEYS;
@@ -129,11 +129,11 @@ impl<K: Key, S: Send + 'static> Table<K, S> {
             }
             return None;
         }
-        let buffer = &mut [Lookup::default(); PREFETCHED_KEYS];
-        for (lookup, (item, group)) in self.groups.find_block(batch.groups, block, buffer).iter().zip(segments) {
-            let added = self.add_one(aggregation, &item.value, group, lookup.hash, lookup.row, fits);
+        let buffer = &mut [RowSearch::default(); PREFETCHED_KEYS];
+        for (search, (item, group)) in self.groups.find_block(batch.groups, block, buffer).iter().zip(segments) {
+            let added = self.add_one(aggregation, &item.value, group, search.hash, search.row, fits);
             if !matches!(added, Ok(true)) {
-                return Some((lookup.segment as usize, added.map(drop)));
+                return Some((search.segment as usize, added.map(drop)));
             }
         }
         None

@@ -1,11 +1,11 @@
 //! The rows of one table, divided among shards that add segments on threads of their own.
 //!
-//! The window gives each shard the same [`Job`]s, and each shard picks the segments whose groups hash to it. A shard does
-//! its jobs in order, so each group gets its segments in the order of the input. Each row has the number of its arrival,
+//! The window gives each shard the same [`WorkItem`]s, and each shard picks the segments whose groups hash to it. A shard does
+//! its work items in order, so each group gets its segments in the order of the input. Each row has the number of its arrival,
 //! by which [`Shards::gather`] puts the rows back in the order that a single table would have had.
 //!
-//! Whoever holds a shard's lock can do its jobs. So the window never waits for a shard's thread to start: it does the
-//! remaining jobs itself when it needs the rows, or when the shard has fallen behind.
+//! Whoever holds a shard's lock can do its work items. So the window never waits for a shard's thread to start: it does the
+//! remaining work items itself when it needs the rows, or when the shard has fallen behind.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -17,15 +17,15 @@ use std::{mem, vec};
 use foldhash::fast::RandomState;
 
 use super::changes::ChangeSet;
-use super::rows::{GroupStates, Lookup};
+use super::rows::{GroupStates, RowSearch};
 use crate::core::lock;
 use crate::stream::checkpoint::PREFETCHED_KEYS;
 use crate::stream::model::Key;
 use crate::stream::operators::window::aggregation::{MAX_OPERANDS, Operands};
 use crate::stream::operators::window::shard_threads::{QueuedWork, ShardThreads};
 
-/// The window does a shard's jobs itself once this many are queued.
-const MAX_QUEUED_JOBS: usize = 8;
+/// The window does a shard's work items itself once this many are queued.
+const MAX_QUEUED_ITEMS: usize = 8;
 
 /// What the shards need of a batch: the group and the operand of each segment.
 pub struct SharedBatch<K, S> {
@@ -34,7 +34,7 @@ pub struct SharedBatch<K, S> {
 }
 
 /// The segments of one batch that enter the table.
-struct Job<K, S> {
+struct WorkItem<K, S> {
     batch: Arc<SharedBatch<K, S>>,
     segments: Vec<Range<usize>>,
     /// A segment's arrival number is this plus its index in the batch.
@@ -44,19 +44,19 @@ struct Job<K, S> {
 /// The shards of one table.
 pub struct Shards<K, S> {
     shards: Vec<Arc<Shard<K, S>>>,
-    /// The job of the batch that the window is going through.
-    open_job: Option<Job<K, S>>,
+    /// The work item of the batch that the window is going through.
+    open_item: Option<WorkItem<K, S>>,
     next_arrival: u32,
     /// How many rows the shards had when they were last counted.
     len: u32,
 }
 
-/// One share of a table's groups, with the jobs that have yet to be done on it.
+/// One share of a table's groups, with the work items that have yet to be done on it.
 struct Shard<K, S> {
     /// The shard's number, and how many shards the table has.
     number: usize,
     count: usize,
-    jobs: Mutex<VecDeque<Arc<Job<K, S>>>>,
+    queue: Mutex<VecDeque<Arc<WorkItem<K, S>>>>,
     rows: Mutex<ShardRows<K, S>>,
     /// The number of rows, which can be read without the lock.
     len: AtomicU32,
@@ -92,19 +92,19 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
         let into_shard = |(number, mut rows): (usize, ShardRows<K, S>)| {
             let len = rows.groups.len();
             rows.changed = ChangeSet::after(len);
-            Arc::new(Shard { number, count, jobs: Mutex::default(), rows: Mutex::new(rows), len: len.into() })
+            Arc::new(Shard { number, count, queue: Mutex::default(), rows: Mutex::new(rows), len: len.into() })
         };
         let shards = all_rows.into_iter().enumerate().map(into_shard).collect();
-        Self { shards, open_job: None, next_arrival: len, len }
+        Self { shards, open_item: None, next_arrival: len, len }
     }
 
     /// Prepares to take segments of a batch. Returns false if the states might not have room for so many more.
-    pub fn open_job(&mut self, batch: Arc<SharedBatch<K, S>>) -> bool {
+    pub fn open_item(&mut self, batch: Arc<SharedBatch<K, S>>) -> bool {
         let first_arrival = self.next_arrival;
         if first_arrival as usize + batch.groups.len() > MAX_OPERANDS as usize {
             return false;
         }
-        self.open_job = Some(Job { batch, segments: Vec::new(), first_arrival });
+        self.open_item = Some(WorkItem { batch, segments: Vec::new(), first_arrival });
         true
     }
 
@@ -112,7 +112,8 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
     /// the last that it has taken.
     #[inline]
     pub fn take(&mut self, block: Range<usize>, mut fits: impl FnMut(usize) -> bool) -> usize {
-        let Job { batch, segments, .. } = self.open_job.as_mut().expect("each batch opens a job for each split table");
+        let WorkItem { batch, segments, .. } =
+            self.open_item.as_mut().expect("each batch opens a work item for each split table");
         let end = block.clone().find(|&index| !batch.operands.has_operand(index) || !fits(index)).unwrap_or(block.end);
         match segments.last_mut() {
             Some(last) if last.end == block.start => last.end = end,
@@ -121,11 +122,11 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
         end
     }
 
-    /// Queues the open job, and wakes the threads of the shards.
-    pub fn start_job(&mut self, threads: &ShardThreads) {
-        if self.queue_open_job() {
+    /// Queues the open work item, and wakes the threads of the shards.
+    pub fn start_item(&mut self, threads: &ShardThreads) {
+        if self.queue_open_item() {
             for shard in &self.shards {
-                if lock(&shard.jobs).len() >= MAX_QUEUED_JOBS {
+                if lock(&shard.queue).len() >= MAX_QUEUED_ITEMS {
                     shard.finish();
                 } else {
                     threads.wake(shard.number, Arc::<Shard<K, S>>::downgrade(shard));
@@ -135,18 +136,18 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
         }
     }
 
-    /// Gives the open job to each shard, and returns whether it has any segments.
-    fn queue_open_job(&mut self) -> bool {
-        let Some(job) = self.open_job.take().filter(|job| !job.segments.is_empty()) else { return false };
-        self.next_arrival += job.batch.groups.len() as u32;
-        let job = Arc::new(job);
+    /// Gives the open work item to each shard, and returns whether it has any segments.
+    fn queue_open_item(&mut self) -> bool {
+        let Some(item) = self.open_item.take().filter(|item| !item.segments.is_empty()) else { return false };
+        self.next_arrival += item.batch.groups.len() as u32;
+        let item = Arc::new(item);
         for shard in &self.shards {
-            lock(&shard.jobs).push_back(job.clone());
+            lock(&shard.queue).push_back(item.clone());
         }
         true
     }
 
-    /// Returns once all queued jobs are done.
+    /// Returns once all queued work items are done.
     pub fn wait(&mut self) {
         for shard in &self.shards {
             shard.finish();
@@ -158,10 +159,10 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
         self.len = self.shards.iter().map(|shard| shard.len.load(Relaxed)).sum();
     }
 
-    /// Finishes all jobs, and returns the rows as one table. `note_change` gets the index of each row that is new or has
+    /// Finishes all work items, and returns the rows as one table. `note_change` gets the index of each row that is new or has
     /// changed since the split.
     pub fn gather(mut self, mut note_change: impl FnMut(u32)) -> GroupStates<K, S> {
-        self.queue_open_job();
+        self.queue_open_item();
         self.wait();
         let mut arrivals: Vec<vec::IntoIter<u32>> = Vec::new();
         let mut rows = Vec::new();
@@ -195,21 +196,21 @@ impl<K, S> Shards<K, S> {
 }
 
 impl<K, S> Shard<K, S> {
-    /// Panics if a job has panicked, as a group's own `Hash` might, so that rows which lack segments are never fired.
+    /// Panics if a work item has panicked, as a group's own `Hash` might, so that rows which lack segments are never fired.
     fn lock_rows(&self) -> MutexGuard<'_, ShardRows<K, S>> {
         self.rows.lock().expect("adding to a shard of the window has panicked")
     }
 
-    fn next_job(&self) -> Option<Arc<Job<K, S>>> {
-        lock(&self.jobs).pop_front()
+    fn next_item(&self) -> Option<Arc<WorkItem<K, S>>> {
+        lock(&self.queue).pop_front()
     }
 }
 
 impl<K: Key, S: Send> QueuedWork for Shard<K, S> {
     fn finish(&self) {
         let mut rows = self.lock_rows();
-        while let Some(job) = self.next_job() {
-            rows.add_share(&job, self.number, self.count);
+        while let Some(item) = self.next_item() {
+            rows.add_share(&item, self.number, self.count);
             self.len.store(rows.groups.len(), Relaxed);
         }
     }
@@ -221,36 +222,36 @@ impl<K: Key, S> ShardRows<K, S> {
         Self { groups: GroupStates::with_hasher(capacity, hasher), arrivals, changed: ChangeSet::default() }
     }
 
-    /// Adds those segments of a job that belong to the shard with this number, out of `count`.
-    fn add_share(&mut self, job: &Job<K, S>, number: usize, count: usize) {
-        let mut lookups = [Lookup::default(); PREFETCHED_KEYS];
+    /// Adds those segments of a work item that belong to the shard with this number, out of `count`.
+    fn add_share(&mut self, item: &WorkItem<K, S>, number: usize, count: usize) {
+        let mut searches = [RowSearch::default(); PREFETCHED_KEYS];
         let mut len = 0;
-        for segments in &job.segments {
-            for (segment, group) in (segments.start as u32..).zip(&job.batch.groups[segments.clone()]) {
+        for segments in &item.segments {
+            for (segment, group) in (segments.start as u32..).zip(&item.batch.groups[segments.clone()]) {
                 // The loop has no branch on the shard, which a processor could not predict.
                 let hash = self.groups.hash(group);
-                lookups[len] = Lookup { hash, segment, row: None };
+                searches[len] = RowSearch { hash, segment, row: None };
                 len += usize::from(shard_of(hash, count) == number);
-                if len == lookups.len() {
-                    self.add_all(job, &mut lookups);
+                if len == searches.len() {
+                    self.add_all(item, &mut searches);
                     len = 0;
                 }
             }
         }
-        self.add_all(job, &mut lookups[..len]);
+        self.add_all(item, &mut searches[..len]);
     }
 
-    /// Adds the segments of these lookups.
-    fn add_all(&mut self, job: &Job<K, S>, lookups: &mut [Lookup]) {
-        let SharedBatch { groups, operands: Operands { column, .. } } = &*job.batch;
+    /// Adds the segments of these searches.
+    fn add_all(&mut self, item: &WorkItem<K, S>, searches: &mut [RowSearch]) {
+        let SharedBatch { groups, operands: Operands { column, .. } } = &*item.batch;
         if !self.groups.fits_cache() {
-            self.groups.find_most(groups, lookups);
+            self.groups.find_most(groups, searches);
         }
-        for &Lookup { hash, segment, row } in &*lookups {
+        for &RowSearch { hash, segment, row } in &*searches {
             let group = &groups[segment as usize];
             let row = row.or_else(|| self.groups.find_hashed(hash, group)).unwrap_or_else(|| {
                 self.groups.push_hashed(hash, group.clone(), column.start());
-                self.arrivals.push(job.first_arrival + segment);
+                self.arrivals.push(item.first_arrival + segment);
                 self.groups.len() - 1
             });
             column.add(self.groups.state_mut(row), segment as usize);

@@ -1,7 +1,7 @@
 //! Decides when a table is split into [`shards`](super::shards), and when those are gathered again.
 //!
-//! A table is split while segments pour into it. Anything else that reads its rows gathers it first: a trigger, a
-//! checkpoint, the merging of panes, and a segment without an operand. So none of those knows of shards, and neither the
+//! A table is split while it is being filled. Anything else that reads its rows gathers it first: a trigger, a
+//! checkpoint, the merging of panes, and a segment without an operand. So those work on whole tables, and neither the
 //! firings nor the saved state depend on the number of threads.
 
 use std::mem;
@@ -12,7 +12,7 @@ use super::shards::SharedBatch;
 use super::table::Table;
 use super::table_map::TableMap;
 use crate::core::catch;
-use crate::stream::model::{Item, Key, Point};
+use crate::stream::model::{Key, Point};
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::state::core::WindowCore;
 
@@ -45,23 +45,28 @@ impl<K: Key, S> SplitTables<K, S> {
 }
 
 impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
-    /// Splits the table of the current span if that is worthwhile, and prepares all split tables for a batch.
-    pub fn begin_batch<T, A>(&mut self, core: &WindowCore<T, K, A>, items: &[Item<T>], groups: &Arc<Vec<K>>)
-    where
-        A: Aggregation<T, State = S>,
-    {
+    /// Splits the table of the current span if that is worthwhile, and prepares all split tables for a batch. `segments`
+    /// returns the batch's segments, with `None` for each that will not reach the aggregation.
+    pub fn begin_batch<'a, T: 'a, A: Aggregation<T, State = S>>(
+        &mut self,
+        core: &WindowCore<T, K, A>,
+        groups: &Arc<Vec<K>>,
+        segments: impl FnOnce() -> Vec<Option<&'a T>>,
+    ) {
         let (Some(threads), Some(min_rows)) = (&core.shard_threads, self.split.min_rows) else { return };
         let current = if self.uses_panes { core.span.from } else { core.span.first };
         let (tables, ids) = self.splittable();
         ids.retain(|&id| tables.get(id).is_some_and(|table| table.shards.is_some()));
-        let is_ready = |table: &mut Table<K, S>| is_ready_to_split(table, min_rows, items.len());
-        let may_split = ids.len() < MAX_SPLIT_TABLES && tables.change(current, is_ready) == Some(true);
+        let may_split = tables.change(current, |table| is_ready_to_split(table, min_rows, groups.len())) == Some(true);
         if ids.is_empty() && !may_split {
             return;
         }
+        if may_split && ids.len() == MAX_SPLIT_TABLES {
+            tables.change(ids.remove(0), Table::gather);
+        }
 
-        // The aggregation reads some segments here that it would otherwise never see, such as those without a key.
-        let operands = catch(|| Ok(core.aggregation.operands(items))).ok().flatten();
+        // Another window of the task may yet reject a segment, so a panic counts only if it recurs when that is added.
+        let operands = catch(|| Ok(core.aggregation.operands(&segments()))).ok().flatten();
         if may_split {
             tables.change(current, |table| match operands.as_ref().filter(|operands| operands.are_complete()) {
                 Some(operands) if table.groups.rows().all(|(_, state)| operands.column.accepts(state)) => {
@@ -74,7 +79,7 @@ impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
         let Some(operands) = operands else { return self.gather_shards() };
         let batch = Arc::new(SharedBatch { groups: groups.clone(), operands });
         self.change_split_tables(|table| {
-            if table.shards.as_mut().is_some_and(|shards| !shards.open_job(batch.clone())) {
+            if table.shards.as_mut().is_some_and(|shards| !shards.open_item(batch.clone())) {
                 table.gather();
             }
         });
@@ -96,7 +101,7 @@ impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
         let Some((_, threads)) = self.split.batch.take().zip(core.shard_threads.as_ref()) else { return false };
         self.change_split_tables(|table| {
             if let Some(shards) = &mut table.shards {
-                shards.start_job(threads);
+                shards.start_item(threads);
             }
         });
         true
