@@ -115,3 +115,36 @@ async fn each_line_is_the_json_of_its_record_whatever_came_before() {
     flow.run().await.unwrap();
     assert_eq!(folder.text("out.jsonl"), String::from_iter(repeated.iter().map(|record| format!("{record}\n"))));
 }
+
+/// A firing is written over one that the output has finished with.
+#[tokio::test]
+async fn no_field_of_an_earlier_firing_shows_in_a_later_one() {
+    const USERS: u64 = 2500;
+    let flow = format!(
+        r#"workflow = []
+        windows = [
+            {{ id = "tens", task = "in", type = "fixed", window-key = "t", range = 10, aggregation = "count" }},
+            {{ id = "all", task = "in", type = "global", aggregation = "count" }},
+        ]
+        triggers = [
+            {{ window-id = "tens", on = "watermark", refinement = "accumulating", sync = "out" }},
+            {{ window-id = "all", on = "timer", period = "1h", refinement = "accumulating", sync = "out" }},
+        ]
+        {}"#,
+        IN_AND_OUT.replace("\"in.jsonl\"", "\"in.jsonl\"\ngroup-by-key = \"user\""),
+    );
+    let records =
+        [1, 11, 2].into_iter().flat_map(|t| (0..USERS).map(move |user| format!(r#"{{"t":{t},"user":{user}}}"#)));
+    let folder = Folder::new(&flow, &String::from_iter(records));
+    folder.run(&Registry::default()).await.unwrap();
+
+    let rounds = [
+        ("tens", r#""lower":0,"upper":10,"value":1"#),
+        ("tens", r#""lower":0,"upper":10,"value":2,"late":true"#),
+        ("tens", r#""lower":10,"upper":20,"value":1"#),
+        ("all", r#""lower":null,"upper":null,"value":3"#),
+    ];
+    let lines =
+        |(window, rest)| (0..USERS).map(move |user| format!(r#"{{"window":"{window}","group":{user},{rest}}}"#));
+    assert!(folder.text("out.jsonl").lines().eq(rounds.into_iter().flat_map(lines)));
+}

@@ -1,7 +1,7 @@
 //! Writes records as JSON lines.
 //!
-//! Most records have the same keys as the one before, and often some of its values, as a window's firings do. Copying the
-//! text of those is faster than encoding them again.
+//! Most records have the same keys as the one before, and often some of its values, as a window's firings do. Copying
+//! the text of those is faster than encoding them again.
 
 use std::ops::Range;
 

@@ -26,7 +26,8 @@ pub struct Branches {
     columns: Vec<Box<dyn StageColumn>>,
     /// The branch in each slot.
     slots: Vec<Branch>,
-    /// The slots that are in use, by the hashes of their keys. With 32 bits for each, more of the table stays in the cache.
+    /// The slots that are in use, by the hashes of their keys. With 32 bits for each, more of the table stays in the
+    /// cache.
     table: HashTable<u32>,
     hasher: RandomState,
     /// The slots that are not in use.

@@ -53,8 +53,8 @@ impl ReadBuffer {
         &self.bytes[self.start..self.end]
     }
 
-    /// Adds text after the pending text, and returns a buffer that is no longer needed. If no text is pending, nothing is
-    /// copied.
+    /// Adds text after the pending text, and returns a buffer that is no longer needed. If no text is pending, nothing
+    /// is copied.
     #[cfg(feature = "stream")]
     pub fn append(&mut self, mut text: Vec<u8>) -> Vec<u8> {
         if self.pending().is_empty() {

@@ -44,7 +44,8 @@ fn start_decoding(bytes: BoxedRead, encoding: Option<&'static Encoding>) -> io::
     let mut bytes = BufReader::with_capacity(64 << 10, bytes);
     let first = bytes.fill_buf()?.first().copied();
     let is_gzipped = first == Some(GZIP_MAGIC);
-    // The decoder would wait for three bytes to look for a byte-order mark, and a live pipe's first line may be shorter.
+    // The decoder would wait for three bytes to look for a byte-order mark, and a live pipe's first line may be
+    // shorter.
     if encoding.is_none() && first.is_some_and(starts_plain_text) {
         return Ok(Box::new(bytes));
     }

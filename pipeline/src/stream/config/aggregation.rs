@@ -119,8 +119,8 @@ static FIRING_KEYS: [Text; 5] = [
     Text::const_new("value"),
 ];
 
-/// Converts a firing to an object, which has the field `late` only if the firing is late. The object takes over the memory
-/// of `spare`, if that was a firing too.
+/// Converts a firing to an object, which has the field `late` only if the firing is late. The object takes over the
+/// memory of `spare`, if that was a firing too.
 fn as_json<V: Segment>(firing: Firing<JsonGroup, V>, spare: Option<Value>) -> Value {
     let Firing { window, group, lower, upper, value, late } = firing;
     let mut object = spare.unwrap_or_default();

@@ -107,8 +107,8 @@ pub(super) fn erase(member: impl Member<Value, Value: Into<Value>>) -> Box<dyn D
     Box::new(Erased(member))
 }
 
-/// A member or its operands, for states whose type is erased. The wrapper keeps its methods apart from those of the same
-/// names in what it wraps.
+/// A member or its operands, for states whose type is erased. The wrapper keeps its methods apart from those of the
+/// same names in what it wraps.
 struct Erased<M>(M);
 
 impl<M: Member<Value, Value: Into<Value>>> DynMember for Erased<M> {

@@ -129,8 +129,8 @@ impl<T> Inbox<T> {
         self.stays_on_one_thread = !mem::needs_drop::<T>();
     }
 
-    /// Keeps the segments that the task has written, for an edge that converts the next ones. Nothing is kept unless more
-    /// segments are waiting, so that no memory stays in use between two bursts.
+    /// Keeps the segments that the task has written, for an edge that converts the next ones. Nothing is kept unless
+    /// more segments are waiting, so that no memory stays in use between two bursts.
     pub fn offer_spare<O: Any>(&self, mut written: Vec<O>)
     where
         T: Any,

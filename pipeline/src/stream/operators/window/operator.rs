@@ -21,8 +21,8 @@ use crate::stream::operators::BatchOutput;
 use crate::stream::operators::edge::{Mark, Outlet, Port};
 use crate::{Context, Error};
 
-/// This long after shards have been given segments, the window waits for them, so that its count of groups is right even
-/// if no further batch comes.
+/// This long after shards have been given segments, the window waits for them, so that its count of groups is right
+/// even if no further batch comes.
 const RECOUNT_DELAY: Duration = Duration::from_millis(100);
 
 /// A [`WindowOperator`] with the type of its aggregation erased.

@@ -133,7 +133,8 @@ struct WindowSet<I, O, K> {
     late: u64,
 }
 
-/// Replaces the groups of a batch's segments with those of its outputs. `sources` has the index of each output's segment.
+/// Replaces the groups of a batch's segments with those of its outputs. `sources` has the index of each output's
+/// segment.
 fn keep_groups_of_outputs<K: Clone>(groups: &mut Vec<K>, sources: &[u32]) {
     if sources.is_sorted_by(|earlier, later| earlier < later) {
         for (output, &source) in sources.iter().enumerate() {

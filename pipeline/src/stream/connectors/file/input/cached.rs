@@ -1,8 +1,8 @@
 //! Reads a stored file on the workflow's own thread, for as long as that needs no waiting.
 //!
-//! Linux can be asked for only those bytes that it has in memory. Reading them takes no switch between threads, and leaves
-//! the text in the cache of the core that parses it. The first read that would have to wait hands the rest of the file to a
-//! reading thread.
+//! Linux can be asked for only those bytes that it has in memory. Reading them takes no switch between threads, and
+//! leaves the text in the cache of the core that parses it. The first read that would have to wait hands the rest of
+//! the file to a reading thread.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -32,8 +32,8 @@ impl CachedFile {
         Self { file, options, offset: 0, spare: Vec::new(), sender, thread_chunk_bytes }
     }
 
-    /// Returns the next text, which ends with a line if it can. Returns `None` if a thread has to take over, because the
-    /// text is not in memory, has to be unzipped or decoded, or may have ended.
+    /// Returns the next text, which ends with a line if it can. Returns `None` if a thread has to take over, because
+    /// the text is not in memory, has to be unzipped or decoded, or may have ended.
     pub fn read(&mut self) -> Option<Vec<u8>> {
         let mut text = mem::take(&mut self.spare);
         text.resize(CHUNK_BYTES.min(self.thread_chunk_bytes), 0);
@@ -75,8 +75,8 @@ fn text_from(mut file: File, options: Options, offset: u64) -> io::Result<Box<dy
     Ok(Box::new(file))
 }
 
-/// Reads the bytes at an offset, as far as the system has them in memory. A length of 0 does not prove that the file has
-/// ended, because Linux 5.9 and 5.10 can return it earlier. Any real error comes again when the thread reads.
+/// Reads the bytes at an offset, as far as the system has them in memory. A length of 0 does not prove that the file
+/// has ended, because Linux 5.9 and 5.10 can return it earlier. Any real error comes again when the thread reads.
 #[cfg(target_os = "linux")]
 fn read_from_memory(file: &File, buffer: &mut [u8], offset: u64) -> Option<usize> {
     rustix::io::preadv2(file, &mut [io::IoSliceMut::new(buffer)], offset, rustix::io::ReadWriteFlags::NOWAIT).ok()

@@ -1,10 +1,10 @@
 //! Reads records from a file or stdin.
 //!
-//! A dedicated thread reads the text, since that may wait for ever, and sends it as [`event::FileEvent`]s. A stored file
-//! does without that thread while its text is [`cached`] in memory. For a followed file the thread runs a
-//! [`follower::Follower`], which asks [`rotation`] where the file has gone and what comes after it. [`RecordReader`] makes
-//! the records on the workflow's threads, because memory that one thread allocates is slow for another to free, and keeps
-//! the [`InputBookmark`].
+//! A dedicated thread reads the text, since that may wait for ever, and sends it as [`event::FileEvent`]s. A stored
+//! file does without that thread while its text is [`cached`] in memory. For a followed file the thread runs a
+//! [`follower::Follower`], which asks [`rotation`] where the file has gone and what comes after it. [`RecordReader`]
+//! makes the records on the workflow's threads, because memory that one thread allocates is slow for another to free,
+//! and keeps the [`InputBookmark`].
 //!
 //! Terms:
 //! - A *bookmark* is what a plugin saves in a checkpoint, so that a resumed run can go on from there.

@@ -31,8 +31,8 @@ pub trait Member<T>: Aggregation<T> {
     fn value(&self, state: &Self::State) -> Self::Value;
 }
 
-/// Implements [`Aggregation`] and [`Member`] for the tuple with these type parameters and indexes, and [`OperandColumn`]
-/// for the tuple of their columns.
+/// Implements [`Aggregation`] and [`Member`] for the tuple with these type parameters and indexes, and
+/// [`OperandColumn`] for the tuple of their columns.
 macro_rules! tuple {
     ($($member:ident $index:tt),*) => {
         impl<T, $($member: Member<T>),*> Aggregation<T> for ($($member,)*) {

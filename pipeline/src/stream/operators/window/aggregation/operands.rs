@@ -1,10 +1,10 @@
 //! Splits the adding of a segment in two, so that another thread can do the second half.
 //!
-//! An aggregation holds the user's closures, which need not be `Sync`. So the window's thread reads an *operand*, such as
-//! the amount of a sum, from each segment of a batch. [`Operands`] are plain data that any thread can add to states.
+//! An aggregation holds the user's closures, which need not be `Sync`. So the window's thread reads an *operand*, such
+//! as the amount of a sum, from each segment of a batch. [`Operands`] are plain data that any thread can add to states.
 //!
-//! The window does not wait for that thread, so adding an operand cannot fail and cannot reject its segment. A segment for
-//! which either might happen, such as one with a currency, has no operand.
+//! The window does not wait for that thread, so adding an operand cannot fail and cannot reject its segment. A segment
+//! for which either might happen, such as one with a currency, has no operand.
 
 /// How many operands a state is sure to take, once [`OperandColumn::accepts`] has passed it.
 pub(crate) const MAX_OPERANDS: u32 = 1 << 29;

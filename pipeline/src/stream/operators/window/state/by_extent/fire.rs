@@ -146,9 +146,6 @@ impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
         firing.is_discarded |= core.rules.triggers[trigger].discards;
         self.extents.change(firing.id, |table| {
             table.gather();
-            if firing.is_discarded {
-                table.groups.drop_index();
-            }
             let unfired = table.take_unfired(trigger);
             firing.rows = if is_timer { all_rows(table.groups.len()) } else { unfired };
         });

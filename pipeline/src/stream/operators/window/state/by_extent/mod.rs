@@ -5,8 +5,8 @@
 //! [`ExtentTables`] adds single segments here and most segments in [`runs`], and runs the triggers in [`fire`]. The
 //! [`table_map`] holds the [`table`]s, each of which has its [`rows`], and records its [`changes`] for the triggers and
 //! for the checkpoints that [`saved`] writes. A sliding window may add its segments to [`panes`] instead, whose
-//! [`combined`] state shows quickly that a segment fits them all. With several threads, [`splitting`] divides the rows of
-//! a busy table among [`shards`].
+//! [`combined`] state shows quickly that a segment fits them all. With several threads, [`splitting`] divides the rows
+//! of a busy table among [`shards`].
 //!
 //! Terms:
 //! - An *extent* is the aggregate of one range of keys, for one group. Here it is one *row* of a table, whose *id* is

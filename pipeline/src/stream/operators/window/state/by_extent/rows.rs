@@ -116,9 +116,9 @@ impl<K: Key, S> GroupStates<K, S> {
         self.find_hashed(hash, group)
     }
 
-    /// Looks up many groups at once, given their hashes, and sets the row of each. A group that is new, or that the first
-    /// probe does not find, is left to [`Self::find`]. In these two short loops the processor waits for many cache misses
-    /// at once, whereas `find` waits for three in a row.
+    /// Looks up many groups at once, given their hashes, and sets the row of each. A group that is new, or that the
+    /// first probe does not find, is left to [`Self::find`]. In these two short loops the processor waits for many
+    /// cache misses at once, whereas `find` waits for three in a row.
     #[inline(always)]
     pub fn find_most(&self, groups: &[K], searches: &mut [RowSearch]) {
         let Some(index) = self.index.get() else { return };
@@ -166,7 +166,7 @@ impl<K: Key, S> GroupStates<K, S> {
         match self.index.get_mut() {
             // If the index grew by itself, it would read the rows in random order, and would hold its old and its new
             // table at once. So the next search builds a larger one.
-            Some(index) if index.len() == index.capacity() => self.drop_index(),
+            Some(index) if index.len() == index.capacity() => drop(self.index.take()),
             Some(index) => Self::add_to_index(index, hash, row),
             None => {}
         }
@@ -177,11 +177,6 @@ impl<K: Key, S> GroupStates<K, S> {
             self.later_chunks.push(Vec::with_capacity(CHUNK_ROWS));
         }
         self.later_chunks[row as usize / CHUNK_ROWS - 1].push((group, state));
-    }
-
-    /// Frees the index of a table that is not expected to be searched again.
-    pub fn drop_index(&mut self) {
-        self.index.take();
     }
 
     /// Removes the row that was appended last, whose group has this hash.

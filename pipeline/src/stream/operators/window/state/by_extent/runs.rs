@@ -139,8 +139,8 @@ impl<K: Key, S: Send + 'static> Table<K, S> {
         None
     }
 
-    /// Adds a segment if it passes `fits` and the aggregation takes it, and returns whether it has. The caller gives the
-    /// hash of its group, and its row if that is known.
+    /// Adds a segment if it passes `fits` and the aggregation takes it, and returns whether it has. The caller gives
+    /// the hash of its group, and its row if that is known.
     #[inline(always)]
     fn add_one<T, A: Aggregation<T, State = S>>(
         &mut self,

@@ -1,11 +1,12 @@
 //! The rows of one table, divided among shards that add segments on threads of their own.
 //!
-//! The window gives each shard the same [`WorkItem`]s, and each shard picks the segments whose groups hash to it. A shard does
-//! its work items in order, so each group gets its segments in the order of the input. Each row has the number of its arrival,
-//! by which [`Shards::gather`] puts the rows back in the order that a single table would have had.
+//! The window gives each shard the same [`WorkItem`]s, and each shard picks the segments whose groups hash to it. A
+//! shard does its work items in order, so each group gets its segments in the order of the input. Each row has the
+//! number of its arrival, by which [`Shards::gather`] puts the rows back in the order that a single table would have
+//! had.
 //!
-//! Whoever holds a shard's lock can do its work items. So the window never waits for a shard's thread to start: it does the
-//! remaining work items itself when it needs the rows, or when the shard has fallen behind.
+//! Whoever holds a shard's lock can do its work items. So the window never waits for a shard's thread to start: it does
+//! the remaining work items itself when it needs the rows, or when the shard has fallen behind.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -108,8 +109,8 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
         true
     }
 
-    /// Takes the segments of a block, up to the first that has no operand or does not pass `fits`. Returns the index after
-    /// the last that it has taken.
+    /// Takes the segments of a block, up to the first that has no operand or does not pass `fits`. Returns the index
+    /// after the last that it has taken.
     #[inline]
     pub fn take(&mut self, block: Range<usize>, mut fits: impl FnMut(usize) -> bool) -> usize {
         let WorkItem { batch, segments, .. } =
@@ -159,8 +160,8 @@ impl<K: Key, S: Send + 'static> Shards<K, S> {
         self.len = self.shards.iter().map(|shard| shard.len.load(Relaxed)).sum();
     }
 
-    /// Finishes all work items, and returns the rows as one table. `note_change` gets the index of each row that is new or has
-    /// changed since the split.
+    /// Finishes all work items, and returns the rows as one table. `note_change` gets the index of each row that is new
+    /// or has changed since the split.
     pub fn gather(mut self, mut note_change: impl FnMut(u32)) -> GroupStates<K, S> {
         self.queue_open_item();
         self.wait();
@@ -196,7 +197,8 @@ impl<K, S> Shards<K, S> {
 }
 
 impl<K, S> Shard<K, S> {
-    /// Panics if a work item has panicked, as a group's own `Hash` might, so that rows which lack segments are never fired.
+    /// Panics if a work item has panicked, as a group's own `Hash` might, so that rows which lack segments are never
+    /// fired.
     fn lock_rows(&self) -> MutexGuard<'_, ShardRows<K, S>> {
         self.rows.lock().expect("adding to a shard of the window has panicked")
     }

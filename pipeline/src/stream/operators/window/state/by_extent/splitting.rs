@@ -45,8 +45,8 @@ impl<K: Key, S> SplitTables<K, S> {
 }
 
 impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
-    /// Splits the table of the current span if that is worthwhile, and prepares all split tables for a batch. `segments`
-    /// returns the batch's segments, with `None` for each that will not reach the aggregation.
+    /// Splits the table of the current span if that is worthwhile, and prepares all split tables for a batch.
+    /// `segments` returns the batch's segments, with `None` for each that will not reach the aggregation.
     pub fn begin_batch<'a, T: 'a, A: Aggregation<T, State = S>>(
         &mut self,
         core: &WindowCore<T, K, A>,
@@ -136,7 +136,8 @@ impl<K: Key, S: Send + 'static> ExtentTables<K, S> {
     }
 }
 
-/// Counts a batch of this many segments towards the table's wait, and returns whether to split the table for that batch.
+/// Counts a batch of this many segments towards the table's wait, and returns whether to split the table for that
+/// batch.
 fn is_ready_to_split<K: Key, S>(table: &mut Table<K, S>, min_rows: usize, segments: usize) -> bool {
     table.segments_before_split = table.segments_before_split.saturating_sub(segments);
     let is_large = table.len() as usize >= min_rows && segments >= MIN_BATCH;

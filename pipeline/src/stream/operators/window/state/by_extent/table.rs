@@ -169,8 +169,8 @@ impl<K: Key, S: Send + 'static> Table<K, S> {
         self.put_off_splitting();
     }
 
-    /// Makes the next split wait for twice as many segments as the table has rows. Splitting and gathering go through all
-    /// rows, and so cost each segment no more than a constant, however often the rows are needed.
+    /// Makes the next split wait for twice as many segments as the table has rows. Splitting and gathering go through
+    /// all rows, and so cost each segment no more than a constant, however often the rows are needed.
     pub fn put_off_splitting(&mut self) {
         self.segments_before_split = 2 * self.groups.len() as usize;
     }
