@@ -176,19 +176,3 @@ async fn no_field_of_an_earlier_record_shows_in_a_later_one() {
     let fired = values(&folder.text("out.jsonl"));
     assert_eq!(Vec::from_iter(fired.iter().map(|firing| firing["value"][0].to_string())), records);
 }
-
-/// The workflow's own thread reads a file as far as the system has it in memory, and another thread reads the rest.
-#[cfg(target_os = "linux")]
-#[tokio::test]
-async fn a_file_that_is_only_partly_in_memory_is_read_whole() {
-    let text = String::from_iter((0..60_000).map(|n| format!("{{\"n\":{n},\"text\":\"{}\"}}\n", "é".repeat(n % 90))));
-    let folder = Folder::new(&format!("workflow = [[\"in\", \"out\"]]\n{IN_AND_OUT}"), "");
-    folder.write("in.jsonl", &text);
-    std::fs::File::open(folder.path("in.jsonl")).unwrap().sync_all().unwrap();
-    // This command makes the system drop the file's pages from 4 MiB on.
-    let mut drop_pages = std::process::Command::new("dd");
-    drop_pages.current_dir(folder.path("")).args(["if=in.jsonl", "iflag=nocache", "bs=1M", "skip=4", "count=0"]);
-    assert!(drop_pages.output().unwrap().status.success());
-    folder.run(&Registry::default()).await.unwrap();
-    assert!(folder.text("out.jsonl") == text);
-}

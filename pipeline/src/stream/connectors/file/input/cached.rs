@@ -87,3 +87,32 @@ fn read_from_memory(file: &File, buffer: &mut [u8], offset: u64) -> Option<usize
 fn read_from_memory(_: &File, _: &mut [u8], _: u64) -> Option<usize> {
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    /// Only the system decides which reads would have to wait, so no workflow can be made to hand over in mid-file.
+    #[test]
+    fn the_text_is_whole_wherever_the_thread_takes_over() {
+        let text = String::from_iter((0..40).map(|line| "é".repeat(line) + "\n")) + "no line break";
+        for reads in 0..60 {
+            let mut file = tempfile::tempfile().unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+            file.rewind().unwrap();
+            let (sender, mut events) = mpsc::channel(2);
+            let mut cached = CachedFile::new(file, Options::default(), sender, 50);
+            let mut chunks = Vec::from_iter((0..reads).map_while(|_| cached.read()));
+            cached.hand_over();
+            while let Some(Ok(FileEvent::Text(_, chunk))) = events.blocking_recv() {
+                chunks.push(chunk);
+            }
+            assert_eq!(chunks.iter().position(Vec::is_empty), Some(chunks.len() - 1));
+            assert_eq!(chunks.concat(), text.as_bytes());
+        }
+    }
+}
