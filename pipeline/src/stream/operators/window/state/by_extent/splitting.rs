@@ -147,14 +147,16 @@ fn is_ready_to_split<K: Key, S>(table: &mut Table<K, S>, min_rows: usize, segmen
 /// Returns how many rows a table needs in order to gain from shards, or `None` if the window can have no shards.
 fn min_rows_to_split<T, K: Key, A: Aggregation<T>>(core: &WindowCore<T, K, A>) -> Option<usize> {
     let threads = core.shard_threads.as_ref()?.len();
-    let is_slow_to_add = core.aggregation.operands(&[])?.is_slow_to_add;
-    // A quick aggregation such as a sum gains only if its rows are in no cache. That is so in a huge table, and in one
-    // that goes from thread to thread with its task. Plain data keeps a task on one thread, and of only two threads the
-    // second is busy with the other tasks.
-    let moves_among_threads = mem::needs_drop::<T>() && threads > 2;
-    Some(if is_slow_to_add || moves_among_threads {
-        MIN_ROWS
+    if core.aggregation.operands(&[])?.is_slow_to_add {
+        return Some(MIN_ROWS);
+    }
+    // A quick aggregation such as a sum gains only if its rows are in no cache.
+    if mem::needs_drop::<T>() {
+        // The task follows its batches from thread to thread, and so leaves any table's cache behind. But making and
+        // freeing such segments keeps two threads busy, so the shards need a third.
+        (threads > 2).then_some(MIN_ROWS)
     } else {
-        HUGE_TABLE_BYTES / size_of::<(K, A::State)>().max(1)
-    })
+        // Plain data keeps the task on one thread, whose cache holds all but a huge table.
+        Some(HUGE_TABLE_BYTES / size_of::<(K, A::State)>().max(1))
+    }
 }
