@@ -11,6 +11,7 @@ pub(crate) const MAX_OPERANDS: u32 = 1 << 29;
 /// The operands of a sum are below this bound, and the totals that accept them are below [`TOTAL_BOUND`]. So no total
 /// overflows an `i64` within [`MAX_OPERANDS`].
 pub(crate) const AMOUNT_BOUND: u64 = 1 << 33;
+/// A total accepts operands only while it is below this bound.
 pub(crate) const TOTAL_BOUND: u64 = 1 << 62;
 
 /// What an aggregation has read from one segment. For several aggregations together, the greatest reading counts.

@@ -16,8 +16,9 @@ use crate::stream::model::{Key, Point};
 use crate::stream::operators::window::aggregation::Aggregation;
 use crate::stream::operators::window::state::core::WindowCore;
 
-/// A table with fewer rows than this is not split, and neither is any table for a batch with fewer segments.
+/// A table with fewer rows than this is not split.
 const MIN_ROWS: usize = 32;
+/// A batch with fewer segments than this causes no table to be split.
 const MIN_BATCH: usize = 128;
 /// Rows of this many bytes in all are far more than the second-level cache holds.
 const HUGE_TABLE_BYTES: usize = 2 << 20;

@@ -77,7 +77,7 @@ impl<K: Key, S> Table<K, S> {
         state: S,
         change: impl FnOnce(&mut S) -> Result<bool, Error>,
     ) -> Result<bool, Error> {
-        // Changing the state in its row saves a copy that would have to wait for the change.
+        // The state is changed in its row, because the processor stalls when it copies a value that was just written.
         let row = self.groups.len();
         self.groups.push_hashed(hash, group.clone(), state);
         let has_changed = change(self.groups.state_mut(row));
